@@ -1,0 +1,1 @@
+"""The step protocol and everything that verbs share."""
