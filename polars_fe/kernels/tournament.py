@@ -1,0 +1,67 @@
+"""A tournament tree: the leftmost least of many costs, kept up to date as they change.
+
+One array holds every level, the costs first and the overall least last. `levels` says where each level starts.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_fe.kernels.constraints import exceeds
+from polars_fe.kernels.jit import kernel
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.int64]
+
+# The entrants of one match fill a cache line.
+_WIDTH = 8
+
+
+def new_tournament(entrants: int) -> tuple[Floats, Positions]:
+    """A tree of infinite costs, and its levels. Write the costs at its start, then `play`."""
+    levels = [0]
+    while entrants > 1:
+        entrants = -(-entrants // _WIDTH)
+        levels.append(levels[-1] + entrants * _WIDTH)
+    return np.full(levels[-1] + 1, np.inf), np.array(levels, np.int64)
+
+
+@kernel
+def _match(tree: Floats, first: int) -> float:
+    least: float = tree[np.uint64(first)]
+    for offset in range(1, _WIDTH):
+        least = min(least, tree[np.uint64(first + offset)])
+    return least
+
+
+@kernel
+def play(tree: Floats, levels: Positions) -> None:
+    """Fill every level from the costs."""
+    for level in range(1, len(levels)):
+        for match in range((levels[level] - levels[level - 1]) // _WIDTH):
+            tree[levels[level] + match] = _match(tree, levels[level - 1] + match * _WIDTH)
+
+
+@kernel
+def replay(tree: Floats, levels: Positions, entrant: int, cost: float) -> None:
+    """Change one cost, and the matches above it as far as their results change."""
+    tree[entrant] = cost
+    for level in range(1, len(levels)):
+        entrant //= _WIDTH
+        least = _match(tree, levels[level - 1] + entrant * _WIDTH)
+        if tree[levels[level] + entrant] == least:
+            break
+        tree[levels[level] + entrant] = least
+
+
+@kernel
+def leftmost_least(tree: Floats, levels: Positions) -> int:
+    """The first entrant whose cost is the least but for rounding, or -1 if all are infinite."""
+    least = tree[-1]
+    if least == np.inf:
+        return -1
+    entrant = 0
+    for level in range(len(levels) - 2, -1, -1):
+        entrant *= _WIDTH
+        while exceeds(tree[levels[level] + entrant], least):
+            entrant += 1
+    return entrant

@@ -1,0 +1,85 @@
+"""The first stage of every binner: a column becomes its distinct values and their weight in each class."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+class CountTable(NamedTuple):
+    """Sorted distinct `values`, and `weights` with a row per value and a column per class.
+
+    With a binary target, column 0 holds the non-events and column 1 the events. With no target there is one column.
+    """
+
+    values: NDArray[np.float64]
+    weights: NDArray[np.float64]
+
+
+def count_table(
+    values: NDArray[np.float64],
+    codes: NDArray[np.int8] | None,
+    classes: int,
+    weights: NDArray[np.float64] | None,
+) -> CountTable:
+    """Count each distinct value by class, leaving out rows with a NaN value, a negative code or no weight.
+
+    Codes are below `classes`; with no codes every row is in class 0.
+    """
+    from polars_fe.kernels.counts import count_by_hashing
+
+    values = _frozen(values)
+    codes = _frozen(np.zeros(len(values), np.int8) if codes is None else codes)
+    weights = None if weights is None else _frozen(weights)
+    # The kernels check no bounds.
+    if len(codes) != len(values) or (weights is not None and len(weights) != len(values)):
+        raise ValueError("values, codes and weights differ in length")
+    if codes.max(initial=0) >= classes:
+        raise ValueError(f"class codes must be below {classes}")
+
+    complete, distinct, totals = count_by_hashing(values, codes, classes, weights)
+    if complete:
+        order = np.argsort(distinct)
+        return CountTable(distinct[order], totals[order])
+    if weights is None:
+        return _count_by_sorting(values, codes, classes)
+    return _weigh_by_sorting(values, codes, classes, weights)
+
+
+def _frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
+    """A contiguous, read-only view, since numba compiles again for each other kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _count_by_sorting(values: NDArray[np.float64], codes: NDArray[np.int8], classes: int) -> CountTable:
+    """Sort each class apart and merge them: numpy sorts values several times faster than it sorts row numbers."""
+    from polars_fe.kernels.counts import merge_classes, merge_two_classes, split_by_class
+
+    # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
+    room = np.array([np.count_nonzero(codes == code) + 1 for code in range(classes)])
+    starts = np.cumsum(room) - room
+    grouped = np.empty(room.sum())
+    ends = split_by_class(values, codes, starts, grouped)
+    most = 0
+    for start, end in zip(starts, ends, strict=True):
+        part = grouped[start:end]
+        part.sort()
+        most += 1 + int(np.count_nonzero(part[1:] != part[:-1]))
+    distinct, totals = np.empty(most), np.empty((most, classes))
+    merge = merge_two_classes if classes == 2 else merge_classes
+    found = merge(grouped, starts, ends, distinct, totals)
+    return CountTable(distinct[:found], totals[:found])
+
+
+def _weigh_by_sorting(
+    values: NDArray[np.float64], codes: NDArray[np.int8], classes: int, weights: NDArray[np.float64]
+) -> CountTable:
+    kept = ~np.isnan(values) & (codes >= 0) & (weights > 0)
+    distinct, rows = np.unique(values[kept] + 0.0, return_inverse=True)
+    totals = np.zeros((len(distinct), classes))
+    np.add.at(totals.reshape(-1), rows * classes + codes[kept], weights[kept])
+    return CountTable(distinct, totals)
