@@ -1,0 +1,1 @@
+"""Times polars_fe beside its peers. Run `python -m benchmarks --help`."""

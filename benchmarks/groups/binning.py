@@ -1,0 +1,44 @@
+"""Supervised binners. Sorting the columns is the floor for any method that orders the data."""
+
+from functools import partial
+
+import numpy as np
+
+import polars_fe as fe
+from benchmarks.data import LOANS, NUMERIC, Table
+from benchmarks.jobs import Call, Faster, Job, Within
+from polars_fe.core.threads import parallel_map
+
+SORT = "np.sort of the columns"
+
+
+def our_fit(verb: str, columns: list[str], table: Table) -> Call:
+    frame = table.polars([*columns, "bad"])
+    return lambda: getattr(fe.Pipeline(), verb)(columns, target="bad").fit(frame)
+
+
+def sort(table: Table) -> Call:
+    columns = [column.to_numpy() for column in table.polars(NUMERIC)]
+    # Keeping no sorted copy spares it page faults that a binner need not pay either.
+    return lambda: parallel_map(lambda column: np.sort(column)[0], columns)
+
+
+def toad_chimerge(table: Table) -> Call:
+    """toad also starts from every distinct value, but weighs and stops otherwise, so its cuts are not compared."""
+    from toad.merge import ChiMerge
+
+    values, target = (column.to_numpy() for column in table.polars(["x0", "bad"]))
+    return lambda: ChiMerge(values, target, n_bins=10)
+
+
+JOBS = [
+    Job("`bin_ks` fit, {rows} × 20", LOANS, partial(our_fit, "bin_ks", NUMERIC), {SORT: sort}, [Within(2.5)]),
+    Job("`bin_chimerge` fit, {rows} × 20", LOANS, partial(our_fit, "bin_chimerge", NUMERIC), {SORT: sort}, [Within(6)]),
+    Job(
+        "`bin_chimerge` fit, {rows} × 1",
+        LOANS.with_rows(100_000),
+        partial(our_fit, "bin_chimerge", ["x0"]),
+        {"toad": toad_chimerge},
+        [Faster(1000)],
+    ),
+]
