@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.constraints import exceeds, follows_trend
+from polars_fe.kernels.constraints import differ, exceeds, follows_trend
 from polars_fe.kernels.jit import kernel
 from polars_fe.kernels.tournament import leftmost_least, new_tournament, play, replay
 
@@ -30,18 +30,21 @@ def chimerge(weights: Floats, threshold: float, min_bins: int, max_bins: int, mi
     under `threshold` while there are over `min_bins`; pairs that break or tie `trend` (1, -1, or 0 for none); pairs of
     two bins under `min_size`; pairs with one; and any pair while there are over `max_bins`.
     """
+    if len(weights) < 2:
+        return np.empty(0, np.int64)
+    min_bins, max_bins = (min(max(bins, 1), len(weights)) for bins in (min_bins, max_bins))
     passes = []
     if threshold > 0:
-        passes.append(_Pass(while_over=min(min_bins, len(weights)), chi_square_under=float(threshold)))
+        passes.append(_Pass(while_over=min_bins, chi_square_under=float(threshold)))
     if trend:
         passes.append(_Pass(against_trend=trend))
     if min_size > 0:
         passes += [_Pass(undersized_bins=bins, min_size=float(min_size)) for bins in (2, 1)]
-    passes.append(_Pass(while_over=min(max_bins, len(weights))))
+    passes.append(_Pass(while_over=max_bins))
 
-    starts = None
+    table, starts = weights, None
     for rule in passes:
-        weights, kept = _run_pass(weights, rule)
+        table, kept = _run_pass(table, rule)
         starts = kept if starts is None else starts[kept]
     assert starts is not None
     return starts[1:]
@@ -49,14 +52,13 @@ def chimerge(weights: Floats, threshold: float, min_bins: int, max_bins: int, mi
 
 def _run_pass(weights: Floats, rule: _Pass) -> tuple[Floats, Positions]:
     """The merged table, and the row of `weights` at which each of its bins starts."""
-    merged, starts = np.empty(weights.shape), np.empty(len(weights), np.int64)
-    bins = _merge_alike(weights, rule, merged, starts)
-    merged, starts = merged[:bins], starts[:bins]
-    if bins <= max(rule.while_over, 1):
-        return merged, starts
-    links = np.empty((bins, 2), np.int64)
-    kept = _merge_least(merged, rule, links, *new_tournament(bins))
-    return merged[kept], starts[kept]
+    # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
+    starts = np.empty(len(weights), np.int64)
+    bins = _join_alike(weights, rule, starts)
+    table = np.empty((bins, weights.shape[1]))
+    _add_rows(weights, starts[:bins], table)
+    kept = _merge_least(table, rule, np.empty((bins, 2), np.int64), *new_tournament(bins))
+    return table[kept], starts[kept]
 
 
 @kernel
@@ -68,43 +70,59 @@ def _size(table: Floats, row: int) -> float:
 
 
 @kernel
+def _small_enough(left_size: float, right_size: float, rule: _Pass) -> bool:
+    return int(exceeds(rule.min_size, left_size)) + int(exceeds(rule.min_size, right_size)) >= rule.undersized_bins
+
+
+@kernel
 def _cost(table: Floats, left: int, right: int, rule: _Pass) -> float:
     """Pearson's χ² of two bins, or infinity if the pass may not merge them."""
     left_size, right_size = _size(table, left), _size(table, right)
-    undersized = int(exceeds(rule.min_size, left_size)) + int(exceeds(rule.min_size, right_size))
-    if undersized < rule.undersized_bins:
-        return np.inf
-    if rule.against_trend and follows_trend(
-        rule.against_trend, table[left, 0], table[left, 1], table[right, 0], table[right, 1]
-    ):
-        return np.inf
+    eligible = _small_enough(left_size, right_size, rule)
+    if rule.against_trend:
+        eligible &= not follows_trend(
+            rule.against_trend, (table[left, 0], table[left, 1]), (table[right, 0], table[right, 1])
+        )
     chi_square = 0.0
     for code in range(table.shape[1]):
         # Whole counts give exact products, so nothing is lost in their difference.
         first, second = table[left, code] * right_size, table[right, code] * left_size
-        if exceeds(max(first, second), min(first, second)):
+        if differ(first, second):
             chi_square += (first - second) ** 2 / ((table[left, code] + table[right, code]) * left_size * right_size)
-    return chi_square if chi_square < rule.chi_square_under else np.inf
+    return chi_square if eligible & (chi_square < rule.chi_square_under) else np.inf
 
 
 @kernel
-def _merge_alike(weights: Floats, rule: _Pass, merged: Floats, starts: Positions) -> int:
-    """Merge the eligible pairs whose χ² is 0 into `merged`, and return the number of bins.
+def _join_alike(weights: Floats, rule: _Pass, starts: Positions) -> int:
+    """Write where bins start once the eligible pairs whose χ² is 0 are merged, and return how many there are.
 
-    They come first, and merging one makes no new one, so a single sweep takes them in the right order.
+    Such pairs go first, and merging one changes no class shares, so a single sweep takes them in the right order.
     """
-    bins, spare = 0, len(weights) - rule.while_over
-    for row in range(len(weights)):
+    starts[0], bins = 0, 1
+    spare = len(weights) - rule.while_over
+    bin_size = last_size = _size(weights, 0)
+    for row in range(1, len(weights)):
+        size = _size(weights, row)
+        joins = (spare > 0) & _small_enough(bin_size, size, rule)
         for code in range(weights.shape[1]):
-            merged[bins, code] = weights[row, code]
-        if bins > 0 and spare > 0 and _cost(merged, bins - 1, bins, rule) == 0:
-            for code in range(weights.shape[1]):
-                merged[bins - 1, code] += weights[row, code]
-            spare -= 1
-        else:
-            starts[bins] = row
-            bins += 1
+            joins &= not differ(weights[row - 1, code] * size, weights[row, code] * last_size)
+        # Arithmetic stands in for a branch that cannot be predicted.
+        starts[bins] = row
+        bins += not joins
+        spare -= joins
+        bin_size, last_size = bin_size * joins + size, size
     return bins
+
+
+@kernel
+def _add_rows(weights: Floats, starts: Positions, table: Floats) -> None:
+    for index in range(len(starts)):
+        end = starts[index + 1] if index + 1 < len(starts) else len(weights)
+        for code in range(weights.shape[1]):
+            total = 0.0
+            for row in range(starts[index], end):
+                total += weights[row, code]
+            table[index, code] = total
 
 
 @kernel

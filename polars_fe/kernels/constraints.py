@@ -13,9 +13,16 @@ def exceeds(first: float, second: float) -> bool:
 
 
 @kernel
-def follows_trend(
-    trend: int, left_non_events: float, left_events: float, right_non_events: float, right_events: float
-) -> bool:
-    """Whether the event rate strictly rises (trend 1) or falls (-1) from left to right. Trend 0 allows anything."""
-    rise, fall = right_events * left_non_events, left_events * right_non_events
+def differ(first: float, second: float) -> bool:
+    """Whether two non-negative figures are further apart than rounding."""
+    return abs(first - second) > TOLERANCE * first
+
+
+@kernel
+def follows_trend(trend: int, left: tuple[float, float], right: tuple[float, float]) -> bool:
+    """Whether the event rate strictly rises (trend 1) or falls (-1) between two bins of (non-events, events).
+
+    Trend 0 allows anything.
+    """
+    rise, fall = right[1] * left[0], left[1] * right[0]
     return trend == 0 or (exceeds(rise, fall) if trend > 0 else exceeds(fall, rise))

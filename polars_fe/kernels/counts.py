@@ -34,7 +34,7 @@ def count_by_hashing(
     for row in range(len(values)):
         value, code = values[row] + 0.0, codes[row]
         weight = 1.0 if weights is None else weights[row]
-        if np.isnan(value) or code < 0 or weight == 0:
+        if np.isnan(value) or code < 0 or not weight > 0:
             continue
         slot = _first_slot(value)
         while slots[slot] >= 0 and distinct[slots[slot]] != value:
@@ -49,23 +49,30 @@ def count_by_hashing(
 
 
 @kernel
-def split_by_class(values: Floats, codes: NDArray[np.int8], starts: Positions, grouped: Floats) -> Positions:
-    """Copy each class's values into `grouped` from its start, and return where each ends."""
-    ends = starts.copy()
-    for row in range(len(values)):
-        value, code = values[row], codes[row]
-        if code >= 0:
-            # A NaN is written and then overwritten, which is cheaper than a branch that cannot be predicted.
-            grouped[ends[code]] = value + 0.0
-            ends[code] += not np.isnan(value)
-    return ends
+def split_by_class(values: Floats, codes: NDArray[np.int8], classes: int, grouped: Floats) -> Positions:
+    """Copy the values into `grouped` class by class, the last class first, and return each class's start and end.
+
+    `grouped` needs one place more than there are values.
+    """
+    spans = np.empty((classes, 2), np.int64)
+    end = 0
+    for code in range(classes - 1, -1, -1):
+        spans[code, 0] = end
+        for row in range(len(values)):
+            # An unwanted value is overwritten by the next, which is cheaper than a branch that cannot be predicted.
+            value = values[row] + 0.0
+            wanted = (codes[row] == code) & (not np.isnan(value))
+            grouped[np.uint64(end)] = value
+            end += wanted
+        spans[code, 1] = end
+    return spans
 
 
 @kernel
-def merge_classes(grouped: Floats, starts: Positions, ends: Positions, distinct: Floats, totals: Floats) -> int:
+def merge_classes(grouped: Floats, spans: Positions, distinct: Floats, totals: Floats) -> int:
     """Merge sorted classes into `distinct` and `totals`, and return the number of rows written."""
-    heads = starts.copy()
-    found, left = 0, (ends - starts).sum()
+    heads, ends = spans[:, 0].copy(), spans[:, 1]
+    found, left = 0, ends[0]
     while left:
         least = np.inf
         for code in range(len(heads)):
@@ -84,22 +91,26 @@ def merge_classes(grouped: Floats, starts: Positions, ends: Positions, distinct:
 
 
 @kernel
-def merge_two_classes(grouped: Floats, starts: Positions, ends: Positions, distinct: Floats, totals: Floats) -> int:
-    """`merge_classes` for a binary target, with both heads in registers. Each class needs a spare place at its end."""
-    first, second = starts[0], starts[1]
-    # A NaN loses every comparison, so it marks the end of a class.
-    grouped[ends[0]] = grouped[ends[1]] = np.nan
-    row, last, non_events, events = -1, np.nan, 0, 0
-    first_end = ends[0]
-    for _ in range((ends - starts).sum()):
-        is_event = (first == first_end) | (grouped[second] < grouped[first])
-        value = grouped[second] if is_event else grouped[first]
-        first += not is_event
-        second += is_event
-        repeats = value == last
-        row += not repeats
-        non_events = non_events * repeats + (not is_event)
-        events = events * repeats + is_event
-        distinct[row], totals[row, 0], totals[row, 1] = value, non_events, events
-        last = value
-    return row + 1
+def merge_two_classes(non_events: Floats, events: Floats, distinct: Floats, totals: Floats) -> int:
+    """A faster `merge_classes` for a binary target. `non_events` may lie at the far end of `distinct`."""
+    found, last, non_event_count, event_count = 0, np.nan, 0, 0
+    head = 0
+    for index in range(len(events) + 1):
+        event = events[index] if index < len(events) else np.inf
+        is_event = False
+        while not is_event:
+            value = non_events[np.uint64(head)] if head < len(non_events) else np.nan
+            if value <= event:
+                head += 1
+            elif index < len(events):
+                value, is_event = event, True
+            else:
+                break
+            repeats = value == last
+            found += not repeats
+            non_event_count = non_event_count * repeats + (not is_event)
+            event_count = event_count * repeats + is_event
+            row = np.uint64(found - 1)
+            distinct[row], totals[row, 0], totals[row, 1] = value, non_event_count, event_count
+            last = value
+    return found

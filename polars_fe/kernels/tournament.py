@@ -61,7 +61,9 @@ def leftmost_least(tree: Floats, levels: Positions) -> int:
         return -1
     entrant = 0
     for level in range(len(levels) - 2, -1, -1):
-        entrant *= _WIDTH
-        while exceeds(tree[levels[level] + entrant], least):
-            entrant += 1
+        first = levels[level] + entrant * _WIDTH
+        winner = 0
+        for offset in range(_WIDTH - 1, -1, -1):
+            winner = winner if exceeds(tree[np.uint64(first + offset)], least) else offset
+        entrant = entrant * _WIDTH + winner
     return entrant

@@ -60,18 +60,18 @@ def _count_by_sorting(values: NDArray[np.float64], codes: NDArray[np.int8], clas
     from polars_fe.kernels.counts import merge_classes, merge_two_classes, split_by_class
 
     # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
-    room = np.array([np.count_nonzero(codes == code) + 1 for code in range(classes)])
-    starts = np.cumsum(room) - room
-    grouped = np.empty(room.sum())
-    ends = split_by_class(values, codes, starts, grouped)
-    most = 0
-    for start, end in zip(starts, ends, strict=True):
-        part = grouped[start:end]
+    grouped = np.empty(len(values) + 1)
+    spans = split_by_class(values, codes, classes, grouped)
+    parts = [grouped[start:end] for start, end in spans]
+    for part in parts:
         part.sort()
-        most += 1 + int(np.count_nonzero(part[1:] != part[:-1]))
-    distinct, totals = np.empty(most), np.empty((most, classes))
-    merge = merge_two_classes if classes == 2 else merge_classes
-    found = merge(grouped, starts, ends, distinct, totals)
+    if classes == 2:
+        distinct, totals = grouped, np.empty((len(values), 2))
+        found = merge_two_classes(parts[0], parts[1].copy(), distinct, totals)
+    else:
+        most = sum(1 + int(np.count_nonzero(part[1:] != part[:-1])) for part in parts)
+        distinct, totals = np.empty(most), np.empty((most, classes))
+        found = merge_classes(grouped, spans, distinct, totals)
     return CountTable(distinct[:found], totals[:found])
 
 
