@@ -1,0 +1,178 @@
+"""Exact nearest neighbours in a KD-tree.
+
+Queries walk the tree a block at a time. One vector pass tests a node against the whole block, and a leaf stays in
+cache while the block reads it, so in many dimensions the search turns into a blocked brute force by itself.
+
+A distance is a sum of squared or absolute differences, always added in dimension order. The distance to a box then
+never exceeds the distance to a point in it, even after rounding, and pruning changes no answer.
+"""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from polars_fe.kernels.jit import kernel
+from polars_fe.kernels.kdtree import LEAF, Floats, Integers, Tree, right_child
+
+_NO_ROW = np.iinfo(np.int64).max
+_MAX_DEPTH = 64
+
+
+@kernel
+def search(tree: Tree, queries: Tree, first: int, own: bool, manhattan: bool, best: Floats, found: Integers) -> None:
+    """Fill `best` with distances and `found` with rows, nearest first, for the query leaves from `first` on.
+
+    Both are (queries, k), but `found` may have no columns, which is faster. Euclidean distances are left squared.
+    With `own`, the queries are the tree itself and a row is not its own neighbour.
+    """
+    best[:] = np.inf
+    found[:] = _NO_ROW
+    for start in range(0, len(best), LEAF):
+        leaf, stop = first + start // LEAF, start + LEAF
+        _search_block(tree, queries.blocks[leaf], leaf if own else -1, manhattan, best[start:stop], found[start:stop])
+
+
+@kernel
+def _search_block(tree: Tree, block: Floats, own_leaf: int, manhattan: bool, best: Floats, found: Integers) -> None:
+    blocks, rows, spans, lows, highs, first_rows = tree
+    count, k = best.shape
+    gaps, distances, bounds = np.empty(LEAF), np.empty(LEAF), np.full(LEAF, np.nan)
+
+    # Each query first reads the leaves around its own place, for a tight bound before the walk begins.
+    reach = min(k // LEAF + 1, len(blocks))
+    homes = np.empty(count, np.int64)
+    for query in range(count):
+        home = own_leaf if own_leaf >= 0 else _home_leaf(tree, block, query)
+        homes[query] = max(0, min(home - reach // 2, len(blocks) - reach))
+        for leaf in range(homes[query], homes[query] + reach):
+            near = _scan_leaf(blocks, leaf, block, query, manhattan, best[query, k - 1], distances)
+            if leaf == own_leaf:
+                near &= ~(1 << query)
+            bounds[query] = _admit(near, distances, rows, leaf, best, found, query)
+
+    stack = np.zeros(_MAX_DEPTH, np.int64)
+    depth = 1
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        leaf, is_leaf = spans[node, 0], spans[node, 1] - spans[node, 0] == 1
+        waiting = _scan_box(lows, highs, node, block, manhattan, bounds, gaps)
+        while waiting:
+            query = trailing_zeros(waiting)
+            waiting &= waiting - 1
+            if gaps[query] == bounds[query] and not (found.size and first_rows[node] < found[query, k - 1]):
+                continue
+            if not is_leaf:
+                stack[depth + 1], stack[depth] = _order_children(spans, lows, highs, first_rows, node, block, query)
+                depth += 2
+                break
+            if not homes[query] <= leaf < homes[query] + reach:
+                near = _scan_leaf(blocks, leaf, block, query, manhattan, bounds[query], distances)
+                if near:
+                    bounds[query] = _admit(near, distances, rows, leaf, best, found, query)
+
+
+@kernel
+def _home_leaf(tree: Tree, block: Floats, query: int) -> int:
+    _, _, spans, lows, highs, first_rows = tree
+    node = int(np.int64(0))  # Not a literal, for which numba would compile the helpers again.
+    while spans[node, 1] - spans[node, 0] > 1:
+        node, _ = _order_children(spans, lows, highs, first_rows, node, block, query)
+    return int(spans[node, 0])
+
+
+@kernel
+def _order_children(
+    spans: Integers, lows: Floats, highs: Floats, first_rows: Integers, node: int, block: Floats, query: int
+) -> tuple[int, int]:
+    """The nearer child, then the other. Only speed depends on this order."""
+    left, right = node + 1, right_child(spans, node)
+    to_left = to_right = 0.0
+    for dimension in range(len(block)):
+        value = block[dimension, query]
+        to_left += _gap(value, lows[left, dimension], highs[left, dimension]) ** 2
+        to_right += _gap(value, lows[right, dimension], highs[right, dimension]) ** 2
+    return (left, right) if _before(to_left, first_rows[left], to_right, first_rows[right]) else (right, left)
+
+
+@kernel
+def _clip(value: float, low: float, high: float) -> float:
+    raised = value if value > low else low
+    return raised if raised < high else high
+
+
+@kernel
+def _gap(value: float, low: float, high: float) -> float:
+    return value - _clip(value, low, high)
+
+
+@kernel
+def _term(difference: float, manhattan: bool) -> float:
+    return abs(difference) if manhattan else difference * difference
+
+
+@kernel
+def _scan_box(
+    lows: Floats, highs: Floats, node: int, block: Floats, manhattan: bool, bounds: Floats, out: Floats
+) -> int:
+    """Write each query's distance to a node's box; return a bit for each that is within its bound."""
+    for d in range(len(block)):
+        low, high = lows[node, d], highs[node, d]
+        for i in range(LEAF):
+            out[i] = (out[i] if d else 0.0) + _term(_gap(block[d, i], low, high), manhattan)
+    within = 0
+    for i in range(LEAF):
+        within |= int(out[i] <= bounds[i]) << i
+    return within
+
+
+@kernel
+def _scan_leaf(blocks: Floats, leaf: int, block: Floats, query: int, manhattan: bool, bound: float, out: Floats) -> int:
+    """Write a query's distance to each point of a leaf; return a bit for each within the bound, so never padding."""
+    # Four dimensions a pass: the running sums are read and written a quarter as often.
+    for group in range(len(block) // 4):
+        d = 4 * group
+        w, x, y, z = block[d, query], block[d + 1, query], block[d + 2, query], block[d + 3, query]
+        for i in range(LEAF):
+            total = _term(w - blocks[leaf, d, i], manhattan)
+            if d:
+                total += out[i]
+            total += _term(x - blocks[leaf, d + 1, i], manhattan)
+            total += _term(y - blocks[leaf, d + 2, i], manhattan)
+            out[i] = total + _term(z - blocks[leaf, d + 3, i], manhattan)
+    for d in range(len(block) // 4 * 4, len(block)):
+        x = block[d, query]
+        for i in range(LEAF):
+            out[i] = (out[i] if d else 0.0) + _term(x - blocks[leaf, d, i], manhattan)
+    within = 0
+    for i in range(LEAF):
+        within |= int(out[i] <= bound) << i
+    return within
+
+
+@kernel
+def _admit(near: int, distances: Floats, rows: Integers, leaf: int, best: Floats, found: Integers, query: int) -> float:
+    """Insert the points whose bits are set among a query's best so far; return its new bound."""
+    last = best.shape[1] - 1
+    while near:
+        i = trailing_zeros(near)
+        near &= near - 1
+        distance = distances[i]
+        if not found.size:
+            # Without rows to carry along, insertion needs no branch.
+            previous = 0.0
+            for place in range(last + 1):
+                held = best[query, place]
+                best[query, place] = _clip(distance, previous, held)
+                previous = held
+        elif _before(distance, rows[leaf, i], best[query, last], found[query, last]):
+            row, place = rows[leaf, i], last
+            while place > 0 and _before(distance, row, best[query, place - 1], found[query, place - 1]):
+                best[query, place], found[query, place] = best[query, place - 1], found[query, place - 1]
+                place -= 1
+            best[query, place], found[query, place] = distance, row
+    return float(best[query, last])
+
+
+@kernel
+def _before(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return distance <= other_distance and (distance < other_distance or row < other_row)
