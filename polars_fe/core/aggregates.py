@@ -1,0 +1,124 @@
+"""Named aggregates, and learning them for every column and group in as few scans as they allow."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_fe.core.columns import Column, col
+from polars_fe.core.frames import Frame, collect, column_batches, read, scratch_name
+from polars_fe.core.groups import Groups
+
+Stats = Mapping[str, pl.Expr]
+
+
+class Aggregate(NamedTuple):
+    of: Callable[[pl.Expr], pl.Expr]
+    """From values that are finite or null."""
+    merge: Callable[[Stats], pl.Expr] | None = None
+    """From the aggregates of the parts of a group. If all of a step's can merge, its fit is one streaming query."""
+    quick: Callable[[pl.Expr], pl.Expr] | None = None
+    """A cheaper `of`, for a column known not to be constant."""
+
+
+def _merged_mean(parts: Stats) -> pl.Expr:
+    mean, count = parts["mean"], parts["count"]
+    return pl.when(count.sum() > 0).then((mean * count).sum() / count.sum()).clip(mean.min(), mean.max())
+
+
+def _merged_std(parts: Stats) -> pl.Expr:
+    squares = parts["count"] * (parts["std"] ** 2 + (parts["mean"] - _merged_mean(parts)) ** 2)
+    return pl.when(parts["count"].sum() > 0).then(squares.sum() / parts["count"].sum()).sqrt()
+
+
+COUNT = Aggregate(lambda x: x.count().cast(pl.Int64), lambda parts: parts["count"].sum())
+MIN = Aggregate(pl.Expr.min, lambda parts: parts["min"].min())
+MAX = Aggregate(pl.Expr.max, lambda parts: parts["max"].max())
+# Rounding would otherwise move the mean of a constant off it, and give it a spread.
+MEAN = Aggregate(lambda x: x.mean().clip(x.min(), x.max()), _merged_mean)
+STD = Aggregate(lambda x: pl.when(x.min() == x.max()).then(0.0).otherwise(x.std(ddof=0)), _merged_std)
+MEDIAN = Aggregate(pl.Expr.median)
+MODE = Aggregate(lambda x: x.drop_nulls().mode().min())
+
+
+def quantile(share: float) -> Aggregate:
+    return Aggregate(lambda x: x.quantile(share, interpolation="linear"))
+
+
+class Aggregation(NamedTuple):
+    """What to learn from each column."""
+
+    aggregates: Mapping[str, Aggregate]
+    as_numbers: bool
+    """Whether aggregates get Float64, or the column's own dtype."""
+
+    def of(self, x: Column, *, tame: bool = False) -> dict[str, pl.Expr]:
+        """The aggregates of a column. A `tame` one is known to be finite and not constant."""
+        values = x.expr if tame else x.finite.expr
+        if self.as_numbers:
+            values = (values.to_physical() if x.dtype.is_temporal() else values).cast(pl.Float64)
+        return {name: ((tame and each.quick) or each.of)(values) for name, each in self.aggregates.items()}
+
+    def learn(
+        self, frame: Frame, columns: Sequence[str], keys: Sequence[str]
+    ) -> tuple[Groups, dict[str, pl.DataFrame]]:
+        """The groups, and for each column a table of its aggregates with a row per group."""
+        if keys and all(each.merge for each in self.aggregates.values()):
+            return self._learn_by_merging(frame, columns, keys)
+        groups = Groups.seen_in(frame, keys)
+        located, places = groups.locate(frame.lazy())
+        if keys and isinstance(frame, pl.DataFrame):
+            frame = read(located, [*columns, *places])
+        elif keys:
+            frame = located
+        if all(each.merge for each in self.aggregates.values()):
+            return groups, self._learn_tiers(frame, columns, places)
+        tables: dict[str, pl.DataFrame] = {}
+        for batch in column_batches(frame, columns):
+            tables |= self._learn_tiers(read(frame, [*batch, *places]), batch, places)
+        return groups, tables
+
+    def _learn_tiers(self, frame: Frame, columns: Sequence[str], places: Sequence[str]) -> dict[str, pl.DataFrame]:
+        return self._split(_per_tier(frame.lazy(), self._queries(frame, columns), places), columns)
+
+    def _learn_by_merging(
+        self, frame: Frame, columns: Sequence[str], keys: Sequence[str]
+    ) -> tuple[Groups, dict[str, pl.DataFrame]]:
+        schema = frame.collect_schema()
+        queries = self._queries(frame, columns)
+        finest = collect(frame.lazy().group_by(Column.of(key, schema).value for key in keys).agg(**queries))
+        groups = Groups.seen_in(finest, keys)
+        located, places = groups.locate(finest.lazy())
+        slots = iter(queries)
+        merges: dict[str, pl.Expr] = {}
+        for _ in columns:
+            own = {name: next(slots) for name in self.aggregates}
+            parts = {name: col(slot) for name, slot in own.items()}
+            merges |= {own[name]: each.merge(parts) for name, each in self.aggregates.items() if each.merge}
+        finest = collect(located.sort(places[-1]))
+        coarser = _per_tier(finest.lazy(), merges, places[:-1])
+        return groups, self._split(pl.concat([coarser, finest[list(queries)]]), columns)
+
+    def _queries(self, frame: Frame, columns: Sequence[str]) -> dict[str, pl.Expr]:
+        schema = frame.collect_schema()
+        tame = _tame_columns(frame, columns)
+        exprs = [expr for name in columns for expr in self.of(Column.of(name, schema), tame=name in tame).values()]
+        return {scratch_name(str(slot), schema): expr for slot, expr in enumerate(exprs)}
+
+    def _split(self, learned: pl.DataFrame, columns: Sequence[str]) -> dict[str, pl.DataFrame]:
+        results = iter(learned)
+        return {column: pl.DataFrame({name: next(results) for name in self.aggregates}) for column in columns}
+
+
+def _per_tier(frame: pl.LazyFrame, queries: Stats, places: Sequence[str]) -> pl.DataFrame:
+    tiers = [frame.select(**queries), *(frame.group_by(at).agg(**queries).sort(at).drop(at) for at in places)]
+    return pl.concat(collect(tier) for tier in tiers)
+
+
+def _tame_columns(frame: Frame, columns: Sequence[str]) -> set[str]:
+    """Masking NaN and infinity slows every aggregate; in memory, it is far cheaper to look first."""
+    if isinstance(frame, pl.LazyFrame):
+        return set()
+    floats = [name for name in columns if frame[name].dtype.is_float()]
+    ranges = frame.select((col(name).nan_max() - col(name).min()) for name in floats)
+    return {spread.name for spread in ranges if 0 < (spread.item() or 0) < float("inf")}

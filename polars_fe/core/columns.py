@@ -1,0 +1,128 @@
+"""Naming, choosing and reading columns. Names are always literal."""
+
+import difflib
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.core.dtypes import Kind, kind_of
+from polars_fe.core.errors import FeatureError, quote
+
+Columns = str | Sequence[str] | pl.Expr
+"""A name, a list of names or a polars selector."""
+
+Schema = Mapping[str, pl.DataType]
+
+
+def col(name: str) -> pl.Expr:
+    """`pl.col`, except that `*` and `^a$` are names rather than patterns."""
+    return cs.by_name(name).as_expr() if name == "*" or name.startswith("^") else pl.col(name)
+
+
+def as_list(names: str | Iterable[str] | None) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """`name`, with underscores added until it is not taken."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def as_selector(columns: Columns) -> cs.Selector:
+    """The selector of those columns that exist."""
+    if isinstance(columns, pl.Expr):
+        return columns.meta.as_selector()
+    return cs.by_name(as_list(columns), require_all=False)
+
+
+def check_choice(columns: object) -> Columns:
+    """Refuse what is not a choice of columns, and copy a list so that the caller may change theirs."""
+    if isinstance(columns, str) or (isinstance(columns, pl.Expr) and columns.meta.is_column_selection()):
+        return columns
+    if isinstance(columns, Iterable) and not isinstance(columns, pl.DataFrame | Mapping):
+        names = list(columns)
+        if all(isinstance(name, str) for name in names):
+            return names
+    raise FeatureError(f"columns must be a name, a list of names or a selector; got {quote([columns])}")
+
+
+def resolve(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:
+    """The names that `columns` stands for. Only a selector leaves out `skip`."""
+    if isinstance(columns, pl.Expr) and columns.meta.is_column():
+        columns = columns.meta.output_name()
+    if isinstance(columns, pl.Expr):
+        chosen = [name for name in _expand(columns, schema) if name not in skip]
+    else:
+        chosen = as_list(columns)
+    check_present(chosen, schema)
+    for name, times in Counter(chosen).items():
+        if times > 1:
+            raise FeatureError(f"is listed {times} times; name it once", column=name)
+    return chosen
+
+
+def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
+    try:
+        return pl.LazyFrame(schema=schema).select(selector).collect_schema().names()
+    except pl.exceptions.ColumnNotFoundError as error:
+        raise FeatureError(f"the selector names a column that is not in the frame: {error}".splitlines()[0]) from None
+
+
+def check_present(names: Iterable[str], schema: Schema) -> None:
+    for name in names:
+        if name not in schema:
+            close = difflib.get_close_matches(name, schema, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"add it, or choose from {quote(schema, 10)}"
+            raise FeatureError(f"is not in the frame; {hint}", column=name)
+
+
+def check_kinds(names: Iterable[str], schema: Schema, accepted: Collection[Kind]) -> None:
+    for name in names:
+        if kind_of(schema[name]) not in accepted:
+            wanted = " or ".join(sorted(set(accepted) - {"null"}))
+            raise FeatureError(f"is {schema[name]}, but must be {wanted}; convert it or leave it out", column=name)
+
+
+class Column(NamedTuple):
+    """An expression that knows its dtype, and so which of its values are missing."""
+
+    name: str
+    expr: pl.Expr
+    dtype: pl.DataType
+
+    @classmethod
+    def of(cls, name: str, schema: Schema) -> "Column":
+        return cls(name, col(name), schema[name])
+
+    @property
+    def value(self) -> pl.Expr:
+        """In its own dtype, with NaN as null."""
+        return self.expr.fill_nan(None) if self.dtype.is_float() else self.expr
+
+    @property
+    def missing(self) -> pl.Expr:
+        return self.expr.is_nan().fill_null(True) if self.dtype.is_float() else self.expr.is_null()
+
+    @property
+    def number(self) -> pl.Expr:
+        """As Float64, with NaN as null. Dates and times count their own unit."""
+        return (self.value.to_physical() if self.dtype.is_temporal() else self.value).cast(pl.Float64)
+
+    @property
+    def finite(self) -> "Column":
+        """With NaN and infinities as null: what may be learned from."""
+        return self._replace(expr=pl.when(self.expr.is_finite()).then(self.expr)) if self.dtype.is_float() else self
+
+    def cast(self, dtype: pl.DataType) -> "Column":
+        return self if dtype == self.dtype else Column(self.name, self.expr.cast(dtype), dtype)
+
+    def filled(self, fill: pl.Expr) -> pl.Expr:
+        """With `fill` where it is missing. `fill` must have this dtype."""
+        if self.dtype.is_float():
+            return pl.when(self.expr.is_not_nan()).then(self.expr).otherwise(fill)
+        return self.expr.fill_null(fill)

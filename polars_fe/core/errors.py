@@ -1,0 +1,42 @@
+"""The library's one exception, and how its messages learn where they came from."""
+
+import importlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from types import ModuleType
+
+
+class FeatureError(ValueError):
+    """Bad data or a bad option. The message names the verb, the column, what was received and the remedy."""
+
+    def __init__(self, problem: str, *, verb: str | None = None, column: str | None = None) -> None:
+        place = [verb, None if column is None else f"column {column!r}"]
+        super().__init__(": ".join(filter(None, [*place, problem])))
+        self.problem, self.verb, self.column = problem, verb, column
+
+
+@contextmanager
+def blame(verb: str | None = None, column: str | None = None) -> Iterator[None]:
+    """Name the verb and the column in errors raised inside, so that helpers need know neither."""
+    try:
+        yield
+    except FeatureError as error:
+        if error.verb is None:
+            culprit = column if error.column is None else error.column
+            FeatureError.__init__(error, error.problem, verb=verb, column=culprit)
+        raise
+
+
+def quote(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = [text if len(text) <= 60 else f"{text[:57]}..." for text in map(repr, islice(values, most + 1))]
+    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def optional(module: str, *, extra: str) -> ModuleType:
+    """Import a module that comes with an extra."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise FeatureError(f'needs {module}; install it with: pip install "polars_fe[{extra}]"') from error

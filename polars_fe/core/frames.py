@@ -1,0 +1,143 @@
+"""Reading frames, and running Python inside a plan. No other module calls `collect` or `map_batches`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import TypeVar
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.core.columns import Schema, free_name
+from polars_fe.core.errors import FeatureError, blame
+
+Frame = pl.DataFrame | pl.LazyFrame
+FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+MEMORY_BUDGET = 256 * 2**20
+"""Bytes of a LazyFrame's columns that a fit reads at a time, unless one column is larger."""
+
+_inside_plan = ContextVar("inside_plan", default=False)
+
+
+def check_frame(frame: object) -> None:
+    if not isinstance(frame, Frame):
+        received = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
+        raise FeatureError(f"needs a polars DataFrame or LazyFrame; got {received}. Try pl.from_pandas or pl.scan_*")
+
+
+def collect(plan: Frame) -> pl.DataFrame:
+    # A streaming query started inside another can wait for ever for the threads that wait for it.
+    return plan.lazy().collect(engine="in-memory" if _inside_plan.get() else "auto")
+
+
+def like(frame: FrameT, plan: pl.LazyFrame) -> FrameT:
+    """`plan`, collected if `frame` is a DataFrame."""
+    return plan if isinstance(frame, pl.LazyFrame) else collect(plan)
+
+
+def read(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
+    """Those columns in memory, from one scan, so that their rows match."""
+    chosen = frame.select(cs.by_name(list(dict.fromkeys(names))))
+    return chosen if isinstance(chosen, pl.DataFrame) else collect(chosen)
+
+
+def height(frame: Frame) -> int:
+    return frame.height if isinstance(frame, pl.DataFrame) else int(collect(frame.select(pl.len())).item())
+
+
+def column_batches(frame: Frame, columns: Sequence[str]) -> Iterator[list[str]]:
+    """Split `columns` into lists that may each be `read` within the memory budget."""
+    size = len(columns) if isinstance(frame, pl.DataFrame) else MEMORY_BUDGET // (8 * height(frame) + 1)
+    size = max(size, 1)
+    return (list(columns[start : start + size]) for start in range(0, len(columns), size))
+
+
+def map_columns(
+    verb: str,
+    function: Callable[[pl.DataFrame], pl.Series],
+    inputs: Mapping[str, pl.Expr],
+    dtype: pl.DataType,
+    *,
+    rowwise: bool,
+) -> pl.Expr:
+    """An expression that calls `function` on a frame of `inputs`.
+
+    A `rowwise` function streams and gets any batch of rows. Any other gets all rows, or all those of a group.
+    """
+
+    def call(packed: pl.Series) -> pl.Series:
+        return function(pl.DataFrame(dict(zip(inputs, packed.struct.unnest(), strict=True))))
+
+    # Fields go by position, because polars reads some field names as patterns.
+    packed = pl.struct(expr.alias(str(index)) for index, expr in enumerate(inputs.values()))
+    return packed.map_batches(_nested(verb, call), dtype, is_elementwise=rowwise)
+
+
+def map_frame(
+    verb: str, function: Callable[[pl.DataFrame], pl.DataFrame], frame: pl.LazyFrame, schema: Schema
+) -> pl.LazyFrame:
+    """A plan that calls `function` on the whole frame."""
+    return frame.map_batches(
+        _nested(verb, function),
+        schema=schema,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+
+
+def with_struct(
+    frame: pl.LazyFrame,
+    verb: str,
+    function: Callable[[pl.DataFrame], pl.DataFrame],
+    inputs: Mapping[str, pl.Expr],
+    outputs: Schema,
+    *,
+    rowwise: bool,
+) -> pl.LazyFrame:
+    """`with_columns` of the `outputs` that one call of `function` gives; otherwise as `map_columns`."""
+    fields = {str(index): dtype for index, dtype in enumerate(outputs.values())}
+
+    def call(batch: pl.DataFrame) -> pl.Series:
+        result = function(batch)
+        return pl.DataFrame({key: result[name] for key, name in zip(fields, outputs, strict=True)}).to_struct()
+
+    packed = scratch_name("packed", {**frame.collect_schema(), **outputs})
+    return (
+        frame.with_columns(map_columns(verb, call, inputs, pl.Struct(fields), rowwise=rowwise).alias(packed))
+        .with_columns(pl.col(packed).struct.field(key).alias(name) for key, name in zip(fields, outputs, strict=True))
+        .drop(packed)
+    )
+
+
+def refusing(verb: str, value: pl.Expr, wrong: pl.Expr, error: Callable[[pl.Series], FeatureError]) -> pl.Expr:
+    """True on every row, unless the plan meets rows where `wrong` holds: then it raises `error(their values)`.
+
+    Use it as `pl.when(refusing(...)).then(result)`. It streams.
+    """
+
+    def call(batch: pl.DataFrame) -> pl.Series:
+        if batch["wrong"].any():
+            raise error(batch["value"].filter(batch["wrong"]))
+        return pl.repeat(True, batch.height, eager=True)
+
+    return map_columns(verb, call, {"value": value, "wrong": wrong}, pl.Boolean(), rowwise=True)
+
+
+def scratch_name(purpose: str, schema: Schema) -> str:
+    """A name for a working column. Those that a `transform` leaves behind are dropped for it."""
+    return free_name(f"__fe_{purpose}", schema)
+
+
+def _nested(verb: str, function: Callable[[Batch], Result]) -> Callable[[Batch], Result]:
+    def call(batch: Batch) -> Result:
+        token = _inside_plan.set(True)
+        try:
+            with blame(verb):
+                return function(batch)
+        finally:
+            _inside_plan.reset(token)
+
+    return call

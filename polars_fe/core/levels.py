@@ -1,0 +1,57 @@
+"""Matching values to the levels or keys seen at fit: by exact value, with missing as a level of its own."""
+
+import polars as pl
+
+from polars_fe.core.columns import Column
+from polars_fe.core.dtypes import kind_of
+from polars_fe.core.frames import Frame, collect, map_columns
+
+_MANY_LEVELS = 10_000
+
+
+def levels_of(frame: Frame, name: str) -> pl.Series:
+    """The distinct values in order (an Enum's as declared), then null if any is missing. Text comes as String."""
+    x = Column.of(name, frame.collect_schema())
+    levels = collect(frame.lazy().select(x.value.unique())).to_series().sort(nulls_last=True)
+    return levels.cast(pl.String) if kind_of(x.dtype) == "text" else levels
+
+
+def position(x: Column, levels: pl.Series) -> pl.Expr:
+    """Where each value is among `levels` (UInt32), or null. `levels` are distinct, and a null among them is last."""
+    known = levels.drop_nulls()
+    found: pl.Expr
+    if known.is_empty():
+        found = pl.when(x.missing).then(pl.lit(None, pl.UInt32))
+    elif known.dtype == pl.String:
+        found = x.expr.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical().cast(pl.UInt32)
+    else:
+        found = _search(_exactly(x, known.dtype), known)
+    return pl.when(x.missing).then(pl.lit(known.len(), pl.UInt32)).otherwise(found) if levels.has_nulls() else found
+
+
+def pick(values: pl.Series, index: pl.Expr) -> pl.Expr:
+    """`values[index]` on every row; null where the index is."""
+    return pl.lit(values).gather(index)
+
+
+def _exactly(x: Column, dtype: pl.DataType) -> pl.Expr:
+    """Cast, with null where that would change the value: 1.5 must not match 1."""
+    if x.dtype == dtype:
+        return x.expr
+    converted = x.expr.cast(dtype, strict=False)
+    return pl.when(converted.cast(x.dtype, strict=False) == x.expr).then(converted)
+
+
+def _search(value: pl.Expr, known: pl.Series) -> pl.Expr:
+    if known.len() <= _MANY_LEVELS:
+        return value.replace_strict(known, pl.arange(known.len(), eager=True), default=None, return_dtype=pl.UInt32)
+    # replace_strict would hash all the levels again for every batch.
+    order = known.arg_sort()
+    ascending = known.gather(order)
+
+    def bisect(batch: pl.DataFrame) -> pl.Series:
+        nearest = ascending.search_sorted(batch["value"], side="left").clip(0, known.len() - 1)
+        matches = ascending.gather(nearest) == batch["value"]
+        return pl.select(pl.when(matches).then(order.gather(nearest))).to_series()
+
+    return map_columns("", bisect, {"value": value}, pl.UInt32(), rowwise=True)

@@ -1,0 +1,114 @@
+"""Checking options against their annotations, so that a verb states each rule once, in its signature."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.errors import FeatureError, quote
+
+
+@dataclass(frozen=True)
+class Within:
+    """The range of a numeric option: `Annotated[int, Within(2, 100)]`."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    strict: bool = False
+
+    def __contains__(self, value: float) -> bool:
+        return self.low < value < self.high if self.strict else self.low <= value <= self.high
+
+    def __str__(self) -> str:
+        words = ("over", "under") if self.strict else ("at least", "at most")
+        limits = zip(words, (self.low, self.high), strict=True)
+        return " and ".join(f"{word} {limit:g}" for word, limit in limits if math.isfinite(limit)) or "finite"
+
+
+Count = Annotated[int, Within(1)]
+Seed = Annotated[int, Within(0, 2**32 - 1)]
+Share = Annotated[float, Within(0, 1)]
+Finite = Annotated[float, Within(strict=True)]
+Positive = Annotated[float, Within(0, strict=True)]
+NonNegative = Annotated[float, Within(0)]
+Names = str | Sequence[str]
+
+_NOUNS = {NoneType: "None", bool: "True or False", int: "a whole number", float: "a number", str: "text"}
+
+
+def checked(owner: Any, name: str, value: object) -> Any:
+    """A private, plain copy of the value of an option of a class or function, if its annotation allows it."""
+    hint = _hints(owner).get(name, Any)
+    value = _plain(value)
+    if not _fits(value, hint):
+        raise FeatureError(f"`{name}` must be {_describe(hint)}; got {quote([value])}")
+    return value
+
+
+def check_ascending(name: str, pair: tuple[float, float]) -> None:
+    """Refuse a (low, high) option given the wrong way round."""
+    if not pair[0] < pair[1]:
+        raise FeatureError(f"`{name}` must be (low, high) with low under high; got {pair!r}")
+
+
+@cache
+def _hints(owner: Any) -> dict[str, Any]:
+    return get_type_hints(owner, include_extras=True)
+
+
+def _plain(value: object) -> Any:
+    match value:
+        case np.generic():
+            return value.item()
+        case np.ndarray():
+            return value.tolist()
+        case pl.Series() | range() | list():
+            return [_plain(item) for item in value]
+        case tuple():
+            return tuple(_plain(item) for item in value)
+        case Mapping():
+            return {_plain(key): _plain(item) for key, item in value.items()}
+    return value
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    origin, parts = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return True
+    if origin in (Union, UnionType):
+        return any(_fits(value, part) for part in parts)
+    if origin is Annotated:
+        return _fits(value, parts[0]) and value in parts[1]
+    if origin is Literal:
+        return any(type(value) is type(part) and value == part for part in parts)
+    if origin is Mapping:
+        return isinstance(value, dict) and all(_fits(k, parts[0]) and _fits(v, parts[1]) for k, v in value.items())
+    if origin is Sequence:
+        return isinstance(value, list | tuple) and all(_fits(item, parts[0]) for item in value)
+    if origin is tuple:
+        return isinstance(value, list | tuple) and len(value) == len(parts) and all(map(_fits, value, parts))
+    if hint in (int, float):
+        return isinstance(value, int | hint) and not isinstance(value, bool) and value == value
+    return isinstance(value, origin or hint)
+
+
+def _describe(hint: Any) -> str:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return " or ".join(map(_describe, parts))
+    if origin is Annotated:
+        return f"{_describe(parts[0])} ({parts[1]})"
+    if origin is Literal:
+        return " or ".join(map(repr, parts))
+    if origin is Mapping:
+        return "a dict" if parts[1] is Any else f"a dict (each value {_describe(parts[1])})"
+    if origin is Sequence:
+        return "a list" if parts[0] is Any else f"a list (each {_describe(parts[0])})"
+    if origin is tuple:
+        return f"a pair (each {_describe(parts[0])})"
+    return _NOUNS.get(hint) or f"a {(origin or hint).__name__}"

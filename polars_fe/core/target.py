@@ -1,0 +1,102 @@
+"""Reading the target and the weights."""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_fe.core.columns import Column
+from polars_fe.core.dtypes import kind_of
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.levels import levels_of, position
+
+TargetKind = Literal["binary", "classes", "continuous"]
+Event = str | int | float | bool
+
+MAX_CLASSES = 100
+
+
+class Labels(NamedTuple):
+    """The target and weights of some rows. A row whose target is missing, or whose weight is 0, teaches nothing."""
+
+    kind: TargetKind | None = None
+    """None without a target."""
+    classes: pl.Series | None = None
+    """The value that each code stands for."""
+    codes: NDArray[np.int8] | None = None
+    """For binary (1 is the event) and classes; -1 where the row teaches nothing."""
+    values: NDArray[np.float64] | None = None
+    """For continuous; NaN where the row teaches nothing."""
+    weights: NDArray[np.float64] | None = None
+
+    def numbers(self) -> NDArray[np.float64]:
+        """The values, or else the codes; NaN where the row teaches nothing."""
+        if self.codes is None:
+            assert self.values is not None, "there is no target"
+            return self.values
+        return np.where(self.codes < 0, np.nan, self.codes)
+
+
+def read_labels(
+    frame: pl.DataFrame, *, target: str | None, event: Event | None, weight: str | None, kinds: Collection[TargetKind]
+) -> Labels:
+    """The labels of `frame`, whose target must be of one of `kinds`. Binary counts as classes too."""
+    weights = None if weight is None else _read_weights(frame[weight])
+    if target is None:
+        return Labels(weights=weights)
+    y = Column.of(target, frame.schema)
+    teaching = y.finite.expr if weights is None else pl.when(pl.lit(pl.Series(weights > 0))).then(y.finite.expr)
+    frame = frame.select(teaching.alias(target))
+    if event is None and _is_continuous(frame[target]):
+        labels = Labels("continuous", values=frame[target].cast(pl.Float64).to_numpy())
+    else:
+        labels = _read_classes(frame, y, event)
+    if labels.kind not in kinds and not (labels.kind == "binary" and "classes" in kinds):
+        if labels.kind == "binary" and "continuous" in kinds:
+            return Labels("continuous", values=labels.numbers(), weights=weights)
+        raise FeatureError(f"this target must be {' or '.join(sorted(kinds))}, but {_advice(labels)}", column=target)
+    return labels._replace(weights=weights)
+
+
+def _read_weights(column: pl.Series) -> NDArray[np.float64]:
+    weights = column.cast(pl.Float64).to_numpy()
+    wrong = ~(np.isfinite(weights) & (weights >= 0))
+    if wrong.any():
+        problem = f"weights must be finite and not negative; got {quote(column.filter(wrong))}. Fill or drop those rows"
+        raise FeatureError(problem, column=column.name)
+    return weights
+
+
+def _is_continuous(y: pl.Series) -> bool:
+    return (y.dtype.is_float() or y.dtype.is_decimal()) and bool(((y != y.min()) & (y != y.max())).any())
+
+
+def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None) -> Labels:
+    classes = levels_of(frame, y.name).drop_nulls()
+    if classes.len() < 2:
+        found = f"only the value {quote(classes)}" if classes.len() else "no value"
+        raise FeatureError(f"the target has {found}; fit on rows that hold at least two", column=y.name)
+    if classes.len() > MAX_CLASSES:
+        problem = f"the target has {classes.len()} classes, over the limit of {MAX_CLASSES}"
+        raise FeatureError(f"{problem}; if it is a quantity, cast it to Float64", column=y.name)
+    values = classes.to_list()
+    if event is not None and (len(values) != 2 or event not in values):
+        raise FeatureError(
+            f"`event` must be one of the target's two values; got {event!r} and {quote(values)}", column=y.name
+        )
+    binary = event is not None or (kind_of(y.dtype) in ("number", "boolean") and values == [0, 1])
+    if event is not None and event == values[0]:
+        classes = classes.reverse()
+    codes = frame.select(position(y, classes).cast(pl.Int8).fill_null(-1)).to_series().to_numpy()
+    return Labels("binary" if binary else "classes", classes, codes)
+
+
+def _advice(labels: Labels) -> str:
+    if labels.classes is None:
+        return "is continuous; cast it to an integer or compare it with a threshold"
+    if labels.classes.len() == 2:
+        return f"holds {quote(labels.classes)}; say which is the event, as in event={labels.classes[1]!r}"
+    found = f"has {labels.classes.len()} classes ({quote(labels.classes)})"
+    return f"{found}; compare it with one of them or, if it is a quantity, cast it to Float64"

@@ -1,0 +1,74 @@
+"""Turning a step class into a method of every surface, with its own signature and docstring."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
+
+import polars as pl
+
+from polars_fe.core.call import Call
+from polars_fe.core.columns import Columns, check_choice
+from polars_fe.core.errors import blame
+from polars_fe.core.step import Step
+
+Options = ParamSpec("Options")
+Result = TypeVar("Result", covariant=True)
+
+
+class ExpressionSurface(Protocol):
+    def _wrap(self, step: Step[Any]) -> pl.Expr: ...
+
+
+class FrameSurface(Protocol[Result]):
+    def _run(self, call: Call) -> Result: ...
+
+
+class ColumnsFirst(Protocol[Options, Result]):
+    def __call__(self, columns: Columns, *args: Options.args, **options: Options.kwargs) -> Result: ...
+
+
+class verb(Generic[Options]):
+    """`scale_standard = verb(ScaleStandard)`. Expressions get the options alone; the rest get `columns` first."""
+
+    def __init__(self, step: Callable[Options, Step[Any]]) -> None:
+        self.step: Callable[..., Step[Any]] = step
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    @overload
+    def __get__(self, surface: ExpressionSurface, owner: type) -> Callable[Options, pl.Expr]: ...
+    @overload
+    def __get__(self, surface: FrameSurface[Result], owner: type) -> ColumnsFirst[Options, Result]: ...
+    @overload
+    def __get__(self, surface: None, owner: type) -> Callable[..., Any]: ...
+    def __get__(self, surface: object, owner: type) -> Any:
+        method = self._on_expressions if hasattr(owner, "_wrap") else self._on_frames
+        return method.__get__(surface, owner)
+
+    @cached_property
+    def _on_expressions(self) -> Callable[..., Any]:
+        def method(surface: ExpressionSurface, /, **options: Any) -> pl.Expr:
+            return surface._wrap(self.step(**options))
+
+        return self._documented(method)
+
+    @cached_property
+    def _on_frames(self) -> Callable[..., Any]:
+        def method(surface: FrameSurface[Result], /, columns: Columns, **options: Any) -> Result:
+            with blame(self.name):
+                call = Call(self.step(**options), check_choice(columns))
+            return surface._run(call)
+
+        return self._documented(method, "columns")
+
+    def _documented(self, method: Callable[..., Any], *leading: str) -> Callable[..., Any]:
+        first = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", *leading)]
+        # A verb's own options come before those that it inherits.
+        order = [name for cls in inspect.getmro(self.step) for name in inspect.get_annotations(cls)]  # type: ignore[arg-type]
+        options = sorted(inspect.signature(self.step).parameters.values(), key=lambda each: order.index(each.name))
+        method.__signature__ = inspect.Signature([*first, *options])  # type: ignore[attr-defined]
+        method.__name__ = method.__qualname__ = self.name
+        method.__doc__ = self.step.__doc__
+        return method

@@ -1,0 +1,139 @@
+"""Learning a chain of steps once, and applying it to other data."""
+
+import os
+import textwrap
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+from tqdm import tqdm
+
+from polars_fe import storage
+from polars_fe.core.call import Call
+from polars_fe.core.columns import Columns, check_choice
+from polars_fe.core.errors import FeatureError, blame, quote
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, FrameT, check_frame, like
+from polars_fe.core.options import checked
+from polars_fe.core.step import Context, Step
+from polars_fe.verbs import FrameVerbs
+
+Progress = bool | Literal["auto"]
+
+_SECONDS_BEFORE_PROGRESS = 2
+
+
+class Pipeline(FrameVerbs):
+    """Steps that learn once, apply to other data and save as JSON. Each verb returns a new, unfitted pipeline.
+
+    >>> train, new = pl.DataFrame({"x": [0, 10, None]}), pl.DataFrame({"x": [None, 20]})
+    >>> pipe = fe.Pipeline().impute_mean("x").scale_minmax("x").fit(train)
+    >>> pipe.transform(new)["x"].to_list()
+    [0.5, 2.0]
+    """
+
+    def __init__(self) -> None:
+        self._calls: tuple[Call, ...] = ()
+        self._steps: tuple[Fitted[Any], ...] | None = None
+
+    def add(self, step: Step[Any], columns: Columns | None = None) -> Self:
+        """A new, unfitted pipeline that ends in a step of your own, applied to `columns` if it takes any."""
+        with blame("add"):
+            if not isinstance(step, Step):
+                raise FeatureError(f"needs an instance of a subclass of fe.Step; got {quote([step])}")
+            return self._run(Call(step, None if columns is None else check_choice(columns)))
+
+    @property
+    def steps(self) -> Sequence[Fitted[Any]]:
+        """The fitted steps. `steps[i].table()` is what one learned."""
+        if self._steps is None:
+            raise FeatureError("this pipeline is not fitted; call `fit` or `fit_transform` first")
+        return self._steps
+
+    def fit(self, frame: Frame, *, progress: Progress = "auto") -> Self:
+        """Learn every step, each from the output of those before it. A fit that fails changes nothing.
+
+        A LazyFrame is never collected whole. `progress="auto"` shows a bar once the fit has taken two seconds.
+        """
+        self._steps, _ = self._fit(frame, progress)
+        return self
+
+    def fit_transform(self, frame: FrameT, *, progress: Progress = "auto") -> FrameT:
+        """Fit, and give the features to train a model on.
+
+        They differ from `transform(frame)` where a row must not see itself, and where a step drops rows.
+        """
+        steps, before_last = self._fit(frame, progress)
+        result = like(frame, steps[-1].transform_training(before_last.lazy())) if steps else frame
+        self._steps = steps
+        return result
+
+    def transform(self, frame: FrameT) -> FrameT:
+        """Apply what was learned. On a LazyFrame this only extends the plan, which streams."""
+        with blame("transform"):
+            check_frame(frame)
+            plan = frame.lazy()
+            for step in self.steps:
+                plan = step.transform(plan)
+        return like(frame, plan)
+
+    def inverse_transform(self, frame: FrameT) -> FrameT:
+        """Undo the steps, last first. Each must have an inverse."""
+        with blame("inverse_transform"):
+            check_frame(frame)
+            plan = frame.lazy()
+            for step in reversed(self.steps):
+                plan = step.inverse_transform(plan)
+        return like(frame, plan)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted pipeline as one JSON file. An existing file is replaced whole or not at all."""
+        with blame("save"):
+            storage.save(self.steps, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a saved pipeline. No code in the file is run. Selectors come back as the names that they matched."""
+        pipeline = cls()
+        with blame("load"):
+            pipeline._steps = storage.load(path)
+        pipeline._calls = tuple(
+            Call(each.step, each.columns or ([] if each.idle else None)) for each in pipeline._steps
+        )
+        return pipeline
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def __repr__(self) -> str:
+        calls = self._calls if self._steps is None else [Call(each.step, each.columns or None) for each in self._steps]
+        lines = [f"Pipeline ({'not fitted' if self._steps is None else 'fitted'})"]
+        for index, call in enumerate(calls):
+            lines += textwrap.wrap(f"  {index}: {call!r}", 100, subsequent_indent=" " * 7, max_lines=4)
+        return "\n".join(lines)
+
+    def _run(self, call: Call) -> Self:
+        extended = type(self)()
+        extended._calls = (*self._calls, call)
+        return extended
+
+    def _fit(self, frame: Frame, progress: Progress) -> tuple[tuple[Fitted[Any], ...], Frame]:
+        """The fitted steps, and the input of the last."""
+        with blame("fit"):
+            check_frame(frame)
+            checked(Pipeline.fit, "progress", progress)
+        labels = {name for call in self._calls for name in call.step.label_columns}
+        steps: list[Fitted[Any]] = []
+        delay = _SECONDS_BEFORE_PROGRESS if progress == "auto" else 0
+        shape = "{l_bar}{bar}| {elapsed}"
+        with tqdm(total=len(self), disable=not progress, delay=delay, leave=False, miniters=0, bar_format=shape) as bar:
+
+            def report(share: float) -> None:
+                bar.update(len(steps) + share - bar.n)
+
+            for call in self._calls:
+                bar.set_description(call.step.verb, refresh=False)
+                report(0)
+                if steps:
+                    frame = steps[-1].transform_training(frame)  # type: ignore[type-var]
+                steps.append(call.fit(frame, Context(earlier=tuple(steps), labels=labels, report=report)))
+        return tuple(steps), frame

@@ -1,0 +1,143 @@
+"""Fills from a statistic of the column or its group, or from a constant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import ClassVar
+
+import polars as pl
+
+from polars_fe.core.aggregates import MEAN, MEDIAN, MODE, Aggregate, Stats
+from polars_fe.core.bases import StatelessStep, Statistics, StatisticStep
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, holding
+from polars_fe.core.errors import blame
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.options import Count, Names
+from polars_fe.core.scalars import Scalar, as_series
+
+
+class CentreFill(StatisticStep):
+    """A fill with one aggregate that lies among numbers, dates or times."""
+
+    accepts: ClassVar[frozenset[Kind]] = NUMBERS | TEMPORAL
+    min_count: Count = 1
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return dtype if dtype.is_temporal() else float_dtype(dtype)
+
+    def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
+        (centre,) = (stats[name] for name in self.aggregates())
+        return {"fill": centre.round().cast(pl.Int64).cast(dtype) if dtype.is_temporal() else centre}
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        x = x if x.dtype.is_temporal() else x.cast(pl.Float64())
+        return x.filled(stats["fill"].cast(x.dtype))
+
+
+class ImputeMean(CentreFill):
+    """Fill missing numbers, dates or times with the mean.
+
+    With `by`, the mean is the group's. For a group that is unseen or has under `min_count` values, keys are dropped
+    from the right, down to the whole column; `fallback=False` turns that off.
+
+    >>> pl.DataFrame({"x": [1, 2, None]}).fe.impute_mean("x")["x"].to_list()
+    [1.0, 2.0, 1.5]
+    """
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        return {"mean": MEAN._replace(quick=pl.Expr.mean)}
+
+
+class ImputeMedian(CentreFill):
+    """Fill missing numbers, dates or times with the median. `by` works as in `impute_mean`.
+
+    >>> pl.DataFrame({"x": [1, 2, 90, None]}).fe.impute_median("x")["x"].to_list()
+    [1.0, 2.0, 90.0, 2.0]
+    """
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        return {"median": MEDIAN}
+
+
+class ImputeMode(StatisticStep):
+    """Fill missing values with the commonest one, the smallest on a tie. `by` works as in `impute_mean`.
+
+    >>> pl.DataFrame({"job": ["b", "a", "b", None]}).fe.impute_mode("job")["job"].to_list()
+    ['b', 'a', 'b', 'b']
+    """
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+    moves_values: ClassVar[bool] = True
+    on_numbers: ClassVar[bool] = False
+    min_count: Count = 1
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        return {"fill": MODE}
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        return x.filled(stats["fill"].cast(x.dtype))
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
+        frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
+
+        def widen_and_fill(x: Column) -> pl.Expr:
+            return self.express(x.cast(holding(x.dtype, fitted.state.values[x.name]["fill"])), stats(x.name))
+
+        return self.write(frame, fitted, widen_and_fill)
+
+
+class ImputeGroupMean(ImputeMean):
+    """Fill missing values with the mean of their group: `impute_mean` with `by` required.
+
+    >>> frame = pl.DataFrame({"job": ["a", "a", "b", "b"], "age": [20, None, 50, None]})
+    >>> frame.fe.impute_group_mean("age", by="job")["age"].to_list()
+    [20.0, 20.0, 50.0, 50.0]
+    """
+
+    by: Names = field()
+
+
+class ImputeGroupMedian(ImputeMedian):
+    """Fill missing values with the median of their group: `impute_median` with `by` required.
+
+    >>> frame = pl.DataFrame({"job": ["a", "a", "b", "c"], "age": [20, None, 50, None]})
+    >>> frame.fe.impute_group_median("age", by="job")["age"].to_list()
+    [20.0, 20.0, 50.0, 35.0]
+    """
+
+    by: Names = field()
+
+
+class ImputeGroupMode(ImputeMode):
+    """Fill missing values with the commonest one in their group: `impute_mode` with `by` required.
+
+    >>> frame = pl.DataFrame({"town": ["p", "p", "q", "q"], "home": ["own", None, "rent", None]})
+    >>> frame.fe.impute_group_mode("home", by="town")["home"].to_list()
+    ['own', 'own', 'rent', 'rent']
+    """
+
+    by: Names = field()
+
+
+class ImputeConstant(StatelessStep):
+    """Fill missing values with `value`. The dtype is widened if it cannot hold it, and an Enum gains the level.
+
+    >>> pl.DataFrame({"job": ["a", None]}).fe.impute_constant("job", value="unknown")["job"].to_list()
+    ['a', 'unknown']
+    """
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+    moves_values: ClassVar[bool] = True
+    value: Scalar
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for column in columns:
+            with blame(column=column):
+                as_series("value", [self.value], schema[column])
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return holding(dtype, as_series("value", [self.value], dtype))
+
+    def express(self, x: Column) -> pl.Expr:
+        x = x.cast(self.output_dtype(x.dtype))
+        return x.filled(pl.lit(as_series("value", [self.value], x.dtype).cast(x.dtype)).first())

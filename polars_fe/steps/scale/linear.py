@@ -1,0 +1,114 @@
+"""Scalers of the form (x - center) / scale."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from polars_fe.core.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Stats, quantile
+from polars_fe.core.bases import Statistics, StatisticStep
+from polars_fe.core.columns import Column
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.options import Finite, Share, check_ascending
+
+
+class LinearScaler(StatisticStep):
+    def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
+        """None leaves out that half. A spread of 0 becomes a scale of 1."""
+        raise NotImplementedError
+
+    def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
+        center, spread = self.center_and_spread(stats)
+        seen = pl.when(stats["count"] > 0)
+        return {
+            "center": seen.then(0.0) if center is None else center,
+            "scale": seen.then(1.0) if spread is None else pl.when(spread == 0).then(1.0).otherwise(spread),
+        }
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        return (x.number - stats["center"]) / stats["scale"]
+
+    def invert(self, y: Column, stats: Stats) -> pl.Expr:
+        return y.number * stats["scale"] + stats["center"]
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
+        return self.invert_with(frame, fitted, self.invert)
+
+
+class ScaleStandard(LinearScaler):
+    """Subtract the mean and divide by the population standard deviation.
+
+    With `by`, both are the group's. For a group that is unseen or has under `min_count` values, keys are dropped from
+    the right, down to the whole column. With `fallback=False` a small group uses its own and an unseen one is null.
+
+    >>> pl.DataFrame({"x": [2, 4, None]}).fe.scale_standard("x")["x"].to_list()
+    [-1.0, 1.0, None]
+    """
+
+    center: bool = True
+    scale: bool = True
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        return {"mean": MEAN, "std": STD}
+
+    def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
+        return stats["mean"] if self.center else None, stats["std"] if self.scale else None
+
+
+class ScaleRobust(LinearScaler):
+    """Subtract the median and divide by the distance between two `quantiles`. `by` works as in `scale_standard`.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 4, 103]}).fe.scale_robust("x")["x"].to_list()
+    [-1.0, -0.5, 0.0, 0.5, 50.0]
+    """
+
+    quantiles: tuple[Share, Share] = (0.25, 0.75)
+
+    def check(self) -> None:
+        check_ascending("quantiles", self.quantiles)
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        return {"median": MEDIAN, "low": quantile(self.quantiles[0]), "high": quantile(self.quantiles[1])}
+
+    def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
+        return stats["median"], stats["high"] - stats["low"]
+
+
+class ScaleMinmax(LinearScaler):
+    """Map the range seen at fit onto `between`. Later values may fall outside. `by` works as in `scale_standard`.
+
+    >>> pl.DataFrame({"x": [10, 15, 30]}).fe.scale_minmax("x")["x"].to_list()
+    [0.0, 0.25, 1.0]
+    """
+
+    between: tuple[Finite, Finite] = (0, 1)
+
+    def check(self) -> None:
+        check_ascending("between", self.between)
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        return {"min": MIN, "max": MAX}
+
+    def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
+        return stats["min"], stats["max"] - stats["min"]
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        low, high = self.between
+        return super().express(x, stats) * (high - low) + low
+
+    def invert(self, y: Column, stats: Stats) -> pl.Expr:
+        low, high = self.between
+        return super().invert(Column(y.name, (y.number - low) / (high - low), pl.Float64()), stats)
+
+
+class ScaleMaxabs(LinearScaler):
+    """Divide by the largest absolute value, which keeps signs and zeros. `by` works as in `scale_standard`.
+
+    >>> pl.DataFrame({"x": [-4, 0, 2]}).fe.scale_maxabs("x")["x"].to_list()
+    [-1.0, 0.0, 0.5]
+    """
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        return {"min": MIN, "max": MAX}
+
+    def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
+        return None, pl.max_horizontal(stats["min"].abs(), stats["max"].abs())

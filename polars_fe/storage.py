@@ -1,0 +1,64 @@
+"""The saved file: strict JSON with a format version and a checksum."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from polars_fe.core.codec import decode, encode
+from polars_fe.core.errors import FeatureError, blame
+from polars_fe.core.fitted import Fitted
+
+FORMAT_VERSION = 1
+
+
+def save(steps: Sequence[Fitted[Any]], path: str | os.PathLike[str]) -> None:
+    encoded = []
+    for fitted in steps:
+        with blame(fitted.step.verb):
+            encoded.append(encode(fitted))
+    document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(encoded), "steps": encoded}
+    _replace(Path(path).resolve(), json.dumps(document, allow_nan=False, ensure_ascii=False))
+
+
+def load(path: str | os.PathLike[str]) -> tuple[Fitted[Any], ...]:
+    content = Path(path).read_bytes()
+    try:
+        document = json.loads(content)
+        if document["format_version"] > FORMAT_VERSION:
+            problem = f"has format version {document['format_version']}, but this release reads up to {FORMAT_VERSION}"
+            raise FeatureError(f"{os.fspath(path)!r} {problem}; upgrade polars_fe")
+        if document["format_version"] != FORMAT_VERSION or document["sha256"] != _checksum(document["steps"]):
+            raise ValueError("it was changed after it was saved")
+        steps = tuple(decode(step) for step in document["steps"])
+        if not all(isinstance(step, Fitted) for step in steps):
+            raise TypeError("it holds something other than steps")
+    except FeatureError:
+        raise
+    except Exception as error:
+        problem = f"is damaged or not a saved pipeline ({type(error).__name__}: {error})"
+        raise FeatureError(f"{os.fspath(path)!r} {problem}; restore it or save the pipeline again") from error
+    return steps
+
+
+def _checksum(steps: object) -> str:
+    """Of the content rather than the bytes, so that line endings and indentation may change."""
+    return hashlib.sha256(json.dumps(steps, allow_nan=False).encode()).hexdigest()
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
