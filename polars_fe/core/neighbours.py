@@ -95,20 +95,21 @@ class NeighbourIndex:
 
 
 def _build_tree(points: Floats, shift: int) -> "Tree":
-    from polars_fe.kernels.kdtree import LEAF, Tree, fill_nodes, node_spans, right_child, split_nodes
+    from polars_fe.kernels.kdtree import LEAF, Tree, fill_nodes, right_child, split_nodes
 
     size, dimensions = points.shape
     leaves = -(-size // LEAF)
     columns = np.ldexp(points.T, shift, order="C", dtype=np.float64)
     rows = np.arange(leaves * LEAF)
     rows[size:] = -1
-    spans = node_spans(leaves)
+    spans = np.empty((2 * leaves - 1, 2), np.int64)
+    spans[0] = 0, leaves
 
     def split(node: int) -> list[int]:
         """Split a small subtree all the way, or a large one once; return the nodes left to split."""
         width = spans[node, 1] - spans[node, 0]
         small = width <= _SUBTREE_LEAVES
-        split_nodes(columns, rows[:size], spans[node : node + (2 * width - 1 if small else 1)])
+        split_nodes(columns, rows[:size], spans, node, 2 * width - 1 if small else 1)
         return [] if small else [node + 1, right_child(spans, node)]
 
     level = [0]

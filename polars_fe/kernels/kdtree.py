@@ -13,8 +13,10 @@ from polars_fe.kernels.jit import kernel
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-# Points per leaf. A constant, so that loops over a leaf compile to straight vector code.
+# Points per leaf: one for each bit of an integer, and a constant so that loops compile to straight vector code.
 LEAF = 64
+# A child has at least a sixteenth of its parent's leaves, so no tree that fits in memory is deeper.
+MAX_DEPTH = 512
 
 
 class Tree(NamedTuple):
@@ -28,46 +30,38 @@ class Tree(NamedTuple):
 
 @kernel
 def right_child(spans: Integers, node: int) -> int:
-    return int(node + 2 * ((spans[node, 1] - spans[node, 0]) // 2))
+    return int(node + 2 * (spans[node + 1, 1] - spans[node + 1, 0]))
 
 
 @kernel
-def node_spans(leaves: int) -> Integers:
-    spans = np.zeros((2 * leaves - 1, 2), np.int64)
-    spans[0, 1] = leaves
-    for node in range(len(spans)):
-        first, end = spans[node, 0], spans[node, 1]
-        if end - first > 1:
-            middle, right = (first + end) // 2, right_child(spans, node)
-            spans[node + 1, 0], spans[node + 1, 1] = first, middle
-            spans[right, 0], spans[right, 1] = middle, end
-    return spans
-
-
-@kernel
-def split_nodes(columns: Floats, rows: Integers, spans: Integers) -> None:
-    """Reorder the points of each given node in turn, so that its left child gets the lower ones.
+def split_nodes(columns: Floats, rows: Integers, spans: Integers, root: int, count: int) -> None:
+    """Split `count` nodes from `root` on: give each left child the lower points, and both children their spans.
 
     Equal values keep their row order, which lets a search skip all but the first rows of a pile of duplicates.
     """
-    size = (spans[0, 1] - spans[0, 0]) * LEAF
+    size = (spans[root, 1] - spans[root, 0]) * LEAF
     spare, spare_rows, places = np.empty(size), np.empty(size, np.int64), np.empty(size, np.uint64)
-    for node in range(len(spans)):
+    for node in range(root, root + count):
         first, end = spans[node, 0], spans[node, 1]
         if end - first == 1:
             continue
         start, stop = first * LEAF, min(end * LEAF, len(rows))
-        keys = columns[_most_spread(columns, start, stop), start:stop]
-        _assign_places(keys, (end - first) // 2 * LEAF, spare, places)
+        widest, mean = _most_spread(columns, start, stop)
+        keys = columns[widest, start:stop]
+        middle = first + _left_leaves(keys, mean, end - first)
+        spans[node + 1, 0], spans[node + 1, 1] = first, middle
+        right = right_child(spans, node)
+        spans[right, 0], spans[right, 1] = middle, end
+        _assign_places(keys, (middle - first) * LEAF, spare, places)
         _move(rows[start:stop], places, spare_rows)
         for dimension in range(len(columns)):
             _move(columns[dimension, start:stop], places, spare)
 
 
 @kernel
-def _most_spread(columns: Floats, start: int, stop: int) -> int:
-    """The dimension of greatest variance; the range would let a few outliers choose."""
-    best, greatest = 0, 0.0
+def _most_spread(columns: Floats, start: int, stop: int) -> tuple[int, float]:
+    """The dimension of greatest variance, and its mean. The range would let a few outliers choose."""
+    best, mean, greatest = 0, np.nan, 0.0
     for dimension in range(len(columns)):
         values = columns[dimension, start:stop]
         total = squares = 0.0
@@ -77,8 +71,20 @@ def _most_spread(columns: Floats, start: int, stop: int) -> int:
             squares += offset * offset
         spread = squares - total / len(values) * total
         if spread > greatest:
-            best, greatest = dimension, spread
-    return best
+            best, mean, greatest = dimension, values[0] + total / len(values), spread
+    return best, mean
+
+
+@kernel
+def _left_leaves(keys: Floats, mean: float, leaves: int) -> int:
+    """Split near the mean: the median would cut through clusters and runs of equal values."""
+    if np.isnan(mean):
+        return leaves // 2
+    below = 0
+    for i in range(len(keys)):
+        below += keys[i] < mean
+    least = (leaves + 15) // 16
+    return min(max((below + LEAF // 2) // LEAF, least), leaves - least)
 
 
 @kernel

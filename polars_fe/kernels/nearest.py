@@ -11,10 +11,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from polars_fe.kernels.jit import kernel
-from polars_fe.kernels.kdtree import LEAF, Floats, Integers, Tree, right_child
+from polars_fe.kernels.kdtree import LEAF, MAX_DEPTH, Floats, Integers, Tree, right_child
 
 _NO_ROW = np.iinfo(np.int64).max
-_MAX_DEPTH = 64
 
 
 @kernel
@@ -49,7 +48,7 @@ def _search_block(tree: Tree, block: Floats, own_leaf: int, manhattan: bool, bes
                 near &= ~(1 << query)
             bounds[query] = _admit(near, distances, rows, leaf, best, found, query)
 
-    stack = np.zeros(_MAX_DEPTH, np.int64)
+    stack = np.zeros(MAX_DEPTH, np.int64)
     depth = 1
     while depth:
         depth -= 1
