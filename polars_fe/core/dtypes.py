@@ -48,8 +48,8 @@ def holding(dtype: pl.DataType, values: pl.Series) -> pl.DataType:
         return pl.Enum(pl.concat([dtype.categories, values.cast(pl.String)]).unique(maintain_order=True))
     if kind_of(dtype) == "text" or (dtype.is_float() and values.dtype.is_float()):
         return dtype
-    candidates = [dtype, *([pl.Int64(), pl.Int128()] if dtype.is_integer() else [])]
-    for candidate in candidates:
+    wider = [pl.Int128()] if dtype in (pl.UInt64, pl.UInt128) else [pl.Int64(), pl.Int128()]
+    for candidate in [dtype, *(wider if dtype.is_integer() else [])]:
         if values.cast(candidate, strict=False).cast(values.dtype, strict=False).equals(values):
             return candidate
     return pl.Float64() if dtype.is_numeric() else values.dtype

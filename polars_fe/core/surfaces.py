@@ -3,6 +3,7 @@
 All three end in `on_frame`, so they cannot disagree; only a small expression takes the step's native form.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -85,8 +86,8 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
 
 
 def _is_small(native: pl.Expr, x: pl.Expr) -> bool:
-    """Whether it is cheaper for polars to repeat the input than to call Python once per group."""
-    return len(native.meta.root_names()) <= _NATIVE_LIMIT and "python_udf" not in str(x)
+    """Whether polars may repeat the input: that must be cheap, and give the same values each time."""
+    return len(native.meta.root_names()) <= _NATIVE_LIMIT and not re.search(r"\.(python_udf|sample|shuffle)", str(x))
 
 
 def _with_schema(columns: cs.Selector, build: Callable[[Schema], pl.Expr]) -> pl.Expr:

@@ -1,0 +1,130 @@
+"""The table that every verb is tried on, and one way to call any verb on any surface."""
+
+import inspect
+from collections import Counter
+from dataclasses import MISSING, fields
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_fe as fe
+from polars_fe.core.bases import ColumnStep
+from polars_fe.core.verb import verb
+
+VERBS = {name: each for cls in fe.Pipeline.__mro__ for name, each in vars(cls).items() if isinstance(each, verb)}
+ROLES = ("by", "time", "using", "target", "weight", "fold_by")
+USUAL = {"target": "y", "by": "g", "time": "t", "using": ["b", "z"]}
+
+
+def make_table(rows=240):
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, rows))
+
+    def gappy(values):
+        return pl.Series(values).scatter(np.flatnonzero(rng.random(rows) < 0.08), None)
+
+    return pl.DataFrame(
+        {
+            "a": gappy(np.exp(a)),
+            "b": np.exp(0.3 * a + 0.5 * b),
+            "n": gappy(rng.poisson(np.exp(1 + b / 2)).astype(np.int32) + 1),
+            "c": gappy(
+                np.where(a > 0.5, "high", rng.choice(["low", "null", "mid", "rare"], rows, p=[0.5, 0.2, 0.28, 0.02]))
+            ),
+            "flag": gappy(b > 0),
+            "g": gappy(rng.choice(["north", "south", "east"], rows)),
+            "h": rng.integers(0, 3, rows),
+            "t": gappy([date(2020, 1, 1) + timedelta(int(day)) for day in rng.permutation(rows)]),
+            "y": (a + b + noise > 0.5).astype(np.int8),
+            "k": np.digitize(a - b + noise, [-0.7, 0.7]),
+            "z": a - b + noise,
+            "w": rng.integers(0, 4, rows),
+        }
+    )
+
+
+TABLE = make_table()
+
+
+class Case:
+    """One call of a verb on `TABLE`.
+
+    `given` adds or replaces columns, for a verb that needs special input. `positional` marks a result that follows the
+    row order by design (folds, random draws). `refuses` names the hard inputs that get a FeatureError.
+    """
+
+    def __init__(self, name, columns=None, *, given=None, positional=False, refuses=(), **options):
+        self.name, self.given, self.refuses = name, given or {}, refuses
+        self.cls = VERBS[name].step
+        required = [
+            each.name for each in fields(self.cls) if each.default is MISSING and each.default_factory is MISSING
+        ]
+        self.options = {**{option: USUAL[option] for option in required if option in USUAL}, **options}
+        self.columns = columns or (["a", "n"] if "number" in self.cls.accepts else ["c"])
+        self.positional = positional or self.cls.ordered
+
+    @property
+    def step(self):
+        return self.cls(**self.options)
+
+    @property
+    def table(self):
+        return TABLE.with_columns(**self.given)
+
+    @property
+    def on_expressions(self):
+        return hasattr(pl.col("a").fe, self.name)
+
+    @property
+    def column_wise(self):
+        return issubclass(self.cls, ColumnStep)
+
+    def has(self, option):
+        return option in inspect.signature(self.cls).parameters
+
+    def but(self, columns=None, **options):
+        changed = object.__new__(Case)
+        vars(changed).update(vars(self), options={**self.options, **options})
+        changed.columns = self.columns if columns is None else columns
+        return changed
+
+    def renamed(self, names):
+        def rename(value):
+            return names[value] if isinstance(value, str) else [names[each] for each in value]
+
+        roles = {role: rename(self.options[role]) for role in ROLES if self.options.get(role) is not None}
+        by_column = self.step.options_by_column().items()
+        keyed = {option: {names[column]: each[column] for column in each} for option, each in by_column}
+        return self.but(rename(self.columns), **roles, **keyed)
+
+    def on(self, frame):
+        return getattr(frame.fe, self.name)(self.columns, **self.options)
+
+    def pipeline(self):
+        return getattr(fe.Pipeline(), self.name)(self.columns, **self.options)
+
+    def expressions(self):
+        exact = [pl.selectors.by_name(name).as_expr() for name in self.columns]
+        return [getattr(x.fe, self.name)(**self.options) for x in (exact if self.column_wise else [pl.struct(exact)])]
+
+
+def discover(listed):
+    named = {case.name for case in listed}
+    return [*listed, *(Case(name) for name in VERBS if name not in named)]
+
+
+def each_of(cases, where=lambda case: True):
+    seen = Counter()
+    ids = [f"{case.name}-{seen.update([case.name]) or seen[case.name]}" for case in cases]
+    return pytest.mark.parametrize("case", [pytest.param(c, id=i) for c, i in zip(cases, ids, strict=True) if where(c)])
+
+
+def assert_close(left, right, **options):
+    assert_frame_equal(left, right, rel_tol=1e-6, abs_tol=1e-8, categorical_as_str=True, **options)
+
+
+def written(pipe):
+    return [output.name for output in pipe.steps[-1].outputs]

@@ -1,0 +1,107 @@
+"""Same data, same result; and a fitted step treats each row alike, before and after it is saved."""
+
+import itertools
+import json
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_fe as fe
+from polars_fe.core import frames
+from tests.contract.cases import CASES
+from tests.contract.harness import assert_close, each_of, written
+
+
+@each_of(CASES)
+def test_other_columns_and_the_rows_stay_as_they_are(case):
+    frame = case.table.with_row_index()
+    pipe = case.pipeline().fit(frame)
+    others = [name for name in frame.columns if name not in case.columns]
+    result = pipe.transform(frame)
+    assert_frame_equal(result[others], frame[others], check_exact=True)
+    assert set(result.columns) <= {*frame.columns, *written(pipe)}
+    assert case.cls.drops_rows or pipe.fit_transform(frame)["index"].equals(frame["index"])
+
+
+@each_of(CASES, lambda case: not case.positional)
+def test_row_order_changes_nothing(case):
+    frame = case.table.with_row_index()
+    assert_close(case.on(frame.sample(fraction=1, shuffle=True, seed=1)).sort("index"), case.on(frame))
+
+
+@each_of(CASES)
+def test_chunking_and_column_order_change_nothing(case):
+    frame = case.table
+    chunked = pl.concat(frame.iter_slices(37), rechunk=False)
+    assert_close(case.on(chunked[frame.columns[::-1]]), case.on(frame), check_column_order=False)
+
+
+@each_of(CASES, lambda case: not case.positional)
+def test_a_fit_may_read_one_column_at_a_time_in_any_row_order(case, monkeypatch):
+    monkeypatch.setattr(frames, "MEMORY_BUDGET", 1)
+    frame, seeds = case.table, itertools.count()
+    source = pl.defer(lambda: frame.sample(fraction=1, shuffle=True, seed=next(seeds)), schema=frame.schema)
+    assert_close(case.pipeline().fit(source).transform(frame), case.pipeline().fit(frame).transform(frame))
+
+
+@each_of(CASES, lambda case: not case.cls.ordered)
+def test_a_row_scores_alone_as_in_its_batch(case):
+    frame = case.table.with_row_index()
+    pipe = case.pipeline().fit(frame)
+    gaps = frame.filter(pl.any_horizontal(pl.col(case.columns).is_null()))
+    rows = [0, 239, *gaps["index"].head(3)]
+    assert_close(pl.concat(pipe.transform(frame[row]) for row in rows), pipe.transform(frame)[rows])
+
+
+@each_of(CASES)
+def test_zero_rows_give_the_full_schema(case):
+    pipe = case.pipeline().fit(case.table)
+    assert_frame_equal(pipe.transform(case.table.clear()), pipe.transform(case.table).clear())
+
+
+@each_of(CASES)
+def test_save_and_load_are_exact(case, tmp_path):
+    pipe = case.pipeline().fit(case.table)
+    pipe.save(tmp_path / "pipe.json")
+    text = (tmp_path / "pipe.json").read_text(encoding="utf-8")
+    json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
+    loaded = fe.Pipeline.load(tmp_path / "pipe.json")
+    assert_frame_equal(loaded.transform(case.table), pipe.transform(case.table), check_exact=True)
+    assert_frame_equal(loaded.steps[0].table(), pipe.steps[0].table(), check_exact=True)
+    loaded.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text(encoding="utf-8") == text
+
+
+@each_of(CASES, lambda case: case.step.label_columns)
+def test_transform_needs_no_target(case):
+    pipe, labels = case.pipeline().fit(case.table), case.step.label_columns
+    assert_close(pipe.transform(case.table.drop(labels)), pipe.transform(case.table).drop(labels))
+
+
+@each_of(CASES, lambda case: case.options.get("target"))
+def test_rows_without_a_target_teach_nothing(case):
+    frame = case.table
+    unlabelled = frame.head(60).with_columns(pl.lit(None, frame.schema[case.step.target]).alias(case.step.target))
+    pipe = case.pipeline()
+    assert pipe.fit_transform(pl.concat([frame, unlabelled])).height == 300
+    assert_close(pipe.transform(frame), case.pipeline().fit(frame).transform(frame))
+
+
+@each_of(CASES, lambda case: case.has("weight"))
+def test_integer_weights_equal_repeated_rows(case):
+    frame = case.table
+    repeated = frame[np.repeat(np.arange(frame.height), frame["w"])]
+    by_weight, by_rows = case.but(weight="w").pipeline().fit(frame), case.but(weight=None).pipeline().fit(repeated)
+    assert_close(by_weight.transform(frame), by_rows.transform(frame))
+    with pytest.raises(fe.FeatureError, match=f"{case.name}.*'w'"):
+        case.but(weight="w").on(frame.with_columns(pl.col("w") - 1))
+
+
+@each_of(CASES, lambda case: case.cls.inverse is not fe.Step.inverse)
+def test_the_inverse_gives_the_input_back(case):
+    pipe = case.pipeline().fit(case.table)
+    restored, as_floats = pipe.inverse_transform(pipe.transform(case.table)), cs.numeric().cast(pl.Float64)
+    assert_close(restored.with_columns(as_floats), case.table.with_columns(as_floats))

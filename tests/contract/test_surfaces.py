@@ -1,0 +1,77 @@
+"""Frames, lazy plans, expressions and pipelines are one vocabulary."""
+
+import inspect
+
+import polars as pl
+import polars.selectors as cs
+import pytest
+
+import polars_fe as fe
+from tests.contract.cases import CASES
+from tests.contract.harness import VERBS, assert_close, each_of
+
+
+@each_of(CASES)
+def test_frames_plans_and_pipelines_agree(case):
+    frame = case.table
+    eager = case.on(frame)
+    plan = case.on(frame.lazy())
+    assert plan.collect_schema() == eager.schema
+    assert_close(plan.collect(), eager)
+    assert_close(case.pipeline().fit_transform(frame), eager)
+    assert_close(case.pipeline().fit_transform(frame.lazy()).collect(), eager)
+
+
+@each_of(CASES, lambda case: case.on_expressions)
+def test_expressions_agree(case):
+    frame = case.table
+    assert_close(frame.with_columns(case.expressions()), case.on(frame))
+    assert frame.lazy().with_columns(case.expressions()).collect_schema() == case.on(frame).schema
+
+
+@each_of(CASES, lambda case: case.on_expressions)
+def test_expressions_learn_within_each_group(case):
+    frame = case.table.with_row_index().with_columns(half=pl.col("index") % 2)
+    expected = pl.concat(case.on(part) for part in frame.partition_by("half")).sort("index")
+    assert_close(frame.with_columns(each.over("half") for each in case.expressions()), expected)
+    grouped = frame.group_by("half").agg("index", *case.expressions()).drop("half").explode(cs.all()).sort("index")
+    assert_close(grouped, expected[grouped.columns])
+
+
+@each_of(CASES, lambda case: case.on_expressions and case.column_wise)
+def test_a_wildcard_expression_spares_keys_and_labels(case):
+    spared = [*case.step.key_columns, *case.step.label_columns]
+    wildcard = getattr(cs.by_name(*case.columns, *spared).fe, case.name)(**case.options)
+    assert_close(case.table.with_columns(wildcard), case.on(case.table))
+
+
+@each_of(CASES)
+def test_a_lazy_call_reads_nothing_unless_it_says_so(case):
+    reads = []
+    case.on(pl.defer(lambda: reads.append(1) or case.table, schema=case.table.schema))
+    assert not reads or "fits when called" in " ".join(case.cls.__doc__.split())
+
+
+@each_of(CASES)
+def test_a_later_filter_or_slice_does_not_change_what_is_learned(case):
+    frame = case.table.with_row_index()
+    plan, eager, some = case.on(frame.lazy()), case.on(frame), pl.col("index") % 3 == 0
+    assert_close(plan.filter(some).collect(), eager.filter(some))
+    assert_close(plan.head(7).collect(), eager.head(7))
+
+
+@each_of(CASES, lambda case: not case.cls.ordered)
+def test_transform_streams(case):
+    plan = case.pipeline().fit(case.table).transform(case.table.lazy())
+    graph = plan.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
+    assert not [node for node in ("in-memory-map", "columnar-function", "in-memory-join") if node in graph]
+
+
+@pytest.mark.parametrize("name", VERBS)
+def test_a_verb_shows_its_own_signature_and_example(name):
+    method, cls = getattr(fe.Pipeline(), name), VERBS[name].step
+    parameters = inspect.signature(method).parameters
+    assert set(parameters) - {"columns"} == set(inspect.signature(cls).parameters)
+    assert all(each.kind == each.KEYWORD_ONLY for each in list(parameters.values())[1:])
+    assert f".{name}(" in method.__doc__.partition(">>>")[2]
+    assert object.__new__(cls).verb == name
