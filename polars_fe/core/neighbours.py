@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Metric = Literal["euclidean", "manhattan"]
 
 # A thread's batch holds about this many neighbours, and a subtree of this many leaves is built by one thread.
 _BATCH_NEIGHBOURS = 2**15
@@ -31,7 +32,7 @@ class Neighbours(NamedTuple):
 class NeighbourIndex:
     """An index over an (n, d) array of finite points. Threads may share it."""
 
-    def __init__(self, points: Floats, metric: Literal["euclidean", "manhattan"] = "euclidean") -> None:
+    def __init__(self, points: Floats, metric: Metric = "euclidean") -> None:
         self._size, self._dimensions = points.shape
         self._manhattan = metric == "manhattan"
         # Scaling by a power of two is exact, and keeps the squares of huge or tiny values in range.
@@ -94,12 +95,36 @@ class NeighbourIndex:
         parallel_map(search_from, range(0, len(queries.rows), leaves))
 
 
+class RowFinder:
+    """Recognizes the rows of an (n, d) array, bit for bit. Threads may share it."""
+
+    def __init__(self, points: Floats) -> None:
+        from polars_fe.kernels.row_hash import probe
+
+        self._rows = _bits(points)
+        self._slots = np.full(2 ** (2 * len(points)).bit_length(), -1)
+        probe(self._rows, self._slots, self._rows, True)
+
+    def find(self, points: Floats) -> Integers:
+        """The first row that equals each of `points`, or -1."""
+        from polars_fe.kernels.row_hash import probe
+
+        return probe(self._rows, self._slots, _bits(points), False)
+
+
+def _bits(points: Floats) -> NDArray[np.uint64]:
+    return np.ascontiguousarray(points).view(np.uint64)
+
+
 def _build_tree(points: Floats, shift: int) -> "Tree":
     from polars_fe.kernels.kdtree import LEAF, Tree, fill_nodes, right_child, split_nodes
 
+    if not np.isfinite(points).all():
+        raise ValueError("points must be finite")
     size, dimensions = points.shape
     leaves = -(-size // LEAF)
-    columns = np.ldexp(points.T, shift, order="C", dtype=np.float64)
+    with np.errstate(over="ignore"):  # A new point too far out to measure is infinitely far.
+        columns = np.ldexp(points.T, shift, order="C", dtype=np.float64)
     rows = np.arange(leaves * LEAF)
     rows[size:] = -1
     spans = np.empty((2 * leaves - 1, 2), np.int64)

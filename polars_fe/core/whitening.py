@@ -1,15 +1,45 @@
 """Putting columns on a common footing before distances are measured."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
+
+from polars_fe.core.records import Record
 
 Floats = NDArray[np.float64]
 
 # A direction with less than this share of the greatest variance is rounding noise.
 _FLAT = 1e-12
+# Where a new point is placed if it is too far out for a float: its distances overflow, but are never NaN.
+_FAR = 1e250
 
 
-def centre_and_scale(points: Floats) -> tuple[Floats, Floats]:
+class Space(Record):
+    """Coordinates in which plain distance is the distance that is wanted."""
+
+    centre: Floats
+    scale: Floats
+    whitening: Floats | None = None
+
+    @classmethod
+    def learn(cls, points: Floats, *, standardize: bool, whiten: bool = False) -> Self:
+        """From finite points. Whitening makes Euclidean distance Mahalanobis distance, and implies standardizing."""
+        if not (len(points) and (standardize or whiten)):
+            return cls(centre=np.zeros(points.shape[1]), scale=np.ones(points.shape[1]))
+        centre, scale = _centre_and_scale(points)
+        plain = cls(centre=centre, scale=scale)
+        return cls(centre=centre, scale=scale, whitening=_whitening_matrix(plain.place(points))) if whiten else plain
+
+    def place(self, points: Floats) -> Floats:
+        """The coordinates of finite points. Equal rows get exactly equal coordinates, in any batch."""
+        if self.centre.any() or (self.scale != 1).any():
+            with np.errstate(over="ignore"):
+                points = ((points - self.centre) / self.scale).clip(-_FAR, _FAR)
+        return points if self.whitening is None else _project(points, self.whitening)
+
+
+def _centre_and_scale(points: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and population deviation. A constant column has its own value and 1."""
     centres, scales = np.empty((2, points.shape[1]))
     for position, column in enumerate(points.T):
@@ -22,7 +52,7 @@ def centre_and_scale(points: Floats) -> tuple[Floats, Floats]:
     return centres, scales
 
 
-def whitening_matrix(standardized: Floats) -> Floats:
+def _whitening_matrix(standardized: Floats) -> Floats:
     """The matrix after which Euclidean distance is Mahalanobis distance, by the sample covariance.
 
     A direction in which the points do not vary keeps scale 1, as a constant column does. Among the points
@@ -33,7 +63,7 @@ def whitening_matrix(standardized: Floats) -> Floats:
     return np.asarray(directions / np.sqrt(np.where(variances > _FLAT * variances[-1], variances, 1.0)))
 
 
-def project(points: Floats, matrix: Floats) -> Floats:
+def _project(points: Floats, matrix: Floats) -> Floats:
     """`points @ matrix`, rounded alike for every row: with BLAS, a row's result depends on its batch."""
     result = np.zeros((matrix.shape[1], len(points)))
     for column, weights in zip(np.ascontiguousarray(points.T), matrix, strict=True):

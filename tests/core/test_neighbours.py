@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from polars_fe.core.neighbours import NeighbourIndex
+from polars_fe.core.neighbours import NeighbourIndex, RowFinder
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -88,7 +88,17 @@ def test_no_new_points_have_no_neighbours():
     assert NeighbourIndex(np.eye(3)).query(2, np.empty((0, 3))).rows.shape == (0, 2)
 
 
-@pytest.mark.parametrize(("k", "new"), [(0, None), (3, None), (4, np.eye(3)), (1, np.eye(2))])
+@pytest.mark.parametrize(
+    ("k", "new"), [(0, None), (3, None), (4, np.eye(3)), (1, np.eye(2)), (1, np.full((1, 3), np.nan))]
+)
 def test_impossible_queries_are_refused(k, new):
     with pytest.raises(ValueError, match="must"):
         NeighbourIndex(np.eye(3)).query(k, new)
+
+
+@given(size=st.integers(0, 300), dimensions=st.integers(1, 4))
+def test_rows_are_found_at_their_first_copy(size, dimensions):
+    points, wanted = np.random.default_rng(size).integers(0, 6, (2, size, dimensions)).astype(float)
+    known = points.tolist()
+    expected = [known.index(row) if row in known else -1 for row in wanted.tolist()]
+    assert RowFinder(points).find(wanted).tolist() == expected

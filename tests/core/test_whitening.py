@@ -3,13 +3,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from polars_fe.core.whitening import centre_and_scale, project, whitening_matrix
+from polars_fe.core.whitening import Space
 
 
 def whiten(points):
-    centre, scale = centre_and_scale(points)
-    standardized = (points - centre) / scale
-    return project(standardized, whitening_matrix(standardized))
+    return Space.learn(points, standardize=False, whiten=True).place(points)
 
 
 @pytest.fixture
@@ -20,11 +18,13 @@ def points():
 
 @pytest.mark.parametrize("unit", [1, 1e-300, 1e300])
 def test_moments_hold_at_any_magnitude(points, unit):
-    assert_allclose(centre_and_scale(points * unit), [points.mean(axis=0) * unit, points.std(axis=0) * unit])
+    space = Space.learn(points * unit, standardize=True)
+    assert_allclose([space.centre, space.scale], [points.mean(axis=0) * unit, points.std(axis=0) * unit])
 
 
 def test_a_constant_column_is_centred_exactly_and_has_scale_one():
-    assert_array_equal(centre_and_scale(np.full((7, 1), 0.1)), [[0.1], [1.0]])
+    space = Space.learn(np.full((7, 1), 0.1), standardize=True)
+    assert_array_equal([space.centre, space.scale], [[0.1], [1.0]])
 
 
 def test_whitened_distance_is_mahalanobis_whatever_the_units(points):
@@ -36,6 +36,11 @@ def test_constant_and_dependent_columns_add_nothing(points):
     assert_allclose(pdist(whiten(padded)), pdist(points, "mahalanobis"))
 
 
-def test_a_row_is_projected_alone_as_in_its_batch(points):
-    assert_array_equal(project(points[5:6], points[:3]), project(points, points[:3])[5:6])
-    assert_allclose(project(points, points[:3]), points @ points[:3])
+def test_a_new_point_off_the_plane_of_dependent_columns_is_far():
+    space = Space.learn(np.array([[-1.0, -1.0], [1.0, 1.0]]), standardize=True, whiten=True)
+    assert_allclose(np.linalg.norm(space.place(np.array([[30.0, -30.0]]))), np.hypot(30, 30))
+
+
+def test_a_row_is_placed_alone_as_in_its_batch(points):
+    space = Space.learn(points, standardize=True, whiten=True)
+    assert_array_equal(np.vstack([space.place(row[None]) for row in points]), space.place(points))
