@@ -1,0 +1,81 @@
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
+
+import polars_fe as fe
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "credit_scoring.py"
+
+
+def credit_scoring(folder, *arguments):
+    command = [sys.executable, "-X", "utf8", EXAMPLE, *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+
+
+@pytest.fixture
+def loans(tmp_path):
+    rng = np.random.default_rng(0)
+    debt = rng.normal(size=2000)
+    frame = pl.DataFrame(
+        {
+            "id": np.arange(2000),
+            "debt": np.where(rng.random(2000) < 0.1, np.nan, debt),
+            "region": rng.choice(["north", "south"], 2000),
+            "outcome": 1 + (debt + rng.normal(size=2000) > 1),
+        }
+    )
+    frame.write_parquet(tmp_path / "loans.parquet")
+    return frame
+
+
+def test_real_loans_by_default(tmp_path):
+    done = credit_scoring(tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Seniority" in done.stdout.partition("Information value")[2]
+    assert len(fe.Pipeline.load(tmp_path / "output/pipeline.json").steps) == 4
+
+    woe = pl.read_parquet(tmp_path / "output/woe.parquet")
+    assert woe.shape == (4454, 14)
+    assert woe.drop("Status").to_numpy().dtype == np.float64
+    bad = woe["Status"] == "bad"
+    assert roc_auc_score(bad, woe.drop("Status").to_numpy().sum(axis=1)) > 0.75
+    riskiest = woe["Records"] == woe["Records"].max()
+    assert woe["Records"].max() == pytest.approx(math.log(riskiest.filter(bad).mean() / riskiest.filter(~bad).mean()))
+
+
+def test_own_parquet_file(tmp_path, loans):
+    options = ["--target", "outcome", "--event", "2", "--by", "region", "--keep", "id", "--output", "may/run"]
+    done = credit_scoring(tmp_path, "loans.parquet", *options)
+    assert done.returncode == 0, done.stderr
+
+    woe = pl.read_parquet(tmp_path / "may/run/woe.parquet")
+    assert_frame_equal(woe.select("id", "outcome"), loans.select("id", "outcome"))
+    assert roc_auc_score(woe["outcome"] == 2, woe["debt"]) > 0.75
+    saved = fe.Pipeline.load(tmp_path / "may/run/pipeline.json")
+    assert_frame_equal(saved.transform(loans.drop("outcome")), woe.drop("outcome"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["loans.parquet"], "--target"),
+        (["absent.parquet", "--target", "outcome"], "absent.parquet"),
+        (["loans.parquet", "--target", "absent"], "absent"),
+        (["loans.parquet", "--target", "outcome", "--event", "bad"], "--event bad"),
+        (["loans.parquet", "--target", "outcome", "--event", "2", "--keep", "id", "debt", "region"], "column to bin"),
+        (["output/woe.parquet", "--target", "outcome"], "another --output"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(tmp_path, loans, arguments, named):
+    done = credit_scoring(tmp_path, *arguments)
+    assert done.returncode != 0
+    assert named in done.stderr.rpartition("error: ")[2]
+    assert "Traceback" not in done.stderr
+    assert not (tmp_path / "output").exists()
