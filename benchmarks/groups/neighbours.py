@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 import polars_fe as fe
 from benchmarks.data import Table, blobs
 from benchmarks.jobs import Call, Contender, Faster, Job
@@ -18,7 +20,7 @@ def with_scipy(table: Table) -> Call:
     from scipy.spatial import KDTree
 
     points = table.numpy()
-    return lambda: KDTree(points).query(points, k=[K + 1], workers=-1)[0][:, 0]
+    return lambda: np.ravel(KDTree(points).query(points, k=[K + 1], workers=-1)[0])
 
 
 def with_pykdtree(table: Table) -> Call:
