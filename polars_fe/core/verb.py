@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, get_type_hints, overload
 
 import polars as pl
 
@@ -68,6 +68,8 @@ class verb(Generic[Options]):
         # A verb's own options come before those that it inherits.
         order = [name for cls in inspect.getmro(self.step) for name in inspect.get_annotations(cls)]  # type: ignore[arg-type]
         options = sorted(inspect.signature(self.step).parameters.values(), key=lambda each: order.index(each.name))
+        hints = get_type_hints(self.step)  # Without the ranges, which would clutter `help`.
+        options = [each.replace(annotation=hints[each.name]) for each in options]
         method.__signature__ = inspect.Signature([*first, *options])  # type: ignore[attr-defined]
         method.__name__ = method.__qualname__ = self.name
         method.__doc__ = self.step.__doc__
