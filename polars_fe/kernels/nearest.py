@@ -35,6 +35,14 @@ def _search_block(tree: Tree, block: Floats, own_leaf: int, manhattan: bool, bes
     blocks, rows, spans, lows, highs, first_rows = tree
     count, k = best.shape
     gaps, distances, bounds = np.empty(LEAF), np.empty(LEAF), np.full(LEAF, np.nan)
+    order = np.empty(LEAF, np.int64)
+
+    def admit(near: int, leaf: int, query: int) -> None:
+        if found.size or k > LEAF:
+            _merge(order, _rank(near, distances, k, order), distances, rows, leaf, best, found, query)
+        else:
+            _insert(near, distances, best, query)
+        bounds[query] = best[query, k - 1]
 
     # Each query first reads the leaves around its own place, for a tight bound before the walk begins.
     reach = min(k // LEAF + 1, len(blocks))
@@ -46,7 +54,7 @@ def _search_block(tree: Tree, block: Floats, own_leaf: int, manhattan: bool, bes
             near = _scan_leaf(blocks, leaf, block, query, manhattan, best[query, k - 1], distances)
             if leaf == own_leaf:
                 near &= ~(1 << query)
-            bounds[query] = _admit(near, distances, rows, leaf, best, found, query)
+            admit(near, leaf, query)
 
     stack = np.zeros(MAX_DEPTH, np.int64)
     depth = 1
@@ -67,7 +75,7 @@ def _search_block(tree: Tree, block: Floats, own_leaf: int, manhattan: bool, bes
             if not homes[query] <= leaf < homes[query] + reach:
                 near = _scan_leaf(blocks, leaf, block, query, manhattan, bounds[query], distances)
                 if near:
-                    bounds[query] = _admit(near, distances, rows, leaf, best, found, query)
+                    admit(near, leaf, query)
 
 
 @kernel
@@ -149,27 +157,52 @@ def _scan_leaf(blocks: Floats, leaf: int, block: Floats, query: int, manhattan: 
 
 
 @kernel
-def _admit(near: int, distances: Floats, rows: Integers, leaf: int, best: Floats, found: Integers, query: int) -> float:
-    """Insert the points whose bits are set among a query's best so far; return its new bound."""
-    last = best.shape[1] - 1
+def _insert(near: int, distances: Floats, best: Floats, query: int) -> None:
+    """Put the distances whose bits are set among a query's best. With no branch, it beats `_merge` for a small k."""
     while near:
-        i = trailing_zeros(near)
+        distance, previous = distances[trailing_zeros(near)], 0.0
         near &= near - 1
-        distance = distances[i]
-        if not found.size:
-            # Without rows to carry along, insertion needs no branch.
-            previous = 0.0
-            for place in range(last + 1):
-                held = best[query, place]
-                best[query, place] = _clip(distance, previous, held)
-                previous = held
-        elif _before(distance, rows[leaf, i], best[query, last], found[query, last]):
-            row, place = rows[leaf, i], last
-            while place > 0 and _before(distance, row, best[query, place - 1], found[query, place - 1]):
-                best[query, place], found[query, place] = best[query, place - 1], found[query, place - 1]
-                place -= 1
-            best[query, place], found[query, place] = distance, row
-    return float(best[query, last])
+        for place in range(best.shape[1]):
+            held = best[query, place]
+            best[query, place] = _clip(distance, previous, held)
+            previous = held
+
+
+@kernel
+def _rank(near: int, distances: Floats, k: int, order: Integers) -> int:
+    """Write the places of the nearest k points whose bits are set to `order`, nearest first, and count them."""
+    count = 0
+    while near:
+        point, place = trailing_zeros(near), count
+        near &= near - 1
+        # A leaf is in row order, so a stable sort settles ties.
+        while place > 0 and distances[point] < distances[order[place - 1]]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = point
+        count = min(count + 1, k)
+    return count
+
+
+@kernel
+def _merge(
+    order: Integers, count: int, distances: Floats, rows: Integers, leaf: int, best: Floats, found: Integers, query: int
+) -> None:
+    """Merge the ranked points of a leaf into a query's best, from the far end."""
+    k = best.shape[1]
+    old = k - 1
+    while count:
+        distance, row, place = distances[order[count - 1]], rows[leaf, order[count - 1]], old + count
+        old_row = found[query, old] if found.size else -1
+        if old >= 0 and _before(distance, row, best[query, old], old_row):
+            distance, row = best[query, old], old_row
+            old -= 1
+        else:
+            count -= 1
+        if place < k:
+            best[query, place] = distance
+            if found.size:
+                found[query, place] = row
 
 
 @kernel
