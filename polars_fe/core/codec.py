@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from types import EllipsisType
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -33,6 +34,8 @@ def encode(value: object) -> Any:
             return value
         case float():
             return value if math.isfinite(value) else _tagged("float", repr(value))
+        case EllipsisType():
+            return {"$": "..."}
         case list():
             return [encode(item) for item in value]
         case Record():
@@ -107,6 +110,7 @@ def _datetime(value: list[Any]) -> datetime:
 
 
 _BUILDERS: dict[str, Callable[..., Any]] = {
+    "...": lambda: ...,
     "array": lambda dtype, shape, values: np.array(values, dtype).reshape(shape),
     "date": lambda value: date.fromisoformat(value),
     "datetime": _datetime,
