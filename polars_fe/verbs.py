@@ -1,8 +1,11 @@
 """The vocabulary: a line per verb."""
 
 from polars_fe.core.verb import verb
+from polars_fe.steps.binning import supervised, unsupervised
+from polars_fe.steps.encode import woe
 from polars_fe.steps.impute import statistics as impute_statistics
 from polars_fe.steps.outliers import fences
+from polars_fe.steps.outliers import neighbours as outlier_neighbours
 from polars_fe.steps.scale import linear
 
 
@@ -20,10 +23,17 @@ class ExpressionVerbs:
 
     # Outliers
     outlier_clip = verb(fences.OutlierClip)
+    outlier_knn = verb(outlier_neighbours.OutlierKnn)
 
     # Binning
+    bin_custom = verb(unsupervised.BinCustom)
+    bin_width = verb(unsupervised.BinWidth)
+    bin_quantile = verb(unsupervised.BinQuantile)
+    bin_chimerge = verb(supervised.BinChimerge)
+    bin_ks = verb(supervised.BinKs)
 
     # Encoding
+    encode_woe = verb(woe.EncodeWoe)
 
     # Scaling
     scale_standard = verb(linear.ScaleStandard)

@@ -21,7 +21,14 @@ LISTED = [
     Case("outlier_knn", ["a", "n", "flag"], k=3, aggregate="mean", metric="mahalanobis"),
     Case("outlier_knn", metric="manhattan", standardize=False),
     # Binning
+    Case("bin_custom", cuts=[0, 0.5], output="label"),
+    Case("bin_custom", ["c"], cuts=[["high", "low"], [...]], target="y", output="woe"),
+    Case("bin_width", bins=40, closed="right"),
+    Case("bin_quantile", special=[1], target="y", weight="w", output="woe"),
+    Case("bin_chimerge", ["a", "n", "c", "flag"], target="y", monotonic="auto", output="label"),
+    Case("bin_ks", ["a", "n", "c"], target="y", special=[1], unseen="worst", output="woe"),
     # Encoding
+    Case("encode_woe", ["c", "n", "flag"], target="y", min_count=2),
     # Scaling
     Case("scale_standard"),
     Case("scale_standard", by=["g", "h"], min_count=30),

@@ -1,0 +1,201 @@
+"""What all binners share: counting a column before its cuts are found, and making bins of them afterwards."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases import KernelStep, Values
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import kind_of
+from polars_fe.core.errors import FeatureError, blame, quote
+from polars_fe.core.frames import Frame
+from polars_fe.core.options import Within
+from polars_fe.core.step import Context
+from polars_fe.core.target import Event, Labels, TargetKind, read_labels
+from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
+from polars_fe.steps.binning.by_hand import Code, check_not_text, check_once, has_text, read_cuts, read_groups, suits
+from polars_fe.steps.binning.evidence import Floats, Positions, best_home
+from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text
+from polars_fe.steps.binning.partitions import Closed, Intervals, LevelGroups, as_levels, places, rounded
+from polars_fe.steps.binning.ruler import Ruler
+from polars_fe.steps.binning.tally import Tally
+
+Home = Annotated[int, Within(0)] | Literal["best"]
+
+
+class BinningStep(KernelStep[Bins]):
+    """Any verb that learns `Bins`."""
+
+    target: str | None = None
+    event: Event | None = None
+    weight: str | None = None
+    special: Sequence[Code] | Mapping[str, Sequence[Code]] | None = None
+    cuts: Mapping[str, Sequence[Any]] | None = None
+    merge: Mapping[str, Mapping[Code | None, Home]] | None = None
+    unseen: Unseen = "neutral"
+
+    per_column: ClassVar[tuple[str, ...]] = ("special", "cuts", "merge")
+
+    # What a verb supplies.
+
+    def divide_numbers(self, x: Values, tally: Tally, special: list[Code]) -> Intervals:
+        raise NotImplementedError
+
+    def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
+        """The levels of each bin. The tally is not empty, and its values are places among `levels`."""
+        raise NotImplementedError
+
+    def fixed_labels(self, column: str) -> Sequence[str] | None:
+        """The names of the ordinary bins, if they are given by hand."""
+        return None
+
+    def keeps_trend(self, column: str) -> bool:
+        return False
+
+    def usable_targets(self) -> frozenset[TargetKind]:
+        """The kinds of target that these options can work with."""
+        by_iv = any("best" in homes.values() for homes in (self.merge or {}).values())
+        return frozenset({"binary"}) if by_iv else self.targets
+
+    # What follows from that.
+
+    def option_for(self, option: str, column: str) -> Any:
+        """The value for one column of an option that may be a dict by column."""
+        value = getattr(self, option)
+        return value.get(column, getattr(type(self), option, None)) if isinstance(value, Mapping) else value
+
+    def as_levels(self, dtype: pl.DataType) -> bool:
+        return kind_of(dtype) in ("text", "boolean")
+
+    def check(self) -> None:
+        if self.target is None and (self.event is not None or self.usable_targets() == {"binary"}):
+            raise FeatureError("WOE, `event` and a 'best' merge need a binary target; name it with `target`")
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for name in columns:
+            with blame(column=name):
+                dtype = self.meant_dtype(name, schema[name])
+                special = self._special(name, dtype)
+                self.fixed_cuts(name, dtype)
+                for code in (self.option_for("merge", name) or {}).keys() - {None, *special}:
+                    raise FeatureError(
+                        f"`merge` has {code!r}, which is not None or a special code; add it to `special`"
+                    )
+
+    def meant_dtype(self, column: str, dtype: pl.DataType) -> pl.DataType:
+        """A column of dtype Null is taken for text if its options are."""
+        typed = [*(self.option_for("cuts", column) or ()), *(self.option_for("special", column) or ())]
+        return pl.String() if dtype == pl.Null and has_text(typed) else dtype
+
+    def fixed_cuts(self, column: str, dtype: pl.DataType) -> list[Any] | None:
+        """The cuts or groups given by hand."""
+        cuts = self.option_for("cuts", column)
+        return None if cuts is None else read_groups(cuts, dtype) if self.as_levels(dtype) else read_cuts(cuts)
+
+    def read_labels(self, frame: pl.DataFrame) -> Labels:
+        return read_labels(frame, target=self.target, event=self.event, weight=self.weight, kinds=self.usable_targets())
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> BinsByColumn:
+        return BinsByColumn(bins=dict(super().fit(frame, columns, context)))
+
+    def learn(self, x: Values, labels: Labels) -> Bins:
+        if self.meant_dtype(x.name, x.dtype) != x.dtype:
+            x = x._replace(dtype=pl.String(), levels=pl.Series(dtype=pl.String))
+        special = self._special(x.name, x.dtype)
+        if x.levels is None:
+            tally = Tally.of(x.name, x.array, labels, rounded(special, float32=x.dtype == pl.Float32))
+            intervals = self.divide_numbers(x, tally, special)
+            return self._bins(intervals, intervals.count(tally), tally)
+        check_not_text(self.option_for("special", x.name) or [], x.levels)
+        codes = places(as_levels("special", special, x.dtype), x.levels)
+        tally = Tally.of(x.name, x.array, labels, codes.astype(np.float64))
+        cuts = self.fixed_cuts(x.name, x.dtype) or (self.find_groups(x.levels, tally) if len(tally.values) else [[...]])
+        groups = LevelGroups(cuts=cuts, special=special, dtype=x.levels.dtype)
+        return self._bins(groups, groups.count(tally, x.levels), tally)
+
+    def summary(self, learned: Bins) -> pl.DataFrame:
+        return learned.table()
+
+    def _special(self, column: str, dtype: pl.DataType) -> list[Code]:
+        codes = list(self.option_for("special", column) or ())
+        if self.as_levels(dtype) and not isinstance(self.special, Mapping):
+            # One list of numeric sentinels serves a whole table, text columns and all.
+            codes = [code for code in codes if suits(code, dtype) or not suits(code, pl.Float64())]
+        if wrong := [code for code in codes if not suits(code, dtype)]:
+            remedy = "write codes as the column holds them, in a dict by column if need be"
+            raise FeatureError(f"is {dtype}, but `special` has {quote(wrong)}; {remedy}")
+        check_once("special", codes if self.as_levels(dtype) else rounded(codes, float32=dtype == pl.Float32).tolist())
+        return codes
+
+    def _bins(self, partition: Intervals | LevelGroups, totals: Floats, tally: Tally) -> Bins:
+        fixed = self.fixed_labels(tally.name)
+        labels = list(fixed or partition.labels())
+        labels += [*(f"special {level_text(code)}" for code in partition.special), MISSING, UNLISTED]
+        homes = self._merge([*partition.special, None], totals, tally)
+        for slot in np.flatnonzero(homes != np.arange(len(homes))):
+            if not fixed:
+                labels[homes[slot]] += f" or {labels[slot]}"
+        kept, rows = np.unique(homes, return_inverse=True)
+        return Bins(
+            partition=partition,
+            rows=rows,
+            labels=distinct([labels[slot] for slot in kept]),
+            totals=totals[kept],
+            kind=tally.kind,
+            weighted=self.weight is not None,
+            unseen=self.unseen,
+        )
+
+    def _merge(self, codes: list[Code | None], totals: Floats, tally: Tally) -> Positions:
+        """The slot that each slot joins, whose `totals` gain its own. Those placed by number go first."""
+        homes, ordinary = np.arange(len(totals)), len(totals) - len(codes) - 1
+        wanted = self.option_for("merge", tally.name) or {}
+        for code in sorted((code for code in codes if code in wanted), key=lambda code: wanted[code] == "best"):
+            slot, home = ordinary + codes.index(code), wanted[code]
+            if home == "best":
+                home = best_home(totals[:ordinary], totals[slot], tally.whole, keep_trend=self.keeps_trend(tally.name))
+            if home >= ordinary:
+                raise FeatureError(f"`merge` puts {code!r} in bin {home}; choose from 0 to {ordinary - 1}, or 'best'")
+            homes[slot] = home
+            totals[home] += totals[slot]
+        return homes
+
+
+class Binner(BinningStep):
+    """A verb that cuts numbers. It supplies `find_cuts`."""
+
+    closed: Closed = "left"
+    output: Literal["index", "label", "woe"] = "index"
+
+    targets: ClassVar[frozenset[TargetKind]] = frozenset({"binary", "classes", "continuous"})
+
+    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+        """Ascending cuts, from a tally of at least two values, all finite."""
+        raise NotImplementedError
+
+    def cuttable(self, tally: Tally) -> Tally:
+        """What `find_cuts` learns from."""
+        return tally.finite()
+
+    def usable_targets(self) -> frozenset[TargetKind]:
+        return frozenset({"binary"}) if self.output == "woe" else super().usable_targets()
+
+    def divide_numbers(self, x: Values, tally: Tally, special: list[Code]) -> Intervals:
+        cuts, ruler = self.fixed_cuts(x.name, x.dtype), Ruler(self.closed, x.dtype == pl.Float32)
+        if cuts is None:
+            tally = self.cuttable(tally)
+            cuts = ruler.written(self.find_cuts(tally, ruler)) if len(tally.values) > 1 else []
+        return Intervals(cuts=cuts, special=special, closed=self.closed, float32=ruler.float32)
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return {"index": pl.Int32(), "label": pl.Categorical(), "woe": pl.Float64()}[self.output]
+
+    def express(self, x: Column, learned: Bins) -> pl.Expr:
+        if self.output == "woe":
+            return learned.score(x, learned.woe, self.verb)
+        if self.output == "index":
+            return learned.map(x, learned.index)
+        unlisted = learned.labels[-1] if learned.counts[-1] else None
+        return learned.map(x, pl.Series([*learned.labels[:-1], unlisted], dtype=pl.Categorical))

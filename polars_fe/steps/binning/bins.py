@@ -1,0 +1,127 @@
+"""What every binner learns."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.columns import Column
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.frames import refusing
+from polars_fe.core.levels import pick
+from polars_fe.core.records import Record
+from polars_fe.core.target import TargetKind
+from polars_fe.steps.binning import evidence
+from polars_fe.steps.binning.evidence import Floats, Positions
+from polars_fe.steps.binning.partitions import Intervals, LevelGroups
+
+Unseen = Literal["neutral", "worst", "error"]
+
+
+class Bins(Record):
+    """The bins of one column.
+
+    Every value falls in one *row*: an ordinary bin, a special code, missing or, last, a level that is in no bin.
+    `labels`, `totals`, `index`, `counts` and `woe` have an entry per row, and `map` gives any such entries to a column.
+    """
+
+    partition: Intervals | LevelGroups
+    rows: Positions
+    """The row of each of the partition's slots. Merged slots share one."""
+    labels: list[str]
+    totals: Floats
+    """Of the training rows that had a target, with the columns described in `evidence`."""
+    kind: TargetKind | None
+    weighted: bool
+    unseen: Unseen
+
+    @property
+    def cuts(self) -> list[Any]:
+        return deepcopy(self.partition.cuts)
+
+    @property
+    def index(self) -> pl.Series:
+        """From 0 for ordinary bins and from -1 for special codes; otherwise null."""
+        special = len(self.partition.special)
+        by_slot = [*range(len(self.rows) - special - 2), *range(-1, -special - 1, -1), None, None]
+        return pl.Series("bin", by_slot, pl.Int32)[np.unique(self.rows, return_index=True)[1]]
+
+    @property
+    def counts(self) -> Floats:
+        return evidence.sizes(self.totals, self.kind)
+
+    @property
+    def woe(self) -> Floats:
+        """For a binary target. A row that training never filled has 0 or, with `unseen="worst"`, the highest WOE."""
+        woe, filled = self._woe_and_iv()[0], self.counts > 0
+        return np.where(filled, woe, woe[filled].max() if self.unseen == "worst" else 0.0)
+
+    def row(self, x: Column) -> pl.Expr:
+        """The row of each value (UInt32, never null)."""
+        return self.partition.map(x, pl.Series(self.rows, dtype=pl.UInt32))
+
+    def map(self, x: Column, by_row: pl.Series) -> pl.Expr:
+        """For each value, the entry of its row."""
+        return self.partition.map(x, by_row[self.rows]) if by_row.dtype.is_numeric() else pick(by_row, self.row(x))
+
+    def score(self, x: Column, by_row: Floats, verb: str) -> pl.Expr:
+        """`map` for the WOE and whatever is made from it, which `unseen="error"` refuses in rows never filled."""
+
+        def error(values: pl.Series) -> FeatureError:
+            found = quote(dict.fromkeys(values))
+            return FeatureError(f"no training row was in the bin of {found}; set `unseen` or `merge`", column=x.name)
+
+        result = self.map(x, pl.Series(by_row))
+        if self.unseen != "error":
+            return result
+        return pl.when(refusing(verb, x.expr, self.map(x, pl.Series(self.counts)) == 0, error)).then(result)
+
+    def table(self) -> pl.DataFrame:
+        """A line per row, except that the last is left out when it is empty."""
+        counts, dtype = self.counts, pl.Float64 if self.weighted else pl.Int64
+        edges = [-np.inf, *self.partition.cuts, np.inf] if isinstance(self.partition, Intervals) else [None]
+        padding = [None] * (len(counts) - len(edges) + 1)
+        columns = [
+            self.index,
+            pl.Series("label", self.labels),
+            pl.Series("lower", edges[:-1] + padding, pl.Float64),
+            pl.Series("upper", edges[1:] + padding, pl.Float64),
+            pl.Series("count", counts).cast(dtype),
+            pl.Series("share", counts / (counts.sum() or 1)),
+        ]
+        if self.kind == "continuous":
+            columns.append(pl.Series("mean", evidence.rates(self.totals, self.kind), nan_to_null=True))
+        if self.kind == "binary":
+            refused = (counts == 0) & (self.unseen == "error")
+            columns += [
+                pl.Series("events", self.totals[:, 1]).cast(dtype),
+                pl.Series("event_rate", evidence.rates(self.totals, self.kind), nan_to_null=True),
+                pl.Series("woe", np.where(refused, np.nan, self.woe), nan_to_null=True),
+                pl.Series("iv", self._woe_and_iv()[1]),
+            ]
+        return pl.DataFrame(columns).head(len(counts) - int(counts[-1] == 0))
+
+    def _woe_and_iv(self) -> tuple[Floats, Floats]:
+        return evidence.woe_and_iv(self.totals, self.totals.sum(axis=0))
+
+
+class BinsByColumn(Record, Mapping[str, Bins]):
+    """The state of a binner."""
+
+    bins: dict[str, Bins]
+
+    @property
+    def cuts(self) -> dict[str, list[Any]]:
+        """Each column's cuts or lists of levels, as `cuts=` takes them."""
+        return {name: bins.cuts for name, bins in self.bins.items()}
+
+    def __getitem__(self, column: str) -> Bins:
+        return self.bins[column]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.bins)
+
+    def __len__(self) -> int:
+        return len(self.bins)

@@ -1,0 +1,62 @@
+"""Reading the cuts and special codes that users type."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.dtypes import kind_of
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.steps.binning.partitions import as_levels, places
+
+Code = bool | int | float | str | Decimal
+
+
+def suits(code: Code, dtype: pl.DataType) -> bool:
+    kind = "text" if isinstance(code, str) else "boolean" if isinstance(code, bool) else "number"
+    return kind == ("number" if dtype == pl.Null else kind_of(dtype))
+
+
+def has_text(typed: Sequence[Any]) -> bool:
+    return any(has_text(each) if isinstance(each, list | tuple) else isinstance(each, str) for each in typed)
+
+
+def check_not_text(special: Sequence[Code], levels: pl.Series) -> None:
+    """Refuse to pass over a numeric code that the column holds as text."""
+    if levels.dtype == pl.String:
+        texts = pl.Series([str(code) for code in special if str(code) not in special], dtype=pl.String)
+        if held := texts[np.flatnonzero(places(texts, levels) >= 0)].to_list():
+            raise FeatureError(f"holds {quote(held)} as text, but `special` has numbers; give a dict by column")
+
+
+def read_cuts(cuts: Sequence[Any]) -> list[float]:
+    """Ascending, finite numbers. Infinities at the ends only say what is so anyway, and are dropped."""
+    if not all(isinstance(cut, Code) and suits(cut, pl.Float64()) for cut in cuts):
+        raise FeatureError(f"is numeric, so its `cuts` must be a list of numbers; got {quote(cuts)}")
+    numbers = [float(cut) for cut in cuts]
+    if any(map(math.isnan, numbers)) or any(low >= high for low, high in pairwise(numbers)):
+        raise FeatureError(f"`cuts` must ascend, with no repeat or NaN; got {quote(cuts, 12)}")
+    return [number for number in numbers if math.isfinite(number)]
+
+
+def read_groups(cuts: Sequence[Any], dtype: pl.DataType) -> list[list[Any]]:
+    """Lists of levels. A level on its own is a list of one."""
+    groups = [list(group) if isinstance(group, list | tuple) else [group] for group in cuts]
+    levels = [level for group in groups for level in group]
+    named = [level for level in levels if level is not ...]
+    if None in named:
+        raise FeatureError("`cuts` has None; to put missing rows in a bin, use merge={column: {None: bin}}")
+    if not (groups and all(groups) and all(isinstance(level, Code) and suits(level, dtype) for level in named)):
+        raise FeatureError(f"is {dtype}, so its `cuts` must be lists of its levels, none empty; got {quote(cuts)}")
+    check_once("cuts", [*as_levels("cuts", named, dtype), *(level for level in levels if level is ...)])
+    return groups
+
+
+def check_once(option: str, values: Sequence[Any]) -> None:
+    if repeated := [value for value, times in Counter(values).items() if times > 1]:
+        raise FeatureError(f"`{option}` has {quote(repeated)} more than once; give each once")

@@ -1,0 +1,127 @@
+"""The two ways to divide a column: numbers into intervals, and levels into groups.
+
+Both put every value in a slot. The slots are the ordinary bins, each special code, missing, and levels in no group.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.columns import Column
+from polars_fe.core.dtypes import NUMBERS, kind_of
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.levels import pick, position
+from polars_fe.core.records import Record
+from polars_fe.core.scalars import as_series
+from polars_fe.steps.binning.evidence import Floats, Positions, sum_between
+from polars_fe.steps.binning.labels import group_label, interval_labels
+from polars_fe.steps.binning.tally import Tally
+
+Closed = Literal["left", "right"]
+
+# Up to here, comparing a column with every cut is faster than searching the cuts for each row.
+_FEW_CUTS = 16
+
+
+def rounded(numbers: Sequence[Any] | Floats, *, float32: bool) -> Floats:
+    """At the precision of the column."""
+    with np.errstate(over="ignore"):
+        return np.asarray(numbers, np.float32 if float32 else np.float64).astype(np.float64)
+
+
+class Intervals(Record):
+    """Numbers are compared as Float64, or as Float32 if the column is, or was at fit."""
+
+    cuts: list[float]
+    special: list[Any]
+    closed: Closed
+    float32: bool
+
+    def labels(self) -> list[str]:
+        return interval_labels(self.cuts, self.closed)
+
+    def count(self, tally: Tally) -> Floats:
+        """The totals of each slot."""
+        starts = np.searchsorted(tally.values, rounded(self.cuts, float32=self.float32), side=self.closed)
+        return np.vstack([sum_between(tally.totals, starts), tally.aside, np.zeros_like(tally.whole)])
+
+    def map(self, x: Column, by_slot: pl.Series) -> pl.Expr:
+        """The value of each row's slot."""
+        if kind_of(x.dtype) not in NUMBERS and (self.cuts or self.special):
+            raise FeatureError(f"is {x.dtype}, but its cuts and special codes are numbers; convert it")
+        float32 = self.float32 or x.dtype == pl.Float32
+        dtype = pl.Float32() if float32 else pl.Float64()
+        number = x.cast(dtype).expr
+
+        def value(slot: int) -> pl.Expr:
+            return pl.lit(by_slot[slot], by_slot.dtype)
+
+        chain: Any = pl.when(x.missing).then(value(-2))
+        for slot, code in enumerate(rounded(self.special, float32=float32), len(self.cuts) + 1):
+            chain = chain.when(number == pl.lit(code, dtype)).then(value(slot))
+        cuts = rounded(self.cuts, float32=float32)
+        if len(cuts) > _FEW_CUTS:
+            breaks, firsts = np.unique(cuts, return_index=True)
+            interval = number.bin_intervals(breaks.tolist(), labels=False, right_closed=self.closed == "right")
+            ordinary = pick(by_slot[np.append(firsts, len(cuts))], interval)
+        else:
+            below = number.lt if self.closed == "left" else number.le
+            for slot, cut in enumerate(cuts):
+                chain = chain.when(below(pl.lit(cut, dtype))).then(value(slot))
+            ordinary = value(len(cuts))
+        result: pl.Expr = chain.otherwise(ordinary)
+        return result
+
+
+class LevelGroups(Record):
+    """Levels match by exact value. A group that holds `...` takes every level that is in no other."""
+
+    cuts: list[list[Any]]
+    special: list[Any]
+    dtype: pl.DataType
+
+    def labels(self) -> list[str]:
+        return [group_label(group) for group in self.cuts]
+
+    def count(self, tally: Tally, levels: pl.Series) -> Floats:
+        """The totals of each slot. The tally's values are places among `levels`."""
+        listed, slots = self._listed()
+        slot_of = np.full(levels.len(), slots[-1])
+        found = places(listed, levels)
+        slot_of[found[found >= 0]] = slots[:-1][found >= 0]
+        totals = np.zeros((len(self.cuts) + len(tally.aside) + 1, len(tally.whole)))
+        np.add.at(totals, slot_of[tally.values.astype(np.int64)], tally.totals)
+        totals[len(self.cuts) : -1] = tally.aside
+        return totals
+
+    def map(self, x: Column, by_slot: pl.Series) -> pl.Expr:
+        """The value of each row's slot."""
+        listed, slots = self._listed()
+        place = position(x, listed.extend_constant(None, 1)).fill_null(listed.len() + 1)
+        return pick(by_slot[np.insert(slots, -1, by_slot.len() - 2)], place)
+
+    def _listed(self) -> tuple[pl.Series, Positions]:
+        """The named levels, and the slot of each followed by the slot of all others. Special codes come first."""
+        first_special = len(self.cuts)
+        slots = {level: slot for slot, group in enumerate(self.cuts) for level in group}
+        slots |= {code: slot for slot, code in enumerate(self.special, first_special)}
+        others = slots.pop(..., first_special + len(self.special) + 1)
+        return as_levels("cuts", list(slots), self.dtype), np.array([*slots.values(), others])
+
+
+def as_levels(option: str, levels: Sequence[Any], dtype: pl.DataType) -> pl.Series:
+    """Levels from an option or a fit, ready to be matched with a column of `dtype`."""
+    if dtype.is_integer() and all(type(level) is int for level in levels):
+        return pl.Series(option, levels, pl.Int128 if dtype != pl.UInt128 else dtype)
+    series = as_series(option, levels, dtype)
+    return series.cast(dtype) if dtype.is_decimal() else series
+
+
+def places(wanted: pl.Series, levels: pl.Series) -> Positions:
+    """Where each of `wanted` is among `levels`, or -1. It runs no query, so a worker thread may call it."""
+    found = dict.fromkeys(wanted.to_list(), -1)
+    if found:
+        found |= {level: place for place, level in enumerate(levels.to_list()) if level in found}
+    return np.array([found[level] for level in wanted.to_list()], np.int64)

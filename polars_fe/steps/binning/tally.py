@@ -1,0 +1,94 @@
+"""A column's count table, with its special codes and missing rows set aside."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_fe.core.target import Labels, TargetKind
+from polars_fe.steps.binning.counts import CountTable, count_table
+from polars_fe.steps.binning.evidence import Floats, Positions, sizes, sum_between
+
+
+class Tally(NamedTuple):
+    """What a binner knows of a column. The columns of every array of totals are those described in `evidence`."""
+
+    name: str
+    kind: TargetKind | None
+    values: Floats
+    """The distinct ordinary values, ascending; for levels, their places."""
+    totals: Floats
+    """A row for each of `values`."""
+    aside: Floats
+    """A row for each special code, then one for the missing rows."""
+    whole: Floats
+    """The totals of all rows."""
+
+    @classmethod
+    def of(cls, name: str, array: Floats, labels: Labels, special: Floats) -> "Tally":
+        values, totals = _count(array, labels)
+        missing = np.flatnonzero(np.isnan(array))
+        aside = np.zeros((len(special) + 1, totals.shape[1]))
+        aside[-1] = _count(np.zeros(len(missing)), _at(labels, missing)).weights.sum(axis=0)
+        whole = sum_between(totals, np.empty(0, np.int64))[0] + aside[-1]
+        rows, seen = locate(values, special)
+        aside[:-1][seen] = totals[rows]
+        return cls(name, labels.kind, values, totals, aside, whole)._without(rows)
+
+    @property
+    def sizes(self) -> Floats:
+        return sizes(self.totals, self.kind)
+
+    @property
+    def size(self) -> float:
+        """The weight of all rows, special and missing ones included."""
+        return float(sizes(self.whole[None], self.kind)[0])
+
+    def finite(self, *, absorb: bool = False) -> "Tally":
+        """Without infinities, or with them counted as the nearest finite value, whose bin they will share."""
+        ends = np.unique([0, len(self.values) - 1]) if len(self.values) else np.empty(0, np.int64)
+        infinite = ends[np.isinf(self.values[ends])]
+        finite = self._without(infinite)
+        if not (absorb and len(infinite) and len(finite.values)):
+            return finite
+        totals = finite.totals.copy()
+        for row in infinite:
+            totals[-1 if row else 0] += self.totals[row]
+        return finite._replace(totals=totals)
+
+    def _without(self, rows: Positions) -> "Tally":
+        # Such rows are mostly at the ends, where dropping them copies nothing.
+        first, end, inner = 0, len(self.values), set(rows.tolist())
+        while first in inner:
+            first += 1
+        while end > first and end - 1 in inner:
+            end -= 1
+        values, totals = self.values[first:end], self.totals[first:end]
+        if rest := [row - first for row in inner if first <= row < end]:
+            values, totals = np.delete(values, rest), np.delete(totals, rest, axis=0)
+        return self._replace(values=values, totals=totals)
+
+
+def locate(values: Floats, wanted: Floats) -> tuple[Positions, Positions]:
+    """The rows of ascending `values` that hold one of `wanted`, and which one each holds."""
+    rows = np.searchsorted(values, wanted)
+    inside = np.flatnonzero(rows < len(values))
+    seen = inside[values[rows[inside]] == wanted[inside]]
+    return rows[seen], seen
+
+
+def _count(array: Floats, labels: Labels) -> CountTable:
+    if labels.values is None:
+        return count_table(array, labels.codes, 1 if labels.classes is None else labels.classes.len(), labels.weights)
+    kept = ~(np.isnan(array) | np.isnan(labels.values))
+    weights = np.ones(np.count_nonzero(kept)) if labels.weights is None else labels.weights[kept]
+    values, rows = np.unique(array[kept] + 0.0, return_inverse=True)
+    sums = [np.bincount(rows, each).astype(np.float64) for each in (weights, weights * labels.values[kept])]
+    return CountTable(values, np.column_stack(sums))
+
+
+def _at(labels: Labels, rows: Positions) -> Labels:
+    return labels._replace(
+        codes=None if labels.codes is None else labels.codes[rows],
+        values=None if labels.values is None else labels.values[rows],
+        weights=None if labels.weights is None else labels.weights[rows],
+    )

@@ -1,0 +1,109 @@
+"""Binners whose cuts do not depend on the target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import Annotated, Any
+
+import numpy as np
+
+from polars_fe.core.columns import Schema
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.options import Within
+from polars_fe.steps.binning.base import Binner
+from polars_fe.steps.binning.by_hand import check_once
+from polars_fe.steps.binning.evidence import Floats
+from polars_fe.steps.binning.ruler import Ruler
+from polars_fe.steps.binning.tally import Tally
+
+BinCount = Annotated[int, Within(1, 100_000)]
+
+
+class BinCustom(Binner):
+    """Bin at your own `cuts`: a list or a dict by column. For text, give lists of levels, where `...` is all others.
+
+    `labels` names the bins. The remaining options are those of every binner:
+
+    | option | does |
+    |---|---|
+    | `output` | `"index"` (from 0; special codes -1, -2, ...; missing stays null), `"label"` or `"woe"` |
+    | `closed` | the side of a bin that holds its cut |
+    | `special` | codes that get a bin each: a list, or a dict by column |
+    | `target`, `event`, `weight` | what the table and the WOE are counted from |
+    | `merge` | `{column: {code_or_None: bin_or_"best"}}` puts a special code or missing rows in an ordinary bin |
+    | `unseen` | the WOE where training had no rows: `"neutral"` (0), `"worst"` or `"error"` |
+
+    >>> df = pl.DataFrame({"age": [17, 18, 70, -1, None]})
+    >>> df.fe.bin_custom("age", cuts=[18, 65], special=[-1])["age"].to_list()
+    [0, 1, 2, -1, None]
+    """
+
+    cuts: Sequence[Any] | Mapping[str, Sequence[Any]] = field()  # type: ignore[assignment]
+    labels: Sequence[str] | Mapping[str, Sequence[str]] | None = None
+
+    accepts = NUMBERS_AND_FLAGS | TEXT
+    per_column = (*Binner.per_column, "labels")
+
+    def fixed_labels(self, column: str) -> Sequence[str] | None:
+        labels: Sequence[str] | None = self.option_for("labels", column)
+        return labels
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        super().check_schema(schema, columns)
+        for name in columns:
+            dtype = self.meant_dtype(name, schema[name])
+            cuts, labels = self.fixed_cuts(name, dtype), self.fixed_labels(name)
+            if cuts is None:
+                raise FeatureError("is not in `cuts`; give its cuts, or leave it out", column=name)
+            bins = len(cuts) + (not self.as_levels(dtype))
+            if labels is not None and len(labels) != bins:
+                raise FeatureError(f"has {bins} bins but {len(labels)} `labels`; give one for each", column=name)
+            check_once("labels", labels or [])
+
+
+class BinWidth(Binner):
+    """Cut the range of the finite values into `bins` of equal width. The other options are those of `bin_custom`.
+
+    >>> pl.DataFrame({"x": [0, 1, 5, 10]}).fe.bin_width("x", bins=2)["x"].to_list()
+    [0, 0, 1, 1]
+    """
+
+    bins: BinCount = 10
+
+    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+        low, high = tally.values[[0, -1]] / 2  # Halved, so that the range cannot overflow.
+        step = (high - low) / self.bins
+        return np.unique(ruler.tidy(2 * (low + step * np.arange(1, self.bins)), step))
+
+
+class BinQuantile(Binner):
+    """Cut at the linear quantiles, into at most `bins` of about equal count.
+
+    A value at which two quantiles coincide gets its own bin, so a column of mostly zeros is still split. No bin is
+    empty. The other options are those of `bin_custom`.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 400]}).fe.bin_quantile("x", bins=2)["x"].to_list()
+    [0, 0, 1, 1]
+    """
+
+    bins: BinCount = 10
+
+    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+        values, sizes = tally.values, tally.sizes
+        # Weights count rows. Smaller ones are scaled up, since every value must fill at least one rank.
+        ends = np.cumsum(sizes) / min(sizes.min(), 1)
+        ranks = (ends[-1] - 1) * np.arange(self.bins + 1) / self.bins
+        low = np.searchsorted(ends, ranks, side="right").clip(max=len(values) - 1)
+        low[-1] = len(values) - 1
+        past = (ranks - (ends[low] - 1)).clip(0) * (low < len(values) - 1)
+        quantiles = values[low] * (1 - past) + values[low + (past > 0)] * past
+
+        starts = (low + ((past > 0) | (ruler.closed == "right")))[1:-1]
+        on_value = low[past == 0]
+        piles = on_value[1:][np.diff(on_value) == 0]
+        starts, first = np.unique(np.concatenate([starts, piles, piles + 1]), return_index=True)
+        inside = (starts > 0) & (starts < len(values))
+        starts, first = starts[inside], first[inside]
+        cuts, at_quantile = ruler.before(values, starts), first < self.bins - 1
+        cuts[at_quantile] = ruler.before(values, starts[at_quantile], near=quantiles[1:][first[at_quantile]])
+        return cuts

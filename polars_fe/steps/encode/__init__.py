@@ -1,0 +1,1 @@
+"""Turning levels into numbers."""

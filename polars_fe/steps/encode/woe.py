@@ -1,0 +1,38 @@
+"""Weight of evidence, level by level."""
+
+from dataclasses import field
+from typing import Any
+
+import polars as pl
+
+from polars_fe.core.columns import Column
+from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.pooling import Pooling
+from polars_fe.steps.binning.tally import Tally
+
+
+class EncodeWoe(Pooling):
+    """Replace each level with its weight of evidence, ln(share of events / share of non-events): higher is riskier.
+
+    Numbers are levels too; give quantities to a binner with `output="woe"`. Levels under `rare` of the rows or under
+    `min_count` rows are pooled, so that an id cannot reveal the label, and unseen levels join that pool. Missing is a
+    level of its own. `special`, `cuts`, `merge` and `unseen` work as in `bin_custom`.
+
+    >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
+    >>> df.fe.encode_woe("job", target="bad", min_count=1)["job"].round(2).to_list()
+    [-0.69, -0.69, -0.69, 0.69, 0.69, 0.69]
+    """
+
+    target: str = field()
+
+    def as_levels(self, dtype: pl.DataType) -> bool:
+        return True
+
+    def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
+        return [[level] for level in self.pool(levels, tally).levels]
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return pl.Float64()
+
+    def express(self, x: Column, learned: Bins) -> pl.Expr:
+        return learned.score(x, learned.woe, self.verb)
