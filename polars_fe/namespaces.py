@@ -8,10 +8,10 @@ from polars_fe.core.call import Call
 from polars_fe.core.frames import FrameT, check_frame
 from polars_fe.core.step import Step
 from polars_fe.core.surfaces import on_expression, on_frame, on_plan
-from polars_fe.verbs import ExpressionVerbs, FrameVerbs
+from polars_fe.verbs import ExpressionVerbs, FrameVerbs, Reports
 
 
-class FrameNamespace(FrameVerbs, Generic[FrameT]):
+class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
     """The verbs of a DataFrame or LazyFrame. Each learns from the frame itself."""
 
     def __init__(self, frame: FrameT) -> None:

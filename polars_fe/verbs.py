@@ -44,3 +44,7 @@ class ExpressionVerbs:
 
 class FrameVerbs(ExpressionVerbs):
     """The verbs of frames and pipelines: also those that read or write several columns."""
+
+
+class Reports:
+    """What only frames have: these read the data when called."""

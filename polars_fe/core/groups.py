@@ -5,12 +5,12 @@ from itertools import accumulate
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_fe.core.columns import Column
 from polars_fe.core.frames import Frame, collect, scratch_name
 from polars_fe.core.levels import levels_of, position
 from polars_fe.core.records import Record
+from polars_fe.kernels.arrays import Flags, Integers
 
 
 class Tier(Record):
@@ -21,7 +21,7 @@ class Tier(Record):
     """For each group, ascending: its parent's place in the tier above × the number of levels + its level's place."""
 
     @property
-    def parents(self) -> NDArray[np.int64]:
+    def parents(self) -> Integers:
         return np.asarray(self.paths.to_numpy() // max(self.levels.len(), 1))
 
 
@@ -69,7 +69,7 @@ class Groups(Record):
         name = scratch_name("group", frame.collect_schema())
         return frame.with_columns(number.alias(name)), pl.col(name)
 
-    def stand_ins(self, large_enough: NDArray[np.bool_]) -> NDArray[np.int64]:
+    def stand_ins(self, large_enough: Flags) -> Integers:
         """For each group, itself if it is large enough, or else its nearest ancestor that is."""
         source = np.arange(len(large_enough))
         for tier, above, start in zip(self.tiers, [0, *self.starts], self.starts, strict=False):

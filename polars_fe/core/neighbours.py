@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.core.threads import parallel_map
+from polars_fe.kernels.arrays import Floats, Integers
 
 if TYPE_CHECKING:
     from polars_fe.kernels.kdtree import Tree
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 Metric = Literal["euclidean", "manhattan"]
 
 # A thread's batch holds about this many neighbours, and a subtree of this many leaves is built by one thread.

@@ -11,6 +11,7 @@ from polars_fe.core.columns import Column
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.levels import levels_of, position
+from polars_fe.kernels.arrays import Floats
 
 TargetKind = Literal["binary", "classes", "continuous"]
 Event = str | int | float | bool
@@ -27,11 +28,11 @@ class Labels(NamedTuple):
     """The value that each code stands for."""
     codes: NDArray[np.int8] | None = None
     """For binary (1 is the event) and classes; -1 where the row teaches nothing."""
-    values: NDArray[np.float64] | None = None
+    values: Floats | None = None
     """For continuous; NaN where the row teaches nothing."""
-    weights: NDArray[np.float64] | None = None
+    weights: Floats | None = None
 
-    def numbers(self) -> NDArray[np.float64]:
+    def numbers(self) -> Floats:
         """The values, or else the codes; NaN where the row teaches nothing."""
         if self.codes is None:
             assert self.values is not None, "there is no target"
@@ -60,7 +61,7 @@ def read_labels(
     return labels._replace(weights=weights)
 
 
-def _read_weights(column: pl.Series) -> NDArray[np.float64]:
+def _read_weights(column: pl.Series) -> Floats:
     weights = column.cast(pl.Float64).to_numpy()
     wrong = ~(np.isfinite(weights) & (weights >= 0))
     if wrong.any():

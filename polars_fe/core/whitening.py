@@ -3,11 +3,9 @@
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polars_fe.core.records import Record
-
-Floats = NDArray[np.float64]
+from polars_fe.kernels.arrays import Floats
 
 # A direction with less than this share of the greatest variance is rounding noise.
 _FLAT = 1e-12

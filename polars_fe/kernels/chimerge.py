@@ -3,14 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import differ, exceeds, follows_trend
 from polars_fe.kernels.jit import kernel
 from polars_fe.kernels.tournament import leftmost_least, new_tournament, play, replay
-
-Floats = NDArray[np.float64]
-Positions = NDArray[np.int64]
 
 
 class _Pass(NamedTuple):
@@ -23,7 +20,7 @@ class _Pass(NamedTuple):
     min_size: float = 0.0
 
 
-def chimerge(weights: Floats, threshold: float, min_bins: int, max_bins: int, min_size: float, trend: int) -> Positions:
+def chimerge(weights: Floats, threshold: float, min_bins: int, max_bins: int, min_size: float, trend: int) -> Integers:
     """The rows of a count table at which a new bin starts.
 
     Each pass merges its eligible pair of least χ², the leftmost on ties, until none is left. The passes take pairs
@@ -50,7 +47,7 @@ def chimerge(weights: Floats, threshold: float, min_bins: int, max_bins: int, mi
     return starts[1:]
 
 
-def _run_pass(weights: Floats, rule: _Pass) -> tuple[Floats, Positions]:
+def _run_pass(weights: Floats, rule: _Pass) -> tuple[Floats, Integers]:
     """The merged table, and the row of `weights` at which each of its bins starts."""
     # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
     starts = np.empty(len(weights), np.int64)
@@ -93,7 +90,7 @@ def _cost(table: Floats, left: int, right: int, rule: _Pass) -> float:
 
 
 @kernel
-def _join_alike(weights: Floats, rule: _Pass, starts: Positions) -> int:
+def _join_alike(weights: Floats, rule: _Pass, starts: Integers) -> int:
     """Write where bins start once the eligible pairs whose χ² is 0 are merged, and return how many there are.
 
     Such pairs go first, and merging one changes no class shares, so a single sweep takes them in the right order.
@@ -115,7 +112,7 @@ def _join_alike(weights: Floats, rule: _Pass, starts: Positions) -> int:
 
 
 @kernel
-def _add_rows(weights: Floats, starts: Positions, table: Floats) -> None:
+def _add_rows(weights: Floats, starts: Integers, table: Floats) -> None:
     for index in range(len(starts)):
         end = starts[index + 1] if index + 1 < len(starts) else len(weights)
         for code in range(weights.shape[1]):
@@ -126,7 +123,7 @@ def _add_rows(weights: Floats, starts: Positions, table: Floats) -> None:
 
 
 @kernel
-def _merge_least(table: Floats, rule: _Pass, links: Positions, costs: Floats, levels: Positions) -> Positions:
+def _merge_least(table: Floats, rule: _Pass, links: Integers, costs: Floats, levels: Integers) -> Integers:
     """Merge eligible pairs in place, least χ² first, and return the rows that remain.
 
     Bins form a linked list. A pair's cost is held in the tournament under its left bin.

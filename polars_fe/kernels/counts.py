@@ -3,10 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.jit import kernel
-
-Floats = NDArray[np.float64]
-Positions = NDArray[np.int64]
 
 # Past this many distinct values the hash table leaves the cache, and sorting is faster.
 MOST_HASHED = 1 << 13
@@ -49,7 +47,7 @@ def count_by_hashing(
 
 
 @kernel
-def split_by_class(values: Floats, codes: NDArray[np.int8], classes: int, grouped: Floats) -> Positions:
+def split_by_class(values: Floats, codes: NDArray[np.int8], classes: int, grouped: Floats) -> Integers:
     """Copy the values into `grouped` class by class, the last class first, and return each class's start and end.
 
     `grouped` needs one place more than there are values.
@@ -69,7 +67,7 @@ def split_by_class(values: Floats, codes: NDArray[np.int8], classes: int, groupe
 
 
 @kernel
-def merge_classes(grouped: Floats, spans: Positions, distinct: Floats, totals: Floats) -> int:
+def merge_classes(grouped: Floats, spans: Integers, distinct: Floats, totals: Floats) -> int:
     """Merge sorted classes into `distinct` and `totals`, and return the number of rows written."""
     heads, ends = spans[:, 0].copy(), spans[:, 1]
     found, left = 0, ends[0]

@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.jit import kernel
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 # Points per leaf: one for each bit of an integer, and a constant so that loops compile to straight vector code.
 LEAF = 64

@@ -3,18 +3,17 @@
 import heapq
 
 import numpy as np
-from numpy.typing import NDArray
 
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import TOLERANCE, exceeds, follows_trend
 from polars_fe.kernels.jit import kernel
 
-Floats = NDArray[np.float64]
 Counts = tuple[float, float]  # Non-events and events.
 
 _NO_BIN = (0.0, 0.0)
 
 
-def best_ks(weights: Floats, max_bins: int, min_size: float, trend: int) -> NDArray[np.int64]:
+def best_ks(weights: Floats, max_bins: int, min_size: float, trend: int) -> Integers:
     """The rows of a two-class count table at which a new bin starts.
 
     The most populous bin that can be cut is cut at its own largest KS, the leftmost on ties, until there are

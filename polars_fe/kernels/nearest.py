@@ -10,8 +10,9 @@ never exceeds the distance to a point in it, even after rounding, and pruning ch
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.jit import kernel
-from polars_fe.kernels.kdtree import LEAF, MAX_DEPTH, Floats, Integers, Tree, right_child
+from polars_fe.kernels.kdtree import LEAF, MAX_DEPTH, Tree, right_child
 
 _NO_ROW = np.iinfo(np.int64).max
 

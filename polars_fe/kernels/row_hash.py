@@ -3,13 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from polars_fe.kernels.arrays import Integers
 from polars_fe.kernels.jit import kernel
 
 
 @kernel
-def probe(
-    rows: NDArray[np.uint64], slots: NDArray[np.int64], wanted: NDArray[np.uint64], insert: bool
-) -> NDArray[np.int64]:
+def probe(rows: NDArray[np.uint64], slots: Integers, wanted: NDArray[np.uint64], insert: bool) -> Integers:
     """The first of `rows` that equals each row of `wanted`, or -1.
 
     `slots` has a power of two of entries, more than there are rows. Start it at -1, and fill it by one call with

@@ -4,19 +4,16 @@ One array holds every level, the costs first and the overall least last. `levels
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import exceeds
 from polars_fe.kernels.jit import kernel
-
-Floats = NDArray[np.float64]
-Positions = NDArray[np.int64]
 
 # The entrants of one match fill a cache line.
 _WIDTH = 8
 
 
-def new_tournament(entrants: int) -> tuple[Floats, Positions]:
+def new_tournament(entrants: int) -> tuple[Floats, Integers]:
     """A tree of infinite costs, and its levels. Write the costs at its start, then `play`."""
     levels = [0]
     while entrants > 1:
@@ -34,7 +31,7 @@ def _match(tree: Floats, first: int) -> float:
 
 
 @kernel
-def play(tree: Floats, levels: Positions) -> None:
+def play(tree: Floats, levels: Integers) -> None:
     """Fill every level from the costs."""
     for level in range(1, len(levels)):
         for match in range((levels[level] - levels[level - 1]) // _WIDTH):
@@ -42,7 +39,7 @@ def play(tree: Floats, levels: Positions) -> None:
 
 
 @kernel
-def replay(tree: Floats, levels: Positions, entrant: int, cost: float) -> None:
+def replay(tree: Floats, levels: Integers, entrant: int, cost: float) -> None:
     """Change one cost, and the matches above it as far as their results change."""
     tree[entrant] = cost
     for level in range(1, len(levels)):
@@ -54,7 +51,7 @@ def replay(tree: Floats, levels: Positions, entrant: int, cost: float) -> None:
 
 
 @kernel
-def leftmost_least(tree: Floats, levels: Positions) -> int:
+def leftmost_least(tree: Floats, levels: Integers) -> int:
     """The first entrant whose cost is the least but for rounding, or -1 if all are infinite."""
     least = tree[-1]
     if least == np.inf:

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_fe.core.bases.column import ColumnStep
 from polars_fe.core.columns import Column
@@ -17,6 +15,7 @@ from polars_fe.core.levels import levels_of, position
 from polars_fe.core.step import Context, Step
 from polars_fe.core.target import Labels
 from polars_fe.core.threads import parallel_map
+from polars_fe.kernels.arrays import Floats
 
 Learned = TypeVar("Learned")
 
@@ -26,7 +25,7 @@ class Values(NamedTuple):
 
     name: str
     dtype: pl.DataType
-    array: NDArray[np.float64]
+    array: Floats
     """The numbers, or each row's place among `levels`; NaN where missing. It may be read-only."""
     levels: pl.Series | None
     """The distinct values in order, without null, if the column was read as levels."""

@@ -13,12 +13,13 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, read, with_struct
 from polars_fe.core.step import Context, State, Step
 from polars_fe.core.target import Labels
+from polars_fe.kernels.arrays import Floats
 
 Results = Sequence[pl.Series | NDArray[np.generic]]
 """One per output, in order. NaN in an array becomes null."""
 
 
-def as_matrix(frame: pl.DataFrame, columns: Sequence[str]) -> NDArray[np.float64]:
+def as_matrix(frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
     """Those columns as a writable, C-ordered array, with NaN where missing."""
     matrix = np.empty((frame.height, len(columns)))
     for index, name in enumerate(columns):

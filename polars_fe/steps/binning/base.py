@@ -14,9 +14,10 @@ from polars_fe.core.frames import Frame
 from polars_fe.core.options import Within
 from polars_fe.core.step import Context
 from polars_fe.core.target import Event, Labels, TargetKind, read_labels
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
 from polars_fe.steps.binning.by_hand import Code, check_not_text, check_once, has_text, read_cuts, read_groups, suits
-from polars_fe.steps.binning.evidence import Floats, Positions, best_home
+from polars_fe.steps.binning.evidence import best_home
 from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text
 from polars_fe.steps.binning.partitions import Closed, Intervals, LevelGroups, as_levels, places, rounded
 from polars_fe.steps.binning.ruler import Ruler
@@ -148,7 +149,7 @@ class BinningStep(KernelStep[Bins]):
             unseen=self.unseen,
         )
 
-    def _merge(self, codes: list[Code | None], totals: Floats, tally: Tally) -> Positions:
+    def _merge(self, codes: list[Code | None], totals: Floats, tally: Tally) -> Integers:
         """The slot that each slot joins, whose `totals` gain its own. Those placed by number go first."""
         homes, ordinary = np.arange(len(totals)), len(totals) - len(codes) - 1
         wanted = self.option_for("merge", tally.name) or {}

@@ -13,8 +13,8 @@ from polars_fe.core.frames import refusing
 from polars_fe.core.levels import pick
 from polars_fe.core.records import Record
 from polars_fe.core.target import TargetKind
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning import evidence
-from polars_fe.steps.binning.evidence import Floats, Positions
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 
 Unseen = Literal["neutral", "worst", "error"]
@@ -28,7 +28,7 @@ class Bins(Record):
     """
 
     partition: Intervals | LevelGroups
-    rows: Positions
+    rows: Integers
     """The row of each of the partition's slots. Merged slots share one."""
     labels: list[str]
     totals: Floats

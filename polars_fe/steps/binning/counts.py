@@ -5,6 +5,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from polars_fe.kernels.arrays import Floats
+
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 
@@ -14,15 +16,15 @@ class CountTable(NamedTuple):
     With a binary target, column 0 holds the non-events and column 1 the events. With no target there is one column.
     """
 
-    values: NDArray[np.float64]
-    weights: NDArray[np.float64]
+    values: Floats
+    weights: Floats
 
 
 def count_table(
-    values: NDArray[np.float64],
+    values: Floats,
     codes: NDArray[np.int8] | None,
     classes: int,
-    weights: NDArray[np.float64] | None,
+    weights: Floats | None,
 ) -> CountTable:
     """Count each distinct value by class, leaving out rows with a NaN value, a negative code or no weight.
 
@@ -55,7 +57,7 @@ def _frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
     return view
 
 
-def _count_by_sorting(values: NDArray[np.float64], codes: NDArray[np.int8], classes: int) -> CountTable:
+def _count_by_sorting(values: Floats, codes: NDArray[np.int8], classes: int) -> CountTable:
     """Sort each class apart and merge them: numpy sorts values several times faster than it sorts row numbers."""
     from polars_fe.kernels.counts import merge_classes, merge_two_classes, split_by_class
 
@@ -75,9 +77,7 @@ def _count_by_sorting(values: NDArray[np.float64], codes: NDArray[np.int8], clas
     return CountTable(distinct[:found], totals[:found])
 
 
-def _weigh_by_sorting(
-    values: NDArray[np.float64], codes: NDArray[np.int8], classes: int, weights: NDArray[np.float64]
-) -> CountTable:
+def _weigh_by_sorting(values: Floats, codes: NDArray[np.int8], classes: int, weights: Floats) -> CountTable:
     kept = ~np.isnan(values) & (codes >= 0) & (weights > 0)
     distinct, rows = np.unique(values[kept] + 0.0, return_inverse=True)
     totals = np.zeros((len(distinct), classes))

@@ -5,12 +5,9 @@ one with no target. For a continuous target the two columns are the weight and t
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polars_fe.core.target import TargetKind
-
-Floats = NDArray[np.float64]
-Positions = NDArray[np.int64]
+from polars_fe.kernels.arrays import Floats, Integers
 
 
 def sizes(totals: Floats, kind: TargetKind | None) -> Floats:
@@ -24,7 +21,7 @@ def rates(totals: Floats, kind: TargetKind | None) -> Floats:
         return totals[:, -1] / sizes(totals, kind)
 
 
-def risk_order(totals: Floats, kind: TargetKind | None) -> Positions:
+def risk_order(totals: Floats, kind: TargetKind | None) -> Integers:
     """Rows from the lowest rate to the highest. Over two classes, along the first principal axis of their shares."""
     if totals.shape[1] <= 2:
         return np.argsort(rates(totals, kind), kind="stable")
@@ -63,7 +60,7 @@ def best_home(totals: Floats, extra: Floats, whole: Floats, *, keep_trend: bool)
     return int(np.lexsort((loss, ~allowed))[0])
 
 
-def sum_between(totals: Floats, starts: Positions) -> Floats:
+def sum_between(totals: Floats, starts: Integers) -> Floats:
     """The totals of the bins that begin at row 0 and at each of `starts`, which may repeat."""
     edges = np.concatenate([[0], starts, [len(totals)]]).astype(np.int64)
     filled = np.diff(edges) > 0

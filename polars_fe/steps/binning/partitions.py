@@ -15,7 +15,8 @@ from polars_fe.core.errors import FeatureError
 from polars_fe.core.levels import pick, position
 from polars_fe.core.records import Record
 from polars_fe.core.scalars import as_series
-from polars_fe.steps.binning.evidence import Floats, Positions, sum_between
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.steps.binning.evidence import sum_between
 from polars_fe.steps.binning.labels import group_label, interval_labels
 from polars_fe.steps.binning.tally import Tally
 
@@ -102,7 +103,7 @@ class LevelGroups(Record):
         place = position(x, listed.extend_constant(None, 1)).fill_null(listed.len() + 1)
         return pick(by_slot[np.insert(slots, -1, by_slot.len() - 2)], place)
 
-    def _listed(self) -> tuple[pl.Series, Positions]:
+    def _listed(self) -> tuple[pl.Series, Integers]:
         """The named levels, and the slot of each followed by the slot of all others. Special codes come first."""
         first_special = len(self.cuts)
         slots = {level: slot for slot, group in enumerate(self.cuts) for level in group}
@@ -119,7 +120,7 @@ def as_levels(option: str, levels: Sequence[Any], dtype: pl.DataType) -> pl.Seri
     return series.cast(dtype) if dtype.is_decimal() else series
 
 
-def places(wanted: pl.Series, levels: pl.Series) -> Positions:
+def places(wanted: pl.Series, levels: pl.Series) -> Integers:
     """Where each of `wanted` is among `levels`, or -1. It runs no query, so a worker thread may call it."""
     found = dict.fromkeys(wanted.to_list(), -1)
     if found:

@@ -11,9 +11,9 @@ from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.core.frames import Frame
 from polars_fe.core.options import Share, Within
 from polars_fe.core.step import Context
+from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import BinsByColumn
-from polars_fe.steps.binning.evidence import Floats
 from polars_fe.steps.binning.tally import Tally
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_fe.steps.binning.evidence import Floats, Positions
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning.partitions import Closed, rounded
 
 
@@ -12,7 +12,7 @@ class Ruler(NamedTuple):
     closed: Closed
     float32: bool
 
-    def before(self, values: Floats, starts: Positions, near: Floats | None = None) -> Floats:
+    def before(self, values: Floats, starts: Integers, near: Floats | None = None) -> Floats:
         """The cuts that start a bin at each of these rows of `values`: midway from the row before, or else at `near`.
 
         Where rounding leaves no room, the cut is the value on the closed side.

@@ -11,8 +11,9 @@ import polars as pl
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.options import Count, Share, Within
 from polars_fe.core.target import TargetKind
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning.base import Binner
-from polars_fe.steps.binning.evidence import Floats, Positions, merit, risk_order, sum_between
+from polars_fe.steps.binning.evidence import merit, risk_order, sum_between
 from polars_fe.steps.binning.pooling import Pooling
 from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
@@ -44,7 +45,7 @@ class SupervisedBinner(Pooling, Binner):
     targets: ClassVar[frozenset[TargetKind]] = frozenset({"binary", "classes"})
     per_column = (*Binner.per_column, "monotonic")
 
-    def split(self, tally: Tally, limits: Limits) -> Positions:
+    def split(self, tally: Tally, limits: Limits) -> Integers:
         """The rows at which a new bin starts, ascending, in a tally of at least two."""
         raise NotImplementedError
 
@@ -72,7 +73,7 @@ class SupervisedBinner(Pooling, Binner):
         edges = [0, *(self._starts(ranked, trend) if len(order) > 1 else ()), len(order)]
         return [[pooled.levels[place] for place in sorted(order[start:end])] for start, end in pairwise(edges)]
 
-    def _starts(self, tally: Tally, trend: str | None) -> Positions:
+    def _starts(self, tally: Tally, trend: str | None) -> Integers:
         limits = Limits(self.max_bins or len(tally.values), self.min_bin_size * tally.size, trend)
         if trend != "auto":
             return self.split(tally, limits)
@@ -101,7 +102,7 @@ class BinChimerge(SupervisedBinner):
         if self.max_bins is not None and self.min_bins > self.max_bins:
             raise FeatureError(f"`min_bins` must be at most `max_bins`; got {self.min_bins} and {self.max_bins}")
 
-    def split(self, tally: Tally, limits: Limits) -> Positions:
+    def split(self, tally: Tally, limits: Limits) -> Integers:
         from scipy.special import chdtri
 
         from polars_fe.kernels.chimerge import chimerge
@@ -124,7 +125,7 @@ class BinKs(SupervisedBinner):
 
     targets = frozenset({"binary"})
 
-    def split(self, tally: Tally, limits: Limits) -> Positions:
+    def split(self, tally: Tally, limits: Limits) -> Integers:
         from polars_fe.kernels.ks import best_ks
 
         return best_ks(tally.totals, limits.max_bins, limits.min_size, limits.direction)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.core.target import Labels, TargetKind
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning.counts import CountTable, count_table
-from polars_fe.steps.binning.evidence import Floats, Positions, sizes, sum_between
+from polars_fe.steps.binning.evidence import sizes, sum_between
 
 
 class Tally(NamedTuple):
@@ -55,7 +56,7 @@ class Tally(NamedTuple):
             totals[-1 if row else 0] += self.totals[row]
         return finite._replace(totals=totals)
 
-    def _without(self, rows: Positions) -> "Tally":
+    def _without(self, rows: Integers) -> "Tally":
         # Such rows are mostly at the ends, where dropping them copies nothing.
         first, end, inner = 0, len(self.values), set(rows.tolist())
         while first in inner:
@@ -68,7 +69,7 @@ class Tally(NamedTuple):
         return self._replace(values=values, totals=totals)
 
 
-def locate(values: Floats, wanted: Floats) -> tuple[Positions, Positions]:
+def locate(values: Floats, wanted: Floats) -> tuple[Integers, Integers]:
     """The rows of ascending `values` that hold one of `wanted`, and which one each holds."""
     rows = np.searchsorted(values, wanted)
     inside = np.flatnonzero(rows < len(values))
@@ -86,7 +87,7 @@ def _count(array: Floats, labels: Labels) -> CountTable:
     return CountTable(values, np.column_stack(sums))
 
 
-def _at(labels: Labels, rows: Positions) -> Labels:
+def _at(labels: Labels, rows: Integers) -> Labels:
     return labels._replace(
         codes=None if labels.codes is None else labels.codes[rows],
         values=None if labels.values is None else labels.values[rows],

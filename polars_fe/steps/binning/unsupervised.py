@@ -10,9 +10,9 @@ from polars_fe.core.columns import Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.options import Within
+from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.binning.base import Binner
 from polars_fe.steps.binning.by_hand import check_once
-from polars_fe.steps.binning.evidence import Floats
 from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 

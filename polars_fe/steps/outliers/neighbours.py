@@ -13,12 +13,13 @@ from polars_fe.core.columns import Schema
 from polars_fe.core.dtypes import float_dtype
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.neighbours import Floats, Integers, Metric, NeighbourIndex, RowFinder
+from polars_fe.core.neighbours import Metric, NeighbourIndex, RowFinder
 from polars_fe.core.options import Count
 from polars_fe.core.records import Record
 from polars_fe.core.step import Output
 from polars_fe.core.target import Labels
 from polars_fe.core.whitening import Space
+from polars_fe.kernels.arrays import Floats, Integers
 
 # Batches arrive on several threads at once, and only one of them should fill each cache.
 _INDEXING, _SCORING = Lock(), Lock()

@@ -1,0 +1,31 @@
+"""Turning a function of a frame into a method of `.fe`, with its own signature and docstring."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from polars_fe.core.errors import blame
+from polars_fe.core.frames import Frame
+from polars_fe.core.options import checked
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class report(Generic[Arguments, Result]):
+    """`psi = report(stability.psi)`. Arguments are checked against their annotations, as a step's options are."""
+
+    def __init__(self, function: Callable[Concatenate[Frame, Arguments], Result]) -> None:
+        @wraps(function)
+        def method(namespace: Any, /, *arguments: Any, **options: Any) -> Result:
+            with blame(function.__name__):
+                bound = inspect.signature(function).bind(namespace._frame, *arguments, **options)
+                bound.arguments.update({name: checked(function, name, each) for name, each in bound.arguments.items()})
+                return function(*bound.args, **bound.kwargs)
+
+        self._method: Any = method
+
+    def __get__(self, namespace: object, owner: type) -> Callable[Arguments, Result]:
+        bound: Callable[Arguments, Result] = self._method.__get__(namespace, owner)
+        return bound

@@ -1,0 +1,1 @@
+"""Reports: they read a frame when called, and give a DataFrame."""
