@@ -41,6 +41,13 @@ MEDIAN = Aggregate(pl.Expr.median)
 MODE = Aggregate(lambda x: x.drop_nulls().mode().min())
 
 
+def moments(*, grouped: bool) -> dict[str, Aggregate]:
+    """`mean` and the population `std`. A group may be constant though its column is not, so it takes no short cut."""
+    if grouped:
+        return {"mean": MEAN, "std": STD}
+    return {"mean": MEAN._replace(quick=pl.Expr.mean), "std": STD._replace(quick=lambda x: x.std(ddof=0))}
+
+
 def quantile(share: float) -> Aggregate:
     return Aggregate(lambda x: x.quantile(share, interpolation="linear"))
 
@@ -79,7 +86,7 @@ class Aggregation(NamedTuple):
         return groups, tables
 
     def _learn_tiers(self, frame: Frame, columns: Sequence[str], places: Sequence[str]) -> dict[str, pl.DataFrame]:
-        return self._split(_per_tier(frame.lazy(), self._queries(frame, columns), places), columns)
+        return self._split(_per_tier(frame, self._queries(frame, columns), places), columns)
 
     def _learn_by_merging(
         self, frame: Frame, columns: Sequence[str], keys: Sequence[str]
@@ -96,7 +103,7 @@ class Aggregation(NamedTuple):
             parts = {name: col(slot) for name, slot in own.items()}
             merges |= {own[name]: each.merge(parts) for name, each in self.aggregates.items() if each.merge}
         finest = collect(located.sort(places[-1]))
-        coarser = _per_tier(finest.lazy(), merges, places[:-1])
+        coarser = _per_tier(finest, merges, places[:-1])
         return groups, self._split(pl.concat([coarser, finest[list(queries)]]), columns)
 
     def _queries(self, frame: Frame, columns: Sequence[str]) -> dict[str, pl.Expr]:
@@ -110,15 +117,15 @@ class Aggregation(NamedTuple):
         return {column: pl.DataFrame({name: next(results) for name in self.aggregates}) for column in columns}
 
 
-def _per_tier(frame: pl.LazyFrame, queries: Stats, places: Sequence[str]) -> pl.DataFrame:
-    tiers = [frame.select(**queries), *(frame.group_by(at).agg(**queries).sort(at).drop(at) for at in places)]
-    return pl.concat(collect(tier) for tier in tiers)
+def _per_tier(frame: Frame, queries: Stats, places: Sequence[str]) -> pl.DataFrame:
+    tiers = (frame.lazy().group_by(at).agg(**queries).sort(at).drop(at) for at in places)
+    return pl.concat(map(collect, [frame.select(**queries), *tiers]))
 
 
 def _tame_columns(frame: Frame, columns: Sequence[str]) -> set[str]:
-    """Masking NaN and infinity slows every aggregate; in memory, it is far cheaper to look first."""
+    """Masking NaN and infinity slows every aggregate; in memory, it is far cheaper to see that the sum is finite."""
     if isinstance(frame, pl.LazyFrame):
         return set()
-    floats = [name for name in columns if frame[name].dtype.is_float()]
-    ranges = frame.select((col(name).nan_max() - col(name).min()) for name in floats)
-    return {spread.name for spread in ranges if 0 < (spread.item() or 0) < float("inf")}
+    numbers = (col(name) for name in columns if frame[name].dtype.is_float() or frame[name].dtype.is_integer())
+    tame = frame.select(x.sum().is_finite() & (x.head(1000).min() < x.head(1000).max()) for x in numbers)
+    return {each.name for each in tame if each.item()}

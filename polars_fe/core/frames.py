@@ -28,8 +28,10 @@ def check_frame(frame: object) -> None:
 
 
 def collect(plan: Frame) -> pl.DataFrame:
+    if isinstance(plan, pl.DataFrame):
+        return plan
     # A streaming query started inside another can wait for ever for the threads that wait for it.
-    return plan.lazy().collect(engine="in-memory" if _inside_plan.get() else "auto")
+    return plan.collect(engine="in-memory" if _inside_plan.get() else "auto")
 
 
 def like(frame: FrameT, plan: pl.LazyFrame) -> FrameT:
@@ -39,8 +41,7 @@ def like(frame: FrameT, plan: pl.LazyFrame) -> FrameT:
 
 def read(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
     """Those columns in memory, from one scan, so that their rows match."""
-    chosen = frame.select(cs.by_name(list(dict.fromkeys(names))))
-    return chosen if isinstance(chosen, pl.DataFrame) else collect(chosen)
+    return collect(frame.select(cs.by_name(list(dict.fromkeys(names)))))
 
 
 def height(frame: Frame) -> int:

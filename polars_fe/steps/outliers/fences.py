@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from polars_fe.core.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Stats, quantile
+from polars_fe.core.aggregates import MAX, MEDIAN, MIN, Aggregate, Stats, moments, quantile
 from polars_fe.core.bases import StatisticStep
 from polars_fe.core.columns import Column
 from polars_fe.core.errors import FeatureError
@@ -40,7 +40,7 @@ class Fenced(StatisticStep):
         if self.method == "range":
             return {}
         if self.method == "sigma":
-            return {"mean": MEAN, "std": STD}
+            return moments(grouped=bool(self.by))
         if self.method == "mad":
             return {"median": MEDIAN, "mad": _MAD}
         return {"low": quantile(low), "high": quantile(high)}

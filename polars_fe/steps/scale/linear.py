@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from polars_fe.core.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Stats, quantile
+from polars_fe.core.aggregates import MAX, MEDIAN, MIN, Aggregate, Stats, moments, quantile
 from polars_fe.core.bases import Statistics, StatisticStep
 from polars_fe.core.columns import Column
 from polars_fe.core.fitted import Fitted
@@ -48,7 +48,7 @@ class ScaleStandard(LinearScaler):
     scale: bool = True
 
     def aggregates(self) -> Mapping[str, Aggregate]:
-        return {"mean": MEAN, "std": STD}
+        return moments(grouped=bool(self.by))
 
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
         return stats["mean"] if self.center else None, stats["std"] if self.scale else None
