@@ -22,7 +22,7 @@ def differ(first: float, second: float) -> bool:
 def follows_trend(trend: int, left: tuple[float, float], right: tuple[float, float]) -> bool:
     """Whether the event rate strictly rises (trend 1) or falls (-1) between two bins of (non-events, events).
 
-    Trend 0 allows anything.
+    Trend 0 allows anything. Bins of (weight, weighted sum) are likewise compared by their means, of either sign.
     """
     rise, fall = right[1] * left[0], left[1] * right[0]
-    return trend == 0 or (exceeds(rise, fall) if trend > 0 else exceeds(fall, rise))
+    return trend == 0 or trend * (rise - fall) > TOLERANCE * abs(fall)

@@ -26,13 +26,30 @@ LISTED = [
     Case("bin_width", bins=40, closed="right"),
     Case("bin_quantile", special=[1], target="y", weight="w", output="woe"),
     Case("bin_chimerge", ["a", "n", "c", "flag"], target="y", monotonic="auto", output="label"),
+    Case("bin_optimal", ["a", "n", "c"], target="y", weight="w", output="woe"),
+    Case("bin_entropy", ["a", "n", "c"], target="y", max_bins=4),
     Case("bin_ks", ["a", "n", "c"], target="y", special=[1], unseen="worst", output="woe"),
+    Case("bin_tree", ["a", "n", "c"], target="y", weight="w", monotonic="auto"),
+    Case("bin_tree", target="y", criterion="gain_ratio", max_depth=2, output="woe"),
+    Case("bin_mdlp", ["a", "n", "c"], target="y"),
     # Encoding
+    Case("encode_ordinal", ["c", "n", "flag", "t"]),
+    Case("encode_ordinal", ["c"], order=["rare", "low", "mid", "high", "null"]),
+    Case("encode_onehot", ["c", "n", "flag"]),
+    Case("encode_onehot", ["c"], levels=["mid", "null", None], drop_first=True),
+    Case("encode_binary", ["n", "c", "flag"]),
+    Case("encode_frequency", ["n", "c", "flag"]),
+    Case("encode_rare", ["c", "flag"], rare=0.1),
+    Case("encode_rare", ["n"], rare=0.1, other=-1),
+    Case("encode_target", ["c", "n", "flag"], target="y", positional=True),
+    Case("encode_target", ["n", "c"], target="z", weight="w", fold_by="g", smoothing=0),
     Case("encode_woe", ["c", "n", "flag"], target="y", min_count=2),
     # Scaling
     Case("scale_standard"),
     Case("scale_standard", by=["g", "h"], min_count=30),
     Case("scale_minmax", between=(-1, 1), by="h", fallback=False),
+    # Scorecards
+    Case("scorecard", ["a", "n", "c"], reasons=2, after=Case("bin_ks", output="woe", min_count=0)),
 ]
 
 CASES = discover(LISTED)

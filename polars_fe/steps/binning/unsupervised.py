@@ -5,14 +5,16 @@ from dataclasses import field
 from typing import Annotated, Any
 
 import numpy as np
+import polars as pl
 
 from polars_fe.core.columns import Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.core.errors import FeatureError
-from polars_fe.core.options import Within
+from polars_fe.core.options import Finite, Within
 from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.binning.base import Binner
 from polars_fe.steps.binning.by_hand import check_once
+from polars_fe.steps.binning.partitions import Closed
 from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 
@@ -107,3 +109,61 @@ class BinQuantile(Binner):
         cuts, at_quantile = ruler.before(values, starts), first < self.bins - 1
         cuts[at_quantile] = ruler.before(values, starts[at_quantile], near=quantiles[1:][first[at_quantile]])
         return cuts
+
+
+class BinKmeans(Binner):
+    """Cut into the `bins` (at most 1000) of least squared distance from their means: k-means, solved exactly.
+
+    A cut lies midway between two observed values. The other options are those of `bin_custom`.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 50, 51, 400]}).fe.bin_kmeans("x", bins=3)["x"].to_list()
+    [0, 0, 0, 1, 1, 2]
+    """
+
+    bins: Annotated[int, Within(1, 1000)] = 10
+
+    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+        from polars_fe.kernels.kmeans import kmeans
+
+        return ruler.before(tally.values, kmeans(tally.values, tally.sizes, self.bins))
+
+
+class BinMixture(Binner):
+    """Fit `bins` (at most 100) Gaussians of one shared variance, and cut where the likeliest of them changes.
+
+    EM starts from the optimal k-means, so nothing is random. A component that is likeliest for no training value gets
+    no bin. The other options are those of `bin_custom`.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 4, 50, 51]}).fe.bin_mixture("x", bins=2)["x"].to_list()
+    [0, 0, 0, 0, 1, 1]
+    """
+
+    bins: Annotated[int, Within(1, 100)] = 10
+
+    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+        from polars_fe.kernels.mixture import mixture_boundaries
+
+        values = tally.values
+        if len(values) <= self.bins:
+            return ruler.before(values, np.arange(1, len(values)))
+        boundaries = mixture_boundaries(values, tally.sizes, self.bins)
+        starts = np.searchsorted(values, boundaries, side=ruler.closed).clip(1, len(values) - 1)
+        starts, first = np.unique(starts, return_index=True)
+        return ruler.before(values, starts, near=boundaries[first])
+
+
+class Binarize(Binner):
+    """Give 1 where the value is above `threshold`, and 0 elsewhere. Missing stays null.
+
+    With `closed="left"` the threshold itself gives 1. The other options are those of `bin_custom`.
+
+    >>> pl.DataFrame({"x": [-1, 0, 3, None]}).fe.binarize("x")["x"].to_list()
+    [0, 0, 1, None]
+    """
+
+    threshold: Finite = 0
+    closed: Closed = "right"
+
+    def fixed_cuts(self, column: str, dtype: pl.DataType) -> list[Any] | None:
+        cuts = super().fixed_cuts(column, dtype)
+        return [float(self.threshold)] if cuts is None else cuts

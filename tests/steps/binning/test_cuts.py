@@ -19,6 +19,12 @@ METHODS = {
     "bin_quantile": {"bins": 5},
     "bin_chimerge": {"confidence": None, "max_bins": None, "min_bin_size": 0},
     "bin_ks": {"min_bin_size": 0},
+    "bin_tree": {"min_bin_size": 0},
+    "bin_mdlp": {"min_bin_size": 0},
+    "bin_kmeans": {"bins": 4},
+    "bin_mixture": {"bins": 3},
+    "bin_optimal": {"min_bin_size": 0, "monotonic": None},
+    "bin_entropy": {"min_bin_size": 0},
 }
 ONE = np.float32(1)
 AWKWARD = {
@@ -83,6 +89,12 @@ def test_cuts_carry_no_rounding_noise():
         ("bin_quantile", "x"),
         ("bin_chimerge", ["x", "job"]),
         ("bin_ks", ["x", "job"]),
+        ("bin_tree", ["x", "job"]),
+        ("bin_mdlp", ["x", "job"]),
+        ("bin_kmeans", "x"),
+        ("bin_mixture", "x"),
+        ("bin_optimal", ["x", "job"]),
+        ("bin_entropy", ["x", "job"]),
         ("encode_woe", "job"),
     ],
 )
@@ -100,7 +112,7 @@ def test_quantiles_take_weights_that_sum_to_one():
     )
 
 
-@pytest.mark.parametrize("verb", ["bin_chimerge", "bin_ks"])
+@pytest.mark.parametrize("verb", ["bin_chimerge", "bin_ks", "bin_tree", "bin_mdlp", "bin_optimal", "bin_entropy"])
 @pytest.mark.parametrize("column", ["x", "job"])
 @pytest.mark.parametrize("monotonic", ["ascending", "descending", "auto"])
 def test_count_size_and_trend_hold_together(verb, column, monotonic):

@@ -1,0 +1,42 @@
+"""What holds for every verb that is a `Binner`."""
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from polars_fe.steps.binning.base import Binner
+from tests.contract.harness import VERBS
+from tests.steps.binning.loans import assert_table_counts_the_output, fit, loans
+
+BINNERS = [name for name, verb in VERBS.items() if issubclass(verb.step, Binner)]
+FRAME = loans().with_columns(other=pl.col("x") * 2 + pl.col("w"))
+
+
+def fit_any(verb, columns, **options):
+    required = {"cuts": {name: [-1, 0, 1] for name in columns}} if verb == "bin_custom" else {}
+    return fit(FRAME, verb, columns, target="y", special=[-9], **{**required, **options})
+
+
+@pytest.mark.parametrize("verb", BINNERS)
+@pytest.mark.parametrize("closed", ["left", "right"])
+@pytest.mark.parametrize("output", ["index", "label"])
+def test_counting_the_output_gives_the_table(verb, closed, output):
+    columns = ["x", "job"] if "text" in VERBS[verb].step.accepts and verb != "bin_custom" else ["x"]
+    for column in columns:
+        assert_table_counts_the_output(fit_any(verb, [column], closed=closed, output=output), FRAME, column)
+
+
+@pytest.mark.parametrize("verb", BINNERS)
+def test_moving_one_cut_changes_nothing_else(verb):
+    before = fit_any(verb, ["x", "other"])
+    assert_frame_equal(fit_any(verb, ["x", "other"], cuts=before.cuts).table(), before.table())
+
+    cuts = before.cuts
+    cuts["x"][-1] += 0.25
+    last = len(cuts["x"])
+    beside = ((pl.col("column") == "x") & pl.col("bin").is_in([last - 1, last])).fill_null(False)
+    for given in [cuts] if verb == "bin_custom" else [cuts, {"x": cuts["x"]}]:
+        after = fit_any(verb, ["x", "other"], cuts=given)
+        assert after.cuts == cuts
+        assert_frame_equal(after.table().filter(~beside), before.table().filter(~beside))
+        assert after.table().filter(beside)["count"].to_list() != before.table().filter(beside)["count"].to_list()
