@@ -27,7 +27,7 @@ class Limits(NamedTuple):
     max_bins: int
     min_size: float
     trend: str | None
-    """The column's `monotonic`, but never "auto"."""
+    """The column's `monotonic`. `split` never gets "auto"."""
 
     @property
     def direction(self) -> int:
@@ -75,8 +75,10 @@ class SupervisedBinner(Pooling, Binner):
 
     def _starts(self, tally: Tally, trend: str | None) -> Integers:
         limits = Limits(self.max_bins or len(tally.values), self.min_bin_size * tally.size, trend)
-        if trend != "auto":
-            return self.split(tally, limits)
+        return self.split_either_way(tally, limits) if trend == "auto" else self.split(tally, limits)
+
+    def split_either_way(self, tally: Tally, limits: Limits) -> Integers:
+        """The better of the ascending and the descending split."""
         tries = [self.split(tally, limits._replace(trend=each)) for each in ("ascending", "descending")]
         return max(tries, key=lambda starts: merit(sum_between(tally.totals, starts), tally.whole, tally.kind))
 

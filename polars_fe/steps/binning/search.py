@@ -1,0 +1,108 @@
+"""Finding the best partition of a tally: over every edge of a short one, and coarse to fine in a long one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_fe.kernels import partition
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.constraints import TOLERANCE
+from polars_fe.kernels.running import Running, bends, corners, edges_at, totals_at
+from polars_fe.steps.binning.supervised import Limits
+from polars_fe.steps.binning.tally import Tally
+
+EXACT_VALUES = 256
+
+_CELLS = 48
+_ZOOM = 3
+_OFFSETS = np.array([-1, -2 / 3, -1 / 3, 1 / 3, 2 / 3, 1])
+_SHAPES = {
+    None: (partition.FREE, 1),
+    "ascending": (partition.RISING, 1),
+    "descending": (partition.RISING, -1),
+    "peak": (partition.PEAK, 1),
+    "valley": (partition.PEAK, -1),
+}
+
+
+class Found(NamedTuple):
+    starts: Integers
+    gain: float
+    trend: str | None
+
+
+class Search:
+    def __init__(self, tally: Tally, limits: Limits, objective: int) -> None:
+        self.whole, self.limits, self.objective, self.rows = tally.whole, limits, objective, len(tally.totals)
+        centre = float(tally.whole[1] / tally.whole[0]) if tally.kind == "continuous" else None
+        self.running = Running.of(tally.totals, centre)
+        self.size = float(totals_at(self.running, np.array([self.rows]))[0, -1])
+        self.room = int(min(self.rows, self.size / limits.min_size + 1e-6)) if limits.min_size else self.rows
+
+    def best(self, trends: Sequence[str | None]) -> Integers:
+        """The rows at which a new bin starts, under the best of `trends`; on a tie, the first."""
+        if self.rows <= EXACT_VALUES:
+            tries = self._solve(np.arange(self.rows + 1), trends)
+        else:
+            tries = self._solve(self._coarse_edges(), trends)
+            hopeful = max(0.0, *(found.gain for found in tries)) / 2
+            tries = [self._refine(found) if found.gain >= hopeful else found for found in tries]
+        top = max(found.gain for found in tries)
+        return next(found.starts for found in tries if found.gain >= top - TOLERANCE * abs(top))
+
+    def _solve(self, edges: Integers, trends: Sequence[str | None]) -> list[Found]:
+        totals = totals_at(self.running, edges)
+        gains, rates = partition.score_bins(totals, self.whole, self.objective, float(self.limits.min_size))
+        step, rounding = self._resolution(gains, rates)
+        max_bins = self.limits.max_bins if self.limits.max_bins < min(self.room, len(edges) - 1) else 0
+        tries = []
+        for trend in trends:
+            shape, sign = _SHAPES[trend]
+            chosen, gain = partition.best_partition(gains, sign * rates, shape, max_bins, step, rounding)
+            tries.append(Found(edges[chosen], gain, trend))
+        return tries
+
+    def _resolution(self, gains: Floats, rates: Floats) -> tuple[float, float]:
+        """The differences in rate and in gain that are only rounding."""
+        if not self.running.continuous:
+            return TOLERANCE, TOLERANCE
+        step = TOLERANCE * float(np.abs(rates).max() + abs(self.running.centre) / 100)
+        return step, TOLERANCE * max(float(gains.max()), 0.0) + step * step
+
+    def _coarse_edges(self) -> Integers:
+        """Cells of equal size, the sharpest bend in each, the smallest allowed outer bins, and isotonic steps."""
+        cells = max(_CELLS, min(2 * min(self.limits.max_bins, self.room), EXACT_VALUES // 2 - 4))
+        sizes = self.size * np.arange(1, cells) / cells
+        grid = self._edges(edges_at(self.running, sizes, True))
+        first, last = tight = self._tight(np.array([0, self.rows]))
+        steps = [_thinned(corners(self.running, first, last, sign), _CELLS) for sign in (1, -1)]
+        edges = self._edges(grid, bends(self.running, grid), tight, self._tight(tight), *steps)
+        return self._edges(_thinned(edges[1:-1], EXACT_VALUES - 1))
+
+    def _refine(self, found: Found) -> Found:
+        """Solve again on ever closer edges around the cuts. The cuts stay among them, so the gain never falls."""
+        reach = 1.5 * self.size / _CELLS
+        while True:
+            sizes = totals_at(self.running, found.starts)[:, -1]
+            near = edges_at(self.running, (sizes[:, None] + reach * _OFFSETS).ravel(), True)
+            kept = self._edges(found.starts)
+            extra = np.concatenate([near, self._tight(kept), bends(self.running, kept), found.starts - 1])
+            extra = _thinned(extra, EXACT_VALUES + 1 - len(kept))
+            (found,) = self._solve(self._edges(kept, extra), [found.trend])
+            if reach <= _ZOOM * self.size / self.rows:
+                return found
+            reach /= _ZOOM
+
+    def _tight(self, edges: Integers) -> Integers:
+        """The far edges of the smallest allowed bins on both sides of these."""
+        sizes, least = totals_at(self.running, edges)[:, -1], self.limits.min_size
+        after, before = edges_at(self.running, sizes + least, True), edges_at(self.running, sizes - least, False)
+        return np.concatenate([after[edges < self.rows], before[edges > 0]])
+
+    def _edges(self, *parts: Integers) -> Integers:
+        return np.array(sorted({0, self.rows, *np.concatenate(parts).tolist()}))
+
+
+def _thinned(edges: Integers, most: int) -> Integers:
+    return edges if len(edges) <= most else edges[np.linspace(0, len(edges) - 1, most).astype(np.int64)]
