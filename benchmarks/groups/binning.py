@@ -7,6 +7,7 @@ import numpy as np
 import polars_fe as fe
 from benchmarks.data import LOANS, NUMERIC, Table
 from benchmarks.jobs import Call, Faster, Job, Within
+from benchmarks.quality import peer_binner
 from polars_fe.core.threads import parallel_map
 
 SORT = "np.sort of the columns"
@@ -31,7 +32,21 @@ def toad_chimerge(table: Table) -> Call:
     return lambda: ChiMerge(values, target, n_bins=10)
 
 
+def optbinning_fit(table: Table) -> Call:
+    """The cuts are compared by `benchmarks.quality`."""
+    *columns, target = (column.to_numpy() for column in table.polars([*NUMERIC[:4], "bad"]))
+    return lambda: parallel_map(lambda column: peer_binner("numerical").fit(column, target), columns)
+
+
 JOBS = [
+    Job("`bin_optimal` fit, {rows} × 20", LOANS, partial(our_fit, "bin_optimal", NUMERIC), {SORT: sort}, [Within(2.5)]),
+    Job(
+        "`bin_optimal` fit, {rows} × 4",
+        LOANS,
+        partial(our_fit, "bin_optimal", NUMERIC[:4]),
+        {"optbinning": optbinning_fit},
+        [Faster(20)],
+    ),
     Job("`bin_ks` fit, {rows} × 20", LOANS, partial(our_fit, "bin_ks", NUMERIC), {SORT: sort}, [Within(2.5)]),
     Job("`bin_chimerge` fit, {rows} × 20", LOANS, partial(our_fit, "bin_chimerge", NUMERIC), {SORT: sort}, [Within(6)]),
     Job(
