@@ -1,0 +1,17 @@
+"""The limit on how many columns one step may add."""
+
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.options import Count
+from polars_fe.core.step import State, Step
+
+
+class Widening(Step[State]):
+    """A verb that can add a great many columns."""
+
+    max_columns: Count = 5000
+
+    def check_width(self, count: int, remedy: str, *, column: str | None = None) -> None:
+        """Refuse `count` new columns if they are too many. Call it before building even their names."""
+        if count > self.max_columns:
+            problem = f"the step would add {count:,} columns, over max_columns={self.max_columns}"
+            raise FeatureError(f"{problem}; {remedy}, or raise `max_columns`", column=column)

@@ -1,0 +1,93 @@
+"""Encoders that go by how often each level occurs."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from polars_fe.core.bases.column import ColumnStep
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import SCALARS, holding
+from polars_fe.core.errors import blame
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame
+from polars_fe.core.levels import pick, position
+from polars_fe.core.options import Share
+from polars_fe.core.scalars import Scalar, as_series
+from polars_fe.core.step import Context
+from polars_fe.steps.encode.levels import as_text, count_levels, level_table
+
+Counts = Mapping[str, pl.DataFrame]
+
+
+class Counting(ColumnStep[Counts]):
+    """A verb that learns each level's count and share."""
+
+    accepts = SCALARS
+
+    def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
+        """The result, given the column's counts and its `dtype` at fit."""
+        raise NotImplementedError
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Counts:
+        return {name: count_levels(frame, name) for name in columns}
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Counts]) -> pl.LazyFrame:
+        return self.write(frame, fitted, lambda x: self.express(x, fitted.state[x.name], fitted.schema[x.name]))
+
+    def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
+        return level_table(fitted.state)
+
+
+class EncodeFrequency(Counting):
+    """Replace each level with its share of the rows at fit, or with its count (Int64) if `normalize=False`.
+
+    Missing is a level of its own. An unseen level is 0.
+
+    >>> pl.DataFrame({"job": ["a", "a", "b", None]}).fe.encode_frequency("job")["job"].to_list()
+    [0.5, 0.5, 0.25, 0.25]
+    """
+
+    normalize: bool = True
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return pl.Float64() if self.normalize else pl.Int64()
+
+    def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
+        return pick(counts["share" if self.normalize else "count"], position(x, counts["level"])).fill_null(0)
+
+
+class EncodeRare(Counting):
+    """Replace the levels that had under `rare` of the rows at fit, and unseen levels, with `other`.
+
+    Missing stays null. A level that already equals `other` joins the pool. The column keeps its dtype, widened to hold
+    `other`; but if `other` is text and the column is not, the levels become text.
+
+    >>> pl.DataFrame({"job": ["a", "a", "b", None]}).fe.encode_rare("job", rare=0.3)["job"].to_list()
+    ['a', 'a', 'other', None]
+    """
+
+    rare: Share = 0.01
+    other: Scalar = "other"
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for name in columns:
+            with blame(column=name):
+                self.output_dtype(schema[name])
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        if isinstance(self.other, str) and not isinstance(dtype, pl.Enum | pl.Categorical):
+            return pl.String()
+        return holding(dtype, as_series("other", [self.other], dtype))
+
+    def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
+        common, result = counts.filter(~self._pooled)["level"].drop_nulls(), self.output_dtype(dtype)
+        kept = as_text(common) if result == pl.String else common.cast(result)
+        values = pl.concat([kept, pl.Series([self.other]).cast(result)])
+        return pick(values, pl.when(~x.missing).then(position(x, common).fill_null(common.len())))
+
+    def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
+        return super().table(fitted).with_columns(pooled=self._pooled)
+
+    @property
+    def _pooled(self) -> pl.Expr:
+        return (pl.col("share") < self.rare) & pl.col("level").is_not_null()

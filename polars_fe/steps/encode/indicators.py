@@ -1,0 +1,164 @@
+"""Encoders that turn one column into several of zeros and ones."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
+
+import polars as pl
+
+from polars_fe.core.columns import Column, Schema, free_name
+from polars_fe.core.dtypes import SCALARS
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, refusing, scratch_name
+from polars_fe.core.levels import levels_of, position
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context, Output
+from polars_fe.core.width import Widening
+from polars_fe.steps.encode.levels import Declared, as_text, declared_levels, known_levels, level_table, with_missing
+
+
+class Indicators(Record):
+    """One column's levels, and the names of the columns made from it."""
+
+    levels: pl.Series
+    names: list[str]
+
+
+ByColumn = Mapping[str, Indicators]
+
+
+class Indicating(Widening[ByColumn]):
+    """Levels get codes from 1, with 0 for unseen, and each output is a test of the code."""
+
+    suffix: str | None = None
+
+    accepts = SCALARS
+
+    def find_levels(self, frame: Frame, name: str) -> pl.Series:
+        return known_levels(frame, name)
+
+    def width(self, levels: int) -> int:
+        raise NotImplementedError
+
+    def names(self, stem: str, levels: pl.Series, taken: Collection[str]) -> list[str]:
+        raise NotImplementedError
+
+    def indicator(self, code: pl.Expr, index: int) -> pl.Expr:
+        raise NotImplementedError
+
+    def code(self, x: Column, levels: pl.Series) -> pl.Expr:
+        return (position(x, levels) + 1).fill_null(0)
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return True
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> ByColumn:
+        found = {name: self.find_levels(frame, name) for name in columns}
+        widths = {name: self.width(levels.len()) for name, levels in found.items()}
+        remedy = "pool levels with encode_rare, use encode_target"
+        self.check_width(sum(widths.values()), remedy, column=max(widths, key=widths.__getitem__))
+        taken, state = set(frame.collect_schema()), {}
+        for name, levels in found.items():
+            state[name] = Indicators(levels=levels, names=self.names(name + (self.suffix or ""), levels, taken))
+            taken.update(state[name].names)
+        return state
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: ByColumn | None) -> list[Output]:
+        assert state is not None
+        return [
+            Output(name, pl.UInt8(), replaces=None if self.suffix else column, source=column)
+            for column in columns
+            for name in state[column].names
+        ]
+
+    def dropped(self, columns: Sequence[str], state: ByColumn | None) -> Collection[str]:
+        return () if self.suffix else columns
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[ByColumn]) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        codes, results = [], []
+        for place, column in enumerate(fitted.columns):
+            learned, code = fitted.state[column], scratch_name(f"code{place}", schema)
+            codes.append(self.code(Column.of(column, schema), learned.levels).alias(code))
+            for index, name in enumerate(learned.names):
+                results.append(self.indicator(pl.col(code), index).cast(pl.UInt8).alias(name))
+        return frame.with_columns(codes).with_columns(results)
+
+
+class EncodeOnehot(Indicating):
+    """Put a UInt8 column `{column}_{level}` for each level in the column's place, and `{column}_null` for missing.
+
+    On a LazyFrame it fits when called, unless the levels are declared: by an Enum, which always gets the column for
+    missing, or by `levels`, a list or a dict by column, where `None` asks for it. Any other value is unseen: all zeros,
+    or an error with `unseen="error"`. `drop_first=True` leaves out the first level (dummy coding). `suffix` keeps the
+    source and goes before the level in the names. More than `max_columns` new columns are refused.
+
+    >>> pl.DataFrame({"job": ["b", "a", None]}).fe.encode_onehot("job").to_dict(as_series=False)
+    {'job_a': [0, 1, 0], 'job_b': [1, 0, 0], 'job_null': [0, 0, 1]}
+    """
+
+    drop_first: bool = False
+    levels: Declared = None
+    unseen: Literal["zeros", "error"] = "zeros"
+
+    per_column = ("levels",)
+
+    def find_levels(self, frame: Frame, name: str) -> pl.Series:
+        dtype = frame.collect_schema()[name]
+        if (declared := declared_levels("levels", self.levels, name, dtype)) is not None:
+            return declared
+        return with_missing(dtype.categories) if isinstance(dtype, pl.Enum) else levels_of(frame, name)
+
+    def width(self, levels: int) -> int:
+        return max(levels - self.drop_first, 0)
+
+    def names(self, stem: str, levels: pl.Series, taken: Collection[str]) -> list[str]:
+        names = [f"{stem}_{text}" for text in as_text(levels.drop_nulls())]
+        if levels.has_nulls():
+            names.append(free_name(f"{stem}_null", {*names, *taken}))
+        return names[self.drop_first :]
+
+    def indicator(self, code: pl.Expr, index: int) -> pl.Expr:
+        return code == index + 1 + self.drop_first
+
+    def code(self, x: Column, levels: pl.Series) -> pl.Expr:
+        def error(values: pl.Series) -> FeatureError:
+            found = quote(values.unique(maintain_order=True))
+            return FeatureError(f'has the unseen {found}; list it in `levels`, or use unseen="zeros"', column=x.name)
+
+        code = super().code(x, levels)
+        return pl.when(refusing(self.verb, x.value, code == 0, error)).then(code) if self.unseen == "error" else code
+
+    def table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
+        def rows(learned: Indicators) -> pl.DataFrame:
+            left_out = [None] * (learned.levels.len() - len(learned.names))
+            return pl.DataFrame(
+                {"level": learned.levels, "output": pl.Series([*left_out, *learned.names], dtype=pl.String)}
+            )
+
+        return level_table({name: rows(learned) for name, learned in fitted.state.items()})
+
+
+class EncodeBinary(Indicating):
+    """Number the levels from 1, and put the bits in the column's place as UInt8 `{column}_0`, `{column}_1`, ...
+
+    The low bit comes first. Missing is the last level, and an unseen level is all zeros. On a LazyFrame it fits when
+    called. `suffix` and `max_columns` work as in `encode_onehot`.
+
+    >>> pl.DataFrame({"job": ["a", "b", "c"]}).fe.encode_binary("job").to_dict(as_series=False)
+    {'job_0': [1, 0, 1], 'job_1': [0, 1, 1]}
+    """
+
+    def width(self, levels: int) -> int:
+        return levels.bit_length()
+
+    def names(self, stem: str, levels: pl.Series, taken: Collection[str]) -> list[str]:
+        return [f"{stem}_{bit}" for bit in range(self.width(levels.len()))]
+
+    def indicator(self, code: pl.Expr, index: int) -> pl.Expr:
+        return (code & (1 << index)) != 0
+
+    def table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
+        tables = {name: learned.levels.to_frame("level") for name, learned in fitted.state.items()}
+        code = pl.int_range(1, pl.len() + 1, dtype=pl.Int32)
+        return level_table({name: table.with_columns(code=code) for name, table in tables.items()})

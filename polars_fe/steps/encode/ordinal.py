@@ -1,0 +1,70 @@
+"""A whole number for each level."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from polars_fe.core.bases.column import ColumnStep
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import SCALARS, holding
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame
+from polars_fe.core.levels import pick, position
+from polars_fe.core.scalars import Scalar
+from polars_fe.core.step import Context
+from polars_fe.steps.encode.levels import declared_levels, known_levels, level_table
+
+Levels = Mapping[str, pl.Series]
+
+
+class EncodeOrdinal(ColumnStep[Levels]):
+    """Number the levels from 0, as Int32: in sorted order, an Enum's declared order, or `order`.
+
+    `order` is a list, or a dict by column. A level that is unseen, or not in `order`, is -1; missing stays null.
+    `inverse_transform` gives the levels back, with null for -1.
+
+    >>> df = pl.DataFrame({"risk": ["low", "high", None, "mid"]})
+    >>> df.fe.encode_ordinal("risk", order=["low", "mid", "high"])["risk"].to_list()
+    [0, 2, None, 1]
+    """
+
+    order: Sequence[Scalar] | Mapping[str, Sequence[Scalar]] | None = None
+
+    accepts = SCALARS
+    per_column = ("order",)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for name in columns:
+            declared_levels("order", self.order, name, schema[name])
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return pl.Int32()
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Levels:
+        schema = frame.collect_schema()
+        declared = {name: declared_levels("order", self.order, name, schema[name]) for name in columns}
+        return {
+            name: (known_levels(frame, name) if levels is None else levels).drop_nulls()
+            for name, levels in declared.items()
+        }
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Levels]) -> pl.LazyFrame:
+        def code(x: Column) -> pl.Expr:
+            return pl.when(~x.missing).then(position(x, fitted.state[x.name]).cast(pl.Int32).fill_null(-1))
+
+        return self.write(frame, fitted, code)
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Levels]) -> pl.LazyFrame:
+        def level(x: Column) -> pl.Expr:
+            levels = fitted.state[x.name]
+            code = x.number.round()  # Undoing a later scaler leaves rounding errors.
+            index = pl.when(code.is_between(0, levels.len() - 1)).then(code).cast(pl.UInt32)
+            return pick(levels, index).cast(holding(fitted.schema[x.name], levels))
+
+        return self.unwrite(frame, fitted, level)
+
+    def table(self, fitted: Fitted[Levels]) -> pl.DataFrame:
+        code = pl.int_range(pl.len(), dtype=pl.Int32)
+        return level_table(
+            {name: each.to_frame("level").with_columns(code=code) for name, each in fitted.state.items()}
+        )
