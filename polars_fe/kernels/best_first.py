@@ -50,7 +50,7 @@ def split_best_first(
         if trend:
             starting_at[start] = ending_at[end] = (whole[0], whole[1])
         if depth < max_depth and end - start > 1:
-            heapq.heappush(waiting, (-ceiling(whole), start, end, depth, whole))
+            heapq.heappush(waiting, (_rank(ceiling(whole)), start, end, depth, whole))
 
     add(0, len(totals), 0)
     cuts: list[int] = []
@@ -62,13 +62,18 @@ def split_best_first(
             searched[key] = best_cut(Bin(totals[start:end], whole, *neighbours))
         offset, priority = searched[key]
         # Cutting its neighbours only narrows what the trend allows a bin, so a priority can fall but never rise.
-        if offset and priority < -rank:
-            heapq.heappush(waiting, (-priority, start, end, depth, whole))
+        if offset and _rank(priority) > rank:
+            heapq.heappush(waiting, (_rank(priority), start, end, depth, whole))
         elif offset:
             cuts.append(start + offset)
             add(start, start + offset, depth + 1)
             add(start + offset, end, depth + 1)
     return np.array(sorted(cuts), np.int64)
+
+
+def _rank(priority: float) -> float:
+    """Least for the highest priority, and rounded so that equal priorities tie."""
+    return -float(f"{priority:.11g}")
 
 
 @kernel

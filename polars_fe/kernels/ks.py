@@ -1,7 +1,7 @@
 """Best-KS binning: bins are cut where their events and non-events are furthest apart."""
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.best_first import Bin, Pair, column_totals, fits_trend, split_best_first
+from polars_fe.kernels.best_first import Bin, Pair, fits_trend, split_best_first
 from polars_fe.kernels.constraints import TOLERANCE, exceeds
 from polars_fe.kernels.jit import kernel
 
@@ -12,15 +12,11 @@ def best_ks(weights: Floats, max_bins: int, min_size: float, trend: int) -> Inte
     The most populous bin that can be cut is cut at its own largest KS, the leftmost on ties, until there are
     `max_bins`. A cut must have a KS above 0, leave `min_size` on both sides, and keep `trend` (1, -1, or 0 for none).
     """
-    size = column_totals(weights).sum()
-
-    def share(whole: Floats) -> float:
-        return float(round(whole.sum() / size / TOLERANCE))
 
     def best_cut(part: Bin) -> tuple[int, float]:
-        return _best_cut(*part, float(min_size), trend), share(part.whole)
+        return _best_cut(*part, float(min_size), trend), sum(part.whole)
 
-    return split_best_first(weights, best_cut, max_bins=max_bins, trend=trend, ceiling=share)
+    return split_best_first(weights, best_cut, max_bins=max_bins, trend=trend, ceiling=sum)
 
 
 @kernel

@@ -24,7 +24,8 @@ def mixture_boundaries(values: Floats, weights: Floats, components: int) -> Floa
     variance = _maximise(cells, sizes, within, means, shares, within + between)
     boundaries = _boundaries(means[shares > 0], shares[shares > 0], variance)
     inside = (values[0] < boundaries) & (boundaries < values[-1])
-    return np.ldexp(boundaries[inside] + centre, -exponent)
+    unscaled: Floats = np.ldexp(boundaries[inside] + centre, -exponent)
+    return unscaled
 
 
 def _cell_starts(values: Floats, weights: Floats) -> Integers:

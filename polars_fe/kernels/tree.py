@@ -24,10 +24,8 @@ def grow_tree(totals: Floats, criterion: str, max_depth: float, max_bins: int, m
 
     def best_cut(part: Bin) -> tuple[int, float]:
         if criterion == "squared_error":
-            offset, gain = _best_mean_cut(*part, float(min_size), trend)
-        else:
-            offset, gain = _best_class_cut(*part, float(min_size), trend, _CRITERIA[criterion])
-        return offset, _priority(gain)
+            return _best_mean_cut(*part, float(min_size), trend)
+        return _best_class_cut(*part, float(min_size), trend, _CRITERIA[criterion])
 
     return split_best_first(totals, best_cut, max_bins=max_bins, trend=trend, max_depth=max_depth)
 
@@ -37,14 +35,9 @@ def mdlp(weights: Floats, max_bins: int, min_size: float, trend: int) -> Integer
 
     def best_cut(part: Bin) -> tuple[int, float]:
         offset, gain = _best_class_cut(*part, float(min_size), trend, _ENTROPY)
-        return (offset, _priority(gain)) if offset and gain > _description_length(part, offset) else (0, 0.0)
+        return (offset, gain) if offset and gain > _description_length(part, offset) else (0, 0.0)
 
     return split_best_first(weights, best_cut, max_bins=max_bins, trend=trend)
-
-
-def _priority(gain: float) -> float:
-    """Rounded, so that equal gains tie."""
-    return float(f"{gain:.10g}")
 
 
 def _description_length(part: Bin, offset: int) -> float:
