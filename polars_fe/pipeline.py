@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
+import polars as pl
 from tqdm import tqdm
 
 from polars_fe import storage
@@ -15,14 +16,16 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, FrameT, check_frame, like
 from polars_fe.core.options import checked
 from polars_fe.core.step import Context, Step
-from polars_fe.verbs import FrameVerbs
+from polars_fe.reports import monitoring
+from polars_fe.reports.grouping import By
+from polars_fe.verbs import PipelineVerbs
 
 Progress = bool | Literal["auto"]
 
 _SECONDS_BEFORE_PROGRESS = 2
 
 
-class Pipeline(FrameVerbs):
+class Pipeline(PipelineVerbs):
     """Steps that learn once, apply to other data and save as JSON. Each verb returns a new, unfitted pipeline.
 
     >>> train, new = pl.DataFrame({"x": [0, 10, None]}), pl.DataFrame({"x": [None, 20]})
@@ -84,6 +87,24 @@ class Pipeline(FrameVerbs):
             for step in reversed(self.steps):
                 plan = step.inverse_transform(plan)
         return like(frame, plan)
+
+    def monitor(
+        self, frame: Frame, *, by: By = None, target: str | None = None, weight: str | None = None
+    ) -> pl.DataFrame:
+        """Count `frame` in the saved bins and score bands, beside what training saw, in one streaming scan.
+
+        There is a row per bin and group of `by`. The `psi` of a column is the sum over its bins. `target` adds event
+        rates, among the rows whose outcome is known; the event is the one that the pipeline was fitted with.
+
+        >>> pipe = fe.Pipeline().bin_custom("x", cuts=[2]).fit(pl.DataFrame({"x": [0, 1, 2, 3]}))
+        >>> pipe.monitor(pl.DataFrame({"x": [0, 5, 6, 7]})).select("label", "share", "expected_share").rows()
+        [('(-inf, 2)', 0.25, 0.5), ('[2, inf)', 0.75, 0.5), ('missing', 0.0, 0.0)]
+        """
+        with blame("monitor"):
+            check_frame(frame)
+            options = {"by": by, "target": target, "weight": weight}
+            options = {name: checked(Pipeline.monitor, name, value) for name, value in options.items()}
+            return monitoring.monitor(self.steps, frame, **options)  # type: ignore[arg-type]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted pipeline as one JSON file. An existing file is replaced whole or not at all."""

@@ -1,4 +1,3 @@
-import math
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
 import polars_fe as fe
@@ -39,15 +39,16 @@ def test_real_loans_by_default(tmp_path):
     done = credit_scoring(tmp_path)
     assert done.returncode == 0, done.stderr
     assert "Seniority" in done.stdout.partition("Information value")[2]
-    assert len(fe.Pipeline.load(tmp_path / "output/pipeline.json").steps) == 4
 
-    woe = pl.read_parquet(tmp_path / "output/woe.parquet")
-    assert woe.shape == (4454, 14)
-    assert woe.drop("Status").to_numpy().dtype == np.float64
-    bad = woe["Status"] == "bad"
-    assert roc_auc_score(bad, woe.drop("Status").to_numpy().sum(axis=1)) > 0.75
-    riskiest = woe["Records"] == woe["Records"].max()
-    assert woe["Records"].max() == pytest.approx(math.log(riskiest.filter(bad).mean() / riskiest.filter(~bad).mean()))
+    scores = pl.read_parquet(tmp_path / "output/scores.parquet")
+    assert scores.height == 4454
+    held_out = scores[3::4]
+    auc = roc_auc_score(held_out["Status"] == "good", held_out["score"])
+    ks = ks_2samp(*(part["score"] for part in held_out.partition_by("Status"))).statistic
+    assert auc > 0.8
+    assert done.stdout.endswith(f"On 1,113 held-out loans: AUC {auc:.3f}, KS {ks:.3f}\n")
+    card = fe.Pipeline.load(tmp_path / "output/pipeline.json").steps[-1].table()
+    assert card.filter(column="Age")["count"].sum() == 4454 - 1113
 
 
 def test_own_parquet_file(tmp_path, loans):
@@ -55,11 +56,11 @@ def test_own_parquet_file(tmp_path, loans):
     done = credit_scoring(tmp_path, "loans.parquet", *options)
     assert done.returncode == 0, done.stderr
 
-    woe = pl.read_parquet(tmp_path / "may/run/woe.parquet")
-    assert_frame_equal(woe.select("id", "outcome"), loans.select("id", "outcome"))
-    assert roc_auc_score(woe["outcome"] == 2, woe["debt"]) > 0.75
+    scores = pl.read_parquet(tmp_path / "may/run/scores.parquet")
+    assert_frame_equal(scores.select("id", "outcome"), loans.select("id", "outcome"))
+    assert roc_auc_score(scores["outcome"] == 2, scores["probability"]) > 0.75
     saved = fe.Pipeline.load(tmp_path / "may/run/pipeline.json")
-    assert_frame_equal(saved.transform(loans.drop("outcome")), woe.drop("outcome"))
+    assert_frame_equal(saved.transform(loans.drop("outcome")), scores.drop("outcome"))
 
 
 @pytest.mark.parametrize(
@@ -69,8 +70,8 @@ def test_own_parquet_file(tmp_path, loans):
         (["absent.parquet", "--target", "outcome"], "absent.parquet"),
         (["loans.parquet", "--target", "absent"], "absent"),
         (["loans.parquet", "--target", "outcome", "--event", "bad"], "--event bad"),
-        (["loans.parquet", "--target", "outcome", "--event", "2", "--keep", "id", "debt", "region"], "column to bin"),
-        (["output/woe.parquet", "--target", "outcome"], "another --output"),
+        (["loans.parquet", "--target", "outcome", "--event", "2", "--keep", "id", "debt", "region"], "no WOE column"),
+        (["output/scores.parquet", "--target", "outcome"], "another --output"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(tmp_path, loans, arguments, named):

@@ -40,7 +40,9 @@ class Call(NamedTuple):
 
     def fit(self, frame: Frame, context: Context) -> Fitted[Any]:
         schema = frame.collect_schema()
-        step, columns = self.bind(schema, context.labels)
+        with blame(self.step.verb):
+            chosen = self.step.default_columns(schema, context) if self.columns is None else self.columns
+        step, columns = self._replace(columns=chosen).bind(schema, context.labels)
         if self._is_idle(columns):
             return Fitted(step=step, columns=[], schema={}, state=None, idle=True)
         with blame(step.verb):

@@ -46,6 +46,13 @@ class Fitted(Record, Generic[State]):
             check_frame(frame)
             return frame if self.idle else like(frame, self.step.inverse(frame.lazy(), self))
 
+    def conformed(self, plan: pl.LazyFrame) -> pl.LazyFrame:
+        """The plan with its inputs as the step will read them: present, and of the kinds that were fitted."""
+        with blame(self.step.verb):
+            schema = plan.collect_schema()
+            check_present(self.schema, schema)
+            return self._conform(plan, schema)[0].select(cs.by_name(list(schema)))
+
     @cached_property
     def outputs(self) -> list[Output]:
         return [] if self.idle else self.step.outputs(self.schema, self.columns, self.state)

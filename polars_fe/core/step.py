@@ -66,6 +66,10 @@ class Step(Record, Generic[State]):
     def check(self) -> None:
         """Refuse options that do not hold together."""
 
+    def default_columns(self, schema: Schema, context: Context) -> list[str] | None:
+        """The columns to take when a pipeline gives none."""
+        return None
+
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         """Refuse options that do not suit these columns, whose presence and kinds have been checked."""
 

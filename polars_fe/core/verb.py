@@ -28,8 +28,14 @@ class ColumnsFirst(Protocol[Options, Result]):
     def __call__(self, columns: Columns, *args: Options.args, **options: Options.kwargs) -> Result: ...
 
 
+class OptionalColumnsFirst(Protocol[Options, Result]):
+    def __call__(self, columns: Columns | None = None, *args: Options.args, **options: Options.kwargs) -> Result: ...
+
+
 class verb(Generic[Options]):
     """`scale_standard = verb(ScaleStandard)`. Expressions get the options alone; the rest get `columns` first."""
+
+    _columns_default: Any = inspect.Parameter.empty
 
     def __init__(self, step: Callable[Options, Step[Any]]) -> None:
         self.step: Callable[..., Step[Any]] = step
@@ -65,6 +71,7 @@ class verb(Generic[Options]):
 
     def _documented(self, method: Callable[..., Any], *leading: str) -> Callable[..., Any]:
         first = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", *leading)]
+        first[1:] = [each.replace(default=self._columns_default) for each in first[1:]]
         # A verb's own options come before those that it inherits.
         order = [name for cls in inspect.getmro(self.step) for name in inspect.get_annotations(cls)]  # type: ignore[arg-type]
         options = sorted(inspect.signature(self.step).parameters.values(), key=lambda each: order.index(each.name))
@@ -74,3 +81,22 @@ class verb(Generic[Options]):
         method.__name__ = method.__qualname__ = self.name
         method.__doc__ = self.step.__doc__
         return method
+
+
+class pipeline_verb(verb[Options]):
+    """A verb that stands on earlier steps. Without `columns` it takes the step's `default_columns`."""
+
+    _columns_default = None
+
+    def __get__(self, surface: FrameSurface[Result], owner: type) -> OptionalColumnsFirst[Options, Result]:  # type: ignore[override]
+        bound: OptionalColumnsFirst[Options, Result] = self._on_frames.__get__(surface, owner)
+        return bound
+
+    @cached_property
+    def _on_frames(self) -> Callable[..., Any]:
+        def method(surface: FrameSurface[Result], /, columns: Columns | None = None, **options: Any) -> Result:
+            with blame(self.name):
+                call = Call(self.step(**options), None if columns is None else check_choice(columns))
+            return surface._run(call)
+
+        return self._documented(method, "columns")

@@ -49,7 +49,7 @@ LISTED = [
     Case("scale_standard", by=["g", "h"], min_count=30),
     Case("scale_minmax", between=(-1, 1), by="h", fallback=False),
     # Scorecards
-    Case("scorecard", ["a", "n", "c"], reasons=2, after=Case("bin_ks", output="woe", min_count=0)),
+    Case("scorecard", ["a", "n", "c"], reasons=1, naming=["reason_1"], after=Case("bin_ks", output="woe", min_count=0)),
 ]
 
 CASES = discover(LISTED)

@@ -54,11 +54,15 @@ class Case:
 
     `given` adds or replaces columns, for a verb that needs special input. `positional` marks a result that follows the
     row order by design (folds, random draws). `refuses` names the hard inputs that get a FeatureError.
+    `after` is the case that must come before a verb of pipelines only; it gets the same columns, target and weight.
+    `naming` lists the outputs whose values are column names.
     """
 
-    def __init__(self, name, columns=None, *, given=None, positional=False, refuses=(), **options):
+    def __init__(
+        self, name, columns=None, *, given=None, positional=False, refuses=(), after=None, naming=(), **options
+    ):
         self.name, self.given, self.refuses = name, given or {}, refuses
-        self.cls = VERBS[name].step
+        self.cls, self.after, self.naming = VERBS[name].step, after, naming
         required = [
             each.name for each in fields(self.cls) if each.default is MISSING and each.default_factory is MISSING
         ]
@@ -73,6 +77,15 @@ class Case:
     @property
     def table(self):
         return TABLE.with_columns(**self.given)
+
+    @property
+    def first_verb(self):
+        """The verb that meets the input, and so names its faults."""
+        return (self.after or self).name
+
+    @property
+    def on_frames(self):
+        return hasattr(TABLE.fe, self.name)
 
     @property
     def on_expressions(self):
@@ -101,10 +114,14 @@ class Case:
         return self.but(rename(self.columns), **roles, **keyed)
 
     def on(self, frame):
+        if not self.on_frames:
+            return self.pipeline().fit_transform(frame)
         return getattr(frame.fe, self.name)(self.columns, **self.options)
 
     def pipeline(self):
-        return getattr(fe.Pipeline(), self.name)(self.columns, **self.options)
+        labels = {role: self.options[role] for role in ("target", "weight") if role in self.options}
+        start = self.after.but(self.columns, **labels).pipeline() if self.after else fe.Pipeline()
+        return getattr(start, self.name)(self.columns, **self.options)
 
     def expressions(self):
         exact = [pl.selectors.by_name(name).as_expr() for name in self.columns]

@@ -38,7 +38,7 @@ def assert_sound(case, frame, hardship, tmp_path):
     loaded = fe.Pipeline.load(tmp_path / "pipe.json")
     later = loaded.transform(case.table)
     assert_frame_equal(later, pipe.transform(case.table), check_exact=True)
-    for each in (result, later, loaded.steps[0].table()):
+    for each in (result, later, loaded.steps[-1].table()):
         assert not [column.name for column in each if column.dtype.is_float() and column.is_nan().any()]
 
 
@@ -46,12 +46,12 @@ def assert_sound(case, frame, hardship, tmp_path):
 def test_names_are_literal(case):
     names = dict(zip(TABLE.columns, ODD, strict=True)) | {name: name for name in case.given if name not in TABLE}
     odd, frame = case.renamed(names), case.table.rename(names)
-    expected = case.on(case.table)
+    expected = case.on(case.table).with_columns(pl.col(name).replace(names) for name in case.naming)
     results = [odd.on(frame), odd.on(frame.lazy()).collect(), odd.pipeline().fit_transform(frame.lazy()).collect()]
     for result in [*results, *([frame.with_columns(odd.expressions())] if case.on_expressions else [])]:
         result.columns = expected.columns
         assert_close(result, expected)
-    assert odd.pipeline().fit(frame).steps[0].table().shape == case.pipeline().fit(case.table).steps[0].table().shape
+    assert odd.pipeline().fit(frame).steps[-1].table().shape == case.pipeline().fit(case.table).steps[-1].table().shape
 
 
 @each_of(CASES)
@@ -142,21 +142,21 @@ def test_an_all_null_column_of_any_dtype_is_just_missing(case, dtype):
 def test_text_where_a_number_was_fitted_is_an_error(case):
     name = case.columns[0]
     pipe = case.pipeline().fit(case.table)
-    with pytest.raises(fe.FeatureError, match=f"{case.name}.*'{name}'"):
+    with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'{name}'"):
         pipe.transform(case.table.with_columns(pl.col(name).cast(pl.String)))
 
 
 @each_of(CASES)
 def test_an_absent_column_is_named_at_the_call(case):
     for name in [*case.step.input_columns(case.columns[:1]), *case.step.fit_only_columns]:
-        with pytest.raises(fe.FeatureError, match=f"{case.name}.*'{name}'"):
+        with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'{name}'"):
             case.on(case.table.lazy().drop(name))
 
 
 @each_of(CASES, lambda case: "other" not in case.cls.accepts)
 def test_a_wrong_dtype_is_named_at_the_call(case):
     name = case.columns[0]
-    with pytest.raises(fe.FeatureError, match=f"{case.name}.*'{name}'.*List"):
+    with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'{name}'.*List"):
         case.on(case.table.lazy().with_columns(pl.concat_list(name)))
 
 
@@ -170,7 +170,7 @@ def test_a_selector_skips_keys_and_labels(case):
 def test_a_selector_that_matches_nothing_does_nothing(case):
     idle = case.but(cs.starts_with("nothing"))
     assert_frame_equal(idle.on(case.table.lazy()).collect(), case.table)
-    assert idle.pipeline().fit(case.table).steps[0].table().is_empty()
+    assert idle.pipeline().fit(case.table).steps[-1].table().is_empty()
 
 
 @each_of(CASES, lambda case: case.column_wise)

@@ -70,7 +70,7 @@ def test_save_and_load_are_exact(case, tmp_path):
     json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
     loaded = fe.Pipeline.load(tmp_path / "pipe.json")
     assert_frame_equal(loaded.transform(case.table), pipe.transform(case.table), check_exact=True)
-    assert_frame_equal(loaded.steps[0].table(), pipe.steps[0].table(), check_exact=True)
+    assert_frame_equal(loaded.steps[-1].table(), pipe.steps[-1].table(), check_exact=True)
     loaded.save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_text(encoding="utf-8") == text
 
@@ -96,7 +96,7 @@ def test_integer_weights_equal_repeated_rows(case):
     repeated = frame[np.repeat(np.arange(frame.height), frame["w"])]
     by_weight, by_rows = case.but(weight="w").pipeline().fit(frame), case.but(weight=None).pipeline().fit(repeated)
     assert_close(by_weight.transform(frame), by_rows.transform(frame))
-    with pytest.raises(fe.FeatureError, match=f"{case.name}.*'w'"):
+    with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'w'"):
         case.but(weight="w").on(frame.with_columns(pl.col("w") - 1))
 
 

@@ -45,7 +45,7 @@ def test_a_wildcard_expression_spares_keys_and_labels(case):
     assert_close(case.table.with_columns(wildcard), case.on(case.table))
 
 
-@each_of(CASES)
+@each_of(CASES, lambda case: case.on_frames)
 def test_a_lazy_call_reads_nothing_unless_it_says_so(case):
     reads = []
     case.on(pl.defer(lambda: reads.append(1) or case.table, schema=case.table.schema))

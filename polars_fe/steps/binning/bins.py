@@ -78,8 +78,8 @@ class Bins(Record):
             return result
         return pl.when(refusing(verb, x.expr, self.map(x, pl.Series(self.counts)) == 0, error)).then(result)
 
-    def table(self) -> pl.DataFrame:
-        """A line per row, except that the last is left out when it is empty."""
+    def table(self, *, unlisted: bool = False) -> pl.DataFrame:
+        """A line per row, except that the last is left out when it is empty, unless `unlisted`."""
         counts, dtype = self.counts, pl.Float64 if self.weighted else pl.Int64
         edges = [-np.inf, *self.partition.cuts, np.inf] if isinstance(self.partition, Intervals) else [None]
         padding = [None] * (len(counts) - len(edges) + 1)
@@ -101,7 +101,7 @@ class Bins(Record):
                 pl.Series("woe", np.where(refused, np.nan, self.woe), nan_to_null=True),
                 pl.Series("iv", self._woe_and_iv()[1]),
             ]
-        return pl.DataFrame(columns).head(len(counts) - int(counts[-1] == 0))
+        return pl.DataFrame(columns).head(len(counts) - int(counts[-1] == 0 and not unlisted))
 
     def _woe_and_iv(self) -> tuple[Floats, Floats]:
         return evidence.woe_and_iv(self.totals, self.totals.sum(axis=0))

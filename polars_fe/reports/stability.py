@@ -1,0 +1,36 @@
+"""How far columns have moved from a reference."""
+
+import polars as pl
+
+from polars_fe.core.call import Call
+from polars_fe.core.columns import Columns, check_choice, resolve
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.frames import Frame
+from polars_fe.core.step import Context
+from polars_fe.reports.grouping import By, Grouping
+from polars_fe.reports.monitoring import monitor
+from polars_fe.steps.binning.stability import Psi
+
+
+def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None) -> pl.DataFrame:
+    """The population stability index of each column, on the deciles or levels of `reference`.
+
+    `by` gives a row per period: a column, or an expression such as `pl.col("day").dt.truncate("1mo")`. Missing is a
+    bin, and so are new levels together. The result is always finite. Under 0.1 is commonly read as stable.
+
+    >>> before, now = pl.DataFrame({"job": list("aabb")}), pl.DataFrame({"job": list("aaab")})
+    >>> now.fe.psi("job", reference=before).with_columns(pl.col("psi").round(3)).rows()
+    [('job', 0.275)]
+    """
+    names = resolve(check_choice(columns), frame.collect_schema(), skip=Grouping.of(frame, by).names)
+    if not names:
+        raise FeatureError(f"{columns} matches no column; choose at least one")
+    for name in (name for name in names if name not in reference.collect_schema()):
+        raise FeatureError("is not in `reference`; add it there, or leave it out", column=name)
+    fitted = Call(Psi(), names).fit(reference, Context())
+    if not fitted.state[names[0]].counts.any():
+        raise FeatureError("`reference` has no rows")
+    table = monitor([fitted], frame, by=by)
+    keys = table.columns[: table.get_column_index("step")]
+    grouped = table.group_by(pl.nth(range(len(keys))), "column", maintain_order=True)
+    return grouped.agg(pl.col("psi").sum())

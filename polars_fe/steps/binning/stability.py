@@ -1,0 +1,47 @@
+"""The population stability index: the bins that it is measured on, counting rows in them, and its arithmetic."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.core.bases import Values
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
+from polars_fe.core.frames import collect
+from polars_fe.core.target import Labels
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.evidence import woe_and_iv
+from polars_fe.steps.binning.tally import Tally
+from polars_fe.steps.binning.unsupervised import BinQuantile
+
+
+class Psi(BinQuantile):
+    """The bins of a reference: deciles of numbers, and a bin for each level."""
+
+    accepts = NUMBERS_AND_FLAGS | TEXT
+
+    def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
+        return [[level] for level in levels]
+
+    def learn(self, x: Values, labels: Labels) -> Bins:
+        low, high = np.fmin.reduce(x.array, initial=np.inf), np.fmax.reduce(x.array, initial=-np.inf)
+        # A constant gets a bin of its own, or a move away from it would not show.
+        step = self.changed(special=[float(low)]) if x.levels is None and low == high else self
+        return BinQuantile.learn(step, x, labels)
+
+
+def psi_terms(expected: Floats, actual: Floats) -> Floats:
+    """Each bin's part of the PSI, from its counts. This is the IV between two samples, and finite by the same rule."""
+    counts = np.column_stack([expected, actual])
+    return woe_and_iv(counts, counts.sum(axis=0))[1]
+
+
+def count_slots(plan: pl.LazyFrame, slots: Sequence[str], keys: Sequence[str], weight: str | None) -> pl.DataFrame:
+    """The `keys`, `slot` and `count` of the values in the columns `slots`, all together and in one streaming scan."""
+    index = [*keys, *([] if weight is None else [weight])]
+    long = plan.select(cs.by_name(*index, *slots)).unpivot(slots, index=index, value_name="slot")
+    count = pl.len().cast(pl.Int64) if weight is None else pl.col(weight).sum()
+    return collect(long.group_by(*keys, "slot").agg(count=count))

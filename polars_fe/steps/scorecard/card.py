@@ -1,0 +1,75 @@
+"""What a scorecard learns, and how it scores rows."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.records import Record
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.partitions import LevelGroups
+
+
+class Characteristic(Record):
+    """One column of the card. Its points are `base + slope × WOE`."""
+
+    bins: Bins
+    base: float
+    slope: float
+
+    def points(self, woe: Floats) -> Floats:
+        return self.base + self.slope * woe
+
+    def shortfall(self, woe: Floats) -> Floats:
+        """The points lost beside the best bin that training saw."""
+        return self.slope * (self.bins.woe[self.bins.counts > 0].min() - woe)
+
+    def table(self) -> pl.DataFrame:
+        """The binner's table with `points`, and with a line for unseen levels if no bin takes them."""
+        partition = self.bins.partition
+        unlisted = isinstance(partition, LevelGroups) and not any(... in group for group in partition.cuts)
+        table = self.bins.table(unlisted=unlisted)
+        return table.with_columns(pl.Series("points", self.points(table["woe"].to_numpy()), nan_to_null=True))
+
+
+class Card(Record):
+    """The state of a scorecard."""
+
+    characteristics: dict[str, Characteristic]
+    estimates: pl.DataFrame
+    bands: Bins
+    """The deciles of the training scores, for monitoring."""
+
+    def coefficients(self) -> pl.DataFrame:
+        """The intercept and each column's `coefficient`, `std_error`, `p_value` and `vif`.
+
+        A coefficient held at 0 has no standard error or p-value, and a constant column has no VIF.
+        """
+        return self.estimates.clone()
+
+    def scores(self, batch: pl.DataFrame) -> Floats:
+        return total(each.points(batch[name].to_numpy()) for name, each in self.characteristics.items())
+
+    def reasons(self, batch: pl.DataFrame, count: int) -> list[pl.Series]:
+        """The columns that cost each row most, ties by name; null once no other costs anything."""
+        names, rows = sorted(self.characteristics), np.arange(batch.height)
+        costs = np.column_stack([self.characteristics[name].shortfall(batch[name].to_numpy()) for name in names])
+        choices, reasons = pl.Series([*names, None]), []
+        for _ in range(count):
+            worst = costs.argmax(axis=1)
+            reasons.append(choices.gather(np.where(costs[rows, worst] > 0, worst, len(names))))
+            costs[rows, worst] = 0
+        return reasons
+
+
+def total(points: Iterable[Floats]) -> Floats:
+    """Added in the card's order, so that a row's score is the same to the last bit at fit and in any batch."""
+    return np.asarray(sum(points))
+
+
+def estimates_table(names: list[str], coefficients: Floats, std_errors: Floats, vifs: Floats) -> pl.DataFrame:
+    p_values = np.array([math.erfc(abs(z) / math.sqrt(2)) for z in coefficients / std_errors])
+    figures = {"coefficient": coefficients, "std_error": std_errors, "p_value": p_values, "vif": vifs}
+    return pl.DataFrame({"column": ["(intercept)", *names], **figures}).fill_nan(None)

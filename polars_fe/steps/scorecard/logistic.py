@@ -1,0 +1,146 @@
+"""Ridge logistic regression with coefficients of at least 0 and a free intercept, by Newton's method.
+
+Every vector and matrix here has the intercept first.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_fe.core.errors import FeatureError
+from polars_fe.kernels.arrays import Flags, Floats
+
+_BLOCK_CELLS = 2**18
+_MAX_STEPS = 200
+# The fit ends once a step would gain under this share of the first loss. That step is taken, and doubles the digits.
+_CONVERGED = 1e-15
+# Keeps steps finite among collinear columns. It slows them imperceptibly, and does not move the optimum.
+_DAMPING = 1e-10
+# In a correlation matrix, an eigenvalue or a squared loading under this is rounding noise.
+_FLAT = 1e-11
+
+
+class Design(NamedTuple):
+    """Rows as bin codes: the value of column j in row i is `values[j][codes[j][i]]`."""
+
+    codes: list[NDArray[Any]]
+    values: list[Floats]
+    events: Flags
+    weights: Floats
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """A few rows at a time, as a matrix with a line per column."""
+        size = max(_BLOCK_CELLS // (len(self.codes) + 1), 1024)
+        for start in range(0, len(self.events), size):
+            rows = slice(start, start + size)
+            block = np.ones((len(self.codes) + 1, len(self.events[rows])))
+            for line, codes, values in zip(block[1:], self.codes, self.values, strict=True):
+                values.take(codes[rows], out=line, mode="clip")
+            yield rows, block
+
+
+class Regression(NamedTuple):
+    """NaN stands for a figure that does not exist."""
+
+    coefficients: Floats
+    std_errors: Floats
+    vifs: Floats
+    separated: bool
+    """Whether the likelihood has no maximum, so that some coefficient is merely very large."""
+
+
+class _Point(NamedTuple):
+    coefficients: Floats
+    loss: float
+    gradient: Floats
+    hessian: Floats
+
+
+def regress(design: Design, l2: float) -> Regression:
+    """Minimise the negative log-likelihood plus `l2` / 2 times the sum of squared coefficients."""
+    varies = np.array([True, *(codes.min() < codes.max() for codes in design.codes)])
+    start = np.zeros(len(varies))
+    start[0] = np.log(design.weights[design.events].sum() / design.weights[~design.events].sum())
+    first = _measure(design, start, 0.0)
+    point = first._replace(hessian=first.hessian + np.diag(_ridge(start, l2)))
+    for _ in range(_MAX_STEPS):
+        step = _newton_step(point, varies)
+        converged = -point.gradient @ step <= _CONVERGED * first.loss
+        point = _descend(design, point, step, l2)
+        if converged:
+            separated = l2 == 0 and np.abs(step).max() > 0.01
+            return Regression(point.coefficients, _std_errors(point), _vifs(first.hessian, varies), bool(separated))
+    raise FeatureError(f"the regression did not converge in {_MAX_STEPS} steps; raise `l2`")
+
+
+def _ridge(coefficients: Floats, l2: float) -> Floats:
+    return l2 * (np.arange(len(coefficients)) > 0).astype(np.float64)
+
+
+def _measure(design: Design, coefficients: Floats, l2: float) -> _Point:
+    ridge = _ridge(coefficients, l2)
+    loss, gradient, hessian = ridge @ coefficients**2 / 2, ridge * coefficients, np.diag(ridge)
+    for rows, block in design.blocks():
+        weights, sign = design.weights[rows], 1.0 - 2.0 * design.events[rows]
+        # The log-odds of the class that the row is not in: nothing cancels when the fit is nearly perfect.
+        wrong = sign * (coefficients @ block)
+        odds = np.exp(-np.abs(wrong))
+        loss += weights @ (np.maximum(wrong, 0) + np.log1p(odds))
+        gradient += block @ (weights * sign * np.where(wrong > 0, 1, odds) / (1 + odds))
+        block *= np.sqrt(weights * odds) / (1 + odds)
+        hessian += block @ block.T
+    return _Point(coefficients, float(loss), gradient, hessian)
+
+
+def _descend(design: Design, point: _Point, step: Floats, l2: float) -> _Point:
+    """Take the step, halved until the loss does not rise by more than its rounding."""
+    while (reached := _measure(design, point.coefficients + step, l2)).loss > point.loss * (1 + 1e-12):
+        step = step / 2
+    return reached
+
+
+def _newton_step(point: _Point, varies: Flags) -> Floats:
+    """To the least of the loss's quadratic model, within the bounds."""
+    from scipy.linalg import cho_solve, cholesky, solve_triangular
+    from scipy.optimize import nnls
+
+    coefficients, _, gradient, hessian = point
+    # The intercept is solved for, which leaves a problem in which every unknown is bounded.
+    centres = hessian[0] / hessian[0, 0]
+    slope = gradient - centres * gradient[0]
+    free = 1 + np.flatnonzero((varies & ((coefficients > 0) | (slope < 0)))[1:])
+    step = np.zeros(len(coefficients))
+    if len(free):
+        upper = cholesky(_centred(hessian)[np.ix_(free, free)] + np.diag(_DAMPING * hessian.diagonal()[free]))
+        goal = coefficients[free] - cho_solve((upper, False), slope[free])
+        if goal.min() < 0:
+            goal = nnls(upper, upper @ coefficients[free] - solve_triangular(upper, slope[free], trans="T"))[0]
+        step[free] = goal - coefficients[free]
+    step[0] = -gradient[0] / hessian[0, 0] - centres @ step
+    return step
+
+
+def _centred(moments: Floats) -> Floats:
+    return np.asarray(moments - np.outer(moments[0], moments[0] / moments[0, 0]))
+
+
+def _std_errors(point: _Point) -> Floats:
+    estimated = np.append(True, point.coefficients[1:] > 0)
+    return np.sqrt(_inflation(point.hessian, estimated) / point.hessian.diagonal())
+
+
+def _vifs(moments: Floats, varies: Flags) -> Floats:
+    return _inflation(_centred(moments), np.append(False, varies[1:]))
+
+
+def _inflation(matrix: Floats, chosen: Flags) -> Floats:
+    """Among those `chosen`, the diagonal of the inverse of `matrix` scaled to a unit diagonal; infinite if collinear."""
+    part = matrix[np.ix_(chosen, chosen)]
+    scale = np.sqrt(part.diagonal())
+    sizes, directions = np.linalg.eigh(part / np.outer(scale, scale))
+    loadings, flat = directions**2, sizes < _FLAT
+    result = np.full(len(matrix), np.nan)
+    result[chosen] = np.where(loadings[:, flat].sum(axis=1) > _FLAT, np.inf, loadings[:, ~flat] @ (1 / sizes[~flat]))
+    return result

@@ -1,0 +1,26 @@
+"""Which columns hold weights of evidence, after some steps."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from polars_fe.core.fitted import Fitted
+from polars_fe.steps.binning.base import BinningStep
+from polars_fe.steps.binning.bins import Bins
+
+
+class Source(NamedTuple):
+    step: BinningStep
+    bins: Bins
+
+
+def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
+    """The WOE columns that no later step has overwritten or dropped."""
+    sources: dict[str, Source] = {}
+    for fitted in (each for each in steps if not each.idle):
+        step = fitted.step
+        touched = {name for output in fitted.outputs for name in (output.name, output.replaces)}
+        for name in touched.union(step.dropped(fitted.columns, fitted.state)) & sources.keys():
+            del sources[name]
+        if isinstance(step, BinningStep) and getattr(step, "output", "woe") == "woe":
+            sources |= {step.output_name(name): Source(step, bins) for name, bins in fitted.state.items()}
+    return sources

@@ -1,0 +1,135 @@
+"""The `scorecard` verb."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases import Values
+from polars_fe.core.columns import Column, Schema, col
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, collect, with_struct
+from polars_fe.core.levels import position
+from polars_fe.core.options import Finite, Positive, Within
+from polars_fe.core.step import Context, Output, Step
+from polars_fe.core.target import Event, Labels
+from polars_fe.steps.binning.stability import Psi
+from polars_fe.steps.scorecard.card import Card, Characteristic, estimates_table, total
+from polars_fe.steps.scorecard.logistic import Design, regress
+from polars_fe.steps.scorecard.sources import Source, woe_sources
+
+_REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
+
+
+class Scorecard(Step[Card]):
+    """Turn WOE columns into points, and add each row's `score` (higher is safer) and `probability` of the event.
+
+    Without `columns` it takes every WOE column that the earlier steps leave unchanged. Odds of `base_odds` good to
+    one bad score `base_score`, and every `pdo` points double them. The coefficients are at least 0, under a ridge
+    penalty of `l2`. `reasons=3` adds `reason_1` to `reason_3`, the columns that cost the row most points.
+    The fitted step's `table()` has the points of every bin, and `coefficients()` has the regression.
+
+    >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
+    >>> pipe = fe.Pipeline().encode_woe("job", target="bad", min_count=1).scorecard(target="bad", base_odds=1, l2=0)
+    >>> pipe.fit_transform(df)["score"].round().to_list()
+    [620.0, 620.0, 620.0, 580.0, 580.0, 580.0]
+    """
+
+    target: str
+    event: Event | None = None
+    weight: str | None = None
+    base_score: Finite = 600
+    base_odds: Positive = 50
+    pdo: Positive = 20
+    l2: Annotated[float, Within(0, 1e100)] = 1
+    reasons: Annotated[int, Within(0, 100)] = 0
+
+    def default_columns(self, schema: Schema, context: Context) -> list[str]:
+        sources = woe_sources(context.earlier)
+        if not sources:
+            raise FeatureError(f"no WOE column reaches it unchanged; {_REMEDY}")
+        return [name for name in schema if name in sources]
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Card | None) -> list[Output]:
+        reasons = [Output(f"reason_{rank + 1}", pl.String()) for rank in range(self.reasons)]
+        return [Output("score", pl.Float64()), Output("probability", pl.Float64()), *reasons]
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Card:
+        sources = woe_sources(context.earlier)
+        self._check_sources(columns, sources)
+        design = self._read(frame, {name: sources[name] for name in columns})
+        coefficients, std_errors, vifs, separated = regress(design, self.l2)
+        if separated:
+            problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
+            warnings.warn(f"{self.verb}: {problem}", stacklevel=2)
+        base = float(self._even_score - self._factor * coefficients[0]) / len(columns)
+        parts = {
+            name: Characteristic(bins=sources[name].bins, base=base, slope=float(-self._factor * coefficient))
+            for name, coefficient in zip(columns, coefficients[1:], strict=True)
+        }
+        coded = zip(parts.values(), design.values, design.codes, strict=True)
+        scores = Values("score", pl.Float64(), total(part.points(woe)[codes] for part, woe, codes in coded), None)
+        labels = Labels("binary", pl.Series([0, 1]), design.events.astype(np.int8), weights=design.weights)
+        bands = Psi(weight=self.weight).learn(scores, labels if self.weight else labels._replace(weights=None))
+        estimates = estimates_table(list(columns), coefficients, std_errors, vifs)
+        return Card(characteristics=parts, estimates=estimates, bands=bands)
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Card]) -> pl.LazyFrame:
+        card, outputs = fitted.state, {output.name: output.dtype for output in fitted.outputs}
+
+        def apply(batch: pl.DataFrame) -> pl.DataFrame:
+            scores = card.scores(batch)
+            with np.errstate(over="ignore"):
+                probabilities = 1 / (1 + np.exp((scores - self._even_score) / self._factor))
+            reasons = card.reasons(batch, self.reasons) if self.reasons else []
+            return pl.DataFrame(dict(zip(outputs, [scores, probabilities, *reasons], strict=True)), nan_to_null=True)
+
+        inputs = {name: col(name).cast(pl.Float64) for name in fitted.columns}
+        return with_struct(frame, self.verb, apply, inputs, outputs, rowwise=True)
+
+    def table(self, fitted: Fitted[Card]) -> pl.DataFrame:
+        parts = fitted.state.characteristics.items()
+        tables = [part.table().select(pl.lit(name).alias("column"), pl.all()) for name, part in parts]
+        return pl.concat(tables, how="vertical_relaxed")
+
+    @property
+    def _factor(self) -> float:
+        """Points per unit of log-odds."""
+        return self.pdo / math.log(2)
+
+    @property
+    def _even_score(self) -> float:
+        """The score at even odds."""
+        return self.base_score - self._factor * math.log(self.base_odds)
+
+    def _check_sources(self, columns: Sequence[str], sources: Mapping[str, Source]) -> None:
+        for name in columns:
+            if name not in sources:
+                choice = f", or choose from {quote(sources)}" if sources else ""
+                raise FeatureError(f"is not an unchanged WOE column; {_REMEDY}{choice}", column=name)
+            step = sources[name].step
+            theirs, ours = (1 if each.event is None else each.event for each in (step, self))
+            if step.target == self.target and theirs != ours:
+                problem = f"its WOE is for the event {theirs!r}, not {ours!r}; give both steps the same `event`"
+                raise FeatureError(problem, column=name)
+
+    def _read(self, frame: Frame, sources: Mapping[str, Source]) -> Design:
+        """The rows that teach, from one scan, at a byte a cell unless a column has over 256 bins."""
+        schema = frame.collect_schema()
+        values = {name: np.unique(source.bins.woe) for name, source in sources.items()}
+        places = [
+            position(Column.of(name, schema), pl.Series(woe)).cast(pl.UInt8 if len(woe) <= 256 else pl.UInt32)
+            for name, woe in values.items()
+        ]
+        named = [place.alias(name) for name, place in zip(values, places, strict=True)]
+        coded = collect(frame.lazy().select(*named, *map(col, self.label_columns)))
+        labels = self.read_labels(coded)
+        assert labels.codes is not None
+        teaching = labels.codes >= 0
+        codes = [coded.drop_in_place(name).to_numpy()[teaching] for name in values]
+        weights = np.ones(len(codes[0])) if labels.weights is None else labels.weights[teaching]
+        return Design(codes, list(values.values()), labels.codes[teaching] == 1, weights)

@@ -1,0 +1,65 @@
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+
+import polars_fe as fe
+from polars_fe.steps.binning import stability
+from tests.steps.scorecard.loans import FEATURES, binned, make_loans
+
+TRAIN, NEW = make_loans(), make_loans(seed=1).with_columns(pl.col("age") - 0.5)
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_loaded_pipeline_finds_its_training_rows_unmoved(weight, tmp_path):
+    pipe = fe.Pipeline().impute_mean("debt").scale_minmax("age")
+    pipe = pipe.bin_ks(FEATURES, target="bad", weight=weight, output="woe").scorecard(target="bad", weight=weight)
+    pipe.fit(TRAIN).save(tmp_path / "card.json")
+    table = fe.Pipeline.load(tmp_path / "card.json").monitor(TRAIN.lazy(), target="bad", weight=weight)
+    bins = table.filter(step=2).select("column", "label", "count", "events")
+    assert bins.equals(pipe.steps[2].table()[bins.columns])
+    assert table["psi"].abs().max() == 0
+    assert table["event_rate"].equals(table["expected_event_rate"])
+    assert table.filter(column="score")["share"].to_list() == approx([0.1] * 10 + [0], abs=0.04)
+
+
+def test_groups_are_read_before_the_steps_change_them():
+    pipe = binned(output="index").fit(TRAIN)
+    table = pipe.monitor(NEW, by="job").filter(column="age", job="free").drop_nulls("bin")
+    old, new = (np.bincount(pipe.transform(frame)["age"]) / frame.height for frame in (TRAIN, NEW.filter(job="free")))
+    assert table["psi"].to_numpy() == approx((new - old) * np.log(new / old))
+
+
+def test_a_new_level_shows():
+    table = binned().fit(TRAIN).monitor(NEW.with_columns(job=pl.lit("pilot"))).filter(column="job")
+    assert table.filter(pl.col("count") > 0)["label"].to_list() == ["unlisted"]
+    assert 1 < table["psi"].sum() < np.inf
+
+
+def test_event_rates_are_among_known_outcomes():
+    words = pl.col("bad").replace_strict({0: "good", 1: "bad"})
+    pipe = fe.Pipeline().bin_custom("age", cuts=[], target="bad", event="bad").fit(TRAIN.with_columns(words))
+    young = pl.DataFrame({"age": 1.0, "month": [1, 1, 1, 2, 3], "bad": ["bad", "good", None, "good", None]})
+    table = pipe.monitor(young, by="month", target="bad").drop_nulls("bin")
+    assert table.select("count", "events", "event_rate").rows() == [(3, 1, 0.5), (1, 0, 0), (1, 0, None)]
+    assert pipe.monitor(young.tail(2), target="bad")["event_rate"][0] == 0
+    assert pipe.monitor(young.with_columns(bad=None), target="bad")["event_rate"][0] is None
+    with pytest.raises(fe.FeatureError, match=r"monitor.*'bad'.*got 0, 1"):
+        pipe.monitor(NEW, target="bad")
+
+
+def test_it_is_one_streaming_query(monkeypatch):
+    pipe, plans = binned().scorecard(target="bad").fit(TRAIN), []
+    monkeypatch.setattr(stability, "collect", lambda plan: plans.append(plan) or plan.collect())
+    pipe.monitor(NEW.lazy(), by=pl.col("day").dt.truncate("1mo"), target="bad", weight="w")
+    [graph] = [plan.show_graph(engine="streaming", plan_stage="physical", raw_output=True) for plan in plans]
+    assert not [node for node in ("in-memory-map", "columnar-function") if node in graph]
+
+
+def test_mistakes_are_named():
+    with pytest.raises(fe.FeatureError, match=r"monitor.*no bins"):
+        fe.Pipeline().scale_minmax("age").fit(TRAIN).monitor(NEW)
+    pipe = binned().fit(TRAIN)
+    for options, named in [({"target": "w"}, "'w'"), ({"weight": "age"}, "'age'"), ({"by": "month"}, "'month'")]:
+        with pytest.raises(fe.FeatureError, match=f"monitor.*{named}"):
+            pipe.monitor(NEW, **options)
