@@ -50,7 +50,7 @@ def read_labels(
     y = Column.of(target, frame.schema)
     teaching = y.finite.expr if weights is None else pl.when(pl.lit(pl.Series(weights > 0))).then(y.finite.expr)
     frame = frame.select(teaching.alias(target))
-    if event is None and _is_continuous(frame[target]):
+    if event is None and _is_continuous(frame[target].alias("")):
         labels = Labels("continuous", values=frame[target].cast(pl.Float64).to_numpy())
     else:
         labels = _read_classes(frame, y, event)
@@ -90,7 +90,9 @@ def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None) -> Labels
     binary = event is not None or (kind_of(y.dtype) in ("number", "boolean") and values == [0, 1])
     if event is not None and event == values[0]:
         classes = classes.reverse()
-    codes = frame.select(position(y, classes).cast(pl.Int8).fill_null(-1)).to_series().to_numpy()
+    # A 0/1 target is its own code, which spares a search.
+    code = y.value.cast(pl.Int8) if binary and event is None else position(y, classes).cast(pl.Int8)
+    codes = frame.select(code.fill_null(-1)).to_series().to_numpy()
     return Labels("binary" if binary else "classes", classes, codes)
 
 
