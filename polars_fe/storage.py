@@ -22,11 +22,11 @@ def save(steps: Sequence[Fitted[Any]], path: str | os.PathLike[str]) -> None:
         with blame(fitted.step.verb):
             encoded.append(encode(fitted))
     document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(encoded), "steps": encoded}
-    _replace(Path(path).resolve(), json.dumps(document, allow_nan=False, ensure_ascii=False))
+    _replace(Path(path).expanduser().resolve(), json.dumps(document, allow_nan=False, ensure_ascii=False))
 
 
 def load(path: str | os.PathLike[str]) -> tuple[Fitted[Any], ...]:
-    content = Path(path).read_bytes()
+    content = Path(path).expanduser().read_bytes()
     try:
         document = json.loads(content)
         if document["format_version"] > FORMAT_VERSION:
@@ -60,5 +60,7 @@ def _replace(path: Path, text: str) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.errors import FeatureError
+from polars_fe.core.frames import frame_of
 from polars_fe.core.records import RECORDS, Record, contents, saved_name
 
 _DTYPE_ARGUMENTS: dict[str, Callable[[Any], list[Any]]] = {
@@ -61,7 +62,7 @@ def encode(value: object) -> Any:
             return {"$": "array", "dtype": value.dtype.name, "shape": list(value.shape), "values": _flat(value.ravel())}
         case pl.Series():
             # Python's own dates and times would drop nanoseconds.
-            values = (value.to_physical() if value.dtype.is_temporal() else value).to_list()
+            values = (value.alias("").to_physical() if value.dtype.is_temporal() else value).to_list()
             return {"$": "series", "name": value.name, "dtype": encode(value.dtype), "values": encode(values)}
         case pl.DataFrame():
             return _tagged("frame", value.get_columns())
@@ -118,7 +119,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "dict": lambda value: dict(value),
     "dtype": _dtype,
     "float": lambda value: float(value),
-    "frame": lambda value: pl.DataFrame(value),
+    "frame": lambda value: frame_of(value),
     "series": _series,
     "time": lambda value: time.fromisoformat(value),
     "timedelta": lambda value: timedelta(*value),

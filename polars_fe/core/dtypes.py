@@ -46,10 +46,14 @@ def holding(dtype: pl.DataType, values: pl.Series) -> pl.DataType:
         return values.dtype
     if isinstance(dtype, pl.Enum):
         return pl.Enum(pl.concat([dtype.categories, values.cast(pl.String)]).unique(maintain_order=True))
-    if kind_of(dtype) == "text" or (dtype.is_float() and values.dtype.is_float()):
+    if kind_of(dtype) == "text":
         return dtype
+    if dtype.is_float() and values.dtype.is_float():
+        return dtype if values.cast(dtype).is_finite().equals(values.is_finite()) else pl.Float64()
     wider = [pl.Int128()] if dtype in (pl.UInt64, pl.UInt128) else [pl.Int64(), pl.Int128()]
     for candidate in [dtype, *(wider if dtype.is_integer() else [])]:
         if values.cast(candidate, strict=False).cast(values.dtype, strict=False).equals(values):
             return candidate
+    if isinstance(dtype, pl.Datetime) and isinstance(values.dtype, pl.Datetime):
+        return pl.Datetime(values.dtype.time_unit, dtype.time_zone)
     return pl.Float64() if dtype.is_numeric() else values.dtype

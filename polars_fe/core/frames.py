@@ -1,6 +1,6 @@
 """Reading frames, and running Python inside a plan. No other module calls `collect` or `map_batches`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -32,6 +32,11 @@ def collect(plan: Frame) -> pl.DataFrame:
         return plan
     # A streaming query started inside another can wait for ever for the threads that wait for it.
     return plan.collect(engine="in-memory" if _inside_plan.get() else "auto")
+
+
+def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """`pl.DataFrame(columns)`, except that the empty name is kept."""
+    return pl.DataFrame({each.name: each for each in columns})
 
 
 def like(frame: FrameT, plan: pl.LazyFrame) -> FrameT:

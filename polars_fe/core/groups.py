@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.columns import Column
-from polars_fe.core.frames import Frame, collect, scratch_name
+from polars_fe.core.frames import Frame, collect, frame_of, scratch_name
 from polars_fe.core.levels import levels_of, position
 from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Flags, Integers
@@ -41,7 +41,7 @@ class Groups(Record):
             levels = levels_of(distinct, key)
             code = distinct.select(position(Column.of(key, schema), levels)).to_series().to_numpy()
             paths, place = np.unique(place * levels.len() + code, return_inverse=True)
-            tiers.append(Tier(levels=levels, paths=pl.Series(paths)))
+            tiers.append(Tier(levels=levels.alias(key), paths=pl.Series(paths)))
         return cls(tiers=tiers)
 
     @property
@@ -81,8 +81,6 @@ class Groups(Record):
         """For each tier, the keys of its groups."""
         tables: list[pl.DataFrame] = []
         for tier in self.tiers:
-            key = tier.levels.gather(tier.paths % tier.levels.len())
-            tables.append(
-                pl.DataFrame([*(above.gather(tier.parents) for table in tables[-1:] for above in table), key])
-            )
+            key = tier.levels[tier.paths % tier.levels.len()]
+            tables.append(frame_of([*(above[tier.parents] for table in tables[-1:] for above in table), key]))
         return tables

@@ -10,15 +10,18 @@ _MANY_LEVELS = 10_000
 
 
 def levels_of(frame: Frame, name: str) -> pl.Series:
-    """The distinct values in order (an Enum's as declared), then null if any is missing. Text comes as String."""
+    """The distinct values in order (an Enum's as declared), then null if any is missing. Text comes as String.
+
+    The Series has no name, because its own methods would read one like `^a$` as a pattern.
+    """
     x = Column.of(name, frame.collect_schema())
-    levels = collect(frame.lazy().select(x.value.unique())).to_series().sort(nulls_last=True)
+    levels = collect(frame.lazy().select(x.value.unique().alias(""))).to_series().sort(nulls_last=True)
     return levels.cast(pl.String) if kind_of(x.dtype) == "text" else levels
 
 
 def position(x: Column, levels: pl.Series) -> pl.Expr:
     """Where each value is among `levels` (UInt32), or null. `levels` are distinct, and a null among them is last."""
-    known = levels.drop_nulls()
+    known = levels.alias("").drop_nulls()
     found: pl.Expr
     if known.is_empty():
         found = pl.when(x.missing).then(pl.lit(None, pl.UInt32))

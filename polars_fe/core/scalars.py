@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from polars_fe.core.dtypes import kind_of
+from polars_fe.core.dtypes import holding, kind_of
 from polars_fe.core.errors import FeatureError, quote
 
 Scalar = bool | int | float | str | date | time | timedelta | Decimal
@@ -20,4 +20,4 @@ def as_series(option: str, values: Sequence[Scalar], dtype: pl.DataType) -> pl.S
     if not values:
         return pl.Series(option, [], pl.String if kind_of(dtype) == "text" else dtype)
     series = pl.Series(option, values, strict=False)
-    return series.cast(dtype) if dtype.is_float() and series.dtype.is_float() else series
+    return series.cast(holding(dtype, series)) if dtype.is_float() and series.dtype.is_float() else series

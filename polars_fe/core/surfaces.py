@@ -14,7 +14,7 @@ from polars_fe.core.bases.column import ColumnStep
 from polars_fe.core.call import Call
 from polars_fe.core.columns import Column, Schema, as_selector, col, free_name
 from polars_fe.core.errors import blame
-from polars_fe.core.frames import FrameT, map_columns, map_frame, with_struct
+from polars_fe.core.frames import FrameT, frame_of, map_columns, map_frame, with_struct
 from polars_fe.core.layout import layout
 from polars_fe.core.step import Context, Step
 
@@ -52,7 +52,7 @@ def on_expression(step: Step[Any], expr: pl.Expr) -> pl.Expr:
     others = as_selector(roles) | as_selector([] if step.using_option is None else step.using_option)
 
     def build(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        name = x.meta.output_name()
+        name = x.meta.output_name(raise_if_undetermined=False) or ""  # `pl.element()` has none.
         if wildcard and name in roles:
             return x
         return _with_schema(others, lambda schema: _expression(step, Column(name, x, dtype), schema))
@@ -79,10 +79,11 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
     def learn_and_apply(batch: pl.DataFrame) -> pl.Series:
         values = batch.drop_in_place(slot)
         inputs = values.struct.unnest().get_columns() if fields else [values.alias(name)]
-        return on_frame(Call(step, columns), pl.DataFrame([*inputs, *batch]))[output.name]
+        return on_frame(Call(step, columns), frame_of([*inputs, *batch]))[output.name]
 
     inputs = {slot: x.expr, **{other: col(other) for other in beside}}
-    return map_columns(step.verb, learn_and_apply, inputs, output.dtype, rowwise=False).alias(result_name)
+    result = map_columns(step.verb, learn_and_apply, inputs, output.dtype, rowwise=False)
+    return (result.first() if x.expr.meta.is_scalar() and not beside else result).alias(result_name)
 
 
 def _is_small(native: pl.Expr, x: pl.Expr) -> bool:

@@ -34,7 +34,7 @@ class Values(NamedTuple):
     def read(cls, column: pl.Series, *, as_levels: bool) -> "Values":
         frame, x = column.to_frame(), Column.of(column.name, {column.name: column.dtype})
         levels = levels_of(frame, x.name).drop_nulls() if as_levels else None
-        numbers = column.to_physical() if column.dtype.is_temporal() else column
+        numbers = column.alias("").to_physical() if column.dtype.is_temporal() else column
         if levels is not None:
             numbers = frame.select(position(x, levels)).to_series()
         return cls(x.name, x.dtype, numbers.cast(pl.Float64).to_numpy(), levels)

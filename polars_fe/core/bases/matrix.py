@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from polars_fe.core.columns import col
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, read, with_struct
+from polars_fe.core.frames import Frame, frame_of, read, with_struct
 from polars_fe.core.step import Context, State, Step
 from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats
@@ -60,8 +60,6 @@ class MatrixStep(Step[State]):
 
         def call(batch: pl.DataFrame) -> pl.DataFrame:
             results = zip(outputs.items(), apply(batch, fitted), strict=True)
-            return pl.DataFrame(
-                [pl.Series(name, each, nan_to_null=True).cast(dtype) for (name, dtype), each in results]
-            )
+            return frame_of(pl.Series(name, each, nan_to_null=True).cast(dtype) for (name, dtype), each in results)
 
         return with_struct(frame, self.verb, call, {name: col(name) for name in fitted.schema}, outputs, rowwise=True)

@@ -1,16 +1,18 @@
 """Verbs that learn plain statistics, for the whole column or by group."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import polars as pl
 
 from polars_fe.core.aggregates import COUNT, Aggregate, Aggregation, Stats
 from polars_fe.core.bases.column import ColumnStep
-from polars_fe.core.columns import Column, Schema, check_present, free_name
+from polars_fe.core.columns import Column, Schema, free_name
 from polars_fe.core.dtypes import float_dtype, kind_of
+from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame
+from polars_fe.core.frames import Frame, frame_of
 from polars_fe.core.groups import Groups
 from polars_fe.core.levels import pick
 from polars_fe.core.options import Count, Names
@@ -34,14 +36,17 @@ class Statistics(Record):
         """The finest groups first. `depth` counts the keys of a row; coarser rows serve unseen groups."""
         tiers = self.groups.table()
         values = [table.select(pl.lit(name).alias("column"), pl.all()) for name, table in self.values.items()]
+        values = _stackable(values)
         if not tiers:
             return pl.concat(values, how="vertical_relaxed")
         starts = self.groups.starts
-        keys = pl.concat([tiers[-1].clear(1), *tiers], how="diagonal")
+        keys = pl.concat(
+            [frame_of(pl.Series(key.name, [None], key.dtype) for key in tiers[-1]), *tiers], how="diagonal"
+        )
         taken = {"depth", *values[0].columns}
         keys.columns = [free_name(key, taken | set(keys.columns)) if key in taken else key for key in keys.columns]
         depth = pl.Series("depth", starts).search_sorted(pl.arange(starts[-1], eager=True), side="right")
-        tables = [pl.DataFrame([table["column"], *keys, depth, *table.drop("column")]) for table in values]
+        tables = [frame_of([table["column"], *keys, depth, *table.drop("column")]) for table in values]
         return pl.concat(
             (table.sort("depth", descending=True, maintain_order=True) for table in tables), how="vertical_relaxed"
         )
@@ -73,6 +78,7 @@ class StatisticStep(ColumnStep[Statistics]):
         groups, tables = self._aggregation().learn(frame, columns, self.key_columns)
         values = {}
         for column, table in tables.items():
+            _check_finite(table, column)
             count = table["count"]
             if self.fallback and groups.tiers:
                 table = table[groups.stand_ins(count.to_numpy() >= self.min_count)]
@@ -88,7 +94,7 @@ class StatisticStep(ColumnStep[Statistics]):
         self, frame: pl.LazyFrame, fitted: Fitted[Statistics], invert: Callable[[Column, Stats], pl.Expr]
     ) -> pl.LazyFrame:
         """`inverse` for a verb that has one."""
-        check_present(self.key_columns, frame.collect_schema())
+        frame = replace(fitted, schema={key: fitted.schema[key] for key in self.key_columns}).conformed(frame)
         located, stats = fitted.state.look_up(frame, fallback=self.fallback)
         working = set(located.collect_schema()) - set(frame.collect_schema())
         restored = self.unwrite(located, fitted, lambda x: invert(x, stats(x.name)).cast(float_dtype(x.dtype)))
@@ -109,6 +115,23 @@ class StatisticStep(ColumnStep[Statistics]):
 
     def _aggregation(self) -> Aggregation:
         return Aggregation({"count": COUNT, **self.aggregates()}, as_numbers=self.on_numbers)
+
+
+def _check_finite(aggregates: pl.DataFrame, column: str) -> None:
+    for each in aggregates:
+        if each.dtype.is_float() and not each.is_finite().all():
+            problem = f"holds values so large that its {each.name} overflows Float64"
+            raise FeatureError(f"{problem}; rescale it, or make them missing if they are codes", column=column)
+
+
+def _stackable(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Parameters of different kinds as text: stacked as they are, a date beside a number would show as a number."""
+    mixed = [name for name in tables[0].columns if len({kind_of(each[name].dtype) for each in tables} - {"null"}) > 1]
+    return [table.with_columns(_text(table[name]) for name in mixed) for table in tables] if mixed else tables
+
+
+def _text(values: pl.Series) -> pl.Series:
+    return values.dt.to_string("polars") if values.dtype == pl.Duration else values.cast(pl.String)
 
 
 def _plain(values: pl.Series) -> pl.Series:

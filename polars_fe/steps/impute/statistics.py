@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_fe.core.aggregates import MEAN, MEDIAN, MODE, Aggregate, Stats
 from polars_fe.core.bases import StatelessStep, Statistics, StatisticStep
-from polars_fe.core.columns import Column, Schema
+from polars_fe.core.columns import Column, Schema, check_kinds
 from polars_fe.core.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, holding
 from polars_fe.core.errors import blame
 from polars_fe.core.fitted import Fitted
@@ -32,6 +32,13 @@ class CentreFill(StatisticStep):
     def express(self, x: Column, stats: Stats) -> pl.Expr:
         x = x if x.dtype.is_temporal() else x.cast(pl.Float64())
         return x.filled(stats["fill"].cast(x.dtype))
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
+        # A column of dtype Null at fit comes out as Float64, which would turn dates into counts.
+        check_kinds(
+            (name for name in fitted.columns if fitted.schema[name] == pl.Null), frame.collect_schema(), NUMBERS
+        )
+        return super().transform(frame, fitted)
 
 
 class ImputeMean(CentreFill):

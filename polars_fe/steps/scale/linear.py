@@ -1,5 +1,6 @@
 """Scalers of the form (x - center) / scale."""
 
+import math
 from collections.abc import Mapping
 
 import polars as pl
@@ -13,7 +14,7 @@ from polars_fe.core.options import Finite, Share, check_ascending
 
 class LinearScaler(StatisticStep):
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
-        """None leaves out that half. A spread of 0 becomes a scale of 1."""
+        """None leaves out that half. A spread of 0 becomes a scale of 1, and one that overflowed becomes null."""
         raise NotImplementedError
 
     def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
@@ -21,7 +22,7 @@ class LinearScaler(StatisticStep):
         seen = pl.when(stats["count"] > 0)
         return {
             "center": seen.then(0.0) if center is None else center,
-            "scale": seen.then(1.0) if spread is None else pl.when(spread == 0).then(1.0).otherwise(spread),
+            "scale": seen.then(1.0) if spread is None else spread.replace({0.0: 1.0, math.inf: None, math.nan: None}),
         }
 
     def express(self, x: Column, stats: Stats) -> pl.Expr:
