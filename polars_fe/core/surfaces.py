@@ -83,7 +83,14 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
 
     inputs = {slot: x.expr, **{other: col(other) for other in beside}}
     result = map_columns(step.verb, learn_and_apply, inputs, output.dtype, rowwise=False)
-    return (result.first() if x.expr.meta.is_scalar() and not beside else result).alias(result_name)
+    return (result.first() if not beside and _is_scalar(x.expr) else result).alias(result_name)
+
+
+def _is_scalar(x: pl.Expr) -> bool:
+    try:
+        return x.meta.is_scalar()
+    except pl.exceptions.PolarsError:  # polars answers without a schema, which some expressions need.
+        return False
 
 
 def _is_small(native: pl.Expr, x: pl.Expr) -> bool:

@@ -116,3 +116,9 @@ def test_the_empty_name_is_kept():
     frame = pl.DataFrame({"": [1, 1, 9], "x": [1, None, 3]})
     assert frame.select(pl.col("").fe.bin_width(bins=2)).to_dict(as_series=False) == {"": [0, 0, 1]}
     assert fe.Pipeline().impute_mean("x", by="").fit(frame).steps[0].table().columns[:2] == ["column", ""]
+
+
+def test_a_kernel_verb_follows_grouped_verbs_in_one_expression():
+    chain = pl.col("x").fe.impute_mean(by="text").fe.scale_standard(by="text").fe.bin_width()
+    expected = ROWS.fe.impute_mean("x", by="text").fe.scale_standard("x", by="text").fe.bin_width("x")
+    assert_frame_equal(ROWS.with_columns(chain), expected)
