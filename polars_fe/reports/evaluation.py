@@ -101,7 +101,7 @@ def gains(
 def _shares_passed(totals: Floats) -> Floats:
     """The share of non-events and of events in each row and those before."""
     passed = totals.cumsum(axis=0)
-    return passed / passed[-1:]
+    return np.asarray(passed / passed[-1:])
 
 
 def _ranked(

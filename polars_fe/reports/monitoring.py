@@ -137,7 +137,7 @@ def _fitted_event(steps: Sequence[Fitted[Any]], target: str) -> Event | None:
     """The `event` of the last step with this target, or else with any."""
     supervised = [fitted.step for fitted in steps if getattr(fitted.step, "target", None)]
     same = [step for step in supervised if target in step.label_columns]
-    return getattr((same or supervised or [None])[-1], "event", None)
+    return getattr((same or supervised)[-1], "event", None) if supervised else None
 
 
 def _is_event(outcomes: pl.Series, event: Event | None) -> pl.Series:

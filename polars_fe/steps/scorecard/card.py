@@ -24,7 +24,7 @@ class Characteristic(Record):
 
     def shortfall(self, woe: Floats) -> Floats:
         """The points lost beside the best bin that training saw."""
-        return self.slope * (self.bins.woe[self.bins.counts > 0].min() - woe)
+        return self.slope * (float(self.bins.woe[self.bins.counts > 0].min()) - woe)
 
     def table(self) -> pl.DataFrame:
         """The binner's table with `points`, and with a line for unseen levels if no bin takes them."""

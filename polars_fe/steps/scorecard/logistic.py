@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 from polars_fe.core.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats
 
-_BLOCK_CELLS = 2**18
+_BLOCK_ROWS = 4096
+# BLAS spreads a product of more multiplications over threads. A thin one then stalls on a busy machine.
+_SERIAL_PRODUCT = 2**18
+_THIN = 100
 _MAX_STEPS = 200
 # The fit ends once a step would gain under this share of the first loss. That step is taken, and doubles the digits.
 _CONVERGED = 1e-15
@@ -32,9 +35,8 @@ class Design(NamedTuple):
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """A few rows at a time, as a matrix with a line per column."""
-        size = max(_BLOCK_CELLS // (len(self.codes) + 1), 1024)
-        for start in range(0, len(self.events), size):
-            rows = slice(start, start + size)
+        for start in range(0, len(self.events), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
             block = np.ones((len(self.codes) + 1, len(self.events[rows])))
             for line, codes, values in zip(block[1:], self.codes, self.values, strict=True):
                 values.take(codes[rows], out=line, mode="clip")
@@ -90,7 +92,10 @@ def _measure(design: Design, coefficients: Floats, l2: float) -> _Point:
         loss += weights @ (np.maximum(wrong, 0) + np.log1p(odds))
         gradient += block @ (weights * sign * np.where(wrong > 0, 1, odds) / (1 + odds))
         block *= np.sqrt(weights * odds) / (1 + odds)
-        hessian += block @ block.T
+        length = _SERIAL_PRODUCT // len(block) ** 2 if len(block) <= _THIN else _BLOCK_ROWS
+        for start in range(0, block.shape[1], length):
+            part = block[:, start : start + length]
+            hessian += part @ part.T
     return _Point(coefficients, float(loss), gradient, hessian)
 
 
@@ -136,7 +141,7 @@ def _vifs(moments: Floats, varies: Flags) -> Floats:
 
 
 def _inflation(matrix: Floats, chosen: Flags) -> Floats:
-    """Among those `chosen`, the diagonal of the inverse of `matrix` scaled to a unit diagonal; infinite if collinear."""
+    """The diagonal of the inverse of the `chosen` part, once scaled to a unit diagonal; infinite if collinear."""
     part = matrix[np.ix_(chosen, chosen)]
     scale = np.sqrt(part.diagonal())
     sizes, directions = np.linalg.eigh(part / np.outer(scale, scale))

@@ -18,7 +18,7 @@ def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
     sources: dict[str, Source] = {}
     for fitted in (each for each in steps if not each.idle):
         step = fitted.step
-        touched = {name for output in fitted.outputs for name in (output.name, output.replaces)}
+        touched = {name for output in fitted.outputs for name in (output.name, output.replaces) if name is not None}
         for name in touched.union(step.dropped(fitted.columns, fitted.state)) & sources.keys():
             del sources[name]
         if isinstance(step, BinningStep) and getattr(step, "output", "woe") == "woe":
