@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 Kind = Literal["number", "text", "boolean", "date", "datetime", "zoned datetime", "time", "duration", "null", "other"]
@@ -41,15 +42,16 @@ def float_dtype(*dtypes: pl.DataType) -> pl.DataType:
 
 def holding(dtype: pl.DataType, values: pl.Series) -> pl.DataType:
     """`dtype`, widened if it cannot hold `values`, which are of its kind."""
-    values = values.drop_nulls()
     if dtype == pl.Null:
         return values.dtype
+    if dtype.is_float() and values.dtype.is_float():  # Without a query, for binners on worker threads.
+        overflows = np.isinf(values.cast(dtype).to_numpy()) & np.isfinite(values.to_numpy())
+        return pl.Float64() if overflows.any() else dtype
+    values = values.drop_nulls()
     if isinstance(dtype, pl.Enum):
         return pl.Enum(pl.concat([dtype.categories, values.cast(pl.String)]).unique(maintain_order=True))
     if kind_of(dtype) == "text":
         return dtype
-    if dtype.is_float() and values.dtype.is_float():
-        return dtype if values.cast(dtype).is_finite().equals(values.is_finite()) else pl.Float64()
     wider = [pl.Int128()] if dtype in (pl.UInt64, pl.UInt128) else [pl.Int64(), pl.Int128()]
     for candidate in [dtype, *(wider if dtype.is_integer() else [])]:
         if values.cast(candidate, strict=False).cast(values.dtype, strict=False).equals(values):

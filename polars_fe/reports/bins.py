@@ -14,7 +14,7 @@ from polars_fe.steps.binning.base import Binner
 
 
 def bin_table(
-    frame: Frame, columns: Columns, *, target: str | None = None, method: str = "optimal", **options: Any
+    frame: Frame, /, columns: Columns, *, target: str | None = None, method: str = "optimal", **options: Any
 ) -> pl.DataFrame:
     """A row per bin of the verb `bin_{method}`, which takes the `options`: its count, event rate, WOE and IV.
 
