@@ -47,7 +47,7 @@ class Call(NamedTuple):
             return Fitted(step=step, columns=[], schema={}, state=None, idle=True)
         with blame(step.verb):
             state = step.fit(frame, columns, context)
-            inputs = {name: schema[name] for name in step.input_columns(columns)}
+            inputs = {name: schema[name] for name in step.needed(columns, state)}
             fitted = Fitted(step=step, columns=columns, schema=inputs, state=state)
             fitted.layout(schema)
         return fitted

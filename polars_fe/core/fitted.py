@@ -59,7 +59,7 @@ class Fitted(Record, Generic[State]):
 
     def layout(self, schema: Schema) -> dict[str, pl.DataType]:
         """The columns that `transform` makes of these."""
-        return layout(schema, self.outputs, () if self.idle else self.step.dropped(self.columns, self.state))
+        return layout(schema, self.outputs, () if self.idle else self.step.removed(schema, self.columns, self.state))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.state, name):

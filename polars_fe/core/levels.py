@@ -28,7 +28,7 @@ def position(x: Column, levels: pl.Series) -> pl.Expr:
     elif known.dtype == pl.String:
         found = x.expr.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical().cast(pl.UInt32)
     else:
-        found = _search(_exactly(x, known.dtype), known)
+        found = _search(exactly(x, known.dtype), known)
     return pl.when(x.missing).then(pl.lit(known.len(), pl.UInt32)).otherwise(found) if levels.has_nulls() else found
 
 
@@ -37,7 +37,7 @@ def pick(values: pl.Series, index: pl.Expr) -> pl.Expr:
     return pl.lit(values).gather(index)
 
 
-def _exactly(x: Column, dtype: pl.DataType) -> pl.Expr:
+def exactly(x: Column, dtype: pl.DataType) -> pl.Expr:
     """Cast, with null where that would change the value: 1.5 must not match 1."""
     if x.dtype == dtype:
         return x.expr

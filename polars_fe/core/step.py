@@ -60,6 +60,8 @@ class Step(Record, Generic[State]):
     """Whether a row's result depends on the rows before or after it."""
     drops_rows: ClassVar[bool] = False
     """Whether `transform_training` does."""
+    drops_others: ClassVar[bool] = False
+    """Whether it removes columns that are not among its `columns`; `removed` says which."""
 
     # What a verb supplies.
 
@@ -80,6 +82,14 @@ class Step(Record, Generic[State]):
     def dropped(self, columns: Sequence[str], state: State | None) -> Collection[str]:
         """The columns removed, besides those that an output replaces."""
         return ()
+
+    def removed(self, schema: Schema, columns: Sequence[str], state: State) -> Collection[str]:
+        """`dropped`, once fitted, for the frame that `transform` receives."""
+        return self.dropped(columns, state)
+
+    def needed(self, columns: Sequence[str], state: State) -> list[str]:
+        """Those of `input_columns` that `transform` still demands after the fit: not one that it only drops."""
+        return self.input_columns(columns)
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         """Whether a LazyFrame is fitted at once: because the outputs depend on the data, or the fit reads none."""
