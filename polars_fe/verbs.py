@@ -4,12 +4,23 @@ from polars_fe.core.report import report
 from polars_fe.core.verb import pipeline_verb, verb
 from polars_fe.reports import bins as bin_reports
 from polars_fe.reports import evaluation, stability
+from polars_fe.reports import profile as profiling
 from polars_fe.steps.binning import optimal, supervised, trees, unsupervised
+from polars_fe.steps.clean import columns as clean_columns
+from polars_fe.steps.clean import values as clean_values
 from polars_fe.steps.encode import frequency, indicators, ordinal, target, woe
+from polars_fe.steps.impute import knn as impute_neighbours
+from polars_fe.steps.impute import missing
+from polars_fe.steps.impute import across
+from polars_fe.steps.impute import ordered as ordered_fills
+from polars_fe.steps.impute import random as random_fills
 from polars_fe.steps.impute import statistics as impute_statistics
-from polars_fe.steps.outliers import fences
+from polars_fe.steps.outliers import centres, density, fences, residual
 from polars_fe.steps.outliers import neighbours as outlier_neighbours
-from polars_fe.steps.scale import linear
+from polars_fe.steps.parse import dates, numbers, timestamps
+from polars_fe.steps.scale import curves, linear, power
+from polars_fe.steps.scale import quantile as quantile_scaler
+from polars_fe.steps.scale import rows as row_scaler
 from polars_fe.steps.scorecard.step import Scorecard
 
 
@@ -24,10 +35,32 @@ class ExpressionVerbs:
     impute_group_median = verb(impute_statistics.ImputeGroupMedian)
     impute_group_mode = verb(impute_statistics.ImputeGroupMode)
     impute_constant = verb(impute_statistics.ImputeConstant)
+    impute_forward = verb(ordered_fills.ImputeForward)
+    impute_backward = verb(ordered_fills.ImputeBackward)
+    impute_interpolate = verb(ordered_fills.ImputeInterpolate)
+    impute_random = verb(random_fills.ImputeRandom)
+    impute_knn = verb(impute_neighbours.ImputeKnn)
+    flag_missing = verb(missing.FlagMissing)
+
+    # Cleaning
+    set_missing = verb(clean_values.SetMissing)
+    map_values = verb(clean_values.MapValues)
+    round_values = verb(clean_values.RoundValues)
+
+    # Parsing
+    parse_dates = verb(dates.ParseDates)
+    parse_timestamps = verb(timestamps.ParseTimestamps)
+    parse_numbers = verb(numbers.ParseNumbers)
 
     # Outliers
     outlier_clip = verb(fences.OutlierClip)
+    outlier_flag = verb(fences.OutlierFlag)
+    outlier_replace = verb(fences.OutlierReplace)
     outlier_knn = verb(outlier_neighbours.OutlierKnn)
+    outlier_lof = verb(density.OutlierLof)
+    outlier_mahalanobis = verb(centres.OutlierMahalanobis)
+    outlier_cluster = verb(centres.OutlierCluster)
+    outlier_residual = verb(residual.OutlierResidual)
 
     # Binning
     bin_custom = verb(unsupervised.BinCustom)
@@ -55,14 +88,35 @@ class ExpressionVerbs:
     scale_robust = verb(linear.ScaleRobust)
     scale_minmax = verb(linear.ScaleMinmax)
     scale_maxabs = verb(linear.ScaleMaxabs)
+    scale_decimal = verb(linear.ScaleDecimal)
+    scale_logistic = verb(curves.ScaleLogistic)
+    scale_log = verb(curves.ScaleLog)
+    scale_boxcox = verb(power.ScaleBoxcox)
+    scale_yeojohnson = verb(power.ScaleYeojohnson)
+    scale_quantile = verb(quantile_scaler.ScaleQuantile)
 
 
 class FrameVerbs(ExpressionVerbs):
     """The verbs of frames and pipelines: also those that read or write several columns."""
 
+    # Dropping rows and columns
+    keep = verb(clean_columns.Keep)
+    drop = verb(clean_columns.Drop)
+    drop_constant = verb(clean_columns.DropConstant)
+    drop_ids = verb(clean_columns.DropIds)
+    drop_missing_rows = verb(missing.DropMissingRows)
+    drop_missing_columns = verb(missing.DropMissingColumns)
+
+    # Outliers
+    outlier_drop = verb(fences.OutlierDrop)
+
     # Encoding
     encode_onehot = verb(indicators.EncodeOnehot)
     encode_binary = verb(indicators.EncodeBinary)
+
+    # Along a row
+    impute_across = verb(across.ImputeAcross)
+    scale_rows = verb(row_scaler.ScaleRows)
 
 
 class PipelineVerbs(FrameVerbs):
@@ -74,6 +128,7 @@ class PipelineVerbs(FrameVerbs):
 class Reports:
     """What only frames have: these read the data when called."""
 
+    profile = report(profiling.profile)
     bin_table = report(bin_reports.bin_table)
     psi = report(stability.psi)
     evaluate = report(evaluation.evaluate)

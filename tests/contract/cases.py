@@ -1,5 +1,7 @@
 """How the contract suite calls each verb. A verb that is not listed is called once, with defaults."""
 
+import polars as pl
+
 from tests.contract.harness import Case, discover
 
 LISTED = [
@@ -11,12 +13,56 @@ LISTED = [
     Case("impute_group_mode", ["n", "c"], by=["g", "h"]),
     Case("impute_constant", value=0.5),
     Case("impute_constant", ["c"], value="unknown"),
+    Case("impute_across", ["a", "n", "b"]),
+    Case("impute_across", ["a", "n", "b"], method="mode"),
+    Case("impute_across", ["a", "n", "b"], method="interpolate"),
+    Case("impute_forward", ["n", "c", "flag"], by=["g", "h"], time="t", limit=1),
+    Case("impute_interpolate", by="g", time="t", degree=2),
+    Case("impute_random", ["a", "n", "c", "flag"]),
+    Case("impute_random", ["n", "c"], by=["g", "h"], min_count=25, using=["b", "t"]),
+    Case("impute_knn", ["a", "n", "c", "flag"]),
+    Case("impute_knn", ["n", "c"], using=["a", "g", "flag"], k=3),
+    Case("flag_missing", ["a", "c", "t"]),
+    Case("drop_missing_rows", ["a", "c"]),
+    Case("drop_missing_rows", how="all"),
+    Case("drop_missing_columns", ["a", "b", "c"], threshold=0.01),
+    Case("drop_missing_columns", ["a", "b", "c"], threshold=0.01, flag=True),
+    # Cleaning
+    Case("set_missing", values=[2, 3], between=(0.5, 6)),
+    Case("set_missing", ["c", "n"], allowed=["low", "null", 1, 2]),
+    Case("set_missing", ["c"], pattern="l.w|high"),
+    Case("map_values", ["n"], mapping={1: 10, 2: None, None: 0}),
+    Case("map_values", ["c"], mapping={"low": "mid", "rare": "other"}),
+    Case("map_values", ["c"], mapping={"low": 1, "high": 2.5}, default=0),
+    Case("map_values", ["flag"], mapping={True: "yes", False: "no"}),
+    Case("round_values", digits=1),
+    Case("round_values", significant=2),
+    Case("drop_constant", given={"a": 1.5}),
+    Case("drop_ids", ["n", "a", "c"], threshold=0.02),
+    # Parsing
+    Case("parse_dates", ["c", "t"], given={"c": pl.col("t").dt.to_string("%d %b %Y")}),
+    Case("parse_dates", ["c"], given={"c": pl.col("t").dt.to_string("%m/%d/%Y 9:30")}, with_time=True, day_first=False),
+    Case("parse_numbers", ["c", "a", "n"], given={"c": pl.format("${}", "n")}),
+    Case("parse_numbers", ["c"], given={"c": pl.format("{},5 M", "n")}, units={"m": 100}, decimal=","),
+    Case("parse_timestamps", ["c", "t"], given={"c": pl.col("t").dt.epoch("ms").cast(pl.String)}),
+    Case("parse_timestamps", ["a", "n"], unit="s", strict=False),
     # Outliers
     Case("outlier_clip", by=["g", "h"]),
     Case("outlier_clip", method="sigma", factor=1, by="g"),
     Case("outlier_clip", method="mad", factor=1, by="g", fallback=False),
     Case("outlier_clip", method="quantile"),
     Case("outlier_clip", method="range", between=(0.1, None)),
+    Case("outlier_flag", by=["g", "h"]),
+    Case("outlier_flag", method="range", between=(0.1, 3)),
+    Case("outlier_drop", method="sigma", factor=2, by="g"),
+    Case("outlier_replace"),
+    Case("outlier_replace", value=0.5, method="quantile"),
+    Case("outlier_replace", value="mean", method="sigma", factor=1, by=["g", "h"]),
+    Case("outlier_replace", value="median", method="range", between=(0.1, 3), by="g"),
+    Case("outlier_replace", value="mode", method="mad", factor=1, by="g", fallback=False),
+    Case("outlier_lof", k=5),
+    Case("outlier_lof", ["n", "h", "flag"], k=3, metric="manhattan"),
+    Case("outlier_residual"),
     Case("outlier_knn"),
     Case("outlier_knn", ["a", "n", "flag"], k=3, aggregate="mean", metric="mahalanobis"),
     Case("outlier_knn", metric="manhattan", standardize=False),
@@ -48,6 +94,11 @@ LISTED = [
     Case("scale_standard"),
     Case("scale_standard", by=["g", "h"], min_count=30),
     Case("scale_minmax", between=(-1, 1), by="h", fallback=False),
+    Case("scale_decimal", by="g"),
+    Case("scale_log", base=10, refuses=["infinite"]),
+    Case("scale_boxcox", refuses=["infinite"]),
+    Case("scale_yeojohnson", ["a", "n", "z"]),
+    Case("scale_quantile", distribution="normal"),
     # Scorecards
     Case("scorecard", ["a", "n", "c"], reasons=1, naming=["reason_1"], after=Case("bin_ks", output="woe", min_count=0)),
 ]

@@ -1,0 +1,1 @@
+"""Reading dates, timestamps and numbers as people type them."""

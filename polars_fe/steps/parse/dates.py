@@ -1,0 +1,177 @@
+"""Dates and times, and what a column's own values say about how to read the ambiguous ones."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import polars as pl
+
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import DATES, NUMBERS, TEXT, kind_of
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, collect
+from polars_fe.core.options import Within
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context
+from polars_fe.steps.parse.base import Doubt, Parser, Reading, Stages, staged
+from polars_fe.steps.parse.spellings import Spelling, spell
+
+_ORDER = "set `day_first` to True or False"
+_ZONE = "set `time_zone` to the zone of the times that have no offset"
+_CENTURY = "cannot tell the century of {}; if the year comes last, set `first_year` to the earliest it may be"
+
+
+class DateHabits(Record):
+    """How a column is written. None where its values did not show."""
+
+    day_first: bool | None = None
+    local: bool | None = None
+    """Whether its times have no offset from UTC."""
+
+
+class _Evidence(NamedTuple):
+    """The rows that show each habit."""
+
+    day_first: pl.Expr
+    month_first: pl.Expr
+    either: pl.Expr
+    local: pl.Expr
+    shifted: pl.Expr
+
+    @classmethod
+    def of(cls, spelling: Spelling) -> "_Evidence":
+        by_day, by_month = spelling.day_first.is_not_null(), spelling.month_first.is_not_null()
+        dated, dated_in_full = by_day | by_month, ~spelling.short_year.fill_null(False)
+        return cls(
+            day_first=by_day & ~by_month & dated_in_full,
+            month_first=by_month & ~by_day & dated_in_full,
+            either=(spelling.day_first != spelling.month_first) & dated_in_full,
+            local=dated & spelling.offset.is_null(),
+            shifted=dated & (spelling.offset.to_physical() != 0),
+        )
+
+
+class ParseDates(Parser[dict[str, DateHabits]]):
+    """Read dates: `2019-07-20`, `20190720`, `20/07/2019`, `20 Jul 2019`, `2019年7月20日`, mixed in one column.
+
+    Where the year comes last, the column's own values settle at fit whether the day or the month is first; if they do
+    not, `day_first` must. A two-digit year comes last and needs `first_year`, the earliest year that it may mean.
+
+    The result is the Date as written, or a Datetime with `with_time=True`. Times with an offset then become UTC; with
+    `time_zone` the result is in that zone, and so are the times that have no offset.
+
+    Blank text is missing. Other text is an error, or null with `strict=False`; what is ambiguous is always an error.
+
+    >>> days = pl.DataFrame({"d": ["20/07/2019", "01/02/2019", "2019年7月20日"]}).fe.parse_dates("d")
+    >>> days["d"].cast(pl.String).to_list()
+    ['2019-07-20', '2019-02-01', '2019-07-20']
+    """
+
+    day_first: bool | None = None
+    with_time: bool = False
+    time_zone: str | None = None
+    first_year: Annotated[int, Within(1, 9900)] | None = None
+
+    accepts = NUMBERS | TEXT | DATES
+
+    def check(self) -> None:
+        if self.time_zone is None:
+            return
+        if not self.with_time:
+            raise FeatureError("`time_zone` is the zone of times; set `with_time=True`, or leave it out")
+        try:
+            pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(self.time_zone)
+        except pl.exceptions.ComputeError:
+            raise FeatureError(f"`time_zone` must be a name such as 'Asia/Shanghai'; got {self.time_zone!r}") from None
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        own_zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
+        return pl.Datetime("us", self.time_zone or own_zone) if self.with_time else pl.Date()
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return self.day_first is not None and not self._needs_zone
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, DateHabits]:
+        schema = frame.collect_schema()
+        settled = self.fits_when_called(schema, columns)
+        return {
+            name: DateHabits(day_first=self.day_first)
+            if settled or kind_of(schema[name]) != "text"
+            else self._habits(frame, Column.of(name, schema))
+            for name in columns
+        }
+
+    def table(self, fitted: Fitted[dict[str, DateHabits]]) -> pl.DataFrame:
+        rows = [(name, habits.day_first) for name, habits in fitted.state.items()]
+        return pl.DataFrame(rows, schema={"column": pl.String, "day_first": pl.Boolean}, orient="row")
+
+    def unreadable(self, column: str, state: dict[str, DateHabits]) -> str:
+        order = "" if state[column].day_first is None else f" with `day_first={state[column].day_first}`"
+        zone = f" that occur once in `time_zone={self.time_zone!r}`" if self.time_zone else ""
+        return f"cannot read {{}} as dates{zone}{order}; correct them, or use parse_timestamps for epoch counts"
+
+    def read(self, x: Column, stages: Stages, state: dict[str, DateHabits]) -> Reading:
+        if kind_of(x.dtype) in DATES:
+            return self._read_temporal(x)
+        habits, spelling = state[x.name], spell(_as_text(x), stages, self.first_year)
+        shows, doubts = _Evidence.of(spelling), []
+        if self.first_year is None:
+            doubts.append(Doubt(spelling.short_year, _CENTURY))
+        if habits.day_first is None:
+            doubts.append(Doubt(shows.either, f"cannot tell the day from the month in {{}}; {_ORDER}"))
+            day = pl.coalesce(spelling.day_first, spelling.month_first)
+        else:
+            day = spelling.day_first if habits.day_first else spelling.month_first
+        if self._needs_zone and habits.local is not None:
+            unlike = shows.shifted if habits.local else shows.local
+            seen = "no" if habits.local else "an"
+            doubts.append(Doubt(unlike, f"had times with {seen} offset from UTC at fit, unlike {{}}; {_ZONE}"))
+        return Reading(self._moment(day, spelling, stages) if self.with_time else day, spelling.present, doubts)
+
+    @property
+    def _needs_zone(self) -> bool:
+        return self.with_time and self.time_zone is None
+
+    def _habits(self, frame: Frame, x: Column) -> DateHabits:
+        texts, stages = frame.lazy().select(text=_as_text(x)), Stages({})
+        shows = _Evidence.of(spell(pl.col("text"), stages, self.first_year))
+        # Days repeat, so each is read once; times hardly do.
+        plan = staged(texts if self.with_time else texts.unique(), [stages])
+        examples = collect(plan.select(pl.when(rows).then("text").min().alias(n) for n, rows in shows._asdict().items()))
+        by_day, by_month, either, local, shifted = examples.row(0)
+        day_first = self.day_first
+        if day_first is None:
+            if by_day and by_month:
+                problem = f"has the day first in {by_day!r} but the month in {by_month!r}; correct them, or {_ORDER}"
+                raise FeatureError(problem, column=x.name)
+            if either and not (by_day or by_month):
+                raise FeatureError(f"cannot tell the day from the month in {either!r}; {_ORDER}", column=x.name)
+            day_first = _shown(by_day, by_month)
+        if self._needs_zone and local and shifted:
+            raise FeatureError(f"has an offset from UTC in {shifted!r} but none in {local!r}; {_ZONE}", column=x.name)
+        return DateHabits(day_first=day_first, local=_shown(local, shifted))
+
+    def _moment(self, day: pl.Expr, spelling: Spelling, stages: Stages) -> pl.Expr:
+        written = stages.keep(day.cast(pl.Datetime("us")) + spelling.time)
+        if self.time_zone is None:
+            return pl.coalesce(written - spelling.offset, written)
+        shifted = (written - spelling.offset).dt.replace_time_zone("UTC").dt.convert_time_zone(self.time_zone)
+        return pl.coalesce(shifted, self._in_zone(written))
+
+    def _in_zone(self, local: pl.Expr) -> pl.Expr:
+        return local.dt.replace_time_zone(self.time_zone, ambiguous="null", non_existent="null")
+
+    def _read_temporal(self, x: Column) -> Reading:
+        if kind_of(x.dtype) == "zoned datetime":
+            return Reading(x.expr if self.with_time else x.expr.dt.date())
+        if self.time_zone is None:
+            return Reading(x.expr.cast(self.output_dtype(x.dtype)))
+        return Reading(self._in_zone(x.expr.cast(pl.Datetime("us"))), ~x.missing)
+
+
+def _as_text(x: Column) -> pl.Expr:
+    return (x.number if x.dtype.is_float() else x.expr).cast(pl.String)
+
+
+def _shown(example: str | None, contrary: str | None) -> bool | None:
+    return True if example else False if contrary else None

@@ -1,0 +1,173 @@
+"""Numbers, with their signs, separators, magnitudes and units."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import polars as pl
+
+from polars_fe.core.columns import Column, Schema, col
+from polars_fe.core.dtypes import NUMBERS, TEXT, kind_of
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, collect
+from polars_fe.core.options import Finite
+from polars_fe.core.step import Context
+from polars_fe.steps.parse.base import Groups, Parser, Reading, Stages, tidy, tidy_word
+from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
+
+Currencies = dict[str, list[str]]
+"""The spellings of the currency of each column that has one."""
+
+_SIGNS = "[\\p{Sc}元]"
+_YUAN = ["¥", "元"]
+_POWERS = {**POWERS, "%": -2, "‰": -3, "百分之": -2, "千分之": -3}
+_WORDS = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+_WORDS |= {"infinity": math.inf, "+infinity": math.inf, "-infinity": -math.inf}
+
+
+class ParseNumbers(Parser[Currencies]):
+    """Read numbers from text: `1,234.5`, `3.21E3`, `(12)`, `12%`, `$5`, `1.2万`, `四`, mixed in one column.
+
+    `decimal` is the decimal mark; the other mark may only group thousands, so `1,5` is never 15. `units` gives the
+    factor of each unit, and a number without a unit stays as it is. Letter case counts only where two units differ by
+    it. Without `units`, a column may carry one currency sign, which is learned at fit.
+    Blank text is missing. Other text is an error, or null with `strict=False`.
+
+    >>> pl.DataFrame({"x": ["1,234.5", "(12)", "12%", "1.2万", "四"]}).fe.parse_numbers("x")["x"].to_list()
+    [1234.5, -12.0, 0.12, 12000.0, 4.0]
+    >>> pl.DataFrame({"x": ["180 CM", "1.80m"]}).fe.parse_numbers("x", units={"cm": 1, "m": 100})["x"].to_list()
+    [180.0, 180.0]
+    """
+
+    units: Mapping[str, Finite] | None = None
+    decimal: Literal[".", ","] = "."
+
+    accepts = NUMBERS | TEXT
+
+    def check(self) -> None:
+        for unit in self.units or ():
+            if not tidy_word(unit) or tidy_word(unit)[0] in "0123456789.,+-()":
+                raise FeatureError(f"`units` must start with a letter or a symbol; got {unit!r}")
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return self.units is not None
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Currencies:
+        schema = frame.collect_schema()
+        texts = [name for name in columns if kind_of(schema[name]) == "text" and self.units is None]
+        return {name: signs for name in texts if (signs := _currency(frame, name))}
+
+    def table(self, fitted: Fitted[Currencies]) -> pl.DataFrame:
+        rows = [(name, fitted.state.get(name, [None])[0]) for name in fitted.columns]
+        return pl.DataFrame(rows, schema={"column": pl.String, "currency": pl.String}, orient="row")
+
+    def unreadable(self, column: str, state: Currencies) -> str:
+        return (
+            f"cannot read {{}} as numbers with `decimal={self.decimal!r}`; "
+            "set `decimal` to the column's decimal mark, or give each unit and currency a factor in `units`"
+        )
+
+    def read(self, x: Column, stages: Stages, state: Currencies) -> Reading:
+        if kind_of(x.dtype) != "text":
+            return Reading(x.number)
+        units = {tidy_word(unit): factor for unit, factor in (self.units or {}).items()}
+        units |= dict.fromkeys(state.get(x.name, ()), 1)
+        raw = stages.keep(x.expr.cast(pl.String))
+        plain = raw if self.decimal == "." else pl.when(~raw.str.contains(".", literal=True)).then(raw)
+        quick = stages.keep(plain.cast(pl.Float64, strict=False))
+        # Only what the cast could not read meets the patterns.
+        text = stages.keep(tidy(pl.when(~quick.is_finite().fill_null(False)).then(raw)))
+        typed = stages.keep(self._read_typed(text, units, stages))
+        word = stages.keep(
+            pl.when(typed.is_null())
+            .then(text)
+            .str.to_lowercase()
+            .replace_strict(_WORDS, default=None, return_dtype=pl.Float64)
+        )
+        value = pl.coalesce(pl.when(quick.is_finite()).then(quick), pl.when(typed.is_finite()).then(typed), word)
+        return Reading(value.fill_nan(None), (text != "") & word.is_null())
+
+    def _read_typed(self, text: pl.Expr, units: Mapping[str, float], stages: Stages) -> pl.Expr:
+        parts = stages.match(text, _pattern(self.decimal, units))
+        numeral, numeral_power = read_numeral(parts["numeral"], stages)
+        grouping = "," if self.decimal == "." else "."
+        digits = parts["digits"].str.replace_many({grouping: "", " ": "", "'": "", self.decimal: "."})
+        unit_power, factor = _unit_scale(stages.keep(pl.coalesce(parts["before"], parts["after"])), units)
+        scale = pl.coalesce(parts["scale"], parts["share"]).replace_strict(_POWERS, default=0, return_dtype=pl.Int64)
+        power = parts.integer("exponent").fill_null(0) + scale + numeral_power + unit_power
+        # Powers of ten go into the text, so that 1.1m is exactly 110 and 12.3% exactly 0.123.
+        written = pl.when(_is_well_formed(parts)).then(pl.coalesce(digits, numeral))
+        size = (written + "e" + pl.when(parts.has("end")).then(power).cast(pl.String)).cast(pl.Float64, strict=False)
+        minus = pl.coalesce(parts["sign"], parts["inner_sign"], parts["last_sign"], parts["open"])
+        return size * factor * pl.when(minus.is_in(["-", "负", "負", "("])).then(-1).otherwise(1)
+
+
+def grouped_digits(grouping: str) -> str:
+    """The pattern of a whole number in thousands, or in the Indian lakhs and crores."""
+    thousands = (f"[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+" for mark in (grouping, " ", "'"))
+    return "|".join([*thousands, f"[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"])
+
+
+def _any_of(words: Iterable[str]) -> str:
+    return "|".join(map(pl.escape_regex, sorted(words, key=len, reverse=True))) or r"[^\s\S]"
+
+
+def _pattern(decimal: str, units: Iterable[str]) -> str:
+    whole = f"{grouped_digits(',' if decimal == '.' else '.')}|[0-9]+"
+    unit = f"(?i:{_any_of(units)})"
+    return (
+        rf"^(?P<open>\()? *(?P<sign>[-+负負])? *(?:(?P<before>{unit}) *)?(?P<share>[百千]分之)?(?P<inner_sign>[-+负負(])? *"
+        f"(?:(?P<digits>(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE](?P<exponent>[-+]?[0-9]{{1,4}}))?"
+        f" *(?P<scale>{_any_of(_POWERS)})??|(?P<numeral>{NUMERAL}))"
+        rf" *(?P<after>{unit})? *(?P<last_sign>-)?(?P<close>\))?(?P<end>)$"
+    )
+
+
+def _is_well_formed(parts: Groups) -> pl.Expr:
+    """At most one sign, one unit and one scale, and brackets that pair."""
+    signs = pl.sum_horizontal(map(parts.has, ["open", "sign", "inner_sign", "last_sign"]))
+    opened = parts.has("open") | parts["inner_sign"].eq_missing("(")
+    # In 一亿零五万元 the 万 multiplies only the 五.
+    split_numeral = parts["numeral"].str.contains("[亿億]") & parts["after"].str.contains("^[万萬千百]")
+    return (
+        (signs <= 1)
+        & (opened == parts.has("close"))
+        & ~(parts.has("before") & parts.has("after"))
+        & ~(parts.has("share") & parts.has("scale"))
+        & ~parts["scale"].str.ends_with("之").fill_null(False)
+        & ~split_numeral.fill_null(False)
+    )
+
+
+def _unit_scale(unit: pl.Expr, units: Mapping[str, float]) -> tuple[pl.Expr, pl.Expr]:
+    """A unit's factor, as a power of ten and what is left; the latter is null where its case leaves it in doubt."""
+    if not units:
+        return pl.lit(0), pl.lit(1.0)
+    spellings = Counter(name.lower() for name in units)
+    exact = [name for name in units if spellings[name.lower()] > 1]
+    key = pl.when(unit.is_in(exact)).then(unit).otherwise(unit.str.to_lowercase()) if exact else unit.str.to_lowercase()
+    powers, factors = {}, {}
+    for name, factor in units.items():
+        mantissa, _, power = f"{factor:.15e}".partition("e")
+        known = name if name in exact else name.lower()
+        powers[known], factors[known] = (int(power), 1.0) if float(mantissa) == 1 else (0, float(factor))
+    left = key.replace_strict(factors, default=None, return_dtype=pl.Float64)
+    in_doubt = unit.str.to_lowercase().is_in([name.lower() for name in exact]) & ~unit.is_in(exact) if exact else False
+    return (
+        key.replace_strict(powers, default=0, return_dtype=pl.Int64),
+        pl.when(unit.is_null()).then(1.0).when(in_doubt).then(None).otherwise(left),
+    )
+
+
+def _currency(frame: Frame, column: str) -> list[str]:
+    text = pl.col("text")
+    priced = frame.lazy().select(text=col(column).cast(pl.String)).filter(text.str.contains(_SIGNS))
+    sign = tidy(text.str.extract(_SIGNS, 0)).replace("元", "¥")
+    found = collect(priced.group_by(sign=sign).agg(text.min()).sort("sign"))
+    if found.height > 1:
+        problem = f"mixes currencies, as in {quote(found['text'])}; give the rate of each in `units`"
+        raise FeatureError(problem, column=column)
+    signs = found["sign"].to_list()
+    return list(_YUAN) if signs == ["¥"] else signs
