@@ -9,9 +9,10 @@ from polars_fe.steps.binning import optimal, supervised, trees, unsupervised
 from polars_fe.steps.clean import columns as clean_columns
 from polars_fe.steps.clean import values as clean_values
 from polars_fe.steps.encode import frequency, indicators, ordinal, target, woe
+from polars_fe.steps.impute import across, missing
 from polars_fe.steps.impute import knn as impute_neighbours
-from polars_fe.steps.impute import missing
-from polars_fe.steps.impute import across
+from polars_fe.steps.impute import models as impute_models
+from polars_fe.steps.impute import multiple as impute_multiple
 from polars_fe.steps.impute import ordered as ordered_fills
 from polars_fe.steps.impute import random as random_fills
 from polars_fe.steps.impute import statistics as impute_statistics
@@ -40,6 +41,7 @@ class ExpressionVerbs:
     impute_interpolate = verb(ordered_fills.ImputeInterpolate)
     impute_random = verb(random_fills.ImputeRandom)
     impute_knn = verb(impute_neighbours.ImputeKnn)
+    impute_model = verb(impute_models.ImputeModel)
     flag_missing = verb(missing.FlagMissing)
 
     # Cleaning
@@ -99,6 +101,9 @@ class ExpressionVerbs:
 class FrameVerbs(ExpressionVerbs):
     """The verbs of frames and pipelines: also those that read or write several columns."""
 
+    # Missing values
+    impute_iterative = verb(impute_models.ImputeIterative)
+
     # Dropping rows and columns
     keep = verb(clean_columns.Keep)
     drop = verb(clean_columns.Drop)
@@ -130,6 +135,7 @@ class Reports:
 
     profile = report(profiling.profile)
     bin_table = report(bin_reports.bin_table)
+    multiple_imputations = report(impute_multiple.multiple_imputations)
     psi = report(stability.psi)
     evaluate = report(evaluation.evaluate)
     gains = report(evaluation.gains)

@@ -46,6 +46,12 @@ LISTED = [
     Case("parse_numbers", ["c"], given={"c": pl.format("{},5 M", "n")}, units={"m": 100}, decimal=","),
     Case("parse_timestamps", ["c", "t"], given={"c": pl.col("t").dt.epoch("ms").cast(pl.String)}),
     Case("parse_timestamps", ["a", "n"], unit="s", strict=False),
+    Case("impute_model", ["a", "n", "c", "flag"], using=["b", "g", "t", "n"]),
+    Case("impute_model", ["c", "a"], using=["b", "g", "n"], model="forest", trees=3),
+    Case("impute_model", ["n", "flag"], using=["a", "c"], model="proximity", trees=3),
+    Case("impute_iterative", ["a", "n", "c", "flag", "b"], rounds=3),
+    Case("impute_iterative", ["c", "a", "n"], draw=True, rounds=2),
+    Case("impute_iterative", ["a", "c"], model="forest", draw=True, trees=2, rounds=2),
     # Outliers
     Case("outlier_clip", by=["g", "h"]),
     Case("outlier_clip", method="sigma", factor=1, by="g"),

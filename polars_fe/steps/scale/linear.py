@@ -8,8 +8,12 @@ import polars as pl
 from polars_fe.core.aggregates import MAX, MEDIAN, MIN, Aggregate, Stats, moments, quantile
 from polars_fe.core.bases import Statistics, StatisticStep
 from polars_fe.core.columns import Column
+from polars_fe.core.dtypes import float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Finite, Share, check_ascending
+
+# Read from text, because pow() may be one bit off.
+_POWERS_OF_TEN = {exponent: float(f"1e{exponent}") for exponent in range(-324, 310)}
 
 
 class LinearScaler(StatisticStep):
@@ -113,3 +117,24 @@ class ScaleMaxabs(LinearScaler):
 
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
         return None, pl.max_horizontal(stats["min"].abs(), stats["max"].abs())
+
+
+class ScaleDecimal(ScaleMaxabs):
+    """Divide by the least power of ten that brings every absolute value under 1. `by` works as in `scale_standard`.
+
+    >>> pl.DataFrame({"x": [-250, 1000]}).fe.scale_decimal("x")["x"].to_list()
+    [-0.025, 0.1]
+    """
+
+    def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
+        def power_of_ten(exponent: pl.Expr) -> pl.Expr:
+            return exponent.replace_strict(_POWERS_OF_TEN, default=None, return_dtype=pl.Float64)
+
+        maxabs = super().parameters(stats, dtype)
+        largest = maxabs["scale"]
+        nearest = largest.log10().round().cast(pl.Int64)
+        # Float32's 0.01 is under Float64's, yet would be scaled to 1.
+        reaches = (largest >= power_of_ten(nearest).cast(float_dtype(dtype))) & (
+            (stats["min"] != 0) | (stats["max"] != 0)
+        )
+        return {**maxabs, "scale": power_of_ten(nearest + reaches.cast(pl.Int64))}

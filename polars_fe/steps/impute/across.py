@@ -1,0 +1,40 @@
+"""Fills from the other columns of the same row."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import polars as pl
+
+from polars_fe.core.aggregates import MODE
+from polars_fe.core.bases.row import RowStep
+from polars_fe.core.columns import Column
+
+
+class ImputeAcross(RowStep):
+    """Fill missing numbers from the row's other `columns`, which should share a unit, as twelve monthly balances do.
+
+    `method` is the `"mean"`, `"median"` or `"mode"` (the smallest on a tie) of the row's finite values, or
+    `"interpolate"`: the line between the nearest values on either side, with the columns evenly spaced in the order
+    given, which leaves gaps at the ends missing. A row without values stays as it is. The results are floats.
+
+    >>> frame = pl.DataFrame({"jan": [10], "feb": [None], "mar": [20], "apr": [60]})
+    >>> [frame.fe.impute_across(cs.all(), method=method)["feb"][0] for method in ("mean", "median", "interpolate")]
+    [30.0, 20.0, 15.0]
+    """
+
+    method: Literal["mean", "median", "mode", "interpolate"] = "mean"
+
+    def summarize(self, numbers: Sequence[pl.Expr]) -> pl.Expr:
+        row = pl.concat_list(numbers).list
+        match self.method:
+            case "mean":
+                return pl.mean_horizontal(numbers)
+            case "median":
+                return row.median()
+            case "mode":
+                return row.eval(MODE.of(pl.element())).list.first()
+            case "interpolate":
+                return row.eval(pl.element().interpolate())
+
+    def express(self, x: Column, summary: pl.Expr, place: int) -> pl.Expr:
+        return x.number.fill_null(summary.list.get(place) if self.method == "interpolate" else summary)

@@ -1,0 +1,106 @@
+"""Fills from the rows before and after."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, ClassVar
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases import ColumnStep
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import SCALARS, Kind
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.options import Count, Within
+from polars_fe.core.ordered import OrderedStep, Timeline
+from polars_fe.core.step import Output
+from polars_fe.kernels.arrays import Flags, Integers
+
+
+class CarryFill(OrderedStep, ColumnStep[None]):
+    """A fill that copies the nearest value on one side."""
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+    moves_values: ClassVar[bool] = True
+    limit: Count | None = None
+
+    def nearest(self, known: Flags) -> Integers:
+        """For each row, the nearest known row on that side, or else a place outside the rows."""
+        raise NotImplementedError
+
+    def written(self, received: Schema, fitted: Fitted[None]) -> list[Output]:
+        return self.outputs(received, fitted.columns, None)
+
+    def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        rows = np.arange(arranged.height)
+        for name in columns:
+            values = arranged.select(Column.of(name, arranged.schema).value.alias("")).to_series()
+            source = self.nearest(values.is_not_null().to_numpy())
+            usable = (timeline.starts <= source) & (source < timeline.stops)
+            if self.limit is not None:
+                usable &= np.abs(source - rows) <= self.limit
+            yield values.gather(np.where(usable, source, rows))
+
+
+class ImputeForward(CarryFill):
+    """Fill each gap with the last value before it, at most `limit` rows back.
+
+    Rows are read within each `by` entity, in the order of `time` (a number, date or time) or else as they stand. They
+    need not be sorted, and equal times keep their input order. A row with a missing key or time neither gives nor
+    gets a value. Only the frame at hand is read: nothing is kept from the fit.
+
+    >>> frame = pl.DataFrame({"month": [3, 1, 2], "limit": [None, 500, 800]})
+    >>> frame.fe.impute_forward("limit", time="month")["limit"].to_list()
+    [800, 500, 800]
+    """
+
+    def nearest(self, known: Flags) -> Integers:
+        return np.maximum.accumulate(np.where(known, np.arange(len(known)), -1))
+
+
+class ImputeBackward(CarryFill):
+    """Fill each gap with the next value after it, at most `limit` rows on. `by` and `time` are as in `impute_forward`.
+
+    This reads the future: for a model that predicts, use `impute_forward`.
+
+    >>> pl.DataFrame({"x": [None, None, 3, None]}).fe.impute_backward("x", limit=1)["x"].to_list()
+    [None, 3, 3, None]
+    """
+
+    def nearest(self, known: Flags) -> Integers:
+        return np.minimum.accumulate(np.where(known, np.arange(len(known)), len(known))[::-1])[::-1]
+
+
+class ImputeInterpolate(OrderedStep, ColumnStep[None]):
+    """Fill each gap from the line between the finite values on either side, by `time` or else by position.
+
+    A higher `degree` is the polynomial through those two and the nearest others, `degree` + 1 points at different
+    times, or as many as the entity has. High degrees swing widely on noisy data. Gaps before the first value and after
+    the last stay missing, and a gap between two values of its own time takes the first. `by` and `time` are as in
+    `impute_forward`. This reads the future, which a model that predicts will not have.
+
+    >>> frame = pl.DataFrame({"day": [0, 1, 2, 4], "x": [0, 1, None, 16]})
+    >>> [frame.fe.impute_interpolate("x", time="day", degree=degree)["x"][2] for degree in (1, 2)]
+    [6.0, 4.0]
+    """
+
+    degree: Annotated[int, Within(1, 10)] = 1
+
+    def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        from polars_fe.kernels.interpolation import interpolate
+
+        for name in columns:
+            values = arranged[name].cast(pl.Float64).to_numpy(writable=True)
+            known, gaps = np.isfinite(values), np.flatnonzero(np.isnan(values))
+            known_before = np.concatenate([[0], np.cumsum(known)])
+            afters, starts, stops = (known_before[at] for at in (gaps, timeline.starts[gaps], timeline.stops[gaps]))
+            inside = (starts < afters) & (afters < stops)
+            values[gaps[inside]] = interpolate(
+                timeline.times[known],
+                values[known],
+                timeline.times[gaps[inside]],
+                afters[inside],
+                starts[inside],
+                stops[inside],
+                self.degree,
+            )
+            yield pl.Series(values, nan_to_null=True)

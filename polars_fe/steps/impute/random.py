@@ -1,0 +1,143 @@
+"""Fills drawn from the observed values."""
+
+import zlib
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_fe.core.bases import ColumnStep
+from polars_fe.core.columns import Column, Columns
+from polars_fe.core.draws import splitmix64_at
+from polars_fe.core.dtypes import SCALARS, Kind, holding, kind_of
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, collect, map_columns, scratch_name
+from polars_fe.core.groups import Groups
+from polars_fe.core.levels import pick
+from polars_fe.core.options import Count, Names, Seed
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context
+from polars_fe.kernels.arrays import Integers
+
+
+class Deck(Record):
+    """A column's observed rows, sorted by group and value, so that every group at every depth is one stretch."""
+
+    values: pl.Series
+    """The distinct values of each finest group."""
+    counts: Integers
+    starts: Integers
+    """For each group, the first row of the stretch that it draws from."""
+    sizes: Integers
+    salt: int
+    """Follows from the values, so that two columns missing in one row draw independently."""
+
+
+class Decks(Record):
+    groups: Groups
+    decks: dict[str, Deck]
+
+
+class ImputeRandom(ColumnStep[Decks]):
+    """Fill each gap with a value seen at fit, drawn as often as it was seen, which keeps the column's distribution.
+
+    With `by` the value comes from the row's group (hot-deck), falling back as in `impute_mean`. Infinities are never
+    drawn. The saved step holds the distinct values and their counts.
+
+    The draw follows from `seed` and the row's position in the frame, so a row gets another value in another batch, and
+    rows scored one at a time all get their group's first draw. To score in batches, name the columns that identify a
+    row in `using`: the draw then follows from their values, wherever the row stands.
+
+    >>> frame = pl.DataFrame({"id": [1, 2, 3, 4], "town": ["p", "p", "q", "q"], "rent": [700, None, 950, None]})
+    >>> frame.fe.impute_random("rent", by="town", using="id")["rent"].to_list()
+    [700, 700, 950, 950]
+    """
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+    moves_values: ClassVar[bool] = True
+    ordered: ClassVar[bool] = True
+    by: Names | None = None
+    min_count: Count = 1
+    fallback: bool = True
+    using: Columns | None = None
+    seed: Seed = 0
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Decks:
+        schema, groups = frame.collect_schema(), Groups.seen_in(frame, self.key_columns)
+        located, places = groups.locate(frame.lazy())
+        finest = pl.col(places[-1]) if places else pl.lit(0)
+        decks = {}
+        for name in columns:
+            x = Column.of(name, schema).finite
+            x = x.cast(pl.String()) if kind_of(x.dtype) == "text" else x
+            seen = located.select(group=finest, value=x.expr).drop_nulls().group_by("group", "value").len()
+            decks[name] = self._deck(collect(seen.sort("group", "value")), groups)
+        return Decks(groups=groups, decks=decks)
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Decks]) -> pl.LazyFrame:
+        schema, groups = frame.collect_schema(), fitted.state.groups
+        frame, group = groups.number(frame, fallback=self.fallback) if groups.tiers else (frame, pl.lit(0))
+        position = scratch_name("position", schema)
+        names = [_as_text(Column.of(name, schema)) for name in self._columns_in("using")]
+        identity = pl.concat_str(names, separator="\x1f") if names else pl.col(position)
+
+        def fill(x: Column) -> pl.Expr:
+            deck = fitted.state.decks[x.name]
+            if deck.values.is_empty():
+                return x.value
+            x = x.cast(holding(x.dtype, deck.values))
+            place = self._draw(deck, identity, pl.when(x.missing).then(group))
+            return x.filled(pick(deck.values.cast(x.dtype), place))
+
+        return self.write(frame if names else frame.with_row_index(position), fitted, fill)
+
+    def table(self, fitted: Fitted[Decks]) -> pl.DataFrame:
+        rows = [(name, int(deck.sizes[0]), deck.values.n_unique()) for name, deck in fitted.state.decks.items()]
+        return pl.DataFrame(rows, schema=["column", "count", "distinct"], orient="row")
+
+    def _deck(self, seen: pl.DataFrame, groups: Groups) -> Deck:
+        values, counts = seen["value"], seen["len"].to_numpy().astype(np.int64)
+        tiers, owners = [], seen["group"].to_numpy().astype(np.int64)
+        for tier in reversed(groups.tiers):
+            tiers.append(np.bincount(owners, counts, tier.paths.len()).astype(np.int64))
+            owners = tier.parents[owners]
+        tiers = [counts.sum(keepdims=True), *reversed(tiers)]
+        sizes, starts = np.concatenate(tiers), np.concatenate([np.cumsum(tier) - tier for tier in tiers])
+        source = groups.stand_ins(sizes >= (self.min_count if self.fallback else 0))
+        sample = values.gather_every(values.len() // 64 + 1)
+        sample = sample.cast(pl.Float64) if values.dtype.is_numeric() else sample.to_physical()
+        salt = zlib.crc32(counts.astype("<i8").tobytes(), zlib.crc32(ascii(sample.to_list()).encode()))
+        return Deck(values=values, counts=counts, starts=starts[source], sizes=sizes[source], salt=salt)
+
+    def _draw(self, deck: Deck, identity: pl.Expr, group: pl.Expr) -> pl.Expr:
+        """A place among the deck's values, for the rows that have a `group` with values."""
+        ends = np.cumsum(deck.counts)
+
+        def draw(batch: pl.DataFrame) -> pl.Series:
+            groups = batch["group"].cast(pl.Int64).fill_null(-1).to_numpy()
+            rows = np.flatnonzero((groups >= 0) & (deck.sizes[groups] > 0))
+            chance = splitmix64_at(_as_integers(batch["identity"].gather(rows)), self.seed << 32 | deck.salt)
+            offsets = (chance % deck.sizes[groups[rows]].astype(np.uint64)).astype(np.int64)
+            places = np.full(batch.height, np.nan)
+            places[rows] = np.searchsorted(ends, deck.starts[groups[rows]] + offsets, side="right")
+            return pl.Series(places, nan_to_null=True).cast(pl.UInt32)
+
+        return map_columns(self.verb, draw, {"identity": identity, "group": group}, pl.UInt32(), rowwise=True)
+
+
+def _as_text(x: Column) -> pl.Expr:
+    """The same text for a value in any dtype of its kind."""
+    value = x.expr.dt.epoch("us") if kind_of(x.dtype) in ("datetime", "zoned datetime") else x.value
+    text = (x.expr.dt.total_microseconds() if x.dtype == pl.Duration else value).cast(pl.String)
+    fractional = x.dtype.is_float() or x.dtype.is_decimal()
+    return (text.str.replace(r"(\.\d*[1-9])0+$|\.0+$", "${1}") if fractional else text).fill_null("")
+
+
+def _as_integers(identities: pl.Series) -> NDArray[np.uint64]:
+    if identities.dtype != pl.String:
+        return identities.to_numpy().astype(np.uint64)
+    # polars' own hash changes between its versions.
+    return np.frombuffer(b"".join(blake2b(text.encode(), digest_size=8).digest() for text in identities), "<u8")

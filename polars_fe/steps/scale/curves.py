@@ -1,0 +1,86 @@
+"""Fixed curves: the logarithm and the logistic function."""
+
+import math
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_fe.core.bases import ColumnStep, StatelessStep
+from polars_fe.core.columns import Column
+from polars_fe.core.dtypes import float_dtype
+from polars_fe.core.errors import FeatureError, blame
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, collect
+from polars_fe.core.options import Finite, Positive
+from polars_fe.core.step import Context
+
+
+def expm1(x: pl.Expr) -> pl.Expr:
+    """exp(x) - 1 without the cancellation near 0."""
+    half = x.clip(-80) / 2
+    return 2 * half.sinh() * half.exp()
+
+
+def shifted_log(x: pl.Expr, shift: float) -> pl.Expr:
+    """ln(x + shift), or null outside its domain."""
+    return pl.when(x > -shift).then(x.log1p() if shift == 1 else (x + shift).log())
+
+
+def shifted_exp(log: pl.Expr, shift: float) -> pl.Expr:
+    """The inverse of `shifted_log`."""
+    return expm1(log) if shift == 1 else log.exp() - shift
+
+
+def check_domain(least: float | None, shift: float) -> None:
+    """Refuse a column whose least value has no `shifted_log`."""
+    if least is not None and least <= -shift:
+        problem = f"holds {least:g}, but with shift={shift:g} every value must be over {0 - shift:g}"
+        raise FeatureError(f"{problem}; raise `shift`, make such values missing, or use scale_yeojohnson")
+
+
+class ScaleLog(ColumnStep[None]):
+    """The logarithm of x + `shift`, to `base`. A value without one is an error at fit, and null in `transform`.
+
+    >>> pl.DataFrame({"x": [0, 1, 7]}).fe.scale_log("x", base=2)["x"].round(9).to_list()
+    [0.0, 1.0, 3.0]
+    """
+
+    shift: Finite = 1
+    base: Positive = math.e
+
+    def check(self) -> None:
+        if self.base == 1:
+            raise FeatureError("`base` cannot be 1; use 2, 10 or the default, e")
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
+        schema = frame.collect_schema()
+        least = collect(frame.select(Column.of(name, schema).number.min() for name in columns))
+        for name, value in zip(columns, least.row(0), strict=True):
+            with blame(column=name):
+                check_domain(value, self.shift)
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+        return self.write(frame, fitted, lambda x: shifted_log(x.number, self.shift) / math.log(self.base))
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+        def invert(y: Column) -> pl.Expr:
+            return shifted_exp(y.number * math.log(self.base), self.shift).cast(float_dtype(y.dtype))
+
+        return self.unwrite(frame, fitted, invert)
+
+
+class ScaleLogistic(StatelessStep):
+    """1 / (1 + exp(-x)), which lies between 0 and 1. It is flat far from 0, so standardize large values first.
+
+    >>> pl.DataFrame({"x": [-1000, 0, 1000]}).fe.scale_logistic("x")["x"].to_list()
+    [0.0, 0.5, 1.0]
+    """
+
+    def express(self, x: Column) -> pl.Expr:
+        return ((-x.number).exp() + 1).pow(-1)
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+        def logit(y: Column) -> pl.Expr:
+            return (y.number / (1 - y.number)).log().fill_nan(None).cast(float_dtype(y.dtype))
+
+        return self.unwrite(frame, fitted, logit)

@@ -1,0 +1,151 @@
+"""Power transforms, which make a skewed column more nearly normal."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases import KernelStep, Values
+from polars_fe.core.columns import Column
+from polars_fe.core.dtypes import float_dtype
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.options import Finite
+from polars_fe.core.records import Record
+from polars_fe.core.target import Labels
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.scale.curves import check_domain, expm1, shifted_exp, shifted_log
+from polars_fe.steps.scale.likelihood import Curve, Shape, Side, most_likely_lambda, span
+
+_LEAST_SPAN = 1e-100  # The variance of anything narrower is in danger of underflow.
+
+
+class Power(Record):
+    count: int
+    curves: list[Curve]
+    """One per side of zero, the positive first. Without values there are none."""
+    constant: float | None = None
+    """The value of a standardized constant column, which is only centred."""
+
+
+class PowerScaler(KernelStep[Power]):
+    standardize: bool = True
+
+    def sides(self, ascending: Floats) -> list[Side]:
+        """The logarithms of the finite values. `ascending` has no NaN."""
+        raise NotImplementedError
+
+    def forward(self, x: pl.Expr, curves: list[Curve]) -> pl.Expr:
+        raise NotImplementedError
+
+    def backward(self, y: pl.Expr, curves: list[Curve]) -> pl.Expr:
+        raise NotImplementedError
+
+    def learn(self, x: Values, labels: Labels) -> Power:
+        ascending = np.sort(x.array)
+        sides = self.sides(ascending[: np.searchsorted(ascending, np.nan)])
+        count = sum(len(side.logs) for side in sides)
+        if not count:
+            return Power(count=0, curves=[])
+        varies = span(sides) > _LEAST_SPAN
+        lambda_ = most_likely_lambda(sides) if varies else 1.0
+        raw = [Curve(power=side.power(lambda_), gain=float(side.sign)) for side in sides]
+        if not varies:
+            constant = float(_finite(ascending)[0]) if self.standardize else None
+            return Power(count=count, curves=raw, constant=constant)
+        if self.standardize:
+            return Power(count=count, curves=Shape.of(sides, lambda_).standardized())
+        _check_representable(sides, raw, x.dtype)
+        return Power(count=count, curves=raw)
+
+    def express(self, x: Column, learned: Power) -> pl.Expr:
+        if not learned.curves:
+            return pl.when(x.missing).then(x.number)
+        result = self.forward(x.number, learned.curves).fill_nan(None)
+        return result if learned.constant is None else pl.when(result.is_not_null()).then(x.number - learned.constant)
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Mapping[str, Power]]) -> pl.LazyFrame:
+        def invert(y: Column) -> pl.Expr:
+            learned = fitted.state[y.name]
+            if not learned.curves:
+                return pl.when(y.missing).then(y.number)
+            if learned.constant is not None:
+                return y.number + learned.constant
+            return self.backward(y.number, learned.curves).fill_nan(None)
+
+        return self.unwrite(frame, fitted, lambda y: invert(y).cast(float_dtype(y.dtype)))
+
+    def summary(self, learned: Power) -> pl.DataFrame:
+        lambda_ = learned.curves[0].power if learned.curves else None
+        return pl.DataFrame({"count": [learned.count], "lambda": pl.Series([lambda_], dtype=pl.Float64)})
+
+
+class ScaleBoxcox(PowerScaler):
+    """((x + `shift`) ** λ - 1) / λ, with the λ of greatest likelihood; then mean 0 and deviation 1 if `standardize`.
+
+    Where x + `shift` is not positive it is an error at fit, and null in `transform`. The table shows `lambda`.
+
+    >>> pl.DataFrame({"x": [1, 10, 100]}).fe.scale_boxcox("x", standardize=False)["x"].round(3).to_list()
+    [0.0, 2.303, 4.605]
+    """
+
+    shift: Finite = 0
+
+    def sides(self, ascending: Floats) -> list[Side]:
+        check_domain(ascending[0] if len(ascending) else None, self.shift)
+        logs = _finite(ascending) + self.shift
+        return [Side(1, np.log(logs, out=logs))]
+
+    def forward(self, x: pl.Expr, curves: list[Curve]) -> pl.Expr:
+        return _along(curves[0], shifted_log(x, self.shift))
+
+    def backward(self, y: pl.Expr, curves: list[Curve]) -> pl.Expr:
+        return shifted_exp(_log_at(curves[0], y), self.shift)
+
+
+class ScaleYeojohnson(PowerScaler):
+    """Box-Cox for any number: that of 1 + x from zero up, and below zero the mirrored one of 1 - x with power 2 - λ.
+
+    λ is the one of greatest likelihood, and the table shows it. `standardize` then gives mean 0 and deviation 1.
+
+    >>> pl.DataFrame({"x": [-2, 0, 1, 50]}).fe.scale_yeojohnson("x")["x"].round(1).to_list()
+    [-1.4, -0.1, 0.1, 1.4]
+    """
+
+    def sides(self, ascending: Floats) -> list[Side]:
+        finite = _finite(ascending)
+        zero = np.searchsorted(finite, 0)
+        return [Side(1, np.log1p(finite[zero:])), Side(-1, np.log1p(-finite[:zero][::-1]))]
+
+    def forward(self, x: pl.Expr, curves: list[Curve]) -> pl.Expr:
+        log = x.abs().log1p()
+        return pl.when(x >= 0).then(_along(curves[0], log)).otherwise(_along(curves[1], log))
+
+    def backward(self, y: pl.Expr, curves: list[Curve]) -> pl.Expr:
+        above, below = (expm1(_log_at(curve, y)) for curve in curves)
+        return pl.when(y >= curves[1].at(0)).then(above).otherwise(-below)
+
+
+def _finite(ascending: Floats) -> Floats:
+    return ascending[np.searchsorted(ascending, -np.inf, side="right") : np.searchsorted(ascending, np.inf)]
+
+
+def _along(curve: Curve, log: pl.Expr) -> pl.Expr:
+    distance = log - curve.anchor
+    return (expm1(distance * curve.power) / curve.power if curve.power else distance) * curve.gain + curve.offset
+
+
+def _log_at(curve: Curve, y: pl.Expr) -> pl.Expr:
+    rise = (y - curve.offset) / curve.gain
+    return ((rise * curve.power).log1p() / curve.power if curve.power else rise) + curve.anchor
+
+
+def _check_representable(sides: list[Side], curves: list[Curve], dtype: pl.DataType) -> None:
+    """Refuse a raw transform that overflows, or keeps under half of the digits that tell its values apart."""
+    limits = np.finfo(np.float32) if dtype == pl.Float32 else np.finfo(np.float64)
+    pairs = zip(sides, curves, strict=True)
+    ends = [curve.at(float(side.logs[end])) for side, curve in pairs if len(side.logs) for end in (0, -1)]
+    size = max(map(abs, ends))
+    if size > min(float(limits.max), 1e200) or max(ends) - min(ends) < size * float(limits.eps) ** 0.5:
+        problem = f"has λ = {curves[0].power:.4g}, at which its values overflow or merge"
+        raise FeatureError(f"{problem}; use standardize=True, which keeps them finite and apart")

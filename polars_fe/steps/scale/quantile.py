@@ -1,0 +1,85 @@
+"""Mapping a column onto a distribution by rank."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases import KernelStep, Values
+from polars_fe.core.columns import Column
+from polars_fe.core.dtypes import float_dtype
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import map_columns
+from polars_fe.core.target import Labels
+from polars_fe.kernels.arrays import Floats
+
+_QUANTILES = 1000
+_TAIL = 1e-7  # The normal scores stop at this share, about ±5.2.
+
+
+class ScaleQuantile(KernelStep[Floats]):
+    """Replace each value by the share of the column below it, or with `distribution="normal"` by that share's z-score.
+
+    Shares are interpolated between 1000 exact quantiles. Tied values get the middle of their shares, except that the
+    least and greatest, and anything beyond, get 0 and 1 (±5.2 as z-scores). A constant column becomes 0.
+
+    >>> pl.DataFrame({"x": [1, 10, 100, 1000, 10000]}).fe.scale_quantile("x")["x"].to_list()
+    [0.0, 0.25, 0.5, 0.75, 1.0]
+    """
+
+    distribution: Literal["uniform", "normal"] = "uniform"
+
+    def learn(self, x: Values, labels: Labels) -> Floats:
+        finite = x.array[np.isfinite(x.array)]
+        finite.sort()
+        # Whole-number arithmetic, so that a quantile that falls on a value is exactly that value.
+        count = min(_QUANTILES, len(finite))
+        steps = max(count - 1, 1)
+        below, remainder = np.divmod(np.arange(count) * (len(finite) - 1), steps)
+        low, high = finite[below], finite[below + (remainder > 0)]
+        return np.asarray(low + (high - low) * (remainder / steps))
+
+    def express(self, x: Column, learned: Floats) -> pl.Expr:
+        return self._map(x, learned, self._scores)
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Mapping[str, Floats]]) -> pl.LazyFrame:
+        return self.unwrite(
+            frame, fitted, lambda y: self._map(y, fitted.state[y.name], self._values).cast(float_dtype(y.dtype))
+        )
+
+    def summary(self, learned: Floats) -> pl.DataFrame:
+        return pl.DataFrame({"share": _shares(learned), "quantile": learned})
+
+    def _map(self, x: Column, quantiles: Floats, function: Callable[[Floats, Floats], Floats]) -> pl.Expr:
+        def call(batch: pl.DataFrame) -> pl.Series:
+            values = batch["x"].to_numpy()
+            result = function(values, quantiles) if len(quantiles) else np.nan
+            return pl.Series(np.where(np.isnan(values), np.nan, result), nan_to_null=True)
+
+        return map_columns(self.verb, call, {"x": x.number}, pl.Float64(), rowwise=True)
+
+    def _scores(self, values: Floats, quantiles: Floats) -> Floats:
+        if quantiles[0] == quantiles[-1]:
+            return np.zeros_like(values)
+        shares = _shares(quantiles)
+        # Among equal quantiles, one direction finds the last and the other the first.
+        result = (np.interp(values, quantiles, shares) + np.interp(-values, -quantiles[::-1], shares[::-1])) / 2
+        result[values <= quantiles[0]], result[values >= quantiles[-1]] = 0, 1
+        if self.distribution == "uniform":
+            return result
+        from scipy.special import ndtri
+
+        return np.asarray(ndtri(result.clip(_TAIL, 1 - _TAIL)))
+
+    def _values(self, scores: Floats, quantiles: Floats) -> Floats:
+        if self.distribution == "normal":
+            from scipy.special import ndtr
+
+            shares = ndtr(scores)
+            scores = np.where(np.minimum(shares, 1 - shares) < 1.001 * _TAIL, shares.round(), shares)
+        return np.interp(scores, _shares(quantiles), quantiles)
+
+
+def _shares(quantiles: Floats) -> Floats:
+    return np.linspace(0, 1, len(quantiles))
