@@ -42,7 +42,7 @@ LISTED = [
     # Parsing
     Case("parse_dates", ["c", "t"], given={"c": pl.col("t").dt.to_string("%d %b %Y")}),
     Case("parse_dates", ["c"], given={"c": pl.col("t").dt.to_string("%m/%d/%Y 9:30")}, with_time=True, day_first=False),
-    Case("parse_numbers", ["c", "a", "n"], given={"c": pl.format("${}", "n")}),
+    Case("parse_numbers", ["c", "a", "n"], given={"c": pl.format("{},250.5", "n")}),
     Case("parse_numbers", ["c"], given={"c": pl.format("{},5 M", "n")}, units={"m": 100}, decimal=","),
     Case("parse_timestamps", ["c", "t"], given={"c": pl.col("t").dt.epoch("ms").cast(pl.String)}),
     Case("parse_timestamps", ["a", "n"], unit="s", strict=False),
@@ -50,8 +50,8 @@ LISTED = [
     Case("impute_model", ["c", "a"], using=["b", "g", "n"], model="forest", trees=3),
     Case("impute_model", ["n", "flag"], using=["a", "c"], model="proximity", trees=3),
     Case("impute_iterative", ["a", "n", "c", "flag", "b"], rounds=3),
-    Case("impute_iterative", ["c", "a", "n"], draw=True, rounds=2),
-    Case("impute_iterative", ["a", "c"], model="forest", draw=True, trees=2, rounds=2),
+    Case("impute_iterative", ["c", "a", "n"], draw=True, rounds=2, positional=True),
+    Case("impute_iterative", ["a", "c"], model="forest", draw=True, trees=2, rounds=2, positional=True),
     # Outliers
     Case("outlier_clip", by=["g", "h"]),
     Case("outlier_clip", method="sigma", factor=1, by="g"),

@@ -104,6 +104,10 @@ class Case:
         changed.columns = self.columns if columns is None else columns
         return changed
 
+    def indexed(self):
+        """This case and its table with a row index, which a verb that drops other columns is told to keep."""
+        return self.but([*self.columns, "index"]) if self.cls.drops_others else self, self.table.with_row_index()
+
     def renamed(self, names):
         def rename(value):
             return names[value] if isinstance(value, str) else [names[each] for each in value]

@@ -135,15 +135,21 @@ def test_an_all_null_column_of_any_dtype_is_just_missing(case, dtype):
     expected = pipe.transform(frame.with_columns(pl.lit(None, frame.schema[name]).alias(name)))
     result = pipe.transform(frame.with_columns(pl.lit(None, dtype).alias(name)))
     assert result.columns == expected.columns
-    assert_close(result[written(pipe)], expected[written(pipe)])
+    assert_close(result.select(written(pipe)), expected.select(written(pipe)))
 
 
 @each_of(CASES, lambda case: case.table.schema[case.columns[0]].is_numeric())
 def test_text_where_a_number_was_fitted_is_an_error(case):
     name = case.columns[0]
     pipe = case.pipeline().fit(case.table)
+    as_text = case.table.with_columns(pl.col(name).cast(pl.String))
+    if name not in pipe.steps[0].schema:  # The step declares that it does not read the column, so it must not mind.
+        expected = pipe.transform(case.table).drop(name, strict=False)
+        assert_frame_equal(pipe.transform(as_text).drop(name, strict=False), expected)
+        assert_frame_equal(pipe.transform(case.table.drop(name)), expected)
+        return
     with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'{name}'"):
-        pipe.transform(case.table.with_columns(pl.col(name).cast(pl.String)))
+        pipe.transform(as_text)
 
 
 @each_of(CASES)
@@ -166,7 +172,7 @@ def test_a_selector_skips_keys_and_labels(case):
     assert_close(case.but(cs.by_name(names)).on(case.table), case.on(case.table))
 
 
-@each_of(CASES, lambda case: not case.step.options_by_column() and case.name != "keep")
+@each_of(CASES, lambda case: not case.step.options_by_column())
 def test_a_selector_that_matches_nothing_does_nothing(case):
     idle = case.but(cs.starts_with("nothing"))
     assert_frame_equal(idle.on(case.table.lazy()).collect(), case.table)

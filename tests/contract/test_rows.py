@@ -15,7 +15,7 @@ from tests.contract.cases import CASES
 from tests.contract.harness import assert_close, each_of, written
 
 
-@each_of(CASES)
+@each_of(CASES, lambda case: not case.cls.drops_others)
 def test_other_columns_and_the_rows_stay_as_they_are(case):
     frame = case.table.with_row_index()
     pipe = case.pipeline().fit(frame)
@@ -28,7 +28,7 @@ def test_other_columns_and_the_rows_stay_as_they_are(case):
 
 @each_of(CASES, lambda case: not case.positional)
 def test_row_order_changes_nothing(case):
-    frame = case.table.with_row_index()
+    case, frame = case.indexed()
     assert_close(case.on(frame.sample(fraction=1, shuffle=True, seed=1)).sort("index"), case.on(frame))
 
 

@@ -54,7 +54,7 @@ def test_a_lazy_call_reads_nothing_unless_it_says_so(case):
 
 @each_of(CASES)
 def test_a_later_filter_or_slice_does_not_change_what_is_learned(case):
-    frame = case.table.with_row_index()
+    case, frame = case.indexed()
     plan, eager, some = case.on(frame.lazy()), case.on(frame), pl.col("index") % 3 == 0
     assert_close(plan.filter(some).collect(), eager.filter(some))
     assert_close(plan.head(7).collect(), eager.head(7))

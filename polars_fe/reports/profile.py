@@ -1,0 +1,85 @@
+"""A first look at every column."""
+
+from typing import Any
+
+import polars as pl
+
+from polars_fe.core.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Aggregation, quantile
+from polars_fe.core.columns import Column
+from polars_fe.core.frames import Frame, column_batches, read
+from polars_fe.steps.clean.census import Census
+from polars_fe.steps.outliers.fences import Fenced
+
+_STATISTICS = {
+    "mean": MEAN,
+    "std": STD,
+    "min": MIN,
+    "q25": quantile(0.25),
+    "median": MEDIAN,
+    "q75": quantile(0.75),
+    "max": MAX,
+    "skew": Aggregate(lambda x: pl.when(x.min() < x.max()).then(x.skew())),
+}
+_SCHEMA = {
+    **dict.fromkeys(["column", "dtype", "kind"], pl.String()),
+    "missing": pl.Int64(),
+    "missing_share": pl.Float64(),
+    "distinct": pl.Int64(),
+    **dict.fromkeys(_STATISTICS, pl.Float64()),
+    **dict.fromkeys(["infinite", "outliers"], pl.Int64()),
+}
+
+
+def profile(frame: Frame) -> pl.DataFrame:
+    """A row per column: its `kind`, and what may need cleaning. A LazyFrame is read a few columns at a time.
+
+    `kind` is "constant" or "id" where `drop_constant` or `drop_ids` would drop the column, "time" for dates, times and
+    durations, "quantitative" for numbers other than 0/1 flags, and otherwise "qualitative". `missing` counts null and
+    NaN, and `distinct` the other values. Numbers also get the mean, population `std`, range, quartiles and `skew` of
+    their finite values, and counts of the `infinite` ones and of the `outliers` by the default of `outlier_clip`.
+
+    >>> frame = pl.DataFrame({"x": [1, 2, 3, 4, 100], "job": ["a", "b", "a", None, "a"]})
+    >>> frame.fe.profile().select("column", "kind", "missing", "distinct", "median", "outliers").rows()
+    [('x', 'quantitative', 0, 5, 3.0, 1), ('job', 'qualitative', 1, 2, None, None)]
+    """
+    batches = column_batches(frame, frame.collect_schema().names())
+    return pl.DataFrame([_describe(each) for batch in batches for each in read(frame, batch)], schema=_SCHEMA)
+
+
+def _describe(values: pl.Series) -> dict[str, Any]:
+    census = Census.of(values)
+    numbers = _describe_numbers(values) if values.dtype.is_numeric() else {}
+    return {
+        "column": values.name,
+        "dtype": str(values.dtype.base_type()),
+        "kind": _kind(census, numbers),
+        "missing": census.missing,
+        "missing_share": census.missing / max(values.len(), 1),
+        "distinct": census.distinct,
+        **numbers,
+    }
+
+
+def _describe_numbers(values: pl.Series) -> dict[str, Any]:
+    alone = values.alias("x").to_frame()
+    x = Column.of("x", alone.schema)
+    finite = alone.select(x.finite.number.drop_nulls())
+    aggregates = Aggregation(_STATISTICS, as_numbers=True).of(Column.of("x", finite.schema), tame=True)
+    stats = finite.select(**aggregates).fill_nan(None).row(0, named=True)
+    quartiles = {"low": pl.lit(stats["q25"], pl.Float64), "high": pl.lit(stats["q75"], pl.Float64)}
+    fences = Fenced().parameters(quartiles, x.dtype)
+    far = finite.select((~pl.col("x").is_between(fences["lower"], fences["upper"])).sum()).item()
+    infinite = alone.select(x.number.is_infinite().sum()).item()
+    return {**stats, "infinite": infinite, "outliers": far + infinite}
+
+
+def _kind(census: Census, numbers: dict[str, Any]) -> str:
+    if census.is_constant:
+        return "constant"
+    if census.is_id():
+        return "id"
+    if census.dtype.is_temporal():
+        return "time"
+    if not numbers or (census.distinct, numbers["min"], numbers["max"]) == (2, 0, 1):
+        return "qualitative"
+    return "quantitative"

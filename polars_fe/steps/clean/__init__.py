@@ -1,0 +1,1 @@
+"""Cleaning values, and dropping columns."""

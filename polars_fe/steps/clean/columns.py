@@ -1,0 +1,123 @@
+"""Keeping and dropping whole columns."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar
+
+import polars as pl
+
+from polars_fe.core.columns import Schema
+from polars_fe.core.dtypes import ANYTHING, Kind
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, read
+from polars_fe.core.options import Share
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context, Output, State, Step
+from polars_fe.steps.clean.census import ID_THRESHOLD, Census, may_be_id, take_census
+
+_GLANCE = 1000
+"""The rows that show most columns not to be constant."""
+
+
+class Removing(Step[State]):
+    """A verb that removes columns or training rows. It takes any dtype, and `transform` reads nothing."""
+
+    accepts: ClassVar[frozenset[Kind]] = ANYTHING
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return True
+
+    def needed(self, columns: Sequence[str], state: State) -> list[str]:
+        return []
+
+
+class Verdict(Record):
+    dropped: list[str]
+    evidence: Mapping[str, Sequence[float | None]]
+    """Figures for the table, each with a value per candidate."""
+
+
+class Dropping(Removing[Verdict]):
+    """A verb whose fit decides which of its columns go."""
+
+    def dropped(self, columns: Sequence[str], state: Verdict | None) -> Collection[str]:
+        return state.dropped if state else ()
+
+    def table(self, fitted: Fitted[Verdict]) -> pl.DataFrame:
+        gone = set(fitted.state.dropped)
+        figures = {name: pl.Series(values, dtype=pl.Float64) for name, values in fitted.state.evidence.items()}
+        return pl.DataFrame({"column": fitted.columns, **figures, "dropped": [name in gone for name in fitted.columns]})
+
+
+class Keep(Removing[list[str]]):
+    """Keep only these columns, in the frame's order, and a pipeline's target and weight where they are present.
+
+    `transform` drops every other column, also one that the fit never saw, so nothing new can reach a model.
+
+    >>> pl.DataFrame({"a": [1], "b": [2], "c": [3]}).fe.keep(["a", "c"]).columns
+    ['a', 'c']
+    """
+
+    drops_others: ClassVar[bool] = True
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> list[str]:
+        return sorted(context.labels)
+
+    def needed(self, columns: Sequence[str], state: list[str]) -> list[str]:
+        return [name for name in columns if name not in state]
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: list[str] | None) -> list[Output]:
+        # As outputs, they are held to the kinds that were fitted.
+        return [Output(name, schema[name], replaces=name, source=name) for name in self.needed(columns, state or [])]
+
+    def removed(self, schema: Schema, columns: Sequence[str], state: list[str]) -> Collection[str]:
+        return schema.keys() - {*columns, *state}
+
+
+class Drop(Dropping):
+    """Drop these columns. In `transform` they may be absent.
+
+    >>> pl.DataFrame({"a": [1], "b": [2], "c": [3]}).fe.drop("b").columns
+    ['a', 'c']
+    """
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Verdict:
+        return Verdict(dropped=list(columns), evidence={})
+
+
+class DropConstant(Dropping):
+    """Drop the columns in which every row is alike. On a LazyFrame it fits when called.
+
+    Missing counts as a value: an all-missing column goes, and one of a single value with gaps stays.
+
+    >>> pl.DataFrame({"same": [1, 1], "gaps": [1, None], "none": [None, None]}).fe.drop_constant(cs.all()).columns
+    ['gaps']
+    """
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Verdict:
+        suspects = [each.name for each in read(frame.head(_GLANCE), columns) if Census.of(each).is_constant]
+        counted = take_census(frame, suspects)
+        return Verdict(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
+
+
+class DropIds(Dropping):
+    """Drop the columns that name rows rather than describe them. On a LazyFrame it fits when called.
+
+    An id has at least 20 values that are not missing, of which the share `threshold` or more are distinct. It is text,
+    or integers that fill half their range: amounts are not ids.
+
+    >>> frame = pl.DataFrame({"loan": range(100, 130), "amount": range(1000, 4000, 100)})
+    >>> frame.fe.drop_ids(cs.all()).columns
+    ['amount']
+    """
+
+    threshold: Share = ID_THRESHOLD
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Verdict:
+        schema = frame.collect_schema()
+        counted = take_census(frame, [name for name in columns if may_be_id(schema[name])])
+        return Verdict(
+            dropped=[name for name, census in counted.items() if census.is_id(self.threshold)],
+            evidence={
+                "distinct_share": [counted[name].distinct_share if name in counted else None for name in columns]
+            },
+        )

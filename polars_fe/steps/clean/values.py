@@ -1,0 +1,190 @@
+"""Blanking, mapping and rounding values."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from types import EllipsisType
+from typing import Annotated, Any, ClassVar
+
+import polars as pl
+
+from polars_fe.core.bases import StatelessStep
+from polars_fe.core.columns import Column, Schema, check_kinds
+from polars_fe.core.dtypes import SCALARS, TEXT, Kind, holding, kind_of
+from polars_fe.core.errors import FeatureError, blame, quote
+from polars_fe.core.frames import refusing
+from polars_fe.core.levels import pick
+from polars_fe.core.options import Within
+from polars_fe.core.scalars import Scalar, as_series
+from polars_fe.steps.clean.matching import beyond, index_among, kinds_by_type
+
+Limit = int | float | Decimal | date | time | timedelta | None
+Values = Scalar | Sequence[Scalar | None] | None
+
+
+class Matching(StatelessStep):
+    """A verb whose options hold values of the column's kind."""
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+    moves_values: ClassVar[bool] = True
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for name in columns:
+            with blame(column=name):
+                self.express(Column.of(name, schema))
+
+
+class SetMissing(Matching):
+    """Turn wrong values into null. The dtype stays. A value is wrong if it breaks any of the rules given:
+
+    - `values` lists the wrong ones, such as sentinels.
+    - `allowed` lists the only right ones.
+    - `between=(low, high)` is the right range, ends included; None leaves a side open.
+    - `pattern` is a regular expression that right text matches from its start to its end.
+
+    Values match exactly. A list may mix kinds, as in `[-999, "N/A"]`: each column takes those of its own kind.
+
+    >>> pl.DataFrame({"age": [30, 99, 200]}).fe.set_missing("age", values=[99], between=(0, 120))["age"].to_list()
+    [30, None, None]
+    """
+
+    values: Values = None
+    allowed: Values = None
+    between: tuple[Limit, Limit] | None = None
+    pattern: str | None = None
+
+    def check(self) -> None:
+        if all(rule is None for rule in (self.values, self.allowed, self.between, self.pattern)):
+            raise FeatureError("needs a rule; give `values`, `allowed`, `between` or `pattern`")
+        limits: list[Any] = [limit for limit in self.between or () if limit is not None]
+        if len({kind_of(pl.Series([limit]).dtype) for limit in limits}) > 1 or limits != sorted(limits):
+            raise FeatureError(f"`between` must be (low, high), of one kind and in that order; got {self.between!r}")
+        if self.pattern is not None:
+            try:
+                pl.Series([""]).str.contains(self.pattern)
+            except pl.exceptions.ComputeError as error:
+                raise FeatureError(f"`pattern` must be a regular expression; got {self.pattern!r}: {error}") from None
+
+    def express(self, x: Column) -> pl.Expr:
+        if x.dtype == pl.Null:
+            return x.expr
+        wrong = [x.missing]
+        if self.values is not None:
+            wrong.append(_is_listed(x, "values", self.values))
+        if self.allowed is not None:
+            wrong.append(~_is_listed(x, "allowed", self.allowed))
+        for limit, upper in zip(self.between or (None, None), (False, True), strict=True):
+            if limit is not None:
+                wrong.append(beyond(x, limit, upper=upper))
+        if self.pattern is not None:
+            check_kinds([x.name], {x.name: x.dtype}, TEXT)
+            wrong.append(~x.expr.cast(pl.String).str.contains(rf"\A(?:{self.pattern})\z"))
+        return pl.when(~pl.any_horizontal(wrong)).then(x.expr)
+
+
+def _is_listed(x: Column, option: str, given: Any) -> pl.Expr:
+    values = [value for value in (given if isinstance(given, list | tuple) else [given]) if value is not None]
+    kinds = kinds_by_type(values)
+    own = [value for value in values if kinds[type(value)] == kind_of(x.dtype)]
+    # With none of the column's kind, the others are passed on to be refused.
+    return index_among(x, option, own or values).is_not_null()
+
+
+class MapValues(Matching):
+    """Replace the keys of `mapping`, matched exactly, by its values. Missing stays missing unless None is a key.
+
+    Unmapped values become `default`, which may be None; without it they stay. New values of the column's kind keep its
+    dtype, widened if need be, and an Enum's levels are mapped in their order. New values of another kind give their own
+    dtype; an unmapped value then cannot stay, and is an error unless there is a `default`.
+
+    >>> frame = pl.DataFrame({"sex": ["M", "male", "f", None]})
+    >>> frame.fe.map_values("sex", mapping={"M": "m", "male": "m"})["sex"].to_list()
+    ['m', 'm', 'f', None]
+    >>> frame.fe.map_values("sex", mapping={"f": 1}, default=0)["sex"].to_list()
+    [0, 0, 1, None]
+    """
+
+    mapping: Mapping[Scalar | None, Scalar | None]
+    default: Scalar | EllipsisType | None = ...
+
+    def check(self) -> None:
+        new = [value for value in self._new_values() if value is not None]
+        if len(set(kinds_by_type(new).values())) > 1:
+            examples = quote({type(value): value for value in new}.values())
+            raise FeatureError(f"the values of `mapping` and `default` must be of one kind; got {examples}")
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        given = [value for value in self._new_values() if value is not None]
+        new = as_series("mapping", given, pl.Null())
+        if given and kind_of(new.dtype) != kind_of(dtype):
+            return new.dtype
+        if isinstance(dtype, pl.Enum):
+            levels = (self.mapping.get(old, old if self.default is ... else self.default) for old in dtype.categories)
+            return pl.Enum([str(level) for level in dict.fromkeys([*levels, *given]) if level is not None])
+        return holding(dtype, as_series("mapping", given, dtype)) if given else dtype
+
+    def express(self, x: Column) -> pl.Expr:
+        dtype = self.output_dtype(x.dtype)
+        keys = [key for key in self.mapping if key is not None]
+        new = pl.Series(self._new_values(), strict=False).cast(dtype)
+        for_missing = pl.lit(new.tail(1)).first()
+        if x.dtype == pl.Null:
+            return pl.when(x.missing).then(for_missing)
+        index = index_among(x, "mapping", keys)
+        mapped = pl.when(x.missing).then(for_missing)
+        if self.default is not ...:
+            return mapped.otherwise(pick(new, index.fill_null(len(keys))))
+        if kind_of(dtype) == kind_of(x.dtype):
+            same = x.expr.cast(pl.String) if isinstance(dtype, pl.Enum) else x.expr
+            return mapped.when(index.is_null()).then(same.cast(dtype, strict=False)).otherwise(pick(new, index))
+
+        def error(values: pl.Series) -> FeatureError:
+            problem = f"has {quote(values.unique(maintain_order=True))}, which cannot stay among {dtype} values"
+            return FeatureError(f"{problem}; add them to `mapping`, or give `default`", column=x.name)
+
+        all_mapped = refusing(self.verb, x.expr, ~x.missing & index.is_null(), error)
+        return pl.when(all_mapped).then(mapped.otherwise(pick(new, index)))
+
+    def _new_values(self) -> list[Scalar | None]:
+        """For each key, then for unmapped values, then for missing ones."""
+        by_key = [value for key, value in self.mapping.items() if key is not None]
+        return [*by_key, None if isinstance(self.default, EllipsisType) else self.default, self.mapping.get(None)]
+
+
+class RoundValues(StatelessStep):
+    """Round to `digits` decimals (-2 is to hundreds) or to `significant` figures; with neither, to whole numbers.
+
+    Halves go to the even neighbour, as in numpy.
+
+    >>> frame = pl.DataFrame({"x": [1234.567, 0.01234]})
+    >>> frame.fe.round_values("x", digits=1)["x"].to_list(), frame.fe.round_values("x", significant=2)["x"].to_list()
+    ([1234.6, 0.0], [1200.0, 0.012])
+    """
+
+    digits: Annotated[int, Within(-22, 22)] | None = None
+    significant: Annotated[int, Within(1, 17)] | None = None
+
+    def check(self) -> None:
+        if self.digits is not None and self.significant is not None:
+            raise FeatureError(f"takes `digits` or `significant`, not both; got {self.digits} and {self.significant}")
+
+    def express(self, x: Column) -> pl.Expr:
+        if self.significant is not None:
+            return _to_significant(x.number, self.significant)
+        digits = self.digits or 0
+        if digits >= 0:
+            # A Decimal's halves are exact, which they may not be as floats.
+            return (x.expr if x.dtype.is_decimal() else x.number).round(digits, mode="half_to_even").cast(pl.Float64)
+        # polars divides by a constant through its reciprocal, which can move a half to either side.
+        unit = 10.0**-digits
+        lower = (x.number / unit).floor()
+        past_half = x.number - (lower + 0.5) * unit
+        return (lower + ((past_half > 0) | ((past_half == 0) & (lower % 2 == 1))).cast(pl.Float64)) * unit
+
+
+def _to_significant(value: pl.Expr, figures: int) -> pl.Expr:
+    """polars' `round_sig_figs` gives 99999.99999999999 for 100000, as negative powers of ten are inexact."""
+    digits = figures - 1 - value.abs().log10().floor()
+    up, down = (pl.lit(10.0).pow(power.clip(lower_bound=0)) for power in (digits, -digits))
+    rounded = (value * up / down).round(mode="half_to_even") * down / up
+    return pl.when(rounded.is_finite()).then(rounded).otherwise(value)
