@@ -9,7 +9,7 @@ import polars as pl
 from polars_fe.core.columns import Column, Schema, as_list, check_kinds, col
 from polars_fe.core.dtypes import NUMBERS, TEMPORAL
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect, frame_of, with_struct
+from polars_fe.core.frames import Frame, collect, frame_of, scratch_name, with_struct
 from polars_fe.core.options import Names
 from polars_fe.core.step import Context, Output, Step
 from polars_fe.kernels.arrays import Floats, Integers
@@ -32,13 +32,14 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, frame: pl.DataFrame, by: Sequence[str], time: str | None) -> "Timeline":
-        schema, row = frame.schema, pl.int_range(pl.len(), dtype=pl.Int64)
+        schema, index = frame.schema, scratch_name("row", frame.schema)
+        row = pl.col(index).cast(pl.Int64)
         keys = [Column.of(key, schema).value for key in by]
         clock = row if time is None else _ticks(Column.of(time, schema))
         placed = pl.all_horizontal(each.is_not_null() for each in [*keys, clock])
         first = pl.when(placed).then(row).min()
         entity = pl.when(placed).then(first.over(keys) if keys else first).otherwise(row)
-        plan = frame.lazy().select(row=row, entity=entity, time=clock.fill_null(0))
+        plan = frame.lazy().with_row_index(index).select(row=row, entity=entity, time=clock.fill_null(0))
         arranged = collect(plan.sort("entity", "time", maintain_order=True) if keys or time is not None else plan)
         bounds = np.flatnonzero(np.diff(arranged["entity"].to_numpy(), prepend=-1, append=-1))
         sizes = np.diff(bounds)
