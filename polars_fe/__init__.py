@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from polars_fe.core.step import Output, Step
     from polars_fe.namespaces import on
     from polars_fe.pipeline import Pipeline
+    from polars_fe.steps.impute.multiple import pool
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "StatisticStep",
     "Step",
     "on",
+    "pool",
 ]
 
 # The vocabulary and numpy load on first use, so that the import costs little more than polars' own.
@@ -41,6 +43,7 @@ _HOMES = {
     "core.step": ("Output", "Step"),
     "namespaces": ("on",),
     "pipeline": ("Pipeline",),
+    "steps.impute.multiple": ("pool",),
 }
 
 if not TYPE_CHECKING:

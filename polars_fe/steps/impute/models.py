@@ -1,0 +1,244 @@
+"""Fills predicted from other columns: by one model each, or by chained equations."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases import ColumnStep, as_matrix
+from polars_fe.core.columns import Column, Columns, Schema, col
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, holding
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, frame_of, read, scratch_name, with_struct
+from polars_fe.core.levels import pick
+from polars_fe.core.options import Count, Seed, Within
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context, Output
+from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
+from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
+from polars_fe.steps.impute.variables import Keys, Variable, blocks, branch, read_variables, row_keys
+
+Model = Literal["linear", "forest", "proximity"]
+
+
+class Equation(Record):
+    """Predicts one variable from others. Both are given by position."""
+
+    target: int
+    inputs: list[int]
+    model: LinearModel | ForestModel
+
+    def predict(self, variables: Sequence[Variable], matrix: Floats, rows: Integers, keys: Keys | None) -> Floats:
+        """For those rows of the matrix. With `keys`, one for each row of the matrix, the values are drawn."""
+        inputs, result = [variables[index] for index in self.inputs], np.empty(len(rows))
+        for block in blocks(len(rows)):
+            own = None if keys is None else branch(keys[rows[block]], self.target)
+            result[block] = self.model.predict(inputs, variables[self.target], matrix[rows[block]][:, self.inputs], own)
+        return result
+
+
+class Equations(Record):
+    variables: list[Variable]
+    equations: list[Equation]
+
+    @property
+    def targets(self) -> list[Variable]:
+        return [self.variables[equation.target] for equation in self.equations]
+
+
+class PredictedFill(ColumnStep[Equations]):
+    """A fill by equations. The verb supplies `fit` and `complete`."""
+
+    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
+    moves_values: ClassVar[bool] = True
+    model: Model = "linear"
+    trees: Count = 50
+    max_leaves: Annotated[int, Within(2)] = 512
+    tree_rows: Count | None = 50_000
+    seed: Seed = 0
+
+    def complete(self, state: Equations, matrix: Floats, *, training: bool) -> Floats:
+        """The matrix with the gaps of every equation's target filled."""
+        raise NotImplementedError
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return float_dtype(dtype) if dtype.is_numeric() else dtype
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Equations]) -> pl.LazyFrame:
+        return self._fill(frame, fitted, training=False)
+
+    def table(self, fitted: Fitted[Equations]) -> pl.DataFrame:
+        """For each column, how many values taught its model, and the columns that the model reads."""
+        variables = fitted.state.variables
+        learned = {
+            variables[each.target].name: (
+                variables[each.target].observed,
+                sorted(variables[i].name for i in each.inputs),
+            )
+            for each in fitted.state.equations
+        }
+        rows = [(name, *learned.get(name, (0, []))) for name in fitted.columns]
+        return pl.DataFrame(
+            rows, {"column": pl.String, "observed": pl.Int64, "using": pl.List(pl.String)}, orient="row"
+        )
+
+    def _equation(
+        self,
+        variables: Sequence[Variable],
+        matrix: Floats,
+        target: int,
+        inputs: list[int],
+        known: Flags,
+        rng: np.random.Generator,
+        *,
+        draw: bool = False,
+    ) -> Equation:
+        data = (
+            [variables[index] for index in inputs],
+            variables[target],
+            matrix[known][:, inputs],
+            matrix[known, target],
+        )
+        if self.model == "linear" or not inputs:
+            return Equation(target=target, inputs=inputs, model=fit_linear(*data, rng if draw else None))
+        growth = Growth(self.trees, self.max_leaves, self.tree_rows, self.model == "proximity")
+        return Equation(target=target, inputs=inputs, model=fit_forest(*data, growth, rng, draw=draw))
+
+    def _fill(self, frame: pl.LazyFrame, fitted: Fitted[Equations], *, training: bool) -> pl.LazyFrame:
+        state, schema = fitted.state, frame.collect_schema()
+        targets = {variable.name: variable for variable in state.targets}
+        fills = {name: scratch_name(f"fill_{index}_", schema) for index, name in enumerate(targets)}
+
+        def predict(batch: pl.DataFrame) -> pl.DataFrame:
+            matrix = self.complete(state, as_matrix(batch, batch.columns), training=training)
+            pairs = zip(fills.values(), state.equations, strict=True)
+            return frame_of(pl.Series(name, matrix[:, equation.target]) for name, equation in pairs)
+
+        def express(x: Column) -> pl.Expr:
+            if x.name not in targets:
+                return x.cast(self.output_dtype(x.dtype)).expr
+            levels, fill = targets[x.name].levels, col(fills[x.name])
+            if levels is None:
+                return x.cast(pl.Float64()).filled(fill).cast(self.output_dtype(fitted.schema[x.name]))
+            x = x.cast(holding(x.dtype, levels))
+            return x.filled(pick(levels.cast(x.dtype), pl.when(x.missing).then(fill).cast(pl.UInt32)))
+
+        if targets:
+            inputs = {str(i): each.encode(Column.of(each.name, schema)) for i, each in enumerate(state.variables)}
+            outputs = dict.fromkeys(fills.values(), pl.Float64())
+            frame = with_struct(frame, self.verb, predict, inputs, outputs, rowwise=not training)
+        return self.write(frame, fitted, express)
+
+
+class ImputeModel(PredictedFill):
+    """Fill missing numbers, text or Booleans with a prediction from the `using` columns, which may have gaps.
+
+    `model="linear"` is least squares, or linear discriminant analysis for text and Booleans. `"forest"` averages the
+    leaves of a random forest. `"proximity"` weights each observed value by the number of leaves that it shares with
+    the row. Both need the `models` extra to fit. There are `trees` trees of up to `max_leaves` leaves. Each chooses
+    its splits on its own bootstrap sample of up to `tree_rows` rows (None: no limit); then all rows fill the leaves.
+    Text levels beyond the commonest 100 are read as one, and never predicted.
+
+    >>> frame = pl.DataFrame({"years": [1, 2, 3, 4], "pay": [30, 40, None, 60]})
+    >>> frame.fe.impute_model("pay", using="years")["pay"].round(6).to_list()
+    [30.0, 40.0, 50.0, 60.0]
+    """
+
+    using: Columns
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for column in columns:
+            if not set(self._columns_in("using")) - {column}:
+                raise FeatureError("has nothing to be predicted from; name other columns in `using`", column=column)
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Equations:
+        using = self._columns_in("using")
+        variables, matrix = read_variables(read(frame, self.input_columns(columns)))
+        equations = []
+        for target in (index for index, each in enumerate(variables) if each.name in columns):
+            inputs = [index for index, each in enumerate(variables) if each.name in using and index != target]
+            # A column's fill must not depend on which others are filled with it, so its rows get their own order.
+            own = matrix[np.argsort(row_keys(matrix[:, [*inputs, target]], 0))]
+            known, rng = ~np.isnan(own[:, target]), np.random.default_rng(self.seed)
+            equations.append(self._equation(variables, own, target, inputs, known, rng))
+            context.report(len(equations) / len(columns))
+        return Equations(variables=variables, equations=equations)
+
+    def complete(self, state: Equations, matrix: Floats, *, training: bool) -> Floats:
+        completed = matrix.copy()
+        for equation in state.equations:
+            rows = np.flatnonzero(np.isnan(matrix[:, equation.target]))
+            completed[rows, equation.target] = equation.predict(state.variables, matrix, rows, None)
+        return completed
+
+
+class ImputeIterative(PredictedFill):
+    """Fill each of `columns` from all the others, by chained equations.
+
+    Gaps start at the median or mode. Then, `rounds` times over, each column is modelled on the others and its gaps
+    are predicted again. The last models are kept, and fill any row by the same rounds. `model`, `trees`,
+    `max_leaves` and `tree_rows` are as in `impute_model`.
+
+    `draw=True` samples a plausible value instead of the best one, from a model that is itself sampled, so that
+    spreads and correlations survive; see `multiple_imputations`. A linear model adds normal noise, and a forest
+    takes an observed value. In `transform` a draw follows from `seed` and the row's values, so equal rows are filled
+    alike; on frames and in `fit_transform` each gets its own draw.
+
+    >>> frame = pl.DataFrame({"years": [1, 2, 3, None, 5], "pay": [30, None, 50, 60, 70]})
+    >>> frame.fe.impute_iterative(cs.all()).select(pl.all().round(1)).rows()
+    [(1.0, 30.0), (2.0, 40.0), (3.0, 50.0), (4.0, 60.0), (5.0, 70.0)]
+    """
+
+    draw: bool = False
+    rounds: Count = 10
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Equations | None) -> list[Output]:
+        return [output._replace(source=None) for output in super().outputs(schema, columns, state)]
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Equations:
+        variables, matrix = read_variables(read(frame, columns), keep_rare=self.draw)
+        gaps, rng = np.isnan(matrix), np.random.default_rng(self.seed)
+        matrix = np.where(gaps, [each.typical for each in variables], matrix)
+        everything, gappy = range(len(variables)), np.flatnonzero(gaps.any(axis=0)).tolist()
+        # A column without gaps is modelled once, last, for the gaps that later rows may have.
+        turns = gappy * (self.rounds if len(gappy) > 1 else 1) + [each for each in everything if each not in gappy]
+        equations = {}
+        for turn, target in enumerate(turns):
+            inputs, rows = [each for each in everything if each != target], np.flatnonzero(gaps[:, target])
+            equation = self._equation(variables, matrix, target, inputs, ~gaps[:, target], rng, draw=self.draw)
+            keys = rng.integers(2**64, size=len(matrix), dtype=np.uint64) if self.draw else None
+            matrix[rows, target] = equation.predict(variables, matrix, rows, keys)
+            equations[target] = equation
+            context.report((turn + 1) / len(turns))
+        return Equations(variables=variables, equations=[equations[each] for each in everything])
+
+    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[Equations]) -> pl.LazyFrame:
+        return self._fill(frame, fitted, training=self.draw)
+
+    def complete(self, state: Equations, matrix: Floats, *, training: bool) -> Floats:
+        gaps = np.isnan(matrix)
+        keys = row_keys(matrix, self.seed) if self.draw else None
+        if keys is not None:
+            keys = branch(keys, _earlier_copies(keys) if training else 0)
+        matrix = np.where(gaps, [each.typical for each in state.variables], matrix)
+        # A row with one gap is settled in one round.
+        entangled = gaps & (gaps.sum(axis=1, keepdims=True) > 1)
+        for turn in range(self.rounds):
+            own = None if keys is None else branch(keys, turn)
+            for equation in state.equations:
+                rows = np.flatnonzero((entangled if turn else gaps)[:, equation.target])
+                matrix[rows, equation.target] = equation.predict(state.variables, matrix, rows, own)
+        if keys is not None:
+            for index, variable in enumerate(state.variables):
+                matrix[:, index] = variable.with_rare_levels(matrix[:, index], branch(keys, self.rounds + index))
+        return matrix
+
+
+def _earlier_copies(keys: Keys) -> Integers:
+    order = np.argsort(keys, kind="stable")
+    copies = np.empty(len(keys), np.int64)
+    copies[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return copies
