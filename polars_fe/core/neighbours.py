@@ -19,6 +19,7 @@ _BATCH_NEIGHBOURS = 2**15
 _SUBTREE_LEAVES = 2**10
 # Sums of squares of values under two to this power cannot overflow.
 _MAX_EXPONENT = 480
+_BATCH_ESTIMATES = 2**10
 
 
 class Neighbours(NamedTuple):
@@ -59,6 +60,29 @@ class NeighbourIndex:
 
         self.visit(keep, k, points, with_rows=False)
         return result
+
+    def estimate(self, values: Floats, k: int, points: Floats, classes: int = 0) -> Floats:
+        """For each of `points`, the mean of its neighbours' `values`, weighted by inverse Euclidean distance.
+
+        With `classes`, the values are codes under that number, and they vote. A NaN coordinate is left out of the
+        distance. Points as near as the k-th count too, and those at distance zero count alone.
+        """
+        from polars_fe.kernels.estimate import estimate
+
+        if k < 1 or len(values) != self._size or points.shape[1] != self._dimensions:
+            raise ValueError("k must be positive, with a value per indexed point and points of as many dimensions")
+        # Equal points are searched once, because each may tie with a large share of the index.
+        firsts, copies = np.unique(RowFinder(points).find(points), return_inverse=True)
+        limit = np.ldexp(1.0, _MAX_EXPONENT - self._shift) if self._shift >= 0 else np.inf
+        queries, values = np.ldexp(points[firsts].clip(-limit, limit), self._shift), np.array(values)
+        result = np.empty(len(queries))
+
+        def estimate_from(start: int) -> None:
+            batch = slice(start, start + _BATCH_ESTIMATES)
+            estimate(self._tree, values, classes, min(k, self._size), queries[batch], result[batch])
+
+        parallel_map(estimate_from, range(0, len(queries), _BATCH_ESTIMATES))
+        return result[copies]
 
     def visit(
         self,

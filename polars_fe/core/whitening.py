@@ -11,6 +11,8 @@ from polars_fe.kernels.arrays import Floats
 _FLAT = 1e-12
 # Where a new point is placed if it is too far out for a float: its distances overflow, but are never NaN.
 _FAR = 1e250
+# A factor of this many bits multiplies whole numbers up to a million without rounding.
+_FACTOR_BITS = 32
 
 
 class Space(Record):
@@ -19,22 +21,32 @@ class Space(Record):
     centre: Floats
     scale: Floats
     whitening: Floats | None = None
+    keeps_ties: bool = False
+    """Whether equal gaps between whole numbers stay exactly equal. That moves the origin, and rounds the scale."""
 
     @classmethod
-    def learn(cls, points: Floats, *, standardize: bool, whiten: bool = False) -> Self:
+    def learn(cls, points: Floats, *, standardize: bool, whiten: bool = False, keep_ties: bool = False) -> Self:
         """From finite points. Whitening makes Euclidean distance Mahalanobis distance, and implies standardizing."""
         if not (len(points) and (standardize or whiten)):
             return cls(centre=np.zeros(points.shape[1]), scale=np.ones(points.shape[1]))
         centre, scale = _centre_and_scale(points)
-        plain = cls(centre=centre, scale=scale)
+        plain = cls(centre=centre, scale=scale, keeps_ties=keep_ties and not whiten)
         return cls(centre=centre, scale=scale, whitening=_whitening_matrix(plain.place(points))) if whiten else plain
 
     def place(self, points: Floats) -> Floats:
         """The coordinates of finite points. Equal rows get exactly equal coordinates, in any batch."""
         if self.centre.any() or (self.scale != 1).any():
             with np.errstate(over="ignore"):
-                points = ((points - self.centre) / self.scale).clip(-_FAR, _FAR)
+                points = self._standardize(points).clip(-_FAR, _FAR)
         return points if self.whitening is None else _project(points, self.whitening)
+
+    def _standardize(self, points: Floats) -> Floats:
+        if not self.keeps_ties:
+            return (points - self.centre) / self.scale
+        mantissa, exponent = np.frexp(self.scale)
+        origin = np.ldexp(np.trunc(np.ldexp(self.centre, -exponent)), exponent)
+        factor = np.round(2**_FACTOR_BITS / mantissa) / 2**_FACTOR_BITS
+        return np.asarray(np.ldexp(points - origin, -exponent) * factor)
 
 
 def _centre_and_scale(points: Floats) -> tuple[Floats, Floats]:

@@ -1,24 +1,30 @@
 """Outliers of one column: values beyond a lower or an upper fence."""
 
 import math
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.core.aggregates import MAX, MEDIAN, MIN, Aggregate, Stats, moments, quantile
-from polars_fe.core.bases import StatisticStep
+from polars_fe.core.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, Aggregate, Stats, moments, quantile
+from polars_fe.core.bases import Statistics, StatisticStep
 from polars_fe.core.columns import Column
+from polars_fe.core.dtypes import float_dtype, holding
 from polars_fe.core.errors import FeatureError
-from polars_fe.core.options import Positive, Share, check_ascending
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame
+from polars_fe.core.options import Count, Finite, Names, Positive, Share, check_ascending
+from polars_fe.core.records import contents
+from polars_fe.core.scalars import as_series
+from polars_fe.core.step import Context, Step
 
 _FACTORS = {"iqr": 1.5, "sigma": 3.0, "mad": 3.5}
 _MAD_TO_SIGMA = 1.4826
 _MAD = Aggregate(lambda x: (x - x.median()).abs().median())
 
 
-class Fenced(StatisticStep):
-    """Learns the fences `lower` and `upper`."""
+class FenceOptions(Step[Statistics]):
+    """Where the fences go."""
 
     method: Literal["iqr", "sigma", "mad", "quantile", "range"] = "iqr"
     factor: Positive | None = None
@@ -31,9 +37,17 @@ class Fenced(StatisticStep):
             raise FeatureError(f"method='range' and `between` go together; got {self.method!r} and {self.between!r}")
         if self.factor is not None and self.method not in _FACTORS:
             raise FeatureError(f"`factor` is for the methods 'iqr', 'sigma' and 'mad'; got {self.method!r}")
-        if tuple(self.quantiles) != Fenced.quantiles and self.method != "quantile":
+        if tuple(self.quantiles) != FenceOptions.quantiles and self.method != "quantile":
             raise FeatureError(f"`quantiles` is for method='quantile'; got {self.method!r}")
         check_ascending("between", self._range())
+
+    def _range(self) -> tuple[float, float]:
+        low, high = self.between or (None, None)
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+
+class Fenced(FenceOptions, StatisticStep):
+    """Learns the fences `lower` and `upper`."""
 
     def aggregates(self) -> Mapping[str, Aggregate]:
         low, high = self.quantiles if self.method == "quantile" else (0.25, 0.75)
@@ -68,9 +82,10 @@ class Fenced(StatisticStep):
             return stats["median"], stats["median"], _MAD_TO_SIGMA * stats["mad"]
         return stats["low"], stats["high"], stats["high"] - stats["low"]
 
-    def _range(self) -> tuple[float, float]:
-        low, high = self.between or (None, None)
-        return -math.inf if low is None else low, math.inf if high is None else high
+    def _is_outlier(self, number: pl.Expr, fences: Stats) -> pl.Expr:
+        """False where the value or the fences are missing."""
+        beyond = (number < fences["lower"]) | (number > fences["upper"])
+        return (beyond if self.method == "range" else beyond | number.is_infinite()).fill_null(False)
 
 
 class OutlierClip(Fenced):
@@ -102,3 +117,121 @@ class OutlierClip(Fenced):
         if self.method == "range":
             return clipped
         return pl.when(clipped.is_infinite()).then(x.number.clip(stats["min"], stats["max"])).otherwise(clipped)
+
+
+class OutlierFlag(Fenced):
+    """Add a Boolean `{column}_outlier`: whether the value is beyond the fences of `outlier_clip`.
+
+    A value on a fence is no outlier, and neither is a missing one.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 4, 100, None]}).fe.outlier_flag("x")["x_outlier"].to_list()
+    [False, False, False, False, True, False]
+    """
+
+    suffix: str | None = "_outlier"
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return pl.Boolean()
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        return self._is_outlier(x.number, stats)
+
+
+class OutlierDrop(FenceOptions):
+    """Drop the rows in which any of the columns is beyond the fences of `outlier_clip`. Missing values stay.
+
+    All fences are learned before a row is dropped. A pipeline drops rows in `fit` and `fit_transform`, so that later
+    steps do not learn from them, and never in `transform`.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 4, 100, None]}).fe.outlier_drop("x")["x"].to_list()
+    [1, 2, 3, 4, None]
+    """
+
+    drops_rows: ClassVar[bool] = True
+    by: Names | None = None
+    min_count: Count = StatisticStep.min_count
+    fallback: bool = True
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Statistics:
+        return self._flag.fit(frame, columns, context)
+
+    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
+        return frame.filter(~self._flag.express(Column.of(name, schema), stats(name)) for name in fitted.columns)
+
+    def table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
+        return fitted.state.table()
+
+    @property
+    def _flag(self) -> OutlierFlag:
+        return OutlierFlag(**contents(self))
+
+
+class OutlierReplace(Fenced):
+    """Replace values beyond the fences of `outlier_clip` with `value`. Missing values stay.
+
+    `value` is None, a number, or the `"mean"`, `"median"` or `"mode"` of the values within the fences: with `by`, of
+    those in the group. Where there are none it is null. The mean and median give floats; the rest keep the dtype,
+    widened if it cannot hold the value.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 4, 100]}).fe.outlier_replace("x", value="mean")["x"].to_list()
+    [1.0, 2.0, 3.0, 4.0, 2.5]
+    """
+
+    moves_values: ClassVar[bool] = True
+    on_numbers: ClassVar[bool] = False  # The mode of large integers must be one of them.
+    value: Finite | Literal["mean", "median", "mode"] | None = None
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        if isinstance(self.value, int | float):
+            return holding(dtype, as_series("value", [self.value], dtype))
+        return float_dtype(dtype) if self._averages else dtype
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        aggregates = {name: _on_floats(each) for name, each in super().aggregates().items()}
+        if isinstance(self.value, str):
+            aggregates["fill"] = self._of_inliers(self.value, pl.Float64())
+            if self.method == "range":  # Those fences depend on the dtype, which an aggregate does not see.
+                aggregates["fill32"] = self._of_inliers(self.value, pl.Float32())
+        return aggregates
+
+    def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
+        fill = "fill32" if dtype == pl.Float32 and "fill32" in stats else "fill"
+        return {**super().parameters(stats, dtype), **({"fill": stats[fill]} if fill in stats else {})}
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        dtype = pl.Float64() if self._averages else self.output_dtype(x.dtype)
+        fill = stats["fill"] if isinstance(self.value, str) else pl.lit(pl.Series([self.value])).first()
+        return pl.when(self._is_outlier(x.number, stats)).then(fill.cast(dtype)).otherwise(x.cast(dtype).expr)
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
+        frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
+
+        def replace(x: Column) -> pl.Expr:
+            if self.value == "mode":
+                x = x.cast(holding(x.dtype, fitted.state.values[x.name]["fill"]))
+            replaced = self.express(x, stats(x.name))
+            return replaced.cast(float_dtype(fitted.schema[x.name])) if self._averages else replaced
+
+        return self.write(frame, fitted, replace)
+
+    @property
+    def _averages(self) -> bool:
+        return self.value in ("mean", "median")
+
+    def _of_inliers(self, centre: str, dtype: pl.DataType) -> Aggregate:
+        def of(x: pl.Expr) -> pl.Expr:
+            number = x.cast(pl.Float64)
+            stats = {name: each.of(number) for name, each in Fenced.aggregates(self).items()}
+            outlier = self._is_outlier(number, Fenced.parameters(self, stats, dtype))
+            return _CENTRES[centre].of(pl.when(~outlier).then(x))
+
+        return Aggregate(of)
+
+
+def _on_floats(aggregate: Aggregate) -> Aggregate:
+    return Aggregate(lambda x: aggregate.of(x.cast(pl.Float64)), aggregate.merge)
+
+
+_CENTRES = {"mean": _on_floats(MEAN), "median": _on_floats(MEDIAN), "mode": MODE}

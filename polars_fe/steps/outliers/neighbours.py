@@ -1,55 +1,50 @@
 """Outliers of several columns together: rows that lie far from their nearest neighbours."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from threading import Lock
-from typing import Literal
+from typing import Literal, TypeVar
 
-import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.core.columns import Schema
-from polars_fe.core.dtypes import float_dtype
+from polars_fe.core.bases.matrix import Results
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.neighbours import Metric, NeighbourIndex, RowFinder
 from polars_fe.core.options import Count
-from polars_fe.core.records import Record
-from polars_fe.core.step import Output
-from polars_fe.core.target import Labels
 from polars_fe.core.whitening import Space
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.outliers.scores import RowScore, Scorer, score_finite_rows
 
 # Batches arrive on several threads at once, and only one of them should fill each cache.
 _INDEXING, _SCORING = Lock(), Lock()
 
 
-class Neighbourhood(Record):
-    """The complete training rows, placed in the space where distances are measured."""
+class NeighbourScorer(Scorer):
+    """Scores by the `k` nearest of `points`, which are the complete training rows."""
 
-    space: Space
-    points: Floats
     metric: Metric
     k: int
-    aggregate: Literal["kth", "mean"]
 
-    def score(self, points: Floats | None) -> Floats:
-        """Of placed points, or else of each training row among the others."""
-        with _INDEXING:
-            index = self._index
-        return index.reduce_distances(self._aggregate, self.k, points)
+    def score_own(self) -> Floats:
+        """Of each of `points` among the others."""
+        raise NotImplementedError
 
     def score_training(self, points: Floats) -> Floats:
         """Of any batch of placed training rows. All are scored at once, which is faster, and then looked up."""
         with _SCORING:
-            finder, all_scores = self._training_scores
+            finder, scores = self._training_scores
         rows = finder.find(points)
-        scores, strangers = all_scores[rows], rows < 0
+        strangers = rows < 0
         if strangers.any():
             # Earlier arithmetic may round differently on a second scan. The nearest point is still the row itself.
-            scores[strangers] = self._index.reduce_distances(self._aggregate, self.k + 1, points[strangers])
-        return scores
+            rows[strangers] = self.index.query(1, points[strangers]).rows[:, 0]
+        return scores[rows]
+
+    @property
+    def index(self) -> NeighbourIndex:
+        with _INDEXING:
+            return self._index
 
     @cached_property
     def _index(self) -> NeighbourIndex:
@@ -57,13 +52,52 @@ class Neighbourhood(Record):
 
     @cached_property
     def _training_scores(self) -> tuple[RowFinder, Floats]:
-        return RowFinder(self.points), self.score(None)
+        return RowFinder(self.points), self.score_own()
+
+
+State = TypeVar("State", bound=NeighbourScorer)
+
+
+class NeighbourScore(RowScore[State]):
+    """A score for which a training row is not its own neighbour."""
+
+    k: Count = 5
+    metric: Literal["euclidean", "manhattan", "mahalanobis"] = "euclidean"
+    standardize: bool = True
+
+    def apply_training(self, batch: pl.DataFrame, fitted: Fitted[State]) -> Results:
+        return [score_finite_rows(batch, fitted.columns, fitted.state, fitted.state.score_training)]
+
+    @property
+    def _placed_metric(self) -> Metric:
+        return "manhattan" if self.metric == "manhattan" else "euclidean"
+
+    def _space(self, points: Floats, *, keep_ties: bool = False) -> Space:
+        whiten = self.metric == "mahalanobis"
+        return Space.learn(points, standardize=self.standardize, whiten=whiten, keep_ties=keep_ties)
+
+    def _check_enough(self, count: int, rows: str, columns: Sequence[str]) -> None:
+        if 0 < count <= self.k:
+            raise FeatureError(
+                f"k={self.k} needs at least {self.k + 1} {rows} with finite values in all of {quote(columns)}; "
+                f"got {count}. Lower `k`, or fill the gaps first"
+            )
+
+
+class Neighbourhood(NeighbourScorer):
+    aggregate: Literal["kth", "mean"]
+
+    def score(self, points: Floats) -> Floats:
+        return self.index.reduce_distances(self._aggregate, self.k, points)
+
+    def score_own(self) -> Floats:
+        return self.index.reduce_distances(self._aggregate, self.k)
 
     def _aggregate(self, distances: Floats) -> Floats:
-        return distances[:, -1] if self.aggregate == "kth" else distances[:, -self.k :].mean(axis=1)
+        return distances[:, -1] if self.aggregate == "kth" else distances.mean(axis=1)
 
 
-class OutlierKnn(MatrixStep[Neighbourhood]):
+class OutlierKnn(NeighbourScore[Neighbourhood]):
     """Add a column, `name`, with each row's distance to its `k` nearest training rows. Higher is more unusual.
 
     The search is exact. `aggregate` takes the distance to the k-th neighbour, or the mean over all `k`.
@@ -79,47 +113,10 @@ class OutlierKnn(MatrixStep[Neighbourhood]):
     [1.0, 1.0, 2.0, 7.0, None]
     """
 
-    k: Count = 5
     aggregate: Literal["kth", "mean"] = "kth"
-    metric: Literal["euclidean", "manhattan", "mahalanobis"] = "euclidean"
-    standardize: bool = True
     name: str = "knn_score"
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: Neighbourhood | None) -> list[Output]:
-        return [Output(self.name, float_dtype(*(schema[name] for name in columns)))]
-
-    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> Neighbourhood:
-        points, _ = _finite_rows(as_matrix(frame, columns))
-        if 0 < len(points) <= self.k:
-            raise FeatureError(
-                f"k={self.k} needs at least {self.k + 1} rows with finite values in all of {quote(columns)}; "
-                f"got {len(points)}. Lower `k`, or fill the gaps first"
-            )
-        space = Space.learn(points, standardize=self.standardize, whiten=self.metric == "mahalanobis")
-        metric: Metric = "manhattan" if self.metric == "manhattan" else "euclidean"
+    def learn_points(self, points: Floats, columns: Sequence[str]) -> Neighbourhood:
+        self._check_enough(len(points), "rows", columns)
+        space, metric = self._space(points), self._placed_metric
         return Neighbourhood(space=space, points=space.place(points), metric=metric, k=self.k, aggregate=self.aggregate)
-
-    def apply(self, batch: pl.DataFrame, fitted: Fitted[Neighbourhood]) -> Results:
-        return [_score_finite_rows(batch, fitted, fitted.state.score)]
-
-    def apply_training(self, batch: pl.DataFrame, fitted: Fitted[Neighbourhood]) -> Results:
-        return [_score_finite_rows(batch, fitted, fitted.state.score_training)]
-
-    def table(self, fitted: Fitted[Neighbourhood]) -> pl.DataFrame:
-        space = fitted.state.space
-        return pl.DataFrame({"column": fitted.columns, "center": space.centre, "scale": space.scale})
-
-
-def _score_finite_rows(batch: pl.DataFrame, fitted: Fitted[Neighbourhood], score: Callable[[Floats], Floats]) -> Floats:
-    scores = np.full(batch.height, np.nan)
-    if len(fitted.state.points):
-        points, where = _finite_rows(as_matrix(batch, fitted.columns))
-        scores[where] = score(fitted.state.space.place(points))
-    return scores
-
-
-def _finite_rows(matrix: Floats) -> tuple[Floats, Integers | slice]:
-    """The rows without a missing or infinite value, and where they are."""
-    finite = np.isfinite(matrix)
-    where = slice(None) if finite.all() else np.flatnonzero(finite.all(axis=1))
-    return matrix[where], where

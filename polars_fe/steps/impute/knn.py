@@ -1,0 +1,164 @@
+"""Fills from the training rows that are most alike."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from threading import Lock
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases import ColumnStep, as_matrix
+from polars_fe.core.columns import Column, Columns, Schema, check_kinds, col
+from polars_fe.core.dtypes import NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, holding, kind_of
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, collect, map_columns, read
+from polars_fe.core.levels import levels_of, pick, position
+from polars_fe.core.neighbours import NeighbourIndex
+from polars_fe.core.options import Count
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context
+from polars_fe.core.whitening import Space
+from polars_fe.kernels.arrays import Floats
+
+_MAX_LEVELS = 100
+# Batches arrive on several threads at once, and only one of them should build an index.
+_INDEXING = Lock()
+
+
+class Likeness(Record):
+    """How one column of `using` becomes coordinates: a standardized number, or an indicator per level of text."""
+
+    name: str
+    measure: Space | pl.Series
+    has_gaps: bool
+    """Whether a last coordinate marks the donors that lack the value."""
+
+    @classmethod
+    def learn(cls, frame: pl.DataFrame, name: str) -> "Likeness | None":
+        """None for a column without values."""
+        if kind_of(frame.schema[name]) == "text":
+            levels = levels_of(frame, name).drop_nulls()
+            if levels.len() > _MAX_LEVELS:
+                problem = f"has {levels.len()} levels, but text in `using` may have {_MAX_LEVELS}"
+                raise FeatureError(f"{problem}; pool them with `encode_rare`, or leave it out", column=name)
+            return cls(name=name, measure=levels, has_gaps=frame[name].has_nulls()) if levels.len() else None
+        values = as_matrix(frame, [name])
+        finite = values[np.isfinite(values[:, 0])]
+        space = Space.learn(finite, standardize=True)
+        return cls(name=name, measure=space, has_gaps=len(finite) < len(values)) if len(finite) else None
+
+    def place(self, frame: pl.DataFrame, *, donors: bool) -> Floats:
+        """A gap is NaN, which the search leaves out. A donor's is the mean, and one further standard deviation away."""
+        if isinstance(self.measure, Space):
+            values = as_matrix(frame, [self.name])
+            points = self.measure.place(values)
+        else:
+            values = _codes(frame, self.name, self.measure)[:, None]
+            points = (values == np.arange(self.measure.len())).astype(np.float64)
+        gaps = ~np.isfinite(values)
+        if self.has_gaps:
+            return np.where(gaps, [0.0] * points.shape[1] + [1.0] if donors else np.nan, np.hstack([points, gaps]))
+        return np.where(gaps, np.nan, points)
+
+
+class Donors(Record):
+    """The training rows that have a value in one column."""
+
+    using: list[Likeness]
+    points: Floats
+    values: Floats
+    levels: pl.Series | None
+    """What `values` are codes of, unless they are numbers."""
+
+    def estimate(self, frame: pl.DataFrame, k: int) -> Floats:
+        if not (frame.height and len(self.values)):
+            return np.full(frame.height, np.nan)
+        with _INDEXING:
+            index = self._index
+        classes = 0 if self.levels is None else self.levels.len()
+        return index.estimate(self.values, k, _place(frame, self.using, donors=False), classes)
+
+    @cached_property
+    def _index(self) -> NeighbourIndex:
+        return NeighbourIndex(self.points)
+
+
+class ImputeKnn(ColumnStep[dict[str, Donors]]):
+    """Fill missing values from the `k` training rows that have one and are nearest in the `using` columns.
+
+    Numbers get the mean weighted by inverse distance. Text and Booleans get a vote weighted likewise, the smallest
+    value winning a tie. Rows as near as the k-th all count, and exact matches count alone.
+
+    Numbers in `using` are standardized, and text (up to 100 levels) is one-hot. `using` may have gaps: a column that
+    the row lacks is left out of its distances, and one that a neighbour lacks counts as the distance to be expected.
+    A column is never used to fill itself. A saved pipeline holds these columns of the training rows.
+
+    >>> frame = pl.DataFrame({"age": [20, 30, 40, 70], "pay": [10, None, 30, 90]})
+    >>> frame.fe.impute_knn("pay", using="age", k=2)["pay"].round(6).to_list()
+    [10.0, 20.0, 30.0, 90.0]
+    """
+
+    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
+    moves_values: ClassVar[bool] = True
+    using: Columns
+    k: Count = 5
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        check_kinds(self.input_columns(columns), schema, self.accepts)
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return float_dtype(dtype) if kind_of(dtype) in NUMBERS else dtype
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, Donors]:
+        rows = read(frame, self.input_columns(columns))
+        using = [each for name in self.input_columns([]) if (each := Likeness.learn(rows, name))]
+        return {name: _donors(rows, name, [each for each in using if each.name != name]) for name in columns}
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[dict[str, Donors]]) -> pl.LazyFrame:
+        # A column of dtype Null at fit comes out as Float64.
+        untyped = (name for name in fitted.columns if fitted.schema[name] == pl.Null)
+        check_kinds(untyped, frame.collect_schema(), NUMBERS)
+
+        def fill(x: Column) -> pl.Expr:
+            donors = fitted.state[x.name]
+            estimates = self._estimates(x, donors)
+            if donors.levels is None:
+                return x.cast(pl.Float64()).filled(estimates).cast(float_dtype(fitted.schema[x.name]))
+            x = x.cast(holding(x.dtype, donors.levels))
+            return x.filled(pick(donors.levels.cast(x.dtype), estimates.cast(pl.UInt32)))
+
+        return self.write(frame, fitted, fill)
+
+    def table(self, fitted: Fitted[dict[str, Donors]]) -> pl.DataFrame:
+        return pl.DataFrame({"column": fitted.columns, "donors": [len(each.values) for each in fitted.state.values()]})
+
+    def _estimates(self, x: Column, donors: Donors) -> pl.Expr:
+        """Null where `x` has a value."""
+
+        def estimate(batch: pl.DataFrame) -> pl.Series:
+            missing, estimates = batch[x.name], np.full(batch.height, np.nan)
+            estimates[missing.to_numpy()] = donors.estimate(batch[np.flatnonzero(missing.to_numpy())], self.k)
+            return pl.Series(estimates, nan_to_null=True)
+
+        inputs = {x.name: x.missing, **{each.name: col(each.name) for each in donors.using}}
+        return map_columns(self.verb, estimate, inputs, pl.Float64(), rowwise=True)
+
+
+def _donors(frame: pl.DataFrame, name: str, using: list[Likeness]) -> Donors:
+    levels = None if kind_of(frame.schema[name]) in NUMBERS else levels_of(frame, name).drop_nulls()
+    values = as_matrix(frame, [name])[:, 0] if levels is None else _codes(frame, name, levels)
+    known = np.isfinite(values)
+    return Donors(using=using, points=_place(frame, using, donors=True)[known], values=values[known], levels=levels)
+
+
+def _place(frame: pl.DataFrame, using: list[Likeness], *, donors: bool) -> Floats:
+    """With nothing to go by, all rows lie at one point."""
+    return np.hstack([each.place(frame, donors=donors) for each in using] or [np.zeros((frame.height, 1))])
+
+
+def _codes(frame: pl.DataFrame, name: str, levels: pl.Series) -> Floats:
+    """NaN where missing or unseen."""
+    codes = position(Column.of(name, frame.schema), levels).cast(pl.Float64)
+    return collect(frame.lazy().select(codes)).to_series().to_numpy()

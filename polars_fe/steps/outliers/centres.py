@@ -1,0 +1,122 @@
+"""Outliers of several columns together: rows that lie far from the centre, or from every large cluster."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from polars_fe.core.draws import splitmix64
+from polars_fe.core.options import Count, Seed, Share
+from polars_fe.core.whitening import Space
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.steps.outliers.scores import RowScore, Scorer, sorted_rows
+
+_SAMPLE = 50_000
+_STARTS = 4
+_ROUNDS = 100
+# k-means has settled once a round removes less than this share of the squared error.
+_SETTLED = 1e-4
+
+
+class Centres(Scorer):
+    def score(self, points: Floats) -> Floats:
+        nearest = np.full(len(points), np.inf)
+        for centre in self.points:
+            np.minimum(nearest, _squared_distances(points, centre), out=nearest)
+        return np.sqrt(nearest)
+
+
+class OutlierMahalanobis(RowScore[Centres]):
+    """Add a column, `name`, with each row's Mahalanobis distance from the mean, by the sample covariance.
+
+    It finds rows that break the correlations, though each value is ordinary. For normal data its square is about χ²
+    with a degree of freedom per column. Constant and dependent columns are allowed. A row with a missing or infinite
+    value scores null.
+
+    >>> pl.DataFrame({"x": [1, 3, 5, None]}).fe.outlier_mahalanobis("x")["mahalanobis_score"].round(6).to_list()
+    [1.0, 0.0, 1.0, None]
+    """
+
+    name: str = "mahalanobis_score"
+
+    def learn_points(self, points: Floats, columns: Sequence[str]) -> Centres:
+        return Centres(space=Space.learn(points, standardize=True, whiten=True), points=np.zeros_like(points[:1]))
+
+
+class OutlierCluster(RowScore[Centres]):
+    """Add a column, `name`, with each row's distance from the centre of the nearest large cluster.
+
+    k-means finds up to `clusters` clusters, from a sample of 50,000 rows if there are more. The large ones are the
+    largest that together hold `share` of the rows, so outliers cannot hide in a cluster of their own. `standardize`
+    first divides each column by its population standard deviation. A row with a missing or infinite value scores null.
+
+    >>> frame = pl.DataFrame({"x": [0, 2] * 5 + [20, 22] * 5 + [100]})
+    >>> frame.fe.outlier_cluster("x", clusters=3, standardize=False)["cluster_score"].tail(3).to_list()
+    [1.0, 1.0, 79.0]
+    """
+
+    clusters: Count = 8
+    share: Share = 0.9
+    standardize: bool = True
+    seed: Seed = 0
+    name: str = "cluster_score"
+
+    def learn_points(self, points: Floats, columns: Sequence[str]) -> Centres:
+        points = sorted_rows(points)
+        space = Space.learn(points, standardize=self.standardize)
+        if not len(points):
+            return Centres(space=space, points=points)
+        points = space.place(points)
+        # Assignment expands squares, which would lose all precision far from the origin.
+        origin = points[len(points) // 2].copy()
+        points -= origin
+        centres = _kmeans(points, self.clusters, self.seed)
+        sizes = np.bincount(_assign(points, centres)[0], minlength=len(centres))
+        descending = np.sort(sizes)[::-1]
+        least_large = descending[np.searchsorted(descending.cumsum() / len(points), self.share)]
+        return Centres(space=space, points=centres[sizes >= least_large] + origin)
+
+
+def _kmeans(points: Floats, clusters: int, seed: int) -> Floats:
+    """The centres of least squared error, over a few starts."""
+    if len(points) > _SAMPLE:
+        points = points[np.sort(np.argpartition(splitmix64(len(points), seed), _SAMPLE)[:_SAMPLE])]
+    draws = (splitmix64(_STARTS * min(clusters, len(points)), seed) >> np.uint64(11)) / 2**53
+    runs = (_settle(points, _spread_out(points, each)) for each in draws.reshape(_STARTS, -1))
+    return min(runs, key=lambda run: run[1])[0]
+
+
+def _spread_out(points: Floats, draws: Floats) -> Floats:
+    """k-means++: each centre is drawn in proportion to the squared distance from those before it."""
+    rows = [int(draws[0] * len(points))]
+    nearest = np.full(len(points), np.inf)
+    for draw in draws[1:]:
+        totals = np.minimum(nearest, _squared_distances(points, points[rows[-1]]), out=nearest).cumsum()
+        if not totals[-1]:
+            break
+        rows.append(int(np.searchsorted(totals[:-1], draw * totals[-1], side="right")))
+    return points[rows]
+
+
+def _settle(points: Floats, centres: Floats) -> tuple[Floats, float]:
+    """Lloyd's rounds: the centres, and their squared error."""
+    error = np.inf
+    for _ in range(_ROUNDS):
+        previous, (members, error) = error, _assign(points, centres)
+        sizes = np.bincount(members)
+        sums = np.column_stack([np.bincount(members, column) for column in points.T])
+        centres = sums[sizes > 0] / sizes[sizes > 0, None]
+        if error >= previous * (1 - _SETTLED):
+            break
+    return centres, error
+
+
+def _assign(points: Floats, centres: Floats) -> tuple[Integers, float]:
+    from scipy.cluster.vq import vq
+
+    members, distances = vq(points, centres, check_finite=False)
+    return members, float(np.square(distances).sum())
+
+
+def _squared_distances(points: Floats, centre: Floats) -> Floats:
+    offsets = points - centre
+    return np.asarray(np.einsum("ij,ij->i", offsets, offsets))

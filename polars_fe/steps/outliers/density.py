@@ -1,0 +1,107 @@
+"""The local outlier factor (Breunig, Kriegel, Ng and Sander, 2000), on distinct rows weighted by their copies."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from polars_fe.core.neighbours import NeighbourIndex, Neighbours
+from polars_fe.core.options import Count
+from polars_fe.core.threads import parallel_map
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.steps.outliers.neighbours import NeighbourScore, NeighbourScorer
+from polars_fe.steps.outliers.scores import sorted_rows
+
+_BATCH = 2**12
+# Rows so close that their distances round to zero would otherwise have infinite density.
+_LEAST_REACH = 1e-290
+
+
+class Densities(NeighbourScorer):
+    """`points` are the distinct rows in ascending order, and the arrays have an entry for each."""
+
+    counts: Floats
+    radii: Floats
+    """The distance to the k-th neighbour."""
+    densities: Floats
+    factors: Floats
+
+    def score(self, points: Floats) -> Floats:
+        if len(self.points) == 1:
+            return np.where((points == self.points).all(axis=1), 1.0, np.inf)
+        scores = np.empty(len(points))
+
+        def keep(queries: Integers, near: Neighbours) -> None:
+            weights = self.counts[near.rows]
+            reach = _mean(np.maximum(near.distances, self.radii[near.rows]), weights)
+            scores[queries] = reach * _mean(self.densities[near.rows], weights)
+
+        self.index.visit(keep, self.k, points)
+        return scores
+
+    def score_own(self) -> Floats:
+        return self.factors
+
+
+class OutlierLof(NeighbourScore[Densities]):
+    """Add a column, `name`, with each row's local outlier factor: its `k` neighbours' density over its own.
+
+    About 1 is ordinary, and higher is more unusual. Where no row repeats this is scikit-learn's value. Neighbours are
+    the `k` nearest distinct rows, the smallest row winning a tie. Averages weigh each by its number of copies, and
+    count a row's own copies at its k-distance, so a pile of duplicates and the rows beside it score near 1.
+
+    `metric`, `standardize`, missing values and what is saved are as in `outlier_knn`.
+
+    >>> frame = pl.DataFrame({"x": [0, 1, 2, 3, 10]})
+    >>> frame.fe.outlier_lof("x", k=2)["lof_score"].round(2).to_list()
+    [1.0, 1.0, 1.0, 1.0, 5.0]
+    """
+
+    k: Count = 20
+    name: str = "lof_score"
+
+    def learn_points(self, points: Floats, columns: Sequence[str]) -> Densities:
+        points = sorted_rows(points)
+        space, metric = self._space(points, keep_ties=True), self._placed_metric
+        points, counts = _distinct(space.place(points))
+        if len(points) > 1:
+            self._check_enough(len(points), "distinct rows", columns)
+            radii, densities, factors = _measure(NeighbourIndex(points, metric).query(self.k), counts)
+        else:
+            radii = densities = factors = np.ones(len(points))
+        return Densities(
+            space=space,
+            points=points,
+            metric=metric,
+            k=self.k,
+            counts=counts,
+            radii=radii,
+            densities=densities,
+            factors=factors,
+        )
+
+
+def _distinct(ordered: Floats) -> tuple[Floats, Floats]:
+    """The distinct rows of a sorted array, and how often each occurs."""
+    first = np.ones(len(ordered), bool)
+    first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    return ordered[first], np.diff(np.flatnonzero(first), append=len(ordered)).astype(np.float64)
+
+
+def _measure(near: Neighbours, counts: Floats) -> tuple[Floats, Floats, Floats]:
+    """The radius, density and factor of each distinct row."""
+
+    def average(of_neighbours: Callable[[slice], Floats], own: Floats) -> Floats:
+        def of_batch(start: int) -> Floats:
+            rows = slice(start, start + _BATCH)
+            return _mean(of_neighbours(rows), counts[near.rows[rows]], own[rows], counts[rows] - 1)
+
+        return np.concatenate(parallel_map(of_batch, range(0, len(counts), _BATCH)))
+
+    radii = near.distances[:, -1].clip(_LEAST_REACH)
+    densities = 1 / average(lambda rows: np.maximum(near.distances[rows], radii[near.rows[rows]]), radii)
+    return radii, densities, average(lambda rows: densities[near.rows[rows]], densities) / densities
+
+
+def _mean(values: Floats, weights: Floats, own: Floats | float = 0.0, copies: Floats | float = 0.0) -> Floats:
+    """Each row's weighted mean, with `copies` of its `own` value."""
+    return np.asarray((np.einsum("ij,ij->i", values, weights) + own * copies) / (weights.sum(axis=1) + copies))
