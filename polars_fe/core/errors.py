@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from itertools import islice
 from types import ModuleType
 
+_POLARS_CONTEXT = "\n\nThis error occurred"
+
 
 class FeatureError(ValueError):
     """Bad data or a bad option. The message names the verb, the column, what was received and the remedy."""
@@ -22,7 +24,11 @@ def blame(verb: str | None = None, column: str | None = None) -> Iterator[None]:
     try:
         yield
     except FeatureError as error:
-        if error.verb is None:
+        if error.verb is None and _POLARS_CONTEXT in error.problem:
+            # polars rebuilt it from the finished message, and added the expression that raised it.
+            FeatureError.__init__(error, error.problem.partition(_POLARS_CONTEXT)[0])
+            error.verb = verb
+        elif error.verb is None:
             culprit = column if error.column is None else error.column
             FeatureError.__init__(error, error.problem, verb=verb, column=culprit)
         raise
