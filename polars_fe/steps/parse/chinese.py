@@ -30,7 +30,7 @@ _MALFORMED = "^0*[万亿]|^点|亿0*万|亿.*亿|万[^亿]*万|万.*亿.|亿.*�
 
 def _four_places(lowest: int) -> str:
     marked = (f"(?:(?P<p{lowest + place}>[1-9]){mark})?0?" for place, mark in ((3, "千"), (2, "百"), (1, "十")))
-    return f"{''.join(marked)}(?P<p{lowest}>[1-9])?"
+    return f"0?{''.join(marked)}(?P<p{lowest}>[1-9])?"
 
 
 # Digit by digit takes three or more, because 七八 means "seven or eight".

@@ -84,6 +84,11 @@ class ParseDates(Parser[dict[str, DateHabits]]):
         except pl.exceptions.ComputeError:
             raise FeatureError(f"`time_zone` must be a name such as 'Asia/Shanghai'; got {self.time_zone!r}") from None
 
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for name in columns:
+            if schema[name] == pl.Float32:
+                raise FeatureError("is Float32, which rounds a number like 20190721; load it as text", column=name)
+
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         own_zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
         return pl.Datetime("us", self.time_zone or own_zone) if self.with_time else pl.Date()
@@ -137,7 +142,9 @@ class ParseDates(Parser[dict[str, DateHabits]]):
         shows = _Evidence.of(spell(pl.col("text"), stages, self.first_year))
         # Days repeat, so each is read once; times hardly do.
         plan = staged(texts if self.with_time else texts.unique(), [stages])
-        examples = collect(plan.select(pl.when(rows).then("text").min().alias(n) for n, rows in shows._asdict().items()))
+        examples = collect(
+            plan.select(pl.when(rows).then("text").min().alias(n) for n, rows in shows._asdict().items())
+        )
         by_day, by_month, either, local, shifted = examples.row(0)
         day_first = self.day_first
         if day_first is None:

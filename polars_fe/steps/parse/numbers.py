@@ -75,9 +75,7 @@ class ParseNumbers(Parser[Currencies]):
         units = {tidy_word(unit): factor for unit, factor in (self.units or {}).items()}
         units |= dict.fromkeys(state.get(x.name, ()), 1)
         raw = stages.keep(x.expr.cast(pl.String))
-        plain = raw if self.decimal == "." else pl.when(~raw.str.contains(".", literal=True)).then(raw)
-        quick = stages.keep(plain.cast(pl.Float64, strict=False))
-        # Only what the cast could not read meets the patterns.
+        quick = stages.keep(self._read_plain(raw, state.get(x.name, []), stages))
         text = stages.keep(tidy(pl.when(~quick.is_finite().fill_null(False)).then(raw)))
         typed = stages.keep(self._read_typed(text, units, stages))
         word = stages.keep(
@@ -89,11 +87,19 @@ class ParseNumbers(Parser[Currencies]):
         value = pl.coalesce(pl.when(quick.is_finite()).then(quick), pl.when(typed.is_finite()).then(typed), word)
         return Reading(value.fill_nan(None), (text != "") & word.is_null())
 
+    def _read_plain(self, raw: pl.Expr, currency: list[str], stages: Stages) -> pl.Expr:
+        """The common spellings, which need no slow pattern."""
+        castable = raw if self.decimal == "." else pl.when(~raw.str.contains(".", literal=True)).then(raw)
+        cast = stages.keep(castable.cast(pl.Float64, strict=False))
+        rest = stages.keep(pl.when(cast.is_null()).then(raw))
+        pattern = f"^-?(?:{_any_of(currency)})?(?:{whole_number(self.decimal)})(?:[{self.decimal}][0-9]+)?$"
+        digits = _ungrouped(pl.when(rest.str.contains(pattern)).then(rest), self.decimal, currency)
+        return pl.coalesce(cast, digits.cast(pl.Float64, strict=False))
+
     def _read_typed(self, text: pl.Expr, units: Mapping[str, float], stages: Stages) -> pl.Expr:
         parts = stages.match(text, _pattern(self.decimal, units))
         numeral, numeral_power = read_numeral(parts["numeral"], stages)
-        grouping = "," if self.decimal == "." else "."
-        digits = parts["digits"].str.replace_many({grouping: "", " ": "", "'": "", self.decimal: "."})
+        digits = _ungrouped(parts["digits"], self.decimal)
         unit_power, factor = _unit_scale(stages.keep(pl.coalesce(parts["before"], parts["after"])), units)
         scale = pl.coalesce(parts["scale"], parts["share"]).replace_strict(_POWERS, default=0, return_dtype=pl.Int64)
         power = parts.integer("exponent").fill_null(0) + scale + numeral_power + unit_power
@@ -104,10 +110,15 @@ class ParseNumbers(Parser[Currencies]):
         return size * factor * pl.when(minus.is_in(["-", "负", "負", "("])).then(-1).otherwise(1)
 
 
-def grouped_digits(grouping: str) -> str:
-    """The pattern of a whole number in thousands, or in the Indian lakhs and crores."""
+def whole_number(decimal: str) -> str:
+    """The pattern of digits in thousands, in the Indian lakhs and crores, or not grouped."""
+    grouping = "," if decimal == "." else "."
     thousands = (f"[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+" for mark in (grouping, " ", "'"))
-    return "|".join([*thousands, f"[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}"])
+    return "|".join([*thousands, f"[1-9][0-9]?(?:[{grouping}][0-9]{{2}})+[{grouping}][0-9]{{3}}", "[0-9]+"])
+
+
+def _ungrouped(digits: pl.Expr, decimal: str, currency: Iterable[str] = ()) -> pl.Expr:
+    return digits.str.replace_many(dict.fromkeys([*".,' ", *currency], "") | {decimal: "."})
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -115,10 +126,11 @@ def _any_of(words: Iterable[str]) -> str:
 
 
 def _pattern(decimal: str, units: Iterable[str]) -> str:
-    whole = f"{grouped_digits(',' if decimal == '.' else '.')}|[0-9]+"
+    whole = whole_number(decimal)
     unit = f"(?i:{_any_of(units)})"
     return (
-        rf"^(?P<open>\()? *(?P<sign>[-+负負])? *(?:(?P<before>{unit}) *)?(?P<share>[百千]分之)?(?P<inner_sign>[-+负負(])? *"
+        rf"^(?P<open>\()? *(?P<sign>[-+负負])? *(?:(?P<before>{unit}) *)?"
+        "(?P<share>[百千]分之)?(?P<inner_sign>[-+负負(])? *"
         f"(?:(?P<digits>(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE](?P<exponent>[-+]?[0-9]{{1,4}}))?"
         f" *(?P<scale>{_any_of(_POWERS)})??|(?P<numeral>{NUMERAL}))"
         rf" *(?P<after>{unit})? *(?P<last_sign>-)?(?P<close>\))?(?P<end>)$"

@@ -15,6 +15,12 @@ _WEEKDAY = (
 )
 _ISO = "^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
 _ISO_TIME = r"[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
+_ISO_OFFSET = "(?:Z|[-+](?:0[0-9]|1[0-4]):(?:00|15|30|45))"
+_OFFSETS = {"Z": 0} | {
+    f"{sign}{minutes // 60:02}:{minutes % 60:02}": minutes * direction
+    for sign, direction in (("+", 1), ("-", -1))
+    for minutes in range(0, 15 * 60, 15)
+}
 _COMPACT_TIME = "^([0-9]{8})[t ]?([0-9]{2})([0-9]{2})([0-9]{2})"
 _CLOCK = (
     "^(?P<day>[^:]{5,}?)(?:t|,? +(?:at +)?|[,日号號] *)(?P<period>上午|下午)? *"
@@ -51,10 +57,7 @@ class Spelling(NamedTuple):
 
 def spell(raw: pl.Expr, stages: Stages, first_year: int | None) -> Spelling:
     raw = stages.keep(raw)
-    # Plain ISO 8601 needs none of the patterns.
-    iso = stages.keep(pl.when(raw.str.contains(f"{_ISO}(?:{_ISO_TIME})?$")).then(raw))
-    iso_day = stages.keep(iso.str.head(10).str.to_date("%Y-%m-%d", strict=False))
-    iso_time = pl.when(iso.str.len_bytes() > 10).then(iso).str.slice(11).str.to_time("%H:%M:%S%.f", strict=False)
+    iso_day, iso_time, iso_offset = _read_iso(raw, stages)
     text = stages.keep(tidy(pl.when(iso_day.is_null()).then(raw)).str.to_lowercase())
     plain = with_digits(text.str.replace(_WEEKDAY, "")).str.replace(_COMPACT_TIME, "${1} ${2}:${3}:${4}")
     plain = stages.keep(plain)
@@ -75,9 +78,8 @@ def spell(raw: pl.Expr, stages: Stages, first_year: int | None) -> Spelling:
     fixed = stages.keep(pl.coalesce(iso_day, _date(year, month, day.cast(pl.Int64), stages)))
     day_first = stages.keep(pl.coalesce(fixed, _date(year, second, first, stages)))
     month_first = stages.keep(pl.coalesce(fixed, _date(year, first, second, stages)))
-    minutes = clock.integer("hours") * 60 + clock.integer("minutes").fill_null(0)
-    offset = pl.coalesce(pl.when(clock["sign"] == "-").then(-minutes).otherwise(minutes), pl.when(clock.has("utc")).then(0))
-    microseconds = pl.coalesce(iso_time.to_physical() // 1000, time, 0)
+    offset = pl.coalesce(iso_offset, _offset(clock))
+    microseconds = pl.coalesce(iso_time, time, 0)
     return Spelling(
         present=text != "",
         day_first=day_first,
@@ -86,6 +88,24 @@ def spell(raw: pl.Expr, stages: Stages, first_year: int | None) -> Spelling:
         offset=stages.keep((offset * 60_000_000).cast(pl.Duration("us"))),
         short_year=short & pl.lit(first_year is None) & pl.coalesce(day_first, month_first).is_not_null(),
     )
+
+
+def _read_iso(raw: pl.Expr, stages: Stages) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+    """The day, time and offset of plain ISO 8601, which is common and needs none of the slower patterns."""
+    iso = stages.keep(pl.when(raw.str.contains(f"{_ISO}(?:{_ISO_TIME}{_ISO_OFFSET}?)?$")).then(raw))
+    day = stages.keep(iso.str.head(10).str.to_date("%Y-%m-%d", strict=False))
+    clock = stages.keep(pl.when(iso.str.len_bytes() > 10).then(iso).str.slice(11))
+    zone = stages.keep(clock.str.strip_chars_start("0123456789:."))
+    time = clock.str.strip_suffix(zone).str.to_time("%H:%M:%S%.f", strict=False)
+    offset = zone.replace_strict(_OFFSETS, default=None, return_dtype=pl.Int64)
+    return day, time.to_physical() // 1000, offset
+
+
+def _offset(clock: Groups) -> pl.Expr:
+    """Minutes ahead of UTC."""
+    minutes = clock.integer("hours") * 60 + clock.integer("minutes").fill_null(0)
+    signed = pl.when(clock["sign"] == "-").then(-minutes).otherwise(minutes)
+    return pl.coalesce(signed, pl.when(clock.has("utc")).then(0))
 
 
 def _date(year: pl.Expr, month: pl.Expr, day: pl.Expr, stages: Stages) -> pl.Expr:

@@ -11,14 +11,14 @@ from polars_fe.core.dtypes import DATES, NUMBERS, TEXT, kind_of
 from polars_fe.core.frames import Frame
 from polars_fe.core.step import Context
 from polars_fe.steps.parse.base import Parser, Reading, Stages, tidy, tidy_word
-from polars_fe.steps.parse.numbers import grouped_digits
+from polars_fe.steps.parse.numbers import whole_number
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEARS_1980_TO_2100 = (315_532_800, 4_133_980_800)
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_800)
 _INT64 = 2**63 - 1
 # No exponent: a spreadsheet's 1.56358E+12 has lost the time of day.
-_COUNT = rf"^(?P<sign>[-+])?(?P<whole>{grouped_digits(',')}|[0-9]+)(?P<fraction>\.[0-9]+)?$"
+_COUNT = rf"^(?P<sign>[-+])?(?P<whole>{whole_number('.')})(?P<fraction>\.[0-9]+)?$"
 
 
 class ParseTimestamps(Parser[None]):
