@@ -6,12 +6,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_fe.core.bases.column import FixedStep
 from polars_fe.core.columns import Column, Schema, as_list, check_kinds, col
 from polars_fe.core.dtypes import NUMBERS, TEMPORAL
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect, frame_of, scratch_name, with_struct
+from polars_fe.core.frames import collect, frame_of, scratch_name, with_struct
 from polars_fe.core.options import Names
-from polars_fe.core.step import Context, Output, Step
+from polars_fe.core.step import Output
 from polars_fe.kernels.arrays import Floats, Integers
 
 
@@ -53,7 +54,7 @@ class Timeline(NamedTuple):
         return places
 
 
-class OrderedStep(Step[None]):
+class OrderedStep(FixedStep):
     """The verb supplies `outputs` and `along`. It learns nothing, and holds the columns that it reads in memory."""
 
     by: Names | None = None
@@ -71,12 +72,6 @@ class OrderedStep(Step[None]):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_kinds(as_list(self.time), schema, NUMBERS | TEMPORAL)
-
-    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return True
-
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
-        return None
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         schema = frame.collect_schema()

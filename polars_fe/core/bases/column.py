@@ -56,17 +56,21 @@ class ColumnStep(Step[State]):
         return frame.with_columns(sources).drop(cs.by_name([name for name in names.values() if name not in names]))
 
 
-class StatelessStep(ColumnStep[None]):
-    """A verb that learns nothing: it supplies an expression."""
-
-    def express(self, x: Column) -> pl.Expr:
-        raise NotImplementedError
+class FixedStep(Step[None]):
+    """A verb whose fit reads no data."""
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return True
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
         return None
+
+
+class StatelessStep(FixedStep, ColumnStep[None]):
+    """A verb that learns nothing: it supplies an expression."""
+
+    def express(self, x: Column) -> pl.Expr:
+        raise NotImplementedError
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         return self.write(frame, fitted, self.express)

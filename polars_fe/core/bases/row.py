@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_fe.core.bases.column import ColumnStep
+from polars_fe.core.bases.column import ColumnStep, FixedStep
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, scratch_name
-from polars_fe.core.step import Context, Output
+from polars_fe.core.frames import scratch_name
+from polars_fe.core.step import Output
 
 
-class RowStep(ColumnStep[None]):
+class RowStep(FixedStep, ColumnStep[None]):
     """A verb that learns nothing: it supplies a summary of the row, and an expression over a column and that."""
 
     def summarize(self, numbers: Sequence[pl.Expr]) -> pl.Expr:
@@ -24,12 +24,6 @@ class RowStep(ColumnStep[None]):
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         return [output._replace(source=None) for output in super().outputs(schema, columns, state)]
-
-    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return True
-
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
-        return None
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         schema = frame.collect_schema()
