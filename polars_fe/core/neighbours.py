@@ -62,7 +62,7 @@ class NeighbourIndex:
         return result
 
     def estimate(self, values: Floats, k: int, points: Floats, classes: int = 0) -> Floats:
-        """For each of `points`, the mean of its neighbours' `values`, weighted by inverse Euclidean distance.
+        """For each of standardized `points`, the mean of its neighbours' `values`, weighted by inverse Euclidean distance.
 
         With `classes`, the values are codes under that number, and they vote. A NaN coordinate is left out of the
         distance. Points as near as the k-th count too, and those at distance zero count alone.
@@ -72,8 +72,11 @@ class NeighbourIndex:
         if k < 1 or len(values) != self._size or points.shape[1] != self._dimensions:
             raise ValueError("k must be positive, with a value per indexed point and points of as many dimensions")
         # Equal points are searched once, because each may tie with a large share of the index.
-        firsts, copies = np.unique(RowFinder(points).find(points), return_inverse=True)
-        limit = np.ldexp(1.0, _MAX_EXPONENT - self._shift) if self._shift >= 0 else np.inf
+        originals = RowFinder(points).find(points)
+        firsts = np.flatnonzero(originals == np.arange(len(points)))
+        # Points in one cell of a grid go together, and find their leaves in the cache.
+        firsts = firsts[np.lexsort(points[firsts].round().T)]
+        limit = np.ldexp(1.0, _MAX_EXPONENT - max(self._shift, 0))
         queries, values = np.ldexp(points[firsts].clip(-limit, limit), self._shift), np.array(values)
         result = np.empty(len(queries))
 
@@ -82,7 +85,9 @@ class NeighbourIndex:
             estimate(self._tree, values, classes, min(k, self._size), queries[batch], result[batch])
 
         parallel_map(estimate_from, range(0, len(queries), _BATCH_ESTIMATES))
-        return result[copies]
+        estimates = np.empty(len(points))
+        estimates[firsts] = result
+        return estimates[originals]
 
     def visit(
         self,

@@ -22,7 +22,7 @@ class Centres(Scorer):
         nearest = np.full(len(points), np.inf)
         for centre in self.points:
             np.minimum(nearest, _squared_distances(points, centre), out=nearest)
-        return np.sqrt(nearest)
+        return np.asarray(np.sqrt(nearest))
 
 
 class OutlierMahalanobis(RowScore[Centres]):
@@ -114,7 +114,7 @@ def _assign(points: Floats, centres: Floats) -> tuple[Integers, float]:
     from scipy.cluster.vq import vq
 
     members, distances = vq(points, centres, check_finite=False)
-    return members, float(np.square(distances).sum())
+    return members.astype(np.int64), float(np.square(distances).sum())
 
 
 def _squared_distances(points: Floats, centre: Floats) -> Floats:

@@ -155,6 +155,9 @@ class OutlierDrop(FenceOptions):
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Statistics:
         return self._flag.fit(frame, columns, context)
 
+    def needed(self, columns: Sequence[str], state: Statistics) -> list[str]:
+        return []
+
     def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
         schema = frame.collect_schema()
         frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
@@ -202,6 +205,8 @@ class OutlierReplace(Fenced):
 
     def express(self, x: Column, stats: Stats) -> pl.Expr:
         dtype = pl.Float64() if self._averages else self.output_dtype(x.dtype)
+        if dtype == pl.Null:  # The in-memory engine would make Float64 of the expression below.
+            return x.expr
         fill = stats["fill"] if isinstance(self.value, str) else pl.lit(pl.Series([self.value])).first()
         return pl.when(self._is_outlier(x.number, stats)).then(fill.cast(dtype)).otherwise(x.cast(dtype).expr)
 
