@@ -62,7 +62,7 @@ class NeighbourIndex:
         return result
 
     def estimate(self, values: Floats, k: int, points: Floats, classes: int = 0) -> Floats:
-        """For each of standardized `points`, the mean of its neighbours' `values`, weighted by inverse Euclidean distance.
+        """For each standardized point, the mean of its neighbours' `values`, weighted by inverse Euclidean distance.
 
         With `classes`, the values are codes under that number, and they vote. A NaN coordinate is left out of the
         distance. Points as near as the k-th count too, and those at distance zero count alone.
