@@ -31,7 +31,7 @@ class ForestModel(Record):
     proximity: bool
     """Whether a leaf counts by its size, rather than once."""
     sizes: Integers
-    contents: NDArray[np.float64] | NDArray[np.int64]
+    contents: NDArray[np.number]
     """By leaf: the sum of its standardized values, or its count of each class; for draws, a sample of its values."""
 
     def predict(self, inputs: Sequence[Variable], target: Variable, rows: Floats, keys: Keys | None) -> Floats:

@@ -103,7 +103,7 @@ def _read_results(estimates: Any, variances: Any) -> tuple[list[str], Floats, Fl
 def _read(option: str, results: Any, names: list[Any] | None) -> tuple[list[Any] | None, Floats]:
     """A row per imputation. Named results are matched by name."""
     try:
-        entries = results.rows(named=True) if isinstance(results, pl.DataFrame) else list(results)
+        entries: list[Any] = results.rows(named=True) if isinstance(results, pl.DataFrame) else list(results)
         if entries and all(hasattr(entry, "keys") for entry in entries):
             names = names or list(entries[0].keys())
             if any(set(entry.keys()) != set(names) for entry in entries):

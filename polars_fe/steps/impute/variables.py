@@ -1,6 +1,6 @@
 """Columns of any kind as the numbers that a model reads, in an order that depends on their contents alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
@@ -106,7 +106,9 @@ def blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
 
 
-def _describe(frame: pl.DataFrame, x: Column, keep_rare: bool) -> tuple[Sequence[object], Variable] | None:
+def _describe(
+    frame: pl.DataFrame, x: Column, keep_rare: bool
+) -> tuple[tuple[int, bool, list[float], str], Variable] | None:
     """The variable, after its key in the order of columns. The name only parts columns of equal distributions."""
     categorical = kind_of(x.dtype) in ("text", "boolean")
     expr = x.expr.cast(pl.String) if kind_of(x.dtype) == "text" else x.expr if categorical else x.finite.number
