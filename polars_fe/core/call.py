@@ -25,6 +25,8 @@ class Call(NamedTuple):
             check_present(roles, schema)
             skip = {*roles, *labels}
             columns = [] if self.columns is None else resolve(self.columns, schema, skip=skip)
+            if step.sorts_columns:
+                columns.sort()
             using = [] if step.using_option is None else resolve(step.using_option, schema, skip=skip)
             if step.using_option is not None:
                 step = step.changed(using=using)

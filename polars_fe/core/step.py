@@ -56,6 +56,8 @@ class Step(Record, Generic[State]):
     """The kinds of target that it takes, if it has that option."""
     per_column: ClassVar[tuple[str, ...]] = ()
     """The options that may be a dict by column."""
+    sorts_columns: ClassVar[bool] = False
+    """Whether it takes `columns` in the order of their names, because another order could break a tie otherwise."""
     ordered: ClassVar[bool] = False
     """Whether a row's result depends on the rows before or after it."""
     drops_rows: ClassVar[bool] = False

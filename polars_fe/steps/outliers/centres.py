@@ -45,9 +45,9 @@ class OutlierMahalanobis(RowScore[Centres]):
 class OutlierCluster(RowScore[Centres]):
     """Add a column, `name`, with each row's distance from the centre of the nearest large cluster.
 
-    k-means finds up to `clusters` clusters, from a sample of 50,000 rows if there are more. The large ones are the
-    largest that together hold `share` of the rows, so outliers cannot hide in a cluster of their own. `standardize`
-    first divides each column by its population standard deviation. A row with a missing or infinite value scores null.
+    k-means finds up to `clusters` clusters. The large ones are the largest that together hold `share` of the rows, so
+    outliers cannot hide in a cluster of their own. `standardize` first divides each column by its population standard
+    deviation. A row with a missing or infinite value scores null.
 
     >>> frame = pl.DataFrame({"x": [0, 2] * 5 + [20, 22] * 5 + [100]})
     >>> frame.fe.outlier_cluster("x", clusters=3, standardize=False)["cluster_score"].tail(3).to_list()
@@ -59,6 +59,8 @@ class OutlierCluster(RowScore[Centres]):
     standardize: bool = True
     seed: Seed = 0
     name: str = "cluster_score"
+
+    sorts_columns = True
 
     def learn_points(self, points: Floats, columns: Sequence[str]) -> Centres:
         points = sorted_rows(points)
@@ -77,9 +79,10 @@ class OutlierCluster(RowScore[Centres]):
 
 
 def _kmeans(points: Floats, clusters: int, seed: int) -> Floats:
-    """The centres of least squared error, over a few starts."""
+    """The centres of least squared error, over a few starts. Many rows start from the centres of a sample."""
     if len(points) > _SAMPLE:
-        points = points[np.sort(np.argpartition(splitmix64(len(points), seed), _SAMPLE)[:_SAMPLE])]
+        sample = points[np.sort(np.argpartition(splitmix64(len(points), seed), _SAMPLE)[:_SAMPLE])]
+        return _settle(points, _kmeans(sample, clusters, seed))[0]
     draws = (splitmix64(_STARTS * min(clusters, len(points)), seed) >> np.uint64(11)) / 2**53
     runs = (_settle(points, _spread_out(points, each)) for each in draws.reshape(_STARTS, -1))
     return min(runs, key=lambda run: run[1])[0]

@@ -59,6 +59,8 @@ class OutlierLof(NeighbourScore[Densities]):
     k: Count = 20
     name: str = "lof_score"
 
+    sorts_columns = True
+
     def learn_points(self, points: Floats, columns: Sequence[str]) -> Densities:
         points = sorted_rows(points)
         space, metric = self._space(points, keep_ties=True), self._placed_metric
