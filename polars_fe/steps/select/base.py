@@ -1,0 +1,62 @@
+"""What every selector learns: a ranking of its candidates, and which of them stay."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Self
+
+import polars as pl
+
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.records import Record
+from polars_fe.steps.clean.columns import Removing
+
+
+class Selection(Record):
+    ranking: pl.DataFrame
+    """`column, score, rank, selected`, best first, then whatever else the method learned of each column."""
+
+    @classmethod
+    def of(
+        cls,
+        columns: Sequence[str],
+        scores: Iterable[float | None],
+        selected: Iterable[bool],
+        *,
+        ranks: Iterable[int] | None = None,
+        **figures: pl.Series,
+    ) -> Self:
+        """Each argument has an entry per column. Without `ranks`, higher scores rank first, and ties go by name."""
+        table = pl.DataFrame(
+            {
+                "column": columns,
+                "score": pl.Series(list(scores), dtype=pl.Float64).fill_nan(None),
+                "rank": pl.Series(range(len(columns)) if ranks is None else list(ranks), dtype=pl.Int32),
+                "selected": pl.Series([bool(each) for each in selected], dtype=pl.Boolean),
+                **figures,
+            }
+        )
+        if ranks is not None:
+            return cls(ranking=table.sort("rank", "column"))
+        table = table.sort("score", "column", descending=[True, False], nulls_last=True)
+        return cls(ranking=table.with_columns(rank=pl.int_range(1, pl.len() + 1, dtype=pl.Int32)))
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the columns that stay, best first."""
+        return self.ranking["column"].filter(self.ranking["selected"]).to_list()
+
+
+class Selector(Removing[Selection]):
+    """The verb supplies `fit`. Its `columns` are the candidates, in the order of their names; others pass through."""
+
+    accepts = NUMBERS_AND_FLAGS
+    sorts_columns = True
+
+    def dropped(self, columns: Sequence[str], state: Selection | None) -> Collection[str]:
+        return () if state is None else set(columns) - set(state.selected)
+
+    def needed(self, columns: Sequence[str], state: Selection) -> list[str]:
+        return state.selected
+
+    def table(self, fitted: Fitted[Selection]) -> pl.DataFrame:
+        return fitted.state.ranking.clone()
