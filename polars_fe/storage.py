@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ def save(steps: Sequence[Fitted[Any]], path: str | os.PathLike[str]) -> None:
     encoded = []
     for fitted in steps:
         with blame(fitted.step.verb):
-            encoded.append(encode(fitted))
+            encoded.append(encode(replace(fitted, step=fitted.step.without_objects())))
     document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(encoded), "steps": encoded}
     _replace(Path(path).expanduser().resolve(), json.dumps(document, allow_nan=False, ensure_ascii=False))
 

@@ -21,6 +21,9 @@ class Call(NamedTuple):
         """Turn selectors into names, and raise every error that the schema shows."""
         step = self.step
         with blame(step.verb):
+            for option in step.lost_options:
+                problem = f"was loaded without its `{option}`, {getattr(step, option)!r}, so it cannot be refitted"
+                raise FeatureError(f"{problem}; build the pipeline again with that option")
             roles = [*step.key_columns, *step.fit_only_columns]
             check_present(roles, schema)
             skip = {*roles, *labels}

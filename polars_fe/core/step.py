@@ -43,6 +43,15 @@ class Context:
     """Tells the progress bar which share of this step is done."""
 
 
+class NotSaved(Record):
+    """What a loaded step holds in place of a Python object."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return f"<{self.name}, not saved>"
+
+
 class Step(Record, Generic[State]):
     """A verb: its fields are its options, and `State` is the plain data that it learns.
 
@@ -56,6 +65,8 @@ class Step(Record, Generic[State]):
     """The kinds of target that it takes, if it has that option."""
     per_column: ClassVar[tuple[str, ...]] = ()
     """The options that may be a dict by column."""
+    object_options: ClassVar[tuple[str, ...]] = ()
+    """The options that may hold a Python object, such as an estimator. Only `fit` may use it, as it is not saved."""
     sorts_columns: ClassVar[bool] = False
     """Whether it takes `columns` in the order of their names, because another order could break a tie otherwise."""
     ordered: ClassVar[bool] = False
@@ -125,10 +136,12 @@ class Step(Record, Generic[State]):
     def __post_init__(self) -> None:
         with blame(self.verb):
             for name, value in contents(self).items():
-                object.__setattr__(self, name, checked(type(self), name, value))
+                if name not in self.lost_options:
+                    object.__setattr__(self, name, checked(type(self), name, value))
             if self.using_option is not None:
                 check_choice(self.using_option)
-            self.check()
+            if not self.lost_options:
+                self.check()
 
     @property
     def verb(self) -> str:
@@ -149,6 +162,22 @@ class Step(Record, Generic[State]):
     @property
     def using_option(self) -> Columns | None:
         return getattr(self, "using", None)
+
+    @property
+    def lost_options(self) -> list[str]:
+        """The options whose objects were left behind by `save`."""
+        return [name for name in self.object_options if isinstance(getattr(self, name), NotSaved)]
+
+    def without_objects(self) -> Self:
+        """This step as it is saved. An expression stays, so that saving refuses it."""
+        options = {name: getattr(self, name) for name in self.object_options}
+        return self.changed(
+            **{
+                name: NotSaved(name=getattr(value, "__name__", type(value).__name__))
+                for name, value in options.items()
+                if not isinstance(value, str | int | float | pl.Expr | NotSaved | None)
+            }
+        )
 
     def input_columns(self, columns: Sequence[str]) -> list[str]:
         """What `transform` reads."""
