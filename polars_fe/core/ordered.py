@@ -1,6 +1,7 @@
 """Ordered verbs: those that read each entity's rows in the order of time."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from polars_fe.core.bases.column import FixedStep
 from polars_fe.core.columns import Column, Schema, as_list, check_kinds, col
 from polars_fe.core.dtypes import NUMBERS, TEMPORAL
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import collect, frame_of, scratch_name, with_struct
+from polars_fe.core.frames import collect, frame_of, read, scratch_name, with_struct
 from polars_fe.core.options import Names
 from polars_fe.core.step import Output
+from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
 
 
@@ -30,22 +32,26 @@ class Timeline(NamedTuple):
     """One past its entity's last row."""
     times: Integers | Floats
     """Dates and times count their own unit, and a missing one is 0. Without a time column, the arranged position."""
+    dtype: pl.DataType
+    """That of the time column."""
 
     @classmethod
     def of(cls, frame: pl.DataFrame, by: Sequence[str], time: str | None) -> "Timeline":
+        from polars_fe.kernels.timeline import group_rows, sort_entities
+
         schema, index = frame.schema, scratch_name("row", frame.schema)
         row = pl.col(index).cast(pl.Int64)
-        keys = [Column.of(key, schema).value for key in by]
         clock = row if time is None else _ticks(Column.of(time, schema))
-        placed = pl.all_horizontal(each.is_not_null() for each in [*keys, clock])
-        first = pl.when(placed).then(row).min()
-        entity = pl.when(placed).then(first.over(keys) if keys else first).otherwise(row)
-        plan = frame.lazy().with_row_index(index).select(row=row, entity=entity, time=clock.fill_null(0))
-        arranged = collect(plan.sort("entity", "time", maintain_order=True) if keys or time is not None else plan)
-        bounds = np.flatnonzero(np.diff(arranged["entity"].to_numpy(), prepend=-1, append=-1))
-        sizes = np.diff(bounds)
-        times = np.arange(frame.height) if time is None else arranged["time"].to_numpy()
-        return cls(arranged["row"].to_numpy(), np.repeat(bounds[:-1], sizes), np.repeat(bounds[1:], sizes), times)
+        # Numbers under the height are for entities, and those from it on for the rows that belong to none.
+        entity = pl.when(clock.is_not_null()).then(_entities(frame, by, row)).fill_null(row + frame.height)
+        coded = collect(frame.lazy().with_row_index(index).select(entity=entity, time=clock.fill_null(0)))
+        rows, bounds = group_rows(coded["entity"].to_numpy(writable=True))
+        times = np.arange(frame.height) if time is None else coded["time"].to_numpy()[rows]
+        if time is not None:
+            cuts = np.linspace(0, len(bounds) - 1, pl.thread_pool_size() + 1).astype(int)
+            parallel_map(lambda cut: sort_entities(rows, times, bounds[cut[0] : cut[1] + 1]), pairwise(cuts))
+        starts, stops = (np.repeat(each, np.diff(bounds)) for each in (bounds[:-1], bounds[1:]))
+        return cls(rows, starts, stops, times, pl.Int64() if time is None else schema[time])
 
     def places(self) -> Integers:
         """For each input row, where it was arranged."""
@@ -66,6 +72,11 @@ class OrderedStep(FixedStep):
         """A Series per output. Both they and the input columns, `arranged`, are in the timeline's order."""
         raise NotImplementedError
 
+    @property
+    def reads_own_row(self) -> bool:
+        """If not, rows that come with a history may lack `columns`."""
+        return True
+
     def written(self, received: Schema, fitted: Fitted[None]) -> list[Output]:
         """The outputs, for a verb whose dtypes follow those that `transform` receives."""
         return fitted.outputs
@@ -80,10 +91,23 @@ class OrderedStep(FixedStep):
 
         def call(batch: pl.DataFrame) -> pl.DataFrame:
             timeline = Timeline.of(batch, as_list(self.by), self.time)
-            results = zip(outputs.items(), self.along(batch[timeline.rows], timeline, fitted.columns), strict=True)
+            arranged = read(batch, fitted.columns)[timeline.rows]
+            results = zip(outputs.items(), self.along(arranged, timeline, fitted.columns), strict=True)
             return frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results)[timeline.places()]
 
         return with_struct(frame, self.verb, call, {name: col(name) for name in fitted.schema}, outputs, rowwise=False)
+
+
+def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
+    """A number under the frame's height for each combination of keys, or null where a key is missing."""
+    if not by:
+        return pl.lit(0, pl.Int64)
+    keys = [Column.of(key, frame.schema).value for key in by]
+    if len(by) == 1 and frame.schema[by[0]].is_integer():
+        least, most = collect(frame.lazy().select(least=keys[0].min(), most=keys[0].max())).row(0)
+        if least is not None and most - least < frame.height and max(-least, most) < 2**63:
+            return keys[0].cast(pl.Int64) - least  # Ids that are close together need no hashing.
+    return pl.when(pl.all_horizontal(key.is_not_null() for key in keys)).then(row.min().over(keys))
 
 
 def _ticks(time: Column) -> pl.Expr:
