@@ -14,6 +14,7 @@ from polars_fe.core.columns import Columns, check_choice
 from polars_fe.core.errors import FeatureError, blame, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, FrameT, check_frame, like
+from polars_fe.core.history import transform_with_history
 from polars_fe.core.options import checked
 from polars_fe.core.step import Context, Step
 from polars_fe.reports import monitoring
@@ -70,11 +71,23 @@ class Pipeline(PipelineVerbs):
         self._steps = steps
         return result
 
-    def transform(self, frame: FrameT) -> FrameT:
-        """Apply what was learned. On a LazyFrame this only extends the plan, which streams."""
+    def transform(self, frame: FrameT, *, history: Frame | None = None) -> FrameT:
+        """Apply what was learned. On a LazyFrame this only extends the plan, which streams.
+
+        Ordered verbs (windows, forward fills) also see the rows of `history`, which are not returned. It needs only
+        the columns that feed those verbs, and should not repeat rows of `frame`.
+
+        >>> old, new = pl.DataFrame({"month": [1, 2], "bad": [1, 1]}), pl.DataFrame({"month": [3]})
+        >>> pipe = fe.Pipeline().window_stats("bad", time="month", windows=[12], stats=["sum"]).fit(old)
+        >>> pipe.transform(new, history=old).to_dicts()
+        [{'month': 3, 'bad_sum_12': 2.0}]
+        """
         with blame("transform"):
             check_frame(frame)
             plan = frame.lazy()
+            if history is not None:
+                check_frame(history)
+                return like(frame, transform_with_history(self.steps, plan, history.lazy()))
             for step in self.steps:
                 plan = step.transform(plan)
         return like(frame, plan)

@@ -1,13 +1,18 @@
 """The vocabulary: a line per verb."""
 
 from polars_fe.core.report import report
-from polars_fe.core.verb import pipeline_verb, verb
+from polars_fe.core.verb import columnless_verb, pipeline_verb, verb
 from polars_fe.reports import bins as bin_reports
 from polars_fe.reports import evaluation, stability
 from polars_fe.reports import profile as profiling
+from polars_fe.reports import scores as score_reports
 from polars_fe.steps.binning import optimal, supervised, trees, unsupervised
 from polars_fe.steps.clean import columns as clean_columns
 from polars_fe.steps.clean import values as clean_values
+from polars_fe.steps.derive import calendar, formulas, leaves, products, symbolic
+from polars_fe.steps.derive import groups as group_features
+from polars_fe.steps.derive import rows as row_features
+from polars_fe.steps.derive import text as text_features
 from polars_fe.steps.encode import frequency, indicators, ordinal, target, woe
 from polars_fe.steps.impute import across, missing
 from polars_fe.steps.impute import knn as impute_neighbours
@@ -23,6 +28,10 @@ from polars_fe.steps.scale import curves, linear, power
 from polars_fe.steps.scale import quantile as quantile_scaler
 from polars_fe.steps.scale import rows as row_scaler
 from polars_fe.steps.scorecard.step import Scorecard
+from polars_fe.steps.select import best
+from polars_fe.steps.select import importance, wrappers
+from polars_fe.steps.window import lags
+from polars_fe.steps.window import statistics as window_statistics
 
 
 class ExpressionVerbs:
@@ -97,6 +106,16 @@ class ExpressionVerbs:
     scale_yeojohnson = verb(power.ScaleYeojohnson)
     scale_quantile = verb(quantile_scaler.ScaleQuantile)
 
+    # Windows
+    window_diff = verb(lags.WindowDiff)
+    window_pct_change = verb(lags.WindowPctChange)
+    window_decay = verb(window_statistics.WindowDecay)
+    window_since = verb(lags.WindowSince)
+
+    # Construction
+    derive_extract = verb(text_features.DeriveExtract)
+    group_deviation = verb(group_features.GroupDeviation)
+
 
 class FrameVerbs(ExpressionVerbs):
     """The verbs of frames and pipelines: also those that read or write several columns."""
@@ -119,9 +138,35 @@ class FrameVerbs(ExpressionVerbs):
     encode_onehot = verb(indicators.EncodeOnehot)
     encode_binary = verb(indicators.EncodeBinary)
 
+    # Models that select and construct
+    select_rfe = verb(wrappers.SelectRfe)
+    select_sequential = verb(wrappers.SelectSequential)
+    select_model = verb(importance.SelectModel)
+    select_permutation = verb(importance.SelectPermutation)
+    derive_leaves = verb(leaves.DeriveLeaves)
+    derive_symbolic = verb(symbolic.DeriveSymbolic)
+
+    # Formulas, parts, products and groups
+    derive = columnless_verb(formulas.Derive)
+    derive_date_parts = verb(calendar.DeriveDateParts)
+    derive_cyclical = verb(calendar.DeriveCyclical)
+    derive_rows = verb(row_features.DeriveRows)
+    derive_polynomial = verb(products.DerivePolynomial)
+    derive_arithmetic = verb(products.DeriveArithmetic)
+    derive_cross = verb(text_features.DeriveCross)
+    group_stats = verb(group_features.GroupStats)
+
+    # Selection by score
+    select_best = verb(best.SelectBest)
+    select_variance = verb(best.SelectVariance)
+
     # Along a row
     impute_across = verb(across.ImputeAcross)
     scale_rows = verb(row_scaler.ScaleRows)
+
+    # Windows
+    window_stats = verb(window_statistics.WindowStats)
+    window_lag = verb(lags.WindowLag)
 
 
 class PipelineVerbs(FrameVerbs):
@@ -136,6 +181,7 @@ class Reports:
     profile = report(profiling.profile)
     bin_table = report(bin_reports.bin_table)
     multiple_imputations = report(impute_multiple.multiple_imputations)
+    score_features = report(score_reports.score_features)
     psi = report(stability.psi)
     evaluate = report(evaluation.evaluate)
     gains = report(evaluation.gains)

@@ -1,8 +1,15 @@
 """How the contract suite calls each verb. A verb that is not listed is called once, with defaults."""
 
-import polars as pl
+from typing import get_args
 
+import polars as pl
+from sklearn.tree import DecisionTreeRegressor
+
+from polars_fe.steps.derive.rows import RowStat
+from polars_fe.steps.derive.summaries import GroupStat
 from tests.contract.harness import Case, discover
+
+TREE = {"estimator": DecisionTreeRegressor(max_depth=2), "refuses": ["infinite"]}
 
 LISTED = [
     # Missing values
@@ -105,6 +112,41 @@ LISTED = [
     Case("scale_boxcox", refuses=["infinite"]),
     Case("scale_yeojohnson", ["a", "n", "z"]),
     Case("scale_quantile", distribution="normal"),
+    # Windows
+    Case("window_stats", by="g", windows=["9d", "2mo"], stats=["count", "sum", "mean", "min", "std", "median"]),
+    Case("window_lag", ["n", "c", "flag"], by=["g", "h"], time="t", lags=[1, 3]),
+    Case("window_diff", order=2, include_current=True),
+    Case("window_pct_change"),
+    Case("window_decay", by="g", half_life="10d", gap="1w"),
+    Case("window_since", ["n", "c", "flag"], by="g"),
+    # Models that select and construct
+    Case("select_rfe", ["a", "n", "flag"], cv=2, refuses=["infinite"]),
+    Case("select_sequential", k=1, cv=2, **TREE),
+    Case("select_model", target="z", **TREE),
+    Case("select_permutation", k=1, cv=2, repeats=2, **TREE),
+    Case("derive_leaves", trees=2, refuses=["infinite"]),
+    Case("derive_leaves", ["n", "b"], target="z", model=TREE["estimator"], output="onehot", refuses=["infinite"]),
+    Case("derive_symbolic", ["b", "h"], n=2, population=20, generations=1, refuses=["infinite", "all missing"]),
+    # Formulas, parts, products and groups
+    Case("derive", ["a", "n"], formulas={"ratio": "{0} / ({1} - 2)", "large": "ratio * 2 > {0}"}),
+    Case("derive", ["c", "n"], formulas={"picked": "case when {0} = 'low' then {1} + 1 else 0 end"}),
+    Case("derive_extract", pattern="([aeiou])."),
+    Case("derive_date_parts", ["t"], parts=["year", "week", "weekday"]),
+    Case("derive_cyclical", period=7),
+    Case("derive_rows", ["a", "n", "b"], stats=get_args(RowStat)),
+    Case("derive_polynomial", ["a", "n", "flag"], degree=3),
+    Case("derive_cross", ["c", "n", "flag", "t"]),
+    Case("group_stats", by=["g", "h"], stats=[stat for stat in get_args(GroupStat) if stat != "frequency"]),
+    Case("group_stats", ["c", "n", "t"], stats=["mode", "count", "n_unique", "frequency"], fallback=False),
+    Case("group_stats", ["a", "flag"], by=["g", "h"], stats=["sum", "cv", "range"], min_count=25),
+    Case("group_deviation"),
+    Case("group_deviation", by=["g", "h"], center="median", min_count=25),
+    # Scores
+    Case("select_best", ["a", "n", "c", "flag"], target="y", method="iv", k=2, max_bins=4),
+    Case("select_best", ["a", "n", "b"], target="k", method="f", alpha=0.01, refuses=["weight"]),
+    Case("select_best", ["a", "n", "c"], target="z", method="mutual_info", share=0.5, refuses=["weight"]),
+    Case("select_best", ["a", "n", "flag"], target="z", method="kendall", threshold=0.2, refuses=["weight"]),
+    Case("select_variance", ["a", "n", "flag"], threshold=0.5),
     # Scorecards
     Case("scorecard", ["a", "n", "c"], reasons=1, naming=["reason_1"], after=Case("bin_ks", output="woe", min_count=0)),
 ]

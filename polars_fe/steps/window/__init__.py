@@ -1,0 +1,1 @@
+"""Features from the earlier rows of each entity."""

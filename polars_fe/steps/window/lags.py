@@ -1,0 +1,163 @@
+"""Earlier values, and the changes between them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import field
+from typing import Annotated, ClassVar
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import SCALARS, Kind
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.options import Within
+from polars_fe.core.ordered import Timeline
+from polars_fe.core.step import Output
+from polars_fe.core.width import Widening
+from polars_fe.kernels.arrays import Integers
+from polars_fe.steps.window.base import WindowStep, check_listed, finite_numbers, numbers, taken
+from polars_fe.steps.window.spans import Length, Span, Times, ticks_per_day
+
+Lag = Annotated[int, Within(1, 10**9)]
+
+
+class WindowLag(WindowStep, Widening[None]):
+    """Add `{column}_lag_{k}` for each of `lags`: the value k rows back, among the rows of strictly earlier times.
+
+    With `include_current=True`, rows of the same time that come before it in the input count too. Without `time`, rows
+    are read as they stand. `by` and `gap` are as in `window_stats`. The dtype is kept.
+
+    >>> frame = pl.DataFrame({"month": [3, 1, 2], "grade": ["C", "A", "B"]})
+    >>> frame.fe.window_lag("grade", time="month", lags=[1, 2]).row(0)
+    (3, 'C', 'B', 'A')
+    """
+
+    lags: Lag | Sequence[Lag] = (1,)
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+    moves_values: ClassVar[bool] = True
+
+    def check(self) -> None:
+        super().check()
+        check_listed("lags", self._lags)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        self.check_width(len(columns) * len(self._lags), "take fewer columns or lags")
+        super().check_schema(schema, columns)
+
+    def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
+        return {f"lag_{lag}": dtype for lag in self._lags}
+
+    def written(self, received: Schema, fitted: Fitted[None]) -> list[Output]:
+        return self.outputs(received, fitted.columns, None)
+
+    def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        ends = np.minimum(self.ends(timeline), np.arange(arranged.height))
+        for name in columns:
+            values = arranged.select(Column.of(name, arranged.schema).value.alias("")).to_series()
+            for lag in self._lags:
+                yield values.gather(pl.Series(ends - lag).scatter(np.flatnonzero(ends - lag < timeline.starts), None))
+
+    @property
+    def _lags(self) -> Sequence[int]:
+        return [self.lags] if isinstance(self.lags, int) else self.lags
+
+
+class WindowDiff(WindowStep):
+    """Add `{column}_diff_{order}`: the latest earlier value less the one before it; order 2 is the change in that.
+
+    For the row's own value less the previous one, pass `include_current=True`. The result is null if a value that it
+    needs is missing or infinite. Without `time`, rows are read as they stand. `by` and `gap` are as in `window_stats`.
+
+    >>> frame = pl.DataFrame({"month": [1, 2, 3], "debt": [10, 30, 35]})
+    >>> frame.fe.window_diff("debt", time="month")["debt_diff_1"].to_list()
+    [None, None, 20.0]
+    >>> frame.fe.window_diff("debt", time="month", include_current=True)["debt_diff_1"].to_list()
+    [None, 20.0, 5.0]
+    """
+
+    order: Annotated[int, Within(1, 10)] = 1
+
+    def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
+        return {f"diff_{self.order}": self.output_dtype(dtype)}
+
+    def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        latest = self.ends(timeline) - 1
+        for name in columns:
+            with np.errstate(all="ignore"):
+                changes = np.diff(finite_numbers(arranged[name]), self.order, prepend=np.full(self.order, np.nan))
+            yield taken(changes, latest, timeline.starts + self.order)
+
+
+class WindowPctChange(WindowStep):
+    """Add `{column}_pct_change_{period}`: (x - x₀) / x₀, where x₀ is the value exactly one `period` before x.
+
+    x is the latest earlier value, or the row's own with `include_current=True`. "1mo" is month on month and "1y" year
+    on year, by the calendar; a month's last day that finds no row on the same day takes the earlier month's last day.
+    The result is null if no row has that time, or x₀ is 0. `by`, `time` and `gap` are as in `window_stats`.
+
+    >>> frame = pl.DataFrame({"month": [1, 2, 4], "sales": [100, 150, 300]})
+    >>> frame.fe.window_pct_change("sales", time="month", period=1, include_current=True)[:, -1].to_list()
+    [None, 0.5, None]
+    """
+
+    time: str = field()
+    period: Length = "1mo"
+
+    def spans(self) -> list[Span]:
+        return [Span.of("period", self.period)]
+
+    def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
+        return {f"pct_change_{self.period}": self.output_dtype(dtype)}
+
+    def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        latest, [period] = self.ends(timeline) - 1, self.spans()
+        bases = _last_at(timeline, period.before(timeline.times, timeline.dtype))
+        if timeline.dtype.is_temporal() and period.months and not (period.days or period.nanoseconds):
+            month_ends = _last_at(timeline, period.month_end_before(timeline.times, timeline.dtype))
+            bases = np.where(bases < 0, month_ends, bases)
+        for name in columns:
+            values = finite_numbers(arranged[name])
+            base = np.where(bases < 0, np.nan, values[bases])
+            with np.errstate(all="ignore"):
+                changes = (values - base) / base
+            yield taken(changes, latest, timeline.starts)
+
+
+class WindowSince(WindowStep):
+    """Add `{column}_since`: the time since the last earlier event, in days, or in its own unit if `time` is a number.
+
+    An event is True, a number other than 0, or any other value that is not missing; so naming the `time` column gives
+    the time since the previous row. It is null before the first event. `by`, `time`, `include_current` and `gap` are as
+    in `window_stats`; `gap` hides recent events, and the time is still counted up to the row.
+
+    >>> frame = pl.DataFrame({"day": [1, 4, 6, 9], "late": [True, False, True, False]})
+    >>> frame.fe.window_since("late", time="day")["late_since"].to_list()
+    [None, 3.0, 5.0, 3.0]
+    """
+
+    time: str = field()
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+
+    def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
+        return {"since": pl.Float64()}
+
+    def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        ends, rows = self.ends(timeline), np.arange(arranged.height)
+        unit = ticks_per_day(timeline.dtype) if timeline.dtype.is_temporal() else 1
+        for name in columns:
+            column = arranged[name]
+            counted = name != self.time and (column.dtype.is_numeric() or column.dtype == pl.Boolean)
+            events = np.abs(numbers(column)) > 0 if counted else column.is_not_null().to_numpy()
+            last = np.maximum.accumulate(np.append(-1, np.where(events, rows, -1)))[ends]
+            ages = (timeline.times - timeline.times[last]) / unit
+            yield pl.Series(np.where(last < timeline.starts, np.nan, ages), nan_to_null=True)
+
+
+def _last_at(timeline: Timeline, targets: Times) -> Integers:
+    """For each row, its entity's last row at exactly the target time, or -1."""
+    from polars_fe.kernels.timeline import locate
+
+    rows = locate(timeline.times, timeline.starts, targets, True) - 1
+    return np.where((rows >= timeline.starts) & (timeline.times[rows] == targets), rows, -1)

@@ -1,0 +1,108 @@
+"""Lengths of time: text such as "7d" or "1y6mo" for dates and times, and numbers for a numeric time."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.options import NonNegative
+from polars_fe.kernels.arrays import Floats, Integers
+
+Length = str | NonNegative
+Times = Integers | Floats
+
+_MONTHS = {"y": 12, "q": 3, "mo": 1}
+_DAYS = {"w": 7, "d": 1}
+_NANOSECONDS = {"h": 3600 * 10**9, "ms": 10**6, "m": 60 * 10**9, "s": 10**9, "us": 1000, "ns": 1}
+_DAY = 24 * _NANOSECONDS["h"]
+_UNITS = [*_MONTHS, *_DAYS, *_NANOSECONDS]
+_PART = re.compile(rf"([0-9]{{1,20}})({'|'.join(_UNITS)})")
+_MOST_YEARS = 100
+
+
+class Span(NamedTuple):
+    """A length of time, and the option that gave it."""
+
+    option: str
+    given: Length
+    months: int = 0
+    days: int = 0
+    nanoseconds: int = 0
+
+    @classmethod
+    def of(cls, option: str, given: Length, *, may_be_zero: bool = False) -> "Span":
+        span, parts = cls(option, given), _PART.findall(given) if isinstance(given, str) else []
+        if isinstance(given, str) and (not parts or _PART.sub("", given)):
+            raise span._error(f"must be a number, or whole numbers with units ({', '.join(_UNITS)}) such as '7d'")
+        months, days, nanoseconds = (
+            sum(int(count) * sizes.get(unit, 0) for count, unit in parts) for sizes in (_MONTHS, _DAYS, _NANOSECONDS)
+        )
+        span = cls(option, given, months, days, nanoseconds)
+        if months / 12 + (days + nanoseconds / _DAY) / 366 > _MOST_YEARS:
+            raise span._error(f"must be at most {_MOST_YEARS} years")
+        if span.is_zero and not may_be_zero:
+            raise span._error("must be longer than zero")
+        return span
+
+    @property
+    def is_zero(self) -> bool:
+        return not (self.months or self.days or self.nanoseconds) if isinstance(self.given, str) else not self.given
+
+    def check(self, dtype: pl.DataType) -> None:
+        """Refuse a length that a time column of this dtype cannot measure."""
+        if self.is_zero or dtype == pl.Null:
+            return
+        if dtype.is_numeric():
+            if isinstance(self.given, str):
+                raise self._error(f"must be a number, since time is counted in {dtype}")
+        elif not isinstance(self.given, str):
+            raise self._error(f"needs a unit, as in '{self.given}d', since `time` is {dtype}")
+        elif self.months and dtype not in (pl.Date, pl.Datetime):
+            raise self._error(f"cannot be in months or years, since `time` is {dtype}")
+        elif self.nanoseconds % _tick(dtype):
+            raise self._error(f"is finer than `time`, which is {dtype} ('m' is minutes and 'mo' months)")
+
+    def check_fixed(self) -> None:
+        if self.months:
+            raise self._error("needs a fixed length, which months and years lack; give days, as in '90d'")
+
+    def ticks(self, dtype: pl.DataType) -> float:
+        """All but the months, in the time column's own unit."""
+        if isinstance(self.given, str):
+            return (self.days * _DAY + self.nanoseconds) // _tick(dtype)
+        return int(self.given) if self.given < 2**63 and self.given % 1 == 0 else float(self.given)
+
+    def before(self, times: Times, dtype: pl.DataType) -> Times:
+        """That much earlier. Months, and the days of a time zone, go by the calendar."""
+        zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC")
+        if dtype.is_temporal() and (self.months or (zoned and self.days)):
+            moved = _counted(pl.Series(times).cast(dtype).dt.offset_by(f"-{self.months}mo{self.days}d"))
+            return moved - self.nanoseconds // _tick(dtype)
+        ticks = self.ticks(dtype)
+        if times.dtype.kind == "i" and isinstance(ticks, int):
+            times = np.maximum(times, ticks - 2**63)  # So that nothing wraps.
+        return times - ticks
+
+    def month_end_before(self, times: Times, dtype: pl.DataType) -> Times:
+        """`before`, except that the last day of a month goes to the last day of the earlier month."""
+        earlier = self.before(times, dtype)
+        now, then = (_counted(pl.Series(each).cast(dtype).dt.month_end()) for each in (times, earlier))
+        return np.where(now == times, then, earlier)
+
+    def _error(self, problem: str) -> FeatureError:
+        return FeatureError(f"`{self.option}` {problem}; got {self.given!r}")
+
+
+def ticks_per_day(dtype: pl.DataType) -> int:
+    return _DAY // _tick(dtype)
+
+
+def _tick(dtype: pl.DataType) -> int:
+    """The nanoseconds in one unit of a time column."""
+    return _DAY if dtype == pl.Date else _NANOSECONDS[getattr(dtype, "time_unit", "ns")]
+
+
+def _counted(times: pl.Series) -> Integers:
+    return times.to_physical().cast(pl.Int64).to_numpy()
