@@ -28,8 +28,7 @@ from polars_fe.steps.scale import curves, linear, power
 from polars_fe.steps.scale import quantile as quantile_scaler
 from polars_fe.steps.scale import rows as row_scaler
 from polars_fe.steps.scorecard.step import Scorecard
-from polars_fe.steps.select import best
-from polars_fe.steps.select import importance, wrappers
+from polars_fe.steps.select import best, importance, wrappers
 from polars_fe.steps.window import lags
 from polars_fe.steps.window import statistics as window_statistics
 

@@ -1,0 +1,149 @@
+"""Columns from the user's own formulas."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import field
+from typing import ClassVar
+
+import polars as pl
+
+from polars_fe.core.bases.column import FixedStep
+from polars_fe.core.columns import Column, Schema, check_present
+from polars_fe.core.dtypes import ANYTHING, Kind, float_dtype, kind_of
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, collect, scratch_name
+from polars_fe.core.step import Context, Output
+from polars_fe.steps.derive.base import refuse_labels, without_nan
+from polars_fe.steps.derive.sql import dtype_of, safe_arithmetic
+
+
+class Derive(FixedStep):
+    """Add a column for each formula: SQL text, which can be saved, or a polars expression, which cannot.
+
+    A formula may use those before it, and replaces a column only if it reads that column. In SQL, arithmetic is in
+    Float64, so nothing wraps and 7 / 2 is 3.5; a division by zero is null. An expression keeps polars' own arithmetic,
+    on integers widened to 64 bits. In both, NaN is read and written as null.
+
+    A formula sees one row at a time: aggregates and windows are refused, as is reading the pipeline's target or weight.
+
+    >>> frame = pl.DataFrame({"fare": [30, 8], "sibsp": [1, 0], "parch": [1, 0]})
+    >>> frame.fe.derive({"family": "sibsp + parch + 1", "each": "fare / family"})["each"].to_list()
+    [10.0, 8.0]
+    """
+
+    formulas: Mapping[str, str | pl.Expr] = field(kw_only=False)
+
+    accepts: ClassVar[frozenset[Kind]] = ANYTHING
+
+    def check(self) -> None:
+        for name in self.formulas:
+            if self._parsed(name).meta.has_multiple_outputs():
+                raise FeatureError("its formula has a wildcard or selector; name each column it reads", column=name)
+
+    def input_columns(self, columns: Sequence[str]) -> list[str]:
+        inputs: dict[str, None] = {}
+        made: set[str] = set()
+        for name in self.formulas:
+            inputs |= dict.fromkeys(each for each in self._reads(name) if each not in made)
+            made.add(name)
+        return list(inputs)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        check_present(self.input_columns(columns), schema)
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        known, outputs = dict(schema), []
+        for name in self.formulas:
+            inputs = {each: known[each] for each in self._reads(name)}
+            known[name] = self._dtype(name, inputs)
+            outputs.append(Output(name, known[name], replaces=name if name in inputs else None))
+        return outputs
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
+        for name in self.formulas:
+            if name not in context.labels:  # A label may be made from another.
+                refuse_labels(self._reads(name), context)
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+        for name, dtype, *_ in fitted.outputs:
+            schema = frame.collect_schema()
+            inputs = {each: schema[each] for each in self._reads(name)}
+            spares = {each: scratch_name(f"input{place}_", schema) for place, each in enumerate(inputs)}
+            result = self._expression(name, inputs)
+            # The formula reads its inputs by name, so they are swapped for their readable forms and then put back.
+            frame = (
+                frame.with_columns(Column.of(each, schema).expr.alias(spare) for each, spare in spares.items())
+                .with_columns(_readable(inputs))
+                .with_columns(
+                    (without_nan(result, dtype) if dtype.is_float() else result).alias(name),
+                    *(pl.col(spare).alias(each) for each, spare in spares.items() if each != name),
+                )
+                .drop(spares.values())
+            )
+        return frame
+
+    def table(self, fitted: Fitted[None]) -> pl.DataFrame:
+        rows = [(name, str(formula)) for name, formula in self.formulas.items()]
+        return pl.DataFrame(rows, schema={"column": pl.String, "formula": pl.String}, orient="row")
+
+    def _parsed(self, name: str) -> pl.Expr:
+        formula = self.formulas[name]
+        with self._explaining(name, 'write one SQL expression, with "double quotes" around unusual column names'):
+            return pl.sql_expr(formula) if isinstance(formula, str) else formula
+
+    def _reads(self, name: str) -> list[str]:
+        return list(dict.fromkeys(self._parsed(name).meta.root_names()))
+
+    def _expression(self, name: str, inputs: Schema) -> pl.Expr:
+        """The formula, for the readable forms of `inputs`."""
+        parsed, schema = self._parsed(name), _sample(inputs).schema
+        with self._explaining(name, _dtype_advice(inputs)):
+            rowwise = parsed.meta.is_row_separable(schema=schema) and (
+                parsed.meta.is_length_preserving(schema=schema) or parsed.meta.is_scalar(schema=schema)
+            )
+            if not rowwise:
+                problem = f"{quote([str(self.formulas[name])])} is not a function of one row, so a row's value would"
+                remedy = "use `group_stats`, `scale_standard` or a window verb, and then a formula on their columns"
+                raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
+            return safe_arithmetic(parsed, schema) if isinstance(self.formulas[name], str) else parsed
+
+    def _dtype(self, name: str, inputs: Schema) -> pl.DataType:
+        result, sample = self._expression(name, inputs), _sample(inputs)
+        with self._explaining(name, _dtype_advice(inputs)):
+            collect(sample.lazy().with_columns(result.alias(name)))  # polars finds some faults only when it runs.
+            dtype = dtype_of(result, sample.schema)
+        numbers = [each for each in inputs.values() if each.is_numeric()]
+        if dtype.is_decimal() or dtype == pl.Float64:
+            return float_dtype(*numbers or [dtype])
+        return dtype
+
+    @contextmanager
+    def _explaining(self, name: str, remedy: str) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, RecursionError) as error:
+            reason = str(error).partition("\n")[0]
+            problem = f"cannot compute {quote([str(self.formulas[name])])}: {reason}"
+            raise FeatureError(f"{problem}; {remedy}", column=name) from None
+
+
+def _readable(inputs: Schema) -> list[pl.Expr]:
+    """The inputs in one form per kind: NaN as null, text as String, and integers with room to grow."""
+    return [Column.of(name, inputs).value.cast(_readable_dtype(dtype)) for name, dtype in inputs.items()]
+
+
+def _readable_dtype(dtype: pl.DataType) -> pl.DataType:
+    if dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128):
+        return pl.Int128() if dtype == pl.UInt64 else pl.Int64()
+    return pl.String() if kind_of(dtype) == "text" else pl.Float64() if dtype.is_decimal() else dtype
+
+
+def _sample(inputs: Schema) -> pl.DataFrame:
+    """No rows of the readable inputs."""
+    return pl.DataFrame(schema={name: _readable_dtype(dtype) for name, dtype in inputs.items()})
+
+
+def _dtype_advice(inputs: Schema) -> str:
+    received = ", ".join(f"{name!r} is {dtype}" for name, dtype in list(inputs.items())[:5])
+    return f"correct the formula or convert its columns ({received})" if inputs else "correct the formula"

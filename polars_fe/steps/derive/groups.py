@@ -1,0 +1,162 @@
+"""Features from the group that a row belongs to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import ClassVar, Literal
+
+import polars as pl
+
+from polars_fe.core.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregation, Stats
+from polars_fe.core.bases.statistic import Statistics, StatisticStep, check_finite, plain
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, SCALARS, TEMPORAL, Kind, float_dtype, kind_of
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, scratch_name
+from polars_fe.core.options import Count, Names
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context, Output
+from polars_fe.core.width import Widening
+from polars_fe.steps.derive.base import check_distinct, refuse_labels
+from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
+
+_COUNTS = ("count", "n_unique", "frequency")
+_TOTALS = (*_COUNTS, "sum")
+"""These grow with the group, so a larger group's value is no estimate of them."""
+_KINDS = dict.fromkeys([*_COUNTS, "mode"], SCALARS) | dict.fromkeys(["min", "max"], NUMBERS_AND_FLAGS | TEMPORAL)
+
+
+class GroupSummaries(Record):
+    dtypes: dict[str, pl.DataType]
+    """Of the columns at fit, which `transform` may not receive."""
+    statistics: Statistics
+    frequencies: dict[str, Statistics]
+    """For each column, the `count` of the rows in groups whose last key is that column."""
+
+
+class GroupStats(Widening[GroupSummaries]):
+    """Add `{column}_{stat}_by_{keys}`: statistics of the row's group, as they were at fit.
+
+    They agree with pandas: `std`, `var` and `cv` (std / mean) divide by n - 1, `skew` and `kurtosis` (excess) are
+    corrected for bias, and quantiles are linear. `mean_deviation` is the mean distance from the mean, and `frequency`
+    the number of the group's rows that have the row's value. Only the counts include infinities. Any dtype has counts
+    and a `mode`; dates also have `min` and `max`. Over `max_columns` results are refused.
+
+    A group that is unseen or has under `min_count` values borrows from a wider one, dropping keys from the right,
+    unless `fallback=False`. `count`, `n_unique`, `frequency` and `sum` never do: they are 0 for an unseen group.
+
+    >>> frame = pl.DataFrame({"shop": ["a", "a", "b"], "sale": [1, 3, 8]})
+    >>> frame.fe.group_stats("sale", by="shop", stats=["mean", "count"])["sale_mean_by_shop"].to_list()
+    [2.0, 2.0, 8.0]
+    """
+
+    by: Names
+    stats: Sequence[GroupStat] = ("mean",)
+    min_count: Count = 1
+    fallback: bool = True
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+
+    def check(self) -> None:
+        check_distinct("by", self.key_columns)
+        check_distinct("stats", self.stats)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        self.check_width(len(columns) * len(self.stats), "choose fewer columns or `stats`")
+        for name in columns:
+            for stat in self.stats:
+                if kind_of(schema[name]) not in _KINDS.get(stat, NUMBERS_AND_FLAGS):
+                    raise FeatureError(
+                        f"is {schema[name]}, which has no {stat}; convert it or leave it out", column=name
+                    )
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: GroupSummaries | None) -> list[Output]:
+        keys, dtypes = "_".join(self.key_columns), schema if state is None else state.dtypes
+        return [
+            Output(f"{name}_{stat}_by_{keys}", _dtype(stat, dtypes[name]), source=name)
+            for name in columns
+            for stat in self.stats
+        ]
+
+    def needed(self, columns: Sequence[str], state: GroupSummaries) -> list[str]:
+        return self.input_columns(columns if "frequency" in self.stats else [])
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> GroupSummaries:
+        refuse_labels([*columns, *self.key_columns], context)
+        stats = list(dict.fromkeys(["count", *(stat for stat in self.stats if stat != "frequency")]))
+        groups, tables = Aggregation(aggregates_for(stats), as_numbers=False).learn(frame, columns, self.key_columns)
+        values = {}
+        for name, table in tables.items():
+            check_finite(table, name)
+            own = table.select(
+                summary(stat, {each: pl.col(each) for each in table.columns}).alias(stat) for stat in stats
+            )
+            wider = own[groups.stand_ins(table["count"].to_numpy() >= self.min_count)]
+            values[name] = pl.DataFrame([plain((wider if self._borrows(stat) else own)[stat]) for stat in stats])
+        frequencies = {name: self._frequencies(frame, name) for name in columns if "frequency" in self.stats}
+        schema = frame.collect_schema()
+        dtypes = {name: schema[name] for name in columns}
+        return GroupSummaries(
+            dtypes=dtypes, statistics=Statistics(groups=groups, values=values), frequencies=frequencies
+        )
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[GroupSummaries]) -> pl.LazyFrame:
+        found, results = {}, []
+        for borrows in sorted({self._borrows(stat) for stat in self.stats}):
+            frame, found[borrows] = fitted.state.statistics.look_up(frame, fallback=borrows)
+        for name in fitted.columns:
+            stats = {borrows: look_up(name) for borrows, look_up in found.items()}
+            for stat in self.stats:
+                if stat == "frequency":
+                    frame, rows = fitted.state.frequencies[name].look_up(frame, fallback=False)
+                    result = rows(name)["count"]
+                else:
+                    result = stats[self._borrows(stat)][stat]
+                results.append(result.fill_null(0) if stat in _TOTALS else result)
+        outputs = zip(results, fitted.outputs, strict=True)
+        return frame.with_columns(result.cast(output.dtype).alias(output.name) for result, output in outputs)
+
+    def table(self, fitted: Fitted[GroupSummaries]) -> pl.DataFrame:
+        return fitted.state.statistics.table()
+
+    def _borrows(self, stat: str) -> bool:
+        return self.fallback and stat not in _TOTALS
+
+    def _frequencies(self, frame: Frame, name: str) -> Statistics:
+        row, keys = scratch_name("row", frame.collect_schema()), list(dict.fromkeys([*self.key_columns, name]))
+        marked = frame.with_columns(pl.lit(True).alias(row))
+        groups, tables = Aggregation({"count": COUNT}, as_numbers=False).learn(marked, [row], keys)
+        return Statistics(groups=groups, values={name: tables[row]})
+
+
+def _dtype(stat: str, dtype: pl.DataType) -> pl.DataType:
+    if stat in _COUNTS:
+        return pl.Int64()
+    return dtype if dtype.is_temporal() or (stat == "mode" and dtype != pl.Null) else float_dtype(dtype)
+
+
+class GroupDeviation(StatisticStep):
+    """The value less its group's `center` at fit, the mean or the median.
+
+    A group that is unseen or has under `min_count` values borrows from a wider one, unless `fallback=False`.
+
+    >>> frame = pl.DataFrame({"shop": ["a", "a", "b"], "sale": [1, 3, 8]})
+    >>> frame.fe.group_deviation("sale", by="shop")["sale"].to_list()
+    [-1.0, 1.0, 0.0]
+    """
+
+    by: Names = field()
+    center: Literal["mean", "median"] = "mean"
+    min_count: Count = 1
+
+    def check(self) -> None:
+        check_distinct("by", self.key_columns)
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        return {self.center: MEAN if self.center == "mean" else MEDIAN}
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        return x.number - stats[self.center]
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
+        return self.invert_with(frame, fitted, lambda x, stats: x.number + stats[self.center])

@@ -1,0 +1,111 @@
+"""Arithmetic on every combination of some columns."""
+
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import combinations, combinations_with_replacement, permutations
+from typing import Annotated, ClassVar, Literal
+
+import polars as pl
+
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.options import Within
+from polars_fe.core.step import Output
+from polars_fe.core.width import Widening
+from polars_fe.steps.derive.base import Construction, check_distinct, check_several
+from polars_fe.steps.derive.sql import divide
+
+Operator = Literal["+", "-", "*", "/"]
+
+_OPERATIONS: dict[Operator, tuple[str, Callable[[pl.Expr, pl.Expr], pl.Expr]]] = {
+    "+": ("plus", operator.add),
+    "-": ("minus", operator.sub),
+    "*": ("times", operator.mul),
+    "/": ("over", divide),
+}
+
+
+class DerivePolynomial(Construction, Widening[None]):
+    """Add every product of two to `degree` of the columns, named like `a_pow2` and `a_times_b`.
+
+    Values and order are those of scikit-learn's `PolynomialFeatures`; the columns themselves stay, and there is no
+    constant. With `interaction_only` no column is multiplied by itself. Over `max_columns` products are refused.
+
+    >>> pl.DataFrame({"a": [2], "b": [3]}).fe.derive_polynomial(["a", "b"]).to_dicts()
+    [{'a': 2, 'b': 3, 'a_pow2': 4.0, 'a_times_b': 6.0, 'b_pow2': 9.0}]
+    """
+
+    degree: Annotated[int, Within(1, 100)] = 2
+    interaction_only: bool = False
+
+    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        sizes = range(2, self.degree + 1)
+        count = sum(math.comb(len(columns) + (0 if self.interaction_only else size - 1), size) for size in sizes)
+        self.check_width(count, "lower `degree`, choose fewer columns")
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        return [
+            Output(
+                "_times_".join(name if power == 1 else f"{name}_pow{power}" for name, power in term.items()),
+                float_dtype(*(schema[name] for name in term)),
+            )
+            for term in self._terms(columns)
+        ]
+
+    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        numbers = _numbers(schema, fitted.columns)
+        for term in self._terms(fitted.columns):
+            yield reduce(operator.mul, (numbers[name] for name in term.elements()))
+
+    def _terms(self, columns: Sequence[str]) -> Iterator[Counter[str]]:
+        choose = combinations if self.interaction_only else combinations_with_replacement
+        return (Counter(factors) for size in range(2, self.degree + 1) for factors in choose(columns, size))
+
+
+class DeriveArithmetic(Construction, Widening[None]):
+    """Add `a_plus_b`, `a_minus_b`, `a_times_b`, `a_over_b` and `b_over_a` for every pair of the columns.
+
+    `ops` chooses among `"+"`, `"-"`, `"*"` and `"/"`. A division by zero is null. Over `max_columns` results are refused.
+
+    >>> frame = pl.DataFrame({"debt": [30, 5], "income": [120, 0]})
+    >>> frame.fe.derive_arithmetic(["debt", "income"], ops=["/"])["debt_over_income"].to_list()
+    [0.25, None]
+    """
+
+    ops: Sequence[Operator] = ("+", "-", "*", "/")
+
+    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
+
+    def check(self) -> None:
+        check_distinct("ops", self.ops)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        check_several(columns)
+        count = math.comb(len(columns), 2) * (len(self.ops) + ("/" in self.ops))
+        self.check_width(count, "choose fewer columns or `ops`")
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        return [
+            Output(f"{left}_{_OPERATIONS[op][0]}_{right}", float_dtype(schema[left], schema[right]))
+            for left, op, right in self._terms(columns)
+        ]
+
+    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        numbers = _numbers(schema, fitted.columns)
+        return (_OPERATIONS[op][1](numbers[left], numbers[right]) for left, op, right in self._terms(fitted.columns))
+
+    def _terms(self, columns: Sequence[str]) -> Iterator[tuple[str, Operator, str]]:
+        for op in self.ops:
+            pairs = permutations(columns, 2) if op == "/" else combinations(columns, 2)
+            yield from ((left, op, right) for left, right in pairs)
+
+
+def _numbers(schema: Schema, columns: Sequence[str]) -> dict[str, pl.Expr]:
+    """NaN is left in, as it passes through arithmetic and becomes null at the end."""
+    return {name: Column.of(name, schema).expr.cast(pl.Float64) for name in columns}

@@ -1,0 +1,90 @@
+"""Statistics across the columns of each row."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Literal
+
+import polars as pl
+
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import scratch_name
+from polars_fe.core.step import Output
+from polars_fe.steps.derive.base import Construction, check_distinct
+
+RowStat = Literal["mean", "median", "min", "max", "sum", "std", "var", "range", "slope", "count", "missing"]
+
+_COUNTS = ("count", "missing")
+
+
+class DeriveRows(Construction):
+    """Add `{name}_{stat}` for each of `stats`, taken across the columns of a row.
+
+    `std` and `var` divide by n - 1. `slope` is the least-squares change from one column to the next, in the order
+    given. `count` and `missing` count the values that are present and missing; the others skip missing and infinite
+    values. With too few values the result is null, but an empty `sum` is 0.
+
+    >>> frame = pl.DataFrame({"jan": [10], "feb": [None], "mar": [16]})
+    >>> frame.fe.derive_rows(cs.all(), stats=["mean", "slope"], name="bill").select("bill_mean", "bill_slope").row(0)
+    (13.0, 3.0)
+    """
+
+    stats: Sequence[RowStat] = ("mean",)
+    name: str = "row"
+
+    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
+
+    def check(self) -> None:
+        check_distinct("stats", self.stats)
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        dtype = float_dtype(*(schema[name] for name in columns))
+        return [Output(f"{self.name}_{stat}", pl.Int64() if stat in _COUNTS else dtype) for stat in self.stats]
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+        # The centres are columns of their own: written into each deviation, the plan would grow as the width squared.
+        schema = frame.collect_schema()
+        values = _values(schema, fitted.columns)
+        mean = pl.mean_horizontal(values).clip(pl.min_horizontal(values), pl.max_horizontal(values))
+        centres = {
+            self._centre("value", fitted): mean,
+            self._centre("place", fitted): pl.mean_horizontal(_places(values)),
+        }
+        return super().transform(frame.with_columns(**centres), fitted)
+
+    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        values = _values(schema, fitted.columns)
+        mean, middle = pl.col(self._centre("value", fitted)), pl.col(self._centre("place", fitted))
+        deviations, steps = [x - mean for x in values], [place - middle for place in _places(values)]
+        size = pl.sum_horizontal(x.is_not_null() for x in values).cast(pl.Float64)
+        missing = pl.sum_horizontal(Column.of(name, schema).missing for name in fitted.columns).cast(pl.Int64)
+        variance = pl.when(size > 1).then(_dot(deviations, deviations) / (size - 1))
+        stats = {
+            "mean": mean,
+            "median": pl.concat_list(values).list.median(),
+            "min": pl.min_horizontal(values),
+            "max": pl.max_horizontal(values),
+            "sum": pl.sum_horizontal(values),
+            "std": variance.sqrt(),
+            "var": variance,
+            "range": pl.max_horizontal(values) - pl.min_horizontal(values),
+            "slope": _dot(steps, deviations) / _dot(steps, steps),
+            "count": len(values) - missing,
+            "missing": missing,
+        }
+        return (stats[stat] for stat in self.stats)
+
+    def _centre(self, of: str, fitted: Fitted[None]) -> str:
+        return scratch_name(f"row_mean_{of}", fitted.schema)
+
+
+def _values(schema: Schema, columns: Sequence[str]) -> list[pl.Expr]:
+    return [Column.of(name, schema).finite.expr.cast(pl.Float64) for name in columns]
+
+
+def _places(values: Sequence[pl.Expr]) -> list[pl.Expr]:
+    return [pl.when(x.is_not_null()).then(float(place)) for place, x in enumerate(values)]
+
+
+def _dot(left: Sequence[pl.Expr], right: Sequence[pl.Expr]) -> pl.Expr:
+    return pl.sum_horizontal(a * b for a, b in zip(left, right, strict=True))

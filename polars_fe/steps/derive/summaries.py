@@ -1,0 +1,85 @@
+"""The statistics that `group_stats` offers, each as the aggregates that it needs and a formula over them."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+import polars as pl
+
+from polars_fe.core.aggregates import COUNT, MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
+
+GroupStat = Literal[
+    "mean",
+    "median",
+    "mode",
+    "min",
+    "max",
+    "sum",
+    "std",
+    "var",
+    "cv",
+    "skew",
+    "kurtosis",
+    "q25",
+    "q75",
+    "range",
+    "iqr",
+    "mean_deviation",
+    "count",
+    "n_unique",
+    "frequency",
+]
+
+
+def _shape(of: Callable[[pl.Expr], pl.Expr], fewest: int) -> Aggregate:
+    """A constant has no shape; it gets 0, as in pandas."""
+    return Aggregate(
+        lambda x: pl.when(x.count() < fewest).then(None).when(x.min() == x.max()).then(0.0).otherwise(of(x))
+    )
+
+
+def _in_floats(aggregate: Aggregate) -> Aggregate:
+    return aggregate._replace(of=lambda x: aggregate.of(x.cast(pl.Float64)))
+
+
+def _variance(learned: Stats) -> pl.Expr:
+    count = learned["count"]
+    return pl.when(count > 1).then(learned["std"] ** 2 * count / (count - 1))
+
+
+_OF_NUMBERS = {
+    "mean": MEAN,
+    "std": STD,
+    "median": MEDIAN,
+    "sum": Aggregate(pl.Expr.sum, lambda parts: parts["sum"].sum()),
+    "skew": _shape(lambda x: x.skew(bias=False), 3),
+    "kurtosis": _shape(lambda x: x.kurtosis(bias=False), 4),
+    "q25": quantile(0.25),
+    "q75": quantile(0.75),
+    "mean_deviation": Aggregate(lambda x: (x - MEAN.of(x)).abs().mean()),
+}
+_AGGREGATES = {
+    **{name: _in_floats(aggregate) for name, aggregate in _OF_NUMBERS.items()},
+    "min": MIN,
+    "max": MAX,
+    "mode": MODE,
+    "present": Aggregate(COUNT.of, lambda parts: parts["present"].sum(), with_infinities=True),
+    "n_unique": Aggregate(lambda x: x.drop_nulls().n_unique().cast(pl.Int64), with_infinities=True),
+}
+_COMPOUND: dict[str, tuple[list[str], Callable[[Stats], pl.Expr]]] = {
+    "std": (["mean", "std"], lambda learned: _variance(learned).sqrt()),
+    "var": (["mean", "std"], _variance),
+    "cv": (["mean", "std"], lambda learned: _variance(learned).sqrt() / learned["mean"].replace(0, None)),
+    "range": (["min", "max"], lambda learned: learned["max"].cast(pl.Float64) - learned["min"].cast(pl.Float64)),
+    "iqr": (["q25", "q75"], lambda learned: learned["q75"] - learned["q25"]),
+    "count": (["present"], lambda learned: learned["present"]),
+}
+
+
+def aggregates_for(stats: Iterable[str]) -> dict[str, Aggregate]:
+    """What to learn. `count`, of the finite values, is always there."""
+    names = (name for stat in stats for name in (_COMPOUND[stat][0] if stat in _COMPOUND else [stat]))
+    return {"count": COUNT, **{name: _AGGREGATES[name] for name in names}}
+
+
+def summary(stat: str, learned: Stats) -> pl.Expr:
+    return _COMPOUND[stat][1](learned) if stat in _COMPOUND else learned[stat]

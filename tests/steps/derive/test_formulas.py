@@ -1,0 +1,120 @@
+import math
+from datetime import date, timedelta
+
+import polars as pl
+import pytest
+
+import polars_fe as fe
+
+FRAME = pl.DataFrame(
+    {"a": [100, 7, -7], "b": [100, 0, 2], "u": [1, 2, 3], "s": ["ab", "cd", None], "x": [math.nan, 49.0, 0.0]},
+    schema_overrides={"a": pl.Int8, "b": pl.Int8, "u": pl.UInt8, "s": pl.Categorical},
+)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("a + b", [200, 7, -5]),
+        ("u - 2", [-1, 0, 1]),
+        ("-u", [-1, -2, -3]),
+        ("a * 4000000000 * 4000000000", [1.6e21, 1.12e20, -1.12e20]),
+        ("pow(b, 10)", [1e20, 0, 1024]),
+        ("pow(u, -1) * u", [1, 1, 1]),
+        ("case when a > 0 then 2000000000 else 0 end * 4", [8e9, 8e9, 0]),
+        ("a / b", [1, None, -3.5]),
+        ("a / 0", [None, None, None]),
+        ("coalesce(a / b, -1)", [1, -1, -3.5]),
+        ("a / b > 0", [True, None, False]),
+        ("x / 49", [None, 1, 0]),
+        ("a % b", [0, None, -1]),
+        ("div(a, x)", [None, 0, None]),
+        ("a * 0.5", [50, 3.5, -3.5]),
+        ("case when a > 0 then 1.5 else 0.25 end", [1.5, 1.5, 0.25]),
+        ("(a > 0) + (b > 0)", [2, 1, 1]),
+        ("sqrt(b - 4) is not null and a in (100, 1)", [True, False, False]),
+        ("sqrt(u - 2)", [None, 0, 1]),
+        ("coalesce(x, 5)", [5, 49, 0]),
+        ("upper(s) || a", ["AB100", "CD7", None]),
+        ("7 / 2", [3.5] * 3),
+        ("'k'", ["k"] * 3),
+        (pl.col("a") + pl.col("b"), [200, 7, -5]),
+        (pl.sum_horizontal("a", "b"), [200, 7, -5]),
+    ],
+)
+def test_values(formula, expected):
+    result = FRAME.fe.derive({"new": formula})
+    assert result["new"].to_list() == expected
+    assert result.drop("new").equals(FRAME)
+    assert FRAME.lazy().fe.derive({"new": formula}).collect_schema() == result.schema
+
+
+def test_large_ids_and_dates_are_not_made_floats():
+    frame = pl.DataFrame({"id": [2**53 + 1], "start": [date(2020, 1, 1)], "end": [date(2020, 1, 3)]})
+    result = frame.fe.derive({"odd": "id % 2", "same": f"id = {2**53}", "took": '"end" - start'})
+    assert result.row(0)[3:] == (1, False, timedelta(2))
+
+
+def test_a_long_sum():
+    frame = pl.DataFrame({f"x{place}": [place] for place in range(150)})
+    assert frame.fe.derive({"total": f"abs({' + '.join(frame.columns)})"})["total"].item() == sum(range(150))
+
+
+def test_formulas_use_earlier_ones_and_replace_only_what_they_read():
+    pipe = fe.Pipeline().derive({"a": "a * 2", "next": "a + 1", "last": "next + u"}).fit(FRAME)
+    assert list(pipe.steps[0].schema) == ["a", "u"]
+    assert pipe.transform(FRAME).select("a", "next", "last").row(0) == (200, 201, 202)
+    assert pipe.transform(FRAME).columns == [*FRAME.columns, "next", "last"]
+    with pytest.raises(fe.FeatureError, match=r"'a'.*overwritten"):
+        FRAME.fe.derive({"a": "b + 1"})
+
+
+def test_fractions_survive_a_fit_on_integers():
+    pipe = fe.Pipeline().derive({"filled": "coalesce(a, 0)"}).fit(FRAME)
+    assert pipe.transform(pl.DataFrame({"a": [2.5]}))["filled"].item() == 2.5
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("a - avg(a)", "batch"),
+        ("a / sum(a) over (partition by s)", "batch"),
+        ("lag(a) over (order by b)", "batch"),
+        ("count(*)", "batch"),
+        ("random()", "batch"),
+        (pl.col("a").cum_sum(), "batch"),
+        (pl.col("a").mean(), "batch"),
+        (pl.col("a").drop_nulls(), "batch"),
+        (pl.sum_horizontal(pl.all()), "wildcard"),
+        ("a +", "cannot compute"),
+        ("", "cannot compute"),
+        ("nonesuch(a)", "cannot compute"),
+        ("s + 1", "'s' is Categorical"),
+        ("s = 1", "'s' is Categorical"),
+        ("aa + 1", "'aa'.*did you mean 'a'"),
+        (3, "`formulas` must be"),
+    ],
+)
+def test_faults_are_named_at_the_call(formula, message):
+    with pytest.raises(fe.FeatureError, match=f"derive.*{message}"):
+        FRAME.lazy().fe.derive({"new": formula})
+
+
+def test_a_value_that_cannot_be_cast():
+    with pytest.raises(fe.FeatureError, match=r"derive.*'new'.*ab"):
+        FRAME.fe.derive({"new": "cast(s as int)"})
+
+
+def test_the_target_may_be_made_but_not_read():
+    frame = pl.DataFrame({"late": [0, 100] * 5, "g": list("aabbccddee")})
+    made = fe.Pipeline().derive({"bad": "late > 90"})
+    assert made.encode_target("g", target="bad").fit_transform(frame)["bad"].sum() == 5
+    leaks = [made.derive({"hint": "bad + 1"}), made.derive_cross(["g", "bad"]), made.group_stats("bad", by="g")]
+    for pipe in leaks:
+        with pytest.raises(fe.FeatureError, match=r"'bad'.*leak"):
+            pipe.encode_target("g", target="bad").fit(frame)
+
+
+def test_an_expression_cannot_be_saved(tmp_path):
+    with pytest.raises(fe.FeatureError, match=r"derive.*cannot be saved.*SQL"):
+        fe.Pipeline().derive({"new": pl.col("a") + 1}).fit(FRAME).save(tmp_path / "pipe.json")
