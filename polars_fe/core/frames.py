@@ -60,6 +60,13 @@ def column_batches(frame: Frame, columns: Sequence[str]) -> Iterator[list[str]]:
     return (list(columns[start : start + size]) for start in range(0, len(columns), size))
 
 
+def row_batches(frame: Frame, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+    """Those columns, about `rows` rows at a time and in no set order, from one scan. A LazyFrame streams."""
+    if isinstance(frame, pl.DataFrame) or _inside_plan.get():  # Streaming there could deadlock, as in `collect`.
+        return read(frame, names).iter_slices(rows)
+    return iter(frame.select(cs.by_name(names)).collect_batches(chunk_size=rows, maintain_order=False))
+
+
 def map_columns(
     verb: str,
     function: Callable[[pl.DataFrame], pl.Series],
