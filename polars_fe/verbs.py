@@ -3,6 +3,7 @@
 from polars_fe.core.report import report
 from polars_fe.core.verb import columnless_verb, pipeline_verb, verb
 from polars_fe.reports import bins as bin_reports
+from polars_fe.reports import correlations as correlation_reports
 from polars_fe.reports import evaluation, stability
 from polars_fe.reports import profile as profiling
 from polars_fe.reports import scores as score_reports
@@ -24,11 +25,14 @@ from polars_fe.steps.impute import statistics as impute_statistics
 from polars_fe.steps.outliers import centres, density, fences, residual
 from polars_fe.steps.outliers import neighbours as outlier_neighbours
 from polars_fe.steps.parse import dates, numbers, timestamps
+from polars_fe.steps.reduce import dictionary, tsne
+from polars_fe.steps.reduce import linear as projections
 from polars_fe.steps.scale import curves, linear, power
 from polars_fe.steps.scale import quantile as quantile_scaler
 from polars_fe.steps.scale import rows as row_scaler
 from polars_fe.steps.scorecard.step import Scorecard
-from polars_fe.steps.select import best, importance, wrappers
+from polars_fe.steps.select import best, importance, redundancy, wrappers
+from polars_fe.steps.select import stability as select_stability
 from polars_fe.steps.window import lags
 from polars_fe.steps.window import statistics as window_statistics
 
@@ -167,6 +171,18 @@ class FrameVerbs(ExpressionVerbs):
     window_stats = verb(window_statistics.WindowStats)
     window_lag = verb(lags.WindowLag)
 
+    # Selection by redundancy and stability
+    select_uncorrelated = verb(redundancy.SelectUncorrelated)
+    select_vif = verb(redundancy.SelectVif)
+    select_stable = verb(select_stability.SelectStable)
+
+    # Reduction
+    reduce_pca = verb(projections.ReducePca)
+    reduce_svd = verb(projections.ReduceSvd)
+    reduce_lda = verb(projections.ReduceLda)
+    reduce_dictionary = verb(dictionary.ReduceDictionary)
+    reduce_tsne = verb(tsne.ReduceTsne)
+
 
 class PipelineVerbs(FrameVerbs):
     """The verbs of pipelines: also those that stand on earlier steps."""
@@ -181,6 +197,7 @@ class Reports:
     bin_table = report(bin_reports.bin_table)
     multiple_imputations = report(impute_multiple.multiple_imputations)
     score_features = report(score_reports.score_features)
+    correlations = report(correlation_reports.correlations)
     psi = report(stability.psi)
     evaluate = report(evaluation.evaluate)
     gains = report(evaluation.gains)

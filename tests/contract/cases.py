@@ -147,6 +147,18 @@ LISTED = [
     Case("select_best", ["a", "n", "c"], target="z", method="mutual_info", share=0.5, refuses=["weight"]),
     Case("select_best", ["a", "n", "flag"], target="z", method="kendall", threshold=0.2, refuses=["weight"]),
     Case("select_variance", ["a", "n", "flag"], threshold=0.5),
+    # Redundancy and stability
+    Case("select_uncorrelated", ["a", "b", "n"], target="y", threshold=0.3),
+    Case("select_uncorrelated", ["a", "b", "flag"], method="kendall", threshold=0.3),
+    Case("select_vif", ["a", "b", "n", "z"], threshold=1.5, refuses=["all missing"]),
+    Case("select_stable", ["a", "n", "c", "flag"], threshold=0.05),
+    # Reduction. Only complete columns, with every component kept, can come back from the inverse.
+    Case("reduce_pca", ["k", "z", "w"], standardize=True, refuses=["all missing"]),
+    Case("reduce_svd", ["k", "z", "w"], components=3, refuses=["all missing"]),
+    Case("reduce_lda", ["a", "n", "flag"], target="k", components=2, refuses=["all missing"]),
+    Case("reduce_lda", ["a", "b"], target="y", refuses=["all missing"]),
+    Case("reduce_dictionary", ["a", "b"], algorithm="lasso", split_sign=True, refuses=["all missing"]),
+    Case("reduce_tsne", ["n", "w"], iterations=300, refuses=["all missing"]),
     # Scorecards
     Case("scorecard", ["a", "n", "c"], reasons=1, naming=["reason_1"], after=Case("bin_ks", output="woe", min_count=0)),
 ]

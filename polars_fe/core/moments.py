@@ -1,0 +1,128 @@
+"""Means and co-moments of the complete rows, from one streaming scan."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.frames import Frame, row_batches
+from polars_fe.core.threads import parallel_map
+from polars_fe.kernels.arrays import Floats, Integers
+
+# A batch fits the processor's cache, unless that would leave too few rows for a quick matrix product.
+_BATCH_CELLS = 2**18
+_LEAST_BATCH_ROWS = 2**12
+# Batches are summarized together until their results hold this many numbers.
+_WAVE_CELLS = 2**16
+
+
+class Moments(NamedTuple):
+    """Of some rows. Merging the moments of parts gives those of the whole, up to rounding."""
+
+    rows: int
+    origin: Floats
+    """One of the rows. Measured from it, a large offset costs no digits and a constant is exactly 0."""
+    shift: Floats
+    """The mean less `origin`."""
+    scatter: Floats
+    """The sums of products of deviations from the mean."""
+
+    @classmethod
+    def of(cls, block: Floats) -> "Moments":
+        """Of a finite (columns, rows) array with at least one row, which is overwritten."""
+        origin = block[:, 0].copy()
+        with np.errstate(over="ignore", invalid="ignore"):
+            block -= origin[:, None]
+            shift = block.mean(axis=1)
+            block -= shift[:, None]
+            return cls(block.shape[1], origin, shift, block @ block.T)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The update of Chan, Golub and LeVeque (1979)."""
+        rows = self.rows + other.rows
+        with np.errstate(over="ignore", invalid="ignore"):
+            gap = other.mean_less(self)
+            scatter = self.scatter + other.scatter + np.outer(gap, gap * (self.rows * other.rows / rows))
+            return Moments(rows, self.origin, self.shift + gap * (other.rows / rows), scatter)
+
+    def mean_less(self, other: "Moments") -> Floats:
+        return (self.origin - other.origin) + (self.shift - other.shift)
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.shift
+
+    @property
+    def deviation(self) -> Floats:
+        """Each column's population deviation; exactly 0 for a constant."""
+        return np.sqrt(self.scatter.diagonal() / self.rows)
+
+    @property
+    def scale(self) -> Floats:
+        """`deviation`, with 1 for a constant."""
+        return np.where(self.deviation > 0, self.deviation, 1.0)
+
+    @property
+    def correlation(self) -> Floats:
+        """A constant has 0 throughout."""
+        return self.scatter / self.rows / self.scale / self.scale[:, None]
+
+
+def number_batches(frame: Frame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Row batches of a size that suits `as_block`."""
+    return row_batches(frame, columns, max(_BATCH_CELLS // len(columns), _LEAST_BATCH_ROWS))
+
+
+def as_block(batch: pl.DataFrame) -> Floats:
+    """A new (columns, rows) array, with NaN where missing."""
+    return np.array([(each if each.dtype == pl.Float64 else each.cast(pl.Float64)).to_numpy() for each in batch])
+
+
+def moments_of(frame: Frame, columns: Sequence[str]) -> Moments:
+    """Of the rows that are finite in every column, which `check_complete` must find to be enough."""
+    return moments_by_class(frame, columns, None)[0]
+
+
+def moments_by_class(frame: Frame, columns: Sequence[str], code: str | None) -> list[Moments]:
+    """`moments_of` the rows of each value of the column `code`, in order. That column has no gaps."""
+    batches = number_batches(frame, [*columns, *([] if code is None else [code])])
+    wave_size = max(pl.thread_pool_size(), min(_WAVE_CELLS // len(columns) ** 2, 16 * pl.thread_pool_size()))
+    merged: dict[float, Moments] = {}
+    rows, gaps = 0, np.zeros(len(columns), np.int64)
+    while wave := list(islice(batches, wave_size)):
+        rows += sum(batch.height for batch in wave)
+        for parts, lacking in parallel_map(lambda batch: _summarize(as_block(batch), len(columns)), wave):
+            gaps += lacking
+            merged |= {key: merged[key].merge(part) if key in merged else part for key, part in parts.items()}
+    check_complete(columns, rows, sum(each.rows for each in merged.values()), gaps)
+    for each in merged.values():
+        for place in np.flatnonzero(~np.isfinite(each.scatter.diagonal())):
+            raise FeatureError("has values too large to square; scale or clip it first", column=columns[place])
+    return [merged[key] for key in sorted(merged)]
+
+
+def check_complete(columns: Sequence[str], rows: int, complete: int, gaps: Integers) -> None:
+    """Refuse to learn from a minority of the rows. `gaps` counts each column's missing and infinite values."""
+    if rows < 2:
+        raise FeatureError(f"needs at least 2 rows to learn from; got {rows}")
+    if complete < max(2, rows / 2):
+        raise FeatureError(
+            f"is missing or infinite in {gaps.max():,} of {rows:,} rows, and only {complete:,} rows are complete, "
+            "where half (and at least 2) must be; fill the gaps first, as with impute_median, or leave such columns out",
+            column=columns[gaps.argmax()],
+        )
+
+
+def _summarize(block: Floats, width: int) -> tuple[dict[float, Moments], Integers]:
+    """The moments by class, and each column's gaps. The class, if there is one, follows the `width` columns."""
+    gaps = np.zeros(width, np.int64)
+    finite = np.isfinite(block[:width])
+    if not finite.all():
+        gaps, block = block.shape[1] - finite.sum(axis=1), block.compress(finite.all(axis=0), axis=1)
+    if len(block) == width:
+        return {0: Moments.of(block)} if block.size else {}, gaps
+    values, codes = block[:width], block[width]
+    return {key: Moments.of(values.compress(codes == key, axis=1)) for key in np.unique(codes)}, gaps

@@ -1,0 +1,32 @@
+"""The correlation matrix."""
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.columns import Columns, check_choice, check_kinds, free_name, resolve
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.frames import Frame, frame_of
+from polars_fe.core.pairwise import Correlation, correlate
+
+
+def correlations(frame: Frame, columns: Columns, *, method: Correlation = "pearson") -> pl.DataFrame:
+    """The correlation matrix, after a first column `column` that names the rows. `"kendall"` is tau-b.
+
+    Each pair uses every row where both values are finite. It has 0 if either is constant there, and null if there are
+    under two such rows. Pearson streams. The others hold the columns in memory, and are refused past 2 × 10¹⁰
+    pairs × rows; Spearman counts only the pairs whose gaps differ.
+
+    >>> frame = pl.DataFrame({"a": [1, 2, 3, 4], "b": [9, 4, 1, None]})
+    >>> frame.fe.correlations(["a", "b"], method="spearman").rows()
+    [('a', 1.0, -1.0), ('b', -1.0, 1.0)]
+    """
+    schema = frame.collect_schema()
+    names = resolve(check_choice(columns), schema)
+    if not names:
+        raise FeatureError(f"{columns} matches no column; choose at least one")
+    check_kinds(names, schema, NUMBERS_AND_FLAGS)
+    pairs = correlate(frame, names, method)
+    matrix = np.where(pairs.shared < 2, np.nan, pairs.correlation)
+    values = (pl.Series(name, each, nan_to_null=True) for name, each in zip(names, matrix, strict=True))
+    return frame_of([pl.Series(free_name("column", names), names), *values])

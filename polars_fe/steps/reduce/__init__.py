@@ -1,0 +1,1 @@
+"""Replacing many columns with a few."""

@@ -1,0 +1,54 @@
+"""A matrix product over columns, as a streaming plan."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.columns import Schema, col
+from polars_fe.core.frames import frame_of, scratch_name, with_struct
+from polars_fe.core.moments import as_block
+from polars_fe.kernels.arrays import Floats
+
+_NATIVE_TERMS = 1000
+"""polars plans and runs each product apart, so past this many one matrix product per batch is far quicker."""
+
+
+class Affine(NamedTuple):
+    """`weights @ (row - before) + after`; null where the row has a missing or infinite value."""
+
+    before: Floats
+    weights: Floats
+    after: Floats
+
+    def apply(self, frame: pl.LazyFrame, verb: str, inputs: Sequence[str], outputs: Schema) -> pl.LazyFrame:
+        """`frame` with the `outputs`, and perhaps working columns."""
+        if self.weights.size <= _NATIVE_TERMS:
+            return self._natively(frame, inputs, outputs)
+
+        def multiply(batch: pl.DataFrame) -> pl.DataFrame:
+            block = as_block(batch)
+            with np.errstate(over="ignore", invalid="ignore"):
+                result = self.weights @ (block - self.before[:, None]) + self.after[:, None]
+            result[~(np.isfinite(result) & np.isfinite(block).all(axis=0))] = np.nan
+            columns = zip(outputs.items(), result, strict=True)
+            return frame_of(pl.Series(name, each, nan_to_null=True).cast(dtype) for (name, dtype), each in columns)
+
+        return with_struct(frame, verb, multiply, {name: col(name) for name in inputs}, outputs, rowwise=True)
+
+    def _natively(self, frame: pl.LazyFrame, inputs: Sequence[str], outputs: Schema) -> pl.LazyFrame:
+        taken = {**frame.collect_schema(), **outputs}
+        centred = {
+            scratch_name(f"centred{place}", taken): col(name).cast(pl.Float64) - float(self.before[place])
+            for place, name in enumerate(inputs)
+        }
+
+        def total(weights: Floats, after: float) -> pl.Expr:
+            terms = (pl.col(name) * float(weight) for name, weight in zip(centred, weights, strict=True))
+            return pl.sum_horizontal(terms, ignore_nulls=False) + float(after)
+
+        rows = zip(outputs.items(), self.weights, self.after, strict=True)
+        totals = [total(weights, after).cast(dtype).alias(name) for (name, dtype), weights, after in rows]
+        finite = [pl.when(col(name).is_finite()).then(col(name)) for name in outputs]
+        return frame.with_columns(**centred).with_columns(totals).with_columns(finite)

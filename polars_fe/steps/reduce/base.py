@@ -1,0 +1,69 @@
+"""What the reductions share: numbered outputs that take the place of the columns, and the rule for rows with gaps."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases.matrix import Results, as_matrix
+from polars_fe.core.columns import Schema, free_name
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.core.moments import check_complete
+from polars_fe.core.step import Output, State
+from polars_fe.core.width import Widening
+from polars_fe.kernels.arrays import Floats
+
+
+class Reducing(Widening[State]):
+    """The verb supplies `width`."""
+
+    name: str
+
+    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
+
+    def width(self, columns: Sequence[str], state: State | None) -> int:
+        raise NotImplementedError
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
+        width = self.width(columns, state)
+        self.check_width(width, "ask for fewer `components`")
+        dtype = float_dtype(*(schema[name] for name in columns))
+        return [Output(f"{self.name}_{number}", dtype, replaces=columns[0]) for number in range(1, width + 1)]
+
+    def dropped(self, columns: Sequence[str], state: State | None) -> Collection[str]:
+        return columns
+
+
+def component_table(name: str, columns: Sequence[str], loadings: Floats, **figures: Floats) -> pl.DataFrame:
+    """A row per component: its name, the figures, and its loading on each column."""
+    table = {"component": [f"{name}_{number + 1}" for number in range(len(loadings))], **figures}
+    taken = {*table, *columns}
+    names = [free_name(column, taken) if column in table else column for column in columns]
+    return pl.DataFrame(table | dict(zip(names, loadings.T, strict=True)))
+
+
+def with_fixed_signs(directions: Floats) -> Floats:
+    """Each row turned so that its largest entry is positive; among entries equal up to rounding, the first."""
+    sizes = np.abs(directions)
+    largest = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-8)).argmax(axis=1)
+    return np.where(directions[np.arange(len(directions)), largest, None] < 0, -directions, directions) + 0.0
+
+
+def training_points(frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
+    """The complete rows, sorted, so that their order in the frame cannot steer a random search."""
+    points = as_matrix(frame, columns)
+    finite = np.isfinite(points)
+    points = points[finite.all(axis=1)] + 0.0
+    check_complete(columns, frame.height, len(points), frame.height - finite.sum(axis=0))
+    return np.asarray(points[np.lexsort(points.T)])
+
+
+def map_complete_rows(points: Floats, function: Callable[[Floats], Floats]) -> Results:
+    """The columns of `function(the finite rows)`, with NaN in the other rows and wherever it overflows."""
+    complete = np.isfinite(points).all(axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = function(points[complete])
+    result = np.full((found.shape[1], len(points)), np.nan)
+    result[:, complete] = np.where(np.isfinite(found), found, np.nan).T
+    return list(result)

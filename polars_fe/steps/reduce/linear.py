@@ -1,0 +1,229 @@
+"""Principal components, truncated SVD and linear discriminants, all from streamed moments."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.core.columns import Column, Schema, check_kinds, check_present
+from polars_fe.core.dtypes import NUMBERS, float_dtype
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, read, scratch_name
+from polars_fe.core.layout import layout
+from polars_fe.core.levels import position
+from polars_fe.core.moments import Moments, moments_by_class, moments_of
+from polars_fe.core.options import Count, Seed, Within
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context, Output
+from polars_fe.core.target import TargetKind
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.reduce.affine import Affine
+from polars_fe.steps.reduce.base import Reducing, component_table, with_fixed_signs
+from polars_fe.steps.reduce.counting import count_for_share, kaiser_count, parallel_count
+
+VarianceShare = Annotated[float, Within(0, 1, strict=True)]
+
+# A direction with less than this share of a standardized column's variance is rounding noise.
+_FLAT = 1e-12
+
+
+class Projection(Record):
+    """The components of a row are `loadings @ ((row - centre) / scale)`."""
+
+    centre: Floats
+    scale: Floats
+    loadings: Floats
+    variance: Floats
+    variance_ratio: Floats
+    rows: int
+    """How many complete rows it was learned from."""
+
+
+class Projecting(Reducing[Projection]):
+    """The verb supplies `project`."""
+
+    components: Count | VarianceShare | Literal["kaiser", "parallel"] | None = None
+
+    def project(self, frame: Frame, columns: Sequence[str]) -> Projection:
+        """Every component, best first."""
+        raise NotImplementedError
+
+    def count(self, whole: Projection) -> int:
+        if isinstance(self.components, float):
+            return count_for_share(whole.variance_ratio, self.components)
+        return self.components if isinstance(self.components, int) else len(whole.loadings)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if isinstance(self.components, int) and self.components > len(columns):
+            raise FeatureError(f"`components` can be at most the {len(columns)} columns given; got {self.components}")
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return isinstance(self.components, float | str)
+
+    def width(self, columns: Sequence[str], state: Projection | None) -> int:
+        if state is not None:
+            return len(state.loadings)
+        return self.components if isinstance(self.components, int) else len(columns)
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
+        # Learned in the order of the names, so that the frame's order breaks no tie.
+        names = sorted(columns)
+        whole = self.project(frame, names)
+        count, places = self.count(whole), [names.index(name) for name in columns]
+        return Projection(
+            centre=whole.centre[places],
+            scale=whole.scale[places],
+            loadings=np.ascontiguousarray(with_fixed_signs(whole.loadings[:count])[:, places]),
+            variance=whole.variance[:count],
+            variance_ratio=whole.variance_ratio[:count],
+            rows=whole.rows,
+        )
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Projection]) -> pl.LazyFrame:
+        state, outputs = fitted.state, {output.name: output.dtype for output in fitted.outputs}
+        forward = Affine(state.centre, state.loadings / state.scale, np.zeros(len(outputs)))
+        return forward.apply(frame, self.verb, fitted.columns, outputs)
+
+    def table(self, fitted: Fitted[Projection]) -> pl.DataFrame:
+        state = fitted.state
+        return component_table(
+            self.name, fitted.columns, state.loadings, variance=state.variance, variance_ratio=state.variance_ratio
+        )
+
+
+class Rotating(Projecting):
+    """A projection on orthonormal directions, which its transpose undoes."""
+
+    standardize: bool = False
+
+    centres: ClassVar[bool]
+
+    def project(self, frame: Frame, columns: Sequence[str]) -> Projection:
+        moments = moments_of(frame, columns)
+        scale = moments.scale if self.standardize else np.ones(len(columns))
+        # A square root of the scatter keeps the small components, beside a huge column or a huge mean.
+        strengths, directions = np.linalg.eigh(moments.correlation)
+        root = (directions * np.sqrt(np.where(strengths > _FLAT, strengths, 0))).T * (moments.deviation / scale)
+        centre = moments.mean if self.centres else np.zeros(len(columns))
+        loadings = np.linalg.svd(np.vstack([(moments.mean - centre) / scale, root]), full_matrices=False).Vh
+        variance = np.square(root @ loadings.T).sum(axis=0) * (moments.rows / (moments.rows - 1))
+        ratio = variance / (variance.sum() or 1)
+        return Projection(
+            centre=centre, scale=scale, loadings=loadings, variance=variance, variance_ratio=ratio, rows=moments.rows
+        )
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Projection]) -> pl.LazyFrame:
+        state, schema, names = fitted.state, frame.collect_schema(), [output.name for output in fitted.outputs]
+        check_present(names, schema)
+        check_kinds(names, schema, NUMBERS)
+        restored = {name: float_dtype(fitted.schema[name]) for name in fitted.columns}
+        result = layout(schema, [Output(name, dtype, names[0]) for name, dtype in restored.items()], names)
+        backward = Affine(np.zeros(len(names)), (state.loadings * state.scale).T, state.centre)
+        return backward.apply(frame, self.verb, names, restored).select(cs.by_name(list(result)))
+
+
+class ReducePca(Rotating):
+    """Replace the columns with their principal components, `{name}_1` onwards.
+
+    `components` is a count (by default, all), or else the verb fits when called: a share of the variance to reach;
+    `"kaiser"`, the eigenvalues over their mean, which is 1 for standardized columns; or `"parallel"`, those that beat
+    95% of 100 draws of noise (Horn's analysis). `standardize` divides by the deviations first: use it where units
+    differ. Each component's largest loading is positive. `inverse_transform` rebuilds the columns.
+
+    A row with a missing or infinite value teaches nothing and gets nulls. If over half the rows do, the fit is refused.
+
+    >>> frame = pl.DataFrame({"a": [0, 3, 6], "b": [0, 4, 8]})
+    >>> frame.fe.reduce_pca(["a", "b"], components=1)["pca_1"].round(9).to_list()
+    [-5.0, 0.0, 5.0]
+    """
+
+    name: str = "pca"
+    seed: Seed = 0
+
+    centres = True
+
+    def count(self, whole: Projection) -> int:
+        if not isinstance(self.components, str):
+            return super().count(whole)
+        shares = whole.variance_ratio @ np.square(whole.loadings)  # Each column's part of the variance.
+        deviations = np.sqrt(np.where(shares > _FLAT**2, shares, 0))
+        if self.components == "kaiser":
+            return kaiser_count(whole.variance_ratio, int(np.count_nonzero(deviations)))
+        return parallel_count(whole.variance_ratio, deviations, whole.rows, self.seed)
+
+
+class ReduceSvd(Rotating):
+    """Replace the columns with their truncated singular value decomposition: `reduce_pca` without centring.
+
+    `components` is a count (by default, all) or a share of the variance; with a share it fits when called.
+    Components come in the order of their singular values, so the first need not vary most. `standardize`, signs, gaps
+    and the inverse are as in `reduce_pca`.
+
+    >>> frame = pl.DataFrame({"a": [0, 3, 6], "b": [0, 4, 8]})
+    >>> frame.fe.reduce_svd(["a", "b"], components=1)["svd_1"].round(9).to_list()
+    [0.0, 5.0, 10.0]
+    """
+
+    components: Count | VarianceShare | None = None
+    name: str = "svd"
+
+    centres = False
+
+
+class ReduceLda(Projecting):
+    """Replace the columns with Fisher's linear discriminants: the directions that best separate the target's classes.
+
+    `components` is a count under the number of classes. By default (all), or as a share of the separation, it
+    fits when called. Each discriminant has variance 1 within the classes, so the columns' units do not matter.
+    Signs and gaps are as in `reduce_pca`.
+
+    >>> frame = pl.DataFrame({"x": [0, 1, 2, 6, 7, 8], "y": list("aaabbb")})
+    >>> frame.fe.reduce_lda("x", target="y")["lda_1"].round(9).to_list()
+    [-4.0, -3.0, -2.0, 2.0, 3.0, 4.0]
+    """
+
+    target: str
+    components: Count | VarianceShare | None = None
+    name: str = "lda"
+
+    targets: ClassVar[frozenset[TargetKind]] = frozenset({"classes"})
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return not isinstance(self.components, int)
+
+    def project(self, frame: Frame, columns: Sequence[str]) -> Projection:
+        schema, classes = frame.collect_schema(), self.read_labels(read(frame, [self.target])).classes
+        assert classes is not None
+        code = scratch_name("class", schema)
+        coded = frame.with_columns(position(Column.of(self.target, schema), classes).alias(code))
+        parts = moments_by_class(coded.filter(pl.col(code).is_not_null()), columns, code)
+        wanted = self.components if isinstance(self.components, int) else 1
+        if len(parts) <= wanted:
+            problem = f"{wanted} components need {wanted + 1} classes, but the complete rows hold {len(parts)}"
+            raise FeatureError(f"{problem}; ask for fewer `components`, or fill the gaps", column=self.target)
+        return _discriminants(parts)
+
+
+def _discriminants(parts: Sequence[Moments]) -> Projection:
+    """Whitened by the total scatter rather than that within classes, a column that separates perfectly is not lost."""
+    total = reduce(Moments.merge, parts)
+    strengths, directions = np.linalg.eigh(total.correlation)
+    whitening = directions / np.sqrt(np.where(strengths > _FLAT, strengths, np.inf)) / total.scale[:, None]
+    means = np.array([part.mean_less(total) * np.sqrt(part.rows / total.rows) for part in parts])
+    _, separation, axes = np.linalg.svd(means @ whitening, full_matrices=False)
+    between, loadings = separation[: len(parts) - 1] ** 2, axes[: len(parts) - 1] @ whitening.T
+    within = (1 - between) * total.rows / max(total.rows - len(parts), 1)
+    loadings /= np.sqrt(np.where(1 - between > _FLAT, within, 1))[:, None]
+    power = between / np.maximum(1 - between, _FLAT)
+    return Projection(
+        centre=total.mean,
+        scale=np.ones(len(whitening)),
+        loadings=loadings,
+        variance=(loadings @ total.scatter * loadings).sum(axis=1) / (total.rows - 1),
+        variance_ratio=power / (power.sum() or 1),
+        rows=total.rows,
+    )

@@ -1,0 +1,101 @@
+"""t-SNE, and placing new rows on its map."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.core.errors import FeatureError, optional
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, height
+from polars_fe.core.neighbours import NeighbourIndex
+from polars_fe.core.options import Count, Positive, Seed, Within
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context
+from polars_fe.core.target import Labels
+from polars_fe.core.whitening import Space
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.reduce.base import Reducing, map_complete_rows, training_points
+
+
+class TsneMap(Record):
+    space: Space
+    points: Floats
+    """The distinct training rows, placed in `space`."""
+    places: Floats
+    divergence: float
+
+    @cached_property
+    def index(self) -> NeighbourIndex:
+        return NeighbourIndex(self.points)
+
+    def locate(self, points: Floats, k: int) -> Floats:
+        """The neighbours' places, weighted by inverse distance. A training row gets exactly its own."""
+        distances, rows = self.index.query(min(k, len(self.points)), self.space.place(points))
+        nearest = distances[:, :1]
+        weights = np.divide(nearest, distances, out=np.ones_like(distances), where=distances > nearest)
+        return np.asarray((self.places[rows] * weights[..., None]).sum(axis=1) / weights.sum(axis=1, keepdims=True))
+
+
+class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
+    """Replace the columns with a t-SNE map of up to three `components`, on which similar rows lie close together.
+
+    `perplexity` is about how many neighbours count as close; it is held to a third of the distinct rows. Equal rows
+    share one place. A new row is put at the mean place of its `k` nearest training rows, weighted by inverse distance,
+    so those rows are saved with the pipeline. A fit on over `max_rows` rows is refused. `standardize` and gaps are as
+    in `reduce_pca`. The fit needs the `models` extra.
+
+    >>> frame = pl.DataFrame({"a": range(12), "b": [0, 9] * 6, "c": [1, 2, 3] * 4})
+    >>> frame.fe.reduce_tsne(cs.all()).columns
+    ['tsne_1', 'tsne_2']
+    """
+
+    components: Annotated[int, Within(1, 3)] = 2
+    perplexity: Positive = 30
+    iterations: Annotated[int, Within(300)] = 1000
+    k: Count = 5
+    standardize: bool = False
+    max_rows: Count = 20_000
+    name: str = "tsne"
+    seed: Seed = 0
+
+    sorts_columns = True
+
+    def width(self, columns: Sequence[str], state: TsneMap | None) -> int:
+        return self.components
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> TsneMap:
+        if height(frame.head(self.max_rows + 1)) > self.max_rows:
+            remedy = "fit a pipeline on a sample and transform the rest, or raise `max_rows`"
+            raise FeatureError(f"the frame has over max_rows={self.max_rows:,} rows, on which t-SNE is slow; {remedy}")
+        return super().fit(frame, columns, context)
+
+    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> TsneMap:
+        points = training_points(frame, columns)
+        space = Space.learn(points, standardize=self.standardize)
+        points = np.unique(space.place(points), axis=0)
+        if len(points) == 1:
+            return TsneMap(space=space, points=points, places=np.zeros((1, self.components)), divergence=0.0)
+        # scikit-learn works in Float32, which a large offset or unit would swamp.
+        centred = points - points.mean(axis=0)
+        centred /= np.abs(centred).max()
+        model = optional("sklearn.manifold", extra="models").TSNE(
+            self.components,
+            perplexity=min(self.perplexity, max(1, (len(points) - 1) / 3)),
+            max_iter=self.iterations,
+            init="pca" if np.linalg.matrix_rank(centred) >= self.components else "random",
+            random_state=self.seed,
+        )
+        # The descent magnifies rounding, so with threads the map would depend on their number.
+        with optional("threadpoolctl", extra="models").threadpool_limits(1, user_api="openmp"):
+            places = model.fit_transform(centred).astype(np.float64)
+        return TsneMap(space=space, points=points, places=places, divergence=float(model.kl_divergence_))
+
+    def apply(self, batch: pl.DataFrame, fitted: Fitted[TsneMap]) -> Results:
+        return map_complete_rows(as_matrix(batch, fitted.columns), lambda points: fitted.state.locate(points, self.k))
+
+    def table(self, fitted: Fitted[TsneMap]) -> pl.DataFrame:
+        return pl.DataFrame({"distinct_rows": [len(fitted.state.points)], "kl_divergence": [fitted.state.divergence]})

@@ -1,0 +1,110 @@
+"""Keeping the columns whose distribution holds over time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.call import Call
+from polars_fe.core.columns import Column
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.frames import Frame, collect, like, scratch_name
+from polars_fe.core.levels import pick, position
+from polars_fe.core.options import Count, NonNegative
+from polars_fe.core.step import Context
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.steps.binning.bins import BinsByColumn
+from polars_fe.steps.binning.stability import Psi, count_slots, psi_terms
+from polars_fe.steps.binning.tally import Tally
+from polars_fe.steps.select.base import Selection, Selector
+
+# Up to this many times are periods as they stand. More are moments, and are gathered into about twelve periods.
+_MOST_PERIODS = 36
+_GATHERED_PERIODS = 12
+# By chance alone the PSI is about 2 / (rows per bin).
+_ROWS_PER_BIN = 25
+
+
+class PooledPsi(Psi):
+    """Levels too rare for their share to be measured have one bin between them."""
+
+    least_share: float = 0.0
+
+    def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
+        common = tally.values[tally.sizes >= self.least_share * tally.size].astype(np.int64)
+        return [[level] for level in levels[common]] + ([[...]] if len(common) < len(levels) else [])
+
+
+class SelectStable(Selector):
+    """Keep the columns whose PSI against the first period is at most `threshold` in every later one.
+
+    `time` holds periods or moments. Up to 36 distinct values are periods as they stand; more, such as daily dates, are
+    gathered into twelve of about equal size. Neighbours are joined until each has `min_rows` rows, or only two are
+    left, because a small sample shifts by chance. The bins are the first period's deciles or levels, and missing,
+    made coarser where a period would have under 25 rows in one. Rows without a time teach nothing.
+
+    The table has the greatest PSI as `score`, and the first time of that `period`. On a LazyFrame it fits when called.
+
+    >>> frame = pl.DataFrame({"year": [2020] * 100 + [2021] * 100, "steady": [1, 2] * 100, "rising": range(200)})
+    >>> frame.fe.select_stable(["steady", "rising"], time="year").columns
+    ['year', 'steady']
+    """
+
+    time: str
+    threshold: NonNegative = 0.25
+    min_rows: Count = 250
+
+    accepts = Psi.accepts
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
+        schema = frame.collect_schema()
+        time = Column.of(self.time, schema)
+        times, sizes = _rows_by_time(frame, time)
+        starts = _period_starts(sizes, self.min_rows)
+        by_time = pl.Series(np.searchsorted(starts, np.arange(len(sizes)), side="right") - 1)
+        period = scratch_name("period", schema)
+        plan = frame.lazy().with_columns(pick(by_time, position(time, times)).alias(period))
+        plan = plan.filter(pl.col(period).is_not_null())
+        most_bins = max(2, int(np.add.reduceat(sizes, starts).min()) // _ROWS_PER_BIN)
+        binner = PooledPsi(bins=min(10, most_bins), least_share=1 / max(most_bins, 10))
+        reference = like(frame, plan.filter(pl.col(period) == 0))  # type: ignore[type-var]
+        bins = Call(binner, columns).fit(reference, Context()).state
+        psi = _psi_by_period(plan, period, len(starts), bins)
+        scores = psi.max(axis=1)
+        ranks = scores.argsort(kind="stable").argsort() + 1
+        worst = times[starts[psi.argmax(axis=1) + 1]]
+        return Selection.of(columns, scores, scores <= self.threshold, ranks=ranks, period=worst)
+
+
+def _rows_by_time(frame: Frame, time: Column) -> tuple[pl.Series, Integers]:
+    counts = collect(frame.lazy().group_by(time.value.alias("time")).len().drop_nulls().sort("time"))
+    if counts.height < 2:
+        raise FeatureError(f"needs at least two different times to compare; got {counts.height}", column=time.name)
+    times = counts["time"].cast(pl.String) if time.dtype in (pl.Categorical, pl.Enum) else counts["time"]
+    return times, counts["len"].to_numpy().astype(np.int64)
+
+
+def _period_starts(sizes: Integers, min_rows: int) -> Integers:
+    """The first time of each period, as a place among the times, which have these many rows."""
+    before, total = sizes.cumsum() - sizes, sizes.sum()
+    candidates = np.arange(1, len(sizes))
+    if len(sizes) > _MOST_PERIODS:
+        count = np.clip(total // min_rows, 2, _GATHERED_PERIODS)
+        candidates = np.searchsorted(before, total * np.arange(1, count) // count).clip(1, len(sizes) - 1)
+    starts = [0]
+    for start in candidates:
+        if min(before[start] - before[starts[-1]], total - before[start]) >= min_rows:
+            starts.append(start)
+    return np.array(starts if len(starts) > 1 else [0, np.abs(before[1:] - total / 2).argmin() + 1])
+
+
+def _psi_by_period(plan: pl.LazyFrame, period: str, periods: int, bins: BinsByColumn) -> Floats:
+    """For each column, the PSI of each later period against the first, from one scan."""
+    schema, edges = plan.collect_schema(), np.cumsum([0, *(len(each.labels) for each in bins.values())])
+    slots = {str(place): bins[name].row(Column.of(name, schema)) + int(edges[place]) for place, name in enumerate(bins)}
+    found = count_slots(plan.select(period=pl.col(period), **slots), list(slots), ["period"], None)
+    counts = np.zeros((periods, edges[-1]))
+    counts[found["period"].to_numpy(), found["slot"].to_numpy()] = found["count"].to_numpy()
+    tables = np.split(counts, edges[1:-1], axis=1)
+    return np.array([[psi_terms(table[0], later).sum() for later in table[1:]] for table in tables])
