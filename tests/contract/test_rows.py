@@ -93,6 +93,10 @@ def test_rows_without_a_target_teach_nothing(case):
 @each_of(CASES, lambda case: case.has("weight"))
 def test_integer_weights_equal_repeated_rows(case):
     frame = case.table
+    if "weight" in case.refuses:
+        with pytest.raises(fe.FeatureError, match=f"{case.name}.*`weight`"):
+            case.but(weight="w").on(frame)
+        return
     repeated = frame[np.repeat(np.arange(frame.height), frame["w"])]
     by_weight, by_rows = case.but(weight="w").pipeline().fit(frame), case.but(weight=None).pipeline().fit(repeated)
     assert_close(by_weight.transform(frame), by_rows.transform(frame))

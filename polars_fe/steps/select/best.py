@@ -1,0 +1,76 @@
+"""Keeping the columns that score best, each on its own."""
+
+from collections.abc import Sequence
+
+from polars_fe.core.bases.kernel import learn_columns
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.frames import Frame
+from polars_fe.core.options import Count, Finite, NonNegative, Share
+from polars_fe.core.step import Context
+from polars_fe.steps.select.base import Selection, Selector
+from polars_fe.steps.select.scores.methods import METHODS
+from polars_fe.steps.select.scores.pairs import Score
+from polars_fe.steps.select.scores.step import ScoreFeatures
+
+
+class SelectBest(ScoreFeatures):
+    """Keep the columns that score best against `target`. On a LazyFrame it fits when called.
+
+    Give one of `k` (so many, or all if there are fewer), `share` (of the candidates, rounded, and at least one),
+    `threshold` (a score strictly over it) and `alpha` (a p-value strictly under it, not corrected for the number of
+    columns). Correlations count by their absolute value, and ties go to the first name.
+
+    `method` is one of those of `score_features`, which describes them and their limits: `"mutual_info"` is exact or
+    the 3-nearest-neighbour estimate, and `"mic"` is ApproxMaxMI on at most 20,000 rows. `weight` and the options from
+    `max_bins` to `closed` are those of `bin_optimal`, for `"iv"`. `method` may also be a scikit-learn score function,
+    where higher is better. It is called on one column at a time, without that column's missing and infinite values,
+    and is not saved with a pipeline.
+
+    >>> df = pl.DataFrame({"noise": [1, 2, 2, 1], "signal": [1, 2, 8, 9], "bad": [0, 0, 1, 1]})
+    >>> df.fe.select_best(["noise", "signal"], target="bad", method="f", k=1).columns
+    ['signal', 'bad']
+    """
+
+    k: Count | None = None
+    share: Share | None = None
+    threshold: Finite | None = None
+    alpha: Share | None = None
+
+    def check(self) -> None:
+        super().check()
+        given = [name for name in ("k", "share", "threshold", "alpha") if getattr(self, name) is not None]
+        if len(given) != 1:
+            raise FeatureError(f"give one of `k`, `share`, `threshold` and `alpha`; got {quote(given) or 'none'}")
+        if self.share == 0:
+            raise FeatureError("`share` must be over 0; got 0")
+        if self.alpha is not None and not self.scorer.has_p_value:
+            tests = quote((name for name, method in METHODS.items() if method.has_p_value), len(METHODS))
+            raise FeatureError(f"`alpha` needs a p-value, which {self.method!r} lacks; use `k`, or one of {tests}")
+
+    def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
+        if self.threshold is not None:
+            return merit > self.threshold
+        if self.alpha is None:
+            return rank <= (self.k or max(int((self.share or 0) * candidates + 0.5), 1))
+        if score.p_value is None:
+            raise FeatureError("gets no p-value from this method; use `k`, `share` or `threshold` instead of `alpha`")
+        return score.p_value < self.alpha
+
+
+class SelectVariance(Selector):
+    """Keep the columns whose variance is strictly over `threshold`. On a LazyFrame it fits when called.
+
+    It is the population variance of the finite values, as in scikit-learn, so it depends on the unit. By default
+    only constant and all-missing columns go.
+
+    >>> pl.DataFrame({"flat": [0.1, 0.1, None], "varied": [1, 2, 4]}).fe.select_variance(cs.all()).columns
+    ['varied']
+    """
+
+    threshold: NonNegative = 0
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
+        scores = [
+            each.value for each in learn_columns(self, frame, columns, context, METHODS["variance"].score).values()
+        ]
+        return Selection.of(columns, scores, [score > self.threshold for score in scores])

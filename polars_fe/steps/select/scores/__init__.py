@@ -1,0 +1,1 @@
+"""Scoring one column against the target. `methods` is the table that the steps and the report share."""

@@ -1,0 +1,98 @@
+"""Scores from the counts of each class at each value."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases import Values
+from polars_fe.core.target import MAX_CLASSES, Labels
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.binning.evidence import risk_order, sum_between, woe_and_iv
+from polars_fe.steps.binning.optimal import BinOptimal
+from polars_fe.steps.binning.ruler import Ruler
+from polars_fe.steps.binning.tally import Tally
+from polars_fe.steps.select.scores.pairs import UNRELATED, Score
+
+FEW_VALUES = 20
+
+_LARGE_SAMPLE = 10_000
+"""Beyond this the finite-sample distribution of KS is slow to compute, and all but equal to its limit."""
+
+
+class IvBinner(BinOptimal):
+    """`bin_optimal`, except that each of a few values is a bin."""
+
+    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+        if _has_few_values(tally):
+            return ruler.before(tally.values, np.arange(1, len(tally.values)))
+        return super().find_cuts(tally, ruler)
+
+    def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
+        if _has_few_values(tally):
+            return [[levels[int(place)]] for place in tally.values]
+        return super().find_groups(levels, tally)
+
+
+_DEFAULT_BINNER = IvBinner(target="")
+
+
+def iv(x: Values, labels: Labels, binner: IvBinner = _DEFAULT_BINNER) -> Score:
+    totals = binner.learn(x, labels).totals
+    return Score(float(woe_and_iv(totals, totals.sum(axis=0))[1].sum()))
+
+
+def ks(x: Values, labels: Labels) -> Score:
+    tally = _tally(x, labels)
+    totals = tally.totals
+    if x.levels is not None and len(totals) > 1:
+        totals = totals if _has_few_values(tally) else _DEFAULT_BINNER.pool(x.levels, tally).totals
+        totals = totals[risk_order(totals, "binary")]
+    others, events = np.cumsum(totals[:, 0]), np.cumsum(totals[:, 1])
+    if len(totals) < 2 or not others[-1] or not events[-1]:
+        return UNRELATED
+    distance = float(np.abs(events / events[-1] - others / others[-1]).max())
+    if x.levels is not None:  # Their order was chosen by the target, which the test does not allow for.
+        return Score(distance)
+    return Score(distance, _ks_p_value(distance, others[-1] * events[-1] / (others[-1] + events[-1])))
+
+
+def chi2_independence(x: Values, labels: Labels) -> Score:
+    from scipy.special import chdtrc
+
+    table = _tally(x, labels).totals
+    if x.levels is None and len(table) > MAX_CLASSES:
+        table = _deciles(table)
+    table = table[table.any(axis=1)][:, table.any(axis=0)]
+    if min(table.shape) < 2:
+        return UNRELATED
+    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    excess = np.maximum(np.abs(table - expected) - (0.5 if freedom == 1 else 0), 0)
+    statistic = float(np.sum(excess**2 / expected))
+    return Score(statistic, float(chdtrc(freedom, statistic)))
+
+
+def _tally(x: Values, labels: Labels) -> Tally:
+    return Tally.of(x.name, x.array, labels, np.empty(0))
+
+
+def _has_few_values(tally: Tally) -> bool:
+    """A short column of ids has few values too, but none of them repeats."""
+    return len(tally.values) <= FEW_VALUES and bool((tally.sizes != 1).any())
+
+
+def _deciles(table: Floats) -> Floats:
+    """Cut on both sides of a value that holds over a tenth of the rows, so that mostly zeros are still split."""
+    running = np.cumsum(table.sum(axis=1))
+    ends = np.searchsorted(running, running[-1] * np.arange(1, 10) / 10)
+    return sum_between(table, np.union1d(ends + 1, ends[table[ends].sum(axis=1) > running[-1] / 10]))
+
+
+def _ks_p_value(distance: float, size: float) -> float:
+    from scipy.special import kolmogorov
+    from scipy.stats import kstwo
+
+    if size > _LARGE_SAMPLE:
+        return float(kolmogorov(distance * size**0.5 + 1 / (6 * size**0.5)))
+    return float(kstwo.sf(distance, max(round(size), 1)))

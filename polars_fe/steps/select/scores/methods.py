@@ -1,0 +1,83 @@
+"""The table of methods."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from polars_fe.core.bases import Values
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.target import Labels, TargetKind
+from polars_fe.steps.select.scores import correlation, counts, information, moments
+from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, vary
+
+MethodName = Literal[
+    "variance",
+    "pearson",
+    "spearman",
+    "kendall",
+    "chi2",
+    "chi2_independence",
+    "f",
+    "mutual_info",
+    "mic",
+    "distance_correlation",
+    "iv",
+    "ks",
+]
+
+BINARY: frozenset[TargetKind] = frozenset({"binary"})
+CLASSES: frozenset[TargetKind] = BINARY | {"classes"}
+QUANTITY: frozenset[TargetKind] = BINARY | {"continuous"}
+ANY: frozenset[TargetKind] = CLASSES | QUANTITY
+
+
+class Method(NamedTuple):
+    score: Callable[[Values, Labels], Score]
+    """Runs on a worker thread."""
+    targets: frozenset[TargetKind]
+    target_as_number: bool = False
+    """Whether a numeric target counts by its values, even if they are integers."""
+    takes_text: bool = False
+    has_p_value: bool = False
+    signed: bool = False
+    """Whether the absolute value is what ranks."""
+    max_rows: int | None = None
+
+
+_of_quantities = partial(Method, targets=QUANTITY, target_as_number=True)
+
+METHODS: dict[MethodName, Method] = {
+    "variance": Method(moments.variance, ANY, target_as_number=True),
+    "pearson": _of_quantities(correlation.pearson, has_p_value=True, signed=True),
+    "spearman": _of_quantities(correlation.spearman, has_p_value=True, signed=True),
+    "kendall": _of_quantities(correlation.kendall, has_p_value=True, signed=True),
+    "chi2": Method(moments.chi2, CLASSES, has_p_value=True),
+    "chi2_independence": Method(counts.chi2_independence, CLASSES, takes_text=True, has_p_value=True),
+    "f": Method(moments.f, ANY, takes_text=True, has_p_value=True),
+    "mutual_info": Method(information.mutual_info, ANY, takes_text=True),
+    "mic": _of_quantities(information.mic, max_rows=information.MIC_ROWS),
+    "distance_correlation": _of_quantities(correlation.distance_correlation),
+    "iv": Method(counts.iv, BINARY, takes_text=True),
+    "ks": Method(counts.ks, BINARY, takes_text=True, has_p_value=True),
+}
+
+
+def of_function(function: Callable[..., Any]) -> Method:
+    """A scikit-learn score function, called on one column at a time so that each skips only its own gaps."""
+
+    def score(x: Values, labels: Labels) -> Score:
+        a, b = paired(x, labels)
+        if not vary(a, b):
+            return UNRELATED
+        try:
+            result = function(a[:, None], b)
+        except ValueError as error:
+            raise FeatureError(f"the score function refused it: {error}") from error
+        figures = [float(np.asarray(each).item()) for each in (result if isinstance(result, tuple) else [result])]
+        if np.isnan(figures).any():
+            raise FeatureError("the score function gave NaN; leave the column out, or use a method by name")
+        return Score(*figures)
+
+    return Method(score, ANY, target_as_number=True, has_p_value=True)

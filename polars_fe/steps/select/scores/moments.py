@@ -1,0 +1,84 @@
+"""Scores from the means and spreads of groups."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_fe.core.bases import Values
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.target import Labels
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.select.scores.correlation import linear
+from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired
+
+
+class Groups(NamedTuple):
+    """The finite values of the groups that have any."""
+
+    sizes: Floats
+    mean: float
+    between: float
+    """The squared distance from each row's group mean to `mean`, summed."""
+    within: float
+    """The squared distance from each row to its group mean, summed."""
+
+    @classmethod
+    def of(cls, values: Floats, groups: NDArray[np.signedinteger]) -> "Groups":
+        from polars_fe.kernels.dependence import group_sums
+
+        sums = group_sums(values, groups, int(groups.max(initial=0)) + 1)
+        firsts, sizes, totals, squares = sums[sums[:, 1] > 0].T
+        if not len(sizes):
+            return cls(sizes, 0.0, 0.0, 0.0)
+        if not np.isfinite(squares).all():
+            raise FeatureError("holds values too large to square; scale it, or remove them with set_missing")
+        means = firsts - firsts[0] + totals / sizes
+        mean = np.average(means, weights=sizes)
+        within = max(float(np.sum(squares - totals * (totals / sizes))), 0.0)
+        return cls(sizes, firsts[0] + mean, float(sizes @ (means - mean) ** 2) if len(sizes) > 1 else 0.0, within)
+
+
+def variance(x: Values, labels: Labels) -> Score:
+    values = x.array if labels.kind is None else paired(x, labels)[0]
+    whole = Groups.of(values, np.zeros(len(values), np.int8))
+    return Score(whole.within / max(float(whole.sizes.sum()), 1))
+
+
+def f(x: Values, labels: Labels) -> Score:
+    if labels.codes is not None:
+        if x.levels is not None:
+            raise FeatureError("is text, which 'f' scores only against a continuous target; use 'chi2_independence'")
+        return _anova(Groups.of(x.array, labels.codes))
+    a, b = paired(x, labels)
+    if x.levels is not None:
+        return _anova(Groups.of(b, a.astype(np.int64)))
+    r, p_value = linear(a, b)
+    if len(a) < 3:
+        return UNRELATED
+    return Score(r * r / (1 - r * r) * (len(a) - 2) if abs(r) < 1 else math.inf, p_value)
+
+
+def chi2(x: Values, labels: Labels) -> Score:
+    from scipy.special import chdtrc
+
+    assert labels.codes is not None
+    if len(negative := x.array[(x.array < 0) & (labels.codes >= 0)]):
+        raise FeatureError(f"holds {negative.min():g}, but 'chi2' takes counts, which are not negative; use 'f'")
+    classes = Groups.of(x.array, labels.codes)
+    if not classes.between:
+        return UNRELATED
+    # A class has a total of size × its mean, where size × the overall mean is expected.
+    statistic = classes.between / classes.mean
+    return Score(statistic, float(chdtrc(len(classes.sizes) - 1, statistic)))
+
+
+def _anova(groups: Groups) -> Score:
+    from scipy.special import fdtrc
+
+    between, within = len(groups.sizes) - 1, float(groups.sizes.sum()) - len(groups.sizes)
+    if not groups.between or not within:
+        return UNRELATED
+    statistic = groups.between / between / (groups.within / within) if groups.within else math.inf
+    return Score(statistic, float(fdtrc(between, within, statistic)))

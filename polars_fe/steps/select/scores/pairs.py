@@ -1,0 +1,37 @@
+"""What every method shares: its result, and the rows that it may read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_fe.core.bases import Values
+from polars_fe.core.target import Labels
+from polars_fe.kernels.arrays import Floats
+
+
+class Score(NamedTuple):
+    value: float
+    p_value: float | None = None
+
+
+UNRELATED = Score(0.0, 1.0)
+"""What a test says of a column that tells nothing."""
+
+
+def paired(x: Values, labels: Labels, *, infinite: bool = False) -> tuple[Floats, Floats]:
+    """The column and the target where both are known. Only a method that goes by order can take `infinite` values."""
+    y = labels.numbers()
+    kept = (~np.isnan(x.array) if infinite else np.isfinite(x.array)) & ~np.isnan(y)
+    return x.array[kept], y[kept]
+
+
+def vary(*arrays: Floats) -> bool:
+    return all(len(each) > 1 and each.min() < each.max() for each in arrays)
+
+
+def standardized(values: Floats) -> Floats:
+    """With mean 0 and deviation 1. The values vary."""
+    centred: Floats = values - values.mean()
+    centred /= np.abs(centred).max()  # So that no square overflows.
+    centred -= centred.mean()
+    return centred / float(np.sqrt(np.mean(centred * centred)))

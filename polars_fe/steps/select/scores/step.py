@@ -1,0 +1,116 @@
+"""Scoring every candidate by one method, a few columns at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases.kernel import learn_columns
+from polars_fe.core.columns import Schema, col
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
+from polars_fe.core.errors import FeatureError, blame, quote
+from polars_fe.core.frames import Frame, height
+from polars_fe.core.options import Count, Share, Within
+from polars_fe.core.step import Context
+from polars_fe.core.target import Event, Labels, read_labels
+from polars_fe.steps.binning.base import Home
+from polars_fe.steps.binning.by_hand import Code
+from polars_fe.steps.binning.optimal import Shape
+from polars_fe.steps.binning.partitions import Closed
+from polars_fe.steps.select.base import Selection, Selector
+from polars_fe.steps.select.scores.counts import IvBinner, iv
+from polars_fe.steps.select.scores.methods import ANY, METHODS, Method, MethodName, of_function
+from polars_fe.steps.select.scores.pairs import Score
+
+_IV_OPTIONS = (
+    *("weight", "max_bins", "min_bin_size", "monotonic", "rare", "min_count"),
+    *("special", "cuts", "merge", "closed"),
+)
+
+
+class ScoreFeatures(Selector):
+    """Ranks its columns. A verb supplies `keeps`; the report of this name keeps them all."""
+
+    target: str | None = None
+    method: MethodName | Callable[..., Any] = "f"
+    event: Event | None = None
+    weight: str | None = None
+    max_bins: Count | None = IvBinner.max_bins
+    min_bin_size: Share = IvBinner.min_bin_size
+    monotonic: Shape | Mapping[str, Shape | None] | None = IvBinner.monotonic
+    rare: Share = IvBinner.rare
+    min_count: Annotated[int, Within(0)] = IvBinner.min_count
+    special: Sequence[Code] | Mapping[str, Sequence[Code]] | None = None
+    cuts: Mapping[str, Sequence[Any]] | None = None
+    merge: Mapping[str, Mapping[Code | None, Home]] | None = None
+    closed: Closed = IvBinner.closed
+
+    accepts = NUMBERS_AND_FLAGS | TEXT
+    per_column: ClassVar[tuple[str, ...]] = IvBinner.per_column
+    object_options = ("method",)
+
+    def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
+        """`merit` is the score that ranks: the absolute value of a signed one."""
+        return True
+
+    @property
+    def scorer(self) -> Method:
+        if self.method == "iv":
+            return METHODS["iv"]._replace(score=partial(iv, binner=self._binner))
+        return METHODS[self.method] if isinstance(self.method, str) else of_function(self.method)
+
+    def check(self) -> None:
+        if self.target is None and self.method != "variance":
+            raise FeatureError("every method but 'variance' needs a target; name it with `target`")
+        for name in _IV_OPTIONS:
+            if self.method != "iv" and getattr(self, name) != getattr(type(self), name):
+                raise FeatureError(f"`{name}` goes with method='iv' only; got {quote([self.method])}. Leave it out")
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if self.method == "iv":
+            self._binner.check_schema(schema, columns)
+        texts = [name for name in columns if kind_of(schema[name]) == "text"]
+        if texts and not self.scorer.takes_text:
+            others = quote(name for name, method in METHODS.items() if method.takes_text)
+            problem = f"is text, which {quote([self.method])} cannot score"
+            raise FeatureError(f"{problem}; encode it, leave it out or use one of {others}", column=texts[0])
+
+    def read_labels(self, frame: pl.DataFrame) -> Labels:
+        method, target = self.scorer, self.target
+        read = partial(read_labels, target=target, event=self.event, weight=self.weight)
+        if target is None or self.event is not None or not method.target_as_number:
+            return read(frame, kinds=method.targets)
+        if not frame.schema[target].is_numeric():
+            return read(frame, kinds=method.targets)
+        labels = read(frame.select(col(target).cast(pl.Float64)), kinds=ANY)
+        if labels.classes is None or labels.codes is None:
+            return labels
+        return Labels("continuous", values=np.append(labels.classes.to_numpy(), np.nan)[labels.codes])
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
+        method = self.scorer
+        if method.max_rows is not None and (rows := height(frame)) > method.max_rows:
+            problem = f"{self.method!r} takes at most {method.max_rows:,} rows; got {rows:,}"
+            raise FeatureError(f"{problem}. Fit on a sample, or use 'mutual_info' or 'distance_correlation'")
+        kinds = ("text", "boolean") if self.method == "iv" else ("text",)
+        scores = learn_columns(self, frame, columns, context, method.score, lambda dtype: kind_of(dtype) in kinds)
+        merits = {name: abs(score.value) if method.signed else score.value for name, score in scores.items()}
+        # Scores that differ only by rounding are tied, so that row order cannot part them.
+        names = sorted(columns, key=lambda name: (-float(f"{merits[name]:.12g}"), name))
+        return Selection.of(
+            names,
+            [scores[name].value for name in names],
+            [self._keeps(name, rank, merits[name], scores) for rank, name in enumerate(names, 1)],
+            ranks=range(1, len(names) + 1),
+            p_value=pl.Series([scores[name].p_value for name in names], dtype=pl.Float64),
+        )
+
+    def _keeps(self, name: str, rank: int, merit: float, scores: Mapping[str, Score]) -> bool:
+        with blame(column=name):
+            return self.keeps(rank, merit, scores[name], len(scores))
+
+    @property
+    def _binner(self) -> IvBinner:
+        return IvBinner(target=self.target or "", **{name: getattr(self, name) for name in _IV_OPTIONS})
