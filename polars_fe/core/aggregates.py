@@ -19,6 +19,8 @@ class Aggregate(NamedTuple):
     """From the aggregates of the parts of a group. If all of a step's can merge, its fit is one streaming query."""
     quick: Callable[[pl.Expr], pl.Expr] | None = None
     """A cheaper `of`, for a column known not to be constant."""
+    with_infinities: bool = False
+    """Whether `of` gets the column as it is, with only NaN as null."""
 
 
 def _merged_mean(parts: Stats) -> pl.Expr:
@@ -64,7 +66,10 @@ class Aggregation(NamedTuple):
         values = x.expr if tame else x.finite.expr
         if self.as_numbers:
             values = (values.to_physical() if x.dtype.is_temporal() else values).cast(pl.Float64)
-        return {name: ((tame and each.quick) or each.of)(values) for name, each in self.aggregates.items()}
+        return {
+            name: ((tame and each.quick) or each.of)(x.value if each.with_infinities else values)
+            for name, each in self.aggregates.items()
+        }
 
     def learn(
         self, frame: Frame, columns: Sequence[str], keys: Sequence[str]

@@ -100,3 +100,18 @@ class pipeline_verb(verb[Options]):
             return surface._run(call)
 
         return self._documented(method, "columns")
+
+
+class columnless_verb(verb[Options]):
+    """A verb whose options name its inputs. It has no `columns`, so its first option may be given by position."""
+
+    def __get__(self, surface: FrameSurface[Result], owner: type) -> Callable[Options, Result]:  # type: ignore[override]
+        bound: Callable[Options, Result] = self._on_frames.__get__(surface, owner)
+        return bound
+
+    @cached_property
+    def _on_frames(self) -> Callable[..., Any]:
+        def method(surface: FrameSurface[Result], /, *first: Any, **options: Any) -> Result:
+            return surface._run(Call(self.step(*first, **options), None))
+
+        return self._documented(method)

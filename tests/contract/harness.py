@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from polars_fe.core.bases import ColumnStep
-from polars_fe.core.verb import verb
+from polars_fe.core.verb import columnless_verb, verb
 
 VERBS = {name: each for cls in fe.Pipeline.__mro__ for name, each in vars(cls).items() if isinstance(each, verb)}
 ROLES = ("by", "time", "using", "target", "weight", "fold_by")
@@ -55,7 +55,7 @@ class Case:
     `given` adds or replaces columns, for a verb that needs special input. `positional` marks a result that follows the
     row order by design (folds, random draws). `refuses` names the hard inputs that get a FeatureError.
     `after` is the case that must come before a verb of pipelines only; it gets the same columns, target and weight.
-    `naming` lists the outputs whose values are column names.
+    `naming` lists the outputs whose values are column names. In `formulas`, `{0}` and `{1}` stand for the columns.
     """
 
     def __init__(
@@ -72,7 +72,21 @@ class Case:
 
     @property
     def step(self):
-        return self.cls(**self.options)
+        return self.cls(**self.options) if self.takes_columns else self.cls(self.first_argument)
+
+    @property
+    def takes_columns(self):
+        return not isinstance(VERBS[self.name], columnless_verb)
+
+    @property
+    def first_argument(self):
+        if self.takes_columns:
+            return self.columns
+        quoted = [f'"{name}"' for name in self.columns]
+        return {name: formula.format(*quoted) for name, formula in self.options["formulas"].items()}
+
+    def call(self, surface):
+        return getattr(surface, self.name)(self.first_argument, **(self.options if self.takes_columns else {}))
 
     @property
     def table(self):
@@ -120,12 +134,12 @@ class Case:
     def on(self, frame):
         if not self.on_frames:
             return self.pipeline().fit_transform(frame)
-        return getattr(frame.fe, self.name)(self.columns, **self.options)
+        return self.call(frame.fe)
 
     def pipeline(self):
         labels = {role: self.options[role] for role in ("target", "weight") if role in self.options}
         start = self.after.but(self.columns, **labels).pipeline() if self.after else fe.Pipeline()
-        return getattr(start, self.name)(self.columns, **self.options)
+        return self.call(start)
 
     def expressions(self):
         exact = [pl.selectors.by_name(name).as_expr() for name in self.columns]

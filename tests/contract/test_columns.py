@@ -166,13 +166,13 @@ def test_a_wrong_dtype_is_named_at_the_call(case):
         case.on(case.table.lazy().with_columns(pl.concat_list(name)))
 
 
-@each_of(CASES)
+@each_of(CASES, lambda case: case.takes_columns)
 def test_a_selector_skips_keys_and_labels(case):
     names = [*case.columns, *case.step.key_columns, *case.step.label_columns]
     assert_close(case.but(cs.by_name(names)).on(case.table), case.on(case.table))
 
 
-@each_of(CASES, lambda case: not case.step.options_by_column())
+@each_of(CASES, lambda case: case.takes_columns and not case.step.options_by_column())
 def test_a_selector_that_matches_nothing_does_nothing(case):
     idle = case.but(cs.starts_with("nothing"))
     assert_frame_equal(idle.on(case.table.lazy()).collect(), case.table)

@@ -78,12 +78,12 @@ class StatisticStep(ColumnStep[Statistics]):
         groups, tables = self._aggregation().learn(frame, columns, self.key_columns)
         values = {}
         for column, table in tables.items():
-            _check_finite(table, column)
+            check_finite(table, column)
             count = table["count"]
             if self.fallback and groups.tiers:
                 table = table[groups.stand_ins(count.to_numpy() >= self.min_count)]
             parameters = self.parameters({name: pl.col(name) for name in table.columns}, schema[column])
-            values[column] = pl.DataFrame(map(_plain, table.select(count, **parameters)))
+            values[column] = pl.DataFrame(map(plain, table.select(count, **parameters)))
         return Statistics(groups=groups, values=values)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
@@ -117,7 +117,7 @@ class StatisticStep(ColumnStep[Statistics]):
         return Aggregation({"count": COUNT, **self.aggregates()}, as_numbers=self.on_numbers)
 
 
-def _check_finite(aggregates: pl.DataFrame, column: str) -> None:
+def check_finite(aggregates: pl.DataFrame, column: str) -> None:
     for each in aggregates:
         if each.dtype.is_float() and not each.is_finite().all():
             problem = f"holds values so large that its {each.name} overflows Float64"
@@ -134,7 +134,8 @@ def _text(values: pl.Series) -> pl.Series:
     return values.dt.to_string("polars") if values.dtype == pl.Duration else values.cast(pl.String)
 
 
-def _plain(values: pl.Series) -> pl.Series:
+def plain(values: pl.Series) -> pl.Series:
+    """With text as String, the form in which it is saved."""
     return values.cast(pl.String) if kind_of(values.dtype) == "text" else values
 
 
