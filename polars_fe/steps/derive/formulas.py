@@ -1,5 +1,6 @@
 """Columns from the user's own formulas."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import field
@@ -8,14 +9,17 @@ from typing import ClassVar
 import polars as pl
 
 from polars_fe.core.bases.column import FixedStep
-from polars_fe.core.columns import Column, Schema, check_present
+from polars_fe.core.columns import Column, Schema, check_present, col
 from polars_fe.core.dtypes import ANYTHING, Kind, float_dtype, kind_of
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect, scratch_name
+from polars_fe.core.frames import Frame, collect, scratch_name, with_struct
 from polars_fe.core.step import Context, Output
 from polars_fe.steps.derive.base import refuse_labels, without_nan
-from polars_fe.steps.derive.sql import dtype_of, safe_arithmetic
+from polars_fe.steps.derive.sql import safe_arithmetic
+
+_CONVERSION = re.compile("strict_cast|strptime")
+"""What can fail on a value. Such a formula is run from Python, batch by batch, so that its error can be explained."""
 
 
 class Derive(FixedStep):
@@ -66,21 +70,8 @@ class Derive(FixedStep):
                 refuse_labels(self._reads(name), context)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
-        for name, dtype, *_ in fitted.outputs:
-            schema = frame.collect_schema()
-            inputs = {each: schema[each] for each in self._reads(name)}
-            spares = {each: scratch_name(f"input{place}_", schema) for place, each in enumerate(inputs)}
-            result = self._expression(name, inputs)
-            # The formula reads its inputs by name, so they are swapped for their readable forms and then put back.
-            frame = (
-                frame.with_columns(Column.of(each, schema).expr.alias(spare) for each, spare in spares.items())
-                .with_columns(_readable(inputs))
-                .with_columns(
-                    (without_nan(result, dtype) if dtype.is_float() else result).alias(name),
-                    *(pl.col(spare).alias(each) for each, spare in spares.items() if each != name),
-                )
-                .drop(spares.values())
-            )
+        for output in fitted.outputs:
+            frame = self._written(frame, output.name, output.dtype)
         return frame
 
     def table(self, fitted: Fitted[None]) -> pl.DataFrame:
@@ -95,28 +86,53 @@ class Derive(FixedStep):
     def _reads(self, name: str) -> list[str]:
         return list(dict.fromkeys(self._parsed(name).meta.root_names()))
 
-    def _expression(self, name: str, inputs: Schema) -> pl.Expr:
-        """The formula, for the readable forms of `inputs`."""
-        parsed, schema = self._parsed(name), _sample(inputs).schema
-        with self._explaining(name, _dtype_advice(inputs)):
-            rowwise = parsed.meta.is_row_separable(schema=schema) and (
-                parsed.meta.is_length_preserving(schema=schema) or parsed.meta.is_scalar(schema=schema)
-            )
-            if not rowwise:
-                problem = f"{quote([str(self.formulas[name])])} is not a function of one row, so a row's value would"
-                remedy = "use `group_stats`, `scale_standard` or a window verb, and then a formula on their columns"
-                raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
-            return safe_arithmetic(parsed, schema) if isinstance(self.formulas[name], str) else parsed
-
     def _dtype(self, name: str, inputs: Schema) -> pl.DataType:
-        result, sample = self._expression(name, inputs), _sample(inputs)
         with self._explaining(name, _dtype_advice(inputs)):
-            collect(sample.lazy().with_columns(result.alias(name)))  # polars finds some faults only when it runs.
-            dtype = dtype_of(result, sample.schema)
+            self._check_rowwise(name, inputs)
+            # On no rows, because polars finds some faults only when it runs.
+            dtype = collect(self._computed(pl.LazyFrame(schema=inputs), name)).schema[name]
         numbers = [each for each in inputs.values() if each.is_numeric()]
-        if dtype.is_decimal() or dtype == pl.Float64:
-            return float_dtype(*numbers or [dtype])
-        return dtype
+        return float_dtype(*numbers or [dtype]) if dtype.is_decimal() or dtype == pl.Float64 else dtype
+
+    def _check_rowwise(self, name: str, inputs: Schema) -> None:
+        meta, schema = self._parsed(name).meta, _readable(inputs)
+        keeps_rows = meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema)
+        if not (keeps_rows and meta.is_row_separable(schema=schema)):
+            problem = f"{quote([str(self.formulas[name])])} is not a function of one row, so a row's value would"
+            remedy = "use `group_stats`, `scale_standard` or a window verb, and then a formula on their columns"
+            raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
+
+    def _written(self, frame: pl.LazyFrame, name: str, at_fit: pl.DataType) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        inputs = {each: schema[each] for each in self._reads(name)}
+        # A formula that picked integers at fit may now be given fractions, which must not be cut.
+        dtype = at_fit if at_fit.is_float() else self._dtype(name, inputs)
+
+        def finished(plan: pl.LazyFrame) -> pl.LazyFrame:
+            return self._computed(plan, name).with_columns(without_nan(col(name), dtype))
+
+        def converted(batch: pl.DataFrame) -> pl.DataFrame:
+            with self._explaining(name, "convert the column first with a `parse_` verb, or use try_cast"):
+                return collect(finished(batch.lazy()))
+
+        if inputs and _CONVERSION.search(str(self._parsed(name))):
+            return with_struct(frame, self.verb, converted, {x: col(x) for x in inputs}, {name: dtype}, rowwise=True)
+        return finished(frame)
+
+    def _computed(self, frame: pl.LazyFrame, name: str) -> pl.LazyFrame:
+        """The formula reads its inputs by name, so they are swapped for their readable forms and then put back."""
+        schema, parsed = frame.collect_schema(), self._parsed(name)
+        readable = _readable({each: schema[each] for each in self._reads(name)})
+        parts, result = safe_arithmetic(parsed, readable) if isinstance(self.formulas[name], str) else ([], parsed)
+        spares = {each: scratch_name(f"input{place}_", schema) for place, each in enumerate(readable)}
+        frame = frame.with_columns(
+            *(col(each).alias(spare) for each, spare in spares.items()),
+            *(Column.of(each, schema).value.cast(dtype) for each, dtype in readable.items()),
+        )
+        for part in parts:
+            frame = frame.with_columns(part)
+        restored = (pl.col(spare).alias(each) for each, spare in spares.items() if each != name)
+        return frame.with_columns(result.alias(name), *restored).drop(spares.values())
 
     @contextmanager
     def _explaining(self, name: str, remedy: str) -> Iterator[None]:
@@ -128,20 +144,15 @@ class Derive(FixedStep):
             raise FeatureError(f"{problem}; {remedy}", column=name) from None
 
 
-def _readable(inputs: Schema) -> list[pl.Expr]:
-    """The inputs in one form per kind: NaN as null, text as String, and integers with room to grow."""
-    return [Column.of(name, inputs).value.cast(_readable_dtype(dtype)) for name, dtype in inputs.items()]
+def _readable(inputs: Schema) -> dict[str, pl.DataType]:
+    """The dtypes in which a formula gets its inputs: text as String, and integers with room to grow."""
+    return {name: _readable_dtype(dtype) for name, dtype in inputs.items()}
 
 
 def _readable_dtype(dtype: pl.DataType) -> pl.DataType:
     if dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128):
         return pl.Int128() if dtype == pl.UInt64 else pl.Int64()
     return pl.String() if kind_of(dtype) == "text" else pl.Float64() if dtype.is_decimal() else dtype
-
-
-def _sample(inputs: Schema) -> pl.DataFrame:
-    """No rows of the readable inputs."""
-    return pl.DataFrame(schema={name: _readable_dtype(dtype) for name, dtype in inputs.items()})
 
 
 def _dtype_advice(inputs: Schema) -> str:

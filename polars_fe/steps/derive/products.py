@@ -71,7 +71,7 @@ class DerivePolynomial(Construction, Widening[None]):
 class DeriveArithmetic(Construction, Widening[None]):
     """Add `a_plus_b`, `a_minus_b`, `a_times_b`, `a_over_b` and `b_over_a` for every pair of the columns.
 
-    `ops` chooses among `"+"`, `"-"`, `"*"` and `"/"`. A division by zero is null. Over `max_columns` results are refused.
+    `ops` chooses among `"+"`, `"-"`, `"*"` and `"/"`. A division by zero is null. Over `max_columns` are refused.
 
     >>> frame = pl.DataFrame({"debt": [30, 5], "income": [120, 0]})
     >>> frame.fe.derive_arithmetic(["debt", "income"], ops=["/"])["debt_over_income"].to_list()

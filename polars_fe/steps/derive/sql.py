@@ -14,6 +14,7 @@ import polars as pl
 
 from polars_fe.core.columns import Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, kind_of
+from polars_fe.core.frames import scratch_name
 
 
 def divide(top: pl.Expr, bottom: pl.Expr) -> pl.Expr:
@@ -33,39 +34,54 @@ _IN_FLOATS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "Pow": operator.pow,
 }
 _WHOLE_DIVISIONS = ("IntDiv", "Rem")
+_DEEPEST = 60
+"""polars reads JSON only 128 levels deep, so a part deeper than this becomes a working column."""
 
 
-def safe_arithmetic(parsed: pl.Expr, schema: Schema) -> pl.Expr:
-    """`parsed`, from `pl.sql_expr`, with arithmetic on numbers in Float64 and null for a division by zero."""
-    return _rewritten(_tree(parsed), schema)
+def safe_arithmetic(parsed: pl.Expr, schema: Schema) -> tuple[list[pl.Expr], pl.Expr]:
+    """`parsed`, from `pl.sql_expr`, with arithmetic on numbers in Float64 and null for a division by zero.
+
+    It comes after the working columns that it needs, which must be added one by one.
+    """
+    known = dict(schema)
+    parts: list[pl.Expr] = []
+
+    def rewritten(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(rewritten, node))
+        if not isinstance(node, dict):
+            return node
+        node = _made_safe(dict(zip(node, map(rewritten, node.values()), strict=True)), known)
+        if node.keys() & {"BinaryExpr", "Function", "Ternary", "Cast"} and _depth(node) > _DEEPEST:
+            name = scratch_name(f"part{len(parts)}_", known)
+            parts.append(_expression(node).alias(name))
+            known[name] = _dtype(parts[-1], known)
+            return _tree(pl.col(name))
+        return node
+
+    return parts, _expression(rewritten(_tree(parsed)))
 
 
-def dtype_of(expr: pl.Expr, schema: Schema) -> pl.DataType:
-    return pl.LazyFrame(schema=schema).select(expr).collect_schema().dtypes()[0]
-
-
-def _rewritten(node: Any, schema: Schema) -> pl.Expr:
+def _made_safe(node: Any, schema: Schema) -> Any:
     name, operands = _operation(node)
-    if name not in _IN_FLOATS and name not in _WHOLE_DIVISIONS:
-        return _expression(_within(node, schema))
-    left, right = _rewritten(operands[0], schema), _rewritten(operands[1], schema)
     if name in _WHOLE_DIVISIONS:
-        right = pl.when(right != 0).then(right)
-    elif all(kind_of(dtype_of(each, schema)) in NUMBERS_AND_FLAGS for each in (left, right)):
-        return _IN_FLOATS[name](left.cast(pl.Float64), right.cast(pl.Float64))
-    if "BinaryExpr" in node:
-        return _expression({"BinaryExpr": {**node["BinaryExpr"], "left": _tree(left), "right": _tree(right)}})
-    return _expression({"Function": {**node["Function"], "input": [_tree(left), _tree(right)]}})
+        bottom = _expression(operands[1])
+        return {"Function": {**node["Function"], "input": [operands[0], _tree(pl.when(bottom != 0).then(bottom))]}}
+    if name in _IN_FLOATS:
+        sides = [_expression(operand) for operand in operands]
+        if all(kind_of(_dtype(side, schema)) in NUMBERS_AND_FLAGS for side in sides):
+            return _tree(_IN_FLOATS[name](*(side.cast(pl.Float64) for side in sides)))
+    return node
 
 
-def _within(node: Any, schema: Schema) -> Any:
-    """The tree with every operation in it rewritten."""
-    name, _ = _operation(node)
-    if name in _IN_FLOATS or name in _WHOLE_DIVISIONS:
-        return _tree(_rewritten(node, schema))
-    if isinstance(node, dict):
-        return {key: _within(child, schema) for key, child in node.items()}
-    return [_within(child, schema) for child in node] if isinstance(node, list) else node
+def _dtype(expr: pl.Expr, schema: Schema) -> pl.DataType:
+    inputs = {name: schema[name] for name in expr.meta.root_names()}
+    return pl.LazyFrame(schema=inputs).select(expr).collect_schema().dtypes()[0]
+
+
+def _depth(node: Any) -> int:
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return 1 + max(map(_depth, children), default=0)
 
 
 def _operation(node: Any) -> tuple[str | None, list[Any]]:

@@ -33,7 +33,7 @@ def test_date_parts_follow_the_zone_at_fit_or_the_one_given():
 
 
 def test_cycles():
-    result = pl.DataFrame({"x": [-1, 6, 3.5, math.inf]}).fe.derive_cyclical("x", period=7)
+    result = pl.DataFrame({"x": [-1.0, 6, 3.5, math.inf]}).fe.derive_cyclical("x", period=7)
     assert result.row(0)[1:] == result.row(1)[1:] == pytest.approx((math.sin(-math.tau / 7), math.cos(math.tau / 7)))
     assert result["x_cos"][2:].to_list() == [-1, None]
 

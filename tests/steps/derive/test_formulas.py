@@ -36,6 +36,8 @@ FRAME = pl.DataFrame(
         ("sqrt(u - 2)", [None, 0, 1]),
         ("coalesce(x, 5)", [5, 49, 0]),
         ("upper(s) || a", ["AB100", "CD7", None]),
+        ("cast(a as double) / b", [1, None, -3.5]),
+        ("try_cast(s as int)", [None] * 3),
         ("7 / 2", [3.5] * 3),
         ("'k'", ["k"] * 3),
         (pl.col("a") + pl.col("b"), [200, 7, -5]),
@@ -55,9 +57,11 @@ def test_large_ids_and_dates_are_not_made_floats():
     assert result.row(0)[3:] == (1, False, timedelta(2))
 
 
-def test_a_long_sum():
+def test_long_formulas():
     frame = pl.DataFrame({f"x{place}": [place] for place in range(150)})
     assert frame.fe.derive({"total": f"abs({' + '.join(frame.columns)})"})["total"].item() == sum(range(150))
+    branches = " ".join(f"when x99 = {code} then {code} * 2" for code in range(150))
+    assert frame.fe.derive({"code": f"case {branches} end"})["code"].item() == 198
 
 
 def test_formulas_use_earlier_ones_and_replace_only_what_they_read():
@@ -101,8 +105,10 @@ def test_faults_are_named_at_the_call(formula, message):
 
 
 def test_a_value_that_cannot_be_cast():
-    with pytest.raises(fe.FeatureError, match=r"derive.*'new'.*ab"):
-        FRAME.fe.derive({"new": "cast(s as int)"})
+    for formula in ("cast(s as int)", "strptime(s, '%Y-%m-%d')"):
+        plan = FRAME.lazy().fe.derive({"new": formula})
+        with pytest.raises(fe.FeatureError, match=r"derive.*'new'.*ab"):
+            plan.collect()
 
 
 def test_the_target_may_be_made_but_not_read():

@@ -53,7 +53,7 @@ def test_unseen_groups_borrow_all_but_totals():
 
 
 def test_infinities_are_counted_but_not_averaged():
-    frame = pl.DataFrame({"g": 1, "x": [1, 3, math.inf, math.nan]})
+    frame = pl.DataFrame({"g": 1, "x": [1.0, 3, math.inf, math.nan]})
     assert frame.fe.group_stats("x", by="g", stats=["mean", "count", "n_unique"]).row(0)[2:] == (2, 3, 3)
 
 
