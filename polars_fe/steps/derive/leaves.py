@@ -1,0 +1,156 @@
+"""The leaves of decision trees as features."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.core.columns import Schema
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.estimators import Examples, check_estimator, seeded, sklearn
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.forest import Forest
+from polars_fe.core.options import Count, Seed
+from polars_fe.core.step import Output
+from polars_fe.core.target import Event, Labels
+from polars_fe.core.width import Widening
+
+_LEAST_LEAF = 20
+_LEARNING_RATE = 0.3  # At the usual 0.1, neighbouring trees repeat each other's splits.
+
+
+class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
+    """Add the leaf that a row reaches in each tree of a model, so that a linear model can use interactions.
+
+    `output="index"` adds Int32 `{name}_{tree}`, which counts from 0 in each tree; `"onehot"` adds UInt8
+    `{name}_{tree}_{leaf}`. The table has the rule of each leaf. As in scikit-learn, values are compared as Float32.
+
+    `model` is `"boosting"` or `"forest"`: `trees` trees of `max_depth` (in boosting, per class if there are over two).
+    Both take missing values. So that leaves do not memorize their rows' labels, a leaf holds at least 20 rows (more
+    where events are rare), and a split must gain more than noise would; a tree that finds none has one leaf.
+    `model` may also be a scikit-learn tree, forest or gradient boosting, which is copied and grown as it is: fit a deep
+    one on other rows than the model that reads its leaves. On a LazyFrame it fits when called.
+
+    >>> frame = pl.DataFrame({"x": range(100), "y": [0] * 50 + [1] * 50})
+    >>> frame.fe.derive_leaves("x", target="y", trees=1)["leaf_0"].gather([0, 49, 50, 99]).to_list()
+    [0, 0, 1, 1]
+    """
+
+    targets = frozenset({"classes", "continuous"})
+    object_options = ("model",)
+    sorts_columns = True
+
+    target: str
+    model: Any = "boosting"
+    output: Literal["index", "onehot"] = "index"
+    trees: Count = 10
+    max_depth: Count = 3
+    name: str = "leaf"
+    event: Event | None = None
+    seed: Seed = 0
+
+    def check(self) -> None:
+        if not isinstance(self.model, str):
+            check_estimator("model", self.model)
+            if (self.trees, self.max_depth) != (DeriveLeaves.trees, DeriveLeaves.max_depth):
+                raise FeatureError("`trees` and `max_depth` do not change an estimator; set them on `model` itself")
+        elif self.model not in ("boosting", "forest"):
+            raise FeatureError(f"`model` must be 'boosting', 'forest' or a scikit-learn estimator; got {self.model!r}")
+        self.check_width(getattr(self.model, "n_estimators", None) or self.trees, "grow fewer trees")
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return True
+
+    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> Forest:
+        examples = Examples.of(frame, columns, labels, shuffle=self.seed)
+        with examples.explaining():
+            if not isinstance(self.model, str):
+                forest = Forest.of(seeded(self.model, self.seed).fit(examples.x, examples.y))
+            else:
+                forest = self._boost(examples) if self.model == "boosting" else self._bag(examples)
+        width = len(forest.roots) if self.output == "index" else forest.leaf_count
+        self.check_width(width, "grow fewer or smaller trees")
+        return forest
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Forest | None) -> list[Output]:
+        trees = list(enumerate([] if state is None else _leaves_by_tree(state)))
+        if self.output == "index":
+            return [Output(f"{self.name}_{tree}", pl.Int32()) for tree, _ in trees]
+        return [Output(f"{self.name}_{tree}_{leaf}", pl.UInt8()) for tree, own in trees for leaf in range(len(own))]
+
+    def apply(self, batch: pl.DataFrame, fitted: Fitted[Forest]) -> Results:
+        forest = fitted.state
+        trees = zip(forest.leaves(as_matrix(batch, fitted.columns)), _leaves_by_tree(forest), strict=True)
+        if self.output == "index":
+            return [reached - own.start for reached, own in trees]
+        return [(reached == leaf).view(np.uint8) for reached, own in trees for leaf in own]
+
+    def table(self, fitted: Fitted[Forest]) -> pl.DataFrame:
+        forest = fitted.state
+        rows = [
+            (tree, leaf - own.start, rule)
+            for tree, own in enumerate(_leaves_by_tree(forest))
+            for leaf, rule in sorted(_rules(forest, tree, fitted.columns))
+        ]
+        return pl.DataFrame(rows, schema={"tree": pl.Int32, "leaf": pl.Int32, "rule": pl.String}, orient="row")
+
+    def _boost(self, examples: Examples) -> Forest:
+        ensemble = sklearn("ensemble")
+        kind = ensemble.GradientBoostingClassifier if examples.classes else ensemble.GradientBoostingRegressor
+        model = kind(learning_rate=_LEARNING_RATE, **self._growth(examples, max(_variances(examples))))
+        # Boosting takes no missing values, so they stand below all others, where every split sends them left.
+        lowest = np.fmin.reduce(examples.x, axis=0, initial=0)
+        forest = Forest.of(model.fit(np.where(np.isnan(examples.x), 2 * lowest - 1, examples.x), examples.y))
+        return replace(forest, missing_left=np.ones_like(forest.missing_left))
+
+    def _bag(self, examples: Examples) -> Forest:
+        ensemble = sklearn("ensemble")
+        kind = ensemble.RandomForestClassifier if examples.classes else ensemble.RandomForestRegressor
+        # Drawing rows with replacement doubles what noise can gain.
+        model = kind(n_jobs=pl.thread_pool_size(), **self._growth(examples, 2 * sum(_variances(examples))))
+        return Forest.of(model.fit(examples.x, examples.y))
+
+    def _growth(self, examples: Examples, impurity: float) -> dict[str, Any]:
+        rows, width = examples.x.shape
+        # A split of noise gains impurity * chi2 / rows, and the greatest of m such chi2 is near 2 ln m.
+        chance = 2 * math.log(1000 * width)
+        # Chi2 holds only where a leaf expects five events; a smaller one looks pure by luck.
+        least = math.ceil(5 / max(_variances(examples))) if examples.classes else _LEAST_LEAF
+        return {
+            "n_estimators": self.trees,
+            "max_depth": self.max_depth,
+            "min_samples_leaf": least,
+            "min_impurity_decrease": impurity * chance / rows,
+            "random_state": self.seed,
+        }
+
+
+def _variances(examples: Examples) -> list[float]:
+    """Of a continuous target, or of the indicator of each class."""
+    if not examples.classes:
+        return [float(examples.y.var())]
+    return [share * (1 - share) for share in np.unique(examples.y, return_counts=True)[1] / len(examples.y)]
+
+
+def _leaves_by_tree(forest: Forest) -> list[range]:
+    # Each tree has one leaf more than it has splits, and its root is its first node.
+    firsts = [~root if root < 0 else root + tree for tree, root in enumerate(forest.roots.tolist())]
+    return [range(*bounds) for bounds in pairwise([*firsts, forest.leaf_count])]
+
+
+def _rules(forest: Forest, tree: int, columns: Sequence[str]) -> Iterator[tuple[int, str]]:
+    pending: list[tuple[int, list[str]]] = [(forest.roots[tree], [])]
+    while pending:
+        node, conditions = pending.pop()
+        if node < 0:
+            yield int(~node), " and ".join(conditions) or "all rows"
+            continue
+        for child, sign in zip(forest.children[node], ("<=", ">"), strict=True):
+            condition = f"{columns[forest.features[node]]} {sign} {forest.thresholds[node]:.8g}"
+            takes_missing = forest.missing_left[node] == (sign == "<=")
+            pending.append((child, [*conditions, f"({condition} or missing)" if takes_missing else condition]))

@@ -1,0 +1,166 @@
+"""Formulas found by genetic programming."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, float_dtype
+from polars_fe.core.errors import FeatureError, optional
+from polars_fe.core.estimators import Examples
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, read, scratch_name
+from polars_fe.core.options import Count, NonNegative, Seed, Within
+from polars_fe.core.records import Record
+from polars_fe.core.step import Context, Output
+from polars_fe.core.target import Event
+from polars_fe.core.width import Widening
+
+Function = Literal["add", "sub", "mul", "div", "sqrt", "log", "abs", "neg", "inv", "max", "min", "sin", "cos", "tan"]
+Tree = str | float | list[Any]
+"""A column, a constant, or a function's name followed by its arguments."""
+
+_NEAR_ZERO = 0.001
+_GUARDED: dict[str, Callable[..., pl.Expr]] = {
+    "div": lambda a, b: pl.when(b.abs() > _NEAR_ZERO).then(a / b).otherwise(1.0),
+    "log": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(a.abs().log()).otherwise(0.0),
+    "inv": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(1.0 / a).otherwise(0.0),
+}
+_FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
+    **_GUARDED,
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")},
+    **{name: getattr(pl.Expr, name) for name in ("abs", "sin", "cos", "tan")},
+    "sqrt": lambda a: a.abs().sqrt(),
+    "max": pl.max_horizontal,
+    "min": pl.min_horizontal,
+}
+
+
+class Formulas(Record):
+    trees: list[Tree]
+    scores: list[float]
+    dtype: pl.DataType
+
+
+class DeriveSymbolic(Widening[Formulas]):
+    """Add `n` formulas of the columns, bred by gplearn to correlate with the target and little with each other.
+
+    They are `{name}_0` onward, best first; the table has each `formula` and its `score`, the absolute `metric` on the
+    training rows. A `population` of formulas evolves for `generations`; each node of one costs `parsimony` of score.
+    `functions` are gplearn's, and safe: `sqrt` and `log` take the absolute value, and within 0.001 of zero `div` gives
+    1, and `log` and `inv` give 0. So scale a column of tiny values first.
+
+    The fit refuses missing and infinite values. In `transform`, a formula is null where a column that it uses is
+    missing. The search sees the labels, so judge the formulas on other rows.
+
+    >>> frame = pl.DataFrame({"a": [1, 2, 3, 4, 5], "b": [9, 2, 7, 1, 4]}).with_columns(y=pl.col("a") * pl.col("b") / 2)
+    >>> pipe = fe.Pipeline().derive_symbolic(["a", "b"], target="y", n=1, population=200).fit(frame)
+    >>> round(pipe.steps[0].table()["score"][0], 6)
+    1.0
+    """
+
+    accepts = NUMBERS_AND_FLAGS
+    targets = frozenset({"binary", "continuous"})
+    sorts_columns = True
+
+    target: str
+    n: Count = 5
+    metric: Literal["pearson", "spearman"] = "pearson"
+    functions: Sequence[Function] = ("add", "sub", "mul", "div")
+    generations: Count = 10
+    population: Annotated[int, Within(2)] = 1000
+    parsimony: NonNegative = 0.001
+    name: str = "symbolic"
+    event: Event | None = None
+    seed: Seed = 0
+
+    def check(self) -> None:
+        self.check_width(self.n, "lower `n`")
+        if not self.functions:
+            raise FeatureError("`functions` is empty; name at least one, such as 'mul'")
+        if self.n > self.population:
+            raise FeatureError(f"n={self.n} is more than population={self.population}; raise `population`")
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Formulas | None) -> list[Output]:
+        dtype = state.dtype if state else float_dtype(*(schema[name] for name in columns))
+        return [Output(f"{self.name}_{index}", dtype) for index in range(self.n)]
+
+    def needed(self, columns: Sequence[str], state: Formulas) -> list[str]:
+        return sorted({name for tree in state.trees for name in _columns(tree)})
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Formulas:
+        search = optional("gplearn.genetic", extra="models").SymbolicTransformer(
+            n_components=self.n,
+            hall_of_fame=max(self.n, self.population // 10, 2),
+            population_size=self.population,
+            generations=self.generations,
+            function_set=tuple(self.functions),
+            metric=self.metric,
+            parsimony_coefficient=self.parsimony,
+            low_memory=True,
+            random_state=self.seed,
+        )
+        frame = read(frame, [*columns, self.target])
+        labels = self.read_labels(frame)
+        # The search draws columns by position. In the order of their medians, renaming one seldom changes the draws.
+        medians = np.median(Examples.of(frame, columns, labels, shuffle=None).x, axis=0)
+        columns = [columns[index] for index in np.argsort(medians, kind="stable")]
+        examples = Examples.of(frame, columns, labels, shuffle=self.seed)
+        # A formula that overflows scores 0, and dies out.
+        with examples.explaining(), np.errstate(all="ignore"):
+            programs = list(search.fit(examples.x, examples.y))
+        return Formulas(
+            trees=[_tree(iter(each.program), columns) for each in programs],
+            scores=[float(each.raw_fitness_) for each in programs],
+            dtype=float_dtype(*(frame.schema[name] for name in columns)),
+        )
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Formulas]) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        working: list[pl.Expr] = []
+
+        def express(tree: Tree) -> pl.Expr:
+            if not isinstance(tree, list):
+                return Column.of(tree, schema).number if isinstance(tree, str) else pl.lit(tree, pl.Float64)
+            arguments = [express(each) for each in tree[1:]]
+            # A guard names its argument twice, which would double the expression at each level.
+            if tree[0] in _GUARDED and isinstance(tree[-1], list):
+                name = scratch_name(f"argument_{len(working)}", schema)
+                working.append(arguments[-1].alias(name))
+                arguments[-1] = pl.col(name)
+            return _FUNCTIONS[tree[0]](*arguments)
+
+        results = []
+        for tree, output in zip(fitted.state.trees, fitted.outputs, strict=True):
+            missing = pl.any_horizontal(False, *(Column.of(name, schema).missing for name in sorted(_columns(tree))))
+            results.append(pl.when(~missing).then(express(tree).fill_nan(None)).cast(output.dtype).alias(output.name))
+        for argument in working:
+            frame = frame.with_columns(argument)
+        return frame.with_columns(results)
+
+    def table(self, fitted: Fitted[Formulas]) -> pl.DataFrame:
+        names, formulas = [output.name for output in fitted.outputs], [_text(tree) for tree in fitted.state.trees]
+        return pl.DataFrame({"column": names, "formula": formulas, "score": fitted.state.scores})
+
+
+def _tree(nodes: Iterator[Any], columns: Sequence[str]) -> Tree:
+    """From gplearn's prefix order, in which a whole number is a column."""
+    node = next(nodes)
+    if isinstance(node, int | float):
+        return columns[node] if isinstance(node, int) else float(node)
+    return [node.name, *(_tree(nodes, columns) for _ in range(node.arity))]
+
+
+def _columns(tree: Tree) -> set[str]:
+    if isinstance(tree, list):
+        return {name for each in tree[1:] for name in _columns(each)}
+    return {tree} if isinstance(tree, str) else set()
+
+
+def _text(tree: Tree) -> str:
+    if isinstance(tree, list):
+        return f"{tree[0]}({', '.join(map(_text, tree[1:]))})"
+    return tree if isinstance(tree, str) else f"{tree:.6g}"

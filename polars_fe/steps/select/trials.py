@@ -1,0 +1,154 @@
+"""What the selectors that fit models share: the model, its folds, its score and its importances."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.estimators import Examples, check_estimator, seeded, sklearn
+from polars_fe.core.frames import Frame, read
+from polars_fe.core.options import Count, Seed
+from polars_fe.core.target import Event, TargetKind
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.steps.select.base import Selector
+
+
+class Trial(NamedTuple):
+    """A model to try on subsets of the rows and columns."""
+
+    examples: Examples
+    model: Any
+    folds: list[tuple[Integers, Integers]]
+    """The rows to train on and the rows to score."""
+    scoring: Any
+
+    def fit(self, columns: Sequence[int], rows: Integers | slice = slice(None)) -> Any:
+        return sklearn("base").clone(self.model).fit(self.examples.x[:, columns][rows], self.examples.y[rows])
+
+    def score(self, model: Any, columns: Sequence[int], rows: Integers) -> float:
+        scorer = sklearn("metrics").check_scoring(model, self.scoring)
+        return float(defined(scorer(model, self.examples.x[:, columns][rows], self.examples.y[rows])))
+
+    def cross_validate(self, columns: Sequence[int]) -> Floats:
+        return np.array([self.score(self.fit(columns, train), columns, test) for train, test in self.folds])
+
+
+class ModelSelector(Selector):
+    """A selector that asks an estimator. Its fit holds the candidates in memory."""
+
+    targets: ClassVar[frozenset[TargetKind]] = frozenset({"classes", "continuous"})
+    object_options: ClassVar[tuple[str, ...]] = ("estimator",)
+
+    target: str
+    estimator: Any = None
+    k: Count | None = None
+    event: Event | None = None
+    seed: Seed = 0
+
+    def check(self) -> None:
+        if self.estimator is not None:
+            check_estimator("estimator", self.estimator)
+
+    def default_estimator(self, examples: Examples) -> Any:
+        raise NotImplementedError
+
+    @contextmanager
+    def trial(self, frame: Frame, columns: Sequence[str], cv: Any = None, scoring: Any = None) -> Iterator[Trial]:
+        """The estimator's errors are explained while it lasts."""
+        frame = read(frame, [*columns, self.target])
+        shuffle = self.seed if cv is None or isinstance(cv, int) else None
+        labels = self.read_labels(frame)
+        examples = Examples.of(frame, columns, labels, shuffle=shuffle)
+        with examples.explaining():
+            model = seeded(self.default_estimator(examples) if self.estimator is None else self.estimator, self.seed)
+            classifier = sklearn("base").is_classifier(model)
+            ranks = hasattr(model, "decision_function") or hasattr(model, "predict_proba")
+            # Where events are rare, accuracy cannot tell a good column from none.
+            if scoring is None and classifier and ranks and examples.classes == 2:
+                scoring = "roc_auc"
+            if isinstance(cv, list | tuple):
+                cv = _among_examples(cv, ~np.isnan(labels.numbers()))
+            yield Trial(examples, model, [] if cv is None else self._folds(cv, examples, classifier), scoring)
+
+    def _folds(self, cv: Any, examples: Examples, classifier: bool) -> list[tuple[Integers, Integers]]:
+        splitter = copy.deepcopy(sklearn("model_selection").check_cv(cv, examples.y, classifier=classifier))
+        if getattr(splitter, "random_state", 0) is None:
+            splitter.random_state = self.seed
+        return list(splitter.split(examples.x, examples.y))
+
+
+class ValidatingSelector(ModelSelector):
+    """One that scores the estimator on held-out rows."""
+
+    object_options = ("estimator", "cv", "scoring")
+
+    cv: Any = 5
+    scoring: Any = None
+
+    def check(self) -> None:
+        super().check()
+        splits = isinstance(self.cv, list | tuple) and len(self.cv) > 0
+        folds = isinstance(self.cv, int) and self.cv >= 2
+        if not (folds or splits or hasattr(self.cv, "get_n_splits") or self.cv is type(self).cv):
+            wanted = "a number of folds (at least 2), a scikit-learn splitter or a list of (train, test) row numbers"
+            raise FeatureError(f"`cv` must be {wanted}; got {quote([self.cv])}")
+        if not (isinstance(self.scoring, str | None) or callable(self.scoring)):
+            raise FeatureError(f"`scoring` must be a name such as 'roc_auc', or a scorer; got {quote([self.scoring])}")
+
+
+def linear_model(examples: Examples) -> Any:
+    """Standardized, so that coefficients compare."""
+    linear = sklearn("linear_model")
+    return sklearn("pipeline").make_pipeline(
+        sklearn("impute").SimpleImputer(keep_empty_features=True),
+        sklearn("preprocessing").StandardScaler(),
+        linear.LogisticRegression(max_iter=1000) if examples.classes else linear.Ridge(),
+    )
+
+
+def forest_model(examples: Examples) -> Any:
+    ensemble = sklearn("ensemble")
+    forest = ensemble.RandomForestClassifier if examples.classes else ensemble.RandomForestRegressor
+    # Deeper trees spend their splits on noise, and credit it to the columns with the most distinct values.
+    return forest(max_depth=8, min_samples_leaf=5, n_jobs=pl.thread_pool_size())
+
+
+def final_model(model: Any) -> Any:
+    """The fitted model inside a search or a scikit-learn pipeline, if it still sees the same columns."""
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, sklearn("pipeline").Pipeline):
+        return model
+    if len(model) > 1:
+        names = list(getattr(model, "feature_names_in_", (f"x{index}" for index in range(model.n_features_in_))))
+        if list(model[:-1].get_feature_names_out(names)) != names:
+            problem = "the estimator's first steps change the columns, so its importances are not theirs"
+            raise FeatureError(f"{problem}; use `select_permutation` or `select_sequential`")
+    return final_model(model[-1])
+
+
+def importances(model: Any, *, norm: int) -> Floats:
+    """A fitted model's importances, or the size of its coefficients: their `norm` over the classes."""
+    model = final_model(model)
+    for attribute in ("coef_", "feature_importances_"):
+        if hasattr(model, attribute):
+            sizes: Floats = np.linalg.norm(np.atleast_2d(getattr(model, attribute)), norm, axis=0)
+            return np.nan_to_num(sizes)
+    problem = f"{type(model).__name__} has neither `coef_` nor `feature_importances_`"
+    raise FeatureError(f"{problem}; use `select_permutation` or `select_sequential`, which take any estimator")
+
+
+def defined(scores: Floats) -> Floats:
+    if not np.isfinite(scores).all():
+        problem = "the score of a fold is undefined, as when it has too few rows or only one class"
+        raise FeatureError(f"{problem}; use fewer folds in `cv`, or another `scoring`")
+    return scores
+
+
+def _among_examples(splits: Iterable[Any], labelled: Any) -> list[tuple[Integers, ...]]:
+    """Row numbers of the frame as row numbers of those that have a target."""
+    places = np.where(labelled, np.cumsum(labelled) - 1, -1)
+    return [tuple(places[rows][labelled[rows]] for rows in split) for split in splits]

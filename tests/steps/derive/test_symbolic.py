@@ -1,0 +1,64 @@
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+import pytest
+from gplearn.genetic import SymbolicTransformer
+
+import polars_fe as fe
+from polars_fe.steps.derive.symbolic import Function
+
+RNG = np.random.default_rng(0)
+COLUMNS = ["a", "b", "c"]
+FRAME = pl.DataFrame(RNG.normal([0, 1, 2], size=(100, 3)), schema=COLUMNS).with_columns(y=pl.col("a") * pl.col("b"))
+
+
+def fit(frame=FRAME, **options):
+    options = {"population": 60, "generations": 2, **options}
+    return fe.Pipeline().derive_symbolic(COLUMNS, target="y", **options).fit(frame)
+
+
+def applied(tree, frame):
+    step = fit(n=1, population=2, generations=1).steps[0]
+    return replace(step, state=replace(step.state, trees=[tree])).transform(frame)["symbolic_0"].to_list()
+
+
+@pytest.mark.parametrize("metric", ["pearson", "spearman"])
+def test_formulas_equal_gplearns_transform(metric, monkeypatch):
+    searches, original = [], SymbolicTransformer.fit
+    monkeypatch.setattr(SymbolicTransformer, "fit", lambda own, x, y: searches.append(own) or original(own, x, y))
+    pipe = fit(n=60, generations=1, functions=get_args(Function), metric=metric)
+    new = RNG.choice([0, 0.001, -0.001, 0.0011, -2, 0.5, 3], size=(300, 3))
+    result = pipe.transform(pl.DataFrame(new, schema=COLUMNS)).select(cs.starts_with("symbolic"))
+    np.testing.assert_allclose(result.to_numpy(), searches[0].transform(new), rtol=1e-7, atol=1e-9)
+    formulas = " ".join(pipe.steps[0].table()["formula"])
+    assert all(f"{name}(" in formulas for name in get_args(Function))
+
+
+def test_the_score_is_the_correlation_of_the_column():
+    pipe = fit(n=3)
+    result, table = pipe.transform(FRAME), pipe.steps[0].table()
+    expected = [abs(np.corrcoef(result[name], result["y"])[0, 1]) for name in table["column"]]
+    assert table["score"].to_list() == pytest.approx(expected)
+    assert table["score"].is_sorted(descending=True)
+
+
+def test_missing_inputs_and_undefined_results_are_null():
+    frame = pl.DataFrame({"a": [None, np.nan, np.inf, 1], "b": [0.0, 0, np.inf, 0], "c": None})
+    assert applied(["div", "a", "b"], frame) == [None, None, None, 1]
+    assert applied(["max", "a", "b"], frame) == [None, None, np.inf, 1]
+    assert applied(["log", ["sub", 0.5, 0.5]], frame) == [0] * 4
+
+
+def test_nested_guards_do_not_multiply():
+    tree = "b"
+    for _ in range(40):
+        tree = ["inv", tree]
+    assert applied(tree, FRAME.head(3)) == pytest.approx(FRAME["b"].head(3).to_list())
+
+
+def test_a_gap_at_fit_is_named():
+    with pytest.raises(fe.FeatureError, match=r"derive_symbolic.*'b'.*missing"):
+        fit(FRAME.with_columns(FRAME["b"].scatter(3, None)))
