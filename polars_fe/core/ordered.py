@@ -1,7 +1,6 @@
 """Ordered verbs: those that read each entity's rows in the order of time."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -16,6 +15,9 @@ from polars_fe.core.options import Names
 from polars_fe.core.step import Output
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
+
+_LONG = 20_000
+"""The rows of an entity from which polars sorts it faster than the kernel does."""
 
 
 class Timeline(NamedTuple):
@@ -37,7 +39,7 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, frame: pl.DataFrame, by: Sequence[str], time: str | None) -> "Timeline":
-        from polars_fe.kernels.timeline import group_rows, sort_entities
+        from polars_fe.kernels.timeline import group_rows
 
         schema, index = frame.schema, scratch_name("row", frame.schema)
         row = pl.col(index).cast(pl.Int64)
@@ -48,8 +50,7 @@ class Timeline(NamedTuple):
         rows, bounds = group_rows(coded["entity"].to_numpy(writable=True))
         times = np.arange(frame.height) if time is None else coded["time"].to_numpy()[rows]
         if time is not None:
-            cuts = np.linspace(0, len(bounds) - 1, pl.thread_pool_size() + 1).astype(int)
-            parallel_map(lambda cut: sort_entities(rows, times, bounds[cut[0] : cut[1] + 1]), pairwise(cuts))
+            _sort_by_time(rows, times, bounds)
         starts, stops = (np.repeat(each, np.diff(bounds)) for each in (bounds[:-1], bounds[1:]))
         return cls(rows, starts, stops, times, pl.Int64() if time is None else schema[time])
 
@@ -106,8 +107,21 @@ def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
     if len(by) == 1 and frame.schema[by[0]].is_integer():
         least, most = collect(frame.lazy().select(least=keys[0].min(), most=keys[0].max())).row(0)
         if least is not None and most - least < frame.height and max(-least, most) < 2**63:
-            return keys[0].cast(pl.Int64) - least  # Ids that are close together need no hashing.
+            return keys[0].cast(pl.Int64) - int(least)  # Ids that are close together need no hashing.
     return pl.when(pl.all_horizontal(key.is_not_null() for key in keys)).then(row.min().over(keys))
+
+
+def _sort_by_time(rows: Integers, times: Integers | Floats, bounds: Integers) -> None:
+    """Within each entity, in place."""
+    from polars_fe.kernels.timeline import sort_entities
+
+    sizes = np.diff(bounds)
+    short = np.array_split(np.flatnonzero((sizes > 1) & (sizes < _LONG)), pl.thread_pool_size())
+    parallel_map(lambda entities: sort_entities(rows, times, bounds, entities), short)
+    for entity in np.flatnonzero(sizes >= _LONG):
+        own = slice(bounds[entity], bounds[entity + 1])
+        done = collect(pl.LazyFrame({"row": rows[own], "time": times[own]}).sort("time", maintain_order=True))
+        rows[own], times[own] = done["row"].to_numpy(), done["time"].to_numpy()
 
 
 def _ticks(time: Column) -> pl.Expr:

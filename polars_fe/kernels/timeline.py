@@ -22,9 +22,9 @@ def group_rows(entities: Integers) -> tuple[Integers, Integers]:
 
 
 @kernel
-def sort_entities(rows: Integers, times: Integers | Floats, bounds: Integers) -> None:
-    """Sort each entity's rows and times by time, in place. Equal times keep their order."""
-    for entity in range(len(bounds) - 1):
+def sort_entities(rows: Integers, times: Integers | Floats, bounds: Integers, entities: Integers) -> None:
+    """Sort the rows and times of each of `entities` by time, in place. Equal times keep their order."""
+    for entity in entities:
         start, stop = bounds[entity], bounds[entity + 1]
         if stop - start > _MOST_INSERTED:
             order = start + np.argsort(times[start:stop], kind="mergesort")

@@ -83,7 +83,8 @@ class Span(NamedTuple):
         ticks = self.ticks(dtype)
         if times.dtype.kind == "i" and isinstance(ticks, int):
             times = np.maximum(times, ticks - 2**63)  # So that nothing wraps.
-        return times - ticks
+        earlier: Times = np.subtract(times, ticks)
+        return earlier
 
     def month_end_before(self, times: Times, dtype: pl.DataType) -> Times:
         """`before`, except that the last day of a month goes to the last day of the earlier month."""

@@ -64,9 +64,12 @@ class WindowStats(WindowStep, Widening[None]):
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         from polars_fe.kernels.timeline import locate
 
-        horizon, highs = self.horizon(timeline), self.ends(timeline)
-        openings = (span.before(horizon, timeline.dtype) for span in self.spans())
-        windows = [locate(timeline.times, timeline.starts, opening, False) for opening in openings]
+        horizon = self.horizon(timeline)
+        edges = [
+            (horizon, self.include_current),
+            *((span.before(horizon, timeline.dtype), False) for span in self.spans()),
+        ]
+        highs, *windows = parallel_map(lambda edge: locate(timeline.times, timeline.starts, *edge), edges)
         for name in columns:
             compute = partial(_statistic, finite_numbers(arranged[name]), ~np.isnan(numbers(arranged[name])), timeline)
             jobs = [partial(compute, stat, lows, highs) for lows in windows for stat in self._stats]
