@@ -99,7 +99,7 @@ class Derive(FixedStep):
         keeps_rows = meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema)
         if not (keeps_rows and meta.is_row_separable(schema=schema)):
             problem = f"{quote([str(self.formulas[name])])} is not a function of one row, so a row's value would"
-            remedy = "use `group_stats`, `scale_standard` or a window verb, and then a formula on their columns"
+            remedy = "first make that part with `group_stats`, a window verb or, for dates in text, `parse_dates`"
             raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
 
     def _written(self, frame: pl.LazyFrame, name: str, at_fit: pl.DataType) -> pl.LazyFrame:
