@@ -1,6 +1,7 @@
 """The library's one exception, and how its messages learn where they came from."""
 
 import importlib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -24,13 +25,13 @@ def blame(verb: str | None = None, column: str | None = None) -> Iterator[None]:
     try:
         yield
     except FeatureError as error:
-        if error.verb is None and _POLARS_CONTEXT in error.problem:
-            # polars rebuilt it from the finished message, and added the expression that raised it.
-            FeatureError.__init__(error, error.problem.partition(_POLARS_CONTEXT)[0])
-            error.verb = verb
-        elif error.verb is None:
-            culprit = column if error.column is None else error.column
-            FeatureError.__init__(error, error.problem, verb=verb, column=culprit)
+        if error.verb is None:
+            problem = error.problem.partition(_POLARS_CONTEXT)[0]
+            # An error raised in a plan comes back rebuilt from its finished message, with the expression added.
+            finished = re.match(r"([a-z_]+): (.*)", problem, re.DOTALL)
+            named, problem = finished.groups() if finished else (verb, problem)
+            culprit = column if error.column is None and not finished else error.column
+            FeatureError.__init__(error, problem, verb=named, column=culprit)
         raise
 
 
