@@ -61,8 +61,8 @@ def linear(a: Floats, b: Floats) -> Score:
 def _ranks(values: Floats) -> Floats:
     """Ties share their mean rank."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks: Floats = np.cumsum(counts) - (counts - 1) / 2
-    return ranks.take(places)
+    ranks: Floats = (np.cumsum(counts) - (counts - 1) / 2)[places]
+    return ranks
 
 
 def _mean_distances(ascending: Floats) -> Floats:
