@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_fe.core.blas import serial_blas
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, row_batches
 from polars_fe.core.threads import parallel_map
@@ -86,6 +87,7 @@ def moments_of(frame: Frame, columns: Sequence[str]) -> Moments:
     return moments_by_class(frame, columns, None)[0]
 
 
+@serial_blas()
 def moments_by_class(frame: Frame, columns: Sequence[str], code: str | None) -> list[Moments]:
     """`moments_of` the rows of each value of the column `code`, in order. That column has no gaps."""
     batches = number_batches(frame, [*columns, *([] if code is None else [code])])
@@ -99,7 +101,7 @@ def moments_by_class(frame: Frame, columns: Sequence[str], code: str | None) -> 
             merged |= {key: merged[key].merge(part) if key in merged else part for key, part in parts.items()}
     check_complete(columns, rows, sum(each.rows for each in merged.values()), gaps)
     for each in merged.values():
-        for place in np.flatnonzero(~np.isfinite(each.scatter.diagonal())):
+        for place in np.flatnonzero(~np.isfinite(each.scatter.diagonal())).tolist():
             raise FeatureError("has values too large to square; scale or clip it first", column=columns[place])
     return [merged[key] for key in sorted(merged)]
 
@@ -111,8 +113,8 @@ def check_complete(columns: Sequence[str], rows: int, complete: int, gaps: Integ
     if complete < max(2, rows / 2):
         raise FeatureError(
             f"is missing or infinite in {gaps.max():,} of {rows:,} rows, and only {complete:,} rows are complete, "
-            "where half (and at least 2) must be; fill the gaps first, as with impute_median, or leave such columns out",
-            column=columns[gaps.argmax()],
+            "where half (and at least 2) must be; fill the gaps, as with impute_median, or leave such columns out",
+            column=columns[int(gaps.argmax())],
         )
 
 

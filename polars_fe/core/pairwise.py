@@ -40,7 +40,7 @@ def _pearson(frame: Frame, columns: Sequence[str]) -> Pairs:
     pairs, doubtful = _from_sums(_near_zero(blocks, len(columns)), len(columns))
     for first in np.flatnonzero(np.triu(doubtful, 1).any(axis=1)):
         others = np.flatnonzero(doubtful[first, first + 1 :]) + first + 1
-        x, *ys = as_block(read(frame, [columns[place] for place in (first, *others)]))
+        x, *ys = as_block(read(frame, [columns[int(place)] for place in (first, *others)]))
         pairs.correlation[first, others] = pairs.correlation[others, first] = [_one_pair(x, y) for y in ys]
     return pairs
 

@@ -2,8 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import polars_fe as fe
+from polars_fe.core.blas import serial_blas
 from polars_fe.core.moments import Moments, moments_of
 
 
@@ -32,3 +34,12 @@ def test_many_batches_with_gaps_and_a_constant(lazy):
 def test_refusals_name_the_column(b, message):
     with pytest.raises(fe.FeatureError, match=message):
         moments_of(pl.DataFrame({"a": range(5), "b": b}), ["a", "b"])
+
+
+def test_overlapping_limits_on_blas_are_lifted_by_the_last():
+    with threadpool_limits(2, user_api="blas"):
+        before, first, second = threadpool_info(), serial_blas(), serial_blas()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert any(pool["num_threads"] == 1 for pool in threadpool_info() if pool["user_api"] == "blas")
+        second.__exit__(None, None, None)
+        assert threadpool_info() == before

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_fe.core.blas import serial_blas
 from polars_fe.core.columns import Schema, col
 from polars_fe.core.frames import frame_of, scratch_name, with_struct
 from polars_fe.core.moments import as_block
@@ -29,7 +30,7 @@ class Affine(NamedTuple):
 
         def multiply(batch: pl.DataFrame) -> pl.DataFrame:
             block = as_block(batch)
-            with np.errstate(over="ignore", invalid="ignore"):
+            with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
                 result = self.weights @ (block - self.before[:, None]) + self.after[:, None]
             result[~(np.isfinite(result) & np.isfinite(block).all(axis=0))] = np.nan
             columns = zip(outputs.items(), result, strict=True)

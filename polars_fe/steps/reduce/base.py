@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases.matrix import Results, as_matrix
+from polars_fe.core.blas import serial_blas
 from polars_fe.core.columns import Schema, free_name
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.core.moments import check_complete
@@ -62,7 +63,7 @@ def training_points(frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
 def map_complete_rows(points: Floats, function: Callable[[Floats], Floats]) -> Results:
     """The columns of `function(the finite rows)`, with NaN in the other rows and wherever it overflows."""
     complete = np.isfinite(points).all(axis=1)
-    with np.errstate(over="ignore", invalid="ignore"):
+    with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
         found = function(points[complete])
     result = np.full((found.shape[1], len(points)), np.nan)
     result[:, complete] = np.where(np.isfinite(found), found, np.nan).T

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from polars_fe.core.blas import serial_blas
 from polars_fe.kernels.arrays import Floats
 
 _ROUNDING = 1e-10
@@ -19,6 +20,7 @@ def kaiser_count(ratios: Floats, varying: int) -> int:
     return max(1, int((ratios * varying > 1 + _ROUNDING).sum()))
 
 
+@serial_blas()
 def parallel_count(ratios: Floats, deviations: Floats, rows: int, seed: int) -> int:
     """The leading components that beat those of independent normal columns with these deviations. At least one."""
     spread = deviations[deviations > 0]

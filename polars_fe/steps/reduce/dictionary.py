@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.core.blas import serial_blas
 from polars_fe.core.errors import FeatureError, optional
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Count, Positive, Seed
@@ -66,7 +67,7 @@ class ReduceDictionary(Reducing[Dictionary], MatrixStep[Dictionary]):
         learner = optional("sklearn.decomposition", extra="models").MiniBatchDictionaryLearning(
             self.components, alpha=self.alpha, fit_algorithm="cd", random_state=self.seed
         )
-        with warnings.catch_warnings():
+        with serial_blas(), warnings.catch_warnings():
             # A rough code for one batch is good enough to move the atoms.
             warnings.simplefilter("ignore", optional("sklearn.exceptions", extra="models").ConvergenceWarning)
             atoms = learner.fit(space.place(points)).components_
@@ -89,7 +90,7 @@ class ReduceDictionary(Reducing[Dictionary], MatrixStep[Dictionary]):
         atoms = np.ascontiguousarray(atoms)
         products = points @ atoms.T
         if self.algorithm == "threshold":
-            return products - products.clip(-self.alpha, self.alpha)
+            return np.asarray(products - products.clip(-self.alpha, self.alpha))
         gram, codes = atoms @ atoms.T, np.zeros_like(products)
         most = (
             len(atoms) if self.algorithm == "lasso" else min(self.nonzero or max(atoms.shape[1] // 10, 1), len(atoms))

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.core.blas import serial_blas
 from polars_fe.core.errors import FeatureError, optional
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, height
@@ -74,6 +75,8 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
         return super().fit(frame, columns, context)
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> TsneMap:
+        from threadpoolctl import threadpool_limits
+
         points = training_points(frame, columns)
         space = Space.learn(points, standardize=self.standardize)
         points = np.unique(space.place(points), axis=0)
@@ -90,7 +93,7 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
             random_state=self.seed,
         )
         # The descent magnifies rounding, so with threads the map would depend on their number.
-        with optional("threadpoolctl", extra="models").threadpool_limits(1, user_api="openmp"):
+        with serial_blas(), threadpool_limits(1, user_api="openmp"):
             places = model.fit_transform(centred).astype(np.float64)
         return TsneMap(space=space, points=points, places=places, divergence=float(model.kl_divergence_))
 

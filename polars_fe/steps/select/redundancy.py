@@ -82,11 +82,12 @@ class SelectUncorrelated(Selector):
 
 
 class SelectVif(Selector):
-    """Drop the column of greatest variance inflation until none is over `threshold`. On a LazyFrame it fits when called.
+    """Drop the column of greatest variance inflation until all are within `threshold`.
 
     A column's VIF is 1 / (1 - R²) of its regression on the others and an intercept. Of equals, the last name goes.
     The table's `score` is the final VIF, or the one that a column was dropped at; a constant scores 0 and stays.
     It learns from the rows without missing or infinite values, and is refused if they are under half of all.
+    On a LazyFrame it fits when called.
 
     >>> frame = pl.DataFrame({"a": [1, 2, 3, 4], "b": [1, 0, 0, 1], "total": [2, 2, 3, 5]})
     >>> frame.fe.select_vif(cs.all()).columns
@@ -118,7 +119,7 @@ class SelectVif(Selector):
             else:
                 inverse -= np.outer(inverse[worst], inverse[worst] / scores[worst])
         kept = live | constant
-        order = [*sorted(np.flatnonzero(kept), key=lambda place: round(scores[place], 9)), *dropped[::-1]]
+        order = [*sorted(np.flatnonzero(kept), key=lambda place: round(float(scores[place]), 9)), *dropped[::-1]]
         return Selection.of(columns, scores, kept, ranks=np.argsort(order) + 1)
 
 

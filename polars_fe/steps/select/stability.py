@@ -93,7 +93,7 @@ def _period_starts(sizes: Integers, min_rows: int) -> Integers:
         count = np.clip(total // min_rows, 2, _GATHERED_PERIODS)
         candidates = np.searchsorted(before, total * np.arange(1, count) // count).clip(1, len(sizes) - 1)
     starts = [0]
-    for start in candidates:
+    for start in candidates.tolist():
         if min(before[start] - before[starts[-1]], total - before[start]) >= min_rows:
             starts.append(start)
     return np.array(starts if len(starts) > 1 else [0, np.abs(before[1:] - total / 2).argmin() + 1])
