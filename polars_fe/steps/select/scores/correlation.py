@@ -67,4 +67,4 @@ def _ranks(values: Floats) -> Floats:
 
 def _mean_distances(ascending: Floats) -> Floats:
     rows, running = len(ascending), np.cumsum(ascending)
-    return np.asarray((2 * np.arange(1, rows + 1) - rows) * ascending + running[-1] - 2 * running) / rows
+    return np.asarray(((2 * np.arange(1, rows + 1) - rows) * ascending + running[-1] - 2 * running) / rows)
