@@ -12,8 +12,8 @@ from polars_fe.core.frames import frame_of, scratch_name, with_struct
 from polars_fe.core.moments import as_block
 from polars_fe.kernels.arrays import Floats
 
-_NATIVE_TERMS = 1000
-"""polars plans and runs each product apart, so past this many one matrix product per batch is far quicker."""
+_NATIVE_TERMS = 64
+"""polars plans and runs each product apart, so past this many one matrix product per batch is quicker."""
 
 
 class Affine(NamedTuple):
