@@ -55,6 +55,9 @@ class Table:
     generate: Callable[..., pl.DataFrame]
     rows: int
     arguments: tuple[int, ...] = ()
+    seed: int = 0
+    # A table too large to generate at once is several files, each from its own seed. It can only be scanned.
+    files: int = 1
 
     def with_rows(self, rows: int) -> Self:
         return replace(self, rows=rows)
@@ -62,14 +65,15 @@ class Table:
     def path(self) -> Path:
         # The checksum retires the file when its generator is edited.
         checksum = zlib.crc32(inspect.getsource(self.generate).encode())
-        stem = "-".join(map(str, [self.generate.__name__, self.rows, *self.arguments, checksum]))
+        stem = "-".join(map(str, [self.generate.__name__, self.rows, *self.arguments, checksum + self.seed]))
         path = CACHE / f"{stem}.parquet"
         if not path.exists():
             in_new_process(self._write, path)
         return path
 
     def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path())
+        parts = [replace(self, rows=self.rows // self.files, seed=seed) for seed in range(self.files)]
+        return pl.scan_parquet([part.path() for part in parts])
 
     def polars(self, columns: list[str] | None = None) -> pl.DataFrame:
         return pl.read_parquet(self.path(), columns=columns).rechunk()
@@ -80,7 +84,7 @@ class Table:
     def _write(self, path: Path) -> None:
         CACHE.mkdir(exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}")
-        self.generate(self.rows, *self.arguments).write_parquet(unfinished)
+        self.generate(self.rows, *self.arguments, **({"seed": self.seed} if self.seed else {})).write_parquet(unfinished)
         unfinished.replace(path)
 
 

@@ -47,6 +47,8 @@ class Job:
     same_answer: bool = False
     # Off where the work is done outside the contender's own process.
     measure_memory: bool = True
+    # For a long job whose point is its memory.
+    run_once: bool = False
 
     def __post_init__(self) -> None:
         for target in self.targets:

@@ -37,7 +37,7 @@ def measure(job: Job, contender: Contender, process: ProcessPoolExecutor, repeat
     with tempfile.TemporaryDirectory() as scratch:
         pid = process.submit(_prepare, contender, job.table, scratch).result()
         first_time, first_peak = _watch_run(process, pid)
-        timed_once = contender is not job.ours and first_time > SLOW_SECONDS
+        timed_once = job.run_once or (contender is not job.ours and first_time > SLOW_SECONDS)
         runs = [] if timed_once else [_watch_run(process, pid) for _ in range(repeats)]
         answer = process.submit(_answer).result() if job.same_answer else None
     best_time = min((seconds for seconds, _ in runs), default=first_time)

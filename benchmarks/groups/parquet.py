@@ -51,6 +51,7 @@ JOBS = [
         our_fit,
         {"collecting the table": collect},
         [MemoryUnder(1.5)],
+        run_once=True,
     ),
     Job(
         "transform by that pipeline, Parquet to Parquet, {rows} × 20",
