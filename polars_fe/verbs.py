@@ -2,186 +2,212 @@
 
 from polars_fe.core.report import report
 from polars_fe.core.verb import columnless_verb, pipeline_verb, verb
-from polars_fe.reports import bins as bin_reports
-from polars_fe.reports import correlations as correlation_reports
-from polars_fe.reports import evaluation, stability
-from polars_fe.reports import profile as profiling
-from polars_fe.reports import scores as score_reports
-from polars_fe.steps.binning import optimal, supervised, trees, unsupervised
-from polars_fe.steps.clean import columns as clean_columns
-from polars_fe.steps.clean import values as clean_values
-from polars_fe.steps.derive import calendar, formulas, leaves, products, symbolic
-from polars_fe.steps.derive import groups as group_features
-from polars_fe.steps.derive import rows as row_features
-from polars_fe.steps.derive import text as text_features
-from polars_fe.steps.encode import frequency, indicators, ordinal, target, woe
-from polars_fe.steps.impute import across, missing
-from polars_fe.steps.impute import knn as impute_neighbours
-from polars_fe.steps.impute import models as impute_models
-from polars_fe.steps.impute import multiple as impute_multiple
-from polars_fe.steps.impute import ordered as ordered_fills
-from polars_fe.steps.impute import random as random_fills
-from polars_fe.steps.impute import statistics as impute_statistics
-from polars_fe.steps.outliers import centres, density, fences, residual
-from polars_fe.steps.outliers import neighbours as outlier_neighbours
-from polars_fe.steps.parse import dates, numbers, timestamps
-from polars_fe.steps.reduce import dictionary, tsne
-from polars_fe.steps.reduce import linear as projections
-from polars_fe.steps.scale import curves, linear, power
-from polars_fe.steps.scale import quantile as quantile_scaler
-from polars_fe.steps.scale import rows as row_scaler
+from polars_fe.reports.bins import bin_table
+from polars_fe.reports.correlations import correlations
+from polars_fe.reports.evaluation import evaluate, gains
+from polars_fe.reports.profile import profile
+from polars_fe.reports.scores import score_features
+from polars_fe.reports.stability import psi
+from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
+from polars_fe.steps.binning.supervised import BinChimerge, BinKs
+from polars_fe.steps.binning.trees import BinMdlp, BinTree
+from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
+from polars_fe.steps.clean.columns import Drop, DropConstant, DropIds, Keep
+from polars_fe.steps.clean.values import MapValues, RoundValues, SetMissing
+from polars_fe.steps.derive.calendar import DeriveCyclical, DeriveDateParts
+from polars_fe.steps.derive.formulas import Derive
+from polars_fe.steps.derive.groups import GroupDeviation, GroupStats
+from polars_fe.steps.derive.leaves import DeriveLeaves
+from polars_fe.steps.derive.products import DeriveArithmetic, DerivePolynomial
+from polars_fe.steps.derive.rows import DeriveRows
+from polars_fe.steps.derive.symbolic import DeriveSymbolic
+from polars_fe.steps.derive.text import DeriveCross, DeriveExtract
+from polars_fe.steps.encode.frequency import EncodeFrequency, EncodeRare
+from polars_fe.steps.encode.indicators import EncodeBinary, EncodeOnehot
+from polars_fe.steps.encode.ordinal import EncodeOrdinal
+from polars_fe.steps.encode.target import EncodeTarget
+from polars_fe.steps.encode.woe import EncodeWoe
+from polars_fe.steps.impute.across import ImputeAcross
+from polars_fe.steps.impute.knn import ImputeKnn
+from polars_fe.steps.impute.missing import DropMissingColumns, DropMissingRows, FlagMissing
+from polars_fe.steps.impute.models import ImputeIterative, ImputeModel
+from polars_fe.steps.impute.multiple import multiple_imputations
+from polars_fe.steps.impute.ordered import ImputeBackward, ImputeForward, ImputeInterpolate
+from polars_fe.steps.impute.random import ImputeRandom
+from polars_fe.steps.impute.statistics import (
+    ImputeConstant,
+    ImputeGroupMean,
+    ImputeGroupMedian,
+    ImputeGroupMode,
+    ImputeMean,
+    ImputeMedian,
+    ImputeMode,
+)
+from polars_fe.steps.outliers.centres import OutlierCluster, OutlierMahalanobis
+from polars_fe.steps.outliers.density import OutlierLof
+from polars_fe.steps.outliers.fences import OutlierClip, OutlierDrop, OutlierFlag, OutlierReplace
+from polars_fe.steps.outliers.neighbours import OutlierKnn
+from polars_fe.steps.outliers.residual import OutlierResidual
+from polars_fe.steps.parse.dates import ParseDates
+from polars_fe.steps.parse.numbers import ParseNumbers
+from polars_fe.steps.parse.timestamps import ParseTimestamps
+from polars_fe.steps.reduce.dictionary import ReduceDictionary
+from polars_fe.steps.reduce.linear import ReduceLda, ReducePca, ReduceSvd
+from polars_fe.steps.reduce.tsne import ReduceTsne
+from polars_fe.steps.scale.curves import ScaleLog, ScaleLogistic
+from polars_fe.steps.scale.linear import ScaleDecimal, ScaleMaxabs, ScaleMinmax, ScaleRobust, ScaleStandard
+from polars_fe.steps.scale.power import ScaleBoxcox, ScaleYeojohnson
+from polars_fe.steps.scale.quantile import ScaleQuantile
+from polars_fe.steps.scale.rows import ScaleRows
 from polars_fe.steps.scorecard.step import Scorecard
-from polars_fe.steps.select import best, importance, redundancy, wrappers
-from polars_fe.steps.select import stability as select_stability
-from polars_fe.steps.window import lags
-from polars_fe.steps.window import statistics as window_statistics
+from polars_fe.steps.select.best import SelectBest, SelectVariance
+from polars_fe.steps.select.importance import SelectModel, SelectPermutation
+from polars_fe.steps.select.redundancy import SelectUncorrelated, SelectVif
+from polars_fe.steps.select.stability import SelectStable
+from polars_fe.steps.select.wrappers import SelectRfe, SelectSequential
+from polars_fe.steps.window.lags import WindowDiff, WindowLag, WindowPctChange, WindowSince
+from polars_fe.steps.window.statistics import WindowDecay, WindowStats
 
 
 class ExpressionVerbs:
     """The verbs of expressions, frames and pipelines."""
 
     # Missing values
-    impute_mean = verb(impute_statistics.ImputeMean)
-    impute_median = verb(impute_statistics.ImputeMedian)
-    impute_mode = verb(impute_statistics.ImputeMode)
-    impute_group_mean = verb(impute_statistics.ImputeGroupMean)
-    impute_group_median = verb(impute_statistics.ImputeGroupMedian)
-    impute_group_mode = verb(impute_statistics.ImputeGroupMode)
-    impute_constant = verb(impute_statistics.ImputeConstant)
-    impute_forward = verb(ordered_fills.ImputeForward)
-    impute_backward = verb(ordered_fills.ImputeBackward)
-    impute_interpolate = verb(ordered_fills.ImputeInterpolate)
-    impute_random = verb(random_fills.ImputeRandom)
-    impute_knn = verb(impute_neighbours.ImputeKnn)
-    impute_model = verb(impute_models.ImputeModel)
-    flag_missing = verb(missing.FlagMissing)
+    impute_mean = verb(ImputeMean)
+    impute_median = verb(ImputeMedian)
+    impute_mode = verb(ImputeMode)
+    impute_group_mean = verb(ImputeGroupMean)
+    impute_group_median = verb(ImputeGroupMedian)
+    impute_group_mode = verb(ImputeGroupMode)
+    impute_constant = verb(ImputeConstant)
+    impute_forward = verb(ImputeForward)
+    impute_backward = verb(ImputeBackward)
+    impute_interpolate = verb(ImputeInterpolate)
+    impute_random = verb(ImputeRandom)
+    impute_knn = verb(ImputeKnn)
+    impute_model = verb(ImputeModel)
+    flag_missing = verb(FlagMissing)
 
     # Cleaning
-    set_missing = verb(clean_values.SetMissing)
-    map_values = verb(clean_values.MapValues)
-    round_values = verb(clean_values.RoundValues)
-
-    # Parsing
-    parse_dates = verb(dates.ParseDates)
-    parse_timestamps = verb(timestamps.ParseTimestamps)
-    parse_numbers = verb(numbers.ParseNumbers)
+    parse_dates = verb(ParseDates)
+    parse_timestamps = verb(ParseTimestamps)
+    parse_numbers = verb(ParseNumbers)
+    set_missing = verb(SetMissing)
+    map_values = verb(MapValues)
+    round_values = verb(RoundValues)
 
     # Outliers
-    outlier_clip = verb(fences.OutlierClip)
-    outlier_flag = verb(fences.OutlierFlag)
-    outlier_replace = verb(fences.OutlierReplace)
-    outlier_knn = verb(outlier_neighbours.OutlierKnn)
-    outlier_lof = verb(density.OutlierLof)
-    outlier_mahalanobis = verb(centres.OutlierMahalanobis)
-    outlier_cluster = verb(centres.OutlierCluster)
-    outlier_residual = verb(residual.OutlierResidual)
+    outlier_clip = verb(OutlierClip)
+    outlier_flag = verb(OutlierFlag)
+    outlier_replace = verb(OutlierReplace)
+    outlier_knn = verb(OutlierKnn)
+    outlier_lof = verb(OutlierLof)
+    outlier_mahalanobis = verb(OutlierMahalanobis)
+    outlier_cluster = verb(OutlierCluster)
+    outlier_residual = verb(OutlierResidual)
 
     # Binning
-    bin_custom = verb(unsupervised.BinCustom)
-    bin_width = verb(unsupervised.BinWidth)
-    bin_quantile = verb(unsupervised.BinQuantile)
-    bin_kmeans = verb(unsupervised.BinKmeans)
-    bin_mixture = verb(unsupervised.BinMixture)
-    binarize = verb(unsupervised.Binarize)
-    bin_chimerge = verb(supervised.BinChimerge)
-    bin_ks = verb(supervised.BinKs)
-    bin_tree = verb(trees.BinTree)
-    bin_mdlp = verb(trees.BinMdlp)
-    bin_optimal = verb(optimal.BinOptimal)
-    bin_entropy = verb(optimal.BinEntropy)
+    bin_custom = verb(BinCustom)
+    bin_width = verb(BinWidth)
+    bin_quantile = verb(BinQuantile)
+    bin_kmeans = verb(BinKmeans)
+    bin_mixture = verb(BinMixture)
+    binarize = verb(Binarize)
+    bin_chimerge = verb(BinChimerge)
+    bin_ks = verb(BinKs)
+    bin_tree = verb(BinTree)
+    bin_mdlp = verb(BinMdlp)
+    bin_entropy = verb(BinEntropy)
+    bin_optimal = verb(BinOptimal)
 
     # Encoding
-    encode_ordinal = verb(ordinal.EncodeOrdinal)
-    encode_frequency = verb(frequency.EncodeFrequency)
-    encode_rare = verb(frequency.EncodeRare)
-    encode_target = verb(target.EncodeTarget)
-    encode_woe = verb(woe.EncodeWoe)
+    encode_target = verb(EncodeTarget)
+    encode_ordinal = verb(EncodeOrdinal)
+    encode_frequency = verb(EncodeFrequency)
+    encode_rare = verb(EncodeRare)
+    encode_woe = verb(EncodeWoe)
 
     # Scaling
-    scale_standard = verb(linear.ScaleStandard)
-    scale_robust = verb(linear.ScaleRobust)
-    scale_minmax = verb(linear.ScaleMinmax)
-    scale_maxabs = verb(linear.ScaleMaxabs)
-    scale_decimal = verb(linear.ScaleDecimal)
-    scale_logistic = verb(curves.ScaleLogistic)
-    scale_log = verb(curves.ScaleLog)
-    scale_boxcox = verb(power.ScaleBoxcox)
-    scale_yeojohnson = verb(power.ScaleYeojohnson)
-    scale_quantile = verb(quantile_scaler.ScaleQuantile)
-
-    # Windows
-    window_diff = verb(lags.WindowDiff)
-    window_pct_change = verb(lags.WindowPctChange)
-    window_decay = verb(window_statistics.WindowDecay)
-    window_since = verb(lags.WindowSince)
+    scale_standard = verb(ScaleStandard)
+    scale_robust = verb(ScaleRobust)
+    scale_minmax = verb(ScaleMinmax)
+    scale_maxabs = verb(ScaleMaxabs)
+    scale_decimal = verb(ScaleDecimal)
+    scale_logistic = verb(ScaleLogistic)
+    scale_log = verb(ScaleLog)
+    scale_boxcox = verb(ScaleBoxcox)
+    scale_yeojohnson = verb(ScaleYeojohnson)
+    scale_quantile = verb(ScaleQuantile)
 
     # Construction
-    derive_extract = verb(text_features.DeriveExtract)
-    group_deviation = verb(group_features.GroupDeviation)
+    derive_extract = verb(DeriveExtract)
+    group_deviation = verb(GroupDeviation)
+
+    # Windows
+    window_diff = verb(WindowDiff)
+    window_pct_change = verb(WindowPctChange)
+    window_decay = verb(WindowDecay)
+    window_since = verb(WindowSince)
 
 
 class FrameVerbs(ExpressionVerbs):
     """The verbs of frames and pipelines: also those that read or write several columns."""
 
     # Missing values
-    impute_iterative = verb(impute_models.ImputeIterative)
+    impute_across = verb(ImputeAcross)
+    impute_iterative = verb(ImputeIterative)
+    drop_missing_rows = verb(DropMissingRows)
+    drop_missing_columns = verb(DropMissingColumns)
 
-    # Dropping rows and columns
-    keep = verb(clean_columns.Keep)
-    drop = verb(clean_columns.Drop)
-    drop_constant = verb(clean_columns.DropConstant)
-    drop_ids = verb(clean_columns.DropIds)
-    drop_missing_rows = verb(missing.DropMissingRows)
-    drop_missing_columns = verb(missing.DropMissingColumns)
+    # Cleaning
+    keep = verb(Keep)
+    drop = verb(Drop)
+    drop_constant = verb(DropConstant)
+    drop_ids = verb(DropIds)
 
     # Outliers
-    outlier_drop = verb(fences.OutlierDrop)
+    outlier_drop = verb(OutlierDrop)
 
     # Encoding
-    encode_onehot = verb(indicators.EncodeOnehot)
-    encode_binary = verb(indicators.EncodeBinary)
+    encode_onehot = verb(EncodeOnehot)
+    encode_binary = verb(EncodeBinary)
 
-    # Models that select and construct
-    select_rfe = verb(wrappers.SelectRfe)
-    select_sequential = verb(wrappers.SelectSequential)
-    select_model = verb(importance.SelectModel)
-    select_permutation = verb(importance.SelectPermutation)
-    derive_leaves = verb(leaves.DeriveLeaves)
-    derive_symbolic = verb(symbolic.DeriveSymbolic)
+    # Scaling
+    scale_rows = verb(ScaleRows)
 
-    # Formulas, parts, products and groups
-    derive = columnless_verb(formulas.Derive)
-    derive_date_parts = verb(calendar.DeriveDateParts)
-    derive_cyclical = verb(calendar.DeriveCyclical)
-    derive_rows = verb(row_features.DeriveRows)
-    derive_polynomial = verb(products.DerivePolynomial)
-    derive_arithmetic = verb(products.DeriveArithmetic)
-    derive_cross = verb(text_features.DeriveCross)
-    group_stats = verb(group_features.GroupStats)
-
-    # Selection by score
-    select_best = verb(best.SelectBest)
-    select_variance = verb(best.SelectVariance)
-
-    # Along a row
-    impute_across = verb(across.ImputeAcross)
-    scale_rows = verb(row_scaler.ScaleRows)
+    # Construction
+    derive = columnless_verb(Derive)
+    derive_date_parts = verb(DeriveDateParts)
+    derive_rows = verb(DeriveRows)
+    derive_cyclical = verb(DeriveCyclical)
+    derive_polynomial = verb(DerivePolynomial)
+    derive_arithmetic = verb(DeriveArithmetic)
+    derive_cross = verb(DeriveCross)
+    derive_leaves = verb(DeriveLeaves)
+    derive_symbolic = verb(DeriveSymbolic)
+    group_stats = verb(GroupStats)
 
     # Windows
-    window_stats = verb(window_statistics.WindowStats)
-    window_lag = verb(lags.WindowLag)
+    window_stats = verb(WindowStats)
+    window_lag = verb(WindowLag)
 
-    # Selection by redundancy and stability
-    select_uncorrelated = verb(redundancy.SelectUncorrelated)
-    select_vif = verb(redundancy.SelectVif)
-    select_stable = verb(select_stability.SelectStable)
+    # Selection
+    select_best = verb(SelectBest)
+    select_variance = verb(SelectVariance)
+    select_uncorrelated = verb(SelectUncorrelated)
+    select_stable = verb(SelectStable)
+    select_vif = verb(SelectVif)
+    select_rfe = verb(SelectRfe)
+    select_sequential = verb(SelectSequential)
+    select_model = verb(SelectModel)
+    select_permutation = verb(SelectPermutation)
 
     # Reduction
-    reduce_pca = verb(projections.ReducePca)
-    reduce_svd = verb(projections.ReduceSvd)
-    reduce_lda = verb(projections.ReduceLda)
-    reduce_dictionary = verb(dictionary.ReduceDictionary)
-    reduce_tsne = verb(tsne.ReduceTsne)
+    reduce_pca = verb(ReducePca)
+    reduce_svd = verb(ReduceSvd)
+    reduce_lda = verb(ReduceLda)
+    reduce_dictionary = verb(ReduceDictionary)
+    reduce_tsne = verb(ReduceTsne)
 
 
 class PipelineVerbs(FrameVerbs):
@@ -193,11 +219,11 @@ class PipelineVerbs(FrameVerbs):
 class Reports:
     """What only frames have: these read the data when called."""
 
-    profile = report(profiling.profile)
-    bin_table = report(bin_reports.bin_table)
-    multiple_imputations = report(impute_multiple.multiple_imputations)
-    score_features = report(score_reports.score_features)
-    correlations = report(correlation_reports.correlations)
-    psi = report(stability.psi)
-    evaluate = report(evaluation.evaluate)
-    gains = report(evaluation.gains)
+    profile = report(profile)
+    bin_table = report(bin_table)
+    multiple_imputations = report(multiple_imputations)
+    score_features = report(score_features)
+    correlations = report(correlations)
+    psi = report(psi)
+    evaluate = report(evaluate)
+    gains = report(gains)
