@@ -35,14 +35,24 @@ class ColumnStep(Step[State]):
             for column, name in names.items()
         ]
 
-    def write(self, frame: pl.LazyFrame, fitted: Fitted[State], express: Callable[[Column], pl.Expr]) -> pl.LazyFrame:
-        """Add `express` of each column, under its output's name and dtype."""
-        schema, results = frame.collect_schema(), []
-        for column, output in zip(fitted.columns, fitted.outputs, strict=True):
-            with blame(column=column):
-                result = express(Column.of(column, schema))
-            results.append((result if self.moves_values else result.cast(output.dtype)).alias(output.name))
-        return frame.with_columns(results)
+    def write(
+        self, frame: pl.LazyFrame, fitted: Fitted[State], express: Callable[[Column], pl.Expr], *, reuse: bool = False
+    ) -> pl.LazyFrame:
+        """Add `express` of each column, under its output's name and dtype.
+
+        `reuse` keeps the expressions for the next frame of this schema. Only `transform` may ask for it.
+        """
+        schema = frame.collect_schema()
+
+        def build() -> list[pl.Expr]:
+            results = []
+            for column, output in zip(fitted.columns, fitted.outputs, strict=True):
+                with blame(column=column):
+                    result = express(Column.of(column, schema))
+                results.append((result if self.moves_values else result.cast(output.dtype)).alias(output.name))
+            return results
+
+        return frame.with_columns(fitted.expressions(schema, build) if reuse else build())
 
     def unwrite(self, frame: pl.LazyFrame, fitted: Fitted[State], invert: Callable[[Column], pl.Expr]) -> pl.LazyFrame:
         """Turn each numeric output back into its source column. `invert` gets it under the source's name."""

@@ -88,7 +88,7 @@ class StatisticStep(ColumnStep[Statistics]):
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
         frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
-        return self.write(frame, fitted, lambda x: self.express(x, stats(x.name)))
+        return self.write(frame, fitted, lambda x: self.express(x, stats(x.name)), reuse=True)
 
     def invert_with(
         self, frame: pl.LazyFrame, fitted: Fitted[Statistics], invert: Callable[[Column, Stats], pl.Expr]

@@ -32,7 +32,9 @@ class Counting(ColumnStep[Counts]):
         return {name: count_levels(frame, name) for name in columns}
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Counts]) -> pl.LazyFrame:
-        return self.write(frame, fitted, lambda x: self.express(x, fitted.state[x.name], fitted.schema[x.name]))
+        return self.write(
+            frame, fitted, lambda x: self.express(x, fitted.state[x.name], fitted.schema[x.name]), reuse=True
+        )
 
     def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
         return level_table(fitted.state)

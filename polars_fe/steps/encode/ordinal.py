@@ -52,7 +52,7 @@ class EncodeOrdinal(ColumnStep[Levels]):
         def code(x: Column) -> pl.Expr:
             return pl.when(~x.missing).then(position(x, fitted.state[x.name]).cast(pl.Int32).fill_null(-1))
 
-        return self.write(frame, fitted, code)
+        return self.write(frame, fitted, code, reuse=True)
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Levels]) -> pl.LazyFrame:
         def level(x: Column) -> pl.Expr:
