@@ -13,11 +13,12 @@ from polars_fe.core.errors import FeatureError, blame, quote
 from polars_fe.core.frames import FrameT, check_frame, like, refusing, scratch_name
 from polars_fe.core.layout import layout
 from polars_fe.core.levels import pick
-from polars_fe.core.records import Record, contents
+from polars_fe.core.records import Record
+from polars_fe.core.reuse import KeepsExpressions
 from polars_fe.core.step import Output, State, Step
 
 
-class Fitted(Record, Generic[State]):
+class Fitted(Record, KeepsExpressions, Generic[State]):
     """One of `pipe.steps`. The attributes of its state, such as a binner's `cuts`, are its attributes too."""
 
     step: Step[State]
@@ -60,18 +61,6 @@ class Fitted(Record, Generic[State]):
     def layout(self, schema: Schema) -> dict[str, pl.DataType]:
         """The columns that `transform` makes of these."""
         return layout(schema, self.outputs, () if self.idle else self.step.removed(schema, self.columns, self.state))
-
-    def expressions(self, schema: Schema, build: Callable[[], list[pl.Expr]]) -> list[pl.Expr]:
-        """What `build` gave for this schema, if it was the last one seen. On few rows, building costs the most."""
-        key = list(schema.items())
-        # One entry, read and replaced whole, so that threads need no lock.
-        built: tuple[object, list[pl.Expr]] | None = vars(self).get("_built")
-        if built is None or built[0] != key:
-            built = vars(self)["_built"] = (key, build())
-        return built[1]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return contents(self)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.state, name):

@@ -10,6 +10,7 @@ from polars_fe.core.columns import Column
 from polars_fe.core.frames import Frame, collect, frame_of, scratch_name
 from polars_fe.core.levels import levels_of, position
 from polars_fe.core.records import Record
+from polars_fe.core.reuse import KeepsExpressions
 from polars_fe.kernels.arrays import Flags, Integers
 
 
@@ -25,7 +26,7 @@ class Tier(Record):
         return np.asarray(self.paths.to_numpy() // max(self.levels.len(), 1))
 
 
-class Groups(Record):
+class Groups(Record, KeepsExpressions):
     """The groups seen at fit. They are numbered from 0, the whole column, tier after tier."""
 
     tiers: list[Tier]
@@ -53,12 +54,16 @@ class Groups(Record):
         """Add a column per tier, of the row's place in it (null if unseen), and give their names."""
         schema = frame.collect_schema()
         names = [scratch_name(f"tier{depth}", schema) for depth in range(len(self.tiers))]
-        for depth, tier in enumerate(self.tiers):
+
+        def place_in(depth: int, tier: Tier) -> pl.Expr:
             place = position(Column.of(tier.levels.name, schema), tier.levels)
             if depth:
                 path = pl.col(names[depth - 1]).cast(pl.Int64) * tier.levels.len() + place
                 place = position(Column("path", path, pl.Int64()), tier.paths)
-            frame = frame.with_columns(place.alias(names[depth]))
+            return place.alias(names[depth])
+
+        for place in self.expressions(schema, lambda: [place_in(*each) for each in enumerate(self.tiers)]):
+            frame = frame.with_columns(place)
         return frame, names
 
     def number(self, frame: pl.LazyFrame, *, fallback: bool) -> tuple[pl.LazyFrame, pl.Expr]:
