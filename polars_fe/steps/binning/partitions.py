@@ -53,15 +53,12 @@ class Intervals(Record):
         if kind_of(x.dtype) not in NUMBERS and (self.cuts or self.special):
             raise FeatureError(f"is {x.dtype}, but its cuts and special codes are numbers; convert it")
         float32 = self.float32 or x.dtype == pl.Float32
-        dtype = pl.Float32() if float32 else pl.Float64()
-        number = x.cast(dtype).expr
-
-        def value(slot: int) -> pl.Expr:
-            return pl.lit(by_slot[slot], by_slot.dtype)
-
-        chain: Any = pl.when(x.missing).then(value(-2))
-        for slot, code in enumerate(rounded(self.special, float32=float32), len(self.cuts) + 1):
-            chain = chain.when(number == pl.lit(code, dtype)).then(value(slot))
+        number = x.cast(pl.Float32() if float32 else pl.Float64()).expr
+        # Typed literals are slow to build. Plain ones take the dtype of `number` or of `ordinary`, which holds them.
+        values = by_slot.to_list()
+        chain: Any = pl.when(x.missing).then(values[-2])
+        for slot, code in enumerate(rounded(self.special, float32=float32).tolist(), len(self.cuts) + 1):
+            chain = chain.when(number == code).then(values[slot])
         cuts = rounded(self.cuts, float32=float32)
         if len(cuts) > _FEW_CUTS:
             breaks, firsts = np.unique(cuts, return_index=True)
@@ -69,9 +66,9 @@ class Intervals(Record):
             ordinary = pick(by_slot[np.append(firsts, len(cuts))], interval)
         else:
             below = number.lt if self.closed == "left" else number.le
-            for slot, cut in enumerate(cuts):
-                chain = chain.when(below(pl.lit(cut, dtype))).then(value(slot))
-            ordinary = value(len(cuts))
+            for slot, cut in enumerate(cuts.tolist()):
+                chain = chain.when(below(cut)).then(values[slot])
+            ordinary = pl.lit(values[len(cuts)], by_slot.dtype)
         result: pl.Expr = chain.otherwise(ordinary)
         return result
 
