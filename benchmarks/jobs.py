@@ -33,7 +33,12 @@ class MemoryUnder:
     gigabytes: float
 
 
-Target = Within | Faster | MemoryUnder
+@dataclass(frozen=True)
+class TimeUnder:
+    seconds: float
+
+
+Target = Within | Faster | MemoryUnder | TimeUnder
 
 
 @dataclass(frozen=True)
@@ -52,5 +57,5 @@ class Job:
 
     def __post_init__(self) -> None:
         for target in self.targets:
-            if not isinstance(target, MemoryUnder) and not any(name.startswith(target.peer) for name in self.peers):
+            if isinstance(target, Within | Faster) and not any(name.startswith(target.peer) for name in self.peers):
                 raise ValueError(f"{self.title}: {target} names none of the peers {list(self.peers)}")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from benchmarks.jobs import Faster, Job, MemoryUnder, Target
+from benchmarks.jobs import Faster, Job, MemoryUnder, Target, TimeUnder
 from benchmarks.measure import Measurement
 from benchmarks.processes import proc_field, proc_gigabytes
 
@@ -52,6 +52,8 @@ def judge(target: Target, measured: Mapping[str, Measurement]) -> Verdict | None
     ours = measured.get(OURS)
     if ours is None:
         return None
+    if isinstance(target, TimeUnder):
+        return Verdict(OURS, "", f"≤ {target.seconds:g} s", ours.time <= target.seconds)
     if isinstance(target, MemoryUnder):
         met = ours.memory <= target.gigabytes
         return Verdict(OURS, "", f"≤ {target.gigabytes:g} GB", met) if ours.memory else None
