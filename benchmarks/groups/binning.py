@@ -15,7 +15,7 @@ SORT = "np.sort of the columns"
 
 def our_fit(verb: str, columns: list[str], table: Table) -> Call:
     frame = table.polars([*columns, "bad"])
-    return lambda: getattr(fe.Pipeline(), verb)(columns, target="bad").fit(frame)
+    return lambda: getattr(fe.Pipeline(), verb)(columns, target="bad").fit(frame, progress=False)
 
 
 def sort(table: Table) -> Call:

@@ -9,15 +9,16 @@ from polars_fe.kernels.jit import kernel
 # Past this many distinct values the hash table leaves the cache, and sorting is faster.
 MOST_HASHED = 1 << 13
 _SLOT_BITS = 16
+_FREE = 0xFFFF
+_LEFT_OUT = np.uint64(2**64 - 1)  # The bits of a NaN, so no value has them.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def _first_slot(value: float) -> int:
-    bits = np.float64(value).view(np.uint64)
+def _first_slot(bits: np.uint64) -> np.uint64:
     # Whole numbers differ only in their high bits, which a product would not spread.
     mixed = (bits ^ (bits >> np.uint64(32))) * _GOLDEN_RATIO
-    return int(np.int64(mixed >> np.uint64(64 - _SLOT_BITS)))
+    return mixed >> np.uint64(64 - _SLOT_BITS)
 
 
 @kernel
@@ -25,25 +26,26 @@ def count_by_hashing(
     values: Floats, codes: NDArray[np.int8], classes: int, weights: Floats | None
 ) -> tuple[bool, Floats, Floats]:
     """Whether there were few enough distinct values to finish; those values, unsorted; and their class weights."""
-    slots = np.full(1 << _SLOT_BITS, -1, np.int16)
-    distinct = np.empty(MOST_HASHED)
-    totals = np.zeros((MOST_HASHED, classes))
-    found = 0
+    # Entry 0 takes the rows that are left out, which is cheaper than a branch that cannot be predicted.
+    slots = np.full(1 << _SLOT_BITS, _FREE, np.uint16)
+    keys = np.empty(MOST_HASHED + 1, np.uint64)
+    totals = np.zeros((MOST_HASHED + 1, classes))
+    slots[_first_slot(_LEFT_OUT)], keys[0], found = 0, _LEFT_OUT, 1
     for row in range(len(values)):
         value, code = values[row] + 0.0, codes[row]
         weight = 1.0 if weights is None else weights[row]
-        if np.isnan(value) or code < 0 or not weight > 0:
-            continue
-        slot = _first_slot(value)
-        while slots[slot] >= 0 and distinct[slots[slot]] != value:
-            slot = (slot + 1) % len(slots)
-        if slots[slot] < 0:
-            if found == MOST_HASHED:
-                return False, distinct, totals
-            slots[slot], distinct[found] = found, value
+        left_out = np.isnan(value) | (code < 0) | (not weight > 0)
+        key = np.float64(value).view(np.uint64) | (_LEFT_OUT * np.uint64(left_out))
+        slot = _first_slot(key)
+        while slots[slot] != _FREE and keys[slots[slot]] != key:
+            slot = (slot + np.uint64(1)) % np.uint64(1 << _SLOT_BITS)
+        if slots[slot] == _FREE:
+            if found > MOST_HASHED:
+                return False, keys.view(np.float64), totals
+            slots[slot], keys[found] = found, key
             found += 1
-        totals[slots[slot], code] += weight
-    return True, distinct[:found], totals[:found]
+        totals[slots[slot], np.uint8(max(code, 0))] += weight
+    return True, keys[1:found].view(np.float64), totals[1:found]
 
 
 @kernel
@@ -64,6 +66,22 @@ def split_by_class(values: Floats, codes: NDArray[np.int8], classes: int, groupe
             end += wanted
         spans[code, 1] = end
     return spans
+
+
+@kernel
+def split_two_classes(values: Floats, codes: NDArray[np.int8], non_events: Floats, events: Floats) -> tuple[int, int]:
+    """A faster `split_by_class` for a binary target: where the non-events start, and where the events end.
+
+    Non-events fill their array from its far end. Both arrays need one place more than there are values.
+    """
+    free, end = len(non_events) - 1, 0
+    for row in range(len(values)):
+        value, code = values[row] + 0.0, codes[row]
+        present = not np.isnan(value)
+        non_events[np.uint64(free)] = events[np.uint64(end)] = value
+        free -= present & (code == 0)
+        end += present & (code == 1)
+    return free + 1, end
 
 
 @kernel

@@ -25,8 +25,9 @@ def totals_outside(
 
 
 @kernel
-def fill_fold(result: Floats, means: Floats, codes: NDArray[np.uint32], folds: NDArray[np.uint8], fold: int) -> None:
-    """Give each row of `fold` the mean of its level."""
+def fill_folds(result: Floats, means: Floats, codes: NDArray[np.uint32], folds: NDArray[np.uint8], first: int) -> None:
+    """Give each row the mean of its level, if its fold has a row of `means`. Those start at fold `first`."""
     for row in range(len(codes)):
-        mean, kept = means[codes[row]], result[row]
-        result[row] = mean if folds[row] == fold else kept
+        place = np.int64(folds[row]) - first
+        if 0 <= place < len(means):
+            result[row] = means[place, codes[row]]

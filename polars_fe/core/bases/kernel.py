@@ -1,5 +1,6 @@
 """Verbs that learn from each column's values as an array, then apply native expressions."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,7 +11,7 @@ from polars_fe.core.columns import Column
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import blame
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, column_batches, read
+from polars_fe.core.frames import Frame, collect, column_batches, read
 from polars_fe.core.levels import levels_of, position
 from polars_fe.core.step import Context, Step
 from polars_fe.core.target import Labels
@@ -36,8 +37,11 @@ class Values(NamedTuple):
         levels = levels_of(frame, x.name).drop_nulls() if as_levels else None
         numbers = column.alias("").to_physical() if column.dtype.is_temporal() else column
         if levels is not None:
-            numbers = frame.select(position(x, levels)).to_series()
-        return cls(x.name, x.dtype, numbers.cast(pl.Float64).to_numpy(), levels)
+            numbers = collect(frame.lazy().select(position(x, levels).cast(pl.Float64))).to_series()
+        numbers = numbers.alias("").cast(pl.Float64)
+        # `to_numpy` would fill them too, but several times more slowly.
+        filled = numbers.fill_null(math.nan) if numbers.has_nulls() else numbers
+        return cls(x.name, x.dtype, filled.to_numpy(), levels)
 
 
 def learn_columns(
@@ -88,7 +92,7 @@ class KernelStep(ColumnStep[Mapping[str, Learned]]):
         return learn_columns(self, frame, columns, context, self.learn, self.as_levels)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Mapping[str, Learned]]) -> pl.LazyFrame:
-        return self.write(frame, fitted, lambda x: self.express(x, fitted.state[x.name]))
+        return self.write(frame, fitted, lambda x: self.express(x, fitted.state[x.name]), reuse=True)
 
     def table(self, fitted: Fitted[Mapping[str, Learned]]) -> pl.DataFrame:
         tables = {name: self.summary(learned) for name, learned in fitted.state.items()}

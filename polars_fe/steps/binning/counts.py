@@ -46,7 +46,7 @@ def count_table(
         order = np.argsort(distinct)
         return CountTable(distinct[order], totals[order])
     if weights is None:
-        return _count_by_sorting(values, codes, classes)
+        return _count_two_by_sorting(values, codes) if classes == 2 else _count_by_sorting(values, codes, classes)
     return _weigh_by_sorting(values, codes, classes, weights)
 
 
@@ -59,7 +59,7 @@ def _frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
 
 def _count_by_sorting(values: Floats, codes: NDArray[np.int8], classes: int) -> CountTable:
     """Sort each class apart and merge them: numpy sorts values several times faster than it sorts row numbers."""
-    from polars_fe.kernels.counts import merge_classes, merge_two_classes, split_by_class
+    from polars_fe.kernels.counts import merge_classes, split_by_class
 
     # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
     grouped = np.empty(len(values) + 1)
@@ -67,13 +67,21 @@ def _count_by_sorting(values: Floats, codes: NDArray[np.int8], classes: int) -> 
     parts = [grouped[start:end] for start, end in spans]
     for part in parts:
         part.sort()
-    if classes == 2:
-        distinct, totals = grouped, np.empty((len(values), 2))
-        found = merge_two_classes(parts[0], parts[1].copy(), distinct, totals)
-    else:
-        most = sum(1 + int(np.count_nonzero(part[1:] != part[:-1])) for part in parts)
-        distinct, totals = np.empty(most), np.empty((most, classes))
-        found = merge_classes(grouped, spans, distinct, totals)
+    most = sum(1 + int(np.count_nonzero(part[1:] != part[:-1])) for part in parts)
+    distinct, totals = np.empty(most), np.empty((most, classes))
+    found = merge_classes(grouped, spans, distinct, totals)
+    return CountTable(distinct[:found], totals[:found])
+
+
+def _count_two_by_sorting(values: Floats, codes: NDArray[np.int8]) -> CountTable:
+    from polars_fe.kernels.counts import merge_two_classes, split_two_classes
+
+    distinct, events, totals = np.empty(len(values) + 1), np.empty(len(values) + 1), np.empty((len(values), 2))
+    start, end = split_two_classes(values, codes, distinct, events)
+    non_events, events = distinct[start:], events[:end]
+    non_events.sort()
+    events.sort()
+    found = merge_two_classes(non_events, events, distinct, totals)
     return CountTable(distinct[:found], totals[:found])
 
 

@@ -27,10 +27,10 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, name: str, array: Floats, labels: Labels, special: Floats) -> "Tally":
         values, totals = _count(array, labels)
-        missing = np.flatnonzero(np.isnan(array))
+        present = sum_between(totals, np.empty(0, np.int64))[0]
         aside = np.zeros((len(special) + 1, totals.shape[1]))
-        aside[-1] = _count(np.zeros(len(missing)), _at(labels, missing)).weights.sum(axis=0)
-        whole = sum_between(totals, np.empty(0, np.int64))[0] + aside[-1]
+        aside[-1] = _missing_totals(array, labels, present)
+        whole = present + aside[-1]
         rows, seen = locate(values, special)
         aside[:-1][seen] = totals[rows]
         return cls(name, labels.kind, values, totals, aside, whole)._without(rows)
@@ -85,6 +85,16 @@ def _count(array: Floats, labels: Labels) -> CountTable:
     values, rows = np.unique(array[kept] + 0.0, return_inverse=True)
     sums = [np.bincount(rows, each).astype(np.float64) for each in (weights, weights * labels.values[kept])]
     return CountTable(values, np.column_stack(sums))
+
+
+def _missing_totals(array: Floats, labels: Labels, present: Floats) -> Floats:
+    if labels.values is not None or labels.weights is not None:
+        missing = np.flatnonzero(np.isnan(array))
+        return np.asarray(_count(np.zeros(len(missing)), _at(labels, missing)).weights.sum(axis=0))
+    # Whole counts subtract exactly, which spares a pass over the column.
+    if labels.codes is None:
+        return len(array) - present
+    return np.array([np.count_nonzero(labels.codes == code) for code in range(len(present))]) - present
 
 
 def _at(labels: Labels, rows: Integers) -> Labels:

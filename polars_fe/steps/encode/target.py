@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polars_fe.core.bases.kernel import KernelStep, Values
 from polars_fe.core.columns import Column, check_present, col
-from polars_fe.core.draws import splitmix64
+from polars_fe.core.draws import splitmix64, splitmix64_at
 from polars_fe.core.dtypes import SCALARS, kind_of
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
@@ -18,8 +18,12 @@ from polars_fe.core.levels import pick, position
 from polars_fe.core.options import Seed, Within
 from polars_fe.core.records import Record
 from polars_fe.core.target import Event, Labels
+from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.encode.levels import as_text, with_missing
+
+_FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.
+_DEALT_AT_ONCE = 2**14  # Stays in the processor's cache.
 
 
 class TargetMeans(Record):
@@ -100,23 +104,28 @@ class EncodeTarget(KernelStep[TargetMeans]):
         return self.write(frame, fitted, cross_fitted)
 
     def _cross_fit(self, places: pl.Series, rows: pl.DataFrame) -> pl.Series:
-        from polars_fe.kernels.target_means import fill_fold, totals_outside
+        from polars_fe.kernels.target_means import fill_folds, totals_outside
 
         amounts, weights = _amounts_and_weights(self.read_labels(rows))
         codes, folds = places.to_numpy(writable=True), self._folds(rows)
         levels, result = int(codes.max()) + 1, np.zeros(rows.height)
-        for fold in range(self.folds):
+
+        def means_outside(fold: int) -> Floats:
             sums, counts = totals_outside(codes, amounts, weights, folds, fold, levels).T
             if not counts.any():
                 remedy = "fit on more rows" if self.fold_by is None else "give `fold_by` a column with more values"
                 problem = f"every row with a target is in one fold, which has no other to learn from; {remedy}"
                 raise FeatureError(problem, column=self.fold_by or self.target)
-            fill_fold(result, self._smooth(sums, counts)[0], codes, folds, fold)
+            return self._smooth(sums, counts)[0]
+
+        for first in range(0, self.folds, _FOLDS_AT_ONCE):
+            wave = range(first, min(first + _FOLDS_AT_ONCE, self.folds))
+            fill_folds(result, np.array(parallel_map(means_outside, wave)), codes, folds, first)
         return pl.Series(result)
 
     def _folds(self, rows: pl.DataFrame) -> NDArray[np.uint8]:
         if self.fold_by is None:
-            return (splitmix64(rows.height, self.seed) % np.uint64(self.folds)).astype(np.uint8)
+            return _deal(rows.height, self.folds, self.seed)
         key = Column.of(self.fold_by, rows.schema)
         # An entity is known by its rank, which depends on neither the row order nor the dtype.
         value = key.expr.cast(pl.String) if kind_of(key.dtype) in ("text", "null") else key.value
@@ -132,6 +141,16 @@ class EncodeTarget(KernelStep[TargetMeans]):
         means = np.full(len(sums), prior)
         np.divide(sums + self.smoothing * prior, counts + self.smoothing, out=means, where=counts > 0)
         return means, prior
+
+
+def _deal(rows: int, folds: int, seed: int) -> NDArray[np.uint8]:
+    """Each row's hash modulo `folds`."""
+    dealt = np.empty(rows, np.uint8)
+    for start in range(0, rows, _DEALT_AT_ONCE):
+        hashes = splitmix64_at(np.arange(start, min(start + _DEALT_AT_ONCE, rows), dtype=np.uint64), seed)
+        # numpy divides by a constant several times faster than it takes a remainder.
+        dealt[start : start + _DEALT_AT_ONCE] = hashes - hashes // np.uint64(folds) * np.uint64(folds)
+    return dealt
 
 
 def _amounts_and_weights(labels: Labels) -> tuple[Floats, Floats]:
