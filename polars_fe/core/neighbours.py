@@ -61,15 +61,19 @@ class NeighbourIndex:
         self.visit(keep, k, points, with_rows=False)
         return result
 
-    def estimate(self, values: Floats, k: int, points: Floats, classes: int = 0) -> Floats:
+    def estimate(
+        self, values: Floats, k: int, points: Floats, classes: int = 0, copies: Integers | None = None
+    ) -> Floats:
         """For each standardized point, the mean of its neighbours' `values`, weighted by inverse Euclidean distance.
 
         With `classes`, the values are codes under that number, and they vote. A NaN coordinate is left out of the
-        distance. Points as near as the k-th count too, and those at distance zero count alone.
+        distance. Points as near as the k-th count too, and those at distance zero count alone. Each indexed
+        point stands for its number of `copies`, by default one.
         """
         from polars_fe.kernels.estimate import estimate
 
-        if k < 1 or len(values) != self._size or points.shape[1] != self._dimensions:
+        copies = np.ones(self._size, np.int64) if copies is None else copies
+        if k < 1 or not len(values) == len(copies) == self._size or points.shape[1] != self._dimensions:
             raise ValueError("k must be positive, with a value per indexed point and points of as many dimensions")
         # Equal points are searched once, because each may tie with a large share of the index.
         originals = RowFinder(points).find(points)
@@ -78,11 +82,11 @@ class NeighbourIndex:
         firsts = firsts[np.lexsort(points[firsts].round().T)]
         limit = np.ldexp(1.0, _MAX_EXPONENT - max(self._shift, 0))
         queries, values = np.ldexp(points[firsts].clip(-limit, limit), self._shift), np.array(values)
-        result = np.empty(len(queries))
+        k, result = min(k, int(copies.sum())), np.empty(len(queries))
 
         def estimate_from(start: int) -> None:
             batch = slice(start, start + _BATCH_ESTIMATES)
-            estimate(self._tree, values, classes, min(k, self._size), queries[batch], result[batch])
+            estimate(self._tree, values, copies, classes, k, queries[batch], result[batch])
 
         parallel_map(estimate_from, range(0, len(queries), _BATCH_ESTIMATES))
         estimates = np.empty(len(points))

@@ -14,16 +14,19 @@ _TIE = 1 + 1e-9
 
 
 @kernel
-def estimate(tree: Tree, values: Floats, classes: int, k: int, queries: Floats, out: Floats) -> None:
-    """Write each query's mean of `values` by inverse distance, or with `classes` the code that wins the vote."""
+def estimate(tree: Tree, values: Floats, copies: Integers, classes: int, k: int, queries: Floats, out: Floats) -> None:
+    """Write each query's mean of `values` by inverse distance, or with `classes` the code that wins the vote.
+
+    Each point of the tree stands for its number of `copies`.
+    """
     squares, rows = np.empty(len(values)), np.empty(len(values), np.int64)
     best, votes = np.empty(k), np.zeros(classes)
     for query in range(len(queries)):
-        count = _gather(tree, queries[query], best, squares, rows)
+        count = _gather(tree, copies, queries[query], best, squares, rows)
         total = 0.0
         for i in range(count):
             # The squares turn into weights. Beside an exact match, all others weigh nothing.
-            squares[i] = np.sqrt(best[0] / squares[i]) if squares[i] else 1.0
+            squares[i] = copies[rows[i]] * (np.sqrt(best[0] / squares[i]) if squares[i] else 1.0)
             total += squares[i]
         if classes:
             out[query] = _vote(values, rows[:count], squares, votes)
@@ -52,7 +55,7 @@ def _vote(codes: Floats, rows: Integers, weights: Floats, votes: Floats) -> int:
 
 
 @kernel
-def _gather(tree: Tree, query: Floats, best: Floats, squares: Floats, rows: Integers) -> int:
+def _gather(tree: Tree, copies: Integers, query: Floats, best: Floats, squares: Floats, rows: Integers) -> int:
     """Write the rows as near as the k-th with their squared distances, and count them. `best` gets the k least."""
     stack, gaps, distances = np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH), np.empty(LEAF)
     blocks, leaf_rows, spans, lows, highs, _ = tree
@@ -82,7 +85,8 @@ def _gather(tree: Tree, query: Floats, best: Floats, squares: Floats, rows: Inte
             if distances[i] <= bound and leaf_rows[leaf, i] >= 0:
                 squares[count], rows[count] = distances[i], leaf_rows[leaf, i]
                 count += 1
-                _keep_least(best, distances[i])
+                for _copy in range(min(copies[leaf_rows[leaf, i]], len(best))):
+                    _keep_least(best, distances[i])
                 bound = best[-1] * _TIE
     kept = 0
     for i in range(count):

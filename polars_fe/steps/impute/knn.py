@@ -15,12 +15,12 @@ from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect, map_columns, read
 from polars_fe.core.levels import levels_of, pick, position
-from polars_fe.core.neighbours import NeighbourIndex
+from polars_fe.core.neighbours import NeighbourIndex, RowFinder
 from polars_fe.core.options import Count
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context
 from polars_fe.core.whitening import Space
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
 
 _MAX_LEVELS = 100
 # Batches arrive on several threads at once, and only one of them should build an index.
@@ -76,13 +76,23 @@ class Donors(Record):
         if not (frame.height and len(self.values)):
             return np.full(frame.height, np.nan)
         with _INDEXING:
-            index = self._index
+            index, values, copies = self._index
         classes = 0 if self.levels is None else self.levels.len()
-        return index.estimate(self.values, k, _place(frame, self.using, donors=False), classes)
+        return index.estimate(values, k, _place(frame, self.using, donors=False), classes, copies)
 
     @cached_property
-    def _index(self) -> NeighbourIndex:
-        return NeighbourIndex(self.points)
+    def _index(self) -> tuple[NeighbourIndex, Floats, Integers]:
+        """The index, and each of its points' value and number of donors.
+
+        Donors at one point (and of one level) are merged, or every row near a pile would visit all of it.
+        """
+        keys = self.points if self.levels is None else np.column_stack([self.points, self.values])
+        firsts = RowFinder(keys).find(keys)
+        copies = np.bincount(firsts)
+        kept = np.flatnonzero(copies)
+        # Offsets from the first value keep the mean of equal values exact.
+        offsets = np.bincount(firsts, (self.values - self.values[firsts]) / copies[firsts])
+        return NeighbourIndex(self.points[kept]), self.values[kept] + offsets[kept], copies[kept]
 
 
 class ImputeKnn(ColumnStep[dict[str, Donors]]):

@@ -74,3 +74,16 @@ def test_an_id_in_using_is_refused():
     frame = pl.DataFrame({"id": map(str, range(200)), "y": range(200)})
     with pytest.raises(fe.FeatureError, match=r"impute_knn.*'id'.*200 levels"):
         frame.fe.impute_knn("y", using="id")
+
+
+@pytest.mark.parametrize("k", [1, 7, 40, 500])
+def test_each_donor_in_a_pile_counts(k):
+    rng = np.random.default_rng(4)
+    x, y, new = rng.integers(0, 30, 300), rng.integers(0, 3, 300), rng.uniform(-2, 32, 100)
+    distances = np.abs(new[:, None] - x)
+    weights = (distances <= np.sort(distances)[:, [min(k, 300) - 1]]) / distances
+    train = pl.DataFrame({"x": x, "number": y, "level": y.astype(str)})
+    pipe = fe.Pipeline().impute_knn(["number", "level"], using="x", k=k).fit(train)
+    filled = pipe.transform(pl.DataFrame({"x": new}).with_columns(number=None, level=None))
+    assert_allclose(filled["number"], weights @ y / weights.sum(axis=1), atol=1e-12)
+    assert filled["level"].cast(int).to_list() == (weights @ np.eye(3)[y]).round(9).argmax(axis=1).tolist()
