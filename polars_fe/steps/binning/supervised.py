@@ -118,7 +118,8 @@ class BinKs(SupervisedBinner):
 
     The first cut is where KS is largest; then the most populous bin that can be cut is cut at its own largest KS,
     until there are `max_bins`. Only cuts that keep `min_bin_size` and `monotonic` are searched. Levels and the other
-    options work as in `bin_chimerge`.
+    options work as in `bin_chimerge`. Each cut scans its bin, so with `max_bins=None` and `min_bin_size=0` the time
+    can grow with the square of the distinct values.
 
     >>> df = pl.DataFrame({"x": range(6), "bad": [0, 0, 0, 1, 0, 1]})
     >>> df.fe.bin_ks("x", target="bad", max_bins=2, output="label")["x"].unique(maintain_order=True).to_list()
