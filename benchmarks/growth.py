@@ -4,7 +4,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
@@ -69,35 +69,45 @@ class Case:
         return [partial(pipeline.fit, frame, progress=False), partial(pipeline.transform, frame)]
 
 
+class Yardstick(Case):
+    """Group means in plain polars, which show what outgrowing the processor's caches costs any program."""
+
+    def stages(self, frame: pl.DataFrame) -> list[Callable[[], object]]:
+        means = frame.lazy().group_by("group").agg(FEATURES.mean())
+        return [means.collect, frame.lazy().join(means.collect().lazy(), on="group", maintain_order="left").collect]
+
+
 CASES = [
-    Case("impute_median", {}, 300_000),
+    Yardstick("polars group_by / join", {}, 200_000, GROUPS),
+    Case("impute_median", {}, 500_000),
     Case("impute_group_mean", {"by": "group"}, 200_000, GROUPS),
-    Case("impute_interpolate", {"by": "group", "time": "time"}, 50_000, ("sorted", *GROUPS)),
-    Case("impute_knn", {"using": ["u", "v"]}, 20_000, ("99% one value",), limit=16),
+    Case("impute_interpolate", {"by": "group", "time": "time"}, 100_000, ("sorted", *GROUPS)),
+    Case("impute_knn", {"using": ["x0", "x1"]}, 30_000, POINTS, limit=16),
     Case("impute_model", {"using": ["u", "v"]}, 100_000, ("99% one value",)),
     Case("parse_numbers", {}, 50_000, text=True),
     Case("outlier_clip", {}, 300_000),
-    Case("outlier_knn", {}, 20_000, POINTS, limit=16, quadratic="no tree helps in many dimensions"),
+    Case("outlier_knn", {}, 30_000, POINTS, limit=16, quadratic="no tree helps in many dimensions"),
     Case("outlier_lof", {}, 10_000, POINTS, limit=16, quadratic="no tree helps in many dimensions"),
     Case("bin_quantile", {}, 200_000),
-    Case("bin_chimerge", TARGET, 100_000),
-    Case("bin_ks", TARGET, 200_000),
-    Case("bin_optimal", TARGET, 200_000),
+    Case("bin_chimerge", TARGET, 200_000),
+    Case("bin_ks", TARGET, 300_000),
+    Case("bin_optimal", TARGET, 300_000),
     Case("encode_target", TARGET, 50_000, text=True),
-    Case("scale_standard", {}, 500_000, ()),
+    Case("scale_standard", {}, 1_000_000, ()),
     Case("scale_boxcox", {}, 100_000),
     Case("derive_rows", {"stats": ["mean", "std", "max"], "name": "row"}, 200_000, ()),
     Case("group_stats", {"by": "group", "stats": ["mean", "median"]}, 200_000, GROUPS),
-    Case("window_stats", {"by": "group", "time": "day", "windows": ["30d"]}, 50_000, ("sorted", *GROUPS)),
+    Case("window_stats", {"by": "group", "time": "day", "windows": ["30d"]}, 100_000, ("sorted", *GROUPS)),
     Case("score_features", {**TARGET, "method": "spearman"}, 100_000),
     Case("select_best", {**TARGET, "method": "iv", "k": 1}, 200_000, ("all distinct",)),
     Case("select_uncorrelated", {}, 100_000, (), columns=5, quadratic="a correlation for each pair"),
     Case("reduce_pca", {"components": 2}, 100_000, (), columns=5, quadratic="a covariance for each pair"),
     Case("scorecard", TARGET, 100_000, (), columns=3, quadratic="a Hessian entry for each pair"),
-    Case("profile", {}, 100_000),
+    Case("profile", {}, 200_000),
 ]
 
 
+@lru_cache(maxsize=1)
 def generate(rows: int, columns: int) -> pl.DataFrame:
     """Positive, distinct features with a few gaps; two predictors; a target; a group; a shuffled time."""
     rng = np.random.default_rng(0)
@@ -120,7 +130,9 @@ def best_times(stages: list[Callable[[], object]], clock: Callable[[], float], r
         stage()
         return clock() - start
 
-    return [min(seconds(stage) for _ in range(repeats)) for stage in stages]
+    # Every transform follows a new fit, so that an index built on first use is counted at both sizes.
+    runs = [[seconds(stage) for stage in stages] for _ in range(repeats)]
+    return [min(times) for times in zip(*runs, strict=True)]
 
 
 def cell(small: list[float], large: list[float], limit: float) -> str:
@@ -157,7 +169,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.growth", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke run on small tables, whose figures mean nothing")
     parser.add_argument("--cpu", action="store_true", help="compare CPU time, for tuning on a busy machine")
-    parser.add_argument("--repeats", type=int, default=1, help="runs at the larger size, of which the best counts")
+    parser.add_argument("--repeats", type=int, default=2, help="runs at the larger size, of which the best counts")
     parser.add_argument("-k", dest="keyword", default="", help="run only the verbs whose name has this text")
     arguments = parser.parse_args()
     cases = [case for case in CASES if arguments.keyword in case.verb]
