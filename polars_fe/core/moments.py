@@ -1,7 +1,7 @@
 """Means and co-moments of the complete rows, from one streaming scan."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from polars_fe.kernels.arrays import Floats, Integers
 # A batch fits the processor's cache, unless that would leave too few rows for a quick matrix product.
 _BATCH_CELLS = 2**18
 _LEAST_BATCH_ROWS = 2**12
+# Taking a column out of polars has a fixed cost, which several blocks share.
+_BLOCKS_PER_BATCH = 8
 # Batches are summarized together until their results hold this many numbers.
 _WAVE_CELLS = 2**16
 
@@ -74,12 +76,29 @@ class Moments(NamedTuple):
 
 def number_batches(frame: Frame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Row batches of a size that suits `as_block`."""
-    return row_batches(frame, columns, max(_BATCH_CELLS // len(columns), _LEAST_BATCH_ROWS))
+    return row_batches(frame, columns, _block_rows(len(columns)))
+
+
+def as_arrays(batch: pl.DataFrame) -> list[Floats]:
+    """The columns, with NaN where missing. They may be read-only."""
+    return [(each if each.dtype == pl.Float64 else each.cast(pl.Float64)).to_numpy() for each in batch]
 
 
 def as_block(batch: pl.DataFrame) -> Floats:
     """A new (columns, rows) array, with NaN where missing."""
-    return np.array([(each if each.dtype == pl.Float64 else each.cast(pl.Float64)).to_numpy() for each in batch])
+    return np.array(as_arrays(batch))
+
+
+def blocks(columns: Sequence[Floats], origin: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Runs of rows that fit the cache, each with its (columns, rows) array less `origin`, which the next overwrites."""
+    height = len(columns[0])
+    size = _block_rows(len(columns))
+    space = np.empty((len(columns), min(size, height)))
+    for start in range(0, height, size):
+        rows, block = slice(start, start + size), space[:, : height - start]
+        for column, first, line in zip(columns, origin, block, strict=True):
+            np.subtract(column[rows], first, out=line)
+        yield rows, block
 
 
 def moments_of(frame: Frame, columns: Sequence[str]) -> Moments:
@@ -90,13 +109,18 @@ def moments_of(frame: Frame, columns: Sequence[str]) -> Moments:
 @serial_blas()
 def moments_by_class(frame: Frame, columns: Sequence[str], code: str | None) -> list[Moments]:
     """`moments_of` the rows of each value of the column `code`, in order. That column has no gaps."""
-    batches = number_batches(frame, [*columns, *([] if code is None else [code])])
-    wave_size = max(pl.thread_pool_size(), min(_WAVE_CELLS // len(columns) ** 2, 16 * pl.thread_pool_size()))
+    names = [*columns, *([] if code is None else [code])]
+    batches = row_batches(frame, names, _block_rows(len(names), _BLOCKS_PER_BATCH))
+    wave_size = max(pl.thread_pool_size(), min(_WAVE_CELLS // len(columns) ** 2, 4 * pl.thread_pool_size()))
     merged: dict[float, Moments] = {}
     rows, gaps = 0, np.zeros(len(columns), np.int64)
+
+    def summarize(batch: pl.DataFrame) -> list[tuple[dict[float, Moments], Integers]]:
+        return [_summarize(block, len(columns)) for _, block in blocks(as_arrays(batch), np.zeros(len(names)))]
+
     while wave := list(islice(batches, wave_size)):
         rows += sum(batch.height for batch in wave)
-        for parts, lacking in parallel_map(lambda batch: _summarize(as_block(batch), len(columns)), wave):
+        for parts, lacking in chain.from_iterable(parallel_map(summarize, wave)):
             gaps += lacking
             merged |= {key: merged[key].merge(part) if key in merged else part for key, part in parts.items()}
     check_complete(columns, rows, sum(each.rows for each in merged.values()), gaps)
@@ -116,6 +140,10 @@ def check_complete(columns: Sequence[str], rows: int, complete: int, gaps: Integ
             "where half (and at least 2) must be; fill the gaps, as with impute_median, or leave such columns out",
             column=columns[int(gaps.argmax())],
         )
+
+
+def _block_rows(width: int, count: int = 1) -> int:
+    return max(_BATCH_CELLS // width * count, _LEAST_BATCH_ROWS)
 
 
 def _summarize(block: Floats, width: int) -> tuple[dict[float, Moments], Integers]:

@@ -9,7 +9,7 @@ import polars as pl
 from polars_fe.core.blas import serial_blas
 from polars_fe.core.columns import Schema, col
 from polars_fe.core.frames import frame_of, scratch_name, with_struct
-from polars_fe.core.moments import as_block
+from polars_fe.core.moments import as_arrays, blocks
 from polars_fe.kernels.arrays import Floats
 
 _NATIVE_TERMS = 64
@@ -29,14 +29,26 @@ class Affine(NamedTuple):
             return self._natively(frame, inputs, outputs)
 
         def multiply(batch: pl.DataFrame) -> pl.DataFrame:
-            block = as_block(batch)
-            with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-                result = self.weights @ (block - self.before[:, None]) + self.after[:, None]
-            result[~(np.isfinite(result) & np.isfinite(block).all(axis=0))] = np.nan
+            result, gaps = self._product(as_arrays(batch))
             columns = zip(outputs.items(), result, strict=True)
-            return frame_of(pl.Series(name, each, nan_to_null=True).cast(dtype) for (name, dtype), each in columns)
+            return frame_of(_column(name, each, dtype, gaps=gaps) for (name, dtype), each in columns)
 
         return with_struct(frame, verb, multiply, {name: col(name) for name in inputs}, outputs, rowwise=True)
+
+    @serial_blas()
+    def _product(self, columns: Sequence[Floats]) -> tuple[Floats, bool]:
+        """A row per output, with NaN for null, and whether there is any."""
+        result, gaps = np.empty((len(self.weights), len(columns[0]))), False
+        # A gap in any other input shows in some output.
+        unweighted = np.flatnonzero(~self.weights.any(axis=0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows, block in blocks(columns, self.before):
+                part = np.matmul(self.weights, block, out=result[:, rows])
+                part += self.after[:, None]
+                if not (np.isfinite(part).all() and np.isfinite(block[unweighted]).all()):
+                    part[~(np.isfinite(part) & np.isfinite(block).all(axis=0))] = np.nan
+                    gaps = True
+        return result, gaps
 
     def _natively(self, frame: pl.LazyFrame, inputs: Sequence[str], outputs: Schema) -> pl.LazyFrame:
         taken = {**frame.collect_schema(), **outputs}
@@ -53,3 +65,8 @@ class Affine(NamedTuple):
         totals = [total(weights, after).cast(dtype).alias(name) for (name, dtype), weights, after in rows]
         finite = [pl.when(col(name).is_finite()).then(col(name)) for name in outputs]
         return frame.with_columns(**centred).with_columns(totals).with_columns(finite)
+
+
+def _column(name: str, values: Floats, dtype: pl.DataType, *, gaps: bool) -> pl.Series:
+    column = pl.Series(name, values, nan_to_null=gaps)
+    return column if dtype == pl.Float64 else column.cast(dtype)
