@@ -48,12 +48,14 @@ def optbinning_row(table: Table) -> Call:
 def first_fit(table: Table, *, cached: bool) -> Call:
     command = [sys.executable, "-c", FIRST_FIT, str(table.path())]
 
-    def call() -> None:
-        # The warm-up fills the cache that is kept.
-        cache = str(Path.cwd() / "cache") if cached else tempfile.mkdtemp(dir=Path.cwd())
-        subprocess.run(command, env={**os.environ, "NUMBA_CACHE_DIR": cache}, check=True)
+    # pip compiles a package's bytecode. Where that was skipped, compiling the imports would be most of the time.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(Path.cwd() / "bytecode")}
 
-    return call
+    def run(cache: str) -> None:
+        subprocess.run(command, env={**os.environ, **bytecode, "NUMBA_CACHE_DIR": cache}, check=True)
+
+    # The warm-up writes the bytecode, and fills the cache that is kept.
+    return lambda: run(str(Path.cwd() / "cache") if cached else tempfile.mkdtemp(dir=Path.cwd()))
 
 
 JOBS = [
@@ -70,6 +72,5 @@ JOBS = [
         TRAINING,
         partial(first_fit, cached=False),
         measure_memory=False,
-        run_once=True,
     ),
 ]
