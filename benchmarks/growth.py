@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import repeat
 
 import numpy as np
 import polars as pl
@@ -14,8 +15,9 @@ import polars_fe as fe
 from benchmarks import report
 
 FACTOR = 10
-QUICK_ROWS = 300
+QUICK_ROWS = 3_000
 FEATURES = cs.starts_with("x")
+INPUTS = FEATURES | cs.by_name("u", "v")
 TARGET = {"target": "bad"}
 METHOD = (
     "Each cell is fit / transform: the time at ten times the size over the time at the base size. Under a hard shape, "
@@ -26,12 +28,12 @@ SHORTEST_SECONDS = 0.02
 
 # Each shape rewrites the plain table, whose values repeat and whose rows fall into a thousand groups.
 SHAPES: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
-    "plain": lambda frame: frame.with_columns(FEATURES.round(2)),
+    "plain": lambda frame: frame.with_columns(INPUTS.round(2)),
     "all distinct": lambda frame: frame,
-    "99% one value": lambda frame: frame.with_columns(FEATURES ** (pl.col("time") % 100 == 0).cast(int)),
-    "sorted": lambda frame: frame.sort("x0").with_columns(FEATURES.sort(), pl.col("time").sort()),
+    "99% one value": lambda frame: frame.with_columns(INPUTS ** (pl.col("time") % 100 == 0).cast(int)),
+    "sorted": lambda frame: frame.sort("x0").with_columns(INPUTS.sort(), pl.col("time").sort()),
     "2 rows a group": lambda frame: frame.with_columns(group=pl.col("time") // 2),
-    "piles": lambda frame: frame.with_columns(FEATURES.ceil()),
+    "piles": lambda frame: frame.with_columns(INPUTS.ceil()),
 }
 VALUES = ("all distinct", "99% one value", "sorted")
 GROUPS = ("2 rows a group",)
@@ -47,10 +49,19 @@ class Case:
     rows: int
     shapes: tuple[str, ...] = VALUES
     columns: int = 2
-    limit: int = 13
-    # Why the job itself is more than linear in columns. The limit on columns is then squared.
+    searches: bool = False
+    # Why the job itself is more than linear in columns, which squares the limit on its fit, and on a search.
     quadratic: str = ""
     text: bool = False
+
+    @property
+    def limit(self) -> int:
+        return 16 if self.searches else 13
+
+    @property
+    def column_limits(self) -> tuple[int, int]:
+        fit = self.limit**2 if self.quadratic else self.limit
+        return fit, fit if self.searches else self.limit
 
     def table(self, shape: str, rows: int, columns: int) -> pl.DataFrame:
         frame = SHAPES[shape](generate(rows, columns))
@@ -82,12 +93,12 @@ CASES = [
     Case("impute_median", {}, 500_000),
     Case("impute_group_mean", {"by": "group"}, 200_000, GROUPS),
     Case("impute_interpolate", {"by": "group", "time": "time"}, 100_000, ("sorted", *GROUPS)),
-    Case("impute_knn", {"using": ["x0", "x1"]}, 30_000, POINTS, limit=16),
+    Case("impute_knn", {"using": ["u", "v"]}, 30_000, POINTS, searches=True),
     Case("impute_model", {"using": ["u", "v"]}, 100_000, ("99% one value",)),
     Case("parse_numbers", {}, 50_000, text=True),
     Case("outlier_clip", {}, 300_000),
-    Case("outlier_knn", {}, 30_000, POINTS, limit=16, quadratic="no tree helps in many dimensions"),
-    Case("outlier_lof", {}, 10_000, POINTS, limit=16, quadratic="no tree helps in many dimensions"),
+    Case("outlier_knn", {}, 30_000, POINTS, searches=True, quadratic="no tree helps in many dimensions"),
+    Case("outlier_lof", {}, 10_000, POINTS, searches=True, quadratic="no tree helps in many dimensions"),
     Case("bin_quantile", {}, 200_000),
     Case("bin_chimerge", TARGET, 200_000),
     Case("bin_ks", TARGET, 300_000),
@@ -135,13 +146,13 @@ def best_times(stages: list[Callable[[], object]], clock: Callable[[], float], r
     return [min(times) for times in zip(*runs, strict=True)]
 
 
-def cell(small: list[float], large: list[float], limit: float) -> str:
-    def ratio(before: float, after: float) -> str:
+def cell(small: list[float], large: list[float], limits: Iterable[int]) -> str:
+    def ratio(before: float, after: float, limit: int) -> str:
         if after < SHORTEST_SECONDS:
             return "-"
         return f"**{after / before:.1f}**" if after > limit * before else f"{after / before:.1f}"
 
-    return " / ".join(map(ratio, small, large))
+    return " / ".join(map(ratio, small, large, limits))
 
 
 def line(cells: Iterable[str]) -> str:
@@ -152,14 +163,13 @@ def measure(case: Case, rows: int, clock: Callable[[], float], repeats: int) -> 
     def times(shape: str, rows: int, columns: int, repeats: int) -> list[float]:
         return best_times(case.stages(case.table(shape, rows, columns)), clock, repeats)
 
-    # The extra runs at the base size warm the kernels, whose loading would flatter every ratio.
-    small = {shape: times(shape, rows, case.columns, repeats + 2) for shape in ("plain", *case.shapes)}
+    # The extra run at the base size warms the kernels, whose loading would flatter every ratio.
+    small = {shape: times(shape, rows, case.columns, repeats + 1) for shape in ("plain", *case.shapes)}
     longer = {
-        shape: cell(before, times(shape, FACTOR * rows, case.columns, repeats), case.limit)
+        shape: cell(before, times(shape, FACTOR * rows, case.columns, repeats), repeat(case.limit))
         for shape, before in small.items()
     }
-    limit = case.limit**2 if case.quadratic else case.limit
-    wider = cell(small["plain"], times("plain", rows, FACTOR * case.columns, repeats), limit)
+    wider = cell(small["plain"], times("plain", rows, FACTOR * case.columns, repeats), case.column_limits)
     milliseconds = " / ".join(f"{1000 * seconds:.0f}" for seconds in small["plain"])
     start = [f"`{case.verb}`", f"{rows:,} x {case.columns}", milliseconds, str(case.limit)]
     return line([*start, wider + " †" * bool(case.quadratic), *(longer.get(shape, "") for shape in SHAPES)])
@@ -180,7 +190,8 @@ def main() -> None:
     print(report.machine(), METHOD, line(titles), sep="\n\n")
     print(line("---" for _ in titles))
     for case in cases:
-        print(measure(case, QUICK_ROWS if arguments.quick else case.rows, clock, arguments.repeats), flush=True)
+        rows, repeats = (QUICK_ROWS, 1) if arguments.quick else (case.rows, arguments.repeats)
+        print(measure(case, rows, clock, repeats), flush=True)
     if notes := [f"`{case.verb}`: {case.quadratic}" for case in cases if case.quadratic]:
         print(f"\n† The job itself is more than linear in columns, so the limit there is squared. {'; '.join(notes)}.")
 
