@@ -8,13 +8,10 @@ import polars as pl
 
 from polars_fe.core.columns import Column
 from polars_fe.core.frames import Frame, collect, frame_of, scratch_name
-from polars_fe.core.levels import levels_of, pick, position
+from polars_fe.core.levels import levels_of, position
 from polars_fe.core.records import Record
 from polars_fe.core.reuse import KeepsExpressions
 from polars_fe.kernels.arrays import Flags, Integers
-
-# Up to this many possible paths, a table with a slot for each is quicker than a search.
-_MOST_SLOTS = 2**16
 
 
 class Tier(Record):
@@ -27,14 +24,6 @@ class Tier(Record):
     @property
     def parents(self) -> Integers:
         return np.asarray(self.paths.to_numpy() // max(self.levels.len(), 1))
-
-    def find(self, path: pl.Expr, *, parents: int) -> pl.Expr:
-        """The place of each path, or null if it was not seen. The tier above has `parents` groups."""
-        slots = parents * self.levels.len()
-        if not 0 < slots <= _MOST_SLOTS:
-            return position(Column("path", path, pl.Int64()), self.paths)
-        places = pl.Series(dtype=pl.UInt32).extend_constant(None, slots)
-        return pick(places.scatter(self.paths, np.arange(self.paths.len(), dtype=np.uint32)), path)
 
 
 class Groups(Record, KeepsExpressions):
@@ -70,7 +59,7 @@ class Groups(Record, KeepsExpressions):
             place = position(Column.of(tier.levels.name, schema), tier.levels)
             if depth:
                 path = pl.col(names[depth - 1]).cast(pl.Int64) * tier.levels.len() + place
-                place = tier.find(path, parents=self.tiers[depth - 1].paths.len())
+                place = position(Column("path", path, pl.Int64()), tier.paths)
             return place.alias(names[depth])
 
         for place in self.expressions(schema, lambda: [place_in(*each) for each in enumerate(self.tiers)]):

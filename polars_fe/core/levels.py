@@ -1,11 +1,14 @@
 """Matching values to the levels or keys seen at fit: by exact value, with missing as a level of its own."""
 
+from typing import cast
+
 import polars as pl
 
 from polars_fe.core.columns import Column
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.frames import Frame, collect, map_columns
 
+_FEW_SLOTS = 2**16
 _MANY_LEVELS = 10_000
 
 
@@ -46,6 +49,13 @@ def exactly(x: Column, dtype: pl.DataType) -> pl.Expr:
 
 
 def _search(value: pl.Expr, known: pl.Series) -> pl.Expr:
+    if known.dtype.is_integer():
+        below, above = cast(int, known.min()) - 1, cast(int, known.max()) + 1
+        if above - below <= max(_FEW_SLOTS, 8 * known.len()) and max(-below, above) < 2**62:
+            # Integers that lie close together index a table, whose two ends stand for all values beyond them.
+            slots = pl.Series(dtype=pl.UInt32).extend_constant(None, above - below + 1)
+            slots.scatter(known.cast(pl.Int64) - below, pl.arange(known.len(), eager=True, dtype=pl.UInt32))
+            return pick(slots, value.cast(pl.Int64, strict=False).clip(below, above) - below)
     if known.len() <= _MANY_LEVELS:
         return value.replace_strict(known, pl.arange(known.len(), eager=True), default=None, return_dtype=pl.UInt32)
     # replace_strict would hash all the levels again for every batch.

@@ -31,7 +31,8 @@ def test_levels_match_by_exact_value(values, levels, expected):
     assert places(values, levels) == expected
 
 
-def test_many_levels_match_as_a_dict_does():
-    levels = [(7 * i) % 30_011 for i in range(20_000)]
-    values = [*range(-5, 30_020), None]
+@pytest.mark.parametrize("spacing", [1, 1000])
+def test_many_levels_match_as_a_dict_does(spacing):
+    levels = [(7 * i) % 30_011 * spacing for i in range(20_000)]
+    values = [*range(-5 * spacing, 30_020 * spacing, spacing), -(2**63), 2**63 - 1, None]
     assert places(values, levels) == list(map({level: i for i, level in enumerate(levels)}.get, values))
