@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.jit import kernel
+from polars_fe.kernels.jit import inlined, kernel
 from polars_fe.kernels.kdtree import LEAF, MAX_DEPTH, Tree, right_child
 
 _NO_ROW = np.iinfo(np.int64).max
@@ -118,7 +118,7 @@ def _term(difference: float, manhattan: bool) -> float:
     return abs(difference) if manhattan else difference * difference
 
 
-@kernel
+@inlined
 def _scan_box(
     lows: Floats, highs: Floats, node: int, block: Floats, manhattan: bool, bounds: Floats, out: Floats
 ) -> int:
@@ -133,7 +133,7 @@ def _scan_box(
     return within
 
 
-@kernel
+@inlined
 def _scan_leaf(blocks: Floats, leaf: int, block: Floats, query: int, manhattan: bool, bound: float, out: Floats) -> int:
     """Write a query's distance to each point of a leaf; return a bit for each within the bound, so never padding."""
     # Four dimensions a pass: the running sums are read and written a quarter as often.
@@ -157,7 +157,7 @@ def _scan_leaf(blocks: Floats, leaf: int, block: Floats, query: int, manhattan: 
     return within
 
 
-@kernel
+@inlined
 def _insert(near: int, distances: Floats, best: Floats, query: int) -> None:
     """Put the distances whose bits are set among a query's best. With no branch, it beats `_merge` for a small k."""
     while near:
@@ -169,7 +169,7 @@ def _insert(near: int, distances: Floats, best: Floats, query: int) -> None:
             previous = held
 
 
-@kernel
+@inlined
 def _rank(near: int, distances: Floats, k: int, order: Integers) -> int:
     """Write the places of the nearest k points whose bits are set to `order`, nearest first, and count them."""
     count = 0
@@ -185,7 +185,7 @@ def _rank(near: int, distances: Floats, k: int, order: Integers) -> int:
     return count
 
 
-@kernel
+@inlined
 def _merge(
     order: Integers, count: int, distances: Floats, rows: Integers, leaf: int, best: Floats, found: Integers, query: int
 ) -> None:

@@ -95,13 +95,13 @@ def _measure(near: Neighbours, counts: Floats) -> tuple[Floats, Floats, Floats]:
     def average(of_neighbours: Callable[[slice], Floats], own: Floats) -> Floats:
         def of_batch(start: int) -> Floats:
             rows = slice(start, start + _BATCH)
-            return _mean(of_neighbours(rows), counts[near.rows[rows]], own[rows], counts[rows] - 1)
+            return _mean(of_neighbours(rows), counts.take(near.rows[rows]), own[rows], counts[rows] - 1)
 
         return np.concatenate(parallel_map(of_batch, range(0, len(counts), _BATCH)))
 
     radii = near.distances[:, -1].clip(_LEAST_REACH)
-    densities = 1 / average(lambda rows: np.maximum(near.distances[rows], radii[near.rows[rows]]), radii)
-    return radii, densities, average(lambda rows: densities[near.rows[rows]], densities) / densities
+    densities = 1 / average(lambda rows: np.maximum(near.distances[rows], radii.take(near.rows[rows])), radii)
+    return radii, densities, average(lambda rows: densities.take(near.rows[rows]), densities) / densities
 
 
 def _mean(values: Floats, weights: Floats, own: Floats | float = 0.0, copies: Floats | float = 0.0) -> Floats:

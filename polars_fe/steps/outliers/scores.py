@@ -72,6 +72,9 @@ def finite_rows(matrix: Floats) -> tuple[Floats, Integers | slice]:
 
 def sorted_rows(points: Floats) -> Floats:
     """By the first column, then the second and so on: an order that the input's own does not affect."""
+    by_first = points.take(np.argsort(points[:, 0]), axis=0)
+    if (by_first[1:, 0] != by_first[:-1, 0]).all():
+        return by_first
     frame = pl.DataFrame(points, orient="row")
     order = collect(frame.lazy().select(pl.arg_sort_by(frame.columns)))
     return np.asarray(points[order.to_series().to_numpy()])
