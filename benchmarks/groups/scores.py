@@ -31,7 +31,10 @@ def our_mutual_info(table: Table) -> Call:
 
 
 def scikit_learn_mutual_info(table: Table) -> Call:
+    from joblib import parallel_config
     from sklearn.feature_selection import mutual_info_classif
+
+    parallel_config(backend="loky", idle_worker_timeout=5)  # Or its workers keep this process alive for five minutes.
 
     frame = _filled(table)
     numbers, bad = frame[NUMERIC].to_numpy(order="c"), frame["bad"].to_numpy()
