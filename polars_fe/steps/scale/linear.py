@@ -30,7 +30,10 @@ class LinearScaler(StatisticStep):
         }
 
     def express(self, x: Column, stats: Stats) -> pl.Expr:
-        return (x.number - stats["center"]) / stats["scale"]
+        centred = x.number - stats["center"]
+        # polars divides by a constant through its reciprocal, except in a batch of one row. Equal values must stay
+        # equal, or a later binner could cut between them.
+        return centred / stats["scale"] if self.by else centred * (1 / stats["scale"])
 
     def invert(self, y: Column, stats: Stats) -> pl.Expr:
         return y.number * stats["scale"] + stats["center"]

@@ -47,3 +47,9 @@ def test_infinities_pass_through_and_teach_nothing():
 def test_the_inverse_of_a_suffixed_column_is_its_source():
     pipe = fe.Pipeline().scale_standard("x", suffix="_z").fit(pl.DataFrame({"x": [0, 4]}))
     assert pipe.inverse_transform(pl.DataFrame({"x_z": [0.5]})).to_dicts() == [{"x": 3}]
+
+
+def test_a_row_alone_gets_the_same_bits():
+    frame = pl.DataFrame({"x": np.random.default_rng(0).normal(size=40)})
+    pipe = fe.Pipeline().scale_standard("x").fit(frame)
+    assert pl.concat(map(pipe.transform, frame.iter_slices(1))).equals(pipe.transform(frame))
