@@ -11,11 +11,12 @@ from tqdm import tqdm
 from polars_fe import storage
 from polars_fe.core.call import Call
 from polars_fe.core.columns import Columns, check_choice
-from polars_fe.core.errors import FeatureError, blame, quote
+from polars_fe.core.errors import FeatureError, blame, optional, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, FrameT, check_frame, like
 from polars_fe.core.history import transform_with_history
-from polars_fe.core.options import checked
+from polars_fe.core.lineage import Lineage
+from polars_fe.core.options import Names, SqlDialect, checked
 from polars_fe.core.step import Context, Step
 from polars_fe.reports import monitoring
 from polars_fe.reports.grouping import By
@@ -38,6 +39,7 @@ class Pipeline(PipelineVerbs):
     def __init__(self) -> None:
         self._calls: tuple[Call, ...] = ()
         self._steps: tuple[Fitted[Any], ...] | None = None
+        self._traced: Lineage | None = None
 
     def add(self, step: Step[Any], columns: Columns | None = None) -> Self:
         """A new, unfitted pipeline that ends in a step of your own, applied to `columns` if it takes any."""
@@ -52,6 +54,16 @@ class Pipeline(PipelineVerbs):
         if self._steps is None:
             raise FeatureError("this pipeline is not fitted; call `fit` or `fit_transform` first")
         return self._steps
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that `transform` needs. One that only feeds features dropped later is not among them.
+
+        >>> train = pl.DataFrame({"id": [7, 8], "age": [20, 40], "branch": [1, 1]})
+        >>> fe.Pipeline().scale_minmax(["age", "branch"]).drop_constant(cs.all()).fit(train).inputs
+        ['age']
+        """
+        return list(self._lineage.inputs)
 
     def fit(self, frame: Frame, *, progress: Progress = "auto") -> Self:
         """Learn every step, each from the output of those before it. A fit that fails changes nothing.
@@ -87,9 +99,9 @@ class Pipeline(PipelineVerbs):
             plan = frame.lazy()
             if history is not None:
                 check_frame(history)
-                return like(frame, transform_with_history(self.steps, plan, history.lazy()))
-            for step in self.steps:
-                plan = step.transform(plan)
+                return like(frame, transform_with_history(self._lineage.stages, plan, history.lazy()))
+            for stage in self._lineage.stages:
+                plan = stage.transform(plan)
         return like(frame, plan)
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
@@ -119,6 +131,53 @@ class Pipeline(PipelineVerbs):
             options = {name: checked(Pipeline.monitor, name, value) for name, value in options.items()}
             return monitoring.monitor(self.steps, frame, **options)  # type: ignore[arg-type]
 
+    def to_sql(self, table: Names, dialect: SqlDialect = "duckdb", *, columns: Sequence[str] | None = None) -> str:
+        """One SELECT on `table` with `transform`'s result. A step with no SQL form is refused by name.
+
+        `table` is a name, `"schema.name"` or a list of such parts. `columns` are those of the table: by default the
+        fitted frame's, without targets and weights. Those that no step removes pass through.
+
+        >>> import sqlite3
+        >>> pipe = fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]}))
+        >>> database = sqlite3.connect(":memory:")
+        >>> _ = database.executescript("CREATE TABLE new (x); INSERT INTO new VALUES (7), (NULL)")
+        >>> database.execute(pipe.to_sql("new", "sqlite")).fetchall()
+        [(7.0,), (2.5,)]
+        """
+        with blame("to_sql"):
+            optional("sqlglot", extra="sql")
+            from polars_fe.sql.select import to_sql
+
+            options = {"table": table, "dialect": dialect, "columns": columns}
+            return to_sql(self._lineage, *(checked(Pipeline.to_sql, name, value) for name, value in options.items()))
+
+    def to_sklearn(self) -> Any:
+        """These steps as an unfitted scikit-learn transformer, which takes `y` as their target.
+
+        >>> transformer = fe.Pipeline().bin_optimal("x", target="bad").to_sklearn().set_params(bin_optimal__max_bins=2)
+        >>> transformer.fit_transform(pl.DataFrame({"x": [1, 2, 8, 9]}), [0, 0, 1, 1]).to_dict(as_series=False)
+        {'x': [0, 0, 1, 1]}
+        """
+        from polars_fe.sklearn import Transformer
+
+        return Transformer(self)
+
+    def report(
+        self, path: str | os.PathLike[str], frame: Frame | None = None, *, by: By = None, title: str | None = None
+    ) -> None:
+        """Write one offline HTML page for a model validator: the card, each column's bins and chart, and the steps.
+
+        `frame`, which the fit should not have seen, adds stability and, if it has the scorecard's target, performance:
+        in all, and for up to 60 groups of `by`. An existing file is replaced whole or not at all.
+
+        >>> df = pl.DataFrame({"x": [0, 1, 2, 3]})
+        >>> fe.Pipeline().bin_custom("x", cuts=[2]).fit(df).report("report.html", df)
+        """
+        with blame("report"):
+            from polars_fe.plot.report import write
+
+            write(self.steps, path, frame, by=by, title=title)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted pipeline as one JSON file. An existing file is replaced whole or not at all."""
         with blame("save"):
@@ -144,6 +203,13 @@ class Pipeline(PipelineVerbs):
         for index, call in enumerate(calls):
             lines += textwrap.wrap(f"  {index}: {call!r}", 100, subsequent_indent=" " * 7, max_lines=4)
         return "\n".join(lines)
+
+    @property
+    def _lineage(self) -> Lineage:
+        traced = self._traced
+        if traced is None or traced.steps is not self.steps:
+            traced = self._traced = Lineage.of(self.steps)
+        return traced
 
     def _run(self, call: Call) -> Self:
         extended = type(self)()

@@ -49,11 +49,12 @@ class Call(NamedTuple):
             chosen = self.step.default_columns(schema, context) if self.columns is None else self.columns
         step, columns = self._replace(columns=chosen).bind(schema, context.labels)
         if self._is_idle(columns):
-            return Fitted(step=step, columns=[], schema={}, state=None, idle=True)
+            return Fitted(step=step, columns=[], schema={}, state=None, idle=True, received=list(schema))
         with blame(step.verb):
-            state = step.fit(frame, columns, context)
+            cluster = context.cluster
+            state = cluster.fit(step, frame, columns, context) if cluster else step.fit(frame, columns, context)
             inputs = {name: schema[name] for name in step.needed(columns, state)}
-            fitted = Fitted(step=step, columns=columns, schema=inputs, state=state)
+            fitted = Fitted(step=step, columns=columns, schema=inputs, state=state, received=list(schema))
             fitted.layout(schema)
         return fitted
 

@@ -1,8 +1,8 @@
 """A step with what it learned."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
 import polars as pl
 import polars.selectors as cs
@@ -17,6 +17,9 @@ from polars_fe.core.records import Record
 from polars_fe.core.reuse import KeepsExpressions
 from polars_fe.core.step import Output, State, Step
 
+if TYPE_CHECKING:
+    from polars_fe.plot.look import Chart
+
 
 class Fitted(Record, KeepsExpressions, Generic[State]):
     """One of `pipe.steps`. The attributes of its state, such as a binner's `cuts`, are its attributes too."""
@@ -28,10 +31,18 @@ class Fitted(Record, KeepsExpressions, Generic[State]):
     state: State
     idle: bool = False
     """Whether the selector matched nothing, so that there is no state and nothing to do."""
+    received: Sequence[str] = ()
+    """The names of all the columns of the frame that it was fitted on."""
 
     def table(self) -> pl.DataFrame:
         """What the step learned."""
         return pl.DataFrame(schema={"column": pl.String}) if self.idle else self.step.table(self)
+
+    def plot(self, columns: str | Sequence[str] | None = None) -> "Chart":
+        """An Altair chart of the bins, points, scores or components: of `columns`, or else of the strongest."""
+        from polars_fe.plot.steps import plot
+
+        return plot(self, columns)
 
     def transform(self, frame: FrameT) -> FrameT:
         """Apply the step to any rows."""

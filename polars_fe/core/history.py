@@ -1,6 +1,7 @@
 """Letting the ordered steps of a pipeline see rows that came before those being transformed."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -11,32 +12,35 @@ from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import scratch_name
+from polars_fe.core.lineage import Stage, sources
 from polars_fe.core.ordered import OrderedStep
 
 _FINEST_FIRST = ("ns", "us", "ms")
 
 
-def transform_with_history(steps: Sequence[Fitted[Any]], new: pl.LazyFrame, old: pl.LazyFrame) -> pl.LazyFrame:
+def transform_with_history(stages: Sequence[Stage], new: pl.LazyFrame, old: pl.LazyFrame) -> pl.LazyFrame:
     """`new` through every step. `old` goes, by itself, through just those that feed an ordered one."""
-    wanted = _wanted(steps)
+    wanted = _wanted(stages)
     for name in sorted(wanted[0] - set(old.collect_schema())):
         raise FeatureError("is not in `history`, but an ordered verb depends on it; add it", column=name)
-    for step, before, after in zip(steps, wanted, wanted[1:], strict=False):
-        new = _transform_after(step, new, old) if step.step.ordered and not step.idle else step.transform(new)
-        if any(output.name in after for output in step.outputs):
-            old = step.transform(_padded(old.select(as_selector([*before, *step.schema])), step, step.schema))
+    for stage, before, after in zip(stages, wanted, wanted[1:], strict=False):
+        step = stage.fitted
+        own = _padded(old.select(as_selector([*before, *stage.reads])), step, step.schema)
+        if step.step.ordered and stage.live:
+            new = stage.around(new, partial(_transform_after, step, old=own))
+        else:
+            new = stage.transform(new)
+        if stage.live & after:
+            old = step.transform(own)
     return new
 
 
-def _wanted(steps: Sequence[Fitted[Any]]) -> list[set[str]]:
+def _wanted(stages: Sequence[Stage]) -> list[set[str]]:
     """The columns that the history must have before each step, and after the last."""
     wanted: list[set[str]] = [set()]
-    for step in reversed(steps):
-        names = wanted[0] - {output.name for output in step.outputs}
-        for output in step.outputs:
-            if output.name in wanted[0]:
-                names.update(step.schema if output.source is None else step.step.input_columns([output.source]))
-        wanted.insert(0, names.union(step.schema) if step.step.ordered else names)
+    for step, _, reads, _ in reversed(stages):
+        names = (wanted[0] - {output.name for output in step.outputs}) | sources(step, wanted[0])
+        wanted.insert(0, names | reads if step.step.ordered else names)
     return wanted
 
 

@@ -37,6 +37,7 @@ Finite = Annotated[float, Within(strict=True)]
 Positive = Annotated[float, Within(0, strict=True)]
 NonNegative = Annotated[float, Within(0)]
 Names = str | Sequence[str]
+SqlDialect = Literal["duckdb", "sqlite", "postgres", "bigquery", "databricks", "snowflake", "spark", "trino"]
 
 _NOUNS = {NoneType: "None", bool: "True or False", int: "a whole number", float: "a number", str: "text"}
 

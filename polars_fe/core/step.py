@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 
 import polars as pl
 
+from polars_fe.core.cluster import Cluster
 from polars_fe.core.columns import Column, Columns, Schema, as_list, check_choice
 from polars_fe.core.dtypes import NUMBERS, Kind
 from polars_fe.core.errors import FeatureError, blame
@@ -30,6 +31,8 @@ class Output(NamedTuple):
     """The column whose place it takes. Without one it is added at the end."""
     source: str | None = None
     """The one of the step's `columns` that it is made from. Without one it is made from them all."""
+    reads: tuple[str, ...] | None = None
+    """In place of `source`, for an output of several columns: every input that it depends on."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Context:
     """Every target and weight column of the pipeline."""
     report: Callable[[float], None] = lambda share: None
     """Tells the progress bar which share of this step is done."""
+    cluster: Cluster | None = None
+    """The machines that read the frame, if this one does not."""
 
 
 class NotSaved(Record):

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
-from polars_fe.core.columns import Column, as_list, check_kinds, check_present, col
+from polars_fe.core.columns import Column, as_list, as_selector, check_kinds, check_present, col
 from polars_fe.core.dtypes import NUMBERS, SCALARS
 from polars_fe.core.errors import FeatureError, blame, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, refusing, scratch_name
+from polars_fe.core.lineage import Lineage, Stage
 from polars_fe.core.target import Event
 from polars_fe.kernels.arrays import Floats
 from polars_fe.reports.grouping import By, Grouping
@@ -64,7 +66,7 @@ def monitor(
 
 
 def _watch(steps: Sequence[Fitted[Any]], plan: pl.LazyFrame) -> tuple[pl.LazyFrame, list[Watched]]:
-    """Run the steps, noting the slot of each binner's input and of each scorecard's score."""
+    """Run the steps, noting the slot of each binner's input and of each scorecard's score, if the result uses it."""
     watched: list[Watched] = []
 
     def note(plan: pl.LazyFrame, step: int, by_column: Mapping[str, Bins]) -> pl.LazyFrame:
@@ -76,15 +78,24 @@ def _watch(steps: Sequence[Fitted[Any]], plan: pl.LazyFrame) -> tuple[pl.LazyFra
                 slots[name] = bins.row(Column.of(column, schema)) + start
         return plan.with_columns(**slots)
 
-    for place, fitted in enumerate(steps):
+    for place, stage in enumerate(Lineage.of(steps).stages):
+        fitted = stage.fitted
         if isinstance(fitted.state, BinsByColumn):
-            plan = note(fitted.conformed(plan), place, fitted.state)
-        plan = fitted.transform(plan)
-        if isinstance(fitted.state, Card):
+            plan = note(fitted.conformed(plan), place, {name: fitted.state[name] for name in fitted.columns})
+        plan = transform_keeping_scratch(stage, plan)
+        if isinstance(fitted.state, Card) and stage.live:
             plan = note(plan, place, {"score": fitted.state.bands})
     if not watched:
         raise FeatureError("this pipeline has no bins to count; it needs a binner or encode_woe")
     return plan, watched
+
+
+def transform_keeping_scratch(stage: Stage, plan: pl.LazyFrame) -> pl.LazyFrame:
+    """`stage.transform`, except that a step such as `keep` spares the working columns."""
+    if not stage.fitted.step.drops_others:
+        return stage.transform(plan)
+    kept = stage.fitted.layout(plan.collect_schema())
+    return plan.select(as_selector(list(kept)) | cs.starts_with(scratch_name("", {})))
 
 
 def _expected(watched: Sequence[Watched]) -> pl.DataFrame:

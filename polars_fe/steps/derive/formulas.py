@@ -49,7 +49,7 @@ class Derive(FixedStep):
         inputs: dict[str, None] = {}
         made: set[str] = set()
         for name in self.formulas:
-            inputs |= dict.fromkeys(each for each in self._reads(name) if each not in made)
+            inputs |= dict.fromkeys(each for each in self.reads(name) if each not in made)
             made.add(name)
         return list(inputs)
 
@@ -58,16 +58,18 @@ class Derive(FixedStep):
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         known, outputs = dict(schema), []
+        roots: dict[str, tuple[str, ...]] = {}
         for name in self.formulas:
-            inputs = {each: known[each] for each in self._reads(name)}
+            inputs = {each: known[each] for each in self.reads(name)}
             known[name] = self._dtype(name, inputs)
-            outputs.append(Output(name, known[name], replaces=name if name in inputs else None))
+            roots[name] = tuple(dict.fromkeys(root for each in inputs for root in roots.get(each, [each])))
+            outputs.append(Output(name, known[name], replaces=name if name in inputs else None, reads=roots[name]))
         return outputs
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
         for name in self.formulas:
             if name not in context.labels:  # A label may be made from another.
-                refuse_labels(self._reads(name), context)
+                refuse_labels(self.reads(name), context)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         for output in fitted.outputs:
@@ -83,7 +85,8 @@ class Derive(FixedStep):
         with self._explaining(name, 'write one SQL expression, with "double quotes" around unusual column names'):
             return pl.sql_expr(formula) if isinstance(formula, str) else formula
 
-    def _reads(self, name: str) -> list[str]:
+    def reads(self, name: str) -> list[str]:
+        """The columns that a formula names, those of earlier formulas included."""
         return list(dict.fromkeys(self._parsed(name).meta.root_names()))
 
     def _dtype(self, name: str, inputs: Schema) -> pl.DataType:
@@ -104,7 +107,7 @@ class Derive(FixedStep):
 
     def _written(self, frame: pl.LazyFrame, name: str, at_fit: pl.DataType) -> pl.LazyFrame:
         schema = frame.collect_schema()
-        inputs = {each: schema[each] for each in self._reads(name)}
+        inputs = {each: schema[each] for each in self.reads(name)}
         # A formula that picked integers at fit may now be given fractions, which must not be cut.
         dtype = at_fit if at_fit.is_float() else self._dtype(name, inputs)
 
@@ -122,7 +125,7 @@ class Derive(FixedStep):
     def _computed(self, frame: pl.LazyFrame, name: str) -> pl.LazyFrame:
         """The formula reads its inputs by name, so they are swapped for their readable forms and then put back."""
         schema, parsed = frame.collect_schema(), self._parsed(name)
-        readable = _readable({each: schema[each] for each in self._reads(name)})
+        readable = _readable({each: schema[each] for each in self.reads(name)})
         parts, result = safe_arithmetic(parsed, readable) if isinstance(self.formulas[name], str) else ([], parsed)
         spares = {each: scratch_name(f"input{place}_", schema) for place, each in enumerate(readable)}
         frame = frame.with_columns(

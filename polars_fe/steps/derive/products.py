@@ -54,16 +54,17 @@ class DerivePolynomial(Construction, Widening[None]):
             Output(
                 "_times_".join(name if power == 1 else f"{name}_pow{power}" for name, power in term.items()),
                 float_dtype(*(schema[name] for name in term)),
+                reads=tuple(term),
             )
-            for term in self._terms(columns)
+            for term in self.terms(columns)
         ]
 
     def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         numbers = _numbers(schema, fitted.columns)
-        for term in self._terms(fitted.columns):
+        for term in self.terms(fitted.columns):
             yield reduce(operator.mul, (numbers[name] for name in term.elements()))
 
-    def _terms(self, columns: Sequence[str]) -> Iterator[Counter[str]]:
+    def terms(self, columns: Sequence[str]) -> Iterator[Counter[str]]:
         choose = combinations if self.interaction_only else combinations_with_replacement
         return (Counter(factors) for size in range(2, self.degree + 1) for factors in choose(columns, size))
 
@@ -92,15 +93,17 @@ class DeriveArithmetic(Construction, Widening[None]):
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         return [
-            Output(f"{left}_{_OPERATIONS[op][0]}_{right}", float_dtype(schema[left], schema[right]))
-            for left, op, right in self._terms(columns)
+            Output(
+                f"{left}_{_OPERATIONS[op][0]}_{right}", float_dtype(schema[left], schema[right]), reads=(left, right)
+            )
+            for left, op, right in self.terms(columns)
         ]
 
     def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         numbers = _numbers(schema, fitted.columns)
-        return (_OPERATIONS[op][1](numbers[left], numbers[right]) for left, op, right in self._terms(fitted.columns))
+        return (_OPERATIONS[op][1](numbers[left], numbers[right]) for left, op, right in self.terms(fitted.columns))
 
-    def _terms(self, columns: Sequence[str]) -> Iterator[tuple[str, Operator, str]]:
+    def terms(self, columns: Sequence[str]) -> Iterator[tuple[str, Operator, str]]:
         for op in self.ops:
             pairs = permutations(columns, 2) if op == "/" else combinations(columns, 2)
             yield from ((left, op, right) for left, right in pairs)
