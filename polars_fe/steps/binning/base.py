@@ -198,5 +198,4 @@ class Binner(BinningStep):
             return learned.score(x, learned.woe, self.verb)
         if self.output == "index":
             return learned.map(x, learned.index)
-        unlisted = learned.labels[-1] if learned.counts[-1] else None
-        return learned.map(x, pl.Series([*learned.labels[:-1], unlisted], dtype=pl.Categorical))
+        return learned.map(x, learned.shown_labels)

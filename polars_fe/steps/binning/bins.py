@@ -49,6 +49,11 @@ class Bins(Record):
         return pl.Series("bin", by_slot, pl.Int32)[np.unique(self.rows, return_index=True)[1]]
 
     @property
+    def shown_labels(self) -> pl.Series:
+        """`labels`, with null for a level in no bin unless training had such rows."""
+        return pl.Series([*self.labels[:-1], self.labels[-1] if self.counts[-1] else None], dtype=pl.Categorical)
+
+    @property
     def counts(self) -> Floats:
         return evidence.sizes(self.totals, self.kind)
 

@@ -85,7 +85,7 @@ class LevelGroups(Record):
 
     def count(self, tally: Tally, levels: pl.Series) -> Floats:
         """The totals of each slot. The tally's values are places among `levels`."""
-        listed, slots = self._listed()
+        listed, slots = self.listed()
         slot_of = np.full(levels.len(), slots[-1])
         found = places(listed, levels)
         slot_of[found[found >= 0]] = slots[:-1][found >= 0]
@@ -96,11 +96,11 @@ class LevelGroups(Record):
 
     def map(self, x: Column, by_slot: pl.Series) -> pl.Expr:
         """The value of each row's slot."""
-        listed, slots = self._listed()
+        listed, slots = self.listed()
         place = position(x, listed.extend_constant(None, 1)).fill_null(listed.len() + 1)
         return pick(by_slot[np.insert(slots, -1, by_slot.len() - 2)], place)
 
-    def _listed(self) -> tuple[pl.Series, Integers]:
+    def listed(self) -> tuple[pl.Series, Integers]:
         """The named levels, and the slot of each followed by the slot of all others. Special codes come first."""
         first_special = len(self.cuts)
         slots = {level: slot for slot, group in enumerate(self.cuts) for level in group}

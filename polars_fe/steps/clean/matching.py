@@ -22,8 +22,7 @@ def kinds_by_type(values: Sequence[Scalar]) -> dict[type, Kind]:
 
 def index_among(x: Column, option: str, values: Sequence[Scalar]) -> pl.Expr:
     """Where each value of `x` is in `values`, or null."""
-    held = _held(option, values, x.dtype)
-    known = held.drop_nulls().unique("value", keep="first", maintain_order=True)
+    known = held(option, values, x.dtype).drop_nulls().unique("value", keep="first", maintain_order=True)
     return pick(known["index"].extend_constant(None, 1), position(x, known["value"]))
 
 
@@ -35,7 +34,7 @@ def beyond(x: Column, limit: Any, *, upper: bool) -> pl.Expr:
     elif isinstance(x.dtype, pl.Datetime) and x.dtype.time_zone:
         typed = typed.dt.convert_time_zone(x.dtype.time_zone)
     elif x.dtype.is_numeric():
-        typed = _held("between", [_on_grid(limit, x.dtype, upper=upper)], x.dtype)["value"]
+        typed = held("between", [_on_grid(limit, x.dtype, upper=upper)], x.dtype)["value"]
         if typed.has_nulls():  # The limit is outside the dtype's range, so all values lie on one side of it.
             return pl.lit((limit < 0) == upper)
     edge = pl.lit(typed).first()
@@ -53,7 +52,7 @@ def _on_grid(limit: float | Decimal, dtype: pl.DataType, *, upper: bool) -> Scal
     return Decimal(f"{steps}e-{scale}") if scale else steps
 
 
-def _held(option: str, values: Sequence[Scalar], dtype: pl.DataType) -> pl.DataFrame:
+def held(option: str, values: Sequence[Scalar], dtype: pl.DataType) -> pl.DataFrame:
     """The `index` of each value, and the `value` as `dtype`, or null if that cannot hold it."""
     common = pl.String() if kind_of(dtype) == "text" else dtype
     parts = [pl.DataFrame(schema={"index": pl.UInt32(), "value": common})]

@@ -21,7 +21,7 @@ from polars_fe.steps.derive.base import check_distinct, refuse_labels
 from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
 
 _COUNTS = ("count", "n_unique", "frequency")
-_TOTALS = (*_COUNTS, "sum")
+TOTALS = (*_COUNTS, "sum")
 """These grow with the group, so a larger group's value is no estimate of them."""
 _KINDS = dict.fromkeys([*_COUNTS, "mode"], SCALARS) | dict.fromkeys(["min", "max"], NUMBERS_AND_FLAGS | TEMPORAL)
 
@@ -84,7 +84,8 @@ class GroupStats(Widening[GroupSummaries]):
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> GroupSummaries:
         refuse_labels([*columns, *self.key_columns], context)
         stats = list(dict.fromkeys(["count", *(stat for stat in self.stats if stat != "frequency")]))
-        groups, tables = Aggregation(aggregates_for(stats), as_numbers=False).learn(frame, columns, self.key_columns)
+        aggregation = Aggregation(aggregates_for(stats), as_numbers=False)
+        groups, tables = aggregation.learn(frame, columns, self.key_columns, context.cluster)
         values = {}
         for name, table in tables.items():
             check_finite(table, name)
@@ -92,7 +93,7 @@ class GroupStats(Widening[GroupSummaries]):
                 summary(stat, {each: pl.col(each) for each in table.columns}).alias(stat) for stat in stats
             )
             wider = own[groups.stand_ins(table["count"].to_numpy() >= self.min_count)]
-            values[name] = pl.DataFrame([plain((wider if self._borrows(stat) else own)[stat]) for stat in stats])
+            values[name] = pl.DataFrame([plain((wider if self.borrows(stat) else own)[stat]) for stat in stats])
         frequencies = {name: self._frequencies(frame, name) for name in columns if "frequency" in self.stats}
         schema = frame.collect_schema()
         dtypes = {name: schema[name] for name in columns}
@@ -102,7 +103,7 @@ class GroupStats(Widening[GroupSummaries]):
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[GroupSummaries]) -> pl.LazyFrame:
         found, results = {}, []
-        for borrows in sorted({self._borrows(stat) for stat in self.stats}):
+        for borrows in sorted({self.borrows(stat) for stat in self.stats}):
             frame, found[borrows] = fitted.state.statistics.look_up(frame, fallback=borrows)
         for name in fitted.columns:
             stats = {borrows: look_up(name) for borrows, look_up in found.items()}
@@ -111,16 +112,16 @@ class GroupStats(Widening[GroupSummaries]):
                     frame, rows = fitted.state.frequencies[name].look_up(frame, fallback=False)
                     result = rows(name)["count"]
                 else:
-                    result = stats[self._borrows(stat)][stat]
-                results.append(result.fill_null(0) if stat in _TOTALS else result)
+                    result = stats[self.borrows(stat)][stat]
+                results.append(result.fill_null(0) if stat in TOTALS else result)
         outputs = zip(results, fitted.outputs, strict=True)
         return frame.with_columns(result.cast(output.dtype).alias(output.name) for result, output in outputs)
 
     def table(self, fitted: Fitted[GroupSummaries]) -> pl.DataFrame:
         return fitted.state.statistics.table()
 
-    def _borrows(self, stat: str) -> bool:
-        return self.fallback and stat not in _TOTALS
+    def borrows(self, stat: str) -> bool:
+        return self.fallback and stat not in TOTALS
 
     def _frequencies(self, frame: Frame, name: str) -> Statistics:
         row, keys = scratch_name("row", frame.collect_schema()), list(dict.fromkeys([*self.key_columns, name]))

@@ -81,10 +81,14 @@ class EncodeRare(Counting):
             return pl.String()
         return holding(dtype, as_series("other", [self.other], dtype))
 
-    def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
+    def outcomes(self, counts: pl.DataFrame, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
+        """The levels that stay, and what each becomes followed by what all others do."""
         common, result = counts.filter(~self._pooled)["level"].drop_nulls(), self.output_dtype(dtype)
         kept = as_text(common) if result == pl.String else common.cast(result)
-        values = pl.concat([kept, pl.Series([self.other]).cast(result)])
+        return common, pl.concat([kept, pl.Series([self.other]).cast(result)])
+
+    def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
+        common, values = self.outcomes(counts, dtype)
         return pick(values, pl.when(~x.missing).then(position(x, common).fill_null(common.len())))
 
     def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats
 
 _QUANTILES = 1000
-_TAIL = 1e-7  # The normal scores stop at this share, about ±5.2.
+TAIL = 1e-7  # The normal scores stop at this share, about ±5.2.
 
 
 class ScaleQuantile(KernelStep[Floats]):
@@ -70,14 +70,14 @@ class ScaleQuantile(KernelStep[Floats]):
             return result
         from scipy.special import ndtri
 
-        return np.asarray(ndtri(result.clip(_TAIL, 1 - _TAIL)))
+        return np.asarray(ndtri(result.clip(TAIL, 1 - TAIL)))
 
     def _values(self, scores: Floats, quantiles: Floats) -> Floats:
         if self.distribution == "normal":
             from scipy.special import ndtr
 
             shares = ndtr(scores)
-            scores = np.where(np.minimum(shares, 1 - shares) < 1.001 * _TAIL, shares.round(), shares)
+            scores = np.where(np.minimum(shares, 1 - shares) < 1.001 * TAIL, shares.round(), shares)
         return np.interp(scores, _shares(quantiles), quantiles)
 
 

@@ -24,8 +24,12 @@ class ScaleRows(RowStep):
 
     norm: Literal["l1", "l2", "max"] | Positive = "l2"
 
+    @property
+    def power(self) -> float:
+        return _POWERS[self.norm] if isinstance(self.norm, str) else self.norm
+
     def summarize(self, numbers: Sequence[pl.Expr]) -> pl.Expr:
-        power = _POWERS[self.norm] if isinstance(self.norm, str) else self.norm
+        power = self.power
         sizes = [number.abs() for number in numbers]
         if power == math.inf:
             return pl.max_horizontal(sizes)

@@ -19,12 +19,16 @@ class Characteristic(Record):
     base: float
     slope: float
 
+    @property
+    def best_woe(self) -> float:
+        return float(self.bins.woe[self.bins.counts > 0].min())
+
     def points(self, woe: Floats) -> Floats:
         return self.base + self.slope * woe
 
     def shortfall(self, woe: Floats) -> Floats:
         """The points lost beside the best bin that training saw."""
-        return self.slope * (float(self.bins.woe[self.bins.counts > 0].min()) - woe)
+        return self.slope * (self.best_woe - woe)
 
     def table(self) -> pl.DataFrame:
         """The binner's table with `points`, and with a line for unseen levels if no bin takes them."""

@@ -66,9 +66,9 @@ class Scorecard(Step[Card]):
         if separated:
             problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
             warnings.warn(f"{self.verb}: {problem}", stacklevel=2)
-        base = float(self._even_score - self._factor * coefficients[0]) / len(columns)
+        base = float(self.even_score - self.factor * coefficients[0]) / len(columns)
         parts = {
-            name: Characteristic(bins=sources[name].bins, base=base, slope=float(-self._factor * coefficient))
+            name: Characteristic(bins=sources[name].bins, base=base, slope=float(-self.factor * coefficient))
             for name, coefficient in zip(columns, coefficients[1:], strict=True)
         }
         coded = zip(parts.values(), design.values, design.codes, strict=True)
@@ -84,7 +84,7 @@ class Scorecard(Step[Card]):
         def apply(batch: pl.DataFrame) -> pl.DataFrame:
             scores = card.scores(batch)
             with np.errstate(over="ignore"):
-                probabilities = 1 / (1 + np.exp((scores - self._even_score) / self._factor))
+                probabilities = 1 / (1 + np.exp((scores - self.even_score) / self.factor))
             reasons = card.reasons(batch, self.reasons) if self.reasons else []
             return pl.DataFrame(dict(zip(outputs, [scores, probabilities, *reasons], strict=True)), nan_to_null=True)
 
@@ -97,14 +97,14 @@ class Scorecard(Step[Card]):
         return pl.concat(tables, how="vertical_relaxed")
 
     @property
-    def _factor(self) -> float:
+    def factor(self) -> float:
         """Points per unit of log-odds."""
         return self.pdo / math.log(2)
 
     @property
-    def _even_score(self) -> float:
+    def even_score(self) -> float:
         """The score at even odds."""
-        return self.base_score - self._factor * math.log(self.base_odds)
+        return self.base_score - self.factor * math.log(self.base_odds)
 
     def _check_sources(self, columns: Sequence[str], sources: Mapping[str, Source]) -> None:
         for name in columns:

@@ -1,0 +1,128 @@
+"""Real databases, each with one method: put a frame in a table, and run a query on it."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager
+from datetime import date
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import psycopg
+import pytest
+from polars.testing import assert_frame_equal
+
+from polars_fe.core.dtypes import kind_of
+
+FAILURES = (duckdb.Error, sqlite3.Error, psycopg.Error)
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def fetched(cursor):
+    return [column[0] for column in cursor.description], cursor.fetchall()
+
+
+class DuckDB:
+    dialect = "duckdb"
+
+    def __init__(self):
+        self.connection = duckdb.connect()
+
+    def run(self, query, frame, table):
+        self.connection.from_arrow(frame.to_arrow()).create("loaded")
+        self.connection.execute(f"ALTER TABLE loaded RENAME TO {quoted(table)}")
+        try:
+            return fetched(self.connection.execute(query))
+        finally:
+            self.connection.execute(f"DROP TABLE {quoted(table)}")
+
+
+class SQLite:
+    dialect = "sqlite"
+
+    def run(self, query, frame, table):
+        with closing(sqlite3.connect(":memory:")) as connection:
+            connection.execute(f"CREATE TABLE {quoted(table)} ({', '.join(map(quoted, frame.columns))})")
+            rows = [[str(value) if isinstance(value, date) else value for value in row] for row in frame.rows()]
+            connection.executemany(f"INSERT INTO {quoted(table)} VALUES ({', '.join('?' * frame.width)})", rows)
+            return fetched(connection.execute(query))
+
+
+class PostgreSQL:
+    dialect = "postgres"
+
+    def __init__(self, connection):
+        self.connection = connection
+
+    def run(self, query, frame, table):
+        columns = ", ".join(f"{quoted(name)} {self.type_of(dtype)}" for name, dtype in frame.schema.items())
+        with self.connection.transaction(force_rollback=True), self.connection.cursor() as cursor:
+            cursor.execute(f"CREATE TABLE {quoted(table)} ({columns})")
+            with cursor.copy(f"COPY {quoted(table)} FROM STDIN") as copy:
+                for row in frame.rows():
+                    copy.write_row(row)
+            return fetched(cursor.execute(query, binary=True))
+
+    @staticmethod
+    def type_of(dtype):
+        if dtype.is_numeric():
+            return {pl.Float32: "real", pl.Float64: "float8", pl.Int64: "bigint"}.get(dtype.base_type(), "integer")
+        return {"datetime": "timestamp"}.get(kind_of(dtype), kind_of(dtype))
+
+
+@contextmanager
+def throwaway_postgres():
+    """A server of our own, reachable only through a socket in a temporary folder."""
+    folders = [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    control = shutil.which("pg_ctl", path=os.pathsep.join(folders))
+    if control is None or os.name != "posix":
+        pytest.skip("PostgreSQL's server programs are not installed")
+    user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def pg_ctl(*arguments):
+            subprocess.run([control, "--silent", "-D", "data", *arguments], cwd=folder, user=user, check=True)
+
+        pg_ctl("initdb", "-o", "--username=test --auth=trust --encoding=UTF8 --no-locale --no-sync")
+        pg_ctl("start", "-l", "log", "-o", f"-c listen_addresses= -c port=5432 -c fsync=off -k '{folder}'")
+        try:
+            with psycopg.connect(host=folder, port=5432, user="test", dbname="postgres", autocommit=True) as connection:
+                yield PostgreSQL(connection)
+        finally:
+            pg_ctl("stop", "-m", "immediate")
+
+
+def assert_agrees(engine, pipe, frame, *, table="loans", exact=False):
+    """The query gives the names, order and values of `transform`, with null for NaN."""
+    frame = frame.with_columns(row=pl.int_range(pl.len()))
+    expected = pipe.transform(frame).fill_nan(None)
+    names, rows = engine.run(pipe.to_sql(table, engine.dialect, columns=frame.columns), frame, table)
+    assert names == expected.columns
+    columns = zip(names, zip(*rows, strict=True), expected.dtypes, strict=True)
+    result = pl.DataFrame({name: as_fetched(values, dtype) for name, values, dtype in columns})
+    expected = pl.DataFrame({column.name: column.cast(widest(column.dtype)) for column in expected})
+    result = result.sort("row") if "row" in names else result
+    assert_frame_equal(result, expected, check_exact=exact, rel_tol=1e-9, abs_tol=1e-10)
+
+
+def widest(dtype):
+    return pl.Float64 if dtype.is_float() else pl.String if kind_of(dtype) == "text" else dtype
+
+
+def as_fetched(values, dtype):
+    """SQLite gives dates as text and Booleans as integers. No cast may hide a fraction."""
+    series = pl.Series(values, strict=False)
+    if dtype.is_temporal() and series.dtype == pl.String:
+        return series.str.strptime(dtype)
+    assert not series.dtype.is_decimal()
+    converted = series.cast(widest(dtype))
+    assert not (dtype.is_integer() and series.dtype.is_float()) or converted.to_list() == series.to_list()
+    return converted.fill_nan(None) if dtype.is_float() else converted
