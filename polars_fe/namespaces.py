@@ -1,6 +1,6 @@
 """What `.fe` is on frames and expressions."""
 
-from typing import Any, Generic, overload
+from typing import TYPE_CHECKING, Any, Generic, overload
 
 import polars as pl
 
@@ -10,6 +10,9 @@ from polars_fe.core.step import Step
 from polars_fe.core.surfaces import on_expression, on_frame, on_plan
 from polars_fe.verbs import ExpressionVerbs, FrameVerbs, Reports
 
+if TYPE_CHECKING:
+    from polars_fe.plot.frames import Plots
+
 
 class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
     """The verbs of a DataFrame or LazyFrame. Each learns from the frame itself."""
@@ -17,6 +20,13 @@ class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
     def __init__(self, frame: FrameT) -> None:
         check_frame(frame)
         self._frame: FrameT = frame
+
+    @property
+    def plot(self) -> "Plots":
+        """Altair charts: `missing`, `distribution`, `box`, `scatter` and `correlations`."""
+        from polars_fe.plot.frames import Plots
+
+        return Plots(self._frame)
 
     def _run(self, call: Call) -> FrameT:
         if isinstance(self._frame, pl.LazyFrame):

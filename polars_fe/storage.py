@@ -23,7 +23,7 @@ def save(steps: Sequence[Fitted[Any]], path: str | os.PathLike[str]) -> None:
         with blame(fitted.step.verb):
             encoded.append(encode(replace(fitted, step=fitted.step.without_objects())))
     document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(encoded), "steps": encoded}
-    _replace(Path(path).expanduser().resolve(), json.dumps(document, allow_nan=False, ensure_ascii=False))
+    write_atomically(path, json.dumps(document, allow_nan=False, ensure_ascii=False))
 
 
 def load(path: str | os.PathLike[str]) -> tuple[Fitted[Any], ...]:
@@ -51,7 +51,9 @@ def _checksum(steps: object) -> str:
     return hashlib.sha256(json.dumps(steps, allow_nan=False).encode()).hexdigest()
 
 
-def _replace(path: Path, text: str) -> None:
+def write_atomically(destination: str | os.PathLike[str], text: str) -> None:
+    """An existing file is replaced whole or not at all."""
+    path = Path(destination).expanduser().resolve()
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("x", encoding="utf-8") as file:

@@ -1,0 +1,209 @@
+"""`df.fe.plot`: charts of a frame. Each counts every row in polars and hands Altair a small table."""
+
+from typing import Annotated, Any
+
+import altair as alt
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.core.columns import Column, Columns, check_choice, check_kinds, resolve
+from polars_fe.core.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, kind_of
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.frames import Frame, collect, height
+from polars_fe.core.options import Within
+from polars_fe.core.pairwise import Correlation
+from polars_fe.core.report import report
+from polars_fe.plot import counting, look
+from polars_fe.plot.counting import Cells, Groups
+from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, WIDTH, Chart
+from polars_fe.plot.text import counted, labels
+from polars_fe.reports import correlations as matrices
+from polars_fe.reports.grouping import By
+
+_MAX_HISTOGRAMS = 12
+_MAX_POINTS = 5000
+_MAX_CORRELATED = 60
+_GRID_SIDE = 64
+_ROOM_FOR_FIGURES = 16
+
+
+def missing(frame: Frame, columns: Columns | None = None) -> Chart:
+    """The share of each column that is null or NaN, worst first. Of over 50 columns it shows the worst 50.
+
+    >>> pl.DataFrame({"a": [1, None], "b": [1, 2]}).fe.plot.missing().data["share"].to_list()
+    [0.5, 0.0]
+    """
+    chosen = _columns(frame, cs.all() if columns is None else columns, ANYTHING)
+    gaps = (x.missing.sum().alias(str(place)) for place, x in enumerate(chosen))
+    rows, *counts = collect(frame.lazy().select(pl.len(), *gaps)).row(0)
+    if not rows:
+        raise FeatureError("the frame has no rows to count")
+    data = pl.DataFrame(
+        {"label": labels(x.name for x in chosen), "missing": counts, "share": [n / rows for n in counts]}
+    )
+    data = data.sort("missing", descending=True, maintain_order=True).head(MAX_BARS)
+    bars = look.row_chart(data, width=400).mark_bar(size=12)
+    bars = bars.encode(x=look.across("share", "Share of rows", "%", scale=alt.Scale(domain=[0, 1])))
+    note = f"{sum(map(bool, counts)):,} of {counted(len(counts), 'column')} with gaps, in {counted(rows, 'row')}"
+    title = look.heading("Missing values", note, look.shown(MAX_BARS, len(counts), "columns: the worst"))
+    return look.finished(look.with_figures(bars, "share:Q", ".3~p").properties(title=title))
+
+
+def distribution(frame: Frame, column: str, *, by: By = None, bins: Annotated[int, Within(1, 400)] = 40) -> Chart:
+    """A histogram of numbers or dates, or bars for the levels of text and Booleans, as shares of the rows.
+
+    A histogram has round edges, and so up to about `bins` bars. Levels past the `bins` commonest share a bar.
+    `by` gives a panel to each of up to 12 groups, on the same axes.
+
+    >>> pl.DataFrame({"x": [1, 1, 2, 7]}).fe.plot.distribution("x", bins=2).data.select("lower", "count").rows()
+    [(0.0, 3), (5.0, 1)]
+    """
+    (x,) = _columns(frame, column, NUMBERS_AND_FLAGS | TEXT | DATES)
+    groups = Groups.of(frame, by, most=_MAX_HISTOGRAMS)
+    if kind_of(x.dtype) in ("text", "boolean", "null"):
+        data, levels = counting.level_counts(groups, x, bins)
+        bars = alt.Chart(width=WIDTH, height=look.ROW_HEIGHT * len(levels)).mark_bar(size=12)
+        bars = bars.encode(x=look.across("share", "Share of rows", "~%"), y=look.rows(levels))
+    else:
+        cells = Cells.of(frame, x, bins)
+        data = counting.histogram(groups, cells)
+        bars = alt.Chart(width=WIDTH, height=110 if groups.title else 240).mark_rect(stroke="white", strokeWidth=0.5)
+        bars = bars.encode(
+            x=alt.X("lower", **_axis(x, cells)).title(None),
+            x2="upper",
+            y=alt.Y("share:Q", title="Share of rows", axis=alt.Axis(format="~%")),
+            y2=alt.datum(0),
+        )
+    data = data.with_columns(share=pl.col("count") / pl.col("rows"))
+    bars = bars.encode(tooltip=["count:Q", alt.Tooltip("share:Q", format=".2%")])
+    note = _rows_drawn(int(data["count"].sum()), int(groups.table["rows"].sum()))
+    if not groups.title:
+        return look.finished(bars.properties(data=data, title=look.heading(x.name, note)))
+    panels = [
+        bars.properties(
+            data=data.filter(group=group), title=alt.Title(f"{group} ({counted(rows, 'row')})", fontSize=11)
+        )
+        for group, rows in groups.table.select("group", "rows").iter_rows()
+    ]
+    chart = alt.VConcatChart(vconcat=panels, title=look.heading(f"{x.name} by {groups.title}", note))
+    return look.finished(chart.resolve_scale(x="shared", y="shared"))
+
+
+def box(frame: Frame, columns: Columns, *, by: By = None) -> Chart:
+    """Box plots of up to 24 columns, each on its own axis, with a box for each of up to 50 groups of `by`.
+
+    Quartiles are exact and linear, of the finite values. Whiskers end at the last value within 1.5 IQR of the box.
+    Values beyond them are counted at the right, and only the least and the greatest are drawn.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 4, 50]}).fe.plot.box("x").data.select("median", "high", "outliers").row(0)
+    (3.0, 4.0, 1)
+    """
+    chosen = _columns(frame, columns, NUMBERS, most=MAX_PANELS)
+    groups = Groups.of(frame, by, most=MAX_BARS)
+    panels = [_boxes(counting.boxes(groups, x), x.name, named=bool(groups.title)) for x in chosen]
+    note = "Dots are the least and the greatest value; the count of outliers is at the right"
+    title = look.heading(f"Quartiles by {groups.title}" if groups.title else "Quartiles", note)
+    return look.finished(alt.vconcat(*panels, title=title))
+
+
+def scatter(frame: Frame, x: str, y: str) -> Chart:
+    """Two columns of numbers or dates against each other.
+
+    Up to 5,000 rows are a point each. More are all counted in a grid, whose cells are darker the more they hold.
+
+    >>> pl.DataFrame({"a": [1, 2, None], "b": [3, 4, 5]}).fe.plot.scatter("a", "b").data.rows()
+    [(1.0, 3.0), (2.0, 4.0)]
+    """
+    (first,), (second,) = (_columns(frame, name, NUMBERS | DATES) for name in (x, y))
+    across, up, rows = Cells.of(frame, first, _GRID_SIDE), Cells.of(frame, second, _GRID_SIDE), height(frame)
+    axes = {"x": alt.X("x", **_axis(first, across)), "y": alt.Y("y", **_axis(second, up))}
+    if rows <= _MAX_POINTS:
+        data = collect(frame.lazy().select(x=across.x.number, y=up.x.number).drop_nulls())
+        chart, drawn = alt.Chart(data).mark_circle(size=18, opacity=0.45).encode(**axes), data.height
+    else:
+        data = counting.grid(frame, across, up)
+        shade = alt.Color("count:Q", title="Rows", scale=alt.Scale(type="log", range=["#cfdcea", "#12304f"]))
+        chart = alt.Chart(data).mark_rect().encode(**axes, x2="x2", y2="y2", color=shade, tooltip=["count:Q"])
+        drawn = int(data["count"].sum())
+    title = look.heading(f"{y} against {x}", _rows_drawn(drawn, rows))
+    return look.finished(chart.properties(width=WIDTH, height=360, title=title))
+
+
+def correlations(frame: Frame, columns: Columns | None = None, *, method: Correlation = "pearson") -> Chart:
+    """A heat map of `df.fe.correlations`, for up to 60 columns: by default, all numbers.
+
+    >>> pl.DataFrame({"a": [1, 2, 3], "b": [9, 4, 1]}).fe.plot.correlations(method="spearman").data.row(1)
+    ('a', 'b', -1.0)
+    """
+    chosen = _columns(frame, cs.numeric() if columns is None else columns, NUMBERS_AND_FLAGS, most=_MAX_CORRELATED)
+    matrix = matrices.correlations(frame, [x.name for x in chosen], method=method)
+    names = labels(x.name for x in chosen)
+    cells = [
+        (a, b, r) for a, row in zip(names, matrix.rows(), strict=True) for b, r in zip(names, row[1:], strict=True)
+    ]
+    data = pl.DataFrame(cells, {"label": pl.String, "other": pl.String, "r": pl.Float64}, orient="row")
+    side = len(names) * (36 if len(names) <= _ROOM_FOR_FIGURES else 14)
+    other = alt.X("other:N", title=None, scale=alt.Scale(domain=names), axis=alt.Axis(labelAngle=-45))
+    base = alt.Chart(data, width=side, height=side).encode(x=other, y=look.rows(names), tooltip=data.columns)
+    scale = alt.Scale(domain=[-1, 0, 1], range=[RUST, "#f7f7f7", BLUE], interpolate="lab")
+    layers = [base.mark_rect(stroke="white").encode(color=alt.Color("r:Q", title=None, scale=scale))]
+    if len(names) <= _ROOM_FOR_FIGURES:
+        ink = look.either("abs(datum.r) > 0.6", "white", look.INK)
+        layers.append(base.mark_text().encode(text=alt.Text("r:Q", format=".2f"), color=ink, opacity=_hide_null("r")))
+    return look.finished(alt.layer(*layers, title=look.heading(f"{method.capitalize()} correlations")))
+
+
+class Plots:
+    """Altair charts of a DataFrame or LazyFrame. They read the data when called, and never sample it."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+
+    missing = report(missing)
+    distribution = report(distribution)
+    box = report(box)
+    scatter = report(scatter)
+    correlations = report(correlations)
+
+
+def _columns(frame: Frame, columns: Columns, kinds: frozenset[Kind], most: int | None = None) -> list[Column]:
+    schema = frame.collect_schema()
+    names = resolve(check_choice(columns), schema)
+    if not names:
+        raise FeatureError(f"{columns} matches no column; choose at least one")
+    if most is not None and len(names) > most:
+        raise FeatureError(f"draws at most {most} columns; got {len(names):,}. Choose fewer")
+    check_kinds(names, schema, kinds)
+    return [Column.of(name, schema) for name in names]
+
+
+def _axis(x: Column, cells: Cells) -> dict[str, Any]:
+    """Dates come as milliseconds of local time, which a UTC scale shows unshifted."""
+    dated = x.dtype.is_temporal()
+    scale = alt.Scale(type="utc" if dated else "linear", domain=cells.edges[[0, -1]].tolist(), nice=False)
+    kind = "temporal" if dated else "quantitative"
+    return {"type": kind, "scale": scale, "title": look.title_text(x.name), "axis": alt.Axis(tickCount=7)}
+
+
+def _hide_null(field: str) -> Any:
+    return alt.when(f"isValid(datum.{field})").then(alt.value(1)).otherwise(alt.value(0))
+
+
+def _rows_drawn(drawn: int, rows: int) -> str:
+    return counted(rows, "row") + (f", of which {rows - drawn:,} missing or infinite" if drawn < rows else "")
+
+
+def _boxes(figures: pl.DataFrame, name: str, *, named: bool) -> alt.LayerChart:
+    base = look.row_chart(figures.rename({"group": "label"}), named=named)
+
+    def at(field: str) -> alt.X:
+        return look.across(field, None, scale=alt.Scale(zero=False))
+
+    whiskers = base.mark_rule(color=look.MUTED).encode(x=at("low"), x2="high:Q")
+    marks = [
+        base.mark_bar(size=12, color=GREY).encode(x=at("q1"), x2="q3:Q"),
+        base.mark_tick(size=14, thickness=2, opacity=1).encode(x=at("median")),
+        *(base.mark_circle(size=20, color=RUST, opacity=1).encode(x=at(end)) for end in ("min", "max")),
+    ]
+    layers = [look.with_figures(whiskers, "outliers:Q", ","), *marks]
+    return alt.LayerChart(layer=layers, title=alt.Title(look.title_text(name), fontSize=11))

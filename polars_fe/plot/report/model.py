@@ -1,0 +1,77 @@
+"""The parts of a fitted pipeline that the report speaks of."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.lineage import Lineage
+from polars_fe.plot.steps import information_value
+from polars_fe.steps.binning.bins import Bins, BinsByColumn
+from polars_fe.steps.scorecard.card import Card
+from polars_fe.steps.scorecard.sources import woe_sources
+from polars_fe.steps.scorecard.step import Scorecard
+
+
+class Binned(NamedTuple):
+    step: int
+    column: str
+    name: str
+    """The column, with its step if it is binned more than once."""
+    bins: Bins
+    iv: float | None
+    on_card: bool
+    used: bool
+    """Whether anything made from it reaches the pipeline's result."""
+
+
+class Scoring(NamedTuple):
+    step: int
+    options: Scorecard
+    state: Card
+
+
+class Model(NamedTuple):
+    steps: Sequence[Fitted[Any]]
+    card: Scoring | None
+    """The last scorecard that the result uses."""
+    binned: list[Binned]
+    """Those on the card first, then those used, each by information value."""
+
+    @classmethod
+    def of(cls, steps: Sequence[Fitted[Any]]) -> "Model":
+        stages = Lineage.of(steps).stages
+        cards = [
+            Scoring(place, each.step, each.state)
+            for place, each in enumerate(steps)
+            if isinstance(each.step, Scorecard) and stages[place].live
+        ]
+        card, on_card = cards[-1] if cards else None, set()
+        if card:
+            sources = woe_sources(steps[: card.step])
+            on_card = {id(sources[name].bins) for name in card.state.characteristics}
+        found = [
+            (place, column, bins)
+            for place, each in enumerate(steps)
+            if isinstance(each.state, BinsByColumn)
+            for column, bins in each.state.items()
+        ]
+        times = Counter([*(column for _, column, _ in found), *(["score"] if card else [])])
+        binned = [
+            Binned(
+                place,
+                column,
+                column + f" (step {place})" * (times[column] > 1),
+                bins,
+                information_value(bins),
+                id(bins) in on_card,
+                column in stages[place].fitted.columns,
+            )
+            for place, column, bins in found
+        ]
+        return cls(steps, card, sorted(binned, key=lambda each: (not each.on_card, not each.used, -(each.iv or 0))))
+
+    @property
+    def training(self) -> Bins | None:
+        """Bins that count the training rows."""
+        return self.card.state.bands if self.card else self.binned[0].bins if self.binned else None

@@ -1,0 +1,140 @@
+"""The sections that need only the fitted pipeline."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from polars_fe.core.fitted import Fitted
+from polars_fe.plot import look
+from polars_fe.plot import steps as charts
+from polars_fe.plot.report.blocks import (
+    Block,
+    Cell,
+    Form,
+    Heading,
+    Paragraph,
+    Table,
+    Together,
+    drawing,
+    shortened,
+    table,
+)
+from polars_fe.plot.report.model import Binned, Model
+from polars_fe.plot.text import counted
+from polars_fe.steps.binning.bins import BinsByColumn
+from polars_fe.steps.reduce.linear import Projection
+from polars_fe.steps.scorecard.card import Card
+from polars_fe.steps.select.base import Selection
+
+MAX_CHARTS = 40
+_MOST_BINS = 100
+_MOST_ROWS, _MOST_COLUMNS = 25, 9
+
+_BIN_COLUMNS: dict[str, tuple[str, Form]] = {
+    "label": ("Bin", ""),
+    "count": ("Count", ",.0f"),
+    "share": ("Share", ".1%"),
+    "mean": ("Mean of the target", ""),
+    "events": ("Events", ",.0f"),
+    "event_rate": ("Event rate", ".2%"),
+    "woe": ("WOE", "z.3f"),
+    "iv": ("IV", ".4f"),
+}
+
+
+def scorecard(model: Model) -> Iterator[Block]:
+    if model.card is None:
+        return
+    options, card = model.card.options, model.card.state
+    yield Paragraph(
+        f"A score is the sum of one line of points for each characteristic. Odds of {options.base_odds:g} to 1 against "
+        f"the event score {options.base_score:g}, and every {options.pdo:g} points double them. The coefficients are "
+        f"those of a logistic regression on the WOE, held at 0 or above, under a ridge penalty of {options.l2:g}."
+    )
+    lines = model.steps[model.card.step].table()
+    totals = lines.group_by("column").agg(pl.sum("iv"), least=pl.min("points"), most=pl.max("points"))
+    estimates = card.estimates[1:].join(totals, on="column").sort("iv", "column", descending=[True, False])
+    yield Heading("Coefficients")
+    yield table(
+        pl.concat([card.estimates[:1], estimates], how="diagonal"),
+        {
+            "column": ("Characteristic", ""),
+            "coefficient": ("Coefficient", ".4f"),
+            "std_error": ("Std. error", ".4f"),
+            "p_value": ("p-value", lambda p: Cell("< 0.001" if p < 0.001 else f"{p:.3f}", "number")),
+            "vif": ("VIF", ".2f"),
+            "iv": ("IV", ".3f"),
+            "least": ("Least points", ".1f"),
+            "most": ("Most points", ".1f"),
+        },
+    )
+    yield Heading("Points")
+    yield _points(estimates.select("column").join(lines, on="column", maintain_order="left_right"))
+
+
+def _points(lines: pl.DataFrame) -> Table:
+    """The whole card, however long. A characteristic is named on its first line."""
+    columns = {name: _BIN_COLUMNS[name] for name in ("label", "share", "event_rate", "woe")}
+    plain = table(lines, {"column": ("Characteristic", ""), **columns, "points": ("Points", ".2f")})
+    rows = [
+        [Cell(row[0].text, "first") if first else Cell(""), *row[1:]]
+        for row, first in zip(plain.rows, lines["column"].is_first_distinct(), strict=True)
+    ]
+    note = "A level that no bin lists scores as unlisted, or other. Points are rounded here, but not in scoring"
+    return plain._replace(rows=rows, note=note)
+
+
+def bins(model: Model) -> Iterator[Block]:
+    if not model.binned:
+        return
+    yield Paragraph(
+        "Counts are those of training. WOE is ln(share of events / share of non-events), so higher is riskier; "
+        "the information value (IV) of a column is the sum over its bins."
+    )
+    charted, rest = model.binned[:MAX_CHARTS], model.binned[MAX_CHARTS:]
+    for each in charted:
+        chart = drawing(charts.bins_chart(each.bins), f"The bins of {each.name}, as in the table below")
+        left_out = charts.bins_left_out(each.bins)
+        notes = [Paragraph(left_out, "note")] if left_out else []
+        yield Together([_bins_heading(model, each), chart, *notes, _bins_table(each)])
+    if rest:
+        blocks = [Together([_bins_heading(model, each), _bins_table(each)]) for each in rest]
+        yield Together(blocks, f"The other {counted(len(rest), 'column')}, without charts")
+
+
+def _bins_heading(model: Model, each: Binned) -> Heading:
+    notes = [] if each.iv is None else [f"IV {each.iv:.3f}"]
+    notes.append(f"step {each.step}, {model.steps[each.step].step.verb}")
+    return Heading(each.column, " · ".join([*notes, *(["not on the card"] if model.card and not each.on_card else [])]))
+
+
+def _bins_table(each: Binned) -> Table:
+    return table(each.bins.table(), _BIN_COLUMNS, most=_MOST_BINS)
+
+
+def steps(model: Model) -> Iterator[Block]:
+    for place, fitted in enumerate(model.steps):
+        heading = Heading(
+            f"Step {place}: {fitted.step.verb}", counted(len(fitted.columns), "column") * bool(fitted.columns)
+        )
+        call = Paragraph(shortened(fitted.step.describe(), 2000), "code")
+        names = [Paragraph(f"Columns: {shortened(', '.join(fitted.columns), 600)}", "note")] if fitted.columns else []
+        yield Together([heading, call, *names, *_learned(fitted, place, model)])
+
+
+def _learned(fitted: Fitted[Any], place: int, model: Model) -> Iterator[Block]:
+    if fitted.idle:
+        yield Paragraph("It matched no column, and does nothing.", "note")
+        return
+    if isinstance(fitted.state, BinsByColumn) or (
+        isinstance(fitted.state, Card) and model.card and model.card.step == place
+    ):
+        return
+    if isinstance(fitted.state, Selection | Projection):
+        yield drawing(charts.unstyled(fitted), f"What {fitted.step.verb} learned, as in the table below")
+    learned = fitted.table()
+    if learned.columns != ["column"]:
+        shown = table(learned, {name: (name, "") for name in learned.columns[:_MOST_COLUMNS]}, most=_MOST_ROWS)
+        cuts = [note for note in (shown.note, look.shown(_MOST_COLUMNS, learned.width, "columns")) if note]
+        yield shown._replace(note=". ".join([*cuts, f"pipe.steps[{place}].table() has all"]) if cuts else "")

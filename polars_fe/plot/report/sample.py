@@ -1,0 +1,101 @@
+"""Measuring a pipeline on the frame given to the report."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_fe.core.columns import Column, col
+from polars_fe.core.frames import Frame, collect, scratch_name
+from polars_fe.core.lineage import Lineage
+from polars_fe.plot.counting import Groups
+from polars_fe.plot.report.model import Model, Scoring
+from polars_fe.reports.evaluation import evaluate, gains
+from polars_fe.reports.grouping import By
+from polars_fe.reports.monitoring import monitor, transform_keeping_scratch
+
+MAX_GROUPS = 60
+
+
+class Performance(NamedTuple):
+    overall: pl.DataFrame
+    """One row: that of `evaluate`, with the `event_rate` and the mean `probability`."""
+    by_group: pl.DataFrame | None
+    deciles: pl.DataFrame
+    curve: pl.DataFrame
+    """The gains of a hundred bands."""
+
+
+class Sample(NamedTuple):
+    groups: Groups
+    weight: str | None
+    performance: Performance | str
+    """Or why there is none."""
+    counts: pl.DataFrame | None
+    """The table of `monitor`, if the pipeline has bins."""
+    psi: pl.DataFrame | None
+    """`name, psi` and, with `by`, the PSI of each group under its number. The score comes first."""
+
+    @property
+    def rows(self) -> int:
+        return int(self.groups.table["rows"].sum())
+
+
+def measure(model: Model, frame: Frame, by: By) -> Sample:
+    groups = Groups.of(frame, by, most=MAX_GROUPS)
+    weights = [getattr(each.step, "weight", None) for each in model.steps if each.columns]
+    weight = next((name for name in reversed(weights) if name and name in frame.collect_schema()), None)
+    performance = _performance(model, model.card, groups) if model.card else ""
+    if not any(each.used for each in model.binned):
+        return Sample(groups, weight, performance, None, None)
+    counts = monitor(model.steps, frame, weight=weight)
+    names = [(each.step, each.column, each.name) for each in model.binned]
+    names = [*([(model.card.step, "score", "score")] if model.card else []), *names]
+    psi = pl.DataFrame(names, {"step": pl.Int32, "column": pl.String, "name": pl.String}, orient="row")
+    parts = {"psi": counts}
+    if groups.title:
+        grouped = groups.named(monitor(model.steps, groups.plan, by=groups.keys, weight=weight))
+        parts |= {str(place): grouped.filter(group=group) for place, group in enumerate(groups.table["group"])}
+    for name, part in parts.items():
+        sums = part.group_by("step", "column").agg(pl.sum("psi").alias(name))
+        psi = psi.join(sums, on=["step", "column"], maintain_order="left")
+    return Sample(groups, weight, performance, counts, psi.drop("step", "column"))
+
+
+def _performance(model: Model, card: Scoring, groups: Groups) -> Performance | str:
+    plan, options = groups.plan, card.options
+    for stage in Lineage.of(model.steps[: card.step + 1]).stages:
+        plan = transform_keeping_scratch(stage, plan)
+    # The target is read as the card read it: after the steps before it.
+    schema = plan.collect_schema()
+    if options.target not in schema:
+        return f"The sample has no column {options.target!r}, so performance is not measured."
+    weight = options.weight if options.weight in schema else None
+    outcome, size = scratch_name("outcome", schema), scratch_name("weight", schema)
+    target = Column.of(options.target, schema).value
+    copies = {outcome: target, size: col(weight).cast(pl.Float64) if weight else pl.lit(1.0)}
+    scored = collect(plan.select("score", "probability", *groups.keys, **copies).drop_nulls([outcome, "score"]))
+    if scored.filter(pl.col(size).ne_missing(0))[outcome].n_unique() < 2:
+        return f"The sample does not hold both outcomes of {options.target!r}, so performance is not measured."
+    # Under their own names again, for the sake of errors.
+    scored = scored.with_columns(
+        pl.col(outcome).alias(options.target), *([pl.col(size).alias(weight)] if weight else [])
+    )
+    predicted = ((pl.col("probability") * pl.col(size)).sum() / pl.col(size).sum()).fill_nan(None).alias("probability")
+    event_rate = (pl.col("events") / pl.col("count")).fill_nan(None).alias("event_rate")
+
+    def ranked(by: list[str] | None) -> pl.DataFrame:
+        figures = evaluate(
+            scored, "score", target=options.target, higher="safer", event=options.event, weight=weight, by=by
+        )
+        return figures.with_columns(event_rate)
+
+    def bands(count: int) -> pl.DataFrame:
+        return gains(
+            scored, "score", target=options.target, higher="safer", event=options.event, weight=weight, bins=count
+        )
+
+    by_group = None
+    if groups.title:
+        means = scored.group_by(groups.keys).agg(predicted)
+        by_group = groups.named(ranked(groups.keys).join(means, on=groups.keys, nulls_equal=True))
+    return Performance(ranked(None).hstack(scored.select(predicted)), by_group, bands(10), bands(100))

@@ -1,0 +1,161 @@
+"""Charts of what a step learned."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from polars_fe.core.columns import as_list
+from polars_fe.core.errors import FeatureError, blame, quote
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.options import Names
+from polars_fe.plot import look
+from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, Chart
+from polars_fe.plot.text import figure, labels
+from polars_fe.steps.binning.bins import Bins, BinsByColumn
+from polars_fe.steps.reduce.linear import Projection
+from polars_fe.steps.scorecard.card import Card
+from polars_fe.steps.select.base import Selection
+
+_PANEL_WIDTH = 150
+
+
+def plot(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
+    """See `Fitted.plot`."""
+    return look.finished(unstyled(fitted, columns))
+
+
+def unstyled(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
+    with blame(fitted.step.verb):
+        match fitted.state:
+            case BinsByColumn() as state:
+                chart = _all_bins(state, columns)
+            case Card() as state:
+                chart = _points(state, columns)
+            case Selection() as state:
+                chart = _scores(state.ranking, columns, fitted.step.verb)
+            case Projection() as state if columns is None:
+                chart = _scree(fitted.table()["component"], state)
+            case Projection():
+                raise FeatureError("its chart is of components, not of columns; call `plot()` without any")
+            case _ if fitted.idle:
+                raise FeatureError("matched no column, so it has no chart")
+            case _:
+                charted = "binners, encode_woe, scorecard, selectors, PCA, SVD and LDA"
+                raise FeatureError(f"has no chart, as only {charted} do; `table()` shows what it learned")
+    return chart
+
+
+def information_value(bins: Bins) -> float | None:
+    return float(bins.table()["iv"].sum()) if bins.kind == "binary" else None
+
+
+def bins_chart(bins: Bins) -> alt.HConcatChart:
+    """A row per bin that training filled, and a panel each for its share and what it says of the target."""
+    table = bins.table().drop("bin", "lower", "upper")
+    data = _fullest(table.filter(pl.col("count") > 0) if table["count"].sum() else table)
+
+    def panel(field: str, title: str, form: str, colour: Any, *, named: bool = False) -> alt.LayerChart:
+        bars = look.row_chart(data, width=_PANEL_WIDTH, named=named).mark_bar(size=12)
+        x = look.across(field, title, "%" if "%" in form else "").axis(
+            format="~%" if "%" in form else "~g", tickCount=3
+        )
+        return look.with_figures(bars.encode(x=x, color=colour), f"{field}:Q", form)
+
+    panels = [panel("share", "Share of rows", ".1%", alt.value(GREY), named=True)]
+    if bins.kind == "binary":
+        panels.append(panel("event_rate", "Event rate", ".1%", alt.value(BLUE)))
+        panels.append(panel("woe", "WOE (higher is riskier)", ".2f", look.either("datum.woe > 0", RUST, BLUE)))
+    if bins.kind == "continuous":
+        panels.append(panel("mean", "Mean of the target", ".4~g", alt.value(BLUE)))
+    return alt.HConcatChart(hconcat=panels)
+
+
+def bins_left_out(bins: Bins) -> str:
+    filled = int((bins.counts > 0).sum())
+    return look.shown(MAX_BARS, filled, "bins: the fullest")
+
+
+def _fullest(table: pl.DataFrame) -> pl.DataFrame:
+    kept = table.filter(pl.col("count").rank("ordinal", descending=True) <= MAX_BARS)
+    return kept.with_columns(label=pl.Series(labels(kept["label"])))
+
+
+def _chosen(strength: Mapping[str, float], columns: Names | None, most: int) -> tuple[list[str], str]:
+    """The columns asked for or else the strongest, and a note if that leaves any out."""
+    if columns is None:
+        names = sorted(strength, key=lambda name: -strength[name])[:most]
+        return names, look.shown(len(names), len(strength), "columns; name others in plot([...])")
+    names = list(dict.fromkeys(as_list(columns))) if isinstance(columns, str | list | tuple) else []
+    if not 0 < len(names) <= most:
+        raise FeatureError(f"`columns` must be a name or a list of 1 to {most} names; got {quote([columns])}")
+    for name in names:
+        if name not in strength:
+            raise FeatureError(f"is not among this step's columns; choose from {quote(strength)}", column=name)
+    return names, ""
+
+
+def _all_bins(state: BinsByColumn, columns: Names | None) -> Chart:
+    values = {name: information_value(bins) for name, bins in state.items()}
+    names, note = _chosen({name: value or 0 for name, value in values.items()}, columns, MAX_PANELS)
+    charts = []
+    for name in names:
+        value = "" if values[name] is None else f"IV {values[name]:.3f}"
+        charts.append(bins_chart(state[name]).properties(title=look.heading(name, value, bins_left_out(state[name]))))
+    return alt.VConcatChart(vconcat=charts, title=look.heading("Bins", note) if note else alt.Undefined)
+
+
+def _points(card: Card, columns: Names | None) -> Chart:
+    tables = {name: part.table().filter(pl.col("count") > 0) for name, part in card.characteristics.items()}
+    spans = {
+        name: float(table["points"].to_numpy().max() - table["points"].to_numpy().min())
+        for name, table in tables.items()
+    }
+    names, note = _chosen(spans, columns, MAX_PANELS)
+    panels = []
+    for name in names:
+        part = card.characteristics[name]
+        data = _fullest(tables[name]).select("label", "count", "points", neutral=pl.lit(part.base))
+        bars = look.row_chart(data, width=220).mark_bar(size=12)
+        bars = bars.encode(
+            x=look.across("points", None, scale=alt.Scale(zero=False)),
+            x2="neutral:Q",
+            color=look.either("datum.points < datum.neutral", RUST, BLUE),
+        )
+        title = look.heading(name, bins_left_out(part.bins))
+        panels.append(look.with_figures(bars, "points:Q", ".1f").properties(title=title))
+    title = look.heading("Points", "Bars start at the points of a bin of average risk", note)
+    return alt.ConcatChart(concat=panels, columns=2, title=title, resolve=alt.Resolve(scale={"x": "shared"}))
+
+
+def _scores(ranking: pl.DataFrame, columns: Names | None, verb: str) -> Chart:
+    names, note = _chosen(dict(zip(ranking["column"], -ranking["rank"], strict=True)), columns, MAX_BARS)
+    kept = ranking.filter(pl.col("column").is_in(names))
+    data = kept.select(
+        label=pl.Series(labels(kept["column"])),
+        score=pl.when(pl.col("score").is_finite()).then("score"),
+        text=pl.Series([figure(score) for score in kept["score"]]),
+        outcome=pl.when("selected").then(pl.lit("kept")).otherwise(pl.lit("dropped")),
+    )
+    colour = alt.Color("outcome:N", title=None, scale=alt.Scale(domain=["kept", "dropped"], range=[BLUE, GREY]))
+    bars = look.row_chart(data, width=400).mark_bar(size=12)
+    bars = bars.encode(x=look.across("score", "Score"), color=colour.legend(orient="bottom"))
+    title = look.heading(verb, f"Keeps {ranking['selected'].sum():,} of {ranking.height:,} columns", note)
+    return look.with_figures(bars, "text:N").properties(title=title)
+
+
+def _scree(names: pl.Series, state: Projection) -> Chart:
+    shares = state.variance_ratio
+    data = pl.DataFrame({"number": range(1, len(names) + 1), "share": shares, "cumulative": shares.cumsum()})
+    base = alt.Chart(data.head(MAX_BARS), width=look.WIDTH, height=240).encode(
+        x=alt.X("number:O", title="Component", axis=alt.Axis(labelAngle=0, labelOverlap=True)), tooltip=data.columns
+    )
+    scale = alt.Scale(domain=[0, 1])
+    bars = base.mark_bar().encode(y=alt.Y("share:Q", title="Share of variance", axis=alt.Axis(format="%"), scale=scale))
+    line = base.mark_line(color=RUST, point=alt.OverlayMarkDef(color=RUST)).encode(y="cumulative:Q")
+    notes = (
+        f"The line is the running total, which reaches {shares.sum():.1%}",
+        look.shown(MAX_BARS, len(names), "components"),
+    )
+    return alt.LayerChart(layer=[bars, line], title=look.heading("Variance by component", *notes))
