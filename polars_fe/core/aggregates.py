@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from polars_fe.core.cluster import Cluster
 from polars_fe.core.columns import Column, col
 from polars_fe.core.frames import Frame, collect, column_batches, read, scratch_name
 from polars_fe.core.groups import Groups
@@ -71,45 +72,65 @@ class Aggregation(NamedTuple):
             for name, each in self.aggregates.items()
         }
 
+    @property
+    def merges(self) -> bool:
+        return all(each.merge for each in self.aggregates.values())
+
     def learn(
-        self, frame: Frame, columns: Sequence[str], keys: Sequence[str]
+        self, frame: Frame, columns: Sequence[str], keys: Sequence[str], cluster: Cluster | None = None
     ) -> tuple[Groups, dict[str, pl.DataFrame]]:
         """The groups, and for each column a table of its aggregates with a row per group."""
-        if keys and all(each.merge for each in self.aggregates.values()):
-            return self._learn_by_merging(frame, columns, keys)
+        if cluster:
+            return cluster.aggregate(self, columns, keys)
+        if keys and self.merges:
+            return self.finish(self.summarize(frame, columns, keys), columns, keys)
         groups = Groups.seen_in(frame, keys)
         located, places = groups.locate(frame.lazy())
         if keys and isinstance(frame, pl.DataFrame):
             frame = read(located, [*columns, *places])
         elif keys:
             frame = located
-        if all(each.merge for each in self.aggregates.values()):
+        if self.merges:
             return groups, self._learn_tiers(frame, columns, places)
         tables: dict[str, pl.DataFrame] = {}
         for batch in column_batches(frame, columns):
             tables |= self._learn_tiers(read(frame, [*batch, *places]), batch, places)
         return groups, tables
 
+    def summarize(self, frame: Frame, columns: Sequence[str], keys: Sequence[str]) -> pl.DataFrame:
+        """A row for each finest group: its keys, then the aggregates of each column. They must all merge."""
+        schema, queries = frame.collect_schema(), self._queries(frame, columns)
+        by = [Column.of(key, schema).value for key in keys]
+        return collect(frame.lazy().group_by(by).agg(**queries) if keys else frame.select(**queries))
+
+    def merge(self, summaries: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
+        """The summary of all the rows, from those of parts."""
+        parts = pl.concat(summaries)
+        merges = self._merges(parts.columns[len(keys) :])
+        return parts.group_by(map(col, keys)).agg(**merges) if keys else parts.select(**merges)
+
+    def finish(
+        self, summary: pl.DataFrame, columns: Sequence[str], keys: Sequence[str]
+    ) -> tuple[Groups, dict[str, pl.DataFrame]]:
+        """`learn`, from the summary of all the rows."""
+        groups, slots = Groups.seen_in(summary, keys), summary.columns[len(keys) :]
+        if not keys:
+            return groups, self._split(summary, columns)
+        located, places = groups.locate(summary.lazy())
+        finest = collect(located.sort(places[-1]))
+        coarser = _per_tier(finest, self._merges(slots), places[:-1])
+        return groups, self._split(pl.concat([coarser, finest[slots]]), columns)
+
     def _learn_tiers(self, frame: Frame, columns: Sequence[str], places: Sequence[str]) -> dict[str, pl.DataFrame]:
         return self._split(_per_tier(frame, self._queries(frame, columns), places), columns)
 
-    def _learn_by_merging(
-        self, frame: Frame, columns: Sequence[str], keys: Sequence[str]
-    ) -> tuple[Groups, dict[str, pl.DataFrame]]:
-        schema = frame.collect_schema()
-        queries = self._queries(frame, columns)
-        finest = collect(frame.lazy().group_by(Column.of(key, schema).value for key in keys).agg(**queries))
-        groups = Groups.seen_in(finest, keys)
-        located, places = groups.locate(finest.lazy())
-        slots = iter(queries)
+    def _merges(self, slots: Sequence[str]) -> dict[str, pl.Expr]:
         merges: dict[str, pl.Expr] = {}
-        for _ in columns:
-            own = {name: next(slots) for name in self.aggregates}
+        for start in range(0, len(slots), len(self.aggregates)):
+            own = dict(zip(self.aggregates, slots[start : start + len(self.aggregates)], strict=True))
             parts = {name: col(slot) for name, slot in own.items()}
             merges |= {own[name]: each.merge(parts) for name, each in self.aggregates.items() if each.merge}
-        finest = collect(located.sort(places[-1]))
-        coarser = _per_tier(finest, merges, places[:-1])
-        return groups, self._split(pl.concat([coarser, finest[list(queries)]]), columns)
+        return merges
 
     def _queries(self, frame: Frame, columns: Sequence[str]) -> dict[str, pl.Expr]:
         schema = frame.collect_schema()

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.blas import serial_blas
+from polars_fe.core.cluster import Cluster
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, row_batches
 from polars_fe.core.threads import parallel_map
@@ -74,6 +75,26 @@ class Moments(NamedTuple):
         return self.scatter / self.rows / self.scale / self.scale[:, None]
 
 
+class MomentTotals(NamedTuple):
+    """What a scan finds, before it is judged. Those of parts merge into that of the whole."""
+
+    rows: int
+    gaps: Integers
+    by_class: dict[float, Moments]
+
+    def merge(self, other: "MomentTotals") -> "MomentTotals":
+        by_class = _merge_classes(self.by_class, other.by_class)
+        return MomentTotals(self.rows + other.rows, self.gaps + other.gaps, by_class)
+
+    def checked(self, columns: Sequence[str]) -> list[Moments]:
+        """The moments of each class, in order, if there is enough to learn from."""
+        check_complete(columns, self.rows, sum(each.rows for each in self.by_class.values()), self.gaps)
+        for each in self.by_class.values():
+            for place in np.flatnonzero(~np.isfinite(each.scatter.diagonal())).tolist():
+                raise FeatureError("has values too large to square; scale or clip it first", column=columns[place])
+        return [self.by_class[key] for key in sorted(self.by_class)]
+
+
 def number_batches(frame: Frame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Row batches of a size that suits `as_block`."""
     return row_batches(frame, columns, _block_rows(len(columns)))
@@ -101,14 +122,18 @@ def blocks(columns: Sequence[Floats], origin: Floats) -> Iterator[tuple[slice, F
         yield rows, block
 
 
-def moments_of(frame: Frame, columns: Sequence[str]) -> Moments:
+def moments_of(frame: Frame, columns: Sequence[str], cluster: Cluster | None = None) -> Moments:
     """Of the rows that are finite in every column, which `check_complete` must find to be enough."""
-    return moments_by_class(frame, columns, None)[0]
+    return cluster.moments_of(columns) if cluster else moments_by_class(frame, columns, None)[0]
+
+
+def moments_by_class(frame: Frame, columns: Sequence[str], code: str | None) -> list[Moments]:
+    """`moments_of` the rows of each value of the column `code`, in order. That column has no gaps."""
+    return total_moments(frame, columns, code).checked(columns)
 
 
 @serial_blas()
-def moments_by_class(frame: Frame, columns: Sequence[str], code: str | None) -> list[Moments]:
-    """`moments_of` the rows of each value of the column `code`, in order. That column has no gaps."""
+def total_moments(frame: Frame, columns: Sequence[str], code: str | None) -> MomentTotals:
     names = [*columns, *([] if code is None else [code])]
     batches = row_batches(frame, names, _block_rows(len(names), _BLOCKS_PER_BATCH))
     wave_size = max(pl.thread_pool_size(), min(_WAVE_CELLS // len(columns) ** 2, 4 * pl.thread_pool_size()))
@@ -122,12 +147,8 @@ def moments_by_class(frame: Frame, columns: Sequence[str], code: str | None) -> 
         rows += sum(batch.height for batch in wave)
         for parts, lacking in chain.from_iterable(parallel_map(summarize, wave)):
             gaps += lacking
-            merged |= {key: merged[key].merge(part) if key in merged else part for key, part in parts.items()}
-    check_complete(columns, rows, sum(each.rows for each in merged.values()), gaps)
-    for each in merged.values():
-        for place in np.flatnonzero(~np.isfinite(each.scatter.diagonal())).tolist():
-            raise FeatureError("has values too large to square; scale or clip it first", column=columns[place])
-    return [merged[key] for key in sorted(merged)]
+            merged = _merge_classes(merged, parts)
+    return MomentTotals(rows, gaps, merged)
 
 
 def check_complete(columns: Sequence[str], rows: int, complete: int, gaps: Integers) -> None:
@@ -140,6 +161,10 @@ def check_complete(columns: Sequence[str], rows: int, complete: int, gaps: Integ
             "where half (and at least 2) must be; fill the gaps, as with impute_median, or leave such columns out",
             column=columns[int(gaps.argmax())],
         )
+
+
+def _merge_classes(first: dict[float, Moments], second: dict[float, Moments]) -> dict[float, Moments]:
+    return first | {key: first[key].merge(part) if key in first else part for key, part in second.items()}
 
 
 def _block_rows(width: int, count: int = 1) -> int:

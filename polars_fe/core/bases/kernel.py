@@ -53,6 +53,8 @@ def learn_columns(
     as_levels: Callable[[pl.DataType], bool] = lambda dtype: kind_of(dtype) == "text",
 ) -> dict[str, Learned]:
     """`learn` from each column, on every core, reading a few columns at a time beside the step's labels."""
+    if context.cluster:
+        return context.cluster.learn_columns(step, columns, learn, as_levels)
 
     def prepared(names: list[str]) -> Iterator[tuple[Values, Labels]]:
         batch = read(frame, [*names, *step.label_columns])

@@ -75,7 +75,7 @@ class StatisticStep(ColumnStep[Statistics]):
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Statistics:
         schema = frame.collect_schema()
-        groups, tables = self._aggregation().learn(frame, columns, self.key_columns)
+        groups, tables = self._aggregation().learn(frame, columns, self.key_columns, context.cluster)
         values = {}
         for column, table in tables.items():
             check_finite(table, column)

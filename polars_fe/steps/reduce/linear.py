@@ -48,7 +48,7 @@ class Projecting(Reducing[Projection]):
 
     components: Count | VarianceShare | Literal["kaiser", "parallel"] | None = None
 
-    def project(self, frame: Frame, columns: Sequence[str]) -> Projection:
+    def project(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
         """Every component, best first."""
         raise NotImplementedError
 
@@ -72,7 +72,7 @@ class Projecting(Reducing[Projection]):
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
         # Learned in the order of the names, so that the frame's order breaks no tie.
         names = sorted(columns)
-        whole = self.project(frame, names)
+        whole = self.project(frame, names, context)
         count, places = self.count(whole), [names.index(name) for name in columns]
         return Projection(
             centre=whole.centre[places],
@@ -102,8 +102,8 @@ class Rotating(Projecting):
 
     centres: ClassVar[bool]
 
-    def project(self, frame: Frame, columns: Sequence[str]) -> Projection:
-        moments = moments_of(frame, columns)
+    def project(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
+        moments = moments_of(frame, columns, context.cluster)
         scale = moments.scale if self.standardize else np.ones(len(columns))
         # A square root of the scatter keeps the small components, beside a huge column or a huge mean.
         strengths, directions = np.linalg.eigh(moments.correlation)
@@ -195,7 +195,7 @@ class ReduceLda(Projecting):
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return not isinstance(self.components, int)
 
-    def project(self, frame: Frame, columns: Sequence[str]) -> Projection:
+    def project(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
         schema, classes = frame.collect_schema(), self.read_labels(read(frame, [self.target])).classes
         assert classes is not None
         code = scratch_name("class", schema)

@@ -101,7 +101,7 @@ class SelectVif(Selector):
             raise FeatureError(f"`threshold` must be at least 1, the least that a VIF can be; got {self.threshold}")
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
-        moments = moments_of(frame, columns)
+        moments = moments_of(frame, columns, context.cluster)
         correlation, constant = moments.correlation, moments.deviation == 0
         live = _independent(correlation)
         scores = np.where(constant, 0, np.inf)
