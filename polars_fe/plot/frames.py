@@ -132,8 +132,8 @@ def scatter(frame: Frame, x: str, y: str) -> Chart:
 def correlations(frame: Frame, columns: Columns | None = None, *, method: Correlation = "pearson") -> Chart:
     """A heat map of `df.fe.correlations`, for up to 60 columns: by default, all numbers.
 
-    >>> pl.DataFrame({"a": [1, 2, 3], "b": [9, 4, 1]}).fe.plot.correlations(method="spearman").data.row(1)
-    ('a', 'b', -1.0)
+    >>> pl.DataFrame({"a": [1, 2, 3], "b": [1, 3, 2]}).fe.plot.correlations().data["r"].round(9).to_list()
+    [1.0, 0.5, 0.5, 1.0]
     """
     chosen = _columns(frame, cs.numeric() if columns is None else columns, NUMBERS_AND_FLAGS, most=_MAX_CORRELATED)
     matrix = matrices.correlations(frame, [x.name for x in chosen], method=method)

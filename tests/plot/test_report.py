@@ -230,3 +230,11 @@ def test_chromium_paints_and_prints_it(loans, card, tmp_path):
     # Only the WOE bars of the charts have this colour.
     assert (pixels == [0xB9, 0x53, 0x2F]).all(axis=2).sum() > 500
     assert 3 <= printed.read_bytes().count(b"/Type /Page\n") <= 8
+
+
+def test_the_sample_needs_only_the_columns_that_the_card_uses(loans, report):
+    binned = fe.Pipeline().bin_quantile(["debt", "age"], target="bad", bins=2, output="woe")
+    pipe = binned.select_best(["debt", "age"], target="bad", k=1).scorecard(target="bad").fit(loans)
+    page = report(pipe, loans.select("debt", "bad"))
+    assert "Performance" in page.texts and "not on the card" in page.text
+    assert ["0.000"] in page.starting("debt") and ["0.000"] not in page.starting("age")

@@ -63,3 +63,10 @@ def test_mistakes_are_named():
     for options, named in [({"target": "w"}, "'w'"), ({"weight": "age"}, "'age'"), ({"by": "month"}, "'month'")]:
         with pytest.raises(fe.FeatureError, match=f"monitor.*{named}"):
             pipe.monitor(NEW, **options)
+
+
+def test_keep_does_not_drop_what_is_being_counted():
+    frame = pl.DataFrame({"x": [0, 1, 2, 3], "month": [1, 1, 2, 2], "outcome": [0, 1, 1, 1]})
+    binned = fe.Pipeline().bin_custom("x", cuts=[2])
+    plain, kept = (each.fit(frame).monitor(frame, by="month", target="outcome") for each in (binned, binned.keep("x")))
+    assert kept.equals(plain)
