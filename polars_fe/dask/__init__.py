@@ -1,0 +1,66 @@
+"""Fitting and applying a pipeline over many Parquet files, on a Dask cluster whose machines share those files."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from polars_fe.core.errors import FeatureError, blame, optional, quote
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.step import Context
+from polars_fe.dask.files import Files, PathLike, Paths
+from polars_fe.dask.fitting import Workers
+from polars_fe.dask.output import publish, staging, write_draft
+from polars_fe.dask.routes import needs_other_rows, route_of
+from polars_fe.dask.tasks import Client, gather, spread
+from polars_fe.dask.training import Training
+from polars_fe.pipeline import Pipeline
+
+__all__ = ["fit", "transform"]
+
+
+def fit(pipe: Pipeline, paths: Paths, *, client: Client) -> Pipeline:
+    """`pipe.fit(pl.scan_parquet(paths))`, with the reading done by the workers. A fit that fails changes nothing.
+
+    `paths` is a file, a folder, a glob or a list of those. A step that needs all its columns in one memory, such as
+    a search for neighbours, is refused before any work starts.
+    """
+    with blame("dask.fit"):
+        _check(pipe, client)
+        for call in pipe._calls:
+            route_of(call.step)
+        files = Files.find(paths)
+    labels = {name for call in pipe._calls for name in call.step.label_columns}
+    steps: tuple[Fitted[Any], ...] = ()
+    plan = files.scan()
+    for call in pipe._calls:
+        plan = steps[-1].transform_training(plan) if steps else plan
+        workers = Workers(client, Training(files, steps))
+        steps = (*steps, call.fit(plan, Context(earlier=steps, labels=labels, cluster=workers)))
+    pipe._steps = steps
+    return pipe
+
+
+def transform(pipe: Pipeline, paths: Paths, out: PathLike, *, client: Client) -> list[Path]:
+    """Write `pipe.transform` of each file to the folder `out`, and give the new files in the order of their sources.
+
+    `out` must be new or empty. The files appear once all are written, and a run that fails leaves none.
+    Ordered verbs are refused, as a file does not hold the rows before it.
+    """
+    with blame("dask.transform"):
+        _check(pipe, client)
+        for fitted in filter(needs_other_rows, pipe.steps):
+            problem = "a row's result depends on other rows, which may be in other files"
+            remedy = "apply it with `pipe.transform` on one machine, and distribute the other steps"
+            raise FeatureError(f"{problem}; {remedy}", verb=fitted.step.verb)
+        files = Files.find(paths)
+        pipe.transform(files.scan()).collect_schema()  # Raises what the schema shows.
+        with staging(out, paths) as drafts:
+            job = partial(write_draft, pipe, drafts)
+            return publish(gather(client, spread(client, job, files.each())), drafts.parent)
+
+
+def _check(pipe: object, client: object) -> None:
+    if not isinstance(client, optional("distributed", extra="dask").Client):
+        raise FeatureError(f"`client` must be a dask.distributed.Client; got {quote([client])}")
+    if not isinstance(pipe, Pipeline):
+        raise FeatureError(f"needs an fe.Pipeline; got {quote([pipe])}")

@@ -1,0 +1,266 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+import pytest
+from distributed import Client, LocalCluster
+from polars.testing import assert_frame_equal
+
+import polars_fe as fe
+from polars_fe.dask import fit, transform
+from tests.contract.cases import CASES
+from tests.contract.harness import TABLE, assert_close, each_of
+
+ONE_MACHINE = {
+    *("impute_knn", "impute_model", "impute_iterative", "derive_leaves", "derive_symbolic"),
+    *("outlier_knn", "outlier_lof", "outlier_mahalanobis", "outlier_cluster", "outlier_residual"),
+    *("select_rfe", "select_sequential", "select_model", "select_permutation", "reduce_dictionary", "reduce_tsne"),
+}
+
+
+@pytest.fixture(scope="module")
+def client():
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(**local, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def write(frame, folder, starts=(0, 1, 1, 100)):
+    """Files of unequal sizes: by default one has a single row, and one has none."""
+    folder.mkdir(parents=True)
+    for number, (start, end) in enumerate(zip(starts, [*starts[1:], frame.height], strict=True)):
+        frame[start:end].write_parquet(folder / f"{number:02}.parquet")
+    return folder
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write(TABLE, tmp_path / "in")
+
+
+@pytest.fixture
+def no_tasks(client, monkeypatch):
+    monkeypatch.setattr(client, "submit", lambda *arguments, **options: pytest.fail("work was started"))
+
+
+def with_numbers(table):
+    """Beside dates, a table shows numeric fills as text, in which rounding would count as a difference."""
+    if table.schema.get("fill") != pl.String:
+        return table
+    number = pl.col("fill").cast(pl.Float64, strict=False)
+    return table.with_columns(number=number, fill=pl.when(number.is_null()).then("fill"))
+
+
+def assert_same_fit(make, frame, source, client):
+    theirs, ours = make().fit(frame), fit(make(), source, client=client)
+    for left, right in zip(ours.steps, theirs.steps, strict=True):
+        assert_close(with_numbers(left.table()), with_numbers(right.table()))
+    assert_close(ours.transform(frame), theirs.transform(frame))
+    return ours
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@each_of(CASES, lambda case: case.name not in ONE_MACHINE)
+def test_a_verb_learns_what_it_does_on_one_machine(case, client, tmp_path):
+    assert_same_fit(case.pipeline, case.table, write(case.table, tmp_path / "in"), client)
+
+
+@each_of(CASES, lambda case: case.name in ONE_MACHINE)
+def test_other_verbs_are_refused_before_any_work(case, client, source, no_tasks):
+    with pytest.raises(fe.FeatureError, match=f"^{case.name}: cannot be fitted on a cluster"):
+        fit(case.call(fe.Pipeline().impute_mean("z")), source, client=client)
+
+
+def test_a_fit_of_unknown_habits_is_refused(client, source, no_tasks):
+    class Peeking(fe.StatelessStep):
+        def fit(self, frame, columns, context):
+            frame.collect()
+
+    with pytest.raises(fe.FeatureError, match=r"^peeking: cannot"):
+        fit(fe.Pipeline().add(Peeking(), "a"), source, client=client)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        fe.Pipeline().drop_missing_rows("n").outlier_drop("b", by="g").encode_frequency("c"),
+        fe.Pipeline().encode_target("c", target="y"),
+        fe.Pipeline().outlier_drop("b").encode_target("c", target="y", fold_by="h").outlier_drop("c", factor=0.2),
+        fe.Pipeline().encode_ordinal("c").impute_forward("c", time="t").impute_random("a"),
+    ],
+    ids=["dropped", "cross-fitted", "both", "ordered"],
+)
+def test_later_steps_learn_from_the_training_rows(start, client, source):
+    def make():
+        pipe = start.scale_standard(["a", "c"], by="g").reduce_pca(["b", "z"]).scale_robust("c")
+        pipe = pipe.bin_optimal(["a", "c", "pca_1"], target="y", output="woe")
+        return pipe.select_best(["a", "c", "pca_1"], target="y", method="iv", k=2).scorecard(target="y")
+
+    assert_same_fit(make, TABLE, source, client)
+
+
+def test_many_files_of_awkward_values(client, tmp_path):
+    frame = TABLE.sort("y").with_columns(
+        pl.col("g").cast(pl.Categorical),
+        pl.col("a").fill_null(float("nan")).cast(pl.Float32).alias("*"),
+        far=pl.col("b") + 1e6,
+        wild=pl.when(pl.col("h") == 0).then(float("inf")).otherwise("z"),
+        same=0.1,
+        none=pl.lit(None, pl.Float64),
+        w=pl.col("w") / 3,
+    )
+    names = ["*", "far", "wild", "same", "none"]
+
+    def make():
+        pipe = fe.Pipeline().scale_standard(names, suffix="_z").scale_standard(names, by=["g", "h"], suffix="_g")
+        return pipe.bin_ks([*names, "g"], target="y", weight="w", output="woe")
+
+    pipe = assert_same_fit(make, frame, write(frame, tmp_path / "in", range(0, 240, 12)), client)
+    assert pipe.transform(frame)["same_z"].unique().to_list() == [0]
+
+
+def test_what_merges_is_read_a_file_at_a_time(client, source):
+    def make():
+        step = fe.Pipeline().add(AtMost(rows=140), "b").impute_mean("b", by="g").scale_standard("b")
+        return step.reduce_pca(["b", "z"]).bin_optimal("pca_1", target="y")
+
+    assert len(fit(make(), source, client=client).steps) == 5
+    with pytest.raises(Exception, match="too many rows"):
+        fit(make().impute_median("pca_2"), source, client=client)
+
+
+class AtMost(fe.StatelessStep):
+    rows: int
+
+    def express(self, x):
+        def check(values):
+            if len(values) > self.rows:
+                raise ValueError("too many rows")
+            return values
+
+        return x.number.map_batches(check, pl.Float64)
+
+
+def test_errors_and_warnings_reach_the_caller(client, tmp_path):
+    source = write(TABLE.with_columns(w=pl.col("w") - 1, leak="y"), tmp_path / "in")
+    pipe = fe.Pipeline().impute_mean("a").bin_quantile("h", weight="w")
+    with pytest.raises(fe.FeatureError, match=r"^bin_quantile: column 'w': weights must be finite and not negative"):
+        fit(pipe, source, client=client)
+    assert "not fitted" in repr(pipe)
+    with pytest.warns(UserWarning, match="all share one bin"):
+        fit(fe.Pipeline().encode_woe("c", target="y", min_count=999), source, client=client)
+    with pytest.warns(UserWarning, match="separate the classes"):
+        fit(fe.Pipeline().encode_woe("leak", target="y").scorecard(target="y", l2=0), source, client=client)
+
+
+def test_transform_writes_the_rows_in_order(client, source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pipe = fe.Pipeline().outlier_drop("b").impute_random("a", using="z").outlier_knn(["a", "b"])
+    pipe = pipe.encode_target("c", target="y").bin_quantile("n", output="label").fit(TABLE)
+    files = transform(pipe, "in/*.parquet", "new/out", client=client)
+    assert files == sorted((tmp_path / "new/out").iterdir())
+    assert_close(pl.read_parquet("new/out"), pipe.transform(TABLE))
+
+
+@pytest.mark.parametrize("paths", ["in", "in/**/*.parquet", ["in/part=2/*.parquet", "in/part=10/00.parquet"]], ids=str)
+def test_paths_mean_what_they_do_to_polars(paths, client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for part in (1, 2, 10):
+        write(TABLE.select("a", "z").with_columns(pl.col("z") + part), tmp_path / f"in/part={part}", [0, 100])
+    pipe = fit(fe.Pipeline().scale_standard(cs.numeric()), paths, client=client)
+    expected = pl.scan_parquet(paths).fe.scale_standard(cs.numeric()).collect()
+    assert_close(pl.read_parquet(transform(pipe, paths, "out", client=client)), expected)
+
+
+def test_files_come_in_the_order_of_polars(client, tmp_path):
+    for name in ("a", "a-b", "B"):
+        write(pl.DataFrame({"name": [name]}), tmp_path / "in" / name, [0])
+    files = transform(fe.Pipeline().fit(TABLE), tmp_path / "in", tmp_path / "out", client=client)
+    assert_frame_equal(pl.read_parquet(files), pl.read_parquet(tmp_path / "in"))
+
+
+@each_of(CASES, lambda case: case.cls.ordered and "using" not in case.options)
+def test_transform_refuses_ordered_verbs(case, client, source, tmp_path, no_tasks):
+    with pytest.raises(fe.FeatureError, match=f"^{case.name}: a row's result depends on other rows"):
+        transform(case.pipeline().fit(case.table), source, tmp_path / "out", client=client)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("paths", "out", "message"),
+    [
+        ("in", "in", "new or empty"),
+        ("in/*.parquet", "link", "new or empty"),
+        ("in", "in/00.parquet", "is a file"),
+        ("in", "used", "notes.txt"),
+        ("in", "link/out", "within `paths`"),
+        ("link/**/*.parquet", "in/out", "within `paths`"),
+        (["in", "link/00.parquet"], "out", "2 times"),
+        ("absent/*.parquet", "out", "found no file"),
+        ([], "out", "is empty"),
+        (TABLE.lazy(), "out", "needs paths"),
+    ],
+)
+def test_no_file_is_touched(paths, out, message, client, source, tmp_path, monkeypatch, no_tasks):
+    monkeypatch.chdir(tmp_path)
+    Path("link").symlink_to(source)
+    Path("used").mkdir()
+    Path("used/notes.txt").write_text("mine")
+    before = snapshot(tmp_path)
+    with pytest.raises(fe.FeatureError, match=message):
+        transform(fe.Pipeline().impute_mean("a").fit(TABLE), paths, out, client=client)
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("odd", "error"),
+    [(TABLE.with_columns(c=pl.lit("new")), fe.FeatureError), (TABLE.drop("z"), pl.exceptions.PolarsError)],
+    ids=["value", "schema"],
+)
+def test_a_failed_transform_leaves_nothing(odd, error, client, source, tmp_path):
+    odd.write_parquet(source / "99.parquet")
+    with pytest.raises(error):
+        transform(fe.Pipeline().encode_onehot("c", unseen="error").fit(TABLE), source, tmp_path / "out", client=client)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(fe.FeatureError, match=r'pip install "polars_fe\[dask\]"'):
+        fe.dask.fit(fe.Pipeline(), "in", client=None)
+
+
+class KillOnce(fe.StatelessStep):
+    """Kills the first of `workers` that meets the value 150, leaving a torn file as a crash would."""
+
+    workers: list[int]
+    out: str
+    marker: str
+
+    def express(self, x):
+        def kill(values):
+            if 150 in values.to_list() and os.getpid() in self.workers and not Path(self.marker).exists():
+                Path(self.marker).write_text(str(os.getpid()))
+                Path(self.out, ".drafts", "torn.tmp").write_bytes(b"PAR1")
+                os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+            return values
+
+        return x.number.map_batches(kill, pl.Float64, is_elementwise=True)
+
+
+def test_a_killed_worker_loses_and_repeats_no_row(client, tmp_path):
+    frame, out, marker = TABLE.with_row_index("id"), tmp_path / "out", tmp_path / "killed"
+    step = KillOnce(workers=list(client.run(os.getpid).values()), out=str(out), marker=str(marker))
+    pipe = fe.Pipeline().impute_mean("a").add(step, "id").fit(frame)
+    files = transform(pipe, write(frame, tmp_path / "in", range(0, 240, 20)), out, client=client)
+    client.wait_for_workers(2, timeout=60)
+    assert int(marker.read_text()) not in client.run(os.getpid).values()
+    assert sorted(out.iterdir()) == files
+    assert_frame_equal(pl.read_parquet(files), pipe.transform(frame))
