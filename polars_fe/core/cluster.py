@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from polars_fe.core.bases.kernel import Values
     from polars_fe.core.frames import Frame
     from polars_fe.core.groups import Groups
-    from polars_fe.core.moments import Moments
     from polars_fe.core.step import Context, Step
     from polars_fe.core.target import Labels
+    from polars_fe.numerics.moments import Moments
 
 Learned = TypeVar("Learned")
 

@@ -7,13 +7,13 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
+from polars_fe.core.bases.ordered import OrderedStep
 from polars_fe.core.columns import as_selector, col
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import scratch_name
 from polars_fe.core.lineage import Stage, sources
-from polars_fe.core.ordered import OrderedStep
 
 _FINEST_FIRST = ("ns", "us", "ms")
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_fe.core.bases import KernelStep, StatelessStep, StatisticStep
+from polars_fe.core.bases.ordered import OrderedStep
 from polars_fe.core.columns import as_selector
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.ordered import OrderedStep
 from polars_fe.core.step import Output
 
 _COLUMN_BY_COLUMN = (StatelessStep, StatisticStep, KernelStep, OrderedStep)

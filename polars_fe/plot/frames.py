@@ -11,8 +11,8 @@ from polars_fe.core.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, T
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, collect, height
 from polars_fe.core.options import Within
-from polars_fe.core.pairwise import Correlation
 from polars_fe.core.report import report
+from polars_fe.numerics.pairwise import Correlation
 from polars_fe.plot import counting, look
 from polars_fe.plot.counting import Cells, Groups
 from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, WIDTH, Chart

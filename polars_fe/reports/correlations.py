@@ -7,7 +7,7 @@ from polars_fe.core.columns import Columns, check_choice, check_kinds, free_name
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, frame_of
-from polars_fe.core.pairwise import Correlation, correlate
+from polars_fe.numerics.pairwise import Correlation, correlate
 
 
 def correlations(frame: Frame, columns: Columns, *, method: Correlation = "pearson") -> pl.DataFrame:

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_fe.core.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregation, Stats
 from polars_fe.core.bases.statistic import Statistics, StatisticStep, check_finite, plain
+from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, SCALARS, TEMPORAL, Kind, float_dtype, kind_of
 from polars_fe.core.errors import FeatureError
@@ -16,7 +17,6 @@ from polars_fe.core.frames import Frame, scratch_name
 from polars_fe.core.options import Count, Names
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context, Output
-from polars_fe.core.width import Widening
 from polars_fe.steps.derive.base import check_distinct, refuse_labels
 from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
 

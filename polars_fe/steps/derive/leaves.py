@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Schema
 from polars_fe.core.errors import FeatureError
-from polars_fe.core.estimators import Examples, check_estimator, seeded, sklearn
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.forest import Forest
 from polars_fe.core.options import Count, Seed
 from polars_fe.core.step import Output
 from polars_fe.core.target import Event, Labels
-from polars_fe.core.width import Widening
+from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn
+from polars_fe.numerics.forest import Forest
 
 _LEAST_LEAF = 20
 _LEARNING_RATE = 0.3  # At the usual 0.1, neighbouring trees repeat each other's splits.

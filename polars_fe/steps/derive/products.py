@@ -10,12 +10,12 @@ from typing import Annotated, ClassVar, Literal
 
 import polars as pl
 
+from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Within
 from polars_fe.core.step import Output
-from polars_fe.core.width import Widening
 from polars_fe.steps.derive.base import Construction, check_distinct, check_several
 from polars_fe.steps.derive.sql import divide
 

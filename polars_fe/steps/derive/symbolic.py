@@ -7,17 +7,17 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import polars as pl
 
+from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.core.errors import FeatureError, optional
-from polars_fe.core.estimators import Examples
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, read, scratch_name
 from polars_fe.core.options import Count, NonNegative, Seed, Within
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context, Output
 from polars_fe.core.target import Event
-from polars_fe.core.width import Widening
+from polars_fe.numerics.estimators import Examples
 
 Function = Literal["add", "sub", "mul", "div", "sqrt", "log", "abs", "neg", "inv", "max", "min", "sin", "cos", "tan"]
 Tree = str | float | list[Any]

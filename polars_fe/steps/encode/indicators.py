@@ -5,6 +5,7 @@ from typing import Literal
 
 import polars as pl
 
+from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema, free_name
 from polars_fe.core.dtypes import SCALARS
 from polars_fe.core.errors import FeatureError, quote
@@ -13,7 +14,6 @@ from polars_fe.core.frames import Frame, refusing, scratch_name
 from polars_fe.core.levels import levels_of, position
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context, Output
-from polars_fe.core.width import Widening
 from polars_fe.steps.encode.levels import Declared, as_text, declared_levels, known_levels, level_table, with_missing
 
 

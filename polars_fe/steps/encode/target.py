@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from polars_fe.core.bases.kernel import KernelStep, Values
 from polars_fe.core.columns import Column, check_present, col
-from polars_fe.core.draws import splitmix64, splitmix64_at
 from polars_fe.core.dtypes import SCALARS, kind_of
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
@@ -20,6 +19,7 @@ from polars_fe.core.records import Record
 from polars_fe.core.target import Event, Labels
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.draws import splitmix64, splitmix64_at
 from polars_fe.steps.encode.levels import as_text, with_missing
 
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.

@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.core.errors import optional
-from polars_fe.core.forest import Forest
 from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.forest import Forest
 from polars_fe.steps.impute.variables import Keys, Variable, blocks, branch, choose, uniform
 
 _LEAST_LEAF = 5

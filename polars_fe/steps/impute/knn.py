@@ -15,12 +15,12 @@ from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect, map_columns, read
 from polars_fe.core.levels import levels_of, pick, position
-from polars_fe.core.neighbours import NeighbourIndex, RowFinder
 from polars_fe.core.options import Count
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context
-from polars_fe.core.whitening import Space
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.neighbours import NeighbourIndex, RowFinder
+from polars_fe.numerics.whitening import Space
 
 _MAX_LEVELS = 100
 # Batches arrive on several threads at once, and only one of them should build an index.

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases import ColumnStep
+from polars_fe.core.bases.ordered import OrderedStep, Timeline
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import SCALARS, Kind
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Count, Within
-from polars_fe.core.ordered import OrderedStep, Timeline
 from polars_fe.core.step import Output
 from polars_fe.kernels.arrays import Flags, Integers
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from polars_fe.core.bases import ColumnStep
 from polars_fe.core.columns import Column, Columns
-from polars_fe.core.draws import splitmix64_at
 from polars_fe.core.dtypes import SCALARS, Kind, holding, kind_of
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect, map_columns, scratch_name
@@ -21,6 +20,7 @@ from polars_fe.core.options import Count, Names, Seed
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Integers
+from polars_fe.numerics.draws import splitmix64_at
 
 
 class Deck(Record):

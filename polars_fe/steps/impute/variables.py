@@ -7,12 +7,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.core.columns import Column
-from polars_fe.core.draws import scramble
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.frames import collect
 from polars_fe.core.levels import position
 from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.draws import scramble
 
 Keys = NDArray[np.uint64]
 """A hash for each row, from which its draws follow."""

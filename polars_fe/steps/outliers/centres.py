@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polars_fe.core.draws import splitmix64
 from polars_fe.core.options import Count, Seed, Share
-from polars_fe.core.whitening import Space
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.draws import splitmix64
+from polars_fe.numerics.whitening import Space
 from polars_fe.steps.outliers.scores import RowScore, Scorer, sorted_rows
 
 _SAMPLE = 50_000

@@ -10,10 +10,10 @@ import polars as pl
 from polars_fe.core.bases.matrix import Results
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.neighbours import Metric, NeighbourIndex, RowFinder
 from polars_fe.core.options import Count
-from polars_fe.core.whitening import Space
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.neighbours import Metric, NeighbourIndex, RowFinder
+from polars_fe.numerics.whitening import Space
 from polars_fe.steps.outliers.scores import RowScore, Scorer, score_finite_rows
 
 # Batches arrive on several threads at once, and only one of them should fill each cache.

@@ -13,8 +13,8 @@ from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.records import Record
 from polars_fe.core.target import Labels
-from polars_fe.core.whitening import Space
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.whitening import Space
 from polars_fe.steps.outliers.scores import finite_rows
 
 # In standard deviations of the column. Less is an exact fit, whose residuals are rounding noise.

@@ -14,8 +14,8 @@ from polars_fe.core.frames import collect
 from polars_fe.core.records import Record
 from polars_fe.core.step import Output
 from polars_fe.core.target import Labels
-from polars_fe.core.whitening import Space
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.whitening import Space
 
 
 class Scorer(Record):

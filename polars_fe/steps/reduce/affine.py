@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.blas import serial_blas
 from polars_fe.core.columns import Schema, col
 from polars_fe.core.frames import frame_of, scratch_name, with_struct
-from polars_fe.core.moments import as_arrays, blocks
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.blas import serial_blas
+from polars_fe.numerics.moments import as_arrays, blocks
 
 _NATIVE_TERMS = 64
 """polars plans and runs each product apart, so past this many one matrix product per batch is quicker."""

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases.matrix import Results, as_matrix
-from polars_fe.core.blas import serial_blas
+from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Schema, free_name
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
-from polars_fe.core.moments import check_complete
 from polars_fe.core.step import Output, State
-from polars_fe.core.width import Widening
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.blas import serial_blas
+from polars_fe.numerics.moments import check_complete
 
 
 class Reducing(Widening[State]):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from polars_fe.core.blas import serial_blas
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.blas import serial_blas
 
 _ROUNDING = 1e-10
 _DRAWS = 100

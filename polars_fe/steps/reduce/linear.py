@@ -15,12 +15,12 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, read, scratch_name
 from polars_fe.core.layout import layout
 from polars_fe.core.levels import position
-from polars_fe.core.moments import Moments, moments_by_class, moments_of
 from polars_fe.core.options import Count, Seed, Within
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context, Output
 from polars_fe.core.target import TargetKind
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.moments import Moments, moments_by_class, moments_of
 from polars_fe.steps.reduce.affine import Affine
 from polars_fe.steps.reduce.base import Reducing, component_table, with_fixed_signs
 from polars_fe.steps.reduce.counting import count_for_share, kaiser_count, parallel_count

@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.core.blas import serial_blas
 from polars_fe.core.errors import FeatureError, optional
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, height
-from polars_fe.core.neighbours import NeighbourIndex
 from polars_fe.core.options import Count, Positive, Seed, Within
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context
 from polars_fe.core.target import Labels
-from polars_fe.core.whitening import Space
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.blas import serial_blas
+from polars_fe.numerics.neighbours import NeighbourIndex
+from polars_fe.numerics.whitening import Space
 from polars_fe.steps.reduce.base import Reducing, map_complete_rows, training_points
 
 

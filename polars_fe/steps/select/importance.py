@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.estimators import Examples, explaining, sklearn
 from polars_fe.core.frames import Frame
 from polars_fe.core.options import Count, Finite
 from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.estimators import Examples, explaining, sklearn
 from polars_fe.steps.select.base import Selection
 from polars_fe.steps.select.trials import (
     ModelSelector,

@@ -9,12 +9,12 @@ from polars_fe.core.call import Call
 from polars_fe.core.columns import Column
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame
-from polars_fe.core.moments import moments_of
 from polars_fe.core.options import Positive, Share
-from polars_fe.core.pairwise import Correlation, correlate
 from polars_fe.core.step import Context
 from polars_fe.core.target import Event
 from polars_fe.kernels.arrays import Flags, Floats
+from polars_fe.numerics.moments import moments_of
+from polars_fe.numerics.pairwise import Correlation, correlate
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.methods import MethodName
 from polars_fe.steps.select.scores.step import ScoreFeatures

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.estimators import Examples, check_estimator, seeded, sklearn
 from polars_fe.core.frames import Frame, read
 from polars_fe.core.options import Count, Seed
 from polars_fe.core.target import Event, TargetKind
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn
 from polars_fe.steps.select.base import Selector
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases import ColumnStep
+from polars_fe.core.bases.ordered import OrderedStep, Timeline
 from polars_fe.core.columns import Schema, as_list
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind
 from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.ordered import OrderedStep, Timeline
 from polars_fe.core.step import Output
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.window.spans import Length, Span, Times

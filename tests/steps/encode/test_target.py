@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import polars_fe as fe
-from polars_fe.core.draws import splitmix64
+from polars_fe.numerics.draws import splitmix64
 
 
 def sample(rows=300):

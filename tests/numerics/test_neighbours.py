@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from polars_fe.core.neighbours import NeighbourIndex, RowFinder
+from polars_fe.numerics.neighbours import NeighbourIndex, RowFinder
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),

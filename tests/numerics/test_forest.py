@@ -6,7 +6,7 @@ from sklearn import ensemble, tree
 
 import polars_fe as fe
 from polars_fe.core.codec import decode, encode
-from polars_fe.core.forest import Forest
+from polars_fe.numerics.forest import Forest
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(2500, 4))

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import polars_fe as fe
-from polars_fe.core.blas import serial_blas
-from polars_fe.core.moments import Moments, moments_of
+from polars_fe.numerics.blas import serial_blas
+from polars_fe.numerics.moments import Moments, moments_of
 
 
 def test_merged_parts_equal_the_whole_at_a_large_offset():

@@ -7,9 +7,9 @@ import numpy as np
 
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, height, read
-from polars_fe.core.moments import as_block, number_batches
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Flags, Floats
+from polars_fe.numerics.moments import as_block, number_batches
 
 Correlation = Literal["pearson", "spearman", "kendall"]
 

@@ -1,0 +1,1 @@
+"""Numerical tools that several families of steps share: the bridge from frames and arrays to the kernels."""
