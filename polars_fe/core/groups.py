@@ -14,7 +14,7 @@ from polars_fe.core.reuse import KeepsExpressions
 from polars_fe.kernels.arrays import Flags, Integers
 
 
-class Tier(Record):
+class GroupTier(Record):
     """The groups that one more key makes."""
 
     levels: pl.Series
@@ -29,7 +29,7 @@ class Tier(Record):
 class Groups(Record, KeepsExpressions):
     """The groups seen at fit. They are numbered from 0, the whole column, tier after tier."""
 
-    tiers: list[Tier]
+    tiers: list[GroupTier]
 
     @classmethod
     def seen_in(cls, frame: Frame, keys: Sequence[str]) -> "Groups":
@@ -42,7 +42,7 @@ class Groups(Record, KeepsExpressions):
             levels = levels_of(distinct, key)
             code = distinct.select(position(Column.of(key, schema), levels)).to_series().to_numpy()
             paths, place = np.unique(place * levels.len() + code, return_inverse=True)
-            tiers.append(Tier(levels=levels.alias(key), paths=pl.Series(paths)))
+            tiers.append(GroupTier(levels=levels.alias(key), paths=pl.Series(paths)))
         return cls(tiers=tiers)
 
     @property
@@ -55,7 +55,7 @@ class Groups(Record, KeepsExpressions):
         schema = frame.collect_schema()
         names = [scratch_name(f"tier{depth}", schema) for depth in range(len(self.tiers))]
 
-        def place_in(depth: int, tier: Tier) -> pl.Expr:
+        def place_in(depth: int, tier: GroupTier) -> pl.Expr:
             place = position(Column.of(tier.levels.name, schema), tier.levels)
             if depth:
                 path = pl.col(names[depth - 1]).cast(pl.Int64) * tier.levels.len() + place

@@ -19,7 +19,7 @@ from polars_fe.dask.routes import Route, learns_from_counts, route_of
 from polars_fe.dask.tasks import Client, Future, gather, merged, spread
 from polars_fe.dask.training import Training
 from polars_fe.numerics.moments import Moments, MomentTotals, moments_of, total_moments
-from polars_fe.steps.clean.columns import Verdict
+from polars_fe.steps.clean.columns import DroppedColumns
 
 Learned = TypeVar("Learned")
 
@@ -93,9 +93,9 @@ def _joined(states: Sequence[Any]) -> Any:
     """The state of all the columns, from that of each."""
     if states[0] is None:
         return None
-    if isinstance(states[0], Verdict):
+    if isinstance(states[0], DroppedColumns):
         evidence = {key: [value for each in states for value in each.evidence[key]] for key in states[0].evidence}
-        return Verdict(dropped=[name for each in states for name in each.dropped], evidence=evidence)
+        return DroppedColumns(dropped=[name for each in states for name in each.dropped], evidence=evidence)
     return {name: learned for each in states for name, learned in each.items()}
 
 

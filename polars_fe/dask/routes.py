@@ -14,8 +14,8 @@ from polars_fe.steps.clean.columns import Drop, DropConstant, DropIds, Keep
 from polars_fe.steps.derive.base import Construction
 from polars_fe.steps.derive.formulas import Derive
 from polars_fe.steps.derive.groups import GroupStats
-from polars_fe.steps.encode.frequency import Counting
-from polars_fe.steps.encode.indicators import Indicating
+from polars_fe.steps.encode.frequency import CountingEncoder
+from polars_fe.steps.encode.indicators import IndicatorEncoder
 from polars_fe.steps.encode.ordinal import EncodeOrdinal
 from polars_fe.steps.encode.target import EncodeTarget
 from polars_fe.steps.impute.missing import DropMissingColumns, DropMissingRows
@@ -49,10 +49,10 @@ _MOMENTS = (Projecting, SelectVif)
 _CLASSES: dict[Route, tuple[type[Step[Any]], ...]] = {
     Route.CLIENT: (*_READS_NOTHING, *_AGGREGATES, *_KERNELS, *_MOMENTS),
     Route.EACH_COLUMN: (
-        *(Counting, EncodeOrdinal, ParseDates, ParseNumbers, ScaleLog),
+        *(CountingEncoder, EncodeOrdinal, ParseDates, ParseNumbers, ScaleLog),
         *(DropConstant, DropIds, DropMissingColumns),
     ),
-    Route.ONE_WORKER: (Indicating, ImputeRandom, SelectUncorrelated, SelectStable, Scorecard),
+    Route.ONE_WORKER: (IndicatorEncoder, ImputeRandom, SelectUncorrelated, SelectStable, Scorecard),
 }
 # By `fit` rather than by class: a subclass with a `fit` of its own may read its frame in any way.
 _ROUTES = {cls.fit: route for route, classes in _CLASSES.items() for cls in classes}

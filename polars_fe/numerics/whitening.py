@@ -15,7 +15,7 @@ _FAR = 1e250
 _FACTOR_BITS = 32
 
 
-class Space(Record):
+class ScaledSpace(Record):
     """Coordinates in which plain distance is the distance that is wanted."""
 
     centre: Floats

@@ -17,7 +17,7 @@ from polars_fe.steps.binning.partitions import Intervals
 MILLISECONDS_A_DAY = 86_400_000
 
 
-class Groups(NamedTuple):
+class ChartGroups(NamedTuple):
     """The groups of `by`, in order. Without `by` all rows are one group."""
 
     plan: pl.LazyFrame
@@ -27,7 +27,7 @@ class Groups(NamedTuple):
     """The keys, with each group's `group` (its label) and `rows`."""
 
     @classmethod
-    def of(cls, frame: Frame, by: By, *, most: int) -> "Groups":
+    def of(cls, frame: Frame, by: By, *, most: int) -> "ChartGroups":
         grouping = Grouping.of(frame, by)
         plan, keys, names = grouping if grouping.keys else Grouping.of(frame, pl.lit("all rows"))
         table = collect(plan.group_by(keys).agg(rows=pl.len()))
@@ -92,14 +92,14 @@ def _round_edges(low: float, high: float, about: int, *, whole: bool) -> Floats:
     return np.asarray(edges[first - 1 : last + 1])
 
 
-def histogram(groups: Groups, cells: Cells) -> pl.DataFrame:
+def histogram(groups: ChartGroups, cells: Cells) -> pl.DataFrame:
     """`group, rows, count, lower, upper` for each interval that a group has values in."""
     counts = collect(groups.plan.group_by(*groups.keys, cell=cells.cell).agg(count=pl.len()))
     counts = groups.named(counts.drop_nulls("cell").sort("cell"))
     return counts.with_columns(cells.bounds(counts["cell"], "lower", "upper")).drop("cell")
 
 
-def level_counts(groups: Groups, x: Column, most: int) -> tuple[pl.DataFrame, list[str]]:
+def level_counts(groups: ChartGroups, x: Column, most: int) -> tuple[pl.DataFrame, list[str]]:
     """`group, rows, count, label`, and the labels in order: the commonest levels, then all others, then missing."""
     counts = collect(groups.plan.group_by(*groups.keys, level=x.value).agg(count=pl.len()))
     totals = counts.drop_nulls("level").group_by("level").agg(pl.sum("count"))
@@ -114,7 +114,7 @@ def level_counts(groups: Groups, x: Column, most: int) -> tuple[pl.DataFrame, li
     return counts.with_columns(label=pl.Series(names).gather(counts["place"])).drop("place"), used
 
 
-def boxes(groups: Groups, x: Column) -> pl.DataFrame:
+def boxes(groups: ChartGroups, x: Column) -> pl.DataFrame:
     """Each group's quartiles, whiskers (its extremes within 1.5 IQR of the box) and what lies beyond them."""
     value = pl.col("value")
     q1, median, q3 = (value.quantile(share, "linear") for share in (0.25, 0.5, 0.75))

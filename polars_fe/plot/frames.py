@@ -14,7 +14,7 @@ from polars_fe.core.options import Within
 from polars_fe.core.report import report
 from polars_fe.numerics.pairwise import Correlation
 from polars_fe.plot import counting, look
-from polars_fe.plot.counting import Cells, Groups
+from polars_fe.plot.counting import Cells, ChartGroups
 from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, WIDTH, Chart
 from polars_fe.plot.text import counted, labels
 from polars_fe.reports import correlations as matrices
@@ -59,7 +59,7 @@ def distribution(frame: Frame, column: str, *, by: By = None, bins: Annotated[in
     [(0.0, 3), (5.0, 1)]
     """
     (x,) = _columns(frame, column, NUMBERS_AND_FLAGS | TEXT | DATES)
-    groups = Groups.of(frame, by, most=_MAX_HISTOGRAMS)
+    groups = ChartGroups.of(frame, by, most=_MAX_HISTOGRAMS)
     if kind_of(x.dtype) in ("text", "boolean", "null"):
         data, levels = counting.level_counts(groups, x, bins)
         bars = alt.Chart(width=WIDTH, height=look.ROW_HEIGHT * len(levels)).mark_bar(size=12)
@@ -99,7 +99,7 @@ def box(frame: Frame, columns: Columns, *, by: By = None) -> Chart:
     (3.0, 4.0, 1)
     """
     chosen = _columns(frame, columns, NUMBERS, most=MAX_PANELS)
-    groups = Groups.of(frame, by, most=MAX_BARS)
+    groups = ChartGroups.of(frame, by, most=MAX_BARS)
     panels = [_boxes(counting.boxes(groups, x), x.name, named=bool(groups.title)) for x in chosen]
     note = "Dots are the least and the greatest value; the count of outliers is at the right"
     title = look.heading(f"Quartiles by {groups.title}" if groups.title else "Quartiles", note)

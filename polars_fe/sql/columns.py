@@ -30,7 +30,7 @@ from polars_fe.steps.impute.missing import FlagMissing
 from polars_fe.steps.impute.statistics import CentreFill, ImputeConstant, ImputeMode
 from polars_fe.steps.outliers.fences import Fenced, OutlierClip, OutlierFlag, OutlierReplace
 from polars_fe.steps.scale.curves import ScaleLog, ScaleLogistic
-from polars_fe.steps.scale.likelihood import Curve
+from polars_fe.steps.scale.likelihood import PowerCurve
 from polars_fe.steps.scale.linear import LinearScaler, ScaleMinmax
 from polars_fe.steps.scale.power import ScaleBoxcox, ScaleYeojohnson
 from polars_fe.steps.scale.quantile import TAIL, ScaleQuantile
@@ -212,7 +212,7 @@ def _shifted_log(x: Term, shift: float) -> Term:
     return (x + float(shift)).call("LN").only_if(x > -float(shift))
 
 
-def _along(curve: Curve, log: Term, scope: Scope) -> Term:
+def _along(curve: PowerCurve, log: Term, scope: Scope) -> Term:
     rise = log - curve.anchor
     if curve.power:
         z = scope.bind(rise * curve.power)

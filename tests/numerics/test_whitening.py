@@ -3,11 +3,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from polars_fe.numerics.whitening import Space
+from polars_fe.numerics.whitening import ScaledSpace
 
 
 def whiten(points):
-    return Space.learn(points, standardize=False, whiten=True).place(points)
+    return ScaledSpace.learn(points, standardize=False, whiten=True).place(points)
 
 
 @pytest.fixture
@@ -18,12 +18,12 @@ def points():
 
 @pytest.mark.parametrize("unit", [1, 1e-300, 1e300])
 def test_moments_hold_at_any_magnitude(points, unit):
-    space = Space.learn(points * unit, standardize=True)
+    space = ScaledSpace.learn(points * unit, standardize=True)
     assert_allclose([space.centre, space.scale], [points.mean(axis=0) * unit, points.std(axis=0) * unit])
 
 
 def test_a_constant_column_is_centred_exactly_and_has_scale_one():
-    space = Space.learn(np.full((7, 1), 0.1), standardize=True)
+    space = ScaledSpace.learn(np.full((7, 1), 0.1), standardize=True)
     assert_array_equal([space.centre, space.scale], [[0.1], [1.0]])
 
 
@@ -37,10 +37,10 @@ def test_constant_and_dependent_columns_add_nothing(points):
 
 
 def test_a_new_point_off_the_plane_of_dependent_columns_is_far():
-    space = Space.learn(np.array([[-1.0, -1.0], [1.0, 1.0]]), standardize=True, whiten=True)
+    space = ScaledSpace.learn(np.array([[-1.0, -1.0], [1.0, 1.0]]), standardize=True, whiten=True)
     assert_allclose(np.linalg.norm(space.place(np.array([[30.0, -30.0]]))), np.hypot(30, 30))
 
 
 def test_a_row_is_placed_alone_as_in_its_batch(points):
-    space = Space.learn(points, standardize=True, whiten=True)
+    space = ScaledSpace.learn(points, standardize=True, whiten=True)
     assert_array_equal(np.vstack([space.place(row[None]) for row in points]), space.place(points))

@@ -7,7 +7,7 @@ import polars as pl
 from polars_fe.core.columns import Column, col
 from polars_fe.core.frames import Frame, collect, scratch_name
 from polars_fe.core.lineage import Lineage
-from polars_fe.plot.counting import Groups
+from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.model import Model, Scoring
 from polars_fe.reports.evaluation import evaluate, gains
 from polars_fe.reports.grouping import By
@@ -26,7 +26,7 @@ class Performance(NamedTuple):
 
 
 class Sample(NamedTuple):
-    groups: Groups
+    groups: ChartGroups
     weight: str | None
     performance: Performance | str
     """Or why there is none."""
@@ -41,7 +41,7 @@ class Sample(NamedTuple):
 
 
 def measure(model: Model, frame: Frame, by: By) -> Sample:
-    groups = Groups.of(frame, by, most=MAX_GROUPS)
+    groups = ChartGroups.of(frame, by, most=MAX_GROUPS)
     weights = [getattr(each.step, "weight", None) for each in model.steps if each.columns]
     weight = next((name for name in reversed(weights) if name and name in frame.collect_schema()), None)
     performance = _performance(model, model.card, groups) if model.card else ""
@@ -61,7 +61,7 @@ def measure(model: Model, frame: Frame, by: By) -> Sample:
     return Sample(groups, weight, performance, counts, psi.drop("step", "column"))
 
 
-def _performance(model: Model, card: Scoring, groups: Groups) -> Performance | str:
+def _performance(model: Model, card: Scoring, groups: ChartGroups) -> Performance | str:
     plan, options = groups.plan, card.options
     for stage in Lineage.of(model.steps[: card.step + 1]).stages:
         plan = transform_keeping_scratch(stage, plan)

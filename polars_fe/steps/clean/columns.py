@@ -30,19 +30,19 @@ class Removing(Step[State]):
         return []
 
 
-class Verdict(Record):
+class DroppedColumns(Record):
     dropped: list[str]
     evidence: Mapping[str, Sequence[float | None]]
     """Figures for the table, each with a value per candidate."""
 
 
-class Dropping(Removing[Verdict]):
+class Dropping(Removing[DroppedColumns]):
     """A verb whose fit decides which of its columns go."""
 
-    def dropped(self, columns: Sequence[str], state: Verdict | None) -> Collection[str]:
+    def dropped(self, columns: Sequence[str], state: DroppedColumns | None) -> Collection[str]:
         return state.dropped if state else ()
 
-    def table(self, fitted: Fitted[Verdict]) -> pl.DataFrame:
+    def table(self, fitted: Fitted[DroppedColumns]) -> pl.DataFrame:
         gone = set(fitted.state.dropped)
         figures = {name: pl.Series(values, dtype=pl.Float64) for name, values in fitted.state.evidence.items()}
         return pl.DataFrame({"column": fitted.columns, **figures, "dropped": [name in gone for name in fitted.columns]})
@@ -80,8 +80,8 @@ class Drop(Dropping):
     ['a', 'c']
     """
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Verdict:
-        return Verdict(dropped=list(columns), evidence={})
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
+        return DroppedColumns(dropped=list(columns), evidence={})
 
 
 class DropConstant(Dropping):
@@ -93,10 +93,10 @@ class DropConstant(Dropping):
     ['gaps']
     """
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Verdict:
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
         suspects = [each.name for each in read(frame.head(_GLANCE), columns) if Census.of(each).is_constant]
         counted = take_census(frame, suspects)
-        return Verdict(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
+        return DroppedColumns(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
 
 
 class DropIds(Dropping):
@@ -112,10 +112,10 @@ class DropIds(Dropping):
 
     threshold: Share = ID_THRESHOLD
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Verdict:
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
         schema = frame.collect_schema()
         counted = take_census(frame, [name for name in columns if may_be_id(schema[name])])
-        return Verdict(
+        return DroppedColumns(
             dropped=[name for name, census in counted.items() if census.is_id(self.threshold)],
             evidence={
                 "distinct_share": [counted[name].distinct_share if name in counted else None for name in columns]

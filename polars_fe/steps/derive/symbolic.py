@@ -39,13 +39,13 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
 }
 
 
-class Formulas(Record):
+class SymbolicFormulas(Record):
     trees: list[Tree]
     scores: list[float]
     dtype: pl.DataType
 
 
-class DeriveSymbolic(Widening[Formulas]):
+class DeriveSymbolic(Widening[SymbolicFormulas]):
     """Add `n` formulas of the columns, bred by gplearn to correlate with the target and little with each other.
 
     They are `{name}_0` onward, best first; the table has each `formula` and its `score`, the absolute `metric` on the
@@ -84,14 +84,14 @@ class DeriveSymbolic(Widening[Formulas]):
         if self.n > self.population:
             raise FeatureError(f"n={self.n} is more than population={self.population}; raise `population`")
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: Formulas | None) -> list[Output]:
+    def outputs(self, schema: Schema, columns: Sequence[str], state: SymbolicFormulas | None) -> list[Output]:
         dtype = state.dtype if state else float_dtype(*(schema[name] for name in columns))
         return [Output(f"{self.name}_{index}", dtype) for index in range(self.n)]
 
-    def needed(self, columns: Sequence[str], state: Formulas) -> list[str]:
+    def needed(self, columns: Sequence[str], state: SymbolicFormulas) -> list[str]:
         return sorted({name for tree in state.trees for name in _columns(tree)})
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Formulas:
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> SymbolicFormulas:
         search = optional("gplearn.genetic", extra="models").SymbolicTransformer(
             n_components=self.n,
             hall_of_fame=max(self.n, self.population // 10, 2),
@@ -112,13 +112,13 @@ class DeriveSymbolic(Widening[Formulas]):
         # A formula that overflows scores 0, and dies out.
         with examples.explaining(), np.errstate(all="ignore"):
             programs = list(search.fit(examples.x, examples.y))
-        return Formulas(
+        return SymbolicFormulas(
             trees=[_tree(iter(each.program), columns) for each in programs],
             scores=[float(each.raw_fitness_) for each in programs],
             dtype=float_dtype(*(frame.schema[name] for name in columns)),
         )
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Formulas]) -> pl.LazyFrame:
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[SymbolicFormulas]) -> pl.LazyFrame:
         schema = frame.collect_schema()
         working: list[pl.Expr] = []
 
@@ -141,7 +141,7 @@ class DeriveSymbolic(Widening[Formulas]):
             frame = frame.with_columns(argument)
         return frame.with_columns(results)
 
-    def table(self, fitted: Fitted[Formulas]) -> pl.DataFrame:
+    def table(self, fitted: Fitted[SymbolicFormulas]) -> pl.DataFrame:
         names, formulas = [output.name for output in fitted.outputs], [_text(tree) for tree in fitted.state.trees]
         return pl.DataFrame({"column": names, "formula": formulas, "score": fitted.state.scores})
 

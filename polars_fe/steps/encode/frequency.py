@@ -19,7 +19,7 @@ from polars_fe.steps.encode.levels import as_text, count_levels, level_table
 Counts = Mapping[str, pl.DataFrame]
 
 
-class Counting(ColumnStep[Counts]):
+class CountingEncoder(ColumnStep[Counts]):
     """A verb that learns each level's count and share."""
 
     accepts = SCALARS
@@ -40,7 +40,7 @@ class Counting(ColumnStep[Counts]):
         return level_table(fitted.state)
 
 
-class EncodeFrequency(Counting):
+class EncodeFrequency(CountingEncoder):
     """Replace each level with its share of the rows at fit, or with its count (Int64) if `normalize=False`.
 
     Missing is a level of its own. An unseen level is 0.
@@ -58,7 +58,7 @@ class EncodeFrequency(Counting):
         return pick(counts["share" if self.normalize else "count"], position(x, counts["level"])).fill_null(0)
 
 
-class EncodeRare(Counting):
+class EncodeRare(CountingEncoder):
     """Replace the levels that had under `rare` of the rows at fit, and unseen levels, with `other`.
 
     Missing stays null. A level that already equals `other` joins the pool. The column keeps its dtype, widened to hold

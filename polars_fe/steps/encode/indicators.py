@@ -27,7 +27,7 @@ class Indicators(Record):
 ByColumn = Mapping[str, Indicators]
 
 
-class Indicating(Widening[ByColumn]):
+class IndicatorEncoder(Widening[ByColumn]):
     """Levels get codes from 1, with 0 for unseen, and each output is a test of the code."""
 
     suffix: str | None = None
@@ -85,7 +85,7 @@ class Indicating(Widening[ByColumn]):
         return frame.with_columns(codes).with_columns(results)
 
 
-class EncodeOnehot(Indicating):
+class EncodeOnehot(IndicatorEncoder):
     """Put a UInt8 column `{column}_{level}` for each level in the column's place, and `{column}_null` for missing.
 
     On a LazyFrame it fits when called, unless the levels are declared: by an Enum, which always gets the column for
@@ -139,7 +139,7 @@ class EncodeOnehot(Indicating):
         return level_table({name: rows(learned) for name, learned in fitted.state.items()})
 
 
-class EncodeBinary(Indicating):
+class EncodeBinary(IndicatorEncoder):
     """Number the levels from 1, and put the bits in the column's place as UInt8 `{column}_0`, `{column}_1`, ...
 
     The low bit comes first. Missing is the last level, and an unseen level is all zeros. On a LazyFrame it fits when

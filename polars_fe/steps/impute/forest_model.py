@@ -11,7 +11,7 @@ from polars_fe.core.errors import optional
 from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.forest import Forest
-from polars_fe.steps.impute.variables import Keys, Variable, blocks, branch, choose, uniform
+from polars_fe.steps.impute.variables import Keys, ModelVariable, blocks, branch, choose, uniform
 
 _LEAST_LEAF = 5
 _DONORS = 8
@@ -34,7 +34,9 @@ class ForestModel(Record):
     contents: NDArray[np.number]
     """By leaf: the sum of its standardized values, or its count of each class; for draws, a sample of its values."""
 
-    def predict(self, inputs: Sequence[Variable], target: Variable, rows: Floats, keys: Keys | None) -> Floats:
+    def predict(
+        self, inputs: Sequence[ModelVariable], target: ModelVariable, rows: Floats, keys: Keys | None
+    ) -> Floats:
         """The best value for each row or, with `keys`, a draw."""
         leaves = self.forest.leaves(_features(inputs, self.ranks, rows))
         sizes = self.sizes[leaves]
@@ -55,8 +57,8 @@ class ForestModel(Record):
 
 
 def fit_forest(
-    inputs: Sequence[Variable],
-    target: Variable,
+    inputs: Sequence[ModelVariable],
+    target: ModelVariable,
     rows: Floats,
     values: Floats,
     growth: Growth,
@@ -92,7 +94,7 @@ def fit_forest(
 
 
 def _grow(
-    features: NDArray[np.float32], labels: Floats, target: Variable, growth: Growth, rng: np.random.Generator
+    features: NDArray[np.float32], labels: Floats, target: ModelVariable, growth: Growth, rng: np.random.Generator
 ) -> Forest:
     ensemble = optional("sklearn.ensemble", extra="models")
     model = (ensemble.RandomForestRegressor if target.is_number else ensemble.RandomForestClassifier)(
@@ -116,7 +118,7 @@ def _add_donors(
     donors[leaf, place] = values[members[(np.cumsum(counts) - counts)[leaf] + rng.integers(counts[leaf])]]
 
 
-def _rank_levels(variable: Variable, codes: Floats, target: Variable, labels: Floats) -> Floats:
+def _rank_levels(variable: ModelVariable, codes: Floats, target: ModelVariable, labels: Floats) -> Floats:
     """Order levels by their mean, or along the main axis of their class shares (Coppersmith et al., 1999)."""
     known = ~np.isnan(codes)
     levels, labels = codes[known].astype(np.int64), labels[known]
@@ -136,7 +138,7 @@ def _rank_levels(variable: Variable, codes: Floats, target: Variable, labels: Fl
     return ranks
 
 
-def _features(inputs: Sequence[Variable], ranks: Sequence[Floats | None], rows: Floats) -> NDArray[np.float32]:
+def _features(inputs: Sequence[ModelVariable], ranks: Sequence[Floats | None], rows: Floats) -> NDArray[np.float32]:
     features = np.full(rows.shape, np.nan, np.float32)
     for index, (variable, rank, values) in enumerate(zip(inputs, ranks, rows.T, strict=True)):
         if rank is None:

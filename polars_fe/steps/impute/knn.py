@@ -20,23 +20,23 @@ from polars_fe.core.records import Record
 from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.neighbours import NeighbourIndex, RowFinder
-from polars_fe.numerics.whitening import Space
+from polars_fe.numerics.whitening import ScaledSpace
 
 _MAX_LEVELS = 100
 # Batches arrive on several threads at once, and only one of them should build an index.
 _INDEXING = Lock()
 
 
-class Likeness(Record):
+class KnnInput(Record):
     """How one column of `using` becomes coordinates: a standardized number, or an indicator per level of text."""
 
     name: str
-    measure: Space | pl.Series
+    measure: ScaledSpace | pl.Series
     has_gaps: bool
     """Whether a last coordinate marks the donors that lack the value."""
 
     @classmethod
-    def learn(cls, frame: pl.DataFrame, name: str) -> "Likeness | None":
+    def learn(cls, frame: pl.DataFrame, name: str) -> "KnnInput | None":
         """None for a column without values."""
         if kind_of(frame.schema[name]) == "text":
             levels = levels_of(frame, name).drop_nulls()
@@ -46,12 +46,12 @@ class Likeness(Record):
             return cls(name=name, measure=levels, has_gaps=frame[name].has_nulls()) if levels.len() else None
         values = as_matrix(frame, [name])
         finite = values[np.isfinite(values[:, 0])]
-        space = Space.learn(finite, standardize=True)
+        space = ScaledSpace.learn(finite, standardize=True)
         return cls(name=name, measure=space, has_gaps=len(finite) < len(values)) if len(finite) else None
 
     def place(self, frame: pl.DataFrame, *, donors: bool) -> Floats:
         """A gap is NaN, which the search leaves out. A donor's is the mean, and one further standard deviation away."""
-        if isinstance(self.measure, Space):
+        if isinstance(self.measure, ScaledSpace):
             values = as_matrix(frame, [self.name])
             points = self.measure.place(values)
         else:
@@ -66,7 +66,7 @@ class Likeness(Record):
 class Donors(Record):
     """The training rows that have a value in one column."""
 
-    using: list[Likeness]
+    using: list[KnnInput]
     points: Floats
     values: Floats
     levels: pl.Series | None
@@ -123,7 +123,7 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, Donors]:
         rows = read(frame, self.input_columns(columns))
-        using = [each for name in self.input_columns([]) if (each := Likeness.learn(rows, name))]
+        using = [each for name in self.input_columns([]) if (each := KnnInput.learn(rows, name))]
         return {name: _donors(rows, name, [each for each in using if each.name != name]) for name in columns}
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[dict[str, Donors]]) -> pl.LazyFrame:
@@ -156,14 +156,14 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
         return map_columns(self.verb, estimate, inputs, pl.Float64(), rowwise=True)
 
 
-def _donors(frame: pl.DataFrame, name: str, using: list[Likeness]) -> Donors:
+def _donors(frame: pl.DataFrame, name: str, using: list[KnnInput]) -> Donors:
     levels = None if kind_of(frame.schema[name]) in NUMBERS else levels_of(frame, name).drop_nulls()
     values = as_matrix(frame, [name])[:, 0] if levels is None else _codes(frame, name, levels)
     known = np.isfinite(values)
     return Donors(using=using, points=_place(frame, using, donors=True)[known], values=values[known], levels=levels)
 
 
-def _place(frame: pl.DataFrame, using: list[Likeness], *, donors: bool) -> Floats:
+def _place(frame: pl.DataFrame, using: list[KnnInput], *, donors: bool) -> Floats:
     """With nothing to go by, all rows lie at one point."""
     return np.hstack([each.place(frame, donors=donors) for each in using] or [np.zeros((frame.height, 1))])
 

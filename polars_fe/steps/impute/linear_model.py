@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.steps.impute.variables import Keys, Variable, blocks, choose, uniform
+from polars_fe.steps.impute.variables import Keys, ModelVariable, blocks, choose, uniform
 
 _NEGLIGIBLE = 1e-10
 """A direction with under this share of the greatest variance is rounding error."""
@@ -22,7 +22,9 @@ class LinearModel(Record):
     noise: float = 0.0
     """The deviation of a drawn number around its prediction, in units of the target's scale."""
 
-    def predict(self, inputs: Sequence[Variable], target: Variable, rows: Floats, keys: Keys | None) -> Floats:
+    def predict(
+        self, inputs: Sequence[ModelVariable], target: ModelVariable, rows: Floats, keys: Keys | None
+    ) -> Floats:
         """The best value for each row or, with `keys`, a draw."""
         from scipy.special import ndtri
 
@@ -52,7 +54,11 @@ class _Moments(NamedTuple):
 
 
 def fit_linear(
-    inputs: Sequence[Variable], target: Variable, rows: Floats, values: Floats, rng: np.random.Generator | None
+    inputs: Sequence[ModelVariable],
+    target: ModelVariable,
+    rows: Floats,
+    values: Floats,
+    rng: np.random.Generator | None,
 ) -> LinearModel:
     """The best fit or, with `rng`, a fit drawn from those that the data allow."""
     if target.is_number:
@@ -63,7 +69,7 @@ def fit_linear(
 
 
 def _least_squares(
-    inputs: Sequence[Variable], rows: Floats, values: Floats, rng: np.random.Generator | None
+    inputs: Sequence[ModelVariable], rows: Floats, values: Floats, rng: np.random.Generator | None
 ) -> LinearModel:
     mean, noise = values.mean(), 0.0
     centred = values - mean
@@ -82,7 +88,7 @@ def _least_squares(
 
 
 def _discriminant(
-    inputs: Sequence[Variable], rows: Floats, codes: Integers, classes: int, weights: Floats
+    inputs: Sequence[ModelVariable], rows: Floats, codes: Integers, classes: int, weights: Floats
 ) -> LinearModel:
     moments = _moments(inputs, rows, codes.astype(np.float64), classes, weights)
     sizes = np.bincount(codes, weights, classes)
@@ -97,7 +103,7 @@ def _discriminant(
 
 
 def _moments(
-    inputs: Sequence[Variable], rows: Floats, values: Floats, classes: int | None, weights: Floats
+    inputs: Sequence[ModelVariable], rows: Floats, values: Floats, classes: int | None, weights: Floats
 ) -> _Moments:
     starts = _starts(inputs)
     width = starts[-1]
@@ -118,7 +124,7 @@ def _moments(
     return _Moments(means, centred[:width, :width], centred[:width, width + 1 :])
 
 
-def _design(inputs: Sequence[Variable], rows: Floats, spare: int) -> Floats:
+def _design(inputs: Sequence[ModelVariable], rows: Floats, spare: int) -> Floats:
     """A line per term, then `spare` empty ones. A number has its value and its gaps; a level has an indicator."""
     starts = _starts(inputs)
     design = np.zeros((starts[-1] + spare, len(rows)))
@@ -144,7 +150,7 @@ def _inverse_root(moments: _Moments) -> Floats:
 
 
 def _model(
-    inputs: Sequence[Variable], moments: _Moments, coefficients: Floats, at_mean: Floats, noise: float = 0.0
+    inputs: Sequence[ModelVariable], moments: _Moments, coefficients: Floats, at_mean: Floats, noise: float = 0.0
 ) -> LinearModel:
     terms, starts = [], _starts(inputs)
     for variable, start, end in zip(inputs, starts, starts[1:], strict=False):
@@ -156,9 +162,9 @@ def _model(
     return LinearModel(intercept=at_mean - moments.means @ coefficients, terms=terms, noise=noise)
 
 
-def _starts(inputs: Sequence[Variable]) -> list[int]:
+def _starts(inputs: Sequence[ModelVariable]) -> list[int]:
     return [0, *np.cumsum([2 if each.is_number else each.classes + 1 for each in inputs], dtype=np.int64).tolist()]
 
 
-def _slots(variable: Variable, codes: Floats) -> Integers:
+def _slots(variable: ModelVariable, codes: Floats) -> Integers:
     return np.where(np.isnan(codes), variable.classes, codes).astype(np.int64)

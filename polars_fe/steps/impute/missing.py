@@ -12,7 +12,7 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect
 from polars_fe.core.options import Share
 from polars_fe.core.step import Context, Output
-from polars_fe.steps.clean.columns import Dropping, Removing, Verdict
+from polars_fe.steps.clean.columns import DroppedColumns, Dropping, Removing
 
 _SUFFIX = "_missing"
 
@@ -68,21 +68,21 @@ class DropMissingColumns(Dropping):
     threshold: Share = 0.8
     flag: bool = False
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Verdict:
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
         schema = frame.collect_schema()
         counts = (Column.of(name, schema).missing.sum().alias(str(slot)) for slot, name in enumerate(columns))
         rows, *missing = collect(frame.select(pl.len(), *counts)).row(0)
         shares = [count / max(rows, 1) for count in missing]
         sparse = [name for name, share in zip(columns, shares, strict=True) if share > self.threshold]
-        return Verdict(dropped=sparse, evidence={"missing_share": shares})
+        return DroppedColumns(dropped=sparse, evidence={"missing_share": shares})
 
-    def needed(self, columns: Sequence[str], state: Verdict) -> list[str]:
+    def needed(self, columns: Sequence[str], state: DroppedColumns) -> list[str]:
         return state.dropped if self.flag else []
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: Verdict | None) -> list[Output]:
+    def outputs(self, schema: Schema, columns: Sequence[str], state: DroppedColumns | None) -> list[Output]:
         flagged = self.needed(columns, state) if state else []
         return [Output(name + _SUFFIX, pl.Boolean(), replaces=name, source=name) for name in flagged]
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Verdict]) -> pl.LazyFrame:
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[DroppedColumns]) -> pl.LazyFrame:
         schema = frame.collect_schema()
         return frame.with_columns(Column.of(name, schema).missing.alias(name + _SUFFIX) for name in fitted.schema)

@@ -19,19 +19,19 @@ from polars_fe.core.step import Context, Output
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
-from polars_fe.steps.impute.variables import Keys, Variable, blocks, branch, read_variables, row_keys
+from polars_fe.steps.impute.variables import Keys, ModelVariable, blocks, branch, read_variables, row_keys
 
 Model = Literal["linear", "forest", "proximity"]
 
 
-class Equation(Record):
+class FillEquation(Record):
     """Predicts one variable from others. Both are given by position."""
 
     target: int
     inputs: list[int]
     model: LinearModel | ForestModel
 
-    def predict(self, variables: Sequence[Variable], matrix: Floats, rows: Integers, keys: Keys | None) -> Floats:
+    def predict(self, variables: Sequence[ModelVariable], matrix: Floats, rows: Integers, keys: Keys | None) -> Floats:
         """For those rows of the matrix. With `keys`, one for each row of the matrix, the values are drawn."""
         inputs, result = [variables[index] for index in self.inputs], np.empty(len(rows))
         for block in blocks(len(rows)):
@@ -40,16 +40,16 @@ class Equation(Record):
         return result
 
 
-class Equations(Record):
-    variables: list[Variable]
-    equations: list[Equation]
+class FillEquations(Record):
+    variables: list[ModelVariable]
+    equations: list[FillEquation]
 
     @property
-    def targets(self) -> list[Variable]:
+    def targets(self) -> list[ModelVariable]:
         return [self.variables[equation.target] for equation in self.equations]
 
 
-class PredictedFill(ColumnStep[Equations]):
+class PredictedFill(ColumnStep[FillEquations]):
     """A fill by equations. The verb supplies `fit` and `complete`."""
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
@@ -60,17 +60,17 @@ class PredictedFill(ColumnStep[Equations]):
     tree_rows: Count | None = 50_000
     seed: Seed = 0
 
-    def complete(self, state: Equations, matrix: Floats, *, training: bool) -> Floats:
+    def complete(self, state: FillEquations, matrix: Floats, *, training: bool) -> Floats:
         """The matrix with the gaps of every equation's target filled."""
         raise NotImplementedError
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return float_dtype(dtype) if dtype.is_numeric() else dtype
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Equations]) -> pl.LazyFrame:
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[FillEquations]) -> pl.LazyFrame:
         return self._fill(frame, fitted, training=False)
 
-    def table(self, fitted: Fitted[Equations]) -> pl.DataFrame:
+    def table(self, fitted: Fitted[FillEquations]) -> pl.DataFrame:
         """For each column, how many values taught its model, and the columns that the model reads."""
         variables = fitted.state.variables
         learned = {
@@ -87,7 +87,7 @@ class PredictedFill(ColumnStep[Equations]):
 
     def _equation(
         self,
-        variables: Sequence[Variable],
+        variables: Sequence[ModelVariable],
         matrix: Floats,
         target: int,
         inputs: list[int],
@@ -95,7 +95,7 @@ class PredictedFill(ColumnStep[Equations]):
         rng: np.random.Generator,
         *,
         draw: bool = False,
-    ) -> Equation:
+    ) -> FillEquation:
         data = (
             [variables[index] for index in inputs],
             variables[target],
@@ -103,11 +103,11 @@ class PredictedFill(ColumnStep[Equations]):
             matrix[known, target],
         )
         if self.model == "linear" or not inputs:
-            return Equation(target=target, inputs=inputs, model=fit_linear(*data, rng if draw else None))
+            return FillEquation(target=target, inputs=inputs, model=fit_linear(*data, rng if draw else None))
         growth = Growth(self.trees, self.max_leaves, self.tree_rows, self.model == "proximity")
-        return Equation(target=target, inputs=inputs, model=fit_forest(*data, growth, rng, draw=draw))
+        return FillEquation(target=target, inputs=inputs, model=fit_forest(*data, growth, rng, draw=draw))
 
-    def _fill(self, frame: pl.LazyFrame, fitted: Fitted[Equations], *, training: bool) -> pl.LazyFrame:
+    def _fill(self, frame: pl.LazyFrame, fitted: Fitted[FillEquations], *, training: bool) -> pl.LazyFrame:
         state, schema = fitted.state, frame.collect_schema()
         targets = {variable.name: variable for variable in state.targets}
         fills = {name: scratch_name(f"fill_{index}_", schema) for index, name in enumerate(targets)}
@@ -154,7 +154,7 @@ class ImputeModel(PredictedFill):
             if not set(self._columns_in("using")) - {column}:
                 raise FeatureError("has nothing to be predicted from; name other columns in `using`", column=column)
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Equations:
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
         using = self._columns_in("using")
         variables, matrix = read_variables(read(frame, self.input_columns(columns)))
         equations = []
@@ -165,9 +165,9 @@ class ImputeModel(PredictedFill):
             known, rng = ~np.isnan(own[:, target]), np.random.default_rng(self.seed)
             equations.append(self._equation(variables, own, target, inputs, known, rng))
             context.report(len(equations) / len(columns))
-        return Equations(variables=variables, equations=equations)
+        return FillEquations(variables=variables, equations=equations)
 
-    def complete(self, state: Equations, matrix: Floats, *, training: bool) -> Floats:
+    def complete(self, state: FillEquations, matrix: Floats, *, training: bool) -> Floats:
         completed = matrix.copy()
         for equation in state.equations:
             rows = np.flatnonzero(np.isnan(matrix[:, equation.target]))
@@ -195,10 +195,10 @@ class ImputeIterative(PredictedFill):
     draw: bool = False
     rounds: Count = 10
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: Equations | None) -> list[Output]:
+    def outputs(self, schema: Schema, columns: Sequence[str], state: FillEquations | None) -> list[Output]:
         return [output._replace(source=None) for output in super().outputs(schema, columns, state)]
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Equations:
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
         variables, matrix = read_variables(read(frame, columns), keep_rare=self.draw)
         gaps, rng = np.isnan(matrix), np.random.default_rng(self.seed)
         matrix = np.where(gaps, [each.typical for each in variables], matrix)
@@ -213,12 +213,12 @@ class ImputeIterative(PredictedFill):
             matrix[rows, target] = equation.predict(variables, matrix, rows, keys)
             equations[target] = equation
             context.report((turn + 1) / len(turns))
-        return Equations(variables=variables, equations=[equations[each] for each in everything])
+        return FillEquations(variables=variables, equations=[equations[each] for each in everything])
 
-    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[Equations]) -> pl.LazyFrame:
+    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[FillEquations]) -> pl.LazyFrame:
         return self._fill(frame, fitted, training=self.draw)
 
-    def complete(self, state: Equations, matrix: Floats, *, training: bool) -> Floats:
+    def complete(self, state: FillEquations, matrix: Floats, *, training: bool) -> Floats:
         gaps = np.isnan(matrix)
         keys = row_keys(matrix, self.seed) if self.draw else None
         if keys is not None:

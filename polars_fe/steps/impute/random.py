@@ -23,7 +23,7 @@ from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.draws import splitmix64_at
 
 
-class Deck(Record):
+class ValueDeck(Record):
     """A column's observed rows, sorted by group and value, so that every group at every depth is one stretch."""
 
     values: pl.Series
@@ -36,12 +36,12 @@ class Deck(Record):
     """Follows from the values, so that two columns missing in one row draw independently."""
 
 
-class Decks(Record):
+class ValueDecks(Record):
     groups: Groups
-    decks: dict[str, Deck]
+    decks: dict[str, ValueDeck]
 
 
-class ImputeRandom(ColumnStep[Decks]):
+class ImputeRandom(ColumnStep[ValueDecks]):
     """Fill each gap with a value seen at fit, drawn as often as it was seen, which keeps the column's distribution.
 
     With `by` the value comes from the row's group (hot-deck), falling back as in `impute_mean`. Infinities are never
@@ -65,7 +65,7 @@ class ImputeRandom(ColumnStep[Decks]):
     using: Columns | None = None
     seed: Seed = 0
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Decks:
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> ValueDecks:
         schema, groups = frame.collect_schema(), Groups.seen_in(frame, self.key_columns)
         located, places = groups.locate(frame.lazy())
         finest = pl.col(places[-1]) if places else pl.lit(0)
@@ -75,9 +75,9 @@ class ImputeRandom(ColumnStep[Decks]):
             x = x.cast(pl.String()) if kind_of(x.dtype) == "text" else x
             seen = located.select(group=finest, value=x.expr).drop_nulls().group_by("group", "value").len()
             decks[name] = self._deck(collect(seen.sort("group", "value")), groups)
-        return Decks(groups=groups, decks=decks)
+        return ValueDecks(groups=groups, decks=decks)
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Decks]) -> pl.LazyFrame:
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[ValueDecks]) -> pl.LazyFrame:
         schema, groups = frame.collect_schema(), fitted.state.groups
         frame, group = groups.number(frame, fallback=self.fallback) if groups.tiers else (frame, pl.lit(0))
         position = scratch_name("position", schema)
@@ -94,11 +94,11 @@ class ImputeRandom(ColumnStep[Decks]):
 
         return self.write(frame if names else frame.with_row_index(position), fitted, fill)
 
-    def table(self, fitted: Fitted[Decks]) -> pl.DataFrame:
+    def table(self, fitted: Fitted[ValueDecks]) -> pl.DataFrame:
         rows = [(name, int(deck.sizes[0]), deck.values.n_unique()) for name, deck in fitted.state.decks.items()]
         return pl.DataFrame(rows, schema=["column", "count", "distinct"], orient="row")
 
-    def _deck(self, seen: pl.DataFrame, groups: Groups) -> Deck:
+    def _deck(self, seen: pl.DataFrame, groups: Groups) -> ValueDeck:
         values, counts = seen["value"], seen["len"].to_numpy().astype(np.int64)
         tiers, owners = [], seen["group"].to_numpy().astype(np.int64)
         for tier in reversed(groups.tiers):
@@ -110,9 +110,9 @@ class ImputeRandom(ColumnStep[Decks]):
         sample = values.gather_every(values.len() // 64 + 1)
         sample = sample.cast(pl.Float64) if values.dtype.is_numeric() else sample.to_physical()
         salt = zlib.crc32(counts.astype("<i8").tobytes(), zlib.crc32(ascii(sample.to_list()).encode()))
-        return Deck(values=values, counts=counts, starts=starts[source], sizes=sizes[source], salt=salt)
+        return ValueDeck(values=values, counts=counts, starts=starts[source], sizes=sizes[source], salt=salt)
 
-    def _draw(self, deck: Deck, identity: pl.Expr, group: pl.Expr) -> pl.Expr:
+    def _draw(self, deck: ValueDeck, identity: pl.Expr, group: pl.Expr) -> pl.Expr:
         """A place among the deck's values, for the rows that have a `group` with values."""
         ends = np.cumsum(deck.counts)
 

@@ -22,7 +22,7 @@ _BLOCK = 8192
 _FARTHEST = 1e30  # In units of `scale`: fits Float32, and its square fits Float64.
 
 
-class Variable(Record):
+class ModelVariable(Record):
     """One column. Text and Booleans become codes: a level's position, or `common` for all rare and unseen levels."""
 
     name: str
@@ -62,7 +62,7 @@ class Variable(Record):
         return np.where(codes == self.common, codes + np.searchsorted(ends, uniform(keys) * ends[-1]), codes)
 
 
-def read_variables(frame: pl.DataFrame, *, keep_rare: bool = False) -> tuple[list[Variable], Floats]:
+def read_variables(frame: pl.DataFrame, *, keep_rare: bool = False) -> tuple[list[ModelVariable], Floats]:
     """The columns that have any value, and their matrix, with the same rows and columns however the frame is ordered.
 
     Columns with fewer gaps come first. Rows are in the order of their hashes.
@@ -108,7 +108,7 @@ def blocks(count: int) -> Iterator[slice]:
 
 def _describe(
     frame: pl.DataFrame, x: Column, keep_rare: bool
-) -> tuple[tuple[int, bool, list[float], str], Variable] | None:
+) -> tuple[tuple[int, bool, list[float], str], ModelVariable] | None:
     """The variable, after its key in the order of columns. The name only parts columns of equal distributions."""
     categorical = kind_of(x.dtype) in ("text", "boolean")
     expr = x.expr.cast(pl.String) if kind_of(x.dtype) == "text" else x.expr if categorical else x.finite.number
@@ -119,23 +119,23 @@ def _describe(
     return (-variable.observed, categorical, shape, x.name), variable
 
 
-def _describe_numbers(x: Column, values: pl.Series) -> tuple[Variable, list[float]]:
+def _describe_numbers(x: Column, values: pl.Series) -> tuple[ModelVariable, list[float]]:
     ascending = np.sort(values.to_numpy())
     median = float(np.median(ascending))
     distances = np.abs(ascending[ascending != median] - median)
     scale = float(np.median(distances)) if len(distances) else 1.0
-    variable = Variable(name=x.name, dtype=x.dtype, observed=len(values), typical=median, scale=scale)
+    variable = ModelVariable(name=x.name, dtype=x.dtype, observed=len(values), typical=median, scale=scale)
     return variable, [median, scale, float(ascending.sum())]
 
 
-def _describe_levels(x: Column, values: pl.Series, keep_rare: bool) -> tuple[Variable, list[float]]:
+def _describe_levels(x: Column, values: pl.Series, keep_rare: bool) -> tuple[ModelVariable, list[float]]:
     table = collect(values.to_frame().lazy().group_by("value").len().sort("value"))
     counts = table["len"].to_numpy().astype(np.int64)
     # Levels that tie with the first one left out are left out too, so that an id costs nothing.
     common = counts > (np.sort(counts)[-MOST_LEVELS - 1] if len(counts) > MOST_LEVELS else 0)
     common[counts.argmax()] = True
     rare = np.flatnonzero(~common & keep_rare)
-    variable = Variable(
+    variable = ModelVariable(
         name=x.name,
         dtype=x.dtype,
         observed=len(values),

@@ -7,8 +7,8 @@ import numpy as np
 from polars_fe.core.options import Count, Seed, Share
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64
-from polars_fe.numerics.whitening import Space
-from polars_fe.steps.outliers.scores import RowScore, Scorer, sorted_rows
+from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, sorted_rows
 
 _SAMPLE = 50_000
 _STARTS = 4
@@ -17,7 +17,7 @@ _ROUNDS = 100
 _SETTLED = 1e-4
 
 
-class Centres(Scorer):
+class CentreScorer(DistanceScorer):
     def score(self, points: Floats) -> Floats:
         nearest = np.full(len(points), np.inf)
         for centre in self.points:
@@ -25,7 +25,7 @@ class Centres(Scorer):
         return np.asarray(np.sqrt(nearest))
 
 
-class OutlierMahalanobis(RowScore[Centres]):
+class OutlierMahalanobis(RowScore[CentreScorer]):
     """Add a column, `name`, with each row's Mahalanobis distance from the mean, by the sample covariance.
 
     It finds rows that break the correlations, though each value is ordinary. For normal data its square is about χ²
@@ -38,11 +38,13 @@ class OutlierMahalanobis(RowScore[Centres]):
 
     name: str = "mahalanobis_score"
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> Centres:
-        return Centres(space=Space.learn(points, standardize=True, whiten=True), points=np.zeros_like(points[:1]))
+    def learn_points(self, points: Floats, columns: Sequence[str]) -> CentreScorer:
+        return CentreScorer(
+            space=ScaledSpace.learn(points, standardize=True, whiten=True), points=np.zeros_like(points[:1])
+        )
 
 
-class OutlierCluster(RowScore[Centres]):
+class OutlierCluster(RowScore[CentreScorer]):
     """Add a column, `name`, with each row's distance from the centre of the nearest large cluster.
 
     k-means finds up to `clusters` clusters. The large ones are the largest that together hold `share` of the rows, so
@@ -62,11 +64,11 @@ class OutlierCluster(RowScore[Centres]):
 
     sorts_columns = True
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> Centres:
+    def learn_points(self, points: Floats, columns: Sequence[str]) -> CentreScorer:
         points = sorted_rows(points)
-        space = Space.learn(points, standardize=self.standardize)
+        space = ScaledSpace.learn(points, standardize=self.standardize)
         if not len(points):
-            return Centres(space=space, points=points)
+            return CentreScorer(space=space, points=points)
         points = space.place(points)
         # Assignment expands squares, which would lose all precision far from the origin.
         origin = points[len(points) // 2].copy()
@@ -75,7 +77,7 @@ class OutlierCluster(RowScore[Centres]):
         sizes = np.bincount(_assign(points, centres)[0], minlength=len(centres))
         descending = np.sort(sizes)[::-1]
         least_large = descending[np.searchsorted(descending.cumsum() / len(points), self.share)]
-        return Centres(space=space, points=centres[sizes >= least_large] + origin)
+        return CentreScorer(space=space, points=centres[sizes >= least_large] + origin)
 
 
 def _kmeans(points: Floats, clusters: int, seed: int) -> Floats:

@@ -16,7 +16,7 @@ _BATCH = 2**12
 _LEAST_REACH = 1e-290
 
 
-class Densities(NeighbourScorer):
+class LofScorer(NeighbourScorer):
     """`points` are the distinct rows in ascending order, and the arrays have an entry for each."""
 
     counts: Floats
@@ -42,7 +42,7 @@ class Densities(NeighbourScorer):
         return self.factors
 
 
-class OutlierLof(NeighbourScore[Densities]):
+class OutlierLof(NeighbourScore[LofScorer]):
     """Add a column, `name`, with each row's local outlier factor: its `k` neighbours' density over its own.
 
     About 1 is ordinary, and higher is more unusual. Where no row repeats this is scikit-learn's value. Neighbours are
@@ -61,7 +61,7 @@ class OutlierLof(NeighbourScore[Densities]):
 
     sorts_columns = True
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> Densities:
+    def learn_points(self, points: Floats, columns: Sequence[str]) -> LofScorer:
         points = sorted_rows(points)
         space, metric = self._space(points, keep_ties=True), self._placed_metric
         points, counts = _distinct(space.place(points))
@@ -70,7 +70,7 @@ class OutlierLof(NeighbourScore[Densities]):
             radii, densities, factors = _measure(NeighbourIndex(points, metric).query(self.k), counts)
         else:
             radii = densities = factors = np.ones(len(points))
-        return Densities(
+        return LofScorer(
             space=space,
             points=points,
             metric=metric,

@@ -13,14 +13,14 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Count
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.neighbours import Metric, NeighbourIndex, RowFinder
-from polars_fe.numerics.whitening import Space
-from polars_fe.steps.outliers.scores import RowScore, Scorer, score_finite_rows
+from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, score_finite_rows
 
 # Batches arrive on several threads at once, and only one of them should fill each cache.
 _INDEXING, _SCORING = Lock(), Lock()
 
 
-class NeighbourScorer(Scorer):
+class NeighbourScorer(DistanceScorer):
     """Scores by the `k` nearest of `points`, which are the complete training rows."""
 
     metric: Metric
@@ -72,9 +72,9 @@ class NeighbourScore(RowScore[State]):
     def _placed_metric(self) -> Metric:
         return "manhattan" if self.metric == "manhattan" else "euclidean"
 
-    def _space(self, points: Floats, *, keep_ties: bool = False) -> Space:
+    def _space(self, points: Floats, *, keep_ties: bool = False) -> ScaledSpace:
         whiten = self.metric == "mahalanobis"
-        return Space.learn(points, standardize=self.standardize, whiten=whiten, keep_ties=keep_ties)
+        return ScaledSpace.learn(points, standardize=self.standardize, whiten=whiten, keep_ties=keep_ties)
 
     def _check_enough(self, count: int, rows: str, columns: Sequence[str]) -> None:
         if 0 < count <= self.k:
@@ -84,7 +84,7 @@ class NeighbourScore(RowScore[State]):
             )
 
 
-class Neighbourhood(NeighbourScorer):
+class KnnScorer(NeighbourScorer):
     aggregate: Literal["kth", "mean"]
 
     def score(self, points: Floats) -> Floats:
@@ -97,7 +97,7 @@ class Neighbourhood(NeighbourScorer):
         return distances[:, -1] if self.aggregate == "kth" else distances.mean(axis=1)
 
 
-class OutlierKnn(NeighbourScore[Neighbourhood]):
+class OutlierKnn(NeighbourScore[KnnScorer]):
     """Add a column, `name`, with each row's distance to its `k` nearest training rows. Higher is more unusual.
 
     The search is exact. `aggregate` takes the distance to the k-th neighbour, or the mean over all `k`.
@@ -116,7 +116,7 @@ class OutlierKnn(NeighbourScore[Neighbourhood]):
     aggregate: Literal["kth", "mean"] = "kth"
     name: str = "knn_score"
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> Neighbourhood:
+    def learn_points(self, points: Floats, columns: Sequence[str]) -> KnnScorer:
         self._check_enough(len(points), "rows", columns)
         space, metric = self._space(points), self._placed_metric
-        return Neighbourhood(space=space, points=space.place(points), metric=metric, k=self.k, aggregate=self.aggregate)
+        return KnnScorer(space=space, points=space.place(points), metric=metric, k=self.k, aggregate=self.aggregate)

@@ -14,25 +14,25 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.records import Record
 from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.whitening import Space
+from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.steps.outliers.scores import finite_rows
 
 # In standard deviations of the column. Less is an exact fit, whose residuals are rounding noise.
 _LEAST_ERROR = 1e-10
 
 
-class Residuals(Record):
+class ResidualModel(Record):
     """A regression of the first of `columns` on the rest, all standardized."""
 
     columns: list[str]
     count: int
-    space: Space
+    space: ScaledSpace
     weights: Floats
     """Times a standardized row, they give its residual."""
     error: float
 
     @classmethod
-    def learn(cls, frame: pl.DataFrame, columns: list[str]) -> "Residuals":
+    def learn(cls, frame: pl.DataFrame, columns: list[str]) -> "ResidualModel":
         points, _ = finite_rows(as_matrix(frame, columns))
         if 0 < len(points) <= len(columns):
             raise FeatureError(
@@ -40,7 +40,7 @@ class Residuals(Record):
                 f"got {len(points)}. Use fewer columns, or fill the gaps first",
                 column=columns[0],
             )
-        space = Space.learn(points, standardize=True)
+        space = ScaledSpace.learn(points, standardize=True)
         points = space.place(points)
         slopes, _, rank, _ = np.linalg.lstsq(points[:, 1:], points[:, 0], rcond=_LEAST_ERROR)
         weights = np.append(1.0, -slopes)
@@ -56,7 +56,7 @@ class Residuals(Record):
         return scores
 
 
-class OutlierResidual(MatrixStep[list[Residuals]], ColumnStep[list[Residuals]]):
+class OutlierResidual(MatrixStep[list[ResidualModel]], ColumnStep[list[ResidualModel]]):
     """Add `{column}_residual`: how far each value is from a least-squares regression on the numbers in `using`.
 
     The distance is absolute, in residual standard errors, so over 3 is unusual. After an exact fit it is in standard
@@ -74,13 +74,13 @@ class OutlierResidual(MatrixStep[list[Residuals]], ColumnStep[list[Residuals]]):
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_kinds(self.input_columns(columns), schema, NUMBERS_AND_FLAGS)
 
-    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> list[Residuals]:
-        return [Residuals.learn(frame, self.input_columns([column])) for column in columns]
+    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> list[ResidualModel]:
+        return [ResidualModel.learn(frame, self.input_columns([column])) for column in columns]
 
-    def apply(self, batch: pl.DataFrame, fitted: Fitted[list[Residuals]]) -> Results:
+    def apply(self, batch: pl.DataFrame, fitted: Fitted[list[ResidualModel]]) -> Results:
         return [each.score(batch) for each in fitted.state]
 
-    def table(self, fitted: Fitted[list[Residuals]]) -> pl.DataFrame:
+    def table(self, fitted: Fitted[list[ResidualModel]]) -> pl.DataFrame:
         rows = [
             (each.columns[0], name, -weight * each.space.scale[0] / scale, each.error * each.space.scale[0])
             for each in fitted.state

@@ -15,11 +15,11 @@ from polars_fe.core.records import Record
 from polars_fe.core.step import Output
 from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.whitening import Space
+from polars_fe.numerics.whitening import ScaledSpace
 
 
-class Scorer(Record):
-    space: Space
+class DistanceScorer(Record):
+    space: ScaledSpace
     points: Floats
     """What distances are measured to, placed in `space`. There are none if no training row was complete."""
 
@@ -28,7 +28,7 @@ class Scorer(Record):
         raise NotImplementedError
 
 
-State = TypeVar("State", bound=Scorer)
+State = TypeVar("State", bound=DistanceScorer)
 
 
 class RowScore(MatrixStep[State]):
@@ -54,7 +54,7 @@ class RowScore(MatrixStep[State]):
 
 
 def score_finite_rows(
-    batch: pl.DataFrame, columns: Sequence[str], scorer: Scorer, score: Callable[[Floats], Floats]
+    batch: pl.DataFrame, columns: Sequence[str], scorer: DistanceScorer, score: Callable[[Floats], Floats]
 ) -> Floats:
     scores = np.full(batch.height, np.nan)
     if len(scorer.points):

@@ -49,11 +49,11 @@ class Stages:
         self.columns.append(value.alias(name))
         return pl.col(name)
 
-    def match(self, text: pl.Expr, pattern: str) -> "Groups":
-        return Groups(self.keep(text.str.extract_groups(pattern)))
+    def match(self, text: pl.Expr, pattern: str) -> "Captures":
+        return Captures(self.keep(text.str.extract_groups(pattern)))
 
 
-class Groups:
+class Captures:
     """The named groups of a pattern; null where a group took no part."""
 
     def __init__(self, struct: pl.Expr) -> None:

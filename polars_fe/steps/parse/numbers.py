@@ -14,7 +14,7 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect
 from polars_fe.core.options import Finite
 from polars_fe.core.step import Context
-from polars_fe.steps.parse.base import Groups, Parser, Reading, Stages, tidy, tidy_word
+from polars_fe.steps.parse.base import Captures, Parser, Reading, Stages, tidy, tidy_word
 from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
 
 Currencies = dict[str, list[str]]
@@ -137,7 +137,7 @@ def _pattern(decimal: str, units: Iterable[str]) -> str:
     )
 
 
-def _is_well_formed(parts: Groups) -> pl.Expr:
+def _is_well_formed(parts: Captures) -> pl.Expr:
     """At most one sign, one unit and one scale, and brackets that pair."""
     signs = pl.sum_horizontal(map(parts.has, ["open", "sign", "inner_sign", "last_sign"]))
     opened = parts.has("open") | parts["inner_sign"].eq_missing("(")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe.steps.parse.base import Groups, Stages, tidy
+from polars_fe.steps.parse.base import Captures, Stages, tidy
 from polars_fe.steps.parse.chinese import with_digits
 
 _NAMES = "january february march april may june july august september october november december"
@@ -101,7 +101,7 @@ def _read_iso(raw: pl.Expr, stages: Stages) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
     return day, time.to_physical() // 1000, offset
 
 
-def _offset(clock: Groups) -> pl.Expr:
+def _offset(clock: Captures) -> pl.Expr:
     """Minutes ahead of UTC."""
     minutes = clock.integer("hours") * 60 + clock.integer("minutes").fill_null(0)
     signed = pl.when(clock["sign"] == "-").then(-minutes).otherwise(minutes)
@@ -114,7 +114,7 @@ def _date(year: pl.Expr, month: pl.Expr, day: pl.Expr, stages: Stages) -> pl.Exp
     return pl.when(day.is_between(1, start.dt.days_in_month())).then(start.to_physical() + day - 1).cast(pl.Date)
 
 
-def _time(clock: Groups) -> pl.Expr:
+def _time(clock: Captures) -> pl.Expr:
     """Microseconds since midnight; null where there is no such time."""
     hour, half = clock.integer("hour"), pl.coalesce(clock["half"], clock["period"])
     minute, second = (clock[name].str.strip_chars_end("分秒").cast(pl.Int64) for name in ("minute", "second"))

@@ -16,18 +16,18 @@ from polars_fe.core.target import Labels
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.blas import serial_blas
-from polars_fe.numerics.whitening import Space
+from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.steps.reduce.base import Reducing, component_table, map_complete_rows, training_points, with_fixed_signs
 
 _BATCH_ROWS = 2**12
 
 
-class Dictionary(Record):
-    space: Space
+class AtomDictionary(Record):
+    space: ScaledSpace
     atoms: Floats
 
 
-class ReduceDictionary(Reducing[Dictionary], MatrixStep[Dictionary]):
+class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
     """Replace the columns with sparse codes: each row as a sum of a few of `components` learned atoms.
 
     The atoms (by default, one per column) come from scikit-learn's mini-batch learner, which draws batches of rows
@@ -58,12 +58,12 @@ class ReduceDictionary(Reducing[Dictionary], MatrixStep[Dictionary]):
         if self.nonzero is not None and self.algorithm not in ("omp", "lars"):
             raise FeatureError(f"`nonzero` is for 'omp' and 'lars'; with {self.algorithm!r}, set `alpha` instead")
 
-    def width(self, columns: Sequence[str], state: Dictionary | None) -> int:
+    def width(self, columns: Sequence[str], state: AtomDictionary | None) -> int:
         return (self.components or len(columns)) * (1 + self.split_sign)
 
-    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> Dictionary:
+    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> AtomDictionary:
         points = training_points(frame, columns)
-        space = Space.learn(points, standardize=self.standardize)
+        space = ScaledSpace.learn(points, standardize=self.standardize)
         learner = optional("sklearn.decomposition", extra="models").MiniBatchDictionaryLearning(
             self.components, alpha=self.alpha, fit_algorithm="cd", random_state=self.seed
         )
@@ -72,16 +72,16 @@ class ReduceDictionary(Reducing[Dictionary], MatrixStep[Dictionary]):
             warnings.simplefilter("ignore", optional("sklearn.exceptions", extra="models").ConvergenceWarning)
             atoms = learner.fit(space.place(points)).components_
         lengths = np.linalg.norm(atoms, axis=1, keepdims=True)
-        return Dictionary(space=space, atoms=with_fixed_signs(atoms / np.where(lengths > 0, lengths, 1)))
+        return AtomDictionary(space=space, atoms=with_fixed_signs(atoms / np.where(lengths > 0, lengths, 1)))
 
-    def apply(self, batch: pl.DataFrame, fitted: Fitted[Dictionary]) -> Results:
+    def apply(self, batch: pl.DataFrame, fitted: Fitted[AtomDictionary]) -> Results:
         def encode(points: Floats) -> Floats:
             codes = self._codes(fitted.state.space.place(points), fitted.state.atoms)
             return np.hstack([codes, -codes]).clip(0) + 0.0 if self.split_sign else codes
 
         return map_complete_rows(as_matrix(batch, fitted.columns), encode)
 
-    def table(self, fitted: Fitted[Dictionary]) -> pl.DataFrame:
+    def table(self, fitted: Fitted[AtomDictionary]) -> pl.DataFrame:
         return component_table(self.name, fitted.columns, fitted.state.atoms)
 
     def _codes(self, points: Floats, atoms: Floats) -> Floats:

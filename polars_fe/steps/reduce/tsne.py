@@ -18,12 +18,12 @@ from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.blas import serial_blas
 from polars_fe.numerics.neighbours import NeighbourIndex
-from polars_fe.numerics.whitening import Space
+from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.steps.reduce.base import Reducing, map_complete_rows, training_points
 
 
 class TsneMap(Record):
-    space: Space
+    space: ScaledSpace
     points: Floats
     """The distinct training rows, placed in `space`."""
     places: Floats
@@ -78,7 +78,7 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
         from threadpoolctl import threadpool_limits
 
         points = training_points(frame, columns)
-        space = Space.learn(points, standardize=self.standardize)
+        space = ScaledSpace.learn(points, standardize=self.standardize)
         points = np.unique(space.place(points), axis=0)
         if len(points) == 1:
             return TsneMap(space=space, points=points, places=np.zeros((1, self.components)), divergence=0.0)

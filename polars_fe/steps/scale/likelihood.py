@@ -13,7 +13,7 @@ from polars_fe.kernels.arrays import Floats
 _LARGEST_EXPONENT = 600
 
 
-class Curve(Record):
+class PowerCurve(Record):
     """offset + gain × expm1(power × (log - anchor)) / power"""
 
     power: float
@@ -42,7 +42,7 @@ class Side(NamedTuple):
 class Shape(NamedTuple):
     """A transform, up to a shift and divided by exp(`log_unit`), with its moments on the data."""
 
-    curves: list[Curve]
+    curves: list[PowerCurve]
     log_unit: float
     mean: float
     variance: float
@@ -60,7 +60,7 @@ class Shape(NamedTuple):
         for side in sides:
             power, anchor = side.power(lambda_), side.anchor(lambda_)
             gain, offset = side.sign * _exp(power * anchor - log_unit), heights[side.sign] - origin
-            curves.append(Curve(power=power, anchor=anchor, gain=gain, offset=offset))
+            curves.append(PowerCurve(power=power, anchor=anchor, gain=gain, offset=offset))
             if len(side.logs):
                 mean, variance = power_moments(side.logs, power, anchor)
                 parts.append((len(side.logs) / count, offset + gain * mean, gain**2 * variance))
@@ -68,10 +68,12 @@ class Shape(NamedTuple):
         variance = sum(share * (within + (centre - mean) ** 2) for share, centre, within in parts)
         return cls(curves, log_unit, mean, variance)
 
-    def standardized(self) -> list[Curve]:
+    def standardized(self) -> list[PowerCurve]:
         std = math.sqrt(self.variance)
         return [
-            Curve(power=each.power, anchor=each.anchor, gain=each.gain / std, offset=(each.offset - self.mean) / std)
+            PowerCurve(
+                power=each.power, anchor=each.anchor, gain=each.gain / std, offset=(each.offset - self.mean) / std
+            )
             for each in self.curves
         ]
 

@@ -15,56 +15,56 @@ from polars_fe.core.records import Record
 from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.scale.curves import check_domain, expm1, shifted_exp, shifted_log
-from polars_fe.steps.scale.likelihood import Curve, Shape, Side, most_likely_lambda, span
+from polars_fe.steps.scale.likelihood import PowerCurve, Shape, Side, most_likely_lambda, span
 
 _LEAST_SPAN = 1e-100  # The variance of anything narrower is in danger of underflow.
 
 
-class Power(Record):
+class PowerFit(Record):
     count: int
-    curves: list[Curve]
+    curves: list[PowerCurve]
     """One per side of zero, the positive first. Without values there are none."""
     constant: float | None = None
     """The value of a standardized constant column, which is only centred."""
 
 
-class PowerScaler(KernelStep[Power]):
+class PowerScaler(KernelStep[PowerFit]):
     standardize: bool = True
 
     def sides(self, ascending: Floats) -> list[Side]:
         """The logarithms of the finite values. `ascending` has no NaN."""
         raise NotImplementedError
 
-    def forward(self, x: pl.Expr, curves: list[Curve]) -> pl.Expr:
+    def forward(self, x: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
         raise NotImplementedError
 
-    def backward(self, y: pl.Expr, curves: list[Curve]) -> pl.Expr:
+    def backward(self, y: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
         raise NotImplementedError
 
-    def learn(self, x: Values, labels: Labels) -> Power:
+    def learn(self, x: Values, labels: Labels) -> PowerFit:
         ascending = np.sort(x.array)
         sides = self.sides(ascending[: np.searchsorted(ascending, np.nan)])
         count = sum(len(side.logs) for side in sides)
         if not count:
-            return Power(count=0, curves=[])
+            return PowerFit(count=0, curves=[])
         varies = span(sides) > _LEAST_SPAN
         lambda_ = most_likely_lambda(sides) if varies else 1.0
-        raw = [Curve(power=side.power(lambda_), gain=float(side.sign)) for side in sides]
+        raw = [PowerCurve(power=side.power(lambda_), gain=float(side.sign)) for side in sides]
         if not varies:
             constant = float(_finite(ascending)[0]) if self.standardize else None
-            return Power(count=count, curves=raw, constant=constant)
+            return PowerFit(count=count, curves=raw, constant=constant)
         if self.standardize:
-            return Power(count=count, curves=Shape.of(sides, lambda_).standardized())
+            return PowerFit(count=count, curves=Shape.of(sides, lambda_).standardized())
         _check_representable(sides, raw, x.dtype)
-        return Power(count=count, curves=raw)
+        return PowerFit(count=count, curves=raw)
 
-    def express(self, x: Column, learned: Power) -> pl.Expr:
+    def express(self, x: Column, learned: PowerFit) -> pl.Expr:
         if not learned.curves:
             return pl.when(x.missing).then(x.number)
         result = self.forward(x.number, learned.curves).fill_nan(None)
         return result if learned.constant is None else pl.when(result.is_not_null()).then(x.number - learned.constant)
 
-    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Mapping[str, Power]]) -> pl.LazyFrame:
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Mapping[str, PowerFit]]) -> pl.LazyFrame:
         def invert(y: Column) -> pl.Expr:
             learned = fitted.state[y.name]
             if not learned.curves:
@@ -75,7 +75,7 @@ class PowerScaler(KernelStep[Power]):
 
         return self.unwrite(frame, fitted, lambda y: invert(y).cast(float_dtype(y.dtype)))
 
-    def summary(self, learned: Power) -> pl.DataFrame:
+    def summary(self, learned: PowerFit) -> pl.DataFrame:
         lambda_ = learned.curves[0].power if learned.curves else None
         return pl.DataFrame({"count": [learned.count], "lambda": pl.Series([lambda_], dtype=pl.Float64)})
 
@@ -96,10 +96,10 @@ class ScaleBoxcox(PowerScaler):
         logs = _finite(ascending) + self.shift
         return [Side(1, np.log(logs, out=logs))]
 
-    def forward(self, x: pl.Expr, curves: list[Curve]) -> pl.Expr:
+    def forward(self, x: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
         return _along(curves[0], shifted_log(x, self.shift))
 
-    def backward(self, y: pl.Expr, curves: list[Curve]) -> pl.Expr:
+    def backward(self, y: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
         return shifted_exp(_log_at(curves[0], y), self.shift)
 
 
@@ -117,11 +117,11 @@ class ScaleYeojohnson(PowerScaler):
         zero = np.searchsorted(finite, 0)
         return [Side(1, np.log1p(finite[zero:])), Side(-1, np.log1p(-finite[:zero][::-1]))]
 
-    def forward(self, x: pl.Expr, curves: list[Curve]) -> pl.Expr:
+    def forward(self, x: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
         log = x.abs().log1p()
         return pl.when(x >= 0).then(_along(curves[0], log)).otherwise(_along(curves[1], log))
 
-    def backward(self, y: pl.Expr, curves: list[Curve]) -> pl.Expr:
+    def backward(self, y: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
         above, below = (expm1(_log_at(curve, y)) for curve in curves)
         return pl.when(y >= curves[1].at(0)).then(above).otherwise(-below)
 
@@ -130,17 +130,17 @@ def _finite(ascending: Floats) -> Floats:
     return ascending[np.searchsorted(ascending, -np.inf, side="right") : np.searchsorted(ascending, np.inf)]
 
 
-def _along(curve: Curve, log: pl.Expr) -> pl.Expr:
+def _along(curve: PowerCurve, log: pl.Expr) -> pl.Expr:
     distance = log - curve.anchor
     return (expm1(distance * curve.power) / curve.power if curve.power else distance) * curve.gain + curve.offset
 
 
-def _log_at(curve: Curve, y: pl.Expr) -> pl.Expr:
+def _log_at(curve: PowerCurve, y: pl.Expr) -> pl.Expr:
     rise = (y - curve.offset) / curve.gain
     return ((rise * curve.power).log1p() / curve.power if curve.power else rise) + curve.anchor
 
 
-def _check_representable(sides: list[Side], curves: list[Curve], dtype: pl.DataType) -> None:
+def _check_representable(sides: list[Side], curves: list[PowerCurve], dtype: pl.DataType) -> None:
     """Refuse a raw transform that overflows, or keeps under half of the digits that tell its values apart."""
     limits = np.finfo(np.float32) if dtype == pl.Float32 else np.finfo(np.float64)
     pairs = zip(sides, curves, strict=True)

@@ -14,7 +14,7 @@ from polars_fe.steps.select.scores.correlation import linear
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired
 
 
-class Groups(NamedTuple):
+class GroupMoments(NamedTuple):
     """The finite values of the groups that have any."""
 
     sizes: Floats
@@ -25,7 +25,7 @@ class Groups(NamedTuple):
     """The squared distance from each row to its group mean, summed."""
 
     @classmethod
-    def of(cls, values: Floats, groups: NDArray[np.signedinteger]) -> "Groups":
+    def of(cls, values: Floats, groups: NDArray[np.signedinteger]) -> "GroupMoments":
         from polars_fe.kernels.dependence import group_sums
 
         sums = group_sums(values, groups, int(groups.max(initial=0)) + 1)
@@ -42,7 +42,7 @@ class Groups(NamedTuple):
 
 def variance(x: Values, labels: Labels) -> Score:
     values = x.array if labels.kind is None else paired(x, labels)[0]
-    whole = Groups.of(values, np.zeros(len(values), np.int8))
+    whole = GroupMoments.of(values, np.zeros(len(values), np.int8))
     return Score(whole.within / max(float(whole.sizes.sum()), 1))
 
 
@@ -50,10 +50,10 @@ def f(x: Values, labels: Labels) -> Score:
     if labels.codes is not None:
         if x.levels is not None:
             raise FeatureError("is text, which 'f' scores only against a continuous target; use 'chi2_independence'")
-        return _anova(Groups.of(x.array, labels.codes))
+        return _anova(GroupMoments.of(x.array, labels.codes))
     a, b = paired(x, labels)
     if x.levels is not None:
-        return _anova(Groups.of(b, a.astype(np.int64)))
+        return _anova(GroupMoments.of(b, a.astype(np.int64)))
     r, p_value = linear(a, b)
     if len(a) < 3:
         return UNRELATED
@@ -66,7 +66,7 @@ def chi2(x: Values, labels: Labels) -> Score:
     assert labels.codes is not None
     if len(negative := x.array[(x.array < 0) & (labels.codes >= 0)]):
         raise FeatureError(f"holds {negative.min():g}, but 'chi2' takes counts, which are not negative; use 'f'")
-    classes = Groups.of(x.array, labels.codes)
+    classes = GroupMoments.of(x.array, labels.codes)
     if not classes.between:
         return UNRELATED
     # A class has a total of size × its mean, where size × the overall mean is expected.
@@ -74,7 +74,7 @@ def chi2(x: Values, labels: Labels) -> Score:
     return Score(statistic, float(chdtrc(len(classes.sizes) - 1, statistic)))
 
 
-def _anova(groups: Groups) -> Score:
+def _anova(groups: GroupMoments) -> Score:
     from scipy.special import fdtrc
 
     between, within = len(groups.sizes) - 1, float(groups.sizes.sum()) - len(groups.sizes)
