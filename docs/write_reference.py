@@ -1,0 +1,87 @@
+"""Write reference.md from the signatures and docstrings: `python docs/write_reference.py`."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+import polars_fe as fe
+from polars_fe.verbs import Reports
+
+PAGE = Path(__file__).with_name("reference.md")
+INTRODUCTION = """# Reference
+
+Generated from the docstrings by `python docs/write_reference.py`. In the examples `pl` is polars, `cs` is
+`polars.selectors` and `fe` is polars_fe. On an expression a verb takes no `columns`. The rules that all verbs share are
+in [Frames, expressions and pipelines](pipelines.md)."""
+FAMILIES = {
+    "Missing values": ("impute_", "flag_missing", "drop_missing"),
+    "Cleaning": ("parse_", "set_missing", "map_values", "round_values", "keep", "drop"),
+    "Outliers": ("outlier_",),
+    "Binning": ("bin",),
+    "Encoding": ("encode_",),
+    "Scaling": ("scale_",),
+    "Construction": ("derive", "group_"),
+    "Windows": ("window_",),
+    "Selection": ("select_",),
+    "Reduction": ("reduce_",),
+    "Scorecards": ("scorecard",),
+}
+
+
+def public(cls: type) -> list[str]:
+    return [name for name in vars(cls) if not name.startswith("_")]
+
+
+def call(name: str, function: Any) -> str:
+    if isinstance(function, property):
+        return name
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    return f"{name}{inspect.Signature([each.replace(annotation=each.empty) for each in parameters])}"
+
+
+def entry(name: str, function: Any, note: str = "") -> str:
+    text, prompt, example = (inspect.getdoc(function) or "").partition(">>>")
+    parts = [f"### {name}", f"`{call(name, function)}`", note, text.strip()]
+    return "\n\n".join(filter(None, [*parts, prompt and f"```pycon\n{prompt}{example}\n```"]))
+
+
+def surfaces(verb: str) -> str:
+    if hasattr(pl.Expr.fe, verb):
+        return "On frames, expressions and pipelines."
+    return "On frames and pipelines." if hasattr(pl.DataFrame.fe, verb) else "On pipelines only."
+
+
+def sections() -> Iterator[tuple[str, dict[str, str]]]:
+    pipe, frame = fe.Pipeline(), pl.DataFrame().fe
+    verbs = sorted(name for cls in fe.Pipeline.__mro__[1:] for name in public(cls))
+    for family, prefixes in FAMILIES.items():
+        own = [verb for verb in verbs if verb.startswith(prefixes)]
+        verbs = [verb for verb in verbs if verb not in own]
+        yield family, {verb: entry(verb, getattr(pipe, verb), surfaces(verb)) for verb in own}
+    assert not verbs, f"{verbs} are in no family"
+    yield "Reports", {name: entry(name, getattr(frame, name)) for name in public(Reports)}
+    for title, prefix, owner, names in [
+        ("Pipelines", "Pipeline", fe.Pipeline, public(fe.Pipeline)),
+        ("Fitted steps", "step", fe.Fitted, ["table", "transform", "inverse_transform", "plot"]),
+        ("Charts", "plot", frame.plot, public(type(frame.plot))),
+        ("Functions", "fe", fe, ["on", "pool"]),
+        ("Dask", "fe.dask", fe.dask, ["fit", "transform"]),
+    ]:
+        yield title, {f"{prefix}.{name}": entry(f"{prefix}.{name}", getattr(owner, name)) for name in names}
+
+
+def reference() -> str:
+    index, bodies = ["| family | names |", "|---|---|"], []
+    for title, entries in sections():
+        links = (f"[`{name}`](#{re.sub(r'[^a-z_]', '', name.lower())})" for name in entries)
+        index.append(f"| {title} | {', '.join(links)} |")
+        bodies += [f"## {title}", *entries.values()]
+    return "\n\n".join([INTRODUCTION, "\n".join(index), *bodies]) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
