@@ -23,6 +23,10 @@ class Aggregate(NamedTuple):
     with_infinities: bool = False
     """Whether `of` gets the column as it is, with only NaN as null."""
 
+    def on_floats(self) -> "Aggregate":
+        """The same aggregate of the values as Float64."""
+        return self._replace(of=lambda x: self.of(x.cast(pl.Float64)), quick=None)
+
 
 def _merged_mean(parts: Stats) -> pl.Expr:
     mean, count = parts["mean"], parts["count"]

@@ -21,7 +21,7 @@ class FeatureError(ValueError):
 
 @contextmanager
 def blame(verb: str | None = None, column: str | None = None) -> Iterator[None]:
-    """Name the verb and the column in errors raised inside, so that helpers need know neither."""
+    """Name the verb and the column in errors raised inside, so that the code there need know neither."""
     try:
         yield
     except FeatureError as error:

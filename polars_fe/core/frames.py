@@ -49,6 +49,11 @@ def read(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
     return collect(frame.select(cs.by_name(list(dict.fromkeys(names)))))
 
 
+def column_of(frame: Frame, expr: pl.Expr) -> pl.Series:
+    """The values of one expression, named `value`."""
+    return collect(frame.lazy().select(expr.alias("value"))).to_series()
+
+
 def height(frame: Frame) -> int:
     return frame.height if isinstance(frame, pl.DataFrame) else int(collect(frame.select(pl.len())).item())
 

@@ -57,6 +57,12 @@ def check_ascending(name: str, pair: tuple[float, float]) -> None:
         raise FeatureError(f"`{name}` must be (low, high) with low under high; got {pair!r}")
 
 
+def check_listed(option: str, values: Sequence[object]) -> None:
+    """Refuse a list option that is empty or repeats itself."""
+    if not values or len(set(values)) < len(values):
+        raise FeatureError(f"`{option}` must list at least one value, and each only once; got [{quote(values)}]")
+
+
 @cache
 def _hints(owner: Any) -> dict[str, Any]:
     return get_type_hints(owner, include_extras=True)

@@ -14,7 +14,11 @@ class Record:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
-        RECORDS[saved_name(cls)] = cls
+        name = saved_name(cls)
+        # A module may define its class again, as a notebook does when a cell is run twice.
+        if name in RECORDS and RECORDS[name].__module__ != cls.__module__:
+            raise TypeError(f"{RECORDS[name].__module__} already has a record saved as {name!r}; choose another name")
+        RECORDS[name] = cls
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in contents(self).items())})"

@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_fe.core.aggregates import Aggregation
 from polars_fe.core.bases.kernel import Values, learn_columns
+from polars_fe.core.bases.removing import DroppedColumns
 from polars_fe.core.frames import Frame, scratch_name
 from polars_fe.core.groups import Groups
 from polars_fe.core.step import Context, Step
@@ -19,7 +20,6 @@ from polars_fe.dask.routes import Route, learns_from_counts, route_of
 from polars_fe.dask.tasks import Client, Future, gather, merged, spread
 from polars_fe.dask.training import Training
 from polars_fe.numerics.moments import Moments, MomentTotals, moments_of, total_moments
-from polars_fe.steps.clean.columns import DroppedColumns
 
 Learned = TypeVar("Learned")
 

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from polars_fe.core.bases import ColumnStep
+from polars_fe.core.bases.removing import Removing
 from polars_fe.core.errors import blame
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.step import Step
@@ -16,7 +17,6 @@ from polars_fe.sql.columns import express, no_sql_form
 from polars_fe.sql.formulas import divide, formula
 from polars_fe.sql.scope import Scope
 from polars_fe.sql.terms import Term
-from polars_fe.steps.clean.columns import Removing
 from polars_fe.steps.derive.formulas import Derive
 from polars_fe.steps.derive.groups import TOTALS, GroupStats
 from polars_fe.steps.derive.products import DeriveArithmetic, DerivePolynomial

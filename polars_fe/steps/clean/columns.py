@@ -1,51 +1,17 @@
 """Keeping and dropping whole columns."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar
 
-import polars as pl
-
+from polars_fe.core.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.core.columns import Schema
-from polars_fe.core.dtypes import ANYTHING, Kind
-from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, read
 from polars_fe.core.options import Share
-from polars_fe.core.records import Record
-from polars_fe.core.step import Context, Output, State, Step
+from polars_fe.core.step import Context, Output
 from polars_fe.steps.clean.census import ID_THRESHOLD, Census, may_be_id, take_census
 
 _GLANCE = 1000
 """The rows that show most columns not to be constant."""
-
-
-class Removing(Step[State]):
-    """A verb that removes columns or training rows. It takes any dtype, and `transform` reads nothing."""
-
-    accepts: ClassVar[frozenset[Kind]] = ANYTHING
-
-    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return True
-
-    def needed(self, columns: Sequence[str], state: State) -> list[str]:
-        return []
-
-
-class DroppedColumns(Record):
-    dropped: list[str]
-    evidence: Mapping[str, Sequence[float | None]]
-    """Figures for the table, each with a value per candidate."""
-
-
-class Dropping(Removing[DroppedColumns]):
-    """A verb whose fit decides which of its columns go."""
-
-    def dropped(self, columns: Sequence[str], state: DroppedColumns | None) -> Collection[str]:
-        return state.dropped if state else ()
-
-    def table(self, fitted: Fitted[DroppedColumns]) -> pl.DataFrame:
-        gone = set(fitted.state.dropped)
-        figures = {name: pl.Series(values, dtype=pl.Float64) for name, values in fitted.state.evidence.items()}
-        return pl.DataFrame({"column": fitted.columns, **figures, "dropped": [name in gone for name in fitted.columns]})
 
 
 class Keep(Removing[list[str]]):

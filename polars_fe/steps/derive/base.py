@@ -42,11 +42,6 @@ def refuse_labels(columns: Iterable[str], context: Context) -> None:
             raise FeatureError(f"{problem}; leave it out (`encode_target` gives safe means by group)", column=name)
 
 
-def check_distinct(option: str, values: Sequence[str]) -> None:
-    if not values or len(set(values)) < len(values):
-        raise FeatureError(f"`{option}` must list at least one choice, and each once; got [{quote(values)}]")
-
-
 def check_several(columns: Sequence[str]) -> None:
     if len(columns) < 2:
         raise FeatureError(f"needs at least two columns to combine; got only {quote(columns)}")

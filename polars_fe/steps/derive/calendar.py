@@ -10,9 +10,9 @@ from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import DATES, Kind, float_dtype
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Positive
+from polars_fe.core.options import Positive, check_listed
 from polars_fe.core.step import Output
-from polars_fe.steps.derive.base import Construction, check_distinct
+from polars_fe.steps.derive.base import Construction
 
 Part = Literal["year", "quarter", "month", "week", "day", "ordinal_day", "weekday", "hour", "minute", "second"]
 
@@ -38,7 +38,7 @@ class DeriveDateParts(Construction):
 
     def check(self) -> None:
         if self.parts is not None:
-            check_distinct("parts", self.parts)
+            check_listed("parts", self.parts)
         if self.time_zone is not None:
             try:
                 pl.Series([0], dtype=pl.Datetime).dt.convert_time_zone(self.time_zone)

@@ -16,7 +16,7 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect, scratch_name, with_struct
 from polars_fe.core.step import Context, Output
 from polars_fe.steps.derive.base import refuse_labels, without_nan
-from polars_fe.steps.derive.sql import safe_arithmetic
+from polars_fe.steps.derive.safe_arithmetic import safe_arithmetic
 
 _CONVERSION = re.compile("strict_cast|strptime")
 """What can fail on a value. Such a formula is run from Python, batch by batch, so that its error can be explained."""

@@ -14,10 +14,10 @@ from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, SCALARS, TEMPORAL, Kind, fl
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, scratch_name
-from polars_fe.core.options import Count, Names
+from polars_fe.core.options import Count, Names, check_listed
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context, Output
-from polars_fe.steps.derive.base import check_distinct, refuse_labels
+from polars_fe.steps.derive.base import refuse_labels
 from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
 
 _COUNTS = ("count", "n_unique", "frequency")
@@ -58,8 +58,8 @@ class GroupStats(Widening[GroupSummaries]):
     accepts: ClassVar[frozenset[Kind]] = SCALARS
 
     def check(self) -> None:
-        check_distinct("by", self.key_columns)
-        check_distinct("stats", self.stats)
+        check_listed("by", self.key_columns)
+        check_listed("stats", self.stats)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         self.check_width(len(columns) * len(self.stats), "choose fewer columns or `stats`")
@@ -151,7 +151,7 @@ class GroupDeviation(StatisticStep):
     min_count: Count = 1
 
     def check(self) -> None:
-        check_distinct("by", self.key_columns)
+        check_listed("by", self.key_columns)
 
     def aggregates(self) -> Mapping[str, Aggregate]:
         return {self.center: MEAN if self.center == "mean" else MEDIAN}

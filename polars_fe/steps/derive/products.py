@@ -14,10 +14,10 @@ from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Within
+from polars_fe.core.options import Within, check_listed
 from polars_fe.core.step import Output
-from polars_fe.steps.derive.base import Construction, check_distinct, check_several
-from polars_fe.steps.derive.sql import divide
+from polars_fe.steps.derive.base import Construction, check_several
+from polars_fe.steps.derive.safe_arithmetic import divide
 
 Operator = Literal["+", "-", "*", "/"]
 
@@ -84,7 +84,7 @@ class DeriveArithmetic(Construction, Widening[None]):
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
 
     def check(self) -> None:
-        check_distinct("ops", self.ops)
+        check_listed("ops", self.ops)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_several(columns)

@@ -9,8 +9,9 @@ from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import scratch_name
+from polars_fe.core.options import check_listed
 from polars_fe.core.step import Output
-from polars_fe.steps.derive.base import Construction, check_distinct
+from polars_fe.steps.derive.base import Construction
 
 RowStat = Literal["mean", "median", "min", "max", "sum", "std", "var", "range", "slope", "count", "missing"]
 
@@ -35,7 +36,7 @@ class DeriveRows(Construction):
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
 
     def check(self) -> None:
-        check_distinct("stats", self.stats)
+        check_listed("stats", self.stats)
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         dtype = float_dtype(*(schema[name] for name in columns))

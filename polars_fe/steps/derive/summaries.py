@@ -37,10 +37,6 @@ def _shape(of: Callable[[pl.Expr], pl.Expr], fewest: int) -> Aggregate:
     )
 
 
-def _in_floats(aggregate: Aggregate) -> Aggregate:
-    return aggregate._replace(of=lambda x: aggregate.of(x.cast(pl.Float64)))
-
-
 def _variance(learned: Stats) -> pl.Expr:
     count = learned["count"]
     return pl.when(count > 1).then(learned["std"] ** 2 * count / (count - 1))
@@ -58,7 +54,7 @@ _OF_NUMBERS = {
     "mean_deviation": Aggregate(lambda x: (x - MEAN.of(x)).abs().mean()),
 }
 _AGGREGATES = {
-    **{name: _in_floats(aggregate) for name, aggregate in _OF_NUMBERS.items()},
+    **{name: aggregate.on_floats() for name, aggregate in _OF_NUMBERS.items()},
     "min": MIN,
     "max": MAX,
     "mode": MODE,

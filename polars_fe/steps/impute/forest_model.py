@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from polars_fe.core.errors import optional
 from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.draws import Keys, branch, choose, uniform
 from polars_fe.numerics.forest import Forest
-from polars_fe.steps.impute.variables import Keys, ModelVariable, blocks, branch, choose, uniform
+from polars_fe.steps.impute.variables import ModelVariable, blocks
 
 _LEAST_LEAF = 5
 _DONORS = 8

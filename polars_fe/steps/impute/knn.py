@@ -13,7 +13,7 @@ from polars_fe.core.columns import Column, Columns, Schema, check_kinds, col
 from polars_fe.core.dtypes import NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, holding, kind_of
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect, map_columns, read
+from polars_fe.core.frames import Frame, column_of, map_columns, read
 from polars_fe.core.levels import levels_of, pick, position
 from polars_fe.core.options import Count
 from polars_fe.core.records import Record
@@ -171,4 +171,4 @@ def _place(frame: pl.DataFrame, using: list[KnnInput], *, donors: bool) -> Float
 def _codes(frame: pl.DataFrame, name: str, levels: pl.Series) -> Floats:
     """NaN where missing or unseen."""
     codes = position(Column.of(name, frame.schema), levels).cast(pl.Float64)
-    return collect(frame.lazy().select(codes)).to_series().to_numpy()
+    return column_of(frame, codes).to_numpy()

@@ -7,7 +7,8 @@ import numpy as np
 
 from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.steps.impute.variables import Keys, ModelVariable, blocks, choose, uniform
+from polars_fe.numerics.draws import Keys, choose, uniform
+from polars_fe.steps.impute.variables import ModelVariable, blocks
 
 _NEGLIGIBLE = 1e-10
 """A direction with under this share of the greatest variance is rounding error."""

@@ -6,13 +6,13 @@ from typing import ClassVar, Literal
 import polars as pl
 
 from polars_fe.core.bases import StatelessStep
+from polars_fe.core.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import ANYTHING, Kind
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect
 from polars_fe.core.options import Share
 from polars_fe.core.step import Context, Output
-from polars_fe.steps.clean.columns import DroppedColumns, Dropping, Removing
 
 _SUFFIX = "_missing"
 

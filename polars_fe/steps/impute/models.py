@@ -17,9 +17,10 @@ from polars_fe.core.options import Count, Seed, Within
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context, Output
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.numerics.draws import Keys, branch, row_keys
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
-from polars_fe.steps.impute.variables import Keys, ModelVariable, blocks, branch, read_variables, row_keys
+from polars_fe.steps.impute.variables import ModelVariable, blocks, read_variables
 
 Model = Literal["linear", "forest", "proximity"]
 

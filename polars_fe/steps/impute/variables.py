@@ -4,18 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_fe.core.columns import Column
 from polars_fe.core.dtypes import kind_of
-from polars_fe.core.frames import collect
+from polars_fe.core.frames import collect, column_of
 from polars_fe.core.levels import position
 from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import scramble
-
-Keys = NDArray[np.uint64]
-"""A hash for each row, from which its draws follow."""
+from polars_fe.numerics.draws import Keys, row_keys, uniform
 
 MOST_LEVELS = 100
 _BLOCK = 8192
@@ -71,34 +67,8 @@ def read_variables(frame: pl.DataFrame, *, keep_rare: bool = False) -> tuple[lis
     variables = [variable for _, variable in sorted(filter(None, described), key=lambda pair: pair[0])]
     matrix = np.empty((frame.height, len(variables)))
     for index, variable in enumerate(variables):
-        matrix[:, index] = _evaluate(frame, variable.encode(Column.of(variable.name, frame.schema))).to_numpy()
+        matrix[:, index] = column_of(frame, variable.encode(Column.of(variable.name, frame.schema))).to_numpy()
     return variables, matrix[np.argsort(row_keys(matrix, 0))]
-
-
-def row_keys(matrix: Floats, seed: int) -> Keys:
-    """A hash of each row's contents."""
-    keys = np.full(len(matrix), seed, np.uint64)
-    for column in matrix.T:
-        # NaN and zero each have several bit patterns.
-        keys = branch(keys ^ np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64), 0)
-    return keys
-
-
-def branch(keys: Keys, number: int | Integers) -> Keys:
-    """Other keys, independent for each `number`."""
-    return scramble(keys + (np.array(number, np.uint64, ndmin=1) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15))
-
-
-def uniform(keys: Keys) -> Floats:
-    """Strictly between 0 and 1."""
-    return ((keys >> np.uint64(12)) + 0.5) / 2.0**52
-
-
-def choose(weights: Floats, keys: Keys) -> Integers:
-    """For each row, a column drawn in proportion to its weight."""
-    ends = np.cumsum(weights, axis=1)
-    chosen: Integers = (ends < uniform(keys)[:, None] * ends[:, -1:]).sum(axis=1)
-    return chosen
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -112,7 +82,7 @@ def _describe(
     """The variable, after its key in the order of columns. The name only parts columns of equal distributions."""
     categorical = kind_of(x.dtype) in ("text", "boolean")
     expr = x.expr.cast(pl.String) if kind_of(x.dtype) == "text" else x.expr if categorical else x.finite.number
-    values = _evaluate(frame, expr.drop_nulls())
+    values = column_of(frame, expr.drop_nulls())
     if values.is_empty():
         return None
     variable, shape = _describe_levels(x, values, keep_rare) if categorical else _describe_numbers(x, values)
@@ -145,7 +115,3 @@ def _describe_levels(x: Column, values: pl.Series, keep_rare: bool) -> tuple[Mod
         rare_counts=counts[rare],
     )
     return variable, counts[common].tolist()
-
-
-def _evaluate(frame: pl.DataFrame, expr: pl.Expr) -> pl.Series:
-    return collect(frame.lazy().select(expr.alias("value"))).to_series()

@@ -192,7 +192,7 @@ class OutlierReplace(Fenced):
         return float_dtype(dtype) if self._averages else dtype
 
     def aggregates(self) -> Mapping[str, Aggregate]:
-        aggregates = {name: _on_floats(each) for name, each in super().aggregates().items()}
+        aggregates = {name: each.on_floats() for name, each in super().aggregates().items()}
         if isinstance(self.value, str):
             aggregates["fill"] = self._of_inliers(self.value, pl.Float64())
             if self.method == "range":  # Those fences depend on the dtype, which an aggregate does not see.
@@ -235,8 +235,4 @@ class OutlierReplace(Fenced):
         return Aggregate(of)
 
 
-def _on_floats(aggregate: Aggregate) -> Aggregate:
-    return Aggregate(lambda x: aggregate.of(x.cast(pl.Float64)), aggregate.merge)
-
-
-_CENTRES = {"mean": _on_floats(MEAN), "median": _on_floats(MEDIAN), "mode": MODE}
+_CENTRES = {"mean": MEAN.on_floats(), "median": MEDIAN.on_floats(), "mode": MODE}

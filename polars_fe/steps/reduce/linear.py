@@ -23,7 +23,7 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.moments import Moments, moments_by_class, moments_of
 from polars_fe.steps.reduce.affine import Affine
 from polars_fe.steps.reduce.base import Reducing, component_table, with_fixed_signs
-from polars_fe.steps.reduce.counting import count_for_share, kaiser_count, parallel_count
+from polars_fe.steps.reduce.component_count import count_for_share, kaiser_count, parallel_count
 
 VarianceShare = Annotated[float, Within(0, 1, strict=True)]
 

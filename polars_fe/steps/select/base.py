@@ -5,12 +5,12 @@ from typing import Self
 
 import polars as pl
 
+from polars_fe.core.bases.removing import Removing
 from polars_fe.core.columns import Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.records import Record
 from polars_fe.core.step import Output
-from polars_fe.steps.clean.columns import Removing
 
 
 class Selection(Record):

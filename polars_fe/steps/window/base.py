@@ -10,7 +10,6 @@ from polars_fe.core.bases import ColumnStep
 from polars_fe.core.bases.ordered import OrderedStep, Timeline
 from polars_fe.core.columns import Schema, as_list
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind
-from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.step import Output
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.window.spans import Length, Span, Times
@@ -71,11 +70,6 @@ class WindowStep(OrderedStep, ColumnStep[None]):
 
     def _lengths(self) -> list[Span]:
         return [self._gap, *self.spans()]
-
-
-def check_listed(option: str, values: Sequence[object]) -> None:
-    if not values or len(set(values)) < len(values):
-        raise FeatureError(f"`{option}` must list at least one value, and each only once; got [{quote(values)}]")
 
 
 def numbers(column: pl.Series) -> Floats:

@@ -12,10 +12,10 @@ from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import SCALARS, Kind
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Within
+from polars_fe.core.options import Within, check_listed
 from polars_fe.core.step import Output
 from polars_fe.kernels.arrays import Integers
-from polars_fe.steps.window.base import WindowStep, check_listed, finite_numbers, numbers, taken
+from polars_fe.steps.window.base import WindowStep, finite_numbers, numbers, taken
 from polars_fe.steps.window.spans import Length, Span, Times, ticks_per_day
 
 Lag = Annotated[int, Within(1, 10**9)]

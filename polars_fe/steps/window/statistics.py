@@ -11,9 +11,10 @@ import polars as pl
 from polars_fe.core.bases.ordered import Timeline
 from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Schema
+from polars_fe.core.options import check_listed
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.steps.window.base import WindowStep, check_listed, finite_numbers, numbers, taken
+from polars_fe.steps.window.base import WindowStep, finite_numbers, numbers, taken
 from polars_fe.steps.window.spans import Length, Span
 
 Statistic = Literal["count", "sum", "mean", "min", "max", "std", "median", "q25", "q75"]
