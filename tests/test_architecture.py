@@ -1,0 +1,139 @@
+"""The rules of docs/architecture.md, checked on the source."""
+
+import ast
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+import polars_fe as fe
+from polars_fe.core.records import RECORDS
+
+PACKAGE = Path(fe.__file__).parent
+EDGES = {"dask", "plot", "sklearn", "sql"}
+LAYERS = [
+    {"kernels"},
+    {"core"},
+    {"numerics"},
+    {"steps"},
+    {"reports"},
+    {"verbs", "storage"},
+    {"namespaces", "pipeline"},
+    {"__init__"},
+    EDGES,
+]
+HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
+EDGE_LIBRARIES = {"altair", "dask", "distributed", "jinja2", "sqlglot", "vl_convert"}
+RUNS_A_PLAN = {
+    "collect",
+    "collect_all",
+    "collect_async",
+    "collect_batches",
+    "map_batches",
+    "map_elements",
+    "map_groups",
+}
+
+
+class Import(NamedTuple):
+    file: str
+    name: str
+    when: str
+    """On "load", on a "call", or only for "typing"."""
+
+    @property
+    def importer(self):
+        return self.file.removesuffix(".py").split("/")[0]
+
+    @property
+    def library(self):
+        return self.name.split(".")[0]
+
+    @property
+    def part(self):
+        """The part of this package that is imported, if any."""
+        if self.library != "polars_fe":
+            return None
+        part = [*self.name.split("."), ""][1]
+        return part if part in HEIGHT else "__init__"
+
+
+@cache
+def sources():
+    return {path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
+
+
+def imports_under(node, file, when="load"):
+    match node:
+        case ast.Import():
+            yield from (Import(file, alias.name, when) for alias in node.names)
+        case ast.ImportFrom():
+            assert not node.level, f"{file} has a relative import"
+            yield from (Import(file, f"{node.module}.{alias.name}", when) for alias in node.names)
+        case ast.If(test=ast.Name(id="TYPE_CHECKING")):
+            when = "typing"
+        case ast.FunctionDef():
+            when = "call"
+    for child in ast.iter_child_nodes(node):
+        yield from imports_under(child, file, when)
+
+
+@cache
+def imports():
+    return [each for file, tree in sources().items() for each in imports_under(tree, file)]
+
+
+def test_every_part_has_a_layer():
+    assert {file.removesuffix(".py").split("/")[0] for file in sources()} == HEIGHT.keys()
+
+
+def test_imports_point_down():
+    """A method such as `to_sql` may import its edge when called."""
+    crossing = [each for each in imports() if each.part not in (None, each.importer) and each.when != "typing"]
+    upward = [each for each in crossing if HEIGHT[each.part] >= HEIGHT[each.importer]]
+    assert [each for each in upward if not (each.part in EDGES and each.when == "call")] == []
+
+
+def test_kernels_import_no_polars():
+    assert [each for each in imports() if each.importer == "kernels" and each.library == "polars"] == []
+
+
+def test_only_kernels_import_numba():
+    assert {each.importer for each in imports() if each.library == "numba"} == {"kernels"}
+
+
+def test_only_edges_load_scipy_or_an_extra():
+    slow_or_optional = {*EDGE_LIBRARIES, "gplearn", "pandas", "scipy", "sklearn"}
+    loaded = [each for each in imports() if each.when == "load" and each.importer not in EDGES]
+    assert [each for each in loaded if each.library in slow_or_optional] == []
+
+
+def test_one_module_collects_plans_and_runs_python_in_them():
+    callers = {
+        file
+        for file, tree in sources().items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and node.attr in RUNS_A_PLAN
+    }
+    assert callers == {"core/frames.py"}
+
+
+def test_no_module_defines_a_class_twice():
+    classes = Counter(
+        (file, node.name) for file, tree in sources().items() for node in tree.body if isinstance(node, ast.ClassDef)
+    )
+    assert [each for each, times in classes.items() if times > 1] == []
+
+
+def test_two_records_of_the_library_may_not_share_a_name():
+    with pytest.raises(TypeError, match="already has a record saved as 'Fitted'"):
+        type(fe.Fitted.__name__, (fe.Record,), {"__module__": "polars_fe.steps"})
+    assert RECORDS["Fitted"] is fe.Fitted
+
+
+def test_a_users_record_may_take_any_name_and_be_defined_again():
+    *_, latest = (type(fe.Fitted.__name__, (fe.Record,), {"__module__": __name__}) for _ in range(2))
+    assert RECORDS.pop(f"{__name__}.Fitted") is latest
+    assert RECORDS["Fitted"] is fe.Fitted
