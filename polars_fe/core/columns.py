@@ -16,6 +16,8 @@ Columns = str | Sequence[str] | pl.Expr
 
 Schema = Mapping[str, pl.DataType]
 
+_TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+
 
 def col(name: str) -> pl.Expr:
     """`pl.col`, except that `*` and `^a$` are names rather than patterns."""
@@ -66,6 +68,14 @@ def resolve(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> 
     return chosen
 
 
+def resolve_some(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:
+    """`resolve` for a report or a chart, which has nothing to show without a column."""
+    names = resolve(check_choice(columns), schema, skip=skip)
+    if not names:
+        raise FeatureError(f"{columns} matches no column; choose at least one")
+    return names
+
+
 def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
     try:
         return pl.LazyFrame(schema=schema).select(selector).collect_schema().names()
@@ -112,6 +122,11 @@ class Column(NamedTuple):
     def number(self) -> pl.Expr:
         """As Float64, with NaN as null. Dates and times count their own unit."""
         return (self.value.to_physical() if self.dtype.is_temporal() else self.value).cast(pl.Float64)
+
+    def counted_as(self, dtype: pl.DataType) -> pl.Expr:
+        """A time as Float64 in the unit of `dtype`, even if that cannot hold it, as nanoseconds cannot the year 9999."""
+        own, wanted = (_TICKS_PER_SECOND[getattr(each, "time_unit", "ns")] for each in (self.dtype, dtype))
+        return self.number * (wanted / own) if wanted > own else self.cast(dtype).number
 
     @property
     def finite(self) -> "Column":

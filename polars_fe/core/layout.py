@@ -10,6 +10,10 @@ from polars_fe.core.errors import FeatureError
 from polars_fe.core.step import Output
 
 
+def schema_of(outputs: Sequence[Output]) -> dict[str, pl.DataType]:
+    return {output.name: output.dtype for output in outputs}
+
+
 def layout(schema: Schema, outputs: Sequence[Output], dropped: Collection[str]) -> dict[str, pl.DataType]:
     """The schema after a step. No output may overwrite a column that stays, or another output."""
     placed: dict[str | None, list[Output]] = defaultdict(list)

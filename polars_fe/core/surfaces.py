@@ -15,7 +15,7 @@ from polars_fe.core.call import Call
 from polars_fe.core.columns import Column, Schema, as_selector, col, free_name
 from polars_fe.core.errors import blame
 from polars_fe.core.frames import FrameT, frame_of, map_columns, map_frame, with_struct
-from polars_fe.core.layout import layout
+from polars_fe.core.layout import layout, schema_of
 from polars_fe.core.step import Context, Step
 
 _NATIVE_LIMIT = 400
@@ -40,7 +40,7 @@ def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:
     if step.drops_rows:
         return map_frame(step.verb, learn_and_apply, plan, result)
     inputs = {name: col(name) for name in [*step.input_columns(columns), *step.fit_only_columns]}
-    written = {output.name: output.dtype for output in outputs}
+    written = schema_of(outputs)
     return with_struct(plan, step.verb, learn_and_apply, inputs, written, rowwise=False).select(
         cs.by_name(list(result))
     )

@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.core.columns import Column, Columns, check_choice, check_kinds, resolve
+from polars_fe.core.columns import Column, Columns, check_kinds, resolve_some
 from polars_fe.core.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, kind_of
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, collect, height
@@ -168,9 +168,7 @@ class Plots:
 
 def _columns(frame: Frame, columns: Columns, kinds: frozenset[Kind], most: int | None = None) -> list[Column]:
     schema = frame.collect_schema()
-    names = resolve(check_choice(columns), schema)
-    if not names:
-        raise FeatureError(f"{columns} matches no column; choose at least one")
+    names = resolve_some(columns, schema)
     if most is not None and len(names) > most:
         raise FeatureError(f"draws at most {most} columns; got {len(names):,}. Choose fewer")
     check_kinds(names, schema, kinds)

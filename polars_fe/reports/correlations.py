@@ -3,9 +3,8 @@
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Columns, check_choice, check_kinds, free_name, resolve
+from polars_fe.core.columns import Columns, check_kinds, free_name, resolve_some
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
-from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, frame_of
 from polars_fe.numerics.pairwise import Correlation, correlate
 
@@ -22,9 +21,7 @@ def correlations(frame: Frame, columns: Columns, *, method: Correlation = "pears
     [('a', 1.0, -1.0), ('b', -1.0, 1.0)]
     """
     schema = frame.collect_schema()
-    names = resolve(check_choice(columns), schema)
-    if not names:
-        raise FeatureError(f"{columns} matches no column; choose at least one")
+    names = resolve_some(columns, schema)
     check_kinds(names, schema, NUMBERS_AND_FLAGS)
     pairs = correlate(frame, names, method)
     matrix = np.where(pairs.shared < 2, np.nan, pairs.correlation)

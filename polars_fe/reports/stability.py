@@ -3,7 +3,7 @@
 import polars as pl
 
 from polars_fe.core.call import Call
-from polars_fe.core.columns import Columns, check_choice, resolve
+from polars_fe.core.columns import Columns, resolve_some
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame
 from polars_fe.core.step import Context
@@ -22,9 +22,7 @@ def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None) -> p
     >>> now.fe.psi("job", reference=before).with_columns(pl.col("psi").round(3)).rows()
     [('job', 0.275)]
     """
-    names = resolve(check_choice(columns), frame.collect_schema(), skip=Grouping.of(frame, by).names)
-    if not names:
-        raise FeatureError(f"{columns} matches no column; choose at least one")
+    names = resolve_some(columns, frame.collect_schema(), skip=Grouping.of(frame, by).names)
     for name in (name for name in names if name not in reference.collect_schema()):
         raise FeatureError("is not in `reference`; add it there, or leave it out", column=name)
     fitted = Call(Psi(), names).fit(reference, Context())

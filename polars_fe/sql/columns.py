@@ -19,7 +19,7 @@ from polars_fe.sql.terms import Term
 from polars_fe.steps.binning.base import Binner
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import LevelGroups, rounded
-from polars_fe.steps.clean.matching import held, kinds_by_type
+from polars_fe.steps.clean.matching import held, kinds_by_type, listed_values
 from polars_fe.steps.clean.values import MapValues, SetMissing
 from polars_fe.steps.derive.groups import GroupDeviation
 from polars_fe.steps.encode.frequency import EncodeFrequency, EncodeRare
@@ -72,7 +72,7 @@ def _flag_missing(step: FlagMissing, x: Value, fitted: Fitted[Any], scope: Scope
 @express.register
 def _set_missing(step: SetMissing, x: Value, fitted: Fitted[Any], scope: Scope) -> Term:
     def is_listed(given: Any) -> Term:
-        values = [value for value in (given if isinstance(given, list | tuple) else [given]) if value is not None]
+        values = listed_values(given)
         kinds = kinds_by_type(values)
         return x.term.is_in(_keys([each for each in values if kinds[type(each)] == kind_of(x.dtype)], x).values())
 

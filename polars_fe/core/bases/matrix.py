@@ -11,6 +11,7 @@ from polars_fe.core.columns import col
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, frame_of, read, with_struct
+from polars_fe.core.layout import schema_of
 from polars_fe.core.step import Context, State, Step
 from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats
@@ -56,7 +57,7 @@ class MatrixStep(Step[State]):
     def _map(
         self, frame: pl.LazyFrame, fitted: Fitted[State], apply: Callable[[pl.DataFrame, Fitted[State]], Results]
     ) -> pl.LazyFrame:
-        outputs = {output.name: output.dtype for output in fitted.outputs}
+        outputs = schema_of(fitted.outputs)
 
         def call(batch: pl.DataFrame) -> pl.DataFrame:
             results = zip(outputs.items(), apply(batch, fitted), strict=True)

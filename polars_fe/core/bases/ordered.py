@@ -11,6 +11,7 @@ from polars_fe.core.columns import Column, Schema, as_list, check_kinds, col
 from polars_fe.core.dtypes import NUMBERS, TEMPORAL
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import collect, frame_of, read, scratch_name, with_struct
+from polars_fe.core.layout import schema_of
 from polars_fe.core.options import Names
 from polars_fe.core.step import Output
 from polars_fe.core.threads import parallel_map
@@ -88,7 +89,7 @@ class OrderedStep(FixedStep):
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         schema = frame.collect_schema()
         self.check_schema(schema, fitted.columns)
-        outputs = {output.name: output.dtype for output in self.written(schema, fitted)}
+        outputs = schema_of(self.written(schema, fitted))
 
         def call(batch: pl.DataFrame) -> pl.DataFrame:
             timeline = Timeline.of(batch, as_list(self.by), self.time)

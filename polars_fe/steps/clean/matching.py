@@ -15,6 +15,11 @@ from polars_fe.core.levels import exactly, pick, position
 from polars_fe.core.scalars import Scalar, as_series
 
 
+def listed_values(given: Scalar | Sequence[Scalar | None] | None) -> list[Any]:
+    """An option of one value or several as a list, without None."""
+    return [value for value in (given if isinstance(given, list | tuple) else [given]) if value is not None]
+
+
 def kinds_by_type(values: Sequence[Scalar]) -> dict[type, Kind]:
     examples = {type(value): value for value in values}
     return {cls: kind_of(pl.Series([value]).dtype) for cls, value in examples.items()}

@@ -16,7 +16,7 @@ from polars_fe.core.frames import refusing
 from polars_fe.core.levels import pick
 from polars_fe.core.options import Within
 from polars_fe.core.scalars import Scalar, as_series
-from polars_fe.steps.clean.matching import beyond, index_among, kinds_by_type
+from polars_fe.steps.clean.matching import beyond, index_among, kinds_by_type, listed_values
 
 Limit = int | float | Decimal | date | time | timedelta | None
 Values = Scalar | Sequence[Scalar | None] | None
@@ -83,7 +83,7 @@ class SetMissing(Matching):
 
 
 def _is_listed(x: Column, option: str, given: Any) -> pl.Expr:
-    values = [value for value in (given if isinstance(given, list | tuple) else [given]) if value is not None]
+    values = listed_values(given)
     kinds = kinds_by_type(values)
     own = [value for value in values if kinds[type(value)] == kind_of(x.dtype)]
     # With none of the column's kind, the others are passed on to be refused.

@@ -13,7 +13,7 @@ from polars_fe.core.dtypes import NUMBERS, float_dtype
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, read, scratch_name
-from polars_fe.core.layout import layout
+from polars_fe.core.layout import layout, schema_of
 from polars_fe.core.levels import position
 from polars_fe.core.options import Count, Seed, Within
 from polars_fe.core.records import Record
@@ -84,7 +84,7 @@ class Projecting(Reducing[Projection]):
         )
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Projection]) -> pl.LazyFrame:
-        state, outputs = fitted.state, {output.name: output.dtype for output in fitted.outputs}
+        state, outputs = fitted.state, schema_of(fitted.outputs)
         forward = Affine(state.centre, state.loadings / state.scale, np.zeros(len(outputs)))
         return forward.apply(frame, self.verb, fitted.columns, outputs)
 

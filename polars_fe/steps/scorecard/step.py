@@ -13,6 +13,7 @@ from polars_fe.core.columns import Column, Schema, col
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect, with_struct
+from polars_fe.core.layout import schema_of
 from polars_fe.core.levels import position
 from polars_fe.core.options import Finite, Positive, Within
 from polars_fe.core.step import Context, Output, Step
@@ -79,7 +80,7 @@ class Scorecard(Step[Card]):
         return Card(characteristics=parts, estimates=estimates, bands=bands)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Card]) -> pl.LazyFrame:
-        card, outputs = fitted.state, {output.name: output.dtype for output in fitted.outputs}
+        card, outputs = fitted.state, schema_of(fitted.outputs)
 
         def apply(batch: pl.DataFrame) -> pl.DataFrame:
             scores = card.scores(batch)
