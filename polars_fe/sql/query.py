@@ -48,13 +48,8 @@ class Query:
         name = f"{self._prefix}list_{len(self._lists) + 1}"
         rows = [exp.Tuple(expressions=[self.sql.term(each).tree for each in pair]) for pair in by_level.items()]
         alias = exp.TableAlias(this=_identifier(name), columns=[_identifier("level"), _identifier("found")])
-        if self.sql.name == "sqlite":  # It names such columns only here, and BigQuery anywhere but here.
-            self._lists[name] = exp.CTE(this=exp.Values(expressions=rows), alias=alias)
-        else:
-            listed = exp.Select(
-                expressions=[exp.Star()], from_=exp.From(this=exp.Values(expressions=rows, alias=alias))
-            )
-            self._lists[name] = exp.CTE(this=listed, alias=exp.TableAlias(this=_identifier(name)))
+        listed = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Values(expressions=rows, alias=alias)))
+        self._lists[name] = exp.CTE(this=listed, alias=exp.TableAlias(this=_identifier(name)))
         matches = self.bind(x).eq(Term(_column("level", name), self.sql))
         join = exp.Join(this=exp.Table(this=_identifier(name)), side="LEFT", on=matches.tree)
         return self._computed("found", _column("found", name), join)

@@ -76,6 +76,11 @@ class Scope:
         found = {key: value for key, value in found.items() if value is not None}
         if len(found) <= _FEW_LEVELS:
             result = self.sql.case([*branches, *((x.eq(key), value) for key, value in found.items())], other)
+        elif self.sql.name == "sqlite":  # It would scan a joined list for each row, and it sorts as Python does.
+            keys: list[Any] = list(found)
+            keys.sort()
+            hits = [self.sql.term(found[key]).only_if(x.eq(key)) for key in keys]
+            result = self.sql.case(branches, self.search(x, keys[1:], hits).fill_null(other))
         else:
             result = self.sql.case(branches, self.query.joined(x, found).fill_null(other))
         return result if isinstance(other, Term) else result.cast(dtype)
