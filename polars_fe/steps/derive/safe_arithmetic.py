@@ -12,18 +12,10 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.columns import Schema
+from polars_fe.core.columns import Column, Schema
+from polars_fe.core.division import divide
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, kind_of
 from polars_fe.core.frames import scratch_name
-
-
-def divide(top: pl.Expr, bottom: pl.Expr) -> pl.Expr:
-    """Null where `bottom` is 0."""
-    usable = bottom != 0
-    if not bottom.meta.root_names():
-        usable &= top.is_not_null()  # polars would multiply by a constant's reciprocal, making 49 / 49 less than 1.
-    return top / pl.when(usable).then(bottom)
-
 
 _IN_FLOATS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "Plus": operator.add,
@@ -52,11 +44,13 @@ def safe_arithmetic(parsed: pl.Expr, schema: Schema) -> tuple[list[pl.Expr], pl.
         if not isinstance(node, dict):
             return node
         node = _made_safe(dict(zip(node, map(rewritten, node.values()), strict=True)), known)
-        if node.keys() & {"BinaryExpr", "Function", "Ternary", "Cast"} and _depth(node) > _DEEPEST:
+        # A root or a logarithm may give NaN, which a comparison would take for the greatest number.
+        may_be_nan = "Function" in node and _dtype(_expression(node), known).is_float()
+        if may_be_nan or (node.keys() & {"BinaryExpr", "Function", "Ternary", "Cast"} and _depth(node) > _DEEPEST):
             name = scratch_name(f"part{len(parts)}_", known)
             parts.append(_expression(node).alias(name))
             known[name] = _dtype(parts[-1], known)
-            return _tree(pl.col(name))
+            return _tree(Column.of(name, known).value)
         return node
 
     return parts, _expression(rewritten(_tree(parsed)))

@@ -124,3 +124,8 @@ def test_the_target_may_be_made_but_not_read():
 def test_an_expression_cannot_be_saved(tmp_path):
     with pytest.raises(fe.FeatureError, match=r"derive.*cannot be saved.*SQL"):
         fe.Pipeline().derive({"new": pl.col("a") + 1}).fit(FRAME).save(tmp_path / "pipe.json")
+
+
+def test_a_value_outside_a_domain_is_null_inside_a_formula():
+    formulas = {"big": "sqrt(x) > 1", "or_zero": "coalesce(ln(x), 0)", "gap": "pow(x, 0.5) is null", "two": "sqrt(4)"}
+    assert pl.DataFrame({"x": [-4, 1]}).fe.derive(formulas).rows() == [(-4, None, 0, True, 2), (1, False, 0, False, 2)]
