@@ -233,7 +233,7 @@ def test_a_failed_transform_leaves_nothing(odd, error, client, source, tmp_path)
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(fe.FeatureError, match=r'pip install "polars_fe\[dask\]"'):
+    with pytest.raises(fe.FeatureError, match=r'polars_fe\[dask\]; run: pip install "dask\[distributed\]>='):
         fe.dask.fit(fe.Pipeline(), "in", client=None)
 
 

@@ -212,6 +212,6 @@ def test_refusals(arguments, message):
 def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['sklearn'] = None; import polars_fe as fe; fe.Pipeline().to_sklearn()"
     assert (
-        'pip install "polars_fe[models]"'
+        'polars_fe[models]; run: pip install "scikit-learn'
         in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
     )

@@ -9,6 +9,14 @@ from types import ModuleType
 
 _POLARS_CONTEXT = "\n\nThis error occurred"
 
+# Install commands name these packages: polars_fe is not on PyPI, where its name could be anyone's.
+EXTRAS = {
+    "models": ["scikit-learn>=1.8", "gplearn>=0.4.3"],
+    "sql": ["sqlglot>=30.41"],
+    "dask": ["dask[distributed]>=2025.1"],
+    "plot": ["altair>=6", "vl-convert-python>=1.9", "jinja2>=3.1"],
+}
+
 
 class FeatureError(ValueError):
     """Bad data or a bad option. The message names the verb, the column, what was received and the remedy."""
@@ -46,4 +54,5 @@ def optional(module: str, *, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise FeatureError(f'needs {module}; install it with: pip install "polars_fe[{extra}]"') from error
+        packages = " ".join(f'"{package}"' for package in EXTRAS[extra])
+        raise FeatureError(f"needs {module}, from the extra polars_fe[{extra}]; run: pip install {packages}") from error

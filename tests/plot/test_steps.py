@@ -97,4 +97,4 @@ for call in (lambda: frame.fe.plot, pipe.steps[0].plot, lambda: pipe.report("rep
         print(error)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout.count('pip install "polars_fe[plot]"') == 3
+    assert done.stdout.count('polars_fe[plot]; run: pip install "altair>=') == 3
