@@ -14,7 +14,7 @@ from polars_fe.core.options import Within
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context
 from polars_fe.steps.parse.base import Doubt, Parser, Reading, Stages, staged
-from polars_fe.steps.parse.spellings import Spelling, spell
+from polars_fe.steps.parse.spellings import Spelling, spell, with_first_day
 
 _ORDER = "set `day_first` to True or False"
 _ZONE = "set `time_zone` to the zone of the times that have no offset"
@@ -56,6 +56,7 @@ class ParseDates(Parser[dict[str, DateHabits]]):
 
     Where the year comes last, the column's own values settle at fit whether the day or the month is first; if they do
     not, `day_first` must. A two-digit year comes last and needs `first_year`, the earliest year that it may mean.
+    `months=True` also reads a month, such as `2019-07`, `201907` or `Jul-2019`, as its first day.
 
     The result is the Date as written, or a Datetime with `with_time=True`. Times with an offset then become UTC; with
     `time_zone` the result is in that zone, and so are the times that have no offset.
@@ -71,6 +72,7 @@ class ParseDates(Parser[dict[str, DateHabits]]):
     with_time: bool = False
     time_zone: str | None = None
     first_year: Annotated[int, Within(1, 9900)] | None = None
+    months: bool = False
 
     accepts = NUMBERS | TEXT | DATES
 
@@ -113,12 +115,13 @@ class ParseDates(Parser[dict[str, DateHabits]]):
     def unreadable(self, column: str, state: dict[str, DateHabits]) -> str:
         order = "" if state[column].day_first is None else f" with `day_first={state[column].day_first}`"
         zone = f" that occur once in `time_zone={self.time_zone!r}`" if self.time_zone else ""
-        return f"cannot read {{}} as dates{zone}{order}; correct them, or use parse_timestamps for epoch counts"
+        months = "" if self.months else "set `months=True` if they are months, "
+        return f"cannot read {{}} as dates{zone}{order}; correct them, {months}or use parse_timestamps for epoch counts"
 
     def read(self, x: Column, stages: Stages, state: dict[str, DateHabits]) -> Reading:
         if kind_of(x.dtype) in DATES:
             return self._read_temporal(x)
-        habits, spelling = state[x.name], spell(_as_text(x), stages, self.first_year)
+        habits, spelling = state[x.name], self._spell(_as_text(x), stages)
         shows, doubts = _Evidence.of(spelling), []
         if self.first_year is None:
             doubts.append(Doubt(spelling.short_year, _CENTURY))
@@ -137,9 +140,12 @@ class ParseDates(Parser[dict[str, DateHabits]]):
     def _needs_zone(self) -> bool:
         return self.with_time and self.time_zone is None
 
+    def _spell(self, text: pl.Expr, stages: Stages) -> Spelling:
+        return spell(with_first_day(text) if self.months else text, stages, self.first_year)
+
     def _habits(self, frame: Frame, x: Column) -> DateHabits:
         texts, stages = frame.lazy().select(text=_as_text(x)), Stages({})
-        shows = _Evidence.of(spell(pl.col("text"), stages, self.first_year))
+        shows = _Evidence.of(self._spell(pl.col("text"), stages))
         # Days repeat, so each is read once; times hardly do.
         plan = staged(texts if self.with_time else texts.unique(), [stages])
         examples = collect(

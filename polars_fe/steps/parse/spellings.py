@@ -38,6 +38,14 @@ _DAYS = [
     f"(?P<n4>[a-z]+){_GAP}?(?P<d4>[0-9]{{1,2}})(?:st|nd|rd|th)?{_GAP}(?P<y4>[0-9]{{4}}|[0-9]{{2}})",
     f"(?P<y5>[0-9]{{4}}){_GAP}?(?P<n5>[a-z]+){_GAP}?(?P<d5>[0-9]{{1,2}})",
 ]
+# A dot needs both digits, since the number 2019.10 is written 2019.1.
+_WHOLE_MONTHS = {
+    "^([0-9]{4}) *[-/年] *([0-9]{1,2}) *月?$": "${1}-${2}-1",
+    r"^([0-9]{4})\.?([0-9]{2})(?:\.0+)?$": "${1}-${2}-1",
+    f"^([0-9]{{1,2}}){_GAP}([0-9]{{4}})$": "${2}-${1}-1",
+    f"^([a-zA-Z]+){_GAP}?([0-9]{{4}}|[0-9]{{2}})$": "1 ${1} ${2}",
+    f"^([0-9]{{4}}){_GAP}?([a-zA-Z]+)$": "1 ${2} ${1}",
+}
 
 
 class Spelling(NamedTuple):
@@ -53,6 +61,14 @@ class Spelling(NamedTuple):
     """From UTC; null if there is none."""
     short_year: pl.Expr
     """Whether only its century keeps it from being read."""
+
+
+def with_first_day(text: pl.Expr) -> pl.Expr:
+    """A month without a day is spelled as its first day. Other text stays."""
+    text = tidy(text)
+    for month, day in _WHOLE_MONTHS.items():
+        text = text.str.replace(month, day)
+    return text
 
 
 def spell(raw: pl.Expr, stages: Stages, first_year: int | None) -> Spelling:

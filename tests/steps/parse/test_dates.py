@@ -110,3 +110,15 @@ def test_two_digit_years_need_their_century():
 @pytest.mark.parametrize("value", [20190720, 20190720.0, date(2019, 7, 20), datetime(2019, 7, 20, 23)])
 def test_numbers_and_dates_are_read_too(value):
     assert parse([value, None]) == [date(2019, 7, 20), None]
+
+
+def test_months_are_read_as_their_first_day_on_request():
+    texts = ["2019-07", "2019/7", "2019.07", "201907", "07/2019", "Jul-2019", " July 2019", "2019-JUL", "2019年7月"]
+    assert parse([*texts, "Jul-19"], months=True, first_year=2000) == [date(2019, 7, 1)] * 10
+    assert parse([201912, None], months=True) == parse([201912.0, None], months=True) == [date(2019, 12, 1), None]
+    others = ["20/07/2019", "20190720", "2019", "2019-13", "2019.1", "Foo 2019"]
+    assert parse(others, months=True, strict=False) == [date(2019, 7, 20)] * 2 + [None] * 4
+    with pytest.raises(fe.FeatureError, match="months=True"):
+        parse(texts)
+    with pytest.raises(fe.FeatureError, match=r"'Jul-19'.*first_year"):
+        parse(["Jul-19"], months=True)
