@@ -16,6 +16,16 @@ Columns = str | Sequence[str] | pl.Expr
 
 Schema = Mapping[str, pl.DataType]
 
+_CONVERSIONS: dict[tuple[Kind, Kind], str] = {
+    ("text", "date"): "parse_dates",
+    ("text", "number"): "parse_numbers or an encoder",
+    ("boolean", "number"): "`.cast(pl.Int8)`",
+    ("date", "number"): "derive_date_parts",
+    ("datetime", "number"): "derive_date_parts",
+    ("zoned datetime", "number"): "derive_date_parts",
+    ("duration", "number"): "`.dt.total_days()` or the like",
+}
+
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -95,7 +105,13 @@ def check_kinds(names: Iterable[str], schema: Schema, accepted: Collection[Kind]
     for name in names:
         if kind_of(schema[name]) not in accepted:
             wanted = " or ".join(sorted(set(accepted) - {"null"}))
-            raise FeatureError(f"is {schema[name]}, but must be {wanted}; convert it or leave it out", column=name)
+            remedy = f"convert it{_conversion(kind_of(schema[name]), accepted)} or leave it out"
+            raise FeatureError(f"is {schema[name]}, but must be {wanted}; {remedy}", column=name)
+
+
+def _conversion(kind: Kind, accepted: Collection[Kind]) -> str:
+    ways = [way for (source, result), way in _CONVERSIONS.items() if source == kind and result in accepted]
+    return f" with {' or '.join(ways)}," if ways else ""
 
 
 class Column(NamedTuple):
@@ -124,7 +140,7 @@ class Column(NamedTuple):
         return (self.value.to_physical() if self.dtype.is_temporal() else self.value).cast(pl.Float64)
 
     def counted_as(self, dtype: pl.DataType) -> pl.Expr:
-        """A time as Float64 in the unit of `dtype`, even if that cannot hold it, as nanoseconds cannot the year 9999."""
+        """A time as Float64 in the unit of `dtype`, even beyond its range, as the year 9999 is in nanoseconds."""
         own, wanted = (_TICKS_PER_SECOND[getattr(each, "time_unit", "ns")] for each in (self.dtype, dtype))
         return self.number * (wanted / own) if wanted > own else self.cast(dtype).number
 

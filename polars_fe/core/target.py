@@ -17,6 +17,7 @@ TargetKind = Literal["binary", "classes", "continuous"]
 Event = str | int | float | bool
 
 MAX_CLASSES = 100
+_FEW_CLASSES = 20
 
 
 class Labels(NamedTuple):
@@ -82,6 +83,9 @@ def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None) -> Labels
     if classes.len() > MAX_CLASSES:
         problem = f"the target has {classes.len()} classes, over the limit of {MAX_CLASSES}"
         raise FeatureError(f"{problem}; if it is a quantity, cast it to Float64", column=y.name)
+    if y.dtype.is_integer() and classes.len() > max(_FEW_CLASSES, frame[y.name].count() / 2):
+        problem = f"the target has {classes.len()} whole numbers in {frame[y.name].count()} rows, too many for classes"
+        raise FeatureError(f"{problem}; if it is a quantity, cast it to Float64, and if not, to text", column=y.name)
     values = classes.to_list()
     if event is not None and (len(values) != 2 or event not in values):
         raise FeatureError(
@@ -100,6 +104,7 @@ def _advice(labels: Labels) -> str:
     if labels.classes is None:
         return "is continuous; cast it to an integer or compare it with a threshold"
     if labels.classes.len() == 2:
-        return f"holds {quote(labels.classes)}; say which is the event, as in event={labels.classes[1]!r}"
+        first, second = labels.classes
+        return f"holds {quote(labels.classes)}; say which is the event, with event={first!r} or event={second!r}"
     found = f"has {labels.classes.len()} classes ({quote(labels.classes)})"
     return f"{found}; compare it with one of them or, if it is a quantity, cast it to Float64"

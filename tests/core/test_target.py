@@ -44,3 +44,15 @@ def test_a_float_with_three_values_is_continuous():
 def test_an_unusable_target_names_the_remedy(values, event, message):
     with pytest.raises(fe.FeatureError, match=f"'y'.*{message}"):
         labels(values, event, kinds={"binary"})
+
+
+def test_a_small_table_of_prices_is_not_taken_for_classes():
+    prices = list(range(100_000, 185_000, 1000))
+    with pytest.raises(fe.FeatureError, match=r"85 whole numbers in 85 rows.*Float64"):
+        labels(prices)
+    assert labels([str(price) for price in prices]).kind == labels(prices * 5).kind == "classes"
+
+
+def test_the_advice_does_not_choose_the_event():
+    with pytest.raises(fe.FeatureError, match="event='bad' or event='good'"):
+        labels(["bad", "good"], kinds={"binary"})

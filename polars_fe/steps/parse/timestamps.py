@@ -49,7 +49,8 @@ class ParseTimestamps(Parser[None]):
 
     def unreadable(self, column: str, state: None) -> str:
         counts = f"counts of `unit={self.unit!r}`" if self.unit else "times from 1980 to 2100 in any unit"
-        return f"cannot read {{}} as epoch {counts}; set `unit`, or list codes for no time in `invalid`"
+        remedy = "set `unit`, list codes for no time in `invalid`, or use parse_dates for times that are written out"
+        return f"cannot read {{}} as epoch {counts}; {remedy}"
 
     def read(self, x: Column, stages: Stages, state: None) -> Reading:
         dtype = self.output_dtype(x.dtype)

@@ -115,7 +115,7 @@ class Scorecard(Step[Card]):
             step = sources[name].step
             theirs, ours = (1 if each.event is None else each.event for each in (step, self))
             if step.target == self.target and theirs != ours:
-                problem = f"its WOE is for the event {theirs!r}, not {ours!r}; give both steps the same `event`"
+                problem = f"its WOE is for the event {theirs!r}; give the scorecard the same `event`: event={theirs!r}"
                 raise FeatureError(problem, column=name)
 
     def _read(self, frame: Frame, sources: Mapping[str, Source]) -> Design:
