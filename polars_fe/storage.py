@@ -15,6 +15,7 @@ from polars_fe.core.errors import FeatureError, blame
 from polars_fe.core.fitted import Fitted
 
 FORMAT_VERSION = 1
+_OPENING = 2**16
 
 
 def save(steps: Sequence[Fitted[Any]], path: str | os.PathLike[str]) -> None:
@@ -27,8 +28,14 @@ def save(steps: Sequence[Fitted[Any]], path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> tuple[Fitted[Any], ...]:
-    content = Path(path).expanduser().read_bytes()
+    with Path(path).expanduser().open("rb") as file:
+        content = file.read(_OPENING)
+        # Any other file is refused unread, however large. The name comes first, even once the keys are sorted.
+        ours = b'"polars_fe"' in content.replace(b"\0", b"")
+        content += file.read() if ours else b""
     try:
+        if not ours:
+            raise ValueError("it does not begin as one")
         document = json.loads(content)
         if document["format_version"] > FORMAT_VERSION:
             problem = f"has format version {document['format_version']}, but this release reads up to {FORMAT_VERSION}"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import fields
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import EllipsisType
@@ -14,7 +15,9 @@ import polars as pl
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import frame_of
 from polars_fe.core.records import RECORDS, Record, contents, saved_name
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 
+_ARRAYS = ((Floats, "float64"), (Integers, "int64"), (Flags, "bool"))
 _DTYPE_ARGUMENTS: dict[str, Callable[[Any], list[Any]]] = {
     "Array": lambda dtype: [dtype.inner, dtype.size],
     "Datetime": lambda dtype: [dtype.time_unit, dtype.time_zone],
@@ -82,7 +85,17 @@ def decode(value: Any) -> Any:
     build = _BUILDERS.get(value["$"]) or RECORDS.get(value["$"])
     if build is None:
         raise FeatureError(f"the file holds a {value['$']!r}; import the module that defines it, or upgrade polars_fe")
+    if value["$"] in RECORDS:
+        _check_arrays(RECORDS[value["$"]], parts)
     return build(**parts)
+
+
+def _check_arrays(cls: type[Record], parts: dict[str, Any]) -> None:
+    """Kernels trust the dtypes that a record declares."""
+    for entry in fields(cls):  # type: ignore[arg-type]
+        dtype = next((dtype for hint, dtype in _ARRAYS if entry.type == hint), None)
+        if dtype and getattr(parts.get(entry.name), "dtype", None) != dtype:
+            raise TypeError(f"{cls.__name__}.{entry.name} must be an array of {dtype}")
 
 
 def _tagged(tag: str, value: object) -> dict[str, Any]:

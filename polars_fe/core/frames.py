@@ -7,8 +7,8 @@ from typing import TypeVar
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.core.columns import Schema, free_name
-from polars_fe.core.errors import FeatureError, blame
+from polars_fe.core.columns import Column, Schema, free_name
+from polars_fe.core.errors import FeatureError, blame, quote
 
 Frame = pl.DataFrame | pl.LazyFrame
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
@@ -142,6 +142,20 @@ def refusing(verb: str, value: pl.Expr, wrong: pl.Expr, error: Callable[[pl.Seri
         return pl.repeat(True, batch.height, eager=True)
 
     return map_columns(verb, call, {"value": value, "wrong": wrong}, pl.Boolean(), rowwise=True)
+
+
+def in_unit(verb: str, x: Column, dtype: pl.DataType) -> pl.Expr:
+    """`x` as `dtype`, refusing the times that its unit cannot hold."""
+    if x.dtype == dtype or not x.dtype.is_temporal():
+        return x.cast(dtype).expr
+
+    def error(values: pl.Series) -> FeatureError:
+        problem = f"has {quote(values.cast(pl.Int64) if x.dtype == pl.Duration else values.cast(pl.String))}"
+        remedy = "give all frames one time unit that can, or make such values missing"
+        return FeatureError(f"{problem}, which {dtype} cannot hold; {remedy}", column=x.name)
+
+    converted = x.expr.cast(dtype, strict=False)
+    return pl.when(refusing(verb, x.expr, converted.is_null() & ~x.missing, error)).then(converted)
 
 
 def scratch_name(purpose: str, schema: Schema) -> str:

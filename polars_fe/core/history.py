@@ -8,11 +8,11 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.core.bases.ordered import OrderedStep
-from polars_fe.core.columns import as_selector, col
+from polars_fe.core.columns import Column, as_selector, col
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import scratch_name
+from polars_fe.core.frames import in_unit, scratch_name
 from polars_fe.core.lineage import Stage, sources
 
 _FINEST_FIRST = ("ns", "us", "ms")
@@ -55,7 +55,7 @@ def _transform_after(step: Fitted[Any], new: pl.LazyFrame, old: pl.LazyFrame) ->
     if isinstance(step.step, OrderedStep) and not step.step.reads_own_row:
         new = _padded(new, step, set(step.columns) - set(step.step.key_columns))
     old, new = step.conformed(old.select(cs.by_name(list(step.schema)))), step.conformed(new)
-    both = step.transform(_stacked(old, new)).filter(is_new)
+    both = step.transform(_stacked(step.step.verb, old, new)).filter(is_new)
     return both.select(col(spares.get(name, name)).alias(name) for name in result)
 
 
@@ -65,14 +65,18 @@ def _padded(plan: pl.LazyFrame, step: Fitted[Any], names: Collection[str]) -> pl
     return plan.with_columns(pl.lit(None, step.schema[name]).alias(name) for name in names if name not in schema)
 
 
-def _stacked(old: pl.LazyFrame, new: pl.LazyFrame) -> pl.LazyFrame:
+def _stacked(verb: str, old: pl.LazyFrame, new: pl.LazyFrame) -> pl.LazyFrame:
     olds, news = old.collect_schema(), new.collect_schema()
-    casts = [
-        col(name).cast(dtype)
+    common = {
+        name: dtype
         for name in olds
         if olds[name] != news[name] and (dtype := _holding_both(olds[name], news[name])) is not None
+    }
+    parts = [
+        plan.with_columns(in_unit(verb, Column.of(name, schema), dtype).alias(name) for name, dtype in common.items())
+        for plan, schema in ((old, olds), (new, news))
     ]
-    return pl.concat([old.with_columns(casts), new.with_columns(casts)], how="diagonal_relaxed")
+    return pl.concat(parts, how="diagonal_relaxed")
 
 
 def _holding_both(old: pl.DataType, new: pl.DataType) -> pl.DataType | None:

@@ -1,8 +1,11 @@
 """Checking options against their annotations, so that a verb states each rule once, in its signature."""
 
+import difflib
+import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -46,9 +49,24 @@ def checked(owner: Any, name: str, value: object) -> Any:
     """A private, plain copy of the value of an option of a class or function, if its annotation allows it."""
     hint = _hints(owner).get(name, Any)
     value = _plain(value)
+    _check_holdable(name, value)
     if not _fits(value, hint):
         raise FeatureError(f"`{name}` must be {_describe(hint)}; got {quote([value])}")
     return value
+
+
+def bound(function: Callable[..., Any], *arguments: Any, **options: Any) -> inspect.BoundArguments:
+    """The arguments of a call, unless an option is unknown or a required one is absent."""
+    signature = _signature(function)
+    for name in options:
+        if name not in signature.parameters and all(p.kind != p.VAR_KEYWORD for p in signature.parameters.values()):
+            close = difflib.get_close_matches(name, signature.parameters, n=1)
+            hint = f"did you mean `{close[0]}`?" if close else f"it takes {quote(signature.parameters, 20) or 'none'}"
+            raise FeatureError(f"has no option `{name}`; {hint}")
+    try:
+        return signature.bind(*arguments, **options)
+    except TypeError as error:
+        raise FeatureError(str(error)) from None
 
 
 def check_ascending(name: str, pair: tuple[float, float]) -> None:
@@ -61,6 +79,9 @@ def check_listed(option: str, values: Sequence[object]) -> None:
     """Refuse a list option that is empty or repeats itself."""
     if not values or len(set(values)) < len(values):
         raise FeatureError(f"`{option}` must list at least one value, and each only once; got [{quote(values)}]")
+
+
+_signature = cache(inspect.signature)
 
 
 @cache
@@ -81,6 +102,21 @@ def _plain(value: object) -> Any:
         case Mapping():
             return {_plain(key): _plain(item) for key, item in value.items()}
     return value
+
+
+def _check_holdable(name: str, value: object) -> None:
+    """Refuse the numbers that Python has but polars lacks, on which it would panic or overflow."""
+    if isinstance(value, list | tuple | dict):
+        for item in value.items() if isinstance(value, dict) else value:
+            _check_holdable(name, item)
+    elif isinstance(value, int) and not -(2**127) <= value < 2**127:
+        raise FeatureError(f"`{name}` has an integer of over 128 bits; give it as a float")
+    elif isinstance(value, Decimal) and not (value.is_finite() and _digits(value) <= 38):
+        raise FeatureError(f"`{name}` has {quote([value])}, but a Decimal has at most 38 digits; give it as a float")
+
+
+def _digits(value: Decimal) -> int:
+    return max(value.adjusted() + 1, 0) + max(-int(value.as_tuple().exponent), 0)
 
 
 def _fits(value: Any, hint: Any) -> bool:

@@ -1,13 +1,12 @@
 """Turning a function of a frame into a method of `.fe`, with its own signature and docstring."""
 
-import inspect
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from polars_fe.core.errors import blame
 from polars_fe.core.frames import Frame
-from polars_fe.core.options import checked
+from polars_fe.core.options import bound, checked
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -20,9 +19,9 @@ class report(Generic[Arguments, Result]):
         @wraps(function)
         def method(namespace: Any, /, *arguments: Any, **options: Any) -> Result:
             with blame(function.__name__):
-                bound = inspect.signature(function).bind(namespace._frame, *arguments, **options)
-                bound.arguments.update({name: checked(function, name, each) for name, each in bound.arguments.items()})
-                return function(*bound.args, **bound.kwargs)
+                call = bound(function, namespace._frame, *arguments, **options)
+                call.arguments.update({name: checked(function, name, each) for name, each in call.arguments.items()})
+                return function(*call.args, **call.kwargs)
 
         self._method: Any = method
 

@@ -10,6 +10,7 @@ import polars as pl
 from polars_fe.core.call import Call
 from polars_fe.core.columns import Columns, check_choice
 from polars_fe.core.errors import blame
+from polars_fe.core.options import bound
 from polars_fe.core.step import Step
 
 Options = ParamSpec("Options")
@@ -56,7 +57,7 @@ class verb(Generic[Options]):
     @cached_property
     def _on_expressions(self) -> Callable[..., Any]:
         def method(surface: ExpressionSurface, /, **options: Any) -> pl.Expr:
-            return surface._wrap(self.step(**options))
+            return surface._wrap(self._build(**options))
 
         return self._documented(method)
 
@@ -64,10 +65,15 @@ class verb(Generic[Options]):
     def _on_frames(self) -> Callable[..., Any]:
         def method(surface: FrameSurface[Result], /, columns: Columns, **options: Any) -> Result:
             with blame(self.name):
-                call = Call(self.step(**options), check_choice(columns))
+                call = Call(self._build(**options), check_choice(columns))
             return surface._run(call)
 
         return self._documented(method, "columns")
+
+    def _build(self, /, *first: Any, **options: Any) -> Step[Any]:
+        with blame(self.name):
+            bound(self.step, *first, **options)
+        return self.step(*first, **options)
 
     def _documented(self, method: Callable[..., Any], *leading: str) -> Callable[..., Any]:
         first = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", *leading)]
@@ -96,7 +102,7 @@ class pipeline_verb(verb[Options]):
     def _on_frames(self) -> Callable[..., Any]:
         def method(surface: FrameSurface[Result], /, columns: Columns | None = None, **options: Any) -> Result:
             with blame(self.name):
-                call = Call(self.step(**options), None if columns is None else check_choice(columns))
+                call = Call(self._build(**options), None if columns is None else check_choice(columns))
             return surface._run(call)
 
         return self._documented(method, "columns")
@@ -112,6 +118,6 @@ class columnless_verb(verb[Options]):
     @cached_property
     def _on_frames(self) -> Callable[..., Any]:
         def method(surface: FrameSurface[Result], /, *first: Any, **options: Any) -> Result:
-            return surface._run(Call(self.step(*first, **options), None))
+            return surface._run(Call(self._build(*first, **options), None))
 
         return self._documented(method)

@@ -1,10 +1,16 @@
-"""Keeping numpy's matrix products to one thread while several threads call them."""
+"""Matrix products: on one thread while several threads call them, and rounded alike in any batch."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any
+
+import numpy as np
+
+from polars_fe.kernels.arrays import Floats
+
+_TILE = 256
 
 _lock, _limit = Lock(), ExitStack()
 _holders = 0
@@ -32,3 +38,20 @@ def _pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def steady_product(weights: Floats, columns: Floats, out: Floats | None = None) -> Floats:
+    """`weights @ columns`, a tile at a time: BLAS rounds by the shape, so a column's bits would depend on its batch."""
+    count = columns.shape[1]
+    whole = count - count % _TILE
+    out = np.empty((len(weights), count)) if out is None else out
+    columns = np.ascontiguousarray(columns)
+    np.matmul(weights, _tiles(columns[:, :whole]), out=_tiles(out[:, :whole]))
+    last = np.zeros((len(columns), _TILE))
+    last[:, : count - whole] = columns[:, whole:]
+    out[:, whole:] = (weights @ last)[:, : count - whole]
+    return out
+
+
+def _tiles(matrix: Floats) -> Floats:
+    return matrix.reshape(len(matrix), matrix.shape[1] // _TILE, _TILE).swapaxes(0, 1)

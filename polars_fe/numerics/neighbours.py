@@ -141,11 +141,13 @@ class RowFinder:
         """The first row that equals each of `points`, or -1."""
         from polars_fe.kernels.row_hash import probe
 
+        if points.shape[1:] != self._rows.shape[1:]:  # The kernel checks no bounds.
+            raise ValueError(f"points must have {self._rows.shape[1]} dimensions, got {points.shape[1]}")
         return probe(self._rows, self._slots, _bits(points), False)
 
 
 def _bits(points: Floats) -> NDArray[np.uint64]:
-    return np.ascontiguousarray(points).view(np.uint64)
+    return np.ascontiguousarray(points, np.float64).view(np.uint64)
 
 
 def _build_tree(points: Floats, shift: int) -> "Tree":

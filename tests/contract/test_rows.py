@@ -52,8 +52,9 @@ def test_a_row_scores_alone_as_in_its_batch(case):
     frame = case.table.with_row_index()
     pipe = case.pipeline().fit(frame)
     gaps = frame.filter(pl.any_horizontal(pl.col(case.columns).is_null()))
-    rows = [0, 239, *gaps["index"].head(3)]
-    assert_close(pl.concat(pipe.transform(frame[row]) for row in rows), pipe.transform(frame)[rows])
+    rows = [0, 1, 2, 239, *gaps["index"].head(3)]
+    alone = pl.concat(pipe.transform(frame[row]) for row in rows)
+    assert_frame_equal(alone, pipe.transform(frame)[rows], check_exact=True, categorical_as_str=True)
 
 
 @each_of(CASES)

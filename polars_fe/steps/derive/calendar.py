@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import polars as pl
 
 from polars_fe.core.columns import Column, Schema
+from polars_fe.core.division import divisor
 from polars_fe.core.dtypes import DATES, Kind, float_dtype
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
@@ -49,9 +50,9 @@ class DeriveDateParts(Construction):
         for name in columns:
             for part in self.parts or ():
                 if not _has(schema[name], part):
-                    raise FeatureError(
-                        f"is {schema[name]}, which has no {part}; leave that out of `parts`", column=name
-                    )
+                    other = ", or give parse_dates `with_time=True`" if schema[name] == pl.Date else ""
+                    problem = f"is {schema[name]}, which has no {part}; leave that out of `parts`{other}"
+                    raise FeatureError(problem, column=name)
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         return [
@@ -96,5 +97,6 @@ class DeriveCyclical(Construction):
     def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         for name in fitted.columns:
             # Whole cycles go first, so that values a period apart give the very same result.
-            angle = Column.of(name, schema).number % self.period * (math.tau / self.period)
+            x = Column.of(name, schema).number
+            angle = x % divisor(x, self.period) * (math.tau / self.period)
             yield from (angle.sin(), angle.cos())

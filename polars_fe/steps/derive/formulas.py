@@ -21,6 +21,9 @@ from polars_fe.steps.derive.safe_arithmetic import safe_arithmetic
 _CONVERSION = re.compile("strict_cast|strptime")
 """What can fail on a value. Such a formula is run from Python, batch by batch, so that its error can be explained."""
 
+_SUBQUERY = re.compile(r"\((?=\s*(?:(?:--|/\*).*)?\b(?:select|from|with|values)\b)", re.IGNORECASE | re.DOTALL)
+"""A bracket that opens a subquery, unless it is within quotes."""
+
 
 class Derive(FixedStep):
     """Add a column for each formula: SQL text, which can be saved, or a polars expression, which cannot.
@@ -82,6 +85,8 @@ class Derive(FixedStep):
 
     def _parsed(self, name: str) -> pl.Expr:
         formula = self.formulas[name]
+        if isinstance(formula, str):
+            _refuse_subqueries(formula, name)
         with self._explaining(name, 'write one SQL expression, with "double quotes" around unusual column names'):
             return pl.sql_expr(formula) if isinstance(formula, str) else formula
 
@@ -145,6 +150,17 @@ class Derive(FixedStep):
             reason = str(error).partition("\n")[0]
             problem = f"cannot compute {quote([str(self.formulas[name])])}: {reason}"
             raise FeatureError(f"{problem}; {remedy}", column=name) from None
+
+
+def _refuse_subqueries(formula: str, name: str) -> None:
+    """polars opens the files that a subquery names as it parses. A semicolon parses only within quotes."""
+    blocked, count = _SUBQUERY.subn("(;", formula)
+    try:
+        if count:
+            pl.sql_expr(blocked)
+    except pl.exceptions.PolarsError:
+        problem = f"{quote([formula])} has a subquery, but a formula reads only its own row"
+        raise FeatureError(f'{problem}; join that table first, or put "quotes" around a name', column=name) from None
 
 
 def _readable(inputs: Schema) -> dict[str, pl.DataType]:

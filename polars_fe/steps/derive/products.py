@@ -12,12 +12,12 @@ import polars as pl
 
 from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema
+from polars_fe.core.division import divide
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Within, check_listed
 from polars_fe.core.step import Output
 from polars_fe.steps.derive.base import Construction, check_several
-from polars_fe.steps.derive.safe_arithmetic import divide
 
 Operator = Literal["+", "-", "*", "/"]
 

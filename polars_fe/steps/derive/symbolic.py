@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema
+from polars_fe.core.division import divisor
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.core.errors import FeatureError, optional
 from polars_fe.core.fitted import Fitted
@@ -25,7 +26,7 @@ Tree = str | float | list[Any]
 
 _NEAR_ZERO = 0.001
 _GUARDED: dict[str, Callable[..., pl.Expr]] = {
-    "div": lambda a, b: pl.when(b.abs() > _NEAR_ZERO).then(a / b).otherwise(1.0),
+    "div": lambda a, b: pl.when(b.abs() > _NEAR_ZERO).then(a / divisor(a, b)).otherwise(1.0),
     "log": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(a.abs().log()).otherwise(0.0),
     "inv": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(1.0 / a).otherwise(0.0),
 }

@@ -72,6 +72,13 @@ class Donors(Record):
     levels: pl.Series | None
     """What `values` are codes of, unless they are numbers."""
 
+    def __post_init__(self) -> None:
+        """The kernel checks no index, and these arrays may come from a file."""
+        if self.points.ndim != 2 or self.values.shape != self.points.shape[:1]:
+            raise ValueError("donors need a value per point")
+        if self.levels is not None and not ((self.values >= 0) & (self.values < self.levels.len())).all():
+            raise ValueError("a donor has a level that does not exist")
+
     def estimate(self, frame: pl.DataFrame, k: int) -> Floats:
         if not (frame.height and len(self.values)):
             return np.full(frame.height, np.nan)

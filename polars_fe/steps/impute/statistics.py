@@ -8,10 +8,11 @@ import polars as pl
 
 from polars_fe.core.aggregates import MEAN, MEDIAN, MODE, Aggregate, Stats
 from polars_fe.core.bases import StatelessStep, Statistics, StatisticStep
-from polars_fe.core.columns import Column, Schema, check_kinds
+from polars_fe.core.columns import Column, Schema, check_kinds, col
 from polars_fe.core.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, holding
 from polars_fe.core.errors import blame
 from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import in_unit
 from polars_fe.core.options import Count, Names
 from polars_fe.core.scalars import Scalar, as_series
 
@@ -38,6 +39,12 @@ class CentreFill(StatisticStep):
         check_kinds(
             (name for name in fitted.columns if fitted.schema[name] == pl.Null), frame.collect_schema(), NUMBERS
         )
+        schema = frame.collect_schema()
+        for name in fitted.columns:
+            if fitted.schema[name].is_temporal() and schema[name] != fitted.schema[name]:
+                # The result has the unit of the fit. A source that is kept stays as it came.
+                held = in_unit(self.verb, Column.of(name, schema), fitted.schema[name]).is_not_null()
+                frame = frame.with_columns(pl.when(held).then(col(name)).alias(name))
         return super().transform(frame, fitted)
 
 

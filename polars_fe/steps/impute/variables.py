@@ -43,7 +43,7 @@ class ModelVariable(Record):
     def encode(self, x: Column) -> pl.Expr:
         """As Float64; null where missing or infinite."""
         if self.levels is None:
-            return (x.cast(self.dtype) if self.dtype.is_temporal() else x).finite.number
+            return x.counted_as(self.dtype) if self.dtype.is_temporal() else x.finite.number
         code = position(x, self.levels.head(self.common)).fill_null(self.common)
         return pl.when(~x.missing).then(code).cast(pl.Float64)
 

@@ -14,7 +14,7 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect
 from polars_fe.core.options import Finite
 from polars_fe.core.step import Context
-from polars_fe.steps.parse.base import Captures, Parser, Reading, Stages, tidy, tidy_word
+from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, Stages, tidy, tidy_word
 from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
 
 Currencies = dict[str, list[str]]
@@ -65,13 +65,13 @@ class ParseNumbers(Parser[Currencies]):
 
     def unreadable(self, column: str, state: Currencies) -> str:
         return (
-            f"cannot read {{}} as numbers with `decimal={self.decimal!r}`; "
+            f"cannot read {{}} as numbers with `decimal={self.decimal!r}`; null codes such as 'N/A' with set_missing, "
             "set `decimal` to the column's decimal mark, or give each unit and currency a factor in `units`"
         )
 
     def read(self, x: Column, stages: Stages, state: Currencies) -> Reading:
         if kind_of(x.dtype) != "text":
-            return Reading(x.number)
+            return Reading(x.number, doubts=[_maybe_grouped(x)] if self.decimal == "," and x.dtype.is_float() else [])
         units = {tidy_word(unit): factor for unit, factor in (self.units or {}).items()}
         units |= dict.fromkeys(state.get(x.name, ()), 1)
         raw = stages.keep(x.expr.cast(pl.String))
@@ -108,6 +108,15 @@ class ParseNumbers(Parser[Currencies]):
         size = (written + "e" + pl.when(parts.has("end")).then(power).cast(pl.String)).cast(pl.Float64, strict=False)
         minus = pl.coalesce(parts["sign"], parts["inner_sign"], parts["last_sign"], parts["open"])
         return size * factor * pl.when(minus.is_in(["-", "负", "負", "("])).then(-1).otherwise(1)
+
+
+def _maybe_grouped(x: Column) -> Doubt:
+    """A CSV reader that guesses dtypes takes 1.234 for a fraction, where the file means over a thousand."""
+    problem = (
+        "already holds floats such as {}, whose point may have marked thousands; "
+        "read the file with `infer_schema=False`, or leave the column out if it is right"
+    )
+    return Doubt(x.number.abs().is_between(1, 1000, closed="left") & (x.value.round(3) == x.value), problem)
 
 
 def whole_number(decimal: str) -> str:

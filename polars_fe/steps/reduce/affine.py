@@ -9,7 +9,7 @@ import polars as pl
 from polars_fe.core.columns import Schema, col
 from polars_fe.core.frames import frame_of, scratch_name, with_struct
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.blas import serial_blas
+from polars_fe.numerics.blas import serial_blas, steady_product
 from polars_fe.numerics.moments import as_arrays, blocks
 
 _NATIVE_TERMS = 64
@@ -43,7 +43,7 @@ class Affine(NamedTuple):
         unweighted = np.flatnonzero(~self.weights.any(axis=0))
         with np.errstate(over="ignore", invalid="ignore"):
             for rows, block in blocks(columns, self.before):
-                part = np.matmul(self.weights, block, out=result[:, rows])
+                part = steady_product(self.weights, block, out=result[:, rows])
                 part += self.after[:, None]
                 if not (np.isfinite(part).all() and np.isfinite(block[unweighted]).all()):
                     part[~(np.isfinite(part) & np.isfinite(block).all(axis=0))] = np.nan

@@ -15,7 +15,7 @@ from polars_fe.core.records import Record
 from polars_fe.core.target import Labels
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.blas import serial_blas
+from polars_fe.numerics.blas import serial_blas, steady_product
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.steps.reduce.base import Reducing, component_table, map_complete_rows, training_points, with_fixed_signs
 
@@ -25,6 +25,11 @@ _BATCH_ROWS = 2**12
 class AtomDictionary(Record):
     space: ScaledSpace
     atoms: Floats
+
+    def __post_init__(self) -> None:
+        """The kernels check no index, and the atoms may come from a file."""
+        if self.atoms.ndim != 2 or not len(self.atoms):
+            raise ValueError("a dictionary needs rows of atoms")
 
 
 class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
@@ -88,7 +93,7 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
         from polars_fe.kernels.sparse_codes import least_angle, matching_pursuit
 
         atoms = np.ascontiguousarray(atoms)
-        products = points @ atoms.T
+        products = np.ascontiguousarray(steady_product(atoms, points.T).T)
         if self.algorithm == "threshold":
             return np.asarray(products - products.clip(-self.alpha, self.alpha))
         gram, codes = atoms @ atoms.T, np.zeros_like(products)

@@ -7,6 +7,7 @@ import polars as pl
 
 from polars_fe.core.bases import ColumnStep, StatelessStep
 from polars_fe.core.columns import Column
+from polars_fe.core.division import times_reciprocal
 from polars_fe.core.dtypes import float_dtype
 from polars_fe.core.errors import FeatureError, blame
 from polars_fe.core.fitted import Fitted
@@ -60,7 +61,8 @@ class ScaleLog(ColumnStep[None]):
                 check_domain(value, self.shift)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
-        return self.write(frame, fitted, lambda x: shifted_log(x.number, self.shift) / math.log(self.base))
+        unit = math.log(self.base)
+        return self.write(frame, fitted, lambda x: times_reciprocal(shifted_log(x.number, self.shift), unit))
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         def invert(y: Column) -> pl.Expr:

@@ -8,7 +8,8 @@ import polars as pl
 from polars_fe.core.aggregates import MAX, MEDIAN, MIN, Aggregate, Stats, moments, quantile
 from polars_fe.core.bases import Statistics, StatisticStep
 from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import float_dtype
+from polars_fe.core.division import times_reciprocal
+from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Finite, Share, check_ascending
 
@@ -17,6 +18,8 @@ _POWERS_OF_TEN = {exponent: float(f"1e{exponent}") for exponent in range(-324, 3
 
 
 class LinearScaler(StatisticStep):
+    accepts = NUMBERS_AND_FLAGS
+
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
         """None leaves out that half. A spread of 0 becomes a scale of 1, and one that overflowed becomes null."""
         raise NotImplementedError
@@ -31,9 +34,7 @@ class LinearScaler(StatisticStep):
 
     def express(self, x: Column, stats: Stats) -> pl.Expr:
         centred = x.number - stats["center"]
-        # polars divides by a constant through its reciprocal, except in a batch of one row. Equal values must stay
-        # equal, or a later binner could cut between them.
-        return centred / stats["scale"] if self.by else centred * (1 / stats["scale"])
+        return centred / stats["scale"] if self.by else times_reciprocal(centred, stats["scale"])
 
     def invert(self, y: Column, stats: Stats) -> pl.Expr:
         return y.number * stats["scale"] + stats["center"]
@@ -105,7 +106,7 @@ class ScaleMinmax(LinearScaler):
 
     def invert(self, y: Column, stats: Stats) -> pl.Expr:
         low, high = self.between
-        return super().invert(Column(y.name, (y.number - low) / (high - low), pl.Float64()), stats)
+        return super().invert(Column(y.name, times_reciprocal(y.number - low, high - low), pl.Float64()), stats)
 
 
 class ScaleMaxabs(LinearScaler):

@@ -7,6 +7,7 @@ import polars as pl
 
 from polars_fe.core.bases import KernelStep, Values
 from polars_fe.core.columns import Column
+from polars_fe.core.division import times_reciprocal
 from polars_fe.core.dtypes import float_dtype
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
@@ -132,12 +133,13 @@ def _finite(ascending: Floats) -> Floats:
 
 def _along(curve: PowerCurve, log: pl.Expr) -> pl.Expr:
     distance = log - curve.anchor
-    return (expm1(distance * curve.power) / curve.power if curve.power else distance) * curve.gain + curve.offset
+    rise = times_reciprocal(expm1(distance * curve.power), curve.power) if curve.power else distance
+    return rise * curve.gain + curve.offset
 
 
 def _log_at(curve: PowerCurve, y: pl.Expr) -> pl.Expr:
-    rise = (y - curve.offset) / curve.gain
-    return ((rise * curve.power).log1p() / curve.power if curve.power else rise) + curve.anchor
+    rise = times_reciprocal(y - curve.offset, curve.gain)
+    return (times_reciprocal((rise * curve.power).log1p(), curve.power) if curve.power else rise) + curve.anchor
 
 
 def _check_representable(sides: list[Side], curves: list[PowerCurve], dtype: pl.DataType) -> None:
