@@ -100,11 +100,11 @@ class ParseNumbers(Parser[Currencies]):
         parts = stages.match(text, _pattern(self.decimal, units))
         numeral, numeral_power = read_numeral(parts["numeral"], stages)
         digits = _ungrouped(parts["digits"], self.decimal)
-        unit_power, factor = _unit_scale(stages.keep(pl.coalesce(parts["before"], parts["after"])), units)
+        unit_power, factor = _unit_scale(stages.keep(pl.coalesce(parts["after"], parts["before"])), units)
         scale = pl.coalesce(parts["scale"], parts["share"]).replace_strict(_POWERS, default=0, return_dtype=pl.Int64)
         power = parts.integer("exponent").fill_null(0) + scale + numeral_power + unit_power
         # Powers of ten go into the text, so that 1.1m is exactly 110 and 12.3% exactly 0.123.
-        written = pl.when(_is_well_formed(parts)).then(pl.coalesce(digits, numeral))
+        written = pl.when(_is_well_formed(parts, units)).then(pl.coalesce(digits, numeral))
         size = (written + "e" + pl.when(parts.has("end")).then(power).cast(pl.String)).cast(pl.Float64, strict=False)
         minus = pl.coalesce(parts["sign"], parts["inner_sign"], parts["last_sign"], parts["open"])
         return size * factor * pl.when(minus.is_in(["-", "负", "負", "("])).then(-1).otherwise(1)
@@ -146,16 +146,19 @@ def _pattern(decimal: str, units: Iterable[str]) -> str:
     )
 
 
-def _is_well_formed(parts: Captures) -> pl.Expr:
+def _is_well_formed(parts: Captures, units: Mapping[str, float]) -> pl.Expr:
     """At most one sign, one unit and one scale, and brackets that pair."""
     signs = pl.sum_horizontal(map(parts.has, ["open", "sign", "inner_sign", "last_sign"]))
     opened = parts.has("open") | parts["inner_sign"].eq_missing("(")
     # In 一亿零五万元 the 万 multiplies only the 五.
     split_numeral = parts["numeral"].str.contains("[亿億]") & parts["after"].str.contains("^[万萬千百]")
+    # As in $3k, a currency of factor 1 changes nothing, so a unit may follow it.
+    neutral = parts["before"].str.contains(f"^(?:{_any_of(unit for unit in units if units[unit] == 1)})$")
+    priced = neutral & parts["before"].str.contains(_SIGNS) & ~parts["after"].str.contains(_SIGNS)
     return (
         (signs <= 1)
         & (opened == parts.has("close"))
-        & ~(parts.has("before") & parts.has("after"))
+        & (~(parts.has("before") & parts.has("after")) | priced.fill_null(False))
         & ~(parts.has("share") & parts.has("scale"))
         & ~parts["scale"].str.ends_with("之").fill_null(False)
         & ~split_numeral.fill_null(False)

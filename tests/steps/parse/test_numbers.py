@@ -72,6 +72,12 @@ def test_case_counts_only_between_units_that_differ_by_it():
         parse(["1mw"], units=units)
 
 
+def test_a_unit_may_follow_the_base_currency():
+    units = {"$": 1, "€": 1.25, "k": 1000, "/mo": 12, "cm": 1}
+    assert parse(["$3k", "-$1.5K", "$70/mo", "$1,200"], units=units) == [3000, -1500, 840, 1200]
+    assert parse(["€3k", "$3€", "cm3k", "k3$"], units=units, strict=False) == [None] * 4
+
+
 def test_currencies_do_not_mix_without_rates():
     with pytest.raises(fe.FeatureError, match=r"mixes currencies.*units"):
         parse(["$1", "2 €"])
