@@ -53,17 +53,19 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, frame: Frame, x: Column, about: int) -> "Cells":
-        whole = x.dtype.is_integer() or x.dtype == pl.Date
-        if x.dtype.is_temporal():
-            local = x.expr.cast(pl.Datetime("ms")) if x.dtype == pl.Date else x.expr.dt.replace_time_zone(None)
+        dated, days = x.dtype.is_temporal(), x.dtype == pl.Date
+        if dated:
+            local = x.expr.cast(pl.Datetime("ms")) if days else x.expr.dt.replace_time_zone(None)
             x = Column(x.name, local.dt.epoch("ms").cast(pl.Float64), pl.Float64())
             unit = MILLISECONDS_A_DAY
         else:
             x, unit = (x if x.dtype.is_float() else x.cast(pl.Float64())).finite, 1
-        low, high = collect(frame.lazy().select(low=x.number.min(), high=x.number.max())).row(0)
+        # Counts are often floats, and bars narrower than 1 would leave gaps between them.
+        whole = pl.lit(days) if dated else (x.number == x.number.floor()).all()
+        low, high, is_whole = collect(frame.lazy().select(low=x.number.min(), high=x.number.max(), whole=whole)).row(0)
         if low is None:
             raise FeatureError("has no finite value to draw; `plot.missing()` shows the gaps", column=x.name)
-        return cls(x, _round_edges(low / unit, high / unit, about, whole=whole) * unit)
+        return cls(x, _round_edges(low / unit, high / unit, about, whole=is_whole) * unit)
 
     @property
     def cell(self) -> pl.Expr:

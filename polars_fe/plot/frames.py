@@ -16,6 +16,7 @@ from polars_fe.numerics.pairwise import Correlation
 from polars_fe.plot import counting, look
 from polars_fe.plot.counting import Cells, ChartGroups
 from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, WIDTH, Chart
+from polars_fe.plot.style import finished
 from polars_fe.plot.text import counted, labels
 from polars_fe.reports import correlations as matrices
 from polars_fe.reports.grouping import By
@@ -46,7 +47,7 @@ def missing(frame: Frame, columns: Columns | None = None) -> Chart:
     bars = bars.encode(x=look.across("share", "Share of rows", "%", scale=alt.Scale(domain=[0, 1])))
     note = f"{sum(map(bool, counts)):,} of {counted(len(counts), 'column')} with gaps, in {counted(rows, 'row')}"
     title = look.heading("Missing values", note, look.shown(MAX_BARS, len(counts), "columns: the worst"))
-    return look.finished(look.with_figures(bars, "share:Q", ".3~p").properties(title=title))
+    return finished(look.with_figures(bars, "share:Q", ".3~p").properties(title=title))
 
 
 def distribution(frame: Frame, column: str, *, by: By = None, bins: Annotated[int, Within(1, 400)] = 40) -> Chart:
@@ -78,15 +79,15 @@ def distribution(frame: Frame, column: str, *, by: By = None, bins: Annotated[in
     bars = bars.encode(tooltip=["count:Q", alt.Tooltip("share:Q", format=".2%")])
     note = _rows_drawn(int(data["count"].sum()), int(groups.table["rows"].sum()))
     if not groups.title:
-        return look.finished(bars.properties(data=data, title=look.heading(x.name, note)))
+        return finished(bars.properties(data=data, title=look.heading(x.name, note)))
     panels = [
         bars.properties(
             data=data.filter(group=group), title=alt.Title(f"{group} ({counted(rows, 'row')})", fontSize=11)
         )
         for group, rows in groups.table.select("group", "rows").iter_rows()
     ]
-    chart = alt.VConcatChart(vconcat=panels, title=look.heading(f"{x.name} by {groups.title}", note))
-    return look.finished(chart.resolve_scale(x="shared", y="shared"))
+    chart = look.Stack(vconcat=panels, title=look.heading(f"{x.name} by {groups.title}", note))
+    return finished(chart.resolve_scale(x="shared", y="shared"))
 
 
 def box(frame: Frame, columns: Columns, *, by: By = None) -> Chart:
@@ -103,7 +104,7 @@ def box(frame: Frame, columns: Columns, *, by: By = None) -> Chart:
     panels = [_boxes(counting.boxes(groups, x), x.name, named=bool(groups.title)) for x in chosen]
     note = "Dots are the least and the greatest value; the count of outliers is at the right"
     title = look.heading(f"Quartiles by {groups.title}" if groups.title else "Quartiles", note)
-    return look.finished(alt.vconcat(*panels, title=title))
+    return finished(look.Stack(vconcat=panels, title=title))
 
 
 def scatter(frame: Frame, x: str, y: str) -> Chart:
@@ -117,16 +118,17 @@ def scatter(frame: Frame, x: str, y: str) -> Chart:
     (first,), (second,) = (_columns(frame, name, NUMBERS | DATES) for name in (x, y))
     across, up, rows = Cells.of(frame, first, _GRID_SIDE), Cells.of(frame, second, _GRID_SIDE), height(frame)
     axes = {"x": alt.X("x", **_axis(first, across)), "y": alt.Y("y", **_axis(second, up))}
+    chart: alt.Chart | alt.LayerChart
     if rows <= _MAX_POINTS:
         data = collect(frame.lazy().select(x=across.x.number, y=up.x.number).drop_nulls())
         chart, drawn = alt.Chart(data).mark_circle(size=18, opacity=0.45).encode(**axes), data.height
     else:
         data = counting.grid(frame, across, up)
         shade = alt.Color("count:Q", title="Rows", scale=alt.Scale(type="log", range=["#cfdcea", "#12304f"]))
-        chart = alt.Chart(data).mark_rect().encode(**axes, x2="x2", y2="y2", color=shade, tooltip=["count:Q"])
-        drawn = int(data["count"].sum())
+        cells = alt.Chart(data).mark_rect().encode(**axes, x2="x2", y2="y2", color=shade, tooltip=["count:Q"])
+        chart, drawn = look.own_colours(alt.LayerChart(layer=[cells])), int(data["count"].sum())
     title = look.heading(f"{y} against {x}", _rows_drawn(drawn, rows))
-    return look.finished(chart.properties(width=WIDTH, height=360, title=title))
+    return finished(chart.properties(width=WIDTH, height=360, title=title))
 
 
 def correlations(frame: Frame, columns: Columns | None = None, *, method: Correlation = "pearson") -> Chart:
@@ -150,7 +152,8 @@ def correlations(frame: Frame, columns: Columns | None = None, *, method: Correl
     if len(names) <= _ROOM_FOR_FIGURES:
         ink = look.either("abs(datum.r) > 0.6", "white", look.INK)
         layers.append(base.mark_text().encode(text=alt.Text("r:Q", format=".2f"), color=ink, opacity=_hide_null("r")))
-    return look.finished(alt.layer(*layers, title=look.heading(f"{method.capitalize()} correlations")))
+    title = look.heading(f"{method.capitalize()} correlations")
+    return finished(look.own_colours(alt.LayerChart(layer=layers, title=title)))
 
 
 class Plots:

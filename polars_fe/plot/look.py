@@ -1,4 +1,4 @@
-"""The one look of every chart, and the pieces that charts share.
+"""The colours, sizes and pieces that charts share.
 
 Data always has fixed field names, and users' names go only in values and titles, because Vega-Lite reads dots,
 brackets and quotes in a field name as a path.
@@ -22,36 +22,24 @@ MAX_PANELS = 24
 WIDTH = 480
 ROW_HEIGHT = 20
 
-_CONFIG: dict[str, Any] = {
-    "font": "Helvetica, Arial, sans-serif",
-    # Vega-Lite would paste titles into the expressions that describe each mark.
-    "aria": False,
-    "view": {"stroke": None},
-    "concat": {"spacing": 30},
-    "mark": {"color": BLUE},
-    "text": {"color": INK, "fontSize": 10},
-    "title": {"anchor": "start", "color": INK, "fontSize": 13, "subtitleColor": MUTED, "subtitleFontSize": 11},
-    "axis": {
-        "domain": False,
-        "gridColor": RULE,
-        "labelColor": MUTED,
-        "labelFontSize": 11,
-        "labelLimit": 190,
-        "labelPadding": 6,
-        "ticks": False,
-        "titleColor": MUTED,
-        "titleFontWeight": "normal",
-        "titleLimit": WIDTH,
-    },
-    "axisQuantitative": {"tickCount": 5, "labelFlush": False, "labelSeparation": 8},
-    "axisBand": {"labelColor": INK},
-    "legend": {"labelColor": MUTED, "labelFontSize": 11, "titleColor": MUTED, "titleFontWeight": "normal"},
-}
+
+class Stack(alt.VConcatChart):
+    """Panels one under another. Altair's own `&` would put the next chart among them, under their title and axes."""
+
+    def __and__(self, other: Any) -> Any:
+        return alt.vconcat(self, other)
 
 
-def finished(chart: Chart) -> Chart:
-    styled: Chart = chart.configure(**_CONFIG)
-    return styled
+class Grid(alt.ConcatChart):
+    """Panels in rows, which likewise stay together under `|`."""
+
+    def __or__(self, other: Any) -> Any:
+        return alt.hconcat(self, other)
+
+
+def own_colours(chart: alt.LayerChart) -> alt.LayerChart:
+    """Charts that are combined would otherwise merge their colour scales."""
+    return chart.resolve_scale(color="independent")
 
 
 def title_text(text: str) -> str:

@@ -12,6 +12,7 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Names
 from polars_fe.plot import look
 from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, Chart
+from polars_fe.plot.style import finished
 from polars_fe.plot.text import figure, labels
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.reduce.linear import Projection
@@ -23,7 +24,7 @@ _PANEL_WIDTH = 150
 
 def plot(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
     """See `Fitted.plot`."""
-    return look.finished(unstyled(fitted, columns))
+    return finished(unstyled(fitted, columns))
 
 
 def unstyled(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
@@ -103,7 +104,7 @@ def _all_bins(state: BinsByColumn, columns: Names | None) -> Chart:
     for name in names:
         value = "" if values[name] is None else f"IV {values[name]:.3f}"
         charts.append(bins_chart(state[name]).properties(title=look.heading(name, value, bins_left_out(state[name]))))
-    return alt.VConcatChart(vconcat=charts, title=look.heading("Bins", note) if note else alt.Undefined)
+    return look.Stack(vconcat=charts, title=look.heading("Bins", note) if note else alt.Undefined)
 
 
 def _points(card: Card, columns: Names | None) -> Chart:
@@ -126,7 +127,7 @@ def _points(card: Card, columns: Names | None) -> Chart:
         title = look.heading(name, bins_left_out(part.bins))
         panels.append(look.with_figures(bars, "points:Q", ".1f").properties(title=title))
     title = look.heading("Points", "Bars start at the points of a bin of average risk", note)
-    return alt.ConcatChart(concat=panels, columns=2, title=title, resolve=alt.Resolve(scale={"x": "shared"}))
+    return look.Grid(concat=panels, columns=2, title=title, resolve=alt.Resolve(scale={"x": "shared"}))
 
 
 def _scores(ranking: pl.DataFrame, columns: Names | None, verb: str) -> Chart:
@@ -142,7 +143,7 @@ def _scores(ranking: pl.DataFrame, columns: Names | None, verb: str) -> Chart:
     bars = look.row_chart(data, width=400).mark_bar(size=12)
     bars = bars.encode(x=look.across("score", "Score"), color=colour.legend(orient="bottom"))
     title = look.heading(verb, f"Keeps {ranking['selected'].sum():,} of {ranking.height:,} columns", note)
-    return look.with_figures(bars, "text:N").properties(title=title)
+    return look.own_colours(look.with_figures(bars, "text:N")).properties(title=title)
 
 
 def _scree(names: pl.Series, state: Projection) -> Chart:
@@ -153,7 +154,7 @@ def _scree(names: pl.Series, state: Projection) -> Chart:
     )
     scale = alt.Scale(domain=[0, 1])
     bars = base.mark_bar().encode(y=alt.Y("share:Q", title="Share of variance", axis=alt.Axis(format="%"), scale=scale))
-    line = base.mark_line(color=RUST, point=alt.OverlayMarkDef(color=RUST)).encode(y="cumulative:Q")
+    line = base.mark_line(color=RUST, point=alt.OverlayMarkDef(color=RUST, aria=False)).encode(y="cumulative:Q")
     notes = (
         f"The line is the running total, which reaches {shares.sum():.1%}",
         look.shown(MAX_BARS, len(names), "components"),

@@ -19,7 +19,8 @@ def labels(texts: Iterable[str]) -> list[str]:
 
 
 def level(value: object) -> str:
-    return MISSING if value is None else level_text(value)
+    """Bins quote "other" to tell it from their pool, which a chart of a frame does not have."""
+    return MISSING if value is None else "other" if value == "other" else level_text(value)
 
 
 def figure(value: float | None) -> str:

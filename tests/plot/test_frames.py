@@ -156,3 +156,12 @@ def test_constant_and_empty_columns():
 def test_refusals(loans, draw, message):
     with pytest.raises(fe.FeatureError, match=message):
         draw(loans)
+
+
+def test_whole_numbers_stored_as_floats_get_bars_one_wide():
+    bars = pl.DataFrame({"family": [1.0, 1.0, 2.0, 4.0, None]}).fe.plot.distribution("family").data
+    assert bars.select("lower", "upper", "count").rows() == [(1, 2, 2), (2, 3, 1), (4, 5, 1)]
+
+
+def test_the_level_that_encode_rare_makes_is_not_quoted():
+    assert "other" in texts(pl.DataFrame({"job": ["other", "clerk"]}).fe.plot.distribution("job"))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_fe.plot import look
+from polars_fe.plot import look, style
 from polars_fe.plot.text import figure
 
 _LONGEST_CELL = 200
@@ -60,7 +60,7 @@ Form = str | Callable[[Any], Cell]
 def drawing(chart: look.Chart, description: str) -> Drawing:
     import vl_convert
 
-    return Drawing(vl_convert.vegalite_to_svg(look.finished(chart).to_dict(), allowed_base_urls=[]), description)
+    return Drawing(vl_convert.vegalite_to_svg(style.finished(chart).to_dict(), allowed_base_urls=[]), description)
 
 
 def table(data: pl.DataFrame, columns: Mapping[str, tuple[str, Form]], *, most: int | None = None) -> Table:
