@@ -53,3 +53,13 @@ def test_a_row_alone_gets_the_same_bits():
     frame = pl.DataFrame({"x": np.random.default_rng(0).normal(size=40)})
     pipe = fe.Pipeline().scale_standard("x").fit(frame)
     assert pl.concat(map(pipe.transform, frame.iter_slices(1))).equals(pipe.transform(frame))
+
+
+@pytest.mark.parametrize("verb", ["scale_standard", "scale_robust", "scale_minmax", "scale_maxabs", "scale_decimal"])
+@pytest.mark.parametrize("options", [{}, {"by": "group", "min_count": 1}])
+def test_a_boolean_is_scaled_as_zero_or_one(verb, options):
+    flags = pl.DataFrame({"flag": [True, False, None, False, True, False], "group": [1, 1, 1, 2, 2, 2]})
+    expected = getattr(flags.cast({"flag": pl.Float64}).fe, verb)("flag", **options)["flag"].to_list()
+    assert getattr(flags.fe, verb)("flag", **options)["flag"].to_list() == pytest.approx(expected)
+    on_expression = flags.select(getattr(pl.col("flag").fe, verb)(**options))
+    assert on_expression["flag"].to_list() == pytest.approx(expected)
