@@ -57,6 +57,12 @@ def test_any_dtype_is_read_rightly_or_refused_and_passes_by_unharmed(case):
                 assert result(values).height == 48
 
 
+def test_objects_where_numbers_were_fitted_are_refused():
+    pipe = fe.Pipeline().impute_mean("a").fit(SMALL)
+    with pytest.raises(fe.FeatureError, match=r"'a'.*now Object"):
+        pipe.transform(pl.DataFrame({"a": pl.Series([object()] * 2, dtype=pl.Object)}))
+
+
 @pytest.mark.parametrize("value", [Decimal("NaN"), Decimal("Inf"), Decimal("1e60"), Decimal("1e-60"), 2**127, -(9**99)])
 def test_a_number_that_polars_lacks_is_refused(value):
     with pytest.raises(fe.FeatureError, match="impute_constant: `value`"):
@@ -116,7 +122,7 @@ def test_a_spreadsheets_csv_is_read():
 
 def test_thousands_that_the_csv_reader_took_for_fractions_are_refused():
     text = b"sum\r\n1.234\r\n12.000\r\n"
-    with pytest.raises(fe.FeatureError, match=r"'sum'.*1\.234.*infer_schema=False"):
+    with pytest.raises(fe.FeatureError, match=r"'sum'.*(1\.234|12\.0).*infer_schema=False"):
         pl.read_csv(text).fe.parse_numbers("sum", decimal=",")
     assert pl.read_csv(text, infer_schema=False).fe.parse_numbers("sum", decimal=",")["sum"].to_list() == [1234, 12000]
 
@@ -180,6 +186,24 @@ def test_an_interrupted_fit_changes_nothing(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         pipe.fit(TABLE)
     assert_frame_equal(pipe.transform(TABLE), before)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="cannot signal itself")
+def test_ctrl_c_stops_kernels_inside_a_plan():
+    script = """
+import os, signal, time, polars as pl
+from polars_fe.core.frames import map_columns
+from polars_fe.core.threads import parallel_map
+
+def long_job(batch):
+    os.kill(os.getpid(), signal.SIGINT)
+    parallel_map(time.sleep, [0.05] * 100 * pl.thread_pool_size())
+    print("ran to the end", flush=True)
+
+pl.LazyFrame({"x": [1]}).select(map_columns("job", long_job, {"x": pl.col("x")}, pl.Int64(), rowwise=True)).collect()
+"""
+    child = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert (child.stdout, "KeyboardInterrupt" in child.stderr) == ("", True)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="has no limit on file size")

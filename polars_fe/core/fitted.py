@@ -115,5 +115,6 @@ class Fitted(Record, KeepsExpressions, Generic[State]):
                 f"was {fitted} at fit but is now {x.dtype} ({quote(values)}); convert it", column=x.name
             )
 
-        all_null = refusing(self.step.verb, x.expr, ~x.missing, error)
+        shown = pl.lit("...") if x.dtype == pl.Object else x.expr  # polars cannot pack objects in a struct.
+        all_null = refusing(self.step.verb, shown, ~x.missing, error)
         return pick(pl.Series([None], dtype=self.schema[x.name]), (~all_null).cast(pl.UInt32))

@@ -1,5 +1,6 @@
 """Reading frames, and running Python inside a plan. No other module calls `collect` or `map_batches`."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TypeVar
@@ -18,6 +19,7 @@ Result = TypeVar("Result")
 MEMORY_BUDGET = 256 * 2**20
 """Bytes of a LazyFrame's columns that a fit reads at a time, unless one column is larger."""
 
+_SECONDS_BETWEEN_LOOKS = 0.2
 _inside_plan = ContextVar("inside_plan", default=False)
 
 
@@ -32,6 +34,16 @@ def collect(plan: Frame) -> pl.DataFrame:
         return plan
     # A streaming query started inside another can wait for ever for the threads that wait for it.
     return plan.collect(engine="in-memory" if _inside_plan.get() else "auto")
+
+
+def interruptible(items: Iterable[Batch]) -> Iterator[Batch]:
+    """`items`, until Ctrl-C. Inside a plan Python cannot see that signal, but polars raises it from any query."""
+    looked = time.monotonic()
+    for item in items:
+        if _inside_plan.get() and time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
+            collect(pl.LazyFrame({"x": [0]}).select(pl.col("x") + 1))
+            looked = time.monotonic()
+        yield item
 
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:

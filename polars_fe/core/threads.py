@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import polars as pl
 
+from polars_fe.core.frames import interruptible
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -18,12 +20,12 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     """
     threads = pl.thread_pool_size()
     if threads == 1 or (isinstance(items, Sized) and len(items) == 1):
-        return [function(item) for item in items]
+        return [function(item) for item in interruptible(items)]
     futures: list[Future[Result]] = []
     unfinished: set[Future[Result]] = set()
     # A pool per call leaves no thread behind to be lost in a fork.
     with ThreadPoolExecutor(threads) as pool:
-        for item in items:
+        for item in interruptible(items):
             if len(unfinished) == threads:
                 finished, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
                 if any(future.exception() for future in finished):
