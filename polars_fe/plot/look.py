@@ -39,7 +39,8 @@ class Grid(alt.ConcatChart):
 
 def own_colours(chart: alt.LayerChart) -> alt.LayerChart:
     """Charts that are combined would otherwise merge their colour scales."""
-    return chart.resolve_scale(color="independent")
+    resolved: alt.LayerChart = chart.resolve_scale(color="independent")
+    return resolved
 
 
 def title_text(text: str) -> str:

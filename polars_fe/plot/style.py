@@ -66,7 +66,7 @@ def _panels(chart: Chart) -> Any:
     return chart["hconcat" if isinstance(chart, alt.HConcatChart) else "vconcat"]
 
 
-def _style_layers(chart: alt.Chart | alt.LayerChart) -> None:
+def _style_layers(chart: Any) -> None:
     if isinstance(chart, alt.LayerChart):
         for layer in chart.layer:
             _style_layers(layer)
