@@ -71,9 +71,9 @@ def _style_layers(chart: Any) -> None:
         for layer in chart.layer:
             _style_layers(layer)
         return
-    if isinstance(chart["mark"], str):
-        chart["mark"] = {"type": chart["mark"]}
-    _fill(chart, "mark", _TEXT if chart["mark"]["type"] == "text" else _MARK)
+    mark: Any = chart.mark
+    chart.mark = mark = {"type": mark} if isinstance(mark, str) else mark
+    _fill(chart, "mark", _TEXT if mark["type"] == "text" else _MARK)
     for channel in (chart.encoding.x, chart.encoding.y):
         if isinstance(channel, alt.X | alt.Y) and channel["axis"] is not None:
             _fill(channel, "axis", _AXES[channel.to_dict(validate=False)["type"]])
