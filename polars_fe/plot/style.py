@@ -75,7 +75,7 @@ def _style_layers(chart: Any) -> None:
     chart.mark = mark = {"type": mark} if isinstance(mark, str) else mark
     _fill(chart, "mark", _TEXT if mark["type"] == "text" else _MARK)
     for channel in (chart.encoding.x, chart.encoding.y):
-        if isinstance(channel, alt.X | alt.Y) and channel["axis"] is not None:
+        if isinstance(channel, alt.X | alt.Y):
             _fill(channel, "axis", _AXES[channel.to_dict(validate=False)["type"]])
     if isinstance(chart.encoding.color, alt.Color):
         _fill(chart.encoding.color, "legend", _LEGEND)
@@ -83,5 +83,7 @@ def _style_layers(chart: Any) -> None:
 
 def _fill(owner: Any, part: str, defaults: dict[str, Any]) -> None:
     given = owner[part]
+    if given is None:  # A hidden axis.
+        return
     own = {} if given is alt.Undefined else given if isinstance(given, dict) else given.to_dict(validate=False)
     owner[part] = defaults | own
