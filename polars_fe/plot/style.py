@@ -76,7 +76,8 @@ def _style_layers(chart: Any) -> None:
     _fill(chart, "mark", _TEXT if mark["type"] == "text" else _MARK)
     for channel in (chart.encoding.x, chart.encoding.y):
         if isinstance(channel, alt.X | alt.Y):
-            _fill(channel, "axis", _AXES[channel.to_dict(validate=False)["type"]])
+            field: Any = channel.to_dict(validate=False)
+            _fill(channel, "axis", _AXES[field["type"]])
     if isinstance(chart.encoding.color, alt.Color):
         _fill(chart.encoding.color, "legend", _LEGEND)
 
