@@ -135,10 +135,10 @@ def test_options_are_parameters():
 def test_options_change_together_and_reach_into_estimators():
     estimator = LogisticRegression()
     pipe = fe.Pipeline().select_best("b", target="y", k=1).select_rfe("b", target="y", estimator=estimator, k=1)
-    changes = {"select_best__k": None, "select_best__share": 0.5, "select_rfe__estimator__C": 3}
+    changes = {"select_best__k": None, "select_best__share": 0.5, "select_rfe__estimator__max_iter": 3}
     params = pipe.to_sklearn().set_params(**changes).get_params()
     assert {key: params[key] for key in changes} == changes
-    assert estimator.C == 1
+    assert estimator.max_iter == 100
 
 
 @each_of(CASES)

@@ -11,7 +11,7 @@ _POLARS_CONTEXT = "\n\nThis error occurred"
 
 # Install commands name these packages: polars_fe is not on PyPI, where its name could be anyone's.
 EXTRAS = {
-    "models": ["scikit-learn>=1.8", "gplearn>=0.4.3"],
+    "models": ["scikit-learn>=1.9", "gplearn>=0.4.3"],
     "sql": ["sqlglot>=30.41"],
     "dask": ["dask[distributed]>=2025.1"],
     "plot": ["altair>=6", "vl-convert-python>=1.9", "jinja2>=3.1"],

@@ -59,6 +59,8 @@ def test_outside_the_domain_is_an_error_at_fit_and_null_later(verb):
 def test_quantile_against_scikit_learn(values, distribution):
     theirs = QuantileTransformer(n_quantiles=min(1000, len(values)), output_distribution=distribution, subsample=None)
     theirs.fit(values[:, None])
+    # Ours are linear quantiles, as scikit-learn's were before 1.10.
+    theirs.quantiles_ = np.percentile(values[:, None], theirs.references_ * 100, axis=0)
     frame, new = pl.DataFrame({"x": values}), np.append(values, [-50, 0.7, 50])
     pipe = fe.Pipeline().scale_quantile("x", distribution=distribution).fit(frame)
     assert_allclose(pipe.transform(pl.DataFrame({"x": new}))["x"], theirs.transform(new[:, None])[:, 0], atol=1e-7)
