@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import runpy
 from pathlib import Path
 
 import polars as pl
@@ -35,3 +36,17 @@ def test_page_examples(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, str(page), "exec"), names)
+
+
+def test_the_reference_is_current():
+    written = runpy.run_path(str(ROOT / "docs" / "write_reference.py"))["reference"]()
+    assert written == (ROOT / "docs" / "reference.md").read_text("utf-8"), "run python docs/write_reference.py"
+
+
+def test_links_lead_to_files_and_the_readme_lists_every_page():
+    links = {
+        page: {(page.parent / link).resolve() for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))}
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    }
+    assert not [link for each in links.values() for link in each if not link.exists()]
+    assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= links[ROOT / "README.md"]
