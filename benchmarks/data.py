@@ -84,7 +84,8 @@ class Table:
     def _write(self, path: Path) -> None:
         CACHE.mkdir(exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}")
-        self.generate(self.rows, *self.arguments, **({"seed": self.seed} if self.seed else {})).write_parquet(unfinished)
+        seeded = {"seed": self.seed} if self.seed else {}
+        self.generate(self.rows, *self.arguments, **seeded).write_parquet(unfinished)
         unfinished.replace(path)
 
 

@@ -37,8 +37,8 @@ def machine() -> str:
 
 def _versions() -> Iterator[str]:
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    for requirement in [OURS, *project["dependencies"], *project["optional-dependencies"]["bench"]]:
-        package = re.split(r"[^\w.-]", requirement)[0]
+    requirements = [OURS, *project["dependencies"], *project["optional-dependencies"]["bench"]]
+    for package in dict.fromkeys(re.split(r"[^\w.-]", requirement)[0] for requirement in requirements):
         with suppress(metadata.PackageNotFoundError):
             yield f"{package} {metadata.version(package)}"
 

@@ -89,8 +89,10 @@ JOBS = [
     job(1_000_000, 4, TREES, speedup=7),
     job(200_000, 8, TREES, speedup=10),
     job(50_000, 32, {"scikit-learn, brute force": with_brute_force}, speedup=1),
-    Job(LOF, Table(blobs, 1_000_000, (4,)), our_lof),
-    Job(LOF, Table(blobs, 200_000, (4,)), our_lof, {"scikit-learn": lof_with_sklearn}, [Faster(5)], same_answer=True),
+    *(
+        Job(LOF, Table(blobs, rows, (4,)), our_lof, {"scikit-learn": lof_with_sklearn}, [Faster(5)], same_answer=True)
+        for rows in (1_000_000, 200_000)
+    ),
     Job(FILL, Table(gappy_blobs, 1_000_000, (4,)), our_fill),
     # The answers differ: scikit-learn does not standardize, and leaves out what a neighbour lacks.
     Job(FILL, Table(gappy_blobs, 20_000, (4,)), our_fill, {"scikit-learn": fill_with_sklearn}, [Faster(5)]),
