@@ -128,3 +128,22 @@ def test_type_checkers_see_each_verbs_signature(tmp_path):
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", f"--cache-dir={tmp_path}", tmp_path / "use.py"]
     report = subprocess.run(command, capture_output=True, text=True).stdout
     assert re.findall(r":(\d+): error:", report) == ["8", "9"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_is_told_to_spawn_instead_of_hanging():
+    code = """
+        import os, signal, polars as pl, polars_fe as fe
+        frame = pl.DataFrame({"x": [1, None, 3]})
+        pipe = fe.Pipeline().impute_mean("x")
+        pipe.fit_transform(frame)
+        if os.fork() == 0:
+            signal.alarm(20)
+            try:
+                pipe.transform(frame)
+            except fe.FeatureError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "spawn" in run(code).stdout

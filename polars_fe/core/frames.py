@@ -1,5 +1,6 @@
 """Reading frames, and running Python inside a plan. No other module calls `collect` or `map_batches`."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -21,9 +22,13 @@ MEMORY_BUDGET = 256 * 2**20
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 _inside_plan = ContextVar("inside_plan", default=False)
+_queried_by: set[int] = set()
+"""The process that has run a query. A child forked from it lacks polars' threads, and would wait for them for ever."""
 
 
 def check_frame(frame: object) -> None:
+    if _queried_by - {os.getpid()}:
+        raise FeatureError('polars hangs in a forked process; start it with multiprocessing.get_context("spawn")')
     if not isinstance(frame, Frame):
         received = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
         raise FeatureError(f"needs a polars DataFrame or LazyFrame; got {received}. Try pl.from_pandas or pl.scan_*")
@@ -32,6 +37,7 @@ def check_frame(frame: object) -> None:
 def collect(plan: Frame) -> pl.DataFrame:
     if isinstance(plan, pl.DataFrame):
         return plan
+    _queried_by.add(os.getpid())
     # A streaming query started inside another can wait for ever for the threads that wait for it.
     return plan.collect(engine="in-memory" if _inside_plan.get() else "auto")
 
