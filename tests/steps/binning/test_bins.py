@@ -102,7 +102,11 @@ def test_bins_that_training_never_filled(column):
     assert fitted(output="woe", unseen="worst").transform(NEW)[column][0] == fitted().table()["woe"].max()
     strict = fitted(output="woe", unseen="error")
     assert_frame_equal(strict.transform(frame), fitted(output="woe").transform(frame))
-    with pytest.raises(fe.FeatureError, match=f"bin_ks: column '{column}'.*(-8|new)"):
+    # A row at a time, because of two batches that both fail, either may be first.
+    for row, value in {"x": {0: "-8.0"}, "job": {0: "'new'", 2: "None"}}[column].items():
+        with pytest.raises(fe.FeatureError, match=f"bin_ks: column '{column}': .* in the bin of {value};"):
+            strict.transform(NEW[row])
+    with pytest.raises(fe.FeatureError, match=f"bin_ks: column '{column}': no training row"):
         strict.transform(NEW)
 
 
