@@ -48,6 +48,16 @@ MEDIAN = Aggregate(pl.Expr.median)
 MODE = Aggregate(lambda x: x.drop_nulls().mode().min())
 
 
+def plain_mean(*, grouped: bool) -> Aggregate:
+    """A mean that nothing is measured from, so that in a constant group it may be a rounding off."""
+    return MEAN._replace(quick=_mean_through_zeros if grouped else pl.Expr.mean)
+
+
+def _mean_through_zeros(x: pl.Expr) -> pl.Expr:
+    # Within groups, polars adds a zero faster than it skips a null.
+    return pl.when(x.count() > 0).then(x.fill_null(0).sum() / x.count())
+
+
 def moments(*, grouped: bool) -> dict[str, Aggregate]:
     """`mean` and the population `std`. A group may be constant though its column is not, so it takes no short cut."""
     if grouped:

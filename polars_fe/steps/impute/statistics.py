@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from polars_fe.core.aggregates import MEAN, MEDIAN, MODE, Aggregate, Stats
+from polars_fe.core.aggregates import MEDIAN, MODE, Aggregate, Stats, plain_mean
 from polars_fe.core.bases import StatelessStep, Statistics, StatisticStep
 from polars_fe.core.columns import Column, Schema, check_kinds, col
 from polars_fe.core.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, holding
@@ -59,7 +59,7 @@ class ImputeMean(CentreFill):
     """
 
     def aggregates(self) -> Mapping[str, Aggregate]:
-        return {"mean": MEAN._replace(quick=pl.Expr.mean)}
+        return {"mean": plain_mean(grouped=bool(self.key_columns))}
 
 
 class ImputeMedian(CentreFill):
