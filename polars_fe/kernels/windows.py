@@ -1,13 +1,14 @@
 """Statistics of the rows from `lows` up to `highs`, within each row's entity. NaN is a missing value.
 
-Nothing is ever subtracted from a running total. A window is put together from blocks of 1, 2, 4, ... rows that lie
-wholly inside it and are aligned to its entity's start, so no value outside it can touch even the last bit.
+Nothing is ever subtracted from a running total, so no value outside a window can touch even its last bit. A window is
+two parts that meet at a pivot: totals back from the pivot are kept for every row, and one total runs on from it. When
+the window leaves the pivot behind, the pivot moves to the window's end. Each row is thus read about twice.
 """
 
 import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.jit import kernel
+from polars_fe.kernels.jit import inlined, kernel
 
 SUM, MIN, MAX = range(3)
 
@@ -15,82 +16,73 @@ Moments = tuple[float, float, float]
 """Count, mean and sum of squared deviations."""
 
 
-@kernel
-def _block_size(offset: int, most: int) -> int:
-    """The largest aligned block that starts `offset` rows into an entity and has at most `most` rows."""
-    size = 1
-    while not offset & size and 2 * size <= most:
-        size *= 2
-    return size
+@inlined
+def _needs_pivot(low: int, high: int, first: int, pivot: int, reach: int) -> bool:
+    """Whether the totals from `first` to `reach` cannot give this window. Month ends can make a window step back."""
+    return not first <= low < pivot or high < reach
+
+
+@inlined
+def _combine(total: float, value: float, operation: int) -> float:
+    if np.isnan(value):
+        return total
+    return total + value if operation == SUM else min(total, value) if operation == MIN else max(total, value)
 
 
 @kernel
-def _slot(first: int, size: int) -> int:
-    """Where a block is kept: rows take the even slots, and a block lies midway between its halves."""
-    return 2 * first + size - 1
-
-
-@kernel
-def _combine(left: float, right: float, operation: int) -> float:
-    return left + right if operation == SUM else min(left, right) if operation == MIN else max(left, right)
-
-
-@kernel
-def reduce_windows(values: Floats, starts: Integers, lows: Integers, highs: Integers, operation: int) -> Floats:
+def reduce_windows(values: Floats, lows: Integers, highs: Integers, operation: int) -> Floats:
     """The sum, least or greatest value; 0, inf or -inf where there is none."""
     neutral = 0.0 if operation == SUM else np.inf if operation == MIN else -np.inf
-    blocks, result = np.empty(2 * len(values)), np.empty(len(values))
-    for row, value in enumerate(values):
-        start, size = starts[row], 1
-        block = neutral if np.isnan(value) else value
-        blocks[_slot(row - start, 1)] = block
-        while (row - start) & size:
-            first = row - start + 1 - 2 * size
-            block = _combine(blocks[_slot(first, size)], block, operation)
-            size *= 2
-            blocks[_slot(first, size)] = block
-        total, at, stop = neutral, lows[row] - start, highs[row] - start
-        while at < stop:
-            size = _block_size(at, stop - at)
-            total = _combine(total, blocks[_slot(at, size)], operation)
-            at += size
-        result[row] = total
+    backward, result = np.empty(len(values) + 1), np.empty(len(values))
+    first = pivot = reach = 0
+    forward = neutral
+    for row in range(len(values)):
+        low, high = lows[row], highs[row]
+        if _needs_pivot(low, high, first, pivot, reach):
+            first, pivot, reach = low, high, high
+            backward[high - low] = forward = neutral
+            for at in range(high - low - 1, -1, -1):
+                backward[at] = _combine(backward[at + 1], values[low + at], operation)
+        for at in range(reach, high):
+            forward = _combine(forward, values[at], operation)
+        reach = high
+        result[row] = _combine(backward[low - first], forward, operation)
     return result
 
 
-@kernel
-def _pool(blocks: Floats, slot: int, other: Moments) -> Moments:
-    count, mean, squares = blocks[slot, 0], blocks[slot, 1], blocks[slot, 2]
-    if count == 0:
-        return other
-    if other[0] == 0:
-        return count, mean, squares
-    total, step = count + other[0], other[1] - mean
-    share = other[0] / total
-    return total, mean + step * share, squares + other[2] + step * step * count * share
+@inlined
+def _pool(one: Moments, other: Moments) -> Moments:
+    if one[0] == 0 or other[0] == 0:
+        return one if one[0] else other
+    count, step = one[0] + other[0], other[1] - one[1]
+    share = other[0] / count
+    return count, one[1] + step * share, one[2] + other[2] + step * step * one[0] * share
+
+
+@inlined
+def _with_value(total: Moments, value: float) -> Moments:
+    return total if np.isnan(value) else _pool(total, (1.0, value, 0.0))
 
 
 @kernel
-def window_deviations(values: Floats, starts: Integers, lows: Integers, highs: Integers) -> Floats:
+def window_deviations(values: Floats, lows: Integers, highs: Integers) -> Floats:
     """The sample standard deviation."""
-    blocks, result = np.empty((2 * len(values), 3)), np.empty(len(values))
-    for row, value in enumerate(values):
-        start, size = starts[row], 1
-        block = (0.0, 0.0, 0.0) if np.isnan(value) else (1.0, value, 0.0)
-        while True:
-            first = row - start + 1 - size
-            slot = _slot(first, size)
-            blocks[slot, 0], blocks[slot, 1], blocks[slot, 2] = block
-            if not first & size:
-                break
-            block = _pool(blocks, _slot(first - size, size), block)
-            size *= 2
-        total, at, stop = (0.0, 0.0, 0.0), lows[row] - start, highs[row] - start
-        while at < stop:
-            size = _block_size(at, stop - at)
-            total = _pool(blocks, _slot(at, size), total)
-            at += size
-        result[row] = np.sqrt(total[2] / (total[0] - 1)) if total[0] > 1 else np.nan
+    (counts, means, squares), result = np.empty((3, len(values) + 1)), np.empty(len(values))
+    first = pivot = reach = 0
+    forward = (0.0, 0.0, 0.0)
+    for row in range(len(values)):
+        low, high = lows[row], highs[row]
+        if _needs_pivot(low, high, first, pivot, reach):
+            first, pivot, reach = low, high, high
+            total = forward = (0.0, 0.0, 0.0)
+            counts[0] = 0
+            for at in range(high - low - 1, -1, -1):
+                counts[at], means[at], squares[at] = total = _with_value(total, values[low + at])
+        for at in range(reach, high):
+            forward = _with_value(forward, values[at])
+        reach, at = high, low - first
+        count, _, spread = _pool((counts[at], means[at], squares[at]), forward)
+        result[row] = np.sqrt(spread / (count - 1)) if count > 1 else np.nan
     return result
 
 
@@ -108,7 +100,9 @@ def _tally(tree: Integers, rank: int, change: int) -> int:
 @kernel
 def _select(tree: Integers, below: int) -> int:
     """The rank, less one, that has `below` counted ranks under it."""
-    at, step = 0, _block_size(0, len(tree))
+    at, step = 0, 1
+    while 2 * step < len(tree):
+        step *= 2
     while step:
         if at + step < len(tree) and tree[at + step] <= below:
             at += step

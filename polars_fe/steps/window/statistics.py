@@ -1,6 +1,6 @@
 """Statistics of the recent past."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from functools import partial
 from typing import Literal
@@ -71,10 +71,13 @@ class WindowStats(WindowStep, Widening[None]):
             *((span.before(horizon, timeline.dtype), False) for span in self.spans()),
         ]
         highs, *windows = parallel_map(lambda edge: locate(timeline.times, timeline.starts, *edge), edges)
-        for name in columns:
-            compute = partial(_statistic, finite_numbers(arranged[name]), ~np.isnan(numbers(arranged[name])), timeline)
-            jobs = [partial(compute, stat, lows, highs) for lows in windows for stat in self._stats]
-            yield from (pl.Series(each, nan_to_null=True) for each in parallel_map(lambda job: job(), jobs))
+
+        def jobs() -> Iterator[Callable[[], Floats | Integers]]:
+            for name in columns:
+                compute = partial(_statistic, finite_numbers(arranged[name]), ~np.isnan(numbers(arranged[name])))
+                yield from (partial(compute, timeline, stat, lows, highs) for lows in windows for stat in self._stats)
+
+        return [pl.Series(each, nan_to_null=True) for each in parallel_map(lambda job: job(), jobs())]
 
     @property
     def _stats(self) -> Sequence[Statistic]:
@@ -122,11 +125,11 @@ def _statistic(
     if stat == "count":
         return _count(present, lows, highs)
     if stat == "std":
-        return windows.window_deviations(values, timeline.starts, lows, highs)
+        return windows.window_deviations(values, lows, highs)
     if stat in _QUANTILES:
         return windows.window_quantiles(values, timeline.stops, lows, highs, _QUANTILES[stat])
     operation = {"min": windows.MIN, "max": windows.MAX}.get(stat, windows.SUM)
-    result = windows.reduce_windows(values, timeline.starts, lows, highs, operation)
+    result = windows.reduce_windows(values, lows, highs, operation)
     if stat == "mean":
         with np.errstate(invalid="ignore"):
             result /= _count(~np.isnan(values), lows, highs)
