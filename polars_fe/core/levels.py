@@ -1,12 +1,15 @@
 """Matching values to the levels or keys seen at fit: by exact value, with missing as a level of its own."""
 
+from itertools import count
 from typing import cast
 
+import numpy as np
 import polars as pl
 
 from polars_fe.core.columns import Column
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.frames import Frame, collect, map_columns
+from polars_fe.core.row_finder import RowFinder, Rows
 
 _FEW_SLOTS = 2**16
 _MANY_LEVELS = 10_000
@@ -28,10 +31,8 @@ def position(x: Column, levels: pl.Series) -> pl.Expr:
     found: pl.Expr
     if known.is_empty():
         found = pl.when(x.missing).then(pl.lit(None, pl.UInt32))
-    elif known.dtype == pl.String:
-        found = x.expr.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical().cast(pl.UInt32)
     else:
-        found = _search(exactly(x, known.dtype), known)
+        found = _search(x.expr.cast(pl.String) if known.dtype == pl.String else exactly(x, known.dtype), known)
     return pl.when(x.missing).then(pl.lit(known.len(), pl.UInt32)).otherwise(found) if levels.has_nulls() else found
 
 
@@ -56,15 +57,25 @@ def _search(value: pl.Expr, known: pl.Series) -> pl.Expr:
             slots = pl.Series(dtype=pl.UInt32).extend_constant(None, above - below + 1)
             slots.scatter(known.cast(pl.Int64) - below, pl.arange(known.len(), eager=True, dtype=pl.UInt32))
             return pick(slots, value.cast(pl.Int64, strict=False).clip(below, above) - below)
-    if known.len() <= _MANY_LEVELS:
-        return value.replace_strict(known, pl.arange(known.len(), eager=True), default=None, return_dtype=pl.UInt32)
-    # replace_strict would hash all the levels again for every batch.
-    order = known.arg_sort()
-    ascending = known.gather(order)
+    if known.len() > _MANY_LEVELS:
+        return _search_hashes(value, known.rechunk())
+    if known.dtype == pl.String:
+        return value.cast(pl.Enum(known), strict=False).to_physical().cast(pl.UInt32)
+    return value.replace_strict(known, pl.arange(known.len(), eager=True), default=None, return_dtype=pl.UInt32)
 
-    def bisect(batch: pl.DataFrame) -> pl.Series:
-        nearest = ascending.search_sorted(batch["value"], side="left").clip(0, known.len() - 1)
-        matches = ascending.gather(nearest) == batch["value"]
-        return pl.select(pl.when(matches).then(order.gather(nearest))).to_series()
 
-    return map_columns("", bisect, {"value": value}, pl.UInt32(), rowwise=True)
+def _search_hashes(value: pl.Expr, known: pl.Series) -> pl.Expr:
+    """For many levels, which an Enum is slow to take in, and which `replace_strict` hashes again for every batch."""
+
+    def hashes(values: pl.Series, seed: int) -> Rows:
+        return values.hash(seed).to_numpy(writable=True)[:, None]
+
+    finders = ((seed, RowFinder(hashes(known, seed))) for seed in count())
+    seed, finder = next(each for each in finders if (each[1].firsts == np.arange(known.len())).all())
+
+    def find(batch: pl.DataFrame) -> pl.Series:
+        # A hash only proposes a level, which must then equal the value.
+        places = pl.Series(finder.find(hashes(batch["value"], seed)).clip(0).astype(np.uint32))
+        return pl.select(pl.when(known.gather(places) == batch["value"]).then(places)).to_series()
+
+    return map_columns("", find, {"value": value}, pl.UInt32(), rowwise=True)

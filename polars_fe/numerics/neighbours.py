@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from polars_fe.core.row_finder import RowFinder
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
 
@@ -76,7 +76,7 @@ class NeighbourIndex:
         if k < 1 or not len(values) == len(copies) == self._size or points.shape[1] != self._dimensions:
             raise ValueError("k must be positive, with a value per indexed point and points of as many dimensions")
         # Equal points are searched once, because each may tie with a large share of the index.
-        originals = RowFinder(points).find(points)
+        originals = RowFinder(points).firsts
         firsts = np.flatnonzero(originals == np.arange(len(points)))
         # Points in one cell of a grid go together, and find their leaves in the cache.
         firsts = firsts[np.lexsort(points[firsts].round().T)]
@@ -125,29 +125,6 @@ class NeighbourIndex:
             keep(rows, Neighbours(np.ldexp(distances if self._manhattan else np.sqrt(distances), -self._shift), found))
 
         parallel_map(search_from, range(0, len(queries.rows), leaves))
-
-
-class RowFinder:
-    """Recognizes the rows of an (n, d) array, bit for bit. Threads may share it."""
-
-    def __init__(self, points: Floats) -> None:
-        from polars_fe.kernels.row_hash import probe
-
-        self._rows = _bits(points)
-        self._slots = np.full(2 ** (2 * len(points)).bit_length(), -1)
-        probe(self._rows, self._slots, self._rows, True)
-
-    def find(self, points: Floats) -> Integers:
-        """The first row that equals each of `points`, or -1."""
-        from polars_fe.kernels.row_hash import probe
-
-        if points.shape[1:] != self._rows.shape[1:]:  # The kernel checks no bounds.
-            raise ValueError(f"points must have {self._rows.shape[1]} dimensions, got {points.shape[1]}")
-        return probe(self._rows, self._slots, _bits(points), False)
-
-
-def _bits(points: Floats) -> NDArray[np.uint64]:
-    return np.ascontiguousarray(points, np.float64).view(np.uint64)
 
 
 def _build_tree(points: Floats, shift: int) -> "Tree":

@@ -36,3 +36,19 @@ def test_many_levels_match_as_a_dict_does(spacing):
     levels = [(7 * i) % 30_011 * spacing for i in range(20_000)]
     values = [*range(-5 * spacing, 30_020 * spacing, spacing), -(2**63), 2**63 - 1, None]
     assert places(values, levels) == list(map({level: i for i, level in enumerate(levels)}.get, values))
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Float32, pl.Decimal(20, 2), pl.Date, pl.Duration, pl.Int128])
+def test_many_levels_of_any_dtype(dtype):
+    values = (pl.Series(range(30_000)) * 70).cast(dtype).extend_constant(None, 1)
+    assert places(values, values[:-1].gather_every(2)) == [*(None if i % 2 else i // 2 for i in range(30_000)), None]
+
+
+def test_both_zeros_are_one_of_many_levels():
+    assert places([-0.0, 0.0, 0.5, math.nan], [*map(float, range(20_000)), None]) == [0, 0, None, 20_000]
+
+
+def test_equal_hashes_do_not_make_values_equal(monkeypatch):
+    # With seed 0 all levels collide. With any other, a level collides only with values that are no level.
+    monkeypatch.setattr(pl.Series, "hash", lambda values, seed: values.cast(pl.Float64).cast(pl.UInt64) * min(seed, 1))
+    assert places(["7", "7.5", "19999"], list(map(str, range(20_000)))) == [7, None, 19_999]

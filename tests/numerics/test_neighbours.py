@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from polars_fe.numerics.neighbours import NeighbourIndex, RowFinder
+from polars_fe.numerics.neighbours import NeighbourIndex
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -94,11 +94,3 @@ def test_no_new_points_have_no_neighbours():
 def test_impossible_queries_are_refused(k, new):
     with pytest.raises(ValueError, match="must"):
         NeighbourIndex(np.eye(3)).query(k, new)
-
-
-@given(size=st.integers(0, 300), dimensions=st.integers(1, 4))
-def test_rows_are_found_at_their_first_copy(size, dimensions):
-    points, wanted = np.random.default_rng(size).integers(0, 6, (2, size, dimensions)).astype(float)
-    known = points.tolist()
-    expected = [known.index(row) if row in known else -1 for row in wanted.tolist()]
-    assert RowFinder(points).find(wanted).tolist() == expected

@@ -17,9 +17,10 @@ from polars_fe.core.frames import Frame, column_of, map_columns, read
 from polars_fe.core.levels import levels_of, pick, position
 from polars_fe.core.options import Count
 from polars_fe.core.records import Record
+from polars_fe.core.row_finder import RowFinder
 from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.neighbours import NeighbourIndex, RowFinder
+from polars_fe.numerics.neighbours import NeighbourIndex
 from polars_fe.numerics.whitening import ScaledSpace
 
 _MAX_LEVELS = 100
@@ -94,7 +95,7 @@ class Donors(Record):
         Donors at one point (and of one level) are merged, or every row near a pile would visit all of it.
         """
         keys = self.points if self.levels is None else np.column_stack([self.points, self.values])
-        firsts = RowFinder(keys).find(keys)
+        firsts = RowFinder(keys).firsts
         copies = np.bincount(firsts)
         kept = np.flatnonzero(copies)
         # Offsets from the first value keep the mean of equal values exact.

@@ -11,8 +11,9 @@ from polars_fe.core.bases.matrix import Results
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Count
+from polars_fe.core.row_finder import RowFinder
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.neighbours import Metric, NeighbourIndex, RowFinder
+from polars_fe.numerics.neighbours import Metric, NeighbourIndex
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, score_finite_rows
 
