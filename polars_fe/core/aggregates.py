@@ -12,6 +12,8 @@ from polars_fe.core.groups import Groups
 
 Stats = Mapping[str, pl.Expr]
 
+_GROUPS_AT_ONCE = 2**16
+
 
 class Aggregate(NamedTuple):
     of: Callable[[pl.Expr], pl.Expr]
@@ -158,8 +160,18 @@ class Aggregation(NamedTuple):
 
 
 def _per_tier(frame: Frame, queries: Stats, places: Sequence[str]) -> pl.DataFrame:
-    tiers = (frame.lazy().group_by(at).agg(**queries).sort(at).drop(at) for at in places)
-    return pl.concat(map(collect, [frame.select(**queries), *tiers]))
+    parts = ((part.lazy(), at) for at in places for part in _by_runs_of_groups(collect(frame), at))
+    tiers = (collect(part.group_by(at).agg(**queries).sort(at).drop(at)) for part, at in parts)
+    return pl.concat([collect(frame.select(**queries)), *tiers], rechunk=True)
+
+
+def _by_runs_of_groups(frame: pl.DataFrame, place: str) -> list[pl.DataFrame]:
+    """The rows in parts, in the order of their groups. Each part has few enough groups to fit the cache."""
+    runs = (frame[place] // _GROUPS_AT_ONCE).alias(scratch_name("run", frame.schema))
+    if not runs.max():
+        return [frame]
+    parts = frame.with_columns(runs).partition_by(runs.name, as_dict=True)
+    return [parts[run] for run in sorted(parts)]
 
 
 def _tame_columns(frame: Frame, columns: Sequence[str]) -> set[str]:

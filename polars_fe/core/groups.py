@@ -41,7 +41,10 @@ class Groups(Record, KeepsExpressions):
         for key in keys:
             levels = levels_of(distinct, key)
             code = distinct.select(position(Column.of(key, schema), levels)).to_series().to_numpy()
-            paths, place = np.unique(place * levels.len() + code, return_inverse=True)
+            if tiers:
+                paths, place = np.unique(place * levels.len() + code, return_inverse=True)
+            else:  # Every level is a group.
+                paths, place = np.arange(levels.len()), code.astype(np.int64)
             tiers.append(GroupTier(levels=levels.alias(key), paths=pl.Series(paths)))
         return cls(tiers=tiers)
 

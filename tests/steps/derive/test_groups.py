@@ -65,3 +65,15 @@ def test_the_size_of_a_group_and_its_first_date():
         .fe.group_stats("t", by="g", stats=["min"])
     )
     assert result.collect().row(0)[2:] == (2, 2, date(2020, 1, 2))
+
+
+def test_more_groups_than_are_learned_at_once():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": rng.normal(size=300_000), "g": rng.integers(0, 160_000, 300_000) * 3})
+    frame = frame.with_columns(h=pl.Series(rng.integers(0, 2, 300_000)))
+    for stat in ("median", "mean"):
+        result = frame.fe.group_stats("x", by=["g", "h"], stats=[stat])[f"x_{stat}_by_g_h"]
+        assert_allclose(result, frame.to_pandas().groupby(["g", "h"])["x"].transform(stat))
+        pipe = fe.Pipeline().group_stats("x", by=["g", "h"], stats=[stat]).fit(frame)
+        wider = pipe.transform(frame.with_columns(h=2))[f"x_{stat}_by_g_h"]
+        assert_allclose(wider, frame.to_pandas().groupby("g")["x"].transform(stat), atol=1e-12)
