@@ -179,7 +179,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.growth", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke run on small tables, whose figures mean nothing")
     parser.add_argument("--cpu", action="store_true", help="compare CPU time, for tuning on a busy machine")
-    parser.add_argument("--repeats", type=int, default=2, help="runs at the larger size, of which the best counts")
+    parser.add_argument("--repeats", type=int, default=3, help="runs at the larger size, of which the best counts")
     parser.add_argument("-k", dest="keyword", default="", help="run only the verbs whose name has this text")
     arguments = parser.parse_args()
     cases = [case for case in CASES if arguments.keyword in case.verb]

@@ -20,7 +20,7 @@ from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.numerics.draws import Keys, branch, row_keys
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
-from polars_fe.steps.impute.variables import ModelVariable, blocks, read_variables
+from polars_fe.steps.impute.variables import ModelVariable, blocks, in_hash_order, read_variables
 
 Model = Literal["linear", "forest", "proximity"]
 
@@ -100,8 +100,8 @@ class PredictedFill(ColumnStep[FillEquations]):
         data = (
             [variables[index] for index in inputs],
             variables[target],
-            matrix[known][:, inputs],
-            matrix[known, target],
+            matrix.compress(known, axis=0)[:, inputs],
+            matrix[:, target][known],
         )
         if self.model == "linear" or not inputs:
             return FillEquation(target=target, inputs=inputs, model=fit_linear(*data, rng if draw else None))
@@ -162,7 +162,7 @@ class ImputeModel(PredictedFill):
         for target in (index for index, each in enumerate(variables) if each.name in columns):
             inputs = [index for index, each in enumerate(variables) if each.name in using and index != target]
             # A column's fill must not depend on which others are filled with it, so its rows get their own order.
-            own = matrix[np.argsort(row_keys(matrix[:, [*inputs, target]], 0))]
+            own = in_hash_order(matrix, [*inputs, target])
             known, rng = ~np.isnan(own[:, target]), np.random.default_rng(self.seed)
             equations.append(self._equation(variables, own, target, inputs, known, rng))
             context.report(len(equations) / len(columns))
@@ -201,6 +201,7 @@ class ImputeIterative(PredictedFill):
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
         variables, matrix = read_variables(read(frame, columns), keep_rare=self.draw)
+        matrix = in_hash_order(matrix)
         gaps, rng = np.isnan(matrix), np.random.default_rng(self.seed)
         matrix = np.where(gaps, [each.typical for each in variables], matrix)
         everything, gappy = range(len(variables)), np.flatnonzero(gaps.any(axis=0)).tolist()

@@ -59,16 +59,21 @@ class ModelVariable(Record):
 
 
 def read_variables(frame: pl.DataFrame, *, keep_rare: bool = False) -> tuple[list[ModelVariable], Floats]:
-    """The columns that have any value, and their matrix, with the same rows and columns however the frame is ordered.
-
-    Columns with fewer gaps come first. Rows are in the order of their hashes.
-    """
+    """The columns that have any value, and their matrix: in one order however the frame's are, fewer gaps first."""
     described = [_describe(frame, Column.of(name, frame.schema), keep_rare) for name in frame.columns]
     variables = [variable for _, variable in sorted(filter(None, described), key=lambda pair: pair[0])]
     matrix = np.empty((frame.height, len(variables)))
     for index, variable in enumerate(variables):
         matrix[:, index] = column_of(frame, variable.encode(Column.of(variable.name, frame.schema))).to_numpy()
-    return variables, matrix[np.argsort(row_keys(matrix, 0))]
+    return variables, matrix
+
+
+def in_hash_order(matrix: Floats, columns: list[int] | slice = slice(None)) -> Floats:
+    """The rows in an order that depends only on their values in those columns."""
+    keys = np.empty(len(matrix), np.uint64)
+    for block in blocks(len(matrix)):
+        keys[block] = row_keys(matrix[block, columns], 0)
+    return matrix.take(np.argsort(keys), axis=0)
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -91,7 +96,7 @@ def _describe(
 
 def _describe_numbers(x: Column, values: pl.Series) -> tuple[ModelVariable, list[float]]:
     ascending = np.sort(values.to_numpy())
-    median = float(np.median(ascending))
+    median = float(ascending[(len(ascending) - 1) // 2 : len(ascending) // 2 + 1].mean())
     distances = np.abs(ascending[ascending != median] - median)
     scale = float(np.median(distances)) if len(distances) else 1.0
     variable = ModelVariable(name=x.name, dtype=x.dtype, observed=len(values), typical=median, scale=scale)
