@@ -7,6 +7,8 @@ A distance is a sum of squared or absolute differences, always added in dimensio
 never exceeds the distance to a point in it, even after rounding, and pruning changes no answer.
 """
 
+from typing import Literal
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -14,64 +16,77 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.jit import inlined, kernel
 from polars_fe.kernels.kdtree import LEAF, MAX_DEPTH, Tree, right_child
 
+Manhattan = Literal[True] | None
+"""None for Euclidean distance. numba compiles None apart, so no loop has to test which it is."""
+
 _NO_ROW = np.iinfo(np.int64).max
 
 
 @kernel
-def search(tree: Tree, queries: Tree, first: int, own: bool, manhattan: bool, best: Floats, found: Integers) -> None:
+def search(
+    tree: Tree, queries: Tree, first: int, own: bool, manhattan: Manhattan, best: Floats, found: Integers | None
+) -> None:
     """Fill `best` with distances and `found` with rows, nearest first, for the query leaves from `first` on.
 
-    Both are (queries, k), but `found` may have no columns, which is faster. Euclidean distances are left squared.
+    Both are (queries, k). Without `found`, a small k is faster. Euclidean distances are left squared.
     With `own`, the queries are the tree itself and a row is not its own neighbour.
     """
     best[:] = np.inf
-    found[:] = _NO_ROW
+    if found is not None:
+        found[:] = _NO_ROW
     for start in range(0, len(best), LEAF):
         leaf, stop = first + start // LEAF, start + LEAF
-        _search_block(tree, queries.blocks[leaf], leaf if own else -1, manhattan, best[start:stop], found[start:stop])
+        rows = None if found is None else found[start:stop]
+        _search_block(tree, queries.blocks[leaf], leaf if own else -1, manhattan, best[start:stop], rows)
 
 
 @kernel
-def _search_block(tree: Tree, block: Floats, own_leaf: int, manhattan: bool, best: Floats, found: Integers) -> None:
+def _search_block(
+    tree: Tree, block: Floats, own_leaf: int, manhattan: Manhattan, best: Floats, found: Integers | None
+) -> None:
     blocks, rows, spans, lows, highs, first_rows = tree
     count, k = best.shape
     gaps, distances, bounds = np.empty(LEAF), np.empty(LEAF), np.full(LEAF, np.nan)
     order = np.empty(LEAF, np.int64)
 
     def admit(near: int, leaf: int, query: int) -> None:
-        if found.size or k > LEAF:
-            _merge(order, _rank(near, distances, k, order), distances, rows, leaf, best, found, query)
-        else:
+        if found is None:
             _insert(near, distances, best, query)
+        else:
+            _merge(order, _rank(near, distances, k, order), distances, rows, leaf, best, found, query)
         bounds[query] = best[query, k - 1]
 
     # Each query first reads the leaves around its own place, for a tight bound before the walk begins.
     reach = min(k // LEAF + 1, len(blocks))
     homes = np.empty(count, np.int64)
     for query in range(count):
-        home = own_leaf if own_leaf >= 0 else _home_leaf(tree, block, query)
+        home = own_leaf if own_leaf >= 0 else _home_leaf(tree, block, query, manhattan)
         homes[query] = max(0, min(home - reach // 2, len(blocks) - reach))
         for leaf in range(homes[query], homes[query] + reach):
             near = _scan_leaf(blocks, leaf, block, query, manhattan, best[query, k - 1], distances)
             if leaf == own_leaf:
                 near &= ~(1 << query)
+                distances[query] = np.nan
             admit(near, leaf, query)
 
     stack = np.zeros(MAX_DEPTH, np.int64)
-    depth = 1
+    depth, scout = 1, int(np.int64(0))
     while depth:
         depth -= 1
         node = stack[depth]
         leaf, is_leaf = spans[node, 0], spans[node, 1] - spans[node, 0] == 1
-        waiting = _scan_box(lows, highs, node, block, manhattan, bounds, gaps)
+        # One query is enough to open a node, and the one that opened the last will often do.
+        gaps[scout], waiting = _to_box(lows, highs, node, block, scout, manhattan), 1 << scout
+        if is_leaf or not gaps[scout] < bounds[scout]:
+            waiting = _scan_box(lows, highs, node, block, manhattan, bounds, gaps)
         while waiting:
             query = trailing_zeros(waiting)
             waiting &= waiting - 1
-            if gaps[query] == bounds[query] and not (found.size and first_rows[node] < found[query, k - 1]):
+            if gaps[query] == bounds[query] and (found is None or first_rows[node] >= found[query, k - 1]):
                 continue
             if not is_leaf:
-                stack[depth + 1], stack[depth] = _order_children(spans, lows, highs, first_rows, node, block, query)
-                depth += 2
+                stack[depth + 1], stack[depth] = _order_children(tree, node, block, query, manhattan)
+                depth, scout = depth + 2, query
                 break
             if not homes[query] <= leaf < homes[query] + reach:
                 near = _scan_leaf(blocks, leaf, block, query, manhattan, bounds[query], distances)
@@ -80,26 +95,29 @@ def _search_block(tree: Tree, block: Floats, own_leaf: int, manhattan: bool, bes
 
 
 @kernel
-def _home_leaf(tree: Tree, block: Floats, query: int) -> int:
-    _, _, spans, lows, highs, first_rows = tree
+def _home_leaf(tree: Tree, block: Floats, query: int, manhattan: Manhattan) -> int:
     node = int(np.int64(0))  # Not a literal, for which numba would compile the helpers again.
-    while spans[node, 1] - spans[node, 0] > 1:
-        node, _ = _order_children(spans, lows, highs, first_rows, node, block, query)
-    return int(spans[node, 0])
+    while tree.spans[node, 1] - tree.spans[node, 0] > 1:
+        node, _ = _order_children(tree, node, block, query, manhattan)
+    return int(tree.spans[node, 0])
 
 
-@kernel
-def _order_children(
-    spans: Integers, lows: Floats, highs: Floats, first_rows: Integers, node: int, block: Floats, query: int
-) -> tuple[int, int]:
+@inlined
+def _order_children(tree: Tree, node: int, block: Floats, query: int, manhattan: Manhattan) -> tuple[int, int]:
     """The nearer child, then the other. Only speed depends on this order."""
+    _, _, spans, lows, highs, first_rows = tree
     left, right = node + 1, right_child(spans, node)
-    to_left = to_right = 0.0
-    for dimension in range(len(block)):
-        value = block[dimension, query]
-        to_left += _gap(value, lows[left, dimension], highs[left, dimension]) ** 2
-        to_right += _gap(value, lows[right, dimension], highs[right, dimension]) ** 2
+    to_left = _to_box(lows, highs, left, block, query, manhattan)
+    to_right = _to_box(lows, highs, right, block, query, manhattan)
     return (left, right) if _before(to_left, first_rows[left], to_right, first_rows[right]) else (right, left)
+
+
+@inlined
+def _to_box(lows: Floats, highs: Floats, node: int, block: Floats, query: int, manhattan: Manhattan) -> float:
+    total = 0.0
+    for d in range(len(block)):
+        total += _term(_gap(block[d, query], lows[node, d], highs[node, d]), manhattan)
+    return total
 
 
 @kernel
@@ -114,13 +132,13 @@ def _gap(value: float, low: float, high: float) -> float:
 
 
 @kernel
-def _term(difference: float, manhattan: bool) -> float:
-    return abs(difference) if manhattan else difference * difference
+def _term(difference: float, manhattan: Manhattan) -> float:
+    return difference * difference if manhattan is None else abs(difference)
 
 
 @inlined
 def _scan_box(
-    lows: Floats, highs: Floats, node: int, block: Floats, manhattan: bool, bounds: Floats, out: Floats
+    lows: Floats, highs: Floats, node: int, block: Floats, manhattan: Manhattan, bounds: Floats, out: Floats
 ) -> int:
     """Write each query's distance to a node's box; return a bit for each that is within its bound."""
     for d in range(len(block)):
@@ -134,7 +152,9 @@ def _scan_box(
 
 
 @inlined
-def _scan_leaf(blocks: Floats, leaf: int, block: Floats, query: int, manhattan: bool, bound: float, out: Floats) -> int:
+def _scan_leaf(
+    blocks: Floats, leaf: int, block: Floats, query: int, manhattan: Manhattan, bound: float, out: Floats
+) -> int:
     """Write a query's distance to each point of a leaf; return a bit for each within the bound, so never padding."""
     # Four dimensions a pass: the running sums are read and written a quarter as often.
     for group in range(len(block) // 4):
@@ -172,17 +192,19 @@ def _insert(near: int, distances: Floats, best: Floats, query: int) -> None:
 @inlined
 def _rank(near: int, distances: Floats, k: int, order: Integers) -> int:
     """Write the places of the nearest k points whose bits are set to `order`, nearest first, and count them."""
-    count = 0
+    count = taken = 0
     while near:
-        point, place = trailing_zeros(near), count
+        point, place = trailing_zeros(near), 0
         near &= near - 1
-        # A leaf is in row order, so a stable sort settles ties.
-        while place > 0 and distances[point] < distances[order[place - 1]]:
-            order[place] = order[place - 1]
-            place -= 1
+        # Counting the nearer points has no branch to mispredict, as a sort would.
+        for i in range(LEAF):
+            place += int(distances[i] < distances[point])
+        # A leaf is in row order, so ties take the next free place.
+        place += trailing_zeros(~(taken >> place))
+        taken |= 1 << place
         order[place] = point
-        count = min(count + 1, k)
-    return count
+        count += 1
+    return min(count, k)
 
 
 @inlined
@@ -194,16 +216,13 @@ def _merge(
     old = k - 1
     while count:
         distance, row, place = distances[order[count - 1]], rows[leaf, order[count - 1]], old + count
-        old_row = found[query, old] if found.size else -1
-        if old >= 0 and _before(distance, row, best[query, old], old_row):
-            distance, row = best[query, old], old_row
+        if old >= 0 and _before(distance, row, best[query, old], found[query, old]):
+            distance, row = best[query, old], found[query, old]
             old -= 1
         else:
             count -= 1
         if place < k:
-            best[query, place] = distance
-            if found.size:
-                found[query, place] = row
+            best[query, place], found[query, place] = distance, row
 
 
 @kernel

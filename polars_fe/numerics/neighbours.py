@@ -11,6 +11,7 @@ from polars_fe.kernels.arrays import Floats, Integers
 
 if TYPE_CHECKING:
     from polars_fe.kernels.kdtree import Tree
+    from polars_fe.kernels.nearest import Manhattan
 
 Metric = Literal["euclidean", "manhattan"]
 
@@ -34,7 +35,7 @@ class NeighbourIndex:
 
     def __init__(self, points: Floats, metric: Metric = "euclidean") -> None:
         self._size, self._dimensions = points.shape
-        self._manhattan = metric == "manhattan"
+        self._manhattan: Manhattan = True if metric == "manhattan" else None
         # Scaling by a power of two is exact, and keeps the squares of huge or tiny values in range.
         exponent = int(np.frexp(max(points.max(), -points.min()))[1])
         self._shift = min(max(exponent, 0), _MAX_EXPONENT) - exponent
@@ -115,14 +116,14 @@ class NeighbourIndex:
             return
         # A tree over new points gathers them into blocks that lie close together.
         queries = self._tree if points is None else _build_tree(points, self._shift)
-        leaves = max(1, _BATCH_NEIGHBOURS // (k * LEAF))
+        leaves, with_rows = max(1, _BATCH_NEIGHBOURS // (k * LEAF)), with_rows or k > LEAF
 
         def search_from(first: int) -> None:
             rows = queries.rows[first : first + leaves].ravel()
             rows = rows[rows >= 0]
             distances, found = np.empty((len(rows), k)), np.empty((len(rows), k if with_rows else 0), np.int64)
-            search(self._tree, queries, first, own, self._manhattan, distances, found)
-            keep(rows, Neighbours(np.ldexp(distances if self._manhattan else np.sqrt(distances), -self._shift), found))
+            search(self._tree, queries, first, own, self._manhattan, distances, found if with_rows else None)
+            keep(rows, Neighbours(_scaled(distances if self._manhattan else np.sqrt(distances), -self._shift), found))
 
         parallel_map(search_from, range(0, len(queries.rows), leaves))
 
@@ -135,7 +136,7 @@ def _build_tree(points: Floats, shift: int) -> "Tree":
     size, dimensions = points.shape
     leaves = -(-size // LEAF)
     with np.errstate(over="ignore"):  # A new point too far out to measure is infinitely far.
-        columns = np.ldexp(points.T, shift, order="C", dtype=np.float64)
+        columns = _scaled(np.array(points.T, np.float64, order="C"), shift)
     rows = np.arange(leaves * LEAF)
     rows[size:] = -1
     spans = np.empty((2 * leaves - 1, 2), np.int64)
@@ -153,7 +154,18 @@ def _build_tree(points: Floats, shift: int) -> "Tree":
         level = [child for children in parallel_map(split, level) for child in children]
 
     lows, highs = np.empty((2, len(spans), dimensions))
-    blocks = np.full((leaves, dimensions, LEAF), np.nan)
+    blocks = _aligned(leaves * dimensions * LEAF).reshape(leaves, dimensions, LEAF)
+    blocks[-1] = np.nan
     tree = Tree(blocks, rows.reshape(leaves, LEAF), spans, lows, highs, np.empty(len(spans), np.int64))
     fill_nodes(columns, tree)
     return tree
+
+
+def _scaled(values: Floats, shift: int) -> Floats:
+    return np.ldexp(values, shift) if shift else values
+
+
+def _aligned(size: int) -> Floats:
+    """An empty array that starts on a cache line, so that no vector read straddles two."""
+    room = np.empty(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size]
