@@ -37,7 +37,8 @@ class Groups(Record, KeepsExpressions):
             return cls(tiers=[])
         schema = frame.collect_schema()
         distinct = collect(frame.lazy().select(Column.of(key, schema).value for key in keys).unique())
-        tiers, place = [], np.zeros(distinct.height, np.int64)
+        tiers: list[GroupTier] = []
+        place = np.zeros(distinct.height, np.int64)
         for key in keys:
             levels = levels_of(distinct, key)
             code = distinct.select(position(Column.of(key, schema), levels)).to_series().to_numpy()
