@@ -15,10 +15,10 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.blas import serial_blas
 
 # A batch fits the processor's cache, unless that would leave too few rows for a quick matrix product.
-_BATCH_CELLS = 2**18
+_BATCH_CELLS = 2**19
 _LEAST_BATCH_ROWS = 2**12
 # Taking a column out of polars has a fixed cost, which several blocks share.
-_BLOCKS_PER_BATCH = 8
+_BLOCKS_PER_BATCH = 4
 # Batches are summarized together until their results hold this many numbers.
 _WAVE_CELLS = 2**16
 
@@ -42,7 +42,8 @@ class Moments(NamedTuple):
             block -= origin[:, None]
             shift = block.mean(axis=1)
             block -= shift[:, None]
-            return cls(block.shape[1], origin, shift, block @ block.T)
+            # `@` would hold the GIL, as its result is small.
+            return cls(block.shape[1], origin, shift, np.dot(block, block.T))
 
     def merge(self, other: "Moments") -> "Moments":
         """The update of Chan, Golub and LeVeque (1979)."""
