@@ -13,6 +13,7 @@ from polars_fe.core.groups import Groups
 Stats = Mapping[str, pl.Expr]
 
 _GROUPS_AT_ONCE = 2**16
+_FIRST_ROWS = 1000
 
 
 class Aggregate(NamedTuple):
@@ -77,6 +78,8 @@ class Aggregation(NamedTuple):
     aggregates: Mapping[str, Aggregate]
     as_numbers: bool
     """Whether aggregates get Float64, or the column's own dtype."""
+    hopeful: bool = False
+    """Whether a column counts as finite if its first rows are."""
 
     def of(self, x: Column, *, tame: bool = False) -> dict[str, pl.Expr]:
         """The aggregates of a column. A `tame` one is known to be finite and not constant."""
@@ -98,6 +101,16 @@ class Aggregation(NamedTuple):
         """The groups, and for each column a table of its aggregates with a row per group."""
         if cluster:
             return cluster.aggregate(self, columns, keys)
+        hopeful = isinstance(frame, pl.DataFrame) and "mean" in self.aggregates and self.merges
+        groups, tables = self._replace(hopeful=hopeful)._learn(frame, columns, keys)
+        # Finite means prove the hope right, with no pass of their own.
+        if wrong := [name for name in columns if hopeful and not tables[name]["mean"].is_finite().all()]:
+            tables |= self._learn(frame, wrong, keys)[1]
+        return groups, tables
+
+    def _learn(
+        self, frame: Frame, columns: Sequence[str], keys: Sequence[str]
+    ) -> tuple[Groups, dict[str, pl.DataFrame]]:
         if keys and self.merges:
             return self.finish(self.summarize(frame, columns, keys), columns, keys)
         groups = Groups.seen_in(frame, keys)
@@ -150,7 +163,7 @@ class Aggregation(NamedTuple):
 
     def _queries(self, frame: Frame, columns: Sequence[str]) -> dict[str, pl.Expr]:
         schema = frame.collect_schema()
-        tame = _tame_columns(frame, columns)
+        tame = _tame_columns(frame.head(_FIRST_ROWS) if self.hopeful else frame, columns)
         exprs = [expr for name in columns for expr in self.of(Column.of(name, schema), tame=name in tame).values()]
         return {scratch_name(str(slot), schema): expr for slot, expr in enumerate(exprs)}
 
@@ -179,5 +192,5 @@ def _tame_columns(frame: Frame, columns: Sequence[str]) -> set[str]:
     if isinstance(frame, pl.LazyFrame):
         return set()
     numbers = (col(name) for name in columns if frame[name].dtype.is_float() or frame[name].dtype.is_integer())
-    tame = frame.select(x.sum().is_finite() & (x.head(1000).min() < x.head(1000).max()) for x in numbers)
+    tame = frame.select(x.sum().is_finite() & (x.head(_FIRST_ROWS).min() < x.head(_FIRST_ROWS).max()) for x in numbers)
     return {each.name for each in tame if each.item()}
