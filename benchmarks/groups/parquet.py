@@ -9,6 +9,7 @@ LARGE = LOANS.with_rows(20_000_000)
 TRAINING_ROWS = 1_000_000
 COPY = "plain scan and sink"
 QUARTER = "polars_fe, a quarter of the rows"
+NEAR_A_COPY = [Within(2, COPY), Within(2, COPY, of="memory")]
 
 
 def pipeline() -> fe.Pipeline:
@@ -59,6 +60,6 @@ JOBS = [
         our_transform,
         {COPY: copy, QUARTER: our_transform_of_a_quarter},
         # Flat in rows: four times the rows may take a quarter more memory.
-        [Within(2, COPY), Within(2, COPY, of="memory"), Within(1.25, QUARTER, of="memory")],
+        [*NEAR_A_COPY, Within(1.25, QUARTER, of="memory")],
     ),
 ]
