@@ -1,36 +1,35 @@
-"""Arranging rows by entity and time, and finding times among them."""
+"""Arranging rows by entity and time, and finding times among them.
+
+Large arrays come from the caller: numpy asks for huge pages, which are far quicker to fill than numba's.
+"""
 
 import numpy as np
 
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.kernels.jit import kernel
 
-_MOST_INSERTED = 128
+_MOST_INSERTED = 64
+_MOST_DIGIT_BITS = 11
 
 
 @kernel
-def group_rows(entities: Integers) -> tuple[Integers, Integers]:
-    """The rows by entity, each in input order, and the bounds between entities. Entities are small numbers from 0."""
-    sizes = np.bincount(entities)
-    free = np.cumsum(sizes) - sizes
-    bounds = np.append(free[sizes > 0], len(entities))
-    rows = np.empty(len(entities), np.int64)
+def group_rows(entities: Integers, times: Integers, free: Integers, rows: Integers, moved: Integers) -> None:
+    """Write the rows and their times by entity, each in input order. An entity's run begins at its entry of `free`."""
     for row, entity in enumerate(entities):
-        rows[free[entity]] = row
+        rows[free[entity]], moved[free[entity]] = row, times[row]
         free[entity] += 1
-    return rows, bounds
 
 
 @kernel
-def sort_entities(rows: Integers, times: Integers | Floats, bounds: Integers, entities: Integers) -> None:
-    """Sort the rows and times of each of `entities` by time, in place. Equal times keep their order."""
-    for entity in entities:
+def sort_entities(rows: Integers, times: Integers, bounds: Integers, spare: Integers) -> None:
+    """Sort the rows and times between each two `bounds` by time, in place. Equal times keep their order.
+
+    `spare` has two lines as long as the longest entity.
+    """
+    for entity in range(len(bounds) - 1):
         start, stop = bounds[entity], bounds[entity + 1]
         if stop - start > _MOST_INSERTED:
-            order = start + np.argsort(times[start:stop], kind="mergesort")
-            sorted_rows, sorted_times = rows[order], times[order]
-            for at in range(stop - start):
-                rows[start + at], times[start + at] = sorted_rows[at], sorted_times[at]
+            _radix_sort(rows[start:stop], times[start:stop], spare)
             continue
         for unsorted in range(start + 1, stop):
             row, time, at = rows[unsorted], times[unsorted], unsorted
@@ -38,6 +37,48 @@ def sort_entities(rows: Integers, times: Integers | Floats, bounds: Integers, en
                 rows[at], times[at] = rows[at - 1], times[at - 1]
                 at -= 1
             rows[at], times[at] = row, time
+
+
+@kernel
+def _radix_sort(rows: Integers, times: Integers, spare: Integers) -> None:
+    """By the digits of the time since the first, lowest digit first. A few years of dates take one pass."""
+    first, last, ascending = times[0], times[0], True
+    for at in range(1, len(times)):
+        first, last, ascending = min(first, times[at]), max(last, times[at]), ascending & (times[at - 1] <= times[at])
+    if ascending:
+        return
+    bits = min(int(np.log2(len(times))) + 1, _MOST_DIGIT_BITS)
+    free, mask = np.empty(2**bits + 1, np.int64), 2**bits - 1
+    for shift in range(0, 64, bits):
+        if not _digits(last, first, shift):
+            break
+        free[:] = 0
+        for time in times:
+            free[(_digits(time, first, shift) & mask) + 1] += 1
+        for digit in range(mask):
+            free[digit + 1] += free[digit]
+        for at, time in enumerate(times):
+            digit = _digits(time, first, shift) & mask
+            spare[0, free[digit]], spare[1, free[digit]] = rows[at], time
+            free[digit] += 1
+        for at in range(len(times)):
+            rows[at], times[at] = spare[0, at], spare[1, at]
+
+
+@kernel
+def _digits(time: int, first: int, shift: int) -> int:
+    """The time since `first`, without its lowest bits. Only an unsigned difference cannot overflow."""
+    return int(np.int64((np.uint64(time) - np.uint64(first)) >> np.uint64(shift)))
+
+
+@kernel
+def carry(known: Flags, starts: Integers, limit: int, backward: bool, sources: Integers) -> None:
+    """Write for each row the nearest known row before it (or after) in its entity within `limit`, or else itself."""
+    last = len(known) - 1 if backward else 0
+    for step in range(len(known)):
+        row = len(known) - 1 - step if backward else step
+        last = row if known[row] else last
+        sources[row] = last if known[last] & (starts[last] == starts[row]) & (abs(row - last) <= limit) else row
 
 
 @kernel

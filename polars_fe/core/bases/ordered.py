@@ -1,6 +1,7 @@
 """Ordered verbs: those that read each entity's rows in the order of time."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -16,9 +17,6 @@ from polars_fe.core.options import Names
 from polars_fe.core.step import Output
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
-
-_LONG = 20_000
-"""The rows of an entity from which polars sorts it faster than the kernel does."""
 
 
 class Timeline(NamedTuple):
@@ -40,26 +38,30 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, frame: pl.DataFrame, by: Sequence[str], time: str | None) -> "Timeline":
-        from polars_fe.kernels.timeline import group_rows
-
         schema, index = frame.schema, scratch_name("row", frame.schema)
         row = pl.col(index).cast(pl.Int64)
         clock = row if time is None else _ticks(Column.of(time, schema))
-        # Numbers under the height are for entities, and those from it on for the rows that belong to none.
-        entity = pl.when(clock.is_not_null()).then(_entities(frame, by, row)).fill_null(row + frame.height)
-        coded = collect(frame.lazy().with_row_index(index).select(entity=entity, time=clock.fill_null(0)))
-        rows, bounds = group_rows(coded["entity"].to_numpy(writable=True))
-        times = np.arange(frame.height) if time is None else coded["time"].to_numpy()[rows]
-        if time is not None:
-            _sort_by_time(rows, times, bounds)
+        entity = pl.when(clock.is_not_null()).then(_entities(frame, by, row))
+        coded = collect(frame.lazy().with_row_index(index).select(entity=entity.fill_null(-1), time=clock.fill_null(0)))
+        rows, times, bounds = _arrange(coded["entity"].to_numpy(writable=True), coded["time"].to_numpy(writable=True))
         starts, stops = (np.repeat(each, np.diff(bounds)) for each in (bounds[:-1], bounds[1:]))
-        return cls(rows, starts, stops, times, pl.Int64() if time is None else schema[time])
+        if time is None:
+            return cls(rows, starts, stops, np.arange(frame.height), pl.Int64())
+        return cls(rows, starts, stops, times, schema[time])
 
-    def places(self) -> Integers:
-        """For each input row, where it was arranged."""
+    def arrange(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame if self._is_input_order() else frame[self.rows]
+
+    def restore(self, arranged: pl.DataFrame) -> pl.DataFrame:
+        """The rows back in the input's order."""
+        if self._is_input_order():
+            return arranged
         places = np.empty_like(self.rows)
         places[self.rows] = np.arange(len(places))
-        return places
+        return arranged[places]
+
+    def _is_input_order(self) -> bool:
+        return bool((self.rows[:-1] < self.rows[1:]).all())
 
 
 class OrderedStep(FixedStep):
@@ -93,15 +95,15 @@ class OrderedStep(FixedStep):
 
         def call(batch: pl.DataFrame) -> pl.DataFrame:
             timeline = Timeline.of(batch, as_list(self.by), self.time)
-            arranged = read(batch, fitted.columns)[timeline.rows]
+            arranged = timeline.arrange(read(batch, fitted.columns))
             results = zip(outputs.items(), self.along(arranged, timeline, fitted.columns), strict=True)
-            return frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results)[timeline.places()]
+            return timeline.restore(frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results))
 
         return with_struct(frame, self.verb, call, {name: col(name) for name in fitted.schema}, outputs, rowwise=False)
 
 
 def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
-    """A number under the frame's height for each combination of keys, or null where a key is missing."""
+    """A number from 0, under the frame's height, for each combination of keys, or null where a key is missing."""
     if not by:
         return pl.lit(0, pl.Int64)
     keys = [Column.of(key, frame.schema).value for key in by]
@@ -112,17 +114,33 @@ def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
     return pl.when(pl.all_horizontal(key.is_not_null() for key in keys)).then(row.min().over(keys))
 
 
-def _sort_by_time(rows: Integers, times: Integers | Floats, bounds: Integers) -> None:
-    """Within each entity, in place."""
-    from polars_fe.kernels.timeline import sort_entities
+def _arrange(entities: Integers, times: Integers | Floats) -> tuple[Integers, Integers | Floats, Integers]:
+    """The rows by entity and time, their times, and the bounds between entities. Each -1 is an entity of its own."""
+    from polars_fe.kernels.timeline import group_rows, sort_entities
 
-    sizes = np.diff(bounds)
-    short = np.array_split(np.flatnonzero((sizes > 1) & (sizes < _LONG)), pl.thread_pool_size())
-    parallel_map(lambda entities: sort_entities(rows, times, bounds, entities), short)
-    for entity in np.flatnonzero(sizes >= _LONG):
-        own = slice(bounds[entity], bounds[entity + 1])
-        done = collect(pl.LazyFrame({"row": rows[own], "time": times[own]}).sort("time", maintain_order=True))
-        rows[own], times[own] = done["row"].to_numpy(), done["time"].to_numpy()
+    if times.dtype == np.float64:
+        rows, keys, bounds = _arrange(entities, _flip_negatives((times + 0.0).view(np.int64)))
+        return rows, _flip_negatives(keys.view(np.int64)).view(np.float64), bounds
+    alone = np.flatnonzero(entities < 0)
+    entities[alone] = np.arange(len(alone)) + entities.max(initial=0) + 1
+    sizes = np.bincount(entities)
+    free = np.cumsum(sizes) - sizes
+    bounds = np.append(free[sizes > 0], len(entities))
+    rows, moved = np.empty((2, len(entities)), np.int64)
+    group_rows(entities, times.view(np.int64), free, rows, moved)
+
+    def sort(edges: tuple[int, int]) -> None:
+        own = bounds[edges[0] : edges[1] + 1]
+        sort_entities(rows, moved, own, np.empty((2, np.diff(own).max(initial=0)), np.int64))
+
+    shares = np.searchsorted(bounds, np.linspace(0, len(rows), pl.thread_pool_size() + 1))
+    parallel_map(sort, list(pairwise(np.unique(shares))))
+    return rows, moved, bounds
+
+
+def _flip_negatives(bits: Integers) -> Integers:
+    """Makes the bits of floats sort as their values do, and undoes that."""
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
 
 
 def _ticks(time: Column) -> pl.Expr:

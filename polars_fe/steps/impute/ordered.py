@@ -13,7 +13,6 @@ from polars_fe.core.dtypes import SCALARS, Kind
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Count, Within
 from polars_fe.core.step import Output
-from polars_fe.kernels.arrays import Flags, Integers
 
 
 class CarryFill(OrderedStep, ColumnStep[None]):
@@ -21,24 +20,20 @@ class CarryFill(OrderedStep, ColumnStep[None]):
 
     accepts: ClassVar[frozenset[Kind]] = SCALARS
     moves_values: ClassVar[bool] = True
+    backward: ClassVar[bool]
     limit: Count | None = None
-
-    def nearest(self, known: Flags) -> Integers:
-        """For each row, the nearest known row on that side, or else a place outside the rows."""
-        raise NotImplementedError
 
     def written(self, received: Schema, fitted: Fitted[None]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        rows = np.arange(arranged.height)
+        from polars_fe.kernels.timeline import carry
+
+        sources, limit = np.empty(arranged.height, np.int64), min(self.limit or arranged.height, arranged.height)
         for name in columns:
             values = arranged.select(Column.of(name, arranged.schema).value.alias("")).to_series()
-            source = self.nearest(values.is_not_null().to_numpy())
-            usable = (timeline.starts <= source) & (source < timeline.stops)
-            if self.limit is not None:
-                usable &= np.abs(source - rows) <= self.limit
-            yield values.gather(np.where(usable, source, rows))
+            carry(values.is_not_null().to_numpy(), timeline.starts, limit, self.backward, sources)
+            yield values.gather(sources)
 
 
 class ImputeForward(CarryFill):
@@ -53,8 +48,7 @@ class ImputeForward(CarryFill):
     [800, 500, 800]
     """
 
-    def nearest(self, known: Flags) -> Integers:
-        return np.maximum.accumulate(np.where(known, np.arange(len(known)), -1))
+    backward = False
 
 
 class ImputeBackward(CarryFill):
@@ -66,8 +60,7 @@ class ImputeBackward(CarryFill):
     [None, 3, 3, None]
     """
 
-    def nearest(self, known: Flags) -> Integers:
-        return np.minimum.accumulate(np.where(known, np.arange(len(known)), len(known))[::-1])[::-1]
+    backward = True
 
 
 class ImputeInterpolate(OrderedStep, ColumnStep[None]):

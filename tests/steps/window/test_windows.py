@@ -214,9 +214,18 @@ def test_bad_options_are_refused_at_the_call(verb, options, message):
         getattr(plan.fe, verb)("x", **{"time": "t", **options})
 
 
-def test_equal_times_keep_their_input_order_in_entities_of_every_size():
+@pytest.mark.parametrize(
+    "times",
+    [
+        range(20),
+        range(-(10**15), 10**15, 10**12 + 7),
+        [-(2**63), -1, 0, 1, 2**63 - 1],
+        [-1e308, -2.5, -5e-324, -0.0, 0.0, 5e-324, 0.1, 2.5, 1e308],
+    ],
+)
+def test_equal_times_keep_their_input_order_in_entities_of_every_size(times):
     rng = np.random.default_rng(0)
-    frame = pl.DataFrame({"g": rng.permutation(np.repeat([0, 1, 2], [50, 900, 30_000]))}).with_row_index("x")
-    frame = frame.with_columns(t=rng.integers(0, 20, frame.height))
+    frame = pl.DataFrame({"g": rng.permutation(np.repeat([0, 1, 2, 3], [50, 65, 900, 30_000]))}).with_row_index("x")
+    frame = frame.with_columns(t=rng.choice(list(times), frame.height))
     expected = frame.sort("t", "x").with_columns(x_lag_1_by_g=pl.col("x").shift().over("g")).sort("x")
     assert_frame_equal(frame.fe.window_lag("x", by="g", time="t", include_current=True), expected)
