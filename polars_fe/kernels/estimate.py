@@ -14,15 +14,18 @@ _TIE = 1 + 1e-9
 
 
 @kernel
-def estimate(tree: Tree, values: Floats, copies: Integers, classes: int, k: int, queries: Floats, out: Floats) -> None:
-    """Write each query's mean of `values` by inverse distance, or with `classes` the code that wins the vote.
+def estimate(
+    tree: Tree, values: Floats, copies: Integers, classes: int, k: int, queries: Floats
+) -> tuple[Floats, Integers]:
+    """Each query's mean of `values` by inverse distance, or with `classes` the code that wins the vote.
 
-    Each point of the tree stands for its number of `copies`.
+    With it comes the number of points that had a say. Each point of the tree stands for its number of `copies`.
     """
+    out, neighbours = np.empty(len(queries)), np.empty(len(queries), np.int64)
     squares, rows = np.empty(len(values)), np.empty(len(values), np.int64)
     best, votes = np.empty(k), np.zeros(classes)
     for query in range(len(queries)):
-        count = _gather(tree, copies, queries[query], best, squares, rows)
+        count = neighbours[query] = _gather(tree, copies, queries[query], best, squares, rows)
         total = 0.0
         for i in range(count):
             # The squares turn into weights. Beside an exact match, all others weigh nothing.
@@ -37,6 +40,7 @@ def estimate(tree: Tree, values: Floats, copies: Integers, classes: int, k: int,
         for i in range(count):
             offset += squares[i] / total * (values[rows[i]] - nearest)
         out[query] = nearest + offset
+    return out, neighbours
 
 
 @kernel

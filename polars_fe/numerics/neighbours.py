@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from polars_fe.core.row_finder import RowFinder
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
 
@@ -19,8 +18,7 @@ Metric = Literal["euclidean", "manhattan"]
 _BATCH_NEIGHBOURS = 2**15
 _SUBTREE_LEAVES = 2**10
 # Sums of squares of values under two to this power cannot overflow.
-_MAX_EXPONENT = 480
-_BATCH_ESTIMATES = 2**10
+MAX_EXPONENT = 480
 
 
 class Neighbours(NamedTuple):
@@ -38,7 +36,7 @@ class NeighbourIndex:
         self._manhattan: Manhattan = True if metric == "manhattan" else None
         # Scaling by a power of two is exact, and keeps the squares of huge or tiny values in range.
         exponent = int(np.frexp(max(points.max(), -points.min()))[1])
-        self._shift = min(max(exponent, 0), _MAX_EXPONENT) - exponent
+        self._shift = min(max(exponent, 0), MAX_EXPONENT) - exponent
         self._tree = _build_tree(points, self._shift)
 
     def query(self, k: int, points: Floats | None = None) -> Neighbours:
@@ -61,38 +59,6 @@ class NeighbourIndex:
 
         self.visit(keep, k, points, with_rows=False)
         return result
-
-    def estimate(
-        self, values: Floats, k: int, points: Floats, classes: int = 0, copies: Integers | None = None
-    ) -> Floats:
-        """For each standardized point, the mean of its neighbours' `values`, weighted by inverse Euclidean distance.
-
-        With `classes`, the values are codes under that number, and they vote. A NaN coordinate is left out of the
-        distance. Points as near as the k-th count too, and those at distance zero count alone. Each indexed
-        point stands for its number of `copies`, by default one.
-        """
-        from polars_fe.kernels.estimate import estimate
-
-        copies = np.ones(self._size, np.int64) if copies is None else copies
-        if k < 1 or not len(values) == len(copies) == self._size or points.shape[1] != self._dimensions:
-            raise ValueError("k must be positive, with a value per indexed point and points of as many dimensions")
-        # Equal points are searched once, because each may tie with a large share of the index.
-        originals = RowFinder(points).firsts
-        firsts = np.flatnonzero(originals == np.arange(len(points)))
-        # Points in one cell of a grid go together, and find their leaves in the cache.
-        firsts = firsts[np.lexsort(points[firsts].round().T)]
-        limit = np.ldexp(1.0, _MAX_EXPONENT - max(self._shift, 0))
-        queries, values = np.ldexp(points[firsts].clip(-limit, limit), self._shift), np.array(values)
-        k, result = min(k, int(copies.sum())), np.empty(len(queries))
-
-        def estimate_from(start: int) -> None:
-            batch = slice(start, start + _BATCH_ESTIMATES)
-            estimate(self._tree, values, copies, classes, k, queries[batch], result[batch])
-
-        parallel_map(estimate_from, range(0, len(queries), _BATCH_ESTIMATES))
-        estimates = np.empty(len(points))
-        estimates[firsts] = result
-        return estimates[originals]
 
     def visit(
         self,

@@ -17,10 +17,9 @@ from polars_fe.core.frames import Frame, column_of, map_columns, read
 from polars_fe.core.levels import levels_of, pick, position
 from polars_fe.core.options import Count
 from polars_fe.core.records import Record
-from polars_fe.core.row_finder import RowFinder
 from polars_fe.core.step import Context
-from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.neighbours import NeighbourIndex
+from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.donors import DonorIndex
 from polars_fe.numerics.whitening import ScaledSpace
 
 _MAX_LEVELS = 100
@@ -84,23 +83,14 @@ class Donors(Record):
         if not (frame.height and len(self.values)):
             return np.full(frame.height, np.nan)
         with _INDEXING:
-            index, values, copies = self._index
-        classes = 0 if self.levels is None else self.levels.len()
-        return index.estimate(values, k, _place(frame, self.using, donors=False), classes, copies)
+            if k not in self._indexes:
+                classes = 0 if self.levels is None else self.levels.len()
+                self._indexes[k] = DonorIndex(self.points, self.values, k, classes)
+        return self._indexes[k].estimate(_place(frame, self.using, donors=False))
 
     @cached_property
-    def _index(self) -> tuple[NeighbourIndex, Floats, Integers]:
-        """The index, and each of its points' value and number of donors.
-
-        Donors at one point (and of one level) are merged, or every row near a pile would visit all of it.
-        """
-        keys = self.points if self.levels is None else np.column_stack([self.points, self.values])
-        firsts = RowFinder(keys).firsts
-        copies = np.bincount(firsts)
-        kept = np.flatnonzero(copies)
-        # Offsets from the first value keep the mean of equal values exact.
-        offsets = np.bincount(firsts, (self.values - self.values[firsts]) / copies[firsts])
-        return NeighbourIndex(self.points[kept]), self.values[kept] + offsets[kept], copies[kept]
+    def _indexes(self) -> dict[int, DonorIndex]:
+        return {}
 
 
 class ImputeKnn(ColumnStep[dict[str, Donors]]):

@@ -53,6 +53,16 @@ def test_all_equally_near_rows_count():
     assert_allclose(frame.fe.impute_knn("age", using="sex")["age"][[100, 102]], [49.5, 80])
 
 
+def test_rows_that_tie_with_many_are_filled_alike_each_time():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 3000))
+    town = rng.integers(0, 3, 3000)
+    pipe = fe.Pipeline().impute_knn("y", using=["x", "town"]).fit(pl.DataFrame({"x": x, "town": town, "y": y}))
+    for towns in ([0], [1, 0], [0, 1, 2]):
+        new = pl.DataFrame({"x": [*[None] * len(towns), x[7]], "town": [*towns, town[7]], "y": None})
+        assert_allclose(pipe.transform(new)["y"], [*(y[town == each].mean() for each in towns), y[7]])
+
+
 def test_a_row_with_nothing_to_go_by_gets_the_mean():
     pipe = fe.Pipeline().impute_knn("y", using=["x", "town"], k=1)
     pipe.fit(pl.DataFrame({"x": [1, 2, 3], "town": ["a", "b", "b"], "y": [1, 2, 9]}))
