@@ -108,7 +108,7 @@ class WindowPctChange(WindowStep):
         return [Span.of("period", self.period)]
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
-        return {f"pct_change_{self.period}": self.output_dtype(dtype)}
+        return {f"pct_change_{self.spans()[0].given}": self.output_dtype(dtype)}
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         latest, [period] = self.ends(timeline) - 1, self.spans()

@@ -1,6 +1,7 @@
-"""Lengths of time: text such as "7d" or "1y6mo" for dates and times, and numbers for a numeric time."""
+"""Lengths of time: a timedelta or text such as "7d" or "1y6mo" for dates and times; numbers for a numeric time."""
 
 import re
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from polars_fe.core.errors import FeatureError
 from polars_fe.core.options import NonNegative
 from polars_fe.kernels.arrays import Floats, Integers
 
-Length = str | NonNegative
+Length = str | timedelta | NonNegative
 Times = Integers | Floats
 
 _MONTHS = {"y": 12, "q": 3, "mo": 1}
@@ -26,13 +27,15 @@ class Span(NamedTuple):
     """A length of time, and the option that gave it."""
 
     option: str
-    given: Length
+    given: str | float
     months: int = 0
     days: int = 0
     nanoseconds: int = 0
 
     @classmethod
     def of(cls, option: str, given: Length, *, may_be_zero: bool = False) -> "Span":
+        if isinstance(given, timedelta):
+            given = _written(given)
         span, parts = cls(option, given), _PART.findall(given) if isinstance(given, str) else []
         if isinstance(given, str) and (not parts or _PART.sub("", given)):
             raise span._error(f"must be a number, or whole numbers with units ({', '.join(_UNITS)}) such as '7d'")
@@ -98,6 +101,18 @@ class Span(NamedTuple):
 
 def ticks_per_day(dtype: pl.DataType) -> int:
     return _DAY // _tick(dtype)
+
+
+def _written(length: timedelta) -> str:
+    seconds = length.seconds
+    counts = {
+        "d": length.days,
+        "h": seconds // 3600,
+        "m": seconds // 60 % 60,
+        "s": seconds % 60,
+        "us": length.microseconds,
+    }
+    return "".join(f"{count}{unit}" for unit, count in counts.items() if count) or "0d"
 
 
 def _tick(dtype: pl.DataType) -> int:

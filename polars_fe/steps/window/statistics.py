@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
+from datetime import timedelta
 from functools import partial
 from typing import Literal
 
@@ -43,7 +44,7 @@ class WindowStats(WindowStep, Widening[None]):
     stats: Statistic | Sequence[Statistic] = ("mean",)
 
     def spans(self) -> list[Span]:
-        windows = [self.windows] if isinstance(self.windows, str | int | float) else self.windows
+        windows = [self.windows] if isinstance(self.windows, str | timedelta | int | float) else self.windows
         return [Span.of("windows", window) for window in windows]
 
     def check(self) -> None:
@@ -106,7 +107,7 @@ class WindowDecay(WindowStep):
         self.spans()[0].check_fixed()
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
-        return {f"decay_{self.half_life}": self.output_dtype(dtype)}
+        return {f"decay_{self.spans()[0].given}": self.output_dtype(dtype)}
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         from polars_fe.kernels.windows import decayed_means
