@@ -180,6 +180,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a smoke run on small tables, whose figures mean nothing")
     parser.add_argument("--cpu", action="store_true", help="compare CPU time, for tuning on a busy machine")
     parser.add_argument("--repeats", type=int, default=3, help="runs at the larger size, of which the best counts")
+    parser.add_argument("--scale", type=int, default=1, help="start from this many times the base rows")
     parser.add_argument("-k", dest="keyword", default="", help="run only the verbs whose name has this text")
     arguments = parser.parse_args()
     cases = [case for case in CASES if arguments.keyword in case.verb]
@@ -190,7 +191,7 @@ def main() -> None:
     print(report.machine(), METHOD, line(titles), sep="\n\n")
     print(line("---" for _ in titles))
     for case in cases:
-        rows, repeats = (QUICK_ROWS, 1) if arguments.quick else (case.rows, arguments.repeats)
+        rows, repeats = (QUICK_ROWS, 1) if arguments.quick else (case.rows * arguments.scale, arguments.repeats)
         print(measure(case, rows, clock, repeats), flush=True)
     if notes := [f"`{case.verb}`: {case.quadratic}" for case in cases if case.quadratic]:
         print(f"\n† The job itself is more than linear in columns, so the limit there is squared. {'; '.join(notes)}.")
