@@ -229,3 +229,14 @@ def test_equal_times_keep_their_input_order_in_entities_of_every_size(times):
     frame = frame.with_columns(t=rng.choice(list(times), frame.height))
     expected = frame.sort("t", "x").with_columns(x_lag_1_by_g=pl.col("x").shift().over("g")).sort("x")
     assert_frame_equal(frame.fe.window_lag("x", by="g", time="t", include_current=True), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "sums"),
+    [({}, [0, 1, 3, 0]), ({"include_current": True}, [1, 3, 7, 8]), ({"gap": "1mo"}, [0, 0, 0, 0])],
+)
+def test_a_window_may_reach_back_beyond_the_first_nanosecond(options, sums):
+    days = pl.Series([date(1677, 9, 22), date(1677, 9, 23), date(1677, 9, 24), date(2020, 1, 1)])
+    frame = pl.DataFrame({"t": days.cast(pl.Datetime("ns")), "x": [1, 2, 4, 8]})
+    result = frame.fe.window_stats("x", time="t", windows="1mo", stats="sum", **options)
+    assert result["x_sum_1mo"].to_list() == sums
