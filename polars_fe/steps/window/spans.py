@@ -80,10 +80,9 @@ class Span(NamedTuple):
     def before(self, times: Times, dtype: pl.DataType) -> Times:
         """That much earlier. Months, and the days of a time zone, go by the calendar."""
         zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC")
-        if dtype.is_temporal() and (self.months or (zoned and self.days)):
-            moved = _counted(pl.Series(times).cast(dtype).dt.offset_by(f"-{self.months}mo{self.days}d"))
-            return moved - self.nanoseconds // _tick(dtype)
         ticks = self.ticks(dtype)
+        if dtype.is_temporal() and (self.months or (zoned and self.days)):
+            times, ticks = self._by_calendar(times, dtype), self.nanoseconds // _tick(dtype)
         if times.dtype.kind == "i" and isinstance(ticks, int):
             times = np.maximum(times, ticks - 2**63)  # So that nothing wraps.
         earlier: Times = np.subtract(times, ticks)
@@ -94,6 +93,18 @@ class Span(NamedTuple):
         earlier = self.before(times, dtype)
         now, then = (_counted(pl.Series(each).cast(dtype).dt.month_end()) for each in (times, earlier))
         return np.where(now == times, then, earlier)
+
+    def _by_calendar(self, times: Times, dtype: pl.DataType) -> Integers:
+        """Earlier by the months and days."""
+        try:
+            moved = pl.Series(times).cast(dtype).dt.offset_by(f"-{self.months}mo{self.days}d")
+        except pl.exceptions.ComputeError as error:
+            cause = str(error).partition(". ")[0]
+            raise self._error(f"leads to no time ({cause}), so convert `time` to UTC") from None
+        if moved.has_nulls():
+            raise self._error("goes by the calendar, but `time` has values beyond it, so make those missing")
+        earlier = _counted(moved)
+        return np.where(earlier > times, -(2**63), earlier)  # Before 1677, nanoseconds wrap round.
 
     def _error(self, problem: str) -> FeatureError:
         return FeatureError(f"`{self.option}` {problem}; got {self.given!r}")

@@ -16,7 +16,7 @@ from polars_fe.core.options import check_listed
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.steps.window.base import WindowStep, finite_numbers, numbers, taken
-from polars_fe.steps.window.spans import Length, Span, Times
+from polars_fe.steps.window.spans import Length, Span
 
 Statistic = Literal["count", "sum", "mean", "min", "max", "std", "median", "q25", "q75"]
 
@@ -66,10 +66,10 @@ class WindowStats(WindowStep, Widening[None]):
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         from polars_fe.kernels.timeline import locate
 
-        horizon = _unwrapped(self.horizon(timeline), timeline.times)
+        horizon = self.horizon(timeline)
         edges = [
             (horizon, self.include_current),
-            *((_unwrapped(span.before(horizon, timeline.dtype), horizon), False) for span in self.spans()),
+            *((span.before(horizon, timeline.dtype), False) for span in self.spans()),
         ]
         highs, *windows = parallel_map(lambda edge: locate(timeline.times, timeline.starts, *edge), edges)
 
@@ -116,12 +116,6 @@ class WindowDecay(WindowStep):
         for name in columns:
             means = decayed_means(finite_numbers(arranged[name]), timeline.times, timeline.starts, half_life)
             yield taken(means, latest, timeline.starts)
-
-
-def _unwrapped(earlier: Times, times: Times) -> Times:
-    """Calendar arithmetic wraps round below the first time of a dtype, and no window may end before it begins."""
-    wrapped = earlier > times
-    return np.where(wrapped, np.iinfo(np.int64).min, earlier) if wrapped.any() else earlier
 
 
 def _statistic(

@@ -32,3 +32,24 @@ def test_a_timedelta_stands_for_its_text(verb, option, length, text, tmp_path):
 def test_a_timedelta_is_checked_as_its_text_is(windows):
     with pytest.raises(fe.FeatureError, match="window_stats: `windows`"):
         FRAME.fe.window_stats("x", time="t", windows=windows)
+
+
+@pytest.mark.parametrize("gap", ["1mo", "1mo12h"])
+def test_a_gap_may_reach_back_beyond_the_first_nanosecond(gap):
+    times = pl.Series([datetime(1677, 9, 22), datetime(1677, 9, 23), datetime(2020, 1, 1)], dtype=pl.Datetime("ns"))
+    result = pl.DataFrame({"t": times, "x": [1, 2, 4]}).fe.window_lag("x", time="t", gap=gap)
+    assert result["x_lag_1"].to_list() == [None, None, 2]
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        (pl.Series([datetime(2011, 12, 31, 12)]).dt.replace_time_zone("Pacific/Apia"), "2011-12-30.*UTC"),
+        (pl.Series([2**31 - 1]).cast(pl.Date), "values beyond it"),
+    ],
+)
+def test_a_time_that_the_calendar_lacks_is_refused(times, cause):
+    with pytest.raises(fe.FeatureError, match=f"window_stats: `windows`.*{cause}"):
+        pl.DataFrame({"t": times, "x": 1}).fe.window_stats(
+            "x", time="t", windows="1d" if times.dtype != pl.Date else "1mo"
+        )
