@@ -14,7 +14,7 @@ class BinTree(SupervisedBinner):
 
     `criterion` is `"entropy"` (information gain), `"gini"` or `"gain_ratio"`; a continuous target is always cut by
     squared error. `max_depth` limits how often a bin is cut again. Only cuts that keep `min_bin_size` and `monotonic`
-    are searched. Levels and the other options work as in `bin_chimerge`.
+    are searched. Levels and the other options work as in `bin_chimerge`, and the cost without limits is as in `bin_ks`.
 
     >>> df = pl.DataFrame({"x": range(6), "grade": ["a", "a", "b", "b", "b", "c"]})
     >>> df.fe.bin_tree("x", target="grade")["x"].to_list()
