@@ -106,7 +106,8 @@ def test_faults_are_named_at_the_call(formula, message):
 
 def test_a_value_that_cannot_be_cast():
     for formula in ("cast(s as int)", "strptime(s, '%Y-%m-%d')"):
-        plan = FRAME.lazy().fe.derive({"new": formula})
+        # One bad value, since of several the error names those of whichever batch fails first.
+        plan = FRAME[[0, 2]].lazy().fe.derive({"new": formula})
         with pytest.raises(fe.FeatureError, match=r"derive.*'new'.*ab"):
             plan.collect()
 
