@@ -1,4 +1,16 @@
+import importlib
+import pkgutil
+
 from hypothesis import settings
+
+import polars_fe as fe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    """Hypothesis also draws the constants of every module loaded so far, so earlier tests would change its examples."""
+    if item.get_closest_marker("hypothesis"):
+        for module in pkgutil.walk_packages(fe.__path__, "polars_fe."):
+            importlib.import_module(module.name)

@@ -8,8 +8,7 @@ import polars_fe as fe
 from polars_fe.core.codec import decode, encode
 from polars_fe.numerics.forest import Forest
 
-RNG = np.random.default_rng(0)
-ROWS = RNG.normal(size=(2500, 4))
+ROWS = np.random.default_rng(0).normal(size=(2500, 4))
 CLASSES = np.digitize(ROWS[:, 0] + ROWS[:, 1] * ROWS[:, 2], [-0.5, 0.5])
 
 
@@ -35,13 +34,14 @@ def assert_same_leaves(model, rows):
 )
 def test_leaves_are_scikit_learns_even_beside_a_threshold(model):
     thresholds = Forest.of(model.fit(ROWS, CLASSES)).thresholds
-    close = RNG.choice(thresholds, (5000, 4)) * (1 + RNG.choice([-1e-7, -1e-9, 0, 1e-9, 1e-7], (5000, 4)))
+    rng = np.random.default_rng(1)
+    close = rng.choice(thresholds, (5000, 4)) * (1 + rng.choice([-1e-7, -1e-9, 0, 1e-9, 1e-7], (5000, 4)))
     assert_same_leaves(model, np.vstack([ROWS, close]))
 
 
 @pytest.mark.parametrize("gaps_at_fit", [True, False])
 def test_missing_values_go_where_scikit_learn_sends_them(gaps_at_fit):
-    gappy = np.where(RNG.random(ROWS.shape) < 0.1 + 0.2 * CLASSES[:, None], np.nan, ROWS)
+    gappy = np.where(np.random.default_rng(1).random(ROWS.shape) < 0.1 + 0.2 * CLASSES[:, None], np.nan, ROWS)
     model = ensemble.RandomForestClassifier(4, random_state=0).fit(gappy if gaps_at_fit else ROWS, CLASSES)
     assert_same_leaves(model, gappy)
 

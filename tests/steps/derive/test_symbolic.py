@@ -30,7 +30,7 @@ def test_formulas_equal_gplearns_transform(metric, monkeypatch):
     searches, original = [], SymbolicTransformer.fit
     monkeypatch.setattr(SymbolicTransformer, "fit", lambda own, x, y: searches.append(own) or original(own, x, y))
     pipe = fit(n=60, generations=1, functions=get_args(Function), metric=metric)
-    new = RNG.choice([0, 0.001, -0.001, 0.0011, -2, 0.5, 3], size=(300, 3))
+    new = np.random.default_rng(1).choice([0, 0.001, -0.001, 0.0011, -2, 0.5, 3], size=(300, 3))
     result = pipe.transform(pl.DataFrame(new, schema=COLUMNS)).select(cs.starts_with("symbolic"))
     np.testing.assert_allclose(result.to_numpy(), searches[0].transform(new), rtol=1e-7, atol=1e-9)
     formulas = " ".join(pipe.steps[0].table()["formula"])

@@ -10,8 +10,7 @@ from sklearn.preprocessing import PowerTransformer
 import polars_fe as fe
 from polars_fe.kernels.power import power_moments
 
-RNG = np.random.default_rng(0)
-SKEWED = RNG.gamma(2, 3, 5000)
+SKEWED = np.random.default_rng(0).gamma(2, 3, 5000)
 YEARS = np.array([1990.0, 2000, 2005, 2008, 2009])
 METHODS = {"scale_boxcox": "box-cox", "scale_yeojohnson": "yeo-johnson"}
 
@@ -24,7 +23,7 @@ def fit(verb, values, **options):
 
 @pytest.mark.parametrize("power", [-30, -1, 0, 1e-12, 0.5, 20])
 def test_the_kernel_gives_the_plain_moments(power):
-    logs = np.sort(RNG.normal(size=50_000))
+    logs = np.sort(np.random.default_rng(1).normal(size=50_000))
     anchor = logs[-1 if power > 0 else 0]
     plain = special.exprel(power * (logs - anchor)) * (logs - anchor)
     assert power_moments(logs, float(power), anchor) == pytest.approx((plain.mean(), plain.var()), rel=1e-11)

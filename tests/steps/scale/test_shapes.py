@@ -70,7 +70,7 @@ def test_quantile_against_scikit_learn(values, distribution):
 @pytest.mark.parametrize("size", [1, 1e200, 1e-200])
 @pytest.mark.parametrize("norm", ["l1", "l2", "max", 3])
 def test_rows(norm, size):
-    matrix = RNG.normal(size=(20, 4))
+    matrix = np.random.default_rng(1).normal(size=(20, 4))
     expected = matrix / np.linalg.norm(matrix, 3, axis=1)[:, None] if norm == 3 else normalize(matrix, norm)
     assert_allclose(pl.DataFrame(matrix * size).fe.scale_rows(cs.all(), norm=norm).to_numpy(), expected)
 
