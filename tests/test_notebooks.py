@@ -1,9 +1,12 @@
+import os
 import re
+import tempfile
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -21,11 +24,20 @@ def table_cells(data):
     return re.findall("<td>(.*?)</td>", data["text/html"])
 
 
+def execute(notebook, folder):
+    # Output that is over four seconds late would by default be dropped.
+    patience = {"timeout": 300, "startup_timeout": 300, "iopub_timeout": 300}
+    with tempfile.TemporaryDirectory() as sockets:  # A socket's path must be short.
+        # Jupyter picks TCP ports well before the kernel binds them, and another test may take one meanwhile.
+        config = Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {})
+        NotebookClient(notebook, config=config, resources={"metadata": {"path": folder}}, **patience).execute()
+
+
 @each_notebook
 def test_runs_and_shows_what_was_saved(path, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     saved, fresh = nbformat.read(path, 4), nbformat.read(path, 4)
-    NotebookClient(fresh, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    execute(fresh, tmp_path)
 
     for old, new in zip(results(saved), results(fresh), strict=True):
         assert old.keys() == new.keys()
