@@ -1,5 +1,7 @@
 """Two thousand columns through fill, optimal bins, IV selection and a scorecard."""
 
+from functools import reduce
+
 import numpy as np
 import polars as pl
 import polars.selectors as cs
@@ -40,7 +42,12 @@ def build_plan(table: Table) -> Call:
     pipeline().fit(frame, progress=False).save("wide.json")
     # A pipeline keeps the expressions that it has built, so each run gets a new one.
     unused = [fe.Pipeline.load("wide.json") for _ in range(2)]
-    return lambda: unused.pop().transform(frame.lazy()).collect_schema()
+
+    def build() -> pl.Schema:
+        # Step by step, as a fit does. The pipeline's own `transform` would leave out all but the selected columns.
+        return reduce(lambda plan, step: step.transform(plan), unused.pop().steps, frame.lazy()).collect_schema()
+
+    return build
 
 
 def whole_run(table: Table) -> Call:
