@@ -57,6 +57,12 @@ def _frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
     return view
 
 
+def _sort(values: Floats) -> None:
+    """In place. numpy takes as long over values that are in order, and the first few show most that are not."""
+    if not all((part[:-1] <= part[1:]).all() for part in (values[:100], values)):
+        values.sort()
+
+
 def _count_by_sorting(values: Floats, codes: NDArray[np.int8], classes: int) -> CountTable:
     """Sort each class apart and merge them: numpy sorts values several times faster than it sorts row numbers."""
     from polars_fe.kernels.counts import merge_classes, split_by_class
@@ -66,7 +72,7 @@ def _count_by_sorting(values: Floats, codes: NDArray[np.int8], classes: int) -> 
     spans = split_by_class(values, codes, classes, grouped)
     parts = [grouped[start:end] for start, end in spans]
     for part in parts:
-        part.sort()
+        _sort(part)
     most = sum(1 + int(np.count_nonzero(part[1:] != part[:-1])) for part in parts)
     distinct, totals = np.empty(most), np.empty((most, classes))
     found = merge_classes(grouped, spans, distinct, totals)
@@ -79,8 +85,8 @@ def _count_two_by_sorting(values: Floats, codes: NDArray[np.int8]) -> CountTable
     distinct, events, totals = np.empty(len(values) + 1), np.empty(len(values) + 1), np.empty((len(values), 2))
     start, end = split_two_classes(values, codes, distinct, events)
     non_events, events = distinct[start:], events[:end]
-    non_events.sort()
-    events.sort()
+    _sort(non_events)
+    _sort(events)
     found = merge_two_classes(non_events, events, distinct, totals)
     return CountTable(distinct[:found], totals[:found])
 

@@ -42,6 +42,14 @@ def test_equals_counting_row_by_row(levels, classes, weighted):
     assert_counts(*random_column(np.random.default_rng(0), 25_000, levels, classes, weighted))
 
 
+@pytest.mark.parametrize("classes", [1, 2, 3])
+@pytest.mark.parametrize("in_order", [20_000, 25_000])
+def test_values_that_begin_in_order(classes, in_order):
+    values, *labels = random_column(np.random.default_rng(0), 25_000, 20_000, classes, False)
+    values[:in_order].sort()
+    assert_counts(values, *labels)
+
+
 @pytest.mark.parametrize("hashed", [True, False])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("classes", [1, 2, 3])
