@@ -33,7 +33,9 @@ class Affine(NamedTuple):
             columns = zip(outputs.items(), result, strict=True)
             return frame_of(_column(name, each, dtype, gaps=gaps) for (name, dtype), each in columns)
 
-        return with_struct(frame, verb, multiply, {name: col(name) for name in inputs}, outputs, rowwise=True)
+        # polars turns nulls into NaN several times faster here than on their way to numpy.
+        numbers = {name: col(name).cast(pl.Float64).fill_null(np.nan) for name in inputs}
+        return with_struct(frame, verb, multiply, numbers, outputs, rowwise=True)
 
     @serial_blas()
     def _product(self, columns: Sequence[Floats]) -> tuple[Floats, bool]:
