@@ -70,8 +70,9 @@ def _search_hashes(value: pl.Expr, known: pl.Series) -> pl.Expr:
     def hashes(values: pl.Series, seed: int) -> Rows:
         return values.hash(seed).to_numpy(writable=True)[:, None]
 
+    # Take the first seed, nearly always 0, under which no two different levels share a hash.
     finders = ((seed, RowFinder(hashes(known, seed))) for seed in count())
-    seed, finder = next(each for each in finders if (each[1].firsts == np.arange(known.len())).all())
+    seed, finder = next(each for each in finders if (known.gather(each[1].firsts) == known).all())
 
     def find(batch: pl.DataFrame) -> pl.Series:
         # A hash only proposes a level, which must then equal the value.

@@ -48,6 +48,10 @@ def test_both_zeros_are_one_of_many_levels():
     assert places([-0.0, 0.0, 0.5, math.nan], [*map(float, range(20_000)), None]) == [0, 0, None, 20_000]
 
 
+def test_a_level_listed_twice_is_found_at_its_first_place():
+    assert places(["7", "x"], [*map(str, range(20_000)), "7", "x"]) == [7, 20_001]
+
+
 def test_equal_hashes_do_not_make_values_equal(monkeypatch):
     # With seed 0 all levels collide. With any other, a level collides only with values that are no level.
     monkeypatch.setattr(pl.Series, "hash", lambda values, seed: values.cast(pl.Float64).cast(pl.UInt64) * min(seed, 1))
