@@ -9,7 +9,10 @@ from polars.testing import assert_frame_equal
 import polars_fe as fe
 from tests.contract.harness import VERBS
 
-FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("*/pipeline.json"))
+HERE = Path(__file__).parent
+FOLDERS = sorted(path.parent for path in HERE.rglob("pipeline.json"))
+TABLES = {path.parent: path for path in HERE.rglob("tables.parquet")} | {HERE / "v1": HERE / "v1_tables/v1.parquet"}
+"""Each has a row per table: its name, which starts with the step's number, and the table as Arrow IPC."""
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -19,6 +22,20 @@ def test_a_frozen_pipeline_gives_its_output(folder):
     # Another processor may round a logarithm differently.
     assert_frame_equal(result, pl.read_parquet(folder / "output.parquet"), rel_tol=1e-9, abs_tol=1e-12)
     assert all(step.table().width for step in pipe.steps)
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("folder", sorted(TABLES), ids=lambda folder: folder.name)
+def test_a_frozen_pipeline_gives_its_tables(folder, saved_again, tmp_path):
+    pipe = fe.Pipeline.load(folder / "pipeline.json")
+    if saved_again:
+        pipe.save(tmp_path / "again.json")
+        pipe = fe.Pipeline.load(tmp_path / "again.json")
+    for name, ipc in pl.read_parquet(TABLES[folder]).rows():
+        number, kind = name.split()
+        step = pipe.steps[int(number)]
+        table = step.coefficients() if kind == "coefficients" else step.table()
+        assert_frame_equal(table, pl.read_ipc(ipc), rel_tol=1e-9, abs_tol=1e-12)
 
 
 def test_every_verb_is_in_a_frozen_pipeline():
