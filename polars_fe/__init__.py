@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from polars_fe.core.columns import Column
     from polars_fe.core.fitted import Fitted
     from polars_fe.core.records import Record
+    from polars_fe.core.roles import Role
     from polars_fe.core.step import Output, Step
     from polars_fe.namespaces import on
     from polars_fe.pipeline import Pipeline
@@ -27,6 +28,7 @@ __all__ = [
     "Output",
     "Pipeline",
     "Record",
+    "Role",
     "StatelessStep",
     "StatisticStep",
     "Step",
@@ -40,6 +42,7 @@ _HOMES = {
     "core.columns": ("Column",),
     "core.fitted": ("Fitted",),
     "core.records": ("Record",),
+    "core.roles": ("Role",),
     "core.step": ("Output", "Step"),
     "namespaces": ("on",),
     "pipeline": ("Pipeline",),

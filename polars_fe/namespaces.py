@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 import polars as pl
 
 from polars_fe.core.call import Call
+from polars_fe.core.declared import DeclaredColumns
 from polars_fe.core.frames import FrameT, check_frame
 from polars_fe.core.step import Step
 from polars_fe.core.surfaces import on_expression, on_frame, on_plan
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
     """The verbs of a DataFrame or LazyFrame. Each learns from the frame itself."""
+
+    _declared = DeclaredColumns()
 
     def __init__(self, frame: FrameT) -> None:
         check_frame(frame)

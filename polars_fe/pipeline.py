@@ -9,15 +9,19 @@ import polars as pl
 from tqdm import tqdm
 
 from polars_fe import storage
+from polars_fe.core import scoring
 from polars_fe.core.call import Call
+from polars_fe.core.chain import Chain
 from polars_fe.core.columns import Columns, check_choice
+from polars_fe.core.declared import DeclaredColumns
 from polars_fe.core.errors import FeatureError, blame, optional, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, FrameT, check_frame, like
-from polars_fe.core.history import transform_with_history
-from polars_fe.core.lineage import Lineage
 from polars_fe.core.options import Names, SqlDialect, checked
-from polars_fe.core.step import Context, Step
+from polars_fe.core.records import contents
+from polars_fe.core.step import Step
+from polars_fe.core.target import Event
+from polars_fe.fitting import fit_chain
 from polars_fe.reports import monitoring
 from polars_fe.reports.grouping import By
 from polars_fe.verbs import PipelineVerbs
@@ -30,47 +34,73 @@ _SECONDS_BEFORE_PROGRESS = 2
 class Pipeline(PipelineVerbs):
     """Steps that learn once, apply to other data and save as JSON. Each verb returns a new, unfitted pipeline.
 
-    >>> train, new = pl.DataFrame({"x": [0, 10, None]}), pl.DataFrame({"x": [None, 20]})
-    >>> pipe = fe.Pipeline().impute_mean("x").scale_minmax("x").fit(train)
+    `target` is the outcome, and `event` its value that counts as 1. `weight` says how many rows a row stands for, `ids`
+    name the rows, and `time` orders them. A step takes these unless it names its own, and selectors skip them.
+
+    >>> train, new = pl.DataFrame({"x": [0, 10, None], "bad": [0, 1, 0]}), pl.DataFrame({"x": [None, 20]})
+    >>> pipe = fe.Pipeline(target="bad").impute_mean(cs.numeric()).scale_minmax(cs.numeric()).fit(train)
     >>> pipe.transform(new)["x"].to_list()
     [0.5, 2.0]
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        *,
+        target: str | None = None,
+        event: Event | None = None,
+        weight: str | None = None,
+        ids: Names | None = None,
+        time: str | None = None,
+    ) -> None:
+        with blame("Pipeline"):
+            self._declared = DeclaredColumns(target=target, event=event, weight=weight, ids=ids, time=time)
         self._calls: tuple[Call, ...] = ()
-        self._steps: tuple[Fitted[Any], ...] | None = None
-        self._traced: Lineage | None = None
+        self._fitted: Chain | None = None
 
     def add(self, step: Step[Any], columns: Columns | None = None) -> Self:
-        """A new, unfitted pipeline that ends in a step of your own, applied to `columns` if it takes any."""
+        """A new, unfitted pipeline that ends in a step of your own, applied to `columns` if it takes any.
+
+        Its options for a target, event, weight or time take what the pipeline declares, if they are None.
+        """
         with blame("add"):
             if not isinstance(step, Step):
                 raise FeatureError(f"needs an instance of a subclass of fe.Step; got {quote([step])}")
-            return self._run(Call(step, None if columns is None else check_choice(columns)))
+            given = {option: value for option, value in contents(step).items() if value is not None}
+            inherited = self._declared.options_for(type(step), given)
+            chosen = None if columns is None else check_choice(columns)
+            return self._run(Call(step.changed(**inherited), chosen, frozenset(inherited)))
 
     @property
     def steps(self) -> Sequence[Fitted[Any]]:
         """The fitted steps. `steps[i].table()` is what one learned."""
-        if self._steps is None:
-            raise FeatureError("this pipeline is not fitted; call `fit` or `fit_transform` first")
-        return self._steps
+        return self._chain.steps
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that `transform` needs. One that only feeds features dropped later is not among them.
+        """The columns that `transform` needs: none that only makes a label, or only feeds features dropped later.
 
         >>> train = pl.DataFrame({"id": [7, 8], "age": [20, 40], "branch": [1, 1]})
         >>> fe.Pipeline().scale_minmax(["age", "branch"]).drop_constant(cs.all()).fit(train).inputs
         ['age']
         """
-        return list(self._lineage.inputs)
+        return list(self._chain.inputs)
+
+    @property
+    def features(self) -> list[str]:
+        """The columns of the result that a model may read, in order: no label, weight, id or time.
+
+        >>> train = pl.DataFrame({"id": [7, 8], "age": [20, 40], "days_late": [0, 120]})
+        >>> fe.Pipeline(target="bad", ids="id").derive({"bad": "days_late >= 90"}).fit(train).features
+        ['age']
+        """
+        return self._chain.features
 
     def fit(self, frame: Frame, *, progress: Progress = "auto") -> Self:
         """Learn every step, each from the output of those before it. A fit that fails changes nothing.
 
         A LazyFrame is never collected whole. `progress="auto"` shows a bar once the fit has taken two seconds.
         """
-        self._steps, _ = self._fit(frame, progress)
+        self._fitted, _ = self._fit(frame, progress)
         return self
 
     def fit_transform(self, frame: FrameT, *, progress: Progress = "auto") -> FrameT:
@@ -78,16 +108,19 @@ class Pipeline(PipelineVerbs):
 
         They differ from `transform(frame)` where a row must not see itself, and where a step drops rows.
         """
-        steps, before_last = self._fit(frame, progress)
-        result = like(frame, steps[-1].transform_training(before_last.lazy())) if steps else frame
-        self._steps = steps
+        chain, before_last = self._fit(frame, progress)
+        result = like(frame, chain.steps[-1].transform_training(before_last.lazy())) if chain.steps else frame
+        self._fitted = chain
         return result
 
     def transform(self, frame: FrameT, *, history: Frame | None = None) -> FrameT:
         """Apply what was learned. On a LazyFrame this only extends the plan, which streams.
 
+        Columns come in the fitted order, and then any others. A label is prepared only if the frame has its sources.
+
         Ordered verbs (windows, forward fills) also see the rows of `history`, which are not returned. It needs only
-        the columns that feed those verbs, and should not repeat rows of `frame`.
+        the columns that feed those verbs, and should not repeat rows of `frame`. Rows that are all later than
+        training need it, if a window reaches back there. An empty frame says that there is no past.
 
         >>> old, new = pl.DataFrame({"month": [1, 2], "bad": [1, 1]}), pl.DataFrame({"month": [3]})
         >>> pipe = fe.Pipeline().window_stats("bad", time="month", windows=[12], stats=["sum"]).fit(old)
@@ -96,13 +129,7 @@ class Pipeline(PipelineVerbs):
         """
         with blame("transform"):
             check_frame(frame)
-            plan = frame.lazy()
-            if history is not None:
-                check_frame(history)
-                return like(frame, transform_with_history(self._lineage.stages, plan, history.lazy()))
-            for stage in self._lineage.stages:
-                plan = stage.transform(plan)
-        return like(frame, plan)
+            return like(frame, scoring.transform(self._chain, frame, history))
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
         """Undo the steps, last first. Each must have an inverse."""
@@ -111,15 +138,23 @@ class Pipeline(PipelineVerbs):
             plan = frame.lazy()
             for step in reversed(self.steps):
                 plan = step.inverse_transform(plan)
-        return like(frame, plan)
+        return like(frame, scoring.in_order(plan, self._chain.columns))
 
     def monitor(
-        self, frame: Frame, *, by: By = None, target: str | None = None, weight: str | None = None
+        self,
+        frame: Frame,
+        *,
+        by: By = None,
+        target: str | None = None,
+        weight: str | None = None,
+        history: Frame | None = None,
     ) -> pl.DataFrame:
         """Count `frame` in the saved bins and score bands, beside what training saw, in one streaming scan.
 
         There is a row per bin and group of `by`. The `psi` of a column is the sum over its bins. `target` adds event
-        rates, among the rows whose outcome is known; the event is the one that the pipeline was fitted with.
+        rates, among the rows whose outcome is known; the event is the one that the pipeline was fitted with. By default
+        `target` is the declared one, and `weight` that of the fit, if the frame has them. `history` is as in
+        `transform`.
 
         >>> pipe = fe.Pipeline().bin_custom("x", cuts=[2]).fit(pl.DataFrame({"x": [0, 1, 2, 3]}))
         >>> pipe.monitor(pl.DataFrame({"x": [0, 5, 6, 7]})).select("label", "share", "expected_share").rows()
@@ -129,13 +164,13 @@ class Pipeline(PipelineVerbs):
             check_frame(frame)
             options = {"by": by, "target": target, "weight": weight}
             options = {name: checked(Pipeline.monitor, name, value) for name, value in options.items()}
-            return monitoring.monitor(self.steps, frame, **options)  # type: ignore[arg-type]
+            return monitoring.monitor(self._chain, frame, history=history, **options)  # type: ignore[arg-type]
 
     def to_sql(self, table: Names, dialect: SqlDialect = "duckdb", *, columns: Sequence[str] | None = None) -> str:
         """One SELECT on `table` with `transform`'s result. A step with no SQL form is refused by name.
 
         `table` is a name, `"schema.name"` or a list of such parts. `columns` are those of the table: by default the
-        fitted frame's, without targets and weights. Those that no step removes pass through.
+        fitted frame's, without its labels. Those that no step removes pass through.
 
         >>> import sqlite3
         >>> pipe = fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]}))
@@ -149,7 +184,7 @@ class Pipeline(PipelineVerbs):
             from polars_fe.sql.select import to_sql
 
             options = {"table": table, "dialect": dialect, "columns": columns}
-            return to_sql(self._lineage, *(checked(Pipeline.to_sql, name, value) for name, value in options.items()))
+            return to_sql(self._chain, *(checked(Pipeline.to_sql, name, value) for name, value in options.items()))
 
     def to_sklearn(self) -> Any:
         """These steps as an unfitted scikit-learn transformer, which takes `y` as their target.
@@ -163,12 +198,19 @@ class Pipeline(PipelineVerbs):
         return Transformer(self)
 
     def report(
-        self, path: str | os.PathLike[str], frame: Frame | None = None, *, by: By = None, title: str | None = None
+        self,
+        path: str | os.PathLike[str],
+        frame: Frame | None = None,
+        *,
+        by: By = None,
+        title: str | None = None,
+        history: Frame | None = None,
     ) -> None:
         """Write one offline HTML page for a model validator: the card, each column's bins and chart, and the steps.
 
         `frame`, which the fit should not have seen, adds stability and, if it has the scorecard's target, performance:
-        in all, and for up to 60 groups of `by`. An existing file is replaced whole or not at all.
+        in all, and for up to 60 groups of `by`. `history` is as in `transform`. An existing file is replaced whole
+        or not at all.
 
         >>> df = pl.DataFrame({"x": [0, 1, 2, 3]})
         >>> fe.Pipeline().bin_custom("x", cuts=[2]).fit(df).report("report.html", df)
@@ -176,64 +218,60 @@ class Pipeline(PipelineVerbs):
         with blame("report"):
             from polars_fe.plot.report import write
 
-            write(self.steps, path, frame, by=by, title=title)
+            write(self._chain, path, frame, by=by, title=title, history=history)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted pipeline as one JSON file. An existing file is replaced whole or not at all."""
         with blame("save"):
-            storage.save(self.steps, path)
+            storage.save(self._chain, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a saved pipeline. No code in the file is run. Selectors come back as the names that they matched."""
-        pipeline = cls()
         with blame("load"):
-            pipeline._steps = storage.load(path)
-        pipeline._calls = tuple(
-            Call(each.step, each.columns or ([] if each.idle else None)) for each in pipeline._steps
-        )
+            chain = storage.load(path)
+        calls = [Call(each.step, each.columns or ([] if each.idle else None)) for each in chain.steps]
+        pipeline = cls(**contents(chain.declared))._with_calls(calls)
+        pipeline._fitted = chain
         return pipeline
 
     def __len__(self) -> int:
         return len(self._calls)
 
     def __repr__(self) -> str:
-        calls = self._calls if self._steps is None else [Call(each.step, each.columns or None) for each in self._steps]
-        lines = [f"Pipeline ({'not fitted' if self._steps is None else 'fitted'})"]
+        calls = self._calls if self._fitted is None else [Call(each.step, each.columns or None) for each in self.steps]
+        notes = ["not fitted" if self._fitted is None else "fitted", self._declared.describe()]
+        lines = [f"Pipeline ({', '.join(filter(None, notes))})"]
         for index, call in enumerate(calls):
             lines += textwrap.wrap(f"  {index}: {call!r}", 100, subsequent_indent=" " * 7, max_lines=4)
         return "\n".join(lines)
 
     @property
-    def _lineage(self) -> Lineage:
-        traced = self._traced
-        if traced is None or traced.steps is not self.steps:
-            traced = self._traced = Lineage.of(self.steps)
-        return traced
+    def _chain(self) -> Chain:
+        if self._fitted is None:
+            raise FeatureError("this pipeline is not fitted; call `fit` or `fit_transform` first")
+        return self._fitted
 
     def _run(self, call: Call) -> Self:
-        extended = type(self)()
-        extended._calls = (*self._calls, call)
-        return extended
+        return self._with_calls([*self._calls, call])
 
-    def _fit(self, frame: Frame, progress: Progress) -> tuple[tuple[Fitted[Any], ...], Frame]:
+    def _with_calls(self, calls: Sequence[Call]) -> Self:
+        """An unfitted pipeline that declares the same."""
+        other = type(self)()
+        other._declared, other._calls = self._declared, tuple(calls)
+        return other
+
+    def _fit(self, frame: Frame, progress: Progress) -> tuple[Chain, Frame]:
         """The fitted steps, and the input of the last."""
         with blame("fit"):
             check_frame(frame)
             checked(Pipeline.fit, "progress", progress)
-        labels = {name for call in self._calls for name in call.step.label_columns}
-        steps: list[Fitted[Any]] = []
         delay = _SECONDS_BEFORE_PROGRESS if progress == "auto" else 0
         shape = "{l_bar}{bar}| {elapsed}"
         with tqdm(total=len(self), disable=not progress, delay=delay, leave=False, miniters=0, bar_format=shape) as bar:
 
-            def report(share: float) -> None:
-                bar.update(len(steps) + share - bar.n)
+            def report(place: int, share: float) -> None:
+                bar.set_description(self._calls[place].step.verb, refresh=False)
+                bar.update(place + share - bar.n)
 
-            for call in self._calls:
-                bar.set_description(call.step.verb, refresh=False)
-                report(0)
-                if steps:
-                    frame = steps[-1].transform_training(frame)  # type: ignore[type-var]
-                steps.append(call.fit(frame, Context(earlier=tuple(steps), labels=labels, report=report)))
-        return tuple(steps), frame
+            return fit_chain(self._calls, self._declared, frame, report=report)

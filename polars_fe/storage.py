@@ -5,29 +5,32 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from polars_fe.core.chain import Chain
 from polars_fe.core.codec import decode, encode
 from polars_fe.core.errors import FeatureError, blame
 from polars_fe.core.fitted import Fitted
+from polars_fe.migrations import from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OPENING = 2**16
+_CONTENT = ("declared", "columns", "steps")
 
 
-def save(steps: Sequence[Fitted[Any]], path: str | os.PathLike[str]) -> None:
-    encoded = []
-    for fitted in steps:
+def save(chain: Chain, path: str | os.PathLike[str]) -> None:
+    steps = []
+    for fitted in chain.steps:
         with blame(fitted.step.verb):
-            encoded.append(encode(replace(fitted, step=fitted.step.without_objects())))
-    document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(encoded), "steps": encoded}
+            steps.append(encode(replace(fitted, step=fitted.step.without_objects())))
+    content = dict(zip(_CONTENT, [encode(chain.declared), list(chain.columns), steps], strict=True))
+    document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(content), **content}
     write_atomically(path, json.dumps(document, allow_nan=False, ensure_ascii=False))
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Fitted[Any], ...]:
+def load(path: str | os.PathLike[str]) -> Chain:
     with Path(path).expanduser().open("rb") as file:
         content = file.read(_OPENING)
         # Any other file is refused unread, however large. The name comes first, even once the keys are sorted.
@@ -40,22 +43,28 @@ def load(path: str | os.PathLike[str]) -> tuple[Fitted[Any], ...]:
         if document["format_version"] > FORMAT_VERSION:
             problem = f"has format version {document['format_version']}, but this release reads up to {FORMAT_VERSION}"
             raise FeatureError(f"{os.fspath(path)!r} {problem}; upgrade polars_fe")
-        if document["format_version"] != FORMAT_VERSION or document["sha256"] != _checksum(document["steps"]):
-            raise ValueError("it was changed after it was saved")
-        steps = tuple(decode(step) for step in document["steps"])
-        if not all(isinstance(step, Fitted) for step in steps):
+        chain = _read(document)
+        if not all(isinstance(step, Fitted) for step in chain.steps):
             raise TypeError("it holds something other than steps")
     except FeatureError:
         raise
     except Exception as error:
         problem = f"is damaged or not a saved pipeline ({type(error).__name__}: {error})"
         raise FeatureError(f"{os.fspath(path)!r} {problem}; restore it or save the pipeline again") from error
-    return steps
+    return chain
 
 
-def _checksum(steps: object) -> str:
+def _read(document: dict[str, Any]) -> Chain:
+    version = document["format_version"]
+    content: Any = document["steps"] if version == 1 else {key: document[key] for key in _CONTENT}
+    if version < 1 or document["sha256"] != _checksum(content):
+        raise ValueError("it was changed after it was saved")
+    return from_format_1(content) if version == 1 else Chain(**decode(content))
+
+
+def _checksum(content: object) -> str:
     """Of the content rather than the bytes, so that line endings and indentation may change."""
-    return hashlib.sha256(json.dumps(steps, allow_nan=False).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(content, allow_nan=False).encode()).hexdigest()
 
 
 def write_atomically(destination: str | os.PathLike[str], text: str) -> None:

@@ -102,7 +102,7 @@ def test_a_fit_of_unknown_habits_is_refused(client, source, no_tasks):
 )
 def test_later_steps_learn_from_the_training_rows(start, client, source):
     def make():
-        pipe = start.scale_standard(["a", "c"], by="g").reduce_pca(["b", "z"]).scale_robust("c")
+        pipe = start.scale_standard("a", by="g").scale_standard("c").reduce_pca(["b", "z"]).scale_robust("c")
         pipe = pipe.bin_optimal(["a", "c", "pca_1"], target="y", output="woe")
         return pipe.select_best(["a", "c", "pca_1"], target="y", method="iv", k=2).scorecard(target="y")
 

@@ -1,6 +1,7 @@
 """Odd dtypes, spreadsheet files, edited pipelines, threads, Ctrl-C and full disks."""
 
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
+from typing import Annotated, get_args, get_origin
 
 import numpy as np
 import polars as pl
@@ -17,8 +19,9 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from polars_fe import storage
+from polars_fe.core.options import hints_of
 from tests.contract.cases import CASES
-from tests.contract.harness import TABLE, assert_close, each_of
+from tests.contract.harness import TABLE, VERBS, assert_close, each_of
 
 SMALL = TABLE.head(48)
 N = SMALL["n"]
@@ -131,7 +134,9 @@ def edited(pipe, path, edit):
     pipe.fit(SMALL).save(path)
     document = json.loads(path.read_text())
     edit(document["steps"][0])
-    path.write_text(json.dumps(document | {"sha256": storage._checksum(document["steps"])}))
+    path.write_text(
+        json.dumps(document | {"sha256": storage._checksum({key: document[key] for key in storage._CONTENT})})
+    )
     return path
 
 
@@ -218,3 +223,42 @@ pipe.save("pipe.json")
     child = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert "File too large" in child.stderr
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("pipe.json", "old")]
+
+
+def test_every_whole_number_option_has_a_stated_limit():
+    for name, each in VERBS.items():
+        assert [option for option in hints_of(each.step) if unlimited(hints_of(each.step)[option])] == [], name
+
+
+def unlimited(hint):
+    """A count is an int alone or beside None. Beside floats or text it is a value."""
+    if get_origin(hint) is Annotated:
+        return get_args(hint)[0] is int and get_args(hint)[1].high == math.inf
+    parts = [part for part in get_args(hint) if part is not type(None)]
+    return hint is int or parts == [int] or any(unlimited(part) for part in parts if part is not int)
+
+
+@pytest.mark.parametrize(
+    ("verb", "options"),
+    [
+        ("window_lag", {"lags": range(1, 10**9)}),
+        ("impute_model", {"using": "b", "trees": 10**9}),
+        ("select_permutation", {"repeats": 10**9}),
+        ("select_rfe", {"cv": 10**9}),
+        ("derive_symbolic", {"population": 10**9}),
+        ("outlier_cluster", {"clusters": 10**9}),
+    ],
+)
+def test_a_billion_is_refused_at_once(verb, options):
+    with pytest.raises(fe.FeatureError, match=rf"{verb}: `{list(options)[-1]}`.*,000"):
+        getattr(fe.Pipeline(target="y"), verb)("a", **options)
+
+
+@pytest.mark.parametrize(
+    "reordered",
+    [pl.Expr.unique, lambda x: x.value_counts().struct.field("x"), lambda x: x.top_k(5000), lambda x: x.shuffle()],
+)
+def test_an_input_without_a_set_order_is_evaluated_once(reordered):
+    frame = pl.LazyFrame({"x": [*map(float, range(2000)), None]})
+    filled = frame.select(reordered(pl.col("x")).fe.impute_constant(value=-1.0)).collect()["x"]
+    assert filled.sort().to_list() == list(range(-1, 2000))

@@ -10,13 +10,13 @@ import pytest
 import sklearn
 from polars.testing import assert_frame_equal
 from sklearn.base import clone
-from sklearn.compose import make_column_transformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.utils import estimator_html_repr
+from sklearn.utils import estimator_checks, estimator_html_repr
 
 import polars_fe as fe
 from tests.contract.cases import CASES
@@ -215,3 +215,64 @@ def test_a_missing_extra_is_named():
         'polars_fe[models]; run: pip install "scikit-learn'
         in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
     )
+
+
+def test_scikit_learns_checks_of_parameters():
+    transformer = fe.Pipeline(target="y").bin_optimal("a").to_sklearn()
+    for check in (estimator_checks.check_set_params, estimator_checks.check_get_params_invariance):
+        check("Transformer", transformer)
+
+
+def test_integer_labels_in_a_column_transformer():
+    table = pd.DataFrame([[1.0, 5.0], [3.0, 7.0]])
+    model = ColumnTransformer([("fe", fe.Pipeline().scale_minmax(cs.all()).to_sklearn(), [0, 1])])
+    assert np.asarray(model.fit_transform(table)).tolist() == [[0, 0], [1, 1]]
+    assert model.get_feature_names_out().tolist() == ["fe__x0", "fe__x1"]
+
+
+@pytest.mark.parametrize(
+    "wrap", [pd.array, lambda *given: pd.Series(pd.array(*given)), lambda *given: pd.array(*given).to_numpy()]
+)
+@pytest.mark.parametrize(("values", "dtype"), [([0, None, 1, 1], "Int64"), ([False, None, True, True], "boolean")])
+def test_a_nullable_y(wrap, values, dtype):
+    transformer = fe.Pipeline(target="y").bin_optimal("x").to_sklearn()
+    assert transformer.fit_transform(pd.DataFrame({"x": [1, 9, 8, 9]}), wrap(values, dtype))["x"].tolist() == [
+        0,
+        1,
+        1,
+        1,
+    ]
+
+
+def test_pandas_dtypes_and_categories_are_alike_in_every_batch():
+    table = pd.DataFrame(
+        {
+            "x": [1.0, 2.0, 8.0, 9.0],
+            "grade": pd.Categorical(["low", "mid", "high", "low"], ["low", "mid", "high"], ordered=True),
+            "town": pd.Categorical(["p", "q", None, "q"]),
+            "job": pd.Categorical(["a", "b", "c", "c"]),
+            "id": pd.array([2**53 + 1, None, 3, 4], "Int64"),
+            "n": pd.array([2**53 + 1, None, -9, 4], "Int64"),
+            "note": pd.array(["a", None, "b", "c"], "string"),
+        },
+        index=[7, 7, 1, 0],
+    )
+    pipe = fe.Pipeline().bin_quantile("x", bins=2, output="label").encode_ordinal("grade", suffix="_code")
+    transformer = pipe.impute_constant("town", value="none").set_missing("n", values=-9).to_sklearn()
+    whole = transformer.fit_transform(table)
+    untouched = ["grade", "job", "id", "note"]
+    pd.testing.assert_frame_equal(whole[untouched], table[untouched])
+    assert whole["grade_code"].tolist() == [0, 1, 2, 0] and whole["n"].iloc[0] == 2**53 + 1
+    assert list(whole["x"].cat.categories) == ["(-inf, 5)", "[5, inf)", "missing"]
+    for row in range(4):
+        batch = table.iloc[[row]].assign(job=lambda rows: rows["job"].cat.remove_unused_categories())
+        pd.testing.assert_frame_equal(transformer.transform(batch), whole.iloc[[row]])
+
+
+def test_the_training_rows_are_the_history_and_count_once():
+    frame = pl.DataFrame({"t": [0, 1, 1, 2, 3, 4], "amount": 5.0})
+    pipe = fe.Pipeline(target="y", time="t").window_stats(["amount", "y"], windows=[9], stats="sum", gap=0)
+    transformer, y = pipe.to_sklearn(), [1, 1, 1, 0, 1]
+    trained = transformer.fit_transform(frame[:5], y)
+    assert trained.equals(transformer.transform(frame[:5])) and trained[1:3].equals(transformer.transform(frame[1:3]))
+    assert transformer.transform(frame[5:]).to_dicts() == [{"amount": 5, "amount_sum_9": 25, "y_sum_9": 4}]

@@ -66,7 +66,9 @@ def test_frames_and_arrays_come_back_exactly():
         lambda text: "[]",
         lambda text: "[" * 100_000,
         lambda text: text.replace('"min_count": 20', '"min_count": 21'),
-        lambda text: text.replace('"format_version": 1', '"format_version": 0'),
+        lambda text: text.replace('"format_version": 2', '"format_version": 0'),
+        lambda text: text.replace('"format_version": 2', '"format_version": 1'),
+        lambda text: text.replace('"target": null', '"target": "y"'),
     ],
 )
 def test_a_damaged_file_is_refused(saved, damage):

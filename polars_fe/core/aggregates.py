@@ -31,9 +31,14 @@ class Aggregate(NamedTuple):
         return self._replace(of=lambda x: self.of(x.cast(pl.Float64)), quick=None)
 
 
+def _within(mean: pl.Expr, low: pl.Expr, high: pl.Expr) -> pl.Expr:
+    """A mean held to the range of its values, unless it has overflowed and so must be refused."""
+    return pl.when(mean.is_finite() | (low == high)).then(mean.clip(low, high)).otherwise(mean)
+
+
 def _merged_mean(parts: Stats) -> pl.Expr:
     mean, count = parts["mean"], parts["count"]
-    return pl.when(count.sum() > 0).then((mean * count).sum() / count.sum()).clip(mean.min(), mean.max())
+    return _within(pl.when(count.sum() > 0).then((mean * count).sum() / count.sum()), mean.min(), mean.max())
 
 
 def _merged_std(parts: Stats) -> pl.Expr:
@@ -45,7 +50,7 @@ COUNT = Aggregate(lambda x: x.count().cast(pl.Int64), lambda parts: parts["count
 MIN = Aggregate(pl.Expr.min, lambda parts: parts["min"].min())
 MAX = Aggregate(pl.Expr.max, lambda parts: parts["max"].max())
 # Rounding would otherwise move the mean of a constant off it, and give it a spread.
-MEAN = Aggregate(lambda x: x.mean().clip(x.min(), x.max()), _merged_mean)
+MEAN = Aggregate(lambda x: _within(x.mean(), x.min(), x.max()), _merged_mean)
 STD = Aggregate(lambda x: pl.when(x.min() == x.max()).then(0.0).otherwise(x.std(ddof=0)), _merged_std)
 MEDIAN = Aggregate(pl.Expr.median)
 MODE = Aggregate(lambda x: x.drop_nulls().mode().min())

@@ -74,20 +74,23 @@ def encode(value: object) -> Any:
     raise FeatureError(f"a value of type {type(value).__name__} cannot be saved; keep to plain data and fe.Record")
 
 
-def decode(value: Any) -> Any:
+def decode(value: Any, upgrade: Callable[[str, dict[str, Any]], dict[str, Any]] | None = None) -> Any:
+    """`upgrade` gets the tag and the fields of each record, and gives the fields that it has today."""
     if isinstance(value, list):
-        return [decode(item) if isinstance(item, list | dict) else item for item in value]
+        return [decode(item, upgrade) if isinstance(item, list | dict) else item for item in value]
     if not isinstance(value, dict):
         return value
-    parts = {name: decode(item) for name, item in value.items() if name != "$"}
+    parts = {name: decode(item, upgrade) for name, item in value.items() if name != "$"}
     if "$" not in value:
         return parts
-    build = _BUILDERS.get(value["$"]) or RECORDS.get(value["$"])
-    if build is None:
-        raise FeatureError(f"the file holds a {value['$']!r}; import the module that defines it, or upgrade polars_fe")
-    if value["$"] in RECORDS:
-        _check_arrays(RECORDS[value["$"]], parts)
-    return build(**parts)
+    tag = value["$"]
+    if tag in _BUILDERS:
+        return _BUILDERS[tag](**parts)
+    if tag not in RECORDS:
+        raise FeatureError(f"the file holds a {tag!r}; import the module that defines it, or upgrade polars_fe")
+    parts = parts if upgrade is None else upgrade(tag, parts)
+    _check_arrays(RECORDS[tag], parts)
+    return RECORDS[tag](**parts)
 
 
 def _check_arrays(cls: type[Record], parts: dict[str, Any]) -> None:

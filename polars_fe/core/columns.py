@@ -9,7 +9,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.core.dtypes import Kind, kind_of
-from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.errors import FeatureError, quote, raise_all
 
 Columns = str | Sequence[str] | pl.Expr
 """A name, a list of names or a polars selector."""
@@ -26,6 +26,7 @@ _CONVERSIONS: dict[tuple[Kind, Kind], str] = {
     ("duration", "number"): "`.dt.total_days()` or the like",
 }
 
+_MOST_HINTS = 20
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -64,14 +65,25 @@ def check_choice(columns: object) -> Columns:
 
 
 def resolve(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:
-    """The names that `columns` stands for. Only a selector leaves out `skip`."""
-    if isinstance(columns, pl.Expr) and columns.meta.is_column():
-        columns = columns.meta.output_name()
-    if isinstance(columns, pl.Expr):
+    """The names that `columns` stands for, which must exist. Only a selector leaves out `skip`."""
+    chosen = names_in(columns, schema, skip=skip)
+    check_present(chosen, schema)
+    return chosen
+
+
+def is_selector(columns: Columns | None) -> bool:
+    """Whether the columns are found by a rule, rather than named."""
+    return isinstance(columns, pl.Expr) and not columns.meta.is_column()
+
+
+def names_in(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:
+    """`resolve`, except that a named column may be absent."""
+    if not isinstance(columns, pl.Expr):
+        chosen = as_list(columns)
+    elif is_selector(columns):
         chosen = [name for name in _expand(columns, schema) if name not in skip]
     else:
-        chosen = as_list(columns)
-    check_present(chosen, schema)
+        chosen = [columns.meta.output_name()]
     for name, times in Counter(chosen).items():
         if times > 1:
             raise FeatureError(f"is listed {times} times; name it once", column=name)
@@ -94,19 +106,33 @@ def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
 
 
 def check_present(names: Iterable[str], schema: Schema) -> None:
-    for name in names:
-        if name not in schema:
-            close = difflib.get_close_matches(name, schema, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"add it, or choose from {quote(schema, 10)}"
-            raise FeatureError(f"is not in the frame; {hint}", column=name)
+    raise_all(absence_errors(names, schema))
 
 
 def check_kinds(names: Iterable[str], schema: Schema, accepted: Collection[Kind]) -> None:
+    raise_all(kind_errors(names, schema, accepted))
+
+
+def absence_errors(names: Iterable[str], schema: Schema) -> list[FeatureError]:
+    errors: list[FeatureError] = []
+    for name in dict.fromkeys(names):
+        if name not in schema:
+            # Finding a likely name is slow in a wide frame.
+            close = difflib.get_close_matches(name, schema, n=1) if len(errors) < _MOST_HINTS else []
+            others = "" if errors else f", or choose from {quote(schema, 10)}"
+            hint = f"did you mean {close[0]!r}?" if close else f"add it{others}"
+            errors.append(FeatureError(f"is not in the frame; {hint}", column=name))
+    return errors
+
+
+def kind_errors(names: Iterable[str], schema: Schema, accepted: Collection[Kind]) -> list[FeatureError]:
+    errors = []
     for name in names:
-        if kind_of(schema[name]) not in accepted:
+        if name in schema and kind_of(schema[name]) not in accepted:
             wanted = " or ".join(sorted(set(accepted) - {"null"}))
             remedy = f"convert it{_conversion(kind_of(schema[name]), accepted)} or leave it out"
-            raise FeatureError(f"is {schema[name]}, but must be {wanted}; {remedy}", column=name)
+            errors.append(FeatureError(f"is {schema[name]}, but must be {wanted}; {remedy}", column=name))
+    return errors
 
 
 def _conversion(kind: Kind, accepted: Collection[Kind]) -> str:

@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from types import ModuleType
@@ -22,9 +22,15 @@ class FeatureError(ValueError):
     """Bad data or a bad option. The message names the verb, the column, what was received and the remedy."""
 
     def __init__(self, problem: str, *, verb: str | None = None, column: str | None = None) -> None:
+        # polars builds an error again from its message, with the text of the plan added.
+        problem = problem.partition(_POLARS_CONTEXT)[0]
         place = [verb, None if column is None else f"column {column!r}"]
         super().__init__(": ".join(filter(None, [*place, problem])))
         self.problem, self.verb, self.column = problem, verb, column
+
+    def at(self, verb: str) -> "FeatureError":
+        """The same error, in the name of a verb."""
+        return FeatureError(self.problem, verb=verb, column=self.column)
 
 
 @contextmanager
@@ -34,13 +40,21 @@ def blame(verb: str | None = None, column: str | None = None) -> Iterator[None]:
         yield
     except FeatureError as error:
         if error.verb is None:
-            problem = error.problem.partition(_POLARS_CONTEXT)[0]
-            # An error raised in a plan comes back rebuilt from its finished message, with the expression added.
+            problem = error.problem
+            # An error raised in a plan comes back rebuilt from its finished message.
             finished = re.match(r"([a-z_]+): (.*)", problem, re.DOTALL)
             named, problem = finished.groups() if finished else (verb, problem)
             culprit = column if error.column is None and not finished else error.column
             FeatureError.__init__(error, problem, verb=named, column=culprit)
         raise
+
+
+def raise_all(errors: Sequence[FeatureError]) -> None:
+    """Raise the one error that there is, or one that lists them all."""
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        raise FeatureError("\n  ".join([f"{len(errors)} columns need mending:", *map(str, errors)]))
 
 
 def quote(values: Iterable[object], most: int = 5) -> str:

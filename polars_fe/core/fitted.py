@@ -1,18 +1,17 @@
 """A step with what it learned."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.core.columns import Column, Schema, check_kinds, check_present, col
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.errors import FeatureError, blame, quote
-from polars_fe.core.frames import FrameT, check_frame, like, refusing, scratch_name
+from polars_fe.core.columns import Schema, col
+from polars_fe.core.conform import Inputs
+from polars_fe.core.errors import blame
+from polars_fe.core.frames import FrameT, check_frame, like, scratch_name
 from polars_fe.core.layout import layout
-from polars_fe.core.levels import pick
 from polars_fe.core.records import Record
 from polars_fe.core.reuse import KeepsExpressions
 from polars_fe.core.step import Output, State, Step
@@ -31,8 +30,8 @@ class Fitted(Record, KeepsExpressions, Generic[State]):
     state: State
     idle: bool = False
     """Whether the selector matched nothing, so that there is no state and nothing to do."""
-    received: Sequence[str] = ()
-    """The names of all the columns of the frame that it was fitted on."""
+    empty: Sequence[str] = ()
+    """The inputs that had no value at fit."""
 
     def table(self) -> pl.DataFrame:
         """What the step learned."""
@@ -46,11 +45,11 @@ class Fitted(Record, KeepsExpressions, Generic[State]):
 
     def transform(self, frame: FrameT) -> FrameT:
         """Apply the step to any rows."""
-        return self._apply(self.step.transform, frame)
+        return self.apply(self.step.transform, frame)
 
     def transform_training(self, frame: FrameT) -> FrameT:
         """Apply the step to the rows that it was fitted on."""
-        return self._apply(self.step.transform_training, frame)
+        return self.apply(self.step.transform_training, frame)
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
         """Undo the step."""
@@ -62,12 +61,29 @@ class Fitted(Record, KeepsExpressions, Generic[State]):
         """The plan with its inputs as the step will read them: present, and of the kinds that were fitted."""
         with blame(self.step.verb):
             schema = plan.collect_schema()
-            check_present(self.schema, schema)
-            return self._conform(plan, schema)[0].select(cs.by_name(list(schema)))
+            self.inputs.check_present(schema)
+            return plan.with_columns(expr.alias(name) for name, expr in self.inputs.read(schema).expressions.items())
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.step, self.columns, self.schema, self.empty, learned=self.state is not None)
 
     @cached_property
     def outputs(self) -> list[Output]:
         return [] if self.idle else self.step.outputs(self.schema, self.columns, self.state)
+
+    @property
+    def passed(self) -> Sequence[str]:
+        """The columns that it chose, and leaves as they are."""
+        return () if self.idle else self.step.passed(self.columns, self.state)
+
+    def sources(self, outputs: Iterable[Output]) -> set[str]:
+        """The columns from which `transform` makes these outputs."""
+        distinct = {(output.source, output.reads): output for output in outputs}.values()
+        return {name for each in distinct for name in self.step.sources(each, self.columns) if name in self.schema}
+
+    def sources_of(self, names: Collection[str]) -> set[str]:
+        return self.sources(output for output in self.outputs if output.name in names)
 
     def layout(self, schema: Schema) -> dict[str, pl.DataType]:
         """The columns that `transform` makes of these."""
@@ -81,40 +97,26 @@ class Fitted(Record, KeepsExpressions, Generic[State]):
     def __repr__(self) -> str:
         return f"<fitted {self.step.describe(self.columns)}>"
 
-    def _apply(self, method: Callable[[pl.LazyFrame, "Fitted[State]"], pl.LazyFrame], frame: FrameT) -> FrameT:
+    def apply(self, method: Callable[[pl.LazyFrame, "Fitted[State]"], pl.LazyFrame], frame: FrameT) -> FrameT:
+        """One of the step's ways to transform, with its inputs read as at fit and its outputs put in their places."""
         with blame(self.step.verb):
             check_frame(frame)
             if self.idle:
                 return frame
             schema = frame.collect_schema()
-            check_present(self.schema, schema)
-            names = list(self.layout(schema))
-            plan, set_aside = self._conform(frame.lazy(), schema)
-            plan = method(plan, self)
-            written = {output.name for output in self.outputs}
-            untouched = [pl.col(spare).alias(name) for name, spare in set_aside.items() if name not in written]
-            return like(frame, (plan.with_columns(untouched) if untouched else plan).select(cs.by_name(names)))
-
-    def _conform(self, plan: pl.LazyFrame, schema: Schema) -> tuple[pl.LazyFrame, dict[str, str]]:
-        """Stand nulls in for inputs of another kind than at fit, which is allowed only if they are all null."""
-        changed = [name for name, dtype in self.schema.items() if kind_of(schema[name]) != kind_of(dtype)]
-        check_kinds(
-            (name for name in changed if name in self.columns and self.schema[name] == pl.Null),
-            schema,
-            self.step.accepts,
-        )
-        spares = {name: scratch_name(f"received_{name}_", schema) for name in changed if self.schema[name] != pl.Null}
-        for name, spare in spares.items():
-            plan = plan.with_columns(col(name).alias(spare), self._nulls_for(Column.of(name, schema)).alias(name))
-        return plan, spares
-
-    def _nulls_for(self, x: Column) -> pl.Expr:
-        def error(values: pl.Series) -> FeatureError:
-            fitted = self.schema[x.name]
-            return FeatureError(
-                f"was {fitted} at fit but is now {x.dtype} ({quote(values)}); convert it", column=x.name
+            self.inputs.check_present(schema)
+            names, readings = list(self.layout(schema)), self.inputs.read(schema)
+            if not (converted := readings.expressions):
+                return like(frame, method(frame.lazy(), self).select(cs.by_name(names)))
+            # The step gets the converted inputs. Those that it does not rewrite go on as they came.
+            spares = {name: scratch_name(f"received_{name}_", schema) for name in converted}
+            plan = frame.lazy().with_columns(
+                *(col(name).alias(spare) for name, spare in spares.items()),
+                *(expr.alias(name) for name, expr in converted.items()),
             )
-
-        shown = pl.lit("...") if x.dtype == pl.Object else x.expr  # polars cannot pack objects in a struct.
-        all_null = refusing(self.step.verb, shown, ~x.missing, error)
-        return pick(pl.Series([None], dtype=self.schema[x.name]), (~all_null).cast(pl.UInt32))
+            restored = {name: name for name in converted.keys() - {output.name for output in self.outputs}}
+            for output in self.outputs if readings.left else ():
+                if (source := output.source or output.replaces) is not None and source in readings.left:
+                    restored[output.name] = source
+            plan = method(plan, self).with_columns(col(spares[old]).alias(new) for new, old in restored.items())
+            return like(frame, plan.select(cs.by_name(names)))

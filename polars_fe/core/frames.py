@@ -1,5 +1,6 @@
 """Reading frames, and running Python inside a plan. No other module calls `collect` or `map_batches`."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,10 @@ Result = TypeVar("Result")
 
 MEMORY_BUDGET = 256 * 2**20
 """Bytes of a LazyFrame's columns that a fit reads at a time, unless one column is larger."""
+
+CHECK = "__fe_check"
+GLANCE = 1000
+"""The first rows, which show most columns not to be empty or constant."""
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 _inside_plan = ContextVar("inside_plan", default=False)
@@ -74,6 +79,23 @@ def column_of(frame: Frame, expr: pl.Expr) -> pl.Series:
 
 def height(frame: Frame) -> int:
     return frame.height if isinstance(frame, pl.DataFrame) else int(collect(frame.select(pl.len())).item())
+
+
+def empty_columns(frame: Frame, names: list[str]) -> set[str]:
+    """Those in which every value is missing."""
+    schema = frame.collect_schema()
+    if isinstance(frame, pl.DataFrame) and frame.height:
+        names = [name for name in names if (first := frame[name][:1]).has_nulls() or _is_nan(first)]
+    for rows in (frame.head(GLANCE), frame):
+        if names:
+            missing = (Column.of(name, schema).missing.all().alias(str(place)) for place, name in enumerate(names))
+            all_missing = collect(rows.lazy().select(missing)).row(0)
+            names = [name for name, is_empty in zip(names, all_missing, strict=True) if is_empty]
+    return set(names)
+
+
+def _is_nan(first: pl.Series) -> bool:
+    return first.dtype.is_float() and math.isnan(first.item())
 
 
 def column_batches(frame: Frame, columns: Sequence[str]) -> Iterator[list[str]]:
@@ -159,7 +181,7 @@ def refusing(verb: str, value: pl.Expr, wrong: pl.Expr, error: Callable[[pl.Seri
             raise error(batch["value"].filter(batch["wrong"]))
         return pl.repeat(True, batch.height, eager=True)
 
-    return map_columns(verb, call, {"value": value, "wrong": wrong}, pl.Boolean(), rowwise=True)
+    return map_columns(verb, call, {"value": value, "wrong": wrong}, pl.Boolean(), rowwise=True).alias(CHECK)
 
 
 def in_unit(verb: str, x: Column, dtype: pl.DataType) -> pl.Expr:

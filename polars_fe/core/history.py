@@ -1,6 +1,7 @@
 """Letting the ordered steps of a pipeline see rows that came before those being transformed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,43 +9,52 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.core.bases.ordered import OrderedStep
-from polars_fe.core.columns import Column, as_selector, col
+from polars_fe.core.columns import Column, Schema, as_selector, col
 from polars_fe.core.dtypes import kind_of
-from polars_fe.core.errors import FeatureError
+from polars_fe.core.errors import FeatureError, raise_all
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import in_unit, scratch_name
-from polars_fe.core.lineage import Stage, sources
+from polars_fe.core.lineage import Stage
 
 _FINEST_FIRST = ("ns", "us", "ms")
 
 
-def transform_with_history(stages: Sequence[Stage], new: pl.LazyFrame, old: pl.LazyFrame) -> pl.LazyFrame:
-    """`new` through every step. `old` goes, by itself, through just those that feed an ordered one."""
-    wanted = _wanted(stages)
-    for name in sorted(wanted[0] - set(old.collect_schema())):
-        raise FeatureError("is not in `history`, but an ordered verb depends on it; add it", column=name)
-    for stage, before, after in zip(stages, wanted, wanted[1:], strict=False):
-        step = stage.fitted
-        own = _padded(old.select(as_selector([*before, *stage.reads])), step, step.schema)
-        if step.step.ordered and stage.live:
-            new = stage.around(new, partial(_transform_after, step, old=own))
-        else:
-            new = stage.transform(new)
-        if stage.live & after:
-            old = step.transform(own)
-    return new
+Apply = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 
-def _wanted(stages: Sequence[Stage]) -> list[set[str]]:
+def with_history(for_new: Sequence[Stage], for_old: Sequence[Stage], old: pl.LazyFrame) -> Iterator[Apply]:
+    """What applies each stage to new rows. `old` goes, by itself, through just the steps that feed an ordered one."""
+    wanted = columns_of_history(for_old)
+    if not old.collect_schema():  # A frame without columns says that there is no past.
+        old = _padded(old, {name: dtype for each in reversed(for_old) for name, dtype in each.fitted.schema.items()})
+        old = old.select(as_selector(list(wanted[0]))).clear()
+    lacking = sorted(wanted[0] - set(old.collect_schema()))
+    problem = "is not in `history`, but an ordered verb depends on it; add it"
+    raise_all([FeatureError(problem, column=name) for name in lacking])
+    for stage, whole, before, after in zip(for_new, for_old, wanted, wanted[1:], strict=False):
+        step = whole.fitted
+        own = _padded(old.select(as_selector([*before, *whole.reads])), step.schema)
+        yield partial(_stage_after, stage, own) if step.step.ordered and stage.live else stage.transform
+        if whole.live & after:  # The history needs no history of its own.
+            old = (replace(step, state=None) if isinstance(step.step, OrderedStep) else step).transform(own)
+
+
+def columns_of_history(stages: Sequence[Stage]) -> list[set[str]]:
     """The columns that the history must have before each step, and after the last."""
     wanted: list[set[str]] = [set()]
-    for step, _, reads, _ in reversed(stages):
-        names = (wanted[0] - {output.name for output in step.outputs}) | sources(step, wanted[0])
-        wanted.insert(0, names | reads if step.step.ordered else names)
+    for stage in reversed(stages):
+        step = stage.fitted
+        names = (wanted[0] - {output.name for output in step.outputs}) | step.sources_of(wanted[0])
+        wanted.insert(0, names | stage.reads if step.step.ordered else names)
     return wanted
 
 
-def _transform_after(step: Fitted[Any], new: pl.LazyFrame, old: pl.LazyFrame) -> pl.LazyFrame:
+def _stage_after(stage: Stage, old: pl.LazyFrame, new: pl.LazyFrame) -> pl.LazyFrame:
+    absent = sorted(stage.fitted.sources_of(stage.live) - set(new.collect_schema()))
+    return stage.around(new, partial(_transform_after, stage.fitted, old=old, absent=absent))
+
+
+def _transform_after(step: Fitted[Any], new: pl.LazyFrame, old: pl.LazyFrame, absent: list[str]) -> pl.LazyFrame:
     """An ordered step on both, giving the rows of `new`, whose own columns keep their dtypes."""
     received = new.collect_schema()
     result = step.layout(received)
@@ -52,17 +62,19 @@ def _transform_after(step: Fitted[Any], new: pl.LazyFrame, old: pl.LazyFrame) ->
     spares = {name: scratch_name(f"new_{name}_", result) for name in step.schema if name in received.keys() - written}
     is_new = scratch_name("is_new", result)
     new = new.with_columns(*(col(name).alias(spare) for name, spare in spares.items()), pl.lit(True).alias(is_new))
-    if isinstance(step.step, OrderedStep) and not step.step.reads_own_row:
-        new = _padded(new, step, set(step.columns) - set(step.step.key_columns))
-    old, new = step.conformed(old.select(cs.by_name(list(step.schema)))), step.conformed(new)
-    both = step.transform(_stacked(step.step.verb, old, new)).filter(is_new)
-    return both.select(col(spares.get(name, name)).alias(name) for name in result)
+    old = step.conformed(old.select(cs.by_name(list(step.schema)))).with_columns(pl.lit(False).alias(is_new))
+    both = _stacked(step.step.verb, old, step.conformed(new))
+    if isinstance(step.step, OrderedStep):
+        both = step.apply(partial(step.step.transform_after, is_new=is_new, absent=absent), both)
+    else:
+        both = step.transform(both)
+    return both.filter(is_new).select(col(spares.get(name, name)).alias(name) for name in result)
 
 
-def _padded(plan: pl.LazyFrame, step: Fitted[Any], names: Collection[str]) -> pl.LazyFrame:
-    """With nulls for those of the step's inputs, among `names`, that it lacks."""
+def _padded(plan: pl.LazyFrame, dtypes: Schema) -> pl.LazyFrame:
+    """With nulls for those of the columns that it lacks."""
     schema = plan.collect_schema()
-    return plan.with_columns(pl.lit(None, step.schema[name]).alias(name) for name in names if name not in schema)
+    return plan.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in dtypes.items() if name not in schema)
 
 
 def _stacked(verb: str, old: pl.LazyFrame, new: pl.LazyFrame) -> pl.LazyFrame:

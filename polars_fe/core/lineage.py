@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_fe.core.bases import KernelStep, StatelessStep, StatisticStep
 from polars_fe.core.bases.ordered import OrderedStep
 from polars_fe.core.columns import as_selector
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.step import Output
+from polars_fe.core.frames import scratch_name
+from polars_fe.core.roles import Reach
 
 _COLUMN_BY_COLUMN = (StatelessStep, StatisticStep, KernelStep, OrderedStep)
 """The bases whose `transform` works as well on some of the fitted columns."""
@@ -27,6 +29,8 @@ class Stage(NamedTuple):
     """The columns that those are made from."""
     unused: frozenset[str]
     """The step's other inputs, of which nothing reaches the result."""
+    unmade: frozenset[str]
+    """The labels that it writes although it lacks their inputs."""
 
     def transform(self, plan: pl.LazyFrame) -> pl.LazyFrame:
         return self.around(plan, self.fitted.transform)
@@ -38,61 +42,78 @@ class Stage(NamedTuple):
             return apply(plan)
         blank = self.unused | (schema.keys() - self.reads - plan.collect_schema().keys())
         result = apply(plan.with_columns(pl.lit(None, schema[name]).alias(name) for name in schema if name in blank))
-        return result.drop(as_selector(list(blank - self.live)))
+        return result.drop(as_selector(list((blank | self.unmade) - self.live)))
+
+
+def keeping_scratch(
+    fitted: Fitted[Any], plan: pl.LazyFrame, apply: Callable[[pl.LazyFrame], pl.LazyFrame]
+) -> pl.LazyFrame:
+    """`apply`, which runs the step, except that a step such as `keep` spares the working columns."""
+    if not fitted.step.drops_others:
+        return apply(plan)
+    kept = fitted.layout(plan.collect_schema())
+    return plan.select(as_selector(list(kept)) | cs.starts_with(scratch_name("", {})))
 
 
 class Lineage(NamedTuple):
-    steps: Sequence[Fitted[Any]]
     stages: list[Stage]
-    inputs: list[str]
-    """In the order of the fitted frame."""
+    inputs: frozenset[str]
 
     @classmethod
-    def of(cls, steps: Sequence[Fitted[Any]]) -> "Lineage":
+    def of(
+        cls, steps: Sequence[Fitted[Any]], *, optional: Sequence[Collection[str]] = (), history: bool = False
+    ) -> "Lineage":
+        """`optional` has, for each step, the columns that it leaves out of the result unless a later step reads them.
+
+        With a `history`, a window over earlier rows needs only its keys.
+        """
         # Going backwards: the names that pass from here into the result untouched, and those that later steps read.
         passing = {name for step in steps for name in [*step.schema, *(output.name for output in step.outputs)]}
         wanted: set[str] = set()
         stages = []
-        for step in reversed(steps):
+        for step, left_out in reversed(list(zip(steps, optional or [()] * len(steps), strict=True))):
             written = {output.name for output in step.outputs}
-            live = written & (passing | wanted)
-            # A step that writes nothing can only be there to check what it reads.
-            reads = sources(step, live) if written else set(step.schema)
-            passing, wanted = passing - written - _removed(step, passing), (wanted - written) | reads
-            step = _narrowed(step, live)
-            unused = step.schema.keys() - passing - wanted
-            stages.append(Stage(step, frozenset(live), frozenset(reads), frozenset(unused)))
-        order = dict.fromkeys([*(steps[0].received if steps else ()), *sorted(wanted)])
-        return cls(steps, stages[::-1], [name for name in order if name in wanted])
+            needed = passing.difference(left_out) | wanted
+            live = written & needed
+            reads = _reads(step, live, needed)
+            if history and live and step.step.reach is Reach.EARLIER:
+                reads &= set(step.step.key_columns)
+            passing = passing - (written - (written - live).intersection(left_out)) - _removed(step, passing)
+            wanted = (wanted - written) | reads
+            step = _narrowed(step, live, reads)
+            unused = step.schema.keys() - passing - wanted - step.sources_of(live)
+            unmade = {output.name for output in step.outputs}.intersection(left_out) - live
+            stages.append(Stage(step, frozenset(live), frozenset(reads), frozenset(unused), frozenset(unmade)))
+        return cls(stages[::-1], frozenset(wanted))
 
 
-def sources(step: Fitted[Any], names: Collection[str]) -> set[str]:
-    """The columns from which a step makes those of its outputs that are among `names`."""
-    made_from = {_made_from(output) for output in step.outputs if output.name in names}
-    if None in made_from:
-        return set(step.schema)
-    return {name for each in made_from if each is not None for name in _inputs(step, each) if name in step.schema}
-
-
-def _made_from(output: Output) -> str | tuple[str, ...] | None:
-    return output.source if output.reads is None else output.reads
-
-
-def _inputs(step: Fitted[Any], made_from: str | tuple[str, ...]) -> Sequence[str]:
-    return step.step.input_columns([made_from]) if isinstance(made_from, str) else made_from
+def _reads(step: Fitted[Any], live: set[str], needed: set[str]) -> set[str]:
+    if step.outputs:
+        return step.sources_of(live)
+    # A step that neither writes nor chooses can only be there to check what it reads.
+    return needed.intersection(step.passed) if step.passed else set(step.schema)
 
 
 def _removed(step: Fitted[Any], names: Collection[str]) -> set[str]:
     if step.idle:
         return set()
-    replaced = {output.replaces for output in step.outputs if output.replaces is not None}
-    return replaced.union(step.step.removed(dict.fromkeys(names, pl.Null()), step.columns, step.state))
+    replaced = {output.replaces for output in step.outputs if output.replaces not in (None, output.name)}
+    removed = step.step.removed(dict.fromkeys(names, pl.Null()), step.columns, step.state)
+    return {name for name in [*replaced, *removed] if name is not None}
 
 
-def _narrowed(step: Fitted[Any], live: Collection[str]) -> Fitted[Any]:
-    needed = {output.source for output in step.outputs if output.name in live}
-    if not isinstance(step.step, _COLUMN_BY_COLUMN) or None in needed or len(needed) == len(step.columns):
+def _narrowed(step: Fitted[Any], live: Collection[str], reads: Collection[str]) -> Fitted[Any]:
+    """The step without the work that is not needed."""
+    if step.passed:
+        return replace(step, schema={name: dtype for name, dtype in step.schema.items() if name in reads})
+    if len(live) == len(step.outputs):
         return step
-    columns = [name for name in step.columns if name in needed]
-    inputs = step.step.input_columns(columns) if columns else []
-    return replace(step, columns=columns, schema={name: step.schema[name] for name in inputs}, idle=not columns)
+    needed = {output.source for output in step.outputs if output.name in live}
+    options, columns = step.step.only_making(live), step.columns
+    if isinstance(options, _COLUMN_BY_COLUMN) and None not in needed:
+        columns = [name for name in columns if name in needed]
+    elif options is step.step:
+        return step
+    inputs = options.input_columns(columns) if live else []
+    schema = {name: step.schema[name] for name in inputs}
+    return replace(step, step=options, columns=columns, schema=schema, idle=not live)

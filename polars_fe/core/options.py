@@ -30,10 +30,24 @@ class Within:
     def __str__(self) -> str:
         words = ("over", "under") if self.strict else ("at least", "at most")
         limits = zip(words, (self.low, self.high), strict=True)
-        return " and ".join(f"{word} {limit:g}" for word, limit in limits if math.isfinite(limit)) or "finite"
+        return (
+            " and ".join(
+                f"{word} {limit:{',' if isinstance(limit, int) else 'g'}}"
+                for word, limit in limits
+                if math.isfinite(limit)
+            )
+            or "finite"
+        )
 
 
-Count = Annotated[int, Within(1)]
+LONGEST_RANGE = 100_000
+
+Count = Annotated[int, Within(1, 10**12)]
+"""A number that costs no time or memory in itself, such as a limit on rows. Any other has a range of its own."""
+CountFromZero = Annotated[int, Within(0, 10**12)]
+TreeCount = Annotated[int, Within(1, 10_000)]
+Rounds = Annotated[int, Within(1, 1000)]
+NeighbourCount = Annotated[int, Within(1, 100_000)]
 Seed = Annotated[int, Within(0, 2**32 - 1)]
 Share = Annotated[float, Within(0, 1)]
 Finite = Annotated[float, Within(strict=True)]
@@ -47,12 +61,17 @@ _NOUNS = {NoneType: "None", bool: "True or False", int: "a whole number", float:
 
 def checked(owner: Any, name: str, value: object) -> Any:
     """A private, plain copy of the value of an option of a class or function, if its annotation allows it."""
-    hint = _hints(owner).get(name, Any)
-    value = _plain(value)
+    hint = hints_of(owner).get(name, Any)
+    value = _plain(name, value)
     _check_holdable(name, value)
     if not _fits(value, hint):
         raise FeatureError(f"`{name}` must be {_describe(hint)}; got {quote([value])}")
     return value
+
+
+def allows(owner: Any, name: str, value: object) -> bool:
+    """Whether the annotation of an option allows this value."""
+    return _fits(value, hints_of(owner).get(name, Any))
 
 
 def bound(function: Callable[..., Any], *arguments: Any, **options: Any) -> inspect.BoundArguments:
@@ -85,22 +104,24 @@ _signature = cache(inspect.signature)
 
 
 @cache
-def _hints(owner: Any) -> dict[str, Any]:
+def hints_of(owner: Any) -> dict[str, Any]:
     return get_type_hints(owner, include_extras=True)
 
 
-def _plain(value: object) -> Any:
+def _plain(name: str, value: object) -> Any:
     match value:
         case np.generic():
             return value.item()
         case np.ndarray():
             return value.tolist()
+        case range() if value[LONGEST_RANGE:]:
+            raise FeatureError(f"`{name}` may be a range of at most {LONGEST_RANGE:,} numbers; got {value!r}")
         case pl.Series() | range() | list():
-            return [_plain(item) for item in value]
+            return [_plain(name, item) for item in value]
         case tuple():
-            return tuple(_plain(item) for item in value)
+            return tuple(_plain(name, item) for item in value)
         case Mapping():
-            return {_plain(key): _plain(item) for key, item in value.items()}
+            return {_plain(name, key): _plain(name, item) for key, item in value.items()}
     return value
 
 
@@ -126,7 +147,7 @@ def _fits(value: Any, hint: Any) -> bool:
     if origin in (Union, UnionType):
         return any(_fits(value, part) for part in parts)
     if origin is Annotated:
-        return _fits(value, parts[0]) and value in parts[1]
+        return _fits(value, parts[0]) and all(value in each for each in _ranges(parts))
     if origin is Literal:
         return any(type(value) is type(part) and value == part for part in parts)
     if origin is Mapping:
@@ -140,12 +161,16 @@ def _fits(value: Any, hint: Any) -> bool:
     return isinstance(value, origin or hint)
 
 
+def _ranges(annotations: Sequence[Any]) -> list[Within]:
+    return [each for each in annotations if isinstance(each, Within)]
+
+
 def _describe(hint: Any) -> str:
     origin, parts = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         return " or ".join(map(_describe, parts))
     if origin is Annotated:
-        return f"{_describe(parts[0])} ({parts[1]})"
+        return _describe(parts[0]) + "".join(f" ({each})" for each in _ranges(parts))
     if origin is Literal:
         return " or ".join(map(repr, parts))
     if origin is Mapping:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import polars as pl
@@ -14,6 +14,7 @@ from polars_fe.core.errors import FeatureError, blame
 from polars_fe.core.frames import Frame
 from polars_fe.core.options import checked
 from polars_fe.core.records import Record, contents
+from polars_fe.core.roles import Reach, Role, options_with
 from polars_fe.core.target import Labels, TargetKind, read_labels
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Output(NamedTuple):
     """The one of the step's `columns` that it is made from. Without one it is made from them all."""
     reads: tuple[str, ...] | None = None
     """In place of `source`, for an output of several columns: every input that it depends on."""
+    after: tuple[str, ...] = ()
+    """The earlier outputs of the same step that it is made from. `reads` then covers their inputs too."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,16 @@ class Context:
     """What a step may know of the pipeline around it."""
 
     earlier: Sequence["Fitted[Any]"] = ()
+    received: Mapping[int, Frame] = field(default_factory=dict)
+    """The training rows as they reached those of the `earlier` steps that say `refitted_later`, by position."""
     labels: Collection[str] = ()
-    """Every target and weight column of the pipeline."""
+    """What a selector skips: the targets, the columns that those are made from, weights, ids and the time."""
+    carried: Collection[str] = ()
+    """The `labels` that must go on past this step: not the sources of a target that has been made."""
+    empty: Collection[str] = ()
+    """The columns in which every value is missing."""
+    in_pipeline: bool = False
+    """Whether the fitted step will meet other rows."""
     report: Callable[[float], None] = lambda share: None
     """Tells the progress bar which share of this step is done."""
     cluster: Cluster | None = None
@@ -60,8 +71,7 @@ class NotSaved(Record):
 class Step(Record, Generic[State]):
     """A verb: its fields are its options, and `State` is the plain data that it learns.
 
-    Options are checked against their annotations. These names mean the same on every verb: `by` and `time` are keys;
-    `using` are further inputs; `target`, `event`, `weight` and `fold_by` are read only at fit.
+    Options are checked against their annotations. Those that name columns have a `Role`.
     """
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS
@@ -80,6 +90,16 @@ class Step(Record, Generic[State]):
     """Whether `transform_training` does."""
     drops_others: ClassVar[bool] = False
     """Whether it removes columns that are not among its `columns`; `removed` says which."""
+    cross_fits: ClassVar[bool] = False
+    """Whether a training row's output is made from the labels of other rows."""
+    refits_earlier: ClassVar[bool] = False
+    """Whether its fit wants `Context.received`."""
+    fills: ClassVar[bool] = False
+    """Whether it fills gaps with what it learned, and so leaves a column that was empty at fit as it is."""
+    parses: ClassVar[bool] = False
+    """Whether `transform` takes every kind that it `accepts`, whichever the fit saw."""
+    matches_values: ClassVar[bool] = False
+    """Whether it only matches `columns` with levels or cuts, which it does at the precision that they come in."""
 
     # What a verb supplies.
 
@@ -90,12 +110,45 @@ class Step(Record, Generic[State]):
         """The columns to take when a pipeline gives none."""
         return None
 
+    @classmethod
+    def uses_weight(cls, options: Mapping[str, Any]) -> bool:
+        """Whether a step with these options can take the weight that its pipeline declares."""
+        return True
+
+    def skipped(self, context: Context) -> Collection[str]:
+        """The columns of the pipeline that its selectors leave out."""
+        return context.labels
+
+    def completed(self, columns: Sequence[str], context: Context) -> Self:
+        """This step with the options that it takes from earlier ones."""
+        return self
+
+    def check_no_columns(self) -> None:
+        """Refuse a choice that matches no column, if it would be wrong to do nothing then."""
+
+    @property
+    def reach(self) -> Reach:
+        return Reach.NEARBY if self.ordered or self.named(Role.KEY) else Reach.OWN
+
+    @property
+    def refitted_later(self) -> bool:
+        """Whether a later step may want the rows that this one was fitted on, to fit it again by folds."""
+        return False
+
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         """Refuse options that do not suit these columns, whose presence and kinds have been checked."""
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
         """The columns written. `state` is None before the fit, which only happens unless `fits_when_called`."""
         return []
+
+    def planned_outputs(self, schema: Schema, columns: Sequence[str]) -> list[Output]:
+        """The outputs as far as they are known before the fit. Their dtypes need not be right."""
+        return [] if self.fits_when_called(schema, columns) else self.outputs(schema, columns, None)
+
+    def passed(self, columns: Sequence[str], state: State | None) -> Sequence[str]:
+        """The columns that it chooses, and leaves as they are."""
+        return ()
 
     def dropped(self, columns: Sequence[str], state: State | None) -> Collection[str]:
         """The columns removed, besides those that an output replaces."""
@@ -110,8 +163,12 @@ class Step(Record, Generic[State]):
         return self.input_columns(columns)
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        """Whether a LazyFrame is fitted at once: because the outputs depend on the data, or the fit reads none."""
+        """Whether the columns of its result depend on the data, so that a LazyFrame must be fitted at once."""
         return False
+
+    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
+        """Whether its fit reads rows, outside a pipeline."""
+        return True
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> State:
         """Learn plain data: records, lists, dicts, scalars, arrays, Series and DataFrames."""
@@ -143,8 +200,8 @@ class Step(Record, Generic[State]):
             for name, value in contents(self).items():
                 if name not in self.lost_options:
                     object.__setattr__(self, name, checked(type(self), name, value))
-            if self.using_option is not None:
-                check_choice(self.using_option)
+            for choice in self.choices(Role.INPUT).values():
+                check_choice(choice)
             if not self.lost_options:
                 self.check()
 
@@ -152,21 +209,35 @@ class Step(Record, Generic[State]):
     def verb(self) -> str:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
 
+    def choices(self, role: Role) -> dict[str, Columns]:
+        """The options of this role that hold names or a selector."""
+        options = {option: getattr(self, option) for option in options_with(type(self), role)}
+        return {option: value for option, value in options.items() if isinstance(value, str | list | tuple | pl.Expr)}
+
+    def named(self, *roles: Role) -> list[str]:
+        """The columns that have these roles."""
+        choices = [choice for role in roles for choice in self.choices(role).values()]
+        return list(dict.fromkeys(name for each in choices if not isinstance(each, pl.Expr) for name in as_list(each)))
+
+    @property
+    def target_column(self) -> str | None:
+        return next(iter(self.named(Role.TARGET)), None)
+
+    @property
+    def weight_column(self) -> str | None:
+        return next(iter(self.named(Role.WEIGHT)), None)
+
     @property
     def key_columns(self) -> list[str]:
-        return self._columns_in("by", "time")
+        return self.named(Role.KEY, Role.TIME)
 
     @property
     def label_columns(self) -> list[str]:
-        return self._columns_in("target", "weight")
+        return self.named(Role.TARGET, Role.WEIGHT)
 
     @property
     def fit_only_columns(self) -> list[str]:
-        return self._columns_in("target", "weight", "fold_by")
-
-    @property
-    def using_option(self) -> Columns | None:
-        return getattr(self, "using", None)
+        return self.named(Role.TARGET, Role.WEIGHT, Role.FOLD)
 
     @property
     def lost_options(self) -> list[str]:
@@ -186,12 +257,18 @@ class Step(Record, Generic[State]):
 
     def input_columns(self, columns: Sequence[str]) -> list[str]:
         """What `transform` reads."""
-        return list(dict.fromkeys([*columns, *self._columns_in("using"), *self.key_columns]))
+        return list(dict.fromkeys([*columns, *self.named(Role.INPUT, Role.KEY, Role.TIME)]))
+
+    def sources(self, output: Output, columns: Sequence[str]) -> Sequence[str]:
+        """The columns that an output is made from."""
+        if output.reads is not None:
+            return output.reads
+        return self.input_columns(columns if output.source is None else [output.source])
 
     def read_labels(self, frame: pl.DataFrame) -> Labels:
         """The target and weights of a frame that holds `label_columns`."""
-        options = {name: getattr(self, name, None) for name in ("target", "event", "weight")}
-        return read_labels(frame, kinds=self.targets, **options)
+        event = getattr(self, "event", None) if self.target_column else None
+        return read_labels(frame, target=self.target_column, event=event, weight=self.weight_column, kinds=self.targets)
 
     def options_by_column(self) -> dict[str, Mapping[str, Any]]:
         return {name: value for name in self.per_column if isinstance(value := getattr(self, name), Mapping)}
@@ -200,6 +277,10 @@ class Step(Record, Generic[State]):
         """This step without the options that are meant for other columns."""
         options = self.options_by_column().items()
         return self.changed(**{name: {key: each[key] for key in each if key in columns} for name, each in options})
+
+    def only_making(self, outputs: Collection[str]) -> Self:
+        """This step without the options that serve other outputs, if it can leave them out."""
+        return self
 
     def changed(self, **options: Any) -> Self:
         return replace(self, **options) if options else self
@@ -216,6 +297,3 @@ class Step(Record, Generic[State]):
 
     def __repr__(self) -> str:
         return self.describe()
-
-    def _columns_in(self, *options: str) -> list[str]:
-        return list(dict.fromkeys(name for option in options for name in as_list(getattr(self, option, None))))

@@ -5,6 +5,8 @@ All three end in `on_frame`, so they cannot disagree; only a small expression ta
 
 import re
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import polars as pl
@@ -14,22 +16,28 @@ from polars_fe.core.bases.column import ColumnStep
 from polars_fe.core.call import Call
 from polars_fe.core.columns import Column, Schema, as_selector, col, free_name
 from polars_fe.core.errors import blame
-from polars_fe.core.frames import FrameT, frame_of, map_columns, map_frame, with_struct
+from polars_fe.core.frames import CHECK, FrameT, frame_of, map_columns, map_frame, with_struct
 from polars_fe.core.layout import layout, schema_of
+from polars_fe.core.roles import Role
 from polars_fe.core.step import Context, Step
 
 _NATIVE_LIMIT = 400
 """How many times a native expression may name columns. Each verb of a chain multiplies that number."""
+_UNREPEATABLE = re.compile(
+    r"\.(sample|shuffle|rank|sort_by|arg_sort\w*|(arg_)?unique\w*|value_counts|(top|bottom)_k\w*|approx_\w+|set_\w+)\("
+    rf'|\.mode\(\)(?!\.min\()|\.python_udf\(\)(?!\.alias\("{CHECK}"\))'
+)
+"""What is random, leaves its order or its ties open, or runs Python other than our own checks."""
 
 
 def on_frame(call: Call, frame: FrameT) -> FrameT:
-    return call.fit(frame, Context(labels=call.step.label_columns)).transform_training(frame)
+    return call.fit(frame, Context()).transform_training(frame)
 
 
 def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:
     schema = plan.collect_schema()
     step, columns = call.bind(schema)
-    if not columns or step.fits_when_called(schema, columns):
+    if not columns or not step.learns(schema, columns) or step.fits_when_called(schema, columns):
         return on_frame(call, plan)
     outputs = step.outputs(schema, columns, None)
     result = layout(schema, outputs, step.dropped(columns, None))
@@ -49,7 +57,7 @@ def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:
 def on_expression(step: Step[Any], expr: pl.Expr) -> pl.Expr:
     roles = [*step.key_columns, *step.fit_only_columns]
     wildcard = expr.meta.has_multiple_outputs()
-    others = as_selector(roles) | as_selector([] if step.using_option is None else step.using_option)
+    others = reduce(or_, map(as_selector, step.choices(Role.INPUT).values()), as_selector(roles))
 
     def build(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         name = x.meta.output_name(raise_if_undetermined=False) or ""  # `pl.element()` has none.
@@ -94,8 +102,8 @@ def _is_scalar(x: pl.Expr) -> bool:
 
 
 def _is_small(native: pl.Expr, x: pl.Expr) -> bool:
-    """Whether polars may repeat the input: that must be cheap, and give the same values each time."""
-    return len(native.meta.root_names()) <= _NATIVE_LIMIT and not re.search(r"\.(python_udf|sample|shuffle)", str(x))
+    """Whether polars may repeat the input: that must be cheap, and give the same values in the same order each time."""
+    return len(native.meta.root_names()) <= _NATIVE_LIMIT and not _UNREPEATABLE.search(str(x))
 
 
 def _with_schema(columns: cs.Selector, build: Callable[[Schema], pl.Expr]) -> pl.Expr:

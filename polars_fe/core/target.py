@@ -1,7 +1,7 @@
 """Reading the target and the weights."""
 
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from polars_fe.core.columns import Column
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.levels import levels_of, position
-from polars_fe.kernels.arrays import Floats
+from polars_fe.core.levels import by_spelling, levels_of, plain_word, position
+from polars_fe.kernels.arrays import Floats, Integers
 
 TargetKind = Literal["binary", "classes", "continuous"]
 Event = str | int | float | bool
@@ -32,6 +32,21 @@ class Labels(NamedTuple):
     values: Floats | None = None
     """For continuous; NaN where the row teaches nothing."""
     weights: Floats | None = None
+
+    def at(self, rows: Integers) -> "Labels":
+        return self._replace(
+            codes=None if self.codes is None else self.codes[rows],
+            values=None if self.values is None else self.values[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+    @property
+    def complete(self) -> bool:
+        """Whether every row that has any weight has a target."""
+        if self.kind is None:
+            return True
+        unknown = np.isnan(self.numbers()) if self.codes is None else self.codes < 0
+        return not (unknown if self.weights is None else self.weights[unknown]).any()
 
     def numbers(self) -> Floats:
         """The values, or else the codes; NaN where the row teaches nothing."""
@@ -87,6 +102,7 @@ def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None) -> Labels
         problem = f"the target has {classes.len()} whole numbers in {frame[y.name].count()} rows, too many for classes"
         raise FeatureError(f"{problem}; if it is a quantity, cast it to Float64, and if not, to text", column=y.name)
     values = classes.to_list()
+    event = spelled_as(event, values)
     if event is not None and (len(values) != 2 or event not in values):
         raise FeatureError(
             f"`event` must be one of the target's two values; got {event!r} and {quote(values)}", column=y.name
@@ -98,6 +114,13 @@ def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None) -> Labels
     code = y.value.cast(pl.Int8) if binary and event is None else position(y, classes).cast(pl.Int8)
     codes = frame.select(code.fill_null(-1)).to_series().to_numpy()
     return Labels("binary" if binary else "classes", classes, codes)
+
+
+def spelled_as(event: Event | None, values: list[Any]) -> Event | None:
+    """The event as the target's `values` spell it."""
+    if not isinstance(event, str) or event in values:
+        return event
+    return by_spelling(value for value in values if isinstance(value, str)).get(plain_word(event), event)
 
 
 def _advice(labels: Labels) -> str:

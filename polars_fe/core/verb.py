@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_fe.core.call import Call
 from polars_fe.core.columns import Columns, check_choice
+from polars_fe.core.declared import DeclaredColumns
 from polars_fe.core.errors import blame
 from polars_fe.core.options import bound
 from polars_fe.core.step import Step
@@ -22,6 +23,8 @@ class ExpressionSurface(Protocol):
 
 
 class FrameSurface(Protocol[Result]):
+    _declared: DeclaredColumns
+
     def _run(self, call: Call) -> Result: ...
 
 
@@ -65,10 +68,14 @@ class verb(Generic[Options]):
     def _on_frames(self) -> Callable[..., Any]:
         def method(surface: FrameSurface[Result], /, columns: Columns, **options: Any) -> Result:
             with blame(self.name):
-                call = Call(self._build(**options), check_choice(columns))
+                call = self._call(surface, check_choice(columns), options)
             return surface._run(call)
 
         return self._documented(method, "columns")
+
+    def _call(self, surface: FrameSurface[Result], columns: Columns | None, options: dict[str, Any]) -> Call:
+        inherited = surface._declared.options_for(self.step, options)  # type: ignore[arg-type]
+        return Call(self._build(**options, **inherited), columns, frozenset(inherited))
 
     def _build(self, /, *first: Any, **options: Any) -> Step[Any]:
         with blame(self.name):
@@ -102,7 +109,7 @@ class pipeline_verb(verb[Options]):
     def _on_frames(self) -> Callable[..., Any]:
         def method(surface: FrameSurface[Result], /, columns: Columns | None = None, **options: Any) -> Result:
             with blame(self.name):
-                call = Call(self._build(**options), None if columns is None else check_choice(columns))
+                call = self._call(surface, None if columns is None else check_choice(columns), options)
             return surface._run(call)
 
         return self._documented(method, "columns")

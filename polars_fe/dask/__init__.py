@@ -1,18 +1,19 @@
 """Fitting and applying a pipeline over many Parquet files, on a Dask cluster whose machines share those files."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from polars_fe.core.errors import FeatureError, blame, optional, quote
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.step import Context
 from polars_fe.dask.files import Files, PathLike, Paths
 from polars_fe.dask.fitting import Workers
 from polars_fe.dask.output import publish, staging, write_draft
 from polars_fe.dask.routes import needs_other_rows, route_of
 from polars_fe.dask.tasks import Client, gather, spread
 from polars_fe.dask.training import Training
+from polars_fe.fitting import fit_chain
 from polars_fe.pipeline import Pipeline
 
 __all__ = ["fit", "transform"]
@@ -29,14 +30,11 @@ def fit(pipe: Pipeline, paths: Paths, *, client: Client) -> Pipeline:
         for call in pipe._calls:
             route_of(call.step)
         files = Files.find(paths)
-    labels = {name for call in pipe._calls for name in call.step.label_columns}
-    steps: tuple[Fitted[Any], ...] = ()
-    plan = files.scan()
-    for call in pipe._calls:
-        plan = steps[-1].transform_training(plan) if steps else plan
-        workers = Workers(client, Training(files, steps))
-        steps = (*steps, call.fit(plan, Context(earlier=steps, labels=labels, cluster=workers)))
-    pipe._steps = steps
+
+    def workers_after(steps: Sequence[Fitted[Any]]) -> Workers:
+        return Workers(client, Training(files, steps))
+
+    pipe._fitted, _ = fit_chain(pipe._calls, pipe._declared, files.scan(), cluster_after=workers_after)
     return pipe
 
 

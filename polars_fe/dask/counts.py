@@ -13,9 +13,9 @@ from polars_fe.core.target import read_labels
 
 def count_tables(step: Step[Any], columns: Sequence[str], total: str, plan: pl.LazyFrame) -> dict[str, pl.DataFrame]:
     """A table for each column, whose last column is the weight, named `total`."""
-    rows, target = read(plan, [*columns, *step.label_columns]), getattr(step, "target", None)
+    rows, target = read(plan, [*columns, *step.label_columns]), step.target_column
     # Checked now, because a sum could hide a negative weight.
-    weights = read_labels(rows, target=None, event=None, weight=getattr(step, "weight", None), kinds=()).weights
+    weights = read_labels(rows, target=None, event=None, weight=step.weight_column, kinds=()).weights
     rows = rows.with_columns(pl.lit(1.0 if weights is None else pl.Series(weights), pl.Float64).alias(total))
 
     def table(*keys: str) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -31,12 +32,18 @@ class Workers:
         self._client, self._training = client, training
 
     def fit(self, step: Step[Any], frame: Frame, columns: Sequence[str], context: Context) -> Any:
-        route, remote = route_of(step), Context(earlier=context.earlier, labels=context.labels)
+        route, training, places = route_of(step), self._training, list(context.received)
         if route is Route.CLIENT:
             return step.fit(frame, columns, context)
+        remote = replace(context, received={}, report=Context.report, cluster=None)
+
+        def fit_whole(plan: pl.LazyFrame, _: None) -> tuple[Any, list[Warning | str]]:
+            received = {place: Training(training.files, training.earlier[:place]).plan() for place in places}
+            return _with_warnings(step.fit, plan, columns, replace(remote, received=received))
+
         if route is Route.EACH_COLUMN:
             return _joined(self._whole(lambda plan, name: step.fit(plan, [name], remote), columns))
-        [(state, raised)] = self._whole(lambda plan, _: _with_warnings(step.fit, plan, columns, remote), [None])
+        [(state, raised)] = self._whole(fit_whole, [None])
         for warning in raised:
             warnings.warn(warning, stacklevel=2)
         return state

@@ -5,6 +5,7 @@ from typing import Any
 
 from polars_fe.core.bases import KernelStep, StatisticStep
 from polars_fe.core.bases.column import FixedStep
+from polars_fe.core.bases.ordered import OrderedStep
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.step import Step
@@ -52,7 +53,7 @@ _CLASSES: dict[Route, tuple[type[Step[Any]], ...]] = {
         *(CountingEncoder, EncodeOrdinal, ParseDates, ParseNumbers, ScaleLog),
         *(DropConstant, DropIds, DropMissingColumns),
     ),
-    Route.ONE_WORKER: (IndicatorEncoder, ImputeRandom, SelectUncorrelated, SelectStable, Scorecard),
+    Route.ONE_WORKER: (OrderedStep, IndicatorEncoder, ImputeRandom, SelectUncorrelated, SelectStable, Scorecard),
 }
 # By `fit` rather than by class: a subclass with a `fit` of its own may read its frame in any way.
 _ROUTES = {cls.fit: route for route, classes in _CLASSES.items() for cls in classes}

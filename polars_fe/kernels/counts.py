@@ -130,3 +130,38 @@ def merge_two_classes(non_events: Floats, events: Floats, distinct: Floats, tota
             distinct[row], totals[row, 0], totals[row, 1] = value, non_event_count, event_count
             last = value
     return found
+
+
+@kernel
+def subtract_counts(
+    values: Floats, totals: Floats, part_values: Floats, part_totals: Floats, left_values: Floats, left_totals: Floats
+) -> int:
+    """Write a two-class count table less that of some of its rows, and return the number of values that are left."""
+    found, head = 0, 0
+    for row in range(len(values)):
+        others, events = totals[row, 0], totals[row, 1]
+        if head < len(part_values) and part_values[head] == values[row]:
+            others, events = _less(others, part_totals[head, 0]), _less(events, part_totals[head, 1])
+            head += 1
+        left_values[found], left_totals[found, 0], left_totals[found, 1] = values[row], others, events
+        found += others + events > 0
+    return found
+
+
+@kernel
+def _less(whole: float, part: float) -> float:
+    """Weights added in another order may leave a trace of rounding."""
+    return whole - part if whole - part > 1e-13 * whole else 0.0
+
+
+@kernel
+def place_among(values: Floats, cuts: Floats, right_closed: bool, places: NDArray[np.int32]) -> None:
+    """Write the interval of each value. The search has no branch, since each would be a guess."""
+    for row in range(len(values)):
+        value, first, width = values[row], 0, len(cuts) + 1
+        while width > 1:
+            half = width // 2
+            cut = cuts[np.uint64(first + half - 1)]
+            first += half * ((cut < value) | ((cut == value) & (not right_closed)))
+            width -= half
+        places[row] = first

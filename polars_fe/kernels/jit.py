@@ -1,10 +1,14 @@
 """The one way a kernel is compiled."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,8 +26,30 @@ def inlined(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba stamps a function with its own file only, but the compiled code also holds the kernels that it calls."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _digest_of_kernels()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # On a full disk, the kernel is compiled again by the next process.
+            super().save_overload(sig, data)
+
+
+@cache
+def _digest_of_kernels() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
 def _compile(function: Function, *, forceinline: bool) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", forceinline=forceinline)(function)
-    with suppress(RuntimeError):  # A read-only install has nowhere to cache, and compiles in every process.
-        compiled.enable_caching()
+    with suppress(RuntimeError, OSError):  # A read-only install has nowhere to cache, and compiles in every process.
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)

@@ -83,6 +83,13 @@ def check_estimator(option: str, value: object) -> None:
         raise FeatureError(f"`{option}` must be a scikit-learn estimator, {example}; got {quote([value])}")
 
 
+def splits_by_position(estimator: Any) -> bool:
+    """Whether it holds a splitter of its own, such as `TimeSeriesSplit`, to which the order of the rows matters."""
+    options = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    splitters = (value for name, value in options.items() if name.rpartition("__")[2] == "cv")
+    return any(not isinstance(value, int | str | None) for value in splitters)
+
+
 def seeded(estimator: Any, seed: int) -> Any:
     """An unfitted copy, with `seed` for every `random_state` that was left open."""
     model = sklearn("base").clone(estimator)

@@ -10,6 +10,7 @@ import polars as pl
 from polars_fe.core.cluster import Cluster
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, row_batches
+from polars_fe.core.rounding import is_rounding_error
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.blas import serial_blas
@@ -63,7 +64,8 @@ class Moments(NamedTuple):
     @property
     def deviation(self) -> Floats:
         """Each column's population deviation; exactly 0 for a constant."""
-        return np.sqrt(self.scatter.diagonal() / self.rows)
+        deviation = np.sqrt(self.scatter.diagonal() / self.rows)
+        return np.where(is_rounding_error(deviation, self.mean), 0.0, deviation)
 
     @property
     def scale(self) -> Floats:

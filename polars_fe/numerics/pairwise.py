@@ -7,6 +7,7 @@ import numpy as np
 
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.frames import Frame, height, read
+from polars_fe.core.rounding import flattened, is_flat
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.numerics.moments import as_block, number_batches
@@ -47,14 +48,19 @@ def _pearson(frame: Frame, columns: Sequence[str]) -> Pairs:
 
 def _near_zero(blocks: Callable[[], Iterator[Floats]], width: int) -> Iterator[Floats]:
     """Each column less the middle one of its first finite values, in units that keep its squares in range."""
-    origin, size = np.full(width, np.nan), np.zeros(width)
+    origin, low, high = np.full(width, np.nan), np.full(width, np.inf), np.full(width, -np.inf)
     for block in blocks():
         finite = np.isfinite(block)
-        size = np.maximum(size, np.abs(block).max(axis=1, where=finite, initial=0))
+        low = np.minimum(low, block.min(axis=1, where=finite, initial=np.inf))
+        high = np.maximum(high, block.max(axis=1, where=finite, initial=-np.inf))
         for place in np.flatnonzero(np.isnan(origin) & finite.any(axis=1)):
             origin[place] = np.quantile(block[place, finite[place]], 0.5, method="lower")
-    unit = np.ldexp(1.0, -np.frexp(size)[1].clip(-1000))[:, None]
-    return (block * unit - origin[:, None] * unit for block in blocks())
+    unit = np.ldexp(1.0, -np.frexp(np.maximum(-low, high).clip(0))[1].clip(-1000))[:, None]
+    flat = np.flatnonzero(is_flat(low, high))
+    for block in blocks():
+        block = block * unit - origin[:, None] * unit
+        block[flat] = np.where(np.isfinite(block[flat]), 0.0, np.nan)
+        yield block
 
 
 def _from_sums(blocks: Iterable[Floats], width: int) -> tuple[Pairs, Flags]:
@@ -101,7 +107,7 @@ def _by_ranks(frame: Frame, columns: Sequence[str], method: Correlation) -> Pair
     codes = np.zeros(values.shape, np.uint32)
 
     def rank(place: int) -> int:
-        _, dense, counts = np.unique(values[place, finite[place]], return_inverse=True, return_counts=True)
+        _, dense, counts = np.unique(flattened(values[place, finite[place]]), return_inverse=True, return_counts=True)
         codes[place, finite[place]] = dense + 1
         values[place, finite[place]] = (counts.cumsum() - counts / 2 - len(dense) / 2)[dense]
         return len(counts)

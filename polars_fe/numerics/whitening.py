@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from polars_fe.core.records import Record
+from polars_fe.core.rounding import is_flat
 from polars_fe.kernels.arrays import Floats
 
 # A direction with less than this share of the greatest variance is rounding noise.
@@ -58,7 +59,7 @@ def _centre_and_scale(points: Floats) -> tuple[Floats, Floats]:
         exponent = np.frexp(max(-low, high))[1]
         units = np.ldexp(column, -exponent)
         moments = np.ldexp([units.mean(), units.std()], exponent)
-        centres[position], scales[position] = moments if low < high and moments[1] > 0 else (low, 1.0)
+        centres[position], scales[position] = moments if not is_flat(low, high) and moments[1] > 0 else (low, 1.0)
     return centres, scales
 
 

@@ -30,4 +30,4 @@ def bin_table(
     if method not in binners:
         raise FeatureError(f"`method` must be one of {quote(sorted(binners), len(binners))}; got {method!r}")
     step = binners[method](target=target, **options)
-    return Call(step, check_choice(columns)).fit(frame, Context(labels=step.label_columns)).table()
+    return Call(step, check_choice(columns)).fit(frame, Context()).table()

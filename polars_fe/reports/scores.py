@@ -50,5 +50,5 @@ def score_features(
     [('strong', -1.0), ('weak', 0.8)]
     """
     step = ScoreFeatures(target=target, method=method, **options)
-    fitted = Call(step, check_choice(columns)).fit(frame, Context(labels=step.label_columns))
+    fitted = Call(step, check_choice(columns)).fit(frame, Context())
     return _SCHEMA.to_frame() if fitted.idle else fitted.table().select(_SCHEMA.names())

@@ -3,9 +3,11 @@
 import polars as pl
 
 from polars_fe.core.call import Call
+from polars_fe.core.chain import Chain
 from polars_fe.core.columns import Columns, resolve_some
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import Frame
+from polars_fe.core.declared import DeclaredColumns
+from polars_fe.core.errors import FeatureError, raise_all
+from polars_fe.core.frames import Frame, empty_columns
 from polars_fe.core.step import Context
 from polars_fe.reports.grouping import By, Grouping
 from polars_fe.reports.monitoring import monitor
@@ -16,19 +18,21 @@ def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None) -> p
     """The population stability index of each column, on the deciles or levels of `reference`.
 
     `by` gives a row per period: a column, or an expression such as `pl.col("day").dt.truncate("1mo")`. Missing is a
-    bin, and so are new levels together. The result is always finite. Under 0.1 is commonly read as stable.
+    bin, and so are the levels under 1% of `reference` together. New levels are one more, unless `reference` has so many
+    levels of one row that new ones are to be expected. The result is always finite. Under 0.1 is commonly read as
+    stable.
 
     >>> before, now = pl.DataFrame({"job": list("aabb")}), pl.DataFrame({"job": list("aaab")})
     >>> now.fe.psi("job", reference=before).with_columns(pl.col("psi").round(3)).rows()
     [('job', 0.275)]
     """
     names = resolve_some(columns, frame.collect_schema(), skip=Grouping.of(frame, by).names)
-    for name in (name for name in names if name not in reference.collect_schema()):
-        raise FeatureError("is not in `reference`; add it there, or leave it out", column=name)
-    fitted = Call(Psi(), names).fit(reference, Context())
+    lacking = [name for name in names if name not in reference.collect_schema()]
+    raise_all([FeatureError("is not in `reference`; add it there, or leave it out", column=name) for name in lacking])
+    fitted = Call(Psi(), names).fit(reference, Context(empty=empty_columns(reference, names)))
     if not fitted.state[names[0]].counts.any():
         raise FeatureError("`reference` has no rows")
-    table = monitor([fitted], frame, by=by)
+    table = monitor(Chain(steps=[fitted], columns=names, declared=DeclaredColumns()), frame, by=by)
     keys = table.columns[: table.get_column_index("step")]
     grouped = table.group_by(pl.nth(range(len(keys))), "column", maintain_order=True)
     return grouped.agg(pl.col("psi").sum())

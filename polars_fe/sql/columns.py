@@ -74,7 +74,8 @@ def _set_missing(step: SetMissing, x: Value, fitted: Fitted[Any], scope: Scope) 
     def is_listed(given: Any) -> Term:
         values = listed_values(given)
         kinds = kinds_by_type(values)
-        return x.term.is_in(_keys([each for each in values if kinds[type(each)] == kind_of(x.dtype)], x).values())
+        keys = _keys([each for each in values if kinds[type(each)] == kind_of(x.dtype)], x).values()
+        return scope.respelled(x.term, keys).is_in(keys)
 
     if step.pattern is not None:
         raise no_sql_form("`pattern` ")
@@ -102,7 +103,7 @@ def _map_values(step: MapValues, x: Value, fitted: Fitted[Any], scope: Scope) ->
         return scope.lookup(x.term, pairs, dtype, step.default)
     if kind_of(dtype) == kind_of(x.dtype):
         return scope.lookup(x.term, pairs, dtype, x.term)
-    unmapped = ~x.term.is_null() & ~x.term.is_in(keys.values())
+    unmapped = ~x.term.is_null() & ~scope.respelled(x.term, keys.values()).is_in(keys.values())
     return scope.refusing(scope.lookup(x.term, pairs, dtype), unmapped, x, "`mapping` lacks this value")
 
 
@@ -230,8 +231,8 @@ def _binned(step: Binner | EncodeWoe, x: Value, fitted: Fitted[Any], scope: Scop
     if isinstance(step, Binner) and step.output != "woe":
         return _by_bin(x, bins, bins.index if step.output == "index" else bins.shown_labels, scope)
     if bins.unseen != "error":
-        return _by_bin(x, bins, pl.Series(bins.woe), scope)
-    woe = scope.bind(_by_bin(x, bins, pl.Series(bins.woe).set(pl.Series(bins.counts == 0), None), scope), x.name)
+        return _by_bin(x, bins, pl.Series(bins.evidence), scope)
+    woe = scope.bind(_by_bin(x, bins, pl.Series(bins.evidence).set(pl.Series(bins.counts == 0), None), scope), x.name)
     return scope.refusing(woe, woe.is_null(), x, "no training row was in the bin of this value")
 
 

@@ -1,6 +1,7 @@
 """The formulas of `derive`. Each is parsed and rebuilt from the parts whose meaning is the same in every engine."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
@@ -10,6 +11,7 @@ from sqlglot import exp
 
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, kind_of
 from polars_fe.core.errors import quote
+from polars_fe.core.rounding import decimals_of
 from polars_fe.sql.columns import no_sql_form
 from polars_fe.sql.scope import FLOAT, Scope, Value
 from polars_fe.sql.terms import Term
@@ -19,14 +21,14 @@ _DEEPEST = 16
 """SQLite's parser has a short stack, so a deeper part becomes a working column."""
 
 
-def formula(text: str | pl.Expr, columns: Mapping[str, Value], scope: Scope) -> Term:
+def formula(text: str | pl.Expr, columns: Mapping[str, Value], scope: Scope) -> Value:
     if not isinstance(text, str):
         raise no_sql_form("a polars expression, unlike SQL text, ")
     try:
         result = _Reader(columns, scope).read(sqlglot.parse_one(text))
     except (sqlglot.errors.SqlglotError, RecursionError):
         raise no_sql_form(f"{quote([text])} ") from None
-    return result.number.without_nan() if result.dtype.is_float() else result.term
+    return result._replace(term=result.number.without_nan()) if result.dtype.is_float() else result
 
 
 def divide(top: Term, bottom: Term) -> Term:
@@ -67,7 +69,13 @@ class _Reader:
         """Where engines would raise an error or give NaN, the result is null."""
         match node:
             case exp.Add() | exp.Sub() | exp.Mul():
-                return self._number(node.this).binary(type(node), self._number(node.expression)), FLOAT
+                sides = [self._numeric(node.this), self._numeric(node.expression)]
+                result = sides[0].number.binary(type(node), sides[1].number)
+                dtypes = [_exact_dtype(*each) for each in zip((node.this, node.expression), sides, strict=True)]
+                decimals = decimals_of(*dtypes, multiplied=isinstance(node, exp.Mul))
+                if decimals and any(side.dtype.is_decimal() for side in sides):
+                    return self.scope.to_decimals(result, decimals), pl.Decimal(38, decimals)
+                return result, FLOAT
             case exp.Div():
                 return divide(self._number(node.this), self._number(node.expression)), FLOAT
             case exp.Neg() | exp.Abs():
@@ -174,6 +182,8 @@ class _Reader:
             raise no_sql_form(f"a mix of {' and '.join(sorted(kinds))}, as in {quote(node.sql() for node in nodes)}, ")
         if computed == {pl.Float32()}:  # polars rounds a literal to the precision of the column beside it.
             return [self.scope.stored("part", value.number, pl.Float32()).term for value in values], pl.Float32()
+        if any(dtype.is_decimal() for dtype in dtypes) and (decimals := decimals_of(*map(_exact_dtype, nodes, values))):
+            return [value.number for value in values], pl.Decimal(38, decimals)
         if any(dtype.is_float() or dtype.is_decimal() for dtype in dtypes):
             return [value.number for value in values], FLOAT
         return [value.term for value in values], dtypes[0]
@@ -195,6 +205,12 @@ class _Reader:
         if kind_of(value.dtype) not in ("boolean", "null"):
             raise no_sql_form(f"{quote([node.sql()])} as a condition ")
         return value.term
+
+
+def _exact_dtype(node: exp.Expr, value: Value) -> pl.DataType:
+    """Beside a Decimal, polars reads a literal such as 0.05 as one too. A null suits any dtype."""
+    digits = re.fullmatch(r"-?\d*\.(\d{0,30})", node.unnest().sql()) if node.unnest().is_number else None
+    return pl.Decimal(38, len(digits[1])) if digits else pl.Int64() if value.dtype == pl.Null else value.dtype
 
 
 def _depth(tree: exp.Expr) -> int:

@@ -12,7 +12,9 @@ from polars_fe.core.bases import Statistics
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.groups import Groups
+from polars_fe.core.levels import by_spelling
 from polars_fe.sql.query import Query
+from polars_fe.sql.spelling import plain_spelling
 from polars_fe.sql.terms import Term
 
 FLOAT = pl.Float64()
@@ -70,6 +72,19 @@ class Scope:
         found: dict[object, object] = {}
         for key, value in pairs:
             found.setdefault(key, value)
+        return self._exact_lookup(self.respelled(x, found), found, dtype, other)
+
+    def respelled(self, x: Term, levels: Iterable[object]) -> Term:
+        """`x`, or the level of text that it is another spelling of."""
+        texts = [level for level in levels if isinstance(level, str)]
+        spellings = by_spelling(texts)
+        if not spellings:
+            return x
+        unknown = x.only_if(~x.is_in(texts)) if len(texts) <= _FEW_LEVELS else x
+        plain = self.bind(plain_spelling(unknown, spellings, self.bind), "spelling")
+        return self.bind(self._exact_lookup(plain, {**spellings}, pl.String(), x), "level")  # type: ignore[dict-item]
+
+    def _exact_lookup(self, x: Term, found: dict[object, object], dtype: pl.DataType, other: object) -> Term:
         branches = [(x.is_null(), found.pop(None))] if None in found else []
         if nulls := [key for key, value in found.items() if value is None]:
             branches.append((x.is_in(nulls), None))
@@ -110,6 +125,13 @@ class Scope:
             self._groups[key] = self._group(learned.groups, fitted, fallback=fallback)
         pairs = [(group, value) for group, value in enumerate(values.to_list()) if value is not None]
         return self.bind(self.lookup(self._groups[key], pairs, values.dtype), values.name)
+
+    def to_decimals(self, x: Term, decimals: int | None) -> Term:
+        """As `rounding.to_decimals`, for values that are never near a half."""
+        if not decimals:
+            return x
+        x, unit = self.bind(x), 10.0**decimals
+        return self.sql.case([(abs(x) < 2.0**52 / unit, (x * unit + 0.5).call("FLOOR").cast(FLOAT) / unit)], x)
 
     def total(self, terms: Sequence[Term]) -> Term:
         """Added from the left, as `transform` does."""

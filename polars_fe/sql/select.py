@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 from sqlglot import ErrorLevel
 
-from polars_fe.core.errors import FeatureError, blame, quote
-from polars_fe.core.lineage import Lineage, Stage
+from polars_fe.core.chain import Chain
+from polars_fe.core.errors import FeatureError, blame, quote, raise_all
+from polars_fe.core.lineage import Stage
 from polars_fe.core.options import SqlDialect
 from polars_fe.sql.columns import no_sql_form
 from polars_fe.sql.query import Query
@@ -18,17 +19,17 @@ _CASE_SENSITIVE = ("postgres", "snowflake")
 _POSTGRES_NAME_BYTES = 63
 
 
-def to_sql(lineage: Lineage, table: str | Sequence[str], dialect: SqlDialect, columns: Sequence[str] | None) -> str:
+def to_sql(chain: Chain, table: str | Sequence[str], dialect: SqlDialect, columns: Sequence[str] | None) -> str:
     """See `Pipeline.to_sql`."""
     parts = table.split(".") if isinstance(table, str) else list(table)
     if not 1 <= len(parts) <= 3 or not all(parts) or "\0" in "".join(parts):
         raise FeatureError(
             f"`table` must be a name, 'schema.name' or a list of up to three parts; got {quote([table])}"
         )
-    names = _usual_columns(lineage) if columns is None else list(dict.fromkeys(columns))
-    for name in lineage.inputs:
-        if name not in names:
-            raise FeatureError("is one of the pipeline's `inputs`; add it to `columns`", column=name)
+    names = _usual_columns(chain) if columns is None else list(dict.fromkeys(columns))
+    problem = "is one of the pipeline's `inputs`; add it to `columns`"
+    raise_all([FeatureError(problem, column=name) for name in chain.inputs if name not in names])
+    lineage = chain.lineage_for(names)
     sql = Dialect(dialect)
     scope = Scope(Query(parts, sql), names)
     for stage in lineage.stages:
@@ -37,16 +38,16 @@ def to_sql(lineage: Lineage, table: str | Sequence[str], dialect: SqlDialect, co
                 _advance(scope, stage)
     if not scope.columns:
         raise FeatureError("the query would have no column; name some of the table's in `columns`")
-    _check_names(lineage.inputs, sql)
+    _check_names(chain.in_order(lineage.inputs), sql)
     _check_names(scope.columns, sql)
-    return scope.query.select(scope.columns).sql(sql.name, pretty=True, unsupported_level=ErrorLevel.RAISE)
+    result = {name: scope.columns[name] for name in [*chain.result_columns, *scope.columns] if name in scope.columns}
+    return scope.query.select(result).sql(sql.name, pretty=True, unsupported_level=ErrorLevel.RAISE)
 
 
-def _usual_columns(lineage: Lineage) -> list[str]:
+def _usual_columns(chain: Chain) -> list[str]:
     """Those of the fitted frame, but for the labels, which a table of new rows does not have."""
-    labels = {name for fitted in lineage.steps for name in fitted.step.label_columns} - set(lineage.inputs)
-    received = lineage.steps[0].received if lineage.steps else ()
-    return [name for name in dict.fromkeys([*received, *lineage.inputs]) if name not in labels]
+    labels = chain.labels[0] - set(chain.inputs)
+    return [name for name in chain.columns if name not in labels]
 
 
 def _advance(scope: Scope, stage: Stage) -> None:

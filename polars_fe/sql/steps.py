@@ -12,6 +12,7 @@ from polars_fe.core.bases import ColumnStep
 from polars_fe.core.bases.removing import Removing
 from polars_fe.core.errors import blame
 from polars_fe.core.fitted import Fitted
+from polars_fe.core.rounding import decimals_after, decimals_of
 from polars_fe.core.step import Step
 from polars_fe.sql.columns import express, no_sql_form
 from polars_fe.sql.formulas import divide, formula
@@ -86,27 +87,31 @@ def _unit_rows(step: ScaleRows, fitted: Fitted[Any], scope: Scope, live: Collect
 
 @translate.register
 def _formulas(step: Derive, fitted: Fitted[Any], scope: Scope, live: Collection[str]) -> Terms:
-    needed, known = set(live), {name: scope.read(name, fitted) for name in fitted.schema}
-    for name in reversed(list(step.formulas)):
-        needed.update(step.reads(name) if name in needed else ())
+    known = {name: scope.read(name, fitted) for name in fitted.schema}
     for name, dtype, *_ in fitted.outputs:
         with blame(column=name):
-            if name in needed:
-                known[name] = scope.stored(name, formula(step.formulas[name], known, scope), dtype)
-        yield known[name].term if name in needed else None
+            result = formula(step.formulas[name], known, scope)
+        known[name] = scope.stored(name, result.term, dtype)
+        if result.dtype.is_decimal():  # Later formulas read it as exact.
+            known[name] = known[name]._replace(dtype=result.dtype)
+        yield known[name].term
 
 
 @translate.register
 def _products(step: DerivePolynomial, fitted: Fitted[Any], scope: Scope, live: Collection[str]) -> Terms:
     for term in step.terms(fitted.columns):
-        yield reduce(mul, (scope.read(name, fitted).number for name in term.elements())).without_nan()
+        product = reduce(mul, (scope.read(name, fitted).number for name in term.elements())).without_nan()
+        yield scope.to_decimals(
+            product, decimals_of(*(fitted.schema[each] for each in term.elements()), multiplied=True)
+        )
 
 
 @translate.register
 def _pairs(step: DeriveArithmetic, fitted: Fitted[Any], scope: Scope, live: Collection[str]) -> Terms:
     operations = {"+": add, "-": sub, "*": mul, "/": divide}
     for left, op, right in step.terms(fitted.columns):
-        yield operations[op](scope.read(left, fitted).number, scope.read(right, fitted).number).without_nan()
+        result = operations[op](scope.read(left, fitted).number, scope.read(right, fitted).number).without_nan()
+        yield scope.to_decimals(result, decimals_after(op, fitted.schema[left], fitted.schema[right]))
 
 
 @translate.register

@@ -10,6 +10,7 @@ from polars_fe.steps.derive.summaries import GroupStat
 from tests.contract.harness import Case, discover
 
 TREE = {"estimator": DecisionTreeRegressor(max_depth=2), "refuses": ["infinite"]}
+BINS = Case("bin_ks", output="woe", min_count=0)
 
 LISTED = [
     # Missing values
@@ -160,7 +161,9 @@ LISTED = [
     Case("reduce_dictionary", ["a", "b"], algorithm="lasso", split_sign=True, refuses=["all missing"]),
     Case("reduce_tsne", ["n", "w"], iterations=300, refuses=["all missing"]),
     # Scorecards
-    Case("scorecard", ["a", "n", "c"], reasons=1, naming=["reason_1"], after=Case("bin_ks", output="woe", min_count=0)),
+    Case("scorecard", ["a", "n", "c"], reasons=1, folds=None, naming=["reason_1"], after=BINS),
+    Case("scorecard", ["a", "n", "c"], positional=True, after=BINS),
+    Case("scorecard", ["a", "n", "c"], folds=3, fold_by="h", after=BINS),
 ]
 
 CASES = discover(LISTED)

@@ -138,7 +138,7 @@ def test_an_all_null_column_of_any_dtype_is_just_missing(case, dtype):
     assert_close(result.select(written(pipe)), expected.select(written(pipe)))
 
 
-@each_of(CASES, lambda case: case.table.schema[case.columns[0]].is_numeric())
+@each_of(CASES, lambda case: case.table.schema[case.columns[0]].is_numeric() and not case.cls.parses)
 def test_text_where_a_number_was_fitted_is_an_error(case):
     name = case.columns[0]
     pipe = case.pipeline().fit(case.table)
@@ -155,7 +155,8 @@ def test_text_where_a_number_was_fitted_is_an_error(case):
 @each_of(CASES)
 def test_an_absent_column_is_named_at_the_call(case):
     for name in [*case.step.input_columns(case.columns[:1]), *case.step.fit_only_columns]:
-        with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'{name}'"):
+        verb = case.name if name == case.options.get("fold_by") else case.first_verb
+        with pytest.raises(fe.FeatureError, match=f"{verb}.*'{name}'"):
             case.on(case.table.lazy().drop(name))
 
 
@@ -175,6 +176,10 @@ def test_a_selector_skips_keys_and_labels(case):
 @each_of(CASES, lambda case: case.takes_columns and not case.step.options_by_column())
 def test_a_selector_that_matches_nothing_does_nothing(case):
     idle = case.but(cs.starts_with("nothing"))
+    if case.cls.drops_others:  # Doing nothing would keep every column, leaking ones too.
+        with pytest.raises(fe.FeatureError, match="matches no column"):
+            idle.on(case.table.lazy())
+        return
     assert_frame_equal(idle.on(case.table.lazy()).collect(), case.table)
     assert idle.pipeline().fit(case.table).steps[-1].table().is_empty()
 

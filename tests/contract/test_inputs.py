@@ -1,5 +1,7 @@
 """What a verb says of where its outputs come from is true."""
 
+from dataclasses import replace
+
 import polars as pl
 from polars.testing import assert_frame_equal
 
@@ -14,7 +16,7 @@ from tests.contract.harness import each_of
 def keeping(pipe, name, result):
     """`pipe` and then `keep`, without a second fit."""
     longer = fe.Pipeline()
-    longer._steps = (*pipe.steps, Call(Keep(), name).fit(result, Context()))
+    longer._fitted = replace(pipe._chain, steps=(*pipe.steps, Call(Keep(), name).fit(result, Context())))
     return longer
 
 
@@ -22,8 +24,8 @@ def keeping(pipe, name, result):
 def test_an_output_depends_on_its_inputs_alone(case):
     frame = case.table.head(60)
     pipe = case.pipeline().fit(case.table)
-    result = pipe.transform(frame)
-    for name in {(each.source, each.reads): each.name for each in pipe.steps[-1].outputs}.values():
+    result, last = pipe.transform(frame), pipe.steps[-1]
+    for name in [*{(each.source, each.reads): each.name for each in last.outputs}.values(), *last.passed]:
         short = keeping(pipe, name, result)
         others = [each for each in frame.columns if each not in short.inputs]
         blank = frame.with_columns(pl.lit(None, frame.schema[each]).alias(each) for each in others)

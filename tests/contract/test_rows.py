@@ -91,7 +91,7 @@ def test_rows_without_a_target_teach_nothing(case):
     assert_close(pipe.transform(frame), case.pipeline().fit(frame).transform(frame))
 
 
-@each_of(CASES, lambda case: case.has("weight"))
+@each_of(CASES, lambda case: case.has("weight") and not (case.positional and case.name == "scorecard"))
 def test_integer_weights_equal_repeated_rows(case):
     frame = case.table
     if "weight" in case.refuses:

@@ -65,7 +65,8 @@ def test_a_spread_that_overflows_gives_no_number(by):
         frame.fe.scale_standard("x", by=by)
     with pytest.raises(fe.FeatureError, match="overflows"):
         frame.fe.outlier_clip("x", method="sigma", by=by)
-    assert frame.select(pl.col("x").fe.scale_standard(by=by))["x"].to_list() == [None] * 3
+    with pytest.raises(fe.FeatureError, match=r"scale_standard: column 'x'.*overflows"):
+        frame.select(pl.col("x").fe.scale_standard(by=by))
 
 
 @pytest.mark.parametrize(("dtype", "value"), [(pl.Float16, 1e6), (pl.Float32, 1e300)])
@@ -85,8 +86,7 @@ def test_widening_a_datetime_keeps_its_zone():
 
 def test_dates_never_come_out_as_counts():
     pipe = fe.Pipeline().impute_mean("day").fit(pl.DataFrame({"day": [None]}))
-    with pytest.raises(fe.FeatureError, match="column 'day': is Date"):
-        pipe.transform(ROWS)
+    assert_frame_equal(pipe.transform(ROWS), ROWS, check_column_order=False)
 
 
 def test_a_table_shows_fills_of_different_kinds_as_text():

@@ -36,7 +36,7 @@ def test_a_float_with_three_values_is_continuous():
     [
         ([1, 1, None], None, "only the value 1"),
         (["bad", "good"], None, "event="),
-        (["bad", "good"], "Bad", "'Bad'"),
+        (["bad", "good"], "late", "'late'"),
         (list(range(200)), None, "cast it to Float64"),
         ([0.1, 0.2, 0.3], None, "continuous"),
     ],

@@ -66,7 +66,12 @@ def report(tmp_path):
 def awkward(tmp_path_factory):
     name, target, key = AWKWARD[-3:]
     frame = pl.DataFrame({name: AWKWARD * 8, key: AWKWARD[-2:] * 60, target: np.arange(120) % 7 < 3})
-    pipe = fe.Pipeline().impute_mode(name, by=key).encode_woe(name, target=target, min_count=1).select_variance(name)
+    pipe = (
+        fe.Pipeline()
+        .impute_mode(name, by=key)
+        .encode_woe(name, target=target, min_count=1, noise_test=False)
+        .select_variance(name)
+    )
     path = tmp_path_factory.mktemp("awkward") / "report.html"
     pipe.scorecard(target=target).fit(frame).report(path, frame, by=key, title=f"</title>{name}")
     return path
@@ -238,3 +243,24 @@ def test_the_sample_needs_only_the_columns_that_the_card_uses(loans, report):
     page = report(pipe, loans.select("debt", "bad"))
     assert "Performance" in page.texts and "not on the card" in page.text
     assert ["0.000"] in page.starting("debt") and ["0.000"] not in page.starting("age")
+
+
+@pytest.mark.parametrize(
+    ("log_odds", "findings"),
+    [
+        (lambda x: 1.5 * x - 2, []),
+        (lambda x: 0 * x - 1.5, ["An AUC under", "An AUC over 0.05 under", "A calibration slope"]),
+        (lambda x: 1.5 * x - 1.2, ["An event rate over"]),
+        (lambda x: 2.4 * x - 2.6, ["A calibration slope"]),
+    ],
+)
+def test_the_findings_cover_performance_and_calibration(log_odds, findings, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=8000)
+    train, later = (
+        pl.DataFrame({"x": x, "bad": rng.logistic(size=8000) < each}) for each in (1.5 * x - 2, log_odds(x))
+    )
+    fe.Pipeline(target="bad").bin_optimal("x", output="woe").scorecard().fit(train).report(tmp_path / "r.html", later)
+    checks = ["An AUC under", "An AUC over 0.05 under", "An event rate over", "A calibration slope"]
+    page = Page((tmp_path / "r.html").read_text("utf-8"))
+    assert [check for check in checks if check in page.text] == findings

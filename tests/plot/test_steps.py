@@ -56,7 +56,12 @@ def test_scree_matches_scikit_learn():
 
 def test_names_and_levels_stay_text():
     frame = pl.DataFrame(dict.fromkeys(AWKWARD[:3], AWKWARD * 4)).with_columns(bad=pl.int_range(60) % 7 < 3)
-    pipe = fe.Pipeline().encode_woe(cs.string(), target="bad", min_count=1).scorecard(target="bad").fit(frame)
+    pipe = (
+        fe.Pipeline()
+        .encode_woe(cs.string(), target="bad", min_count=1, noise_test=False)
+        .scorecard(target="bad")
+        .fit(frame)
+    )
     for step in pipe.steps:
         assert set(AWKWARD) <= set(texts(step.plot()))
 

@@ -70,3 +70,27 @@ def test_keep_does_not_drop_what_is_being_counted():
     binned = fe.Pipeline().bin_custom("x", cuts=[2])
     plain, kept = (each.fit(frame).monitor(frame, by="month", target="outcome") for each in (binned, binned.keep("x")))
     assert kept.equals(plain)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        fe.Pipeline(target="bad"),
+        fe.Pipeline(target="bad", weight="w").drop_missing_rows("bad"),
+        fe.Pipeline(target="bad").outlier_drop("age", factor=0.2).encode_target("job"),
+        fe.Pipeline(target="bad").bin_quantile("debt", suffix="_bin").encode_woe("debt_bin", weight="w"),
+    ],
+)
+@pytest.mark.parametrize("young", [False, True])
+def test_the_training_rows_have_not_moved_from_themselves(start, young, tmp_path):
+    train = make_loans().with_columns(pl.when((pl.col("age") < 0.5) | (not young)).then("bad").alias("bad"))
+    start.bin_ks(["debt", "age", "job"], output="woe").scorecard().fit(train).save(tmp_path / "card.json")
+    watch = fe.Pipeline.load(tmp_path / "card.json").monitor(train)
+    assert watch["psi"].abs().sum() < 1e-12
+    assert watch["share"].to_list() == approx(watch["expected_share"].to_list())
+
+
+def test_no_two_sets_of_bins_share_a_name():
+    pipe = binned("age", suffix="_woe").bin_width("age", suffix="_bin").scorecard(target="bad").bin_quantile("score")
+    watch = pipe.fit(make_loans()).monitor(make_loans(seed=1))
+    assert watch["column"].unique(maintain_order=True).to_list() == ["age", "age (step 1)", "score", "score (step 3)"]

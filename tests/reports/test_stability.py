@@ -52,3 +52,17 @@ def test_a_complete_change_is_large_and_finite(before, now):
 def test_mistakes_are_named(frame, reference, message):
     with pytest.raises(fe.FeatureError, match=f"psi.*{message}"):
         frame.fe.psi("age", reference=reference)
+
+
+@pytest.mark.parametrize("draw", [lambda rng, n: rng.integers(0, 800, n), lambda rng, n: rng.zipf(1.2, n)])
+def test_many_levels_of_one_population_have_not_moved(draw):
+    rng = np.random.default_rng(0)
+    before, now = (pl.DataFrame({"zip": draw(rng, rows).astype(str)}) for rows in (40_000, 1000))
+    assert now.fe.psi("zip", reference=before)["psi"].item() < 0.05
+    assert now.with_columns(zip="new" + pl.col("zip")).fe.psi("zip", reference=before)["psi"].item() > 1
+
+
+@pytest.mark.parametrize("nudge", [-0.001, 0.001])
+def test_a_nudge_moves_no_value_across_a_cut(nudge):
+    rates = pl.DataFrame({"rate": np.repeat(np.arange(40.0), 7)})
+    assert (rates + nudge).fe.psi("rate", reference=rates)["psi"].item() == 0

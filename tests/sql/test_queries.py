@@ -3,6 +3,7 @@
 import math
 import sys
 from datetime import date, datetime
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -232,3 +233,38 @@ def test_what_cannot_be_written_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
     with pytest.raises(fe.FeatureError, match=r"polars_fe\[sql\]"):
         pipe.to_sql("t")
+
+
+@pytest.mark.parametrize("extra", [0, 250])
+def test_respelled_levels_match_as_in_transform(engine, extra):
+    homes = ["Rent", "Coopérative", "Own home", "Straße", "ΟΔΟΣ", "a", "A", *(f"n{i}" for i in range(extra))]
+    train = pl.DataFrame({"home": homes * 3}).with_columns(
+        x=pl.int_range(pl.len()) * 1.0, bad=pl.int_range(pl.len()) % 2
+    )
+    typed = [
+        "Rent ",
+        "RENT",
+        "Ｒｅｎｔ",
+        "coope\u0301rative",
+        "COOPÉRATIVE",
+        "own\u00a0home\t",
+        "straße",
+        "οδος",
+        "a ",
+        "A",
+        None,
+    ]
+    pipe = fe.Pipeline(target="bad").group_deviation("x", by="home").encode_ordinal("home", suffix="_code")
+    pipe = pipe.encode_woe("home", suffix="_woe", min_count=0, rare=0, noise_test=False)
+    pipe = pipe.set_missing("home", values="own home", suffix="_set").map_values("home", mapping={"rent": "let"})
+    new = pl.DataFrame({"x": 1.0, "home": typed})
+    assert pipe.fit(train).transform(new)["home_code"].eq(-1).sum() == 1
+    assert_agrees(engine, pipe, new)
+
+
+def test_money_is_exact(engine):
+    bill = pl.DataFrame({"a": [Decimal("0.10"), Decimal("1.15")], "b": Decimal("0.20"), "due": Decimal("0.30")})
+    formulas = {"over": "a + b > due", "sum": "a + b", "same": "sum + 0.4 = 0.7", "taxed": "coalesce(a, 0) * 3 = 3.45"}
+    pipe = fe.Pipeline().derive(formulas).derive_arithmetic(["a", "b"], ops=["+"]).derive({"even": "a_plus_b = due"})
+    assert pipe.fit_transform(bill)["over", "same", "taxed", "even"].rows()[0] == (False, True, False, True)
+    assert_agrees(engine, pipe, bill.cast(pl.Float64))

@@ -69,8 +69,8 @@ class ColumnStep(Step[State]):
 class FixedStep(Step[None]):
     """A verb whose fit reads no data."""
 
-    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return True
+    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return False
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
         return None

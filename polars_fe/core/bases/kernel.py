@@ -13,6 +13,7 @@ from polars_fe.core.errors import blame
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect, column_batches, read
 from polars_fe.core.levels import levels_of, position
+from polars_fe.core.rounding import flattened
 from polars_fe.core.step import Context, Step
 from polars_fe.core.target import Labels
 from polars_fe.core.threads import parallel_map
@@ -42,6 +43,10 @@ class Values(NamedTuple):
         # `to_numpy` would fill them too, but several times more slowly.
         filled = numbers.fill_null(math.nan) if numbers.has_nulls() else numbers
         return cls(x.name, x.dtype, filled.to_numpy(), levels)
+
+    def without_rounding_error(self) -> "Values":
+        """As a constant, if its finite values differ by no more than that."""
+        return self if self.levels is not None else self._replace(array=flattened(self.array, self.dtype))
 
 
 def learn_columns(

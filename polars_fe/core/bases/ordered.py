@@ -1,149 +1,112 @@
 """Ordered verbs: those that read each entity's rows in the order of time."""
 
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import ClassVar
 
-import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.column import FixedStep
 from polars_fe.core.columns import Column, Schema, as_list, check_kinds, col
-from polars_fe.core.dtypes import NUMBERS, TEMPORAL
+from polars_fe.core.dtypes import NUMBERS, TEMPORAL, kind_of
+from polars_fe.core.errors import FeatureError, raise_all
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import collect, frame_of, read, scratch_name, with_struct
+from polars_fe.core.frames import Frame, column_of, frame_of, read, with_struct
 from polars_fe.core.layout import schema_of
+from polars_fe.core.levels import levels_of, pick, position
 from polars_fe.core.options import Names
-from polars_fe.core.step import Output
-from polars_fe.core.threads import parallel_map
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.core.step import Context, Output, Step
+from polars_fe.core.timeline import Timeline
+from polars_fe.kernels.arrays import Flags
+
+LastTime = pl.Series | None
+"""The last time of the training rows, for a step that needs a history to go on from there."""
 
 
-class Timeline(NamedTuple):
-    """Rows arranged by entity, then time, then input order. Each array has an entry per arranged row.
-
-    A row with a missing key, or a time that is missing or infinite, is an entity of its own, and so has no history.
-    """
-
-    rows: Integers
-    """Its place in the input."""
-    starts: Integers
-    """Its entity's first row."""
-    stops: Integers
-    """One past its entity's last row."""
-    times: Integers | Floats
-    """Dates and times count their own unit, and a missing one is 0. Without a time column, the arranged position."""
-    dtype: pl.DataType
-    """That of the time column."""
-
-    @classmethod
-    def of(cls, frame: pl.DataFrame, by: Sequence[str], time: str | None) -> "Timeline":
-        schema, index = frame.schema, scratch_name("row", frame.schema)
-        row = pl.col(index).cast(pl.Int64)
-        clock = row if time is None else _ticks(Column.of(time, schema))
-        entity = pl.when(clock.is_not_null()).then(_entities(frame, by, row))
-        coded = collect(frame.lazy().with_row_index(index).select(entity=entity.fill_null(-1), time=clock.fill_null(0)))
-        rows, times, bounds = _arrange(coded["entity"].to_numpy(writable=True), coded["time"].to_numpy(writable=True))
-        starts, stops = (np.repeat(each, np.diff(bounds)) for each in (bounds[:-1], bounds[1:]))
-        if time is None:
-            return cls(rows, starts, stops, np.arange(frame.height), pl.Int64())
-        return cls(rows, starts, stops, times, schema[time])
-
-    def arrange(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return frame if self._is_input_order() else frame[self.rows]
-
-    def restore(self, arranged: pl.DataFrame) -> pl.DataFrame:
-        """The rows back in the input's order."""
-        if self._is_input_order():
-            return arranged
-        places = np.empty_like(self.rows)
-        places[self.rows] = np.arange(len(places))
-        return arranged[places]
-
-    def _is_input_order(self) -> bool:
-        return bool((self.rows[:-1] < self.rows[1:]).all())
-
-
-class OrderedStep(FixedStep):
-    """The verb supplies `outputs` and `along`. It learns nothing, and holds the columns that it reads in memory."""
+class OrderedStep(Step[LastTime]):
+    """The verb supplies `outputs` and `along`. It keeps no rows, and holds the columns that it reads in memory."""
 
     by: Names | None = None
     time: str | None = None
 
     ordered: ClassVar[bool] = True
+    measures_lengths: ClassVar[bool] = False
+    """Whether it compares times with lengths of time."""
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         """A Series per output. Both they and the input columns, `arranged`, are in the timeline's order."""
         raise NotImplementedError
 
-    @property
-    def reads_own_row(self) -> bool:
-        """If not, rows that come with a history may lack `columns`."""
-        return True
-
-    def written(self, received: Schema, fitted: Fitted[None]) -> list[Output]:
+    def written(self, received: Schema, fitted: Fitted[LastTime]) -> list[Output]:
         """The outputs, for a verb whose dtypes follow those that `transform` receives."""
         return fitted.outputs
+
+    def check_has_past(self, rows: pl.DataFrame, last: pl.Series) -> None:
+        """Refuse rows that come without a history, if they need one."""
+
+    def sees(self, timeline: Timeline, marked: Flags) -> Flags:
+        """For each arranged row, whether its outputs read one of the `marked` rows. For a verb of earlier rows only."""
+        raise NotImplementedError
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_kinds(as_list(self.time), schema, NUMBERS | TEMPORAL)
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return False
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> LastTime:
+        if not (context.in_pipeline and self.measures_lengths and self.time):
+            return None
+        last = column_of(frame, Column.of(self.time, frame.collect_schema()).finite.expr.max())
+        return None if last.has_nulls() else last
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[LastTime]) -> pl.LazyFrame:
+        def arrange(rows: pl.DataFrame) -> Timeline:
+            if fitted.state is not None:
+                self.check_has_past(rows, fitted.state)
+            return self.timeline(rows)
+
+        return self._apply(frame, fitted, arrange)
+
+    def transform_after(
+        self, frame: pl.LazyFrame, fitted: Fitted[LastTime], *, is_new: str, absent: Collection[str]
+    ) -> pl.LazyFrame:
+        """`transform` for a history and the new rows after it, which did not have the `absent` columns."""
+
+        def arrange(rows: pl.DataFrame) -> Timeline:
+            timeline = self.timeline(_with_keys_of_history(rows, as_list(self.by), is_new))
+            new = rows[is_new].to_numpy()[timeline.rows]
+            if absent and (self.sees(timeline, new) & new).any():
+                problem = "is absent from the new rows, but some of them are in the windows of others"
+                remedy = "add it, with nulls where it is not known yet, or set `gap` to the time that it takes to know"
+                raise_all([FeatureError(f"{problem}; {remedy}", column=name) for name in absent])
+            return timeline
+
+        return self._apply(frame, fitted, arrange, is_new)
+
+    def timeline(self, rows: pl.DataFrame) -> Timeline:
+        return Timeline.of(rows, as_list(self.by), self.time, as_typed=self.measures_lengths)
+
+    def _apply(
+        self, frame: pl.LazyFrame, fitted: Fitted[LastTime], arrange: Callable[[pl.DataFrame], Timeline], *extra: str
+    ) -> pl.LazyFrame:
         schema = frame.collect_schema()
         self.check_schema(schema, fitted.columns)
         outputs = schema_of(self.written(schema, fitted))
 
-        def call(batch: pl.DataFrame) -> pl.DataFrame:
-            timeline = Timeline.of(batch, as_list(self.by), self.time)
-            arranged = timeline.arrange(read(batch, fitted.columns))
+        def call(rows: pl.DataFrame) -> pl.DataFrame:
+            timeline = arrange(rows)
+            arranged = timeline.arrange(read(rows, fitted.columns))
             results = zip(outputs.items(), self.along(arranged, timeline, fitted.columns), strict=True)
             return timeline.restore(frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results))
 
-        return with_struct(frame, self.verb, call, {name: col(name) for name in fitted.schema}, outputs, rowwise=False)
+        inputs = {name: col(name) for name in [*fitted.schema, *extra]}
+        return with_struct(frame, self.verb, call, inputs, outputs, rowwise=False)
 
 
-def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
-    """A number from 0, under the frame's height, for each combination of keys, or null where a key is missing."""
-    if not by:
-        return pl.lit(0, pl.Int64)
-    keys = [Column.of(key, frame.schema).value for key in by]
-    if len(by) == 1 and frame.schema[by[0]].is_integer():
-        least, most = collect(frame.lazy().select(least=keys[0].min(), most=keys[0].max())).row(0)
-        if least is not None and most - least < frame.height and max(-least, most) < 2**63:
-            return keys[0].cast(pl.Int64) - int(least)  # Ids that are close together need no hashing.
-    return pl.when(pl.all_horizontal(key.is_not_null() for key in keys)).then(row.min().over(keys))
-
-
-def _arrange(entities: Integers, times: Integers | Floats) -> tuple[Integers, Integers | Floats, Integers]:
-    """The rows by entity and time, their times, and the bounds between entities. Each -1 is an entity of its own."""
-    from polars_fe.kernels.timeline import group_rows, sort_entities
-
-    if times.dtype == np.float64:
-        rows, keys, bounds = _arrange(entities, _flip_negatives((times + 0.0).view(np.int64)))
-        return rows, _flip_negatives(keys.view(np.int64)).view(np.float64), bounds
-    alone = np.flatnonzero(entities < 0)
-    entities[alone] = np.arange(len(alone)) + entities.max(initial=0) + 1
-    sizes = np.bincount(entities)
-    free = np.cumsum(sizes) - sizes
-    bounds = np.append(free[sizes > 0], len(entities))
-    rows, moved = np.empty((2, len(entities)), np.int64)
-    group_rows(entities, times.view(np.int64), free, rows, moved)
-
-    def sort(edges: tuple[int, int]) -> None:
-        own = bounds[edges[0] : edges[1] + 1]
-        sort_entities(rows, moved, own, np.empty((2, np.diff(own).max(initial=0)), np.int64))
-
-    shares = np.searchsorted(bounds, np.linspace(0, len(rows), pl.thread_pool_size() + 1))
-    parallel_map(sort, list(pairwise(np.unique(shares))))
-    return rows, moved, bounds
-
-
-def _flip_negatives(bits: Integers) -> Integers:
-    """Makes the bits of floats sort as their values do, and undoes that."""
-    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
-
-
-def _ticks(time: Column) -> pl.Expr:
-    """As Int64 where that is exact, since Float64 cannot tell nanoseconds apart."""
-    whole = time.dtype.is_integer() and time.dtype not in (pl.UInt64, pl.Int128, pl.UInt128)
-    return time.expr.to_physical().cast(pl.Int64) if whole or time.dtype.is_temporal() else time.finite.number
+def _with_keys_of_history(rows: pl.DataFrame, keys: Sequence[str], is_new: str) -> pl.DataFrame:
+    """A new row's key takes the spelling that it has in the history."""
+    for key in (key for key in keys if kind_of(rows.schema[key]) == "text"):
+        x, known = Column.of(key, rows.schema), levels_of(rows.lazy().filter(~pl.col(is_new)), key).drop_nulls()
+        if known.len():
+            spelled = pl.coalesce(pick(known, position(x, known)), x.expr.cast(pl.String))
+            rows = rows.with_columns(column_of(rows, spelled).alias(key))
+    return rows

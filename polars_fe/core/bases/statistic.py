@@ -1,18 +1,20 @@
 """Verbs that learn plain statistics, for the whole column or by group."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_fe.core.aggregates import COUNT, Aggregate, Aggregation, Stats
 from polars_fe.core.bases.column import ColumnStep
 from polars_fe.core.columns import Column, Schema, free_name
 from polars_fe.core.dtypes import float_dtype, kind_of
-from polars_fe.core.errors import FeatureError
+from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, frame_of
+from polars_fe.core.frames import Frame, frame_of, refusing
 from polars_fe.core.groups import Groups
 from polars_fe.core.levels import pick
 from polars_fe.core.options import Count, Names
@@ -84,6 +86,7 @@ class StatisticStep(ColumnStep[Statistics]):
                 table = table[groups.stand_ins(count.to_numpy() >= self.min_count)]
             parameters = self.parameters({name: pl.col(name) for name in table.columns}, schema[column])
             values[column] = pl.DataFrame(map(plain, table.select(count, **parameters)))
+            check_finite(values[column].select(cs.by_name("scale", require_all=False)), column)
         return Statistics(groups=groups, values=values)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
@@ -111,10 +114,26 @@ class StatisticStep(ColumnStep[Statistics]):
             tier = keys[: depth + 1]
             enough = own["count"].over(tier) >= self.min_count
             stats = {name: pl.when(enough).then(own[name].over(tier)).otherwise(stats[name]) for name in own}
-        return self.express(x, self.parameters(stats, x.dtype))
+        result = self.express(x, self.parameters(stats, x.dtype))
+        if x.dtype != pl.Float64 or not self.on_numbers or len(own) == 1:
+            return result
+        huge = x.expr.abs().is_between(1e153 if "std" in own else 1e300, math.inf, closed="none")
+        return (
+            pl.when(huge)
+            .then(pl.when(refusing(self.verb, x.expr, huge, _too_large(x.name))).then(None))
+            .otherwise(result)
+        )
 
     def _aggregation(self) -> Aggregation:
         return Aggregation({"count": COUNT, **self.aggregates()}, as_numbers=self.on_numbers)
+
+
+def _too_large(column: str) -> Callable[[pl.Series], FeatureError]:
+    def error(values: pl.Series) -> FeatureError:
+        problem = f"holds values so large that arithmetic on them overflows Float64, such as {quote(values)}"
+        return FeatureError(f"{problem}; rescale it, or make them missing if they are codes", column=column)
+
+    return error
 
 
 def check_finite(aggregates: pl.DataFrame, column: str) -> None:

@@ -1,14 +1,16 @@
 """The limit on how many columns one step may add."""
 
+from typing import Annotated
+
 from polars_fe.core.errors import FeatureError
-from polars_fe.core.options import Count
+from polars_fe.core.options import Within
 from polars_fe.core.step import State, Step
 
 
 class Widening(Step[State]):
     """A verb that can add a great many columns."""
 
-    max_columns: Count = 5000
+    max_columns: Annotated[int, Within(1, 10**6)] = 5000
 
     def check_width(self, count: int, remedy: str, *, column: str | None = None) -> None:
         """Refuse `count` new columns if they are too many. Call it before building even their names."""

@@ -1,16 +1,14 @@
 """`pipe.report`: one HTML page with no script and no outside resource."""
 
 import os
-from collections.abc import Sequence
 from datetime import date
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 
 from polars_fe import __version__, storage
+from polars_fe.core.chain import Chain
 from polars_fe.core.errors import FeatureError, optional
-from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, check_frame
 from polars_fe.core.options import checked
 from polars_fe.plot.report import findings, model_sections, sample_sections
@@ -21,7 +19,7 @@ from polars_fe.reports.grouping import By
 
 
 def write(
-    steps: Sequence[Fitted[Any]], path: str | os.PathLike[str], frame: Frame | None, *, by: By, title: str | None
+    chain: Chain, path: str | os.PathLike[str], frame: Frame | None, *, by: By, title: str | None, history: Frame | None
 ) -> None:
     """See `Pipeline.report`."""
     optional("vl_convert", extra="plot")
@@ -30,8 +28,8 @@ def write(
         check_frame(frame)
     elif by is not None:
         raise FeatureError("`by` groups the rows of `frame`; give a frame too")
-    model = Model.of(steps)
-    sample = None if frame is None else measure(model, frame, by)
+    model = Model.of(chain)
+    sample = None if frame is None else measure(model, frame, by, history)
     sections = {
         "Summary": findings.summary(model, sample),
         "Scorecard": model_sections.scorecard(model),

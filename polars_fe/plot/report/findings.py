@@ -1,19 +1,27 @@
 """The summary: headline figures, and what a validator should look at first."""
 
+import math
 from collections.abc import Iterator
 
 import polars as pl
 
 from polars_fe.plot.report.blocks import Block, Bullets, Figures, Heading, Paragraph, shortened
-from polars_fe.plot.report.model import Model
+from polars_fe.plot.report.model import Model, Scoring
 from polars_fe.plot.report.sample import Performance, Sample
 from polars_fe.plot.text import counted
+from polars_fe.steps.binning.bins import Bins
 
 PSI_TO_WATCH, PSI_SHIFTED = 0.1, 0.25
 _GREATEST_P_VALUE = 0.05
 _GREATEST_VIF = 5
 _SUSPECT_IV = 1
 _MOST_NAMED = 8
+_LEAST_AUC = 0.6
+_GREATEST_FALL = 0.05
+_SLOPES = (0.8, 1.25)
+_GREATEST_MISS = 0.2
+_ERRORS = 2.58
+"""A finding must be this many standard errors from what is expected: the 1% level."""
 
 
 def summary(model: Model, sample: Sample | None) -> Iterator[Block]:
@@ -67,6 +75,8 @@ def _headlines(model: Model, sample: Sample | None) -> Iterator[tuple[str, str]]
 def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str]]]:
     """Each check that applies, with the columns that it catches."""
     if model.card:
+        found = sample.performance if sample and isinstance(sample.performance, Performance) else None
+        yield from _performance_checks(model.card, found)
         estimates = model.card.state.estimates[1:].rename({"column": "name"})
         yield "A coefficient held at 0", estimates.filter(coefficient=0)["name"].to_list()
         yield f"A p-value over {_GREATEST_P_VALUE}", _over(estimates, "p_value", _GREATEST_P_VALUE)
@@ -80,6 +90,31 @@ def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str
         if sample.groups.title:
             worst = sample.psi.select("name", worst=pl.max_horizontal(pl.exclude("name", "psi")))
             yield f"A PSI over {PSI_SHIFTED} in a group of {sample.groups.title}", _over(worst, "worst", PSI_SHIFTED)
+
+
+def _performance_checks(card: Scoring, found: Performance | None) -> Iterator[tuple[str, list[str]]]:
+    aucs = {"training": _auc_of_bands(card.state.bands)}
+    aucs |= {} if found is None else {"the sample": found.overall["auc"].item()}
+    yield f"An AUC under {_LEAST_AUC}", [f"{name} ({auc:.2f})" for name, auc in aucs.items() if auc < _LEAST_AUC]
+    if found is None:
+        return
+    slope, slope_error, rate_error, events, non_events = found.calibration
+    before, now = aucs.values()
+    # A bound on the variance of an AUC (Birnbaum and Klose, 1957).
+    fallen = before - now > max(_GREATEST_FALL, _ERRORS * math.sqrt(now * (1 - now) / min(events, non_events)))
+    yield f"An AUC over {_GREATEST_FALL} under that of training", [f"{now:.2f} against {before:.2f}"] * fallen
+    observed, predicted = found.overall.select("event_rate", "probability").row(0)
+    missed = abs(observed - predicted) > max(_GREATEST_MISS * min(predicted, 1 - predicted), _ERRORS * rate_error)
+    check = f"An event rate over {_GREATEST_MISS:.0%} from the predicted one"
+    yield check, [f"{observed:.2%} against {predicted:.2%}"] * missed
+    skewed = not _SLOPES[0] <= slope <= _SLOPES[1] and abs(slope - 1) > _ERRORS * slope_error
+    yield f"A calibration slope outside {_SLOPES[0]} to {_SLOPES[1]}", [f"{slope:.2f}"] * skewed
+
+
+def _auc_of_bands(bands: Bins) -> float:
+    """That of the training scores, to their deciles."""
+    others, events = (bands.totals / bands.totals.sum(axis=0)).T
+    return float(others @ (events.cumsum() - events / 2))
 
 
 def _over(table: pl.DataFrame, figure: str, limit: float) -> list[str]:

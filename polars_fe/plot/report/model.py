@@ -1,12 +1,12 @@
 """The parts of a fitted pipeline that the report speaks of."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from polars_fe.core.chain import Chain
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.lineage import Lineage
 from polars_fe.plot.steps import information_value
+from polars_fe.reports.monitoring import names_of_bins
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.scorecard.card import Card
 from polars_fe.steps.scorecard.sources import woe_sources
@@ -17,7 +17,7 @@ class Binned(NamedTuple):
     step: int
     column: str
     name: str
-    """The column, with its step if it is binned more than once."""
+    """The column, with its step if it was binned before."""
     bins: Bins
     iv: float | None
     on_card: bool
@@ -32,15 +32,15 @@ class Scoring(NamedTuple):
 
 
 class Model(NamedTuple):
-    steps: Sequence[Fitted[Any]]
+    chain: Chain
     card: Scoring | None
     """The last scorecard that the result uses."""
     binned: list[Binned]
     """Those on the card first, then those used, each by information value."""
 
     @classmethod
-    def of(cls, steps: Sequence[Fitted[Any]]) -> "Model":
-        stages = Lineage.of(steps).stages
+    def of(cls, chain: Chain) -> "Model":
+        steps, stages, names = chain.steps, chain.whole.stages, names_of_bins(chain)
         cards = [
             Scoring(place, each.step, each.state)
             for place, each in enumerate(steps)
@@ -56,12 +56,11 @@ class Model(NamedTuple):
             if isinstance(each.state, BinsByColumn)
             for column, bins in each.state.items()
         ]
-        times = Counter([*(column for _, column, _ in found), *(["score"] if card else [])])
         binned = [
             Binned(
                 place,
                 column,
-                column + f" (step {place})" * (times[column] > 1),
+                names[place, column],
                 bins,
                 information_value(bins),
                 id(bins) in on_card,
@@ -69,7 +68,11 @@ class Model(NamedTuple):
             )
             for place, column, bins in found
         ]
-        return cls(steps, card, sorted(binned, key=lambda each: (not each.on_card, not each.used, -(each.iv or 0))))
+        return cls(chain, card, sorted(binned, key=lambda each: (not each.on_card, not each.used, -(each.iv or 0))))
+
+    @property
+    def steps(self) -> Sequence[Fitted[Any]]:
+        return self.chain.steps
 
     @property
     def training(self) -> Bins | None:

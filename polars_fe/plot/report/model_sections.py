@@ -51,6 +51,7 @@ def scorecard(model: Model) -> Iterator[Block]:
         f"A score is the sum of one line of points for each characteristic. Odds of {options.base_odds:g} to 1 against "
         f"the event score {options.base_score:g}, and every {options.pdo:g} points double them. The coefficients are "
         f"those of a logistic regression on the WOE, held at 0 or above, under a ridge penalty of {options.l2:g}."
+        + (f" It was fitted {card.estimates['fit'][0]}." if "fit" in card.estimates else "")
     )
     lines = model.steps[model.card.step].table()
     totals = lines.group_by("column").agg(pl.sum("iv"), least=pl.min("points"), most=pl.max("points"))

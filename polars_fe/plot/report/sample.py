@@ -1,17 +1,20 @@
 """Measuring a pipeline on the frame given to the report."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_fe.core.columns import Column, col
 from polars_fe.core.frames import Frame, collect, scratch_name
-from polars_fe.core.lineage import Lineage
+from polars_fe.core.lineage import keeping_scratch
+from polars_fe.core.scoring import prepare, transform
 from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.model import Model, Scoring
+from polars_fe.reports.calibration import Calibration
 from polars_fe.reports.evaluation import evaluate, gains
 from polars_fe.reports.grouping import By
-from polars_fe.reports.monitoring import monitor, transform_keeping_scratch
+from polars_fe.reports.monitoring import fitted_weight, monitor
 
 MAX_GROUPS = 60
 
@@ -23,6 +26,7 @@ class Performance(NamedTuple):
     deciles: pl.DataFrame
     curve: pl.DataFrame
     """The gains of a hundred bands."""
+    calibration: Calibration
 
 
 class Sample(NamedTuple):
@@ -40,31 +44,34 @@ class Sample(NamedTuple):
         return int(self.groups.table["rows"].sum())
 
 
-def measure(model: Model, frame: Frame, by: By) -> Sample:
+def measure(model: Model, frame: Frame, by: By, history: Frame | None) -> Sample:
     groups = ChartGroups.of(frame, by, most=MAX_GROUPS)
-    weights = [getattr(each.step, "weight", None) for each in model.steps if each.columns]
-    weight = next((name for name in reversed(weights) if name and name in frame.collect_schema()), None)
-    performance = _performance(model, model.card, groups) if model.card else ""
+    performance = _performance(model, model.card, groups, history) if model.card else ""
+    weight = fitted_weight(model.chain)
+    weight = (
+        weight
+        if weight in transform(model.chain, frame, history).collect_schema().names() + frame.collect_schema().names()
+        else None
+    )
     if not any(each.used for each in model.binned):
         return Sample(groups, weight, performance, None, None)
-    counts = monitor(model.steps, frame, weight=weight)
-    names = [(each.step, each.column, each.name) for each in model.binned]
-    names = [*([(model.card.step, "score", "score")] if model.card else []), *names]
-    psi = pl.DataFrame(names, {"step": pl.Int32, "column": pl.String, "name": pl.String}, orient="row")
+    counts = monitor(model.chain, frame, history=history)
+    psi = pl.DataFrame({"name": [*(["score"] if model.card else []), *(each.name for each in model.binned)]})
     parts = {"psi": counts}
     if groups.title:
-        grouped = groups.named(monitor(model.steps, groups.plan, by=groups.keys, weight=weight))
+        grouped = groups.named(monitor(model.chain, groups.plan, by=groups.keys, history=history))
         parts |= {str(place): grouped.filter(group=group) for place, group in enumerate(groups.table["group"])}
     for name, part in parts.items():
-        sums = part.group_by("step", "column").agg(pl.sum("psi").alias(name))
-        psi = psi.join(sums, on=["step", "column"], maintain_order="left")
-    return Sample(groups, weight, performance, counts, psi.drop("step", "column"))
+        sums = part.group_by(name="column").agg(pl.sum("psi").alias(name))
+        psi = psi.join(sums, on="name", maintain_order="left")
+    return Sample(groups, weight, performance, counts, psi)
 
 
-def _performance(model: Model, card: Scoring, groups: ChartGroups) -> Performance | str:
-    plan, options = groups.plan, card.options
-    for stage in Lineage.of(model.steps[: card.step + 1]).stages:
-        plan = transform_keeping_scratch(stage, plan)
+def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Frame | None) -> Performance | str:
+    options = card.options
+    plan, stages = prepare(replace(model.chain, steps=model.steps[: card.step + 1]), groups.plan, history)
+    for stage, apply in stages:
+        plan = keeping_scratch(stage.fitted, plan, apply)
     # The target is read as the card read it: after the steps before it.
     schema = plan.collect_schema()
     if options.target not in schema:
@@ -98,4 +105,6 @@ def _performance(model: Model, card: Scoring, groups: ChartGroups) -> Performanc
     if groups.title:
         means = scored.group_by(groups.keys).agg(predicted)
         by_group = groups.named(ranked(groups.keys).join(means, on=groups.keys, nulls_equal=True))
-    return Performance(ranked(None).hstack(scored.select(predicted)), by_group, bands(10), bands(100))
+    labels = options.changed(weight=weight).read_labels(scored)
+    calibration = Calibration.of((options.even_score - scored["score"].to_numpy()) / options.factor, labels)
+    return Performance(ranked(None).hstack(scored.select(predicted)), by_group, bands(10), bands(100), calibration)

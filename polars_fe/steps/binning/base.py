@@ -1,7 +1,8 @@
 """What all binners share: counting a column before its cuts are found, and making bins of them afterwards."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -11,19 +12,29 @@ from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import FeatureError, blame, quote
 from polars_fe.core.frames import Frame
-from polars_fe.core.options import Within
+from polars_fe.core.options import CountFromZero, Share
+from polars_fe.core.rounding import is_flat
 from polars_fe.core.step import Context
 from polars_fe.core.target import Event, Labels, TargetKind, read_labels
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
-from polars_fe.steps.binning.by_hand import Code, check_not_text, check_once, has_text, read_cuts, read_groups, suits
-from polars_fe.steps.binning.evidence import best_home
+from polars_fe.steps.binning.by_hand import (
+    Code,
+    check_not_text,
+    check_once,
+    has_text,
+    read_cuts,
+    read_groups,
+    respelled,
+    suits,
+)
+from polars_fe.steps.binning.evidence import best_home, shrunk, sizes
 from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text
 from polars_fe.steps.binning.partitions import Closed, Intervals, LevelGroups, as_levels, places, rounded
 from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 
-Home = Annotated[int, Within(0)] | Literal["best"]
+Home = CountFromZero | Literal["best"]
 
 
 class BinningStep(KernelStep[Bins]):
@@ -36,12 +47,17 @@ class BinningStep(KernelStep[Bins]):
     cuts: Mapping[str, Sequence[Any]] | None = None
     merge: Mapping[str, Mapping[Code | None, Home]] | None = None
     unseen: Unseen = "neutral"
+    rare: Share = 0.01
+    min_count: CountFromZero = 20
 
+    matches_values: ClassVar[bool] = True
+    supervised: ClassVar[bool] = False
+    """Whether the target decides its cuts."""
     per_column: ClassVar[tuple[str, ...]] = ("special", "cuts", "merge")
 
     # What a verb supplies.
 
-    def divide_numbers(self, x: Values, tally: Tally, special: list[Code]) -> Intervals:
+    def divide_numbers(self, tally: Tally, special: list[Code]) -> Intervals:
         raise NotImplementedError
 
     def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
@@ -55,12 +71,24 @@ class BinningStep(KernelStep[Bins]):
     def keeps_trend(self, column: str) -> bool:
         return False
 
+    @property
+    def writes_woe(self) -> bool:
+        return True
+
+    def pools_new_levels(self, tally: Tally) -> bool:
+        """Whether a level that the fit never saw joins the rare ones."""
+        return self.unseen == "neutral"
+
     def usable_targets(self) -> frozenset[TargetKind]:
         """The kinds of target that these options can work with."""
         by_iv = any("best" in homes.values() for homes in (self.merge or {}).values())
         return frozenset({"binary"}) if by_iv else self.targets
 
     # What follows from that.
+
+    @property
+    def refitted_later(self) -> bool:
+        return self.writes_woe
 
     def option_for(self, option: str, column: str) -> Any:
         """The value for one column of an option that may be a dict by column."""
@@ -102,19 +130,58 @@ class BinningStep(KernelStep[Bins]):
         return BinsByColumn(bins=dict(super().fit(frame, columns, context)))
 
     def learn(self, x: Values, labels: Labels) -> Bins:
+        tally = self.count(self.as_meant(x), labels)
+        partition = self.divide(tally)
+        if isinstance(partition, LevelGroups) and tally.levels is not None:
+            partition = partition.knowing(tally.levels, pools_new=self.pools_new_levels(tally))
+        bins = self.fill(partition, tally)
+        labels_of_bins = self._labels(partition, bins.rows, tally)
+        return replace(bins, labels=labels_of_bins, population=bins.counts if labels.complete else None)
+
+    def as_meant(self, x: Values) -> Values:
+        """The column as the options speak of it."""
         if self.meant_dtype(x.name, x.dtype) != x.dtype:
             x = x._replace(dtype=pl.String(), levels=pl.Series(dtype=pl.String))
+        if x.levels is None:
+            return x
+        check_not_text(self.option_for("special", x.name) or [], x.levels)
+        listed = [level for group in self.fixed_cuts(x.name, x.dtype) or () for level in group]
+        return respelled(x, [*listed, *self._special(x.name, x.dtype)], keep_apart=... in listed)
+
+    def count(self, x: Values, labels: Labels) -> Tally:
         special = self._special(x.name, x.dtype)
         if x.levels is None:
-            tally = Tally.of(x.name, x.array, labels, rounded(special, float32=x.dtype == pl.Float32))
-            intervals = self.divide_numbers(x, tally, special)
-            return self._bins(intervals, intervals.count(tally), tally)
-        check_not_text(self.option_for("special", x.name) or [], x.levels)
-        codes = places(as_levels("special", special, x.dtype), x.levels)
-        tally = Tally.of(x.name, x.array, labels, codes.astype(np.float64))
-        cuts = self.fixed_cuts(x.name, x.dtype) or (self.find_groups(x.levels, tally) if len(tally.values) else [[...]])
-        groups = LevelGroups(cuts=cuts, special=special, dtype=x.levels.dtype)
-        return self._bins(groups, groups.count(tally, x.levels), tally)
+            codes = rounded(special, float32=x.dtype == pl.Float32)
+        else:
+            codes = places(as_levels("special", special, x.dtype), x.levels).astype(np.float64)
+        return Tally.of(x, labels, codes)
+
+    def divide(self, tally: Tally) -> Intervals | LevelGroups:
+        special = self._special(tally.name, tally.dtype)
+        if tally.levels is None:
+            return self.divide_numbers(tally, special)
+        cuts = self.fixed_cuts(tally.name, tally.dtype)
+        if cuts is None:
+            cuts = self.find_groups(tally.levels, tally) if len(tally.values) else [[...]]
+        return LevelGroups(cuts=cuts, special=special, dtype=tally.levels.dtype)
+
+    def fill(self, partition: Intervals | LevelGroups, tally: Tally) -> Bins:
+        """The bins of a partition with their counts and WOE, but no labels yet."""
+        totals = partition.count(tally)
+        kept, rows = np.unique(self._merge([*partition.special, None], totals, tally), return_inverse=True)
+        woe, iv = self._evidence(partition, kept, totals[kept], tally) if tally.kind == "binary" else (None, None)
+        return Bins(
+            partition=partition,
+            rows=rows,
+            labels=[],
+            totals=totals[kept],
+            kind=tally.kind,
+            weighted=self.weight is not None,
+            unseen=self.unseen,
+            woe=woe,
+            iv=iv,
+            population=None,
+        )
 
     def summary(self, learned: Bins) -> pl.DataFrame:
         return learned.table()
@@ -130,24 +197,25 @@ class BinningStep(KernelStep[Bins]):
         check_once("special", codes if self.as_levels(dtype) else rounded(codes, float32=dtype == pl.Float32).tolist())
         return codes
 
-    def _bins(self, partition: Intervals | LevelGroups, totals: Floats, tally: Tally) -> Bins:
+    def _evidence(
+        self, partition: Intervals | LevelGroups, slots: Integers, totals: Floats, tally: Tally
+    ) -> tuple[Floats, Floats]:
+        """The WOE and IV of the bins at these slots. No limit on size holds outside the ordinary bins, or in a pool."""
+        counts, enough = sizes(totals, "binary"), min(self.min_count, self.rare * tally.size)
+        unguarded = slots >= len(partition.cuts) + isinstance(partition, Intervals)
+        if isinstance(partition, LevelGroups):
+            unguarded |= slots == partition.pool
+        woe, iv = shrunk(totals, np.where(unguarded & (counts < enough), counts / (enough or 1), 1.0))
+        return np.where(counts > 0, woe, woe[counts > 0].max() if self.unseen == "worst" else 0.0), iv
+
+    def _labels(self, partition: Intervals | LevelGroups, rows: Integers, tally: Tally) -> list[str]:
         fixed = self.fixed_labels(tally.name)
-        labels = list(fixed or partition.labels())
-        labels += [*(f"special {level_text(code)}" for code in partition.special), MISSING, UNLISTED]
-        homes = self._merge([*partition.special, None], totals, tally)
-        for slot in np.flatnonzero(homes != np.arange(len(homes))):
-            if not fixed:
-                labels[homes[slot]] += f" or {labels[slot]}"
-        kept, rows = np.unique(homes, return_inverse=True)
-        return Bins(
-            partition=partition,
-            rows=rows,
-            labels=distinct([labels[slot] for slot in kept]),
-            totals=totals[kept],
-            kind=tally.kind,
-            weighted=self.weight is not None,
-            unseen=self.unseen,
-        )
+        by_slot = list(fixed or partition.labels(tally))
+        by_slot += [*(f"special {level_text(code)}" for code in partition.special), MISSING, UNLISTED]
+        by_row: dict[int, list[str]] = {}
+        for row, label in zip(rows.tolist(), by_slot, strict=True):
+            by_row.setdefault(row, []).append(label)
+        return distinct([labels[0] if fixed else " or ".join(labels) for labels in by_row.values()])
 
     def _merge(self, codes: list[Code | None], totals: Floats, tally: Tally) -> Integers:
         """The slot that each slot joins, whose `totals` gain its own. Those placed by number go first."""
@@ -180,14 +248,19 @@ class Binner(BinningStep):
         """What `find_cuts` learns from."""
         return tally.finite()
 
+    @property
+    def writes_woe(self) -> bool:
+        return self.output == "woe"
+
     def usable_targets(self) -> frozenset[TargetKind]:
         return frozenset({"binary"}) if self.output == "woe" else super().usable_targets()
 
-    def divide_numbers(self, x: Values, tally: Tally, special: list[Code]) -> Intervals:
-        cuts, ruler = self.fixed_cuts(x.name, x.dtype), Ruler(self.closed, x.dtype == pl.Float32)
+    def divide_numbers(self, tally: Tally, special: list[Code]) -> Intervals:
+        cuts, ruler = self.fixed_cuts(tally.name, tally.dtype), Ruler(self.closed, tally.dtype == pl.Float32)
         if cuts is None:
             tally = self.cuttable(tally)
-            cuts = ruler.written(self.find_cuts(tally, ruler)) if len(tally.values) > 1 else []
+            varies = len(tally.values) > 1 and not is_flat(tally.values[0], tally.values[-1], tally.dtype)
+            cuts = ruler.written(self.find_cuts(tally, ruler)) if varies else []
         return Intervals(cuts=cuts, special=special, closed=self.closed, float32=ruler.float32)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
@@ -195,7 +268,7 @@ class Binner(BinningStep):
 
     def express(self, x: Column, learned: Bins) -> pl.Expr:
         if self.output == "woe":
-            return learned.score(x, learned.woe, self.verb)
+            return learned.score(x, self.verb)
         if self.output == "index":
             return learned.map(x, learned.index)
         return learned.map(x, learned.shown_labels)

@@ -13,7 +13,7 @@ from polars_fe.core.frames import refusing
 from polars_fe.core.levels import pick
 from polars_fe.core.records import Record
 from polars_fe.core.target import TargetKind
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.steps.binning import evidence
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 
@@ -24,7 +24,8 @@ class Bins(Record):
     """The bins of one column.
 
     Every value falls in one *row*: an ordinary bin, a special code, missing or, last, a level that is in no bin.
-    `labels`, `totals`, `index`, `counts` and `woe` have an entry per row, and `map` gives any such entries to a column.
+    `labels`, `totals`, `index`, `counts`, `woe` and `iv` have an entry per row, and `map` gives any such entries to a
+    column.
     """
 
     partition: Intervals | LevelGroups
@@ -36,6 +37,11 @@ class Bins(Record):
     kind: TargetKind | None
     weighted: bool
     unseen: Unseen
+    woe: Floats | None
+    """For a binary target. A row that training never filled has 0 or, with `unseen="worst"`, the highest WOE."""
+    iv: Floats | None
+    population: Floats | None
+    """The weight of all training rows, with a target or not. None until they are counted."""
 
     @property
     def cuts(self) -> list[Any]:
@@ -58,10 +64,20 @@ class Bins(Record):
         return evidence.sizes(self.totals, self.kind)
 
     @property
-    def woe(self) -> Floats:
-        """For a binary target. A row that training never filled has 0 or, with `unseen="worst"`, the highest WOE."""
-        woe, filled = self._woe_and_iv()[0], self.counts > 0
-        return np.where(filled, woe, woe[filled].max() if self.unseen == "worst" else 0.0)
+    def evidence(self) -> Floats:
+        """`woe`, where the target is known to be binary."""
+        assert self.woe is not None
+        return self.woe
+
+    @property
+    def baseline(self) -> Floats:
+        """What monitoring compares new rows with."""
+        return self.counts if self.population is None else self.population
+
+    @property
+    def ordinary(self) -> Flags:
+        """Whether a row is an ordinary bin."""
+        return np.arange(len(self.labels)) < len(self.rows) - len(self.partition.special) - 2
 
     def row(self, x: Column) -> pl.Expr:
         """The row of each value (UInt32, never null)."""
@@ -71,14 +87,14 @@ class Bins(Record):
         """For each value, the entry of its row."""
         return self.partition.map(x, by_row[self.rows]) if by_row.dtype.is_numeric() else pick(by_row, self.row(x))
 
-    def score(self, x: Column, by_row: Floats, verb: str) -> pl.Expr:
-        """`map` for the WOE and whatever is made from it, which `unseen="error"` refuses in rows never filled."""
+    def score(self, x: Column, verb: str) -> pl.Expr:
+        """The WOE of each value. `unseen="error"` refuses those in a row that training never filled."""
 
         def error(values: pl.Series) -> FeatureError:
             found = quote(dict.fromkeys(values))
             return FeatureError(f"no training row was in the bin of {found}; set `unseen` or `merge`", column=x.name)
 
-        result = self.map(x, pl.Series(by_row))
+        result = self.map(x, pl.Series(self.evidence))
         if self.unseen != "error":
             return result
         return pl.when(refusing(verb, x.expr, self.map(x, pl.Series(self.counts)) == 0, error)).then(result)
@@ -103,13 +119,10 @@ class Bins(Record):
             columns += [
                 pl.Series("events", self.totals[:, 1]).cast(dtype),
                 pl.Series("event_rate", evidence.rates(self.totals, self.kind), nan_to_null=True),
-                pl.Series("woe", np.where(refused, np.nan, self.woe), nan_to_null=True),
-                pl.Series("iv", self._woe_and_iv()[1]),
+                pl.Series("woe", np.where(refused, np.nan, self.evidence), nan_to_null=True),
+                pl.Series("iv", self.iv),
             ]
         return pl.DataFrame(columns).head(len(counts) - int(counts[-1] == 0 and not unlisted))
-
-    def _woe_and_iv(self) -> tuple[Floats, Floats]:
-        return evidence.woe_and_iv(self.totals, self.totals.sum(axis=0))
 
 
 class BinsByColumn(Record, Mapping[str, Bins]):

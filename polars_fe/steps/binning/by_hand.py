@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_fe.core.bases import Values
 from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import FeatureError, quote
+from polars_fe.core.levels import by_spelling, plain_word
 from polars_fe.steps.binning.partitions import as_levels, places
 
 Code = bool | int | float | str | Decimal
@@ -60,3 +62,24 @@ def read_groups(cuts: Sequence[Any], dtype: pl.DataType) -> list[list[Any]]:
 def check_once(option: str, values: Sequence[Any]) -> None:
     if repeated := [value for value, times in Counter(values).items() if times > 1]:
         raise FeatureError(f"`{option}` has {quote(repeated)} more than once; give each once")
+
+
+def respelled(x: Values, listed: Sequence[Any], *, keep_apart: bool) -> Values:
+    """With each level that is another spelling of a listed one read as that.
+
+    `keep_apart` spares a level if the column also holds the listed spelling itself.
+    """
+    texts = {level for level in listed if isinstance(level, str)}
+    if not texts or x.levels is None or x.levels.dtype != pl.String:
+        return x
+    seen = x.levels.to_list()
+    spellings = by_spelling(texts)
+    if keep_apart:
+        held = texts.intersection(seen)
+        spellings = {plain: level for plain, level in spellings.items() if level not in held}
+    meant = [level if level in texts else spellings.get(plain_word(level), level) for level in seen]
+    if meant == seen:
+        return x
+    merged = {level: place for place, level in enumerate(dict.fromkeys(meant))}
+    new_places = np.array([*(merged[level] for level in meant), np.nan])
+    return x._replace(array=new_places[np.fmin(x.array, len(seen)).astype(np.intp)], levels=pl.Series(list(merged)))

@@ -40,6 +40,30 @@ def woe_and_iv(totals: Floats, whole: Floats) -> tuple[Floats, Floats]:
     return woe, (shares[:, 1] - shares[:, 0]) * woe + 0.0
 
 
+def shrunk(totals: Floats, factors: Floats) -> tuple[Floats, Floats]:
+    """The WOE of all a column's bins, each times its factor, and the IV that follows."""
+    woe, iv = woe_and_iv(totals, totals.sum(axis=0))
+    return woe * factors + 0.0, iv * factors
+
+
+def chance(totals: Floats, kind: TargetKind | None, variance: float) -> float:
+    """The p-value of the χ² test that these rows differ in their target only by chance."""
+    from scipy.special import chdtrc
+
+    if kind == "continuous":
+        between = merit(totals, totals.sum(axis=0), kind)
+        return float(chdtrc(len(totals) - 1, between / variance)) if variance else 1.0
+    totals = totals[:, totals.any(axis=0)]
+    if min(totals.shape) < 2:
+        return 1.0
+    expected = np.outer(totals.sum(axis=1), totals.sum(axis=0)) / totals.sum()
+    statistic = ((totals - expected) ** 2 / expected).sum()
+    if len(totals) == 2:
+        # Where a row expects few events, Pearson's χ² makes too much of them, and the likelihood ratio does not.
+        statistic = min(statistic, 2 * (totals * np.log(np.where(totals > 0, totals / expected, 1))).sum())
+    return float(chdtrc((totals.shape[0] - 1) * (totals.shape[1] - 1), max(statistic, 0)))
+
+
 def merit(totals: Floats, whole: Floats, kind: TargetKind | None) -> float:
     """How well bins explain the target: their IV, or the squared error that they remove."""
     if kind == "continuous":

@@ -1,7 +1,7 @@
 """Short names for bins."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -13,10 +13,18 @@ _SHORT_NUMBER = 11
 _SHORT_LIST = 60
 
 
-def interval_labels(cuts: Sequence[float], closed: str) -> list[str]:
-    """Such as `[1.5, 3)`. Long cuts are rounded, to as few digits as still tell them apart."""
+def interval_labels(cuts: Sequence[float], closed: str, is_faithful: Callable[[int, float], bool]) -> list[str]:
+    """Such as `[1.5, 3)`. Long cuts are rounded, to as few digits as still tell them apart.
+
+    `is_faithful` says whether the cut at some place may be shown as some number.
+    """
+
+    def text(place: int, fewest: int) -> str:
+        candidates = (number_text(cuts[place], digits) for digits in range(fewest, 18))
+        return next((each for each in candidates if is_faithful(place, float(each))), number_text(cuts[place]))
+
     for digits in range(6, 18):
-        texts = [number_text(cut, digits) for cut in cuts]
+        texts = [text(place, digits) for place in range(len(cuts))]
         if all(float(low) < float(high) for low, high in pairwise(texts)):
             break
     opening = ["(", *("[" if closed == "left" else "(" for _ in cuts)]

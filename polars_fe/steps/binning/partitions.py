@@ -4,6 +4,7 @@ Both put every value in a slot. The slots are the ordinary bins, each special co
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 from polars_fe.core.columns import Column
 from polars_fe.core.dtypes import NUMBERS, kind_of
 from polars_fe.core.errors import FeatureError
-from polars_fe.core.levels import pick, position
+from polars_fe.core.levels import pick, plain_word, position
 from polars_fe.core.records import Record
 from polars_fe.core.scalars import as_series
 from polars_fe.kernels.arrays import Floats, Integers
@@ -40,13 +41,22 @@ class Intervals(Record):
     closed: Closed
     float32: bool
 
-    def labels(self) -> list[str]:
-        return interval_labels(self.cuts, self.closed)
+    def labels(self, tally: Tally) -> list[str]:
+        """With enough digits that each holds the values of its bin."""
+        starts = self._starts(self.cuts, tally)
+
+        def is_faithful(place: int, shown: float) -> bool:
+            return shown == self.cuts[place] or self._starts([shown], tally)[0] == starts[place]
+
+        return interval_labels(self.cuts, self.closed, is_faithful)
 
     def count(self, tally: Tally) -> Floats:
         """The totals of each slot."""
-        starts = np.searchsorted(tally.values, rounded(self.cuts, float32=self.float32), side=self.closed)
-        return np.vstack([sum_between(tally.totals, starts), tally.aside, np.zeros_like(tally.whole)])
+        ordinary = sum_between(tally.totals, self._starts(self.cuts, tally))
+        return np.vstack([ordinary, tally.aside, np.zeros_like(tally.whole)])
+
+    def _starts(self, cuts: Sequence[float], tally: Tally) -> Integers:
+        return np.searchsorted(tally.values, rounded(cuts, float32=self.float32), side=self.closed)
 
     def map(self, x: Column, by_slot: pl.Series) -> pl.Expr:
         """The value of each row's slot."""
@@ -74,21 +84,47 @@ class Intervals(Record):
 
 
 class LevelGroups(Record):
-    """Levels match by exact value. A group that holds `...` takes every level that is in no other."""
+    """A group that holds `...` takes every level that is in no other."""
 
     cuts: list[list[Any]]
     special: list[Any]
     dtype: pl.DataType
+    others: pl.Series | None = None
+    """Levels that the fit saw and that no group names. Only those are kept that must be told from a new level."""
+    pools_new: bool = True
+    """Whether `...` also takes the levels that are not among `others`."""
 
-    def labels(self) -> list[str]:
+    def knowing(self, levels: pl.Series, *, pools_new: bool) -> "LevelGroups":
+        """These groups, given the `levels` that the fit saw."""
+        named = set(self.listed()[0].to_list())
+        pools_new |= self.pool is None
+        spellings = {plain_word(level) for level in named if isinstance(level, str)}
+        others = [
+            place
+            for place, level in enumerate(levels.to_list() if spellings or not pools_new else [])
+            if level not in named and (not pools_new or plain_word(level) in spellings)
+        ]
+        return replace(self, others=levels[others] if others else None, pools_new=pools_new)
+
+    @property
+    def pool(self) -> int | None:
+        """The slot of the group that holds `...`."""
+        return next((slot for slot, group in enumerate(self.cuts) if ... in group), None)
+
+    def labels(self, tally: Tally) -> list[str]:
         return [group_label(group) for group in self.cuts]
 
-    def count(self, tally: Tally, levels: pl.Series) -> Floats:
-        """The totals of each slot. The tally's values are places among `levels`."""
+    def slots_of(self, levels: pl.Series) -> Integers:
         listed, slots = self.listed()
         slot_of = np.full(levels.len(), slots[-1])
         found = places(listed, levels)
         slot_of[found[found >= 0]] = slots[:-1][found >= 0]
+        return slot_of
+
+    def count(self, tally: Tally) -> Floats:
+        """The totals of each slot."""
+        assert tally.levels is not None
+        slot_of = self.slots_of(tally.levels)
         totals = np.zeros((len(self.cuts) + len(tally.aside) + 1, len(tally.whole)))
         np.add.at(totals, slot_of[tally.values.astype(np.int64)], tally.totals)
         totals[len(self.cuts) : -1] = tally.aside
@@ -105,8 +141,11 @@ class LevelGroups(Record):
         first_special = len(self.cuts)
         slots = {level: slot for slot, group in enumerate(self.cuts) for level in group}
         slots |= {code: slot for slot, code in enumerate(self.special, first_special)}
-        others = slots.pop(..., first_special + len(self.special) + 1)
-        return as_levels("cuts", list(slots), self.dtype), np.array([*slots.values(), others])
+        unlisted = first_special + len(self.special) + 1
+        rest = slots.pop(..., unlisted)
+        slots |= dict.fromkeys([] if self.others is None else self.others.to_list(), rest)
+        named = as_levels("cuts", list(slots), self.dtype)
+        return named, np.array([*slots.values(), rest if self.pools_new else unlisted])
 
 
 def as_levels(option: str, levels: Sequence[Any], dtype: pl.DataType) -> pl.Series:

@@ -1,20 +1,29 @@
 """Pooling rare levels, so that no bin can be learned from a handful of rows."""
 
+import re
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
+from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.frames import Frame
-from polars_fe.core.options import Share, Within
+from polars_fe.core.levels import plain_word
 from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import BinsByColumn
+from polars_fe.steps.binning.evidence import chance
 from polars_fe.steps.binning.tally import Tally
+
+_FEW_LEVELS = 10
+_NOISE_LEVEL = 0.05
+_LEVELS_READ = 1000
+_AMOUNT = re.compile(r"[-+(]?[$€£¥₹]? ?-?(?:\d[\d,.' ]*|\.\d+) ?[%‰$€£¥₹元]?\)?")
+_CODE = re.compile(r"[-+]?[\d ]+|\d+(?:\.\d+){2,}")
 
 
 class Pooled(NamedTuple):
@@ -26,15 +35,23 @@ class Pooled(NamedTuple):
 class Pooling(BinningStep):
     """A verb that learns from the levels of a column."""
 
-    rare: Share = 0.01
-    min_count: Annotated[int, Within(0)] = 20
+    noise_test: bool = True
 
     accepts = NUMBERS_AND_FLAGS | TEXT
+    supervised = True
+
+    def is_noise(self, pooled: Pooled, tally: Tally) -> bool:
+        """Whether there are many levels, and chance would explain how they differ. Ordering them would then overfit."""
+        if not self.noise_test or len(pooled.levels) <= _FEW_LEVELS:
+            return False
+        return chance(pooled.totals, tally.kind, tally.variance) >= _NOISE_LEVEL
 
     def pool(self, levels: pl.Series, tally: Tally) -> Pooled:
         from polars_fe.kernels.constraints import TOLERANCE
 
         common = tally.sizes * (1 + TOLERANCE) >= max(self.rare * tally.size, self.min_count)
+        if not common.all() or len(common) > _FEW_LEVELS:
+            _refuse_amounts(levels, tally)
         kept = levels[tally.values[common].astype(np.int64)].to_list()
         if common.all():
             return Pooled(kept, tally.totals)
@@ -51,3 +68,17 @@ class Pooling(BinningStep):
                     stacklevel=2,
                 )
         return state
+
+
+def _refuse_amounts(levels: pl.Series, tally: Tally) -> None:
+    """Refuse text that is plainly a quantity. Digits alone may be codes, and an Enum declares that it has levels."""
+    if levels.dtype != pl.String or isinstance(tally.dtype, pl.Enum):
+        return
+    sample = slice(None, None, len(tally.values) // _LEVELS_READ + 1)
+    texts = [plain_word(text) for text in levels[tally.values[sample].astype(np.int64)]]
+    amounts = [text for text in texts if _AMOUNT.fullmatch(text)]
+    marked = [text for text in amounts if not _CODE.fullmatch(text)]
+    # A few words, such as "N/A", may stand among them.
+    if len(amounts) > 2 and len(texts) - len(amounts) <= max(1, len(texts) / 10) and len(marked) >= len(amounts) / 20:
+        problem = f"holds amounts as text, such as {quote(marked, 3)}, which would be taken for unrelated levels"
+        raise FeatureError(f"{problem}; read them with parse_numbers first or, if they are codes, cast them to an Enum")

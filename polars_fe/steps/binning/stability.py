@@ -14,17 +14,32 @@ from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.evidence import woe_and_iv
+from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.unsupervised import BinQuantile
 
+_NEW_LEVELS_EXPECTED = 0.002
+
 
 class Psi(BinQuantile):
-    """The bins of a reference: deciles of numbers, and a bin for each level."""
+    """The bins of a reference: deciles of numbers, a bin for each common level, and one for those under `rare`."""
 
     accepts = NUMBERS_AND_FLAGS | TEXT
 
+    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+        """Well between values: a cut on a value would turn the slightest change of that value into a shift."""
+        cuts = super().find_cuts(tally, ruler)
+        starts = np.searchsorted(tally.values, cuts, side=ruler.closed)
+        beside_pile = np.maximum(tally.sizes[starts - 1], tally.sizes[starts]) > 1
+        return np.where(beside_pile | (cuts == tally.values[starts]), ruler.before(tally.values, starts), cuts)
+
     def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
-        return [[level] for level in levels]
+        common = tally.values[tally.sizes >= self.rare * tally.size].astype(np.int64)
+        return [[level] for level in levels[common]] + ([[...]] if len(common) < len(levels) else [])
+
+    def pools_new_levels(self, tally: Tally) -> bool:
+        """The share of levels that were seen once is that of the new ones to expect (Good and Turing)."""
+        return bool(np.count_nonzero(tally.sizes == 1) > _NEW_LEVELS_EXPECTED * tally.size)
 
     def learn(self, x: Values, labels: Labels) -> Bins:
         low, high = np.fmin.reduce(x.array, initial=np.inf), np.fmax.reduce(x.array, initial=-np.inf)

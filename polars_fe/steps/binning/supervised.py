@@ -13,12 +13,18 @@ from polars_fe.core.options import Count, Share, Within
 from polars_fe.core.target import TargetKind
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning.base import Binner
-from polars_fe.steps.binning.evidence import merit, risk_order, sum_between
-from polars_fe.steps.binning.pooling import Pooling
+from polars_fe.steps.binning.evidence import chance, merit, risk_order, sum_between
+from polars_fe.steps.binning.pooling import Pooled, Pooling
 from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 
 Monotonic = Literal["ascending", "descending", "auto"]
+BinSize = Share | Literal["auto"]
+
+_USUAL_BIN_SIZE = 0.05
+_MOST_SMALL_BINS = 10
+_BEYOND_DOUBT = 1e-4
+"""A p-value, which is shared among the cuts that could have been made."""
 
 
 class Limits(NamedTuple):
@@ -39,7 +45,7 @@ class SupervisedBinner(Pooling, Binner):
 
     target: str = field()
     max_bins: Count | None = 10
-    min_bin_size: Share = 0.05
+    min_bin_size: BinSize = "auto"
     monotonic: Monotonic | Mapping[str, Monotonic | None] | None = None
 
     targets: ClassVar[frozenset[TargetKind]] = frozenset({"binary", "classes"})
@@ -63,19 +69,32 @@ class SupervisedBinner(Pooling, Binner):
         return ruler.before(tally.values, self._starts(tally, self.option_for("monotonic", tally.name)))
 
     def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
-        pooled = self.pool(levels, tally)
-        order, trend = risk_order(pooled.totals, tally.kind), self.option_for("monotonic", tally.name)
-        if trend == "descending":
-            order = order[::-1]
-        elif trend is not None:
-            trend = "ascending"
+        trend = self.option_for("monotonic", tally.name)
+        if isinstance(tally.dtype, pl.Enum) and trend not in (None, "auto"):
+            pooled = Pooled(levels[tally.values.astype(np.int64)].to_list(), tally.totals)
+            order = np.arange(len(pooled.levels))
+        else:
+            pooled = self.pool(levels, tally)
+            if self.is_noise(pooled, tally):
+                return [pooled.levels]
+            order = risk_order(pooled.totals, tally.kind)
+            if trend == "descending":
+                order = order[::-1]
+            elif trend is not None:
+                trend = "ascending"
         ranked = tally._replace(values=np.arange(len(order), dtype=np.float64), totals=pooled.totals[order])
         edges = [0, *(self._starts(ranked, trend) if len(order) > 1 else ()), len(order)]
         return [[pooled.levels[place] for place in sorted(order[start:end])] for start, end in pairwise(edges)]
 
     def _starts(self, tally: Tally, trend: str | None) -> Integers:
-        limits = Limits(self.max_bins or len(tally.values), self.min_bin_size * tally.size, trend)
-        return self.split_either_way(tally, limits) if trend == "auto" else self.split(tally, limits)
+        split = self.split_either_way if trend == "auto" else self.split
+        share = _USUAL_BIN_SIZE if self.min_bin_size == "auto" else self.min_bin_size
+        limits = Limits(self.max_bins or len(tally.values), share * tally.size, trend)
+        starts = split(tally, limits)
+        if len(starts) or self.min_bin_size != "auto" or self.min_count >= limits.min_size:
+            return starts
+        small = Limits(min(limits.max_bins, _MOST_SMALL_BINS), float(self.min_count), trend)
+        return _beyond_doubt(tally, split(tally, small))
 
     def split_either_way(self, tally: Tally, limits: Limits) -> Integers:
         """The better of the ascending and the descending split."""
@@ -83,13 +102,28 @@ class SupervisedBinner(Pooling, Binner):
         return max(tries, key=lambda starts: merit(sum_between(tally.totals, starts), tally.whole, tally.kind))
 
 
+def _beyond_doubt(tally: Tally, starts: Integers) -> Integers:
+    """The `starts` that are left once the neighbouring bins that chance could explain are merged, likeliest first."""
+    while len(starts):
+        totals = sum_between(tally.totals, starts)
+        chances = [chance(totals[place : place + 2], tally.kind, tally.variance) for place in range(len(starts))]
+        if max(chances) < _BEYOND_DOUBT / min(len(tally.values) - 1, 1000):
+            break
+        starts = np.delete(starts, np.argmax(chances))
+    return starts
+
+
 class BinChimerge(SupervisedBinner):
     """Merge neighbouring values until the bins differ significantly in their classes (ChiMerge).
 
     It starts from every distinct value and merges the pair of least χ² while that is under the `confidence` quantile
-    (None skips this) and there are over `min_bins`. It then merges until `monotonic`, `min_bin_size` (a share of all
-    rows) and `max_bins` hold. Levels under `rare` of the rows or under `min_count` rows are pooled, and levels are
-    ordered by event rate. The other options are those of `bin_custom`; `cuts` fixes some columns by hand.
+    (None skips this) and there are over `min_bins`. It then merges until `monotonic`, `min_bin_size` and `max_bins`
+    hold. `min_bin_size` is a share of all rows. `"auto"` is 5%, but where that leaves one bin it allows smaller ones,
+    of at least `min_count` rows, that differ beyond doubt.
+
+    Levels under `rare` of the rows or under `min_count` rows are pooled. Over ten levels that pass for noise make one
+    bin, unless `noise_test=False`. Levels are ordered by event rate, but an Enum keeps its order if `monotonic` names a
+    direction. The other options are those of `bin_custom`; `cuts` fixes some columns by hand.
 
     >>> df = pl.DataFrame({"x": range(10), "bad": [0] * 5 + [1] * 5})
     >>> df.fe.bin_chimerge("x", target="bad")["x"].to_list()

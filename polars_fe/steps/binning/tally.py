@@ -3,11 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
+from polars_fe.core.bases import Values
 from polars_fe.core.target import Labels, TargetKind
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning.counts import CountTable, count_table
 from polars_fe.steps.binning.evidence import sizes, sum_between
+
+_FLOAT = pl.Float64()
 
 
 class Tally(NamedTuple):
@@ -23,17 +27,33 @@ class Tally(NamedTuple):
     """A row for each special code, then one for the missing rows."""
     whole: Floats
     """The totals of all rows."""
+    dtype: pl.DataType = _FLOAT
+    levels: pl.Series | None = None
+    """The distinct values, if the column was read as levels."""
+    variance: float = 0.0
+    """That of a continuous target."""
 
     @classmethod
-    def of(cls, name: str, array: Floats, labels: Labels, special: Floats) -> "Tally":
-        values, totals = _count(array, labels)
+    def of(cls, x: Values, labels: Labels, special: Floats) -> "Tally":
+        values, totals = _count(x.array, labels)
         present = sum_between(totals, np.empty(0, np.int64))[0]
         aside = np.zeros((len(special) + 1, totals.shape[1]))
-        aside[-1] = _missing_totals(array, labels, present)
+        aside[-1] = _missing_totals(x.array, labels, present)
         whole = present + aside[-1]
         rows, seen = locate(values, special)
         aside[:-1][seen] = totals[rows]
-        return cls(name, labels.kind, values, totals, aside, whole)._without(rows)
+        return cls(x.name, labels.kind, values, totals, aside, whole, x.dtype, x.levels, _variance(labels))._without(
+            rows
+        )
+
+    def less(self, part: "Tally") -> "Tally":
+        """Without some of the rows that it counted. The target is binary."""
+        from polars_fe.kernels.counts import subtract_counts
+
+        values, totals = np.empty_like(self.values), np.empty_like(self.totals)
+        found = subtract_counts(self.values, self.totals, part.values, part.totals, values, totals)
+        aside = np.where(np.isclose(self.aside, part.aside, rtol=1e-13, atol=0), 0.0, self.aside - part.aside)
+        return self._replace(values=values[:found], totals=totals[:found], aside=aside, whole=self.whole - part.whole)
 
     @property
     def sizes(self) -> Floats:
@@ -90,16 +110,17 @@ def _count(array: Floats, labels: Labels) -> CountTable:
 def _missing_totals(array: Floats, labels: Labels, present: Floats) -> Floats:
     if labels.values is not None or labels.weights is not None:
         missing = np.flatnonzero(np.isnan(array))
-        return np.asarray(_count(np.zeros(len(missing)), _at(labels, missing)).weights.sum(axis=0))
+        return np.asarray(_count(np.zeros(len(missing)), labels.at(missing)).weights.sum(axis=0))
     # Whole counts subtract exactly, which spares a pass over the column.
     if labels.codes is None:
         return len(array) - present
     return np.array([np.count_nonzero(labels.codes == code) for code in range(len(present))]) - present
 
 
-def _at(labels: Labels, rows: Integers) -> Labels:
-    return labels._replace(
-        codes=None if labels.codes is None else labels.codes[rows],
-        values=None if labels.values is None else labels.values[rows],
-        weights=None if labels.weights is None else labels.weights[rows],
-    )
+def _variance(labels: Labels) -> float:
+    if labels.values is None:
+        return 0.0
+    known = labels.at(np.flatnonzero(~np.isnan(labels.values)))
+    with np.errstate(over="ignore"):
+        deviations = known.numbers() - np.average(known.numbers(), weights=known.weights)
+        return float(np.average(deviations**2, weights=known.weights))

@@ -34,6 +34,7 @@ class BinCustom(Binner):
     | `target`, `event`, `weight` | what the table and the WOE are counted from |
     | `merge` | `{column: {code_or_None: bin_or_"best"}}` puts a special code or missing rows in an ordinary bin |
     | `unseen` | the WOE where training had no rows: `"neutral"` (0), `"worst"` or `"error"` |
+    | `rare`, `min_count` | the WOE of a missing, special or pooled bin under both this share and count is shrunk |
 
     >>> df = pl.DataFrame({"age": [17, 18, 70, -1, None]})
     >>> df.fe.bin_custom("age", cuts=[18, 65], special=[-1])["age"].to_list()

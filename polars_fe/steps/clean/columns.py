@@ -5,19 +5,18 @@ from typing import ClassVar
 
 from polars_fe.core.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.core.columns import Schema
-from polars_fe.core.frames import Frame, read
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.frames import GLANCE, Frame, read
 from polars_fe.core.options import Share
-from polars_fe.core.step import Context, Output
+from polars_fe.core.step import Context
 from polars_fe.steps.clean.census import ID_THRESHOLD, Census, may_be_id, take_census
-
-_GLANCE = 1000
-"""The rows that show most columns not to be constant."""
 
 
 class Keep(Removing[list[str]]):
-    """Keep only these columns, in the frame's order, and a pipeline's target and weight where they are present.
+    """Keep only these columns, in the frame's order, and a pipeline's target, weight, ids and time where present.
 
     `transform` drops every other column, also one that the fit never saw, so nothing new can reach a model.
+    A choice that matches no column is an error.
 
     >>> pl.DataFrame({"a": [1], "b": [2], "c": [3]}).fe.keep(["a", "c"]).columns
     ['a', 'c']
@@ -25,15 +24,18 @@ class Keep(Removing[list[str]]):
 
     drops_others: ClassVar[bool] = True
 
+    def check_no_columns(self) -> None:
+        raise FeatureError("its choice matches no column, apart from any labels, ids and time; choose at least one")
+
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> list[str]:
-        return sorted(context.labels)
+        return sorted(context.carried)
 
     def needed(self, columns: Sequence[str], state: list[str]) -> list[str]:
-        return [name for name in columns if name not in state]
+        return list(self.passed(columns, state))
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: list[str] | None) -> list[Output]:
-        # As outputs, they are held to the kinds that were fitted.
-        return [Output(name, schema[name], replaces=name, source=name) for name in self.needed(columns, state or [])]
+    def passed(self, columns: Sequence[str], state: list[str] | None) -> Sequence[str]:
+        carried = set(state or ())
+        return [name for name in columns if name not in carried]
 
     def removed(self, schema: Schema, columns: Sequence[str], state: list[str]) -> Collection[str]:
         return schema.keys() - {*columns, *state}
@@ -45,6 +47,9 @@ class Drop(Dropping):
     >>> pl.DataFrame({"a": [1], "b": [2], "c": [3]}).fe.drop("b").columns
     ['a', 'c']
     """
+
+    def skipped(self, context: Context) -> Collection[str]:
+        return context.carried  # The sources of a target are better gone once it is made.
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
         return DroppedColumns(dropped=list(columns), evidence={})
@@ -60,7 +65,7 @@ class DropConstant(Dropping):
     """
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
-        suspects = [each.name for each in read(frame.head(_GLANCE), columns) if Census.of(each).is_constant]
+        suspects = [each.name for each in read(frame.head(GLANCE), columns) if Census.of(each).is_constant]
         counted = take_census(frame, suspects)
         return DroppedColumns(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
 

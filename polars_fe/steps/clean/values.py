@@ -27,6 +27,7 @@ class Matching(StatelessStep):
 
     accepts: ClassVar[frozenset[Kind]] = SCALARS
     moves_values: ClassVar[bool] = True
+    matches_values: ClassVar[bool] = True
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:

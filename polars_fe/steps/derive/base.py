@@ -8,8 +8,6 @@ from polars_fe.core.bases.column import FixedStep
 from polars_fe.core.columns import Schema
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame
-from polars_fe.core.step import Context
 
 
 class Construction(FixedStep):
@@ -18,9 +16,6 @@ class Construction(FixedStep):
     def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         """In the order of `outputs`. `schema` is that of the frame received."""
         raise NotImplementedError
-
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
-        refuse_labels(columns, context)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         results = zip(self.express(frame.collect_schema(), fitted), fitted.outputs, strict=True)
@@ -33,13 +28,6 @@ class Construction(FixedStep):
 def without_nan(result: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """As `dtype`, with null where the arithmetic had no answer."""
     return result.cast(dtype).fill_nan(None) if dtype.is_float() else result.cast(dtype)
-
-
-def refuse_labels(columns: Iterable[str], context: Context) -> None:
-    for name in columns:
-        if name in context.labels:
-            problem = "is a target or weight of this pipeline, so a feature made from it would leak the label"
-            raise FeatureError(f"{problem}; leave it out (`encode_target` gives safe means by group)", column=name)
 
 
 def check_several(columns: Sequence[str]) -> None:

@@ -1,10 +1,11 @@
 """Columns from the user's own formulas."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import field
-from typing import ClassVar
+from functools import partial
+from typing import ClassVar, Self
 
 import polars as pl
 
@@ -13,9 +14,10 @@ from polars_fe.core.columns import Column, Schema, check_present, col
 from polars_fe.core.dtypes import ANYTHING, Kind, float_dtype, kind_of
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect, scratch_name, with_struct
-from polars_fe.core.step import Context, Output
-from polars_fe.steps.derive.base import refuse_labels, without_nan
+from polars_fe.core.frames import collect, refusing, scratch_name, with_struct
+from polars_fe.core.levels import exactly
+from polars_fe.core.step import Output
+from polars_fe.steps.derive.base import without_nan
 from polars_fe.steps.derive.safe_arithmetic import safe_arithmetic
 
 _CONVERSION = re.compile("strict_cast|strptime")
@@ -29,10 +31,11 @@ class Derive(FixedStep):
     """Add a column for each formula: SQL text, which can be saved, or a polars expression, which cannot.
 
     A formula may use those before it, and replaces a column only if it reads that column. In SQL, arithmetic is in
-    Float64, so nothing wraps and 7 / 2 is 3.5; a division by zero is null. An expression keeps polars' own arithmetic,
-    on integers widened to 64 bits. In both, NaN is read and written as null.
+    Float64, so nothing wraps and 7 / 2 is 3.5; a division by zero is null. Sums, products and comparisons of Decimals
+    are exact, and only the result is a float. An expression keeps polars' own arithmetic, on integers widened to 64
+    bits. In both, NaN is read and written as null.
 
-    A formula sees one row at a time: aggregates and windows are refused, as is reading the pipeline's target or weight.
+    A formula sees one row at a time: aggregates and windows are refused.
 
     >>> frame = pl.DataFrame({"fare": [30, 8], "sibsp": [1, 0], "parch": [1, 0]})
     >>> frame.fe.derive({"family": "sibsp + parch + 1", "each": "fare / family"})["each"].to_list()
@@ -59,25 +62,39 @@ class Derive(FixedStep):
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_present(self.input_columns(columns), schema)
 
+    def planned_outputs(self, schema: Schema, columns: Sequence[str]) -> list[Output]:
+        outputs: dict[str, Output] = {}
+        for name in self.formulas:
+            reads = self.reads(name)
+            after = tuple(each for each in reads if each in outputs)
+            roots = (root for each in reads for root in (outputs[each].reads or () if each in after else [each]))
+            replaces = name if name in reads else None
+            outputs[name] = Output(name, pl.Null(), replaces, reads=tuple(dict.fromkeys(roots)), after=after)
+        return list(outputs.values())
+
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         known, outputs = dict(schema), []
-        roots: dict[str, tuple[str, ...]] = {}
-        for name in self.formulas:
-            inputs = {each: known[each] for each in self.reads(name)}
-            known[name] = self._dtype(name, inputs)
-            roots[name] = tuple(dict.fromkeys(root for each in inputs for root in roots.get(each, [each])))
-            outputs.append(Output(name, known[name], replaces=name if name in inputs else None, reads=roots[name]))
+        for output in self.planned_outputs(schema, columns):
+            known[output.name] = self._dtype(output.name, {each: known[each] for each in self.reads(output.name)})
+            outputs.append(output._replace(dtype=_stored(known[output.name])))
         return outputs
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
-        for name in self.formulas:
-            if name not in context.labels:  # A label may be made from another.
-                refuse_labels(self.reads(name), context)
+    def only_making(self, outputs: Collection[str]) -> Self:
+        needed, kept = set(outputs), set()
+        for name in reversed(list(self.formulas)):
+            if name in needed:
+                kept.add(name)
+                needed.update(self.reads(name))
+        return self.changed(formulas={name: formula for name, formula in self.formulas.items() if name in kept})
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+        at_fit = dict(fitted.schema)
         for output in fitted.outputs:
-            frame = self._written(frame, output.name, output.dtype)
-        return frame
+            inputs = {each: at_fit[each] for each in self.reads(output.name)}
+            frame = self._written(frame, output.name, inputs, output.dtype)
+            exact = any(dtype.is_decimal() for dtype in inputs.values())
+            at_fit[output.name] = self._dtype(output.name, inputs) if exact else output.dtype
+        return frame.with_columns(col(each.name).cast(each.dtype) for each in fitted.outputs if each.dtype.is_float())
 
     def table(self, fitted: Fitted[None]) -> pl.DataFrame:
         rows = [(name, str(formula)) for name, formula in self.formulas.items()]
@@ -100,6 +117,8 @@ class Derive(FixedStep):
             # On no rows, because polars finds some faults only when it runs.
             dtype = collect(self._computed(pl.LazyFrame(schema=inputs), name)).schema[name]
         numbers = [each for each in inputs.values() if each.is_numeric()]
+        if dtype.is_decimal() and any(each.is_decimal() for each in numbers):
+            return dtype  # Later formulas read it as it is.
         return float_dtype(*numbers or [dtype]) if dtype.is_decimal() or dtype == pl.Float64 else dtype
 
     def _check_rowwise(self, name: str, inputs: Schema) -> None:
@@ -110,11 +129,48 @@ class Derive(FixedStep):
             remedy = "first make that part with `group_stats`, a window verb or, for dates in text, `parse_dates`"
             raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
 
-    def _written(self, frame: pl.LazyFrame, name: str, at_fit: pl.DataType) -> pl.LazyFrame:
+    def _written(self, frame: pl.LazyFrame, name: str, at_fit: Schema, result_at_fit: pl.DataType) -> pl.LazyFrame:
+        """A formula may mean something else in another dtype, so a row is read as at fit if that loses nothing."""
+        schema = frame.collect_schema()
+        changed = [
+            Column.of(each, schema)
+            for each, dtype in at_fit.items()
+            if dtype.is_numeric()
+            and schema[each].is_numeric()
+            and _readable_dtype(dtype) != _readable_dtype(schema[each])
+        ]
+        if not changed:
+            return self._written_as_received(frame, name, at_fit, result_at_fit)
+        spares = {each: scratch_name(f"received{place}_", schema) for place, each in enumerate(at_fit)}
+        converted = {x.name: exactly(x._replace(expr=x.value), at_fit[x.name]) for x in changed}
+        lossless, exact = scratch_name("lossless", schema), scratch_name("exact", schema)
+        frame = frame.with_columns(
+            pl.all_horizontal(converted[x.name].is_not_null() | x.missing for x in changed).alias(lossless),
+            *(col(each).alias(spare) for each, spare in spares.items()),
+            *(expr.alias(each) for each, expr in converted.items()),
+        )
+        frame = self._written_as_received(frame, name, at_fit, result_at_fit).with_columns(col(name).alias(exact))
+        frame = frame.with_columns(
+            pl.when(~pl.col(lossless)).then(col(spare)).alias(each) for each, spare in spares.items()
+        )
+        try:
+            frame = self._written_as_received(frame, name, at_fit, result_at_fit)
+        except FeatureError as error:  # The formula takes only the dtypes of the fit.
+            sound = refusing(self.verb, pl.col(lossless), ~pl.col(lossless), partial(_same, error))
+            frame = frame.with_columns(pl.when(sound).then(pl.col(exact)).alias(name))
+        restored = (col(spare).alias(each) for each, spare in spares.items() if each != name)
+        return frame.with_columns(pl.when(lossless).then(pl.col(exact)).otherwise(col(name)).alias(name), *restored)
+
+    def _written_as_received(
+        self, frame: pl.LazyFrame, name: str, at_fit: Schema, result_at_fit: pl.DataType
+    ) -> pl.LazyFrame:
         schema = frame.collect_schema()
         inputs = {each: schema[each] for each in self.reads(name)}
         # A formula that picked integers at fit may now be given fractions, which must not be cut.
-        dtype = at_fit if at_fit.is_float() else self._dtype(name, inputs)
+        dtype = result_at_fit
+        if inputs != at_fit or any(each.is_decimal() for each in inputs.values()):
+            found = self._dtype(name, inputs)
+            dtype = result_at_fit if result_at_fit.is_float() and not found.is_decimal() else found
 
         def finished(plan: pl.LazyFrame) -> pl.LazyFrame:
             return self._computed(plan, name).with_columns(without_nan(col(name), dtype))
@@ -171,7 +227,17 @@ def _readable(inputs: Schema) -> dict[str, pl.DataType]:
 def _readable_dtype(dtype: pl.DataType) -> pl.DataType:
     if dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128):
         return pl.Int128() if dtype == pl.UInt64 else pl.Int64()
-    return pl.String() if kind_of(dtype) == "text" else pl.Float64() if dtype.is_decimal() else dtype
+    if isinstance(dtype, pl.Decimal):
+        return pl.Decimal(38, dtype.scale)
+    return pl.String() if kind_of(dtype) == "text" else dtype
+
+
+def _stored(dtype: pl.DataType) -> pl.DataType:
+    return pl.Float64() if dtype.is_decimal() else dtype
+
+
+def _same(error: FeatureError, values: pl.Series) -> FeatureError:
+    return error
 
 
 def _dtype_advice(inputs: Schema) -> str:

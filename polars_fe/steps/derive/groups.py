@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import ClassVar, Literal
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_fe.core.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregation, Stats
 from polars_fe.core.bases.statistic import Statistics, StatisticStep, check_finite, plain
@@ -16,8 +17,8 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, scratch_name
 from polars_fe.core.options import Count, Names, check_listed
 from polars_fe.core.records import Record
+from polars_fe.core.rounding import decimals_of, to_decimals
 from polars_fe.core.step import Context, Output
-from polars_fe.steps.derive.base import refuse_labels
 from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
 
 _COUNTS = ("count", "n_unique", "frequency")
@@ -82,20 +83,21 @@ class GroupStats(Widening[GroupSummaries]):
         return self.input_columns(columns if "frequency" in self.stats else [])
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> GroupSummaries:
-        refuse_labels([*columns, *self.key_columns], context)
         stats = list(dict.fromkeys(["count", *(stat for stat in self.stats if stat != "frequency")]))
         aggregation = Aggregation(aggregates_for(stats), as_numbers=False)
         groups, tables = aggregation.learn(frame, columns, self.key_columns, context.cluster)
-        values = {}
+        schema, values = frame.collect_schema(), {}
         for name, table in tables.items():
             check_finite(table, name)
             own = table.select(
                 summary(stat, {each: pl.col(each) for each in table.columns}).alias(stat) for stat in stats
             )
+            own = own.with_columns(
+                to_decimals(cs.by_name("sum", "range", require_all=False).as_expr(), decimals_of(schema[name]))
+            )
             wider = own[groups.stand_ins(table["count"].to_numpy() >= self.min_count)]
             values[name] = pl.DataFrame([plain((wider if self.borrows(stat) else own)[stat]) for stat in stats])
         frequencies = {name: self._frequencies(frame, name) for name in columns if "frequency" in self.stats}
-        schema = frame.collect_schema()
         dtypes = {name: schema[name] for name in columns}
         return GroupSummaries(
             dtypes=dtypes, statistics=Statistics(groups=groups, values=values), frequencies=frequencies

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Schema
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Count, Seed
+from polars_fe.core.options import Seed, TreeCount, Within
 from polars_fe.core.step import Output
 from polars_fe.core.target import Event, Labels
 from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn
@@ -48,8 +48,8 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     target: str
     model: Any = "boosting"
     output: Literal["index", "onehot"] = "index"
-    trees: Count = 10
-    max_depth: Count = 3
+    trees: TreeCount = 10
+    max_depth: Annotated[int, Within(1, 1000)] = 3
     name: str = "leaf"
     event: Event | None = None
     seed: Seed = 0

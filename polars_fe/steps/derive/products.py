@@ -16,6 +16,7 @@ from polars_fe.core.division import divide
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Within, check_listed
+from polars_fe.core.rounding import decimals_after, decimals_of, to_decimals
 from polars_fe.core.step import Output
 from polars_fe.steps.derive.base import Construction, check_several
 
@@ -62,7 +63,8 @@ class DerivePolynomial(Construction, Widening[None]):
     def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         numbers = _numbers(schema, fitted.columns)
         for term in self.terms(fitted.columns):
-            yield reduce(operator.mul, (numbers[name] for name in term.elements()))
+            product = reduce(operator.mul, (numbers[name] for name in term.elements()))
+            yield to_decimals(product, decimals_of(*(fitted.schema[name] for name in term.elements()), multiplied=True))
 
     def terms(self, columns: Sequence[str]) -> Iterator[Counter[str]]:
         choose = combinations if self.interaction_only else combinations_with_replacement
@@ -101,7 +103,9 @@ class DeriveArithmetic(Construction, Widening[None]):
 
     def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         numbers = _numbers(schema, fitted.columns)
-        return (_OPERATIONS[op][1](numbers[left], numbers[right]) for left, op, right in self.terms(fitted.columns))
+        for left, op, right in self.terms(fitted.columns):
+            result = _OPERATIONS[op][1](numbers[left], numbers[right])
+            yield to_decimals(result, decimals_after(op, fitted.schema[left], fitted.schema[right]))
 
     def terms(self, columns: Sequence[str]) -> Iterator[tuple[str, Operator, str]]:
         for op in self.ops:

@@ -10,6 +10,7 @@ from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import scratch_name
 from polars_fe.core.options import check_listed
+from polars_fe.core.rounding import decimals_of, is_flat, to_decimals
 from polars_fe.core.step import Output
 from polars_fe.steps.derive.base import Construction
 
@@ -59,16 +60,18 @@ class DeriveRows(Construction):
         deviations, steps = [x - mean for x in values], [place - middle for place in _places(values)]
         size = pl.sum_horizontal(x.is_not_null() for x in values).cast(pl.Float64)
         missing = pl.sum_horizontal(Column.of(name, schema).missing for name in fitted.columns).cast(pl.Int64)
-        variance = pl.when(size > 1).then(_dot(deviations, deviations) / (size - 1))
+        flat = is_flat(pl.min_horizontal(values), pl.max_horizontal(values))
+        variance = pl.when(size > 1).then(pl.when(flat).then(0.0).otherwise(_dot(deviations, deviations) / (size - 1)))
+        decimals = decimals_of(*(fitted.schema[name] for name in fitted.columns))
         stats = {
             "mean": mean,
             "median": pl.concat_list(values).list.median(),
             "min": pl.min_horizontal(values),
             "max": pl.max_horizontal(values),
-            "sum": pl.sum_horizontal(values),
+            "sum": to_decimals(pl.sum_horizontal(values), decimals),
             "std": variance.sqrt(),
             "var": variance,
-            "range": pl.max_horizontal(values) - pl.min_horizontal(values),
+            "range": to_decimals(pl.max_horizontal(values) - pl.min_horizontal(values), decimals),
             "slope": _dot(steps, deviations) / _dot(steps, steps),
             "count": len(values) - missing,
             "missing": missing,

@@ -16,6 +16,7 @@ from polars_fe.core.columns import Column, Schema
 from polars_fe.core.division import divide
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, kind_of
 from polars_fe.core.frames import scratch_name
+from polars_fe.core.rounding import decimals_of
 
 _IN_FLOATS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "Plus": operator.add,
@@ -25,13 +26,16 @@ _IN_FLOATS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "Div": divide,
     "Pow": operator.pow,
 }
+_EXACT = ("Plus", "Minus", "Multiply", "Mul")
 _WHOLE_DIVISIONS = ("IntDiv", "Rem")
 _DEEPEST = 60
 """polars reads JSON only 128 levels deep, so a part deeper than this becomes a working column."""
 
 
 def safe_arithmetic(parsed: pl.Expr, schema: Schema) -> tuple[list[pl.Expr], pl.Expr]:
-    """`parsed`, from `pl.sql_expr`, with arithmetic on numbers in Float64 and null for a division by zero.
+    """`parsed`, from `pl.sql_expr`, with arithmetic in Float64 and null for a division by zero.
+
+    Sums and products of Decimal columns stay exact.
 
     It comes after the working columns that it needs, which must be added one by one.
     """
@@ -63,9 +67,18 @@ def _made_safe(node: Any, schema: Schema) -> Any:
         return {"Function": {**node["Function"], "input": [operands[0], _tree(pl.when(bottom != 0).then(bottom))]}}
     if name in _IN_FLOATS:
         sides = [_expression(operand) for operand in operands]
-        if all(kind_of(_dtype(side, schema)) in NUMBERS_AND_FLAGS for side in sides):
+        dtypes = [_dtype(side, schema) for side in sides]
+        if name in _EXACT and _is_money(sides, dtypes, schema) and decimals_of(*dtypes, multiplied="Mul" in name):
+            return node
+        if all(kind_of(dtype) in NUMBERS_AND_FLAGS for dtype in dtypes):
             return _tree(_IN_FLOATS[name](*(side.cast(pl.Float64) for side in sides)))
     return node
+
+
+def _is_money(sides: list[pl.Expr], dtypes: list[pl.DataType], schema: Schema) -> bool:
+    """Whether a side is a Decimal that comes from a column. polars also reads a literal such as 0.5 as one."""
+    columns = (side.meta.root_names() for side, dtype in zip(sides, dtypes, strict=True) if dtype.is_decimal())
+    return any(schema[name].is_decimal() for names in columns for name in names)
 
 
 def _dtype(expr: pl.Expr, schema: Schema) -> pl.DataType:

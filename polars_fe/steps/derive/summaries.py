@@ -6,6 +6,7 @@ from typing import Literal
 import polars as pl
 
 from polars_fe.core.aggregates import COUNT, MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
+from polars_fe.core.rounding import is_flat, is_rounding_error
 
 GroupStat = Literal[
     "mean",
@@ -33,13 +34,14 @@ GroupStat = Literal[
 def _shape(of: Callable[[pl.Expr], pl.Expr], fewest: int) -> Aggregate:
     """A constant has no shape; it gets 0, as in pandas."""
     return Aggregate(
-        lambda x: pl.when(x.count() < fewest).then(None).when(x.min() == x.max()).then(0.0).otherwise(of(x))
+        lambda x: pl.when(x.count() < fewest).then(None).when(is_flat(x.min(), x.max())).then(0.0).otherwise(of(x))
     )
 
 
 def _variance(learned: Stats) -> pl.Expr:
     count = learned["count"]
-    return pl.when(count > 1).then(learned["std"] ** 2 * count / (count - 1))
+    std = pl.when(is_rounding_error(learned["std"], learned["mean"])).then(0.0).otherwise(learned["std"])
+    return pl.when(count > 1).then(std**2 * count / (count - 1))
 
 
 _OF_NUMBERS = {

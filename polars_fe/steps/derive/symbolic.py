@@ -14,7 +14,7 @@ from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.core.errors import FeatureError, optional
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, read, scratch_name
-from polars_fe.core.options import Count, NonNegative, Seed, Within
+from polars_fe.core.options import Count, NonNegative, Rounds, Seed, Within
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context, Output
 from polars_fe.core.target import Event
@@ -71,8 +71,8 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
     n: Count = 5
     metric: Literal["pearson", "spearman"] = "pearson"
     functions: Sequence[Function] = ("add", "sub", "mul", "div")
-    generations: Count = 10
-    population: Annotated[int, Within(2)] = 1000
+    generations: Rounds = 10
+    population: Annotated[int, Within(2, 100_000)] = 1000
     parsimony: NonNegative = 0.001
     name: str = "symbolic"
     event: Event | None = None

@@ -23,6 +23,7 @@ class CountingEncoder(ColumnStep[Counts]):
     """A verb that learns each level's count and share."""
 
     accepts = SCALARS
+    matches_values = True
 
     def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
         """The result, given the column's counts and its `dtype` at fit."""

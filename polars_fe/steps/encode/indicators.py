@@ -33,6 +33,7 @@ class IndicatorEncoder(Widening[ByColumn]):
     suffix: str | None = None
 
     accepts = SCALARS
+    matches_values = True
 
     def find_levels(self, frame: Frame, name: str) -> pl.Series:
         return known_levels(frame, name)

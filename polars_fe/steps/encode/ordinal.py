@@ -31,6 +31,7 @@ class EncodeOrdinal(ColumnStep[Levels]):
     order: Sequence[Scalar] | Mapping[str, Sequence[Scalar]] | None = None
 
     accepts = SCALARS
+    matches_values = True
     per_column = ("order",)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polars_fe.core.bases.kernel import KernelStep, Values
 from polars_fe.core.columns import Column, check_present, col
-from polars_fe.core.dtypes import SCALARS, kind_of
+from polars_fe.core.dtypes import SCALARS
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import map_columns, scratch_name
@@ -19,11 +19,10 @@ from polars_fe.core.records import Record
 from polars_fe.core.target import Event, Labels
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.draws import splitmix64, splitmix64_at
+from polars_fe.numerics.folds import Folds, deal_folds
 from polars_fe.steps.encode.levels import as_text, with_missing
 
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.
-_DEALT_AT_ONCE = 2**14  # Stays in the processor's cache.
 
 
 class TargetMeans(Record):
@@ -60,11 +59,13 @@ class EncodeTarget(KernelStep[TargetMeans]):
     event: Event | None = None
     weight: str | None = None
     smoothing: Annotated[float, Within(0, 1e15)] = 20
-    folds: Annotated[int, Within(2, 100)] = 5
+    folds: Folds = 5
     fold_by: str | None = None
     seed: Seed = 0
 
     accepts = SCALARS
+    cross_fits = True
+    matches_values = True
     targets = frozenset({"binary", "continuous"})
 
     def as_levels(self, dtype: pl.DataType) -> bool:
@@ -107,7 +108,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
         from polars_fe.kernels.target_means import fill_folds, totals_outside
 
         amounts, weights = _amounts_and_weights(self.read_labels(rows))
-        codes, folds = places.to_numpy(writable=True), self._folds(rows)
+        codes, folds = places.to_numpy(writable=True), deal_folds(rows, self.folds, self.fold_by, self.seed)
         levels, result = int(codes.max()) + 1, np.zeros(rows.height)
 
         def means_outside(fold: int) -> Floats:
@@ -123,34 +124,12 @@ class EncodeTarget(KernelStep[TargetMeans]):
             fill_folds(result, np.array(parallel_map(means_outside, wave)), codes, folds, first)
         return pl.Series(result)
 
-    def _folds(self, rows: pl.DataFrame) -> NDArray[np.uint8]:
-        if self.fold_by is None:
-            return _deal(rows.height, self.folds, self.seed)
-        key = Column.of(self.fold_by, rows.schema)
-        # An entity is known by its rank, which depends on neither the row order nor the dtype.
-        value = key.expr.cast(pl.String) if kind_of(key.dtype) in ("text", "null") else key.value
-        ranks = rows.select(value.rank("dense").fill_null(0)).to_series().to_numpy()
-        entities = ranks - ranks.min()
-        # Shuffled and dealt out in turn, so that a few entities do not land in one fold by chance.
-        shuffled = np.argsort(splitmix64(int(entities.max()) + 1, self.seed))
-        return np.asarray((shuffled % self.folds).astype(np.uint8)[entities])
-
     def _smooth(self, sums: NDArray[np.number], counts: NDArray[np.number]) -> tuple[Floats, float]:
         """Each level's mean, and the prior."""
         prior = float(sums.sum() / counts.sum())
         means = np.full(len(sums), prior)
         np.divide(sums + self.smoothing * prior, counts + self.smoothing, out=means, where=counts > 0)
         return means, prior
-
-
-def _deal(rows: int, folds: int, seed: int) -> NDArray[np.uint8]:
-    """Each row's hash modulo `folds`."""
-    dealt = np.empty(rows, np.uint8)
-    for start in range(0, rows, _DEALT_AT_ONCE):
-        hashes = splitmix64_at(np.arange(start, min(start + _DEALT_AT_ONCE, rows), dtype=np.uint64), seed)
-        # numpy divides by a constant several times faster than it takes a remainder.
-        dealt[start : start + _DEALT_AT_ONCE] = hashes - hashes // np.uint64(folds) * np.uint64(folds)
-    return dealt
 
 
 def _amounts_and_weights(labels: Labels) -> tuple[Floats, Floats]:

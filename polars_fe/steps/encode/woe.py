@@ -15,8 +15,9 @@ class EncodeWoe(Pooling):
     """Replace each level with its weight of evidence, ln(share of events / share of non-events): higher is riskier.
 
     Numbers are levels too; give quantities to a binner with `output="woe"`. Levels under `rare` of the rows or under
-    `min_count` rows are pooled, so that an id cannot reveal the label, and unseen levels join that pool. Missing is a
-    level of its own. `special`, `cuts`, `merge` and `unseen` work as in `bin_custom`.
+    `min_count` rows are pooled, so that an id cannot reveal the label, and by default unseen levels join that pool.
+    Over ten levels that pass for noise make one bin, unless `noise_test=False`. Missing is a level of its own.
+    `special`, `cuts`, `merge` and `unseen` work as in `bin_custom`.
 
     >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
     >>> df.fe.encode_woe("job", target="bad", min_count=1)["job"].round(2).to_list()
@@ -29,10 +30,11 @@ class EncodeWoe(Pooling):
         return True
 
     def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
-        return [[level] for level in self.pool(levels, tally).levels]
+        pooled = self.pool(levels, tally)
+        return [pooled.levels] if self.is_noise(pooled, tally) else [[level] for level in pooled.levels]
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Float64()
 
     def express(self, x: Column, learned: Bins) -> pl.Expr:
-        return learned.score(x, learned.woe, self.verb)
+        return learned.score(x, self.verb)

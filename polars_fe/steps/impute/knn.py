@@ -15,8 +15,9 @@ from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, column_of, map_columns, read
 from polars_fe.core.levels import levels_of, pick, position
-from polars_fe.core.options import Count
+from polars_fe.core.options import NeighbourCount
 from polars_fe.core.records import Record
+from polars_fe.core.roles import Reach
 from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.donors import DonorIndex
@@ -110,8 +111,13 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
     moves_values: ClassVar[bool] = True
+    fills: ClassVar[bool] = True
     using: Columns
-    k: Count = 5
+    k: NeighbourCount = 5
+
+    @property
+    def reach(self) -> Reach:
+        return Reach.NEARBY
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_kinds(self.input_columns(columns), schema, self.accepts)
@@ -125,10 +131,6 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
         return {name: _donors(rows, name, [each for each in using if each.name != name]) for name in columns}
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[dict[str, Donors]]) -> pl.LazyFrame:
-        # A column of dtype Null at fit comes out as Float64.
-        untyped = (name for name in fitted.columns if fitted.schema[name] == pl.Null)
-        check_kinds(untyped, frame.collect_schema(), NUMBERS)
-
         def fill(x: Column) -> pl.Expr:
             donors = fitted.state[x.name]
             estimates = self._estimates(x, donors)

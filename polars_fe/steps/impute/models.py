@@ -13,8 +13,9 @@ from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, frame_of, read, scratch_name, with_struct
 from polars_fe.core.levels import pick
-from polars_fe.core.options import Count, Seed, Within
+from polars_fe.core.options import Count, Rounds, Seed, TreeCount, Within
 from polars_fe.core.records import Record
+from polars_fe.core.roles import Role
 from polars_fe.core.step import Context, Output
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.numerics.draws import Keys, branch, row_keys
@@ -55,9 +56,10 @@ class PredictedFill(ColumnStep[FillEquations]):
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
     moves_values: ClassVar[bool] = True
+    fills: ClassVar[bool] = True
     model: Model = "linear"
-    trees: Count = 50
-    max_leaves: Annotated[int, Within(2)] = 512
+    trees: TreeCount = 50
+    max_leaves: Annotated[int, Within(2, 10**9)] = 512
     tree_rows: Count | None = 50_000
     seed: Seed = 0
 
@@ -152,11 +154,11 @@ class ImputeModel(PredictedFill):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for column in columns:
-            if not set(self._columns_in("using")) - {column}:
+            if not set(self.named(Role.INPUT)) - {column}:
                 raise FeatureError("has nothing to be predicted from; name other columns in `using`", column=column)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
-        using = self._columns_in("using")
+        using = self.named(Role.INPUT)
         variables, matrix = read_variables(read(frame, self.input_columns(columns)))
         equations = []
         for target in (index for index, each in enumerate(variables) if each.name in columns):
@@ -194,7 +196,7 @@ class ImputeIterative(PredictedFill):
     """
 
     draw: bool = False
-    rounds: Count = 10
+    rounds: Rounds = 10
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: FillEquations | None) -> list[Output]:
         return [output._replace(source=None) for output in super().outputs(schema, columns, state)]

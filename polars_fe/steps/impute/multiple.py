@@ -9,7 +9,7 @@ from polars_fe.core.call import Call
 from polars_fe.core.columns import Columns, check_choice
 from polars_fe.core.errors import FeatureError, blame, quote
 from polars_fe.core.frames import Frame, collect
-from polars_fe.core.options import Count, Positive, Seed, Within, checked
+from polars_fe.core.options import Positive, Rounds, Seed, Within, checked
 from polars_fe.core.surfaces import on_frame
 from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.impute.models import ImputeIterative, Model
@@ -19,9 +19,9 @@ def multiple_imputations(
     frame: Frame,
     columns: Columns,
     *,
-    m: Annotated[int, Within(2)] = 5,
+    m: Annotated[int, Within(2, 1000)] = 5,
     model: Model = "linear",
-    rounds: Count = 10,
+    rounds: Rounds = 10,
     seed: Seed = 0,
 ) -> list[pl.DataFrame]:
     """`m` copies of the frame, each filled by its own `impute_iterative(columns, draw=True)`.

@@ -7,15 +7,17 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases import ColumnStep
-from polars_fe.core.bases.ordered import OrderedStep, Timeline
+from polars_fe.core.bases.ordered import LastTime, OrderedStep
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import SCALARS, Kind
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Count, Within
+from polars_fe.core.roles import Reach
 from polars_fe.core.step import Output
+from polars_fe.core.timeline import Timeline
 
 
-class CarryFill(OrderedStep, ColumnStep[None]):
+class CarryFill(OrderedStep, ColumnStep[LastTime]):
     """A fill that copies the nearest value on one side."""
 
     accepts: ClassVar[frozenset[Kind]] = SCALARS
@@ -23,7 +25,7 @@ class CarryFill(OrderedStep, ColumnStep[None]):
     backward: ClassVar[bool]
     limit: Count | None = None
 
-    def written(self, received: Schema, fitted: Fitted[None]) -> list[Output]:
+    def written(self, received: Schema, fitted: Fitted[LastTime]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
@@ -50,6 +52,10 @@ class ImputeForward(CarryFill):
 
     backward = False
 
+    @property
+    def reach(self) -> Reach:
+        return Reach.OWN_AND_EARLIER
+
 
 class ImputeBackward(CarryFill):
     """Fill each gap with the next value after it, at most `limit` rows on. `by` and `time` are as in `impute_forward`.
@@ -63,7 +69,7 @@ class ImputeBackward(CarryFill):
     backward = True
 
 
-class ImputeInterpolate(OrderedStep, ColumnStep[None]):
+class ImputeInterpolate(OrderedStep, ColumnStep[LastTime]):
     """Fill each gap from the line between the finite values on either side, by `time` or else by position.
 
     A higher `degree` is the polynomial through those two and the nearest others, `degree` + 1 points at different

@@ -18,6 +18,7 @@ from polars_fe.core.groups import Groups
 from polars_fe.core.levels import pick
 from polars_fe.core.options import Count, Names, Seed
 from polars_fe.core.records import Record
+from polars_fe.core.roles import Role
 from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.draws import splitmix64_at
@@ -58,6 +59,7 @@ class ImputeRandom(ColumnStep[ValueDecks]):
 
     accepts: ClassVar[frozenset[Kind]] = SCALARS
     moves_values: ClassVar[bool] = True
+    fills: ClassVar[bool] = True
     ordered: ClassVar[bool] = True
     by: Names | None = None
     min_count: Count = 1
@@ -81,7 +83,7 @@ class ImputeRandom(ColumnStep[ValueDecks]):
         schema, groups = frame.collect_schema(), fitted.state.groups
         frame, group = groups.number(frame, fallback=self.fallback) if groups.tiers else (frame, pl.lit(0))
         position = scratch_name("position", schema)
-        names = [_as_text(Column.of(name, schema)) for name in self._columns_in("using")]
+        names = [_as_text(Column.of(name, schema)) for name in self.named(Role.INPUT)]
         identity = pl.concat_str(names, separator="\x1f") if names else pl.col(position)
 
         def fill(x: Column) -> pl.Expr:

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_fe.core.aggregates import MEDIAN, MODE, Aggregate, Stats, plain_mean
 from polars_fe.core.bases import StatelessStep, Statistics, StatisticStep
-from polars_fe.core.columns import Column, Schema, check_kinds, col
+from polars_fe.core.columns import Column, Schema, col
 from polars_fe.core.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, holding
 from polars_fe.core.errors import blame
 from polars_fe.core.fitted import Fitted
@@ -21,6 +21,7 @@ class CentreFill(StatisticStep):
     """A fill with one aggregate that lies among numbers, dates or times."""
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS | TEMPORAL
+    fills: ClassVar[bool] = True
     min_count: Count = 1
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
@@ -35,10 +36,6 @@ class CentreFill(StatisticStep):
         return x.filled(stats["fill"].cast(x.dtype))
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
-        # A column of dtype Null at fit comes out as Float64, which would turn dates into counts.
-        check_kinds(
-            (name for name in fitted.columns if fitted.schema[name] == pl.Null), frame.collect_schema(), NUMBERS
-        )
         schema = frame.collect_schema()
         for name in fitted.columns:
             if fitted.schema[name].is_temporal() and schema[name] != fitted.schema[name]:
@@ -83,6 +80,7 @@ class ImputeMode(StatisticStep):
     accepts: ClassVar[frozenset[Kind]] = SCALARS
     moves_values: ClassVar[bool] = True
     on_numbers: ClassVar[bool] = False
+    fills: ClassVar[bool] = True
     min_count: Count = 1
 
     def aggregates(self) -> Mapping[str, Aggregate]:

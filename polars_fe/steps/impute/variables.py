@@ -10,6 +10,7 @@ from polars_fe.core.dtypes import kind_of
 from polars_fe.core.frames import collect, column_of
 from polars_fe.core.levels import position
 from polars_fe.core.records import Record
+from polars_fe.core.rounding import flatten_columns, is_rounding_error
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import Keys, row_keys, uniform
 
@@ -65,7 +66,7 @@ def read_variables(frame: pl.DataFrame, *, keep_rare: bool = False) -> tuple[lis
     matrix = np.empty((frame.height, len(variables)))
     for index, variable in enumerate(variables):
         matrix[:, index] = column_of(frame, variable.encode(Column.of(variable.name, frame.schema))).to_numpy()
-    return variables, matrix
+    return variables, flatten_columns(matrix, [variable.dtype for variable in variables])
 
 
 def in_hash_order(matrix: Floats, columns: list[int] | slice = slice(None)) -> Floats:
@@ -97,7 +98,8 @@ def _describe(
 def _describe_numbers(x: Column, values: pl.Series) -> tuple[ModelVariable, list[float]]:
     ascending = np.sort(values.to_numpy())
     median = float(ascending[(len(ascending) - 1) // 2 : len(ascending) // 2 + 1].mean())
-    distances = np.abs(ascending[ascending != median] - median)
+    distances = np.abs(ascending - median)
+    distances = distances[~is_rounding_error(distances, median, x.dtype)]
     scale = float(np.median(distances)) if len(distances) else 1.0
     variable = ModelVariable(name=x.name, dtype=x.dtype, observed=len(values), typical=median, scale=scale)
     return variable, [median, scale, float(ascending.sum())]

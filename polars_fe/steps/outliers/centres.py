@@ -1,10 +1,11 @@
 """Outliers of several columns together: rows that lie far from the centre, or from every large cluster."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 
-from polars_fe.core.options import Count, Seed, Share
+from polars_fe.core.options import Seed, Share, Within
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64
 from polars_fe.numerics.whitening import ScaledSpace
@@ -12,6 +13,7 @@ from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, sorted_row
 
 _SAMPLE = 50_000
 _STARTS = 4
+_MARKS = 1000
 _ROUNDS = 100
 # k-means has settled once a round removes less than this share of the squared error.
 _SETTLED = 1e-4
@@ -56,7 +58,7 @@ class OutlierCluster(RowScore[CentreScorer]):
     [1.0, 1.0, 79.0]
     """
 
-    clusters: Count = 8
+    clusters: Annotated[int, Within(1, 10_000)] = 8
     share: Share = 0.9
     standardize: bool = True
     seed: Seed = 0
@@ -65,7 +67,8 @@ class OutlierCluster(RowScore[CentreScorer]):
     sorts_columns = True
 
     def learn_points(self, points: Floats, columns: Sequence[str]) -> CentreScorer:
-        points = sorted_rows(points)
+        order = _order_of_columns(points)
+        points = sorted_rows(points[:, order])[:, np.argsort(order)]
         space = ScaledSpace.learn(points, standardize=self.standardize)
         if not len(points):
             return CentreScorer(space=space, points=points)
@@ -78,6 +81,12 @@ class OutlierCluster(RowScore[CentreScorer]):
         descending = np.sort(sizes)[::-1]
         least_large = descending[np.searchsorted(descending.cumsum() / len(points), self.share)]
         return CentreScorer(space=space, points=centres[sizes >= least_large] + origin)
+
+
+def _order_of_columns(points: Floats) -> list[int]:
+    """By their values, so that the starts of k-means depend on neither their names nor the order of the rows."""
+    marks = [np.sort(column)[:: len(points) // _MARKS + 1].tolist() for column in points.T]
+    return sorted(range(len(marks)), key=marks.__getitem__)
 
 
 def _kmeans(points: Floats, clusters: int, seed: int) -> Floats:

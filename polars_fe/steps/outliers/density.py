@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from polars_fe.core.options import Count
+from polars_fe.core.options import NeighbourCount
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.neighbours import NeighbourIndex, Neighbours
@@ -56,7 +56,7 @@ class OutlierLof(NeighbourScore[LofScorer]):
     [1.0, 1.0, 1.0, 1.0, 5.0]
     """
 
-    k: Count = 20
+    k: NeighbourCount = 20
     name: str = "lof_score"
 
     sorts_columns = True

@@ -15,6 +15,7 @@ from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame
 from polars_fe.core.options import Count, Finite, Names, Positive, Share, check_ascending
 from polars_fe.core.records import contents
+from polars_fe.core.rounding import is_rounding_error
 from polars_fe.core.scalars import as_series
 from polars_fe.core.step import Context, Step
 
@@ -68,7 +69,7 @@ class Fenced(FenceOptions, StatisticStep):
         low, high, spread = self._core(stats)
         reach = (self.factor or _FACTORS.get(self.method, 0)) * spread
         # With no spread, fences would flatten a column of mostly zeros.
-        flat = pl.when(spread == 0)
+        flat = pl.when(is_rounding_error(spread, low, dtype))
         return {
             "lower": flat.then(-math.inf).otherwise(low - reach),
             "upper": flat.then(math.inf).otherwise(high + reach),

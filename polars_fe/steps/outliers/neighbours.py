@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe.core.bases.matrix import Results
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Count
+from polars_fe.core.options import NeighbourCount
 from polars_fe.core.row_finder import RowFinder
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.neighbours import Metric, NeighbourIndex
@@ -62,7 +62,7 @@ State = TypeVar("State", bound=NeighbourScorer)
 class NeighbourScore(RowScore[State]):
     """A score for which a training row is not its own neighbour."""
 
-    k: Count = 5
+    k: NeighbourCount = 5
     metric: Literal["euclidean", "manhattan", "mahalanobis"] = "euclidean"
     standardize: bool = True
 

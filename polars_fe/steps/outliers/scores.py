@@ -12,6 +12,7 @@ from polars_fe.core.dtypes import float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import collect
 from polars_fe.core.records import Record
+from polars_fe.core.rounding import flatten_columns
 from polars_fe.core.step import Output
 from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Floats, Integers
@@ -43,7 +44,8 @@ class RowScore(MatrixStep[State]):
         return [Output(self.name, float_dtype(*(schema[name] for name in columns)))]
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> State:
-        return self.learn_points(finite_rows(as_matrix(frame, columns))[0], columns)
+        points = finite_rows(as_matrix(frame, columns))[0]
+        return self.learn_points(flatten_columns(points, [frame.schema[name] for name in columns]), columns)
 
     def apply(self, batch: pl.DataFrame, fitted: Fitted[State]) -> Results:
         return [score_finite_rows(batch, fitted.columns, fitted.state, fitted.state.score)]

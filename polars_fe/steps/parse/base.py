@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_fe.core.bases.column import ColumnStep
 from polars_fe.core.columns import Column, Schema
+from polars_fe.core.dtypes import kind_of
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import refusing, scratch_name
@@ -25,6 +26,7 @@ _PLAIN = {
     "\uffe1": "£",
     "\uffe5": "¥",
 }
+_NO_VALUE = ["n/a", "na", "#n/a", "<na>", "nan", "nat", "null", "none"]
 
 
 def tidy(text: pl.Expr) -> pl.Expr:
@@ -97,6 +99,8 @@ class Parser(ColumnStep[State]):
 
     strict: bool = True
 
+    parses = True
+
     def read(self, x: Column, stages: Stages, state: State) -> Reading:
         raise NotImplementedError
 
@@ -107,7 +111,8 @@ class Parser(ColumnStep[State]):
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[State]) -> pl.LazyFrame:
         schema = frame.collect_schema()
         parses = {name: Stages(schema, number) for number, name in enumerate(fitted.columns)}
-        values = {name: self._checked(Column.of(name, schema), each, fitted.state) for name, each in parses.items()}
+        columns = {name: _as_reader_saw_it(Column.of(name, schema), fitted.schema[name]) for name in parses}
+        values = {name: self._checked(columns[name], each, fitted.state) for name, each in parses.items()}
         return self.write(staged(frame, list(parses.values())), fitted, lambda x: values[x.name])
 
     def _checked(self, x: Column, stages: Stages, state: State) -> pl.Expr:
@@ -120,6 +125,14 @@ class Parser(ColumnStep[State]):
             sound = refusing(self.verb, x.expr, rows.fill_null(False), partial(_error, x.name, problem))
             value = stages.keep(pl.when(sound).then(value))
         return value
+
+
+def _as_reader_saw_it(x: Column, at_fit: pl.DataType) -> Column:
+    """A column that was not text at fit had its gaps as nulls. As text, it has the usual words for them."""
+    if kind_of(x.dtype) != "text" or kind_of(at_fit) == "text":
+        return x
+    text = x.expr.cast(pl.String)
+    return Column(x.name, pl.when(~tidy(text).str.to_lowercase().is_in(_NO_VALUE)).then(text), pl.String())
 
 
 def _error(column: str, problem: str, values: pl.Series) -> FeatureError:

@@ -95,18 +95,19 @@ class ParseDates(Parser[dict[str, DateHabits]]):
         own_zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
         return pl.Datetime("us", self.time_zone or own_zone) if self.with_time else pl.Date()
 
-    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return self.day_first is not None and not self._needs_zone
+    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return self.day_first is None or self._needs_zone
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, DateHabits]:
-        schema = frame.collect_schema()
-        settled = self.fits_when_called(schema, columns)
-        return {
-            name: DateHabits(day_first=self.day_first)
-            if settled or kind_of(schema[name]) != "text"
-            else self._habits(frame, Column.of(name, schema))
-            for name in columns
-        }
+        schema, habits = frame.collect_schema(), {}
+        for name in columns:
+            kind = kind_of(schema[name])
+            if kind == "text" and self.learns(schema, columns):
+                habits[name] = self._habits(frame, Column.of(name, schema))
+            else:  # The column may come as text next time.
+                local = {"datetime": True, "zoned datetime": False}.get(kind)
+                habits[name] = DateHabits(day_first=self.day_first, local=local)
+        return habits
 
     def table(self, fitted: Fitted[dict[str, DateHabits]]) -> pl.DataFrame:
         rows = [(name, habits.day_first) for name, habits in fitted.state.items()]

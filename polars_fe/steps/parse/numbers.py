@@ -19,6 +19,7 @@ from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
 
 Currencies = dict[str, list[str]]
 """The spellings of the currency of each column that has one."""
+_EXACT_INTEGERS = 2**53
 
 _SIGNS = "[\\p{Sc}元]"
 _YUAN = ["¥", "元"]
@@ -33,7 +34,8 @@ class ParseNumbers(Parser[Currencies]):
     `decimal` is the decimal mark; the other mark may only group thousands, so `1,5` is never 15. `units` gives the
     factor of each unit, and a number without a unit stays as it is. Letter case counts only where two units differ by
     it. Without `units`, a column may carry one currency sign, which is learned at fit.
-    Blank text is missing. Other text is an error, or null with `strict=False`.
+    Blank text is missing. Other text is an error, or null with `strict=False`. A whole number that Float64 would
+    round, such as an 18-digit id, is always an error.
 
     >>> pl.DataFrame({"x": ["1,234.5", "(12)", "12%", "1.2万", "四"]}).fe.parse_numbers("x")["x"].to_list()
     [1234.5, -12.0, 0.12, 12000.0, 4.0]
@@ -51,8 +53,8 @@ class ParseNumbers(Parser[Currencies]):
             if not tidy_word(unit) or tidy_word(unit)[0] in "0123456789.,+-()":
                 raise FeatureError(f"`units` must start with a letter or a symbol; got {unit!r}")
 
-    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return self.units is not None
+    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return self.units is None
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Currencies:
         schema = frame.collect_schema()
@@ -71,7 +73,8 @@ class ParseNumbers(Parser[Currencies]):
 
     def read(self, x: Column, stages: Stages, state: Currencies) -> Reading:
         if kind_of(x.dtype) != "text":
-            return Reading(x.number, doubts=[_maybe_grouped(x)] if self.decimal == "," and x.dtype.is_float() else [])
+            doubts = [_maybe_grouped(x)] if self.decimal == "," and x.dtype.is_float() else []
+            return Reading(x.number, doubts=doubts if x.dtype.is_float() else [_rounded(x.expr, x.number, ".")])
         units = {tidy_word(unit): factor for unit, factor in (self.units or {}).items()}
         units |= dict.fromkeys(state.get(x.name, ()), 1)
         raw = stages.keep(x.expr.cast(pl.String))
@@ -85,7 +88,8 @@ class ParseNumbers(Parser[Currencies]):
             .replace_strict(_WORDS, default=None, return_dtype=pl.Float64)
         )
         value = pl.coalesce(pl.when(quick.is_finite()).then(quick), pl.when(typed.is_finite()).then(typed), word)
-        return Reading(value.fill_nan(None), (text != "") & word.is_null())
+        value = stages.keep(value.fill_nan(None))
+        return Reading(value, (text != "") & word.is_null(), [_rounded(raw, value, self.decimal)])
 
     def _read_plain(self, raw: pl.Expr, currency: list[str], stages: Stages) -> pl.Expr:
         """The common spellings, which need no slow pattern."""
@@ -108,6 +112,16 @@ class ParseNumbers(Parser[Currencies]):
         size = (written + "e" + pl.when(parts.has("end")).then(power).cast(pl.String)).cast(pl.Float64, strict=False)
         minus = pl.coalesce(parts["sign"], parts["inner_sign"], parts["last_sign"], parts["open"])
         return size * factor * pl.when(minus.is_in(["-", "负", "負", "("])).then(-1).otherwise(1)
+
+
+def _rounded(typed: pl.Expr, value: pl.Expr, decimal: str) -> Doubt:
+    """A whole number with more digits than Float64 holds is an id, and two ids must not become one."""
+    text = tidy(typed.cast(pl.String)).str.replace(f"[{decimal}]0*$", "")
+    digits = pl.when(~text.str.contains(f"[{decimal}eE]")).then(text.str.replace_all("[^0-9]", ""))
+    changed = (digits.cast(pl.Int128, strict=False) != value.abs().cast(pl.Int128, strict=False)).fill_null(True)
+    rounds = changed & (digits.str.strip_chars("0").str.len_bytes() > 15)
+    problem = "has {}, with more digits than Float64 holds; leave an id as it is, or cast it to Int64 or Decimal"
+    return Doubt(pl.when(value.abs() >= _EXACT_INTEGERS).then(rounds), problem)
 
 
 def _maybe_grouped(x: Column) -> Doubt:

@@ -41,8 +41,8 @@ class ParseTimestamps(Parser[None]):
     def output_dtype(self, dtype: pl.DataType) -> pl.Datetime:
         return pl.Datetime("ns" if self.unit == "ns" else "us", "UTC")
 
-    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return True
+    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return False
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
         return None

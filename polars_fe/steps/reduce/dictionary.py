@@ -16,6 +16,7 @@ from polars_fe.core.target import Labels
 from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.blas import serial_blas, steady_product
+from polars_fe.numerics.estimators import explaining
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.steps.reduce.base import Reducing, component_table, map_complete_rows, training_points, with_fixed_signs
 
@@ -72,7 +73,7 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
         learner = optional("sklearn.decomposition", extra="models").MiniBatchDictionaryLearning(
             self.components, alpha=self.alpha, fit_algorithm="cd", random_state=self.seed
         )
-        with serial_blas(), warnings.catch_warnings():
+        with serial_blas(), explaining(), warnings.catch_warnings():
             # A rough code for one batch is good enough to move the atoms.
             warnings.simplefilter("ignore", optional("sklearn.exceptions", extra="models").ConvergenceWarning)
             atoms = learner.fit(space.place(points)).components_

@@ -11,7 +11,7 @@ from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.core.errors import FeatureError, optional
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, height
-from polars_fe.core.options import Count, Positive, Seed, Within
+from polars_fe.core.options import Count, NeighbourCount, Positive, Seed, Within
 from polars_fe.core.records import Record
 from polars_fe.core.step import Context
 from polars_fe.core.target import Labels
@@ -56,8 +56,8 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
 
     components: Annotated[int, Within(1, 3)] = 2
     perplexity: Positive = 30
-    iterations: Annotated[int, Within(300)] = 1000
-    k: Count = 5
+    iterations: Annotated[int, Within(300, 100_000)] = 1000
+    k: NeighbourCount = 5
     standardize: bool = False
     max_rows: Count = 20_000
     name: str = "tsne"

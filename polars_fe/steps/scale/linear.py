@@ -1,6 +1,5 @@
 """Scalers of the form (x - center) / scale."""
 
-import math
 from collections.abc import Mapping
 
 import polars as pl
@@ -12,6 +11,7 @@ from polars_fe.core.division import times_reciprocal
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Finite, Share, check_ascending
+from polars_fe.core.rounding import is_rounding_error
 
 # Read from text, because pow() may be one bit off.
 _POWERS_OF_TEN = {exponent: float(f"1e{exponent}") for exponent in range(-324, 310)}
@@ -21,15 +21,18 @@ class LinearScaler(StatisticStep):
     accepts = NUMBERS_AND_FLAGS
 
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
-        """None leaves out that half. A spread of 0 becomes a scale of 1, and one that overflowed becomes null."""
+        """None leaves out that half. A spread of 0, or of mere rounding error, becomes a scale of 1."""
         raise NotImplementedError
 
     def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
         center, spread = self.center_and_spread(stats)
         seen = pl.when(stats["count"] > 0)
+        if spread is not None:
+            size = stats.get("mean", pl.lit(0.0) if center is None else center)
+            spread = pl.when(is_rounding_error(spread, size, dtype)).then(1.0).otherwise(spread)
         return {
             "center": seen.then(0.0) if center is None else center,
-            "scale": seen.then(1.0) if spread is None else spread.replace({0.0: 1.0, math.inf: None, math.nan: None}),
+            "scale": seen.then(1.0) if spread is None else spread,
         }
 
     def express(self, x: Column, stats: Stats) -> pl.Expr:

@@ -43,7 +43,7 @@ class PowerScaler(KernelStep[PowerFit]):
         raise NotImplementedError
 
     def learn(self, x: Values, labels: Labels) -> PowerFit:
-        ascending = np.sort(x.array)
+        ascending = np.sort(x.without_rounding_error().array)
         sides = self.sides(ascending[: np.searchsorted(ascending, np.nan)])
         count = sum(len(side.logs) for side in sides)
         if not count:

@@ -9,6 +9,7 @@ import polars as pl
 from polars_fe.core.bases import KernelStep, Values
 from polars_fe.core.columns import Column
 from polars_fe.core.dtypes import float_dtype
+from polars_fe.core.errors import FeatureError
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import map_columns
 from polars_fe.core.target import Labels
@@ -31,13 +32,15 @@ class ScaleQuantile(KernelStep[Floats]):
     distribution: Literal["uniform", "normal"] = "uniform"
 
     def learn(self, x: Values, labels: Labels) -> Floats:
-        finite = x.array[np.isfinite(x.array)]
+        finite = x.without_rounding_error().array[np.isfinite(x.array)]
         finite.sort()
         # Whole-number arithmetic, so that a quantile that falls on a value is exactly that value.
         count = min(_QUANTILES, len(finite))
         steps = max(count - 1, 1)
         below, remainder = np.divmod(np.arange(count) * (len(finite) - 1), steps)
         low, high = finite[below], finite[below + (remainder > 0)]
+        if len(finite) and finite[-1] / 2 - finite[0] / 2 > np.finfo(np.float64).max / 2:
+            raise FeatureError("holds values so far apart that their range overflows Float64; rescale it")
         return np.asarray(low + (high - low) * (remainder / steps))
 
     def express(self, x: Column, learned: Floats) -> pl.Expr:

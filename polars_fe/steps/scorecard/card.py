@@ -18,22 +18,27 @@ class Characteristic(Record):
     bins: Bins
     base: float
     slope: float
+    best_woe: float
+    """What reasons are measured from."""
 
-    @property
-    def best_woe(self) -> float:
-        return float(self.bins.woe[self.bins.counts > 0].min())
+    @classmethod
+    def of(cls, bins: Bins, base: float, slope: float) -> "Characteristic":
+        """The yardstick is the best ordinary bin: a special code is no state that an applicant could reach."""
+        filled = bins.counts > 0
+        candidates = filled & bins.ordinary if (filled & bins.ordinary).any() else filled
+        return cls(bins=bins, base=base, slope=slope, best_woe=float(bins.evidence[candidates].min()))
 
     def points(self, woe: Floats) -> Floats:
         return self.base + self.slope * woe
 
     def shortfall(self, woe: Floats) -> Floats:
-        """The points lost beside the best bin that training saw."""
+        """The points lost beside the best bin."""
         return self.slope * (self.best_woe - woe)
 
     def table(self) -> pl.DataFrame:
         """The binner's table with `points`, and with a line for unseen levels if no bin takes them."""
         partition = self.bins.partition
-        unlisted = isinstance(partition, LevelGroups) and not any(... in group for group in partition.cuts)
+        unlisted = isinstance(partition, LevelGroups) and (partition.pool is None or not partition.pools_new)
         table = self.bins.table(unlisted=unlisted)
         return table.with_columns(pl.Series("points", self.points(table["woe"].to_numpy()), nan_to_null=True))
 
@@ -47,7 +52,7 @@ class Card(Record):
     """The deciles of the training scores, for monitoring."""
 
     def coefficients(self) -> pl.DataFrame:
-        """The intercept and each column's `coefficient`, `std_error`, `p_value` and `vif`.
+        """The intercept and each column's `coefficient`, `std_error`, `p_value` and `vif`, and how the `fit` was made.
 
         A coefficient held at 0 has no standard error or p-value, and a constant column has no VIF.
         """
@@ -73,7 +78,7 @@ def total(points: Iterable[Floats]) -> Floats:
     return np.asarray(sum(points))
 
 
-def estimates_table(names: list[str], coefficients: Floats, std_errors: Floats, vifs: Floats) -> pl.DataFrame:
+def estimates_table(names: list[str], coefficients: Floats, std_errors: Floats, vifs: Floats, fit: str) -> pl.DataFrame:
     p_values = np.array([math.erfc(abs(z) / math.sqrt(2)) for z in coefficients / std_errors])
     figures = {"coefficient": coefficients, "std_error": std_errors, "p_value": p_values, "vif": vifs}
-    return pl.DataFrame({"column": ["(intercept)", *names], **figures}).fill_nan(None)
+    return pl.DataFrame({"column": ["(intercept)", *names], **figures, "fit": fit}).fill_nan(None)

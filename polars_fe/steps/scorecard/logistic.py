@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.core.errors import FeatureError
+from polars_fe.core.target import Labels
 from polars_fe.kernels.arrays import Flags, Floats
 
 _BLOCK_ROWS = 4096
@@ -32,6 +33,23 @@ class Design(NamedTuple):
     values: list[Floats]
     events: Flags
     weights: Floats
+
+    @classmethod
+    def of(cls, codes: list[NDArray[Any]], values: list[Floats], labels: Labels) -> "Design":
+        """Of the rows that have a target."""
+        assert labels.codes is not None
+        known = labels.codes >= 0
+        rows = slice(None) if known.all() else known
+        weights = np.ones(np.count_nonzero(known)) if labels.weights is None else labels.weights[rows]
+        return cls([each[rows] for each in codes], values, labels.codes[rows] == 1, weights)
+
+    def varying(self) -> Flags:
+        """Whether each column has more than one value."""
+        held = (
+            values[np.bincount(codes, minlength=len(values)) > 0]
+            for codes, values in zip(self.codes, self.values, strict=True)
+        )
+        return np.array([np.ptp(values) > 0 for values in held])
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """A few rows at a time, as a matrix with a line per column."""
@@ -60,9 +78,12 @@ class _Point(NamedTuple):
     hessian: Floats
 
 
-def regress(design: Design, l2: float) -> Regression:
-    """Minimise the negative log-likelihood plus `l2` / 2 times the sum of squared coefficients."""
-    varies = np.array([True, *(codes.min() < codes.max() for codes in design.codes)])
+def regress(design: Design, l2: float, allowed: Flags | bool = True) -> Regression:
+    """Minimise the negative log-likelihood plus `l2` / 2 times the sum of squared coefficients.
+
+    Only the `allowed` columns, and none that is constant, get a coefficient.
+    """
+    varies = np.append(True, design.varying() & allowed)
     start = np.zeros(len(varies))
     start[0] = np.log(design.weights[design.events].sum() / design.weights[~design.events].sum())
     first = _measure(design, start, 0.0)
@@ -75,6 +96,21 @@ def regress(design: Design, l2: float) -> Regression:
             separated = l2 == 0 and np.abs(step).max() > 0.01
             return Regression(point.coefficients, _std_errors(point), _vifs(first.hessian, varies), bool(separated))
     raise FeatureError(f"the regression did not converge in {_MAX_STEPS} steps; raise `l2`")
+
+
+def matching_intercept(design: Design, coefficients: Floats) -> float:
+    """The intercept at which the mean probability of these rows is their event rate, given the other coefficients."""
+    from scipy.optimize import brentq
+    from scipy.special import expit
+
+    offsets = np.concatenate([coefficients[1:] @ block[1:] for _, block in design.blocks()])
+    events = design.weights[design.events].sum()
+    even = float(np.log(events / design.weights[~design.events].sum()))
+
+    def excess(intercept: float) -> float:
+        return float(np.einsum("i,i->", design.weights, expit(offsets + intercept)) - events)
+
+    return float(brentq(excess, even - offsets.max() - 1, even - offsets.min() + 1, xtol=1e-13))
 
 
 def _ridge(coefficients: Floats, l2: float) -> Floats:

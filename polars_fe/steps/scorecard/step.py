@@ -3,24 +3,29 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_fe.core.bases import Values
-from polars_fe.core.columns import Column, Schema, col
+from polars_fe.core.columns import Column, Schema, check_present, col
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.frames import Frame, collect, with_struct
 from polars_fe.core.layout import schema_of
 from polars_fe.core.levels import position
-from polars_fe.core.options import Finite, Positive, Within
+from polars_fe.core.options import Finite, Positive, Seed, Within
 from polars_fe.core.step import Context, Output, Step
 from polars_fe.core.target import Event, Labels
+from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.folds import Folds
+from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.scorecard.card import Card, Characteristic, estimates_table, total
-from polars_fe.steps.scorecard.logistic import Design, regress
+from polars_fe.steps.scorecard.cross_fit import CrossFit
+from polars_fe.steps.scorecard.logistic import Design, Regression, matching_intercept, regress
 from polars_fe.steps.scorecard.sources import Source, woe_sources
 
 _REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
@@ -32,6 +37,11 @@ class Scorecard(Step[Card]):
     Without `columns` it takes every WOE column that the earlier steps leave unchanged. Odds of `base_odds` good to
     one bad score `base_score`, and every `pdo` points double them. The coefficients are at least 0, under a ridge
     penalty of `l2`. `reasons=3` adds `reason_1` to `reason_3`, the columns that cost the row most points.
+
+    The coefficients are fitted on WOE from bins that were cut and counted on the other `folds`, so that noise earns no
+    points. `fold_by` and `seed` are as in `encode_target`. `folds=None` is the textbook fit on the published WOE, which
+    is also used for under 20 events. Without a `weight` it takes that of its binners.
+
     The fitted step's `table()` has the points of every bin, and `coefficients()` has the regression.
 
     >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
@@ -48,6 +58,24 @@ class Scorecard(Step[Card]):
     pdo: Positive = 20
     l2: Annotated[float, Within(0, 1e100)] = 1
     reasons: Annotated[int, Within(0, 100)] = 0
+    folds: Folds | None = 5
+    fold_by: str | None = None
+    seed: Seed = 0
+
+    refits_earlier = True
+
+    def check(self) -> None:
+        if self.folds is None and self.fold_by is not None:
+            raise FeatureError("`fold_by` goes with `folds`; give a number of folds, or leave it out")
+
+    def completed(self, columns: Sequence[str], context: Context) -> Self:
+        sources = woe_sources(context.earlier)
+        weights = sorted({sources[name].step.weight or "" for name in columns if name in sources} - {""})
+        if self.weight is not None or not weights:
+            return self
+        if len(weights) > 1:
+            raise FeatureError(f"its binners have the weights {quote(weights)}; choose one with `weight`")
+        return self.changed(weight=weights[0])
 
     def default_columns(self, schema: Schema, context: Context) -> list[str]:
         sources = woe_sources(context.earlier)
@@ -62,22 +90,22 @@ class Scorecard(Step[Card]):
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Card:
         sources = woe_sources(context.earlier)
         self._check_sources(columns, sources)
-        design = self._read(frame, {name: sources[name] for name in columns})
-        coefficients, std_errors, vifs, separated = regress(design, self.l2)
+        check_present(self.fit_only_columns, frame.collect_schema())
+        sources = {name: sources[name] for name in columns}
+        codes, values, labels = self._read(frame, sources)
+        regression, how = self._regress(Design.of(codes, values, labels), sources, context)
+        coefficients, std_errors, vifs, separated = regression
         if separated:
             problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
             warnings.warn(f"{self.verb}: {problem}", stacklevel=2)
         base = float(self.even_score - self.factor * coefficients[0]) / len(columns)
         parts = {
-            name: Characteristic(bins=sources[name].bins, base=base, slope=float(-self.factor * coefficient))
+            name: Characteristic.of(sources[name].bins, base, float(-self.factor * coefficient))
             for name, coefficient in zip(columns, coefficients[1:], strict=True)
         }
-        coded = zip(parts.values(), design.values, design.codes, strict=True)
-        scores = Values("score", pl.Float64(), total(part.points(woe)[codes] for part, woe, codes in coded), None)
-        labels = Labels("binary", pl.Series([0, 1]), design.events.astype(np.int8), weights=design.weights)
-        bands = Psi(weight=self.weight).learn(scores, labels if self.weight else labels._replace(weights=None))
-        estimates = estimates_table(list(columns), coefficients, std_errors, vifs)
-        return Card(characteristics=parts, estimates=estimates, bands=bands)
+        scores = total(part.points(woe)[each] for part, woe, each in zip(parts.values(), values, codes, strict=True))
+        estimates = estimates_table(list(columns), coefficients, std_errors, vifs, how)
+        return Card(characteristics=parts, estimates=estimates, bands=self._bands(scores, labels))
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[Card]) -> pl.LazyFrame:
         card, outputs = fitted.state, schema_of(fitted.outputs)
@@ -118,19 +146,32 @@ class Scorecard(Step[Card]):
                 problem = f"its WOE is for the event {theirs!r}; give the scorecard the same `event`: event={theirs!r}"
                 raise FeatureError(problem, column=name)
 
-    def _read(self, frame: Frame, sources: Mapping[str, Source]) -> Design:
-        """The rows that teach, from one scan, at a byte a cell unless a column has over 256 bins."""
+    def _regress(self, published: Design, sources: Mapping[str, Source], context: Context) -> tuple[Regression, str]:
+        """The regression, and how it was made."""
+        if self.folds is None:
+            return regress(published, self.l2), "in sample"
+        design = CrossFit(self, sources, context, self.folds, self.fold_by, self.seed).design()
+        if design is None:
+            return regress(published, self.l2), "in sample: too few events to fold"
+        regression = regress(design, self.l2, published.varying())
+        regression.coefficients[0] = matching_intercept(published, regression.coefficients)
+        return regression, "out of fold"
+
+    def _bands(self, scores: Floats, labels: Labels) -> Bins:
+        """The deciles of all rows, with a target or not."""
+        x, binner = Values("score", pl.Float64(), scores, None), Psi(weight=self.weight)
+        if not labels.complete and (cuts := binner.learn(x, Labels(weights=labels.weights)).cuts):
+            binner = binner.changed(cuts={"score": cuts})
+        return binner.learn(x, labels)
+
+    def _read(self, frame: Frame, sources: Mapping[str, Source]) -> tuple[list[NDArray[Any]], list[Floats], Labels]:
+        """Each column's codes and the WOE of each, from one scan, at a byte a cell unless it has over 256 bins."""
         schema = frame.collect_schema()
-        values = {name: np.unique(source.bins.woe) for name, source in sources.items()}
+        values = {name: np.unique(source.bins.evidence) for name, source in sources.items()}
         places = [
             position(Column.of(name, schema), pl.Series(woe)).cast(pl.UInt8 if len(woe) <= 256 else pl.UInt32)
             for name, woe in values.items()
         ]
         named = [place.alias(name) for name, place in zip(values, places, strict=True)]
         coded = collect(frame.lazy().select(*named, *map(col, self.label_columns)))
-        labels = self.read_labels(coded)
-        assert labels.codes is not None
-        teaching = labels.codes >= 0
-        codes = [coded.drop_in_place(name).to_numpy()[teaching] for name in values]
-        weights = np.ones(len(codes[0])) if labels.weights is None else labels.weights[teaching]
-        return Design(codes, list(values.values()), labels.codes[teaching] == 1, weights)
+        return [coded[name].to_numpy() for name in values], list(values.values()), self.read_labels(coded)

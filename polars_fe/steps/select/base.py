@@ -6,11 +6,9 @@ from typing import Self
 import polars as pl
 
 from polars_fe.core.bases.removing import Removing
-from polars_fe.core.columns import Schema
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.records import Record
-from polars_fe.core.step import Output
 
 
 class Selection(Record):
@@ -60,9 +58,8 @@ class Selector(Removing[Selection]):
     def needed(self, columns: Sequence[str], state: Selection) -> list[str]:
         return state.selected
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: Selection | None) -> list[Output]:
-        # As outputs, they are held to the kinds that were fitted.
-        return [Output(name, schema[name], replaces=name, source=name) for name in (state.selected if state else ())]
+    def passed(self, columns: Sequence[str], state: Selection | None) -> Sequence[str]:
+        return columns if state is None else state.selected
 
     def table(self, fitted: Fitted[Selection]) -> pl.DataFrame:
         return fitted.state.ranking.clone()

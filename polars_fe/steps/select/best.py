@@ -70,7 +70,5 @@ class SelectVariance(Selector):
     threshold: NonNegative = 0
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
-        scores = [
-            each.value for each in learn_columns(self, frame, columns, context, METHODS["variance"].score).values()
-        ]
+        scores = [each.value for each in learn_columns(self, frame, columns, context, METHODS["variance"].of).values()]
         return Selection.of(columns, scores, [score > self.threshold for score in scores])

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.frames import Frame
-from polars_fe.core.options import Count, Finite
+from polars_fe.core.options import Finite, Rounds
 from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.estimators import Examples, explaining, sklearn
@@ -105,7 +105,7 @@ class SelectPermutation(ValidatingSelector):
     ['a', 'y']
     """
 
-    repeats: Count = 5
+    repeats: Rounds = 5
     threshold: Finite | None = None
 
     def default_estimator(self, examples: Examples) -> Any:

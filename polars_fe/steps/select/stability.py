@@ -1,14 +1,13 @@
 """Keeping the columns whose distribution holds over time."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_fe.core.call import Call
 from polars_fe.core.columns import Column
-from polars_fe.core.errors import FeatureError
+from polars_fe.core.errors import FeatureError, quote
 from polars_fe.core.frames import Frame, collect, like, scratch_name
 from polars_fe.core.levels import pick, position
 from polars_fe.core.options import Count, NonNegative
@@ -16,7 +15,6 @@ from polars_fe.core.step import Context
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.binning.stability import Psi, count_slots, psi_terms
-from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.select.base import Selection, Selector
 
 # Up to this many times are periods as they stand. More are moments, and are gathered into about twelve periods.
@@ -24,16 +22,6 @@ _MOST_PERIODS = 36
 _GATHERED_PERIODS = 12
 # By chance alone the PSI is about 2 / (rows per bin).
 _ROWS_PER_BIN = 25
-
-
-class PooledPsi(Psi):
-    """Levels too rare for their share to be measured have one bin between them."""
-
-    least_share: float = 0.0
-
-    def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
-        common = tally.values[tally.sizes >= self.least_share * tally.size].astype(np.int64)
-        return [[level] for level in levels[common]] + ([[...]] if len(common) < len(levels) else [])
 
 
 class SelectStable(Selector):
@@ -67,7 +55,7 @@ class SelectStable(Selector):
         plan = frame.lazy().with_columns(pick(by_time, position(time, times)).alias(period))
         plan = plan.filter(pl.col(period).is_not_null())
         most_bins = max(2, int(np.add.reduceat(sizes, starts).min()) // _ROWS_PER_BIN)
-        binner = PooledPsi(bins=min(10, most_bins), least_share=1 / max(most_bins, 10))
+        binner = Psi(bins=min(10, most_bins), rare=1 / max(most_bins, 10))
         reference = like(frame, plan.filter(pl.col(period) == 0))  # type: ignore[type-var]
         bins = Call(binner, columns).fit(reference, Context()).state
         psi = _psi_by_period(plan, period, len(starts), bins)
@@ -82,7 +70,20 @@ def _rows_by_time(frame: Frame, time: Column) -> tuple[pl.Series, Integers]:
     if counts.height < 2:
         raise FeatureError(f"needs at least two different times to compare; got {counts.height}", column=time.name)
     times = counts["time"].cast(pl.String) if time.dtype in (pl.Categorical, pl.Enum) else counts["time"]
+    if times.dtype == pl.String and time.dtype != pl.Enum and not _sorts_as_time(times):
+        problem = f"is text that does not sort in the order of time, as {quote(times, 3)} show"
+        remedy = "read it with parse_dates (`months=True` for months), or give the order as an Enum"
+        raise FeatureError(f"{problem}; {remedy}", column=time.name)
     return times, counts["len"].to_numpy().astype(np.int64)
+
+
+def _sorts_as_time(times: pl.Series) -> bool:
+    """ISO dates do, and texts of one shape that begin with a year (2018Q1) or hold one short number (P01)."""
+    if times.str.contains(r"^[0-9]{4}-[0-9]{2}(-[0-9]{2}([T ][0-9]{2}:.*)?)?$").all():
+        return True
+    shapes = times.str.replace_all("[0-9]", "9")
+    ordered = times.str.contains("^[^0-9]*((1[89]|2[01])[0-9]{2}|[0-9]{1,3}[^0-9]*$)")
+    return shapes.n_unique() == 1 and ordered.all()
 
 
 def _period_starts(sizes: Integers, min_rows: int) -> Integers:

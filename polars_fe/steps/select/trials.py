@@ -13,7 +13,7 @@ from polars_fe.core.frames import Frame, read
 from polars_fe.core.options import Count, Seed
 from polars_fe.core.target import Event, TargetKind
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn
+from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn, splits_by_position
 from polars_fe.steps.select.base import Selector
 
 
@@ -60,7 +60,7 @@ class ModelSelector(Selector):
     def trial(self, frame: Frame, columns: Sequence[str], cv: Any = None, scoring: Any = None) -> Iterator[Trial]:
         """The estimator's errors are explained while it lasts."""
         frame = read(frame, [*columns, self.target])
-        shuffle = self.seed if cv is None or isinstance(cv, int) else None
+        shuffle = self.seed if (cv is None or isinstance(cv, int)) and not splits_by_position(self.estimator) else None
         labels = self.read_labels(frame)
         examples = Examples.of(frame, columns, labels, shuffle=shuffle)
         with examples.explaining():
@@ -76,6 +76,8 @@ class ModelSelector(Selector):
 
     def _folds(self, cv: Any, examples: Examples, classifier: bool) -> list[tuple[Integers, Integers]]:
         splitter = copy.deepcopy(sklearn("model_selection").check_cv(cv, examples.y, classifier=classifier))
+        if isinstance(cv, int) and splits_by_position(self.estimator):  # The rows are not shuffled, so the folds are.
+            splitter.shuffle = True
         if getattr(splitter, "random_state", 0) is None:
             splitter.random_state = self.seed
         return list(splitter.split(examples.x, examples.y))
@@ -92,9 +94,9 @@ class ValidatingSelector(ModelSelector):
     def check(self) -> None:
         super().check()
         splits = isinstance(self.cv, list | tuple) and len(self.cv) > 0
-        folds = isinstance(self.cv, int) and self.cv >= 2
+        folds = isinstance(self.cv, int) and 2 <= self.cv <= 1000
         if not (folds or splits or hasattr(self.cv, "get_n_splits") or self.cv is type(self).cv):
-            wanted = "a number of folds (at least 2), a scikit-learn splitter or a list of (train, test) row numbers"
+            wanted = "a number of folds (2 to 1,000), a scikit-learn splitter or a list of (train, test) row numbers"
             raise FeatureError(f"`cv` must be {wanted}; got {quote([self.cv])}")
         if not (isinstance(self.scoring, str | None) or callable(self.scoring)):
             raise FeatureError(f"`scoring` must be a name such as 'roc_auc', or a scorer; got {quote([self.scoring])}")

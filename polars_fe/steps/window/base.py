@@ -7,21 +7,27 @@ import numpy as np
 import polars as pl
 
 from polars_fe.core.bases import ColumnStep
-from polars_fe.core.bases.ordered import OrderedStep, Timeline
-from polars_fe.core.columns import Schema, as_list
+from polars_fe.core.bases.ordered import LastTime, OrderedStep
+from polars_fe.core.columns import Column, Schema, as_list
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.frames import column_of
+from polars_fe.core.roles import Reach
+from polars_fe.core.rounding import decimals_of
 from polars_fe.core.step import Output
-from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.steps.window.spans import Length, Span, Times
+from polars_fe.core.timeline import Timeline, Times
+from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.steps.window.spans import Length, Span
 
 
-class WindowStep(OrderedStep, ColumnStep[None]):
+class WindowStep(OrderedStep, ColumnStep[LastTime]):
     """The verb supplies `features` and `along`. It always adds columns."""
 
     include_current: bool = False
     gap: Length | None = None
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
+    measures_lengths: ClassVar[bool] = True
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
         """What is made of a column of this dtype: the middle of each name, with its dtype."""
@@ -31,9 +37,38 @@ class WindowStep(OrderedStep, ColumnStep[None]):
         """The verb's own lengths of time."""
         return []
 
+    def oldest(self, timeline: Timeline) -> Times | None:
+        """For each row, the earliest time that it reads, if there is a limit."""
+        return None
+
+    def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
+        """For each row, the rows that it reads: those from the first of a pair, and before the second."""
+        return [(timeline.starts, self.ends(timeline))]
+
     @property
-    def reads_own_row(self) -> bool:
-        return self.include_current and self._gap.is_zero
+    def reach(self) -> Reach:
+        return Reach.OWN_AND_EARLIER if self.include_current and self._gap.is_zero else Reach.EARLIER
+
+    def sees(self, timeline: Timeline, marked: Flags) -> Flags:
+        seen = np.zeros(len(marked), bool)
+        for lows, highs in self.ranges(timeline):
+            seen |= count_between(marked, np.maximum(lows, timeline.starts), np.maximum(highs, timeline.starts)) > 0
+        return seen
+
+    def check_has_past(self, rows: pl.DataFrame, last: pl.Series) -> None:
+        assert self.time is not None
+        first = column_of(rows, Column.of(self.time, rows.schema).finite.expr.min())
+        if first.has_nulls():
+            return
+        both = pl.concat([last.to_frame(), first.to_frame()], how="vertical_relaxed")
+        timeline = Timeline.of(both, [], "value", as_typed=True)
+        oldest = self.oldest(timeline)
+        if (both["value"][1:] > both["value"][:1]).item() and (oldest is None or oldest[1] <= timeline.times[0]):
+            raise FeatureError(
+                f"all rows are later than training, which ends at {last.item()}, and their windows reach back into it; "
+                "give the earlier rows as `history=`, or an empty frame if there is no past",
+                column=self.time,
+            )
 
     def check(self) -> None:
         self._lengths()
@@ -46,7 +81,7 @@ class WindowStep(OrderedStep, ColumnStep[None]):
     def output_name(self, column: str) -> str:
         return self.outputs({column: pl.Float64()}, [column], None)[0].name
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+    def outputs(self, schema: Schema, columns: Sequence[str], state: LastTime) -> list[Output]:
         ending = (f"_by_{'_'.join(as_list(self.by))}" if as_list(self.by) else "") + (self.suffix or "")
         return [
             Output(f"{column}_{feature}{ending}", dtype, source=column)
@@ -56,7 +91,7 @@ class WindowStep(OrderedStep, ColumnStep[None]):
 
     def horizon(self, timeline: Timeline) -> Times:
         """For each row, the time up to which it may see."""
-        return timeline.times if self._gap.is_zero else self._gap.before(timeline.times, timeline.dtype)
+        return timeline.times if self._gap.is_zero else self._gap.before(timeline, round_up=self.include_current)
 
     def ends(self, timeline: Timeline) -> Integers:
         """For each row, one past the last row that it may see."""
@@ -81,6 +116,18 @@ def finite_numbers(column: pl.Series) -> Floats:
     """With NaN for infinities too."""
     values = numbers(column)
     return np.where(np.isinf(values), np.nan, values)
+
+
+def in_decimals_of(column: pl.Series, sums: pl.Series) -> pl.Series:
+    """Sums or differences of a column's values, which are exact if it is Decimal."""
+    decimals = decimals_of(column.dtype)
+    return sums.round(decimals) if decimals else sums
+
+
+def count_between(flags: Flags, lows: Integers, highs: Integers) -> Integers:
+    before = np.zeros(len(flags) + 1, np.int64)
+    np.cumsum(flags, out=before[1:])
+    return np.subtract(before[highs], before[lows])
 
 
 def taken(values: Floats, rows: Integers, starts: Integers) -> pl.Series:

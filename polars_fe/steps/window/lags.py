@@ -7,21 +7,22 @@ from typing import Annotated, ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.ordered import Timeline
+from polars_fe.core.bases.ordered import LastTime
 from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Column, Schema
 from polars_fe.core.dtypes import SCALARS, Kind
 from polars_fe.core.fitted import Fitted
 from polars_fe.core.options import Within, check_listed
 from polars_fe.core.step import Output
+from polars_fe.core.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Integers
-from polars_fe.steps.window.base import WindowStep, finite_numbers, numbers, taken
-from polars_fe.steps.window.spans import Length, Span, Times, ticks_per_day
+from polars_fe.steps.window.base import WindowStep, finite_numbers, in_decimals_of, numbers, taken
+from polars_fe.steps.window.spans import Length, Span, ticks_per_day
 
 Lag = Annotated[int, Within(1, 10**9)]
 
 
-class WindowLag(WindowStep, Widening[None]):
+class WindowLag(WindowStep, Widening[LastTime]):
     """Add `{column}_lag_{k}` for each of `lags`: the value k rows back, among the rows of strictly earlier times.
 
     With `include_current=True`, rows of the same time that come before it in the input count too. Without `time`, rows
@@ -48,7 +49,7 @@ class WindowLag(WindowStep, Widening[None]):
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
         return {f"lag_{lag}": dtype for lag in self._lags}
 
-    def written(self, received: Schema, fitted: Fitted[None]) -> list[Output]:
+    def written(self, received: Schema, fitted: Fitted[LastTime]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
@@ -57,6 +58,10 @@ class WindowLag(WindowStep, Widening[None]):
             values = arranged.select(Column.of(name, arranged.schema).value.alias("")).to_series()
             for lag in self._lags:
                 yield values.gather(pl.Series(ends - lag).scatter(np.flatnonzero(ends - lag < timeline.starts), None))
+
+    def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
+        ends = self.ends(timeline)
+        return [(ends - lag, ends - lag + 1) for lag in self._lags]
 
     @property
     def _lags(self) -> Sequence[int]:
@@ -86,7 +91,11 @@ class WindowDiff(WindowStep):
         for name in columns:
             with np.errstate(all="ignore"):
                 changes = np.diff(finite_numbers(arranged[name]), self.order, prepend=np.full(self.order, np.nan))
-            yield taken(changes, latest, timeline.starts + self.order)
+            yield in_decimals_of(arranged[name], taken(changes, latest, timeline.starts + self.order))
+
+    def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
+        ends = self.ends(timeline)
+        return [(ends - self.order - 1, ends)]
 
 
 class WindowPctChange(WindowStep):
@@ -111,17 +120,28 @@ class WindowPctChange(WindowStep):
         return {f"pct_change_{self.spans()[0].given}": self.output_dtype(dtype)}
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        latest, [period] = self.ends(timeline) - 1, self.spans()
-        bases = _last_at(timeline, period.before(timeline.times, timeline.dtype))
-        if timeline.dtype.is_temporal() and period.months and not (period.days or period.nanoseconds):
-            month_ends = _last_at(timeline, period.month_end_before(timeline.times, timeline.dtype))
-            bases = np.where(bases < 0, month_ends, bases)
+        latest, bases = self.ends(timeline) - 1, self._bases(timeline)
         for name in columns:
             values = finite_numbers(arranged[name])
             base = np.where(bases < 0, np.nan, values[bases])
             with np.errstate(all="ignore"):
                 changes = (values - base) / base
             yield taken(changes, latest, timeline.starts)
+
+    def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
+        ends = self.ends(timeline)
+        bases = np.where(ends > timeline.starts, self._bases(timeline)[ends - 1], -1)
+        return [(ends - 1, ends), (bases, bases + 1)]
+
+    def _bases(self, timeline: Timeline) -> Integers:
+        """For each row, the row one period before it, or -1."""
+        [period] = self.spans()
+        if timeline.times.dtype.kind == "i" and period.ticks(timeline).denominator > 1:
+            return np.full(len(timeline.times), -1)
+        bases = _last_at(timeline, period.before(timeline))
+        if timeline.dtype.is_temporal() and period.months and not (period.days or period.nanoseconds):
+            bases = np.where(bases < 0, _last_at(timeline, period.month_end_before(timeline)), bases)
+        return bases
 
 
 class WindowSince(WindowStep):
@@ -145,7 +165,7 @@ class WindowSince(WindowStep):
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         ends, rows = self.ends(timeline), np.arange(arranged.height)
-        unit = ticks_per_day(timeline.dtype) if timeline.dtype.is_temporal() else 1
+        unit = ticks_per_day(timeline.dtype) if timeline.dtype.is_temporal() else timeline.scale
         for name in columns:
             column = arranged[name]
             counted = name != self.time and (column.dtype.is_numeric() or column.dtype == pl.Boolean)

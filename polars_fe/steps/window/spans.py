@@ -1,7 +1,9 @@
 """Lengths of time: a timedelta or text such as "7d" or "1y6mo" for dates and times; numbers for a numeric time."""
 
+import math
 import re
 from datetime import timedelta
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,10 @@ import polars as pl
 
 from polars_fe.core.errors import FeatureError
 from polars_fe.core.options import NonNegative
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.core.timeline import Timeline, Times
+from polars_fe.kernels.arrays import Integers
 
 Length = str | timedelta | NonNegative
-Times = Integers | Floats
 
 _MONTHS = {"y": 12, "q": 3, "mo": 1}
 _DAYS = {"w": 7, "d": 1}
@@ -21,6 +23,7 @@ _DAY = 24 * _NANOSECONDS["h"]
 _UNITS = [*_MONTHS, *_DAYS, *_NANOSECONDS]
 _PART = re.compile(rf"([0-9]{{1,20}})({'|'.join(_UNITS)})")
 _MOST_YEARS = 100
+_LONGEST = 1e300
 
 
 class Span(NamedTuple):
@@ -71,27 +74,35 @@ class Span(NamedTuple):
         if self.months:
             raise self._error("needs a fixed length, which months and years lack; give days, as in '90d'")
 
-    def ticks(self, dtype: pl.DataType) -> float:
-        """All but the months, in the time column's own unit."""
+    def ticks(self, timeline: Timeline) -> Fraction:
+        """All but the months, in the unit of the timeline's times."""
         if isinstance(self.given, str):
-            return (self.days * _DAY + self.nanoseconds) // _tick(dtype)
-        return int(self.given) if self.given < 2**63 and self.given % 1 == 0 else float(self.given)
+            return Fraction((self.days * _DAY + self.nanoseconds) // _tick(timeline.dtype))
+        return Fraction(str(min(self.given, _LONGEST))) * timeline.scale
 
-    def before(self, times: Times, dtype: pl.DataType) -> Times:
-        """That much earlier. Months, and the days of a time zone, go by the calendar."""
+    def before(self, timeline: Timeline, *, gap: "Span | None" = None, round_up: bool = False) -> Times:
+        """Each time, less the `gap` and this length. Months, and the days of a time zone, go by the calendar.
+
+        Between whole times, a fraction of a tick is dropped unless `round_up`.
+        """
+        times, dtype, ticks = timeline.times, timeline.dtype, self.ticks(timeline)
+        if gap is not None and dtype.is_temporal():
+            times = gap.before(timeline)
+        elif gap is not None:
+            ticks += gap.ticks(timeline)
         zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC")
-        ticks = self.ticks(dtype)
         if dtype.is_temporal() and (self.months or (zoned and self.days)):
-            times, ticks = self._by_calendar(times, dtype), self.nanoseconds // _tick(dtype)
-        if times.dtype.kind == "i" and isinstance(ticks, int):
-            times = np.maximum(times, ticks - 2**63)  # So that nothing wraps.
-        earlier: Times = np.subtract(times, ticks)
-        return earlier
+            times, ticks = self._by_calendar(times, dtype), Fraction(self.nanoseconds // _tick(dtype))
+        if times.dtype.kind == "f":
+            return np.subtract(times, float(ticks))
+        whole = min(math.ceil(ticks) if round_up else math.floor(ticks), 2**64 - 1)
+        # Without wrapping: the difference is taken in unsigned integers, which hold any length.
+        return (np.maximum(times, whole - 2**63).view(np.uint64) - np.uint64(whole)).view(np.int64)
 
-    def month_end_before(self, times: Times, dtype: pl.DataType) -> Times:
+    def month_end_before(self, timeline: Timeline) -> Times:
         """`before`, except that the last day of a month goes to the last day of the earlier month."""
-        earlier = self.before(times, dtype)
-        now, then = (_counted(pl.Series(each).cast(dtype).dt.month_end()) for each in (times, earlier))
+        times, earlier = timeline.times, self.before(timeline)
+        now, then = (_counted(pl.Series(each).cast(timeline.dtype).dt.month_end()) for each in (times, earlier))
         return np.where(now == times, then, earlier)
 
     def _by_calendar(self, times: Times, dtype: pl.DataType) -> Integers:

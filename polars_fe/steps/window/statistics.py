@@ -4,26 +4,29 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from datetime import timedelta
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.ordered import Timeline
+from polars_fe.core.bases.ordered import LastTime
 from polars_fe.core.bases.widening import Widening
 from polars_fe.core.columns import Schema
 from polars_fe.core.options import check_listed
+from polars_fe.core.rounding import is_rounding_error
 from polars_fe.core.threads import parallel_map
+from polars_fe.core.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.steps.window.base import WindowStep, finite_numbers, numbers, taken
+from polars_fe.steps.window.base import WindowStep, count_between, finite_numbers, in_decimals_of, numbers, taken
 from polars_fe.steps.window.spans import Length, Span
 
 Statistic = Literal["count", "sum", "mean", "min", "max", "std", "median", "q25", "q75"]
 
 _QUANTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
+_LARGE_UNIT = 2.0**600
 
 
-class WindowStats(WindowStep, Widening[None]):
+class WindowStats(WindowStep, Widening[LastTime]):
     """Add `{column}_{stat}_{window}`: a statistic of the rows in [t - window, t), within each `by` entity.
 
     A row sees neither itself, nor rows of the same `time`, nor later ones, and rows need not be sorted.
@@ -66,19 +69,31 @@ class WindowStats(WindowStep, Widening[None]):
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         from polars_fe.kernels.timeline import locate
 
-        horizon = self.horizon(timeline)
-        edges = [
-            (horizon, self.include_current),
-            *((span.before(horizon, timeline.dtype), False) for span in self.spans()),
-        ]
+        edges = [(self.horizon(timeline), self.include_current), *((each, False) for each in self._openings(timeline))]
         highs, *windows = parallel_map(lambda edge: locate(timeline.times, timeline.starts, *edge), edges)
 
         def jobs() -> Iterator[Callable[[], Floats | Integers]]:
             for name in columns:
-                compute = partial(_statistic, finite_numbers(arranged[name]), ~np.isnan(numbers(arranged[name])))
+                compute = partial(_without_overflow, finite_numbers(arranged[name]), ~np.isnan(numbers(arranged[name])))
                 yield from (partial(compute, timeline, stat, lows, highs) for lows in windows for stat in self._stats)
 
-        return [pl.Series(each, nan_to_null=True) for each in parallel_map(lambda job: job(), jobs())]
+        made = [(name, stat) for name in columns for _ in windows for stat in self._stats]
+        for (name, stat), values in zip(made, parallel_map(lambda job: job(), jobs()), strict=True):
+            result = pl.Series(values, nan_to_null=True)
+            yield in_decimals_of(arranged[name], result) if stat == "sum" else result
+
+    def oldest(self, timeline: Timeline) -> Times:
+        oldest: Times = np.minimum.reduce(self._openings(timeline))
+        return oldest
+
+    def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
+        from polars_fe.kernels.timeline import locate
+
+        return [(locate(timeline.times, timeline.starts, self.oldest(timeline), False), self.ends(timeline))]
+
+    def _openings(self, timeline: Timeline) -> list[Times]:
+        """For each window, the time at which each row's begins."""
+        return [span.before(timeline, gap=None if self._gap.is_zero else self._gap) for span in self.spans()]
 
     @property
     def _stats(self) -> Sequence[Statistic]:
@@ -112,10 +127,23 @@ class WindowDecay(WindowStep):
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         from polars_fe.kernels.windows import decayed_means
 
-        half_life, latest = float(self.spans()[0].ticks(timeline.dtype)), self.ends(timeline) - 1
+        half_life, latest = float(self.spans()[0].ticks(timeline)), self.ends(timeline) - 1
         for name in columns:
             means = decayed_means(finite_numbers(arranged[name]), timeline.times, timeline.starts, half_life)
             yield taken(means, latest, timeline.starts)
+
+
+def _without_overflow(values: Floats, present: Flags, timeline: Timeline, stat: Statistic, *edges: Integers) -> Any:
+    """`_statistic`, taken again in larger units for the windows in which it overflowed."""
+    result = _statistic(values, present, timeline, stat, *edges)
+    if (
+        stat in ("std", "mean", "sum")
+        and max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > 1e150
+    ):
+        with np.errstate(over="ignore"):
+            again = _statistic(values / _LARGE_UNIT, present, timeline, stat, *edges) * _LARGE_UNIT
+        result = np.where(np.isfinite(result), result, again)
+    return result
 
 
 def _statistic(
@@ -124,22 +152,17 @@ def _statistic(
     from polars_fe.kernels import windows
 
     if stat == "count":
-        return _count(present, lows, highs)
+        return count_between(present, lows, highs)
     if stat == "std":
-        return windows.window_deviations(values, lows, highs)
+        deviations = windows.window_deviations(values, lows, highs)
+        return np.where(is_rounding_error(deviations, values[highs - 1]), 0.0, deviations)
     if stat in _QUANTILES:
         return windows.window_quantiles(values, timeline.stops, lows, highs, _QUANTILES[stat])
     operation = {"min": windows.MIN, "max": windows.MAX}.get(stat, windows.SUM)
     result = windows.reduce_windows(values, lows, highs, operation)
     if stat == "mean":
         with np.errstate(invalid="ignore"):
-            result /= _count(~np.isnan(values), lows, highs)
+            result /= count_between(~np.isnan(values), lows, highs)
     elif stat != "sum":
         result[np.isinf(result)] = np.nan
     return result
-
-
-def _count(flags: Flags, lows: Integers, highs: Integers) -> Integers:
-    before = np.zeros(len(flags) + 1, np.int64)
-    np.cumsum(flags, out=before[1:])
-    return np.subtract(before[highs], before[lows])

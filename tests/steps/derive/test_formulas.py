@@ -1,6 +1,8 @@
 import math
 from datetime import date, timedelta
+from decimal import Decimal
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -130,3 +132,24 @@ def test_an_expression_cannot_be_saved(tmp_path):
 def test_a_value_outside_a_domain_is_null_inside_a_formula():
     formulas = {"big": "sqrt(x) > 1", "or_zero": "coalesce(ln(x), 0)", "gap": "pow(x, 0.5) is null", "two": "sqrt(4)"}
     assert pl.DataFrame({"x": [-4, 1]}).fe.derive(formulas).rows() == [(-4, None, 0, True, 2), (1, False, 0, False, 2)]
+
+
+def test_money_is_exact():
+    cents = np.random.default_rng(0).integers(-(10**17), 10**17, (2, 200)) // 10 ** np.arange(200).clip(max=16)[::-1]
+    a, b = ([Decimal(int(each)) / 100 for each in column] for column in cents)
+    bill = pl.DataFrame({"a": a, "b": b, "due": [x + y for x, y in zip(a, b, strict=True)]})
+    formulas = {"sum": "a + b", "left": "due - sum", "over": "a + b + 0.01 > due", "same": "3 * a * 1.1 = a * 3.3"}
+    result = bill.fe.derive(formulas)
+    assert result.select("left", "over", "same").unique().rows() == [(0.0, True, True)]
+    assert result["sum"].to_list() == pytest.approx(list(map(float, bill["due"])), rel=1e-15)
+
+
+def test_sums_of_money_in_other_verbs_are_the_nearest_floats():
+    bill = pl.DataFrame(
+        {"a": [Decimal("0.10"), Decimal("0.20"), Decimal("0.30")], "b": Decimal("0.20"), "t": [1, 2, 3]}
+    )
+    assert bill.fe.derive_arithmetic(["a", "b"], ops=["+", "*"])[0, -2:].row(0) == (0.3, 0.02)
+    assert bill.fe.derive_rows(["a", "b"], stats=["sum"])[0, -1] == 0.3
+    assert bill[:2].fe.group_stats("a", by="b", stats=["sum"])[0, -1] == 0.3
+    assert bill.fe.window_stats("a", time="t", windows=5, stats="sum")[2, -1] == 0.3
+    assert bill.fe.window_diff("a", include_current=True)[2, -1] == 0.1

@@ -28,3 +28,11 @@ def test_a_small_cluster_is_measured_from_the_large_ones(offset, size, tolerance
 def test_there_may_be_more_clusters_than_distinct_rows():
     frame = pl.DataFrame({"x": [0] * 10 + [4] * 10 + [9]})
     assert frame.fe.outlier_cluster("x", standardize=False)["cluster_score"].to_list() == [0] * 20 + [5]
+
+
+def test_the_names_of_columns_move_no_score():
+    points = np.random.default_rng(0).normal(size=(300, 3)).round(1)
+    scores = [
+        pl.DataFrame(points, schema=list(names)).fe.outlier_cluster(list(names))[:, -1] for names in ("abc", "zya")
+    ]
+    np.testing.assert_allclose(*scores, rtol=1e-9)

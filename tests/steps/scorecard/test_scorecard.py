@@ -17,7 +17,7 @@ LOANS = make_loans()
 
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_the_regression_agrees_with_statsmodels(weight):
-    pipe = binned(weight=weight).scorecard(target="bad", weight=weight, l2=0).fit(LOANS)
+    pipe = binned(weight=weight).scorecard(target="bad", weight=weight, l2=0, folds=None).fit(LOANS)
     rows = pipe.transform(LOANS[np.repeat(np.arange(LOANS.height), LOANS["w"])] if weight else LOANS)
     x = sm.add_constant(rows[FEATURES].to_numpy())
     model = sm.Logit(rows["bad"].to_numpy(), x).fit(disp=0, tol=1e-12)
@@ -31,7 +31,7 @@ def test_the_regression_agrees_with_statsmodels(weight):
 
 
 def test_the_penalty_is_scikit_learns():
-    pipe = binned().scorecard(target="bad", l2=25).fit(LOANS)
+    pipe = binned().scorecard(target="bad", l2=25, folds=None).fit(LOANS)
     model = LogisticRegression(C=1 / 25, tol=1e-12, solver="newton-cholesky")
     model.fit(pipe.transform(LOANS)[FEATURES].to_numpy(), LOANS["bad"])
     assert pipe.steps[-1].coefficients()["coefficient"].to_list() == approx([*model.intercept_, *model.coef_[0]])
@@ -56,7 +56,7 @@ def test_the_optimum_meets_the_kkt_conditions(seed):
 def test_separation_is_finite_and_warned_of_without_a_penalty():
     frame = pl.DataFrame({"x": range(100), "bad": [0] * 50 + [1] * 50})
     with pytest.warns(UserWarning, match="separate"):
-        scored = binned("x").scorecard(target="bad", l2=0).fit_transform(frame)
+        scored = binned("x").scorecard(target="bad", l2=0, folds=None).fit_transform(frame)
     assert scored["score"].is_finite().all()
     assert scored["probability"].to_numpy() == approx(frame["bad"].to_numpy(), abs=1e-9)
 

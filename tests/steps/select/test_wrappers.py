@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import RFE, RFECV, SelectFromModel, SequentialFeatureSelector
 from sklearn.inspection import permutation_importance
-from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LassoCV, LogisticRegression, Ridge
 from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -181,3 +181,13 @@ def test_a_loaded_pipeline_needs_no_scikit_learn(tmp_path):
     assert shown.strip() == str(sorted(pipe.steps[0].selected))
     with pytest.raises(fe.FeatureError, match=r"LogisticRegression.*cannot be refitted"):
         fe.Pipeline.load(tmp_path / "pipe.json").fit(FRAME)
+
+
+def test_an_estimators_own_splitter_gets_the_rows_in_their_order():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 3))
+    y = x[:, 0] * np.linspace(3, -1, 200) + x[:, 1] + rng.normal(size=200)
+    model = LassoCV(cv=TimeSeriesSplit(4))
+    pipe = fe.Pipeline(target="y").select_model(list("abc"), estimator=model)
+    table = pipe.fit(pl.DataFrame(x, schema=list("abc")).with_columns(y=y)).steps[0].table()
+    assert table.sort("column")["score"].to_list() == pytest.approx(np.abs(model.fit(x, y).coef_))

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -39,8 +40,10 @@ def test_new_rows_get_what_they_would_in_the_whole_table(history):
 
 def test_empty_frames():
     pipe = chain()
-    assert_frame_equal(pipe.transform(NEW, history=OLD.clear()), pipe.transform(NEW))
-    assert_frame_equal(pipe.transform(NEW.clear(), history=OLD), pipe.transform(NEW).clear())
+    alone = pipe.transform(pl.concat([OLD.head(1).with_columns(g=pl.lit("nobody")), NEW]))[1:]
+    for no_past in (OLD.clear(), pl.DataFrame()):
+        assert_frame_equal(pipe.transform(NEW, history=no_past), alone)
+    assert_frame_equal(pipe.transform(NEW.clear(), history=OLD), alone.clear())
 
 
 @pytest.mark.parametrize("label", [[], [pl.lit(None).alias("bad")], [pl.lit(None, pl.String).alias("bad")]])
@@ -50,7 +53,7 @@ def test_past_outcomes_feed_a_supervised_step_without_new_labels(label, tmp_path
     pipe.save(tmp_path / "pipe.json")
     new = NEW.drop("bad").with_columns(label)
     result = fe.Pipeline.load(tmp_path / "pipe.json").transform(new, history=OLD)
-    assert result.columns == [*new.columns, "bad_sum_60_by_g", "bad_sum_60_by_g_woe"]
+    assert result.columns == [*(name for name in OLD.columns if name in new), "bad_sum_60_by_g", "bad_sum_60_by_g_woe"]
     assert_frame_equal(result[new.columns], new)
     assert_frame_equal(result[:, -2:], pipe.transform(ALL).filter(LATE)[:, -2:])
     sums = [OLD.filter(pl.col("t").is_between(t - 80, t - 21), g=g)["bad"].sum() for g, t in new["g", "t"].rows()]
@@ -90,3 +93,48 @@ def test_what_would_silently_lose_the_past_is_refused():
         current.transform(NEW, history=OLD.cast({"x": pl.String}))
     with pytest.raises(fe.FeatureError, match="polars DataFrame"):
         current.transform(NEW, history=OLD.to_dict())
+
+
+WINDOWS = [
+    ("window_stats", {"windows": [5, 30]}),
+    ("window_lag", {"lags": [2]}),
+    ("window_diff", {}),
+    ("window_pct_change", {"period": 3}),
+    ("window_decay", {"half_life": 9}),
+    ("window_since", {}),
+]
+
+
+@pytest.mark.parametrize(("verb", "options"), WINDOWS)
+def test_later_rows_need_their_history(verb, options, tmp_path):
+    getattr(fe.Pipeline(time="t"), verb)("x", by="g", **options).bin_width(cs.ends_with("_g")).fit(OLD).save(
+        tmp_path / "pipe.json"
+    )
+    pipe = fe.Pipeline.load(tmp_path / "pipe.json")
+    for refused in (pipe.transform, pipe.monitor, lambda new: pipe.transform(new.lazy()).collect()):
+        with pytest.raises(fe.FeatureError, match=r"ends at 179.*history="):
+            refused(NEW)
+    assert_frame_equal(pipe.transform(NEW, history=OLD), pipe.transform(ALL).filter(LATE))
+    assert pipe.monitor(NEW, history=OLD)["count"].sum() == NEW.height * len(pipe.steps[1].columns)
+
+
+def test_a_window_that_ends_after_training_needs_no_history():
+    pipe = fe.Pipeline().window_stats("x", time="t", windows=[5], gap=2, stats="count").fit(OLD)
+    assert pipe.transform(NEW.filter(pl.col("t") == 187))["x_count_5"].item() == 0
+    with pytest.raises(fe.FeatureError, match="history="):
+        pipe.transform(NEW.filter(pl.col("t") == 186))
+
+
+@pytest.mark.parametrize("gap", [0, 6, 25])
+@pytest.mark.parametrize("last", [180, 184, 199])
+@pytest.mark.parametrize(("verb", "options"), WINDOWS)
+def test_absent_outcomes_are_refused_just_where_they_would_count(verb, options, last, gap):
+    pipe = getattr(fe.Pipeline(target="late").derive({"late": "x + 9"}), verb)("late", gap=gap, **KEYS, **options)
+    old, new = (each.with_columns(pl.col("x").fill_null(0)) for each in (OLD, NEW.filter(pl.col("t") <= last)))
+    pipe.fit(old)
+    known, unknown = (pipe.transform(each, history=old)[pipe.features] for each in (new, new.with_columns(x=None)))
+    if known.equals(unknown):
+        assert_frame_equal(pipe.transform(new.drop("x"), history=old)[pipe.features], known)
+    else:
+        with pytest.raises(fe.FeatureError, match="'late': is absent from the new rows"):
+            pipe.transform(new.drop("x"), history=old)

@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 import polars as pl
 import pytest
@@ -53,3 +54,27 @@ def test_a_time_that_the_calendar_lacks_is_refused(times, cause):
         pl.DataFrame({"t": times, "x": 1}).fe.window_stats(
             "x", time="t", windows="1d" if times.dtype != pl.Date else "1mo"
         )
+
+
+@pytest.mark.parametrize(
+    ("times", "unit"),
+    [
+        (pl.Series([Decimal(i) / 10 for i in range(-9, 30)]), 0.1),
+        (pl.Series([Decimal(i) / 10 for i in range(-90, 300, 10)], dtype=pl.Decimal(38, 20)), 1),
+        (pl.Series([i / 10 for i in range(39)]), 0.1),
+        (pl.Series([i / 10 for i in range(39)], dtype=pl.Float32), 0.1),
+        (pl.Series([2**60 + i for i in range(39)]), 1),
+        (pl.Series([2**64 - 40 + i for i in range(39)], dtype=pl.UInt64), 1),
+        (pl.Series([2**100 + i for i in range(39)], dtype=pl.Int128), 1),
+    ],
+)
+@pytest.mark.parametrize(("window", "gap"), [(1, 0), (3, 2), (2.5, 0.5), (0.5, 1.75)])
+@pytest.mark.parametrize("current", [False, True])
+def test_numeric_times_are_counted_exactly(times, unit, window, gap, current):
+    lengths = {"windows": round(window * unit, 9), "gap": round(gap * unit, 9), "include_current": current}
+    frame = pl.DataFrame({"t": times, "x": 1}).fe.window_stats("x", time="t", stats="count", **lengths)
+    expected = [
+        sum(t - gap - window <= s < t - gap or (current and s == t - gap) for s in range(39)) for t in range(39)
+    ]
+    assert frame[:, -1].to_list() == expected
+    assert frame.fe.window_since("x", time="t")["x_since"][1:].to_list() == [unit] * 38

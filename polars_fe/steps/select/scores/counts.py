@@ -8,7 +8,7 @@ import polars as pl
 from polars_fe.core.bases import Values
 from polars_fe.core.target import MAX_CLASSES, Labels
 from polars_fe.kernels.arrays import Floats
-from polars_fe.steps.binning.evidence import risk_order, sum_between, woe_and_iv
+from polars_fe.steps.binning.evidence import risk_order, sum_between
 from polars_fe.steps.binning.optimal import BinOptimal
 from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
@@ -38,8 +38,10 @@ _DEFAULT_BINNER = IvBinner(target="")
 
 
 def iv(x: Values, labels: Labels, binner: IvBinner = _DEFAULT_BINNER) -> Score:
-    totals = binner.learn(x, labels).totals
-    return Score(float(woe_and_iv(totals, totals.sum(axis=0))[1].sum()))
+    tally = binner.count(binner.as_meant(x), labels)
+    parts = binner.fill(binner.divide(tally), tally).iv
+    assert parts is not None
+    return Score(float(parts.sum()))
 
 
 def ks(x: Values, labels: Labels) -> Score:
@@ -74,7 +76,7 @@ def chi2_independence(x: Values, labels: Labels) -> Score:
 
 
 def _tally(x: Values, labels: Labels) -> Tally:
-    return Tally.of(x.name, x.array, labels, np.empty(0))
+    return Tally.of(x, labels, np.empty(0))
 
 
 def _has_few_values(tally: Tally) -> bool:

@@ -45,6 +45,9 @@ class Method(NamedTuple):
     """Whether the absolute value is what ranks."""
     max_rows: int | None = None
 
+    def of(self, x: Values, labels: Labels) -> Score:
+        return self.score(x.without_rounding_error(), labels)
+
 
 _of_quantities = partial(Method, targets=QUANTITY, target_as_number=True)
 

@@ -31,6 +31,8 @@ def vary(*arrays: Floats) -> bool:
 
 def standardized(values: Floats) -> Floats:
     """With mean 0 and deviation 1. The values vary."""
+    if np.abs(values).max() > 1e300:
+        values = values * 2.0**-100  # So that no sum overflows.
     centred: Floats = values - values.mean()
     centred /= np.abs(centred).max()  # So that no square overflows.
     centred -= centred.mean()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -12,20 +12,21 @@ from polars_fe.core.columns import Schema, col
 from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
 from polars_fe.core.errors import FeatureError, blame, quote
 from polars_fe.core.frames import Frame, height
-from polars_fe.core.options import Count, Share, Within
+from polars_fe.core.options import Count, CountFromZero, Share
 from polars_fe.core.step import Context
 from polars_fe.core.target import Event, Labels, read_labels
 from polars_fe.steps.binning.base import Home
 from polars_fe.steps.binning.by_hand import Code
 from polars_fe.steps.binning.optimal import Shape
 from polars_fe.steps.binning.partitions import Closed
+from polars_fe.steps.binning.supervised import BinSize
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.counts import IvBinner, iv
 from polars_fe.steps.select.scores.methods import ANY, METHODS, Method, MethodName, of_function
 from polars_fe.steps.select.scores.pairs import Score
 
 _IV_OPTIONS = (
-    *("weight", "max_bins", "min_bin_size", "monotonic", "rare", "min_count"),
+    *("weight", "max_bins", "min_bin_size", "monotonic", "rare", "min_count", "noise_test"),
     *("special", "cuts", "merge", "closed"),
 )
 
@@ -38,10 +39,11 @@ class ScoreFeatures(Selector):
     event: Event | None = None
     weight: str | None = None
     max_bins: Count | None = IvBinner.max_bins
-    min_bin_size: Share = IvBinner.min_bin_size
+    min_bin_size: BinSize = IvBinner.min_bin_size
     monotonic: Shape | Mapping[str, Shape | None] | None = IvBinner.monotonic
     rare: Share = IvBinner.rare
-    min_count: Annotated[int, Within(0)] = IvBinner.min_count
+    min_count: CountFromZero = IvBinner.min_count
+    noise_test: bool = IvBinner.noise_test
     special: Sequence[Code] | Mapping[str, Sequence[Code]] | None = None
     cuts: Mapping[str, Sequence[Any]] | None = None
     merge: Mapping[str, Mapping[Code | None, Home]] | None = None
@@ -50,6 +52,10 @@ class ScoreFeatures(Selector):
     accepts = NUMBERS_AND_FLAGS | TEXT
     per_column: ClassVar[tuple[str, ...]] = IvBinner.per_column
     object_options = ("method",)
+
+    @classmethod
+    def uses_weight(cls, options: Mapping[str, Any]) -> bool:
+        return options.get("method") == "iv"
 
     def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
         """`merit` is the score that ranks: the absolute value of a signed one."""
@@ -95,7 +101,7 @@ class ScoreFeatures(Selector):
             problem = f"{self.method!r} takes at most {method.max_rows:,} rows; got {rows:,}"
             raise FeatureError(f"{problem}. Fit on a sample, or use 'mutual_info' or 'distance_correlation'")
         kinds = ("text", "boolean") if self.method == "iv" else ("text",)
-        scores = learn_columns(self, frame, columns, context, method.score, lambda dtype: kind_of(dtype) in kinds)
+        scores = learn_columns(self, frame, columns, context, method.of, lambda dtype: kind_of(dtype) in kinds)
         merits = {name: abs(score.value) if method.signed else score.value for name, score in scores.items()}
         # Scores that differ only by rounding are tied, so that row order cannot part them.
         names = sorted(columns, key=lambda name: (-float(f"{merits[name]:.12g}"), name))

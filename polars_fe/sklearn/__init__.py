@@ -1,0 +1,228 @@
+"""A pipeline as a scikit-learn transformer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.core.columns import as_list, check_present
+from polars_fe.core.errors import FeatureError, blame, optional, quote
+from polars_fe.core.fitted import Fitted
+from polars_fe.core.frames import Frame, collect, frame_of, read, scratch_name
+from polars_fe.core.levels import levels_of
+from polars_fe.core.roles import Role
+from polars_fe.pipeline import Pipeline
+from polars_fe.sklearn.history import apart_from_history
+from polars_fe.sklearn.pandas_frames import from_pandas, is_pandas, to_pandas
+from polars_fe.sklearn.parameters import changed, named_calls, options_of
+from polars_fe.steps.binning.bins import BinsByColumn
+
+optional("sklearn", extra="models")
+
+from sklearn import get_config  # noqa: E402
+from sklearn.base import BaseEstimator, TransformerMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted  # noqa: E402
+
+
+class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """What `Pipeline.to_sklearn` gives. It fits a copy of `pipeline`, which it keeps as `pipeline_`.
+
+    Each step's `columns` and options are parameters, as in `bin_optimal__max_bins`. A verb that repeats is numbered
+    from 1: `bin_optimal-2__max_bins`. The result is the kind of frame that came in, unless `set_output` names one.
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`y` and `sample_weight` become the steps' `target` and `weight` columns, row by row."""
+        frame = self._labelled(X, y, sample_weight)
+        self._keep(self._unfitted().fit(frame, progress=False), X, frame)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and give cross-fitted features for every row of `X`, even one that a step drops from the fit."""
+        frame, pipeline = self._labelled(X, y, sample_weight), self._unfitted()
+        if any(call.step.drops_rows for call in pipeline._calls):
+            result = _with_dropped_rows(pipeline.fit(frame, progress=False).steps, frame)
+        else:
+            result = pipeline.fit_transform(frame, progress=False)
+        self._keep(pipeline, X, frame)
+        return self._features(result, X)
+
+    def transform(self, X: Any) -> Any:
+        """The columns of `get_feature_names_out`, in that order. Windows see the training rows as their history."""
+        check_is_fitted(self)
+        with blame("transform"):
+            frame, history = _as_frame(X), None
+            if self._training is not None:
+                frame, history = apart_from_history(frame, self._training)
+            return self._features(self.pipeline_.transform(frame, history=history), X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        check_is_fitted(self)
+        if input_features is None:
+            return np.array(self.pipeline_.features, dtype=object)
+        fitted = list(getattr(self, "feature_names_in_", input_features))
+        if list(input_features) != fitted or len(fitted) != self.n_features_in_:
+            problem = f"`input_features` must be the fitted columns, {quote(self.pipeline_._chain.columns)}"
+            raise FeatureError(f"{problem}; got {quote(input_features)}")
+        # scikit-learn makes up names for columns whose labels are not text.
+        names = dict(zip(self.pipeline_._chain.columns, input_features, strict=False))
+        return np.array([names.get(name, name) for name in self.pipeline_.features], dtype=object)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params: dict[str, Any] = {"pipeline": self.pipeline}
+        if deep and isinstance(self.pipeline, Pipeline):
+            for name, call in named_calls(self.pipeline._calls).items():
+                params |= {f"{name}__{option}": value for option, value in options_of(call).items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """The pipeline is replaced, never changed. The options of one step are checked together."""
+        pipeline = params.pop("pipeline", self.pipeline)
+        if params:
+            calls = named_calls(pipeline._calls)
+            changes: dict[str, dict[str, Any]] = defaultdict(dict)
+            for key, value in params.items():
+                name, _, option = key.partition("__")
+                if name not in calls:
+                    problem = f"{key!r} names no step; start it with one of {quote(calls, len(calls))}"
+                    raise FeatureError(problem, verb="set_params")
+                changes[name][option] = value
+            pipeline = pipeline._with_calls([changed(call, changes[name]) for name, call in calls.items()])
+        self.pipeline = pipeline
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _unfitted(self) -> Pipeline:
+        if not isinstance(self.pipeline, Pipeline):
+            raise FeatureError(f"`pipeline` must be an fe.Pipeline; got {quote([self.pipeline])}")
+        return self.pipeline._with_calls(self.pipeline._calls)
+
+    def _named(self, role: Role) -> list[str]:
+        pipeline = self._unfitted()
+        declared = pipeline._declared.target if role is Role.TARGET else pipeline._declared.weight
+        return sorted({*as_list(declared), *(name for call in pipeline._calls for name in call.step.named(role))})
+
+    def _labelled(self, X: Any, y: Any, sample_weight: Any) -> pl.DataFrame:
+        with blame("fit"):
+            frame = _as_frame(X)
+            if y is not None and (targets := self._named(Role.TARGET)):
+                frame = _with_label(frame, "y", y, targets)
+            if sample_weight is not None:
+                if not (weights := self._named(Role.WEIGHT)):
+                    raise FeatureError('no step would use `sample_weight`; declare it, as in Pipeline(weight="weight")')
+                frame = _with_label(frame, "sample_weight", sample_weight, weights)
+        return frame
+
+    def _keep(self, pipeline: Pipeline, X: Any, frame: pl.DataFrame) -> None:
+        self.pipeline_ = pipeline
+        labels = list(X.collect_schema() if isinstance(X, Frame) else X.columns)
+        self.n_features_in_ = len(labels)
+        self.__dict__.pop("feature_names_in_", None)
+        if all(isinstance(label, str) for label in labels):
+            self.feature_names_in_ = np.array(labels, dtype=object)
+        looks_back = any(each.step.ordered and each.step.named(Role.TIME) for each in pipeline.steps if not each.idle)
+        self._training = frame if looks_back else None
+        self._categories = _categories(pipeline, X, frame)
+
+    def _features(self, result: pl.DataFrame, X: Any) -> Any:
+        features = self.pipeline_.features
+        check_present(features, result.schema)
+        result = result.select(cs.by_name(features))
+        # scikit-learn would convert between the libraries through one array, and lose the dtypes.
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        if wanted == "polars" or (isinstance(X, Frame) and wanted != "pandas"):
+            return result
+        return to_pandas(result, X if is_pandas(X) else None, _untouched(self.pipeline_), self._categories)
+
+
+def _untouched(pipeline: Pipeline) -> set[str]:
+    return set(pipeline.features) - {output.name for fitted in pipeline.steps for output in fitted.outputs}
+
+
+def _categories(pipeline: Pipeline, X: Any, frame: pl.DataFrame) -> dict[str, list[Any]]:
+    """Those of each categorical feature: as X has them, then a binner's labels, then the values made of training."""
+    found: dict[str, list[Any]] = {}
+    for label, column in X.items() if is_pandas(X) else ():
+        if hasattr(column, "cat"):
+            found[str(label)] = list(column.cat.categories)
+    for fitted in pipeline.steps:
+        for output in fitted.outputs:
+            found.pop(output.name, None)
+            if output.dtype == pl.Categorical and isinstance(fitted.state, BinsByColumn) and output.source:
+                found[output.name] = fitted.state[output.source].shown_labels.drop_nulls().to_list()
+    plan = pipeline.transform(frame.lazy())
+    schema = plan.collect_schema()
+    others = [name for name in pipeline.features if schema[name] == pl.Categorical and name not in found]
+    seen = read(plan, others)
+    return found | {name: levels_of(seen, name).drop_nulls().to_list() for name in others}
+
+
+def _as_frame(X: Any) -> pl.DataFrame:
+    if isinstance(X, Frame):
+        return collect(X)
+    if is_pandas(X) and X.ndim == 2:
+        return from_pandas(X)
+    remedy = 'after another transformer, call its set_output(transform="polars")'
+    raise FeatureError(f"X must be a polars or pandas frame, as steps name columns; got {type(X).__name__}. {remedy}")
+
+
+def _with_label(frame: pl.DataFrame, argument: str, values: Any, names: Sequence[str]) -> pl.DataFrame:
+    """One column of `values` takes the one name that there is. Several are matched by their own names."""
+    given = _as_columns(values)
+    if given.height != frame.height:
+        raise FeatureError(f"`{argument}` has {given.height:,} rows but X has {frame.height:,}; give one for each")
+    if given.width == len(names) == 1:
+        return frame.with_columns(given.to_series().alias(names[0]))
+    if not set(names) <= set(given.columns):
+        problem = f"the steps name {quote(names)}, but `{argument}` has {given.width} column(s)"
+        raise FeatureError(f"{problem}; give it as a frame with those names")
+    return frame.with_columns(given[name] for name in names)
+
+
+def _as_columns(values: Any) -> pl.DataFrame:
+    if hasattr(values, "isna") and not is_pandas(values):  # An array of pandas' own, which may hold NA.
+        values = optional("pandas", extra="models").Series(values)
+    if isinstance(values, pl.Series) or (is_pandas(values) and values.ndim == 1):
+        values = values.to_frame()
+    if isinstance(values, Frame) or is_pandas(values):
+        return _as_frame(values)
+    array = np.asarray(values)
+    columns = array.T if array.ndim == 2 else [array]
+    return frame_of(pl.Series(str(place), _without_objects(each)) for place, each in enumerate(columns))
+
+
+def _without_objects(array: Any) -> Any:
+    """pandas leaves NaN or NA for the missing values of an array of objects, and neither equals itself."""
+    if array.dtype != object:
+        return array
+    return [value if isinstance(same := value == value, bool | np.bool_) and same else None for value in array]
+
+
+def _with_dropped_rows(steps: Sequence[Fitted[Any]], frame: pl.DataFrame) -> pl.DataFrame:
+    """Every row, in order: as a training row in the steps that learned from it, and as a new row once dropped.
+
+    Plain `transform` would not do for a dropped row, whose label an earlier step may have learned.
+    """
+    training, rows = frame, np.arange(frame.height)
+    for fitted in steps:
+        if fitted.step.drops_rows:
+            index = scratch_name("row", training.schema)
+            training = fitted.transform_training(training.with_row_index(index))
+            rows, training = rows[training[index].to_numpy()], training.drop(index)
+        else:
+            training = fitted.transform_training(training)
+        sources = np.arange(frame.height)
+        sources[rows] = frame.height + np.arange(len(rows))
+        frame = training if len(rows) == frame.height else pl.concat([fitted.transform(frame), training])[sources]
+    return frame

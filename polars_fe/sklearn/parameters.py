@@ -1,0 +1,44 @@
+"""The options of a pipeline's steps, as scikit-learn's parameters."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from polars_fe.core.call import Call
+from polars_fe.core.columns import check_choice
+from polars_fe.core.errors import FeatureError, blame, optional, quote
+from polars_fe.core.records import contents
+
+
+def named_calls(calls: Sequence[Call]) -> dict[str, Call]:
+    """Named as by scikit-learn's `make_pipeline`."""
+    totals, seen, named = Counter(call.step.verb for call in calls), Counter[str](), {}
+    for call in calls:
+        verb = call.step.verb
+        seen[verb] += 1
+        named[verb if totals[verb] == 1 else f"{verb}-{seen[verb]}"] = call
+    return named
+
+
+def options_of(call: Call) -> dict[str, Any]:
+    """With those of any estimator among them."""
+    options = {"columns": call.columns, **contents(call.step)}
+    for name in call.step.object_options:
+        if hasattr(options[name], "get_params"):
+            options |= {f"{name}__{key}": value for key, value in options[name].get_params().items()}
+    return options
+
+
+def changed(call: Call, changes: Mapping[str, Any]) -> Call:
+    with blame(call.step.verb):
+        known = {"columns": call.columns, **contents(call.step)}
+        options = {key: value for key, value in changes.items() if key in known}
+        for key in (key for key in changes if key not in known):
+            name, _, inner = key.partition("__")
+            owner = options.get(name, known.get(name))
+            if not hasattr(owner, "get_params"):
+                raise FeatureError(f"has no option {key!r}; choose from {quote(known, len(known))}")
+            options[name] = optional("sklearn.base", extra="models").clone(owner).set_params(**{inner: changes[key]})
+        columns = options.pop("columns", call.columns)
+        chosen = None if columns is None else check_choice(columns)
+        return Call(call.step.changed(**options), chosen, call.inherited - options.keys())

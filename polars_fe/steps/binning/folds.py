@@ -1,0 +1,64 @@
+"""A column's WOE out of fold: each row gets that of bins which were cut and counted on the other folds."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_fe.core.bases import Values
+from polars_fe.core.errors import FeatureError
+from polars_fe.core.target import Labels
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.steps.binning.base import BinningStep
+from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.partitions import Intervals, LevelGroups, rounded
+from polars_fe.steps.binning.tally import Tally
+
+
+class Fold(NamedTuple):
+    rows: Integers
+    labels: Labels
+
+
+def woe_out_of_fold(
+    step: BinningStep, published: Bins, x: Values, labels: Labels, folds: Sequence[Fold]
+) -> tuple[NDArray[Any], Floats]:
+    """A code for each row, and the WOE of each code. The rows are counted once in all and once by fold."""
+    x = step.as_meant(x)
+    whole = step.count(x, labels)
+    codes, woes = [], []
+    for fold in folds:
+        own = x._replace(array=x.array[fold.rows])
+        bins = _refit(step, published, whole.less(step.count(own, fold.labels)))
+        codes.append(_slots(bins.partition, own))
+        woes.append(bins.evidence[bins.rows])
+    starts = np.cumsum([0, *map(len, woes)])
+    coded = np.zeros(len(x.array), np.min_scalar_type(starts[-1]))
+    for fold, start, slots in zip(folds, starts, codes, strict=False):
+        coded[fold.rows] = slots + np.int32(start)
+    return coded, np.concatenate(woes)
+
+
+def _refit(step: BinningStep, published: Bins, tally: Tally) -> Bins:
+    if step.supervised:
+        with suppress(FeatureError):  # `merge` may name a bin that these rows do not make.
+            return step.fill(step.divide(tally), tally)
+    return step.fill(published.partition, tally)
+
+
+def _slots(partition: Intervals | LevelGroups, x: Values) -> NDArray[np.int32]:
+    from polars_fe.kernels.counts import place_among
+
+    if isinstance(partition, LevelGroups):
+        assert x.levels is not None
+        by_level = np.append(partition.slots_of(x.levels), len(partition.cuts) + len(partition.special))
+        return np.asarray(by_level.astype(np.int32)[np.fmin(x.array, x.levels.len()).astype(np.intp)])
+    slots = np.empty(len(x.array), np.int32)
+    place_among(x.array, rounded(partition.cuts, float32=partition.float32), partition.closed == "right", slots)
+    first_special = len(partition.cuts) + 1
+    for slot, code in enumerate(rounded(partition.special, float32=partition.float32), first_special):
+        slots[x.array == code] = slot
+    slots[np.isnan(x.array)] = first_special + len(partition.special)
+    return slots

@@ -1,0 +1,101 @@
+"""The card's coefficients come from WOE that never saw the row's label."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+import pytest
+import statsmodels.api as sm
+from polars.testing import assert_frame_equal
+from pytest import approx
+
+import polars_fe as fe
+from polars_fe.core import frames
+from polars_fe.numerics.folds import deal_folds
+from tests.core.test_next_month import counted
+from tests.steps.scorecard.loans import FEATURES, binned, make_loans
+
+LOANS = make_loans().with_columns(
+    pl.when(pl.int_range(pl.len()) % 50 == 0).then(-9).otherwise("age").alias("age"),
+    customer=pl.int_range(pl.len()) // 3,
+)
+BINNERS = {
+    "ks": lambda **options: binned(special=[-9], **options),
+    "merged": lambda **options: binned(merge={"debt": {None: "best"}}, closed="right", **options),
+    "two": lambda **options: (
+        fe.Pipeline()
+        .bin_optimal(FEATURES[:2], target="bad", output="woe", **options)
+        .encode_woe("job", target="bad", **options)
+    ),
+}
+
+
+def estimates(pipe):
+    return pipe.steps[-1].coefficients()
+
+
+@pytest.mark.parametrize(("weight", "fold_by"), [(None, None), ("w", "customer")])
+@pytest.mark.parametrize("binner", BINNERS)
+def test_it_equals_binning_each_fold_from_the_others(binner, weight, fold_by):
+    frame = LOANS.with_columns(pl.when(pl.col("customer") % 11 > 0).then("bad"))
+    bins = BINNERS[binner](weight=weight)
+    pipe = bins.scorecard(target="bad", l2=0, folds=4, fold_by=fold_by, seed=3).fit(frame)
+    folds = deal_folds(frame, 4, fold_by, 3)
+    held_out = pl.concat(bins.fit(frame.filter(folds != k)).transform(frame.filter(folds == k)) for k in range(4))
+    rows = held_out.drop_nulls("bad")
+    rows = rows[np.repeat(np.arange(rows.height), rows["w"])] if weight else rows
+    model = sm.Logit(rows["bad"].to_numpy(), sm.add_constant(rows[FEATURES].to_numpy())).fit(disp=0, tol=1e-12)
+    assert estimates(pipe)["coefficient"][1:].to_numpy() == approx(model.params[1:], rel=1e-8)
+    assert estimates(pipe)["std_error"].to_numpy() == approx(model.bse, rel=1e-8)
+    assert set(estimates(pipe)["fit"]) == {"out of fold"}
+
+    assert_frame_equal(pipe.steps[0].table(), bins.fit(frame).steps[0].table())
+    scored = pipe.transform(frame).drop_nulls("bad")
+    mean = [np.average(scored[name], weights=scored["w"] if weight else None) for name in ("probability", "bad")]
+    assert mean[0] == approx(mean[1], rel=1e-10)
+
+
+def test_steps_between_the_bins_and_the_card_keep_the_rows_matched():
+    options = {"cuts": {"debt": [-1, 0, 1], "age": [-1, 0, 1]}, "output": "woe"}
+    start = fe.Pipeline(target="bad").bin_custom(["debt", "age"], **options)
+    between = start.drop_missing_rows("w").keep(["debt", "age"]).scorecard()
+    frame = LOANS.with_columns(pl.col("w").replace(0, None))
+    assert_frame_equal(estimates(between.fit(frame))[1:], estimates(start.scorecard().fit(frame.drop_nulls("w")))[1:])
+
+
+def test_a_source_that_changes_its_order_earns_noise_nothing(monkeypatch):
+    monkeypatch.setattr(frames, "MEMORY_BUDGET", 1)
+    rng, seeds = np.random.default_rng(0), itertools.count()
+    frame = LOANS.select("debt", "bad").hstack(pl.DataFrame(rng.normal(size=(LOANS.height, 20))))
+    source = pl.defer(lambda: frame.sample(fraction=1, shuffle=True, seed=next(seeds)), schema=frame.schema)
+    pipe = fe.Pipeline(target="bad").bin_tree(cs.all(), output="woe")
+    for folds, fewest, most in [(5, 1, 3), (None, 15, 21)]:
+        assert fewest <= (estimates(pipe.scorecard(folds=folds).fit(source))["p_value"][1:] < 0.01).sum() <= most
+
+
+def test_too_few_events_get_the_textbook_fit_and_the_table_says_so():
+    few, bins = counted((1, 300, 2), (2, 300, 12)), fe.Pipeline(target="bad").bin_optimal("x", output="woe")
+    folded, textbook = (estimates(bins.scorecard(folds=folds).fit(few)) for folds in (5, None))
+    assert_frame_equal(folded.drop("fit"), textbook.drop("fit"))
+    assert (folded["fit"][0], textbook["fit"][0]) == ("in sample: too few events to fold", "in sample")
+
+
+def test_a_merge_into_a_bin_that_a_fold_lacks():
+    frame = counted((1, 500, 50), (2, 500, 72), (None, 50, 9))
+    pipe = fe.Pipeline(target="bad").bin_chimerge("x", merge={"x": {None: 1}}, output="woe").scorecard().fit(frame)
+    assert estimates(pipe)["coefficient"].is_finite().all()
+
+
+def test_reasons_are_measured_from_the_best_ordinary_bin():
+    cells = [(0, 0, 1000, 100), (0, 1, 1000, 200), (1, 0, 1000, 130), (1, 1, 1000, 250), (-8, 0, 80, 1)]
+    frame = pl.concat(counted((x, size, bad)).with_columns(use=use) for x, use, size, bad in cells)
+    pipe = fe.Pipeline(target="bad").bin_optimal(cs.all(), special={"x": [-8]}, output="woe").scorecard(reasons=2)
+    reasons = pipe.fit(frame).transform(pl.DataFrame({"x": [0, -8, 0, 1], "use": [0, 0, 1, 0]}))["reason_1", "reason_2"]
+    assert reasons.rows() == [(None, None), (None, None), ("use", None), ("x", None)]
+
+
+def test_binners_with_different_weights_leave_the_choice_to_the_user():
+    pipe = binned("age", weight="w").encode_woe("job", target="bad", weight="customer")
+    with pytest.raises(fe.FeatureError, match="'customer', 'w'; choose one"):
+        pipe.scorecard(target="bad").fit(LOANS)
