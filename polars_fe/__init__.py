@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_fe.core.errors import FeatureError
+from polars_fe.errors import FeatureError
+from polars_fe.version import VERSION
 
 if TYPE_CHECKING:
-    from polars_fe.core.bases import KernelStep, MatrixStep, StatelessStep, StatisticStep
-    from polars_fe.core.columns import Column
-    from polars_fe.core.fitted import Fitted
-    from polars_fe.core.records import Record
-    from polars_fe.core.roles import Role
-    from polars_fe.core.step import Output, Step
+    from polars_fe.columns.column import Column
     from polars_fe.namespaces import on
     from polars_fe.pipeline import Pipeline
-    from polars_fe.steps.impute.multiple import pool
+    from polars_fe.records import Record
+    from polars_fe.reports.multiple import pool
+    from polars_fe.step.bases import KernelStep, MatrixStep, StatelessStep, StatisticStep
+    from polars_fe.step.layout import Output
+    from polars_fe.step.protocol import Fitted, Step
+    from polars_fe.step.roles import Role
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Column",
     "FeatureError",
@@ -38,15 +39,14 @@ __all__ = [
 
 # The vocabulary and numpy load on first use, so that the import costs little more than polars' own.
 _HOMES = {
-    "core.bases": ("KernelStep", "MatrixStep", "StatelessStep", "StatisticStep"),
-    "core.columns": ("Column",),
-    "core.fitted": ("Fitted",),
-    "core.records": ("Record",),
-    "core.roles": ("Role",),
-    "core.step": ("Output", "Step"),
+    "step.bases": ("KernelStep", "MatrixStep", "StatelessStep", "StatisticStep"),
+    "columns.column": ("Column",),
+    "records": ("Record",),
+    "step.roles": ("Role",),
+    "step.protocol": ("Fitted", "Output", "Step"),
     "namespaces": ("on",),
     "pipeline": ("Pipeline",),
-    "steps.impute.multiple": ("pool",),
+    "reports.multiple": ("pool",),
 }
 
 if not TYPE_CHECKING:

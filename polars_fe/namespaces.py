@@ -1,18 +1,15 @@
 """What `.fe` is on frames and expressions."""
 
-from typing import TYPE_CHECKING, Any, Generic, overload
+from typing import Any, Generic, overload
 
 import polars as pl
 
-from polars_fe.core.call import Call
-from polars_fe.core.declared import DeclaredColumns
-from polars_fe.core.frames import FrameT, check_frame
-from polars_fe.core.step import Step
-from polars_fe.core.surfaces import on_expression, on_frame, on_plan
+from polars_fe.engine.surfaces import on_expression, on_frame, on_plan
+from polars_fe.runtime.frames import FrameT, check_frame
+from polars_fe.step.call import Call
+from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.protocol import Step
 from polars_fe.verbs import ExpressionVerbs, FrameVerbs, Reports
-
-if TYPE_CHECKING:
-    from polars_fe.plot.frames import Plots
 
 
 class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
@@ -25,7 +22,7 @@ class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
         self._frame: FrameT = frame
 
     @property
-    def plot(self) -> "Plots":
+    def plot(self) -> Any:
         """Altair charts: `missing`, `distribution`, `box`, `scatter` and `correlations`."""
         from polars_fe.plot.frames import Plots
 

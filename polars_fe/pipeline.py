@@ -8,22 +8,21 @@ from typing import Any, Literal, Self
 import polars as pl
 from tqdm import tqdm
 
-from polars_fe import storage
-from polars_fe.core import scoring
-from polars_fe.core.call import Call
-from polars_fe.core.chain import Chain
-from polars_fe.core.columns import Columns, check_choice
-from polars_fe.core.declared import DeclaredColumns
-from polars_fe.core.errors import FeatureError, blame, optional, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, FrameT, check_frame, like
-from polars_fe.core.options import Names, SqlDialect, checked
-from polars_fe.core.records import contents
-from polars_fe.core.step import Step
-from polars_fe.core.target import Event
-from polars_fe.fitting import fit_chain
+from polars_fe.columns.names import Columns, check_choice
+from polars_fe.columns.target import Event
+from polars_fe.engine import scoring
+from polars_fe.engine.chain import Chain
+from polars_fe.engine.fitting import fit_chain
+from polars_fe.errors import FeatureError, error_context, optional, quote
+from polars_fe.records import contents
 from polars_fe.reports import monitoring
 from polars_fe.reports.grouping import By
+from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
+from polars_fe.step.call import Call
+from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.options import Names, SqlDialect, checked
+from polars_fe.step.protocol import Fitted, Step
+from polars_fe.storage import file
 from polars_fe.verbs import PipelineVerbs
 
 Progress = bool | Literal["auto"]
@@ -52,7 +51,7 @@ class Pipeline(PipelineVerbs):
         ids: Names | None = None,
         time: str | None = None,
     ) -> None:
-        with blame("Pipeline"):
+        with error_context("Pipeline"):
             self._declared = DeclaredColumns(target=target, event=event, weight=weight, ids=ids, time=time)
         self._calls: tuple[Call, ...] = ()
         self._fitted: Chain | None = None
@@ -62,7 +61,7 @@ class Pipeline(PipelineVerbs):
 
         Its options for a target, event, weight or time take what the pipeline declares, if they are None.
         """
-        with blame("add"):
+        with error_context("add"):
             if not isinstance(step, Step):
                 raise FeatureError(f"needs an instance of a subclass of fe.Step; got {quote([step])}")
             given = {option: value for option, value in contents(step).items() if value is not None}
@@ -127,13 +126,13 @@ class Pipeline(PipelineVerbs):
         >>> pipe.transform(new, history=old).to_dicts()
         [{'month': 3, 'bad_sum_12': 2.0}]
         """
-        with blame("transform"):
+        with error_context("transform"):
             check_frame(frame)
             return like(frame, scoring.transform(self._chain, frame, history))
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
         """Undo the steps, last first. Each must have an inverse."""
-        with blame("inverse_transform"):
+        with error_context("inverse_transform"):
             check_frame(frame)
             plan = frame.lazy()
             for step in reversed(self.steps):
@@ -160,7 +159,7 @@ class Pipeline(PipelineVerbs):
         >>> pipe.monitor(pl.DataFrame({"x": [0, 5, 6, 7]})).select("label", "share", "expected_share").rows()
         [('(-inf, 2)', 0.25, 0.5), ('[2, inf)', 0.75, 0.5), ('missing', 0.0, 0.0)]
         """
-        with blame("monitor"):
+        with error_context("monitor"):
             check_frame(frame)
             options = {"by": by, "target": target, "weight": weight}
             options = {name: checked(Pipeline.monitor, name, value) for name, value in options.items()}
@@ -179,9 +178,9 @@ class Pipeline(PipelineVerbs):
         >>> database.execute(pipe.to_sql("new", "sqlite")).fetchall()
         [(7.0,), (2.5,)]
         """
-        with blame("to_sql"):
+        with error_context("to_sql"):
             optional("sqlglot", extra="sql")
-            from polars_fe.sql.select import to_sql
+            from polars_fe.export.sql.select import to_sql
 
             options = {"table": table, "dialect": dialect, "columns": columns}
             return to_sql(self._chain, *(checked(Pipeline.to_sql, name, value) for name, value in options.items()))
@@ -215,21 +214,21 @@ class Pipeline(PipelineVerbs):
         >>> df = pl.DataFrame({"x": [0, 1, 2, 3]})
         >>> fe.Pipeline().bin_custom("x", cuts=[2]).fit(df).report("report.html", df)
         """
-        with blame("report"):
+        with error_context("report"):
             from polars_fe.plot.report import write
 
             write(self._chain, path, frame, by=by, title=title, history=history)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted pipeline as one JSON file. An existing file is replaced whole or not at all."""
-        with blame("save"):
-            storage.save(self._chain, path)
+        with error_context("save"):
+            file.save(self._chain, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a saved pipeline. No code in the file is run. Selectors come back as the names that they matched."""
-        with blame("load"):
-            chain = storage.load(path)
+        with error_context("load"):
+            chain = file.load(path)
         calls = [Call(each.step, each.columns or ([] if each.idle else None)) for each in chain.steps]
         pipeline = cls(**contents(chain.declared))._with_calls(calls)
         pipeline._fitted = chain
@@ -263,7 +262,7 @@ class Pipeline(PipelineVerbs):
 
     def _fit(self, frame: Frame, progress: Progress) -> tuple[Chain, Frame]:
         """The fitted steps, and the input of the last."""
-        with blame("fit"):
+        with error_context("fit"):
             check_frame(frame)
             checked(Pipeline.fit, "progress", progress)
         delay = _SECONDS_BEFORE_PROGRESS if progress == "auto" else 0

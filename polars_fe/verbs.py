@@ -1,10 +1,11 @@
 """The vocabulary: a line per verb."""
 
-from polars_fe.core.report import report
-from polars_fe.core.verb import columnless_verb, pipeline_verb, verb
+from polars_fe.engine.verb import columnless_verb, pipeline_verb, verb
 from polars_fe.reports.bins import bin_table
 from polars_fe.reports.correlations import correlations
 from polars_fe.reports.evaluation import evaluate, gains
+from polars_fe.reports.method import report
+from polars_fe.reports.multiple import multiple_imputations
 from polars_fe.reports.profile import profile
 from polars_fe.reports.scores import score_features
 from polars_fe.reports.stability import psi
@@ -31,7 +32,6 @@ from polars_fe.steps.impute.across import ImputeAcross
 from polars_fe.steps.impute.knn import ImputeKnn
 from polars_fe.steps.impute.missing import DropMissingColumns, DropMissingRows, FlagMissing
 from polars_fe.steps.impute.models import ImputeIterative, ImputeModel
-from polars_fe.steps.impute.multiple import multiple_imputations
 from polars_fe.steps.impute.ordered import ImputeBackward, ImputeForward, ImputeInterpolate
 from polars_fe.steps.impute.random import ImputeRandom
 from polars_fe.steps.impute.statistics import (

@@ -3,24 +3,28 @@
 import ast
 from collections import Counter
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
-import pytest
-
 import polars_fe as fe
-from polars_fe.core.records import RECORDS
+from polars_fe.storage.tags import TAGS, class_of, tag_of
 
 PACKAGE = Path(fe.__file__).parent
-EDGES = {"dask", "plot", "sklearn", "sql"}
+EDGES = {"dask", "export", "plot", "sklearn"}
 LAYERS = [
     {"kernels"},
-    {"core"},
+    {"errors", "records", "version"},
+    {"runtime"},
+    {"columns"},
+    {"summaries"},
+    {"step"},
     {"numerics"},
     {"steps"},
+    {"engine"},
     {"reports"},
-    {"migrations"},
-    {"verbs", "storage", "fitting"},
+    {"storage"},
+    {"verbs"},
     {"namespaces", "pipeline"},
     {"__init__"},
     EDGES,
@@ -91,10 +95,22 @@ def test_every_part_has_a_layer():
 
 
 def test_imports_point_down():
-    """A method such as `to_sql` may import its edge when called."""
-    crossing = [each for each in imports() if each.part not in (None, each.importer) and each.when != "typing"]
+    """Deferred and typing imports too. A method such as `to_sql` may import its edge when called."""
+    crossing = [each for each in imports() if each.part not in (None, each.importer)]
     upward = [each for each in crossing if HEIGHT[each.part] >= HEIGHT[each.importer]]
     assert [each for each in upward if not (each.part in EDGES and each.when == "call")] == []
+
+
+def test_no_modules_import_each_other():
+    modules = {
+        "polars_fe." + file.removesuffix(".py").replace("/", ".").removesuffix(".__init__"): file for file in sources()
+    }
+    graph = {file: set() for file in sources()}
+    for each in imports():
+        file = modules.get(each.name) or modules.get(each.name.rpartition(".")[0])
+        if file not in (None, each.file) and not (each.part in EDGES and each.importer not in EDGES):
+            graph[each.file].add(file)
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
 
 
 def test_kernels_import_no_polars():
@@ -111,14 +127,14 @@ def test_only_edges_load_scipy_or_an_extra():
     assert [each for each in loaded if each.library in slow_or_optional] == []
 
 
-def test_one_module_collects_plans_and_runs_python_in_them():
+def test_one_part_collects_plans_and_runs_python_in_them():
     callers = {
         file
         for file, tree in sources().items()
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute) and node.attr in RUNS_A_PLAN
     }
-    assert callers == {"core/frames.py"}
+    assert {file.split("/")[0] for file in callers} == {"runtime"}
 
 
 def test_no_module_defines_a_class_twice():
@@ -128,13 +144,11 @@ def test_no_module_defines_a_class_twice():
     assert [each for each, times in classes.items() if times > 1] == []
 
 
-def test_two_records_of_the_library_may_not_share_a_name():
-    with pytest.raises(TypeError, match="already has a record saved as 'Fitted'"):
-        type(fe.Fitted.__name__, (fe.Record,), {"__module__": "polars_fe.steps"})
-    assert RECORDS["Fitted"] is fe.Fitted
+def test_every_tag_names_a_class_that_is_saved_under_it():
+    assert [tag_of(class_of(tag)) for tag in TAGS] == list(TAGS)
 
 
 def test_a_users_record_may_take_any_name_and_be_defined_again():
     *_, latest = (type(fe.Fitted.__name__, (fe.Record,), {"__module__": __name__}) for _ in range(2))
-    assert RECORDS.pop(f"{__name__}.Fitted") is latest
-    assert RECORDS["Fitted"] is fe.Fitted
+    assert class_of(tag_of(latest)) is latest
+    assert class_of("Fitted") is fe.Fitted

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.core import frames
+from polars_fe.runtime import frames
 from tests.contract.harness import TABLE
 
 

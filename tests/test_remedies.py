@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import polars_fe as fe
-from polars_fe.core.errors import EXTRAS, optional
+from polars_fe.errors import EXTRAS, optional
 
 RAW = pl.DataFrame({"at": ["2013-01-01T06:00:00Z"], "size": ["N/A"], "n": [1], "day": [date(2013, 1, 1)]})
 

@@ -18,8 +18,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe import storage
-from polars_fe.core.options import hints_of
+from polars_fe.step.options import hints_of
+from polars_fe.storage import file as storage
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, VERBS, assert_close, each_of
 
@@ -197,8 +197,8 @@ def test_an_interrupted_fit_changes_nothing(monkeypatch):
 def test_ctrl_c_stops_kernels_inside_a_plan():
     script = """
 import os, signal, time, polars as pl
-from polars_fe.core.frames import map_columns
-from polars_fe.core.threads import parallel_map
+from polars_fe.runtime.callbacks import map_columns
+from polars_fe.runtime.threads import parallel_map
 
 def long_job(batch):
     os.kill(os.getpid(), signal.SIGINT)

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.core.codec import decode, encode
+from polars_fe.storage.codec import decode, encode
 from tests.contract.harness import TABLE
 
 MOMENT = datetime(2020, 3, 1, 2, 3, 4, 5, tzinfo=ZoneInfo("Asia/Shanghai"))

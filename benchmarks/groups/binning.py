@@ -8,7 +8,7 @@ import polars_fe as fe
 from benchmarks.data import LOANS, NUMERIC, Table
 from benchmarks.jobs import Call, Faster, Job, Within
 from benchmarks.quality import peer_binner
-from polars_fe.core.threads import parallel_map
+from polars_fe.runtime.threads import parallel_map
 
 SORT = "np.sort of the columns"
 

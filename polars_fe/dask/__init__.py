@@ -5,16 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from polars_fe.core.errors import FeatureError, blame, optional, quote
-from polars_fe.core.fitted import Fitted
 from polars_fe.dask.files import Files, PathLike, Paths
 from polars_fe.dask.fitting import Workers
 from polars_fe.dask.output import publish, staging, write_draft
 from polars_fe.dask.routes import needs_other_rows, route_of
 from polars_fe.dask.tasks import Client, gather, spread
 from polars_fe.dask.training import Training
-from polars_fe.fitting import fit_chain
+from polars_fe.engine.fitting import fit_chain
+from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.pipeline import Pipeline
+from polars_fe.step.protocol import Fitted
 
 __all__ = ["fit", "transform"]
 
@@ -25,7 +25,7 @@ def fit(pipe: Pipeline, paths: Paths, *, client: Client) -> Pipeline:
     `paths` is a file, a folder, a glob or a list of those. A step that needs all its columns in one memory, such as
     a search for neighbours, is refused before any work starts.
     """
-    with blame("dask.fit"):
+    with error_context("dask.fit"):
         _check(pipe, client)
         for call in pipe._calls:
             route_of(call.step)
@@ -44,7 +44,7 @@ def transform(pipe: Pipeline, paths: Paths, out: PathLike, *, client: Client) ->
     `out` must be new or empty. The files appear once all are written, and a run that fails leaves none.
     Ordered verbs are refused, as a file does not hold the rows before it.
     """
-    with blame("dask.transform"):
+    with error_context("dask.transform"):
         _check(pipe, client)
         for fitted in filter(needs_other_rows, pipe.steps):
             problem = "a row's result depends on other rows, which may be in other files"

@@ -5,10 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.columns import Column, col
-from polars_fe.core.frames import read
-from polars_fe.core.step import Step
-from polars_fe.core.target import read_labels
+from polars_fe.columns.column import Column
+from polars_fe.columns.names import col
+from polars_fe.columns.target import read_labels
+from polars_fe.runtime.frames import read
+from polars_fe.step.protocol import Step
 
 
 def count_tables(step: Step[Any], columns: Sequence[str], total: str, plan: pl.LazyFrame) -> dict[str, pl.DataFrame]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.errors import FeatureError, quote
+from polars_fe.errors import FeatureError, quote
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]

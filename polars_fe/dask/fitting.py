@@ -9,18 +9,19 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from polars_fe.core.aggregates import Aggregation
-from polars_fe.core.bases.kernel import Values, learn_columns
-from polars_fe.core.bases.removing import DroppedColumns
-from polars_fe.core.frames import Frame, scratch_name
-from polars_fe.core.groups import Groups
-from polars_fe.core.step import Context, Step
-from polars_fe.core.target import Labels
+from polars_fe.columns.names import scratch_name
+from polars_fe.columns.target import Labels
 from polars_fe.dask.counts import count_tables, merge_counts
 from polars_fe.dask.routes import Route, learns_from_counts, route_of
 from polars_fe.dask.tasks import Client, Future, gather, merged, spread
 from polars_fe.dask.training import Training
 from polars_fe.numerics.moments import Moments, MomentTotals, moments_of, total_moments
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.bases.kernel import Values, learn_columns
+from polars_fe.step.bases.removing import DroppedColumns
+from polars_fe.step.protocol import Context, Step
+from polars_fe.summaries.aggregates import Aggregation
+from polars_fe.summaries.groups import Groups
 
 Learned = TypeVar("Learned")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from polars_fe.core.errors import FeatureError, quote
 from polars_fe.dask.files import Files, PathLike, Paths, local_paths, searched_folders
+from polars_fe.errors import FeatureError, quote
 from polars_fe.pipeline import Pipeline
 
 

@@ -3,12 +3,11 @@
 from enum import Enum, auto
 from typing import Any
 
-from polars_fe.core.bases import KernelStep, StatisticStep
-from polars_fe.core.bases.column import FixedStep
-from polars_fe.core.bases.ordered import OrderedStep
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.step import Step
+from polars_fe.errors import FeatureError
+from polars_fe.step.bases import KernelStep, StatisticStep
+from polars_fe.step.bases.column import FixedStep
+from polars_fe.step.bases.ordered import OrderedStep
+from polars_fe.step.protocol import Fitted, Step
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.pooling import Pooling
 from polars_fe.steps.clean.columns import Drop, DropConstant, DropIds, Keep

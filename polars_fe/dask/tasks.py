@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from polars_fe.core.errors import optional
+from polars_fe.errors import optional
 
 Client = Any
 """A `dask.distributed.Client`."""

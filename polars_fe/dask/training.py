@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.fitted import Fitted
 from polars_fe.dask.files import Files
 from polars_fe.dask.routes import trains_row_by_row
+from polars_fe.step.protocol import Fitted
 
 
 class Training:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from polars_fe.core.row_finder import RowFinder
-from polars_fe.core.threads import parallel_map
+from polars_fe.columns.row_finder import RowFinder
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.neighbours import MAX_EXPONENT, NeighbourIndex
+from polars_fe.runtime.threads import parallel_map
 
 _BATCH = 2**10
 # A query that ties with this many points is remembered, or every batch of rows would read them all again.

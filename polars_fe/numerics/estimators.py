@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.core.bases.matrix import as_matrix
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.errors import FeatureError, optional, quote
-from polars_fe.core.target import Labels
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError, optional, quote
 from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.numerics.draws import splitmix64
+from polars_fe.step.bases.matrix import as_matrix
 
 
 class Examples(NamedTuple):

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.options import Within
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
 from polars_fe.numerics.draws import splitmix64, splitmix64_at
+from polars_fe.step.options import Within
 
 Folds = Annotated[int, Within(2, 100)]
 

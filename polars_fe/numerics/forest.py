@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.records import Record
-from polars_fe.core.threads import parallel_map
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.records import Record
+from polars_fe.runtime.threads import parallel_map
 
 _BLOCK = 2048  # Rows that stay in the processor's cache while every tree reads them.
 

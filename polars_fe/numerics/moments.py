@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.cluster import Cluster
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import Frame, row_batches
-from polars_fe.core.rounding import is_rounding_error
-from polars_fe.core.threads import parallel_map
+from polars_fe.columns.rounding import is_rounding_error
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.blas import serial_blas
+from polars_fe.runtime.frames import Frame, row_batches
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.step.cluster import Cluster
 
 # A batch fits the processor's cache, unless that would leave too few rows for a quick matrix product.
 _BATCH_CELLS = 2**19

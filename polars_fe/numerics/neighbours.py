@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
     from polars_fe.kernels.kdtree import Tree

@@ -4,9 +4,9 @@ from typing import Self
 
 import numpy as np
 
-from polars_fe.core.records import Record
-from polars_fe.core.rounding import is_flat
+from polars_fe.columns.rounding import is_flat
 from polars_fe.kernels.arrays import Floats
+from polars_fe.records import Record
 
 # A direction with less than this share of the greatest variance is rounding noise.
 _FLAT = 1e-12

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Column
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import Frame, collect
+from polars_fe.columns.column import Column
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.plot.text import labels, level
 from polars_fe.reports.grouping import By, Grouping
+from polars_fe.runtime.frames import Frame, collect
 from polars_fe.steps.binning.partitions import Intervals
 
 MILLISECONDS_A_DAY = 86_400_000

@@ -6,12 +6,10 @@ import altair as alt
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.core.columns import Column, Columns, check_kinds, resolve_some
-from polars_fe.core.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, kind_of
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import Frame, collect, height
-from polars_fe.core.options import Within
-from polars_fe.core.report import report
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, kind_of
+from polars_fe.columns.names import Columns, check_kinds, resolve_some
+from polars_fe.errors import FeatureError
 from polars_fe.numerics.pairwise import Correlation
 from polars_fe.plot import counting, look
 from polars_fe.plot.counting import Cells, ChartGroups
@@ -20,6 +18,9 @@ from polars_fe.plot.style import finished
 from polars_fe.plot.text import counted, labels
 from polars_fe.reports import correlations as matrices
 from polars_fe.reports.grouping import By
+from polars_fe.reports.method import report
+from polars_fe.runtime.frames import Frame, collect, height
+from polars_fe.step.options import Within
 
 _MAX_HISTOGRAMS = 12
 _MAX_POINTS = 5000

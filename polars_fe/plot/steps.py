@@ -6,14 +6,14 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_fe.core.columns import as_list
-from polars_fe.core.errors import FeatureError, blame, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Names
+from polars_fe.columns.names import as_list
+from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.plot import look
 from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, Chart
 from polars_fe.plot.style import finished
 from polars_fe.plot.text import figure, labels
+from polars_fe.step.options import Names
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.reduce.linear import Projection
 from polars_fe.steps.scorecard.card import Card
@@ -28,7 +28,7 @@ def plot(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
 
 
 def unstyled(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
-    with blame(fitted.step.verb):
+    with error_context(fitted.step.verb):
         match fitted.state:
             case BinsByColumn() as state:
                 chart = _all_bins(state, columns)

@@ -4,13 +4,30 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.call import Call
-from polars_fe.core.columns import Columns, check_choice
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.frames import Frame
-from polars_fe.core.records import RECORDS
-from polars_fe.core.step import Context
+from polars_fe.columns.names import Columns, check_choice
+from polars_fe.errors import FeatureError, quote
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.call import Call
+from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.base import Binner
+from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
+from polars_fe.steps.binning.supervised import BinChimerge, BinKs
+from polars_fe.steps.binning.trees import BinMdlp, BinTree
+from polars_fe.steps.binning.unsupervised import BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
+
+_BINNERS: dict[str, type[Binner]] = {
+    "chimerge": BinChimerge,
+    "custom": BinCustom,
+    "entropy": BinEntropy,
+    "kmeans": BinKmeans,
+    "ks": BinKs,
+    "mdlp": BinMdlp,
+    "mixture": BinMixture,
+    "optimal": BinOptimal,
+    "quantile": BinQuantile,
+    "tree": BinTree,
+    "width": BinWidth,
+}
 
 
 def bin_table(
@@ -22,12 +39,7 @@ def bin_table(
     >>> df.fe.bin_table("x", target="bad", method="ks", max_bins=2).select("label", "count", "events").rows()
     [('(-inf, 2.5)', 3, 0), ('[2.5, inf)', 3, 2), ('missing', 0, 0)]
     """
-    binners = {
-        name.removeprefix("Bin").lower(): cls
-        for name, cls in RECORDS.items()
-        if issubclass(cls, Binner) and name.startswith("Bin") and name[3].isupper()
-    }
-    if method not in binners:
-        raise FeatureError(f"`method` must be one of {quote(sorted(binners), len(binners))}; got {method!r}")
-    step = binners[method](target=target, **options)
+    if method not in _BINNERS:
+        raise FeatureError(f"`method` must be one of {quote(sorted(_BINNERS), len(_BINNERS))}; got {method!r}")
+    step = _BINNERS[method](target=target, **options)
     return Call(step, check_choice(columns)).fit(frame, Context()).table()

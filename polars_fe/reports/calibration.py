@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_fe.core.target import Labels
+from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
 
 _MAX_STEPS = 50

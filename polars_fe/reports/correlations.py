@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Columns, check_kinds, free_name, resolve_some
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
-from polars_fe.core.frames import Frame, frame_of
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
+from polars_fe.columns.names import Columns, check_kinds, free_name, resolve_some
 from polars_fe.numerics.pairwise import Correlation, correlate
+from polars_fe.runtime.frames import Frame, frame_of
 
 
 def correlations(frame: Frame, columns: Columns, *, method: Correlation = "pearson") -> pl.DataFrame:

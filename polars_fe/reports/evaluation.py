@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import as_list, check_kinds, check_present
-from polars_fe.core.dtypes import NUMBERS, NUMBERS_AND_FLAGS, SCALARS
-from polars_fe.core.frames import Frame, read
-from polars_fe.core.options import Within
-from polars_fe.core.target import Event, read_labels
+from polars_fe.columns.dtypes import NUMBERS, NUMBERS_AND_FLAGS, SCALARS
+from polars_fe.columns.names import as_list, check_kinds, check_present
+from polars_fe.columns.target import Event, read_labels
 from polars_fe.kernels.arrays import Floats
 from polars_fe.reports.grouping import By, Grouping
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.step.options import Within
 from polars_fe.steps.binning.counts import CountTable, count_table
 from polars_fe.steps.binning.evidence import sum_between
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe.core.columns import Column, check_kinds, check_present, col, free_name
-from polars_fe.core.dtypes import SCALARS
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import Frame, scratch_name
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS
+from polars_fe.columns.names import check_kinds, check_present, col, free_name, scratch_name
+from polars_fe.errors import FeatureError
+from polars_fe.runtime.frames import Frame
 
 By = str | pl.Expr | Sequence[str | pl.Expr] | None
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Aggregation, quantile
-from polars_fe.core.columns import Column
-from polars_fe.core.frames import Frame, column_batches, read
+from polars_fe.columns.column import Column
+from polars_fe.runtime.frames import Frame, column_batches, read
 from polars_fe.steps.clean.census import Census
 from polars_fe.steps.outliers.fences import Fenced
+from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Aggregation, quantile
 
 _STATISTICS = {
     "mean": MEAN,

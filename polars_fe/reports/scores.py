@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.call import Call
-from polars_fe.core.columns import Columns, check_choice
-from polars_fe.core.frames import Frame
-from polars_fe.core.step import Context
+from polars_fe.columns.names import Columns, check_choice
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.call import Call
+from polars_fe.step.protocol import Context
 from polars_fe.steps.select.scores.methods import MethodName
 from polars_fe.steps.select.scores.step import ScoreFeatures
 

@@ -2,15 +2,16 @@
 
 import polars as pl
 
-from polars_fe.core.call import Call
-from polars_fe.core.chain import Chain
-from polars_fe.core.columns import Columns, resolve_some
-from polars_fe.core.declared import DeclaredColumns
-from polars_fe.core.errors import FeatureError, raise_all
-from polars_fe.core.frames import Frame, empty_columns
-from polars_fe.core.step import Context
+from polars_fe.columns.checks import empty_columns
+from polars_fe.columns.names import Columns, resolve_some
+from polars_fe.engine.chain import Chain
+from polars_fe.errors import FeatureError, raise_all
 from polars_fe.reports.grouping import By, Grouping
 from polars_fe.reports.monitoring import monitor
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.call import Call
+from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.stability import Psi
 
 

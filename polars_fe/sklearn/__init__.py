@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.core.columns import as_list, check_present
-from polars_fe.core.errors import FeatureError, blame, optional, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect, frame_of, read, scratch_name
-from polars_fe.core.levels import levels_of
-from polars_fe.core.roles import Role
+from polars_fe.columns.levels import levels_of
+from polars_fe.columns.names import as_list, check_present, scratch_name
+from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.pipeline import Pipeline
+from polars_fe.runtime.frames import Frame, collect, frame_of, read
 from polars_fe.sklearn.history import apart_from_history
 from polars_fe.sklearn.pandas_frames import from_pandas, is_pandas, to_pandas
 from polars_fe.sklearn.parameters import changed, named_calls, options_of
+from polars_fe.step.protocol import Fitted
+from polars_fe.step.roles import Role
 from polars_fe.steps.binning.bins import BinsByColumn
 
 optional("sklearn", extra="models")
@@ -56,7 +56,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Any:
         """The columns of `get_feature_names_out`, in that order. Windows see the training rows as their history."""
         check_is_fitted(self)
-        with blame("transform"):
+        with error_context("transform"):
             frame, history = _as_frame(X), None
             if self._training is not None:
                 frame, history = apart_from_history(frame, self._training)
@@ -114,7 +114,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return sorted({*as_list(declared), *(name for call in pipeline._calls for name in call.step.named(role))})
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> pl.DataFrame:
-        with blame("fit"):
+        with error_context("fit"):
             frame = _as_frame(X)
             if y is not None and (targets := self._named(Role.TARGET)):
                 frame = _with_label(frame, "y", y, targets)

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from polars_fe.core.columns import col
-from polars_fe.core.dtypes import SCALARS, kind_of
-from polars_fe.core.frames import collect, scratch_name
+from polars_fe.columns.dtypes import SCALARS, kind_of
+from polars_fe.columns.names import col, scratch_name
+from polars_fe.runtime.frames import collect
 
 
 def apart_from_history(frame: pl.DataFrame, training: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

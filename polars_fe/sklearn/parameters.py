@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from polars_fe.core.call import Call
-from polars_fe.core.columns import check_choice
-from polars_fe.core.errors import FeatureError, blame, optional, quote
-from polars_fe.core.records import contents
+from polars_fe.columns.names import check_choice
+from polars_fe.errors import FeatureError, error_context, optional, quote
+from polars_fe.records import contents
+from polars_fe.step.call import Call
 
 
 def named_calls(calls: Sequence[Call]) -> dict[str, Call]:
@@ -30,7 +30,7 @@ def options_of(call: Call) -> dict[str, Any]:
 
 
 def changed(call: Call, changes: Mapping[str, Any]) -> Call:
-    with blame(call.step.verb):
+    with error_context(call.step.verb):
         known = {"columns": call.columns, **contents(call.step)}
         options = {key: value for key, value in changes.items() if key in known}
         for key in (key for key in changes if key not in known):

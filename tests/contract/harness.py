@@ -11,8 +11,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.core.bases import ColumnStep
-from polars_fe.core.verb import columnless_verb, verb
+from polars_fe.engine.verb import columnless_verb, verb
+from polars_fe.step.bases import ColumnStep
 
 VERBS = {name: each for cls in fe.Pipeline.__mro__ for name, each in vars(cls).items() if isinstance(each, verb)}
 ROLES = ("by", "time", "using", "target", "weight", "fold_by")

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.core.dtypes import kind_of
+from polars_fe.columns.dtypes import kind_of
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, each_of, written
 

@@ -6,8 +6,8 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.core.call import Call
-from polars_fe.core.step import Context
+from polars_fe.step.call import Call
+from polars_fe.step.protocol import Context
 from polars_fe.steps.clean.columns import Keep
 from tests.contract.cases import CASES
 from tests.contract.harness import each_of

@@ -5,7 +5,7 @@ import polars.selectors as cs
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.core.roles import Role
+from polars_fe.step.roles import Role
 from tests.contract.cases import CASES
 from tests.contract.harness import assert_close, each_of
 

@@ -5,8 +5,8 @@ import pytest
 from sklearn import ensemble, tree
 
 import polars_fe as fe
-from polars_fe.core.codec import decode, encode
 from polars_fe.numerics.forest import Forest
+from polars_fe.storage.codec import decode, encode
 
 ROWS = np.random.default_rng(0).normal(size=(2500, 4))
 CLASSES = np.digitize(ROWS[:, 0] + ROWS[:, 1] * ROWS[:, 2], [-0.5, 0.5])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polars_fe as fe
-from polars_fe.core.columns import Column
+from polars_fe.columns.column import Column
 from polars_fe.plot.counting import Cells
 from tests.plot.reading import AWKWARD, tables, texts
 

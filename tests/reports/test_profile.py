@@ -10,8 +10,8 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_fe as fe
-from polars_fe.core import frames
 from polars_fe.reports import profile
+from polars_fe.runtime import frames
 from tests.contract.harness import TABLE
 
 EVERY_DTYPE = {

@@ -15,7 +15,7 @@ import psycopg
 import pytest
 from polars.testing import assert_frame_equal
 
-from polars_fe.core.dtypes import kind_of
+from polars_fe.columns.dtypes import kind_of
 
 FAILURES = (duckdb.Error, sqlite3.Error, psycopg.Error)
 

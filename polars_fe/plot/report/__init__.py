@@ -6,16 +6,17 @@ from importlib.resources import files
 
 import jinja2
 
-from polars_fe import __version__, storage
-from polars_fe.core.chain import Chain
-from polars_fe.core.errors import FeatureError, optional
-from polars_fe.core.frames import Frame, check_frame
-from polars_fe.core.options import checked
+from polars_fe.engine.chain import Chain
+from polars_fe.errors import FeatureError, optional
 from polars_fe.plot.report import findings, model_sections, sample_sections
 from polars_fe.plot.report.model import Model
 from polars_fe.plot.report.sample import measure
 from polars_fe.plot.text import printable
 from polars_fe.reports.grouping import By
+from polars_fe.runtime.frames import Frame, check_frame
+from polars_fe.step.options import checked
+from polars_fe.storage.file import write_atomically
+from polars_fe.version import VERSION
 
 
 def write(
@@ -40,10 +41,10 @@ def write(
     }
     page = _template().render(
         title=title or ("Scorecard report" if model.card else "Pipeline report"),
-        origin=f"Written on {date.today().isoformat()} by polars_fe {__version__}",
+        origin=f"Written on {date.today().isoformat()} by polars_fe {VERSION}",
         sections={name: blocks for name, parts in sections.items() if (blocks := list(parts))},
     )
-    storage.write_atomically(path, page)
+    write_atomically(path, page)
 
 
 def _template() -> jinja2.Template:

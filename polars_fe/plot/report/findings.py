@@ -59,7 +59,7 @@ def _headlines(model: Model, sample: Sample | None) -> Iterator[tuple[str, str]]
     if (training := model.training) is not None:
         yield "Training weight" if training.weighted else "Training rows", f"{training.counts.sum():,.0f}"
         if training.kind == "binary":
-            yield "Training event rate", f"{training.totals[:, 1].sum() / training.counts.sum():.2%}"
+            yield "Training event rate", f"{training.events.sum() / training.counts.sum():.2%}"
     if model.binned and not (model.card and sample):
         yield "Binned columns", f"{len(model.binned):,}"
     if sample is None:
@@ -113,7 +113,7 @@ def _performance_checks(card: Scoring, found: Performance | None) -> Iterator[tu
 
 def _auc_of_bands(bands: Bins) -> float:
     """That of the training scores, to their deciles."""
-    others, events = (bands.totals / bands.totals.sum(axis=0)).T
+    others, events = (each / each.sum() for each in (bands.counts - bands.events, bands.events))
     return float(others @ (events.cumsum() - events / 2))
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from polars_fe.core.chain import Chain
-from polars_fe.core.fitted import Fitted
+from polars_fe.engine.chain import Chain
 from polars_fe.plot.steps import information_value
 from polars_fe.reports.monitoring import names_of_bins
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.scorecard.card import Card
 from polars_fe.steps.scorecard.sources import woe_sources

@@ -5,7 +5,6 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.fitted import Fitted
 from polars_fe.plot import look
 from polars_fe.plot import steps as charts
 from polars_fe.plot.report.blocks import (
@@ -22,6 +21,7 @@ from polars_fe.plot.report.blocks import (
 )
 from polars_fe.plot.report.model import Binned, Model
 from polars_fe.plot.text import counted
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.reduce.linear import Projection
 from polars_fe.steps.scorecard.card import Card

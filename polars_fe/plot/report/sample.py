@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe.core.columns import Column, col
-from polars_fe.core.frames import Frame, collect, scratch_name
-from polars_fe.core.lineage import keeping_scratch
-from polars_fe.core.scoring import prepare, transform
+from polars_fe.columns.column import Column
+from polars_fe.columns.names import col, scratch_name
+from polars_fe.engine.scoring import prepare, transform
+from polars_fe.engine.watching import fitted_weight
 from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.model import Model, Scoring
 from polars_fe.reports.calibration import Calibration
 from polars_fe.reports.evaluation import evaluate, gains
 from polars_fe.reports.grouping import By
-from polars_fe.reports.monitoring import fitted_weight, monitor
+from polars_fe.reports.monitoring import monitor
+from polars_fe.runtime.frames import Frame, collect
+from polars_fe.step.protocol import keeping_scratch
 
 MAX_GROUPS = 60
 

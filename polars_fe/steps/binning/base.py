@@ -7,16 +7,17 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import KernelStep, Values
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.errors import FeatureError, blame, quote
-from polars_fe.core.frames import Frame
-from polars_fe.core.options import CountFromZero, Share
-from polars_fe.core.rounding import is_flat
-from polars_fe.core.step import Context
-from polars_fe.core.target import Event, Labels, TargetKind, read_labels
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.names import Schema
+from polars_fe.columns.rounding import is_flat
+from polars_fe.columns.target import Event, Labels, TargetKind, read_labels
+from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.bases import KernelStep, Values
+from polars_fe.step.options import CountFromZero, Share
+from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
 from polars_fe.steps.binning.by_hand import (
     Code,
@@ -28,13 +29,13 @@ from polars_fe.steps.binning.by_hand import (
     respelled,
     suits,
 )
-from polars_fe.steps.binning.evidence import best_home, shrunk, sizes
+from polars_fe.steps.binning.cuts import CutPlacer
+from polars_fe.steps.binning.evidence import best_merge_target, shrunk, sizes
 from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text
 from polars_fe.steps.binning.partitions import Closed, Intervals, LevelGroups, as_levels, places, rounded
-from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 
-Home = CountFromZero | Literal["best"]
+MergeTarget = CountFromZero | Literal["best"]
 
 
 class BinningStep(KernelStep[Bins]):
@@ -45,7 +46,7 @@ class BinningStep(KernelStep[Bins]):
     weight: str | None = None
     special: Sequence[Code] | Mapping[str, Sequence[Code]] | None = None
     cuts: Mapping[str, Sequence[Any]] | None = None
-    merge: Mapping[str, Mapping[Code | None, Home]] | None = None
+    merge: Mapping[str, Mapping[Code | None, MergeTarget]] | None = None
     unseen: Unseen = "neutral"
     rare: Share = 0.01
     min_count: CountFromZero = 20
@@ -81,7 +82,7 @@ class BinningStep(KernelStep[Bins]):
 
     def usable_targets(self) -> frozenset[TargetKind]:
         """The kinds of target that these options can work with."""
-        by_iv = any("best" in homes.values() for homes in (self.merge or {}).values())
+        by_iv = any("best" in joined.values() for joined in (self.merge or {}).values())
         return frozenset({"binary"}) if by_iv else self.targets
 
     # What follows from that.
@@ -104,7 +105,7 @@ class BinningStep(KernelStep[Bins]):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
-            with blame(column=name):
+            with error_context(column=name):
                 dtype = self.meant_dtype(name, schema[name])
                 special = self._special(name, dtype)
                 self.fixed_cuts(name, dtype)
@@ -135,7 +136,7 @@ class BinningStep(KernelStep[Bins]):
         if isinstance(partition, LevelGroups) and tally.levels is not None:
             partition = partition.knowing(tally.levels, pools_new=self.pools_new_levels(tally))
         bins = self.fill(partition, tally)
-        labels_of_bins = self._labels(partition, bins.rows, tally)
+        labels_of_bins = self._labels(partition, bins.bin_of_slot, tally)
         return replace(bins, labels=labels_of_bins, population=bins.counts if labels.complete else None)
 
     def as_meant(self, x: Values) -> Values:
@@ -168,13 +169,14 @@ class BinningStep(KernelStep[Bins]):
     def fill(self, partition: Intervals | LevelGroups, tally: Tally) -> Bins:
         """The bins of a partition with their counts and WOE, but no labels yet."""
         totals = partition.count(tally)
-        kept, rows = np.unique(self._merge([*partition.special, None], totals, tally), return_inverse=True)
+        kept, bin_of_slot = np.unique(self._merge([*partition.special, None], totals, tally), return_inverse=True)
         woe, iv = self._evidence(partition, kept, totals[kept], tally) if tally.kind == "binary" else (None, None)
         return Bins(
             partition=partition,
-            rows=rows,
+            bin_of_slot=bin_of_slot,
             labels=[],
-            totals=totals[kept],
+            counts=sizes(totals[kept], tally.kind).copy(),
+            sums=totals[kept, 1] if tally.kind in ("binary", "continuous") else None,
             kind=tally.kind,
             weighted=self.weight is not None,
             unseen=self.unseen,
@@ -202,34 +204,36 @@ class BinningStep(KernelStep[Bins]):
     ) -> tuple[Floats, Floats]:
         """The WOE and IV of the bins at these slots. No limit on size holds outside the ordinary bins, or in a pool."""
         counts, enough = sizes(totals, "binary"), min(self.min_count, self.rare * tally.size)
-        unguarded = slots >= len(partition.cuts) + isinstance(partition, Intervals)
+        unguarded = slots >= len(partition.slots.ordinary)
         if isinstance(partition, LevelGroups):
             unguarded |= slots == partition.pool
         woe, iv = shrunk(totals, np.where(unguarded & (counts < enough), counts / (enough or 1), 1.0))
         return np.where(counts > 0, woe, woe[counts > 0].max() if self.unseen == "worst" else 0.0), iv
 
-    def _labels(self, partition: Intervals | LevelGroups, rows: Integers, tally: Tally) -> list[str]:
+    def _labels(self, partition: Intervals | LevelGroups, bin_of_slot: Integers, tally: Tally) -> list[str]:
         fixed = self.fixed_labels(tally.name)
         by_slot = list(fixed or partition.labels(tally))
         by_slot += [*(f"special {level_text(code)}" for code in partition.special), MISSING, UNLISTED]
-        by_row: dict[int, list[str]] = {}
-        for row, label in zip(rows.tolist(), by_slot, strict=True):
-            by_row.setdefault(row, []).append(label)
-        return distinct([labels[0] if fixed else " or ".join(labels) for labels in by_row.values()])
+        by_bin: dict[int, list[str]] = {}
+        for place, label in zip(bin_of_slot.tolist(), by_slot, strict=True):
+            by_bin.setdefault(place, []).append(label)
+        return distinct([labels[0] if fixed else " or ".join(labels) for labels in by_bin.values()])
 
     def _merge(self, codes: list[Code | None], totals: Floats, tally: Tally) -> Integers:
         """The slot that each slot joins, whose `totals` gain its own. Those placed by number go first."""
-        homes, ordinary = np.arange(len(totals)), len(totals) - len(codes) - 1
+        joined, ordinary = np.arange(len(totals)), len(totals) - len(codes) - 1
         wanted = self.option_for("merge", tally.name) or {}
         for code in sorted((code for code in codes if code in wanted), key=lambda code: wanted[code] == "best"):
-            slot, home = ordinary + codes.index(code), wanted[code]
-            if home == "best":
-                home = best_home(totals[:ordinary], totals[slot], tally.whole, keep_trend=self.keeps_trend(tally.name))
-            if home >= ordinary:
-                raise FeatureError(f"`merge` puts {code!r} in bin {home}; choose from 0 to {ordinary - 1}, or 'best'")
-            homes[slot] = home
-            totals[home] += totals[slot]
-        return homes
+            slot, into = ordinary + codes.index(code), wanted[code]
+            if into == "best":
+                into = best_merge_target(
+                    totals[:ordinary], totals[slot], tally.whole, keep_trend=self.keeps_trend(tally.name)
+                )
+            if into >= ordinary:
+                raise FeatureError(f"`merge` puts {code!r} in bin {into}; choose from 0 to {ordinary - 1}, or 'best'")
+            joined[slot] = into
+            totals[into] += totals[slot]
+        return joined
 
 
 class Binner(BinningStep):
@@ -240,7 +244,7 @@ class Binner(BinningStep):
 
     targets: ClassVar[frozenset[TargetKind]] = frozenset({"binary", "classes", "continuous"})
 
-    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         """Ascending cuts, from a tally of at least two values, all finite."""
         raise NotImplementedError
 
@@ -256,12 +260,12 @@ class Binner(BinningStep):
         return frozenset({"binary"}) if self.output == "woe" else super().usable_targets()
 
     def divide_numbers(self, tally: Tally, special: list[Code]) -> Intervals:
-        cuts, ruler = self.fixed_cuts(tally.name, tally.dtype), Ruler(self.closed, tally.dtype == pl.Float32)
+        cuts, placer = self.fixed_cuts(tally.name, tally.dtype), CutPlacer(self.closed, tally.dtype == pl.Float32)
         if cuts is None:
             tally = self.cuttable(tally)
             varies = len(tally.values) > 1 and not is_flat(tally.values[0], tally.values[-1], tally.dtype)
-            cuts = ruler.written(self.find_cuts(tally, ruler)) if varies else []
-        return Intervals(cuts=cuts, special=special, closed=self.closed, float32=ruler.float32)
+            cuts = placer.written(self.find_cuts(tally, placer)) if varies else []
+        return Intervals(cuts=cuts, special=special, closed=self.closed, float32=placer.float32)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return {"index": pl.Int32(), "label": pl.Categorical(), "woe": pl.Float64()}[self.output]

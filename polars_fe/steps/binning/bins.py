@@ -7,38 +7,37 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Column
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.frames import refusing
-from polars_fe.core.levels import pick
-from polars_fe.core.records import Record
-from polars_fe.core.target import TargetKind
+from polars_fe.columns.column import Column
+from polars_fe.columns.levels import pick
+from polars_fe.columns.target import TargetKind
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.steps.binning import evidence
+from polars_fe.records import Record
+from polars_fe.runtime.callbacks import raise_where
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 
 Unseen = Literal["neutral", "worst", "error"]
 
 
 class Bins(Record):
-    """The bins of one column.
+    """The bins of one column: the ordinary ones, one for each special code, missing and, last, levels in no bin.
 
-    Every value falls in one *row*: an ordinary bin, a special code, missing or, last, a level that is in no bin.
-    `labels`, `totals`, `index`, `counts`, `woe` and `iv` have an entry per row, and `map` gives any such entries to a
-    column.
+    Each list and array has an entry per bin, and `map` gives any such entries to a column.
     """
 
     partition: Intervals | LevelGroups
-    rows: Integers
-    """The row of each of the partition's slots. Merged slots share one."""
+    bin_of_slot: Integers
+    """The bin of each of the partition's slots. Merged slots share one."""
     labels: list[str]
-    totals: Floats
-    """Of the training rows that had a target, with the columns described in `evidence`."""
     kind: TargetKind | None
     weighted: bool
     unseen: Unseen
+    counts: Floats
+    """The weight of the training rows that had a target."""
+    sums: Floats | None
+    """That of the events, or the weighted sum of a continuous target."""
     woe: Floats | None
-    """For a binary target. A row that training never filled has 0 or, with `unseen="worst"`, the highest WOE."""
+    """For a binary target. A bin that training never filled has 0 or, with `unseen="worst"`, the highest WOE."""
     iv: Floats | None
     population: Floats | None
     """The weight of all training rows, with a target or not. None until they are counted."""
@@ -49,10 +48,11 @@ class Bins(Record):
 
     @property
     def index(self) -> pl.Series:
-        """From 0 for ordinary bins and from -1 for special codes; otherwise null."""
-        special = len(self.partition.special)
-        by_slot = [*range(len(self.rows) - special - 2), *range(-1, -special - 1, -1), None, None]
-        return pl.Series("bin", by_slot, pl.Int32)[np.unique(self.rows, return_index=True)[1]]
+        """What `output="index"` gives: from 0 for ordinary bins and from -1 for special codes; otherwise null."""
+        slots = self.partition.slots
+        by_slot = [*slots.ordinary, *range(-1, -len(slots.special) - 1, -1), None, None]
+        first_slots = np.unique(self.bin_of_slot, return_index=True)[1]
+        return pl.Series("bin", by_slot, pl.Int32)[first_slots]
 
     @property
     def shown_labels(self) -> pl.Series:
@@ -60,8 +60,15 @@ class Bins(Record):
         return pl.Series([*self.labels[:-1], self.labels[-1] if self.counts[-1] else None], dtype=pl.Categorical)
 
     @property
-    def counts(self) -> Floats:
-        return evidence.sizes(self.totals, self.kind)
+    def events(self) -> Floats:
+        assert self.sums is not None and self.kind == "binary"
+        return self.sums
+
+    @property
+    def rates(self) -> Floats:
+        """The event rate, or the mean of a continuous target. NaN for an empty bin, and for any other target."""
+        with np.errstate(invalid="ignore"):
+            return (np.nan if self.sums is None else self.sums) / self.counts
 
     @property
     def evidence(self) -> Floats:
@@ -76,19 +83,20 @@ class Bins(Record):
 
     @property
     def ordinary(self) -> Flags:
-        """Whether a row is an ordinary bin."""
-        return np.arange(len(self.labels)) < len(self.rows) - len(self.partition.special) - 2
+        return np.arange(len(self.labels)) < len(self.partition.slots.ordinary)
 
-    def row(self, x: Column) -> pl.Expr:
-        """The row of each value (UInt32, never null)."""
-        return self.partition.map(x, pl.Series(self.rows, dtype=pl.UInt32))
+    def position(self, x: Column) -> pl.Expr:
+        """Where the bin of each value is among the bins (UInt32, never null)."""
+        return self.partition.map(x, pl.Series(self.bin_of_slot, dtype=pl.UInt32))
 
-    def map(self, x: Column, by_row: pl.Series) -> pl.Expr:
-        """For each value, the entry of its row."""
-        return self.partition.map(x, by_row[self.rows]) if by_row.dtype.is_numeric() else pick(by_row, self.row(x))
+    def map(self, x: Column, by_bin: pl.Series) -> pl.Expr:
+        """For each value, the entry of its bin."""
+        if by_bin.dtype.is_numeric():
+            return self.partition.map(x, by_bin[self.bin_of_slot])
+        return pick(by_bin, self.position(x))
 
     def score(self, x: Column, verb: str) -> pl.Expr:
-        """The WOE of each value. `unseen="error"` refuses those in a row that training never filled."""
+        """The WOE of each value. `unseen="error"` refuses those in a bin that training never filled."""
 
         def error(values: pl.Series) -> FeatureError:
             found = quote(dict.fromkeys(values))
@@ -97,10 +105,10 @@ class Bins(Record):
         result = self.map(x, pl.Series(self.evidence))
         if self.unseen != "error":
             return result
-        return pl.when(refusing(verb, x.expr, self.map(x, pl.Series(self.counts)) == 0, error)).then(result)
+        return pl.when(raise_where(verb, x.expr, self.map(x, pl.Series(self.counts)) == 0, error)).then(result)
 
     def table(self, *, unlisted: bool = False) -> pl.DataFrame:
-        """A line per row, except that the last is left out when it is empty, unless `unlisted`."""
+        """A row per bin, except that the last is left out when it is empty, unless `unlisted`."""
         counts, dtype = self.counts, pl.Float64 if self.weighted else pl.Int64
         edges = [-np.inf, *self.partition.cuts, np.inf] if isinstance(self.partition, Intervals) else [None]
         padding = [None] * (len(counts) - len(edges) + 1)
@@ -113,12 +121,12 @@ class Bins(Record):
             pl.Series("share", counts / (counts.sum() or 1)),
         ]
         if self.kind == "continuous":
-            columns.append(pl.Series("mean", evidence.rates(self.totals, self.kind), nan_to_null=True))
+            columns.append(pl.Series("mean", self.rates, nan_to_null=True))
         if self.kind == "binary":
             refused = (counts == 0) & (self.unseen == "error")
             columns += [
-                pl.Series("events", self.totals[:, 1]).cast(dtype),
-                pl.Series("event_rate", evidence.rates(self.totals, self.kind), nan_to_null=True),
+                pl.Series("events", self.events).cast(dtype),
+                pl.Series("event_rate", self.rates, nan_to_null=True),
                 pl.Series("woe", np.where(refused, np.nan, self.evidence), nan_to_null=True),
                 pl.Series("iv", self.iv),
             ]

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import Values
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.levels import by_spelling, plain_word
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.levels import by_spelling, plain_word
+from polars_fe.errors import FeatureError, quote
+from polars_fe.step.bases import Values
 from polars_fe.steps.binning.partitions import as_levels, places
 
 Code = bool | int | float | str | Decimal

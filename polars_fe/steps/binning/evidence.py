@@ -6,7 +6,7 @@ one with no target. For a continuous target the two columns are the weight and t
 
 import numpy as np
 
-from polars_fe.core.target import TargetKind
+from polars_fe.columns.target import TargetKind
 from polars_fe.kernels.arrays import Floats, Integers
 
 
@@ -71,7 +71,7 @@ def merit(totals: Floats, whole: Floats, kind: TargetKind | None) -> float:
     return float(woe_and_iv(totals, whole)[1].sum())
 
 
-def best_home(totals: Floats, extra: Floats, whole: Floats, *, keep_trend: bool) -> int:
+def best_merge_target(totals: Floats, extra: Floats, whole: Floats, *, keep_trend: bool) -> int:
     """The bin that loses least IV by taking in `extra`; if that is empty, the bin of the most neutral WOE."""
     woe, before = woe_and_iv(totals, whole)
     loss = before - woe_and_iv(totals + extra, whole)[1] if extra.any() else np.abs(woe)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.core.bases import Values
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.target import Labels
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.step.bases import Values
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups, rounded
@@ -33,7 +33,7 @@ def woe_out_of_fold(
         own = x._replace(array=x.array[fold.rows])
         bins = _refit(step, published, whole.less(step.count(own, fold.labels)))
         codes.append(_slots(bins.partition, own))
-        woes.append(bins.evidence[bins.rows])
+        woes.append(bins.evidence[bins.bin_of_slot])
     starts = np.cumsum([0, *map(len, woes)])
     coded = np.zeros(len(x.array), np.min_scalar_type(starts[-1]))
     for fold, start, slots in zip(folds, starts, codes, strict=False):
@@ -53,12 +53,11 @@ def _slots(partition: Intervals | LevelGroups, x: Values) -> NDArray[np.int32]:
 
     if isinstance(partition, LevelGroups):
         assert x.levels is not None
-        by_level = np.append(partition.slots_of(x.levels), len(partition.cuts) + len(partition.special))
+        by_level = np.append(partition.slots_of(x.levels), partition.slots.missing)
         return np.asarray(by_level.astype(np.int32)[np.fmin(x.array, x.levels.len()).astype(np.intp)])
     slots = np.empty(len(x.array), np.int32)
     place_among(x.array, rounded(partition.cuts, float32=partition.float32), partition.closed == "right", slots)
-    first_special = len(partition.cuts) + 1
-    for slot, code in enumerate(rounded(partition.special, float32=partition.float32), first_special):
+    for slot, code in zip(partition.slots.special, rounded(partition.special, float32=partition.float32), strict=True):
         slots[x.array == code] = slot
-    slots[np.isnan(x.array)] = first_special + len(partition.special)
+    slots[np.isnan(x.array)] = partition.slots.missing
     return slots

@@ -1,22 +1,20 @@
-"""The two ways to divide a column: numbers into intervals, and levels into groups.
-
-Both put every value in a slot. The slots are the ordinary bins, each special code, missing, and levels in no group.
-"""
+"""The two ways to divide a column: numbers into intervals, and levels into groups."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import NUMBERS, kind_of
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.levels import pick, plain_word, position
-from polars_fe.core.records import Record
-from polars_fe.core.scalars import as_series
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, kind_of
+from polars_fe.columns.levels import pick, plain_word, position
+from polars_fe.columns.scalars import as_series
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.records import Record
+from polars_fe.runtime.unstable import intervals
 from polars_fe.steps.binning.evidence import sum_between
 from polars_fe.steps.binning.labels import group_label, interval_labels
 from polars_fe.steps.binning.tally import Tally
@@ -33,6 +31,20 @@ def rounded(numbers: Sequence[Any] | Floats, *, float32: bool) -> Floats:
         return np.asarray(numbers, np.float32 if float32 else np.float64).astype(np.float64)
 
 
+class Slots(NamedTuple):
+    """Where a partition puts values: in the ordinary bins, at each special code, missing, or among no listed level."""
+
+    ordinary: range
+    special: range
+    missing: int
+    unlisted: int
+
+    @classmethod
+    def of(cls, ordinary: int, special: int) -> "Slots":
+        end = ordinary + special
+        return cls(range(ordinary), range(ordinary, end), end, end + 1)
+
+
 class Intervals(Record):
     """Numbers are compared as Float64, or as Float32 if the column is, or was at fit."""
 
@@ -40,6 +52,10 @@ class Intervals(Record):
     special: list[Any]
     closed: Closed
     float32: bool
+
+    @property
+    def slots(self) -> Slots:
+        return Slots.of(len(self.cuts) + 1, len(self.special))
 
     def labels(self, tally: Tally) -> list[str]:
         """With enough digits that each holds the values of its bin."""
@@ -66,13 +82,13 @@ class Intervals(Record):
         number = x.cast(pl.Float32() if float32 else pl.Float64()).expr
         # Typed literals are slow to build. Plain ones take the dtype of `number` or of `ordinary`, which holds them.
         values = by_slot.to_list()
-        chain: Any = pl.when(x.missing).then(values[-2])
-        for slot, code in enumerate(rounded(self.special, float32=float32).tolist(), len(self.cuts) + 1):
+        chain: Any = pl.when(x.missing).then(values[self.slots.missing])
+        for slot, code in zip(self.slots.special, rounded(self.special, float32=float32).tolist(), strict=True):
             chain = chain.when(number == code).then(values[slot])
         cuts = rounded(self.cuts, float32=float32)
         if len(cuts) > _FEW_CUTS:
             breaks, firsts = np.unique(cuts, return_index=True)
-            interval = number.bin_intervals(breaks.tolist(), labels=False, right_closed=self.closed == "right")
+            interval = intervals(number, breaks.tolist(), right_closed=self.closed == "right")
             ordinary = pick(by_slot[np.append(firsts, len(cuts))], interval)
         else:
             below = number.lt if self.closed == "left" else number.le
@@ -107,6 +123,10 @@ class LevelGroups(Record):
         return replace(self, others=levels[others] if others else None, pools_new=pools_new)
 
     @property
+    def slots(self) -> Slots:
+        return Slots.of(len(self.cuts), len(self.special))
+
+    @property
     def pool(self) -> int | None:
         """The slot of the group that holds `...`."""
         return next((slot for slot, group in enumerate(self.cuts) if ... in group), None)
@@ -125,23 +145,22 @@ class LevelGroups(Record):
         """The totals of each slot."""
         assert tally.levels is not None
         slot_of = self.slots_of(tally.levels)
-        totals = np.zeros((len(self.cuts) + len(tally.aside) + 1, len(tally.whole)))
+        totals = np.zeros((self.slots.unlisted + 1, len(tally.whole)))
         np.add.at(totals, slot_of[tally.values.astype(np.int64)], tally.totals)
-        totals[len(self.cuts) : -1] = tally.aside
+        totals[[*self.slots.special, self.slots.missing]] = tally.aside
         return totals
 
     def map(self, x: Column, by_slot: pl.Series) -> pl.Expr:
         """The value of each row's slot."""
         listed, slots = self.listed()
         place = position(x, listed.extend_constant(None, 1)).fill_null(listed.len() + 1)
-        return pick(by_slot[np.insert(slots, -1, by_slot.len() - 2)], place)
+        return pick(by_slot[np.insert(slots, -1, self.slots.missing)], place)
 
     def listed(self) -> tuple[pl.Series, Integers]:
         """The named levels, and the slot of each followed by the slot of all others. Special codes come first."""
-        first_special = len(self.cuts)
         slots = {level: slot for slot, group in enumerate(self.cuts) for level in group}
-        slots |= {code: slot for slot, code in enumerate(self.special, first_special)}
-        unlisted = first_special + len(self.special) + 1
+        slots |= dict(zip(self.special, self.slots.special, strict=True))
+        unlisted = self.slots.unlisted
         rest = slots.pop(..., unlisted)
         slots |= dict.fromkeys([] if self.others is None else self.others.to_list(), rest)
         named = as_levels("cuts", list(slots), self.dtype)

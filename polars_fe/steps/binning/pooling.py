@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.frames import Frame
-from polars_fe.core.levels import plain_word
-from polars_fe.core.step import Context
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
+from polars_fe.columns.levels import plain_word
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.binning.evidence import chance

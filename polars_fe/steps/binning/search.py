@@ -46,8 +46,8 @@ class Search:
             tries = self._solve(np.arange(self.rows + 1), trends)
         else:
             tries = self._solve(self._coarse_edges(), trends)
-            hopeful = max(0.0, *(found.gain for found in tries)) / 2
-            tries = [self._refine(found) if found.gain >= hopeful else found for found in tries]
+            promising = max(0.0, *(found.gain for found in tries)) / 2
+            tries = [self._refine(found) if found.gain >= promising else found for found in tries]
         top = max(found.gain for found in tries)
         return next(found.starts for found in tries if found.gain >= top - TOLERANCE * abs(top))
 

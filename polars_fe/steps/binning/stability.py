@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.core.bases import Values
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
-from polars_fe.core.frames import collect
-from polars_fe.core.target import Labels
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
+from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.frames import collect
+from polars_fe.step.bases import Values
 from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import woe_and_iv
-from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.unsupervised import BinQuantile
 
@@ -26,12 +26,12 @@ class Psi(BinQuantile):
 
     accepts = NUMBERS_AND_FLAGS | TEXT
 
-    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         """Well between values: a cut on a value would turn the slightest change of that value into a shift."""
-        cuts = super().find_cuts(tally, ruler)
-        starts = np.searchsorted(tally.values, cuts, side=ruler.closed)
+        cuts = super().find_cuts(tally, placer)
+        starts = np.searchsorted(tally.values, cuts, side=placer.closed)
         beside_pile = np.maximum(tally.sizes[starts - 1], tally.sizes[starts]) > 1
-        return np.where(beside_pile | (cuts == tally.values[starts]), ruler.before(tally.values, starts), cuts)
+        return np.where(beside_pile | (cuts == tally.values[starts]), placer.before(tally.values, starts), cuts)
 
     def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
         common = tally.values[tally.sizes >= self.rare * tally.size].astype(np.int64)

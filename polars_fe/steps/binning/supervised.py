@@ -8,14 +8,14 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.options import Count, Share, Within
-from polars_fe.core.target import TargetKind
+from polars_fe.columns.target import TargetKind
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.step.options import Count, Share, Within
 from polars_fe.steps.binning.base import Binner
+from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import chance, merit, risk_order, sum_between
 from polars_fe.steps.binning.pooling import Pooled, Pooling
-from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 
 Monotonic = Literal["ascending", "descending", "auto"]
@@ -65,8 +65,8 @@ class SupervisedBinner(Pooling, Binner):
     def cuttable(self, tally: Tally) -> Tally:
         return tally.finite(absorb=True)
 
-    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
-        return ruler.before(tally.values, self._starts(tally, self.option_for("monotonic", tally.name)))
+    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
+        return placer.before(tally.values, self._starts(tally, self.option_for("monotonic", tally.name)))
 
     def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
         trend = self.option_for("monotonic", tally.name)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import Values
-from polars_fe.core.target import Labels, TargetKind
+from polars_fe.columns.target import Labels, TargetKind
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.step.bases import Values
 from polars_fe.steps.binning.counts import CountTable, count_table
 from polars_fe.steps.binning.evidence import sizes, sum_between
 

@@ -3,8 +3,8 @@
 import math
 from typing import Literal
 
-from polars_fe.core.options import Count
 from polars_fe.kernels.arrays import Integers
+from polars_fe.step.options import Count
 from polars_fe.steps.binning.supervised import Limits, SupervisedBinner
 from polars_fe.steps.binning.tally import Tally
 

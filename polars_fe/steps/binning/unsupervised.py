@@ -7,15 +7,15 @@ from typing import Annotated, Any
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Schema
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.options import Finite, Within
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
+from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.step.options import Finite, Within
 from polars_fe.steps.binning.base import Binner
 from polars_fe.steps.binning.by_hand import check_once
+from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.partitions import Closed
-from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 
 BinCount = Annotated[int, Within(1, 100_000)]
@@ -73,10 +73,10 @@ class BinWidth(Binner):
 
     bins: BinCount = 10
 
-    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         low, high = tally.values[[0, -1]] / 2  # Halved, so that the range cannot overflow.
         step = (high - low) / self.bins
-        return np.unique(ruler.tidy(2 * (low + step * np.arange(1, self.bins)), step))
+        return np.unique(placer.tidy(2 * (low + step * np.arange(1, self.bins)), step))
 
 
 class BinQuantile(Binner):
@@ -91,7 +91,7 @@ class BinQuantile(Binner):
 
     bins: BinCount = 10
 
-    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         values, sizes = tally.values, tally.sizes
         # Weights count rows. Smaller ones are scaled up, since every value must fill at least one rank.
         ends = np.cumsum(sizes) / min(sizes.min(), 1)
@@ -101,14 +101,14 @@ class BinQuantile(Binner):
         past = (ranks - (ends[low] - 1)).clip(0) * (low < len(values) - 1)
         quantiles = values[low] * (1 - past) + values[low + (past > 0)] * past
 
-        starts = (low + ((past > 0) | (ruler.closed == "right")))[1:-1]
+        starts = (low + ((past > 0) | (placer.closed == "right")))[1:-1]
         on_value = low[past == 0]
         piles = on_value[1:][np.diff(on_value) == 0]
         starts, first = np.unique(np.concatenate([starts, piles, piles + 1]), return_index=True)
         inside = (starts > 0) & (starts < len(values))
         starts, first = starts[inside], first[inside]
-        cuts, at_quantile = ruler.before(values, starts), first < self.bins - 1
-        cuts[at_quantile] = ruler.before(values, starts[at_quantile], near=quantiles[1:][first[at_quantile]])
+        cuts, at_quantile = placer.before(values, starts), first < self.bins - 1
+        cuts[at_quantile] = placer.before(values, starts[at_quantile], near=quantiles[1:][first[at_quantile]])
         return cuts
 
 
@@ -123,10 +123,10 @@ class BinKmeans(Binner):
 
     bins: Annotated[int, Within(1, 1000)] = 10
 
-    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         from polars_fe.kernels.kmeans import kmeans
 
-        return ruler.before(tally.values, kmeans(tally.values, tally.sizes, self.bins))
+        return placer.before(tally.values, kmeans(tally.values, tally.sizes, self.bins))
 
 
 class BinMixture(Binner):
@@ -141,16 +141,16 @@ class BinMixture(Binner):
 
     bins: Annotated[int, Within(1, 100)] = 10
 
-    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         from polars_fe.kernels.mixture import mixture_boundaries
 
         values = tally.values
         if len(values) <= self.bins:
-            return ruler.before(values, np.arange(1, len(values)))
+            return placer.before(values, np.arange(1, len(values)))
         boundaries = mixture_boundaries(values, tally.sizes, self.bins)
-        starts = np.searchsorted(values, boundaries, side=ruler.closed).clip(1, len(values) - 1)
+        starts = np.searchsorted(values, boundaries, side=placer.closed).clip(1, len(values) - 1)
         starts, first = np.unique(starts, return_index=True)
-        return ruler.before(values, starts, near=boundaries[first])
+        return placer.before(values, starts, near=boundaries[first])
 
 
 class Binarize(Binner):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.frames import Frame, column_batches, read
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.runtime.frames import Frame, column_batches, read
 
 ID_THRESHOLD = 0.99
 _FEWEST_IDS = 20

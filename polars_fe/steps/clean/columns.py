@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import ClassVar
 
-from polars_fe.core.bases.removing import DroppedColumns, Dropping, Removing
-from polars_fe.core.columns import Schema
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import GLANCE, Frame, read
-from polars_fe.core.options import Share
-from polars_fe.core.step import Context
+from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError
+from polars_fe.runtime.frames import GLANCE, Frame, read
+from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
+from polars_fe.step.options import Share
+from polars_fe.step.protocol import Context
 from polars_fe.steps.clean.census import ID_THRESHOLD, Census, may_be_id, take_census
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import Kind, kind_of
-from polars_fe.core.levels import exactly, pick, position
-from polars_fe.core.scalars import Scalar, as_series
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import Kind, kind_of
+from polars_fe.columns.levels import exactly, pick, position
+from polars_fe.columns.scalars import Scalar, as_series
 
 
 def listed_values(given: Scalar | Sequence[Scalar | None] | None) -> list[Any]:

@@ -8,14 +8,15 @@ from typing import Annotated, Any, ClassVar
 
 import polars as pl
 
-from polars_fe.core.bases import StatelessStep
-from polars_fe.core.columns import Column, Schema, check_kinds
-from polars_fe.core.dtypes import SCALARS, TEXT, Kind, holding, kind_of
-from polars_fe.core.errors import FeatureError, blame, quote
-from polars_fe.core.frames import refusing
-from polars_fe.core.levels import pick
-from polars_fe.core.options import Within
-from polars_fe.core.scalars import Scalar, as_series
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, TEXT, Kind, kind_of, widened_for
+from polars_fe.columns.levels import pick
+from polars_fe.columns.names import Schema, check_kinds
+from polars_fe.columns.scalars import Scalar, as_series
+from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.runtime.callbacks import raise_where
+from polars_fe.step.bases import StatelessStep
+from polars_fe.step.options import Within
 from polars_fe.steps.clean.matching import beyond, index_among, kinds_by_type, listed_values
 
 Limit = int | float | Decimal | date | time | timedelta | None
@@ -31,7 +32,7 @@ class Matching(StatelessStep):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
-            with blame(column=name):
+            with error_context(column=name):
                 self.express(Column.of(name, schema))
 
 
@@ -122,7 +123,7 @@ class MapValues(Matching):
         if isinstance(dtype, pl.Enum):
             levels = (self.mapping.get(old, old if self.default is ... else self.default) for old in dtype.categories)
             return pl.Enum([str(level) for level in dict.fromkeys([*levels, *given]) if level is not None])
-        return holding(dtype, as_series("mapping", given, dtype)) if given else dtype
+        return widened_for(dtype, as_series("mapping", given, dtype)) if given else dtype
 
     def express(self, x: Column) -> pl.Expr:
         dtype = self.output_dtype(x.dtype)
@@ -143,7 +144,7 @@ class MapValues(Matching):
             problem = f"has {quote(values.unique(maintain_order=True))}, which cannot stay among {dtype} values"
             return FeatureError(f"{problem}; add them to `mapping`, or give `default`", column=x.name)
 
-        all_mapped = refusing(self.verb, x.expr, ~x.missing & index.is_null(), error)
+        all_mapped = raise_where(self.verb, x.expr, ~x.missing & index.is_null(), error)
         return pl.when(all_mapped).then(mapped.otherwise(pick(new, index)))
 
     def _new_values(self) -> list[Scalar | None]:

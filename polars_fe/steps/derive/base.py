@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from polars_fe.core.bases.column import FixedStep
-from polars_fe.core.columns import Schema
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
+from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError, quote
+from polars_fe.step.bases.column import FixedStep
+from polars_fe.step.protocol import Fitted
 
 
 class Construction(FixedStep):

@@ -6,13 +6,14 @@ from typing import ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.division import divisor
-from polars_fe.core.dtypes import DATES, Kind, float_dtype
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Positive, check_listed
-from polars_fe.core.step import Output
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import divisor
+from polars_fe.columns.dtypes import DATES, Kind, float_dtype
+from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Positive, check_listed
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.base import Construction
 
 Part = Literal["year", "quarter", "month", "week", "day", "ordinal_day", "weekday", "hour", "minute", "second"]

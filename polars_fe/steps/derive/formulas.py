@@ -9,14 +9,18 @@ from typing import ClassVar, Self
 
 import polars as pl
 
-from polars_fe.core.bases.column import FixedStep
-from polars_fe.core.columns import Column, Schema, check_present, col
-from polars_fe.core.dtypes import ANYTHING, Kind, float_dtype, kind_of
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import collect, refusing, scratch_name, with_struct
-from polars_fe.core.levels import exactly
-from polars_fe.core.step import Output
+from polars_fe.columns.callbacks import with_struct
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import ANYTHING, Kind, float_dtype, kind_of
+from polars_fe.columns.levels import exactly
+from polars_fe.columns.names import Schema, check_present, col, scratch_name
+from polars_fe.errors import FeatureError, quote
+from polars_fe.runtime.callbacks import raise_where
+from polars_fe.runtime.frames import collect
+from polars_fe.runtime.unstable import is_row_wise
+from polars_fe.step.bases.column import FixedStep
+from polars_fe.step.layout import Output
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.base import without_nan
 from polars_fe.steps.derive.safe_arithmetic import safe_arithmetic
 
@@ -122,9 +126,7 @@ class Derive(FixedStep):
         return float_dtype(*numbers or [dtype]) if dtype.is_decimal() or dtype == pl.Float64 else dtype
 
     def _check_rowwise(self, name: str, inputs: Schema) -> None:
-        meta, schema = self._parsed(name).meta, _readable(inputs)
-        keeps_rows = meta.is_length_preserving(schema=schema) or meta.is_scalar(schema=schema)
-        if not (keeps_rows and meta.is_row_separable(schema=schema)):
+        if not is_row_wise(self._parsed(name), _readable(inputs)):
             problem = f"{quote([str(self.formulas[name])])} is not a function of one row, so a row's value would"
             remedy = "first make that part with `group_stats`, a window verb or, for dates in text, `parse_dates`"
             raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
@@ -156,7 +158,7 @@ class Derive(FixedStep):
         try:
             frame = self._written_as_received(frame, name, at_fit, result_at_fit)
         except FeatureError as error:  # The formula takes only the dtypes of the fit.
-            sound = refusing(self.verb, pl.col(lossless), ~pl.col(lossless), partial(_same, error))
+            sound = raise_where(self.verb, pl.col(lossless), ~pl.col(lossless), partial(_same, error))
             frame = frame.with_columns(pl.when(sound).then(pl.col(exact)).alias(name))
         restored = (col(spare).alias(each) for each, spare in spares.items() if each != name)
         return frame.with_columns(pl.when(lossless).then(pl.col(exact)).otherwise(col(name)).alias(name), *restored)

@@ -7,19 +7,20 @@ from typing import ClassVar, Literal
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.core.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregation, Stats
-from polars_fe.core.bases.statistic import Statistics, StatisticStep, check_finite, plain
-from polars_fe.core.bases.widening import Widening
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, SCALARS, TEMPORAL, Kind, float_dtype, kind_of
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, scratch_name
-from polars_fe.core.options import Count, Names, check_listed
-from polars_fe.core.records import Record
-from polars_fe.core.rounding import decimals_of, to_decimals
-from polars_fe.core.step import Context, Output
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, SCALARS, TEMPORAL, Kind, float_dtype, kind_of
+from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.rounding import decimals_of, to_decimals
+from polars_fe.errors import FeatureError
+from polars_fe.records import Record
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.bases.statistic import Statistics, StatisticStep, check_finite, plain
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Count, Names, check_listed
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
+from polars_fe.summaries.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregation, Stats
 
 _COUNTS = ("count", "n_unique", "frequency")
 TOTALS = (*_COUNTS, "sum")
@@ -95,7 +96,7 @@ class GroupStats(Widening[GroupSummaries]):
             own = own.with_columns(
                 to_decimals(cs.by_name("sum", "range", require_all=False).as_expr(), decimals_of(schema[name]))
             )
-            wider = own[groups.stand_ins(table["count"].to_numpy() >= self.min_count)]
+            wider = own[groups.fallback_groups(table["count"].to_numpy() >= self.min_count)]
             values[name] = pl.DataFrame([plain((wider if self.borrows(stat) else own)[stat]) for stat in stats])
         frequencies = {name: self._frequencies(frame, name) for name in columns if "frequency" in self.stats}
         dtypes = {name: schema[name] for name in columns}

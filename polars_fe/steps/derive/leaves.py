@@ -9,16 +9,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.core.bases.widening import Widening
-from polars_fe.core.columns import Schema
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Seed, TreeCount, Within
-from polars_fe.core.step import Output
-from polars_fe.core.target import Event, Labels
+from polars_fe.columns.names import Schema
+from polars_fe.columns.target import Event, Labels
+from polars_fe.errors import FeatureError
 from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn
 from polars_fe.numerics.forest import Forest
+from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Seed, TreeCount, Within
+from polars_fe.step.protocol import Fitted
 
 _LEAST_LEAF = 20
 _LEARNING_RATE = 0.3  # At the usual 0.1, neighbouring trees repeat each other's splits.

@@ -10,14 +10,15 @@ from typing import Annotated, ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.core.bases.widening import Widening
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.division import divide
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Within, check_listed
-from polars_fe.core.rounding import decimals_after, decimals_of, to_decimals
-from polars_fe.core.step import Output
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import divide
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.columns.names import Schema
+from polars_fe.columns.rounding import decimals_after, decimals_of, to_decimals
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Within, check_listed
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.base import Construction, check_several
 
 Operator = Literal["+", "-", "*", "/"]

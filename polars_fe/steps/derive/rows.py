@@ -5,13 +5,13 @@ from typing import ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import scratch_name
-from polars_fe.core.options import check_listed
-from polars_fe.core.rounding import decimals_of, is_flat, to_decimals
-from polars_fe.core.step import Output
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.rounding import decimals_of, is_flat, to_decimals
+from polars_fe.step.layout import Output
+from polars_fe.step.options import check_listed
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.base import Construction
 
 RowStat = Literal["mean", "median", "min", "max", "sum", "std", "var", "range", "slope", "count", "missing"]

@@ -12,11 +12,11 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.division import divide
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, kind_of
-from polars_fe.core.frames import scratch_name
-from polars_fe.core.rounding import decimals_of
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import divide
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, kind_of
+from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.rounding import decimals_of
 
 _IN_FLOATS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "Plus": operator.add,

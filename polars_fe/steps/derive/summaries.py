@@ -5,8 +5,8 @@ from typing import Literal
 
 import polars as pl
 
-from polars_fe.core.aggregates import COUNT, MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
-from polars_fe.core.rounding import is_flat, is_rounding_error
+from polars_fe.columns.rounding import is_flat, is_rounding_error
+from polars_fe.summaries.aggregates import COUNT, MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
 
 GroupStat = Literal[
     "mean",

@@ -7,18 +7,19 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.widening import Widening
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.division import divisor
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, float_dtype
-from polars_fe.core.errors import FeatureError, optional
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, read, scratch_name
-from polars_fe.core.options import Count, NonNegative, Rounds, Seed, Within
-from polars_fe.core.records import Record
-from polars_fe.core.step import Context, Output
-from polars_fe.core.target import Event
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import divisor
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
+from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.target import Event
+from polars_fe.errors import FeatureError, optional
 from polars_fe.numerics.estimators import Examples
+from polars_fe.records import Record
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Count, NonNegative, Rounds, Seed, Within
+from polars_fe.step.protocol import Context, Fitted
 
 Function = Literal["add", "sub", "mul", "div", "sqrt", "log", "abs", "neg", "inv", "max", "min", "sin", "cos", "tan"]
 Tree = str | float | list[Any]

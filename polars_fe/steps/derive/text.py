@@ -5,13 +5,14 @@ from typing import ClassVar
 
 import polars as pl
 
-from polars_fe.core.bases.column import StatelessStep
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import SCALARS, TEXT, Kind, kind_of
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import collect
-from polars_fe.core.step import Output
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, TEXT, Kind, kind_of
+from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError, quote
+from polars_fe.runtime.frames import collect
+from polars_fe.step.bases.column import StatelessStep
+from polars_fe.step.layout import Output
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.base import Construction, check_several
 
 

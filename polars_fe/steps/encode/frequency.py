@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_fe.core.bases.column import ColumnStep
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import SCALARS, holding
-from polars_fe.core.errors import blame
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame
-from polars_fe.core.levels import pick, position
-from polars_fe.core.options import Share
-from polars_fe.core.scalars import Scalar, as_series
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, widened_for
+from polars_fe.columns.levels import pick, position
+from polars_fe.columns.names import Schema
+from polars_fe.columns.scalars import Scalar, as_series
+from polars_fe.errors import error_context
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.bases.column import ColumnStep
+from polars_fe.step.options import Share
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.encode.levels import as_text, count_levels, level_table
 
 Counts = Mapping[str, pl.DataFrame]
@@ -74,13 +74,13 @@ class EncodeRare(CountingEncoder):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
-            with blame(column=name):
+            with error_context(column=name):
                 self.output_dtype(schema[name])
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         if isinstance(self.other, str) and not isinstance(dtype, pl.Enum | pl.Categorical):
             return pl.String()
-        return holding(dtype, as_series("other", [self.other], dtype))
+        return widened_for(dtype, as_series("other", [self.other], dtype))
 
     def outcomes(self, counts: pl.DataFrame, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
         """The levels that stay, and what each becomes followed by what all others do."""

@@ -5,15 +5,17 @@ from typing import Literal
 
 import polars as pl
 
-from polars_fe.core.bases.widening import Widening
-from polars_fe.core.columns import Column, Schema, free_name
-from polars_fe.core.dtypes import SCALARS
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, refusing, scratch_name
-from polars_fe.core.levels import levels_of, position
-from polars_fe.core.records import Record
-from polars_fe.core.step import Context, Output
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS
+from polars_fe.columns.levels import levels_of, position
+from polars_fe.columns.names import Schema, free_name, scratch_name
+from polars_fe.errors import FeatureError, quote
+from polars_fe.records import Record
+from polars_fe.runtime.callbacks import raise_where
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.encode.levels import Declared, as_text, declared_levels, known_levels, level_table, with_missing
 
 
@@ -128,7 +130,7 @@ class EncodeOnehot(IndicatorEncoder):
             return FeatureError(f'has the unseen {found}; list it in `levels`, or use unseen="zeros"', column=x.name)
 
         code = super().code(x, levels)
-        return pl.when(refusing(self.verb, x.value, code == 0, error)).then(code) if self.unseen == "error" else code
+        return pl.when(raise_where(self.verb, x.value, code == 0, error)).then(code) if self.unseen == "error" else code
 
     def table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
         def rows(learned: Indicators) -> pl.DataFrame:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.errors import FeatureError, blame, quote
-from polars_fe.core.frames import Frame, collect
-from polars_fe.core.levels import levels_of
-from polars_fe.core.scalars import Scalar, as_series
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.levels import levels_of
+from polars_fe.columns.scalars import Scalar, as_series
+from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.runtime.frames import Frame, collect
 
 Declared = Sequence[Scalar | None] | Mapping[str, Sequence[Scalar | None]] | None
 
@@ -30,7 +30,7 @@ def declared_levels(option: str, declared: Declared, name: str, dtype: pl.DataTy
     if values is None:
         return None
     present = [value for value in values if value is not None and value == value]
-    with blame(column=name):
+    with error_context(column=name):
         levels = as_series(option, present, dtype)
         if levels.n_unique() < levels.len():
             repeated = levels.filter(levels.is_duplicated()).unique(maintain_order=True)

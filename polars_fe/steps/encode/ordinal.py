@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_fe.core.bases.column import ColumnStep
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import SCALARS, holding
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame
-from polars_fe.core.levels import pick, position
-from polars_fe.core.scalars import Scalar
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, widened_for
+from polars_fe.columns.levels import pick, position
+from polars_fe.columns.names import Schema
+from polars_fe.columns.scalars import Scalar
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.bases.column import ColumnStep
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.encode.levels import declared_levels, known_levels, level_table
 
 Levels = Mapping[str, pl.Series]
@@ -60,7 +60,7 @@ class EncodeOrdinal(ColumnStep[Levels]):
             levels = fitted.state[x.name]
             code = x.number.round()  # Undoing a later scaler leaves rounding errors.
             index = pl.when(code.is_between(0, levels.len() - 1)).then(code).cast(pl.UInt32)
-            return pick(levels, index).cast(holding(fitted.schema[x.name], levels))
+            return pick(levels, index).cast(widened_for(fitted.schema[x.name], levels))
 
         return self.unwrite(frame, fitted, level)
 

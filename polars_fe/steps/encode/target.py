@@ -7,19 +7,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.core.bases.kernel import KernelStep, Values
-from polars_fe.core.columns import Column, check_present, col
-from polars_fe.core.dtypes import SCALARS
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import map_columns, scratch_name
-from polars_fe.core.levels import pick, position
-from polars_fe.core.options import Seed, Within
-from polars_fe.core.records import Record
-from polars_fe.core.target import Event, Labels
-from polars_fe.core.threads import parallel_map
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS
+from polars_fe.columns.levels import pick, position
+from polars_fe.columns.names import check_present, col, scratch_name
+from polars_fe.columns.target import Event, Labels
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.folds import Folds, deal_folds
+from polars_fe.records import Record
+from polars_fe.runtime.callbacks import map_columns
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.step.bases.kernel import KernelStep, Values
+from polars_fe.step.options import Seed, Within
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.encode.levels import as_text, with_missing
 
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.
@@ -133,12 +134,12 @@ class EncodeTarget(KernelStep[TargetMeans]):
 
 
 def _amounts_and_weights(labels: Labels) -> tuple[Floats, Floats]:
-    """Each row's weight × target, and its weight; both are 0 where the row teaches nothing."""
+    """Each row's weight × target, and its weight; both are 0 where the row is ignored."""
     if labels.codes is None:
-        teaching = ~np.isnan(labels.numbers())
-        amounts = np.where(teaching, labels.numbers(), 0.0)
+        used = ~np.isnan(labels.numbers())
+        amounts = np.where(used, labels.numbers(), 0.0)
     else:
-        teaching, amounts = labels.codes >= 0, (labels.codes == 1).astype(np.float64)
+        used, amounts = labels.codes >= 0, (labels.codes == 1).astype(np.float64)
     if labels.weights is None:
-        return amounts, teaching.astype(np.float64)
-    return amounts * labels.weights, teaching * labels.weights
+        return amounts, used.astype(np.float64)
+    return amounts * labels.weights, used * labels.weights

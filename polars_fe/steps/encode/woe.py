@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.core.columns import Column
+from polars_fe.columns.column import Column
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.pooling import Pooling
 from polars_fe.steps.binning.tally import Tally

@@ -5,9 +5,9 @@ from typing import Literal
 
 import polars as pl
 
-from polars_fe.core.aggregates import MODE
-from polars_fe.core.bases.row import RowStep
-from polars_fe.core.columns import Column
+from polars_fe.columns.column import Column
+from polars_fe.step.bases.row import RowStep
+from polars_fe.summaries.aggregates import MODE
 
 
 class ImputeAcross(RowStep):

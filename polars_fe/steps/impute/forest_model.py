@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.core.errors import optional
-from polars_fe.core.records import Record
+from polars_fe.errors import optional
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import Keys, branch, choose, uniform
 from polars_fe.numerics.forest import Forest
+from polars_fe.records import Record
 from polars_fe.steps.impute.variables import ModelVariable, blocks
 
 _LEAST_LEAF = 5

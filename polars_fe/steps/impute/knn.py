@@ -8,20 +8,21 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import ColumnStep, as_matrix
-from polars_fe.core.columns import Column, Columns, Schema, check_kinds, col
-from polars_fe.core.dtypes import NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, holding, kind_of
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, column_of, map_columns, read
-from polars_fe.core.levels import levels_of, pick, position
-from polars_fe.core.options import NeighbourCount
-from polars_fe.core.records import Record
-from polars_fe.core.roles import Reach
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, kind_of, widened_for
+from polars_fe.columns.levels import levels_of, pick, position
+from polars_fe.columns.names import Columns, Schema, check_kinds, col
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.donors import DonorIndex
 from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.records import Record
+from polars_fe.runtime.callbacks import map_columns
+from polars_fe.runtime.frames import Frame, column_of, read
+from polars_fe.step.bases import ColumnStep, as_matrix
+from polars_fe.step.options import NeighbourCount
+from polars_fe.step.protocol import Context, Fitted
+from polars_fe.step.roles import Reach
 
 _MAX_LEVELS = 100
 # Batches arrive on several threads at once, and only one of them should build an index.
@@ -136,7 +137,7 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
             estimates = self._estimates(x, donors)
             if donors.levels is None:
                 return x.cast(pl.Float64()).filled(estimates).cast(float_dtype(fitted.schema[x.name]))
-            x = x.cast(holding(x.dtype, donors.levels))
+            x = x.cast(widened_for(x.dtype, donors.levels))
             return x.filled(pick(donors.levels.cast(x.dtype), estimates.cast(pl.UInt32)))
 
         return self.write(frame, fitted, fill)

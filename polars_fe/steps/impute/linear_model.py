@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import Keys, choose, uniform
+from polars_fe.records import Record
 from polars_fe.steps.impute.variables import ModelVariable, blocks
 
 _NEGLIGIBLE = 1e-10

@@ -5,14 +5,15 @@ from typing import ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.core.bases import StatelessStep
-from polars_fe.core.bases.removing import DroppedColumns, Dropping, Removing
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import ANYTHING, Kind
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect
-from polars_fe.core.options import Share
-from polars_fe.core.step import Context, Output
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import ANYTHING, Kind
+from polars_fe.columns.names import Schema
+from polars_fe.runtime.frames import Frame, collect
+from polars_fe.step.bases import StatelessStep
+from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Share
+from polars_fe.step.protocol import Context, Fitted
 
 _SUFFIX = "_missing"
 

@@ -6,19 +6,21 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import ColumnStep, as_matrix
-from polars_fe.core.columns import Column, Columns, Schema, col
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, holding
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, frame_of, read, scratch_name, with_struct
-from polars_fe.core.levels import pick
-from polars_fe.core.options import Count, Rounds, Seed, TreeCount, Within
-from polars_fe.core.records import Record
-from polars_fe.core.roles import Role
-from polars_fe.core.step import Context, Output
+from polars_fe.columns.callbacks import with_struct
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, widened_for
+from polars_fe.columns.levels import pick
+from polars_fe.columns.names import Columns, Schema, col, scratch_name
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.numerics.draws import Keys, branch, row_keys
+from polars_fe.records import Record
+from polars_fe.runtime.frames import Frame, frame_of, read
+from polars_fe.step.bases import ColumnStep, as_matrix
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Count, Rounds, Seed, TreeCount, Within
+from polars_fe.step.protocol import Context, Fitted
+from polars_fe.step.roles import Role
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
 from polars_fe.steps.impute.variables import ModelVariable, blocks, in_hash_order, read_variables
@@ -74,7 +76,7 @@ class PredictedFill(ColumnStep[FillEquations]):
         return self._fill(frame, fitted, training=False)
 
     def table(self, fitted: Fitted[FillEquations]) -> pl.DataFrame:
-        """For each column, how many values taught its model, and the columns that the model reads."""
+        """For each column, how many values its model learned from, and the columns that the model reads."""
         variables = fitted.state.variables
         learned = {
             variables[each.target].name: (
@@ -126,7 +128,7 @@ class PredictedFill(ColumnStep[FillEquations]):
             levels, fill = targets[x.name].levels, col(fills[x.name])
             if levels is None:
                 return x.cast(pl.Float64()).filled(fill).cast(self.output_dtype(fitted.schema[x.name]))
-            x = x.cast(holding(x.dtype, levels))
+            x = x.cast(widened_for(x.dtype, levels))
             return x.filled(pick(levels.cast(x.dtype), pl.when(x.missing).then(fill).cast(pl.UInt32)))
 
         if targets:

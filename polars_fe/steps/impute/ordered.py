@@ -6,15 +6,16 @@ from typing import Annotated, ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import ColumnStep
-from polars_fe.core.bases.ordered import LastTime, OrderedStep
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import SCALARS, Kind
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Count, Within
-from polars_fe.core.roles import Reach
-from polars_fe.core.step import Output
-from polars_fe.core.timeline import Timeline
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, Kind
+from polars_fe.columns.names import Schema
+from polars_fe.columns.timeline import Timeline
+from polars_fe.step.bases import ColumnStep
+from polars_fe.step.bases.ordered import LastTime, OrderedStep
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Count, Within
+from polars_fe.step.protocol import Fitted
+from polars_fe.step.roles import Reach
 
 
 class CarryFill(OrderedStep, ColumnStep[LastTime]):

@@ -9,19 +9,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.core.bases import ColumnStep
-from polars_fe.core.columns import Column, Columns
-from polars_fe.core.dtypes import SCALARS, Kind, holding, kind_of
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect, map_columns, scratch_name
-from polars_fe.core.groups import Groups
-from polars_fe.core.levels import pick
-from polars_fe.core.options import Count, Names, Seed
-from polars_fe.core.records import Record
-from polars_fe.core.roles import Role
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, Kind, kind_of, widened_for
+from polars_fe.columns.levels import pick
+from polars_fe.columns.names import Columns, scratch_name
 from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.draws import splitmix64_at
+from polars_fe.records import Record
+from polars_fe.runtime.callbacks import map_columns
+from polars_fe.runtime.frames import Frame, collect
+from polars_fe.step.bases import ColumnStep
+from polars_fe.step.options import Count, Names, Seed
+from polars_fe.step.protocol import Context, Fitted
+from polars_fe.step.roles import Role
+from polars_fe.summaries.groups import Groups
 
 
 class ValueDeck(Record):
@@ -90,7 +91,7 @@ class ImputeRandom(ColumnStep[ValueDecks]):
             deck = fitted.state.decks[x.name]
             if deck.values.is_empty():
                 return x.value
-            x = x.cast(holding(x.dtype, deck.values))
+            x = x.cast(widened_for(x.dtype, deck.values))
             place = self._draw(deck, identity, pl.when(x.missing).then(group))
             return x.filled(pick(deck.values.cast(x.dtype), place))
 
@@ -108,7 +109,7 @@ class ImputeRandom(ColumnStep[ValueDecks]):
             owners = tier.parents[owners]
         tiers = [counts.sum(keepdims=True), *reversed(tiers)]
         sizes, starts = np.concatenate(tiers), np.concatenate([np.cumsum(tier) - tier for tier in tiers])
-        source = groups.stand_ins(sizes >= (self.min_count if self.fallback else 0))
+        source = groups.fallback_groups(sizes >= (self.min_count if self.fallback else 0))
         sample = values.gather_every(values.len() // 64 + 1)
         sample = sample.cast(pl.Float64) if values.dtype.is_numeric() else sample.to_physical()
         salt = zlib.crc32(counts.astype("<i8").tobytes(), zlib.crc32(ascii(sample.to_list()).encode()))

@@ -6,15 +6,16 @@ from typing import ClassVar
 
 import polars as pl
 
-from polars_fe.core.aggregates import MEDIAN, MODE, Aggregate, Stats, plain_mean
-from polars_fe.core.bases import StatelessStep, Statistics, StatisticStep
-from polars_fe.core.columns import Column, Schema, col
-from polars_fe.core.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, holding
-from polars_fe.core.errors import blame
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import in_unit
-from polars_fe.core.options import Count, Names
-from polars_fe.core.scalars import Scalar, as_series
+from polars_fe.columns.checks import in_unit
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, widened_for
+from polars_fe.columns.names import Schema, col
+from polars_fe.columns.scalars import Scalar, as_series
+from polars_fe.errors import error_context
+from polars_fe.step.bases import StatelessStep, Statistics, StatisticStep
+from polars_fe.step.options import Count, Names
+from polars_fe.step.protocol import Fitted
+from polars_fe.summaries.aggregates import MEDIAN, MODE, Aggregate, Stats, plain_mean
 
 
 class CentreFill(StatisticStep):
@@ -93,7 +94,7 @@ class ImputeMode(StatisticStep):
         frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
 
         def widen_and_fill(x: Column) -> pl.Expr:
-            return self.express(x.cast(holding(x.dtype, fitted.state.values[x.name]["fill"])), stats(x.name))
+            return self.express(x.cast(widened_for(x.dtype, fitted.state.values[x.name]["fill"])), stats(x.name))
 
         return self.write(frame, fitted, widen_and_fill)
 
@@ -144,11 +145,11 @@ class ImputeConstant(StatelessStep):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for column in columns:
-            with blame(column=column):
+            with error_context(column=column):
                 as_series("value", [self.value], schema[column])
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
-        return holding(dtype, as_series("value", [self.value], dtype))
+        return widened_for(dtype, as_series("value", [self.value], dtype))
 
     def express(self, x: Column) -> pl.Expr:
         x = x.cast(self.output_dtype(x.dtype))

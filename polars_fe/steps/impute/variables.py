@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.frames import collect, column_of
-from polars_fe.core.levels import position
-from polars_fe.core.records import Record
-from polars_fe.core.rounding import flatten_columns, is_rounding_error
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.levels import position
+from polars_fe.columns.rounding import flatten_columns, is_rounding_error
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import Keys, row_keys, uniform
+from polars_fe.records import Record
+from polars_fe.runtime.frames import collect, column_of
 
 MOST_LEVELS = 100
 _BLOCK = 8192

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import numpy as np
 
-from polars_fe.core.options import Seed, Share, Within
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64
 from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.step.options import Seed, Share, Within
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, sorted_rows
 
 _SAMPLE = 50_000

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from polars_fe.core.options import NeighbourCount
-from polars_fe.core.threads import parallel_map
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.neighbours import NeighbourIndex, Neighbours
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.step.options import NeighbourCount
 from polars_fe.steps.outliers.neighbours import NeighbourScore, NeighbourScorer
 from polars_fe.steps.outliers.scores import sorted_rows
 

@@ -6,18 +6,17 @@ from typing import ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.core.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, Aggregate, Stats, moments, quantile
-from polars_fe.core.bases import Statistics, StatisticStep
-from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import float_dtype, holding
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame
-from polars_fe.core.options import Count, Finite, Names, Positive, Share, check_ascending
-from polars_fe.core.records import contents
-from polars_fe.core.rounding import is_rounding_error
-from polars_fe.core.scalars import as_series
-from polars_fe.core.step import Context, Step
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import float_dtype, widened_for
+from polars_fe.columns.rounding import is_rounding_error
+from polars_fe.columns.scalars import as_series
+from polars_fe.errors import FeatureError
+from polars_fe.records import contents
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.bases import Statistics, StatisticStep
+from polars_fe.step.options import Count, Finite, Names, Positive, Share, check_ascending
+from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, Aggregate, Stats, moments, quantile
 
 _FACTORS = {"iqr": 1.5, "sigma": 3.0, "mad": 3.5}
 _MAD_TO_SIGMA = 1.4826
@@ -189,7 +188,7 @@ class OutlierReplace(Fenced):
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         if isinstance(self.value, int | float):
-            return holding(dtype, as_series("value", [self.value], dtype))
+            return widened_for(dtype, as_series("value", [self.value], dtype))
         return float_dtype(dtype) if self._averages else dtype
 
     def aggregates(self) -> Mapping[str, Aggregate]:
@@ -216,7 +215,7 @@ class OutlierReplace(Fenced):
 
         def replace(x: Column) -> pl.Expr:
             if self.value == "mode":
-                x = x.cast(holding(x.dtype, fitted.state.values[x.name]["fill"]))
+                x = x.cast(widened_for(x.dtype, fitted.state.values[x.name]["fill"]))
             replaced = self.express(x, stats(x.name))
             return replaced.cast(float_dtype(fitted.schema[x.name])) if self._averages else replaced
 

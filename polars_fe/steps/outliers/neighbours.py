@@ -7,14 +7,14 @@ from typing import Literal, TypeVar
 
 import polars as pl
 
-from polars_fe.core.bases.matrix import Results
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import NeighbourCount
-from polars_fe.core.row_finder import RowFinder
+from polars_fe.columns.row_finder import RowFinder
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.neighbours import Metric, NeighbourIndex
 from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.step.bases.matrix import Results
+from polars_fe.step.options import NeighbourCount
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, score_finite_rows
 
 # Batches arrive on several threads at once, and only one of them should fill each cache.

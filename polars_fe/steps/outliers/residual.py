@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import ColumnStep
-from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.core.columns import Columns, Schema, check_kinds
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.records import Record
-from polars_fe.core.target import Labels
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
+from polars_fe.columns.names import Columns, Schema, check_kinds
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.records import Record
+from polars_fe.step.bases import ColumnStep
+from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.outliers.scores import finite_rows
 
 # In standard deviations of the column. Less is an exact fit, whose residuals are rounding noise.

@@ -6,17 +6,17 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.core.columns import Schema
-from polars_fe.core.dtypes import float_dtype
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import collect
-from polars_fe.core.records import Record
-from polars_fe.core.rounding import flatten_columns
-from polars_fe.core.step import Output
-from polars_fe.core.target import Labels
+from polars_fe.columns.dtypes import float_dtype
+from polars_fe.columns.names import Schema
+from polars_fe.columns.rounding import flatten_columns
+from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.records import Record
+from polars_fe.runtime.frames import collect
+from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.step.layout import Output
+from polars_fe.step.protocol import Fitted
 
 
 class DistanceScorer(Record):
@@ -33,7 +33,7 @@ State = TypeVar("State", bound=DistanceScorer)
 
 
 class RowScore(MatrixStep[State]):
-    """The verb supplies `learn_points`. A row with a missing or infinite value teaches nothing and scores null."""
+    """The verb supplies `learn_points`. A row with a missing or infinite value is not fitted, and scores null."""
 
     name: str
 

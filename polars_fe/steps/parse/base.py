@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe.core.bases.column import ColumnStep
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import kind_of
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import refusing, scratch_name
-from polars_fe.core.step import State
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.errors import FeatureError, quote
+from polars_fe.runtime.callbacks import raise_where
+from polars_fe.step.bases.column import ColumnStep
+from polars_fe.step.protocol import Fitted, State
 
 # Not NFKC, which would turn 10² into 102.
 _PLAIN = {
@@ -122,7 +122,7 @@ class Parser(ColumnStep[State]):
             problem = f"{self.unreadable(x.name, state)}; `strict=False` makes such values null"
             faults.append(Doubt(reading.present & value.is_null(), problem))
         for rows, problem in faults:
-            sound = refusing(self.verb, x.expr, rows.fill_null(False), partial(_error, x.name, problem))
+            sound = raise_where(self.verb, x.expr, rows.fill_null(False), partial(_error, x.name, problem))
             value = stages.keep(pl.when(sound).then(value))
         return value
 

@@ -5,14 +5,14 @@ from typing import Annotated, NamedTuple
 
 import polars as pl
 
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import DATES, NUMBERS, TEXT, kind_of
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect
-from polars_fe.core.options import Within
-from polars_fe.core.records import Record
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import DATES, NUMBERS, TEXT, kind_of
+from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError
+from polars_fe.records import Record
+from polars_fe.runtime.frames import Frame, collect
+from polars_fe.step.options import Within
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.parse.base import Doubt, Parser, Reading, Stages, staged
 from polars_fe.steps.parse.spellings import Spelling, spell, with_first_day
 

@@ -7,13 +7,13 @@ from typing import Literal
 
 import polars as pl
 
-from polars_fe.core.columns import Column, Schema, col
-from polars_fe.core.dtypes import NUMBERS, TEXT, kind_of
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect
-from polars_fe.core.options import Finite
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, TEXT, kind_of
+from polars_fe.columns.names import Schema, col
+from polars_fe.errors import FeatureError, quote
+from polars_fe.runtime.frames import Frame, collect
+from polars_fe.step.options import Finite
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, Stages, tidy, tidy_word
 from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
 

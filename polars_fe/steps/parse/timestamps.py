@@ -6,10 +6,11 @@ from typing import Literal
 
 import polars as pl
 
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import DATES, NUMBERS, TEXT, kind_of
-from polars_fe.core.frames import Frame
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import DATES, NUMBERS, TEXT, kind_of
+from polars_fe.columns.names import Schema
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.protocol import Context
 from polars_fe.steps.parse.base import Parser, Reading, Stages, tidy, tidy_word
 from polars_fe.steps.parse.numbers import whole_number
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Schema, col
-from polars_fe.core.frames import frame_of, scratch_name, with_struct
+from polars_fe.columns.callbacks import with_struct
+from polars_fe.columns.names import Schema, col, scratch_name
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.blas import serial_blas, steady_product
 from polars_fe.numerics.moments import as_arrays, blocks
+from polars_fe.runtime.frames import frame_of
 
 _NATIVE_TERMS = 64
 """polars plans and runs each product apart, so past this many one matrix product per batch is quicker."""

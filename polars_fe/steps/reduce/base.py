@@ -6,14 +6,15 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.matrix import Results, as_matrix
-from polars_fe.core.bases.widening import Widening
-from polars_fe.core.columns import Schema, free_name
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
-from polars_fe.core.step import Output, State
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.columns.names import Schema, free_name
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.blas import serial_blas
 from polars_fe.numerics.moments import check_complete
+from polars_fe.step.bases.matrix import Results, as_matrix
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.protocol import State
 
 
 class Reducing(Widening[State]):

@@ -7,17 +7,17 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.core.errors import FeatureError, optional
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Count, Positive, Seed
-from polars_fe.core.records import Record
-from polars_fe.core.target import Labels
-from polars_fe.core.threads import parallel_map
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.blas import serial_blas, steady_product
 from polars_fe.numerics.estimators import explaining
 from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.records import Record
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.step.options import Count, Positive, Seed
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.reduce.base import Reducing, component_table, map_complete_rows, training_points, with_fixed_signs
 
 _BATCH_ROWS = 2**12

@@ -8,19 +8,19 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.core.columns import Column, Schema, check_kinds, check_present
-from polars_fe.core.dtypes import NUMBERS, float_dtype
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, read, scratch_name
-from polars_fe.core.layout import layout, schema_of
-from polars_fe.core.levels import position
-from polars_fe.core.options import Count, Seed, Within
-from polars_fe.core.records import Record
-from polars_fe.core.step import Context, Output
-from polars_fe.core.target import TargetKind
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, float_dtype
+from polars_fe.columns.levels import position
+from polars_fe.columns.names import Schema, check_kinds, check_present, scratch_name
+from polars_fe.columns.target import TargetKind
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.moments import Moments, moments_by_class, moments_of
+from polars_fe.records import Record
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.step.layout import Output, layout, schema_of
+from polars_fe.step.options import Count, Seed, Within
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.reduce.affine import Affine
 from polars_fe.steps.reduce.base import Reducing, component_table, with_fixed_signs
 from polars_fe.steps.reduce.component_count import count_for_share, kaiser_count, parallel_count
@@ -134,7 +134,8 @@ class ReducePca(Rotating):
     95% of 100 draws of noise (Horn's analysis). `standardize` divides by the deviations first: use it where units
     differ. Each component's largest loading is positive. `inverse_transform` rebuilds the columns.
 
-    A row with a missing or infinite value teaches nothing and gets nulls. If over half the rows do, the fit is refused.
+    A row with a missing or infinite value is ignored during fit, and gets nulls. If over half the rows do, the fit
+    is refused.
 
     >>> frame = pl.DataFrame({"a": [0, 3, 6], "b": [0, 4, 8]})
     >>> frame.fe.reduce_pca(["a", "b"], components=1)["pca_1"].round(9).to_list()

@@ -7,18 +7,17 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.core.errors import FeatureError, optional
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, height
-from polars_fe.core.options import Count, NeighbourCount, Positive, Seed, Within
-from polars_fe.core.records import Record
-from polars_fe.core.step import Context
-from polars_fe.core.target import Labels
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.blas import serial_blas
 from polars_fe.numerics.neighbours import NeighbourIndex
 from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.records import Record
+from polars_fe.runtime.frames import Frame, height
+from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.step.options import Count, NeighbourCount, Positive, Seed, Within
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.reduce.base import Reducing, map_complete_rows, training_points
 
 

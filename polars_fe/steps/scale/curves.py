@@ -5,15 +5,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_fe.core.bases import ColumnStep, StatelessStep
-from polars_fe.core.columns import Column
-from polars_fe.core.division import times_reciprocal
-from polars_fe.core.dtypes import float_dtype
-from polars_fe.core.errors import FeatureError, blame
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect
-from polars_fe.core.options import Finite, Positive
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import times_reciprocal
+from polars_fe.columns.dtypes import float_dtype
+from polars_fe.errors import FeatureError, error_context
+from polars_fe.runtime.frames import Frame, collect
+from polars_fe.step.bases import ColumnStep, StatelessStep
+from polars_fe.step.options import Finite, Positive
+from polars_fe.step.protocol import Context, Fitted
 
 
 def expm1(x: pl.Expr) -> pl.Expr:
@@ -57,7 +56,7 @@ class ScaleLog(ColumnStep[None]):
         schema = frame.collect_schema()
         least = collect(frame.select(Column.of(name, schema).number.min() for name in columns))
         for name, value in zip(columns, least.row(0), strict=True):
-            with blame(column=name):
+            with error_context(column=name):
                 check_domain(value, self.shift)
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:

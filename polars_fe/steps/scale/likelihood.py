@@ -7,8 +7,8 @@ mirrored and with power 2 - λ. Each is measured from the logarithm where it is 
 import math
 from typing import NamedTuple
 
-from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats
+from polars_fe.records import Record
 
 _LARGEST_EXPONENT = 600
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from polars_fe.core.aggregates import MAX, MEDIAN, MIN, Aggregate, Stats, moments, quantile
-from polars_fe.core.bases import Statistics, StatisticStep
-from polars_fe.core.columns import Column
-from polars_fe.core.division import times_reciprocal
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, float_dtype
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Finite, Share, check_ascending
-from polars_fe.core.rounding import is_rounding_error
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import times_reciprocal
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
+from polars_fe.columns.rounding import is_rounding_error
+from polars_fe.step.bases import Statistics, StatisticStep
+from polars_fe.step.options import Finite, Share, check_ascending
+from polars_fe.step.protocol import Fitted
+from polars_fe.summaries.aggregates import MAX, MEDIAN, MIN, Aggregate, Stats, moments, quantile
 
 # Read from text, because pow() may be one bit off.
 _POWERS_OF_TEN = {exponent: float(f"1e{exponent}") for exponent in range(-324, 310)}

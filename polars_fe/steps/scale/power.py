@@ -5,16 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import KernelStep, Values
-from polars_fe.core.columns import Column
-from polars_fe.core.division import times_reciprocal
-from polars_fe.core.dtypes import float_dtype
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Finite
-from polars_fe.core.records import Record
-from polars_fe.core.target import Labels
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import times_reciprocal
+from polars_fe.columns.dtypes import float_dtype
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.records import Record
+from polars_fe.step.bases import KernelStep, Values
+from polars_fe.step.options import Finite
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.scale.curves import check_domain, expm1, shifted_exp, shifted_log
 from polars_fe.steps.scale.likelihood import PowerCurve, Shape, Side, most_likely_lambda, span
 

@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import KernelStep, Values
-from polars_fe.core.columns import Column
-from polars_fe.core.dtypes import float_dtype
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import map_columns
-from polars_fe.core.target import Labels
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import float_dtype
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.callbacks import map_columns
+from polars_fe.step.bases import KernelStep, Values
+from polars_fe.step.protocol import Fitted
 
 _QUANTILES = 1000
 TAIL = 1e-7  # The normal scores stop at this share, about ±5.2.

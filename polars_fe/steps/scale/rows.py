@@ -6,9 +6,9 @@ from typing import Literal
 
 import polars as pl
 
-from polars_fe.core.bases.row import RowStep
-from polars_fe.core.columns import Column
-from polars_fe.core.options import Positive
+from polars_fe.columns.column import Column
+from polars_fe.step.bases.row import RowStep
+from polars_fe.step.options import Positive
 
 _POWERS: dict[str, float] = {"l1": 1, "l2": 2, "max": math.inf}
 

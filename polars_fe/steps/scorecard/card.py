@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from polars_fe.core.records import Record
 from polars_fe.kernels.arrays import Floats
+from polars_fe.records import Record
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import LevelGroups
 

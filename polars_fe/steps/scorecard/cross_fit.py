@@ -7,16 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.core.bases import Values
-from polars_fe.core.columns import col
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import Frame, column_batches, frame_of, read, scratch_name
-from polars_fe.core.lineage import keeping_scratch
-from polars_fe.core.step import Context, Step
-from polars_fe.core.target import Labels
-from polars_fe.core.threads import parallel_map
+from polars_fe.columns.names import col, scratch_name
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.folds import deal_folds
+from polars_fe.runtime.frames import Frame, column_batches, frame_of, read
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.step.bases import Values
+from polars_fe.step.protocol import Context, Step, keeping_scratch
 from polars_fe.steps.binning.folds import Fold, woe_out_of_fold
 from polars_fe.steps.scorecard.logistic import Design
 from polars_fe.steps.scorecard.sources import Source

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.target import Labels
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats
 
 _BLOCK_ROWS = 4096

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from polars_fe.core.fitted import Fitted
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
 

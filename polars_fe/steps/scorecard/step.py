@@ -9,18 +9,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.core.bases import Values
-from polars_fe.core.columns import Column, Schema, check_present, col
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.frames import Frame, collect, with_struct
-from polars_fe.core.layout import schema_of
-from polars_fe.core.levels import position
-from polars_fe.core.options import Finite, Positive, Seed, Within
-from polars_fe.core.step import Context, Output, Step
-from polars_fe.core.target import Event, Labels
+from polars_fe.columns.callbacks import with_struct
+from polars_fe.columns.column import Column
+from polars_fe.columns.levels import position
+from polars_fe.columns.names import Schema, check_present, col
+from polars_fe.columns.target import Event, Labels
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.folds import Folds
+from polars_fe.runtime.frames import Frame, collect
+from polars_fe.step.bases import Values
+from polars_fe.step.layout import Output, schema_of
+from polars_fe.step.options import Finite, Positive, Seed, Within
+from polars_fe.step.protocol import Context, Fitted, Step
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.scorecard.card import Card, Characteristic, estimates_table, total

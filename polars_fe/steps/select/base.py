@@ -5,10 +5,10 @@ from typing import Self
 
 import polars as pl
 
-from polars_fe.core.bases.removing import Removing
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.records import Record
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
+from polars_fe.records import Record
+from polars_fe.step.bases.removing import Removing
+from polars_fe.step.protocol import Fitted
 
 
 class Selection(Record):

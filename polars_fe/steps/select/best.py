@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from polars_fe.core.bases.kernel import learn_columns
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.frames import Frame
-from polars_fe.core.options import Count, Finite, NonNegative, Share
-from polars_fe.core.step import Context
+from polars_fe.errors import FeatureError, quote
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.bases.kernel import learn_columns
+from polars_fe.step.options import Count, Finite, NonNegative, Share
+from polars_fe.step.protocol import Context
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.methods import METHODS
 from polars_fe.steps.select.scores.pairs import Score

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.frames import Frame
-from polars_fe.core.options import Finite, Rounds
-from polars_fe.core.step import Context
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.estimators import Examples, explaining, sklearn
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.options import Finite, Rounds
+from polars_fe.step.protocol import Context
 from polars_fe.steps.select.base import Selection
 from polars_fe.steps.select.trials import (
     ModelSelector,

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from polars_fe.core.call import Call
-from polars_fe.core.columns import Column
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import Frame
-from polars_fe.core.options import Positive, Share
-from polars_fe.core.step import Context
-from polars_fe.core.target import Event
+from polars_fe.columns.column import Column
+from polars_fe.columns.target import Event
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.numerics.moments import moments_of
 from polars_fe.numerics.pairwise import Correlation, correlate
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.call import Call
+from polars_fe.step.options import Positive, Share
+from polars_fe.step.protocol import Context
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.methods import MethodName
 from polars_fe.steps.select.scores.step import ScoreFeatures

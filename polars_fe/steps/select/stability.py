@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from polars_fe.core.call import Call
-from polars_fe.core.columns import Column
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.frames import Frame, collect, like, scratch_name
-from polars_fe.core.levels import pick, position
-from polars_fe.core.options import Count, NonNegative
-from polars_fe.core.step import Context
+from polars_fe.columns.column import Column
+from polars_fe.columns.levels import pick, position
+from polars_fe.columns.names import scratch_name
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.runtime.frames import Frame, collect, like
+from polars_fe.step.call import Call
+from polars_fe.step.options import Count, NonNegative
+from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.binning.stability import Psi, count_slots, psi_terms
 from polars_fe.steps.select.base import Selection, Selector
@@ -30,7 +31,7 @@ class SelectStable(Selector):
     `time` holds periods or moments. Up to 36 distinct values are periods as they stand; more, such as daily dates, are
     gathered into twelve of about equal size. Neighbours are joined until each has `min_rows` rows, or only two are
     left, because a small sample shifts by chance. The bins are the first period's deciles or levels, and missing,
-    made coarser where a period would have under 25 rows in one. Rows without a time teach nothing.
+    made coarser where a period would have under 25 rows in one. Rows without a time are ignored during fit.
 
     The table has the greatest PSI as `score`, and the first time of that `period`. On a LazyFrame it fits when called.
 
@@ -103,7 +104,9 @@ def _period_starts(sizes: Integers, min_rows: int) -> Integers:
 def _psi_by_period(plan: pl.LazyFrame, period: str, periods: int, bins: BinsByColumn) -> Floats:
     """For each column, the PSI of each later period against the first, from one scan."""
     schema, edges = plan.collect_schema(), np.cumsum([0, *(len(each.labels) for each in bins.values())])
-    slots = {str(place): bins[name].row(Column.of(name, schema)) + int(edges[place]) for place, name in enumerate(bins)}
+    slots = {
+        str(place): bins[name].position(Column.of(name, schema)) + int(edges[place]) for place, name in enumerate(bins)
+    }
     found = count_slots(plan.select(period=pl.col(period), **slots), list(slots), ["period"], None)
     counts = np.zeros((periods, edges[-1]))
     counts[found["period"].to_numpy(), found["slot"].to_numpy()] = found["count"].to_numpy()

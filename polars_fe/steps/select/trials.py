@@ -8,12 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.errors import FeatureError, quote
-from polars_fe.core.frames import Frame, read
-from polars_fe.core.options import Count, Seed
-from polars_fe.core.target import Event, TargetKind
+from polars_fe.columns.target import Event, TargetKind
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn, splits_by_position
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.step.options import Count, Seed
 from polars_fe.steps.select.base import Selector
 
 

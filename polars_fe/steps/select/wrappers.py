@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.columns import Schema
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import Frame
-from polars_fe.core.options import Count, Finite, Within
-from polars_fe.core.step import Context
+from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.estimators import Examples
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.options import Count, Finite, Within
+from polars_fe.step.protocol import Context
 from polars_fe.steps.select.base import Selection
 from polars_fe.steps.select.trials import Trial, ValidatingSelector, importances, linear_model
 

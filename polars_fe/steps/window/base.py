@@ -6,17 +6,18 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import ColumnStep
-from polars_fe.core.bases.ordered import LastTime, OrderedStep
-from polars_fe.core.columns import Column, Schema, as_list
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, Kind
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.frames import column_of
-from polars_fe.core.roles import Reach
-from polars_fe.core.rounding import decimals_of
-from polars_fe.core.step import Output
-from polars_fe.core.timeline import Timeline, Times
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind
+from polars_fe.columns.names import Schema, as_list
+from polars_fe.columns.rounding import decimals_of
+from polars_fe.columns.timeline import Timeline, Times
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.runtime.frames import column_of
+from polars_fe.step.bases import ColumnStep
+from polars_fe.step.bases.ordered import LastTime, OrderedStep
+from polars_fe.step.layout import Output
+from polars_fe.step.roles import Reach
 from polars_fe.steps.window.spans import Length, Span
 
 

@@ -7,15 +7,16 @@ from typing import Annotated, ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.ordered import LastTime
-from polars_fe.core.bases.widening import Widening
-from polars_fe.core.columns import Column, Schema
-from polars_fe.core.dtypes import SCALARS, Kind
-from polars_fe.core.fitted import Fitted
-from polars_fe.core.options import Within, check_listed
-from polars_fe.core.step import Output
-from polars_fe.core.timeline import Timeline, Times
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, Kind
+from polars_fe.columns.names import Schema
+from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Integers
+from polars_fe.step.bases.ordered import LastTime
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Within, check_listed
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.window.base import WindowStep, finite_numbers, in_decimals_of, numbers, taken
 from polars_fe.steps.window.spans import Length, Span, ticks_per_day
 

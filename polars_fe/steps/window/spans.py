@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.options import NonNegative
-from polars_fe.core.timeline import Timeline, Times
+from polars_fe.columns.timeline import Timeline, Times
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Integers
+from polars_fe.step.options import NonNegative
 
 Length = str | timedelta | NonNegative
 

@@ -9,14 +9,14 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.ordered import LastTime
-from polars_fe.core.bases.widening import Widening
-from polars_fe.core.columns import Schema
-from polars_fe.core.options import check_listed
-from polars_fe.core.rounding import is_rounding_error
-from polars_fe.core.threads import parallel_map
-from polars_fe.core.timeline import Timeline, Times
+from polars_fe.columns.names import Schema
+from polars_fe.columns.rounding import is_rounding_error
+from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.step.bases.ordered import LastTime
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.options import check_listed
 from polars_fe.steps.window.base import WindowStep, count_between, finite_numbers, in_decimals_of, numbers, taken
 from polars_fe.steps.window.spans import Length, Span
 

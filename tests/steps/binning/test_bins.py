@@ -131,7 +131,7 @@ def test_any_values_can_be_mapped_to_rows():
     step = fit(frame, "bin_ks", ["x", "job"], target="y", special=[-9], merge={"x": {-9: 0}})
     for name, bins in step.bins.items():
         x = fe.Column.of(name, frame.schema)
-        rows = frame.select(bins.row(x)).to_series().to_numpy()
+        rows = frame.select(bins.position(x)).to_series().to_numpy()
         assert (np.bincount(rows, minlength=len(bins.counts)) == bins.counts).all()
         assert (frame.select(bins.map(x, pl.Series(bins.woe))).to_series().to_numpy() == bins.woe[rows]).all()
 

@@ -69,7 +69,7 @@ def test_forests_weight_all_observed_values_by_shared_leaves(model):
     pipe = (
         fe.Pipeline().impute_model("alcohol", using=["hue", "proline"], model=model, trees=7, tree_rows=60).fit(frame)
     )
-    (equation,), variables = pipe.steps[0].equations, pipe.steps[0].variables
+    (equation,), variables = pipe.steps[0].state.equations, pipe.steps[0].state.variables
     features = [variables[index].standardized(frame[variables[index].name].to_numpy()) for index in equation.inputs]
     leaves, known = equation.model.forest.leaves(np.column_stack(features)), frame["alcohol"].is_not_null().to_numpy()
     shared = leaves[:, ~known, None] == leaves[:, None, known]

@@ -38,7 +38,7 @@ def test_tsne_keeps_neighbours_and_places_new_rows_in_their_cluster():
     pipe = fe.Pipeline().reduce_tsne(cs.all(), iterations=400)
     places = pipe.fit_transform(FRAME + 1e9).to_numpy()
     assert trustworthiness(X, places) > 0.93
-    assert_allclose(np.unique(places, axis=0), np.unique(pipe.steps[0].places, axis=0))
+    assert_allclose(np.unique(places, axis=0), np.unique(pipe.steps[0].state.places, axis=0))
     new = pipe.transform(pl.DataFrame(8 * np.eye(6)[:3] + 1e9)).to_numpy()
     assert [CLUSTER[np.linalg.norm(places - each, axis=1).argmin()] for each in new] == [0, 1, 2]
 

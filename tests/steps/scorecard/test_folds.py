@@ -11,9 +11,9 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 
 import polars_fe as fe
-from polars_fe.core import frames
 from polars_fe.numerics.folds import deal_folds
-from tests.core.test_next_month import counted
+from polars_fe.runtime import frames
+from tests.step.test_next_month import counted
 from tests.steps.scorecard.loans import FEATURES, binned, make_loans
 
 LOANS = make_loans().with_columns(

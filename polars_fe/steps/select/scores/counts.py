@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases import Values
-from polars_fe.core.target import MAX_CLASSES, Labels
+from polars_fe.columns.target import MAX_CLASSES, Labels
 from polars_fe.kernels.arrays import Floats
+from polars_fe.step.bases import Values
+from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import risk_order, sum_between
 from polars_fe.steps.binning.optimal import BinOptimal
-from polars_fe.steps.binning.ruler import Ruler
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score
 
@@ -23,10 +23,10 @@ _LARGE_SAMPLE = 10_000
 class IvBinner(BinOptimal):
     """`bin_optimal`, except that each of a few values is a bin."""
 
-    def find_cuts(self, tally: Tally, ruler: Ruler) -> Floats:
+    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         if _has_few_values(tally):
-            return ruler.before(tally.values, np.arange(1, len(tally.values)))
-        return super().find_cuts(tally, ruler)
+            return placer.before(tally.values, np.arange(1, len(tally.values)))
+        return super().find_cuts(tally, placer)
 
     def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
         if _has_few_values(tally):

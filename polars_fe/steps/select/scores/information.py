@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from polars_fe.core.bases import Values
-from polars_fe.core.target import MAX_CLASSES, Labels
+from polars_fe.columns.target import MAX_CLASSES, Labels
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64
+from polars_fe.step.bases import Values
 from polars_fe.steps.select.scores.pairs import Score, paired, standardized, vary
 
 NEIGHBOURS = 3

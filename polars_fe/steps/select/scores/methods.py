@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from polars_fe.core.bases import Values
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.target import Labels, TargetKind
+from polars_fe.columns.target import Labels, TargetKind
+from polars_fe.errors import FeatureError
+from polars_fe.step.bases import Values
 from polars_fe.steps.select.scores import correlation, counts, information, moments
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, vary
 

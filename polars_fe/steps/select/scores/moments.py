@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.core.bases import Values
-from polars_fe.core.errors import FeatureError
-from polars_fe.core.target import Labels
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.step.bases import Values
 from polars_fe.steps.select.scores.correlation import linear
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_fe.core.bases import Values
-from polars_fe.core.target import Labels
+from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
+from polars_fe.step.bases import Values
 
 
 class Score(NamedTuple):

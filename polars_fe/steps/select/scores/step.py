@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.core.bases.kernel import learn_columns
-from polars_fe.core.columns import Schema, col
-from polars_fe.core.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
-from polars_fe.core.errors import FeatureError, blame, quote
-from polars_fe.core.frames import Frame, height
-from polars_fe.core.options import Count, CountFromZero, Share
-from polars_fe.core.step import Context
-from polars_fe.core.target import Event, Labels, read_labels
-from polars_fe.steps.binning.base import Home
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
+from polars_fe.columns.names import Schema, col
+from polars_fe.columns.target import Event, Labels, read_labels
+from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.runtime.frames import Frame, height
+from polars_fe.step.bases.kernel import learn_columns
+from polars_fe.step.options import Count, CountFromZero, Share
+from polars_fe.step.protocol import Context
+from polars_fe.steps.binning.base import MergeTarget
 from polars_fe.steps.binning.by_hand import Code
 from polars_fe.steps.binning.optimal import Shape
 from polars_fe.steps.binning.partitions import Closed
@@ -46,7 +46,7 @@ class ScoreFeatures(Selector):
     noise_test: bool = IvBinner.noise_test
     special: Sequence[Code] | Mapping[str, Sequence[Code]] | None = None
     cuts: Mapping[str, Sequence[Any]] | None = None
-    merge: Mapping[str, Mapping[Code | None, Home]] | None = None
+    merge: Mapping[str, Mapping[Code | None, MergeTarget]] | None = None
     closed: Closed = IvBinner.closed
 
     accepts = NUMBERS_AND_FLAGS | TEXT
@@ -114,7 +114,7 @@ class ScoreFeatures(Selector):
         )
 
     def _keeps(self, name: str, rank: int, merit: float, scores: Mapping[str, Score]) -> bool:
-        with blame(column=name):
+        with error_context(column=name):
             return self.keeps(rank, merit, scores[name], len(scores))
 
     @property

@@ -1,0 +1,1 @@
+"""Names, dtypes, levels and targets."""

@@ -1,0 +1,54 @@
+"""An expression that knows its dtype."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_fe.columns.names import Schema, col
+
+_TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+class Column(NamedTuple):
+    """An expression that knows its dtype, and so which of its values are missing."""
+
+    name: str
+    expr: pl.Expr
+    dtype: pl.DataType
+
+    @classmethod
+    def of(cls, name: str, schema: Schema) -> "Column":
+        return cls(name, col(name), schema[name])
+
+    @property
+    def value(self) -> pl.Expr:
+        """In its own dtype, with NaN as null."""
+        return self.expr.fill_nan(None) if self.dtype.is_float() else self.expr
+
+    @property
+    def missing(self) -> pl.Expr:
+        return self.expr.is_nan().fill_null(True) if self.dtype.is_float() else self.expr.is_null()
+
+    @property
+    def number(self) -> pl.Expr:
+        """As Float64, with NaN as null. Dates and times count their own unit."""
+        return (self.value.to_physical() if self.dtype.is_temporal() else self.value).cast(pl.Float64)
+
+    def counted_as(self, dtype: pl.DataType) -> pl.Expr:
+        """A time as Float64 in the unit of `dtype`, even beyond its range, as the year 9999 is in nanoseconds."""
+        own, wanted = (_TICKS_PER_SECOND[getattr(each, "time_unit", "ns")] for each in (self.dtype, dtype))
+        return self.number * (wanted / own) if wanted > own else self.cast(dtype).number
+
+    @property
+    def finite(self) -> "Column":
+        """With NaN and infinities as null: what may be learned from."""
+        return self._replace(expr=pl.when(self.expr.is_finite()).then(self.expr)) if self.dtype.is_float() else self
+
+    def cast(self, dtype: pl.DataType) -> "Column":
+        return self if dtype == self.dtype else Column(self.name, self.expr.cast(dtype), dtype)
+
+    def filled(self, fill: pl.Expr) -> pl.Expr:
+        """With `fill` where it is missing. `fill` must have this dtype."""
+        if self.dtype.is_float():
+            return pl.when(self.expr.is_not_nan()).then(self.expr).otherwise(fill)
+        return self.expr.fill_null(fill)

@@ -1,0 +1,143 @@
+"""Naming, choosing and reading columns. Names are always literal."""
+
+import difflib
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.columns.dtypes import Kind, kind_of
+from polars_fe.errors import FeatureError, quote, raise_all
+
+Columns = str | Sequence[str] | pl.Expr
+"""A name, a list of names or a polars selector."""
+
+Schema = Mapping[str, pl.DataType]
+
+_CONVERSIONS: dict[tuple[Kind, Kind], str] = {
+    ("text", "date"): "parse_dates",
+    ("text", "number"): "parse_numbers or an encoder",
+    ("boolean", "number"): "`.cast(pl.Int8)`",
+    ("date", "number"): "derive_date_parts",
+    ("datetime", "number"): "derive_date_parts",
+    ("zoned datetime", "number"): "derive_date_parts",
+    ("duration", "number"): "`.dt.total_days()` or the like",
+}
+
+_MOST_HINTS = 20
+
+
+def col(name: str) -> pl.Expr:
+    """`pl.col`, except that `*` and `^a$` are names rather than patterns."""
+    return cs.by_name(name).as_expr() if name == "*" or name.startswith("^") else pl.col(name)
+
+
+def as_list(names: str | Iterable[str] | None) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """`name`, with underscores added until it is not taken."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def as_selector(columns: Columns) -> cs.Selector:
+    """The selector of those columns that exist."""
+    if isinstance(columns, pl.Expr):
+        return columns.meta.as_selector()
+    return cs.by_name(as_list(columns), require_all=False)
+
+
+def check_choice(columns: object) -> Columns:
+    """Refuse what is not a choice of columns, and copy a list so that the caller may change theirs."""
+    if isinstance(columns, str) or (isinstance(columns, pl.Expr) and columns.meta.is_column_selection()):
+        return columns
+    if isinstance(columns, Iterable) and not isinstance(columns, pl.DataFrame | Mapping):
+        names = list(columns)
+        if all(isinstance(name, str) for name in names):
+            return names
+    raise FeatureError(f"columns must be a name, a list of names or a selector; got {quote([columns])}")
+
+
+def resolve(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:
+    """The names that `columns` stands for, which must exist. Only a selector leaves out `skip`."""
+    chosen = names_in(columns, schema, skip=skip)
+    check_present(chosen, schema)
+    return chosen
+
+
+def is_selector(columns: Columns | None) -> bool:
+    """Whether the columns are found by a rule, rather than named."""
+    return isinstance(columns, pl.Expr) and not columns.meta.is_column()
+
+
+def names_in(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:
+    """`resolve`, except that a named column may be absent."""
+    if not isinstance(columns, pl.Expr):
+        chosen = as_list(columns)
+    elif is_selector(columns):
+        chosen = [name for name in _expand(columns, schema) if name not in skip]
+    else:
+        chosen = [columns.meta.output_name()]
+    for name, times in Counter(chosen).items():
+        if times > 1:
+            raise FeatureError(f"is listed {times} times; name it once", column=name)
+    return chosen
+
+
+def resolve_some(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:
+    """`resolve` for a report or a chart, which has nothing to show without a column."""
+    names = resolve(check_choice(columns), schema, skip=skip)
+    if not names:
+        raise FeatureError(f"{columns} matches no column; choose at least one")
+    return names
+
+
+def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
+    try:
+        return pl.LazyFrame(schema=schema).select(selector).collect_schema().names()
+    except pl.exceptions.ColumnNotFoundError as error:
+        raise FeatureError(f"the selector names a column that is not in the frame: {error}".splitlines()[0]) from None
+
+
+def check_present(names: Iterable[str], schema: Schema) -> None:
+    raise_all(absence_errors(names, schema))
+
+
+def check_kinds(names: Iterable[str], schema: Schema, accepted: Collection[Kind]) -> None:
+    raise_all(kind_errors(names, schema, accepted))
+
+
+def absence_errors(names: Iterable[str], schema: Schema) -> list[FeatureError]:
+    errors: list[FeatureError] = []
+    for name in dict.fromkeys(names):
+        if name not in schema:
+            # Finding a likely name is slow in a wide frame.
+            close = difflib.get_close_matches(name, schema, n=1) if len(errors) < _MOST_HINTS else []
+            others = "" if errors else f", or choose from {quote(schema, 10)}"
+            hint = f"did you mean {close[0]!r}?" if close else f"add it{others}"
+            errors.append(FeatureError(f"is not in the frame; {hint}", column=name))
+    return errors
+
+
+def kind_errors(names: Iterable[str], schema: Schema, accepted: Collection[Kind]) -> list[FeatureError]:
+    errors = []
+    for name in names:
+        if name in schema and kind_of(schema[name]) not in accepted:
+            wanted = " or ".join(sorted(set(accepted) - {"null"}))
+            remedy = f"convert it{_conversion(kind_of(schema[name]), accepted)} or leave it out"
+            errors.append(FeatureError(f"is {schema[name]}, but must be {wanted}; {remedy}", column=name))
+    return errors
+
+
+def _conversion(kind: Kind, accepted: Collection[Kind]) -> str:
+    ways = [way for (source, result), way in _CONVERSIONS.items() if source == kind and result in accepted]
+    return f" with {' or '.join(ways)}," if ways else ""
+
+
+def scratch_name(purpose: str, schema: Schema) -> str:
+    """A name for a working column. Those that a `transform` leaves behind are dropped for it."""
+    return free_name(f"__fe_{purpose}", schema)

@@ -1,1 +1,0 @@
-"""The step protocol and everything that verbs share."""

@@ -1,0 +1,1 @@
+"""Chains of steps: lineage and labels, fitting, scoring and history."""

@@ -1,0 +1,84 @@
+"""The fitted steps of a pipeline, with what its fit knew of the frame."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from polars_fe.columns.names import as_list
+from polars_fe.engine.labels import LabelGraph, Link
+from polars_fe.engine.lineage import Lineage
+from polars_fe.records import Record
+from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.protocol import Fitted
+
+
+class Chain(Record):
+    steps: Sequence[Fitted[Any]]
+    columns: Sequence[str]
+    """Those of the fitted frame."""
+    declared: DeclaredColumns
+
+    @cached_property
+    def result_columns(self) -> list[str]:
+        """Those that the steps make of the fitted frame."""
+        schema: dict[str, pl.DataType] = dict.fromkeys(self.columns, pl.Null())
+        for fitted in self.steps:
+            schema = fitted.layout(schema)
+        return list(schema)
+
+    @property
+    def features(self) -> list[str]:
+        others = {*self.labels[-1], *self.declared.identifiers}
+        return [name for name in self.result_columns if name not in others]
+
+    @cached_property
+    def labels(self) -> list[set[str]]:
+        """The names of the labels as each step begins, and then after the last."""
+        return self.label_graph().labels_before()
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns without which there is no result."""
+        return self.in_order(self.least.inputs)
+
+    @cached_property
+    def whole(self) -> Lineage:
+        """For a frame that has every column, labels too."""
+        return Lineage.of(self.steps)
+
+    @cached_property
+    def least(self) -> Lineage:
+        """For a frame that has no label beyond what a feature reads."""
+        return Lineage.of(self.steps, optional=self.labels[1:]) if self.labels[0] else self.whole
+
+    def lineage_for(self, present: Collection[str], *, history: bool = False) -> Lineage:
+        """For a frame with these columns. A label is prepared if the frame has all that it takes."""
+        absent = frozenset(name for name in self.whole.inputs if name not in present)
+        if not absent:
+            return self.whole
+        # One entry, read and replaced whole, so that threads need no lock.
+        key, kept = (absent, history), vars(self).get("_last_lineage")
+        if kept is None or kept[0] != key:
+            optional = self._unavailable(absent)
+            kept = vars(self)["_last_lineage"] = (key, Lineage.of(self.steps, optional=optional, history=history))
+        lineage: Lineage = kept[1]
+        return lineage
+
+    def in_order(self, names: Collection[str]) -> list[str]:
+        """Those columns in the order of the fitted frame."""
+        return [name for name in dict.fromkeys([*self.columns, *sorted(names)]) if name in names]
+
+    def label_graph(self) -> LabelGraph:
+        links = [Link(each.step, each.columns, each.outputs, each.passed) for each in self.steps]
+        return LabelGraph(links, as_list(self.declared.target), as_list(self.declared.weight))
+
+    def _unavailable(self, absent: Collection[str]) -> list[set[str]]:
+        """For each step, the labels that it cannot make without those inputs."""
+        lacking, unavailable = set(absent), []
+        for fitted, labels in zip(self.steps, self.labels[1:], strict=True):
+            lost = {output.name for output in fitted.outputs if not lacking.isdisjoint(fitted.sources([output]))}
+            lacking = (lacking - {output.name for output in fitted.outputs}) | lost
+            unavailable.append(labels & lacking)
+        return unavailable

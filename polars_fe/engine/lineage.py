@@ -1,0 +1,107 @@
+"""Tracing a pipeline's result back to the columns that it is made from, so that no other is asked for or computed."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from polars_fe.columns.names import as_selector
+from polars_fe.step.bases import KernelStep, StatelessStep, StatisticStep
+from polars_fe.step.bases.ordered import OrderedStep
+from polars_fe.step.protocol import Fitted
+from polars_fe.step.roles import Reach
+
+_COLUMN_BY_COLUMN = (StatelessStep, StatisticStep, KernelStep, OrderedStep)
+"""The bases whose `transform` works as well on some of the fitted columns."""
+
+
+class Stage(NamedTuple):
+    """A fitted step, with what the rest of the pipeline wants of it."""
+
+    fitted: Fitted[Any]
+    """Without the columns that it need not work on, where it can leave them out."""
+    live: frozenset[str]
+    """The outputs that reach the result, themselves or through later steps."""
+    reads: frozenset[str]
+    """The columns that those are made from."""
+    unused: frozenset[str]
+    """The step's other inputs, of which nothing reaches the result."""
+    unmade: frozenset[str]
+    """The labels that it writes although it lacks their inputs."""
+
+    def transform(self, plan: pl.LazyFrame) -> pl.LazyFrame:
+        return self.around(plan, self.fitted.transform)
+
+    def around(self, plan: pl.LazyFrame, apply: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.LazyFrame:
+        """`apply`, with nulls for the inputs that it can do without. polars leaves out the work on those."""
+        schema = self.fitted.schema
+        if len(self.reads) == len(schema):
+            return apply(plan)
+        blank = self.unused | (schema.keys() - self.reads - plan.collect_schema().keys())
+        result = apply(plan.with_columns(pl.lit(None, schema[name]).alias(name) for name in schema if name in blank))
+        return result.drop(as_selector(list((blank | self.unmade) - self.live)))
+
+
+class Lineage(NamedTuple):
+    stages: list[Stage]
+    inputs: frozenset[str]
+
+    @classmethod
+    def of(
+        cls, steps: Sequence[Fitted[Any]], *, optional: Sequence[Collection[str]] = (), history: bool = False
+    ) -> "Lineage":
+        """`optional` has, for each step, the columns that it leaves out of the result unless a later step reads them.
+
+        With a `history`, a window over earlier rows needs only its keys.
+        """
+        # Going backwards: the names that pass from here into the result untouched, and those that later steps read.
+        passing = {name for step in steps for name in [*step.schema, *(output.name for output in step.outputs)]}
+        wanted: set[str] = set()
+        stages = []
+        for step, left_out in reversed(list(zip(steps, optional or [()] * len(steps), strict=True))):
+            written = {output.name for output in step.outputs}
+            needed = passing.difference(left_out) | wanted
+            live = written & needed
+            reads = _reads(step, live, needed)
+            if history and live and step.step.reach is Reach.EARLIER:
+                reads &= set(step.step.key_columns)
+            passing = passing - (written - (written - live).intersection(left_out)) - _removed(step, passing)
+            wanted = (wanted - written) | reads
+            step = _narrowed(step, live, reads)
+            unused = step.schema.keys() - passing - wanted - step.sources_of(live)
+            unmade = {output.name for output in step.outputs}.intersection(left_out) - live
+            stages.append(Stage(step, frozenset(live), frozenset(reads), frozenset(unused), frozenset(unmade)))
+        return cls(stages[::-1], frozenset(wanted))
+
+
+def _reads(step: Fitted[Any], live: set[str], needed: set[str]) -> set[str]:
+    if step.outputs:
+        return step.sources_of(live)
+    # A step that neither writes nor chooses can only be there to check what it reads.
+    return needed.intersection(step.passed) if step.passed else set(step.schema)
+
+
+def _removed(step: Fitted[Any], names: Collection[str]) -> set[str]:
+    if step.idle:
+        return set()
+    replaced = {output.replaces for output in step.outputs if output.replaces not in (None, output.name)}
+    removed = step.step.removed(dict.fromkeys(names, pl.Null()), step.columns, step.state)
+    return {name for name in [*replaced, *removed] if name is not None}
+
+
+def _narrowed(step: Fitted[Any], live: Collection[str], reads: Collection[str]) -> Fitted[Any]:
+    """The step without the work that is not needed."""
+    if step.passed:
+        return replace(step, schema={name: dtype for name, dtype in step.schema.items() if name in reads})
+    if len(live) == len(step.outputs):
+        return step
+    needed = {output.source for output in step.outputs if output.name in live}
+    options, columns = step.step.only_making(live), step.columns
+    if isinstance(options, _COLUMN_BY_COLUMN) and None not in needed:
+        columns = [name for name in columns if name in needed]
+    elif options is step.step:
+        return step
+    inputs = options.input_columns(columns) if live else []
+    schema = {name: step.schema[name] for name in inputs}
+    return replace(step, step=options, columns=columns, schema=schema, idle=not live)

@@ -1,0 +1,113 @@
+"""Learning and applying a step in one go: on a DataFrame, in a lazy plan and as an expression.
+
+All three end in `on_frame`, so they cannot disagree; only a small expression takes the step's native form.
+"""
+
+import re
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.columns.callbacks import with_struct
+from polars_fe.columns.column import Column
+from polars_fe.columns.names import Schema, as_selector, col, free_name
+from polars_fe.errors import error_context
+from polars_fe.runtime.callbacks import CHECK, map_columns, map_frame
+from polars_fe.runtime.frames import FrameT, frame_of
+from polars_fe.runtime.unstable import is_scalar, with_dtype
+from polars_fe.step.bases.column import ColumnStep
+from polars_fe.step.call import Call
+from polars_fe.step.layout import layout, schema_of
+from polars_fe.step.protocol import Context, Step
+from polars_fe.step.roles import Role
+
+_NATIVE_LIMIT = 400
+"""How many times a native expression may name columns. Each verb of a chain multiplies that number."""
+_UNREPEATABLE = re.compile(
+    r"\.(sample|shuffle|rank|sort_by|arg_sort\w*|(arg_)?unique\w*|value_counts|(top|bottom)_k\w*|approx_\w+|set_\w+)\("
+    rf'|\.mode\(\)(?!\.min\()|\.python_udf\(\)(?!\.alias\("{CHECK}"\))'
+)
+"""What is random, leaves its order or its ties open, or runs Python other than our own checks."""
+
+
+def on_frame(call: Call, frame: FrameT) -> FrameT:
+    return call.fit(frame, Context()).transform_training(frame)
+
+
+def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:
+    schema = plan.collect_schema()
+    step, columns = call.bind(schema)
+    if not columns or not step.learns(schema, columns) or step.fits_when_called(schema, columns):
+        return on_frame(call, plan)
+    outputs = step.outputs(schema, columns, None)
+    result = layout(schema, outputs, step.dropped(columns, None))
+
+    def learn_and_apply(frame: pl.DataFrame) -> pl.DataFrame:
+        return on_frame(Call(step, columns), frame)
+
+    if step.drops_rows:
+        return map_frame(step.verb, learn_and_apply, plan, result)
+    inputs = {name: col(name) for name in [*step.input_columns(columns), *step.fit_only_columns]}
+    written = schema_of(outputs)
+    return with_struct(plan, step.verb, learn_and_apply, inputs, written, rowwise=False).select(
+        cs.by_name(list(result))
+    )
+
+
+def on_expression(step: Step[Any], expr: pl.Expr) -> pl.Expr:
+    roles = [*step.key_columns, *step.fit_only_columns]
+    wildcard = expr.meta.has_multiple_outputs()
+    others = reduce(or_, map(as_selector, step.choices(Role.INPUT).values()), as_selector(roles))
+
+    def build(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        name = x.meta.output_name(raise_if_undetermined=False) or ""  # `pl.element()` has none.
+        if wildcard and name in roles:
+            return x
+        return _with_schema(others, lambda schema: _expression(step, Column(name, x, dtype), schema))
+
+    return with_dtype(expr, build)
+
+
+def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
+    # A computed input may bear the name of a key without being that key.
+    name = x.name if x.expr.meta.is_column() or x.name not in step.key_columns else free_name(x.name, others)
+    fields = x.dtype.to_schema() if isinstance(x.dtype, pl.Struct) and not isinstance(step, ColumnStep) else None
+    own = pl.Schema(fields or {name: x.dtype})
+    schema = {**others, **own}
+    step, columns = Call(step.only_for(own), list(own)).bind(schema)
+    output = step.outputs(schema, columns, None)[0]
+    result_name = step.output_name(x.name) if isinstance(step, ColumnStep) else output.name
+    with error_context(step.verb, x.name):
+        native = step.native(x, schema)
+    if native is not None and _is_small(native, x.expr):
+        return native.cast(output.dtype).alias(result_name)
+    beside = [other for other in [*step.input_columns(columns), *step.fit_only_columns] if other not in own]
+    slot = free_name("input", schema)
+
+    def learn_and_apply(batch: pl.DataFrame) -> pl.Series:
+        values = batch.drop_in_place(slot)
+        inputs = values.struct.unnest().get_columns() if fields else [values.alias(name)]
+        return on_frame(Call(step, columns), frame_of([*inputs, *batch]))[output.name]
+
+    inputs = {slot: x.expr, **{other: col(other) for other in beside}}
+    result = map_columns(step.verb, learn_and_apply, inputs, output.dtype, rowwise=False)
+    return (result.first() if not beside and is_scalar(x.expr) else result).alias(result_name)
+
+
+def _is_small(native: pl.Expr, x: pl.Expr) -> bool:
+    """Whether polars may repeat the input: that must be cheap, and give the same values in the same order each time."""
+    return len(native.meta.root_names()) <= _NATIVE_LIMIT and not _UNREPEATABLE.search(str(x))
+
+
+def _with_schema(columns: cs.Selector, build: Callable[[Schema], pl.Expr]) -> pl.Expr:
+    """`build(schema)`, once polars knows which of `columns` exist."""
+
+    def unpack(_: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        assert isinstance(dtype, pl.Struct)
+        return build({field.name: field.dtype for field in dtype.fields[1:]})  # type: ignore[misc]
+
+    return with_dtype(pl.struct(pl.lit(0).alias("__fe_never_empty"), columns), unpack)

@@ -1,0 +1,190 @@
+"""Counting rows in the bins and score bands that fitted steps saved."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, SCALARS, kind_of
+from polars_fe.columns.levels import plain_spelling, plain_word
+from polars_fe.columns.names import as_list, check_kinds, check_present, col, scratch_name
+from polars_fe.columns.target import Event, spelled_as
+from polars_fe.engine.chain import Chain
+from polars_fe.engine.scoring import prepare
+from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.runtime.callbacks import raise_where
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.protocol import Fitted, keeping_scratch
+from polars_fe.steps.binning.bins import Bins, BinsByColumn
+from polars_fe.steps.binning.stability import count_slots
+from polars_fe.steps.scorecard.card import Card
+
+
+class Watched(NamedTuple):
+    """A binned column. The bins of all such columns are numbered on from each other, as slots."""
+
+    step: int
+    column: str
+    bins: Bins
+    slots: slice
+    working_column: str
+
+
+class Counted(NamedTuple):
+    watched: list[Watched]
+    counts: pl.DataFrame
+    """The keys, `slot` and `count`. With a target, also the weight of the `events` and of the `known` outcomes."""
+
+
+def bins_of(fitted: Fitted[Any]) -> Mapping[str, Bins]:
+    """Those of a binner, or a scorecard's bands."""
+    if isinstance(fitted.state, Card):
+        return {"score": fitted.state.bands}
+    return fitted.state if isinstance(fitted.state, BinsByColumn) else {}
+
+
+def fitted_weight(chain: Chain) -> str | None:
+    """The weight that the last bins were counted with."""
+    weights = [fitted.step.weight_column for fitted in chain.steps if bins_of(fitted)]
+    return next(filter(None, reversed(weights)), None)
+
+
+def with_baselines(chain: Chain, training: Frame) -> Chain:
+    """With each bin's `population` as `monitor` finds it in the training rows, wherever the fit counted otherwise.
+
+    That is where rows had no target, were dropped or were cross-fitted, and where steps differ in their weights.
+    """
+    weight, altered, stale = fitted_weight(chain), False, False
+    for fitted in chain.steps:
+        for bins in bins_of(fitted).values():
+            stale |= altered or bins.population is None or fitted.step.weight_column != weight
+        altered |= not fitted.idle and (fitted.step.drops_rows or fitted.step.cross_fits)
+    if not stale:
+        return chain
+    try:
+        watched, counts = count_in_bins(chain, training.lazy(), [], None, None, None, outcomes=False)
+    except FeatureError:  # A later step refuses the rows that were dropped, so they are no part of the population.
+        return chain
+    by_slot = np.bincount(counts["slot"].to_numpy(), counts["count"].to_numpy(), watched[-1].slots.stop)
+    populations: dict[int, dict[str, Bins]] = {}
+    for step, column, bins, slots, _ in watched:
+        populations.setdefault(step, {})[column] = replace(bins, population=by_slot[slots].astype(np.float64))
+    steps = list(chain.steps)
+    for step, counted in populations.items():
+        old = steps[step].state
+        state = replace(old, bands=counted["score"]) if isinstance(old, Card) else BinsByColumn(bins={**old, **counted})
+        steps[step] = replace(steps[step], state=state)
+    return replace(chain, steps=tuple(steps))
+
+
+def count_in_bins(
+    chain: Chain,
+    frame: pl.LazyFrame,
+    keys: Sequence[str],
+    target: str | None,
+    weight: str | None,
+    history: Frame | None,
+    *,
+    outcomes: bool = True,
+) -> Counted:
+    """`target` and `weight` must be there if they are given, and otherwise are the fit's, if those are."""
+    schema = frame.collect_schema()
+    binary = any(bins.kind == "binary" for fitted in chain.steps for bins in bins_of(fitted).values())
+    names = {"target": target or (chain.declared.target if binary and outcomes else None)}
+    names["weight"] = weight or fitted_weight(chain)
+    copies = {name: scratch_name(f"label{place}_", schema) for place, name in enumerate(names.values()) if name}
+    plan, watched = _watch(chain, frame, history, copies)
+    copied = {name: dtype for name, copy in copies.items() if (dtype := plan.collect_schema().get(copy)) is not None}
+    check_present([*as_list(target), *as_list(weight)], {**schema, **copied})
+    target, weight = (name if name in copied else None for name in names.values())
+    check_kinds(as_list(target), copied, SCALARS)
+    check_kinds(as_list(weight), copied, NUMBERS)
+    if weight is not None:
+        plan = plan.with_columns(_weights(weight, copies[weight]).alias(copies[weight]))
+        plan = plan.filter(pl.col(copies[weight]) > 0)
+    slots, outcome = [each.working_column for each in watched], [copies[target]] if target else []
+    counts = count_slots(plan, slots, [*keys, *outcome], copies[weight] if weight else None)
+    if target is not None:
+        with error_context(column=target):
+            is_event = _is_event(counts[copies[target]], _fitted_event(chain, target))
+        counts = counts.with_columns(events=pl.col("count") * is_event, known=pl.col("count") * is_event.is_not_null())
+    return Counted(watched, counts)
+
+
+def _watch(
+    chain: Chain, frame: pl.LazyFrame, history: Frame | None, copies: Mapping[str, str]
+) -> tuple[pl.LazyFrame, list[Watched]]:
+    """Run the steps, noting the slot of each binner's input and of each scorecard's score, if the result uses it.
+
+    The columns in `copies` are copied as they come, and again as any step that has them for labels reads them.
+    """
+    watched: list[Watched] = []
+
+    def note(plan: pl.LazyFrame, step: int, by_column: Mapping[str, Bins]) -> pl.LazyFrame:
+        schema, slots = plan.collect_schema(), {}
+        for column, bins in by_column.items():
+            start, name = watched[-1].slots.stop if watched else 0, scratch_name(f"slot{len(watched)}", schema)
+            watched.append(Watched(step, column, bins, slice(start, start + len(bins.labels)), name))
+            with error_context(column=column):
+                slots[name] = bins.position(Column.of(column, schema)) + start
+        return plan.with_columns(**slots)
+
+    def copy(plan: pl.LazyFrame, names: Iterable[str]) -> pl.LazyFrame:
+        wanted = [name for name in names if name in copies]
+        schema = plan.collect_schema() if wanted else {}
+        return plan.with_columns(Column.of(name, schema).value.alias(copies[name]) for name in wanted if name in schema)
+
+    plan, stages = prepare(chain, frame, history)
+    plan = copy(plan, copies)
+    for place, (stage, apply) in enumerate(stages):
+        fitted = stage.fitted
+        plan = copy(plan, fitted.step.label_columns)
+        if isinstance(fitted.state, BinsByColumn):
+            plan = note(fitted.conformed(plan), place, {name: fitted.state[name] for name in fitted.columns})
+        plan = keeping_scratch(fitted, plan, apply)
+        if isinstance(fitted.state, Card) and stage.live:
+            plan = note(plan, place, bins_of(fitted))
+    if not watched:
+        raise FeatureError("this pipeline has no bins to count; it needs a binner or encode_woe")
+    return plan, watched
+
+
+def _weights(name: str, copy: str) -> pl.Expr:
+    def error(values: pl.Series) -> FeatureError:
+        return FeatureError(f"weights must be finite and not negative; got {quote(values)}", column=name)
+
+    weights = col(copy).cast(pl.Float64)
+    sound = (weights.is_finite() & (weights >= 0)).fill_null(False)
+    return pl.when(raise_where("monitor", weights, ~sound, error)).then(weights)
+
+
+def _fitted_event(chain: Chain, target: str) -> Event | None:
+    """The `event` of the last step with this target, or else with any."""
+    supervised = [fitted.step for fitted in chain.steps if fitted.step.target_column]
+    same = [step for step in supervised if target == step.target_column]
+    return getattr((same or supervised)[-1], "event", None) if supervised else chain.declared.event
+
+
+def _is_event(outcomes: pl.Series, event: Event | None) -> pl.Series:
+    """Null where the outcome is not known. Unlike a fit, a young month may well hold one class or none."""
+    values = outcomes.drop_nulls().unique().sort().to_list()
+    if len(values) > 2 and kind_of(outcomes.dtype) == "text" and isinstance(event, str):
+        outcomes, event = (
+            outcomes.to_frame("y").select(plain_spelling(pl.col("y").cast(pl.String)))["y"],
+            plain_word(event),
+        )
+        values = outcomes.drop_nulls().unique().sort().to_list()
+    wanted = 1 if event is None else spelled_as(event, values)
+    others = [value for value in values if value != wanted]
+    if len(others) > 1 or any(value != 0 if event is None else _is_text(value) != _is_text(event) for value in others):
+        allowed = "0 and 1, or Booleans" if event is None else f"the event {event!r} and one other value"
+        raise FeatureError(f"the target must hold {allowed}, as at fit; got {quote(values)}")
+    found = [value for value in values if value == wanted]
+    return outcomes == found[0] if found else outcomes != outcomes
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)

@@ -1,0 +1,81 @@
+"""The library's one exception, and how its messages learn where they came from."""
+
+import importlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from types import ModuleType
+
+_POLARS_CONTEXT = "\n\nThis error occurred"
+_LEFT_PYTHON: dict[str, tuple[str, str | None, str | None]] = {}
+_MOST_REMEMBERED = 1000
+
+# Install commands name these packages: polars_fe is not on PyPI, where its name could be anyone's.
+EXTRAS = {
+    "models": ["scikit-learn>=1.9", "gplearn>=0.4.3"],
+    "sql": ["sqlglot>=30.41"],
+    "dask": ["dask[distributed]>=2025.1"],
+    "plot": ["altair>=6", "vl-convert-python>=1.9", "jinja2>=3.1"],
+}
+
+
+class FeatureError(ValueError):
+    """Bad data or a bad option. The message names the verb, the column, what was received and the remedy."""
+
+    def __init__(self, problem: str, *, verb: str | None = None, column: str | None = None) -> None:
+        # polars may build an error again from its message alone, with the text of the plan added.
+        message, rebuilt, _ = problem.partition(_POLARS_CONTEXT)
+        if rebuilt:
+            problem, verb, column = _LEFT_PYTHON.get(message, (message, verb, column))
+        self.problem, self.verb, self.column = problem, verb, column
+        super().__init__(self._message())
+
+    def at(self, verb: str | None = None, column: str | None = None) -> "FeatureError":
+        """This error, with the verb and column if it has none yet."""
+        if self.verb is None:
+            self.verb, self.column = verb, column if self.column is None else self.column
+            self.args = (self._message(),)
+        return self
+
+    def remember(self) -> None:
+        """Keep its parts, as it is about to pass through polars."""
+        if len(_LEFT_PYTHON) > _MOST_REMEMBERED:
+            _LEFT_PYTHON.clear()
+        _LEFT_PYTHON[str(self)] = (self.problem, self.verb, self.column)
+
+    def _message(self) -> str:
+        place = [self.verb, None if self.column is None else f"column {self.column!r}"]
+        return ": ".join(filter(None, [*place, self.problem]))
+
+
+@contextmanager
+def error_context(verb: str | None = None, column: str | None = None) -> Iterator[None]:
+    """Name the verb and the column in errors raised inside, so that the code there need know neither."""
+    try:
+        yield
+    except FeatureError as error:
+        error.at(verb, column)
+        raise
+
+
+def raise_all(errors: Sequence[FeatureError]) -> None:
+    """Raise the one error that there is, or one that lists them all."""
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        raise FeatureError("\n  ".join([f"{len(errors)} columns need mending:", *map(str, errors)]))
+
+
+def quote(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = [text if len(text) <= 60 else f"{text[:57]}..." for text in map(repr, islice(values, most + 1))]
+    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def optional(module: str, *, extra: str) -> ModuleType:
+    """Import a module that comes with an extra."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        packages = " ".join(f'"{package}"' for package in EXTRAS[extra])
+        raise FeatureError(f"needs {module}, from the extra polars_fe[{extra}]; run: pip install {packages}") from error

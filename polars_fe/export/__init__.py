@@ -1,0 +1,1 @@
+"""A fitted pipeline in other runtimes."""

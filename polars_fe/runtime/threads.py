@@ -1,0 +1,35 @@
+"""Running kernels on every core."""
+
+from collections.abc import Callable, Iterable, Sized
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import polars as pl
+
+from polars_fe.runtime.frames import interruptible
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map in order, on as many threads as polars uses.
+
+    `function` may build a Series but must run no polars query: inside a plan, polars' threads may all be waiting here.
+    `items` is drawn on the calling thread, just ahead of the work, so a generator may run queries and bounds memory.
+    """
+    threads = pl.thread_pool_size()
+    if threads == 1 or (isinstance(items, Sized) and len(items) == 1):
+        return [function(item) for item in interruptible(items)]
+    futures: list[Future[Result]] = []
+    unfinished: set[Future[Result]] = set()
+    # A pool per call leaves no thread behind to be lost in a fork.
+    with ThreadPoolExecutor(threads) as pool:
+        for item in interruptible(items):
+            if len(unfinished) == threads:
+                finished, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
+                if any(future.exception() for future in finished):
+                    break
+            futures.append(pool.submit(function, item))
+            unfinished.add(futures[-1])
+    return [future.result() for future in futures]

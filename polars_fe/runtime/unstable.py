@@ -1,0 +1,38 @@
+"""The calls to features that polars marks as unstable. `tests/runtime/test_unstable.py` holds what we rely on."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import polars as pl
+
+
+def with_dtype(expr: pl.Expr, build: Callable[[pl.Expr, pl.DataType], pl.Expr]) -> pl.Expr:
+    """`build(expr, its dtype)`, once polars knows that."""
+    return expr.pipe_with_dtype(build)
+
+
+def batches(plan: pl.LazyFrame, rows: int, *, in_order: bool = True) -> Iterator[pl.DataFrame]:
+    """The result, streamed. An empty one has no batch."""
+    return iter(plan.collect_batches(chunk_size=rows, maintain_order=in_order))
+
+
+def intervals(number: pl.Expr, cuts: Sequence[float], *, right_closed: bool) -> pl.Expr:
+    """The number of the interval that holds each value. NaN is in the last."""
+    return number.bin_intervals(list(cuts), labels=False, right_closed=right_closed)
+
+
+def is_scalar(expr: pl.Expr) -> bool:
+    try:
+        return expr.meta.is_scalar()
+    except pl.exceptions.PolarsError:  # polars answers without a schema, which some expressions need.
+        return False
+
+
+def is_row_wise(expr: pl.Expr, schema: Mapping[str, pl.DataType] | None = None) -> bool:
+    """Whether each row's value depends on that row alone. Without a schema, False where only that could tell."""
+    try:
+        keeps_rows = expr.meta.is_length_preserving(schema=schema) or expr.meta.is_scalar(schema=schema)
+        return keeps_rows and expr.meta.is_row_separable(schema=schema)
+    except pl.exceptions.PolarsError:
+        if schema is None:
+            return False
+        raise

@@ -1,0 +1,1 @@
+"""The step protocol, roles and bases."""

@@ -1,0 +1,113 @@
+"""Ordered verbs: those that read each entity's rows in the order of time."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import ClassVar
+
+import polars as pl
+
+from polars_fe.columns.callbacks import with_struct
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, TEMPORAL, kind_of
+from polars_fe.columns.levels import levels_of, pick, position
+from polars_fe.columns.names import Schema, as_list, check_kinds, col
+from polars_fe.columns.timeline import Timeline
+from polars_fe.errors import FeatureError, raise_all
+from polars_fe.kernels.arrays import Flags
+from polars_fe.runtime.frames import Frame, column_of, frame_of, read
+from polars_fe.step.layout import Output, schema_of
+from polars_fe.step.options import Names
+from polars_fe.step.protocol import Context, Fitted, Step
+
+LastTime = pl.Series | None
+"""The last time of the training rows, for a step that needs a history to go on from there."""
+
+
+class OrderedStep(Step[LastTime]):
+    """The verb supplies `outputs` and `along`. It keeps no rows, and holds the columns that it reads in memory."""
+
+    by: Names | None = None
+    time: str | None = None
+
+    ordered: ClassVar[bool] = True
+    measures_lengths: ClassVar[bool] = False
+    """Whether it compares times with lengths of time."""
+
+    def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        """A Series per output. Both they and the input columns, `arranged`, are in the timeline's order."""
+        raise NotImplementedError
+
+    def written(self, received: Schema, fitted: Fitted[LastTime]) -> list[Output]:
+        """The outputs, for a verb whose dtypes follow those that `transform` receives."""
+        return fitted.outputs
+
+    def check_has_past(self, rows: pl.DataFrame, last: pl.Series) -> None:
+        """Refuse rows that come without a history, if they need one."""
+
+    def sees(self, timeline: Timeline, marked: Flags) -> Flags:
+        """For each arranged row, whether its outputs read one of the `marked` rows. For a verb of earlier rows only."""
+        raise NotImplementedError
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        check_kinds(as_list(self.time), schema, NUMBERS | TEMPORAL)
+
+    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return False
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> LastTime:
+        if not (context.in_pipeline and self.measures_lengths and self.time):
+            return None
+        last = column_of(frame, Column.of(self.time, frame.collect_schema()).finite.expr.max())
+        return None if last.has_nulls() else last
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[LastTime]) -> pl.LazyFrame:
+        def arrange(rows: pl.DataFrame) -> Timeline:
+            if fitted.state is not None:
+                self.check_has_past(rows, fitted.state)
+            return self.timeline(rows)
+
+        return self._apply(frame, fitted, arrange)
+
+    def transform_after(
+        self, frame: pl.LazyFrame, fitted: Fitted[LastTime], *, is_new: str, absent: Collection[str]
+    ) -> pl.LazyFrame:
+        """`transform` for a history and the new rows after it, which did not have the `absent` columns."""
+
+        def arrange(rows: pl.DataFrame) -> Timeline:
+            timeline = self.timeline(_with_keys_of_history(rows, as_list(self.by), is_new))
+            new = rows[is_new].to_numpy()[timeline.rows]
+            if absent and (self.sees(timeline, new) & new).any():
+                problem = "is absent from the new rows, but some of them are in the windows of others"
+                remedy = "add it, with nulls where it is not known yet, or set `gap` to the time that it takes to know"
+                raise_all([FeatureError(f"{problem}; {remedy}", column=name) for name in absent])
+            return timeline
+
+        return self._apply(frame, fitted, arrange, is_new)
+
+    def timeline(self, rows: pl.DataFrame) -> Timeline:
+        return Timeline.of(rows, as_list(self.by), self.time, as_typed=self.measures_lengths)
+
+    def _apply(
+        self, frame: pl.LazyFrame, fitted: Fitted[LastTime], arrange: Callable[[pl.DataFrame], Timeline], *extra: str
+    ) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        self.check_schema(schema, fitted.columns)
+        outputs = schema_of(self.written(schema, fitted))
+
+        def call(rows: pl.DataFrame) -> pl.DataFrame:
+            timeline = arrange(rows)
+            arranged = timeline.arrange(read(rows, fitted.columns))
+            results = zip(outputs.items(), self.along(arranged, timeline, fitted.columns), strict=True)
+            return timeline.restore(frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results))
+
+        inputs = {name: col(name) for name in [*fitted.schema, *extra]}
+        return with_struct(frame, self.verb, call, inputs, outputs, rowwise=False)
+
+
+def _with_keys_of_history(rows: pl.DataFrame, keys: Sequence[str], is_new: str) -> pl.DataFrame:
+    """A new row's key takes the spelling that it has in the history."""
+    for key in (key for key in keys if kind_of(rows.schema[key]) == "text"):
+        x, known = Column.of(key, rows.schema), levels_of(rows.lazy().filter(~pl.col(is_new)), key).drop_nulls()
+        if known.len():
+            spelled = pl.coalesce(pick(known, position(x, known)), x.expr.cast(pl.String))
+            rows = rows.with_columns(column_of(rows, spelled).alias(key))
+    return rows

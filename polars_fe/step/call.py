@@ -1,0 +1,113 @@
+"""A step together with the columns it was called on, before it meets data."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from polars_fe.columns.dtypes import NUMBERS, SCALARS
+from polars_fe.columns.names import Columns, Schema, absence_errors, as_list, check_kinds, kind_errors, names_in
+from polars_fe.errors import FeatureError, error_context, quote, raise_all
+from polars_fe.runtime.frames import Frame
+from polars_fe.step.layout import layout
+from polars_fe.step.options import allows
+from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.step.roles import Role
+
+
+class Call(NamedTuple):
+    step: Step[Any]
+    columns: Columns | None
+    """None for a step that finds its own inputs."""
+    inherited: frozenset[str] = frozenset()
+    """The options that came from what its pipeline declares."""
+
+    def resolve(self, schema: Schema, labels: Collection[str] = ()) -> tuple[Step[Any], list[str]]:
+        """Turn selectors into names, without checking them."""
+        step = self.step
+        skip = {*step.key_columns, *step.fit_only_columns, *labels}
+        columns = [] if self.columns is None else names_in(self.columns, schema, skip=skip)
+        if step.sorts_columns:
+            columns.sort()
+        inputs = {option: names_in(choice, schema, skip=skip) for option, choice in step.choices(Role.INPUT).items()}
+        # An option that holds one name keeps its form.
+        inputs = {option: names for option, names in inputs.items() if allows(type(step), option, names)}
+        return self._without_unready_labels(step.changed(**inputs), schema, columns), columns
+
+    def bind(self, schema: Schema, labels: Collection[str] = ()) -> tuple[Step[Any], list[str]]:
+        """`resolve`, and raise every error that the schema shows."""
+        with error_context(self.step.verb):
+            for option in self.step.lost_options:
+                problem = f"was loaded without its `{option}`, {getattr(self.step, option)!r}, so it cannot be refitted"
+                raise FeatureError(f"{problem}; build the pipeline again with that option")
+            step, columns = self.resolve(schema, labels)
+            _check_columns(step, columns, schema)
+            if self._is_idle(columns):
+                step.check_no_columns()
+                return step, columns
+            step.check_schema(schema, columns)
+            if step.learns(schema, columns) and not step.fits_when_called(schema, columns):
+                layout(schema, step.outputs(schema, columns, None), step.dropped(columns, None))
+        return step, columns
+
+    def fit(self, frame: Frame, context: Context) -> Fitted[Any]:
+        try:
+            return self._fit(frame, context)
+        except FeatureError:
+            # The dtype of an empty column is only a reader's guess, so it is no reason to refuse.
+            schema = frame.collect_schema()
+            guessed = [name for name in self._inputs(schema, context) if name in context.empty]
+            if all(schema[name] == pl.Null for name in guessed):
+                raise
+            step, columns = self.resolve(schema, self.step.skipped(context))
+        named = Call(step, None if self.columns is None else columns)
+        return named._fit(frame.with_columns(pl.lit(None).alias(name) for name in guessed), context)
+
+    def __repr__(self) -> str:
+        return self.step.describe(self.columns)
+
+    def _fit(self, frame: Frame, context: Context) -> Fitted[Any]:
+        schema = frame.collect_schema()
+        with error_context(self.step.verb):
+            chosen = self.step.default_columns(schema, context) if self.columns is None else self.columns
+            step, columns = self._replace(columns=chosen).bind(schema, self.step.skipped(context))
+            if self._is_idle(columns):
+                return Fitted(step=step, columns=[], schema={}, state=None, idle=True)
+            step, cluster = step.completed(columns, context), context.cluster
+            state = cluster.fit(step, frame, columns, context) if cluster else step.fit(frame, columns, context)
+            inputs = {name: schema[name] for name in step.needed(columns, state)}
+            empty = [name for name in inputs if name in context.empty]
+            fitted = Fitted(step=step, columns=columns, schema=inputs, state=state, empty=empty)
+            fitted.layout(schema)
+        return fitted
+
+    def _inputs(self, schema: Schema, context: Context) -> list[str]:
+        with error_context(self.step.verb):
+            step, columns = self.resolve(schema, self.step.skipped(context))
+            return step.input_columns(columns)
+
+    def _is_idle(self, columns: list[str]) -> bool:
+        return self.columns is not None and not columns
+
+    def _without_unready_labels(self, step: Step[Any], schema: Schema, columns: list[str]) -> Step[Any]:
+        """A step that prepares the declared target or weight, or comes before they are made, does without if it can."""
+        dropped: set[str] = set()
+        for role, others in [(Role.TARGET, {"event", *step.choices(Role.WEIGHT)}), (Role.WEIGHT, set())]:
+            for option in self.inherited & step.choices(role).keys():
+                name = getattr(step, option)
+                unready = name in columns or (role is Role.TARGET and name not in schema)
+                if unready and allows(type(step), option, None):
+                    dropped |= {option, *(others & self.inherited)}
+        return step.changed(**dict.fromkeys(dropped))
+
+
+def _check_columns(step: Step[Any], columns: list[str], schema: Schema) -> None:
+    others = step.named(*Role)
+    errors = absence_errors([*others, *columns], schema) + kind_errors(columns, schema, step.accepts)
+    raise_all(errors + kind_errors([name for name in others if name not in columns], schema, SCALARS))
+    check_kinds(as_list(step.weight_column), schema, NUMBERS)
+    for name in set(step.label_columns).intersection(step.input_columns(columns)):
+        raise FeatureError("is this step's target or weight, so it cannot be a feature; leave it out", column=name)
+    for option, by_column in step.options_by_column().items():
+        for name in by_column.keys() - set(columns):
+            raise FeatureError(f"is in `{option}` but not among this step's columns, {quote(columns)}", column=name)

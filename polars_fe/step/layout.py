@@ -1,0 +1,47 @@
+"""Where a step's outputs go among the columns of a frame."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError
+
+
+class Output(NamedTuple):
+    """A column that a step writes."""
+
+    name: str
+    dtype: pl.DataType
+    replaces: str | None = None
+    """The column whose place it takes. Without one it is added at the end."""
+    source: str | None = None
+    """The one of the step's `columns` that it is made from. Without one it is made from them all."""
+    reads: tuple[str, ...] | None = None
+    """In place of `source`, for an output of several columns: every input that it depends on."""
+    after: tuple[str, ...] = ()
+    """The earlier outputs of the same step that it is made from. `reads` then covers their inputs too."""
+
+
+def schema_of(outputs: Sequence[Output]) -> dict[str, pl.DataType]:
+    return {output.name: output.dtype for output in outputs}
+
+
+def layout(schema: Schema, outputs: Sequence[Output], dropped: Collection[str]) -> dict[str, pl.DataType]:
+    """The schema after a step. No output may overwrite a column that stays, or another output."""
+    placed: dict[str | None, list[Output]] = defaultdict(list)
+    for output in outputs:
+        placed[output.replaces].append(output)
+    gone = set(dropped)
+    kept = {name: [Output(name, dtype)] for name, dtype in schema.items() if name not in gone}
+    result: dict[str, pl.DataType] = {}
+    for name in [*schema, None]:
+        for output in placed.get(name) or (kept.get(name, []) if name is not None else []):
+            if output.name in result:
+                raise FeatureError(
+                    "would be overwritten; rename it, or choose another name or suffix", column=output.name
+                )
+            result[output.name] = output.dtype
+    return result

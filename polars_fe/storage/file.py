@@ -1,0 +1,85 @@
+"""The saved file: strict JSON with a format version and a checksum."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from polars_fe.engine.chain import Chain
+from polars_fe.errors import FeatureError, error_context
+from polars_fe.step.protocol import Fitted
+from polars_fe.storage.codec import decode, encode
+from polars_fe.storage.migrations import from_format_1
+
+FORMAT_VERSION = 2
+_OPENING = 2**16
+_CONTENT = ("declared", "columns", "steps")
+
+
+def save(chain: Chain, path: str | os.PathLike[str]) -> None:
+    steps = []
+    for fitted in chain.steps:
+        with error_context(fitted.step.verb):
+            steps.append(encode(replace(fitted, step=fitted.step.without_objects())))
+    content = dict(zip(_CONTENT, [encode(chain.declared), list(chain.columns), steps], strict=True))
+    document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(content), **content}
+    write_atomically(path, json.dumps(document, allow_nan=False, ensure_ascii=False))
+
+
+def load(path: str | os.PathLike[str]) -> Chain:
+    with Path(path).expanduser().open("rb") as file:
+        content = file.read(_OPENING)
+        # Any other file is refused unread, however large. The name comes first, even once the keys are sorted.
+        ours = b'"polars_fe"' in content.replace(b"\0", b"")
+        content += file.read() if ours else b""
+    try:
+        if not ours:
+            raise ValueError("it does not begin as one")
+        document = json.loads(content)
+        if document["format_version"] > FORMAT_VERSION:
+            problem = f"has format version {document['format_version']}, but this release reads up to {FORMAT_VERSION}"
+            raise FeatureError(f"{os.fspath(path)!r} {problem}; upgrade polars_fe")
+        chain = _read(document)
+        if not all(isinstance(step, Fitted) for step in chain.steps):
+            raise TypeError("it holds something other than steps")
+    except FeatureError:
+        raise
+    except Exception as error:
+        problem = f"is damaged or not a saved pipeline ({type(error).__name__}: {error})"
+        raise FeatureError(f"{os.fspath(path)!r} {problem}; restore it or save the pipeline again") from error
+    return chain
+
+
+def _read(document: dict[str, Any]) -> Chain:
+    version = document["format_version"]
+    content: Any = document["steps"] if version == 1 else {key: document[key] for key in _CONTENT}
+    if version < 1 or document["sha256"] != _checksum(content):
+        raise ValueError("it was changed after it was saved")
+    return from_format_1(content) if version == 1 else Chain(**decode(content))
+
+
+def _checksum(content: object) -> str:
+    """Of the content rather than the bytes, so that line endings and indentation may change."""
+    return hashlib.sha256(json.dumps(content, allow_nan=False).encode()).hexdigest()
+
+
+def write_atomically(destination: str | os.PathLike[str], text: str) -> None:
+    """An existing file is replaced whole or not at all."""
+    path = Path(destination).expanduser().resolve()
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What a fit can ask for, and how the parts merge."""
