@@ -134,10 +134,7 @@ class Pipeline(PipelineVerbs):
         """Undo the steps, last first. Each must have an inverse."""
         with error_context("inverse_transform"):
             check_frame(frame)
-            plan = frame.lazy()
-            for step in reversed(self.steps):
-                plan = step.inverse_transform(plan)
-        return like(frame, scoring.in_order(plan, self._chain.columns))
+            return like(frame, scoring.inverse(self._chain, frame.lazy()))
 
     def monitor(
         self,

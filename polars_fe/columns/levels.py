@@ -24,6 +24,7 @@ from polars_fe.runtime.frames import Frame, collect, column_of
 _FEW_SLOTS = 2**16
 _MANY_LEVELS = 10_000
 _SPACE = "[\\s\u200b\ufeff]"
+_BLANK = f"^{_SPACE}*$"
 _PADDING = rf"^{_SPACE}+|{_SPACE}+$|{_SPACE}*(\|){_SPACE}*"
 """At the ends, and around the parts that `derive_cross` joins."""
 
@@ -45,12 +46,18 @@ def position(x: Column, levels: pl.Series) -> pl.Expr:
     if known.is_empty():
         found = pl.when(x.missing).then(pl.lit(None, pl.UInt32))
     elif known.dtype == pl.String:
-        found = _search_text(x.expr.cast(pl.String), known)
+        searched = known.extend_constant("", 1) if blank_is_missing(levels) else known
+        found = _search_text(x.expr.cast(pl.String), searched)
     elif pl.Float32 in (x.dtype, known.dtype) and x.dtype != known.dtype and not known.dtype.is_integer():
         found = _search_float32(x.expr.cast(pl.Float32), known)
     else:
         found = _search(exactly(x, known.dtype), known)
     return pl.when(x.missing).then(pl.lit(known.len(), pl.UInt32)).otherwise(found) if levels.has_nulls() else found
+
+
+def blank_is_missing(levels: pl.Series) -> bool:
+    """A file with every field in quotes has blank text in its gaps. That is missing, unless it was a level at fit."""
+    return levels.dtype == pl.String and levels.has_nulls() and not levels.alias("").str.contains(_BLANK).any()
 
 
 def plain_spelling(text: pl.Expr) -> pl.Expr:

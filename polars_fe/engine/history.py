@@ -14,7 +14,7 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, as_selector, col, scratch_name
 from polars_fe.engine.lineage import Stage
 from polars_fe.errors import FeatureError, raise_all
-from polars_fe.step.bases.ordered import OrderedStep
+from polars_fe.step.bases.ordered import OrderedStep, Past
 from polars_fe.step.protocol import Fitted
 
 _FINEST_FIRST = ("ns", "us", "ms")
@@ -37,7 +37,8 @@ def with_history(for_new: Sequence[Stage], for_old: Sequence[Stage], old: pl.Laz
         own = _padded(old.select(as_selector([*before, *whole.reads])), step.schema)
         yield partial(_stage_after, stage, own) if step.step.ordered and stage.live else stage.transform
         if whole.live & after:  # The history needs no history of its own.
-            old = (replace(step, state=None) if isinstance(step.step, OrderedStep) else step).transform(own)
+            has_past = isinstance(step.state, Past)
+            old = (replace(step, state=replace(step.state, last=None)) if has_past else step).transform(own)
 
 
 def columns_of_history(stages: Sequence[Stage]) -> list[set[str]]:

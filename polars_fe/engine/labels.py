@@ -63,6 +63,7 @@ class LabelGraph:
         self._weights = {*weights, *(name for link in links for name in link.step.named(Role.WEIGHT))}
         self._inputs: dict[str, Node] = {}
         self._written: list[list[Node]] = []
+        self._folds: list[list[Node]] = []
         if self.named:
             self._connect()
             self._find_sources()
@@ -91,11 +92,15 @@ class LabelGraph:
     def check(self) -> None:
         """Refuse any feature that is made from its own row's label."""
         revealed: dict[Node, set[Node]] = {}
+        for link, folds in zip(self._links, self._folds, strict=False):
+            for node in filter(self._gives_label_away, folds):
+                problem = f"is {self._kind(node)}, so folds by it would give each row's outcome away"
+                raise FeatureError(f"{problem}; fold by an id or a time", verb=link.step.verb, column=node.name)
         for place, link in enumerate(self._links):
             for node in [] if link.by_selector else self._nodes(place):
                 self._check_own_target(node, link.step)
                 if node.is_label:
-                    looks_ahead = link.step.ordered and link.step.reach is Reach.NEARBY
+                    looks_ahead = link.step.reach is Reach.NEARBY
                     node.filled_from_later = looks_ahead or any(each.filled_from_later for each in node.values)
                 else:
                     self._check_own_row(node, link.step, revealed)
@@ -117,6 +122,7 @@ class LabelGraph:
         for place, (step, columns, outputs, passed, by_selector) in enumerate(self._links):
             helpers = set(step.named(Role.KEY, Role.TIME, Role.INPUT)) - set(columns)
             written: dict[str, Node] = {}
+            self._folds.append([find(name) for name in step.named(Role.FOLD)])
             for output in outputs:
                 in_place = output.replaces == output.name
                 if not (in_place and by_selector):  # The selector will skip the column if it is a label.

@@ -68,7 +68,7 @@ class Lineage(NamedTuple):
                 reads &= set(step.step.key_columns)
             passing = passing - (written - (written - live).intersection(left_out)) - _removed(step, passing)
             wanted = (wanted - written) | reads
-            step = _narrowed(step, live, reads)
+            step = narrowed(step, live, reads)
             unused = step.schema.keys() - passing - wanted - step.sources_of(live)
             unmade = {output.name for output in step.outputs}.intersection(left_out) - live
             stages.append(Stage(step, frozenset(live), frozenset(reads), frozenset(unused), frozenset(unmade)))
@@ -90,7 +90,7 @@ def _removed(step: Fitted[Any], names: Collection[str]) -> set[str]:
     return {name for name in [*replaced, *removed] if name is not None}
 
 
-def _narrowed(step: Fitted[Any], live: Collection[str], reads: Collection[str]) -> Fitted[Any]:
+def narrowed(step: Fitted[Any], live: Collection[str], reads: Collection[str]) -> Fitted[Any]:
     """The step without the work that is not needed."""
     if step.passed:
         return replace(step, schema={name: dtype for name, dtype in step.schema.items() if name in reads})

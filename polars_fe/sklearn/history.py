@@ -3,6 +3,7 @@
 import polars as pl
 
 from polars_fe.columns.dtypes import SCALARS, kind_of
+from polars_fe.columns.levels import plain_spelling
 from polars_fe.columns.names import col, scratch_name
 from polars_fe.runtime.frames import collect
 
@@ -19,7 +20,7 @@ def apart_from_history(frame: pl.DataFrame, training: pl.DataFrame) -> tuple[pl.
 
     def numbered(rows: pl.DataFrame) -> pl.LazyFrame:
         """Equal rows are paired in their order."""
-        values = (col(name).cast(training.schema[name], strict=False) for name in shared)
+        values = (_comparable(name, training.schema[name], frame.schema[name]) for name in shared)
         plan = rows.lazy().select(value.alias(key) for value, key in zip(values, keys, strict=True))
         return plan.with_columns(copy=pl.int_range(pl.len()).over(keys))
 
@@ -29,3 +30,9 @@ def apart_from_history(frame: pl.DataFrame, training: pl.DataFrame) -> tuple[pl.
     if repeated.len() == frame.height:
         frame = frame.with_columns(training[name][repeated] for name in training.columns if name not in frame.schema)
     return frame, training.filter(pl.repeat(True, training.height, eager=True).scatter(repeated, False))
+
+
+def _comparable(name: str, then: pl.DataType, now: pl.DataType) -> pl.Expr:
+    if kind_of(then) == "text":
+        return plain_spelling(col(name).cast(pl.String))
+    return col(name).cast(pl.Float32 if now == pl.Float32 and then.is_numeric() else then, strict=False)

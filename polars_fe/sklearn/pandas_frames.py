@@ -12,13 +12,17 @@ def is_pandas(data: object) -> bool:
 
 
 def from_pandas(table: Any) -> pl.DataFrame:
-    """An ordered category of text is an Enum. Labels become text."""
+    """An ordered category is an Enum. Labels become text, and so does a column of mixed objects."""
     import pandas as pd
 
     table = table.set_axis([str(label) for label in table.columns], axis=1)
     enums: dict[str, pl.Enum] = {}
     for name, dtype in table.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind == "O":
+        if isinstance(dtype, pd.SparseDtype):
+            table[name] = table[name].sparse.to_dense()
+        elif pd.api.types.infer_dtype(table[name]) == "mixed-integer":
+            table[name] = table[name].astype("string")
+        elif isinstance(dtype, pd.CategoricalDtype) and (dtype.ordered or dtype.categories.dtype.kind in "OU"):
             levels = [str(level) for level in dtype.categories]
             table[name] = table[name].cat.rename_categories(levels)
             enums |= {name: pl.Enum(levels)} if dtype.ordered else {}

@@ -108,6 +108,8 @@ def _check_columns(step: Step[Any], columns: list[str], schema: Schema) -> None:
     check_kinds(as_list(step.weight_column), schema, NUMBERS)
     for name in set(step.label_columns).intersection(step.input_columns(columns)):
         raise FeatureError("is this step's target or weight, so it cannot be a feature; leave it out", column=name)
+    for name in set(step.named(Role.TARGET)).intersection(step.named(Role.FOLD)):
+        raise FeatureError("is the target, so folds by it would give it away; fold by an id or a time", column=name)
     for option, by_column in step.options_by_column().items():
         for name in by_column.keys() - set(columns):
             raise FeatureError(f"is in `{option}` but not among this step's columns, {quote(columns)}", column=name)

@@ -9,6 +9,7 @@ TAGS = {
     "Forest": "numerics.forest:Forest",
     "ScaledSpace": "numerics.whitening:ScaledSpace",
     "DroppedColumns": "step.bases.removing:DroppedColumns",
+    "Past": "step.bases.ordered:Past",
     "Statistics": "step.bases.statistic:Statistics",
     "DeclaredColumns": "step.declared:DeclaredColumns",
     "Fitted": "step.protocol:Fitted",

@@ -122,3 +122,8 @@ def test_a_kernel_verb_follows_grouped_verbs_in_one_expression():
     chain = pl.col("x").fe.impute_mean(by="text").fe.scale_standard(by="text").fe.bin_width()
     expected = ROWS.fe.impute_mean("x", by="text").fe.scale_standard("x", by="text").fe.bin_width("x")
     assert_frame_equal(ROWS.with_columns(chain), expected)
+
+
+def test_the_spread_of_a_row_of_huge_values_is_right():
+    frame = pl.DataFrame({"x": [1e200], "y": [0.0]}).fe.derive_rows(["x", "y"], stats=["std"])
+    assert frame["row_std"].item() == pytest.approx(1e200 / 2**0.5)

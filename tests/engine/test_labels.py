@@ -173,3 +173,23 @@ def test_a_users_step_has_roles_by_annotation_and_not_by_name_alone():
     )
     with pytest.raises(fe.FeatureError, match="'bad' → exposure → 'x'"):
         P().add(Exposure(peers="bad"), "x").bin_ks("zip", target="bad").fit(LABELLED)
+
+
+def test_folds_may_not_follow_a_label():
+    frame = pl.DataFrame({"zip": [1, 2] * 20, "dpd": [0, 0, 0, 120] * 10}).with_columns(bad=pl.col("dpd") > 90)
+    with pytest.raises(fe.FeatureError, match="folds by it"):
+        frame.fe.encode_target("zip", target="bad", fold_by="bad")
+    with pytest.raises(fe.FeatureError, match="folds by it"):
+        fe.Pipeline(target="y").derive({"y": "dpd > 90"}).encode_target("zip", fold_by="dpd").fit(frame)
+
+
+def test_a_label_that_was_changed_by_group_may_not_be_lagged():
+    frame = pl.DataFrame({"t": range(4), "k": [0, 0, 1, 1], "y": [1.0, 5.0, 2.0, 9.0]})
+    with pytest.raises(fe.FeatureError, match="would leak"):
+        fe.Pipeline(target="y", time="t").group_deviation("y", by="k").window_lag("y", by="k").fit(frame)
+
+
+def test_an_inverse_does_without_the_label():
+    frame = pl.DataFrame({"x": [0.0, 4.0], "y": [1.0, 3.0]})
+    pipe = fe.Pipeline(target="y").scale_minmax(["x", "y"]).fit(frame)
+    assert pipe.inverse_transform(pl.DataFrame({"x": [0.5]})).to_dicts() == [{"x": 2.0}]

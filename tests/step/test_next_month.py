@@ -164,3 +164,64 @@ def test_a_column_that_a_csv_left_empty_goes_through_a_card(lazy):
     pipe.fit(train.lazy() if lazy else train)
     for value in (712, "AA"):
         assert pipe.transform(train.with_columns(bureau=pl.lit(value)))["score"].equals(pipe.transform(train)["score"])
+
+
+@pytest.mark.parametrize("code", ["-999", "-999.00"])
+def test_a_code_is_cleaned_when_its_column_comes_as_numbers(code):
+    pipe = fe.Pipeline().set_missing("a", values=[code]).parse_numbers("a").fit(pl.DataFrame({"a": ["1,000", code]}))
+    assert pipe.transform(pl.DataFrame({"a": [1.5, -999.0]}))["a"].to_list() == [1.5, None]
+
+
+def test_numbers_that_are_cleaned_as_text_keep_their_decimals():
+    pipe = fe.Pipeline().set_missing("a", values=["?"]).parse_numbers("a", decimal=",")
+    pipe.fit(pl.DataFrame({"a": ["1,5", "?"]}))
+    assert pipe.transform(pl.DataFrame({"a": [0.125, 2.3755]}))["a"].to_list() == [0.125, 2.3755]
+    with pytest.raises(fe.FeatureError, match="may have marked thousands"):
+        pipe.transform(pl.DataFrame({"a": [1.125]}))
+
+
+def test_a_code_is_cleaned_when_its_column_comes_as_text():
+    pipe = fe.Pipeline().set_missing("a", values=[-999]).parse_numbers("a").fit(pl.DataFrame({"a": [1, -999]}))
+    assert pipe.transform(pl.DataFrame({"a": ["1,000", "-999"]}))["a"].to_list() == [1000, None]
+
+
+@pytest.mark.parametrize(("keys", "counts"), [(["Rent", "Own"], [0, 1, 2]), (["Rent", "RENT"], [0, 0, 0])])
+def test_spellings_of_a_key_are_one_entity_unless_they_differed_at_fit(keys, counts):
+    pipe = fe.Pipeline().window_stats("v", time="t", by="c", windows=[9], stats=["count"])
+    pipe.fit(pl.DataFrame({"t": [1, 3], "c": keys, "v": 1.0}))
+    new = pl.DataFrame({"t": [1, 2, 3], "c": ["Rent", "RENT", "Rent "], "v": 1.0})
+    assert pipe.transform(new)[:, -1].to_list() == counts
+
+
+@pytest.mark.parametrize("change", [pl.col("v").cast(pl.Float32), pl.col("c").str.to_uppercase()])
+def test_the_transformer_knows_its_training_rows_in_another_form(change):
+    train = pl.DataFrame({"t": [1, 2, 3], "c": "Rent", "v": 3.99})
+    model = fe.Pipeline().window_stats("v", time="t", by="c", windows=[9], stats=["count"]).to_sklearn().fit(train)
+    assert model.transform(train.with_columns(change))[:, -1].to_list() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("verb", ["encode_woe", "encode_target", "encode_frequency"])
+def test_quoted_gaps_are_missing(verb):
+    import duckdb
+
+    train = pl.DataFrame({"j": ["a"] * 300 + [None] * 200, "bad": [1] * 30 + [0] * 270 + [1] * 150 + [0] * 50})
+    pipe = getattr(fe.Pipeline(target="bad"), verb)("j").fit(train)
+    quoted, expected = pl.read_csv(b'"j"\n"a"\n""\n" "\n'), pipe.transform(pl.DataFrame({"j": ["a", None, None]}))
+    assert_frame_equal(pipe.transform(quoted), expected)
+    assert_frame_equal(duckdb.sql(pipe.to_sql("quoted")).pl(), expected, check_dtypes=False)
+
+
+@pytest.mark.parametrize("form", ["USD {:,}", "{:,} EUR", "R$ {}.50", "${}k"])
+def test_amounts_with_a_currency_code_are_not_taken_for_levels(form):
+    frame = pl.DataFrame({"a": [form.format(value) for value in range(1000, 1200)], "bad": [0, 1] * 100})
+    with pytest.raises(fe.FeatureError, match="parse_numbers"):
+        frame.fe.bin_optimal("a", target="bad")
+
+
+def test_pandas_columns_of_unusual_dtypes_are_read():
+    import pandas as pd
+
+    grade = pd.Categorical([3, 1, 2], [3, 2, 1], ordered=True)
+    table = pd.DataFrame({"grade": grade, "mixed": [1, "a", 2], "sparse": pd.arrays.SparseArray([0.0, 0.0, 4.0])})
+    result = fe.Pipeline().encode_ordinal("grade").scale_minmax("sparse").to_sklearn().fit_transform(table)
+    assert result.to_dict("list") == {"grade": [0, 2, 1], "mixed": [1, "a", 2], "sparse": [0, 0, 1]}

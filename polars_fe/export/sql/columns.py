@@ -240,8 +240,7 @@ def _by_bin(x: Value, bins: Bins, by_row: pl.Series, scope: Scope) -> Term:
     if isinstance(partition, LevelGroups):
         levels, slots = partition.listed()
         *values, other = (by_slot[slot] for slot in slots)
-        pairs = zip([None, *levels.to_list()], [by_slot[-2], *values], strict=True)
-        return scope.lookup(x.term, pairs, by_row.dtype, other)
+        return scope.by_level(x.term, levels.extend_constant(None, 1), [*values, by_slot[-2]], by_row.dtype, other)
     cuts, codes = (rounded(each, float32=partition.float32).tolist() for each in (partition.cuts, partition.special))
     number = scope.bind(scope.as_float32(x.number) if partition.float32 else x.number, x.name)
     ordinary = scope.search(number, cuts, by_slot[: len(cuts) + 1], closed=partition.closed)
@@ -256,8 +255,8 @@ def _ordinal(step: EncodeOrdinal, x: Value, fitted: Fitted[Any], scope: Scope) -
 
 @express.register
 def _frequency(step: EncodeFrequency, x: Value, fitted: Fitted[Any], scope: Scope) -> Term:
-    pairs = fitted.state[x.name].select("level", "share" if step.normalize else "count").rows()
-    return scope.lookup(x.term, pairs, step.output_dtype(x.dtype), 0)
+    levels, values = fitted.state[x.name].select("level", "share" if step.normalize else "count")
+    return scope.by_level(x.term, levels, values, step.output_dtype(x.dtype), 0)
 
 
 @express.register
@@ -270,6 +269,4 @@ def _rare(step: EncodeRare, x: Value, fitted: Fitted[Any], scope: Scope) -> Term
 @express.register
 def _target_mean(step: EncodeTarget, x: Value, fitted: Fitted[Any], scope: Scope) -> Term:
     learned = fitted.state[x.name]
-    return scope.lookup(
-        x.term, zip(learned.levels.to_list(), learned.means.tolist(), strict=True), FLOAT, learned.prior
-    )
+    return scope.by_level(x.term, learned.levels, learned.means.tolist(), FLOAT, learned.prior)

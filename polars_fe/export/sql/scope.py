@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.levels import by_spelling
+from polars_fe.columns.levels import blank_is_missing, by_spelling
 from polars_fe.export.sql.query import Query
 from polars_fe.export.sql.spelling import plain_spelling
 from polars_fe.export.sql.terms import Term
@@ -102,7 +102,14 @@ class Scope:
 
     def position(self, x: Term, levels: pl.Series) -> Term:
         """Where `x` is among `levels`, or null."""
-        return self.lookup(x, zip(levels.to_list(), range(len(levels)), strict=True), pl.Int64())
+        return self.by_level(x, levels, range(len(levels)), pl.Int64())
+
+    def by_level(
+        self, x: Term, levels: pl.Series, values: Iterable[object], dtype: pl.DataType, other: object = None
+    ) -> Term:
+        """`lookup` of the levels of a fit, with a null among them last."""
+        pairs = list(zip(levels.to_list(), values, strict=True))
+        return self.lookup(x, [*pairs, ("", pairs[-1][1])] if blank_is_missing(levels) else pairs, dtype, other)
 
     def search(self, x: Term, cuts: Sequence[float], values: Sequence[object], *, closed: str = "left") -> Term:
         """The value of the interval that holds `x`, which is not null. Many cuts make a shallow tree of CASEs."""

@@ -8,21 +8,31 @@ import polars as pl
 from polars_fe.columns.callbacks import with_struct
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, TEMPORAL, kind_of
-from polars_fe.columns.levels import levels_of, pick, position
+from polars_fe.columns.levels import levels_of, pick, plain_spelling, position
 from polars_fe.columns.names import Schema, as_list, check_kinds, col
 from polars_fe.columns.timeline import Timeline
 from polars_fe.errors import FeatureError, raise_all
 from polars_fe.kernels.arrays import Flags
+from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, column_of, frame_of, read
 from polars_fe.step.layout import Output, schema_of
 from polars_fe.step.options import Names
 from polars_fe.step.protocol import Context, Fitted, Step
 
-LastTime = pl.Series | None
-"""The last time of the training rows, for a step that needs a history to go on from there."""
+
+class Past(Record):
+    """What an ordered step in a pipeline keeps of its training rows."""
+
+    last: pl.Series | None
+    """Their last time, for a step that needs a history to go on from there."""
+    loose_keys: list[str]
+    """The text keys in which no two values differed only by spelling. There, spellings of one value are one entity."""
 
 
-class OrderedStep(Step[LastTime]):
+Seen = Past | None
+
+
+class OrderedStep(Step[Seen]):
     """The verb supplies `outputs` and `along`. It keeps no rows, and holds the columns that it reads in memory."""
 
     by: Names | None = None
@@ -36,7 +46,7 @@ class OrderedStep(Step[LastTime]):
         """A Series per output. Both they and the input columns, `arranged`, are in the timeline's order."""
         raise NotImplementedError
 
-    def written(self, received: Schema, fitted: Fitted[LastTime]) -> list[Output]:
+    def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         """The outputs, for a verb whose dtypes follow those that `transform` receives."""
         return fitted.outputs
 
@@ -53,22 +63,25 @@ class OrderedStep(Step[LastTime]):
     def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
         return False
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> LastTime:
-        if not (context.in_pipeline and self.measures_lengths and self.time):
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Seen:
+        if not context.in_pipeline:
             return None
-        last = column_of(frame, Column.of(self.time, frame.collect_schema()).finite.expr.max())
-        return None if last.has_nulls() else last
+        schema, last = frame.collect_schema(), None
+        if self.measures_lengths and self.time:
+            last = column_of(frame, Column.of(self.time, schema).finite.expr.max()).drop_nulls()
+        keys = [key for key in as_list(self.by) if kind_of(schema[key]) == "text" and _spelled_once(frame, key)]
+        return Past(last=last if last is not None and last.len() else None, loose_keys=keys)
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[LastTime]) -> pl.LazyFrame:
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Seen]) -> pl.LazyFrame:
         def arrange(rows: pl.DataFrame) -> Timeline:
-            if fitted.state is not None:
-                self.check_has_past(rows, fitted.state)
+            if fitted.state is not None and fitted.state.last is not None:
+                self.check_has_past(rows, fitted.state.last)
             return self.timeline(rows)
 
         return self._apply(frame, fitted, arrange)
 
     def transform_after(
-        self, frame: pl.LazyFrame, fitted: Fitted[LastTime], *, is_new: str, absent: Collection[str]
+        self, frame: pl.LazyFrame, fitted: Fitted[Seen], *, is_new: str, absent: Collection[str]
     ) -> pl.LazyFrame:
         """`transform` for a history and the new rows after it, which did not have the `absent` columns."""
 
@@ -87,20 +100,32 @@ class OrderedStep(Step[LastTime]):
         return Timeline.of(rows, as_list(self.by), self.time, as_typed=self.measures_lengths)
 
     def _apply(
-        self, frame: pl.LazyFrame, fitted: Fitted[LastTime], arrange: Callable[[pl.DataFrame], Timeline], *extra: str
+        self, frame: pl.LazyFrame, fitted: Fitted[Seen], arrange: Callable[[pl.DataFrame], Timeline], *extra: str
     ) -> pl.LazyFrame:
         schema = frame.collect_schema()
         self.check_schema(schema, fitted.columns)
         outputs = schema_of(self.written(schema, fitted))
 
         def call(rows: pl.DataFrame) -> pl.DataFrame:
-            timeline = arrange(rows)
+            timeline = arrange(_with_plain_keys(rows, fitted.state.loose_keys if fitted.state else []))
             arranged = timeline.arrange(read(rows, fitted.columns))
             results = zip(outputs.items(), self.along(arranged, timeline, fitted.columns), strict=True)
             return timeline.restore(frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results))
 
         inputs = {name: col(name) for name in [*fitted.schema, *extra]}
         return with_struct(frame, self.verb, call, inputs, outputs, rowwise=False)
+
+
+def _spelled_once(frame: Frame, key: str) -> bool:
+    distinct = column_of(frame, col(key).unique().cast(pl.String)).to_frame()
+    return bool(column_of(distinct, plain_spelling(pl.col("value"))).n_unique() == distinct.height)
+
+
+def _with_plain_keys(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    for key in keys:
+        if key in rows.schema and kind_of(rows.schema[key]) == "text" and not _spelled_once(rows, key):
+            rows = rows.with_columns(column_of(rows, plain_spelling(col(key).cast(pl.String))).alias(key))
+    return rows
 
 
 def _with_keys_of_history(rows: pl.DataFrame, keys: Sequence[str], is_new: str) -> pl.DataFrame:

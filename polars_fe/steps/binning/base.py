@@ -89,7 +89,7 @@ class BinningStep(KernelStep[Bins]):
 
     @property
     def refitted_later(self) -> bool:
-        return self.writes_woe
+        return self.writes_woe or self.supervised
 
     def option_for(self, option: str, column: str) -> Any:
         """The value for one column of an option that may be a dict by column."""

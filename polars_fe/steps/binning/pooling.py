@@ -22,7 +22,9 @@ from polars_fe.steps.binning.tally import Tally
 _FEW_LEVELS = 10
 _NOISE_LEVEL = 0.05
 _LEVELS_READ = 1000
-_AMOUNT = re.compile(r"[-+(]?[$€£¥₹]? ?-?(?:\d[\d,.' ]*|\.\d+) ?[%‰$€£¥₹元]?\)?")
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CNY|RMB|JPY|INR|CHF|CAD|AUD|BRL|MXN"
+_NUMBER = r"-?(?:\d[\d,.' ]*|\.\d+)"
+_AMOUNT = re.compile(rf"[-+(]?(?:(?:{_CURRENCY}) ?{_NUMBER}[KMB]?|{_NUMBER} ?(?:[%‰元]|{_CURRENCY})?)\)?")
 _CODE = re.compile(r"[-+]?[\d ]+|\d+(?:\.\d+){2,}")
 
 

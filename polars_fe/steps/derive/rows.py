@@ -69,7 +69,7 @@ class DeriveRows(Construction):
             "min": pl.min_horizontal(values),
             "max": pl.max_horizontal(values),
             "sum": to_decimals(pl.sum_horizontal(values), decimals),
-            "std": variance.sqrt(),
+            "std": pl.when(variance.is_infinite()).then(_huge_std(deviations, size)).otherwise(variance.sqrt()),
             "var": variance,
             "range": to_decimals(pl.max_horizontal(values) - pl.min_horizontal(values), decimals),
             "slope": _dot(steps, deviations) / _dot(steps, steps),
@@ -92,3 +92,9 @@ def _places(values: Sequence[pl.Expr]) -> list[pl.Expr]:
 
 def _dot(left: Sequence[pl.Expr], right: Sequence[pl.Expr]) -> pl.Expr:
     return pl.sum_horizontal(a * b for a, b in zip(left, right, strict=True))
+
+
+def _huge_std(deviations: Sequence[pl.Expr], size: pl.Expr) -> pl.Expr:
+    """For deviations whose squares overflow."""
+    shrunk = [each * 2.0**-600 for each in deviations]
+    return (_dot(shrunk, shrunk) / (size - 1)).sqrt() * 2.0**600

@@ -11,14 +11,14 @@ from polars_fe.columns.dtypes import SCALARS, Kind
 from polars_fe.columns.names import Schema
 from polars_fe.columns.timeline import Timeline
 from polars_fe.step.bases import ColumnStep
-from polars_fe.step.bases.ordered import LastTime, OrderedStep
+from polars_fe.step.bases.ordered import OrderedStep, Seen
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, Within
 from polars_fe.step.protocol import Fitted
 from polars_fe.step.roles import Reach
 
 
-class CarryFill(OrderedStep, ColumnStep[LastTime]):
+class CarryFill(OrderedStep, ColumnStep[Seen]):
     """A fill that copies the nearest value on one side."""
 
     accepts: ClassVar[frozenset[Kind]] = SCALARS
@@ -26,7 +26,7 @@ class CarryFill(OrderedStep, ColumnStep[LastTime]):
     backward: ClassVar[bool]
     limit: Count | None = None
 
-    def written(self, received: Schema, fitted: Fitted[LastTime]) -> list[Output]:
+    def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
@@ -70,7 +70,7 @@ class ImputeBackward(CarryFill):
     backward = True
 
 
-class ImputeInterpolate(OrderedStep, ColumnStep[LastTime]):
+class ImputeInterpolate(OrderedStep, ColumnStep[Seen]):
     """Fill each gap from the line between the finite values on either side, by `time` or else by position.
 
     A higher `degree` is the polynomial through those two and the nearest others, `degree` + 1 points at different

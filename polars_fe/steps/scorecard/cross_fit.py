@@ -68,7 +68,7 @@ class CrossFit:
     def _jobs(self, names: Sequence[str], rows: pl.DataFrame, dealt: NDArray[np.uint8]) -> Iterator[tuple[Any, ...]]:
         members = [each for fold in range(self._folds) if len(each := np.flatnonzero(dealt == fold))]
         by_step: dict[int, tuple[Labels, list[Fold]]] = {}
-        for step, bins, place, column in (self._sources[name] for name in names):
+        for step, bins, place, column, _ in (self._sources[name] for name in names):
             if place not in by_step:
                 own = frame_of(rows[self._copies[place, name]].alias(name) for name in step.label_columns)
                 labels = step.read_labels(own)

@@ -15,18 +15,29 @@ class Source(NamedTuple):
     """That of the step in its pipeline."""
     column: str
     """The one that the step binned."""
+    cut_by: "Source | None" = None
+    """An earlier binner that cut that column by the same target. Its cuts are what must be fitted again by folds."""
 
 
 def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
     """The WOE columns that no later step has overwritten or dropped."""
-    sources: dict[str, Source] = {}
+    binned: dict[str, Source] = {}
     for place, fitted in enumerate(steps):
         if fitted.idle:
             continue
-        step = fitted.step
+        step, made = fitted.step, {}
+        if isinstance(step, BinningStep):
+            for name, bins in fitted.state.items():
+                made[step.output_name(name)] = Source(step, bins, place, name, _cut_by(binned.get(name), step))
         touched = {name for output in fitted.outputs for name in (output.name, output.replaces) if name is not None}
-        for name in touched.union(step.dropped(fitted.columns, fitted.state)) & sources.keys():
-            del sources[name]
-        if isinstance(step, BinningStep) and step.writes_woe:
-            sources |= {step.output_name(name): Source(step, bins, place, name) for name, bins in fitted.state.items()}
-    return sources
+        for name in touched.union(step.dropped(fitted.columns, fitted.state)) & binned.keys():
+            del binned[name]
+        binned |= made
+    return {name: source for name, source in binned.items() if source.step.writes_woe}
+
+
+def _cut_by(earlier: Source | None, step: BinningStep) -> Source | None:
+    if earlier is None or earlier.cut_by is not None:
+        return earlier and earlier.cut_by
+    alike = (earlier.step.target, earlier.step.event) == (step.target, step.event)
+    return earlier if alike and earlier.step.supervised and earlier.bins.kind == "binary" else None

@@ -151,7 +151,8 @@ class Scorecard(Step[Card]):
         """The regression, and how it was made."""
         if self.folds is None:
             return regress(published, self.l2), "in sample"
-        design = CrossFit(self, sources, context, self.folds, self.fold_by, self.seed).design()
+        cutters = {name: source.cut_by or source for name, source in sources.items()}
+        design = CrossFit(self, cutters, context, self.folds, self.fold_by, self.seed).design()
         if design is None:
             return regress(published, self.l2), "in sample: too few events to fold"
         regression = regress(design, self.l2, published.varying())

@@ -15,13 +15,13 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.runtime.frames import column_of
 from polars_fe.step.bases import ColumnStep
-from polars_fe.step.bases.ordered import LastTime, OrderedStep
+from polars_fe.step.bases.ordered import OrderedStep, Seen
 from polars_fe.step.layout import Output
 from polars_fe.step.roles import Reach
 from polars_fe.steps.window.spans import Length, Span
 
 
-class WindowStep(OrderedStep, ColumnStep[LastTime]):
+class WindowStep(OrderedStep, ColumnStep[Seen]):
     """The verb supplies `features` and `along`. It always adds columns."""
 
     include_current: bool = False
@@ -82,7 +82,7 @@ class WindowStep(OrderedStep, ColumnStep[LastTime]):
     def output_name(self, column: str) -> str:
         return self.outputs({column: pl.Float64()}, [column], None)[0].name
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: LastTime) -> list[Output]:
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Seen) -> list[Output]:
         ending = (f"_by_{'_'.join(as_list(self.by))}" if as_list(self.by) else "") + (self.suffix or "")
         return [
             Output(f"{column}_{feature}{ending}", dtype, source=column)

@@ -12,7 +12,7 @@ from polars_fe.columns.dtypes import SCALARS, Kind
 from polars_fe.columns.names import Schema
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Integers
-from polars_fe.step.bases.ordered import LastTime
+from polars_fe.step.bases.ordered import Seen
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Within, check_listed
@@ -23,7 +23,7 @@ from polars_fe.steps.window.spans import Length, Span, ticks_per_day
 Lag = Annotated[int, Within(1, 10**9)]
 
 
-class WindowLag(WindowStep, Widening[LastTime]):
+class WindowLag(WindowStep, Widening[Seen]):
     """Add `{column}_lag_{k}` for each of `lags`: the value k rows back, among the rows of strictly earlier times.
 
     With `include_current=True`, rows of the same time that come before it in the input count too. Without `time`, rows
@@ -50,7 +50,7 @@ class WindowLag(WindowStep, Widening[LastTime]):
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
         return {f"lag_{lag}": dtype for lag in self._lags}
 
-    def written(self, received: Schema, fitted: Fitted[LastTime]) -> list[Output]:
+    def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:

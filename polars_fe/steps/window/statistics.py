@@ -14,7 +14,7 @@ from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.bases.ordered import LastTime
+from polars_fe.step.bases.ordered import Seen
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.options import check_listed
 from polars_fe.steps.window.base import WindowStep, count_between, finite_numbers, in_decimals_of, numbers, taken
@@ -26,7 +26,7 @@ _QUANTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
 _LARGE_UNIT = 2.0**600
 
 
-class WindowStats(WindowStep, Widening[LastTime]):
+class WindowStats(WindowStep, Widening[Seen]):
     """Add `{column}_{stat}_{window}`: a statistic of the rows in [t - window, t), within each `by` entity.
 
     A row sees neither itself, nor rows of the same `time`, nor later ones, and rows need not be sorted.

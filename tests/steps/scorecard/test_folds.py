@@ -99,3 +99,12 @@ def test_binners_with_different_weights_leave_the_choice_to_the_user():
     pipe = binned("age", weight="w").encode_woe("job", target="bad", weight="customer")
     with pytest.raises(fe.FeatureError, match="'customer', 'w'; choose one"):
         pipe.scorecard(target="bad").fit(LOANS)
+
+
+def test_the_cuts_of_a_binner_before_encode_woe_are_fitted_by_folds():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(rng.normal(size=(1000, 10))).with_columns(bad=rng.random(1000) < 0.3)
+    start = fe.Pipeline(target="bad")
+    apart = start.bin_tree(cs.all()).encode_woe(cs.all()).scorecard().fit(frame)
+    together = start.bin_tree(cs.all(), output="woe").scorecard().fit(frame)
+    assert_frame_equal(apart.steps[-1].coefficients(), together.steps[-1].coefficients())
