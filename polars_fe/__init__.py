@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from polars_fe.pipeline import Pipeline
     from polars_fe.records import Record
     from polars_fe.reports.multiple import pool
+    from polars_fe.runtime.memory import Config
     from polars_fe.step.bases import KernelStep, MatrixStep, StatelessStep, StatisticStep
     from polars_fe.step.layout import Output
     from polars_fe.step.protocol import Fitted, Step
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "Column",
+    "Config",
     "FeatureError",
     "Fitted",
     "KernelStep",
@@ -41,9 +43,11 @@ __all__ = [
 _HOMES = {
     "step.bases": ("KernelStep", "MatrixStep", "StatelessStep", "StatisticStep"),
     "columns.column": ("Column",),
+    "runtime.memory": ("Config",),
     "records": ("Record",),
     "step.roles": ("Role",),
-    "step.protocol": ("Fitted", "Output", "Step"),
+    "step.protocol": ("Fitted", "Step"),
+    "step.layout": ("Output",),
     "namespaces": ("on",),
     "pipeline": ("Pipeline",),
     "reports.multiple": ("pool",),

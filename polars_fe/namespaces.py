@@ -4,7 +4,9 @@ from typing import Any, Generic, overload
 
 import polars as pl
 
-from polars_fe.engine.surfaces import on_expression, on_frame, on_plan
+from polars_fe.engine.expressions import on_expression
+from polars_fe.engine.fitting import fit_and_apply
+from polars_fe.engine.lazy import on_plan
 from polars_fe.runtime.frames import FrameT, check_frame
 from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
@@ -31,7 +33,7 @@ class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
     def _run(self, call: Call) -> FrameT:
         if isinstance(self._frame, pl.LazyFrame):
             return on_plan(call, self._frame)
-        return on_frame(call, self._frame)
+        return fit_and_apply(call, self._frame)
 
 
 class ExpressionNamespace(ExpressionVerbs):

@@ -2,32 +2,32 @@
 
 import os
 import textwrap
-from collections.abc import Sequence
-from typing import Any, Literal, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, cast
 
 import polars as pl
-from tqdm import tqdm
 
 from polars_fe.columns.names import Columns, check_choice
 from polars_fe.columns.target import Event
 from polars_fe.engine import scoring
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.explain import explain
 from polars_fe.engine.fitting import fit_chain
+from polars_fe.engine.rehearsal import rehearse
+from polars_fe.engine.training import Training
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.records import contents
 from polars_fe.reports import monitoring
 from polars_fe.reports.grouping import By
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
+from polars_fe.runtime.progress import Progress, progress_bar
 from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.options import Names, SqlDialect, checked
 from polars_fe.step.protocol import Fitted, Step
 from polars_fe.storage import file
 from polars_fe.verbs import PipelineVerbs
-
-Progress = bool | Literal["auto"]
-
-_SECONDS_BEFORE_PROGRESS = 2
 
 
 class Pipeline(PipelineVerbs):
@@ -97,9 +97,11 @@ class Pipeline(PipelineVerbs):
     def fit(self, frame: Frame, *, progress: Progress = "auto") -> Self:
         """Learn every step, each from the output of those before it. A fit that fails changes nothing.
 
-        A LazyFrame is never collected whole. `progress="auto"` shows a bar once the fit has taken two seconds.
+        A LazyFrame is run once, within the memory budget of `fe.Config`.
+        `progress="auto"` shows a bar once the fit has taken two seconds.
         """
-        self._fitted, _ = self._fit(frame, progress)
+        with self._fitting(frame, progress) as training:
+            self._fitted = fit_chain(training, self._declared)
         return self
 
     def fit_transform(self, frame: FrameT, *, progress: Progress = "auto") -> FrameT:
@@ -107,10 +109,25 @@ class Pipeline(PipelineVerbs):
 
         They differ from `transform(frame)` where a row must not see itself, and where a step drops rows.
         """
-        chain, before_last = self._fit(frame, progress)
-        result = like(frame, chain.steps[-1].transform_training(before_last.lazy())) if chain.steps else frame
+        with self._fitting(frame, progress) as training:
+            chain = fit_chain(training, self._declared)
+            lazy = isinstance(frame, pl.LazyFrame)
+            result = scoring.transform_training(chain.steps, frame.lazy()) if lazy else training.result()
         self._fitted = chain
-        return result
+        return cast(FrameT, result)
+
+    def explain(self, frame: Frame) -> str:
+        """The passes over the data that `fit(frame)` would make, and the columns that each reads. No row is read.
+
+        >>> pipe = fe.Pipeline(target="bad").impute_mean("x", by="job").bin_optimal("x")
+        >>> print(pipe.explain(pl.DataFrame({"x": [1.0], "job": ["a"], "note": [""], "bad": [1]})))
+        source: in memory
+        pass 1: impute_mean, bin_optimal
+          reads 'x', 'job', 'bad'
+        """
+        with error_context("explain"):
+            check_frame(frame)
+            return explain(rehearse(self._calls, self._declared, frame.collect_schema()), frame)
 
     def transform(self, frame: FrameT, *, history: Frame | None = None) -> FrameT:
         """Apply what was learned. On a LazyFrame this only extends the plan, which streams.
@@ -257,17 +274,10 @@ class Pipeline(PipelineVerbs):
         other._declared, other._calls = self._declared, tuple(calls)
         return other
 
-    def _fit(self, frame: Frame, progress: Progress) -> tuple[Chain, Frame]:
-        """The fitted steps, and the input of the last."""
+    @contextmanager
+    def _fitting(self, frame: Frame, progress: Progress) -> Iterator[Training]:
         with error_context("fit"):
             check_frame(frame)
             checked(Pipeline.fit, "progress", progress)
-        delay = _SECONDS_BEFORE_PROGRESS if progress == "auto" else 0
-        shape = "{l_bar}{bar}| {elapsed}"
-        with tqdm(total=len(self), disable=not progress, delay=delay, leave=False, miniters=0, bar_format=shape) as bar:
-
-            def report(place: int, share: float) -> None:
-                bar.set_description(self._calls[place].step.verb, refresh=False)
-                bar.update(place + share - bar.n)
-
-            return fit_chain(self._calls, self._declared, frame, report=report)
+        with progress_bar("fit", progress):
+            yield Training(frame, rehearse(self._calls, self._declared, frame.collect_schema()))

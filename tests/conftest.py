@@ -1,6 +1,7 @@
 import importlib
 import pkgutil
 
+import pytest
 from hypothesis import settings
 
 import polars_fe as fe
@@ -14,3 +15,10 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("hypothesis"):
         for module in pkgutil.walk_packages(fe.__path__, "polars_fe."):
             importlib.import_module(module.name)
+
+
+@pytest.fixture
+def no_memory():
+    """Columns are read one at a time, and any source goes to a temporary file."""
+    with fe.Config(memory_mb=1e-6):
+        yield

@@ -15,12 +15,6 @@ from polars_fe.dask import fit, transform
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, each_of
 
-ONE_MACHINE = {
-    *("impute_knn", "impute_model", "impute_iterative", "derive_leaves", "derive_symbolic"),
-    *("outlier_knn", "outlier_lof", "outlier_mahalanobis", "outlier_cluster", "outlier_residual"),
-    *("select_rfe", "select_sequential", "select_model", "select_permutation", "reduce_dictionary", "reduce_tsne"),
-}
-
 
 @pytest.fixture(scope="module")
 def client():
@@ -70,24 +64,18 @@ def snapshot(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@each_of(CASES, lambda case: case.name not in ONE_MACHINE)
+@each_of(CASES)
 def test_a_verb_learns_what_it_does_on_one_machine(case, client, tmp_path):
     assert_same_fit(case.pipeline, case.table, write(case.table, tmp_path / "in"), client)
 
 
-@each_of(CASES, lambda case: case.name in ONE_MACHINE)
-def test_other_verbs_are_refused_before_any_work(case, client, source, no_tasks):
-    with pytest.raises(fe.FeatureError, match=f"^{case.name}: cannot be fitted on a cluster"):
-        fit(case.call(fe.Pipeline().impute_mean("z")), source, client=client)
-
-
-def test_a_fit_of_unknown_habits_is_refused(client, source, no_tasks):
+def test_a_users_fit_runs_on_a_worker(client, source):
     class Peeking(fe.StatelessStep):
         def fit(self, frame, columns, context):
-            frame.collect()
+            return [os.getpid(), frame.collect().height]
 
-    with pytest.raises(fe.FeatureError, match=r"^peeking: cannot"):
-        fit(fe.Pipeline().add(Peeking(), "a"), source, client=client)
+    process, rows = fit(fe.Pipeline().add(Peeking(), "a"), source, client=client).steps[0].state
+    assert (process in client.run(os.getpid).values(), rows) == (True, TABLE.height)
 
 
 @pytest.mark.parametrize(

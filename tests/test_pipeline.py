@@ -6,7 +6,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.runtime import frames
 from tests.contract.harness import TABLE
 
 
@@ -33,7 +32,7 @@ def test_selectors_skip_the_labels_of_later_steps_and_are_resolved_once():
     assert result["extra"][0] == 5
 
 
-def test_a_lazy_fit_reads_only_a_few_columns_at_a_time(monkeypatch, tmp_path):
+def test_a_lazy_fit_reads_only_a_few_columns_at_a_time(monkeypatch, tmp_path, no_memory):
     widths, collect = [], pl.LazyFrame.collect
 
     def spy(plan, *arguments, **options):
@@ -42,11 +41,10 @@ def test_a_lazy_fit_reads_only_a_few_columns_at_a_time(monkeypatch, tmp_path):
         return result
 
     TABLE.write_parquet(tmp_path / "table.parquet")
-    monkeypatch.setattr(frames, "MEMORY_BUDGET", 1)
     monkeypatch.setattr(pl.LazyFrame, "collect", spy)
     pipe = fe.Pipeline().impute_group_mean(cs.float(), by="g").outlier_clip(cs.float()).bin_ks(cs.float(), target="y")
     pipe.fit(pl.scan_parquet(tmp_path / "table.parquet"))
-    assert max(widths) == 2
+    assert max(widths) == 1
 
 
 @pytest.mark.parametrize(("progress", "shown"), [(True, True), (False, False)])

@@ -7,11 +7,11 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.errors import FeatureError, quote
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.runtime.frames import GLANCE, Frame, collect
+from polars_fe.runtime.frames import GLANCE, Frame, query
 
 
 def in_unit(verb: str, x: Column, dtype: pl.DataType) -> pl.Expr:
-    """`x` as `dtype`, raise_where the times that its unit cannot hold."""
+    """`x` as `dtype`, refusing the times that its unit cannot hold."""
     if x.dtype == dtype or not x.dtype.is_temporal():
         return x.cast(dtype).expr
 
@@ -32,7 +32,7 @@ def empty_columns(frame: Frame, names: list[str]) -> set[str]:
     for rows in (frame.head(GLANCE), frame):
         if names:
             missing = (Column.of(name, schema).missing.all().alias(str(place)) for place, name in enumerate(names))
-            all_missing = collect(rows.lazy().select(missing)).row(0)
+            all_missing = query(rows, rows.lazy().select(missing)).row(0)
             names = [name for name, is_empty in zip(names, all_missing, strict=True) if is_empty]
     return set(names)
 

@@ -35,7 +35,7 @@ def levels_of(frame: Frame, name: str) -> pl.Series:
     The Series has no name, because its own methods would read one like `^a$` as a pattern.
     """
     x = Column.of(name, frame.collect_schema())
-    levels = collect(frame.lazy().select(x.value.unique().alias(""))).to_series().sort(nulls_last=True)
+    levels = column_of(frame, x.value.unique()).alias("").sort(nulls_last=True)
     return levels.cast(pl.String) if kind_of(x.dtype) == "text" else levels
 
 
@@ -86,7 +86,10 @@ def as_written(float32: pl.Expr) -> pl.Expr:
 
 def pick(values: pl.Series, index: pl.Expr) -> pl.Expr:
     """`values[index]` on every row; null where the index is."""
-    return pl.lit(values).gather(index)
+    # A list, because polars moves no filter past a `gather`.
+    plain = values.alias("").to_physical() if values.dtype.is_temporal() else values
+    found = pl.lit({"values": plain}).struct.field("values").list.get(index)
+    return found.cast(values.dtype) if values.dtype.is_temporal() else found
 
 
 def exactly(x: Column, dtype: pl.DataType) -> pl.Expr:

@@ -30,7 +30,11 @@ _MOST_HINTS = 20
 
 def col(name: str) -> pl.Expr:
     """`pl.col`, except that `*` and `^a$` are names rather than patterns."""
-    return cs.by_name(name).as_expr() if name == "*" or name.startswith("^") else pl.col(name)
+    return cs.by_name(name).as_expr() if is_pattern(name) else pl.col(name)
+
+
+def is_pattern(name: str) -> bool:
+    return name == "*" or name.startswith("^")
 
 
 def as_list(names: str | Iterable[str] | None) -> list[str]:
@@ -138,6 +142,6 @@ def _conversion(kind: Kind, accepted: Collection[Kind]) -> str:
     return f" with {' or '.join(ways)}," if ways else ""
 
 
-def scratch_name(purpose: str, schema: Schema) -> str:
-    """A name for a working column. Those that a `transform` leaves behind are dropped for it."""
-    return free_name(f"__fe_{purpose}", schema)
+def scratch_name(purpose: str, taken: Container[str]) -> str:
+    """A name for a working column."""
+    return free_name(f"__fe_{purpose}", taken)

@@ -21,3 +21,10 @@ def as_series(option: str, values: Sequence[Scalar], dtype: pl.DataType) -> pl.S
         return pl.Series(option, [], pl.String if kind_of(dtype) == "text" else dtype)
     series = pl.Series(option, values, strict=False)
     return series.cast(widened_for(dtype, series)) if dtype.is_float() and series.dtype.is_float() else series
+
+
+def literal(value: pl.Series) -> pl.Expr:
+    """The one value of a Series, in its dtype. polars would move no filter past `pl.lit(value).first()`."""
+    if value.dtype.is_temporal():  # Python's own dates and times would drop nanoseconds.
+        return literal(value.alias("").to_physical()).cast(value.dtype)
+    return pl.lit(value.item(), value.dtype)

@@ -2,82 +2,130 @@
 
 import glob
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import polars as pl
+import polars.selectors as cs
 
-from polars_fe.errors import FeatureError, quote
+from polars_fe.dask.stores import Access, is_url
+from polars_fe.errors import FeatureError
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 
+_WILDCARD = re.compile(r"[*?\[]")
 
-class Files:
-    """Absolute paths, since workers have their own working folders, and the options that hold them to one schema."""
 
-    def __init__(self, paths: list[Path], options: dict[str, Any]) -> None:
-        self.paths, self._options = paths, options
+class Files(NamedTuple):
+    paths: list[str]
+    """URLs or absolute paths, since workers have their own working folders."""
+    access: Access
+    options: dict[str, Any]
+    """Those that hold the files to one schema."""
+    unwanted: Sequence[str] = ()
+    """The columns that polars makes of folders above the one that was given."""
 
     @classmethod
-    def find(cls, paths: Paths) -> "Files":
-        sources = local_paths(paths)
-        found = [file for source in sources for file in _expand(source)]
-        if not found:
+    def find(cls, sources: Sequence[str], access: Access) -> "Files":
+        if not sources:
             raise FeatureError("`paths` is empty; give a file, a folder, a glob or a list of those")
-        for file, times in Counter(file.resolve() for file in found).items():
+        found = [file for source in sources for file in _expand(source, access)]
+        for file, times in Counter(each if is_url(each) else str(Path(each).resolve()) for each in found).items():
             if times > 1:
-                raise FeatureError(f"`paths` reaches {str(file)!r} {times} times; give each file once")
-        schema = pl.scan_parquet(found[0], glob=False, hive_partitioning=False).collect_schema()
-        options = {"schema": schema, "hive_partitioning": False}
-        if len(sources) == 1 and sources[0].is_dir():  # As in polars, only then do folders like year=2024 count.
-            whole = pl.scan_parquet(found, glob=False, hive_partitioning=True).collect_schema()
-            keys = {part.partition("=")[0] for part in found[0].parent.relative_to(sources[0]).parts if "=" in part}
-            if keys - set(schema):
-                hive_schema = {name: dtype for name, dtype in whole.items() if name in keys or name not in schema}
-                options |= {"hive_partitioning": True, "hive_schema": hive_schema}
-        return cls(found, options)
+                raise FeatureError(f"`paths` reaches {file!r} {times} times; give each file once")
+        schema = cls(found[:1], access, {"hive_partitioning": False}).scan().collect_schema()
+        files = cls(found, access, {"schema": schema, "hive_partitioning": False})
+        folder = f"{sources[0].rstrip('/')}/"
+        # As in polars, folders like year=2024 count only under a single folder.
+        return files._with_partitions(folder) if len(sources) == 1 and found[0].startswith(folder) else files
 
     def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.paths, glob=False, **self._options)
+        plan = pl.scan_parquet(self.paths, glob=False, **self.options, **self.access.for_polars(self.paths[0]))
+        return plan.drop(cs.by_name(self.unwanted)) if self.unwanted else plan
 
     def each(self) -> list["Files"]:
-        return [Files([path], self._options) for path in self.paths]
+        return [self._replace(paths=[path]) for path in self.paths]
+
+    def _with_partitions(self, folder: str) -> "Files":
+        schema, above, keys = self.options["schema"], _keys_in(folder), _keys_in(self.paths[0].removeprefix(folder))
+        if keys <= schema.keys():
+            return self
+        for name in above & {*schema, *keys}:
+            raise FeatureError("is also the name of a folder above `paths`; rename that folder", column=name)
+        whole = self._replace(options={"hive_partitioning": True}).scan().collect_schema()
+        hive_schema = {name: dtype for name, dtype in whole.items() if name in keys or name not in schema}
+        options = self.options | {"hive_partitioning": True, "hive_schema": hive_schema}
+        return self._replace(options=options, unwanted=sorted(above))
 
 
-def local_paths(paths: Paths) -> list[Path]:
+def full_paths(paths: Paths) -> list[str]:
     given = paths if isinstance(paths, list | tuple) else [paths]
     for path in given:
-        if not isinstance(path, str | os.PathLike) or "://" in os.fspath(path):
-            raise FeatureError(f"needs paths on a file system that every worker has mounted; got {quote([path])}")
-    return [Path(path).expanduser().absolute() for path in given]  # type: ignore[arg-type]
+        if not isinstance(path, str | os.PathLike):
+            raise FeatureError(f"needs paths or URLs; got a {type(path).__name__}")
+    texts = [os.fspath(path) for path in cast(Sequence[PathLike], given)]
+    return [text if is_url(text) else Path(text).expanduser().absolute().as_posix() for text in texts]
 
 
-def searched_folders(paths: Paths) -> Iterator[Path]:
-    """Those in which a new file could become part of the input."""
-    for source in local_paths(paths):
-        if source.is_dir():
-            yield from _matches(f"{glob.escape(str(source))}/**/")
-        elif not source.exists():
-            yield from _matches(f"{source if source.name == '**' else source.parent}/")
+def reaches(source: str, folder: str) -> bool:
+    """Whether a new file in `folder` could become part of the input."""
+    if is_url(source) or is_url(folder):
+        wanted = source.rstrip("/").split("/")
+        if not _WILDCARD.search(source):
+            wanted.append("**")
+        return _matches([*folder.rstrip("/").split("/"), "part-00000.parquet"], wanted)
+    path = Path(source)
+    pattern = f"{glob.escape(source)}/**/" if path.is_dir() else f"{path if path.name == '**' else path.parent}/"
+    return not path.is_file() and any(Path(each).resolve() == Path(folder).resolve() for each in _glob(pattern))
 
 
-def _expand(source: Path) -> list[Path]:
-    if source.is_file():
+def _expand(source: str, access: Access) -> list[str]:
+    """Sorted as text, as by polars: the order of the rows decides their folds."""
+    if not is_url(source) and Path(source).is_file():
         return [source]
-    if source.is_dir():
-        # Names such as _SUCCESS and _temporary are other tools' own.
-        inside = _matches(f"{glob.escape(str(source))}/**")
-        matches = [each for each in inside if not any(part[0] == "_" for part in each.relative_to(source).parts)]
+    is_pattern = bool(_WILDCARD.search(source)) and (is_url(source) or not Path(source).is_dir())
+    folder = _WILDCARD.split(source)[0].rpartition("/")[0] if is_pattern else source.rstrip("/")
+    if is_url(source):
+        sizes = access.sizes(folder)
+        if not (sizes or is_pattern or source.endswith("/")):
+            sizes = access.sizes(folder.rpartition("/")[0]) if folder.count("/") > 2 else {}
+            if source in sizes:
+                return [source]
+        logs = [url.partition("/_delta_log/")[0] for url in sizes if "/_delta_log/" in url]
+        wanted = source.split("/") if is_pattern else [*folder.split("/"), "**"]
+        sizes = {url: size for url, size in sizes.items() if _matches(url.split("/"), wanted)}
     else:
-        matches = _matches(str(source))
-    if not (files := [each for each in matches if not each.is_dir()]):
-        raise FeatureError(f"found no file at {str(source)!r}; give a Parquet file, a folder or a glob")
+        matches = map(Path, _glob(source if is_pattern else f"{glob.escape(source)}/**"))
+        sizes = {each.as_posix(): each.stat().st_size for each in matches if each.is_file()}
+        parents = {Path(folder), *(parent for each in sizes for parent in Path(each).parents)}
+        logs = [parent.as_posix() for parent in parents if (parent / "_delta_log").is_dir()]
+    # Names such as _SUCCESS and _temporary are other tools' own.
+    files = sorted(file for file, size in sizes.items() if size and not re.search("/[_.]", file.removeprefix(folder)))
+    for table in set(logs):
+        if any(file.startswith(f"{table}/") for file in files):
+            problem = f"{table!r} is a Delta table, whose files include rows that were deleted"
+            raise FeatureError(f"{problem}; list its live files in `paths`, or use pl.scan_delta with `pipe.fit`")
+    if not files:
+        raise FeatureError(f"found no file at {source!r}; give a Parquet file, a folder or a glob")
     return files
 
 
-def _matches(pattern: str) -> list[Path]:
-    """Sorted as text, as by polars: the order of the rows decides their folds."""
-    return list(map(Path, sorted(glob.glob(pattern, recursive=True))))  # noqa: PTH207 (the pattern is absolute)
+def _glob(pattern: str) -> Iterator[str]:
+    return glob.iglob(pattern, recursive=True)  # noqa: PTH207 (the pattern is absolute)
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not (parts and pattern):
+        return not parts and not pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern) or len(pattern) == 1
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def _keys_in(path: str) -> set[str]:
+    return {part.partition("=")[0] for part in path.split("/")[:-1] if "=" in part}

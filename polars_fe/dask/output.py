@@ -2,28 +2,60 @@
 
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from polars_fe.dask.files import Files, PathLike, Paths, local_paths, searched_folders
+from polars_fe.dask.files import Files, reaches
 from polars_fe.errors import FeatureError, quote
 from polars_fe.pipeline import Pipeline
 
+Run = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+"""Gives a job's result for each item, from the workers."""
+
+
+def write_to_folder(pipe: Pipeline, files: Files, folder: Path, sources: Sequence[str], run: Run) -> list[Path]:
+    """Through drafts, which are renamed once all are written."""
+    with _staging(folder, sources) as drafts:
+        written = run(partial(_write_draft, pipe, drafts), files.each())
+        parts = [folder / name for name in _part_names(len(written))]
+        try:
+            return [draft.rename(part) for draft, part in zip(written, parts, strict=True)]
+        except BaseException:
+            for part in parts:
+                part.unlink(missing_ok=True)
+            raise
+
+
+def write_to_store(pipe: Pipeline, files: Files, folder: str, sources: Sequence[str], run: Run) -> list[str]:
+    """A store cannot rename, but shows an object only once it is whole. A second attempt writes the same one again."""
+    access, folder = files.access, folder.rstrip("/")
+    if found := access.attempt(access.sizes, folder).keys() - {folder}:
+        raise _not_empty(folder, f"holds {quote(sorted(url.removeprefix(f'{folder}/') for url in found))}")
+    _check_apart(folder, sources)
+    parts = [f"{folder}/{name}" for name in _part_names(len(files.paths))]
+    try:
+        run(lambda job: _write(pipe, *job), list(zip(files.each(), parts, strict=True)))
+    except BaseException:
+        with suppress(FeatureError):
+            access.attempt(access.delete, parts)
+        raise
+    return parts
+
 
 @contextmanager
-def staging(out: PathLike, sources: Paths) -> Iterator[Path]:
-    """A hidden folder for drafts inside `out`, which must hold nothing: so no input or older result can be touched."""
-    folder = local_paths([out])[0].resolve()
+def _staging(folder: Path, sources: Sequence[str]) -> Iterator[Path]:
+    """A hidden folder for drafts. `folder` must hold nothing, so that no input or older result can be touched."""
     existed = folder.exists()
     if existed and (not folder.is_dir() or any(folder.iterdir())):
         found = f"holds {quote(sorted(each.name for each in folder.iterdir()))}" if folder.is_dir() else "is a file"
-        raise FeatureError(f"`out` must be a new or empty folder, but {str(folder)!r} {found}; choose another")
+        raise _not_empty(str(folder), found)
     drafts = folder / ".drafts"
     drafts.mkdir(parents=True)  # Of two runs into one folder, the second fails here.
     try:
-        if any(each.resolve() == folder for each in searched_folders(sources)):
-            raise FeatureError(f"{str(folder)!r} is within `paths`, so results would join the input; move `out`")
+        _check_apart(str(folder), sources)
         yield drafts
     finally:
         # Renamed first, so that a task that is still running can start no file in it.
@@ -32,20 +64,26 @@ def staging(out: PathLike, sources: Paths) -> Iterator[Path]:
             folder.rmdir()
 
 
-def write_draft(pipe: Pipeline, drafts: Path, source: Files) -> Path:
+def _write_draft(pipe: Pipeline, drafts: Path, source: Files) -> Path:
     """Each attempt has its own name, so one that was given up for dead cannot spoil the next."""
     draft = drafts / f"{secrets.token_hex(8)}.tmp"
     pipe.transform(source.scan()).sink_parquet(draft, sync_on_close="data")
     return draft
 
 
-def publish(drafts: Sequence[Path], folder: Path) -> list[Path]:
-    """Numbered, so that names sort in the order of the input."""
-    digits = max(5, len(str(len(drafts))))
-    files = [folder / f"part-{number:0{digits}}.parquet" for number in range(len(drafts))]
-    try:
-        return [draft.rename(file) for draft, file in zip(drafts, files, strict=True)]
-    except BaseException:
-        for file in files:
-            file.unlink(missing_ok=True)
-        raise
+def _write(pipe: Pipeline, source: Files, url: str) -> None:
+    pipe.transform(source.scan()).sink_parquet(url, **source.access.for_polars(url))
+
+
+def _part_names(count: int) -> list[str]:
+    """Numbered, so that they sort in the order of the input."""
+    return [f"part-{number:0{max(5, len(str(count)))}}.parquet" for number in range(count)]
+
+
+def _not_empty(folder: str, found: str) -> FeatureError:
+    return FeatureError(f"`out` must be a new or empty folder, but {folder!r} {found}; choose another")
+
+
+def _check_apart(folder: str, sources: Sequence[str]) -> None:
+    if any(reaches(source, folder) for source in sources):
+        raise FeatureError(f"{folder!r} is within `paths`, so results would join the input; move `out`")

@@ -20,7 +20,7 @@ def spread(client: Client, job: Callable[[Any], Any], items: Iterable[Any]) -> l
     return list(client.map(_run, list(items), job=shared, pure=False))
 
 
-def merged(client: Client, merge: Callable[[Sequence[Any]], Any], parts: Sequence[Future]) -> Future:
+def merged_in_tree(client: Client, merge: Callable[[Sequence[Any]], Any], parts: Sequence[Future]) -> Future:
     """Merge in a fixed tree, so that rounding does not depend on which worker was quicker."""
     while len(parts) > 1:
         starts = range(0, len(parts), _MERGED_AT_ONCE)

@@ -1,27 +1,74 @@
-"""The rows that a step learns from, in a form that can travel: files, and the steps to put them through."""
+"""Training rows that lie in many files, and are read by the workers."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import polars as pl
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, cast
 
 from polars_fe.dask.files import Files
-from polars_fe.dask.routes import trains_row_by_row
-from polars_fe.step.protocol import Fitted
+from polars_fe.dask.tasks import Client, gather, merged_in_tree, spread
+from polars_fe.engine.passes import Stops
+from polars_fe.engine.training import Result, Training
+from polars_fe.runtime.frames import Frame
+from polars_fe.summaries.base import Summary
+
+_TASKS_PER_THREAD = 4
 
 
-class Training:
-    def __init__(self, files: Files, earlier: Sequence[Fitted[Any]]) -> None:
-        self.files, self.earlier = files, earlier
+class ClusterTraining(Training):
+    """Nothing is kept between passes. Jobs are closures, which must not hold `self`: a client cannot travel."""
+
+    def __init__(self, client: Client, files: Files, stops: Stops) -> None:
+        super().__init__(files.scan(), stops)
+        self._client, self._files = client, files
+
+    def prefers_rows(self, summaries: Sequence[Summary[Any]]) -> bool:
+        return not summaries[0].by_column or (self._splits and all(each.merges for each in summaries))
+
+    def run(self, job: Callable[[Frame], Result], names: Sequence[str]) -> Result:
+        apply = self.plan.compiled(names)
+        return self.of_source(lambda source: job(apply(source.lazy())))
+
+    def of_source(self, job: Callable[[Frame], Result]) -> Result:
+        files = self._files
+
+        def with_warnings(_: None) -> tuple[Result, list[Warning | str]]:
+            with warnings.catch_warnings(record=True) as raised:  # Otherwise they would reach only the worker's log.
+                warnings.simplefilter("always", UserWarning)
+                return job(files.scan()), [each.message for each in raised]
+
+        [(result, raised)] = gather(self._client, self._spread(with_warnings, [None]))
+        for warning in raised:
+            warnings.warn(warning, stacklevel=2)
+        return cast(Result, result)
+
+    def by_columns(
+        self, job: Callable[[Frame, Sequence[str]], Result], columns: Sequence[str], beside: Sequence[str]
+    ) -> list[Result]:
+        apply, files = self.plan.compiled([*columns, *beside]), self._files
+        size = math.ceil(len(columns) / (_TASKS_PER_THREAD * max(sum(self._client.nthreads().values()), 1)))
+        shares = [columns[start : start + size] for start in range(0, len(columns), size)]
+        return gather(self._client, self._spread(lambda share: job(apply(files.scan()), share), shares))
+
+    def by_rows(
+        self, job: Callable[[Frame], Result], merge: Callable[[Sequence[Result]], Result], names: Sequence[str]
+    ) -> Result:
+        if not self._splits:
+            return self.run(job, names)
+        apply = self.plan.compiled(names)
+        parts = self._spread(lambda file: job(apply(file.scan())), self._files.each())
+        return cast(Result, gather(self._client, [merged_in_tree(self._client, merge, parts)])[0])
+
+    def _open(self) -> None:
+        """Files can be read again."""
+
+    def _spread(self, job: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return spread(self._client, partial(self._files.access.attempt, job), items)
 
     @property
-    def splits(self) -> bool:
+    def _splits(self) -> bool:
         """Whether a file alone gives the rows that it gives among the others. After cross-fitting it does not."""
-        return all(map(trains_row_by_row, self.earlier))
-
-    def plan(self, files: Files | None = None) -> pl.LazyFrame:
-        """Of some of the files, or else all."""
-        plan = (files or self.files).scan()
-        for fitted in self.earlier:
-            plan = fitted.transform_training(plan)
-        return plan
+        steps = [fitted.step for fitted in self.steps if not fitted.idle]
+        own_ways = ("build_training", "transform_training")
+        return not any(step.reads_other_rows or any(map(step.overrides, own_ways)) for step in steps)

@@ -9,7 +9,7 @@ import polars as pl
 from polars_fe.columns.names import as_list
 from polars_fe.engine.labels import LabelGraph, Link
 from polars_fe.engine.lineage import Lineage
-from polars_fe.records import Record
+from polars_fe.records import Record, contents
 from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.protocol import Fitted
 
@@ -58,13 +58,22 @@ class Chain(Record):
         absent = frozenset(name for name in self.whole.inputs if name not in present)
         if not absent:
             return self.whole
-        # One entry, read and replaced whole, so that threads need no lock.
-        key, kept = (absent, history), vars(self).get("_last_lineage")
-        if kept is None or kept[0] != key:
-            optional = self._unavailable(absent)
-            kept = vars(self)["_last_lineage"] = (key, Lineage.of(self.steps, optional=optional, history=history))
-        lineage: Lineage = kept[1]
+        lineage: Lineage | None = self.remembered("lineage", (absent, history))
+        if lineage is None:
+            lineage = Lineage.of(self.steps, optional=self._unavailable(absent), history=history)
+            self.remember("lineage", (absent, history), lineage)
         return lineage
+
+    def remember(self, kind: str, key: object, value: object) -> None:
+        """The last value of each kind is kept. It is read and replaced whole, so threads need no lock."""
+        vars(self)[f"_last_{kind}"] = (key, value)
+
+    def remembered(self, kind: str, key: object) -> Any:
+        last_key, value = vars(self).get(f"_last_{kind}", (None, None))
+        return value if last_key == key else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return contents(self)
 
     def in_order(self, names: Collection[str]) -> list[str]:
         """Those columns in the order of the fitted frame."""

@@ -1,44 +1,88 @@
 """Letting the ordered steps of a pipeline see rows that came before those being transformed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import polars as pl
-import polars.selectors as cs
 
 from polars_fe.columns.checks import in_unit
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.names import Schema, as_selector, col, scratch_name
+from polars_fe.columns.names import scratch_name
+from polars_fe.columns.plan import Plan
 from polars_fe.engine.lineage import Stage
 from polars_fe.errors import FeatureError, raise_all
+from polars_fe.runtime.frames import collect, frame_of
 from polars_fe.step.bases.ordered import OrderedStep, Past
-from polars_fe.step.protocol import Fitted
+from polars_fe.step.protocol import Build, Fitted
 
 _FINEST_FIRST = ("ns", "us", "ms")
 
 
-Apply = Callable[[pl.LazyFrame], pl.LazyFrame]
+class History:
+    """The earlier rows, as each ordered step reads them. They go by themselves through just the steps that feed one.
+
+    They travel beside the new rows as one value, in the hidden `column`, so no other step meets them.
+    """
+
+    def __init__(self, stages: Sequence[Stage], old: pl.LazyFrame, plan: Plan, column: str) -> None:
+        """`plan` is one of `old`."""
+        wanted, self.column = columns_of_history(stages), column
+        problem = "is not in `history`, but an ordered verb depends on it; add it"
+        raise_all([FeatureError(problem, column=name) for name in sorted(wanted[0] - set(plan.schema))])
+        self._fields: dict[int, dict[str, str]] = {}
+        for place, (stage, before, after) in enumerate(zip(stages, wanted, wanted[1:], strict=False)):
+            step = stage.fitted
+            plan.arrange([name for name in plan.schema if name in before or name in stage.reads])
+            plan.write({name: pl.lit(None, dtype) for name, dtype in step.schema.items() if name not in plan.schema})
+            if step.step.ordered and stage.live:
+                view = step.reading(plan)
+                self._fields[place] = {name: f"{column}{place}_{slot}" for slot, name in enumerate(step.schema)}
+                for name, field in self._fields[place].items():
+                    plan.hide(field, view.column(name).expr)
+            if stage.live & after:  # The history needs no history of its own.
+                has_past = isinstance(step.state, Past)
+                (replace(step, state=replace(step.state, last=None)) if has_past else step).extend(plan)
+        self._rows = plan.apply(old, plan.hidden)
+        self._dtypes = {field: plan.column(field).dtype for field in plan.hidden}
+
+    def beside(self, new: pl.LazyFrame) -> pl.LazyFrame:
+        """With the history in the first row of `column`."""
+        if not self._fields:
+            return new.with_columns(pl.lit(None).alias(self.column))
+        whole, is_row = self._rows.select(pl.struct(pl.all()).implode().alias(self.column)), f"{self.column}_row"
+        both = pl.concat([new.with_columns(pl.lit(True).alias(is_row)), whole], how="horizontal_extend")
+        return both.filter(is_row).drop(is_row)
+
+    def build_for(self, place: int, absent: Collection[str]) -> Build:
+        """What gives an ordered step's outputs for new rows, which do not have the `absent` columns."""
+
+        def build(plan: Plan, step: Fitted[Any]) -> Mapping[str, pl.Expr]:
+            fields = {name: self._fields[place][name] for name in step.schema}
+            no_rows = pl.LazyFrame(schema={name: self._dtypes[field] for name, field in fields.items()})
+
+            def call(new: pl.DataFrame) -> pl.DataFrame:
+                held, old = new.drop_in_place(self.column), no_rows
+                for row in held.is_not_null().arg_true():
+                    old = frame_of(held[row].struct.field(field).alias(name) for name, field in fields.items()).lazy()
+                return collect(_after(step, old, new.lazy(), absent))
+
+            inputs = [plan.column(name) for name in step.schema]
+            outputs = _after(
+                step, no_rows, pl.LazyFrame(schema={x.name: x.dtype for x in inputs}), absent
+            ).collect_schema()
+            exprs = {x.name: x.expr for x in [*inputs, plan.column(self.column)]}
+            return plan.call(step.step.verb, call, exprs, outputs, rowwise=False)
+
+        return build
 
 
-def with_history(for_new: Sequence[Stage], for_old: Sequence[Stage], old: pl.LazyFrame) -> Iterator[Apply]:
-    """What applies each stage to new rows. `old` goes, by itself, through just the steps that feed an ordered one."""
-    wanted = columns_of_history(for_old)
-    if not old.collect_schema():  # A frame without columns says that there is no past.
-        old = _padded(old, {name: dtype for each in reversed(for_old) for name, dtype in each.fitted.schema.items()})
-        old = old.select(as_selector(list(wanted[0]))).clear()
-    lacking = sorted(wanted[0] - set(old.collect_schema()))
-    problem = "is not in `history`, but an ordered verb depends on it; add it"
-    raise_all([FeatureError(problem, column=name) for name in lacking])
-    for stage, whole, before, after in zip(for_new, for_old, wanted, wanted[1:], strict=False):
-        step = whole.fitted
-        own = _padded(old.select(as_selector([*before, *whole.reads])), step.schema)
-        yield partial(_stage_after, stage, own) if step.step.ordered and stage.live else stage.transform
-        if whole.live & after:  # The history needs no history of its own.
-            has_past = isinstance(step.state, Past)
-            old = (replace(step, state=replace(step.state, last=None)) if has_past else step).transform(own)
+def no_past(stages: Sequence[Stage]) -> pl.LazyFrame:
+    """What a history without columns stands for."""
+    dtypes = {name: dtype for each in reversed(stages) for name, dtype in each.fitted.schema.items()}
+    return pl.LazyFrame(schema={name: dtypes[name] for name in sorted(columns_of_history(stages)[0])})
 
 
 def columns_of_history(stages: Sequence[Stage]) -> list[set[str]]:
@@ -51,32 +95,15 @@ def columns_of_history(stages: Sequence[Stage]) -> list[set[str]]:
     return wanted
 
 
-def _stage_after(stage: Stage, old: pl.LazyFrame, new: pl.LazyFrame) -> pl.LazyFrame:
-    absent = sorted(stage.fitted.sources_of(stage.live) - set(new.collect_schema()))
-    return stage.around(new, partial(_transform_after, stage.fitted, old=old, absent=absent))
-
-
-def _transform_after(step: Fitted[Any], new: pl.LazyFrame, old: pl.LazyFrame, absent: list[str]) -> pl.LazyFrame:
-    """An ordered step on both, giving the rows of `new`, whose own columns keep their dtypes."""
-    received = new.collect_schema()
-    result = step.layout(received)
-    written = {output.name for output in step.outputs}
-    spares = {name: scratch_name(f"new_{name}_", result) for name in step.schema if name in received.keys() - written}
-    is_new = scratch_name("is_new", result)
-    new = new.with_columns(*(col(name).alias(spare) for name, spare in spares.items()), pl.lit(True).alias(is_new))
-    old = step.conformed(old.select(cs.by_name(list(step.schema)))).with_columns(pl.lit(False).alias(is_new))
-    both = _stacked(step.step.verb, old, step.conformed(new))
-    if isinstance(step.step, OrderedStep):
-        both = step.apply(partial(step.step.transform_after, is_new=is_new, absent=absent), both)
-    else:
-        both = step.transform(both)
-    return both.filter(is_new).select(col(spares.get(name, name)).alias(name) for name in result)
-
-
-def _padded(plan: pl.LazyFrame, dtypes: Schema) -> pl.LazyFrame:
-    """With nulls for those of the columns that it lacks."""
-    schema = plan.collect_schema()
-    return plan.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in dtypes.items() if name not in schema)
+def _after(step: Fitted[Any], old: pl.LazyFrame, new: pl.LazyFrame, absent: Collection[str]) -> pl.LazyFrame:
+    """An ordered step on both, giving its outputs for the rows of `new`."""
+    is_new = scratch_name("is_new", step.layout(step.schema))
+    old, new = (rows.with_columns(pl.lit(rows is new).alias(is_new)) for rows in (old, new))
+    both = _stacked(step.step.verb, old, new)
+    plan = Plan(both.collect_schema(), [is_new])
+    build = partial(step.step.build_after, is_new=is_new, absent=absent) if isinstance(step.step, OrderedStep) else None
+    step.extend(plan, build=build)
+    return plan.apply(both, [*(output.name for output in step.outputs), is_new]).filter(is_new).drop(is_new)
 
 
 def _stacked(verb: str, old: pl.LazyFrame, new: pl.LazyFrame) -> pl.LazyFrame:

@@ -1,19 +1,14 @@
 """Tracing a pipeline's result back to the columns that it is made from, so that no other is asked for or computed."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_fe.columns.names import as_selector
-from polars_fe.step.bases import KernelStep, StatelessStep, StatisticStep
-from polars_fe.step.bases.ordered import OrderedStep
-from polars_fe.step.protocol import Fitted
+from polars_fe.columns.plan import Plan
+from polars_fe.step.protocol import Build, Fitted
 from polars_fe.step.roles import Reach
-
-_COLUMN_BY_COLUMN = (StatelessStep, StatisticStep, KernelStep, OrderedStep)
-"""The bases whose `transform` works as well on some of the fitted columns."""
 
 
 class Stage(NamedTuple):
@@ -30,17 +25,16 @@ class Stage(NamedTuple):
     unmade: frozenset[str]
     """The labels that it writes although it lacks their inputs."""
 
-    def transform(self, plan: pl.LazyFrame) -> pl.LazyFrame:
-        return self.around(plan, self.fitted.transform)
-
-    def around(self, plan: pl.LazyFrame, apply: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.LazyFrame:
-        """`apply`, with nulls for the inputs that it can do without. polars leaves out the work on those."""
+    def extend(self, plan: Plan, build: Build | None = None) -> None:
+        """`Fitted.extend`, with nulls for the inputs that it can do without."""
         schema = self.fitted.schema
         if len(self.reads) == len(schema):
-            return apply(plan)
-        blank = self.unused | (schema.keys() - self.reads - plan.collect_schema().keys())
-        result = apply(plan.with_columns(pl.lit(None, schema[name]).alias(name) for name in schema if name in blank))
-        return result.drop(as_selector(list((blank | self.unmade) - self.live)))
+            self.fitted.extend(plan, build=build)
+            return
+        blank = self.unused | {name for name in schema if name not in self.reads and name not in plan.schema}
+        plan.write({name: pl.lit(None, schema[name]) for name in schema if name in blank})
+        self.fitted.extend(plan, build=build)
+        plan.drop((blank | self.unmade) - self.live)
 
 
 class Lineage(NamedTuple):
@@ -98,10 +92,10 @@ def narrowed(step: Fitted[Any], live: Collection[str], reads: Collection[str]) -
         return step
     needed = {output.source for output in step.outputs if output.name in live}
     options, columns = step.step.only_making(live), step.columns
-    if isinstance(options, _COLUMN_BY_COLUMN) and None not in needed:
+    if options.by_column and None not in needed:
         columns = [name for name in columns if name in needed]
     elif options is step.step:
         return step
-    inputs = options.input_columns(columns) if live else []
+    inputs = options.needed(columns, step.state) if live else []
     schema = {name: step.schema[name] for name in inputs}
     return replace(step, step=options, columns=columns, schema=schema, idle=not live)

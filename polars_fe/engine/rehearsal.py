@@ -15,8 +15,8 @@ from polars_fe.step.protocol import Context
 from polars_fe.step.roles import Role
 
 
-def rehearse(calls: Sequence[Call], declared: DeclaredColumns, schema: Schema) -> list[Context]:
-    """For each call, its `labels` and those `carried`. The leaks that show already are refused."""
+def rehearse(calls: Sequence[Call], declared: DeclaredColumns, schema: Schema) -> list[tuple[Call, Context]]:
+    """Each call with its `labels` and those `carried`. The leaks that show already are refused."""
     named = {*declared.names, *(name for call in calls for name in call.step.label_columns)}
     known, links = dict(schema), []
     for call in calls:
@@ -34,7 +34,7 @@ def rehearse(calls: Sequence[Call], declared: DeclaredColumns, schema: Schema) -
             context = replace(context, labels=(labels[place] - graph.target_sources(place)) | named)
         contexts.append(context)
         carried = carried | graph.target_sources(place)
-    return contexts[::-1]
+    return list(zip(calls, reversed(contexts), strict=True))
 
 
 def _link(call: Call, schema: Schema, labels: set[str]) -> Link:

@@ -3,28 +3,75 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import polars.selectors as cs
 
+from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, TEXT, kind_of
-from polars_fe.columns.names import absence_errors, col
+from polars_fe.columns.names import absence_errors, scratch_name
+from polars_fe.columns.plan import Apply, Plan
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.history import Apply, with_history
-from polars_fe.engine.lineage import Lineage, Stage, narrowed
+from polars_fe.engine.history import History, no_past
+from polars_fe.engine.lineage import Lineage, narrowed
 from polars_fe.errors import raise_all
 from polars_fe.records import contents
-from polars_fe.runtime.frames import Frame, check_frame, column_of
+from polars_fe.runtime.frames import Frame, check_frame, collect
 from polars_fe.step.conform import Mismatch, no_values
 from polars_fe.step.protocol import Fitted
 
 
+class Scoring:
+    """A frame on its way through a chain. Its `hidden` columns pass unseen."""
+
+    def __init__(self, chain: Chain, frame: Frame, history: Frame | None, hidden: Sequence[str] = ()) -> None:
+        self.source, self._history = frame.lazy(), None
+        lineage = chain.lineage_for(frame.collect_schema(), history=history is not None)
+        self.stages, self.plan = lineage.stages, Plan(frame.collect_schema(), hidden)
+        self.is_sound = _check_inputs(chain, lineage, frame, self.plan)
+        """Whether the dtypes alone show that the inputs can be read."""
+        if history is not None:
+            check_frame(history)
+            old = history.lazy() if history.collect_schema() else no_past(chain.whole.stages)
+            plan, column = Plan(old.collect_schema()), scratch_name("history", {*chain.columns, *self.plan.schema})
+            _ready_for_cleaning(chain.whole, plan)
+            self._history = History(chain.whole.stages, old, plan, column)
+            self.source = self._history.beside(self.source)
+            self.plan = Plan(self.source.collect_schema(), [*hidden, column])
+            _check_inputs(chain, lineage, self.source, self.plan)
+
+    def add(self, place: int) -> None:
+        """The step at this place."""
+        stage, build = self.stages[place], None
+        if self._history is not None and stage.fitted.step.ordered and stage.live:
+            absent = sorted(name for name in stage.fitted.sources_of(stage.live) if name not in self.plan.schema)
+            build = self._history.build_for(place, absent)
+        stage.extend(self.plan, build)
+
+    def add_all(self) -> Plan:
+        for place in range(len(self.stages)):
+            self.add(place)
+        return self.plan
+
+
 def transform(chain: Chain, frame: Frame, history: Frame | None = None) -> pl.LazyFrame:
-    plan, stages = prepare(chain, frame, history)
-    for _, apply in stages:
-        plan = apply(plan)
-    return in_order(plan, chain.result_columns)
+    # On few rows, building the expressions costs more than running them.
+    schema = list(frame.collect_schema().items())
+    if history is None and (apply := chain.remembered("transform", schema)):
+        return cast(Apply, apply)(frame.lazy())
+    scoring = Scoring(chain, frame, history)
+    apply = scoring.add_all().compiled(in_order(scoring.plan.schema, chain.result_columns))
+    if history is None and scoring.is_sound:
+        chain.remember("transform", schema, apply)
+    return apply(scoring.source)
+
+
+def transform_training(steps: Sequence[Fitted[Any]], frame: pl.LazyFrame) -> pl.LazyFrame:
+    plan = Plan(frame.collect_schema())
+    for fitted in steps:
+        fitted.extend(plan, training=True)
+    return plan.apply(frame)
 
 
 def inverse(chain: Chain, plan: pl.LazyFrame) -> pl.LazyFrame:
@@ -33,84 +80,67 @@ def inverse(chain: Chain, plan: pl.LazyFrame) -> pl.LazyFrame:
         absent = labels - set(plan.collect_schema())
         live = [output.name for output in fitted.outputs if output.name not in absent]
         plan = narrowed(fitted, live, fitted.schema).inverse_transform(plan)
-    return in_order(plan, chain.columns)
+    return plan.select(cs.by_name(in_order(plan.collect_schema(), chain.columns)))
 
 
-def prepare(chain: Chain, frame: Frame, history: Frame | None) -> tuple[pl.LazyFrame, list[tuple[Stage, Apply]]]:
-    """The frame with its inputs checked, and each stage with what applies it."""
-    lineage = chain.lineage_for(frame.collect_schema(), history=history is not None)
-    plan = _checked_inputs(chain, lineage, frame)
-    if history is None:
-        return plan, [(stage, stage.transform) for stage in lineage.stages]
-    check_frame(history)
-    old = _ready_for_cleaning(chain.whole, history.lazy())
-    return plan, list(zip(lineage.stages, with_history(lineage.stages, chain.whole.stages, old), strict=True))
+def in_order(names: Collection[str], fitted: Collection[str]) -> list[str]:
+    """The `fitted` columns that are among `names`, and then any others."""
+    return list(dict.fromkeys([*(name for name in fitted if name in names), *names]))
 
 
-def in_order(plan: pl.LazyFrame, fitted: Collection[str]) -> pl.LazyFrame:
-    """The `fitted` columns that it has, and then any others."""
-    names = plan.collect_schema().names()
-    ordered = list(dict.fromkeys([*filter(set(names).__contains__, fitted), *names]))
-    return plan if ordered == names else plan.select(cs.by_name(ordered))
-
-
-def _checked_inputs(chain: Chain, lineage: Lineage, frame: Frame) -> pl.LazyFrame:
-    """The frame, unless inputs are absent or of a wrong kind: then one error names them all."""
-    plan = _ready_for_cleaning(lineage, frame.lazy())
-    schema, unread = plan.collect_schema(), set(lineage.inputs)
+def _check_inputs(chain: Chain, lineage: Lineage, frame: Frame, plan: Plan) -> bool:
+    """If inputs are absent or of a wrong kind, one error names them all. Whether no value needs looking at."""
+    _ready_for_cleaning(lineage, plan)
+    unread, places = set(lineage.inputs), {name: place for place, name in enumerate(chain.columns)}
     errors = []
     mismatched: list[Mismatch] = []
     for stage in lineage.stages:
-        first_read = chain.in_order(unread & stage.reads) if not unread.isdisjoint(stage.reads) else []
+        first_read = sorted(stage.reads & unread, key=lambda name: (places.get(name, len(places)), name))
         unread -= stage.reads
-        inputs = stage.fitted.inputs
-        for error in absence_errors(first_read, schema):
-            errors.append(error.at(inputs.step.verb))
-        if first_read:
-            own = {name: schema[name] for name in first_read if name in schema}
-            mismatched += [each for each in inputs.read(own).mismatched if each.x.dtype != pl.Null]
+        errors += [error.at(stage.fitted.step.verb) for error in absence_errors(first_read, plan.schema)]
+        readings = stage.fitted.inputs.read_present(plan, first_read)
+        mismatched += [each for each in readings.mismatched if each.x.dtype != pl.Null]
     if isinstance(frame, pl.DataFrame):
-        values = [column_of(frame, each.shown.drop_nulls().head(10)) for each in mismatched]
-        errors += [each.error(found) for each, found in zip(mismatched, values, strict=True) if found.len()]
+        for each in mismatched:
+            shown = plan.reading({each.x.name: each.shown}).apply(frame, [each.x.name])
+            if (found := collect(shown.drop_nulls().head(10)).to_series()).len():
+                errors.append(each.error(found))
     elif errors:
         errors += [each.error() for each in mismatched]
     raise_all(errors)
     if isinstance(frame, pl.LazyFrame) and mismatched:
         # Only the running plan can tell whether they have values.
-        sound = no_values(mismatched)
-        plan = plan.with_columns(pl.when(sound).then(each.x.expr).alias(each.x.name) for each in mismatched)
-    return plan
+        sound = plan.keep(no_values(mismatched))
+        plan.write({each.x.name: pl.when(sound).then(each.x.expr) for each in mismatched})
+    return not mismatched
 
 
-def _ready_for_cleaning(lineage: Lineage, plan: pl.LazyFrame) -> pl.LazyFrame:
+def _ready_for_cleaning(lineage: Lineage, plan: Plan) -> None:
     """A parser takes text or values, but the steps that clean its column first take only the kind that they saw."""
     parsers: dict[str, Fitted[Any]] = {}
     cleaners: dict[str, list[Fitted[Any]]] = {}
     for fitted in (stage.fitted for stage in reversed(lineage.stages)):
-        for name in parsers.keys() & fitted.schema.keys() & lineage.inputs:
+        for name in (name for name in fitted.schema if name in parsers and name in lineage.inputs):
             cleaners.setdefault(name, []).insert(0, fitted)
         parsers |= dict.fromkeys(fitted.columns if fitted.step.parses else (), fitted)
-    schema = plan.collect_schema() if cleaners else {}
-    for name in sorted(cleaners.keys() & schema.keys()):
-        then, now, parser = kind_of(cleaners[name][0].schema[name]), kind_of(schema[name]), parsers[name]
-        alone = replace(parser, step=parser.step.changed(suffix=None), columns=[name])
-        parse = replace(alone, schema={name: cleaners[name][0].schema[name]}).transform
-        if then == "text" and now == "number":
-            plan = parse(plan).with_columns(_as_text(name, parser, cleaners[name]))
-        elif then == "text" and now in DATES:
-            plan = plan.with_columns(col(name).cast(pl.String))
-        elif now == "text" and then not in TEXT:
-            plan = parse(plan)
-    return plan
+    for name in sorted(name for name in cleaners if name in plan.schema):
+        then, now, parser = kind_of(cleaners[name][0].schema[name]), kind_of(plan.schema[name]), parsers[name]
+        if then == "text" and now in DATES - {"null"}:
+            plan.write({name: plan.column(name).expr.cast(pl.String)})
+        elif (then == "text" and now == "number") or (now == "text" and then not in TEXT):
+            alone = replace(parser, step=parser.step.changed(suffix=None), columns=[name])
+            replace(alone, schema={name: cleaners[name][0].schema[name]}).extend(plan)
+            if then == "text":
+                plan.write({name: _as_text(plan.column(name), parser, cleaners[name])})
 
 
-def _as_text(name: str, parser: Fitted[Any], cleaners: Sequence[Fitted[Any]]) -> pl.Expr:
+def _as_text(x: Column, parser: Fitted[Any], cleaners: Sequence[Fitted[Any]]) -> pl.Expr:
     """Numbers as the cleaning steps list them, such as "-999", or else as the parser reads them."""
     mark, listed = getattr(parser.step, "decimal", "."), {}
     for option in (option for each in cleaners for option in contents(each.step).values()):
         for text in option if isinstance(option, list | tuple | dict) else [option]:
             with suppress(AttributeError, ValueError):
                 listed[float(text.replace(mark, "."))] = text
-    number = col(name).cast(pl.Float64)
-    plain = col(name).cast(pl.String).str.strip_suffix(".0").str.replace(".", mark, literal=True)
+    number = x.expr.cast(pl.Float64)
+    plain = x.expr.cast(pl.String).str.strip_suffix(".0").str.replace(".", mark, literal=True)
     return number.replace_strict(listed, default=plain, return_dtype=pl.String) if listed else plain

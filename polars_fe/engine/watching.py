@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, kind_of
 from polars_fe.columns.levels import plain_spelling, plain_word
 from polars_fe.columns.names import as_list, check_kinds, check_present, col, scratch_name
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event, spelled_as
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.scoring import prepare
+from polars_fe.engine.scoring import Scoring
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import Frame
-from polars_fe.step.protocol import Fitted, keeping_scratch
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.binning.stability import count_slots
 from polars_fe.steps.scorecard.card import Card
@@ -52,18 +52,22 @@ def fitted_weight(chain: Chain) -> str | None:
     return next(filter(None, reversed(weights)), None)
 
 
-def with_baselines(chain: Chain, training: Frame) -> Chain:
-    """With each bin's `population` as `monitor` finds it in the training rows, wherever the fit counted otherwise.
+def needs_baselines(chain: Chain) -> bool:
+    """Whether the fit counted its bins otherwise than `monitor` would.
 
     That is where rows had no target, were dropped or were cross-fitted, and where steps differ in their weights.
     """
-    weight, altered, stale = fitted_weight(chain), False, False
+    weight, altered = fitted_weight(chain), False
     for fitted in chain.steps:
         for bins in bins_of(fitted).values():
-            stale |= altered or bins.population is None or fitted.step.weight_column != weight
+            if altered or bins.population is None or fitted.step.weight_column != weight:
+                return True
         altered |= not fitted.idle and (fitted.step.drops_rows or fitted.step.cross_fits)
-    if not stale:
-        return chain
+    return False
+
+
+def with_baselines(chain: Chain, training: Frame) -> Chain:
+    """With each bin's `population` as `monitor` finds it in the training rows."""
     try:
         watched, counts = count_in_bins(chain, training.lazy(), [], None, None, None, outcomes=False)
     except FeatureError:  # A later step refuses the rows that were dropped, so they are no part of the population.
@@ -96,7 +100,7 @@ def count_in_bins(
     names = {"target": target or (chain.declared.target if binary and outcomes else None)}
     names["weight"] = weight or fitted_weight(chain)
     copies = {name: scratch_name(f"label{place}_", schema) for place, name in enumerate(names.values()) if name}
-    plan, watched = _watch(chain, frame, history, copies)
+    plan, watched = _watch(Scoring(chain, frame, history, keys), copies)
     copied = {name: dtype for name, copy in copies.items() if (dtype := plan.collect_schema().get(copy)) is not None}
     check_present([*as_list(target), *as_list(weight)], {**schema, **copied})
     target, weight = (name if name in copied else None for name in names.values())
@@ -114,42 +118,36 @@ def count_in_bins(
     return Counted(watched, counts)
 
 
-def _watch(
-    chain: Chain, frame: pl.LazyFrame, history: Frame | None, copies: Mapping[str, str]
-) -> tuple[pl.LazyFrame, list[Watched]]:
+def _watch(scoring: Scoring, copies: Mapping[str, str]) -> tuple[pl.LazyFrame, list[Watched]]:
     """Run the steps, noting the slot of each binner's input and of each scorecard's score, if the result uses it.
 
     The columns in `copies` are copied as they come, and again as any step that has them for labels reads them.
     """
-    watched: list[Watched] = []
+    plan, watched = scoring.plan, list[Watched]()
 
-    def note(plan: pl.LazyFrame, step: int, by_column: Mapping[str, Bins]) -> pl.LazyFrame:
-        schema, slots = plan.collect_schema(), {}
+    def note(seen: Plan, step: int, by_column: Mapping[str, Bins]) -> None:
         for column, bins in by_column.items():
-            start, name = watched[-1].slots.stop if watched else 0, scratch_name(f"slot{len(watched)}", schema)
+            start, name = watched[-1].slots.stop if watched else 0, scratch_name(f"slot{len(watched)}", plan.schema)
             watched.append(Watched(step, column, bins, slice(start, start + len(bins.labels)), name))
             with error_context(column=column):
-                slots[name] = bins.position(Column.of(column, schema)) + start
-        return plan.with_columns(**slots)
+                plan.hide(name, bins.position(seen.column(column)) + start)
 
-    def copy(plan: pl.LazyFrame, names: Iterable[str]) -> pl.LazyFrame:
-        wanted = [name for name in names if name in copies]
-        schema = plan.collect_schema() if wanted else {}
-        return plan.with_columns(Column.of(name, schema).value.alias(copies[name]) for name in wanted if name in schema)
+    def copy(names: Iterable[str]) -> None:
+        for name in names:
+            if name in copies and name in plan.schema:
+                plan.hide(copies[name], plan.column(name).value)
 
-    plan, stages = prepare(chain, frame, history)
-    plan = copy(plan, copies)
-    for place, (stage, apply) in enumerate(stages):
-        fitted = stage.fitted
-        plan = copy(plan, fitted.step.label_columns)
+    copy(copies)
+    for place, (fitted, live, *_) in enumerate(scoring.stages):
+        copy(fitted.step.label_columns)
         if isinstance(fitted.state, BinsByColumn):
-            plan = note(fitted.conformed(plan), place, {name: fitted.state[name] for name in fitted.columns})
-        plan = keeping_scratch(fitted, plan, apply)
-        if isinstance(fitted.state, Card) and stage.live:
-            plan = note(plan, place, bins_of(fitted))
+            note(fitted.reading(plan), place, {name: fitted.state[name] for name in fitted.columns})
+        scoring.add(place)
+        if isinstance(fitted.state, Card) and live:
+            note(plan, place, bins_of(fitted))
     if not watched:
         raise FeatureError("this pipeline has no bins to count; it needs a binner or encode_woe")
-    return plan, watched
+    return plan.apply(scoring.source, plan.hidden), watched
 
 
 def _weights(name: str, copy: str) -> pl.Expr:

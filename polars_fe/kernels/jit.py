@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,6 +25,12 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A kernel for a hot loop, copied into its callers: a call costs more than its few dozen operations."""
     return _compile(function, forceinline=True)
+
+
+@cache
+def callable_from_kernels(function: Callable[..., Any]) -> None:
+    """The function itself stays plain Python."""
+    register_jitable(error_model="numpy", forceinline=True)(function)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

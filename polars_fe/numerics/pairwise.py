@@ -8,9 +8,9 @@ import numpy as np
 from polars_fe.columns.rounding import flattened, is_flat
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.numerics.moments import as_block, number_batches
 from polars_fe.runtime.frames import Frame, height, read
 from polars_fe.runtime.threads import parallel_map
+from polars_fe.summaries.moments import as_block, number_batches
 
 Correlation = Literal["pearson", "spearman", "kendall"]
 

@@ -30,7 +30,7 @@ class ChartGroups(NamedTuple):
     def of(cls, frame: Frame, by: By, *, most: int) -> "ChartGroups":
         grouping = Grouping.of(frame, by)
         plan, keys, names = grouping if grouping.keys else Grouping.of(frame, pl.lit("all rows"))
-        table = collect(plan.group_by(keys).agg(rows=pl.len()))
+        table = collect(plan.group_by(keys).agg(rows=pl.len()), streaming=True)
         if table.is_empty():
             raise FeatureError("the frame has no rows to count")
         if table.height > most:
@@ -62,7 +62,9 @@ class Cells(NamedTuple):
             x, unit = (x if x.dtype.is_float() else x.cast(pl.Float64())).finite, 1
         # Counts are often floats, and bars narrower than 1 would leave gaps between them.
         whole = pl.lit(days) if dated else (x.number == x.number.floor()).all()
-        low, high, is_whole = collect(frame.lazy().select(low=x.number.min(), high=x.number.max(), whole=whole)).row(0)
+        low, high, is_whole = collect(
+            frame.lazy().select(low=x.number.min(), high=x.number.max(), whole=whole), streaming=True
+        ).row(0)
         if low is None:
             raise FeatureError("has no finite value to draw; `plot.missing()` shows the gaps", column=x.name)
         return cls(x, _round_edges(low / unit, high / unit, about, whole=is_whole) * unit)
@@ -96,14 +98,14 @@ def _round_edges(low: float, high: float, about: int, *, whole: bool) -> Floats:
 
 def histogram(groups: ChartGroups, cells: Cells) -> pl.DataFrame:
     """`group, rows, count, lower, upper` for each interval that a group has values in."""
-    counts = collect(groups.plan.group_by(*groups.keys, cell=cells.cell).agg(count=pl.len()))
+    counts = collect(groups.plan.group_by(*groups.keys, cell=cells.cell).agg(count=pl.len()), streaming=True)
     counts = groups.named(counts.drop_nulls("cell").sort("cell"))
     return counts.with_columns(cells.bounds(counts["cell"], "lower", "upper")).drop("cell")
 
 
 def level_counts(groups: ChartGroups, x: Column, most: int) -> tuple[pl.DataFrame, list[str]]:
     """`group, rows, count, label`, and the labels in order: the commonest levels, then all others, then missing."""
-    counts = collect(groups.plan.group_by(*groups.keys, level=x.value).agg(count=pl.len()))
+    counts = collect(groups.plan.group_by(*groups.keys, level=x.value).agg(count=pl.len()), streaming=True)
     totals = counts.drop_nulls("level").group_by("level").agg(pl.sum("count"))
     common = totals.sort("count", "level", descending=[True, False]).head(most)["level"]
     common = common.sort() if isinstance(x.dtype, pl.Enum) else common
@@ -136,10 +138,14 @@ def boxes(groups: ChartGroups, x: Column) -> pl.DataFrame:
             outliers=(~inside).sum(),
         )
     )
-    return groups.named(collect(figures))
+    return groups.named(collect(figures, streaming=True))
 
 
 def grid(frame: Frame, across: Cells, up: Cells) -> pl.DataFrame:
     """`count, x, x2, y, y2` for each cell that holds rows."""
-    counts = collect(frame.lazy().group_by(i=across.cell, j=up.cell).agg(count=pl.len())).drop_nulls().sort("i", "j")
+    counts = (
+        collect(frame.lazy().group_by(i=across.cell, j=up.cell).agg(count=pl.len()), streaming=True)
+        .drop_nulls()
+        .sort("i", "j")
+    )
     return counts.select("count", *across.bounds(counts["i"], "x", "x2"), *up.bounds(counts["j"], "y", "y2"))

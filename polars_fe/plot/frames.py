@@ -37,7 +37,7 @@ def missing(frame: Frame, columns: Columns | None = None) -> Chart:
     """
     chosen = _columns(frame, cs.all() if columns is None else columns, ANYTHING)
     gaps = (x.missing.sum().alias(str(place)) for place, x in enumerate(chosen))
-    rows, *counts = collect(frame.lazy().select(pl.len(), *gaps)).row(0)
+    rows, *counts = collect(frame.lazy().select(pl.len(), *gaps), streaming=True).row(0)
     if not rows:
         raise FeatureError("the frame has no rows to count")
     data = pl.DataFrame(
@@ -121,7 +121,7 @@ def scatter(frame: Frame, x: str, y: str) -> Chart:
     axes = {"x": alt.X("x", **_axis(first, across)), "y": alt.Y("y", **_axis(second, up))}
     chart: alt.Chart | alt.LayerChart
     if rows <= _MAX_POINTS:
-        data = collect(frame.lazy().select(x=across.x.number, y=up.x.number).drop_nulls())
+        data = collect(frame.lazy().select(x=across.x.number, y=up.x.number).drop_nulls(), streaming=True)
         chart, drawn = alt.Chart(data).mark_circle(size=18, opacity=0.45).encode(**axes), data.height
     else:
         data = counting.grid(frame, across, up)

@@ -5,10 +5,10 @@ from typing import Any
 import polars as pl
 
 from polars_fe.columns.names import Columns, check_choice
+from polars_fe.engine.fitting import fit_alone
 from polars_fe.errors import FeatureError, quote
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Call
-from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.base import Binner
 from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
 from polars_fe.steps.binning.supervised import BinChimerge, BinKs
@@ -42,4 +42,4 @@ def bin_table(
     if method not in _BINNERS:
         raise FeatureError(f"`method` must be one of {quote(sorted(_BINNERS), len(_BINNERS))}; got {method!r}")
     step = _BINNERS[method](target=target, **options)
-    return Call(step, check_choice(columns)).fit(frame, Context()).table()
+    return fit_alone(Call(step, check_choice(columns)), frame).table()

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import Columns, check_choice
-from polars_fe.engine.surfaces import on_frame
+from polars_fe.engine.fitting import fit_and_apply
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import Frame, collect
@@ -36,8 +36,8 @@ def multiple_imputations(
     seeds = np.random.SeedSequence(seed).generate_state(m).tolist()
     steps = [ImputeIterative(model=model, rounds=rounds, draw=True, seed=each) for each in seeds]
     _, names = Call(steps[0], check_choice(columns)).bind(frame.collect_schema())
-    table = collect(frame)
-    return [on_frame(Call(step, names), table) for step in steps]
+    table = collect(frame, streaming=True)
+    return [fit_and_apply(Call(step, names), table) for step in steps]
 
 
 def pool(

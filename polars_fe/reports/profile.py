@@ -5,10 +5,13 @@ from typing import Any
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.runtime.frames import Frame, column_batches, read
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.runtime.memory import column_batches
+from polars_fe.runtime.store import Store, is_plain
 from polars_fe.steps.clean.census import Census
 from polars_fe.steps.outliers.fences import Fenced
-from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Aggregation, quantile
+from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Aggregates, quantile
+from polars_fe.summaries.base import summarize
 
 _STATISTICS = {
     "mean": MEAN,
@@ -42,6 +45,7 @@ def profile(frame: Frame) -> pl.DataFrame:
     >>> frame.fe.profile().select("column", "kind", "missing", "distinct", "median", "outliers").rows()
     [('x', 'quantitative', 0, 5, 3.0, 1), ('job', 'qualitative', 1, 2, None, None)]
     """
+    frame = Store().keep(frame) if isinstance(frame, pl.LazyFrame) and not is_plain(frame) else frame
     batches = column_batches(frame, frame.collect_schema().names())
     return pl.DataFrame([_describe(each) for batch in batches for each in read(frame, batch)], schema=_SCHEMA)
 
@@ -64,8 +68,8 @@ def _describe_numbers(values: pl.Series) -> dict[str, Any]:
     alone = values.alias("x").to_frame()
     x = Column.of("x", alone.schema)
     finite = alone.select(x.finite.number.drop_nulls())
-    aggregates = Aggregation(_STATISTICS, as_numbers=True).of(Column.of("x", finite.schema), tame=True)
-    stats = finite.select(**aggregates).fill_nan(None).row(0, named=True)
+    stats = summarize(finite, Aggregates(["x"], [], _STATISTICS, as_numbers=True))["x"].table.fill_nan(None)
+    stats = stats.row(0, named=True)
     quartiles = {"low": pl.lit(stats["q25"], pl.Float64), "high": pl.lit(stats["q75"], pl.Float64)}
     fences = Fenced().parameters(quartiles, x.dtype)
     far = finite.select((~pl.col("x").is_between(fences["lower"], fences["upper"])).sum()).item()

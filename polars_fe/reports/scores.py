@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from polars_fe.columns.names import Columns, check_choice
+from polars_fe.engine.fitting import fit_alone
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Call
-from polars_fe.step.protocol import Context
 from polars_fe.steps.select.scores.methods import MethodName
 from polars_fe.steps.select.scores.step import ScoreFeatures
 
@@ -50,5 +50,5 @@ def score_features(
     [('strong', -1.0), ('weak', 0.8)]
     """
     step = ScoreFeatures(target=target, method=method, **options)
-    fitted = Call(step, check_choice(columns)).fit(frame, Context())
+    fitted = fit_alone(Call(step, check_choice(columns)), frame)
     return _SCHEMA.to_frame() if fitted.idle else fitted.table().select(_SCHEMA.names())

@@ -2,16 +2,15 @@
 
 import polars as pl
 
-from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.names import Columns, resolve_some
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.fitting import fit_alone
 from polars_fe.errors import FeatureError, raise_all
 from polars_fe.reports.grouping import By, Grouping
 from polars_fe.reports.monitoring import monitor
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.stability import Psi
 
 
@@ -30,7 +29,7 @@ def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None) -> p
     names = resolve_some(columns, frame.collect_schema(), skip=Grouping.of(frame, by).names)
     lacking = [name for name in names if name not in reference.collect_schema()]
     raise_all([FeatureError("is not in `reference`; add it there, or leave it out", column=name) for name in lacking])
-    fitted = Call(Psi(), names).fit(reference, Context(empty=empty_columns(reference, names)))
+    fitted = fit_alone(Call(Psi(), names), reference, empty=True)
     if not fitted.state[names[0]].counts.any():
         raise FeatureError("`reference` has no rows")
     table = monitor(Chain(steps=[fitted], columns=names, declared=DeclaredColumns()), frame, by=by)

@@ -1,11 +1,12 @@
 """Running Python within a plan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 import polars as pl
 
 from polars_fe.errors import FeatureError
-from polars_fe.runtime.frames import Batch, Result, _inside_plan
+from polars_fe.runtime.frames import holding_polars
 
 CHECK = "__fe_check"
 
@@ -24,24 +25,12 @@ def map_columns(
     """
 
     def call(packed: pl.Series) -> pl.Series:
-        return function(pl.DataFrame(dict(zip(inputs, packed.struct.unnest(), strict=True))))
+        with holding_polars(), leaving_python(verb):
+            return function(pl.DataFrame(dict(zip(inputs, packed.struct.unnest(), strict=True))))
 
     # Fields go by position, because polars reads some field names as patterns.
     packed = pl.struct(expr.alias(str(index)) for index, expr in enumerate(inputs.values()))
-    return packed.map_batches(_nested(verb, call), dtype, is_elementwise=rowwise)
-
-
-def map_frame(
-    verb: str, function: Callable[[pl.DataFrame], pl.DataFrame], frame: pl.LazyFrame, schema: Mapping[str, pl.DataType]
-) -> pl.LazyFrame:
-    """A plan that calls `function` on the whole frame."""
-    return frame.map_batches(
-        _nested(verb, function),
-        schema=schema,
-        predicate_pushdown=False,
-        projection_pushdown=False,
-        slice_pushdown=False,
-    )
+    return packed.map_batches(call, dtype, is_elementwise=rowwise)
 
 
 def raise_where(verb: str, value: pl.Expr, wrong: pl.Expr, error: Callable[[pl.Series], FeatureError]) -> pl.Expr:
@@ -58,15 +47,11 @@ def raise_where(verb: str, value: pl.Expr, wrong: pl.Expr, error: Callable[[pl.S
     return map_columns(verb, call, {"value": value, "wrong": wrong}, pl.Boolean(), rowwise=True).alias(CHECK)
 
 
-def _nested(verb: str, function: Callable[[Batch], Result]) -> Callable[[Batch], Result]:
-    def call(batch: Batch) -> Result:
-        token = _inside_plan.set(True)
-        try:
-            return function(batch)
-        except FeatureError as error:
-            error.at(verb or None).remember()
-            raise
-        finally:
-            _inside_plan.reset(token)
-
-    return call
+@contextmanager
+def leaving_python(verb: str = "") -> Iterator[None]:
+    """For code whose errors pass through polars."""
+    try:
+        yield
+    except FeatureError as error:
+        error.at(verb or None).remember()
+        raise

@@ -1,9 +1,10 @@
-"""Reading frames. No other module calls `collect`."""
+"""Running queries. Only this folder calls `collect`."""
 
 import os
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextvars import ContextVar
+from contextlib import contextmanager
 from typing import TypeVar
 
 import polars as pl
@@ -14,19 +15,32 @@ from polars_fe.runtime.unstable import batches
 
 Frame = pl.DataFrame | pl.LazyFrame
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
-Batch = TypeVar("Batch")
-Result = TypeVar("Result")
-
-MEMORY_BUDGET = 256 * 2**20
-"""Bytes of a LazyFrame's columns that a fit reads at a time, unless one column is larger."""
+Item = TypeVar("Item")
 
 GLANCE = 1000
 """The first rows, which show most columns not to be empty or constant."""
 
 _SECONDS_BETWEEN_LOOKS = 0.2
-_inside_plan = ContextVar("inside_plan", default=False)
 _queried_by: set[int] = set()
 """The process that has run a query. A child forked from it lacks polars' threads, and would wait for them for ever."""
+
+
+class _Thread(threading.local):
+    holds_polars = False
+    """Whether one of polars' threads is waiting for this code."""
+    runs_kernels = False
+
+
+this_thread = _Thread()
+
+
+@contextmanager
+def holding_polars() -> Iterator[None]:
+    before, this_thread.holds_polars = this_thread.holds_polars, True
+    try:
+        yield
+    finally:
+        this_thread.holds_polars = before
 
 
 def check_frame(frame: object) -> None:
@@ -37,19 +51,38 @@ def check_frame(frame: object) -> None:
         raise FeatureError(f"needs a polars DataFrame or LazyFrame; got {received}. Try pl.from_pandas or pl.scan_*")
 
 
-def collect(plan: Frame) -> pl.DataFrame:
+def collect(plan: Frame, *, streaming: bool = False) -> pl.DataFrame:
+    """Code that polars calls back must not ask for `streaming`, and a kernel's thread may run no query at all."""
     if isinstance(plan, pl.DataFrame):
         return plan
-    _queried_by.add(os.getpid())
-    # A streaming query started inside another can wait for ever for the threads that wait for it.
-    return plan.collect(engine="in-memory" if _inside_plan.get() else "auto")
+    _begin_query(streaming=streaming)
+    return plan.collect(engine="auto" if streaming else "in-memory")
 
 
-def interruptible(items: Iterable[Batch]) -> Iterator[Batch]:
+def query(frame: Frame, plan: pl.LazyFrame) -> pl.DataFrame:
+    """A plan that starts from `frame`, streamed if that is not in memory."""
+    return collect(plan, streaming=isinstance(frame, pl.LazyFrame))
+
+
+def like(frame: FrameT, plan: pl.LazyFrame, *, streaming: bool = True) -> FrameT:
+    """`plan`, collected if `frame` is a DataFrame."""
+    return plan if isinstance(frame, pl.LazyFrame) else collect(plan, streaming=streaming)
+
+
+def stream(plan: Frame, rows: int) -> Iterator[pl.DataFrame]:
+    """The result in order, so many rows at a time."""
+    if isinstance(plan, pl.DataFrame):
+        return plan.iter_slices(rows)
+    _begin_query(streaming=True)
+    return batches(plan, rows)
+
+
+def interruptible(items: Iterable[Item]) -> Iterator[Item]:
     """`items`, until Ctrl-C. Inside a plan Python cannot see that signal, but polars raises it from any query."""
     looked = time.monotonic()
+    in_plan = this_thread.holds_polars or threading.current_thread() is not threading.main_thread()
     for item in items:
-        if _inside_plan.get() and time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
+        if in_plan and not this_thread.runs_kernels and time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
             collect(pl.LazyFrame({"x": [0]}).select(pl.col("x") + 1))
             looked = time.monotonic()
         yield item
@@ -60,34 +93,28 @@ def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame({each.name: each for each in columns})
 
 
-def like(frame: FrameT, plan: pl.LazyFrame) -> FrameT:
-    """`plan`, collected if `frame` is a DataFrame."""
-    return plan if isinstance(frame, pl.LazyFrame) else collect(plan)
-
-
 def read(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
     """Those columns in memory, from one scan, so that their rows match."""
-    return collect(frame.select(cs.by_name(list(dict.fromkeys(names)))))
+    return collect(frame.select(cs.by_name(list(dict.fromkeys(names)))), streaming=True)
 
 
 def column_of(frame: Frame, expr: pl.Expr) -> pl.Series:
     """The values of one expression, named `value`."""
-    return collect(frame.lazy().select(expr.alias("value"))).to_series()
+    return query(frame, frame.lazy().select(expr.alias("value"))).to_series()
 
 
 def height(frame: Frame) -> int:
-    return frame.height if isinstance(frame, pl.DataFrame) else int(collect(frame.select(pl.len())).item())
-
-
-def column_batches(frame: Frame, columns: Sequence[str]) -> Iterator[list[str]]:
-    """Split `columns` into lists that may each be `read` within the memory budget."""
-    size = len(columns) if isinstance(frame, pl.DataFrame) else MEMORY_BUDGET // (8 * height(frame) + 1)
-    size = max(size, 1)
-    return (list(columns[start : start + size]) for start in range(0, len(columns), size))
+    return frame.height if isinstance(frame, pl.DataFrame) else int(column_of(frame, pl.len()).item())
 
 
 def row_batches(frame: Frame, names: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
-    """Those columns, about `rows` rows at a time and in no set order, from one scan. A LazyFrame streams."""
-    if isinstance(frame, pl.DataFrame) or _inside_plan.get():  # Streaming there could deadlock, as in `collect`.
-        return read(frame, names).iter_slices(rows)
-    return batches(frame.select(cs.by_name(names)), rows, in_order=False)
+    """Those columns, so many rows at a time, from one scan."""
+    return stream(frame.select(cs.by_name(list(dict.fromkeys(names)))), rows)
+
+
+def _begin_query(*, streaming: bool) -> None:
+    # Such a query can wait for ever for the threads that wait for it.
+    if this_thread.runs_kernels or (streaming and this_thread.holds_polars):
+        remedy = "work on the arrays or Series that you are given, or write a `fit` or `transform` of your own"
+        raise FeatureError(f"a verb or a query cannot run inside `learn` or `apply`, as polars could hang; {remedy}")
+    _queried_by.add(os.getpid())

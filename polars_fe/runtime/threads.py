@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from polars_fe.runtime.frames import interruptible
+from polars_fe.runtime.frames import interruptible, this_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map in order, on as many threads as polars uses.
 
-    `function` may build a Series but must run no polars query: inside a plan, polars' threads may all be waiting here.
+    `function` may build a Series but may run no query: inside a plan, polars' threads may all be waiting here.
     `items` is drawn on the calling thread, just ahead of the work, so a generator may run queries and bounds memory.
     """
     threads = pl.thread_pool_size()
@@ -24,7 +24,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     futures: list[Future[Result]] = []
     unfinished: set[Future[Result]] = set()
     # A pool per call leaves no thread behind to be lost in a fork.
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(this_thread, "runs_kernels", True)) as pool:
         for item in interruptible(items):
             if len(unfinished) == threads:
                 finished, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 
 def with_dtype(expr: pl.Expr, build: Callable[[pl.Expr, pl.DataType], pl.Expr]) -> pl.Expr:
@@ -10,9 +11,9 @@ def with_dtype(expr: pl.Expr, build: Callable[[pl.Expr, pl.DataType], pl.Expr]) 
     return expr.pipe_with_dtype(build)
 
 
-def batches(plan: pl.LazyFrame, rows: int, *, in_order: bool = True) -> Iterator[pl.DataFrame]:
+def batches(plan: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
     """The result, streamed. An empty one has no batch."""
-    return iter(plan.collect_batches(chunk_size=rows, maintain_order=in_order))
+    return iter(plan.collect_batches(chunk_size=rows, maintain_order=True))
 
 
 def intervals(number: pl.Expr, cuts: Sequence[float], *, right_closed: bool) -> pl.Expr:
@@ -36,3 +37,21 @@ def is_row_wise(expr: pl.Expr, schema: Mapping[str, pl.DataType] | None = None) 
         if schema is None:
             return False
         raise
+
+
+Source = Callable[[list[str], int | None], Iterator[pl.DataFrame]]
+"""Gives the batches of these columns. It may stop after so many rows."""
+
+
+def source(produce: Source, schema: Mapping[str, pl.DataType], name: str, detail: str | None = None) -> pl.LazyFrame:
+    """A plan that starts in Python, on a thread that may run streaming queries. A later filter never reaches it."""
+
+    def scan(columns: list[str] | None, keep: pl.Expr | None, rows: int | None, _: object) -> Iterator[pl.DataFrame]:
+        for batch in produce(list(schema) if columns is None else columns, rows):
+            if rows is not None:  # The limit counts the rows before the filter.
+                batch, rows = batch.head(rows), max(rows - batch.height, 0)
+            yield batch if keep is None else batch.filter(keep)
+            if rows == 0:
+                return
+
+    return register_io_source(scan, schema=dict(schema), explain_name=name, explain_detail=detail)

@@ -170,7 +170,7 @@ def _categories(pipeline: Pipeline, X: Any, frame: pl.DataFrame) -> dict[str, li
 
 def _as_frame(X: Any) -> pl.DataFrame:
     if isinstance(X, Frame):
-        return collect(X)
+        return collect(X, streaming=True)
     if is_pandas(X) and X.ndim == 2:
         return from_pandas(X)
     remedy = 'after another transformer, call its set_output(transform="polars")'

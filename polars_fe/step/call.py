@@ -3,16 +3,40 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from polars_fe.columns.dtypes import NUMBERS, SCALARS
 from polars_fe.columns.names import Columns, Schema, absence_errors, as_list, check_kinds, kind_errors, names_in
 from polars_fe.errors import FeatureError, error_context, quote, raise_all
-from polars_fe.runtime.frames import Frame
 from polars_fe.step.layout import layout
 from polars_fe.step.options import allows
 from polars_fe.step.protocol import Context, Fitted, Step
 from polars_fe.step.roles import Role
+from polars_fe.summaries.base import Found, Summary
+
+
+class Bound(NamedTuple):
+    """A step that is ready to be fitted."""
+
+    step: Step[Any]
+    columns: list[str]
+    schema: Schema
+    context: Context
+    summary: Summary[Any] | None
+    idle: bool = False
+
+    @property
+    def fits_itself(self) -> bool:
+        return not self.idle and self.step.overrides("fit")
+
+    def finished(self, found: Found) -> Fitted[Any]:
+        if self.idle:
+            return Fitted(step=self.step, columns=[], schema={}, state=None, idle=True)
+        with error_context(self.step.verb):
+            return self.with_state(self.step.finish(found, self.schema, self.columns, self.context))
+
+    def with_state(self, state: Any) -> Fitted[Any]:
+        inputs = {name: self.schema[name] for name in self.step.needed(self.columns, state)}
+        empty = [name for name in inputs if name in self.context.empty]
+        return Fitted(step=self.step, columns=self.columns, schema=inputs, state=state, empty=empty)
 
 
 class Call(NamedTuple):
@@ -50,41 +74,21 @@ class Call(NamedTuple):
                 layout(schema, step.outputs(schema, columns, None), step.dropped(columns, None))
         return step, columns
 
-    def fit(self, frame: Frame, context: Context) -> Fitted[Any]:
-        try:
-            return self._fit(frame, context)
-        except FeatureError:
-            # The dtype of an empty column is only a reader's guess, so it is no reason to refuse.
-            schema = frame.collect_schema()
-            guessed = [name for name in self._inputs(schema, context) if name in context.empty]
-            if all(schema[name] == pl.Null for name in guessed):
-                raise
-            step, columns = self.resolve(schema, self.step.skipped(context))
-        named = Call(step, None if self.columns is None else columns)
-        return named._fit(frame.with_columns(pl.lit(None).alias(name) for name in guessed), context)
-
-    def __repr__(self) -> str:
-        return self.step.describe(self.columns)
-
-    def _fit(self, frame: Frame, context: Context) -> Fitted[Any]:
-        schema = frame.collect_schema()
+    def prepared(self, schema: Schema, context: Context) -> "Bound":
+        """`bind`, with what the step takes from those before it."""
         with error_context(self.step.verb):
             chosen = self.step.default_columns(schema, context) if self.columns is None else self.columns
             step, columns = self._replace(columns=chosen).bind(schema, self.step.skipped(context))
             if self._is_idle(columns):
-                return Fitted(step=step, columns=[], schema={}, state=None, idle=True)
-            step, cluster = step.completed(columns, context), context.cluster
-            state = cluster.fit(step, frame, columns, context) if cluster else step.fit(frame, columns, context)
-            inputs = {name: schema[name] for name in step.needed(columns, state)}
-            empty = [name for name in inputs if name in context.empty]
-            fitted = Fitted(step=step, columns=columns, schema=inputs, state=state, empty=empty)
-            fitted.layout(schema)
-        return fitted
+                return Bound(step, columns, schema, context, None, idle=True)
+            step = step.completed(columns, context)
+            summary = None if step.overrides("fit") else step.request(schema, columns, context)
+            if summary is not None:
+                summary.verb = step.verb
+            return Bound(step, columns, schema, context, summary)
 
-    def _inputs(self, schema: Schema, context: Context) -> list[str]:
-        with error_context(self.step.verb):
-            step, columns = self.resolve(schema, self.step.skipped(context))
-            return step.input_columns(columns)
+    def __repr__(self) -> str:
+        return self.step.describe(self.columns)
 
     def _is_idle(self, columns: list[str]) -> bool:
         return self.columns is not None and not columns

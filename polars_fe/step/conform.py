@@ -1,6 +1,6 @@
 """Reading a step's inputs as they were at fit, whichever dtypes a reader has guessed since."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -9,6 +9,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import Kind, kind_of
 from polars_fe.columns.levels import as_written, exactly, pick
 from polars_fe.columns.names import Schema, absence_errors, kind_errors
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote, raise_all
 from polars_fe.runtime.callbacks import map_columns, raise_where
 from polars_fe.step.settings import Settings
@@ -74,15 +75,18 @@ class Inputs(NamedTuple):
     """Those without a value at fit, so that their dtypes then say nothing."""
     learned: bool
 
-    def check_present(self, received: Schema) -> None:
-        if errors := absence_errors(self.schema, received):
-            raise_all(errors + [each.error() for each in self.read(received).mismatched if each.x.dtype != pl.Null])
+    def read(self, plan: Plan) -> Readings:
+        """They must all be present."""
+        readings = self.read_present(plan, self.schema)
+        if errors := absence_errors(self.schema, plan.schema):
+            raise_all(errors + [each.error() for each in readings.mismatched if each.x.dtype != pl.Null])
+        return readings
 
-    def read(self, received: Schema) -> Readings:
-        readings = Readings({}, [], [])
-        changed = [name for name, dtype in self.schema.items() if received.get(name, dtype) != dtype]
+    def read_present(self, plan: Plan, names: Iterable[str]) -> Readings:
+        readings, received = Readings({}, [], []), plan.schema
+        changed = [name for name in names if name in received and received[name] != self.schema[name]]
         own = set(self.columns) if changed else set()
-        for x in (Column.of(name, received) for name in changed):
+        for x in map(plan.column, changed):
             fitted = self.schema[x.name]
             parsed = self.step.parses and x.name in own and kind_of(x.dtype) in self.step.accepts
             if parsed:

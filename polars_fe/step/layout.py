@@ -31,6 +31,8 @@ def schema_of(outputs: Sequence[Output]) -> dict[str, pl.DataType]:
 
 def layout(schema: Schema, outputs: Sequence[Output], dropped: Collection[str]) -> dict[str, pl.DataType]:
     """The schema after a step. No output may overwrite a column that stays, or another output."""
+    if not dropped and all(output.replaces == output.name for output in outputs):
+        return {**schema, **schema_of(outputs)}
     placed: dict[str | None, list[Output]] = defaultdict(list)
     for output in outputs:
         placed[output.replaces].append(output)

@@ -2,25 +2,25 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Generic, Self, TypeVar
+from functools import cached_property, partial
+from typing import Any, Generic, Self, TypeVar, cast
 
 import polars as pl
-import polars.selectors as cs
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.names import Schema, as_selector, col, scratch_name
+from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, error_context
-from polars_fe.records import Record
+from polars_fe.records import Record, is_ours
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
-from polars_fe.runtime.reuse import KeepsExpressions
-from polars_fe.step.cluster import Cluster
 from polars_fe.step.conform import Inputs
 from polars_fe.step.layout import Output, layout
 from polars_fe.step.roles import Reach, Role
 from polars_fe.step.settings import Settings
+from polars_fe.summaries.base import Found, Summary, summarize
 
 State = TypeVar("State")
+Build = Callable[[Plan, "Fitted[Any]"], Mapping[str, pl.Expr]]
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Context:
     """What a step may know of the pipeline around it."""
 
     earlier: Sequence["Fitted[Any]"] = ()
-    received: Mapping[int, Frame] = field(default_factory=dict)
-    """The training rows as they reached those of the `earlier` steps that say `refitted_later`, by position."""
+    copies: Mapping[tuple[int, str], str] = field(default_factory=dict)
+    """For each of `copies_wanted`, the column of the frame that holds it."""
     labels: Collection[str] = ()
     """What a selector skips: the targets, the columns that those are made from, weights, ids and the time."""
     carried: Collection[str] = ()
@@ -40,8 +40,6 @@ class Context:
     """Whether the fitted step will meet other rows."""
     report: Callable[[float], None] = lambda share: None
     """Tells the progress bar which share of this step is done."""
-    cluster: Cluster | None = None
-    """The machines that read the frame, if this one does not."""
 
 
 class Step(Settings, Generic[State]):
@@ -70,9 +68,18 @@ class Step(Settings, Generic[State]):
         return Reach.NEARBY if self.ordered or self.named(Role.KEY) else Reach.OWN
 
     @property
+    def reads_other_rows(self) -> bool:
+        """Whether `transform` of a row needs the rest of its frame."""
+        return self.ordered
+
+    @property
     def refitted_later(self) -> bool:
         """Whether a later step may want the rows that this one was fitted on, to fit it again by folds."""
         return False
+
+    def copies_wanted(self, earlier: Sequence["Fitted[Any]"]) -> Collection[tuple[int, str]]:
+        """The columns that its fit wants as they reached a step that says `refitted_later`, each with that place."""
+        return ()
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
         """The columns written. `state` is None before the fit, which only happens unless `fits_when_called`."""
@@ -104,19 +111,54 @@ class Step(Settings, Generic[State]):
 
     def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
         """Whether its fit reads rows, outside a pipeline."""
-        return True
+        return self.overrides("fit") or self.request(schema, columns, Context()) is not None
+
+    # A step asks for a summary and finishes from it, or else has a `fit` of its own.
+
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
+        """What it must know of the rows, if anything."""
+        return None
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> State:
+        """The state, from what the summary found."""
+        return cast(State, None)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> State:
         """Learn plain data: records, lists, dicts, scalars, arrays, Series and DataFrames."""
-        raise NotImplementedError
+        schema = frame.collect_schema()
+        summary = self.request(schema, columns, context)
+        return self.finish({} if summary is None else summarize(frame, summary), schema, columns, context)
+
+    def warnings(self, state: State) -> Iterable[str]:
+        """What the user should know of a fit."""
+        return ()
+
+    # It gives an expression for each output, or else has a `transform` of its own.
+
+    def build(self, plan: Plan, fitted: "Fitted[State]") -> Mapping[str, pl.Expr]:
+        """The outputs by name, from `plan.column` of the inputs."""
+        return {}
+
+    def build_training(self, plan: Plan, fitted: "Fitted[State]") -> Mapping[str, pl.Expr]:
+        """`build` for the rows that were fitted, where they differ."""
+        return self.build(plan, fitted)
+
+    def kept_rows(self, plan: Plan, fitted: "Fitted[State]") -> pl.Expr | None:
+        """The training rows that stay, for a step that `drops_rows`."""
+        return None
 
     def transform(self, frame: pl.LazyFrame, fitted: "Fitted[State]") -> pl.LazyFrame:
-        """Add the outputs to the plan. Arranging and dropping columns, working ones included, is done afterwards."""
-        return frame
+        """Add the outputs to the frame. Arranging and dropping columns, working ones included, is done afterwards."""
+        return _with_outputs(frame, partial(self.build, fitted=fitted))
 
     def transform_training(self, frame: pl.LazyFrame, fitted: "Fitted[State]") -> pl.LazyFrame:
         """`transform` for the rows that were fitted, where they differ. They may now come in another order."""
+        if self.overrides("build_training"):
+            return _with_outputs(frame, partial(self.build_training, fitted=fitted))
         return self.transform(frame, fitted)
+
+    def overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Step, method)
 
     def inverse(self, frame: pl.LazyFrame, fitted: "Fitted[State]") -> pl.LazyFrame:
         raise FeatureError("has no inverse; call `inverse_transform` on just the steps that do, as `pipe.steps[i]`")
@@ -140,7 +182,7 @@ class Step(Settings, Generic[State]):
         return self
 
 
-class Fitted(Record, KeepsExpressions, Generic[State]):
+class Fitted(Record, Generic[State]):
     """One of `pipe.steps`: a step with what it learned."""
 
     step: Step[State]
@@ -165,24 +207,17 @@ class Fitted(Record, KeepsExpressions, Generic[State]):
 
     def transform(self, frame: FrameT) -> FrameT:
         """Apply the step to any rows."""
-        return self.apply(self.step.transform, frame)
+        return self.apply(frame)
 
     def transform_training(self, frame: FrameT) -> FrameT:
         """Apply the step to the rows that it was fitted on."""
-        return self.apply(self.step.transform_training, frame)
+        return self.apply(frame, training=True)
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
         """Undo the step."""
         with error_context(self.step.verb):
             check_frame(frame)
             return frame if self.idle else like(frame, self.step.inverse(frame.lazy(), self))
-
-    def conformed(self, plan: pl.LazyFrame) -> pl.LazyFrame:
-        """The plan with its inputs as the step will read them: present, and of the kinds that were fitted."""
-        with error_context(self.step.verb):
-            schema = plan.collect_schema()
-            self.inputs.check_present(schema)
-            return plan.with_columns(expr.alias(name) for name, expr in self.inputs.read(schema).expressions.items())
 
     @property
     def inputs(self) -> Inputs:
@@ -240,36 +275,64 @@ class Fitted(Record, KeepsExpressions, Generic[State]):
     def __repr__(self) -> str:
         return f"<fitted {self.step.describe(self.columns)}>"
 
-    def apply(self, method: Callable[[pl.LazyFrame, "Fitted[State]"], pl.LazyFrame], frame: FrameT) -> FrameT:
-        """One of the step's ways to transform, with its inputs read as at fit and its outputs put in their places."""
+    def apply(self, frame: FrameT, *, training: bool = False, streaming: bool = True) -> FrameT:
         with error_context(self.step.verb):
             check_frame(frame)
             if self.idle:
                 return frame
-            schema = frame.collect_schema()
-            self.inputs.check_present(schema)
-            names, readings = list(self.layout(schema)), self.inputs.read(schema)
-            if not (converted := readings.expressions):
-                return like(frame, method(frame.lazy(), self).select(cs.by_name(names)))
-            # The step gets the converted inputs. Those that it does not rewrite go on as they came.
-            spares = {name: scratch_name(f"received_{name}_", schema) for name in converted}
-            plan = frame.lazy().with_columns(
-                *(col(name).alias(spare) for name, spare in spares.items()),
-                *(expr.alias(name) for name, expr in converted.items()),
+            plan = Plan(frame.collect_schema())
+            self.extend(plan, training=training)
+            return like(frame, plan.apply(frame), streaming=streaming)
+
+    def extend(self, plan: Plan, *, training: bool = False, build: Build | None = None) -> None:
+        """Add the step to a plan, with its inputs read as at fit and its outputs put in their places.
+
+        `build` stands in for the step's own.
+        """
+        if self.idle:
+            return
+        with error_context(self.step.verb):
+            step, readings = self.step, self.inputs.read(plan)
+            names = list(self.layout(plan.schema))
+            left = {each.name: name for each in self.outputs if (name := each.source or each.replaces) in readings.left}
+            if build or is_ours(type(step)):
+                view = plan.reading(readings.expressions)
+                build = build or (step.build_training if training else step.build)
+                results, kept = build(view, self), step.kept_rows(view, self) if training else None
+            else:
+                results, kept = self._by_names(plan, readings.expressions, training=training), None
+            if kept is not None:
+                kept = plan.keep(kept)
+            plan.write({**results, **{name: plan.column(source).expr for name, source in left.items() if source}})
+            plan.arrange(names)
+            if kept is not None:
+                plan.filter(kept)
+
+    def reading(self, plan: Plan) -> Plan:
+        """A view of the plan with the inputs as the step reads them: present, and of the kinds that were fitted."""
+        with error_context(self.step.verb):
+            return plan.reading(self.inputs.read(plan).expressions)
+
+    def _by_names(self, plan: Plan, converted: Mapping[str, pl.Expr], *, training: bool) -> dict[str, pl.Expr]:
+        """A user's step may read columns by their names, so it gets a frame. Only cross-fitting may see the target."""
+        step = self.step
+        sees_target = training and (step.overrides("transform_training") or step.overrides("build_training"))
+        unseen = [] if sees_target else [name for name in step.named(Role.TARGET) if name in plan.schema]
+        try:
+            return plan.through(
+                lambda frame: (step.transform_training if training else step.transform)(frame, self),
+                converted,
+                unseen,
+                [output.name for output in self.outputs],
             )
-            restored = {name: name for name in converted.keys() - {output.name for output in self.outputs}}
-            for output in self.outputs if readings.left else ():
-                if (source := output.source or output.replaces) is not None and source in readings.left:
-                    restored[output.name] = source
-            plan = method(plan, self).with_columns(col(spares[old]).alias(new) for new, old in restored.items())
-            return like(frame, plan.select(cs.by_name(names)))
+        except (pl.exceptions.ColumnNotFoundError, KeyError) as error:
+            for name in (name for name in unseen if name in str(error).partition("\n")[0]):
+                problem = "is the target, which only `fit` may read, or the label would leak into a feature"
+                raise FeatureError(problem, column=name) from None
+            raise
 
 
-def keeping_scratch(
-    fitted: Fitted[Any], plan: pl.LazyFrame, apply: Callable[[pl.LazyFrame], pl.LazyFrame]
-) -> pl.LazyFrame:
-    """`apply`, which runs the step, except that a step such as `keep` spares the working columns."""
-    if not fitted.step.drops_others:
-        return apply(plan)
-    kept = fitted.layout(plan.collect_schema())
-    return plan.select(as_selector(list(kept)) | cs.starts_with(scratch_name("", {})))
+def _with_outputs(frame: pl.LazyFrame, build: Callable[[Plan], Mapping[str, pl.Expr]]) -> pl.LazyFrame:
+    plan = Plan(frame.collect_schema())
+    plan.write(build(plan))
+    return plan.apply(frame)

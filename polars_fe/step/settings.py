@@ -41,13 +41,15 @@ class Settings(Record):
     ordered: ClassVar[bool] = False
     """Whether a row's result depends on the rows before or after it."""
     drops_rows: ClassVar[bool] = False
-    """Whether `transform_training` does."""
+    """Whether it drops training rows."""
     drops_others: ClassVar[bool] = False
     """Whether it removes columns that are not among its `columns`; `removed` says which."""
     cross_fits: ClassVar[bool] = False
     """Whether a training row's output is made from the labels of other rows."""
-    refits_earlier: ClassVar[bool] = False
-    """Whether its fit wants `Context.received`."""
+    by_column: ClassVar[bool] = False
+    """Whether it can be fitted and applied on some of its columns, apart from the rest."""
+    costly: ClassVar[bool] = False
+    """Whether a fit should keep its outputs, rather than compute them for each read."""
     fills: ClassVar[bool] = False
     """Whether it fills gaps with what it learned, and so leaves a column that was empty at fit as it is."""
     parses: ClassVar[bool] = False

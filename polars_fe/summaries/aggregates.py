@@ -1,201 +1,232 @@
-"""Named aggregates, and learning them for every column and group in as few scans as they allow."""
+"""Named aggregates of each column, for the whole of it and for every group."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.names import col, scratch_name
-from polars_fe.runtime.frames import Frame, collect, column_batches, read
-from polars_fe.summaries.groups import Groups
+from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.frames import collect, frame_of
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.summaries import totals
+from polars_fe.summaries.base import Found, Rows, Summary
+from polars_fe.summaries.groups import Grouped, Groups, group_rows
+from polars_fe.summaries.numbers import quantiles
+from polars_fe.summaries.totals import Total
 
 Stats = Mapping[str, pl.Expr]
 
 _GROUPS_AT_ONCE = 2**16
-_FIRST_ROWS = 1000
 
 
 class Aggregate(NamedTuple):
     of: Callable[[pl.Expr], pl.Expr]
     """From values that are finite or null."""
-    merge: Callable[[Stats], pl.Expr] | None = None
-    """From the aggregates of the parts of a group. If all of a step's can merge, its fit is one streaming query."""
-    quick: Callable[[pl.Expr], pl.Expr] | None = None
-    """A cheaper `of`, for a column known not to be constant."""
+    total: Total | None = None
+    """Which of the totals it is. These merge."""
+    share: float | None = None
+    """Which quantile it is."""
+    floats: bool = False
+    """Whether it takes the values as Float64."""
     with_infinities: bool = False
     """Whether `of` gets the column as it is, with only NaN as null."""
 
     def on_floats(self) -> "Aggregate":
-        """The same aggregate of the values as Float64."""
-        return self._replace(of=lambda x: self.of(x.cast(pl.Float64)), quick=None)
+        return self._replace(of=lambda x: self.of(x.cast(pl.Float64)), floats=True)
 
 
-def _within(mean: pl.Expr, low: pl.Expr, high: pl.Expr) -> pl.Expr:
-    """A mean held to the range of its values, unless it has overflowed and so must be refused."""
+def _mean(x: pl.Expr) -> pl.Expr:
+    """Held to the range of the values, which rounding could leave. One that has overflowed stays, to be refused."""
+    mean, low, high = x.mean(), x.min(), x.max()
     return pl.when(mean.is_finite() | (low == high)).then(mean.clip(low, high)).otherwise(mean)
 
 
-def _merged_mean(parts: Stats) -> pl.Expr:
-    mean, count = parts["mean"], parts["count"]
-    return _within(pl.when(count.sum() > 0).then((mean * count).sum() / count.sum()), mean.min(), mean.max())
-
-
-def _merged_std(parts: Stats) -> pl.Expr:
-    squares = parts["count"] * (parts["std"] ** 2 + (parts["mean"] - _merged_mean(parts)) ** 2)
-    return pl.when(parts["count"].sum() > 0).then(squares.sum() / parts["count"].sum()).sqrt()
-
-
-COUNT = Aggregate(lambda x: x.count().cast(pl.Int64), lambda parts: parts["count"].sum())
-MIN = Aggregate(pl.Expr.min, lambda parts: parts["min"].min())
-MAX = Aggregate(pl.Expr.max, lambda parts: parts["max"].max())
-# Rounding would otherwise move the mean of a constant off it, and give it a spread.
-MEAN = Aggregate(lambda x: _within(x.mean(), x.min(), x.max()), _merged_mean)
-STD = Aggregate(lambda x: pl.when(x.min() == x.max()).then(0.0).otherwise(x.std(ddof=0)), _merged_std)
-MEDIAN = Aggregate(pl.Expr.median)
-MODE = Aggregate(lambda x: x.drop_nulls().mode().min())
-
-
-def plain_mean(*, grouped: bool) -> Aggregate:
-    """A mean that nothing is measured from, so that in a constant group it may be a rounding off."""
-    return MEAN._replace(quick=_mean_through_zeros if grouped else pl.Expr.mean)
-
-
-def _mean_through_zeros(x: pl.Expr) -> pl.Expr:
-    # Within groups, polars adds a zero faster than it skips a null.
-    return pl.when(x.count() > 0).then(x.fill_null(0).sum() / x.count())
-
-
-def moments(*, grouped: bool) -> dict[str, Aggregate]:
-    """`mean` and the population `std`. A group may be constant though its column is not, so it takes no short cut."""
-    if grouped:
-        return {"mean": MEAN, "std": STD}
-    return {"mean": MEAN._replace(quick=pl.Expr.mean), "std": STD._replace(quick=lambda x: x.std(ddof=0))}
-
-
 def quantile(share: float) -> Aggregate:
-    return Aggregate(lambda x: x.quantile(share, interpolation="linear"))
+    return Aggregate(lambda x: x.quantile(share, interpolation="linear"), share=share)
 
 
-class Aggregation(NamedTuple):
-    """What to learn from each column."""
+COUNT = Aggregate(lambda x: x.count().cast(pl.Int64), "count")
+SUM = Aggregate(pl.Expr.sum, "sum")
+MIN = Aggregate(pl.Expr.min, "min")
+MAX = Aggregate(pl.Expr.max, "max")
+MEAN = Aggregate(_mean, "mean")
+STD = Aggregate(lambda x: pl.when(x.min() == x.max()).then(0.0).otherwise(x.std(ddof=0)), "std")
+"""That of the population."""
+MEDIAN = Aggregate(pl.Expr.median, share=0.5)
+MODE = Aggregate(lambda x: x.drop_nulls().mode().min())
+PRESENT = COUNT._replace(with_infinities=True)
 
-    aggregates: Mapping[str, Aggregate]
-    as_numbers: bool
-    """Whether aggregates get Float64, or the column's own dtype."""
-    hopeful: bool = False
-    """Whether a column counts as finite if its first rows are."""
+_MERGES: Mapping[Total | None, Callable[[pl.Expr], pl.Expr]] = {"count": pl.Expr.sum, "min": MIN.of, "max": MAX.of}
 
-    def of(self, x: Column, *, tame: bool = False) -> dict[str, pl.Expr]:
-        """The aggregates of a column. A `tame` one is known to be finite and not constant."""
-        values = x.expr if tame else x.finite.expr
-        if self.as_numbers:
+
+class Aggregated(NamedTuple):
+    groups: Groups
+    table: pl.DataFrame
+    """A column for each aggregate, and a row for each group."""
+
+
+class _Totals(NamedTuple):
+    """Those of one column, with a row per group."""
+
+    floats: Floats | None
+    exact: pl.DataFrame
+    """The counts and extremes that are taken in the column's own dtype."""
+
+
+class _Part(NamedTuple):
+    keys: pl.DataFrame
+    columns: dict[str, _Totals]
+
+
+class Aggregates(Summary[_Part]):
+    """Finds an `Aggregated` for each column. `as_numbers` gives every aggregate Float64, and not the column's dtype."""
+
+    def __init__(
+        self, columns: Sequence[str], keys: Sequence[str], aggregates: Mapping[str, Aggregate], *, as_numbers: bool
+    ) -> None:
+        super().__init__(columns, keys)
+        self._aggregates, self._as_numbers = aggregates, as_numbers
+        self.merges = self.streams = all(each.total for each in aggregates.values())
+        self._floats: dict[str, Total] = {}
+        self._shares: dict[str, float] = {}
+        self._exact: list[str] = []
+        self._others: list[str] = []
+        for name, each in aggregates.items():
+            in_floats = (as_numbers or each.floats) and not each.with_infinities
+            if in_floats and each.total:
+                self._floats[name] = each.total
+            elif in_floats and each.share is not None and not keys:
+                self._shares[name] = each.share
+            else:
+                (self._exact if each.total else self._others).append(name)
+
+    def expressions(self, x: Column, names: Iterable[str] | None = None) -> dict[str, pl.Expr]:
+        """The aggregates as polars computes them."""
+        values = x.finite.expr
+        if self._as_numbers:
             values = (values.to_physical() if x.dtype.is_temporal() else values).cast(pl.Float64)
+        chosen = self._aggregates if names is None else {name: self._aggregates[name] for name in names}
+        return {name: each.of(x.value if each.with_infinities else values) for name, each in chosen.items()}
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        grouped = rows.beside.grouped(*self.beside) if self.beside else None
+        groups = grouped.groups if grouped else Groups(tiers=[])
+        finest = self._totals(rows.frame, columns, grouped)
+        shares = parallel_map(lambda name: self._quantiles(rows.frame[name], finest[name]), columns)
+        tiers = [self._query(rows.frame, columns, self._others, at) for at in _places(grouped) if self._others]
+        found = {}
+        for name, own in zip(columns, shares, strict=True):
+            others = pl.concat([tier[name] for tier in tiers], rechunk=True).to_dict() if tiers else {}
+            found[name] = self._aggregated(groups, finest[name], own | others)
+            rows.done()
+        return found
+
+    def part(self, rows: pl.DataFrame) -> _Part:
+        grouped = group_rows(rows, self.beside) if self.beside else None
+        return _Part(_keys_of(grouped, rows), self._totals(rows, self.columns, grouped))
+
+    def merge(self, parts: Sequence[_Part]) -> _Part:
+        keys = pl.concat([part.keys for part in parts])
+        grouped = group_rows(keys, self.beside) if self.beside else None
+        owners = grouped.places.to_numpy() if grouped else np.zeros(len(parts), np.int64)
+        columns = {}
+        for name in self.columns:
+            stacked = _stacked([part.columns[name] for part in parts])
+            columns[name] = self._merged(stacked, owners, _finest_count(grouped))
+        return _Part(_keys_of(grouped, keys), columns)
+
+    def found(self, whole: _Part) -> Found:
+        groups = group_rows(whole.keys, self.beside).groups if self.beside else Groups(tiers=[])
+        return {name: self._aggregated(groups, finest, {}) for name, finest in whole.columns.items()}
+
+    def _totals(self, frame: pl.DataFrame, columns: Sequence[str], grouped: Grouped | None) -> dict[str, _Totals]:
+        """Those of the finest groups."""
+
+        def in_floats(name: str) -> Floats | None:
+            spread = "std" in self._floats.values()
+            if not (self._floats or self._shares):
+                return None
+            if grouped is None:
+                return totals.totals_of(frame[name], spread=spread)
+            return totals.totals_by_group(frame[name], grouped.places.to_numpy(), _finest_count(grouped), spread=spread)
+
+        exact = self._query(frame, columns, self._exact, grouped.places if grouped else None)
         return {
-            name: ((tame and each.quick) or each.of)(x.value if each.with_infinities else values)
-            for name, each in self.aggregates.items()
+            name: _Totals(each, exact[name])
+            for name, each in zip(columns, parallel_map(in_floats, columns), strict=True)
         }
 
-    @property
-    def merges(self) -> bool:
-        return all(each.merge for each in self.aggregates.values())
+    def _quantiles(self, column: pl.Series, own: _Totals) -> dict[str, pl.Series]:
+        if own.floats is None or not self._shares:
+            return {}
+        count, shares = totals.figure(own.floats, "count").item(), list(self._shares.values())
+        values = quantiles(column, count, shares) if count else [None] * len(shares)
+        return {name: pl.Series([value], dtype=pl.Float64) for name, value in zip(self._shares, values, strict=True)}
 
-    def learn(
-        self, frame: Frame, columns: Sequence[str], keys: Sequence[str], cluster: Any = None
-    ) -> tuple[Groups, dict[str, pl.DataFrame]]:
-        """The groups, and for each column a table of its aggregates with a row per group."""
-        if cluster:
-            return cluster.aggregate(self, columns, keys)  # type: ignore[no-any-return]
-        hopeful = isinstance(frame, pl.DataFrame) and "mean" in self.aggregates and self.merges
-        groups, tables = self._replace(hopeful=hopeful)._learn(frame, columns, keys)
-        # Finite means prove the hope right, with no pass of their own.
-        if wrong := [name for name in columns if hopeful and not tables[name]["mean"].is_finite().all()]:
-            tables |= self._learn(frame, wrong, keys)[1]
-        return groups, tables
+    def _query(
+        self, frame: pl.DataFrame, columns: Sequence[str], names: Sequence[str], places: pl.Series | None
+    ) -> dict[str, pl.DataFrame]:
+        """For each column, these aggregates of the groups at `places`."""
+        if not names:
+            return dict.fromkeys(columns, pl.DataFrame())
+        # In one chunk, as a sum's last bit would depend on where the chunks end.
+        rows = pl.DataFrame({str(slot): frame[name] for slot, name in enumerate(columns)})
+        rows, schema = rows.rechunk() if self._others else rows, rows.schema
+        exprs = [expr for slot in schema for expr in self.expressions(Column.of(slot, schema), names).values()]
+        queries = {f"result{slot}": expr for slot, expr in enumerate(exprs)}
+        table = collect(rows.lazy().select(**queries)) if places is None else _by_place(rows, places, queries)
+        results = iter(table)
+        return {column: pl.DataFrame({name: next(results) for name in names}) for column in columns}
 
-    def _learn(
-        self, frame: Frame, columns: Sequence[str], keys: Sequence[str]
-    ) -> tuple[Groups, dict[str, pl.DataFrame]]:
-        if keys and self.merges:
-            return self.finish(self.summarize(frame, columns, keys), columns, keys)
-        groups = Groups.seen_in(frame, keys)
-        located, places = groups.locate(frame.lazy())
-        if keys and isinstance(frame, pl.DataFrame):
-            frame = read(located, [*columns, *places])
-        elif keys:
-            frame = located
-        if self.merges:
-            return groups, self._learn_tiers(frame, columns, places)
-        tables: dict[str, pl.DataFrame] = {}
-        for batch in column_batches(frame, columns):
-            tables |= self._learn_tiers(read(frame, [*batch, *places]), batch, places)
-        return groups, tables
+    def _merged(self, parts: _Totals, owners: NDArray[np.integer], groups: int) -> _Totals:
+        floats, exact = None if parts.floats is None else totals.merge(parts.floats, owners, groups), parts.exact
+        if self._exact:
+            merges = {name: _MERGES[self._aggregates[name].total](pl.col(name)) for name in self._exact}
+            exact = _by_place(exact, pl.Series(owners), merges) if groups > 1 else exact.select(**merges).head(groups)
+        return _Totals(floats, exact)
 
-    def summarize(self, frame: Frame, columns: Sequence[str], keys: Sequence[str]) -> pl.DataFrame:
-        """A row for each finest group: its keys, then the aggregates of each column. They must all merge."""
-        schema, queries = frame.collect_schema(), self._queries(frame, columns)
-        by = [Column.of(key, schema).value for key in keys]
-        return collect(frame.lazy().group_by(by).agg(**queries) if keys else frame.select(**queries))
-
-    def merge(self, summaries: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
-        """The summary of all the rows, from those of parts."""
-        parts = pl.concat(summaries)
-        merges = self._merges(parts.columns[len(keys) :])
-        return parts.group_by(map(col, keys)).agg(**merges) if keys else parts.select(**merges)
-
-    def finish(
-        self, summary: pl.DataFrame, columns: Sequence[str], keys: Sequence[str]
-    ) -> tuple[Groups, dict[str, pl.DataFrame]]:
-        """`learn`, from the summary of all the rows."""
-        groups, slots = Groups.seen_in(summary, keys), summary.columns[len(keys) :]
-        if not keys:
-            return groups, self._split(summary, columns)
-        located, places = groups.locate(summary.lazy())
-        finest = collect(located.sort(places[-1]))
-        coarser = _per_tier(finest, self._merges(slots), places[:-1])
-        return groups, self._split(pl.concat([coarser, finest[slots]]), columns)
-
-    def _learn_tiers(self, frame: Frame, columns: Sequence[str], places: Sequence[str]) -> dict[str, pl.DataFrame]:
-        return self._split(_per_tier(frame, self._queries(frame, columns), places), columns)
-
-    def _merges(self, slots: Sequence[str]) -> dict[str, pl.Expr]:
-        merges: dict[str, pl.Expr] = {}
-        for start in range(0, len(slots), len(self.aggregates)):
-            own = dict(zip(self.aggregates, slots[start : start + len(self.aggregates)], strict=True))
-            parts = {name: col(slot) for name, slot in own.items()}
-            merges |= {own[name]: each.merge(parts) for name, each in self.aggregates.items() if each.merge}
-        return merges
-
-    def _queries(self, frame: Frame, columns: Sequence[str]) -> dict[str, pl.Expr]:
-        schema = frame.collect_schema()
-        tame = _tame_columns(frame.head(_FIRST_ROWS) if self.hopeful else frame, columns)
-        exprs = [expr for name in columns for expr in self.of(Column.of(name, schema), tame=name in tame).values()]
-        return {scratch_name(str(slot), schema): expr for slot, expr in enumerate(exprs)}
-
-    def _split(self, learned: pl.DataFrame, columns: Sequence[str]) -> dict[str, pl.DataFrame]:
-        results = iter(learned)
-        return {column: pl.DataFrame({name: next(results) for name in self.aggregates}) for column in columns}
+    def _aggregated(self, groups: Groups, finest: _Totals, others: Mapping[str, pl.Series]) -> Aggregated:
+        tiers = [finest]
+        for tier, above in reversed(list(zip(groups.tiers, np.diff([0, *groups.starts]), strict=False))):
+            tiers.insert(0, self._merged(tiers[0], tier.parents, int(above)))
+        floats, exact = _stacked(tiers)
+        figures = {name: totals.figure(floats, total) for name, total in self._floats.items() if floats is not None}
+        figures |= {**exact.to_dict(), **others}
+        return Aggregated(groups, pl.DataFrame({name: figures[name] for name in self._aggregates}))
 
 
-def _per_tier(frame: Frame, queries: Stats, places: Sequence[str]) -> pl.DataFrame:
-    parts = ((part.lazy(), at) for at in places for part in _by_runs_of_groups(collect(frame), at))
-    tiers = (collect(part.group_by(at).agg(**queries).sort(at).drop(at)) for part, at in parts)
-    return pl.concat([collect(frame.select(**queries)), *tiers], rechunk=True)
+def _stacked(parts: Sequence[_Totals]) -> _Totals:
+    floats = [part.floats for part in parts if part.floats is not None]
+    return _Totals(np.concatenate(floats) if floats else None, pl.concat([part.exact for part in parts], rechunk=True))
 
 
-def _by_runs_of_groups(frame: pl.DataFrame, place: str) -> list[pl.DataFrame]:
-    """The rows in parts, in the order of their groups. Each part has few enough groups to fit the cache."""
-    runs = (frame[place] // _GROUPS_AT_ONCE).alias(scratch_name("run", frame.schema))
-    if not runs.max():
-        return [frame]
-    parts = frame.with_columns(runs).partition_by(runs.name, as_dict=True)
-    return [parts[run] for run in sorted(parts)]
+def _finest_count(grouped: Grouped | None) -> int:
+    return grouped.groups.tiers[-1].paths.len() if grouped else 1
 
 
-def _tame_columns(frame: Frame, columns: Sequence[str]) -> set[str]:
-    """Masking NaN and infinity slows every aggregate; in memory, it is far cheaper to see that the sum is finite."""
-    if isinstance(frame, pl.LazyFrame):
-        return set()
-    numbers = (col(name) for name in columns if frame[name].dtype.is_float() or frame[name].dtype.is_integer())
-    tame = frame.select(x.sum().is_finite() & (x.head(_FIRST_ROWS).min() < x.head(_FIRST_ROWS).max()) for x in numbers)
-    return {each.name for each in tame if each.item()}
+def _keys_of(grouped: Grouped | None, rows: pl.DataFrame) -> pl.DataFrame:
+    """Those of the finest groups, in the dtypes that they have in `rows`."""
+    return (
+        frame_of(key.cast(rows.schema[key.name]) for key in grouped.groups.table()[-1]) if grouped else pl.DataFrame()
+    )
+
+
+def _places(grouped: Grouped | None) -> list[pl.Series | None]:
+    """None for the whole column, and then each row's place in each tier."""
+    if grouped is None:
+        return [None]
+    places = [grouped.places]
+    for tier in reversed(grouped.groups.tiers[1:]):
+        places.insert(0, pl.Series(tier.parents.astype(np.uint32)).gather(places[0]))
+    return [None, *places]
+
+
+def _by_place(rows: pl.DataFrame, places: pl.Series, queries: Stats) -> pl.DataFrame:
+    """A row for each place, in order. Many groups go in runs, each of which fits the processor's cache."""
+    rows, runs = rows.with_columns(place=places), places // _GROUPS_AT_ONCE
+    parts = rows.with_columns(run=runs).partition_by("run", as_dict=True) if runs.max() else {(0,): rows}
+    tables = [collect(parts[run].lazy().group_by("place").agg(**queries).sort("place")) for run in sorted(parts)]
+    return pl.concat(tables).drop("place")

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.levels import levels_of, position
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.levels import position
 from polars_fe.columns.names import scratch_name
+from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Flags, Integers
 from polars_fe.records import Record
-from polars_fe.runtime.frames import Frame, collect, frame_of
-from polars_fe.runtime.reuse import KeepsExpressions
+from polars_fe.runtime.frames import Frame, collect, frame_of, query
 
 
 class GroupTier(Record):
@@ -27,57 +29,31 @@ class GroupTier(Record):
         return np.asarray(self.paths.to_numpy() // max(self.levels.len(), 1))
 
 
-class Groups(Record, KeepsExpressions):
+class Groups(Record):
     """The groups seen at fit. They are numbered from 0, the whole column, tier after tier."""
 
     tiers: list[GroupTier]
-
-    @classmethod
-    def seen_in(cls, frame: Frame, keys: Sequence[str]) -> "Groups":
-        if not keys:
-            return cls(tiers=[])
-        schema = frame.collect_schema()
-        distinct = collect(frame.lazy().select(Column.of(key, schema).value for key in keys).unique())
-        tiers: list[GroupTier] = []
-        place = np.zeros(distinct.height, np.int64)
-        for key in keys:
-            levels = levels_of(distinct, key)
-            code = distinct.select(position(Column.of(key, schema), levels)).to_series().to_numpy()
-            if tiers:
-                paths, place = np.unique(place * levels.len() + code, return_inverse=True)
-            else:  # Every level is a group.
-                paths, place = np.arange(levels.len()), code.astype(np.int64)
-            tiers.append(GroupTier(levels=levels.alias(key), paths=pl.Series(paths)))
-        return cls(tiers=tiers)
 
     @property
     def starts(self) -> list[int]:
         """The number of each tier's first group, then the number of groups."""
         return list(accumulate((tier.paths.len() for tier in self.tiers), initial=1))
 
-    def locate(self, frame: pl.LazyFrame) -> tuple[pl.LazyFrame, list[str]]:
-        """Add a column per tier, of the row's place in it (null if unseen), and give their names."""
-        schema = frame.collect_schema()
-        names = [scratch_name(f"tier{depth}", schema) for depth in range(len(self.tiers))]
-
-        def place_in(depth: int, tier: GroupTier) -> pl.Expr:
-            place = position(Column.of(tier.levels.name, schema), tier.levels)
-            if depth:
-                path = pl.col(names[depth - 1]).cast(pl.Int64) * tier.levels.len() + place
-                place = position(Column("path", path, pl.Int64()), tier.paths)
-            return place.alias(names[depth])
-
-        for place in self.expressions(schema, lambda: [place_in(*each) for each in enumerate(self.tiers)]):
-            frame = frame.with_columns(place)
-        return frame, names
-
-    def number(self, frame: pl.LazyFrame, *, fallback: bool) -> tuple[pl.LazyFrame, pl.Expr]:
-        """Add the number of each row's group. An unseen group is null, or falls back to its nearest seen ancestor."""
-        frame, places = self.locate(frame)
-        numbers = [pl.col(place) + start for place, start in zip(places, self.starts, strict=False)]
-        number = pl.coalesce(*reversed(numbers), 0) if fallback else numbers[-1]
-        name = scratch_name("group", frame.collect_schema())
-        return frame.with_columns(number.alias(name)), pl.col(name)
+    def number(self, plan: Plan, *, fallback: bool) -> pl.Expr:
+        """The number of each row's group. An unseen group is null, or falls back to its nearest seen ancestor."""
+        if not self.tiers:
+            return pl.lit(0)
+        if (known := places_column([tier.levels.name for tier in self.tiers])) in plan.hidden:
+            return plan.keep(plan.column(known).expr.cast(pl.Int64) + self.starts[-2])
+        places: list[pl.Expr] = []
+        for tier in self.tiers:
+            place = position(plan.column(tier.levels.name), tier.levels)
+            if places:
+                path = plan.kept("path", places[-1].cast(pl.Int64) * tier.levels.len() + place, pl.Int64())
+                place = position(path, tier.paths)
+            places.append(plan.keep(place, pl.UInt32()))
+        numbers = [place.cast(pl.Int64) + start for place, start in zip(places, self.starts, strict=False)]
+        return plan.keep(pl.coalesce(*reversed(numbers), 0) if fallback else numbers[-1], pl.Int64())
 
     def fallback_groups(self, large_enough: Flags) -> Integers:
         """For each group, itself if it is large enough, or else its nearest ancestor that is."""
@@ -94,3 +70,51 @@ class Groups(Record, KeepsExpressions):
             key = tier.levels[tier.paths % tier.levels.len()]
             tables.append(frame_of([*(above[tier.parents] for table in tables[-1:] for above in table), key]))
         return tables
+
+
+class Grouped(NamedTuple):
+    groups: Groups
+    places: pl.Series
+    """For each row, the place of its group in the finest tier (UInt32, in one chunk)."""
+
+
+def places_column(keys: Sequence[str]) -> str:
+    """The hidden column in which a plan may have `Grouped.places`, so that keys are not looked up again."""
+    return scratch_name(f"places{list(keys)}", ())
+
+
+def group_rows(frame: Frame, keys: Sequence[str]) -> Grouped:
+    """The groups of these keys, from one scan of them."""
+    schema, streaming = frame.collect_schema(), isinstance(frame, pl.LazyFrame)
+    compact = [_compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(keys)]
+    unread = query(frame, frame.lazy().select(compact)).get_columns()
+    tiers: list[GroupTier] = []
+    for key in keys:
+        levels, codes = _encoded(unread.pop(0), streaming=streaming)
+        if not tiers:  # Every level is a group.
+            paths, places = pl.Series(np.arange(levels.len())), codes
+        else:
+            path = pl.col("parent").cast(pl.Int64) * levels.len() + pl.col("code")
+            rows = pl.LazyFrame({"parent": places, "code": codes}).select(path=path)
+            paths = collect(rows.select(pl.col("path").unique()), streaming=streaming).to_series().sort().alias("")
+            found = position(Column("path", pl.col("path"), pl.Int64()), paths)
+            places = collect(rows.select(found), streaming=streaming).to_series()
+        tiers.append(GroupTier(levels=levels.alias(key), paths=paths))
+    return Grouped(Groups(tiers=tiers), places.rechunk())
+
+
+def _compact(x: Column) -> pl.Expr:
+    """Text is hashed once, into categories of its own that go when the column does."""
+    return x.expr.cast(pl.Categorical(pl.Categories.random())) if x.dtype == pl.String else x.value
+
+
+def _encoded(key: pl.Series, *, streaming: bool) -> tuple[pl.Series, pl.Series]:
+    """Its levels, as `levels_of` gives them, and each row's place among those."""
+    rows, x = key.to_frame("key").lazy(), pl.col("key")
+    levels = collect(rows.select(x.unique()), streaming=streaming).to_series().sort(nulls_last=True).alias("")
+    if kind_of(key.dtype) != "text":
+        found = position(Column("key", x, key.dtype), levels)
+    else:
+        codes = levels.to_physical()
+        found, levels = position(Column("key", x.to_physical(), codes.dtype), codes), levels.cast(pl.String)
+    return levels, collect(rows.select(found), streaming=streaming).to_series()

@@ -6,8 +6,8 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
+from polars_fe.engine.fitting import fit_alone
 from polars_fe.step.call import Call
-from polars_fe.step.protocol import Context
 from polars_fe.steps.clean.columns import Keep
 from tests.contract.cases import CASES
 from tests.contract.harness import each_of
@@ -16,7 +16,7 @@ from tests.contract.harness import each_of
 def keeping(pipe, name, result):
     """`pipe` and then `keep`, without a second fit."""
     longer = fe.Pipeline()
-    longer._fitted = replace(pipe._chain, steps=(*pipe.steps, Call(Keep(), name).fit(result, Context())))
+    longer._fitted = replace(pipe._chain, steps=(*pipe.steps, fit_alone(Call(Keep(), name), result)))
     return longer
 
 

@@ -10,7 +10,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.runtime import frames
 from tests.contract.cases import CASES
 from tests.contract.harness import assert_close, each_of, written
 
@@ -40,8 +39,7 @@ def test_chunking_and_column_order_change_nothing(case):
 
 
 @each_of(CASES, lambda case: not case.positional)
-def test_a_fit_may_read_one_column_at_a_time_in_any_row_order(case, monkeypatch):
-    monkeypatch.setattr(frames, "MEMORY_BUDGET", 1)
+def test_a_fit_may_read_one_column_at_a_time_in_any_row_order(case, no_memory):
     frame, seeds = case.table, itertools.count()
     source = pl.defer(lambda: frame.sample(fraction=1, shuffle=True, seed=next(seeds)), schema=frame.schema)
     assert_close(case.pipeline().fit(source).transform(frame), case.pipeline().fit(frame).transform(frame))

@@ -50,7 +50,7 @@ def test_event_rates_are_among_known_outcomes():
 
 def test_it_is_one_streaming_query(monkeypatch):
     pipe, plans = binned().scorecard(target="bad").fit(TRAIN), []
-    monkeypatch.setattr(stability, "collect", lambda plan: plans.append(plan) or plan.collect())
+    monkeypatch.setattr(stability, "collect", lambda plan, streaming: plans.append(plan) or plan.collect())
     pipe.monitor(NEW.lazy(), by=pl.col("day").dt.truncate("1mo"), target="bad", weight="w")
     [graph] = [plan.show_graph(engine="streaming", plan_stage="physical", raw_output=True) for plan in plans]
     assert not [node for node in ("in-memory-map", "columnar-function") if node in graph]

@@ -7,7 +7,8 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import col, scratch_name
-from polars_fe.engine.scoring import prepare, transform
+from polars_fe.engine import scoring as engine
+from polars_fe.engine.scoring import transform
 from polars_fe.engine.watching import fitted_weight
 from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.model import Model, Scoring
@@ -16,7 +17,6 @@ from polars_fe.reports.evaluation import evaluate, gains
 from polars_fe.reports.grouping import By
 from polars_fe.reports.monitoring import monitor
 from polars_fe.runtime.frames import Frame, collect
-from polars_fe.step.protocol import keeping_scratch
 
 MAX_GROUPS = 60
 
@@ -71,9 +71,10 @@ def measure(model: Model, frame: Frame, by: By, history: Frame | None) -> Sample
 
 def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Frame | None) -> Performance | str:
     options = card.options
-    plan, stages = prepare(replace(model.chain, steps=model.steps[: card.step + 1]), groups.plan, history)
-    for stage, apply in stages:
-        plan = keeping_scratch(stage.fitted, plan, apply)
+    scoring = engine.Scoring(
+        replace(model.chain, steps=model.steps[: card.step + 1]), groups.plan, history, groups.keys
+    )
+    plan = scoring.add_all().apply(scoring.source, [*scoring.plan.schema, *groups.keys])
     # The target is read as the card read it: after the steps before it.
     schema = plan.collect_schema()
     if options.target not in schema:
@@ -82,7 +83,9 @@ def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Fram
     outcome, size = scratch_name("outcome", schema), scratch_name("weight", schema)
     target = Column.of(options.target, schema).value
     copies = {outcome: target, size: col(weight).cast(pl.Float64) if weight else pl.lit(1.0)}
-    scored = collect(plan.select("score", "probability", *groups.keys, **copies).drop_nulls([outcome, "score"]))
+    scored = collect(
+        plan.select("score", "probability", *groups.keys, **copies).drop_nulls([outcome, "score"]), streaming=True
+    )
     if scored.filter(pl.col(size).ne_missing(0))[outcome].n_unique() < 2:
         return f"The sample does not hold both outcomes of {options.target!r}, so performance is not measured."
     # Under their own names again, for the sake of errors.

@@ -1,15 +1,14 @@
 """Verbs that learn from several columns together, and apply a kernel to each batch of rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.columns.callbacks import with_struct
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind
-from polars_fe.columns.names import col
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import Frame, frame_of, read
@@ -32,6 +31,7 @@ class MatrixStep(Step[State]):
     """The verb supplies `outputs`, `learn` and `apply`. Its fit holds its input columns in memory."""
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
+    costly: ClassVar[bool] = True
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> State:
         raise NotImplementedError
@@ -48,19 +48,21 @@ class MatrixStep(Step[State]):
         frame = read(frame, [*self.input_columns(columns), *self.fit_only_columns])
         return self.learn(frame, columns, self.read_labels(frame))
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[State]) -> pl.LazyFrame:
-        return self._map(frame, fitted, self.apply)
+    def build(self, plan: Plan, fitted: Fitted[State]) -> Mapping[str, pl.Expr]:
+        return self._map(plan, fitted, self.apply)
 
-    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[State]) -> pl.LazyFrame:
-        return self._map(frame, fitted, self.apply_training)
+    def build_training(self, plan: Plan, fitted: Fitted[State]) -> Mapping[str, pl.Expr]:
+        return self._map(plan, fitted, self.apply_training)
 
     def _map(
-        self, frame: pl.LazyFrame, fitted: Fitted[State], apply: Callable[[pl.DataFrame, Fitted[State]], Results]
-    ) -> pl.LazyFrame:
+        self, plan: Plan, fitted: Fitted[State], apply: Callable[[pl.DataFrame, Fitted[State]], Results]
+    ) -> dict[str, pl.Expr]:
         outputs = schema_of(fitted.outputs)
 
         def call(batch: pl.DataFrame) -> pl.DataFrame:
             results = zip(outputs.items(), apply(batch, fitted), strict=True)
             return frame_of(pl.Series(name, each, nan_to_null=True).cast(dtype) for (name, dtype), each in results)
 
-        return with_struct(frame, self.verb, call, {name: col(name) for name in fitted.schema}, outputs, rowwise=True)
+        return plan.call(
+            self.verb, call, {name: plan.column(name).expr for name in fitted.schema}, outputs, rowwise=True
+        )

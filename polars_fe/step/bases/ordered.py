@@ -1,15 +1,15 @@
 """Ordered verbs: those that read each entity's rows in the order of time."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import polars as pl
 
-from polars_fe.columns.callbacks import with_struct
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, TEMPORAL, kind_of
 from polars_fe.columns.levels import levels_of, pick, plain_spelling, position
 from polars_fe.columns.names import Schema, as_list, check_kinds, col
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.timeline import Timeline
 from polars_fe.errors import FeatureError, raise_all
 from polars_fe.kernels.arrays import Flags
@@ -18,6 +18,7 @@ from polars_fe.runtime.frames import Frame, column_of, frame_of, read
 from polars_fe.step.layout import Output, schema_of
 from polars_fe.step.options import Names
 from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.summaries.base import EachColumn, Found, Summary
 
 
 class Past(Record):
@@ -39,6 +40,7 @@ class OrderedStep(Step[Seen]):
     time: str | None = None
 
     ordered: ClassVar[bool] = True
+    by_column: ClassVar[bool] = True
     measures_lengths: ClassVar[bool] = False
     """Whether it compares times with lengths of time."""
 
@@ -60,30 +62,33 @@ class OrderedStep(Step[Seen]):
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_kinds(as_list(self.time), schema, NUMBERS | TEMPORAL)
 
-    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return False
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
+        def look(rows: pl.DataFrame, name: str) -> pl.Series | bool:
+            if name != self.time:
+                return _spelled_once(rows, name)
+            return column_of(rows, Column.of(name, rows.schema).finite.expr.max()).drop_nulls()
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Seen:
-        if not context.in_pipeline:
-            return None
-        schema, last = frame.collect_schema(), None
-        if self.measures_lengths and self.time:
-            last = column_of(frame, Column.of(self.time, schema).finite.expr.max()).drop_nulls()
-        keys = [key for key in as_list(self.by) if kind_of(schema[key]) == "text" and _spelled_once(frame, key)]
-        return Past(last=last if last is not None and last.len() else None, loose_keys=keys)
+        names = [key for key in as_list(self.by) if kind_of(schema[key]) == "text"]
+        names += as_list(self.time) if self.measures_lengths else []
+        return EachColumn(names, look) if names and context.in_pipeline else None
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Seen]) -> pl.LazyFrame:
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Seen:
+        last = found.get(self.time) if self.time else None
+        keys = [key for key in as_list(self.by) if found.get(key) is True]
+        return Past(last=last if last is not None and last.len() else None, loose_keys=keys) if found else None
+
+    def build(self, plan: Plan, fitted: Fitted[Seen]) -> Mapping[str, pl.Expr]:
         def arrange(rows: pl.DataFrame) -> Timeline:
             if fitted.state is not None and fitted.state.last is not None:
                 self.check_has_past(rows, fitted.state.last)
             return self.timeline(rows)
 
-        return self._apply(frame, fitted, arrange)
+        return self._apply(plan, fitted, arrange)
 
-    def transform_after(
-        self, frame: pl.LazyFrame, fitted: Fitted[Seen], *, is_new: str, absent: Collection[str]
-    ) -> pl.LazyFrame:
-        """`transform` for a history and the new rows after it, which did not have the `absent` columns."""
+    def build_after(
+        self, plan: Plan, fitted: Fitted[Seen], *, is_new: str, absent: Collection[str]
+    ) -> Mapping[str, pl.Expr]:
+        """`build` for a history and the new rows after it, which did not have the `absent` columns."""
 
         def arrange(rows: pl.DataFrame) -> Timeline:
             timeline = self.timeline(_with_keys_of_history(rows, as_list(self.by), is_new))
@@ -94,15 +99,15 @@ class OrderedStep(Step[Seen]):
                 raise_all([FeatureError(f"{problem}; {remedy}", column=name) for name in absent])
             return timeline
 
-        return self._apply(frame, fitted, arrange, is_new)
+        return self._apply(plan, fitted, arrange, is_new)
 
     def timeline(self, rows: pl.DataFrame) -> Timeline:
         return Timeline.of(rows, as_list(self.by), self.time, as_typed=self.measures_lengths)
 
     def _apply(
-        self, frame: pl.LazyFrame, fitted: Fitted[Seen], arrange: Callable[[pl.DataFrame], Timeline], *extra: str
-    ) -> pl.LazyFrame:
-        schema = frame.collect_schema()
+        self, plan: Plan, fitted: Fitted[Seen], arrange: Callable[[pl.DataFrame], Timeline], *extra: str
+    ) -> Mapping[str, pl.Expr]:
+        schema = plan.schema
         self.check_schema(schema, fitted.columns)
         outputs = schema_of(self.written(schema, fitted))
 
@@ -112,8 +117,8 @@ class OrderedStep(Step[Seen]):
             results = zip(outputs.items(), self.along(arranged, timeline, fitted.columns), strict=True)
             return timeline.restore(frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results))
 
-        inputs = {name: col(name) for name in [*fitted.schema, *extra]}
-        return with_struct(frame, self.verb, call, inputs, outputs, rowwise=False)
+        inputs = {name: plan.column(name).expr for name in [*fitted.schema, *extra]}
+        return plan.call(self.verb, call, inputs, outputs, rowwise=False)
 
 
 def _spelled_once(frame: Frame, key: str) -> bool:
@@ -131,7 +136,7 @@ def _with_plain_keys(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 def _with_keys_of_history(rows: pl.DataFrame, keys: Sequence[str], is_new: str) -> pl.DataFrame:
     """A new row's key takes the spelling that it has in the history."""
     for key in (key for key in keys if kind_of(rows.schema[key]) == "text"):
-        x, known = Column.of(key, rows.schema), levels_of(rows.lazy().filter(~pl.col(is_new)), key).drop_nulls()
+        x, known = Column.of(key, rows.schema), levels_of(rows.filter(~pl.col(is_new)), key).drop_nulls()
         if known.len():
             spelled = pl.coalesce(pick(known, position(x, known)), x.expr.cast(pl.String))
             rows = rows.with_columns(column_of(rows, spelled).alias(key))

@@ -17,7 +17,7 @@ class Removing(Step[State]):
     accepts: ClassVar[frozenset[Kind]] = ANYTHING
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return True
+        return self.learns(schema, columns)
 
     def needed(self, columns: Sequence[str], state: State) -> list[str]:
         return []

@@ -12,14 +12,17 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import float_dtype, kind_of
 from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Schema, free_name
+from polars_fe.columns.plan import Plan
+from polars_fe.columns.scalars import literal
 from polars_fe.errors import FeatureError, quote
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.runtime.frames import Frame, frame_of
+from polars_fe.runtime.frames import frame_of
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.options import Count, Names
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.summaries.aggregates import COUNT, Aggregate, Aggregation, Stats
+from polars_fe.summaries.aggregates import COUNT, Aggregate, Aggregates, Stats
+from polars_fe.summaries.base import Found
 from polars_fe.summaries.groups import Groups
 
 
@@ -28,12 +31,12 @@ class Statistics(Record):
     values: dict[str, pl.DataFrame]
     """For each column, a row per group: its own `count`, and the parameters that it uses."""
 
-    def look_up(self, frame: pl.LazyFrame, *, fallback: bool) -> tuple[pl.LazyFrame, Callable[[str], Stats]]:
-        """The plan with each row's group found, and a function that gives a column's parameters on it."""
+    def look_up(self, plan: Plan, *, fallback: bool) -> Callable[[str], Stats]:
+        """A function that gives a column's parameters in each row's group."""
         if not self.groups.tiers:
-            return frame, lambda column: {each.name: _literal(each) for each in self.values[column]}
-        frame, group = self.groups.number(frame, fallback=fallback)
-        return frame, lambda column: {each.name: pick(each, group) for each in self.values[column]}
+            return lambda column: {each.name: literal(each) for each in self.values[column]}
+        group = self.groups.number(plan, fallback=fallback)
+        return lambda column: {each.name: pick(each, group) for each in self.values[column]}
 
     def table(self) -> pl.DataFrame:
         """The finest groups first. `depth` counts the keys of a row; coarser rows serve unseen groups."""
@@ -62,6 +65,7 @@ class StatisticStep(ColumnStep[Statistics]):
     min_count: Count = 20
     fallback: bool = True
 
+    by_column: ClassVar[bool] = True
     on_numbers: ClassVar[bool] = True
     """Whether aggregates get Float64, or the column's own dtype."""
 
@@ -76,11 +80,13 @@ class StatisticStep(ColumnStep[Statistics]):
     def express(self, x: Column, stats: Stats) -> pl.Expr:
         raise NotImplementedError
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Statistics:
-        schema = frame.collect_schema()
-        groups, tables = self._aggregation().learn(frame, columns, self.key_columns, context.cluster)
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Aggregates:
+        return Aggregates(columns, self.key_columns, {"count": COUNT, **self.aggregates()}, as_numbers=self.on_numbers)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
         values = {}
-        for column, table in tables.items():
+        for column in columns:
+            groups, table = found[column]
             check_finite(table, column)
             count = table["count"]
             if self.fallback and groups.tiers:
@@ -90,26 +96,25 @@ class StatisticStep(ColumnStep[Statistics]):
             check_finite(values[column].select(cs.by_name("scale", require_all=False)), column)
         return Statistics(groups=groups, values=values)
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
-        frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
-        return self.write(frame, fitted, lambda x: self.express(x, stats(x.name)), reuse=True)
+    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
+        stats = fitted.state.look_up(plan, fallback=self.fallback)
+        return self.write(plan, fitted, lambda x: self.express(x, stats(x.name)))
 
     def invert_with(
         self, frame: pl.LazyFrame, fitted: Fitted[Statistics], invert: Callable[[Column, Stats], pl.Expr]
     ) -> pl.LazyFrame:
         """`inverse` for a verb that has one."""
-        frame = replace(fitted, schema={key: fitted.schema[key] for key in self.key_columns}).conformed(frame)
-        located, stats = fitted.state.look_up(frame, fallback=self.fallback)
-        working = set(located.collect_schema()) - set(frame.collect_schema())
-        restored = self.unwrite(located, fitted, lambda x: invert(x, stats(x.name)).cast(float_dtype(x.dtype)))
-        return restored.drop(working)
+        plan = Plan(frame.collect_schema())
+        keys = replace(fitted, schema={key: fitted.schema[key] for key in self.key_columns})
+        stats = fitted.state.look_up(keys.reading(plan), fallback=self.fallback)
+        return self.unwritten(plan, fitted, lambda x: invert(x, stats(x.name)).cast(float_dtype(x.dtype))).apply(frame)
 
     def table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
         return fitted.state.table()
 
     def native(self, x: Column, schema: Schema) -> pl.Expr | None:
         keys = [Column.of(key, schema).value for key in self.key_columns]
-        own = self._aggregation().of(x)
+        own = self.request(schema, [], Context()).expressions(x)
         stats = {name: stat.over(keys) for name, stat in own.items()} if keys and not self.fallback else own
         for depth in range(len(keys) if self.fallback else 0):
             tier = keys[: depth + 1]
@@ -124,9 +129,6 @@ class StatisticStep(ColumnStep[Statistics]):
             .then(pl.when(raise_where(self.verb, x.expr, huge, _too_large(x.name))).then(None))
             .otherwise(result)
         )
-
-    def _aggregation(self) -> Aggregation:
-        return Aggregation({"count": COUNT, **self.aggregates()}, as_numbers=self.on_numbers)
 
 
 def _too_large(column: str) -> Callable[[pl.Series], FeatureError]:
@@ -157,8 +159,3 @@ def _text(values: pl.Series) -> pl.Series:
 def plain(values: pl.Series) -> pl.Series:
     """With text as String, the form in which it is saved."""
     return values.cast(pl.String) if kind_of(values.dtype) == "text" else values
-
-
-def _literal(value: pl.Series) -> pl.Expr:
-    # Python's own dates and times would drop nanoseconds.
-    return pl.lit(value).first() if value.dtype.is_temporal() else pl.lit(value.item(), value.dtype)

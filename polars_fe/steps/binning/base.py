@@ -14,7 +14,6 @@ from polars_fe.columns.rounding import is_flat
 from polars_fe.columns.target import Event, Labels, TargetKind, read_labels
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.runtime.frames import Frame
 from polars_fe.step.bases import KernelStep, Values
 from polars_fe.step.options import CountFromZero, Share
 from polars_fe.step.protocol import Context
@@ -34,6 +33,7 @@ from polars_fe.steps.binning.evidence import best_merge_target, shrunk, sizes
 from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text
 from polars_fe.steps.binning.partitions import Closed, Intervals, LevelGroups, as_levels, places, rounded
 from polars_fe.steps.binning.tally import Tally
+from polars_fe.summaries.base import Found
 
 MergeTarget = CountFromZero | Literal["best"]
 
@@ -52,6 +52,7 @@ class BinningStep(KernelStep[Bins]):
     min_count: CountFromZero = 20
 
     matches_values: ClassVar[bool] = True
+    learns_from_counts: ClassVar[bool] = True
     supervised: ClassVar[bool] = False
     """Whether the target decides its cuts."""
     per_column: ClassVar[tuple[str, ...]] = ("special", "cuts", "merge")
@@ -127,8 +128,8 @@ class BinningStep(KernelStep[Bins]):
     def read_labels(self, frame: pl.DataFrame) -> Labels:
         return read_labels(frame, target=self.target, event=self.event, weight=self.weight, kinds=self.usable_targets())
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> BinsByColumn:
-        return BinsByColumn(bins=dict(super().fit(frame, columns, context)))
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> BinsByColumn:
+        return BinsByColumn(bins={name: found[name] for name in columns})
 
     def learn(self, x: Values, labels: Labels) -> Bins:
         tally = self.count(self.as_meant(x), labels)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.memory import large_array
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -68,13 +69,13 @@ def _count_by_sorting(values: Floats, codes: NDArray[np.int8], classes: int) -> 
     from polars_fe.kernels.counts import merge_classes, split_by_class
 
     # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
-    grouped = np.empty(len(values) + 1)
+    grouped = large_array(len(values) + 1)
     spans = split_by_class(values, codes, classes, grouped)
     parts = [grouped[start:end] for start, end in spans]
     for part in parts:
         _sort(part)
     most = sum(1 + int(np.count_nonzero(part[1:] != part[:-1])) for part in parts)
-    distinct, totals = np.empty(most), np.empty((most, classes))
+    distinct, totals = large_array(most), large_array(most, classes)
     found = merge_classes(grouped, spans, distinct, totals)
     return CountTable(distinct[:found], totals[:found])
 
@@ -82,7 +83,7 @@ def _count_by_sorting(values: Floats, codes: NDArray[np.int8], classes: int) -> 
 def _count_two_by_sorting(values: Floats, codes: NDArray[np.int8]) -> CountTable:
     from polars_fe.kernels.counts import merge_two_classes, split_two_classes
 
-    distinct, events, totals = np.empty(len(values) + 1), np.empty(len(values) + 1), np.empty((len(values), 2))
+    distinct, events, totals = large_array(len(values) + 1), large_array(len(values) + 1), large_array(len(values), 2)
     start, end = split_two_classes(values, codes, distinct, events)
     non_events, events = distinct[start:], events[:end]
     _sort(non_events)

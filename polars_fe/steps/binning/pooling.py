@@ -1,8 +1,7 @@
 """Pooling rare levels, so that no bin can be learned from a handful of rows."""
 
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +11,8 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.levels import plain_word
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
-from polars_fe.runtime.frames import Frame
-from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.base import BinningStep
-from polars_fe.steps.binning.bins import BinsByColumn
+from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.evidence import chance
 from polars_fe.steps.binning.tally import Tally
 
@@ -59,17 +56,14 @@ class Pooling(BinningStep):
             return Pooled(kept, tally.totals)
         return Pooled([*kept, ...], np.vstack([tally.totals[common], tally.totals[~common].sum(axis=0)]))
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> BinsByColumn:
-        state = super().fit(frame, columns, context)
+    def warnings(self, state: Mapping[str, Bins]) -> Iterator[str]:
         for name, bins in state.items():
             if bins.partition.cuts == [[...]] and bins.counts[0] and self.option_for("cuts", name) is None:
-                warnings.warn(
-                    f"{self.verb}: column {name!r}: every level is under rare={self.rare} of the rows or under "
+                yield (
+                    f"column {name!r}: every level is under rare={self.rare} of the rows or under "
                     f"min_count={self.min_count}, so all share one bin. Drop an id, bin a quantity, "
-                    "and use encode_target for many levels",
-                    stacklevel=2,
+                    "and use encode_target for many levels"
                 )
-        return state
 
 
 def _refuse_amounts(levels: pl.Series, tally: Tally) -> None:

@@ -59,4 +59,4 @@ def count_slots(plan: pl.LazyFrame, slots: Sequence[str], keys: Sequence[str], w
     index = [*keys, *([] if weight is None else [weight])]
     long = plan.select(cs.by_name(*index, *slots)).unpivot(slots, index=index, value_name="slot")
     count = pl.len().cast(pl.Int64) if weight is None else pl.col(weight).sum()
-    return collect(long.group_by(*keys, "slot").agg(count=count))
+    return collect(long.group_by(*keys, "slot").agg(count=count), streaming=True)

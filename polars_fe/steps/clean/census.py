@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.runtime.frames import Frame, column_batches, read
+from polars_fe.summaries.base import EachColumn
 
 ID_THRESHOLD = 0.99
 _FEWEST_IDS = 20
@@ -53,6 +53,5 @@ class Census(NamedTuple):
         return self.distinct / self.present >= threshold and 2 * self.distinct >= self.span
 
 
-def take_census(frame: Frame, columns: Sequence[str]) -> dict[str, Census]:
-    """Reads a few columns at a time."""
-    return {each.name: Census.of(each) for batch in column_batches(frame, columns) for each in read(frame, batch)}
+def census(columns: Sequence[str]) -> EachColumn:
+    return EachColumn(columns, lambda rows, name: Census.of(rows[name]))

@@ -1,7 +1,7 @@
 """Keeping and dropping whole columns."""
 
 from collections.abc import Collection, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError
@@ -9,7 +9,8 @@ from polars_fe.runtime.frames import GLANCE, Frame, read
 from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.step.options import Share
 from polars_fe.step.protocol import Context
-from polars_fe.steps.clean.census import ID_THRESHOLD, Census, may_be_id, take_census
+from polars_fe.steps.clean.census import ID_THRESHOLD, Census, census, may_be_id
+from polars_fe.summaries.base import Found, Summary, summarize
 
 
 class Keep(Removing[list[str]]):
@@ -27,7 +28,7 @@ class Keep(Removing[list[str]]):
     def check_no_columns(self) -> None:
         raise FeatureError("its choice matches no column, apart from any labels, ids and time; choose at least one")
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> list[str]:
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> list[str]:
         return sorted(context.carried)
 
     def needed(self, columns: Sequence[str], state: list[str]) -> list[str]:
@@ -51,7 +52,7 @@ class Drop(Dropping):
     def skipped(self, context: Context) -> Collection[str]:
         return context.carried  # The sources of a target are better gone once it is made.
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> DroppedColumns:
         return DroppedColumns(dropped=list(columns), evidence={})
 
 
@@ -65,8 +66,9 @@ class DropConstant(Dropping):
     """
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
+        # The first rows clear most columns, which then need not be read.
         suspects = [each.name for each in read(frame.head(GLANCE), columns) if Census.of(each).is_constant]
-        counted = take_census(frame, suspects)
+        counted = summarize(frame, census(suspects))
         return DroppedColumns(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
 
 
@@ -83,12 +85,11 @@ class DropIds(Dropping):
 
     threshold: Share = ID_THRESHOLD
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
-        schema = frame.collect_schema()
-        counted = take_census(frame, [name for name in columns if may_be_id(schema[name])])
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return census([name for name in columns if may_be_id(schema[name])])
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> DroppedColumns:
         return DroppedColumns(
-            dropped=[name for name, census in counted.items() if census.is_id(self.threshold)],
-            evidence={
-                "distinct_share": [counted[name].distinct_share if name in counted else None for name in columns]
-            },
+            dropped=[name for name in columns if name in found and found[name].is_id(self.threshold)],
+            evidence={"distinct_share": [found[name].distinct_share if name in found else None for name in columns]},
         )

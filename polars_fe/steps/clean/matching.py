@@ -12,7 +12,7 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import Kind, kind_of
 from polars_fe.columns.levels import exactly, pick, position
-from polars_fe.columns.scalars import Scalar, as_series
+from polars_fe.columns.scalars import Scalar, as_series, literal
 
 
 def listed_values(given: Scalar | Sequence[Scalar | None] | None) -> list[Any]:
@@ -42,7 +42,7 @@ def beyond(x: Column, limit: Any, *, upper: bool) -> pl.Expr:
         typed = held("between", [_on_grid(limit, x.dtype, upper=upper)], x.dtype)["value"]
         if typed.has_nulls():  # The limit is outside the dtype's range, so all values lie on one side of it.
             return pl.lit((limit < 0) == upper)
-    edge = pl.lit(typed).first()
+    edge = literal(typed)
     return x.expr > edge if upper else x.expr < edge
 
 

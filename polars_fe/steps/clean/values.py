@@ -12,7 +12,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, TEXT, Kind, kind_of, widened_for
 from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Schema, check_kinds
-from polars_fe.columns.scalars import Scalar, as_series
+from polars_fe.columns.scalars import Scalar, as_series, literal
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.step.bases import StatelessStep
@@ -129,7 +129,7 @@ class MapValues(Matching):
         dtype = self.output_dtype(x.dtype)
         keys = [key for key in self.mapping if key is not None]
         new = pl.Series(self._new_values(), strict=False).cast(dtype)
-        for_missing = pl.lit(new.tail(1)).first()
+        for_missing = literal(new.tail(1))
         if x.dtype == pl.Null:
             return pl.when(x.missing).then(for_missing)
         index = index_among(x, "mapping", keys)

@@ -1,25 +1,24 @@
 """What the verbs that make new columns share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
-from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
-from polars_fe.step.bases.column import FixedStep
-from polars_fe.step.protocol import Fitted
+from polars_fe.step.protocol import Fitted, Step
 
 
-class Construction(FixedStep):
+class Construction(Step[None]):
     """A verb that learns nothing and adds columns: it supplies `outputs`, and an expression for each."""
 
-    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        """In the order of `outputs`. `schema` is that of the frame received."""
+    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        """In the order of `outputs`."""
         raise NotImplementedError
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
-        results = zip(self.express(frame.collect_schema(), fitted), fitted.outputs, strict=True)
-        return frame.with_columns(without_nan(result, output.dtype).alias(output.name) for result, output in results)
+    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
+        results = zip(self.express(plan, fitted), fitted.outputs, strict=True)
+        return {output.name: plan.keep(without_nan(result, output.dtype), output.dtype) for result, output in results}
 
     def table(self, fitted: Fitted[None]) -> pl.DataFrame:
         return pl.DataFrame({"column": [output.name for output in fitted.outputs]}, schema={"column": pl.String})

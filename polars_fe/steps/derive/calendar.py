@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.division import divisor
 from polars_fe.columns.dtypes import DATES, Kind, float_dtype
 from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Positive, check_listed
@@ -60,9 +60,9 @@ class DeriveDateParts(Construction):
             Output(f"{name}_{part}", pl.Int32(), source=name) for name in columns for part in self._parts(schema[name])
         ]
 
-    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         for name in fitted.columns:
-            x, at_fit = Column.of(name, schema), fitted.schema[name]
+            x, at_fit = plan.column(name), fitted.schema[name]
             zone = self.time_zone or getattr(at_fit, "time_zone", None)
             moment = x.expr.dt.convert_time_zone(zone) if zone and x.dtype == pl.Datetime else x.expr
             for part in self._parts(at_fit):
@@ -95,9 +95,9 @@ class DeriveCyclical(Construction):
             for wave in ("sin", "cos")
         ]
 
-    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         for name in fitted.columns:
             # Whole cycles go first, so that values a period apart give the very same result.
-            x = Column.of(name, schema).number
+            x = plan.column(name).number
             angle = x % divisor(x, self.period) * (math.tau / self.period)
             yield from (angle.sin(), angle.cos())

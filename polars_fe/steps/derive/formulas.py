@@ -4,25 +4,25 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import field
-from functools import partial
+from functools import lru_cache, partial
 from typing import ClassVar, Self
 
 import polars as pl
 
-from polars_fe.columns.callbacks import with_struct
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import ANYTHING, Kind, float_dtype, kind_of
 from polars_fe.columns.levels import exactly
-from polars_fe.columns.names import Schema, check_present, col, scratch_name
-from polars_fe.errors import FeatureError, quote
+from polars_fe.columns.names import Schema, check_present
+from polars_fe.columns.plan import Plan
+from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.unstable import is_row_wise
-from polars_fe.step.bases.column import FixedStep
 from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Fitted
+from polars_fe.step.protocol import Fitted, Step
+from polars_fe.steps.derive.arithmetic import computed
 from polars_fe.steps.derive.base import without_nan
-from polars_fe.steps.derive.safe_arithmetic import safe_arithmetic
+from polars_fe.steps.derive.syntax import parse
 
 _CONVERSION = re.compile("strict_cast|strptime")
 """What can fail on a value. Such a formula is run from Python, batch by batch, so that its error can be explained."""
@@ -31,7 +31,7 @@ _SUBQUERY = re.compile(r"\((?=\s*(?:(?:--|/\*).*)?\b(?:select|from|with|values)\
 """A bracket that opens a subquery, unless it is within quotes."""
 
 
-class Derive(FixedStep):
+class Derive(Step[None]):
     """Add a column for each formula: SQL text, which can be saved, or a polars expression, which cannot.
 
     A formula may use those before it, and replaces a column only if it reads that column. In SQL, arithmetic is in
@@ -91,14 +91,19 @@ class Derive(FixedStep):
                 needed.update(self.reads(name))
         return self.changed(formulas={name: formula for name, formula in self.formulas.items() if name in kept})
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
-        at_fit = dict(fitted.schema)
+    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
+        at_fit, known = dict(fitted.schema), {name: plan.column(name) for name in fitted.schema}
         for output in fitted.outputs:
             inputs = {each: at_fit[each] for each in self.reads(output.name)}
-            frame = self._written(frame, output.name, inputs, output.dtype)
+            known[output.name] = self._written(
+                plan, output.name, [known[each] for each in inputs], inputs, output.dtype
+            )
             exact = any(dtype.is_decimal() for dtype in inputs.values())
             at_fit[output.name] = self._dtype(output.name, inputs) if exact else output.dtype
-        return frame.with_columns(col(each.name).cast(each.dtype) for each in fitted.outputs if each.dtype.is_float())
+        results = (
+            known[each.name].cast(each.dtype) if each.dtype.is_float() else known[each.name] for each in fitted.outputs
+        )
+        return {x.name: x.expr for x in results}
 
     def table(self, fitted: Fitted[None]) -> pl.DataFrame:
         rows = [(name, str(formula)) for name, formula in self.formulas.items()]
@@ -106,10 +111,9 @@ class Derive(FixedStep):
 
     def _parsed(self, name: str) -> pl.Expr:
         formula = self.formulas[name]
-        if isinstance(formula, str):
-            _refuse_subqueries(formula, name)
-        with self._explaining(name, 'write one SQL expression, with "double quotes" around unusual column names'):
-            return pl.sql_expr(formula) if isinstance(formula, str) else formula
+        remedy = 'write one SQL expression, with "double quotes" around unusual column names'
+        with self._explaining(name, remedy), error_context(column=name):
+            return _from_sql(formula) if isinstance(formula, str) else formula
 
     def reads(self, name: str) -> list[str]:
         """The columns that a formula names, those of earlier formulas included."""
@@ -119,7 +123,7 @@ class Derive(FixedStep):
         with self._explaining(name, _dtype_advice(inputs)):
             self._check_rowwise(name, inputs)
             # On no rows, because polars finds some faults only when it runs.
-            dtype = collect(self._computed(pl.LazyFrame(schema=inputs), name)).schema[name]
+            dtype = self._on_rows(pl.DataFrame(schema=inputs), name).dtype
         numbers = [each for each in inputs.values() if each.is_numeric()]
         if dtype.is_decimal() and any(each.is_decimal() for each in numbers):
             return dtype  # Later formulas read it as it is.
@@ -131,74 +135,59 @@ class Derive(FixedStep):
             remedy = "first make that part with `group_stats`, a window verb or, for dates in text, `parse_dates`"
             raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
 
-    def _written(self, frame: pl.LazyFrame, name: str, at_fit: Schema, result_at_fit: pl.DataType) -> pl.LazyFrame:
+    def _written(self, plan: Plan, name: str, inputs: list[Column], at_fit: Schema, dtype: pl.DataType) -> Column:
         """A formula may mean something else in another dtype, so a row is read as at fit if that loses nothing."""
-        schema = frame.collect_schema()
-        changed = [
-            Column.of(each, schema)
-            for each, dtype in at_fit.items()
-            if dtype.is_numeric()
-            and schema[each].is_numeric()
-            and _readable_dtype(dtype) != _readable_dtype(schema[each])
-        ]
-        if not changed:
-            return self._written_as_received(frame, name, at_fit, result_at_fit)
-        spares = {each: scratch_name(f"received{place}_", schema) for place, each in enumerate(at_fit)}
-        converted = {x.name: exactly(x._replace(expr=x.value), at_fit[x.name]) for x in changed}
-        lossless, exact = scratch_name("lossless", schema), scratch_name("exact", schema)
-        frame = frame.with_columns(
-            pl.all_horizontal(converted[x.name].is_not_null() | x.missing for x in changed).alias(lossless),
-            *(col(each).alias(spare) for each, spare in spares.items()),
-            *(expr.alias(each) for each, expr in converted.items()),
-        )
-        frame = self._written_as_received(frame, name, at_fit, result_at_fit).with_columns(col(name).alias(exact))
-        frame = frame.with_columns(
-            pl.when(~pl.col(lossless)).then(col(spare)).alias(each) for each, spare in spares.items()
-        )
+        converted = {}
+        for x, then in zip(inputs, at_fit.values(), strict=True):
+            if then.is_numeric() and x.dtype.is_numeric() and _readable_dtype(then) != _readable_dtype(x.dtype):
+                converted[x.name] = plan.kept(x.name, exactly(x._replace(expr=x.value), then), then)
+        exact = self._as_received(plan, name, [converted.get(x.name, x) for x in inputs], at_fit, dtype)
+        if not converted:
+            return exact
+        same = (converted[x.name].expr.is_not_null() | x.missing for x in inputs if x.name in converted)
+        lossless = plan.keep(pl.all_horizontal(same), pl.Boolean())
+        others = [plan.kept(x.name, pl.when(~lossless).then(x.expr), x.dtype) for x in inputs]
         try:
-            frame = self._written_as_received(frame, name, at_fit, result_at_fit)
+            rest = self._as_received(plan, name, others, at_fit, dtype).expr
         except FeatureError as error:  # The formula takes only the dtypes of the fit.
-            sound = raise_where(self.verb, pl.col(lossless), ~pl.col(lossless), partial(_same, error))
-            frame = frame.with_columns(pl.when(sound).then(pl.col(exact)).alias(name))
-        restored = (col(spare).alias(each) for each, spare in spares.items() if each != name)
-        return frame.with_columns(pl.when(lossless).then(pl.col(exact)).otherwise(col(name)).alias(name), *restored)
+            rest = pl.when(raise_where(self.verb, lossless, ~lossless, partial(_same, error))).then(exact.expr)
+        return plan.kept(name, pl.when(lossless).then(exact.expr).otherwise(rest))
 
-    def _written_as_received(
-        self, frame: pl.LazyFrame, name: str, at_fit: Schema, result_at_fit: pl.DataType
-    ) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        inputs = {each: schema[each] for each in self.reads(name)}
+    def _as_received(self, plan: Plan, name: str, inputs: list[Column], at_fit: Schema, dtype: pl.DataType) -> Column:
+        """`dtype` is that of the result at fit."""
+        schema = {x.name: x.dtype for x in inputs}
         # A formula that picked integers at fit may now be given fractions, which must not be cut.
-        dtype = result_at_fit
-        if inputs != at_fit or any(each.is_decimal() for each in inputs.values()):
-            found = self._dtype(name, inputs)
-            dtype = result_at_fit if result_at_fit.is_float() and not found.is_decimal() else found
-
-        def finished(plan: pl.LazyFrame) -> pl.LazyFrame:
-            return self._computed(plan, name).with_columns(without_nan(col(name), dtype))
+        if schema != at_fit or any(each.is_decimal() for each in schema.values()):
+            found = self._dtype(name, schema)
+            dtype = dtype if dtype.is_float() and not found.is_decimal() else found
 
         def converted(batch: pl.DataFrame) -> pl.DataFrame:
             with self._explaining(name, "convert the column first with a `parse_` verb, or use try_cast"):
-                return collect(finished(batch.lazy()))
+                return self._on_rows(batch, name).to_frame("result")
 
         if inputs and _CONVERSION.search(str(self._parsed(name))):
-            return with_struct(frame, self.verb, converted, {x: col(x) for x in inputs}, {name: dtype}, rowwise=True)
-        return finished(frame)
+            with self._explaining(name, _dtype_advice(schema)):
+                found = self._on_rows(pl.DataFrame(schema=schema), name).dtype
+            exprs = {x.name: x.expr for x in inputs}
+            result = plan.call(self.verb, converted, exprs, {"result": found}, rowwise=True)["result"]
+        else:
+            result = self._computed(plan, name, inputs)
+        return plan.kept(name, without_nan(plan.keep(result), dtype), dtype)
 
-    def _computed(self, frame: pl.LazyFrame, name: str) -> pl.LazyFrame:
-        """The formula reads its inputs by name, so they are swapped for their readable forms and then put back."""
-        schema, parsed = frame.collect_schema(), self._parsed(name)
-        readable = _readable({each: schema[each] for each in self.reads(name)})
-        parts, result = safe_arithmetic(parsed, readable) if isinstance(self.formulas[name], str) else ([], parsed)
-        spares = {each: scratch_name(f"input{place}_", schema) for place, each in enumerate(readable)}
-        frame = frame.with_columns(
-            *(col(each).alias(spare) for each, spare in spares.items()),
-            *(Column.of(each, schema).value.cast(dtype) for each, dtype in readable.items()),
-        )
-        for part in parts:
-            frame = frame.with_columns(part)
-        restored = (pl.col(spare).alias(each) for each, spare in spares.items() if each != name)
-        return frame.with_columns(result.alias(name), *restored).drop(spares.values())
+    def _on_rows(self, rows: pl.DataFrame, name: str) -> pl.Series:
+        plan = Plan(rows.schema)
+        plan.write({"result": self._computed(plan, name, [plan.column(each) for each in rows.columns])})
+        return collect(plan.apply(rows, ["result"])).to_series()
+
+    def _computed(self, plan: Plan, name: str, inputs: Sequence[Column]) -> pl.Expr:
+        formula, readable = self.formulas[name], {}
+        for x in inputs:
+            dtype = _readable_dtype(x.dtype)
+            readable[x.name] = plan.kept(x.name, x._replace(expr=x.value).cast(dtype).expr, dtype)
+        if isinstance(formula, str):
+            return computed(parse(formula, readable), readable, plan)
+        made = pl.LazyFrame(schema={x.name: x.dtype for x in readable.values()}).select(formula).collect_schema()
+        return plan.keep_by_name(formula, readable.values(), made.dtypes()[0])
 
     @contextmanager
     def _explaining(self, name: str, remedy: str) -> Iterator[None]:
@@ -210,7 +199,13 @@ class Derive(FixedStep):
             raise FeatureError(f"{problem}; {remedy}", column=name) from None
 
 
-def _refuse_subqueries(formula: str, name: str) -> None:
+@lru_cache(4096)
+def _from_sql(formula: str) -> pl.Expr:
+    _refuse_subqueries(formula)
+    return pl.sql_expr(formula)
+
+
+def _refuse_subqueries(formula: str) -> None:
     """polars opens the files that a subquery names as it parses. A semicolon parses only within quotes."""
     blocked, count = _SUBQUERY.subn("(;", formula)
     try:
@@ -218,7 +213,7 @@ def _refuse_subqueries(formula: str, name: str) -> None:
             pl.sql_expr(blocked)
     except pl.exceptions.PolarsError:
         problem = f"{quote([formula])} has a subquery, but a formula reads only its own row"
-        raise FeatureError(f'{problem}; join that table first, or put "quotes" around a name', column=name) from None
+        raise FeatureError(f'{problem}; join that table first, or put "quotes" around a name') from None
 
 
 def _readable(inputs: Schema) -> dict[str, pl.DataType]:

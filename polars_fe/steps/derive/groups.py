@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import polars as pl
 import polars.selectors as cs
@@ -10,17 +10,19 @@ import polars.selectors as cs
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, SCALARS, TEMPORAL, Kind, float_dtype, kind_of
 from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import decimals_of, to_decimals
 from polars_fe.errors import FeatureError
 from polars_fe.records import Record
-from polars_fe.runtime.frames import Frame
+from polars_fe.runtime.frames import frame_of, read
 from polars_fe.step.bases.statistic import Statistics, StatisticStep, check_finite, plain
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, Names, check_listed
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
-from polars_fe.summaries.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregation, Stats
+from polars_fe.summaries.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregates, Stats
+from polars_fe.summaries.base import Found, Rows, Summary, summarize
 
 _COUNTS = ("count", "n_unique", "frequency")
 TOTALS = (*_COUNTS, "sum")
@@ -83,12 +85,16 @@ class GroupStats(Widening[GroupSummaries]):
     def needed(self, columns: Sequence[str], state: GroupSummaries) -> list[str]:
         return self.input_columns(columns if "frequency" in self.stats else [])
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> GroupSummaries:
-        stats = list(dict.fromkeys(["count", *(stat for stat in self.stats if stat != "frequency")]))
-        aggregation = Aggregation(aggregates_for(stats), as_numbers=False)
-        groups, tables = aggregation.learn(frame, columns, self.key_columns, context.cluster)
-        schema, values = frame.collect_schema(), {}
-        for name, table in tables.items():
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        aggregates = Aggregates(columns, self.key_columns, aggregates_for(self._own_stats), as_numbers=False)
+        return _WithFrequencies(aggregates) if "frequency" in self.stats else aggregates
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> GroupSummaries:
+        stats, values, frequencies = self._own_stats, {}, {}
+        for name in columns:
+            groups, table, *counted = found[name]
+            if counted:
+                frequencies[name] = counted[0]
             check_finite(table, name)
             own = table.select(
                 summary(stat, {each: pl.col(each) for each in table.columns}).alias(stat) for stat in stats
@@ -98,39 +104,56 @@ class GroupStats(Widening[GroupSummaries]):
             )
             wider = own[groups.fallback_groups(table["count"].to_numpy() >= self.min_count)]
             values[name] = pl.DataFrame([plain((wider if self.borrows(stat) else own)[stat]) for stat in stats])
-        frequencies = {name: self._frequencies(frame, name) for name in columns if "frequency" in self.stats}
         dtypes = {name: schema[name] for name in columns}
         return GroupSummaries(
             dtypes=dtypes, statistics=Statistics(groups=groups, values=values), frequencies=frequencies
         )
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[GroupSummaries]) -> pl.LazyFrame:
+    def build(self, plan: Plan, fitted: Fitted[GroupSummaries]) -> Mapping[str, pl.Expr]:
         found, results = {}, []
         for borrows in sorted({self.borrows(stat) for stat in self.stats}):
-            frame, found[borrows] = fitted.state.statistics.look_up(frame, fallback=borrows)
+            found[borrows] = fitted.state.statistics.look_up(plan, fallback=borrows)
         for name in fitted.columns:
             stats = {borrows: look_up(name) for borrows, look_up in found.items()}
             for stat in self.stats:
                 if stat == "frequency":
-                    frame, rows = fitted.state.frequencies[name].look_up(frame, fallback=False)
-                    result = rows(name)["count"]
+                    result = fitted.state.frequencies[name].look_up(plan, fallback=False)(name)["count"]
                 else:
                     result = stats[self.borrows(stat)][stat]
                 results.append(result.fill_null(0) if stat in TOTALS else result)
         outputs = zip(results, fitted.outputs, strict=True)
-        return frame.with_columns(result.cast(output.dtype).alias(output.name) for result, output in outputs)
+        return {output.name: plan.keep(result.cast(output.dtype), output.dtype) for result, output in outputs}
 
     def table(self, fitted: Fitted[GroupSummaries]) -> pl.DataFrame:
         return fitted.state.statistics.table()
 
+    @property
+    def by_column(self) -> bool:  # type: ignore[override]
+        return "frequency" not in self.stats
+
     def borrows(self, stat: str) -> bool:
         return self.fallback and stat not in TOTALS
 
-    def _frequencies(self, frame: Frame, name: str) -> Statistics:
-        row, keys = scratch_name("row", frame.collect_schema()), list(dict.fromkeys([*self.key_columns, name]))
-        marked = frame.with_columns(pl.lit(True).alias(row))
-        groups, tables = Aggregation({"count": COUNT}, as_numbers=False).learn(marked, [row], keys)
-        return Statistics(groups=groups, values={name: tables[row]})
+    @property
+    def _own_stats(self) -> list[str]:
+        return list(dict.fromkeys(["count", *(stat for stat in self.stats if stat != "frequency")]))
+
+
+class _WithFrequencies(Summary[None]):
+    """Beside each column's aggregates, the `Statistics` that count the rows in groups whose last key is that column."""
+
+    def __init__(self, aggregates: Aggregates) -> None:
+        super().__init__(aggregates.columns, aggregates.beside)
+        self._aggregates = aggregates
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        found, keys = dict(self._aggregates.of(rows, columns)), read(rows.beside.frame, self.beside)
+        for name in columns:
+            marked, row = frame_of([*keys, rows.frame[name]]), scratch_name("row", [*self.beside, name])
+            counts = Aggregates([row], marked.columns, {"count": COUNT}, as_numbers=False)
+            groups, table = summarize(marked.with_columns(pl.lit(True).alias(row)), counts)[row]
+            found[name] = (*found[name], Statistics(groups=groups, values={name: table}))
+        return found
 
 
 def _dtype(stat: str, dtype: pl.DataType) -> pl.DataType:

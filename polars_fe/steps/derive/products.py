@@ -10,10 +10,10 @@ from typing import Annotated, ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.division import divide
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import decimals_after, decimals_of, to_decimals
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
@@ -61,8 +61,8 @@ class DerivePolynomial(Construction, Widening[None]):
             for term in self.terms(columns)
         ]
 
-    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        numbers = _numbers(schema, fitted.columns)
+    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        numbers = _numbers(plan, fitted.columns)
         for term in self.terms(fitted.columns):
             product = reduce(operator.mul, (numbers[name] for name in term.elements()))
             yield to_decimals(product, decimals_of(*(fitted.schema[name] for name in term.elements()), multiplied=True))
@@ -102,8 +102,8 @@ class DeriveArithmetic(Construction, Widening[None]):
             for left, op, right in self.terms(columns)
         ]
 
-    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        numbers = _numbers(schema, fitted.columns)
+    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        numbers = _numbers(plan, fitted.columns)
         for left, op, right in self.terms(fitted.columns):
             result = _OPERATIONS[op][1](numbers[left], numbers[right])
             yield to_decimals(result, decimals_after(op, fitted.schema[left], fitted.schema[right]))
@@ -114,6 +114,6 @@ class DeriveArithmetic(Construction, Widening[None]):
             yield from ((left, op, right) for left, right in pairs)
 
 
-def _numbers(schema: Schema, columns: Sequence[str]) -> dict[str, pl.Expr]:
+def _numbers(plan: Plan, columns: Sequence[str]) -> dict[str, pl.Expr]:
     """NaN is left in, as it passes through arithmetic and becomes null at the end."""
-    return {name: Column.of(name, schema).expr.cast(pl.Float64) for name in columns}
+    return {name: plan.column(name).expr.cast(pl.Float64) for name in columns}

@@ -5,9 +5,9 @@ from typing import ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
-from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import decimals_of, is_flat, to_decimals
 from polars_fe.step.layout import Output
 from polars_fe.step.options import check_listed
@@ -43,23 +43,14 @@ class DeriveRows(Construction):
         dtype = float_dtype(*(schema[name] for name in columns))
         return [Output(f"{self.name}_{stat}", pl.Int64() if stat in _COUNTS else dtype) for stat in self.stats]
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        values = _values(plan, fitted.columns)
         # The centres are columns of their own: written into each deviation, the plan would grow as the width squared.
-        schema = frame.collect_schema()
-        values = _values(schema, fitted.columns)
-        mean = pl.mean_horizontal(values).clip(pl.min_horizontal(values), pl.max_horizontal(values))
-        centres = {
-            self._centre("value", fitted): mean,
-            self._centre("place", fitted): pl.mean_horizontal(_places(values)),
-        }
-        return super().transform(frame.with_columns(**centres), fitted)
-
-    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        values = _values(schema, fitted.columns)
-        mean, middle = pl.col(self._centre("value", fitted)), pl.col(self._centre("place", fitted))
+        mean = plan.keep(pl.mean_horizontal(values).clip(pl.min_horizontal(values), pl.max_horizontal(values)))
+        middle = plan.keep(pl.mean_horizontal(_places(values)))
         deviations, steps = [x - mean for x in values], [place - middle for place in _places(values)]
         size = pl.sum_horizontal(x.is_not_null() for x in values).cast(pl.Float64)
-        missing = pl.sum_horizontal(Column.of(name, schema).missing for name in fitted.columns).cast(pl.Int64)
+        missing = pl.sum_horizontal(plan.column(name).missing for name in fitted.columns).cast(pl.Int64)
         flat = is_flat(pl.min_horizontal(values), pl.max_horizontal(values))
         variance = pl.when(size > 1).then(pl.when(flat).then(0.0).otherwise(_dot(deviations, deviations) / (size - 1)))
         decimals = decimals_of(*(fitted.schema[name] for name in fitted.columns))
@@ -78,12 +69,9 @@ class DeriveRows(Construction):
         }
         return (stats[stat] for stat in self.stats)
 
-    def _centre(self, of: str, fitted: Fitted[None]) -> str:
-        return scratch_name(f"row_mean_{of}", fitted.schema)
 
-
-def _values(schema: Schema, columns: Sequence[str]) -> list[pl.Expr]:
-    return [Column.of(name, schema).finite.expr.cast(pl.Float64) for name in columns]
+def _values(plan: Plan, columns: Sequence[str]) -> list[pl.Expr]:
+    return [plan.column(name).finite.expr.cast(pl.Float64) for name in columns]
 
 
 def _places(values: Sequence[pl.Expr]) -> list[pl.Expr]:

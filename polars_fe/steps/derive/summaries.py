@@ -6,7 +6,20 @@ from typing import Literal
 import polars as pl
 
 from polars_fe.columns.rounding import is_flat, is_rounding_error
-from polars_fe.summaries.aggregates import COUNT, MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
+from polars_fe.summaries.aggregates import (
+    COUNT,
+    MAX,
+    MEAN,
+    MEDIAN,
+    MIN,
+    MODE,
+    PRESENT,
+    STD,
+    SUM,
+    Aggregate,
+    Stats,
+    quantile,
+)
 
 GroupStat = Literal[
     "mean",
@@ -48,7 +61,7 @@ _OF_NUMBERS = {
     "mean": MEAN,
     "std": STD,
     "median": MEDIAN,
-    "sum": Aggregate(pl.Expr.sum, lambda parts: parts["sum"].sum()),
+    "sum": SUM,
     "skew": _shape(lambda x: x.skew(bias=False), 3),
     "kurtosis": _shape(lambda x: x.kurtosis(bias=False), 4),
     "q25": quantile(0.25),
@@ -60,7 +73,7 @@ _AGGREGATES = {
     "min": MIN,
     "max": MAX,
     "mode": MODE,
-    "present": Aggregate(COUNT.of, lambda parts: parts["present"].sum(), with_infinities=True),
+    "present": PRESENT,
     "n_unique": Aggregate(lambda x: x.drop_nulls().n_unique().cast(pl.Int64), with_infinities=True),
 }
 _COMPOUND: dict[str, tuple[list[str], Callable[[Stats], pl.Expr]]] = {

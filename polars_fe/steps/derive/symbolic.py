@@ -1,16 +1,16 @@
 """Formulas found by genetic programming."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.division import divisor
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
-from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError, optional
 from polars_fe.numerics.estimators import Examples
@@ -120,28 +120,21 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
             dtype=float_dtype(*(frame.schema[name] for name in columns)),
         )
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[SymbolicFormulas]) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        working: list[pl.Expr] = []
-
+    def build(self, plan: Plan, fitted: Fitted[SymbolicFormulas]) -> Mapping[str, pl.Expr]:
         def express(tree: Tree) -> pl.Expr:
             if not isinstance(tree, list):
-                return Column.of(tree, schema).number if isinstance(tree, str) else pl.lit(tree, pl.Float64)
+                return plan.column(tree).number if isinstance(tree, str) else pl.lit(tree, pl.Float64)
             arguments = [express(each) for each in tree[1:]]
             # A guard names its argument twice, which would double the expression at each level.
             if tree[0] in _GUARDED and isinstance(tree[-1], list):
-                name = scratch_name(f"argument_{len(working)}", schema)
-                working.append(arguments[-1].alias(name))
-                arguments[-1] = pl.col(name)
+                arguments[-1] = plan.keep(arguments[-1])
             return _FUNCTIONS[tree[0]](*arguments)
 
-        results = []
+        results = {}
         for tree, output in zip(fitted.state.trees, fitted.outputs, strict=True):
-            missing = pl.any_horizontal(False, *(Column.of(name, schema).missing for name in sorted(_columns(tree))))
-            results.append(pl.when(~missing).then(express(tree).fill_nan(None)).cast(output.dtype).alias(output.name))
-        for argument in working:
-            frame = frame.with_columns(argument)
-        return frame.with_columns(results)
+            missing = pl.any_horizontal(False, *(plan.column(name).missing for name in sorted(_columns(tree))))
+            results[output.name] = pl.when(~missing).then(express(tree).fill_nan(None)).cast(output.dtype)
+        return results
 
     def table(self, fitted: Fitted[SymbolicFormulas]) -> pl.DataFrame:
         names, formulas = [output.name for output in fitted.outputs], [_text(tree) for tree in fitted.state.trees]

@@ -8,6 +8,7 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, TEXT, Kind, kind_of
 from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
 from polars_fe.runtime.frames import collect
 from polars_fe.step.bases.column import StatelessStep
@@ -78,8 +79,8 @@ class DeriveCross(Construction):
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         return [Output("_x_".join(columns) if self.name is None else self.name, pl.String())]
 
-    def express(self, schema: Schema, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        levels = (_level(Column.of(name, schema)).fill_null(r"\N") for name in fitted.columns)
+    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        levels = (_level(plan.column(name)).fill_null(r"\N") for name in fitted.columns)
         return [pl.concat_str(levels, separator="|")]
 
 

@@ -1,6 +1,7 @@
 """Encoders that go by how often each level occurs."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -8,13 +9,15 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, widened_for
 from polars_fe.columns.levels import pick, position
 from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import error_context
-from polars_fe.runtime.frames import Frame
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.options import Share
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.steps.encode.levels import as_text, count_levels, level_table
+from polars_fe.steps.encode.levels import as_text, level_table
+from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.values import LevelCounts
 
 Counts = Mapping[str, pl.DataFrame]
 
@@ -24,18 +27,20 @@ class CountingEncoder(ColumnStep[Counts]):
 
     accepts = SCALARS
     matches_values = True
+    by_column = True
 
     def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
         """The result, given the column's counts and its `dtype` at fit."""
         raise NotImplementedError
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Counts:
-        return {name: count_levels(frame, name) for name in columns}
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return LevelCounts(columns)
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Counts]) -> pl.LazyFrame:
-        return self.write(
-            frame, fitted, lambda x: self.express(x, fitted.state[x.name], fitted.schema[x.name]), reuse=True
-        )
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Counts:
+        return {name: found[name] for name in columns}
+
+    def build(self, plan: Plan, fitted: Fitted[Counts]) -> Mapping[str, pl.Expr]:
+        return self.write(plan, fitted, lambda x: self.express(x, fitted.state[x.name], fitted.schema[x.name]))
 
     def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
         return level_table(fitted.state)

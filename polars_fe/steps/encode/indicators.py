@@ -1,22 +1,24 @@
 """Encoders that turn one column into several of zeros and ones."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
-from polars_fe.columns.levels import levels_of, position
-from polars_fe.columns.names import Schema, free_name, scratch_name
+from polars_fe.columns.levels import position
+from polars_fe.columns.names import Schema, free_name
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.runtime.frames import Frame
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.encode.levels import Declared, as_text, declared_levels, known_levels, level_table, with_missing
+from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.values import LevelCounts
 
 
 class Indicators(Record):
@@ -37,8 +39,9 @@ class IndicatorEncoder(Widening[ByColumn]):
     accepts = SCALARS
     matches_values = True
 
-    def find_levels(self, frame: Frame, name: str) -> pl.Series:
-        return known_levels(frame, name)
+    def declared(self, name: str, dtype: pl.DataType) -> pl.Series | None:
+        """The levels of a column, if they are known without reading it."""
+        return None
 
     def width(self, levels: int) -> int:
         raise NotImplementedError
@@ -55,13 +58,20 @@ class IndicatorEncoder(Widening[ByColumn]):
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return True
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> ByColumn:
-        found = {name: self.find_levels(frame, name) for name in columns}
-        widths = {name: self.width(levels.len()) for name, levels in found.items()}
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
+        unknown = [name for name in columns if self.declared(name, schema[name]) is None]
+        return LevelCounts(unknown) if unknown else None
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> ByColumn:
+        known = {}
+        for name in columns:
+            declared = self.declared(name, schema[name])
+            known[name] = known_levels(found[name]["level"], schema[name]) if declared is None else declared
+        widths = {name: self.width(levels.len()) for name, levels in known.items()}
         remedy = "pool levels with encode_rare, use encode_target"
         self.check_width(sum(widths.values()), remedy, column=max(widths, key=widths.__getitem__))
-        taken, state = set(frame.collect_schema()), {}
-        for name, levels in found.items():
+        taken, state = set(schema), {}
+        for name, levels in known.items():
             state[name] = Indicators(levels=levels, names=self.names(name + (self.suffix or ""), levels, taken))
             taken.update(state[name].names)
         return state
@@ -77,15 +87,14 @@ class IndicatorEncoder(Widening[ByColumn]):
     def dropped(self, columns: Sequence[str], state: ByColumn | None) -> Collection[str]:
         return () if self.suffix else columns
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[ByColumn]) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        codes, results = [], []
-        for place, column in enumerate(fitted.columns):
-            learned, code = fitted.state[column], scratch_name(f"code{place}", schema)
-            codes.append(self.code(Column.of(column, schema), learned.levels).alias(code))
+    def build(self, plan: Plan, fitted: Fitted[ByColumn]) -> Mapping[str, pl.Expr]:
+        results = {}
+        for column in fitted.columns:
+            learned = fitted.state[column]
+            code = plan.keep(self.code(plan.column(column), learned.levels))
             for index, name in enumerate(learned.names):
-                results.append(self.indicator(pl.col(code), index).cast(pl.UInt8).alias(name))
-        return frame.with_columns(codes).with_columns(results)
+                results[name] = plan.keep(self.indicator(code, index).cast(pl.UInt8), pl.UInt8())
+        return results
 
 
 class EncodeOnehot(IndicatorEncoder):
@@ -106,11 +115,9 @@ class EncodeOnehot(IndicatorEncoder):
 
     per_column = ("levels",)
 
-    def find_levels(self, frame: Frame, name: str) -> pl.Series:
-        dtype = frame.collect_schema()[name]
-        if (declared := declared_levels("levels", self.levels, name, dtype)) is not None:
-            return declared
-        return with_missing(dtype.categories) if isinstance(dtype, pl.Enum) else levels_of(frame, name)
+    def declared(self, name: str, dtype: pl.DataType) -> pl.Series | None:
+        listed = declared_levels("levels", self.levels, name, dtype)
+        return with_missing(dtype.categories) if listed is None and isinstance(dtype, pl.Enum) else listed
 
     def width(self, levels: int) -> int:
         return max(levels - self.drop_first, 0)

@@ -4,24 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.levels import levels_of
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.runtime.frames import Frame, collect
 
 Declared = Sequence[Scalar | None] | Mapping[str, Sequence[Scalar | None]] | None
-
-
-def count_levels(frame: Frame, name: str) -> pl.DataFrame:
-    """`level`, in the order of `levels_of`, with its `count` and `share` of the rows."""
-    x = Column.of(name, frame.collect_schema())
-    counted = collect(frame.lazy().group_by(x.value.alias("level")).agg(count=pl.len().cast(pl.Int64)))
-    levels, counts = counted.sort("level", nulls_last=True)
-    # numpy rounds 7 / 100 to the 0.07 that a user types; multiplying by a reciprocal would not.
-    shares = pl.Series("share", counts.to_numpy() / counts.sum())
-    return pl.DataFrame([levels.cast(pl.String) if kind_of(x.dtype) == "text" else levels, counts, shares])
 
 
 def declared_levels(option: str, declared: Declared, name: str, dtype: pl.DataType) -> pl.Series | None:
@@ -38,11 +24,10 @@ def declared_levels(option: str, declared: Declared, name: str, dtype: pl.DataTy
     return with_missing(levels) if len(present) < len(values) else levels
 
 
-def known_levels(frame: Frame, name: str) -> pl.Series:
-    """As `levels_of`, but with every level of an Enum, whether or not a row has it."""
-    dtype, seen = frame.collect_schema()[name], levels_of(frame, name)
+def known_levels(seen: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """The levels that were seen, or every level of an Enum, whether or not a row has it."""
     if not isinstance(dtype, pl.Enum):
-        return seen
+        return seen.alias("")
     return with_missing(dtype.categories) if seen.has_nulls() else dtype.categories
 
 

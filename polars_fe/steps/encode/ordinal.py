@@ -1,6 +1,7 @@
 """A whole number for each level."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -8,11 +9,13 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, widened_for
 from polars_fe.columns.levels import pick, position
 from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.scalars import Scalar
-from polars_fe.runtime.frames import Frame
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.steps.encode.levels import declared_levels, known_levels, level_table
+from polars_fe.steps.encode.levels import declared_levels, level_table
+from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.values import LevelCounts
 
 Levels = Mapping[str, pl.Series]
 
@@ -32,6 +35,7 @@ class EncodeOrdinal(ColumnStep[Levels]):
 
     accepts = SCALARS
     matches_values = True
+    by_column = True
     per_column = ("order",)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
@@ -41,19 +45,26 @@ class EncodeOrdinal(ColumnStep[Levels]):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Int32()
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Levels:
-        schema = frame.collect_schema()
-        declared = {name: declared_levels("order", self.order, name, schema[name]) for name in columns}
-        return {
-            name: (known_levels(frame, name) if levels is None else levels).drop_nulls()
-            for name, levels in declared.items()
-        }
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
+        unknown = [name for name in columns if self._declared(name, schema[name]) is None]
+        return LevelCounts(unknown) if unknown else None
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Levels]) -> pl.LazyFrame:
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Levels:
+        state = {}
+        for name in columns:
+            declared = self._declared(name, schema[name])
+            state[name] = (found[name]["level"].alias("") if declared is None else declared).drop_nulls()
+        return state
+
+    def _declared(self, name: str, dtype: pl.DataType) -> pl.Series | None:
+        listed = declared_levels("order", self.order, name, dtype)
+        return dtype.categories if listed is None and isinstance(dtype, pl.Enum) else listed
+
+    def build(self, plan: Plan, fitted: Fitted[Levels]) -> Mapping[str, pl.Expr]:
         def code(x: Column) -> pl.Expr:
             return pl.when(~x.missing).then(position(x, fitted.state[x.name]).cast(pl.Int32).fill_null(-1))
 
-        return self.write(frame, fitted, code, reuse=True)
+        return self.write(plan, fitted, code)
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Levels]) -> pl.LazyFrame:
         def level(x: Column) -> pl.Expr:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.levels import pick, position
-from polars_fe.columns.names import check_present, col, scratch_name
+from polars_fe.columns.names import check_present, scratch_name
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
@@ -18,10 +19,11 @@ from polars_fe.numerics.folds import Folds, deal_folds
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.bases.kernel import KernelStep, Values
+from polars_fe.step.bases.kernel import KernelStep
 from polars_fe.step.options import Seed, Within
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.encode.levels import as_text, with_missing
+from polars_fe.summaries.values import Values
 
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.
 
@@ -66,6 +68,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
 
     accepts = SCALARS
     cross_fits = True
+    learns_from_counts = True
     matches_values = True
     targets = frozenset({"binary", "continuous"})
 
@@ -89,10 +92,10 @@ class EncodeTarget(KernelStep[TargetMeans]):
         rows = pl.DataFrame({"level": as_text(learned.levels), "count": learned.counts, "value": learned.means})
         return rows.filter(pl.col("count") > 0).with_columns(prior=learned.prior)
 
-    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[Mapping[str, TargetMeans]]) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        check_present(self.fit_only_columns, schema)
-        roles, code = {name: col(name) for name in self.fit_only_columns}, scratch_name("code", schema)
+    def build_training(self, plan: Plan, fitted: Fitted[Mapping[str, TargetMeans]]) -> Mapping[str, pl.Expr]:
+        check_present(self.fit_only_columns, plan.schema)
+        roles = {name: plan.column(name).expr for name in self.fit_only_columns}
+        code = scratch_name("code", roles)
 
         # Labels are read again beside the values, as a second scan may order the rows differently. Each column has
         # its own call, so a query that needs one of them does not compute the others.
@@ -103,7 +106,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
                 self.verb, lambda rows: self._cross_fit(rows[code], rows), inputs, pl.Float64(), rowwise=False
             )
 
-        return self.write(frame, fitted, cross_fitted)
+        return self.write(plan, fitted, cross_fitted)
 
     def _cross_fit(self, places: pl.Series, rows: pl.DataFrame) -> pl.Series:
         from polars_fe.kernels.target_means import fill_folds, totals_outside

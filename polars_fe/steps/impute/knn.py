@@ -1,6 +1,6 @@
 """Fills from the training rows that are most alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from threading import Lock
 from typing import ClassVar
@@ -11,7 +11,8 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, kind_of, widened_for
 from polars_fe.columns.levels import levels_of, pick, position
-from polars_fe.columns.names import Columns, Schema, check_kinds, col
+from polars_fe.columns.names import Columns, Schema, check_kinds
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.donors import DonorIndex
@@ -126,26 +127,28 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return float_dtype(dtype) if kind_of(dtype) in NUMBERS else dtype
 
+    costly = True
+
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, Donors]:
         rows = read(frame, self.input_columns(columns))
         using = [each for name in self.input_columns([]) if (each := KnnInput.learn(rows, name))]
         return {name: _donors(rows, name, [each for each in using if each.name != name]) for name in columns}
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[dict[str, Donors]]) -> pl.LazyFrame:
+    def build(self, plan: Plan, fitted: Fitted[dict[str, Donors]]) -> Mapping[str, pl.Expr]:
         def fill(x: Column) -> pl.Expr:
             donors = fitted.state[x.name]
-            estimates = self._estimates(x, donors)
+            estimates = plan.keep(self._estimates(plan, x, donors))
             if donors.levels is None:
                 return x.cast(pl.Float64()).filled(estimates).cast(float_dtype(fitted.schema[x.name]))
             x = x.cast(widened_for(x.dtype, donors.levels))
             return x.filled(pick(donors.levels.cast(x.dtype), estimates.cast(pl.UInt32)))
 
-        return self.write(frame, fitted, fill)
+        return self.write(plan, fitted, fill)
 
     def table(self, fitted: Fitted[dict[str, Donors]]) -> pl.DataFrame:
         return pl.DataFrame({"column": fitted.columns, "donors": [len(each.values) for each in fitted.state.values()]})
 
-    def _estimates(self, x: Column, donors: Donors) -> pl.Expr:
+    def _estimates(self, plan: Plan, x: Column, donors: Donors) -> pl.Expr:
         """Null where `x` has a value."""
 
         def estimate(batch: pl.DataFrame) -> pl.Series:
@@ -153,7 +156,7 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
             estimates[missing.to_numpy()] = donors.estimate(batch[np.flatnonzero(missing.to_numpy())], self.k)
             return pl.Series(estimates, nan_to_null=True)
 
-        inputs = {x.name: x.missing, **{each.name: col(each.name) for each in donors.using}}
+        inputs = {x.name: x.missing, **{each.name: plan.column(each.name).expr for each in donors.using}}
         return map_columns(self.verb, estimate, inputs, pl.Float64(), rowwise=True)
 
 

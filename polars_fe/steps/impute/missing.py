@@ -1,19 +1,22 @@
 """Flagging missing values, and dropping the rows or columns that have them."""
 
-from collections.abc import Sequence
-from typing import ClassVar, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import ANYTHING, Kind
 from polars_fe.columns.names import Schema
-from polars_fe.runtime.frames import Frame, collect
+from polars_fe.columns.plan import Plan
+from polars_fe.kernels.arrays import Integers
 from polars_fe.step.bases import StatelessStep
 from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Share
 from polars_fe.step.protocol import Context, Fitted
+from polars_fe.summaries.base import Found, Rows, Summary
 
 _SUFFIX = "_missing"
 
@@ -47,13 +50,9 @@ class DropMissingRows(Removing[None]):
     drops_rows: ClassVar[bool] = True
     how: Literal["any", "all"] = "any"
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
-        return None
-
-    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
-        schema = frame.collect_schema()
+    def kept_rows(self, plan: Plan, fitted: Fitted[None]) -> pl.Expr:
         combine = pl.any_horizontal if self.how == "any" else pl.all_horizontal
-        return frame.filter(~combine(Column.of(name, schema).missing for name in fitted.columns))
+        return ~combine(plan.column(name).missing for name in fitted.columns)
 
 
 class DropMissingColumns(Dropping):
@@ -69,11 +68,11 @@ class DropMissingColumns(Dropping):
     threshold: Share = 0.8
     flag: bool = False
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
-        schema = frame.collect_schema()
-        counts = (Column.of(name, schema).missing.sum().alias(str(slot)) for slot, name in enumerate(columns))
-        rows, *missing = collect(frame.select(pl.len(), *counts)).row(0)
-        shares = [count / max(rows, 1) for count in missing]
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return _MissingShares(columns)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> DroppedColumns:
+        shares = [found[name] for name in columns]
         sparse = [name for name, share in zip(columns, shares, strict=True) if share > self.threshold]
         return DroppedColumns(dropped=sparse, evidence={"missing_share": shares})
 
@@ -84,6 +83,26 @@ class DropMissingColumns(Dropping):
         flagged = self.needed(columns, state) if state else []
         return [Output(name + _SUFFIX, pl.Boolean(), replaces=name, source=name) for name in flagged]
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[DroppedColumns]) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        return frame.with_columns(Column.of(name, schema).missing.alias(name + _SUFFIX) for name in fitted.schema)
+    def build(self, plan: Plan, fitted: Fitted[DroppedColumns]) -> Mapping[str, pl.Expr]:
+        return {name + _SUFFIX: plan.column(name).missing for name in fitted.schema}
+
+
+class _MissingShares(Summary[Integers]):
+    """A part is the number of rows, and then each column's count."""
+
+    merges = streams = True
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        own = _MissingShares(columns)
+        return own.found(own.part(rows.frame))
+
+    def part(self, rows: pl.DataFrame) -> Integers:
+        schema = rows.schema
+        counts = (Column.of(name, schema).missing.sum().alias(str(slot)) for slot, name in enumerate(self.columns))
+        return np.array(rows.select(pl.len(), *counts).row(0), np.int64)
+
+    def merge(self, parts: Sequence[Integers]) -> Integers:
+        return np.asarray(np.sum(parts, axis=0))
+
+    def found(self, whole: Integers) -> Found:
+        return dict(zip(self.columns, (whole[1:] / max(whole[0], 1)).tolist(), strict=True))

@@ -1,16 +1,16 @@
 """Fills predicted from other columns: by one model each, or by chained equations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.callbacks import with_struct
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, widened_for
 from polars_fe.columns.levels import pick
-from polars_fe.columns.names import Columns, Schema, col, scratch_name
+from polars_fe.columns.names import Columns, Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.numerics.draws import Keys, branch, row_keys
@@ -56,6 +56,7 @@ class FillEquations(Record):
 class PredictedFill(ColumnStep[FillEquations]):
     """A fill by equations. The verb supplies `fit` and `complete`."""
 
+    costly: ClassVar[bool] = True
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
     moves_values: ClassVar[bool] = True
     fills: ClassVar[bool] = True
@@ -72,8 +73,8 @@ class PredictedFill(ColumnStep[FillEquations]):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return float_dtype(dtype) if dtype.is_numeric() else dtype
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[FillEquations]) -> pl.LazyFrame:
-        return self._fill(frame, fitted, training=False)
+    def build(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
+        return self._fill(plan, fitted, training=False)
 
     def table(self, fitted: Fitted[FillEquations]) -> pl.DataFrame:
         """For each column, how many values its model learned from, and the columns that the model reads."""
@@ -112,30 +113,29 @@ class PredictedFill(ColumnStep[FillEquations]):
         growth = Growth(self.trees, self.max_leaves, self.tree_rows, self.model == "proximity")
         return FillEquation(target=target, inputs=inputs, model=fit_forest(*data, growth, rng, draw=draw))
 
-    def _fill(self, frame: pl.LazyFrame, fitted: Fitted[FillEquations], *, training: bool) -> pl.LazyFrame:
-        state, schema = fitted.state, frame.collect_schema()
+    def _fill(self, plan: Plan, fitted: Fitted[FillEquations], *, training: bool) -> Mapping[str, pl.Expr]:
+        state = fitted.state
         targets = {variable.name: variable for variable in state.targets}
-        fills = {name: scratch_name(f"fill_{index}_", schema) for index, name in enumerate(targets)}
 
         def predict(batch: pl.DataFrame) -> pl.DataFrame:
             matrix = self.complete(state, as_matrix(batch, batch.columns), training=training)
-            pairs = zip(fills.values(), state.equations, strict=True)
+            pairs = zip(targets, state.equations, strict=True)
             return frame_of(pl.Series(name, matrix[:, equation.target]) for name, equation in pairs)
 
         def express(x: Column) -> pl.Expr:
             if x.name not in targets:
                 return x.cast(self.output_dtype(x.dtype)).expr
-            levels, fill = targets[x.name].levels, col(fills[x.name])
+            levels, fill = targets[x.name].levels, fills[x.name]
             if levels is None:
                 return x.cast(pl.Float64()).filled(fill).cast(self.output_dtype(fitted.schema[x.name]))
             x = x.cast(widened_for(x.dtype, levels))
             return x.filled(pick(levels.cast(x.dtype), pl.when(x.missing).then(fill).cast(pl.UInt32)))
 
         if targets:
-            inputs = {str(i): each.encode(Column.of(each.name, schema)) for i, each in enumerate(state.variables)}
-            outputs = dict.fromkeys(fills.values(), pl.Float64())
-            frame = with_struct(frame, self.verb, predict, inputs, outputs, rowwise=not training)
-        return self.write(frame, fitted, express)
+            inputs = {str(i): each.encode(plan.column(each.name)) for i, each in enumerate(state.variables)}
+            outputs = dict.fromkeys(targets, pl.Float64())
+            fills = plan.call(self.verb, predict, inputs, outputs, rowwise=not training)
+        return self.write(plan, fitted, express)
 
 
 class ImputeModel(PredictedFill):
@@ -221,8 +221,8 @@ class ImputeIterative(PredictedFill):
             context.report((turn + 1) / len(turns))
         return FillEquations(variables=variables, equations=[equations[each] for each in everything])
 
-    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[FillEquations]) -> pl.LazyFrame:
-        return self._fill(frame, fitted, training=self.draw)
+    def build_training(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
+        return self._fill(plan, fitted, training=self.draw)
 
     def complete(self, state: FillEquations, matrix: Floats, *, training: bool) -> Floats:
         gaps = np.isnan(matrix)

@@ -1,9 +1,9 @@
 """Fills drawn from the observed values."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -12,16 +12,18 @@ from numpy.typing import NDArray
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, Kind, kind_of, widened_for
 from polars_fe.columns.levels import pick
-from polars_fe.columns.names import Columns, scratch_name
+from polars_fe.columns.names import Columns, Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.draws import splitmix64_at
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
-from polars_fe.runtime.frames import Frame, collect
+from polars_fe.runtime.frames import collect
 from polars_fe.step.bases import ColumnStep
 from polars_fe.step.options import Count, Names, Seed
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.step.roles import Role
+from polars_fe.summaries.base import Found, Rows, Summary
 from polars_fe.summaries.groups import Groups
 
 
@@ -68,24 +70,17 @@ class ImputeRandom(ColumnStep[ValueDecks]):
     using: Columns | None = None
     seed: Seed = 0
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> ValueDecks:
-        schema, groups = frame.collect_schema(), Groups.seen_in(frame, self.key_columns)
-        located, places = groups.locate(frame.lazy())
-        finest = pl.col(places[-1]) if places else pl.lit(0)
-        decks = {}
-        for name in columns:
-            x = Column.of(name, schema).finite
-            x = x.cast(pl.String()) if kind_of(x.dtype) == "text" else x
-            seen = located.select(group=finest, value=x.expr).drop_nulls().group_by("group", "value").len()
-            decks[name] = self._deck(collect(seen.sort("group", "value")), groups)
-        return ValueDecks(groups=groups, decks=decks)
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return _CountsByGroup(columns, self.key_columns)
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[ValueDecks]) -> pl.LazyFrame:
-        schema, groups = frame.collect_schema(), fitted.state.groups
-        frame, group = groups.number(frame, fallback=self.fallback) if groups.tiers else (frame, pl.lit(0))
-        position = scratch_name("position", schema)
-        names = [_as_text(Column.of(name, schema)) for name in self.named(Role.INPUT)]
-        identity = pl.concat_str(names, separator="\x1f") if names else pl.col(position)
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> ValueDecks:
+        decks = {name: self._deck(*found[name]) for name in columns}
+        return ValueDecks(groups=found[columns[0]][1], decks=decks)
+
+    def build(self, plan: Plan, fitted: Fitted[ValueDecks]) -> Mapping[str, pl.Expr]:
+        group = fitted.state.groups.number(plan, fallback=self.fallback)
+        names = [_as_text(plan.column(name)) for name in self.named(Role.INPUT)]
+        identity = plan.keep(pl.concat_str(names, separator="\x1f") if names else pl.int_range(pl.len()))
 
         def fill(x: Column) -> pl.Expr:
             deck = fitted.state.decks[x.name]
@@ -95,7 +90,11 @@ class ImputeRandom(ColumnStep[ValueDecks]):
             place = self._draw(deck, identity, pl.when(x.missing).then(group))
             return x.filled(pick(deck.values.cast(x.dtype), place))
 
-        return self.write(frame if names else frame.with_row_index(position), fitted, fill)
+        return self.write(plan, fitted, fill)
+
+    @property
+    def reads_other_rows(self) -> bool:
+        return not self.named(Role.INPUT)
 
     def table(self, fitted: Fitted[ValueDecks]) -> pl.DataFrame:
         rows = [(name, int(deck.sizes[0]), deck.values.n_unique()) for name, deck in fitted.state.decks.items()]
@@ -129,6 +128,21 @@ class ImputeRandom(ColumnStep[ValueDecks]):
             return pl.Series(places, nan_to_null=True).cast(pl.UInt32)
 
         return map_columns(self.verb, draw, {"identity": identity, "group": group}, pl.UInt32(), rowwise=True)
+
+
+class _CountsByGroup(Summary[None]):
+    """Finds how often each finite `value` is in each finest `group`, in that order, and the groups."""
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        groups, places = rows.beside.grouped(*self.beside) if self.beside else (Groups(tiers=[]), pl.lit(0))
+        found = {}
+        for name in columns:
+            alone = rows.frame[name].to_frame("value")
+            x = Column.of("value", alone.schema).finite
+            x = x.cast(pl.String()) if kind_of(x.dtype) == "text" else x
+            seen = alone.lazy().select(group=places, value=x.expr).drop_nulls().group_by("group", "value").len()
+            found[name] = (collect(seen.sort("group", "value")), groups)
+        return found
 
 
 def _as_text(x: Column) -> pl.Expr:

@@ -9,13 +9,14 @@ import polars as pl
 from polars_fe.columns.checks import in_unit
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, widened_for
-from polars_fe.columns.names import Schema, col
-from polars_fe.columns.scalars import Scalar, as_series
+from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
+from polars_fe.columns.scalars import Scalar, as_series, literal
 from polars_fe.errors import error_context
 from polars_fe.step.bases import StatelessStep, Statistics, StatisticStep
 from polars_fe.step.options import Count, Names
 from polars_fe.step.protocol import Fitted
-from polars_fe.summaries.aggregates import MEDIAN, MODE, Aggregate, Stats, plain_mean
+from polars_fe.summaries.aggregates import MEAN, MEDIAN, MODE, Aggregate, Stats
 
 
 class CentreFill(StatisticStep):
@@ -36,14 +37,11 @@ class CentreFill(StatisticStep):
         x = x if x.dtype.is_temporal() else x.cast(pl.Float64())
         return x.filled(stats["fill"].cast(x.dtype))
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        for name in fitted.columns:
-            if fitted.schema[name].is_temporal() and schema[name] != fitted.schema[name]:
-                # The result has the unit of the fit. A source that is kept stays as it came.
-                held = in_unit(self.verb, Column.of(name, schema), fitted.schema[name]).is_not_null()
-                frame = frame.with_columns(pl.when(held).then(col(name)).alias(name))
-        return super().transform(frame, fitted)
+    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
+        # The result has the unit of the fit.
+        times = (plan.column(name) for name in fitted.columns if fitted.schema[name].is_temporal())
+        held = {x.name: in_unit(self.verb, x, fitted.schema[x.name]) for x in times}
+        return super().build(plan.reading(held), fitted)
 
 
 class ImputeMean(CentreFill):
@@ -57,7 +55,7 @@ class ImputeMean(CentreFill):
     """
 
     def aggregates(self) -> Mapping[str, Aggregate]:
-        return {"mean": plain_mean(grouped=bool(self.key_columns))}
+        return {"mean": MEAN}
 
 
 class ImputeMedian(CentreFill):
@@ -90,13 +88,13 @@ class ImputeMode(StatisticStep):
     def express(self, x: Column, stats: Stats) -> pl.Expr:
         return x.filled(stats["fill"].cast(x.dtype))
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
-        frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
+    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
+        stats = fitted.state.look_up(plan, fallback=self.fallback)
 
         def widen_and_fill(x: Column) -> pl.Expr:
             return self.express(x.cast(widened_for(x.dtype, fitted.state.values[x.name]["fill"])), stats(x.name))
 
-        return self.write(frame, fitted, widen_and_fill)
+        return self.write(plan, fitted, widen_and_fill)
 
 
 class ImputeGroupMean(ImputeMean):
@@ -153,4 +151,4 @@ class ImputeConstant(StatelessStep):
 
     def express(self, x: Column) -> pl.Expr:
         x = x.cast(self.output_dtype(x.dtype))
-        return x.filled(pl.lit(as_series("value", [self.value], x.dtype).cast(x.dtype)).first())
+        return x.filled(literal(as_series("value", [self.value], x.dtype).cast(x.dtype)))

@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import float_dtype, widened_for
+from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import is_rounding_error
-from polars_fe.columns.scalars import as_series
+from polars_fe.columns.scalars import as_series, literal
 from polars_fe.errors import FeatureError
 from polars_fe.records import contents
-from polars_fe.runtime.frames import Frame
 from polars_fe.step.bases import Statistics, StatisticStep
 from polars_fe.step.options import Count, Finite, Names, Positive, Share, check_ascending
 from polars_fe.step.protocol import Context, Fitted, Step
-from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, Aggregate, Stats, moments, quantile
+from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
+from polars_fe.summaries.base import Found, Summary
 
 _FACTORS = {"iqr": 1.5, "sigma": 3.0, "mad": 3.5}
 _MAD_TO_SIGMA = 1.4826
@@ -54,7 +56,7 @@ class Fenced(FenceOptions, StatisticStep):
         if self.method == "range":
             return {}
         if self.method == "sigma":
-            return moments(grouped=bool(self.by))
+            return {"mean": MEAN, "std": STD}
         if self.method == "mad":
             return {"median": MEDIAN, "mad": _MAD}
         return {"low": quantile(low), "high": quantile(high)}
@@ -152,16 +154,18 @@ class OutlierDrop(FenceOptions):
     min_count: Count = StatisticStep.min_count
     fallback: bool = True
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Statistics:
-        return self._flag.fit(frame, columns, context)
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return self._flag.request(schema, columns, context)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
+        return self._flag.finish(found, schema, columns, context)
 
     def needed(self, columns: Sequence[str], state: Statistics) -> list[str]:
         return []
 
-    def transform_training(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
-        return frame.filter(~self._flag.express(Column.of(name, schema), stats(name)) for name in fitted.columns)
+    def kept_rows(self, plan: Plan, fitted: Fitted[Statistics]) -> pl.Expr:
+        stats, flag = fitted.state.look_up(plan, fallback=self.fallback), self._flag
+        return ~pl.any_horizontal(flag.express(plan.column(name), stats(name)) for name in fitted.columns)
 
     def table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
         return fitted.state.table()
@@ -207,11 +211,11 @@ class OutlierReplace(Fenced):
         dtype = pl.Float64() if self._averages else self.output_dtype(x.dtype)
         if dtype == pl.Null:  # The in-memory engine would make Float64 of the expression below.
             return x.expr
-        fill = stats["fill"] if isinstance(self.value, str) else pl.lit(pl.Series([self.value])).first()
+        fill = stats["fill"] if isinstance(self.value, str) else literal(pl.Series([self.value]))
         return pl.when(self._is_outlier(x.number, stats)).then(fill.cast(dtype)).otherwise(x.cast(dtype).expr)
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
-        frame, stats = fitted.state.look_up(frame, fallback=self.fallback)
+    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
+        stats = fitted.state.look_up(plan, fallback=self.fallback)
 
         def replace(x: Column) -> pl.Expr:
             if self.value == "mode":
@@ -219,7 +223,7 @@ class OutlierReplace(Fenced):
             replaced = self.express(x, stats(x.name))
             return replaced.cast(float_dtype(fitted.schema[x.name])) if self._averages else replaced
 
-        return self.write(frame, fitted, replace)
+        return self.write(plan, fitted, replace)
 
     @property
     def _averages(self) -> bool:

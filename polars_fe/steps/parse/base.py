@@ -1,15 +1,14 @@
-"""What the parsers share: tidy text, working columns, and the refusal of what cannot be read."""
+"""What the parsers share: tidy text, and the refusal of what cannot be read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import zip_longest
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.step.bases.column import ColumnStep
@@ -39,27 +38,11 @@ def tidy_word(word: str) -> str:
     return word.translate(str.maketrans(_PLAIN)).strip()
 
 
-class Stages:
-    """The working columns of one parse. Each is computed once, so that no expression holds copies of another."""
-
-    def __init__(self, schema: Schema, number: int = 0) -> None:
-        self._schema, self._number = schema, number
-        self.columns: list[pl.Expr] = []
-
-    def keep(self, value: pl.Expr) -> pl.Expr:
-        name = scratch_name(f"parse_{self._number}_{len(self.columns)}", self._schema)
-        self.columns.append(value.alias(name))
-        return pl.col(name)
-
-    def match(self, text: pl.Expr, pattern: str) -> "Captures":
-        return Captures(self.keep(text.str.extract_groups(pattern)))
-
-
 class Captures:
     """The named groups of a pattern; null where a group took no part."""
 
-    def __init__(self, struct: pl.Expr) -> None:
-        self._struct = struct
+    def __init__(self, plan: Plan, text: pl.Expr, pattern: str) -> None:
+        self._struct = plan.keep(text.str.extract_groups(pattern))
 
     def __getitem__(self, name: str) -> pl.Expr:
         return self._struct.struct.field(name)
@@ -69,13 +52,6 @@ class Captures:
 
     def integer(self, name: str) -> pl.Expr:
         return self[name].cast(pl.Int64, strict=False)
-
-
-def staged(plan: pl.LazyFrame, parses: Sequence[Stages]) -> pl.LazyFrame:
-    """The plan with the working columns of several parses, which advance side by side."""
-    for columns in zip_longest(*(each.columns for each in parses)):
-        plan = plan.with_columns(column for column in columns if column is not None)
-    return plan
 
 
 class Doubt(NamedTuple):
@@ -100,30 +76,30 @@ class Parser(ColumnStep[State]):
     strict: bool = True
 
     parses = True
+    by_column = True
+    costly = True
 
-    def read(self, x: Column, stages: Stages, state: State) -> Reading:
+    def read(self, x: Column, plan: Plan, state: State) -> Reading:
         raise NotImplementedError
 
     def unreadable(self, column: str, state: State) -> str:
         """The message for values that cannot be read, with `{}` for the examples."""
         raise NotImplementedError
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[State]) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        parses = {name: Stages(schema, number) for number, name in enumerate(fitted.columns)}
-        columns = {name: _as_reader_saw_it(Column.of(name, schema), fitted.schema[name]) for name in parses}
-        values = {name: self._checked(columns[name], each, fitted.state) for name, each in parses.items()}
-        return self.write(staged(frame, list(parses.values())), fitted, lambda x: values[x.name])
+    def build(self, plan: Plan, fitted: Fitted[State]) -> Mapping[str, pl.Expr]:
+        return self.write(
+            plan, fitted, lambda x: self._checked(_as_reader_saw_it(x, fitted.schema[x.name]), plan, fitted.state)
+        )
 
-    def _checked(self, x: Column, stages: Stages, state: State) -> pl.Expr:
-        reading = self.read(x, stages, state)
-        value, faults = stages.keep(reading.value), list(reading.doubts)
+    def _checked(self, x: Column, plan: Plan, state: State) -> pl.Expr:
+        reading = self.read(x, plan, state)
+        value, faults = plan.keep(reading.value), list(reading.doubts)
         if self.strict and reading.present is not None:
             problem = f"{self.unreadable(x.name, state)}; `strict=False` makes such values null"
             faults.append(Doubt(reading.present & value.is_null(), problem))
         for rows, problem in faults:
             sound = raise_where(self.verb, x.expr, rows.fill_null(False), partial(_error, x.name, problem))
-            value = stages.keep(pl.when(sound).then(value))
+            value = plan.keep(pl.when(sound).then(value))
         return value
 
 

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from polars_fe.steps.parse.base import Stages
+from polars_fe.columns.plan import Plan
+from polars_fe.steps.parse.base import Captures
 
 _DIGITS = {
     character: str(digit)
@@ -46,13 +47,13 @@ _TENS = {
 }
 
 
-def read_numeral(numeral: pl.Expr, stages: Stages) -> tuple[pl.Expr, pl.Expr]:
+def read_numeral(numeral: pl.Expr, plan: Plan) -> tuple[pl.Expr, pl.Expr]:
     """The decimal digits of a numeral, null if it is malformed, and the power of ten that multiplies them."""
     text = numeral.str.replace_many(_DIGITS | _MARKS)
     for pattern, full in _LEFT_UNSAID.items():
         text = text.str.replace_all(pattern, full)
-    text = stages.keep(text)
-    parts = stages.match(pl.when(~text.str.contains(_MALFORMED)).then(text), _PLACES)
+    text = plan.keep(text)
+    parts = Captures(plan, pl.when(~text.str.contains(_MALFORMED)).then(text), _PLACES)
     places = pl.sum_horizontal(parts.integer("spelled"), *(parts.integer(f"p{n}") * 10**n for n in range(12)))
     digits = pl.when(parts.has("end")).then(places).cast(pl.String) + "." + parts["fraction"].fill_null("0")
     return digits, parts["times"].replace_strict(POWERS, default=0, return_dtype=pl.Int64)

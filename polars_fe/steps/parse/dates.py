@@ -1,20 +1,22 @@
 """Dates and times, and what a column's own values say about how to read the ambiguous ones."""
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, NUMBERS, TEXT, kind_of
 from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.records import Record
-from polars_fe.runtime.frames import Frame, collect
+from polars_fe.runtime.frames import collect
 from polars_fe.step.options import Within
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.steps.parse.base import Doubt, Parser, Reading, Stages, staged
+from polars_fe.steps.parse.base import Doubt, Parser, Reading
 from polars_fe.steps.parse.spellings import Spelling, spell, with_first_day
+from polars_fe.summaries.base import EachColumn, Found, Summary
 
 _ORDER = "set `day_first` to True or False"
 _ZONE = "set `time_zone` to the zone of the times that have no offset"
@@ -95,18 +97,15 @@ class ParseDates(Parser[dict[str, DateHabits]]):
         own_zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
         return pl.Datetime("us", self.time_zone or own_zone) if self.with_time else pl.Date()
 
-    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return self.day_first is None or self._needs_zone
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
+        texts = [name for name in columns if kind_of(schema[name]) == "text"]
+        return EachColumn(texts, self._habits) if texts and (self.day_first is None or self._needs_zone) else None
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, DateHabits]:
-        schema, habits = frame.collect_schema(), {}
-        for name in columns:
-            kind = kind_of(schema[name])
-            if kind == "text" and self.learns(schema, columns):
-                habits[name] = self._habits(frame, Column.of(name, schema))
-            else:  # The column may come as text next time.
-                local = {"datetime": True, "zoned datetime": False}.get(kind)
-                habits[name] = DateHabits(day_first=self.day_first, local=local)
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> dict[str, DateHabits]:
+        habits = {}
+        for name in columns:  # One that is not text may come as text next time.
+            local = {"datetime": True, "zoned datetime": False}.get(kind_of(schema[name]))
+            habits[name] = found.get(name) or DateHabits(day_first=self.day_first, local=local)
         return habits
 
     def table(self, fitted: Fitted[dict[str, DateHabits]]) -> pl.DataFrame:
@@ -119,10 +118,10 @@ class ParseDates(Parser[dict[str, DateHabits]]):
         months = "" if self.months else "set `months=True` if they are months, "
         return f"cannot read {{}} as dates{zone}{order}; correct them, {months}or use parse_timestamps for epoch counts"
 
-    def read(self, x: Column, stages: Stages, state: dict[str, DateHabits]) -> Reading:
+    def read(self, x: Column, plan: Plan, state: dict[str, DateHabits]) -> Reading:
         if kind_of(x.dtype) in DATES:
             return self._read_temporal(x)
-        habits, spelling = state[x.name], self._spell(_as_text(x), stages)
+        habits, spelling = state[x.name], self._spell(_as_text(x), plan)
         shows, doubts = _Evidence.of(spelling), []
         if self.first_year is None:
             doubts.append(Doubt(spelling.short_year, _CENTURY))
@@ -135,23 +134,21 @@ class ParseDates(Parser[dict[str, DateHabits]]):
             unlike = shows.shifted if habits.local else shows.local
             seen = "no" if habits.local else "an"
             doubts.append(Doubt(unlike, f"had times with {seen} offset from UTC at fit, unlike {{}}; {_ZONE}"))
-        return Reading(self._moment(day, spelling, stages) if self.with_time else day, spelling.present, doubts)
+        return Reading(self._moment(day, spelling, plan) if self.with_time else day, spelling.present, doubts)
 
     @property
     def _needs_zone(self) -> bool:
         return self.with_time and self.time_zone is None
 
-    def _spell(self, text: pl.Expr, stages: Stages) -> Spelling:
-        return spell(with_first_day(text) if self.months else text, stages, self.first_year)
+    def _spell(self, text: pl.Expr, plan: Plan) -> Spelling:
+        return spell(with_first_day(text) if self.months else text, plan, self.first_year)
 
-    def _habits(self, frame: Frame, x: Column) -> DateHabits:
-        texts, stages = frame.lazy().select(text=_as_text(x)), Stages({})
-        shows = _Evidence.of(self._spell(pl.col("text"), stages))
+    def _habits(self, rows: pl.DataFrame, name: str) -> DateHabits:
+        x, plan = Column.of(name, rows.schema), Plan({"text": pl.String()})
+        texts, shows = rows.lazy().select(text=_as_text(x)), _Evidence.of(self._spell(pl.col("text"), plan))
+        plan.write({kind: pl.when(shown).then("text") for kind, shown in shows._asdict().items()})
         # Days repeat, so each is read once; times hardly do.
-        plan = staged(texts if self.with_time else texts.unique(), [stages])
-        examples = collect(
-            plan.select(pl.when(rows).then("text").min().alias(n) for n, rows in shows._asdict().items())
-        )
+        examples = collect(plan.apply(texts if self.with_time else texts.unique(), shows._fields).min())
         by_day, by_month, either, local, shifted = examples.row(0)
         day_first = self.day_first
         if day_first is None:
@@ -165,8 +162,8 @@ class ParseDates(Parser[dict[str, DateHabits]]):
             raise FeatureError(f"has an offset from UTC in {shifted!r} but none in {local!r}; {_ZONE}", column=x.name)
         return DateHabits(day_first=day_first, local=_shown(local, shifted))
 
-    def _moment(self, day: pl.Expr, spelling: Spelling, stages: Stages) -> pl.Expr:
-        written = stages.keep(day.cast(pl.Datetime("us")) + spelling.time)
+    def _moment(self, day: pl.Expr, spelling: Spelling, plan: Plan) -> pl.Expr:
+        written = plan.keep(day.cast(pl.Datetime("us")) + spelling.time)
         if self.time_zone is None:
             return pl.coalesce(written - spelling.offset, written)
         shifted = (written - spelling.offset).dt.replace_time_zone("UTC").dt.convert_time_zone(self.time_zone)

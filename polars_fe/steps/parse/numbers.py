@@ -3,19 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, TEXT, kind_of
 from polars_fe.columns.names import Schema, col
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
-from polars_fe.runtime.frames import Frame, collect
+from polars_fe.runtime.frames import collect
 from polars_fe.step.options import Finite
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, Stages, tidy, tidy_word
+from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, tidy, tidy_word
 from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
+from polars_fe.summaries.base import EachColumn, Found, Summary
 
 Currencies = dict[str, list[str]]
 """The spellings of the currency of each column that has one."""
@@ -53,13 +55,12 @@ class ParseNumbers(Parser[Currencies]):
             if not tidy_word(unit) or tidy_word(unit)[0] in "0123456789.,+-()":
                 raise FeatureError(f"`units` must start with a letter or a symbol; got {unit!r}")
 
-    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return self.units is None
-
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Currencies:
-        schema = frame.collect_schema()
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
         texts = [name for name in columns if kind_of(schema[name]) == "text" and self.units is None]
-        return {name: signs for name in texts if (signs := _currency(frame, name))}
+        return EachColumn(texts, _currency) if texts else None
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Currencies:
+        return {name: found[name] for name in columns if found.get(name)}
 
     def table(self, fitted: Fitted[Currencies]) -> pl.DataFrame:
         rows = [(name, fitted.state.get(name, [None])[0]) for name in fitted.columns]
@@ -71,40 +72,40 @@ class ParseNumbers(Parser[Currencies]):
             "set `decimal` to the column's decimal mark, or give each unit and currency a factor in `units`"
         )
 
-    def read(self, x: Column, stages: Stages, state: Currencies) -> Reading:
+    def read(self, x: Column, plan: Plan, state: Currencies) -> Reading:
         if kind_of(x.dtype) != "text":
             doubts = [_maybe_grouped(x)] if self.decimal == "," and x.dtype.is_float() else []
             return Reading(x.number, doubts=doubts if x.dtype.is_float() else [_rounded(x.expr, x.number, ".")])
         units = {tidy_word(unit): factor for unit, factor in (self.units or {}).items()}
         units |= dict.fromkeys(state.get(x.name, ()), 1)
-        raw = stages.keep(x.expr.cast(pl.String))
-        quick = stages.keep(self._read_plain(raw, state.get(x.name, []), stages))
-        text = stages.keep(tidy(pl.when(~quick.is_finite().fill_null(False)).then(raw)))
-        typed = stages.keep(self._read_typed(text, units, stages))
-        word = stages.keep(
+        raw = plan.keep(x.expr.cast(pl.String))
+        quick = plan.keep(self._read_plain(raw, state.get(x.name, []), plan))
+        text = plan.keep(tidy(pl.when(~quick.is_finite().fill_null(False)).then(raw)))
+        typed = plan.keep(self._read_typed(text, units, plan))
+        word = plan.keep(
             pl.when(typed.is_null())
             .then(text)
             .str.to_lowercase()
             .replace_strict(_WORDS, default=None, return_dtype=pl.Float64)
         )
         value = pl.coalesce(pl.when(quick.is_finite()).then(quick), pl.when(typed.is_finite()).then(typed), word)
-        value = stages.keep(value.fill_nan(None))
+        value = plan.keep(value.fill_nan(None))
         return Reading(value, (text != "") & word.is_null(), [_rounded(raw, value, self.decimal)])
 
-    def _read_plain(self, raw: pl.Expr, currency: list[str], stages: Stages) -> pl.Expr:
+    def _read_plain(self, raw: pl.Expr, currency: list[str], plan: Plan) -> pl.Expr:
         """The common spellings, which need no slow pattern."""
         castable = raw if self.decimal == "." else pl.when(~raw.str.contains(".", literal=True)).then(raw)
-        cast = stages.keep(castable.cast(pl.Float64, strict=False))
-        rest = stages.keep(pl.when(cast.is_null()).then(raw))
+        cast = plan.keep(castable.cast(pl.Float64, strict=False))
+        rest = plan.keep(pl.when(cast.is_null()).then(raw))
         pattern = f"^-?(?:{_any_of(currency)})?(?:{whole_number(self.decimal)})(?:[{self.decimal}][0-9]+)?$"
         digits = _ungrouped(pl.when(rest.str.contains(pattern)).then(rest), self.decimal, currency)
         return pl.coalesce(cast, digits.cast(pl.Float64, strict=False))
 
-    def _read_typed(self, text: pl.Expr, units: Mapping[str, float], stages: Stages) -> pl.Expr:
-        parts = stages.match(text, _pattern(self.decimal, units))
-        numeral, numeral_power = read_numeral(parts["numeral"], stages)
+    def _read_typed(self, text: pl.Expr, units: Mapping[str, float], plan: Plan) -> pl.Expr:
+        parts = Captures(plan, text, _pattern(self.decimal, units))
+        numeral, numeral_power = read_numeral(parts["numeral"], plan)
         digits = _ungrouped(parts["digits"], self.decimal)
-        unit_power, factor = _unit_scale(stages.keep(pl.coalesce(parts["after"], parts["before"])), units)
+        unit_power, factor = _unit_scale(plan.keep(pl.coalesce(parts["after"], parts["before"])), units)
         scale = pl.coalesce(parts["scale"], parts["share"]).replace_strict(_POWERS, default=0, return_dtype=pl.Int64)
         power = parts.integer("exponent").fill_null(0) + scale + numeral_power + unit_power
         # Powers of ten go into the text, so that 1.1m is exactly 110 and 12.3% exactly 0.123.
@@ -199,7 +200,7 @@ def _unit_scale(unit: pl.Expr, units: Mapping[str, float]) -> tuple[pl.Expr, pl.
     )
 
 
-def _currency(frame: Frame, column: str) -> list[str]:
+def _currency(frame: pl.DataFrame, column: str) -> list[str]:
     text = pl.col("text")
     priced = frame.lazy().select(text=col(column).cast(pl.String)).filter(text.str.contains(_SIGNS))
     sign = tidy(text.str.extract(_SIGNS, 0)).replace("元", "¥")

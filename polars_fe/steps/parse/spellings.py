@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe.steps.parse.base import Captures, Stages, tidy
+from polars_fe.columns.plan import Plan
+from polars_fe.steps.parse.base import Captures, tidy
 from polars_fe.steps.parse.chinese import with_digits
 
 _NAMES = "january february march april may june july august september october november december"
@@ -71,29 +72,29 @@ def with_first_day(text: pl.Expr) -> pl.Expr:
     return text
 
 
-def spell(raw: pl.Expr, stages: Stages, first_year: int | None) -> Spelling:
-    raw = stages.keep(raw)
-    iso_day, iso_time, iso_offset = _read_iso(raw, stages)
-    text = stages.keep(tidy(pl.when(iso_day.is_null()).then(raw)).str.to_lowercase())
+def spell(raw: pl.Expr, plan: Plan, first_year: int | None) -> Spelling:
+    raw = plan.keep(raw)
+    iso_day, iso_time, iso_offset = _read_iso(raw, plan)
+    text = plan.keep(tidy(pl.when(iso_day.is_null()).then(raw)).str.to_lowercase())
     plain = with_digits(text.str.replace(_WEEKDAY, "")).str.replace(_COMPACT_TIME, "${1} ${2}:${3}:${4}")
-    plain = stages.keep(plain)
-    clock = stages.match(pl.when(plain.str.contains(r"[:时時点點]|[0-9] *[ap]\.?m")).then(plain), _CLOCK)
-    time = stages.keep(_time(clock))
-    parts = stages.match(pl.when(time.is_null()).then(plain).otherwise(clock["day"]), f"^(?:{'|'.join(_DAYS)})$")
+    plain = plan.keep(plain)
+    clock = Captures(plan, pl.when(plain.str.contains(r"[:时時点點]|[0-9] *[ap]\.?m")).then(plain), _CLOCK)
+    time = plan.keep(_time(clock))
+    parts = Captures(plan, pl.when(time.is_null()).then(plain).otherwise(clock["day"]), f"^(?:{'|'.join(_DAYS)})$")
 
     def first_of(*names: str) -> pl.Expr:
         return pl.coalesce(parts[name] for name in names)
 
-    written_year = stages.keep(first_of("y0", "y1", "y2", "y3", "y4", "y5"))
+    written_year = plan.keep(first_of("y0", "y1", "y2", "y3", "y4", "y5"))
     short, year = written_year.str.len_bytes() == 2, written_year.cast(pl.Int64)
     century = first_year or 2000
-    year = stages.keep(pl.when(short).then(century + (year - century) % 100).otherwise(year))
+    year = plan.keep(pl.when(short).then(century + (year - century) % 100).otherwise(year))
     named = first_of("n3", "n4", "n5").replace_strict(_MONTHS, default=None, return_dtype=pl.Int64)
     month, day = pl.coalesce(first_of("m0", "m1").cast(pl.Int64), named), first_of("d0", "d1", "d3", "d4", "d5")
-    first, second = stages.keep(parts.integer("first")), stages.keep(parts.integer("second"))
-    fixed = stages.keep(pl.coalesce(iso_day, _date(year, month, day.cast(pl.Int64), stages)))
-    day_first = stages.keep(pl.coalesce(fixed, _date(year, second, first, stages)))
-    month_first = stages.keep(pl.coalesce(fixed, _date(year, first, second, stages)))
+    first, second = plan.keep(parts.integer("first")), plan.keep(parts.integer("second"))
+    fixed = plan.keep(pl.coalesce(iso_day, _date(year, month, day.cast(pl.Int64), plan)))
+    day_first = plan.keep(pl.coalesce(fixed, _date(year, second, first, plan)))
+    month_first = plan.keep(pl.coalesce(fixed, _date(year, first, second, plan)))
     offset = pl.coalesce(iso_offset, _offset(clock))
     microseconds = pl.coalesce(iso_time, time, 0)
     return Spelling(
@@ -101,17 +102,17 @@ def spell(raw: pl.Expr, stages: Stages, first_year: int | None) -> Spelling:
         day_first=day_first,
         month_first=month_first,
         time=microseconds.cast(pl.Duration("us")),
-        offset=stages.keep((offset * 60_000_000).cast(pl.Duration("us"))),
+        offset=plan.keep((offset * 60_000_000).cast(pl.Duration("us"))),
         short_year=short & pl.lit(first_year is None) & pl.coalesce(day_first, month_first).is_not_null(),
     )
 
 
-def _read_iso(raw: pl.Expr, stages: Stages) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+def _read_iso(raw: pl.Expr, plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
     """The day, time and offset of plain ISO 8601, which is common and needs none of the slower patterns."""
-    iso = stages.keep(pl.when(raw.str.contains(f"{_ISO}(?:{_ISO_TIME}{_ISO_OFFSET}?)?$")).then(raw))
-    day = stages.keep(iso.str.head(10).str.to_date("%Y-%m-%d", strict=False))
-    clock = stages.keep(pl.when(iso.str.len_bytes() > 10).then(iso).str.slice(11))
-    zone = stages.keep(clock.str.strip_chars_start("0123456789:."))
+    iso = plan.keep(pl.when(raw.str.contains(f"{_ISO}(?:{_ISO_TIME}{_ISO_OFFSET}?)?$")).then(raw))
+    day = plan.keep(iso.str.head(10).str.to_date("%Y-%m-%d", strict=False))
+    clock = plan.keep(pl.when(iso.str.len_bytes() > 10).then(iso).str.slice(11))
+    zone = plan.keep(clock.str.strip_chars_start("0123456789:."))
     time = clock.str.strip_suffix(zone).str.to_time("%H:%M:%S%.f", strict=False)
     offset = zone.replace_strict(_OFFSETS, default=None, return_dtype=pl.Int64)
     return day, time.to_physical() // 1000, offset
@@ -124,9 +125,9 @@ def _offset(clock: Captures) -> pl.Expr:
     return pl.coalesce(signed, pl.when(clock.has("utc")).then(0))
 
 
-def _date(year: pl.Expr, month: pl.Expr, day: pl.Expr, stages: Stages) -> pl.Expr:
+def _date(year: pl.Expr, month: pl.Expr, day: pl.Expr, plan: Plan) -> pl.Expr:
     """Null where there is no such day; `pl.date` would raise."""
-    start = stages.keep(pl.date(year, pl.when(month.is_between(1, 12) & (year >= 1)).then(month), 1))
+    start = plan.keep(pl.date(year, pl.when(month.is_between(1, 12) & (year >= 1)).then(month), 1))
     return pl.when(day.is_between(1, start.dt.days_in_month())).then(start.to_physical() + day - 1).cast(pl.Date)
 
 

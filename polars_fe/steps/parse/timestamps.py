@@ -8,10 +8,8 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, NUMBERS, TEXT, kind_of
-from polars_fe.columns.names import Schema
-from polars_fe.runtime.frames import Frame
-from polars_fe.step.protocol import Context
-from polars_fe.steps.parse.base import Parser, Reading, Stages, tidy, tidy_word
+from polars_fe.columns.plan import Plan
+from polars_fe.steps.parse.base import Captures, Parser, Reading, tidy, tidy_word
 from polars_fe.steps.parse.numbers import whole_number
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -42,29 +40,23 @@ class ParseTimestamps(Parser[None]):
     def output_dtype(self, dtype: pl.DataType) -> pl.Datetime:
         return pl.Datetime("ns" if self.unit == "ns" else "us", "UTC")
 
-    def learns(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return False
-
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
-        return None
-
     def unreadable(self, column: str, state: None) -> str:
         counts = f"counts of `unit={self.unit!r}`" if self.unit else "times from 1980 to 2100 in any unit"
         remedy = "set `unit`, list codes for no time in `invalid`, or use parse_dates for times that are written out"
         return f"cannot read {{}} as epoch {counts}; {remedy}"
 
-    def read(self, x: Column, stages: Stages, state: None) -> Reading:
+    def read(self, x: Column, plan: Plan, state: None) -> Reading:
         dtype = self.output_dtype(x.dtype)
         if kind_of(x.dtype) in DATES:
             return Reading(x.expr.cast(dtype))
         words = [tidy_word(str(code)).lower() for code in self.invalid]
         codes = [int(word) for word in words if re.fullmatch("-?[0-9]+", word)]
         if kind_of(x.dtype) == "text":
-            whole, fraction, present = _split_text(stages.keep(x.expr.cast(pl.String)), words, stages)
+            whole, fraction, present = _split_text(plan.keep(x.expr.cast(pl.String)), words, plan)
         else:
-            whole, fraction, present = _split_number(x, codes, stages)
+            whole, fraction, present = _split_number(x, codes, plan)
         coded = whole.is_in([code for code in codes if abs(code) <= _INT64]) & (fraction == 0)
-        usable = stages.keep(~coded.fill_null(False))
+        usable = plan.keep(~coded.fill_null(False))
         ticks = self._ticks(whole, fraction, _PER_SECOND[dtype.time_unit])
         return Reading(pl.when(usable).then(ticks).cast(dtype), present & usable)
 
@@ -82,22 +74,22 @@ class ParseTimestamps(Parser[None]):
         return pl.coalesce(readings)
 
 
-def _split_text(raw: pl.Expr, codes: list[str], stages: Stages) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+def _split_text(raw: pl.Expr, codes: list[str], plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
     """The whole part, the fraction, and whether there is anything to read. Float64 would round nanoseconds."""
-    quick = stages.keep(raw.cast(pl.Int64, strict=False))
-    text = stages.keep(tidy(pl.when(quick.is_null()).then(raw)).str.to_lowercase())
-    present = stages.keep(quick.is_not_null() | ~text.is_in(["", *codes]))
-    parts = stages.match(pl.when(present).then(text), _COUNT)
+    quick = plan.keep(raw.cast(pl.Int64, strict=False))
+    text = plan.keep(tidy(pl.when(quick.is_null()).then(raw)).str.to_lowercase())
+    present = plan.keep(quick.is_not_null() | ~text.is_in(["", *codes]))
+    parts = Captures(plan, pl.when(present).then(text), _COUNT)
     sign = pl.when(parts["sign"] == "-").then(-1).otherwise(1)
     typed = parts["whole"].str.replace_all("[, ']", "").cast(pl.Int64, strict=False)
     fraction = parts["fraction"].cast(pl.Float64).fill_null(0)
-    return stages.keep(pl.coalesce(quick, sign * typed)), stages.keep(sign * fraction), present
+    return plan.keep(pl.coalesce(quick, sign * typed)), plan.keep(sign * fraction), present
 
 
-def _split_number(x: Column, codes: list[int], stages: Stages) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+def _split_number(x: Column, codes: list[int], plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
     if x.dtype.is_integer():
         too_large = [code for code in codes if _INT64 < code < 2**127]
         coded = x.expr.cast(pl.Int128, strict=False).is_in(pl.Series(too_large, dtype=pl.Int128).implode())
-        return stages.keep(x.expr.cast(pl.Int64, strict=False)), pl.lit(0.0), ~x.missing & ~coded.fill_null(False)
+        return plan.keep(x.expr.cast(pl.Int64, strict=False)), pl.lit(0.0), ~x.missing & ~coded.fill_null(False)
     floor = x.value.floor()
-    return stages.keep(floor.cast(pl.Int64, strict=False)), stages.keep((x.value - floor).cast(pl.Float64)), ~x.missing
+    return plan.keep(floor.cast(pl.Int64, strict=False)), plan.keep((x.value - floor).cast(pl.Float64)), ~x.missing

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.callbacks import with_struct
-from polars_fe.columns.names import Schema, col, scratch_name
+from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.blas import serial_blas, steady_product
-from polars_fe.numerics.moments import as_arrays, blocks
+from polars_fe.runtime.blas import serial_blas, steady_product
 from polars_fe.runtime.frames import frame_of
+from polars_fe.summaries.moments import as_arrays, blocks
 
 _NATIVE_TERMS = 64
 """polars plans and runs each product apart, so past this many one matrix product per batch is quicker."""
@@ -24,10 +24,9 @@ class Affine(NamedTuple):
     weights: Floats
     after: Floats
 
-    def apply(self, frame: pl.LazyFrame, verb: str, inputs: Sequence[str], outputs: Schema) -> pl.LazyFrame:
-        """`frame` with the `outputs`, and perhaps working columns."""
+    def apply(self, plan: Plan, verb: str, inputs: Sequence[str], outputs: Schema) -> dict[str, pl.Expr]:
         if self.weights.size <= _NATIVE_TERMS:
-            return self._natively(frame, inputs, outputs)
+            return self._natively(plan, inputs, outputs)
 
         def multiply(batch: pl.DataFrame) -> pl.DataFrame:
             result, gaps = self._product(as_arrays(batch))
@@ -35,8 +34,8 @@ class Affine(NamedTuple):
             return frame_of(_column(name, each, dtype, gaps=gaps) for (name, dtype), each in columns)
 
         # polars turns nulls into NaN several times faster here than on their way to numpy.
-        numbers = {name: col(name).cast(pl.Float64).fill_null(np.nan) for name in inputs}
-        return with_struct(frame, verb, multiply, numbers, outputs, rowwise=True)
+        numbers = {name: plan.column(name).expr.cast(pl.Float64).fill_null(np.nan) for name in inputs}
+        return plan.call(verb, multiply, numbers, outputs, rowwise=True)
 
     @serial_blas()
     def _product(self, columns: Sequence[Floats]) -> tuple[Floats, bool]:
@@ -53,21 +52,15 @@ class Affine(NamedTuple):
                     gaps = True
         return result, gaps
 
-    def _natively(self, frame: pl.LazyFrame, inputs: Sequence[str], outputs: Schema) -> pl.LazyFrame:
-        taken = {**frame.collect_schema(), **outputs}
-        centred = {
-            scratch_name(f"centred{place}", taken): col(name).cast(pl.Float64) - float(self.before[place])
-            for place, name in enumerate(inputs)
-        }
-
-        def total(weights: Floats, after: float) -> pl.Expr:
-            terms = (pl.col(name) * float(weight) for name, weight in zip(centred, weights, strict=True))
-            return pl.sum_horizontal(terms, ignore_nulls=False) + float(after)
-
-        rows = zip(outputs.items(), self.weights, self.after, strict=True)
-        totals = [total(weights, after).cast(dtype).alias(name) for (name, dtype), weights, after in rows]
-        finite = [pl.when(col(name).is_finite()).then(col(name)) for name in outputs]
-        return frame.with_columns(**centred).with_columns(totals).with_columns(finite)
+    def _natively(self, plan: Plan, inputs: Sequence[str], outputs: Schema) -> dict[str, pl.Expr]:
+        numbers = (plan.column(name).expr.cast(pl.Float64) for name in inputs)
+        centred = [plan.keep(x - float(before)) for x, before in zip(numbers, self.before, strict=True)]
+        results: dict[str, pl.Expr] = {}
+        for (name, dtype), weights, after in zip(outputs.items(), self.weights, self.after, strict=True):
+            terms = (x * float(weight) for x, weight in zip(centred, weights, strict=True))
+            total = plan.keep((pl.sum_horizontal(terms, ignore_nulls=False) + float(after)).cast(dtype), dtype)
+            results[name] = pl.when(total.is_finite()).then(total)
+        return results
 
 
 def _column(name: str, values: Floats, dtype: pl.DataType, *, gaps: bool) -> pl.Series:

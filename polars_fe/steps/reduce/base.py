@@ -9,12 +9,12 @@ import polars as pl
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.columns.names import Schema, free_name
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.blas import serial_blas
-from polars_fe.numerics.moments import check_complete
+from polars_fe.runtime.blas import serial_blas
 from polars_fe.step.bases.matrix import Results, as_matrix
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.protocol import State
+from polars_fe.summaries.moments import check_complete
 
 
 class Reducing(Widening[State]):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.blas import serial_blas
+from polars_fe.runtime.blas import serial_blas
 
 _ROUNDING = 1e-10
 _DRAWS = 100

@@ -1,21 +1,20 @@
 """Principal components, truncated SVD and linear discriminants, all from streamed moments."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, float_dtype
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, check_kinds, check_present, scratch_name
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import TargetKind
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.moments import Moments, moments_by_class, moments_of
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.step.layout import Output, layout, schema_of
@@ -24,6 +23,8 @@ from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.reduce.affine import Affine
 from polars_fe.steps.reduce.base import Reducing, component_table, with_fixed_signs
 from polars_fe.steps.reduce.component_count import count_for_share, kaiser_count, parallel_count
+from polars_fe.summaries.base import Found, Summary, summarize
+from polars_fe.summaries.moments import CoMoments, Moments
 
 VarianceShare = Annotated[float, Within(0, 1, strict=True)]
 
@@ -48,7 +49,7 @@ class Projecting(Reducing[Projection]):
 
     components: Count | VarianceShare | Literal["kaiser", "parallel"] | None = None
 
-    def project(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
+    def project(self, by_class: Sequence[Moments]) -> Projection:
         """Every component, best first."""
         raise NotImplementedError
 
@@ -69,10 +70,11 @@ class Projecting(Reducing[Projection]):
             return len(state.loadings)
         return self.components if isinstance(self.components, int) else len(columns)
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
-        # Learned in the order of the names, so that the frame's order breaks no tie.
-        names = sorted(columns)
-        whole = self.project(frame, names, context)
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return CoMoments(sorted(columns))  # So that the frame's order breaks no tie.
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Projection:
+        names, whole = sorted(columns), self.project(found["by_class"])
         count, places = self.count(whole), [names.index(name) for name in columns]
         return Projection(
             centre=whole.centre[places],
@@ -83,10 +85,10 @@ class Projecting(Reducing[Projection]):
             rows=whole.rows,
         )
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Projection]) -> pl.LazyFrame:
+    def build(self, plan: Plan, fitted: Fitted[Projection]) -> Mapping[str, pl.Expr]:
         state, outputs = fitted.state, schema_of(fitted.outputs)
         forward = Affine(state.centre, state.loadings / state.scale, np.zeros(len(outputs)))
-        return forward.apply(frame, self.verb, fitted.columns, outputs)
+        return forward.apply(plan, self.verb, fitted.columns, outputs)
 
     def table(self, fitted: Fitted[Projection]) -> pl.DataFrame:
         state = fitted.state
@@ -102,13 +104,13 @@ class Rotating(Projecting):
 
     centres: ClassVar[bool]
 
-    def project(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
-        moments = moments_of(frame, columns, context.cluster)
-        scale = moments.scale if self.standardize else np.ones(len(columns))
+    def project(self, by_class: Sequence[Moments]) -> Projection:
+        (moments,) = by_class
+        scale = moments.scale if self.standardize else np.ones_like(moments.mean)
         # A square root of the scatter keeps the small components, beside a huge column or a huge mean.
         strengths, directions = np.linalg.eigh(moments.correlation)
         root = (directions * np.sqrt(np.where(strengths > _FLAT, strengths, 0))).T * (moments.deviation / scale)
-        centre = moments.mean if self.centres else np.zeros(len(columns))
+        centre = moments.mean if self.centres else np.zeros_like(moments.mean)
         loadings = np.linalg.svd(np.vstack([(moments.mean - centre) / scale, root]), full_matrices=False).Vh
         variance = np.square(root @ loadings.T).sum(axis=0) * (moments.rows / (moments.rows - 1))
         ratio = variance / (variance.sum() or 1)
@@ -123,7 +125,9 @@ class Rotating(Projecting):
         restored = {name: float_dtype(fitted.schema[name]) for name in fitted.columns}
         result = layout(schema, [Output(name, dtype, names[0]) for name, dtype in restored.items()], names)
         backward = Affine(np.zeros(len(names)), (state.loadings * state.scale).T, state.centre)
-        return backward.apply(frame, self.verb, names, restored).select(cs.by_name(list(result)))
+        plan = Plan(schema)
+        plan.write(backward.apply(plan, self.verb, names, restored))
+        return plan.apply(frame, result)
 
 
 class ReducePca(Rotating):
@@ -196,17 +200,20 @@ class ReduceLda(Projecting):
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return not isinstance(self.components, int)
 
-    def project(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
         schema, classes = frame.collect_schema(), self.read_labels(read(frame, [self.target])).classes
         assert classes is not None
         code = scratch_name("class", schema)
         coded = frame.with_columns(position(Column.of(self.target, schema), classes).alias(code))
-        parts = moments_by_class(coded.filter(pl.col(code).is_not_null()), columns, code)
+        found = summarize(coded.filter(pl.col(code).is_not_null()), CoMoments(sorted(columns), code))
+        return self.finish(found, schema, columns, context)
+
+    def project(self, by_class: Sequence[Moments]) -> Projection:
         wanted = self.components if isinstance(self.components, int) else 1
-        if len(parts) <= wanted:
-            problem = f"{wanted} components need {wanted + 1} classes, but the complete rows hold {len(parts)}"
+        if len(by_class) <= wanted:
+            problem = f"{wanted} components need {wanted + 1} classes, but the complete rows hold {len(by_class)}"
             raise FeatureError(f"{problem}; ask for fewer `components`, or fill the gaps", column=self.target)
-        return _discriminants(parts)
+        return _discriminants(by_class)
 
 
 def _discriminants(parts: Sequence[Moments]) -> Projection:

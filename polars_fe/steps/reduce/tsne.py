@@ -10,10 +10,10 @@ import polars as pl
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.blas import serial_blas
 from polars_fe.numerics.neighbours import NeighbourIndex
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.records import Record
+from polars_fe.runtime.blas import serial_blas
 from polars_fe.runtime.frames import Frame, height
 from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.step.options import Count, NeighbourCount, Positive, Seed, Within

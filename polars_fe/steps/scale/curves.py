@@ -1,18 +1,22 @@
 """Fixed curves: the logarithm and the logistic function."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.division import times_reciprocal
 from polars_fe.columns.dtypes import float_dtype
+from polars_fe.columns.names import Schema
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, error_context
-from polars_fe.runtime.frames import Frame, collect
 from polars_fe.step.bases import ColumnStep, StatelessStep
 from polars_fe.step.options import Finite, Positive
 from polars_fe.step.protocol import Context, Fitted
+from polars_fe.summaries.aggregates import Aggregate, Aggregates
+from polars_fe.summaries.base import Found, Summary
 
 
 def expm1(x: pl.Expr) -> pl.Expr:
@@ -48,20 +52,28 @@ class ScaleLog(ColumnStep[None]):
     shift: Finite = 1
     base: Positive = math.e
 
+    by_column = True
+
     def check(self) -> None:
         if self.base == 1:
             raise FeatureError("`base` cannot be 1; use 2, 10 or the default, e")
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> None:
-        schema = frame.collect_schema()
-        least = collect(frame.select(Column.of(name, schema).number.min() for name in columns))
-        for name, value in zip(columns, least.row(0), strict=True):
-            with error_context(column=name):
-                check_domain(value, self.shift)
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return Aggregates(
+            columns,
+            [],
+            {"least": Aggregate(lambda x: x.cast(pl.Float64).min(), "min", with_infinities=True)},
+            as_numbers=True,
+        )
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> None:
+        for name in columns:
+            with error_context(column=name):
+                check_domain(found[name].table.item(), self.shift)
+
+    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
         unit = math.log(self.base)
-        return self.write(frame, fitted, lambda x: times_reciprocal(shifted_log(x.number, self.shift), unit))
+        return self.write(plan, fitted, lambda x: times_reciprocal(shifted_log(x.number, self.shift), unit))
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         def invert(y: Column) -> pl.Expr:

@@ -11,7 +11,7 @@ from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.step.bases import Statistics, StatisticStep
 from polars_fe.step.options import Finite, Share, check_ascending
 from polars_fe.step.protocol import Fitted
-from polars_fe.summaries.aggregates import MAX, MEDIAN, MIN, Aggregate, Stats, moments, quantile
+from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Stats, quantile
 
 # Read from text, because pow() may be one bit off.
 _POWERS_OF_TEN = {exponent: float(f"1e{exponent}") for exponent in range(-324, 310)}
@@ -60,7 +60,7 @@ class ScaleStandard(LinearScaler):
     scale: bool = True
 
     def aggregates(self) -> Mapping[str, Aggregate]:
-        return moments(grouped=bool(self.by))
+        return {"mean": MEAN, "std": STD}
 
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
         return stats["mean"] if self.center else None, stats["std"] if self.scale else None

@@ -1,15 +1,23 @@
 """What a scorecard learns, and how it scores rows."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.levels import pick
+from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Floats
 from polars_fe.records import Record
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import LevelGroups
+
+Woe = TypeVar("Woe", Floats, pl.Expr)
+
+_TERMS_AT_ONCE = 32
+"""polars takes time in the square of an expression's depth."""
 
 
 class Characteristic(Record):
@@ -28,10 +36,10 @@ class Characteristic(Record):
         candidates = filled & bins.ordinary if (filled & bins.ordinary).any() else filled
         return cls(bins=bins, base=base, slope=slope, best_woe=float(bins.evidence[candidates].min()))
 
-    def points(self, woe: Floats) -> Floats:
+    def points(self, woe: Woe) -> Woe:
         return self.base + self.slope * woe
 
-    def shortfall(self, woe: Floats) -> Floats:
+    def shortfall(self, woe: Woe) -> Woe:
         """The points lost beside the best bin."""
         return self.slope * (self.best_woe - woe)
 
@@ -58,19 +66,28 @@ class Card(Record):
         """
         return self.estimates.clone()
 
-    def scores(self, batch: pl.DataFrame) -> Floats:
-        return total(each.points(batch[name].to_numpy()) for name, each in self.characteristics.items())
+    def score(self, plan: Plan, woe: Mapping[str, pl.Expr]) -> pl.Expr:
+        """As `total` adds it."""
+        score = pl.lit(0.0)
+        for place, (name, each) in enumerate(self.characteristics.items(), 1):
+            score = score + each.points(woe[name])
+            if place % _TERMS_AT_ONCE == 0:
+                score = plan.keep(score, pl.Float64())
+        return plan.keep(score, pl.Float64())
 
-    def reasons(self, batch: pl.DataFrame, count: int) -> list[pl.Series]:
+    def reasons(self, plan: Plan, woe: Mapping[str, pl.Expr], count: int) -> list[pl.Expr]:
         """The columns that cost each row most, ties by name; null once no other costs anything."""
-        names, rows = sorted(self.characteristics), np.arange(batch.height)
-        costs = np.column_stack([self.characteristics[name].shortfall(batch[name].to_numpy()) for name in names])
-        choices, reasons = pl.Series([*names, None]), []
-        for _ in range(count):
-            worst = costs.argmax(axis=1)
-            reasons.append(choices.gather(np.where(costs[rows, worst] > 0, worst, len(names))))
-            costs[rows, worst] = 0
-        return reasons
+        names = sorted(self.characteristics)
+        costs, reasons = [self.characteristics[name].shortfall(woe[name]) for name in names if count], []
+        for _ in range(min(count, len(names))):
+            costs = [plan.keep(cost, pl.Float64()) for cost in costs]
+            most = pl.max_horizontal(costs)
+            most = plan.keep(pl.when(most > 0).then(most), pl.Float64())
+            worst = pl.coalesce(pl.when(cost == most).then(pl.lit(place, pl.Int32)) for place, cost in enumerate(costs))
+            worst = plan.keep(worst, pl.Int32())
+            reasons.append(pick(pl.Series(names), worst))
+            costs = [pl.when(worst != place).then(cost) for place, cost in enumerate(costs)]
+        return reasons + [pl.lit(None, pl.String)] * (count - len(reasons))
 
 
 def total(points: Iterable[Floats]) -> Floats:

@@ -7,29 +7,26 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.columns.names import col, scratch_name
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.folds import deal_folds
-from polars_fe.runtime.frames import Frame, column_batches, frame_of, read
+from polars_fe.runtime.frames import Frame, frame_of, read
+from polars_fe.runtime.memory import column_batches
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.bases import Values
-from polars_fe.step.protocol import Context, Step, keeping_scratch
+from polars_fe.step.protocol import Context, Step
 from polars_fe.steps.binning.folds import Fold, woe_out_of_fold
 from polars_fe.steps.scorecard.logistic import Design
 from polars_fe.steps.scorecard.sources import Source
 
 _FEWEST_EVENTS = 20
 
-Copies = dict[tuple[int, str], str]
-"""The working column that holds each column as the step at some place received it."""
-
 
 class CrossFit:
     def __init__(
         self,
         card: Step[Any],
+        frame: Frame,
         sources: Mapping[str, Source],
         context: Context,
         folds: int,
@@ -38,37 +35,26 @@ class CrossFit:
     ) -> None:
         self._card, self._sources, self._report = card, sources, context.report
         self._folds, self._fold_by, self._seed = folds, fold_by, seed
-        self._frame, self._copies = _as_binners_saw_it(card, list(sources.values()), context)
+        self._frame, self._copies = frame, context.copies
         of_labels = {self._copies[each.place, name] for each in sources.values() for name in each.step.label_columns}
         self._beside = [*card.fit_only_columns, *sorted(of_labels)]
 
     def design(self) -> Design | None:
         """None if there are too few events, or non-events, to fold."""
-        names = list(self._sources)
-        batches = list(column_batches(self._frame, names))
-        columns: list[tuple[NDArray[Any], Floats]] = []
-        first: pl.DataFrame | None = None
-        while batches:
-            batch = batches.pop(0)
-            raw = [self._copies[self._sources[name].place, self._sources[name].column] for name in batch]
-            rows = read(self._frame, [*self._beside, *raw])
-            beside = read(rows, self._beside)
-            if first is not None and not beside.equals(first):
-                # This scan gave the rows in another order, so all columns must come from one.
-                batches, columns, first = [names], [], None
-                continue
-            first, labels = beside, self._card.read_labels(rows)
-            dealt = deal_folds(rows, self._folds, self._fold_by, self._seed)
-            if not self._can_fold(labels, dealt):
-                return None
-            columns += parallel_map(lambda job: woe_out_of_fold(*job), self._jobs(batch, rows, dealt))
-            self._report(len(columns) / len(names) / 2)
+        beside = read(self._frame, self._beside)
+        labels, dealt = self._card.read_labels(beside), deal_folds(beside, self._folds, self._fold_by, self._seed)
+        if not self._can_fold(labels, dealt):
+            return None
+        columns = parallel_map(lambda job: woe_out_of_fold(*job), self._jobs(beside, dealt))
         return Design.of([codes for codes, _ in columns], [woe for _, woe in columns], labels)
 
-    def _jobs(self, names: Sequence[str], rows: pl.DataFrame, dealt: NDArray[np.uint8]) -> Iterator[tuple[Any, ...]]:
+    def _jobs(self, rows: pl.DataFrame, dealt: NDArray[np.uint8]) -> Iterator[tuple[Any, ...]]:
         members = [each for fold in range(self._folds) if len(each := np.flatnonzero(dealt == fold))]
         by_step: dict[int, tuple[Labels, list[Fold]]] = {}
-        for step, bins, place, column, _ in (self._sources[name] for name in names):
+        raw = [self._copies[each.place, each.column] for each in self._sources.values()]
+        for done, (source, values) in enumerate(zip(self._sources.values(), self._columns(raw), strict=True)):
+            step, bins, place, column, _ = source
+            self._report(done / len(raw) / 2)
             if place not in by_step:
                 own = frame_of(rows[self._copies[place, name]].alias(name) for name in step.label_columns)
                 labels = step.read_labels(own)
@@ -76,8 +62,12 @@ class CrossFit:
                     problem = "has one of its outcomes in one fold only; give the scorecard `folds=None`"
                     raise FeatureError(problem, column=step.target)
                 by_step[place] = labels, [Fold(each, labels.at(each)) for each in members]
-            values = rows[self._copies[place, column]].alias(column)
-            yield step, bins, Values.read(values, as_levels=step.as_levels(values.dtype)), *by_step[place]
+            yield step, bins, Values.read(values.alias(column), as_levels=step.as_levels(values.dtype)), *by_step[place]
+
+    def _columns(self, names: Sequence[str]) -> Iterator[pl.Series]:
+        for batch in column_batches(self._frame, names):
+            rows = read(self._frame, batch)
+            yield from (rows[name] for name in batch)
 
     def _can_fold(self, labels: Labels, dealt: NDArray[np.uint8]) -> bool:
         assert labels.codes is not None
@@ -91,26 +81,3 @@ class CrossFit:
 def _every_fold_can_learn(labels: Labels, dealt: NDArray[np.uint8]) -> bool:
     """Whether both outcomes are outside every fold."""
     return all(np.ptp(dealt[labels.codes == code]) > 0 for code in (0, 1))
-
-
-def _as_binners_saw_it(card: Step[Any], sources: Sequence[Source], context: Context) -> tuple[Frame, Copies]:
-    """The card's training rows, with its labels and with a copy of what each binner read."""
-    wanted: dict[int, dict[str, None]] = {}
-    for source in sources:
-        wanted.setdefault(source.place, {}).update(dict.fromkeys([source.column, *source.step.label_columns]))
-    # The steps after the last binner need to run only if they change the rows, or what the card reads beside them.
-    end = max(wanted)
-    for place, fitted in enumerate(context.earlier):
-        if fitted.step.drops_rows or any(output.name in card.fit_only_columns for output in fitted.outputs):
-            end = max(end, place + 1)
-    start = context.received[min(wanted)]
-    plan, schema = start.lazy(), start.collect_schema()
-    copies: Copies = {}
-    for place in range(min(wanted), end + 1):
-        own = {name: scratch_name(f"binned{place}_{name}_", schema) for name in wanted.get(place, ())}
-        copies |= {(place, name): copy for name, copy in own.items()}
-        plan = plan.with_columns(col(name).alias(copy) for name, copy in own.items())
-        if place < end:
-            fitted = context.earlier[place]
-            plan = keeping_scratch(fitted, plan, fitted.transform_training)
-    return read(plan, [*card.fit_only_columns, *copies.values()]) if isinstance(start, pl.DataFrame) else plan, copies

@@ -21,6 +21,10 @@ class Source(NamedTuple):
 
 def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
     """The WOE columns that no later step has overwritten or dropped."""
+    return {name: source for name, source in binned_columns(steps).items() if source.step.writes_woe}
+
+
+def binned_columns(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
     binned: dict[str, Source] = {}
     for place, fitted in enumerate(steps):
         if fitted.idle:
@@ -33,7 +37,7 @@ def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
         for name in touched.union(step.dropped(fitted.columns, fitted.state)) & binned.keys():
             del binned[name]
         binned |= made
-    return {name: source for name, source in binned.items() if source.step.writes_woe}
+    return binned
 
 
 def _cut_by(earlier: Source | None, step: BinningStep) -> Source | None:

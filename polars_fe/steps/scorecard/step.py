@@ -2,24 +2,25 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.columns.callbacks import with_struct
 from polars_fe.columns.column import Column
+from polars_fe.columns.division import divide
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, check_present, col
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.folds import Folds
-from polars_fe.runtime.frames import Frame, collect
+from polars_fe.runtime.frames import Frame, query
 from polars_fe.step.bases import Values
-from polars_fe.step.layout import Output, schema_of
+from polars_fe.step.layout import Output
 from polars_fe.step.options import Finite, Positive, Seed, Within
 from polars_fe.step.protocol import Context, Fitted, Step
 from polars_fe.steps.binning.bins import Bins
@@ -27,7 +28,7 @@ from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.scorecard.card import Card, Characteristic, estimates_table, total
 from polars_fe.steps.scorecard.cross_fit import CrossFit
 from polars_fe.steps.scorecard.logistic import Design, Regression, matching_intercept, regress
-from polars_fe.steps.scorecard.sources import Source, woe_sources
+from polars_fe.steps.scorecard.sources import Source, binned_columns, woe_sources
 
 _REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
 
@@ -63,8 +64,6 @@ class Scorecard(Step[Card]):
     fold_by: str | None = None
     seed: Seed = 0
 
-    refits_earlier = True
-
     def check(self) -> None:
         if self.folds is None and self.fold_by is not None:
             raise FeatureError("`fold_by` goes with `folds`; give a number of folds, or leave it out")
@@ -77,6 +76,10 @@ class Scorecard(Step[Card]):
         if len(weights) > 1:
             raise FeatureError(f"its binners have the weights {quote(weights)}; choose one with `weight`")
         return self.changed(weight=weights[0])
+
+    def copies_wanted(self, earlier: Sequence[Fitted[Any]]) -> Collection[tuple[int, str]]:
+        cutters = [source.cut_by or source for source in binned_columns(earlier).values()] if self.folds else []
+        return {(each.place, name) for each in cutters for name in [each.column, *each.step.label_columns]}
 
     def default_columns(self, schema: Schema, context: Context) -> list[str]:
         sources = woe_sources(context.earlier)
@@ -94,7 +97,7 @@ class Scorecard(Step[Card]):
         check_present(self.fit_only_columns, frame.collect_schema())
         sources = {name: sources[name] for name in columns}
         codes, values, labels = self._read(frame, sources)
-        regression, how = self._regress(Design.of(codes, values, labels), sources, context)
+        regression, how = self._regress(Design.of(codes, values, labels), frame, sources, context)
         coefficients, std_errors, vifs, separated = regression
         if separated:
             problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
@@ -108,18 +111,12 @@ class Scorecard(Step[Card]):
         estimates = estimates_table(list(columns), coefficients, std_errors, vifs, how)
         return Card(characteristics=parts, estimates=estimates, bands=self._bands(scores, labels))
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[Card]) -> pl.LazyFrame:
-        card, outputs = fitted.state, schema_of(fitted.outputs)
-
-        def apply(batch: pl.DataFrame) -> pl.DataFrame:
-            scores = card.scores(batch)
-            with np.errstate(over="ignore"):
-                probabilities = 1 / (1 + np.exp((scores - self.even_score) / self.factor))
-            reasons = card.reasons(batch, self.reasons) if self.reasons else []
-            return pl.DataFrame(dict(zip(outputs, [scores, probabilities, *reasons], strict=True)), nan_to_null=True)
-
-        inputs = {name: col(name).cast(pl.Float64) for name in fitted.columns}
-        return with_struct(frame, self.verb, apply, inputs, outputs, rowwise=True)
+    def build(self, plan: Plan, fitted: Fitted[Card]) -> Mapping[str, pl.Expr]:
+        woe = {name: plan.column(name).expr.cast(pl.Float64) for name in fitted.columns}
+        score = fitted.state.score(plan, woe)
+        probability = (divide(score - self.even_score, pl.lit(self.factor)).exp() + 1).pow(-1)
+        results = [score, probability, *fitted.state.reasons(plan, woe, self.reasons)]
+        return {output.name: result for output, result in zip(fitted.outputs, results, strict=True)}
 
     def table(self, fitted: Fitted[Card]) -> pl.DataFrame:
         parts = fitted.state.characteristics.items()
@@ -147,12 +144,14 @@ class Scorecard(Step[Card]):
                 problem = f"its WOE is for the event {theirs!r}; give the scorecard the same `event`: event={theirs!r}"
                 raise FeatureError(problem, column=name)
 
-    def _regress(self, published: Design, sources: Mapping[str, Source], context: Context) -> tuple[Regression, str]:
+    def _regress(
+        self, published: Design, frame: Frame, sources: Mapping[str, Source], context: Context
+    ) -> tuple[Regression, str]:
         """The regression, and how it was made."""
         if self.folds is None:
             return regress(published, self.l2), "in sample"
         cutters = {name: source.cut_by or source for name, source in sources.items()}
-        design = CrossFit(self, cutters, context, self.folds, self.fold_by, self.seed).design()
+        design = CrossFit(self, frame, cutters, context, self.folds, self.fold_by, self.seed).design()
         if design is None:
             return regress(published, self.l2), "in sample: too few events to fold"
         regression = regress(design, self.l2, published.varying())
@@ -175,5 +174,5 @@ class Scorecard(Step[Card]):
             for name, woe in values.items()
         ]
         named = [place.alias(name) for name, place in zip(values, places, strict=True)]
-        coded = collect(frame.lazy().select(*named, *map(col, self.label_columns)))
+        coded = query(frame, frame.lazy().select(*named, *map(col, self.label_columns)))
         return [coded[name].to_numpy() for name in values], list(values.values()), self.read_labels(coded)

@@ -1,16 +1,18 @@
 """Keeping the columns that score best, each on its own."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError, quote
-from polars_fe.runtime.frames import Frame
-from polars_fe.step.bases.kernel import learn_columns
 from polars_fe.step.options import Count, Finite, NonNegative, Share
 from polars_fe.step.protocol import Context
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.methods import METHODS
 from polars_fe.steps.select.scores.pairs import Score
 from polars_fe.steps.select.scores.step import ScoreFeatures
+from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.values import ColumnValues
 
 
 class SelectBest(ScoreFeatures):
@@ -69,6 +71,9 @@ class SelectVariance(Selector):
 
     threshold: NonNegative = 0
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
-        scores = [each.value for each in learn_columns(self, frame, columns, context, METHODS["variance"].of).values()]
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return ColumnValues(self, columns, METHODS["variance"].of, lambda dtype: False)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
+        scores = [found[name].value for name in columns]
         return Selection.of(columns, scores, [score > self.threshold for score in scores])

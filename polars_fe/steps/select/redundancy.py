@@ -1,23 +1,25 @@
 """Dropping the columns that repeat what others say."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
+from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.numerics.moments import moments_of
 from polars_fe.numerics.pairwise import Correlation, correlate
 from polars_fe.runtime.frames import Frame
-from polars_fe.step.call import Call
 from polars_fe.step.options import Positive, Share
 from polars_fe.step.protocol import Context
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.methods import MethodName
 from polars_fe.steps.select.scores.step import ScoreFeatures
+from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.moments import CoMoments
 
 _ROUNDING = 1e-9
 # Any two rows lie on a line, so a few shared rows are no evidence.
@@ -59,7 +61,8 @@ class SelectUncorrelated(Selector):
         names, scores = list(columns), None
         if self.target is not None or self.score == "variance":
             scorer = ScoreFeatures(target=self.target, method=self.score, event=self.event)
-            ranking = Call(scorer, columns).fit(frame, context).table()
+            scorer.check_schema(frame.collect_schema(), columns)
+            ranking = scorer.fit(frame, columns, context).ranking
             names, scores = ranking["column"].to_list(), ranking["score"].to_list()
         correlation, shared = correlate(frame, names, self.method)
         enough = np.minimum(_LEAST_SHARED, np.maximum.outer(shared.diagonal(), shared.diagonal()) / 2)
@@ -100,8 +103,11 @@ class SelectVif(Selector):
         if self.threshold < 1:
             raise FeatureError(f"`threshold` must be at least 1, the least that a VIF can be; got {self.threshold}")
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
-        moments = moments_of(frame, columns, context.cluster)
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return CoMoments(columns)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
+        (moments,) = found["by_class"]
         correlation, constant = moments.correlation, moments.deviation == 0
         live = _independent(correlation)
         scores = np.where(constant, 0, np.inf)

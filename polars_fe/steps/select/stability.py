@@ -1,6 +1,6 @@
 """Keeping the columns whose distribution holds over time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,11 +10,10 @@ from polars_fe.columns.levels import pick, position
 from polars_fe.columns.names import scratch_name
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.runtime.frames import Frame, collect, like
-from polars_fe.step.call import Call
+from polars_fe.runtime.frames import Frame, like, query
 from polars_fe.step.options import Count, NonNegative
 from polars_fe.step.protocol import Context
-from polars_fe.steps.binning.bins import BinsByColumn
+from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi, count_slots, psi_terms
 from polars_fe.steps.select.base import Selection, Selector
 
@@ -58,7 +57,7 @@ class SelectStable(Selector):
         most_bins = max(2, int(np.add.reduceat(sizes, starts).min()) // _ROWS_PER_BIN)
         binner = Psi(bins=min(10, most_bins), rare=1 / max(most_bins, 10))
         reference = like(frame, plan.filter(pl.col(period) == 0))  # type: ignore[type-var]
-        bins = Call(binner, columns).fit(reference, Context()).state
+        bins = binner.fit(reference, columns, Context())
         psi = _psi_by_period(plan, period, len(starts), bins)
         scores = psi.max(axis=1)
         ranks = scores.argsort(kind="stable").argsort() + 1
@@ -67,7 +66,7 @@ class SelectStable(Selector):
 
 
 def _rows_by_time(frame: Frame, time: Column) -> tuple[pl.Series, Integers]:
-    counts = collect(frame.lazy().group_by(time.value.alias("time")).len().drop_nulls().sort("time"))
+    counts = query(frame, frame.lazy().group_by(time.value.alias("time")).len().drop_nulls().sort("time"))
     if counts.height < 2:
         raise FeatureError(f"needs at least two different times to compare; got {counts.height}", column=time.name)
     times = counts["time"].cast(pl.String) if time.dtype in (pl.Categorical, pl.Enum) else counts["time"]
@@ -101,7 +100,7 @@ def _period_starts(sizes: Integers, min_rows: int) -> Integers:
     return np.array(starts if len(starts) > 1 else [0, np.abs(before[1:] - total / 2).argmin() + 1])
 
 
-def _psi_by_period(plan: pl.LazyFrame, period: str, periods: int, bins: BinsByColumn) -> Floats:
+def _psi_by_period(plan: pl.LazyFrame, period: str, periods: int, bins: Mapping[str, Bins]) -> Floats:
     """For each column, the PSI of each later period against the first, from one scan."""
     schema, edges = plan.collect_schema(), np.cumsum([0, *(len(each.labels) for each in bins.values())])
     slots = {

@@ -12,7 +12,6 @@ from pytest import approx
 
 import polars_fe as fe
 from polars_fe.numerics.folds import deal_folds
-from polars_fe.runtime import frames
 from tests.step.test_next_month import counted
 from tests.steps.scorecard.loans import FEATURES, binned, make_loans
 
@@ -64,8 +63,7 @@ def test_steps_between_the_bins_and_the_card_keep_the_rows_matched():
     assert_frame_equal(estimates(between.fit(frame))[1:], estimates(start.scorecard().fit(frame.drop_nulls("w")))[1:])
 
 
-def test_a_source_that_changes_its_order_earns_noise_nothing(monkeypatch):
-    monkeypatch.setattr(frames, "MEMORY_BUDGET", 1)
+def test_a_source_that_changes_its_order_earns_noise_nothing(no_memory):
     rng, seeds = np.random.default_rng(0), itertools.count()
     frame = LOANS.select("debt", "bad").hstack(pl.DataFrame(rng.normal(size=(LOANS.height, 20))))
     source = pl.defer(lambda: frame.sample(fraction=1, shuffle=True, seed=next(seeds)), schema=frame.schema)

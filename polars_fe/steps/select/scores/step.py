@@ -11,8 +11,6 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
 from polars_fe.columns.names import Schema, col
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.runtime.frames import Frame, height
-from polars_fe.step.bases.kernel import learn_columns
 from polars_fe.step.options import Count, CountFromZero, Share
 from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.base import MergeTarget
@@ -24,6 +22,8 @@ from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.counts import IvBinner, iv
 from polars_fe.steps.select.scores.methods import ANY, METHODS, Method, MethodName, of_function
 from polars_fe.steps.select.scores.pairs import Score
+from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.values import ColumnValues, Values
 
 _IV_OPTIONS = (
     *("weight", "max_bins", "min_bin_size", "monotonic", "rare", "min_count", "noise_test"),
@@ -95,13 +95,20 @@ class ScoreFeatures(Selector):
             return labels
         return Labels("continuous", values=np.append(labels.classes.to_numpy(), np.nan)[labels.codes])
 
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
-        method = self.scorer
-        if method.max_rows is not None and (rows := height(frame)) > method.max_rows:
-            problem = f"{self.method!r} takes at most {method.max_rows:,} rows; got {rows:,}"
-            raise FeatureError(f"{problem}. Fit on a sample, or use 'mutual_info' or 'distance_correlation'")
-        kinds = ("text", "boolean") if self.method == "iv" else ("text",)
-        scores = learn_columns(self, frame, columns, context, method.of, lambda dtype: kind_of(dtype) in kinds)
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        method, by_bins = self.scorer, self.method == "iv"
+        kinds = ("text", "boolean") if by_bins else ("text",)
+
+        def score(x: Values, labels: Labels) -> Score:
+            if method.max_rows is not None and len(x.array) > method.max_rows:
+                problem = f"{self.method!r} takes at most {method.max_rows:,} rows; got {len(x.array):,}"
+                raise FeatureError(f"{problem}. Fit on a sample, or use 'mutual_info' or 'distance_correlation'")
+            return method.of(x, labels)
+
+        return ColumnValues(self, columns, score, lambda dtype: kind_of(dtype) in kinds, from_counts=by_bins)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
+        method, scores = self.scorer, found
         merits = {name: abs(score.value) if method.signed else score.value for name, score in scores.items()}
         # Scores that differ only by rounding are tied, so that row order cannot part them.
         names = sorted(columns, key=lambda name: (-float(f"{merits[name]:.12g}"), name))

@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import polars_fe as fe
-from polars_fe.numerics.blas import serial_blas
-from polars_fe.numerics.moments import Moments, moments_of
+from polars_fe.runtime.blas import serial_blas
+from polars_fe.summaries.base import summarize
+from polars_fe.summaries.moments import CoMoments, Moments
 
 
 def test_merged_parts_equal_the_whole_at_a_large_offset():
@@ -43,3 +44,7 @@ def test_overlapping_limits_on_blas_are_lifted_by_the_last():
         assert any(pool["num_threads"] == 1 for pool in threadpool_info() if pool["user_api"] == "blas")
         second.__exit__(None, None, None)
         assert threadpool_info() == before
+
+
+def moments_of(frame, columns):
+    return summarize(frame, CoMoments(columns))["by_class"][0]

@@ -1,7 +1,4 @@
-"""Learning and applying a step in one go: on a DataFrame, in a lazy plan and as an expression.
-
-All three end in `on_frame`, so they cannot disagree; only a small expression takes the step's native form.
-"""
+"""A verb as an expression: in its native form where it has one, and otherwise as a call of the frame verb."""
 
 import re
 from collections.abc import Callable
@@ -12,17 +9,16 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.callbacks import with_struct
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import Schema, as_selector, col, free_name
+from polars_fe.engine.fitting import fit_and_apply
 from polars_fe.errors import error_context
-from polars_fe.runtime.callbacks import CHECK, map_columns, map_frame
-from polars_fe.runtime.frames import FrameT, frame_of
+from polars_fe.runtime.callbacks import CHECK, map_columns
+from polars_fe.runtime.frames import frame_of
 from polars_fe.runtime.unstable import is_scalar, with_dtype
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.call import Call
-from polars_fe.step.layout import layout, schema_of
-from polars_fe.step.protocol import Context, Step
+from polars_fe.step.protocol import Step
 from polars_fe.step.roles import Role
 
 _NATIVE_LIMIT = 400
@@ -32,30 +28,6 @@ _UNREPEATABLE = re.compile(
     rf'|\.mode\(\)(?!\.min\()|\.python_udf\(\)(?!\.alias\("{CHECK}"\))'
 )
 """What is random, leaves its order or its ties open, or runs Python other than our own checks."""
-
-
-def on_frame(call: Call, frame: FrameT) -> FrameT:
-    return call.fit(frame, Context()).transform_training(frame)
-
-
-def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:
-    schema = plan.collect_schema()
-    step, columns = call.bind(schema)
-    if not columns or not step.learns(schema, columns) or step.fits_when_called(schema, columns):
-        return on_frame(call, plan)
-    outputs = step.outputs(schema, columns, None)
-    result = layout(schema, outputs, step.dropped(columns, None))
-
-    def learn_and_apply(frame: pl.DataFrame) -> pl.DataFrame:
-        return on_frame(Call(step, columns), frame)
-
-    if step.drops_rows:
-        return map_frame(step.verb, learn_and_apply, plan, result)
-    inputs = {name: col(name) for name in [*step.input_columns(columns), *step.fit_only_columns]}
-    written = schema_of(outputs)
-    return with_struct(plan, step.verb, learn_and_apply, inputs, written, rowwise=False).select(
-        cs.by_name(list(result))
-    )
 
 
 def on_expression(step: Step[Any], expr: pl.Expr) -> pl.Expr:
@@ -91,7 +63,7 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
     def learn_and_apply(batch: pl.DataFrame) -> pl.Series:
         values = batch.drop_in_place(slot)
         inputs = values.struct.unnest().get_columns() if fields else [values.alias(name)]
-        return on_frame(Call(step, columns), frame_of([*inputs, *batch]))[output.name]
+        return fit_and_apply(Call(step, columns), frame_of([*inputs, *batch]), streaming=False)[output.name]
 
     inputs = {slot: x.expr, **{other: col(other) for other in beside}}
     result = map_columns(step.verb, learn_and_apply, inputs, output.dtype, rowwise=False)

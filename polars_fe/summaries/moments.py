@@ -1,7 +1,7 @@
 """Means and co-moments of the complete rows, from one streaming scan."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +10,16 @@ import polars as pl
 from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.blas import serial_blas
+from polars_fe.runtime.blas import serial_blas
 from polars_fe.runtime.frames import Frame, row_batches
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.cluster import Cluster
+from polars_fe.summaries.base import Found, Summary
 
 # A batch fits the processor's cache, unless that would leave too few rows for a quick matrix product.
 _BATCH_CELLS = 2**19
 _LEAST_BATCH_ROWS = 2**12
 # Taking a column out of polars has a fixed cost, which several blocks share.
 _BLOCKS_PER_BATCH = 4
-# Batches are summarized together until their results hold this many numbers.
-_WAVE_CELLS = 2**16
 
 
 class Moments(NamedTuple):
@@ -98,6 +96,36 @@ class MomentTotals(NamedTuple):
         return [self.by_class[key] for key in sorted(self.by_class)]
 
 
+class CoMoments(Summary[MomentTotals]):
+    """Finds the `Moments` of the rows that are finite in every column, which `check_complete` must find to be enough.
+
+    They are listed under "by_class": one for each value of the column `code` in order, or else one in all.
+    """
+
+    merges = streams = True
+    by_column = False
+    merged_at_once = 2
+    least_part_rows = 4 * _LEAST_BATCH_ROWS
+
+    def __init__(self, columns: Sequence[str], code: str | None = None) -> None:
+        super().__init__(columns, [] if code is None else [code])
+
+    @serial_blas()
+    def part(self, rows: pl.DataFrame) -> MomentTotals:
+        names, width = [*self.columns, *self.beside], len(self.columns)
+
+        def of_batch(batch: pl.DataFrame) -> MomentTotals:
+            return self.merge([_of_block(block, width) for _, block in blocks(as_arrays(batch), np.zeros(len(names)))])
+
+        return self.merge(parallel_map(of_batch, row_batches(rows, names, _block_rows(len(names), _BLOCKS_PER_BATCH))))
+
+    def merge(self, parts: Sequence[MomentTotals]) -> MomentTotals:
+        return reduce(MomentTotals.merge, parts, MomentTotals(0, np.zeros(len(self.columns), np.int64), {}))
+
+    def found(self, whole: MomentTotals) -> Found:
+        return {"by_class": whole.checked(self.columns)}
+
+
 def number_batches(frame: Frame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Row batches of a size that suits `as_block`."""
     return row_batches(frame, columns, _block_rows(len(columns)))
@@ -125,35 +153,6 @@ def blocks(columns: Sequence[Floats], origin: Floats) -> Iterator[tuple[slice, F
         yield rows, block
 
 
-def moments_of(frame: Frame, columns: Sequence[str], cluster: Cluster | None = None) -> Moments:
-    """Of the rows that are finite in every column, which `check_complete` must find to be enough."""
-    return cluster.moments_of(columns) if cluster else moments_by_class(frame, columns, None)[0]
-
-
-def moments_by_class(frame: Frame, columns: Sequence[str], code: str | None) -> list[Moments]:
-    """`moments_of` the rows of each value of the column `code`, in order. That column has no gaps."""
-    return total_moments(frame, columns, code).checked(columns)
-
-
-@serial_blas()
-def total_moments(frame: Frame, columns: Sequence[str], code: str | None) -> MomentTotals:
-    names = [*columns, *([] if code is None else [code])]
-    batches = row_batches(frame, names, _block_rows(len(names), _BLOCKS_PER_BATCH))
-    wave_size = max(pl.thread_pool_size(), min(_WAVE_CELLS // len(columns) ** 2, 4 * pl.thread_pool_size()))
-    merged: dict[float, Moments] = {}
-    rows, gaps = 0, np.zeros(len(columns), np.int64)
-
-    def summarize(batch: pl.DataFrame) -> list[tuple[dict[float, Moments], Integers]]:
-        return [_summarize(block, len(columns)) for _, block in blocks(as_arrays(batch), np.zeros(len(names)))]
-
-    while wave := list(islice(batches, wave_size)):
-        rows += sum(batch.height for batch in wave)
-        for parts, lacking in chain.from_iterable(parallel_map(summarize, wave)):
-            gaps += lacking
-            merged = _merge_classes(merged, parts)
-    return MomentTotals(rows, gaps, merged)
-
-
 def check_complete(columns: Sequence[str], rows: int, complete: int, gaps: Integers) -> None:
     """Refuse to learn from a minority of the rows. `gaps` counts each column's missing and infinite values."""
     if rows < 2:
@@ -174,13 +173,15 @@ def _block_rows(width: int, count: int = 1) -> int:
     return max(_BATCH_CELLS // width * count, _LEAST_BATCH_ROWS)
 
 
-def _summarize(block: Floats, width: int) -> tuple[dict[float, Moments], Integers]:
-    """The moments by class, and each column's gaps. The class, if there is one, follows the `width` columns."""
-    gaps = np.zeros(width, np.int64)
+def _of_block(block: Floats, width: int) -> MomentTotals:
+    """The class, if there is one, follows the `width` columns."""
+    rows, gaps = block.shape[1], np.zeros(width, np.int64)
     finite = np.isfinite(block[:width])
     if not finite.all():
         gaps, block = block.shape[1] - finite.sum(axis=1), block.compress(finite.all(axis=0), axis=1)
     if len(block) == width:
-        return {0: Moments.of(block)} if block.size else {}, gaps
+        return MomentTotals(rows, gaps, {0: Moments.of(block)} if block.size else {})
     values, codes = block[:width], block[width]
-    return {key: Moments.of(values.compress(codes == key, axis=1)) for key in np.unique(codes)}, gaps
+    return MomentTotals(
+        rows, gaps, {key: Moments.of(values.compress(codes == key, axis=1)) for key in np.unique(codes)}
+    )

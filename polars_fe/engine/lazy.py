@@ -1,0 +1,82 @@
+"""Verbs on a LazyFrame. One that learns nothing is plain expressions; those that learn form a source node."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.columns.names import as_list
+from polars_fe.engine.fitting import fit_alone, fit_steps
+from polars_fe.engine.training import Training
+from polars_fe.runtime.callbacks import leaving_python
+from polars_fe.runtime.frames import stream
+from polars_fe.runtime.progress import progress_bar
+from polars_fe.runtime.store import batch_rows
+from polars_fe.runtime.unstable import source
+from polars_fe.step.call import Call
+from polars_fe.step.layout import Output, layout
+from polars_fe.step.protocol import Context
+
+_CHAIN = "_fe_chain"
+
+
+class _Link(NamedTuple):
+    call: Call
+    outputs: Sequence[Output]
+
+
+class _LazyChain(NamedTuple):
+    """Verbs that follow each other, and the plan before the first. None but the last removes a column."""
+
+    start: pl.LazyFrame
+    links: tuple[_Link, ...]
+
+    def produce(self, columns: list[str], _: int | None) -> Iterator[pl.DataFrame]:
+        """Each run learns afresh, from all the rows, just what these columns need."""
+        with leaving_python():
+            calls, inputs = self._needed_for(columns)
+            start = self.start.select(cs.by_name(inputs))
+            training = Training(start, [(call, Context()) for call in calls], wanted=[*inputs, *columns])
+            with progress_bar(self.links[0].call.step.verb):
+                fit_steps(training, set())
+            rows = training.rows(columns)
+            del training
+            yield from stream(rows, batch_rows(len(columns)))
+
+    def _needed_for(self, columns: Sequence[str]) -> tuple[list[Call], list[str]]:
+        wanted, calls = set(columns), []
+        for (step, own, _), outputs in reversed(self.links):
+            live, names = [output for output in outputs if output.name in wanted], as_list(cast(Any, own))
+            if not (live or step.drops_rows):
+                continue
+            if step.by_column:
+                sources = {output.source for output in live}
+                names = [name for name in names if name in sources]
+            step = step.only_for(names).only_making([output.name for output in live])
+            wanted.difference_update(output.name for output in outputs)
+            wanted.update(step.input_columns(names), step.fit_only_columns)
+            calls.append(Call(step, None if own is None else names))
+        return calls[::-1], [name for name in self.start.collect_schema() if name in wanted]
+
+
+def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:
+    schema = plan.collect_schema()
+    step, columns = call.bind(schema)
+    if call.columns is not None and not columns:
+        return plan
+    call, chain = Call(step, None if call.columns is None else columns), vars(plan).get(_CHAIN)
+    learns = step.learns(schema, columns)
+    if learns and not step.fits_when_called(schema, columns):
+        outputs = step.outputs(schema, columns, None)
+        chain = chain or _LazyChain(plan, ())
+        chain = chain._replace(links=(*chain.links, _Link(call, outputs)))
+        after = layout(schema, outputs, step.dropped(columns, None))
+        result = source(chain.produce, after, "polars_fe", " → ".join(link.call.step.verb for link in chain.links))
+    else:
+        fitted = fit_alone(call, plan)
+        result, after = fitted.transform_training(plan), fitted.layout(schema)
+        chain = None if learns or chain is None else chain._replace(links=(*chain.links, _Link(call, fitted.outputs)))
+    if chain is not None and all(name in after for name in schema):
+        vars(result)[_CHAIN] = chain  # The next verb, if it is called on this very plan, joins the chain.
+    return result

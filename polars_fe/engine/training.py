@@ -1,0 +1,190 @@
+"""The training rows as they reach the next step: a source that is run once, and the fitted steps after it."""
+
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
+from functools import partial
+from itertools import chain
+from typing import Any, Self, TypeVar
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.columns.checks import empty_columns
+from polars_fe.columns.names import Schema, col, scratch_name
+from polars_fe.columns.plan import Plan
+from polars_fe.engine.passes import Stops, columns_in_use, needs_one_scan
+from polars_fe.records import is_ours
+from polars_fe.runtime.frames import Frame, collect, height, read
+from polars_fe.runtime.memory import bytes_of, fits
+from polars_fe.runtime.store import Store, is_plain, once, spill
+from polars_fe.step.protocol import Fitted, Step
+from polars_fe.summaries.base import Summary
+
+Result = TypeVar("Result")
+
+_MOST_REPEATED = 16
+"""So many steps may be run again for each read of a LazyFrame."""
+
+
+class Training:
+    """On this machine. `wanted` are the columns that will be read once every step is fitted."""
+
+    def __init__(self, source: Frame, stops: Stops, wanted: Collection[str] = ()) -> None:
+        self.source, self.stops, self.steps = source, stops, list[Fitted[Any]]()
+        self._frame, self._wanted = source, wanted
+        self._store: Store | None = None
+        self._read_once = False
+        self._copies: dict[tuple[int, str], str] = {}
+        self._askers = [call.step for call, _ in stops if call.step.overrides("copies_wanted")]
+        self._plan, self._planned, self._repeated = Plan(source.collect_schema()), 0, 0
+        self._costly: set[str] = set()
+        """The columns that a costly step has had a part in since the rows were last kept."""
+        self._reordered = False
+
+    @property
+    def plan(self) -> Plan:
+        """With every step so far. They are added only now, because a fit never needs the output of its last."""
+        while self._planned < len(self.steps):
+            self._extend(self.steps[self._planned], self._planned)
+            self._planned += 1
+        return self._plan
+
+    def copies(self, step: Step[Any]) -> dict[tuple[int, str], str]:
+        wanted = step.copies_wanted(self.steps) if self.plan.hidden else ()
+        return {key: self._copies[key] for key in wanted if key in self._copies}
+
+    def empty_at_first(self) -> set[str]:
+        """The columns in use that have no value."""
+        names = self._in_use(self.stops, self.source.collect_schema())
+        if names:
+            self._open()
+        return set() if self._read_once or not names else self.run(partial(empty_columns, names=names), names)
+
+    def prefers_rows(self, summaries: Sequence[Summary[Any]]) -> bool:
+        """Whether to read by parts that merge, rather than by whole columns."""
+        self._open()
+        if self._read_once or not summaries[0].by_column:
+            return True
+        if isinstance(self._frame, pl.DataFrame) or not all(each.streams for each in summaries):
+            return False
+        rows, schema = height(self.source), self.plan.schema
+        return not all(
+            fits(bytes_of(schema.get(name, pl.Float64()), rows)) for each in summaries for name in each.columns
+        )
+
+    def run(self, job: Callable[[Frame], Result], names: Sequence[str]) -> Result:
+        """`job` of all the rows of these columns."""
+        return job(self.rows(names))
+
+    def of_source(self, job: Callable[[Frame], Result]) -> Result:
+        """`job` of the rows before any step."""
+        return job(self.source)
+
+    def by_columns(
+        self, job: Callable[[Frame, Sequence[str]], Result], columns: Sequence[str], beside: Sequence[str]
+    ) -> list[Result]:
+        """`job` of the rows and some of the columns, for each share of them."""
+        return [job(self.rows([*columns, *beside]), columns)]
+
+    def by_rows(
+        self, job: Callable[[Frame], Result], merge: Callable[[Sequence[Result]], Result], names: Sequence[str]
+    ) -> Result:
+        """`job` of each share of the rows, merged."""
+        return job(self.rows(names))
+
+    def rows(self, names: Sequence[str]) -> Frame:
+        """These columns. Each read gives their rows in the same order."""
+        self._open()
+        names, plan = list(dict.fromkeys(names)), self.plan
+        if isinstance(self._frame, pl.DataFrame):
+            if not all(map(plan.is_untouched, names)):
+                self._keep_all()
+            return read(self._frame, names)
+        costly = self._reordered or not self._costly.isdisjoint(names)
+        if (costly or self._repeated > _MOST_REPEATED) and not self._read_once:
+            self._keep_some(names)
+        return self.plan.apply(self._frame, names)
+
+    def result(self, *, streaming: bool = True) -> pl.DataFrame:
+        """All the columns, for a source in memory."""
+        return collect(self.plan.apply(self._frame), streaming=streaming)
+
+    def with_nulls(self, names: Collection[str]) -> Self:
+        """These rows, as if those columns had the dtype Null."""
+        other = copy(self)
+        other._plan = self.plan.reading(dict.fromkeys(names, pl.lit(None)))
+        return other
+
+    def _open(self) -> None:
+        """Run the source, unless it can be read again at no cost."""
+        if self._store is not None:
+            return
+        self._store, source = Store(), self.source
+        if isinstance(source, pl.DataFrame) or is_plain(source):
+            return
+        schema = source.collect_schema()
+        names = self._in_use(self.stops, schema) or schema.names()[:1]
+        first, rest = self._store.begin(source.select(cs.by_name(names)))
+        kept = first.lazy()
+        if rest is not None:
+            kept = once(chain([first], rest), first.schema)
+            self._read_once = (
+                not self._wanted and needs_one_scan(self.stops, schema) and not empty_columns(first, names)
+            )
+            del first
+            kept = kept if self._read_once else spill(kept)
+        self.source = self._frame = _padded(kept, schema)
+
+    def _extend(self, fitted: Fitted[Any], place: int) -> None:
+        plan, step = self._plan, fitted.step
+        if fitted.idle:
+            return
+        if self._askers and step.refitted_later:
+            for name in [*fitted.columns, *step.label_columns]:
+                self._copies[place, name] = copy_name = scratch_name(f"step{place}_{name}_", plan.schema)
+                plan.hide(copy_name, plan.column(name).expr)
+                if name in self._costly:
+                    self._costly.add(copy_name)
+        fitted.extend(plan, training=True)
+        reads_costly = not self._costly.isdisjoint(step.input_columns(fitted.columns)) if self._costly else False
+        if step.costly or step.ordered or step.cross_fits or reads_costly:
+            self._costly.update(output.name for output in fitted.outputs)
+        self._reordered |= not is_ours(type(step)) or (step.drops_rows and reads_costly)
+        self._repeated += 1
+
+    def _still_wanted(self) -> list[str]:
+        """The hidden columns that a later step may ask for."""
+        keys = {key for step in self._askers for key in step.copies_wanted(self.steps)}
+        return [name for key, name in self._copies.items() if key in keys]
+
+    def _keep_all(self) -> None:
+        hidden = self._still_wanted()
+        self._start_from(collect(self._plan.apply(self._frame, [*self._plan.schema, *hidden]), streaming=True), hidden)
+
+    def _keep_some(self, needed: Sequence[str]) -> None:
+        """Those that will be read again. Where rows still match, only the costly ones, so that no others are held."""
+        assert self._store is not None
+        plan, hidden = self._plan, self._still_wanted()
+        schema = {name: plan.column(name).dtype for name in [*plan.schema, *hidden]}
+        used = {*needed, *hidden, *self._in_use(self.stops[len(self.steps) :], plan.schema)}
+        if self._reordered or self._repeated > _MOST_REPEATED:
+            frame = self._store.keep(plan.apply(self._frame, [name for name in schema if name in used]))
+        else:
+            frame = self._store.keep(plan.apply(self._frame, [name for name in schema if name in used & self._costly]))
+            if others := [name for name in schema if name in used - self._costly]:
+                frame = pl.concat([plan.apply(self._frame, others), frame], how="horizontal")
+        self._start_from(_padded(frame, schema), hidden)
+
+    def _start_from(self, frame: Frame, hidden: Sequence[str]) -> None:
+        self._frame, self._plan = frame, Plan(frame.collect_schema(), hidden)
+        self._costly, self._reordered, self._repeated = set(), False, 0
+
+    def _in_use(self, stops: Stops, schema: Schema) -> list[str]:
+        used = {*columns_in_use(stops, schema), *self._wanted}
+        return [name for name in schema if name in used]
+
+
+def _padded(frame: pl.LazyFrame, schema: Schema) -> pl.LazyFrame:
+    """With nulls for the columns that nothing will read."""
+    present = frame.collect_schema()
+    return frame.select(col(name) if name in present else pl.lit(None, schema[name]).alias(name) for name in schema)

@@ -1,0 +1,118 @@
+"""The memory budget, and the temporary files that take what does not fit in it."""
+
+import errno
+import math
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.frames import Frame, height
+
+_COPIES_OF_A_COLUMN = 3
+"""While a column is fitted there are its values, a step's output and a kernel's work."""
+_BYTES_OF_TEXT = 32
+
+
+class _Limits(NamedTuple):
+    memory: float
+    temp_dir: str | None
+
+
+class Config:
+    """Set how much memory a fit aims to use, and where its temporary files go. In a `with` block the change ends there.
+
+    `memory_mb` is 1024 at first, and `temp_dir` the system's folder. A fit holds at least one whole column.
+
+    >>> with fe.Config(memory_mb=4096):
+    ...     pipe = fe.Pipeline().impute_median("x").fit(pl.LazyFrame({"x": [1, None, 3]}))
+    """
+
+    # For the process, not the thread: a lazy chain is fitted on one of polars' threads.
+    _limits = _Limits(2**30, None)
+
+    def __init__(self, *, memory_mb: float | None = None, temp_dir: str | os.PathLike[str] | None = None) -> None:
+        limits = self._before = Config._limits
+        if memory_mb is not None:
+            if isinstance(memory_mb, bool) or not (isinstance(memory_mb, int | float) and memory_mb > 0):
+                raise FeatureError(f"`memory_mb` must be a number over 0; got {memory_mb!r}", verb="Config")
+            limits = limits._replace(memory=memory_mb * 2**20)
+        if temp_dir is not None:
+            if not (isinstance(temp_dir, str | os.PathLike) and Path(temp_dir).expanduser().is_dir()):
+                raise FeatureError(f"`temp_dir` must be a folder that exists; got {temp_dir!r}", verb="Config")
+            limits = limits._replace(temp_dir=str(Path(temp_dir).expanduser().absolute()))
+        Config._limits = limits
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        Config._limits = self._before
+
+
+def budget() -> float:
+    """In bytes."""
+    return Config._limits.memory
+
+
+def bytes_of(dtype: pl.DataType, rows: int) -> int:
+    """A guess at a column's size as a step works on it."""
+    return rows * (_BYTES_OF_TEXT if dtype == pl.String else 8)
+
+
+def fits(size: int) -> bool:
+    """Whether columns of this size can be fitted together."""
+    return size * _COPIES_OF_A_COLUMN <= budget()
+
+
+def column_batches(frame: Frame, columns: Sequence[str]) -> list[list[str]]:
+    """`columns` in lists that can each be fitted within the budget."""
+    if len(columns) < 2:
+        return [list(columns)] if columns else []
+    schema, rows = frame.collect_schema(), height(frame)
+    batches: list[list[str]] = []
+    size = 0
+    for name in columns:
+        own = bytes_of(schema[name], rows)
+        if not batches or not fits(size + own):
+            batches.append([])
+            size = 0
+        batches[-1].append(name)
+        size += own
+    return batches
+
+
+@contextmanager
+def temporary_file() -> Iterator[IO[bytes]]:
+    """A file to write in the block, which only its owner can open.
+
+    It has no name, so it goes when its last reader does, however the process ends.
+    """
+    folder = Config._limits.temp_dir or tempfile.gettempdir()
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            yield file
+    except (OSError, pl.exceptions.ComputeError) as error:
+        causes = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+        if not any(cause in str(error) for cause in causes):
+            raise
+        remedy = "choose another with fe.Config(temp_dir=...), or allow more with fe.Config(memory_mb=...)"
+        raise FeatureError(f"the temporary folder {folder!r} is full; {remedy}") from error
+
+
+def large_array(*shape: int) -> Floats:
+    """`np.empty`, in a temporary file if it would take half the budget."""
+    size = 8 * math.prod(shape)
+    if size <= max(budget() / 2, 2**20):
+        return np.empty(shape)
+    with temporary_file() as file:
+        if hasattr(os, "posix_fallocate"):  # Otherwise a full disk would kill the process as the array is written.
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.asarray(np.memmap(file, np.float64, "w+", shape=shape))

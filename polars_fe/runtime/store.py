@@ -1,0 +1,70 @@
+"""Keeping the result of a plan, so that it runs only once: in memory while that lasts, and then in temporary files."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.runtime.frames import collect, stream
+from polars_fe.runtime.memory import budget, temporary_file
+from polars_fe.runtime.unstable import source
+
+_BATCH_CELLS = 2**21
+_PLAIN_LINE = re.compile(
+    r"(Parquet|Ipc) SCAN |DF \[|PROJECT |ESTIMATED ROWS|simple π |SELECT \[(col\(\"[^\"]*\"\)(, )?)*\]$|FROM$"
+)
+
+
+def is_plain(plan: pl.LazyFrame) -> bool:
+    """Whether it only reads Parquet, IPC or a DataFrame, and so gives any column cheaply and in the same order."""
+    return all(_PLAIN_LINE.match(line.strip()) for line in plan.explain().splitlines() if line.strip())
+
+
+def batch_rows(width: int) -> int:
+    return min(max(_BATCH_CELLS // max(width, 1), 2**10), 2**18)
+
+
+class Store:
+    """What it keeps in memory stays within half the budget."""
+
+    def __init__(self) -> None:
+        self._room = budget() / 2
+
+    def keep(self, plan: pl.LazyFrame) -> pl.LazyFrame:
+        schema = plan.collect_schema()
+        first, rest = self.begin(plan)
+        return first.lazy() if rest is None else spill(once(chain([first], rest), schema))
+
+    def begin(self, plan: pl.LazyFrame) -> tuple[pl.DataFrame, Iterator[pl.DataFrame] | None]:
+        """The rows that fit in memory and, if there are more, the running plan."""
+        schema = plan.collect_schema()
+        if pl.Object in schema.dtypes():  # No file can hold these.
+            return collect(plan, streaming=True), None
+        held, size, batches = [pl.DataFrame(schema=schema)], 0.0, stream(plan, batch_rows(len(schema)))
+        for batch in batches:
+            held.append(batch)
+            size += batch.estimated_size() + 16 * batch.height * schema.dtypes().count(pl.String())
+            if size > self._room:
+                return pl.concat(held), batches
+        self._room -= size
+        return pl.concat(held), None
+
+
+def once(batches: Iterable[pl.DataFrame], schema: pl.Schema) -> pl.LazyFrame:
+    """A plan that can be run one time."""
+    unread = [iter(batches)]
+
+    def produce(columns: list[str], _: int | None) -> Iterator[pl.DataFrame]:
+        for batch in unread.pop():
+            yield from batch.select(cs.by_name(columns)).iter_slices(batch_rows(len(schema)))
+
+    return source(produce, schema, "polars_fe")
+
+
+def spill(plan: pl.LazyFrame) -> pl.LazyFrame:
+    with temporary_file() as file:
+        plan.sink_ipc(file)
+        file.seek(0)
+        return pl.scan_ipc(file)

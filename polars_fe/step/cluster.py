@@ -1,5 +1,0 @@
-"""Where a fit may hand its reading to other machines."""
-
-from typing import Any
-
-Cluster = Any

@@ -1,0 +1,133 @@
+"""What a fit asks to know of its rows, and the two ways to find it out: by whole columns, or by parts that merge."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+import polars as pl
+
+from polars_fe.columns.target import Labels
+from polars_fe.errors import error_context
+from polars_fe.runtime.frames import Frame, frame_of, read, row_batches
+from polars_fe.runtime.memory import column_batches
+from polars_fe.summaries.groups import Grouped, group_rows
+
+Part = TypeVar("Part")
+Found = Mapping[str, Any]
+"""What a summary found, by column."""
+
+_PART_CELLS = 2**23
+_REMEMBERED = 4
+
+
+class Beside:
+    """The keys and labels of a frame, read once for all the columns and steps that go with them."""
+
+    def __init__(self, frame: Frame) -> None:
+        @lru_cache(_REMEMBERED)
+        def grouped(*keys: str) -> Grouped:
+            return group_rows(frame, keys)
+
+        @lru_cache(_REMEMBERED)
+        def labels(reader: Callable[[pl.DataFrame], Labels], *names: str) -> Labels:
+            return reader(read(frame, names))
+
+        self.frame, self.grouped, self.labels = frame, grouped, labels
+
+
+class Rows:
+    """Some whole columns, in memory."""
+
+    def __init__(self, frame: pl.DataFrame, beside: Beside, done: Callable[[], None] = lambda: None) -> None:
+        self.frame, self.beside = frame, beside
+        self.done = done
+        """Tells the progress bar that another column is summarized."""
+        self.spare: set[str] = set()
+        """The columns that nothing will read again."""
+
+    def take(self, name: str) -> pl.Series:
+        """A column, which is let go here if it is spare."""
+        return self.frame.drop_in_place(name) if name in self.spare else self.frame[name]
+
+
+class Summary(Generic[Part]):
+    """A kind supplies `of`. One that `merges` also supplies `part`, `merge` and `found`, which give the same."""
+
+    verb: str | None = None
+    """That of the step which asked, for errors."""
+    merges = False
+    streams = False
+    """Whether parts stay small, so that reading by parts saves memory on one machine too."""
+    by_column = True
+    """Whether each column can be summarized alone. Otherwise it merges, and has no `of`."""
+    merged_at_once = 16
+    least_part_rows = 2**12
+
+    def __init__(self, columns: Sequence[str], beside: Sequence[str] = ()) -> None:
+        self.columns = list(columns)
+        self.beside = list(beside)
+        """The keys and labels that it reads."""
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        """For some of its columns."""
+        raise NotImplementedError
+
+    def part(self, rows: pl.DataFrame) -> Part:
+        raise NotImplementedError
+
+    def merge(self, parts: Sequence[Part]) -> Part:
+        raise NotImplementedError
+
+    def found(self, whole: Part) -> Found:
+        raise NotImplementedError
+
+
+class EachColumn(Summary[None]):
+    """Whatever a function finds in a whole column, which it gets as a frame. It may run queries."""
+
+    def __init__(self, columns: Sequence[str], function: Callable[[pl.DataFrame, str], Any]) -> None:
+        super().__init__(columns)
+        self._function = function
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        found = {}
+        for name in columns:
+            with error_context(column=name):
+                found[name] = self._function(frame_of([rows.frame[name]]), name)
+            rows.done()
+        return found
+
+
+def parts_of(frame: Frame, summaries: Sequence[Summary[Any]]) -> list[Any]:
+    """The merged part of each summary, from one scan. Batches have a set size and order, so the bits never vary."""
+    schema = frame.collect_schema()
+    names = list(dict.fromkeys(name for each in summaries for name in [*each.columns, *each.beside]))
+    rows = max(_PART_CELLS // len(names), *(each.least_part_rows for each in summaries))
+    waiting: list[list[Any]] = []
+    for batch in row_batches(frame, names, rows):
+        waiting.append([_part(summary, batch) for summary in summaries])
+        if len(waiting) == min(each.merged_at_once for each in summaries):
+            waiting = [merged(summaries, waiting)]
+    if not waiting:
+        return [_part(summary, pl.DataFrame(schema={name: schema[name] for name in names})) for summary in summaries]
+    return merged(summaries, waiting)
+
+
+def merged(summaries: Sequence[Summary[Any]], parts: Sequence[Sequence[Any]]) -> list[Any]:
+    """Each of `parts` has a part for every summary."""
+    return [summary.merge(own) for summary, own in zip(summaries, zip(*parts, strict=True), strict=True)]
+
+
+def summarize(frame: Frame, summary: Summary[Any]) -> Found:
+    """One summary by itself. The engine shares its reads among several."""
+    if not summary.by_column:
+        return summary.found(parts_of(frame, [summary])[0])
+    beside, found = Beside(frame), dict[str, Any]()
+    for columns in column_batches(frame, summary.columns):
+        found |= dict(summary.of(Rows(read(frame, columns), beside), columns))
+    return found
+
+
+def _part(summary: Summary[Part], rows: pl.DataFrame) -> Part:
+    with error_context(summary.verb):
+        return summary.part(rows)

@@ -1,0 +1,68 @@
+"""The count, sum, range and spread of a column's finite values, by group. Nothing here runs a query."""
+
+import math
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_fe.kernels import totals as kernels
+from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.totals import COUNT, HIGH, LOW, REST, SQUARES, SUM
+from polars_fe.summaries.numbers import pieces
+
+Total = Literal["count", "sum", "mean", "std", "min", "max"]
+
+
+def totals_of(column: pl.Series, *, spread: bool) -> Floats:
+    """A table of totals, as in `kernels.totals`, with one row."""
+    lanes = np.ascontiguousarray(kernels.no_totals(kernels.LANES).T)
+    for _, values in pieces(column):
+        kernels.add_in_lanes(values, *lanes[:SQUARES])
+    used = np.ascontiguousarray(lanes.T[: column.len()])
+    totals = merge(used, np.zeros(len(used), np.int64), 1)
+    if spread:
+        mean, squares = kernels.means_of(totals)[0], np.zeros((2, kernels.LANES))
+        for _, values in pieces(column):
+            kernels.add_squares_in_lanes(values, mean, *squares)
+        with np.errstate(over="ignore"):
+            exact = math.fsum(squares.ravel()) if np.isfinite(squares.sum()) else math.inf
+        kernels.set_squares(totals, np.array([[exact, 0.0]]))
+    return totals
+
+
+def totals_by_group(column: pl.Series, places: NDArray[np.uint32], groups: int, *, spread: bool) -> Floats:
+    totals = kernels.no_totals(groups)
+    for rows, values in pieces(column):
+        kernels.add_by_group(values, places[rows], totals)
+    if spread:
+        means, squares = kernels.means_of(totals), np.zeros((groups, 2))
+        for rows, values in pieces(column):
+            kernels.add_squares_by_group(values, places[rows], means, squares)
+        kernels.set_squares(totals, squares)
+    return totals
+
+
+def merge(parts: Floats, owners: NDArray[np.integer], groups: int) -> Floats:
+    """The totals of larger groups, each of the `parts` that it owns."""
+    totals = kernels.no_totals(groups)
+    kernels.merge_totals(parts, np.array(owners, np.int64), totals)
+    return totals
+
+
+def figure(totals: Floats, total: Total) -> pl.Series:
+    """For each group. Without values, the count and the sum are 0 and the rest are null."""
+    counts = totals[:, COUNT]
+    if total == "count":
+        return pl.Series(counts.astype(np.int64))
+    with np.errstate(invalid="ignore"):
+        if total == "sum":
+            return pl.Series(totals[:, SUM] + totals[:, REST])
+        if total == "std":
+            values = np.sqrt(totals[:, SQUARES] / counts)
+        else:
+            values = kernels.means_of(totals) if total == "mean" else totals[:, LOW if total == "min" else HIGH]
+    # NaN is what an overflow leaves, and must not pass for a group without values.
+    values = np.where(np.isnan(values), np.inf, values + 0.0)
+    return pl.Series(np.where(counts > 0, values, np.nan), nan_to_null=True)

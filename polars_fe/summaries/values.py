@@ -1,0 +1,163 @@
+"""Summaries of a column's values: its levels with their counts, or whatever a kernel learns from all of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.names import as_list, col, scratch_name
+from polars_fe.columns.rounding import flattened
+from polars_fe.columns.target import Labels, read_labels
+from polars_fe.errors import error_context
+from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.frames import collect
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.summaries.base import Found, Rows, Summary
+from polars_fe.summaries.groups import group_rows
+from polars_fe.summaries.numbers import as_array
+
+Counts = dict[str, pl.DataFrame]
+
+
+class Values(NamedTuple):
+    """One column, ready for a kernel."""
+
+    name: str
+    dtype: pl.DataType
+    array: Floats
+    """The numbers, or each row's place among `levels`; NaN where missing. It may be read-only."""
+    levels: pl.Series | None
+    """The distinct values in order, without null, if the column was read as levels."""
+
+    @classmethod
+    def read(cls, column: pl.Series, *, as_levels: bool) -> "Values":
+        """It runs a query only for levels."""
+        if not as_levels:
+            return cls(column.name, column.dtype, as_array(column), None)
+        groups, places = group_rows(column.to_frame("x"), ["x"])
+        levels = groups.tiers[0].levels.alias("")
+        array = as_array(places)
+        if levels.has_nulls():
+            array[array == levels.len() - 1] = np.nan
+        return cls(column.name, column.dtype, array, levels.drop_nulls())
+
+    def without_rounding_error(self) -> "Values":
+        """As a constant, if its finite values differ by no more than that."""
+        return self if self.levels is not None else self._replace(array=flattened(self.array, self.dtype))
+
+
+class LevelCounts(Summary[Counts]):
+    """Finds each column's `level`, in the order of `levels_of`, with its `count` and `share` of the rows."""
+
+    merges = streams = True
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        return self.found(self._counts(rows.frame, columns))
+
+    def part(self, rows: pl.DataFrame) -> Counts:
+        return self._counts(rows, self.columns)
+
+    def merge(self, parts: Sequence[Counts]) -> Counts:
+        return _merged_counts(parts)
+
+    def found(self, whole: Counts) -> Found:
+        found = {}
+        for name, counted in whole.items():
+            levels, counts = counted.sort("level", nulls_last=True)
+            # numpy rounds 7 / 100 to the 0.07 that a user types; multiplying by a reciprocal would not.
+            shares = pl.Series("share", counts.to_numpy() / counts.sum())
+            levels = levels.cast(pl.String) if kind_of(levels.dtype) == "text" else levels
+            found[name] = pl.DataFrame([levels, counts, shares])
+        return found
+
+    def _counts(self, rows: pl.DataFrame, columns: Sequence[str]) -> Counts:
+        counts = {}
+        for name in columns:
+            alone = rows[name].to_frame("level")
+            levels = alone.lazy().group_by(Column.of("level", alone.schema).value)
+            counts[name] = collect(levels.agg(count=pl.len().cast(pl.Int64)))
+        return counts
+
+
+class Labelled(Protocol):
+    """What a step says of its labels."""
+
+    @property
+    def target_column(self) -> str | None: ...
+    @property
+    def weight_column(self) -> str | None: ...
+    def read_labels(self, frame: pl.DataFrame) -> Labels: ...
+    def changed(self, **options: Any) -> Self: ...
+
+
+class ColumnValues(Summary[Counts]):
+    """Finds what `learn` makes of each column's values and the labels. It runs on every core.
+
+    It is learned `from_counts` if equal rows may stand as one row with their total `weight`, and then merges.
+    """
+
+    def __init__(
+        self,
+        step: Labelled,
+        columns: Sequence[str],
+        learn: Callable[[Values, Labels], Any],
+        as_levels: Callable[[pl.DataType], bool],
+        *,
+        from_counts: bool = False,
+    ) -> None:
+        super().__init__(columns, [*as_list(step.target_column), *as_list(step.weight_column)])
+        self._step, self._learn, self._as_levels, self.merges = step, learn, as_levels, from_counts
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        labels = rows.beside.labels(self._step.read_labels, *self.beside) if self.beside else Labels()
+
+        def prepared() -> Iterator[list[Values | pl.Series]]:
+            for name in columns:
+                rows.done()
+                # In a list, so that the column can go once its array is made.
+                yield [self._prepared(rows.take(name))]
+
+        return dict(zip(columns, parallel_map(lambda job: self._of_one(job, labels), prepared()), strict=True))
+
+    def part(self, rows: pl.DataFrame) -> Counts:
+        # The weights are checked now, because a sum could hide a negative one.
+        weights = read_labels(rows, target=None, event=None, weight=self._step.weight_column, kinds=()).weights
+        rows = rows.with_columns(pl.lit(1.0 if weights is None else pl.Series(weights), pl.Float64).alias(self._total))
+        targets = [Column.of(name, rows.schema).value for name in as_list(self._step.target_column)]
+        tables = {name: rows.select(Column.of(name, rows.schema).value, *targets, self._total) for name in self.columns}
+        return _merged_counts([tables])
+
+    def merge(self, parts: Sequence[Counts]) -> Counts:
+        return _merged_counts(parts)
+
+    def found(self, whole: Counts) -> Found:
+        weighted = self._step.changed(weight=self._total)
+        jobs = (([self._prepared(table[name])], weighted.read_labels(table)) for name, table in whole.items())
+        return dict(zip(whole, parallel_map(lambda job: self._of_one(*job), jobs), strict=True))
+
+    @property
+    def _total(self) -> str:
+        return scratch_name("weight", [*self.columns, *self.beside])
+
+    def _prepared(self, column: pl.Series) -> Values | pl.Series:
+        """Levels take a query, and so cannot be read on a kernel's thread."""
+        return Values.read(column, as_levels=True) if self._as_levels(column.dtype) else column
+
+    def _of_one(self, job: list[Values | pl.Series], labels: Labels) -> Any:
+        x = job.pop()
+        x = x if isinstance(x, Values) else Values.read(x, as_levels=False)
+        with error_context(column=x.name):
+            return self._learn(x, labels)
+
+
+def _merged_counts(parts: Sequence[Counts]) -> Counts:
+    """In each table the last column is a count, and the others are its keys."""
+    merged = {}
+    for name, first in parts[0].items():
+        *keys, count = first.columns
+        stacked = pl.concat([part[name] for part in parts]).lazy()
+        merged[name] = collect(stacked.group_by(map(col, keys), maintain_order=True).agg(col(count).sum()))
+    return merged
