@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import polars_fe as fe
 from benchmarks.data import Table
 from benchmarks.jobs import Contender, Job
 from benchmarks.processes import proc_gigabytes
@@ -63,6 +64,7 @@ _held: dict[str, Any] = {}
 
 def _prepare(contender: Contender, table: Table, scratch: str) -> int:
     os.chdir(scratch)
+    fe.Config(progress=False)
     _held["call"] = contender(table)
     return os.getpid()
 

@@ -1,11 +1,11 @@
 """A pipeline over a Parquet file that is never collected. Each contender works in a scratch folder."""
 
 import polars_fe as fe
-from benchmarks.data import KEYS, LOANS, NUMERIC, Table
-from benchmarks.jobs import Call, Job, MemoryUnder, Within
+from benchmarks.data import KEYS, NUMERIC, Table
+from benchmarks.groups.plans import HUGE, LARGE
+from benchmarks.jobs import Call, Job, Within
 from benchmarks.processes import in_new_process
 
-LARGE = LOANS.with_rows(20_000_000)
 TRAINING_ROWS = 1_000_000
 COPY = "plain scan and sink"
 QUARTER = "polars_fe, a quarter of the rows"
@@ -15,15 +15,6 @@ NEAR_A_COPY = [Within(2, COPY), Within(2, COPY, of="memory")]
 def pipeline() -> fe.Pipeline:
     filled = fe.Pipeline().impute_group_mean(NUMERIC, by=KEYS)
     return filled.outlier_clip(NUMERIC).bin_chimerge(NUMERIC, target="bad", output="woe")
-
-
-def our_fit(table: Table) -> Call:
-    scan = table.scan()
-    return lambda: pipeline().fit(scan, progress=False)
-
-
-def collect(table: Table) -> Call:
-    return table.scan().collect
 
 
 def fit_and_save(table: Table) -> None:
@@ -47,19 +38,12 @@ def copy(table: Table) -> Call:
 
 JOBS = [
     Job(
-        "fit of group fill, clip and WOE bins from Parquet, {rows} × 20",
-        LARGE,
-        our_fit,
-        {"collecting the table": collect},
-        [MemoryUnder(1.5)],
-        run_once=True,
-    ),
-    Job(
-        "transform by that pipeline, Parquet to Parquet, {rows} × 20",
+        "transform by group fill, clip and ChiMerge bins, Parquet to Parquet, {rows} × 20",
         LARGE,
         our_transform,
         {COPY: copy, QUARTER: our_transform_of_a_quarter},
         # Flat in rows: four times the rows may take a quarter more memory.
         [*NEAR_A_COPY, Within(1.25, QUARTER, of="memory")],
     ),
+    Job("the same, {rows} × 20", HUGE, our_transform, {COPY: copy}, NEAR_A_COPY, run_once=True),
 ]

@@ -22,6 +22,7 @@ from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Bound, Call
 from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.protocol import Context, Fitted
+from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import merged, parts_of
 
 
@@ -92,6 +93,9 @@ def _fit_pass(training: Training, call: Call, empty: set[str]) -> list[Fitted[An
     fitted = [_checked(member, member.finished(found)) for member, found in zip(members, learned.found, strict=False)]
     if learned.error is not None:
         raise learned.error
+    for place, member in enumerate(members, first):
+        if learned.beside and isinstance(member.summary, Aggregates) and not member.step.drops_rows:
+            training.note_places(place, member.step, learned.beside)
     return fitted
 
 

@@ -1,7 +1,9 @@
 """Fitting several steps on each column while it is loaded. A step's output is held only until the next has read it."""
 
+import threading
 from collections import ChainMap
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,14 +13,14 @@ import polars as pl
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.passes import planned_outputs, summaries_of
 from polars_fe.errors import FeatureError, error_context
-from polars_fe.runtime.frames import Frame, collect, frame_of, interruptible, read
-from polars_fe.runtime.memory import column_batches
+from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible, read
+from polars_fe.runtime.memory import bytes_of, column_batches, fits, reusing_arrays
 from polars_fe.step.call import Bound
 from polars_fe.step.layout import Output
 from polars_fe.summaries.base import Beside, Found, Rows
 from polars_fe.summaries.groups import places_column
 
-_ROWS_AT_ONCE = 2**21
+_ROWS_AT_ONCE = 2**20
 
 
 class _Turn(NamedTuple):
@@ -33,6 +35,8 @@ class Learned(NamedTuple):
     found: list[dict[str, Any]]
     """For each step before the first that failed."""
     error: FeatureError | None
+    beside: Beside | None = None
+    """For a frame in memory: its keys as they were encoded."""
 
 
 class Lanes:
@@ -55,38 +59,67 @@ class Lanes:
         """Those that are loaded."""
         self.beside = list(dict.fromkeys(name for each in summaries_of(members) for name in each.beside))
 
+    @reusing_arrays()
     def learn(self, frame: Frame, columns: Sequence[str]) -> Learned:
-        """From some of `columns`. As in a fit step by step, the error is that of the earliest step."""
-        beside, error = Beside(frame), None
-        found: list[dict[str, Any]] = [{} for _ in self._turns]
-        shared = isinstance(frame, pl.DataFrame) and len(self._turns) == 1
-        done, total = 0, sum(len(each.columns) for each in summaries_of([turn.member for turn in self._turns]))
-
-        def count(place: int) -> None:
-            nonlocal done
-            done += 1
-            self._turns[place].member.context.report(len(self._turns) * done / total - place)
-
-        for batch in [list(columns)] if shared else column_batches(frame, columns):
-            rows = Rows(read(frame, batch), beside)
-            for place in interruptible(range(len(found))):
-                rows.done = partial(count, place)
-                try:
-                    with error_context(self._turns[place].member.step.verb):
-                        found[place] |= _take_turn(self._turns[place], rows)
-                except FeatureError as raised:
-                    found, error = found[:place], raised
+        """From some of `columns`."""
+        in_memory = isinstance(frame, pl.DataFrame)
+        batches = [list(columns)] if in_memory and len(self._turns) == 1 else column_batches(frame, columns)
+        run, beside = _Run(self._turns), Beside(frame)
+        *earlier, last = range(len(self._turns))
+        # A kernel on one long column leaves cores idle, so the last step works while the next columns are prepared.
+        overlaps = (
+            len(batches) > 1 and len(batches[0]) < pl.thread_pool_size() and fits(bytes_of(pl.Float64(), height(frame)))
+        )
+        with ThreadPoolExecutor(1) as thread:
+            working: list[Future[None]] = []
+            for batch in batches:
+                if not run.found:
                     break
-            if not found:
-                break
-        return Learned(found, error)
+                rows = Rows(read(frame, batch), beside)
+                for place in interruptible(earlier):
+                    run.take_turn(place, rows)
+                while working:
+                    working.pop().result()
+                if overlaps:
+                    run.report(last)
+                    working.append(thread.submit(run.take_turn, last, rows))
+                else:
+                    run.take_turn(last, rows)
+            for each in working:
+                each.result()
+        return Learned(run.found, run.error, beside if in_memory else None)
+
+
+class _Run:
+    """What the steps have found so far. As in a fit step by step, the error is that of the earliest."""
+
+    def __init__(self, turns: Sequence[_Turn]) -> None:
+        self.found: list[dict[str, Any]] = [{} for _ in turns]
+        self.error: FeatureError | None = None
+        self._turns, self._lock = turns, threading.Lock()
+        self._done, self._total = 0, sum(len(each.columns) for each in summaries_of([turn.member for turn in turns]))
+
+    def take_turn(self, place: int, rows: Rows) -> None:
+        rows.done = partial(self.report, place, 1)
+        try:
+            for found in self.found[place : place + 1]:
+                with error_context(self._turns[place].member.step.verb):
+                    found.update(_take_turn(self._turns[place], rows))
+        except FeatureError as error:
+            with self._lock:
+                if place < len(self.found):
+                    self.found, self.error = self.found[:place], error
+
+    def report(self, place: int, columns: int = 0) -> None:
+        self._done += columns
+        self._turns[place].member.context.report(len(self._turns) * self._done / self._total - place)
 
 
 def joined(parts: Sequence[Learned]) -> Learned:
     """What was learned of all the columns."""
     shortest = min(parts, key=lambda part: len(part.found))
     found = [dict(ChainMap(*own)) for own in zip(*(part.found for part in parts), strict=False)]
-    return Learned(found, shortest.error)
+    return shortest._replace(found=found)
 
 
 def _take_turn(turn: _Turn, rows: Rows) -> Found:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from functools import partial
-from itertools import chain
 from typing import Any, Self, TypeVar
 
 import polars as pl
@@ -18,7 +17,8 @@ from polars_fe.runtime.frames import Frame, collect, height, read
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
 from polars_fe.step.protocol import Fitted, Step
-from polars_fe.summaries.base import Summary
+from polars_fe.summaries.base import Beside, Summary
+from polars_fe.summaries.groups import places_column
 
 Result = TypeVar("Result")
 
@@ -40,6 +40,7 @@ class Training:
         self._costly: set[str] = set()
         """The columns that a costly step has had a part in since the rows were last kept."""
         self._reordered = False
+        self._places: dict[int, pl.Series] = {}
 
     @property
     def plan(self) -> Plan:
@@ -52,6 +53,11 @@ class Training:
     def copies(self, step: Step[Any]) -> dict[tuple[int, str], str]:
         wanted = step.copies_wanted(self.steps) if self.plan.hidden else ()
         return {key: self._copies[key] for key in wanted if key in self._copies}
+
+    def note_places(self, place: int, step: Step[Any], beside: Beside) -> None:
+        """The groups of the rows in memory are known from the step's fit, so its outputs need not look them up."""
+        if step.key_columns and is_ours(type(step)):
+            self._places[place] = beside.grouped(*step.key_columns).places
 
     def empty_at_first(self) -> set[str]:
         """The columns in use that have no value."""
@@ -124,15 +130,13 @@ class Training:
             return
         schema = source.collect_schema()
         names = self._in_use(self.stops, schema) or schema.names()[:1]
-        first, rest = self._store.begin(source.select(cs.by_name(names)))
-        kept = first.lazy()
-        if rest is not None:
-            kept = once(chain([first], rest), first.schema)
-            self._read_once = (
-                not self._wanted and needs_one_scan(self.stops, schema) and not empty_columns(first, names)
-            )
-            del first
-            kept = kept if self._read_once else spill(kept)
+        held, rest = self._store.begin(source.select(cs.by_name(names)))
+        if rest is None:
+            kept = pl.concat(held).lazy()
+        else:
+            one_scan = not self._wanted and needs_one_scan(self.stops, schema)
+            self._read_once = one_scan and not empty_columns(pl.concat(held), names)
+            kept = once(held, rest) if self._read_once else spill(once(held, rest))
         self.source = self._frame = _padded(kept, schema)
 
     def _extend(self, fitted: Fitted[Any], place: int) -> None:
@@ -145,7 +149,11 @@ class Training:
                 plan.hide(copy_name, plan.column(name).expr)
                 if name in self._costly:
                     self._costly.add(copy_name)
+        if (places := self._places.pop(place, None)) is not None:
+            plan.hide(places_column(step.key_columns), pl.lit(places))
         fitted.extend(plan, training=True)
+        if places is not None:
+            plan.hidden.pop()
         reads_costly = not self._costly.isdisjoint(step.input_columns(fitted.columns)) if self._costly else False
         if step.costly or step.ordered or step.cross_fits or reads_costly:
             self._costly.update(output.name for output in fitted.outputs)

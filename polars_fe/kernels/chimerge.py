@@ -6,8 +6,8 @@ import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import differ, exceeds, follows_trend
-from polars_fe.kernels.jit import kernel
-from polars_fe.kernels.tournament import leftmost_least, new_tournament, play, replay
+from polars_fe.kernels.jit import inlined, kernel
+from polars_fe.kernels.tournament import leftmost_least, new_tournament, play, replay, replay_three
 
 
 class _Pass(NamedTuple):
@@ -58,7 +58,7 @@ def _run_pass(weights: Floats, rule: _Pass) -> tuple[Floats, Integers]:
     return table[kept], starts[kept]
 
 
-@kernel
+@inlined
 def _size(table: Floats, row: int) -> float:
     size = 0.0
     for code in range(table.shape[1]):
@@ -66,12 +66,12 @@ def _size(table: Floats, row: int) -> float:
     return size
 
 
-@kernel
+@inlined
 def _small_enough(left_size: float, right_size: float, rule: _Pass) -> bool:
     return int(exceeds(rule.min_size, left_size)) + int(exceeds(rule.min_size, right_size)) >= rule.undersized_bins
 
 
-@kernel
+@inlined
 def _cost(table: Floats, left: int, right: int, rule: _Pass) -> float:
     """Pearson's χ² of two bins, or infinity if the pass may not merge them."""
     left_size, right_size = _size(table, left), _size(table, right)
@@ -136,23 +136,32 @@ def _merge_least(table: Floats, rule: _Pass, links: Integers, costs: Floats, lev
             costs[row] = _cost(table, row, row + 1, rule)
     play(costs, levels)
 
-    bins = rows
+    bins, left, least = rows, -1, 0.0
     while bins > rule.while_over:
-        left = leftmost_least(costs, levels)
         if left < 0:
-            break
+            left, least = leftmost_least(costs, levels), costs[-1]
+            if left < 0:
+                break
         right = after[left]
         previous, following = before[left], after[right]
         for code in range(table.shape[1]):
             table[left, code] += table[right, code]
         after[left] = following
         bins -= 1
-        if previous >= 0:
-            replay(costs, levels, previous, _cost(table, previous, left, rule))
-        replay(costs, levels, right, np.inf)
         if following < rows:
             before[following] = left
-        replay(costs, levels, left, _cost(table, left, following, rule) if following < rows else np.inf)
+        previous_cost = _cost(table, previous, left, rule) if previous >= 0 else np.inf
+        own_cost = _cost(table, left, following, rule) if following < rows else np.inf
+        if exceeds(least, min(previous_cost, own_cost)):
+            # Every other pair costs more, and the next merge changes both of these, so the tournament can wait.
+            replay(costs, levels, right, np.inf)
+            left = left if exceeds(previous_cost, own_cost) else previous
+        else:
+            costs[right], costs[left] = np.inf, own_cost
+            if previous >= 0:
+                costs[previous] = previous_cost
+            replay_three(costs, levels, previous if previous >= 0 else left, left, right)
+            left = -1
 
     kept = np.zeros(bins, np.int64)
     for index in range(1, bins):

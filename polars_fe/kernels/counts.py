@@ -72,10 +72,10 @@ def split_by_class(values: Floats, codes: NDArray[np.int8], classes: int, groupe
 def split_two_classes(values: Floats, codes: NDArray[np.int8], non_events: Floats, events: Floats) -> tuple[int, int]:
     """A faster `split_by_class` for a binary target: where the non-events start, and where the events end.
 
-    Non-events fill their array from its far end. Both arrays need one place more than there are values.
+    Non-events fill their array from its far end, and it may be `values` itself. `events` needs one place to spare.
     """
     free, end = len(non_events) - 1, 0
-    for row in range(len(values)):
+    for row in range(len(values) - 1, -1, -1):
         value, code = values[row] + 0.0, codes[row]
         present = not np.isnan(value)
         non_events[np.uint64(free)] = events[np.uint64(end)] = value
@@ -165,3 +165,12 @@ def place_among(values: Floats, cuts: Floats, right_closed: bool, places: NDArra
             first += half * ((cut < value) | ((cut == value) & (not right_closed)))
             width -= half
         places[row] = first
+
+
+@kernel
+def count_runs(values: Floats) -> int:
+    """At least 1."""
+    runs, later = 1, values[1:]
+    for row in range(len(later)):
+        runs += later[row] != values[row]
+    return runs

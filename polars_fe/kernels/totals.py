@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.tiers import helper, kernel_when_needed
 
-COUNT, SUM, REST, LOW, HIGH, SQUARES = range(6)
+Bytes = NDArray[np.uint8]
+
+COUNT, SUM, REST, LOW, HIGH, SQUARES, WIDTH = range(7)
 """The columns of a table of totals, which has a row per group. `SQUARES` are those of the deviations from the mean."""
 
 LANES = 128
@@ -18,7 +20,7 @@ LANES = 128
 
 
 def no_totals(groups: int) -> Floats:
-    totals = np.zeros((groups, 6))
+    totals = np.zeros((groups, WIDTH))
     totals[:, LOW], totals[:, HIGH] = np.inf, -np.inf
     return totals
 
@@ -28,6 +30,12 @@ def _two_sum(a: float, b: float) -> tuple[float, float]:
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
+
+
+@helper
+def _or_zero(value: float, wanted: bool) -> float:
+    """By its bits, or the compiler would branch."""
+    return np.int64(np.float64(value).view(np.int64) * np.int64(wanted)).view(np.float64)
 
 
 @helper
@@ -42,7 +50,7 @@ def _halves(value: float) -> tuple[float, float]:
 def _mean(totals: Floats, group: int) -> tuple[float, float]:
     """The mean, and the rest that rounding lost."""
     count, total, rest = totals[group, COUNT], totals[group, SUM], totals[group, REST]
-    if totals[group, LOW] >= totals[group, HIGH]:
+    if not count or totals[group, LOW] == totals[group, HIGH]:
         return (totals[group, LOW] if count else 0.0), 0.0
     rough = (total + rest) / count
     (a, b), (c, d), product = _halves(rough), _halves(count), rough * count
@@ -59,12 +67,14 @@ def means_of(totals: Floats) -> Floats:
 
 
 @kernel_when_needed
-def add_in_lanes(values: Floats, counts: Floats, sums: Floats, rests: Floats, lows: Floats, highs: Floats) -> None:
+def add_in_lanes(
+    values: Floats, valid: Bytes, counts: Floats, sums: Floats, rests: Floats, lows: Floats, highs: Floats
+) -> None:
     for start in range(0, len(values), LANES):
-        row = values[start : start + LANES]
+        row, present = values[start : start + LANES], valid[start : start + LANES]
         for lane in range(len(row)):
             value = row[lane]
-            finite = abs(value) < np.inf
+            finite = (abs(value) < np.inf) & (present[lane] != 0)
             sums[lane], lost = _two_sum(sums[lane], value if finite else 0.0)
             rests[lane] += lost
             counts[lane] += 1.0 if finite else 0.0
@@ -73,37 +83,46 @@ def add_in_lanes(values: Floats, counts: Floats, sums: Floats, rests: Floats, lo
 
 
 @kernel_when_needed
-def add_by_group(values: Floats, groups: NDArray[np.uint32], totals: Floats) -> None:
+def add_by_group(values: Floats, valid: Bytes, groups: NDArray[np.uint32], totals: Floats) -> None:
+    """Only the counts and sums."""
+    cells = totals.reshape(-1)
     for row in range(len(values)):
-        value, group = values[row], groups[row]
-        if abs(value) < np.inf:
-            totals[group, SUM], lost = _two_sum(totals[group, SUM], value)
-            totals[group, REST] += lost
-            totals[group, COUNT] += 1
-            if value < totals[group, LOW]:
-                totals[group, LOW] = value
-            if value > totals[group, HIGH]:
-                totals[group, HIGH] = value
+        value, at = values[row], np.uint64(groups[row]) * np.uint64(WIDTH)
+        # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
+        finite = (abs(value) < np.inf) & (valid[row] != 0)
+        cells[at + np.uint64(SUM)], lost = _two_sum(cells[at + np.uint64(SUM)], _or_zero(value, finite))
+        cells[at + np.uint64(REST)] += lost
+        cells[at + np.uint64(COUNT)] += _or_zero(1.0, finite)
 
 
 @kernel_when_needed
-def add_squares_in_lanes(values: Floats, mean: float, sums: Floats, rests: Floats) -> None:
+def extremes_by_group(values: Floats, valid: Bytes, groups: NDArray[np.uint32], totals: Floats) -> None:
+    for row in range(len(values)):
+        value, group = values[row], groups[row]
+        if valid[row] and abs(value) < np.inf:
+            totals[group, LOW], totals[group, HIGH] = min(value, totals[group, LOW]), max(value, totals[group, HIGH])
+
+
+@kernel_when_needed
+def add_squares_in_lanes(values: Floats, valid: Bytes, mean: float, sums: Floats, rests: Floats) -> None:
     for start in range(0, len(values), LANES):
-        row = values[start : start + LANES]
+        row, present = values[start : start + LANES], valid[start : start + LANES]
         for lane in range(len(row)):
-            deviation = row[lane] - mean if abs(row[lane]) < np.inf else 0.0
+            deviation = row[lane] - mean if (abs(row[lane]) < np.inf) & (present[lane] != 0) else 0.0
             sums[lane], lost = _two_sum(sums[lane], deviation * deviation)
             rests[lane] += lost
 
 
 @kernel_when_needed
-def add_squares_by_group(values: Floats, groups: NDArray[np.uint32], means: Floats, squares: Floats) -> None:
+def add_squares_by_group(
+    values: Floats, valid: Bytes, groups: NDArray[np.uint32], means: Floats, squares: Floats
+) -> None:
     """`squares` has a sum and a rest for each group."""
     for row in range(len(values)):
         value, group = values[row], groups[row]
-        if abs(value) < np.inf:
-            squares[group, 0], lost = _two_sum(squares[group, 0], (value - means[group]) ** 2)
-            squares[group, 1] += lost
+        deviation = _or_zero(value - means[group], (abs(value) < np.inf) & (valid[row] != 0))
+        squares[group, 0], lost = _two_sum(squares[group, 0], deviation * deviation)
+        squares[group, 1] += lost
 
 
 @kernel_when_needed
@@ -130,3 +149,9 @@ def merge_totals(parts: Floats, owners: Integers, totals: Floats) -> None:
             (own, own_rest), (whole, whole_rest) = _mean(parts, part), _mean(totals, owners[part])
             gap = (own - whole) + (own_rest - whole_rest)
             totals[owners[part], SQUARES] += parts[part, SQUARES] + parts[part, COUNT] * gap * gap
+
+
+@kernel_when_needed
+def with_nan_for_null(values: Floats, valid: Bytes, out: Floats) -> None:
+    for row in range(len(values)):
+        out[row] = values[row] if valid[row] else np.nan

@@ -7,10 +7,11 @@ import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import exceeds
-from polars_fe.kernels.jit import kernel
+from polars_fe.kernels.jit import inlined, kernel
 
 # The entrants of one match fill a cache line.
-_WIDTH = 8
+_BITS = 3
+_WIDTH = 1 << _BITS
 
 
 def new_tournament(entrants: int) -> tuple[Floats, Integers]:
@@ -22,11 +23,17 @@ def new_tournament(entrants: int) -> tuple[Floats, Integers]:
     return np.full(levels[-1] + 1, np.inf), np.array(levels, np.int64)
 
 
-@kernel
+@inlined
 def _match(tree: Floats, first: int) -> float:
-    least: float = tree[np.uint64(first)]
-    for offset in range(1, _WIDTH):
-        least = min(least, tree[np.uint64(first + offset)])
+    """In pairs, so that the comparisons do not wait for each other."""
+    a, b = _pair(tree, first), _pair(tree, first + 2)
+    c, d = _pair(tree, first + 4), _pair(tree, first + 6)
+    return min(min(a, b), min(c, d))
+
+
+@inlined
+def _pair(tree: Floats, first: int) -> float:
+    least: float = min(tree[np.uint64(first)], tree[np.uint64(first + 1)])
     return least
 
 
@@ -38,7 +45,7 @@ def play(tree: Floats, levels: Integers) -> None:
             tree[levels[level] + match] = _match(tree, levels[level - 1] + match * _WIDTH)
 
 
-@kernel
+@inlined
 def replay(tree: Floats, levels: Integers, entrant: int, cost: float) -> None:
     """Change one cost, and the matches above it as far as their results change."""
     tree[entrant] = cost
@@ -50,7 +57,7 @@ def replay(tree: Floats, levels: Integers, entrant: int, cost: float) -> None:
         tree[levels[level] + entrant] = least
 
 
-@kernel
+@inlined
 def leftmost_least(tree: Floats, levels: Integers) -> int:
     """The first entrant whose cost is the least but for rounding, or -1 if all are infinite."""
     least = tree[-1]
@@ -64,3 +71,15 @@ def leftmost_least(tree: Floats, levels: Integers) -> int:
             winner = winner if exceeds(tree[np.uint64(first + offset)], least) else offset
         entrant = entrant * _WIDTH + winner
     return entrant
+
+
+@inlined
+def replay_three(tree: Floats, levels: Integers, first: int, second: int, third: int) -> None:
+    """The matches above three ascending entrants whose costs have changed. Their paths soon join."""
+    for level in range(1, len(levels)):
+        below, above = levels[level - 1], levels[level]
+        first, second, third = first >> _BITS, second >> _BITS, third >> _BITS
+        tree[np.uint64(above + second)] = _match(tree, below + second * _WIDTH)
+        if first != third:
+            tree[np.uint64(above + first)] = _match(tree, below + first * _WIDTH)
+            tree[np.uint64(above + third)] = _match(tree, below + third * _WIDTH)

@@ -4,10 +4,12 @@ import errno
 import math
 import os
 import tempfile
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple, Self
+from typing import IO, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -16,29 +18,38 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import Frame, height
 
-_COPIES_OF_A_COLUMN = 3
-"""While a column is fitted there are its values, a step's output and a kernel's work."""
+_COPIES_OF_A_COLUMN = 4
+"""While a column is fitted there are its values, a step's output, a kernel's work and the next column."""
 _BYTES_OF_TEXT = 32
+_LARGE = 2**17
 
 
 class _Limits(NamedTuple):
     memory: float
     temp_dir: str | None
+    progress: bool
 
 
 class Config:
     """Set how much memory a fit aims to use, and where its temporary files go. In a `with` block the change ends there.
 
     `memory_mb` is 1024 at first, and `temp_dir` the system's folder. A fit holds at least one whole column.
+    `progress=False` hides the bars that long verbs show by themselves.
 
     >>> with fe.Config(memory_mb=4096):
     ...     pipe = fe.Pipeline().impute_median("x").fit(pl.LazyFrame({"x": [1, None, 3]}))
     """
 
     # For the process, not the thread: a lazy chain is fitted on one of polars' threads.
-    _limits = _Limits(2**30, None)
+    _limits = _Limits(2**30, None, True)
 
-    def __init__(self, *, memory_mb: float | None = None, temp_dir: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        memory_mb: float | None = None,
+        temp_dir: str | os.PathLike[str] | None = None,
+        progress: bool | None = None,
+    ) -> None:
         limits = self._before = Config._limits
         if memory_mb is not None:
             if isinstance(memory_mb, bool) or not (isinstance(memory_mb, int | float) and memory_mb > 0):
@@ -48,13 +59,17 @@ class Config:
             if not (isinstance(temp_dir, str | os.PathLike) and Path(temp_dir).expanduser().is_dir()):
                 raise FeatureError(f"`temp_dir` must be a folder that exists; got {temp_dir!r}", verb="Config")
             limits = limits._replace(temp_dir=str(Path(temp_dir).expanduser().absolute()))
-        Config._limits = limits
+        Config._limits = limits if progress is None else limits._replace(progress=bool(progress))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         Config._limits = self._before
+
+
+def shows_progress() -> bool:
+    return Config._limits.progress
 
 
 def budget() -> float:
@@ -107,12 +122,57 @@ def temporary_file() -> Iterator[IO[bytes]]:
         raise FeatureError(f"the temporary folder {folder!r} is full; {remedy}") from error
 
 
+class _Spares:
+    """Large arrays that were let go. Fresh memory costs more than most of what a kernel does in it."""
+
+    users = 0
+    arrays: ClassVar[list[Floats]] = []
+    lock = threading.RLock()
+
+    @classmethod
+    def give(cls, array: Floats) -> None:
+        with cls.lock:
+            cls.arrays += [array] if cls.users else []
+
+    @classmethod
+    def take(cls, size: int) -> Floats | None:
+        with cls.lock:
+            suited = [(len(each), place) for place, each in enumerate(cls.arrays) if size <= len(each) <= 1.5 * size]
+            if suited:
+                return cls.arrays.pop(min(suited)[1])
+            while 8 * sum(map(len, cls.arrays)) > budget() / 2:
+                del cls.arrays[0]
+            return None
+
+
+@contextmanager
+def reusing_arrays() -> Iterator[None]:
+    with _Spares.lock:
+        _Spares.users += 1
+    try:
+        yield
+    finally:
+        with _Spares.lock:
+            _Spares.users -= 1
+            _Spares.arrays.clear()
+
+
 def large_array(*shape: int) -> Floats:
     """`np.empty`, in a temporary file if it would take half the budget."""
-    size = 8 * math.prod(shape)
-    if size <= max(budget() / 2, 2**20):
+    size = math.prod(shape)
+    if size < _LARGE:
         return np.empty(shape)
+    space = _Spares.take(size)
+    space = _new_array(size + size // 16) if space is None else space
+    array = np.frombuffer(space.data, np.float64, size)  # Every view of this keeps it alive.
+    weakref.finalize(array, _Spares.give, space)
+    return array.reshape(shape)
+
+
+def _new_array(size: int) -> Floats:
+    if 8 * size <= budget() / 2:
+        return np.empty(size)
     with temporary_file() as file:
         if hasattr(os, "posix_fallocate"):  # Otherwise a full disk would kill the process as the array is written.
-            os.posix_fallocate(file.fileno(), 0, size)
-        return np.asarray(np.memmap(file, np.float64, "w+", shape=shape))
+            os.posix_fallocate(file.fileno(), 0, 8 * size)
+        return np.asarray(np.memmap(file, np.float64, "w+", shape=size))

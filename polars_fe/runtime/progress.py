@@ -1,15 +1,19 @@
 """One progress bar for whatever is running. A thread of its own draws it, so it moves while other libraries work."""
 
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from polars_fe.runtime.memory import shows_progress
+
 Progress = bool | Literal["auto"]
 
 SECONDS_BEFORE_SHOWING = 2.0
 _SECONDS_BETWEEN_DRAWS = 0.2
+_SECONDS_BETWEEN_LOGS = 5
 
 
 class _Bar:
@@ -23,8 +27,9 @@ class _Bar:
             return
         from tqdm import tqdm
 
-        with tqdm(total=1, desc=self.name, leave=False, bar_format="{l_bar}{bar}|{postfix}") as bar:
-            while not self.finished.wait(_SECONDS_BETWEEN_DRAWS):
+        watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+        with tqdm(total=1, initial=self.share, desc=self.name, leave=False, bar_format="{l_bar}{bar}|{postfix}") as bar:
+            while not self.finished.wait(_SECONDS_BETWEEN_DRAWS if watched else _SECONDS_BETWEEN_LOGS):
                 bar.n = self.share
                 bar.set_description(self.name, refresh=False)
                 bar.set_postfix_str(tqdm.format_interval(time.monotonic() - self.started))
@@ -40,7 +45,7 @@ def progress_bar(name: str, shown: Progress = "auto") -> Iterator[None]:
     _running.append(bar)
     drawing = threading.Thread(target=bar.draw, args=[SECONDS_BEFORE_SHOWING if shown == "auto" else 0], daemon=True)
     try:
-        if shown and _running[0] is bar:
+        if (shows_progress() if shown == "auto" else shown) and _running[0] is bar:
             drawing.start()
         yield
     finally:

@@ -1,7 +1,7 @@
 """Keeping the result of a plan, so that it runs only once: in memory while that lasts, and then in temporary files."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 import polars as pl
@@ -33,34 +33,33 @@ class Store:
         self._room = budget() / 2
 
     def keep(self, plan: pl.LazyFrame) -> pl.LazyFrame:
-        schema = plan.collect_schema()
-        first, rest = self.begin(plan)
-        return first.lazy() if rest is None else spill(once(chain([first], rest), schema))
+        held, rest = self.begin(plan)
+        return pl.concat(held).lazy() if rest is None else spill(once(held, rest))
 
-    def begin(self, plan: pl.LazyFrame) -> tuple[pl.DataFrame, Iterator[pl.DataFrame] | None]:
-        """The rows that fit in memory and, if there are more, the running plan."""
+    def begin(self, plan: pl.LazyFrame) -> tuple[list[pl.DataFrame], Iterator[pl.DataFrame] | None]:
+        """The batches that fit in memory and, if there are more, the running plan."""
         schema = plan.collect_schema()
         if pl.Object in schema.dtypes():  # No file can hold these.
-            return collect(plan, streaming=True), None
+            return [collect(plan, streaming=True)], None
         held, size, batches = [pl.DataFrame(schema=schema)], 0.0, stream(plan, batch_rows(len(schema)))
         for batch in batches:
             held.append(batch)
             size += batch.estimated_size() + 16 * batch.height * schema.dtypes().count(pl.String())
             if size > self._room:
-                return pl.concat(held), batches
+                return held, batches
         self._room -= size
-        return pl.concat(held), None
+        return held, None
 
 
-def once(batches: Iterable[pl.DataFrame], schema: pl.Schema) -> pl.LazyFrame:
-    """A plan that can be run one time."""
-    unread = [iter(batches)]
+def once(held: list[pl.DataFrame], rest: Iterator[pl.DataFrame]) -> pl.LazyFrame:
+    """A plan of these batches that can be run one time. It empties `held` as it goes."""
+    unread = [rest]
 
     def produce(columns: list[str], _: int | None) -> Iterator[pl.DataFrame]:
-        for batch in unread.pop():
-            yield from batch.select(cs.by_name(columns)).iter_slices(batch_rows(len(schema)))
+        for batch in chain((held.pop(0) for _ in range(len(held))), unread.pop()):
+            yield batch.select(cs.by_name(columns))
 
-    return source(produce, schema, "polars_fe")
+    return source(produce, held[0].schema, "polars_fe")
 
 
 def spill(plan: pl.LazyFrame) -> pl.LazyFrame:

@@ -1,6 +1,6 @@
 """Named aggregates of each column, for the whole of it and for every group."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries import totals
 from polars_fe.summaries.base import Found, Rows, Summary
 from polars_fe.summaries.groups import Grouped, Groups, group_rows
-from polars_fe.summaries.numbers import quantiles
 from polars_fe.summaries.totals import Total
 
 Stats = Mapping[str, pl.Expr]
@@ -27,8 +26,8 @@ class Aggregate(NamedTuple):
     """From values that are finite or null."""
     total: Total | None = None
     """Which of the totals it is. These merge."""
-    share: float | None = None
-    """Which quantile it is."""
+    adds: bool = True
+    """Whether it adds floats, so that its last bit would depend on where the chunks of a column end."""
     floats: bool = False
     """Whether it takes the values as Float64."""
     with_infinities: bool = False
@@ -45,7 +44,7 @@ def _mean(x: pl.Expr) -> pl.Expr:
 
 
 def quantile(share: float) -> Aggregate:
-    return Aggregate(lambda x: x.quantile(share, interpolation="linear"), share=share)
+    return Aggregate(lambda x: x.quantile(share, interpolation="linear"), adds=False)
 
 
 COUNT = Aggregate(lambda x: x.count().cast(pl.Int64), "count")
@@ -55,8 +54,8 @@ MAX = Aggregate(pl.Expr.max, "max")
 MEAN = Aggregate(_mean, "mean")
 STD = Aggregate(lambda x: pl.when(x.min() == x.max()).then(0.0).otherwise(x.std(ddof=0)), "std")
 """That of the population."""
-MEDIAN = Aggregate(pl.Expr.median, share=0.5)
-MODE = Aggregate(lambda x: x.drop_nulls().mode().min())
+MEDIAN = Aggregate(pl.Expr.median, adds=False)
+MODE = Aggregate(lambda x: x.drop_nulls().mode().min(), adds=False)
 PRESENT = COUNT._replace(with_infinities=True)
 
 _MERGES: Mapping[Total | None, Callable[[pl.Expr], pl.Expr]] = {"count": pl.Expr.sum, "min": MIN.of, "max": MAX.of}
@@ -91,21 +90,18 @@ class Aggregates(Summary[_Part]):
         self._aggregates, self._as_numbers = aggregates, as_numbers
         self.merges = self.streams = all(each.total for each in aggregates.values())
         self._floats: dict[str, Total] = {}
-        self._shares: dict[str, float] = {}
         self._exact: list[str] = []
         self._others: list[str] = []
         for name, each in aggregates.items():
             in_floats = (as_numbers or each.floats) and not each.with_infinities
             if in_floats and each.total:
                 self._floats[name] = each.total
-            elif in_floats and each.share is not None and not keys:
-                self._shares[name] = each.share
             else:
                 (self._exact if each.total else self._others).append(name)
 
-    def expressions(self, x: Column, names: Iterable[str] | None = None) -> dict[str, pl.Expr]:
-        """The aggregates as polars computes them."""
-        values = x.finite.expr
+    def expressions(self, x: Column, names: Iterable[str] | None = None, *, finite: bool = False) -> dict[str, pl.Expr]:
+        """The aggregates as polars computes them. A column that is known to be `finite` needs no mask."""
+        values = x.expr if finite else x.finite.expr
         if self._as_numbers:
             values = (values.to_physical() if x.dtype.is_temporal() else values).cast(pl.Float64)
         chosen = self._aggregates if names is None else {name: self._aggregates[name] for name in names}
@@ -115,12 +111,15 @@ class Aggregates(Summary[_Part]):
         grouped = rows.beside.grouped(*self.beside) if self.beside else None
         groups = grouped.groups if grouped else Groups(tiers=[])
         finest = self._totals(rows.frame, columns, grouped)
-        shares = parallel_map(lambda name: self._quantiles(rows.frame[name], finest[name]), columns)
-        tiers = [self._query(rows.frame, columns, self._others, at) for at in _places(grouped) if self._others]
+        finite = {name for name in columns if _count(finest[name]) == rows.frame[name].count()}
+        tiers = [
+            self._query(rows.frame, columns, self._others, at, finite)
+            for at in (_places(grouped) if self._others else [])
+        ]
         found = {}
-        for name, own in zip(columns, shares, strict=True):
+        for name in columns:
             others = pl.concat([tier[name] for tier in tiers], rechunk=True).to_dict() if tiers else {}
-            found[name] = self._aggregated(groups, finest[name], own | others)
+            found[name] = self._aggregated(groups, finest[name], others)
             rows.done()
         return found
 
@@ -146,12 +145,14 @@ class Aggregates(Summary[_Part]):
         """Those of the finest groups."""
 
         def in_floats(name: str) -> Floats | None:
-            spread = "std" in self._floats.values()
-            if not (self._floats or self._shares):
+            spread, extremes = "std" in self._floats.values(), not {"min", "max"}.isdisjoint(self._floats.values())
+            if not self._floats:
                 return None
             if grouped is None:
                 return totals.totals_of(frame[name], spread=spread)
-            return totals.totals_by_group(frame[name], grouped.places.to_numpy(), _finest_count(grouped), spread=spread)
+            return totals.totals_by_group(
+                frame[name], grouped.places.to_numpy(), _finest_count(grouped), spread=spread, extremes=extremes
+            )
 
         exact = self._query(frame, columns, self._exact, grouped.places if grouped else None)
         return {
@@ -159,23 +160,25 @@ class Aggregates(Summary[_Part]):
             for name, each in zip(columns, parallel_map(in_floats, columns), strict=True)
         }
 
-    def _quantiles(self, column: pl.Series, own: _Totals) -> dict[str, pl.Series]:
-        if own.floats is None or not self._shares:
-            return {}
-        count, shares = totals.figure(own.floats, "count").item(), list(self._shares.values())
-        values = quantiles(column, count, shares) if count else [None] * len(shares)
-        return {name: pl.Series([value], dtype=pl.Float64) for name, value in zip(self._shares, values, strict=True)}
-
     def _query(
-        self, frame: pl.DataFrame, columns: Sequence[str], names: Sequence[str], places: pl.Series | None
+        self,
+        frame: pl.DataFrame,
+        columns: Sequence[str],
+        names: Sequence[str],
+        places: pl.Series | None,
+        finite: Collection[str] = (),
     ) -> dict[str, pl.DataFrame]:
         """For each column, these aggregates of the groups at `places`."""
         if not names:
             return dict.fromkeys(columns, pl.DataFrame())
-        # In one chunk, as a sum's last bit would depend on where the chunks end.
         rows = pl.DataFrame({str(slot): frame[name] for slot, name in enumerate(columns)})
-        rows, schema = rows.rechunk() if self._others else rows, rows.schema
-        exprs = [expr for slot in schema for expr in self.expressions(Column.of(slot, schema), names).values()]
+        rows, schema = (
+            rows.rechunk() if any(self._aggregates[name].adds for name in names if name in self._others) else rows,
+            rows.schema,
+        )
+        exprs: list[pl.Expr] = []
+        for slot, column in zip(schema, columns, strict=True):
+            exprs += self.expressions(Column.of(slot, schema), names, finite=column in finite).values()
         queries = {f"result{slot}": expr for slot, expr in enumerate(exprs)}
         table = collect(rows.lazy().select(**queries)) if places is None else _by_place(rows, places, queries)
         results = iter(table)
@@ -201,6 +204,11 @@ class Aggregates(Summary[_Part]):
 def _stacked(parts: Sequence[_Totals]) -> _Totals:
     floats = [part.floats for part in parts if part.floats is not None]
     return _Totals(np.concatenate(floats) if floats else None, pl.concat([part.exact for part in parts], rechunk=True))
+
+
+def _count(own: _Totals) -> int | None:
+    """That of the finite values, if it is known."""
+    return None if own.floats is None else int(totals.figure(own.floats, "count").sum())
 
 
 def _finest_count(grouped: Grouped | None) -> int:

@@ -124,7 +124,7 @@ def summarize(frame: Frame, summary: Summary[Any]) -> Found:
         return summary.found(parts_of(frame, [summary])[0])
     beside, found = Beside(frame), dict[str, Any]()
     for columns in column_batches(frame, summary.columns):
-        found |= dict(summary.of(Rows(read(frame, columns), beside), columns))
+        found.update(summary.of(Rows(read(frame, columns), beside), columns))
     return found
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,12 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import scratch_name
 from polars_fe.columns.plan import Plan
-from polars_fe.kernels.arrays import Flags, Integers
+from polars_fe.kernels.arrays import Flags, Integers, frozen
+from polars_fe.kernels.codes import Codes, mark_pairs, number_pairs
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, collect, frame_of, query
+
+_FEW_PAIRS = 2**16
 
 
 class GroupTier(Record):
@@ -88,19 +91,13 @@ def group_rows(frame: Frame, keys: Sequence[str]) -> Grouped:
     schema, streaming = frame.collect_schema(), isinstance(frame, pl.LazyFrame)
     compact = [_compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(keys)]
     unread = query(frame, frame.lazy().select(compact)).get_columns()
-    tiers: list[GroupTier] = []
-    for key in keys:
+    levels, places = _encoded(unread.pop(0), streaming=streaming)
+    tiers = [GroupTier(levels=levels.alias(keys[0]), paths=pl.Series(np.arange(levels.len())))]
+    for key in keys[1:]:
         levels, codes = _encoded(unread.pop(0), streaming=streaming)
-        if not tiers:  # Every level is a group.
-            paths, places = pl.Series(np.arange(levels.len())), codes
-        else:
-            path = pl.col("parent").cast(pl.Int64) * levels.len() + pl.col("code")
-            rows = pl.LazyFrame({"parent": places, "code": codes}).select(path=path)
-            paths = collect(rows.select(pl.col("path").unique()), streaming=streaming).to_series().sort().alias("")
-            found = position(Column("path", pl.col("path"), pl.Int64()), paths)
-            places = collect(rows.select(found), streaming=streaming).to_series()
+        paths, places = _pairs(places, tiers[-1].paths.len(), codes, levels.len(), streaming=streaming)
         tiers.append(GroupTier(levels=levels.alias(key), paths=paths))
-    return Grouped(Groups(tiers=tiers), places.rechunk())
+    return Grouped(Groups(tiers=tiers), pl.Series(places))
 
 
 def _compact(x: Column) -> pl.Expr:
@@ -108,13 +105,42 @@ def _compact(x: Column) -> pl.Expr:
     return x.expr.cast(pl.Categorical(pl.Categories.random())) if x.dtype == pl.String else x.value
 
 
-def _encoded(key: pl.Series, *, streaming: bool) -> tuple[pl.Series, pl.Series]:
+def _encoded(key: pl.Series, *, streaming: bool) -> tuple[pl.Series, Codes]:
     """Its levels, as `levels_of` gives them, and each row's place among those."""
-    rows, x = key.to_frame("key").lazy(), pl.col("key")
-    levels = collect(rows.select(x.unique()), streaming=streaming).to_series().sort(nulls_last=True).alias("")
     if kind_of(key.dtype) != "text":
-        found = position(Column("key", x, key.dtype), levels)
-    else:
-        codes = levels.to_physical()
-        found, levels = position(Column("key", x.to_physical(), codes.dtype), codes), levels.cast(pl.String)
-    return levels, collect(rows.select(found), streaming=streaming).to_series()
+        rows, x = key.to_frame("key").lazy(), Column.of("key", {"key": key.dtype})
+        levels = collect(rows.select(x.expr.unique()), streaming=streaming).to_series().sort(nulls_last=True).alias("")
+        return levels, collect(rows.select(position(x, levels)), streaming=streaming).to_series().to_numpy()
+    dtype, key = key.dtype, key.alias("").to_physical()
+    physical, null = key.dtype, cast(int, key.max() or 0) + 1
+    codes = (key.cast(pl.UInt32).fill_null(null) if key.has_nulls() else key.cast(pl.UInt32)).to_numpy(writable=True)
+    del key
+    # As pairs with a first code that is always 0.
+    zeros, seen = np.broadcast_to(np.uint32(0), len(codes)), np.zeros((1, null + 1), bool)
+    mark_pairs(zeros, frozen(codes), seen)
+    found = np.flatnonzero(seen)
+    levels = pl.Series(found).replace(null, None).cast(physical).cat.to(dtype)
+    order, numbers = levels.arg_sort(nulls_last=True).to_numpy(), np.zeros(seen.shape, np.uint32)
+    numbers[0, found[order]] = np.arange(len(found))
+    return levels[order].cast(pl.String), _numbered(zeros, codes, numbers)
+
+
+def _pairs(parents: Codes, above: int, codes: Codes, levels: int, *, streaming: bool) -> tuple[pl.Series, Codes]:
+    """A tier's `paths`, and each row's place among them."""
+    if above * levels <= max(len(codes), _FEW_PAIRS):
+        seen = np.zeros((above, levels), bool)
+        mark_pairs(frozen(parents), frozen(codes), seen)
+        numbers = (seen.cumsum(dtype=np.uint32) - np.uint32(1)).reshape(seen.shape)
+        return pl.Series(np.flatnonzero(seen)), _numbered(parents, codes, numbers)
+    path = pl.col("parent").cast(pl.Int64) * levels + pl.col("code")
+    rows = pl.LazyFrame({"parent": parents, "code": codes}).select(path=path)
+    paths = collect(rows.select(pl.col("path").unique()), streaming=streaming).to_series().sort().alias("")
+    found = position(Column("path", pl.col("path"), pl.Int64()), paths)
+    return paths, collect(rows.select(found), streaming=streaming).to_series().to_numpy()
+
+
+def _numbered(firsts: Codes, seconds: Codes, numbers: Codes) -> Codes:
+    """It overwrites `seconds` if it may."""
+    places = seconds if seconds.flags.writeable else np.empty(len(seconds), np.uint32)
+    number_pairs(frozen(firsts), frozen(seconds), numbers, places)
+    return places

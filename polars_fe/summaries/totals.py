@@ -14,32 +14,42 @@ from polars_fe.summaries.numbers import pieces
 
 Total = Literal["count", "sum", "mean", "std", "min", "max"]
 
+_TOO_LARGE = 1e150
+
 
 def totals_of(column: pl.Series, *, spread: bool) -> Floats:
     """A table of totals, as in `kernels.totals`, with one row."""
     lanes = np.ascontiguousarray(kernels.no_totals(kernels.LANES).T)
-    for _, values in pieces(column):
-        kernels.add_in_lanes(values, *lanes[:SQUARES])
+    for _, values, valid in pieces(column):
+        kernels.add_in_lanes(values, valid, *lanes[:SQUARES])
     used = np.ascontiguousarray(lanes.T[: column.len()])
     totals = merge(used, np.zeros(len(used), np.int64), 1)
     if spread:
         mean, squares = kernels.means_of(totals)[0], np.zeros((2, kernels.LANES))
-        for _, values in pieces(column):
-            kernels.add_squares_in_lanes(values, mean, *squares)
+        for _, values, valid in pieces(column):
+            kernels.add_squares_in_lanes(values, valid, mean, *squares)
         with np.errstate(over="ignore"):
             exact = math.fsum(squares.ravel()) if np.isfinite(squares.sum()) else math.inf
         kernels.set_squares(totals, np.array([[exact, 0.0]]))
     return totals
 
 
-def totals_by_group(column: pl.Series, places: NDArray[np.uint32], groups: int, *, spread: bool) -> Floats:
+def totals_by_group(
+    column: pl.Series, places: NDArray[np.uint32], groups: int, *, spread: bool, extremes: bool
+) -> Floats:
     totals = kernels.no_totals(groups)
-    for rows, values in pieces(column):
-        kernels.add_by_group(values, places[rows], totals)
+    for rows, values, valid in pieces(column):
+        kernels.add_by_group(values, valid, places[rows], totals)
+    # The extremes also give the mean of a constant that is too large to add.
+    if extremes or not (np.abs(totals[:, SUM]) < _TOO_LARGE).all():
+        for rows, values, valid in pieces(column):
+            kernels.extremes_by_group(values, valid, places[rows], totals)
+    else:
+        totals[:, LOW], totals[:, HIGH] = -np.inf, np.inf
     if spread:
         means, squares = kernels.means_of(totals), np.zeros((groups, 2))
-        for rows, values in pieces(column):
-            kernels.add_squares_by_group(values, places[rows], means, squares)
+        for rows, values, valid in pieces(column):
+            kernels.add_squares_by_group(values, valid, places[rows], means, squares)
         kernels.set_squares(totals, squares)
     return totals
 

@@ -31,6 +31,8 @@ class Values(NamedTuple):
     """The numbers, or each row's place among `levels`; NaN where missing. It may be read-only."""
     levels: pl.Series | None
     """The distinct values in order, without null, if the column was read as levels."""
+    is_spare: bool = False
+    """Whether the last function to read `array` may overwrite it."""
 
     @classmethod
     def read(cls, column: pl.Series, *, as_levels: bool) -> "Values":
@@ -150,7 +152,7 @@ class ColumnValues(Summary[Counts]):
         x = job.pop()
         x = x if isinstance(x, Values) else Values.read(x, as_levels=False)
         with error_context(column=x.name):
-            return self._learn(x, labels)
+            return self._learn(x._replace(is_spare=True), labels)
 
 
 def _merged_counts(parts: Sequence[Counts]) -> Counts:

@@ -62,6 +62,6 @@ def test_parquet_is_read_a_few_columns_at_a_time(tmp_path, monkeypatch):
     expected, widths = TABLE.fe.profile(), []
     TABLE.write_parquet(tmp_path / "table.parquet")
     monkeypatch.setattr(profile, "read", lambda frame, names: widths.append(len(names)) or frames.read(frame, names))
-    with fe.Config(memory_mb=3 * 24 * TABLE.height / 2**20):
+    with fe.Config(memory_mb=3 * 32 * TABLE.height / 2**20):
         assert_frame_equal(pl.scan_parquet(tmp_path / "table.parquet").fe.profile(), expected)
     assert (max(widths), sum(widths)) == (3, TABLE.width)

@@ -35,7 +35,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, x: Values, labels: Labels, special: Floats) -> "Tally":
-        values, totals = _count(x.array, labels)
+        values, totals = _count(x.array, labels, overwrite=x.is_spare)
         present = sum_between(totals, np.empty(0, np.int64))[0]
         aside = np.zeros((len(special) + 1, totals.shape[1]))
         aside[-1] = _missing_totals(x.array, labels, present)
@@ -97,9 +97,15 @@ def locate(values: Floats, wanted: Floats) -> tuple[Integers, Integers]:
     return rows[seen], seen
 
 
-def _count(array: Floats, labels: Labels) -> CountTable:
+def _count(array: Floats, labels: Labels, *, overwrite: bool = False) -> CountTable:
     if labels.values is None:
-        return count_table(array, labels.codes, 1 if labels.classes is None else labels.classes.len(), labels.weights)
+        return count_table(
+            array,
+            labels.codes,
+            1 if labels.classes is None else labels.classes.len(),
+            labels.weights,
+            overwrite=overwrite,
+        )
     kept = ~(np.isnan(array) | np.isnan(labels.values))
     weights = np.ones(np.count_nonzero(kept)) if labels.weights is None else labels.weights[kept]
     values, rows = np.unique(array[kept] + 0.0, return_inverse=True)
