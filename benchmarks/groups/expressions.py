@@ -33,7 +33,7 @@ EXPRESSIONS = {
     "log": lambda: [fe.on(X.abs()).scale_log()],
     "plain log": lambda: [X.abs().log1p()],
     "bins": lambda: [fe.on(X).bin_custom(cuts=[-1, 0, 1])],
-    "plain bins": lambda: [sum((X >= cut).cast(pl.Int32) for cut in (-1, 0, 1))],
+    "plain bins": lambda: [sum(X.ge(cut).cast(pl.Int32) for cut in (-1, 0, 1))],
     "constant": lambda: [fe.on(X).impute_constant(value=0)],
     "plain constant": lambda: [X.fill_nan(None).fill_null(0)],
     "forward": lambda: [fe.on(X).impute_forward()],

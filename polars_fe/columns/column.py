@@ -52,3 +52,8 @@ class Column(NamedTuple):
         if self.dtype.is_float():
             return pl.when(self.expr.is_not_nan()).then(self.expr).otherwise(fill)
         return self.expr.fill_null(fill)
+
+
+def present(values: pl.Series) -> pl.Series:
+    """`Column.value` of a Series, which loses its name."""
+    return values.alias("").fill_nan(None) if values.dtype.is_float() else values.alias("")

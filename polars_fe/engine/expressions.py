@@ -1,22 +1,25 @@
 """A verb as an expression: in its native form where it has one, and otherwise as a call of the frame verb."""
 
 import re
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.names import Schema, as_selector, col, free_name
+from polars_fe.columns.names import Schema, as_list, as_selector, col, free_name
 from polars_fe.engine.fitting import fit_and_apply
 from polars_fe.errors import error_context
+from polars_fe.kernels.arrays import Integers
 from polars_fe.runtime.callbacks import CHECK, map_columns
 from polars_fe.runtime.frames import frame_of
-from polars_fe.runtime.unstable import is_scalar, with_dtype
+from polars_fe.runtime.unstable import is_row_wise, is_scalar, with_dtype
 from polars_fe.step.bases.column import ColumnStep
+from polars_fe.step.bases.ordered import OrderedStep
 from polars_fe.step.call import Call
 from polars_fe.step.protocol import Step
 from polars_fe.step.roles import Role
@@ -53,26 +56,74 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
     step, columns = Call(step.only_for(own), list(own)).bind(schema)
     output = step.outputs(schema, columns, None)[0]
     result_name = step.output_name(x.name) if isinstance(step, ColumnStep) else output.name
+    beside = [other for other in [*step.input_columns(columns), *step.fit_only_columns] if other not in own]
     with error_context(step.verb, x.name):
         native = step.native(x, schema)
-    if native is not None and _is_small(native, x.expr):
-        return native.cast(output.dtype).alias(result_name)
-    beside = [other for other in [*step.input_columns(columns), *step.fit_only_columns] if other not in own]
-    slot = free_name("input", schema)
+        learns = step.ordered or step.learns(schema, columns)
+        if native is not None and _may_repeat(x.expr, native, learns=learns):
+            return native.cast(output.dtype).alias(result_name)
+        if native is not None and learns and not beside:
+            result = _with_input_once(step, x, schema)
+            return (result.first() if is_scalar(x.expr) else result).cast(output.dtype).alias(result_name)
+    slot, inputs = free_name("input", schema), {other: col(other) for other in beside}
 
-    def learn_and_apply(batch: pl.DataFrame) -> pl.Series:
+    def apply(step: Step[Any], batch: pl.DataFrame) -> pl.Series:
         values = batch.drop_in_place(slot)
-        inputs = values.struct.unnest().get_columns() if fields else [values.alias(name)]
-        return fit_and_apply(Call(step, columns), frame_of([*inputs, *batch]), streaming=False)[output.name]
+        frame = frame_of([*(values.struct.unnest() if fields else [values.alias(name)]), *batch])
+        result = fit_and_apply(Call(step, columns), frame, streaming=False)
+        return result[step.outputs(frame.schema, columns, None)[0].name]
 
-    inputs = {slot: x.expr, **{other: col(other) for other in beside}}
-    result = map_columns(step.verb, learn_and_apply, inputs, output.dtype, rowwise=False)
+    if isinstance(step, OrderedStep):
+        result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)
+    else:
+        result = map_columns(
+            step.verb, partial(apply, step), {slot: x.expr, **inputs}, output.dtype, rowwise=not learns
+        )
     return (result.first() if not beside and is_scalar(x.expr) else result).alias(result_name)
 
 
-def _is_small(native: pl.Expr, x: pl.Expr) -> bool:
+def _may_repeat(x: pl.Expr, native: pl.Expr, *, learns: bool) -> bool:
     """Whether polars may repeat the input: that must be cheap, and give the same values in the same order each time."""
+    if learns and not is_row_wise(x):
+        return False
     return len(native.meta.root_names()) <= _NATIVE_LIMIT and not _UNREPEATABLE.search(str(x))
+
+
+def _with_input_once(step: Step[Any], x: Column, schema: Schema) -> pl.Expr:
+    """The native form, of the values gathered in a list. polars has no other way to name a result."""
+    native = step.native(x._replace(expr=pl.element()), schema)
+    assert native is not None
+    return x.expr.implode().list.eval(native).explode(empty_as_null=False)
+
+
+def _all_groups_at_once(
+    step: OrderedStep,
+    apply: Callable[[Step[Any], pl.DataFrame], pl.Series],
+    inputs: Mapping[str, pl.Expr],
+    dtype: pl.DataType,
+) -> pl.Expr:
+    """Under `.over()` and `.agg()`, Python is called once with a list for each group, which becomes one more key."""
+    group = free_name("group", inputs)
+
+    def call(lists: pl.DataFrame) -> pl.Series:
+        sizes = lists["rows"].list.len().to_numpy()
+        rows = lists["rows"].explode(empty_as_null=False).struct.unnest()
+        rows.columns = list(inputs)
+        if len(sizes) > 1:
+            rows = rows.with_columns(pl.Series(group, np.repeat(np.arange(len(sizes)), sizes)))
+        result = apply(step.changed(by=[*as_list(step.by), group]) if len(sizes) > 1 else step, rows).cast(dtype)
+        ends = np.cumsum(sizes, dtype=np.int64)
+        return _in_lists(result, ends)
+
+    packed = pl.struct(expr.alias(str(index)) for index, expr in enumerate(inputs.values())).implode()
+    return map_columns(step.verb, call, {"rows": packed}, pl.List(dtype), rowwise=True).explode(empty_as_null=False)
+
+
+def _in_lists(values: pl.Series, ends: Integers) -> pl.Series:
+    import pyarrow as pa
+
+    flat = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    return pl.Series(pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), flat)).cast(pl.List(values.dtype))
 
 
 def _with_schema(columns: cs.Selector, build: Callable[[Schema], pl.Expr]) -> pl.Expr:

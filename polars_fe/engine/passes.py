@@ -39,7 +39,10 @@ def next_pass(stops: Iterable[tuple[Call, Context]], schema: Schema, empty: Coll
         if reads_empty or members[0].summary is None or not _can_be_followed(member):
             break
         outputs = planned_outputs(member)
-        schema = layout(schema, outputs, ())
+        try:
+            schema = layout(schema, outputs, ())
+        except FeatureError:
+            break  # Its fit will raise this.
         written.update(output.name for output in outputs)
     return members
 

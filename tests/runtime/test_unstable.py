@@ -31,3 +31,17 @@ def test_row_wise_expressions_are_told_from_the_rest():
     assert unstable.is_row_wise(x * 2, schema) and unstable.is_row_wise(pl.lit(1), schema)
     assert not any(unstable.is_row_wise(each, schema) for each in (x - x.mean(), x.shift(), x.drop_nulls()))
     assert unstable.is_scalar(x.mean()) and not unstable.is_scalar(x)
+
+
+def test_a_source_gets_the_columns_but_never_a_filter_and_counts_rows_before_it():
+    asked = []
+
+    def produce(columns, rows):
+        asked.append(sorted(columns))
+        yield from pl.DataFrame({"x": range(9), "y": range(9), "z": range(9)}).select(columns).iter_slices(2)
+
+    plan = unstable.source(produce, dict.fromkeys("xyz", pl.Int64()), "name", "detail")
+    assert plan.head(5).filter(pl.col("x") > 2).select("x").collect()["x"].to_list() == [3, 4]
+    assert plan.filter(pl.col("x") > 2).head(2).select("x").collect()["x"].to_list() == [3, 4]
+    assert asked == [["x"], ["x"]]
+    assert "PYTHON[name]" in plan.explain() and "detail" in plan.explain()

@@ -271,6 +271,14 @@ class Binner(BinningStep):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return {"index": pl.Int32(), "label": pl.Categorical(), "woe": pl.Float64()}[self.output]
 
+    def native(self, x: Column, schema: Schema) -> pl.Expr | None:
+        """The index among cuts that are given by hand needs no rows."""
+        if self.output != "index" or self.label_columns or self.as_levels(x.dtype) or x.dtype == pl.Null:
+            return None
+        if self.fixed_cuts(x.name, x.dtype) is None:
+            return None
+        return self.express(x, self.learn(Values(x.name, x.dtype, np.empty(0), None), Labels()))
+
     def express(self, x: Column, learned: Bins) -> pl.Expr:
         if self.output == "woe":
             return learned.score(x, self.verb)

@@ -5,6 +5,7 @@ and polars' SQL reads all the rest, in which such a part stands as a working col
 """
 
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, cast
 
@@ -26,6 +27,9 @@ _IN_FLOATS: Mapping[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "POWER": operator.pow,
 }
 _WHOLE_DIVISIONS = ("%", "//", "MOD", "DIV")
+_NUMBER = re.compile(r"[-+ ]*[.\d][-+.\deE]*")
+_WITH_ARITHMETIC = ("STRPOS", "POSITION", "BIT_LENGTH")
+"""polars computes these with + or *, so they give floats."""
 _DEEPEST = 24
 """polars takes time in the square of an expression's depth, so a deeper part becomes a working column."""
 
@@ -43,6 +47,10 @@ class _Part(NamedTuple):
         return cls(value, depth, any(each.has_money for each in operands))
 
     @property
+    def is_number(self) -> bool:
+        return isinstance(self.value, str) and _NUMBER.fullmatch(self.value) is not None
+
+    @property
     def expr(self) -> pl.Expr:
         return pl.sql_expr(self.value) if isinstance(self.value, str) else self.value
 
@@ -55,6 +63,7 @@ def computed(formula: Node, columns: Mapping[str, Column], plan: Plan) -> pl.Exp
 class _Builder:
     def __init__(self, columns: Mapping[str, Column], plan: Plan) -> None:
         self._columns, self._plan = columns, plan
+        self._dtypes: dict[str, pl.DataType] = {}
 
     def part(self, node: Node) -> _Part:
         if node.kind == "column":
@@ -68,6 +77,8 @@ class _Builder:
         operands, name = [self.part(each) for each in node.operands], node.words[0].upper()
         if node.kind == "brackets" and len(operands) == 1 and not isinstance(operands[0].value, str):
             return operands[0]
+        if node.kind == "prefix" and name in "+-" and not operands[0].is_number:
+            return self._shallow(self._binary(name, _Part("0"), operands[0], f"({{}} {name} {{}})"))
         if node.kind == "call" and len(operands) == 2 and name in (*_IN_FLOATS, *_WHOLE_DIVISIONS):
             result = self._binary(name, operands[0], operands[1], f"{name}({{}}, {{}})")
         else:
@@ -75,6 +86,8 @@ class _Builder:
             result = _Part.of(
                 " ".join(next(texts) if isinstance(each, Node) else each for each in node.parts), operands
             )
+        if node.kind == "call" and name in _WITH_ARITHMETIC:
+            return _Part.of(result.expr.cast(pl.Float64), [result])
         # A root or a logarithm may give NaN, which a comparison would take for the greatest number.
         if node.kind == "call" and name not in ("CAST", "TRY_CAST") and self._dtype(result).is_float():
             return self._kept(result)
@@ -108,7 +121,9 @@ class _Builder:
         return part._replace(value=_quoted(self._plan.keep(x.value, x.dtype)), depth=0)
 
     def _dtype(self, part: _Part) -> pl.DataType:
-        return self._plan.kept("part", part.expr).dtype if isinstance(part.value, str) else pl.Float64()
+        if isinstance(part.value, str) and part.value not in self._dtypes:
+            self._dtypes[part.value] = self._plan.kept("part", part.expr).dtype
+        return self._dtypes[part.value] if isinstance(part.value, str) else pl.Float64()
 
 
 def _quoted(column: pl.Expr) -> str:

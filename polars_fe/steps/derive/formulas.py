@@ -22,7 +22,7 @@ from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Fitted, Step
 from polars_fe.steps.derive.arithmetic import computed
 from polars_fe.steps.derive.base import without_nan
-from polars_fe.steps.derive.syntax import parse
+from polars_fe.steps.derive.syntax import parse, short_pieces
 
 _CONVERSION = re.compile("strict_cast|strptime")
 """What can fail on a value. Such a formula is run from Python, batch by batch, so that its error can be explained."""
@@ -201,8 +201,12 @@ class Derive(Step[None]):
 
 @lru_cache(4096)
 def _from_sql(formula: str) -> pl.Expr:
-    _refuse_subqueries(formula)
-    return pl.sql_expr(formula)
+    """An expression that tells what the formula reads, and whether it works row by row. It is never run."""
+    parsed = []
+    for piece in short_pieces(formula):
+        _refuse_subqueries(piece)
+        parsed.append(pl.sql_expr(piece))
+    return pl.all_horizontal(each.is_null() for each in parsed) if len(parsed) > 1 else parsed[0]
 
 
 def _refuse_subqueries(formula: str) -> None:

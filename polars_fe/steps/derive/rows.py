@@ -48,21 +48,26 @@ class DeriveRows(Construction):
         # The centres are columns of their own: written into each deviation, the plan would grow as the width squared.
         mean = plan.keep(pl.mean_horizontal(values).clip(pl.min_horizontal(values), pl.max_horizontal(values)))
         middle = plan.keep(pl.mean_horizontal(_places(values)))
-        deviations, steps = [x - mean for x in values], [place - middle for place in _places(values)]
-        size = pl.sum_horizontal(x.is_not_null() for x in values).cast(pl.Float64)
+        deviations = [plan.keep(x - mean, pl.Float64()) for x in values]
+        steps = [plan.keep(place - middle, pl.Float64()) for place in _places(values)]
+        size = plan.keep(pl.sum_horizontal(x.is_not_null() for x in values).cast(pl.Float64))
+        low, high = plan.keep(pl.min_horizontal(values)), plan.keep(pl.max_horizontal(values))
         missing = pl.sum_horizontal(plan.column(name).missing for name in fitted.columns).cast(pl.Int64)
-        flat = is_flat(pl.min_horizontal(values), pl.max_horizontal(values))
-        variance = pl.when(size > 1).then(pl.when(flat).then(0.0).otherwise(_dot(deviations, deviations) / (size - 1)))
+        flat = is_flat(low, high)
+        variance: pl.Expr = pl.when(size > 1).then(
+            pl.when(flat).then(0.0).otherwise(_dot(deviations, deviations) / (size - 1))
+        )
+        variance = plan.keep(variance)
         decimals = decimals_of(*(fitted.schema[name] for name in fitted.columns))
         stats = {
             "mean": mean,
             "median": pl.concat_list(values).list.median(),
-            "min": pl.min_horizontal(values),
-            "max": pl.max_horizontal(values),
+            "min": low,
+            "max": high,
             "sum": to_decimals(pl.sum_horizontal(values), decimals),
             "std": pl.when(variance.is_infinite()).then(_huge_std(deviations, size)).otherwise(variance.sqrt()),
             "var": variance,
-            "range": to_decimals(pl.max_horizontal(values) - pl.min_horizontal(values), decimals),
+            "range": to_decimals(high - low, decimals),
             "slope": _dot(steps, deviations) / _dot(steps, steps),
             "count": len(values) - missing,
             "missing": missing,
@@ -71,7 +76,7 @@ class DeriveRows(Construction):
 
 
 def _values(plan: Plan, columns: Sequence[str]) -> list[pl.Expr]:
-    return [plan.column(name).finite.expr.cast(pl.Float64) for name in columns]
+    return [plan.keep(plan.column(name).finite.expr.cast(pl.Float64), pl.Float64()) for name in columns]
 
 
 def _places(values: Sequence[pl.Expr]) -> list[pl.Expr]:

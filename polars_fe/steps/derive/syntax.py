@@ -12,7 +12,7 @@ Kind = Literal["column", "word", "literal", "brackets", "call", "case", "prefix"
 _TOKEN = re.compile(
     r"""\s+ | --[^\n]* | /\*.*?\*/
     | (?P<token> [eE]'(?:[^'\\]|\\.|'')*' | [bBnNrRxX]?'(?:[^']|'')*' | "(?:[^"]|"")*" | `(?:[^`]|``)*`
-    | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$ | 0x[0-9a-fA-F]+ | (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?
+    | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$ | 0x[0-9a-fA-F]+ | (?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?L?
     | (?:[^\W\d]|[@#](?=\w))[\w$@#]* | <=> | ->> | \#>> | !?~~?\*?
     | -> | \#> | <> | [<>!=]= | \|\| | // | :: | \^@ | . )""",
     re.VERBOSE | re.DOTALL,
@@ -53,8 +53,9 @@ _BINARY = {
 _TESTS = {"IN": 20, "BETWEEN": 20, **dict.fromkeys(["LIKE", "ILIKE", "RLIKE", "REGEXP"], 19), "IS": 17}
 _POSTFIX = {".": 100, "::": 50, "[": 50, "AT": 41, "ISNULL": 17, "NOTNULL": 17}
 _PREFIX = {"-": 40, "+": 40, "~": 30, "NOT": 15}
-_KEYWORDS = {"WHEN", "THEN", "ELSE", "END", "FROM", "FOR", "AS", "TO", "ESCAPE", "PLACING", ","}
+_KEYWORDS = {"WHEN", "THEN", "ELSE", "END", "FROM", "FOR", "IN", "AS", "TO", "ESCAPE", "PLACING", ","}
 _TYPE_WORDS = {"PRECISION", "VARYING", "UNSIGNED", "WITH", "WITHOUT", "TIME", "ZONE", "LARGE", "OBJECT"}
+_LONG_RUN = 2 * 24 + 1
 _CLOSING = {"(": ")", "[": "]"}
 
 
@@ -74,10 +75,32 @@ class Node(NamedTuple):
 
 def parse(formula: str, columns: Collection[str]) -> Node:
     """`columns` are those that polars finds in it."""
-    tokens = [match["token"] for match in _TOKEN.finditer(formula) if match["token"]]
-    parts = _Parser(tokens, columns).sequence("")
+    parts = _Parser(_tokens(formula), columns).sequence("")
     assert isinstance(parts[0], Node)
     return parts[0]  # What follows can only be an alias.
+
+
+def short_pieces(formula: str) -> list[str]:
+    """Texts that between them hold all of a formula, and no long run of operators: polars parses one in cubic time."""
+    pieces: list[str] = []
+
+    def text_of(node: Node) -> str:
+        parts = [text_of(part) if isinstance(part, Node) else part for part in node.parts]
+        if node.kind != "operators" or len(parts) <= _LONG_RUN:
+            return " ".join(parts)
+        pieces.extend(" ".join(parts[start : start + _LONG_RUN]) for start in range(0, len(parts) - 1, _LONG_RUN - 1))
+        return "NULL"
+
+    try:
+        whole = _Parser(_tokens(formula), ()).sequence("")
+    except IndexError:
+        return [formula]  # polars will say what is wrong.
+    rest = " ".join(text_of(part) if isinstance(part, Node) else part for part in whole)
+    return [*pieces, rest] if pieces else [formula]
+
+
+def _tokens(formula: str) -> list[str]:
+    return [match["token"] for match in _TOKEN.finditer(formula) if match["token"]]
 
 
 class _Parser:
@@ -104,7 +127,7 @@ class _Parser:
             if _BINARY.get(token, 0) > floor:
                 left = left if left.kind == "operators" else Node("operators", [left])
                 left.parts.extend([self._take().upper(), self._expression(_BINARY[token])])
-            elif _TESTS.get(token, 0) > floor:
+            elif _TESTS.get(token, 0) > floor and (self._next() != "IN" or self._next(1) == "("):  # Not POSITION's IN.
                 left = Node("test", [left, *self._test(token)])
             elif _POSTFIX.get(token, 0) > floor:
                 left = Node("other", [left, *self._postfix(token)])
@@ -125,7 +148,7 @@ class _Parser:
         if self._next() == "(":
             # The first word of EXTRACT is a part of a date, even if a column has that name.
             start = [token, self._take(), *([self._take()] if word == "EXTRACT" else [])]
-            return Node("call", [*start, *self.sequence(")")])
+            return Node("other" if word in ("ANY", "ALL", "SOME") else "call", [*start, *self.sequence(")")])
         if self._next().endswith("'") and word not in ("BOTH", "LEADING", "TRAILING"):  # As in DATE '2024-01-31'.
             return Node("literal", [token, self._take()])
         return Node("column", [name]) if name in self._columns else Node("word", [token])

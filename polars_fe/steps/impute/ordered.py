@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
+from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import SCALARS, Kind
 from polars_fe.columns.names import Schema
 from polars_fe.columns.timeline import Timeline
@@ -34,7 +34,7 @@ class CarryFill(OrderedStep, ColumnStep[Seen]):
 
         sources, limit = np.empty(arranged.height, np.int64), min(self.limit or arranged.height, arranged.height)
         for name in columns:
-            values = arranged.select(Column.of(name, arranged.schema).value.alias("")).to_series()
+            values = present(arranged[name])
             carry(values.is_not_null().to_numpy(), timeline.starts, limit, self.backward, sources)
             yield values.gather(sources)
 

@@ -45,7 +45,7 @@ class RowScore(MatrixStep[State]):
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> State:
         points = finite_rows(as_matrix(frame, columns))[0]
-        return self.learn_points(flatten_columns(points, [frame.schema[name] for name in columns]), columns)
+        return self.learn_points(flatten_columns(points, [frame[name].dtype for name in columns]), columns)
 
     def apply(self, batch: pl.DataFrame, fitted: Fitted[State]) -> Results:
         return [score_finite_rows(batch, fitted.columns, fitted.state, fitted.state.score)]

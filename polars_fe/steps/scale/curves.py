@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -12,6 +12,7 @@ from polars_fe.columns.dtypes import float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, error_context
+from polars_fe.runtime.callbacks import raise_where
 from polars_fe.step.bases import ColumnStep, StatelessStep
 from polars_fe.step.options import Finite, Positive
 from polars_fe.step.protocol import Context, Fitted
@@ -38,8 +39,12 @@ def shifted_exp(log: pl.Expr, shift: float) -> pl.Expr:
 def check_domain(least: float | None, shift: float) -> None:
     """Refuse a column whose least value has no `shifted_log`."""
     if least is not None and least <= -shift:
-        problem = f"holds {least:g}, but with shift={shift:g} every value must be over {0 - shift:g}"
-        raise FeatureError(f"{problem}; raise `shift`, make such values missing, or use scale_yeojohnson")
+        raise _outside_domain(least, shift)
+
+
+def _outside_domain(least: float, shift: float) -> FeatureError:
+    problem = f"holds {least:g}, but with shift={shift:g} every value must be over {0 - shift:g}"
+    return FeatureError(f"{problem}; raise `shift`, make such values missing, or use scale_yeojohnson")
 
 
 class ScaleLog(ColumnStep[None]):
@@ -72,8 +77,21 @@ class ScaleLog(ColumnStep[None]):
                 check_domain(found[name].table.item(), self.shift)
 
     def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
-        unit = math.log(self.base)
-        return self.write(plan, fitted, lambda x: times_reciprocal(shifted_log(x.number, self.shift), unit))
+        return self.write(plan, fitted, self._log)
+
+    def native(self, x: Column, schema: Schema) -> pl.Expr:
+        def error(values: pl.Series) -> FeatureError:
+            return _outside_domain(cast(float, values.min()), self.shift).at(self.verb, x.name)
+
+        wrong = x.number <= -self.shift
+        return (
+            pl.when(wrong)
+            .then(pl.when(raise_where(self.verb, x.number, wrong, error)).then(None))
+            .otherwise(self._log(x))
+        )
+
+    def _log(self, x: Column) -> pl.Expr:
+        return times_reciprocal(shifted_log(x.number, self.shift), math.log(self.base))
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         def invert(y: Column) -> pl.Expr:

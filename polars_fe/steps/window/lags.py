@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
+from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import SCALARS, Kind
 from polars_fe.columns.names import Schema
 from polars_fe.columns.timeline import Timeline, Times
@@ -56,7 +56,7 @@ class WindowLag(WindowStep, Widening[Seen]):
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         ends = np.minimum(self.ends(timeline), np.arange(arranged.height))
         for name in columns:
-            values = arranged.select(Column.of(name, arranged.schema).value.alias("")).to_series()
+            values = present(arranged[name])
             for lag in self._lags:
                 yield values.gather(pl.Series(ends - lag).scatter(np.flatnonzero(ends - lag < timeline.starts), None))
 

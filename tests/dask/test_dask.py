@@ -3,27 +3,15 @@ import signal
 import sys
 from pathlib import Path
 
-import dask
 import polars as pl
 import polars.selectors as cs
 import pytest
-from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from polars_fe.dask import fit, transform
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, each_of
-
-
-@pytest.fixture(scope="module")
-def client():
-    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    options = {"n_workers": 2, "threads_per_worker": 1, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    # On a busy machine a killed worker may need over Dask's 15 seconds to come back.
-    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "60s"})
-    with patience, LocalCluster(**local, **options) as cluster, Client(cluster) as client:
-        yield client
 
 
 def write(frame, folder, starts=(0, 1, 1, 100)):
@@ -170,6 +158,22 @@ def test_paths_mean_what_they_do_to_polars(paths, client, tmp_path, monkeypatch)
     assert_close(pl.read_parquet(transform(pipe, paths, "out", client=client)), expected)
 
 
+@pytest.mark.parametrize("paths", ["run=7/in", "run=7/in/*/*"])
+def test_markers_and_folders_above_the_input_are_not_data(paths, client, tmp_path):
+    folder = write(TABLE.select("a"), tmp_path / "run=7/in/part=1")
+    (folder / "_SUCCESS").touch()
+    files = transform(fe.Pipeline().fit(TABLE), tmp_path / paths, tmp_path / "out", client=client)
+    expected = TABLE.select("a", part=pl.lit(1, pl.Int64))
+    assert_frame_equal(pl.read_parquet(files), expected.drop("part") if "*" in paths else expected)
+
+
+@pytest.mark.parametrize("paths", ["in", "in/*.parquet"])
+def test_a_delta_table_is_not_read_as_a_folder(paths, client, source, tmp_path):
+    (source / "_delta_log").mkdir()
+    with pytest.raises(fe.FeatureError, match="is a Delta table"):
+        fit(fe.Pipeline().impute_mean("a"), tmp_path / paths, client=client)
+
+
 def test_files_come_in_the_order_of_polars(client, tmp_path):
     for name in ("a", "a-b", "B"):
         write(pl.DataFrame({"name": [name]}), tmp_path / "in" / name, [0])
@@ -197,6 +201,7 @@ def test_transform_refuses_ordered_verbs(case, client, source, tmp_path, no_task
         ("absent/*.parquet", "out", "found no file"),
         ([], "out", "is empty"),
         (TABLE.lazy(), "out", "needs paths"),
+        ("in", "dbfs:/scored", "cannot reach a path that starts with 'dbfs:/'"),
     ],
 )
 def test_no_file_is_touched(paths, out, message, client, source, tmp_path, monkeypatch, no_tasks):
