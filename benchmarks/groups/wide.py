@@ -8,7 +8,7 @@ import polars.selectors as cs
 
 import polars_fe as fe
 from benchmarks.data import Table
-from benchmarks.jobs import Call, Job, Within
+from benchmarks.jobs import Call, Job, MemoryUnder, Within
 
 ROWS_PER_COLUMN = 100
 
@@ -23,6 +23,9 @@ def attributes(rows: int) -> pl.DataFrame:
         values[rng.random(rows) < 0.05] = np.nan
         columns[f"x{i}"] = pl.Series(values.astype(np.float32), nan_to_null=True)
     return pl.DataFrame({**columns, "bad": bad.astype(np.int8)})
+
+
+WIDE = Table(attributes, 2_000 * ROWS_PER_COLUMN)
 
 
 def pipeline() -> fe.Pipeline:
@@ -59,10 +62,11 @@ def whole_run(table: Table) -> Call:
 JOBS = [
     Job(
         "building the plan of fill, optimal bins, IV selection and a scorecard, {rows} × 2,000",
-        Table(attributes, 2_000 * ROWS_PER_COLUMN),
+        WIDE,
         build_plan,
         {"the whole run: fit and transform": whole_run},
         [Within(0.1)],
         run_once=True,
-    )
+    ),
+    Job("that whole run, {rows} × 2,000", WIDE, whole_run, targets=[MemoryUnder(4)], run_once=True),
 ]
