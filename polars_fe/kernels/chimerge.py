@@ -3,11 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import differ, exceeds, follows_trend
 from polars_fe.kernels.jit import inlined, kernel
 from polars_fe.kernels.tournament import leftmost_least, new_tournament, play, replay, replay_three
+
+Codes = tuple[np.uint64, np.uint64] | NDArray[np.uint64]
+"""The columns of a table. A pair has its length in its type, so loops over a binary target's are unrolled."""
 
 
 class _Pass(NamedTuple):
@@ -51,17 +55,20 @@ def _run_pass(weights: Floats, rule: _Pass) -> tuple[Floats, Integers]:
     """The merged table, and the row of `weights` at which each of its bins starts."""
     # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
     starts = np.empty(len(weights), np.int64)
-    bins = _join_alike(weights, rule, starts)
-    table = np.empty((bins, weights.shape[1]))
-    _add_rows(weights, starts[:bins], table)
-    kept = _merge_least(table, rule, np.empty((bins, 2), np.int64), *new_tournament(bins))
-    return table[kept], starts[kept]
+    classes = weights.shape[1]
+    codes: Codes = (np.uint64(0), np.uint64(1)) if classes == 2 else np.arange(classes, dtype=np.uint64)
+    bins = _join_alike(weights, codes, rule, starts)
+    # A bin's links follow its counts, so that one read from memory brings both.
+    table = np.empty((bins, classes + 1))
+    _add_rows(weights, codes, starts[:bins], table)
+    kept = _merge_least(table, codes, rule, table.view(np.int32)[:, -2:], *new_tournament(bins))
+    return table[kept, :-1], starts[kept]
 
 
 @inlined
-def _size(table: Floats, row: int) -> float:
+def _size(table: Floats, codes: Codes, row: int) -> float:
     size = 0.0
-    for code in range(table.shape[1]):
+    for code in codes:
         size += table[row, code]
     return size
 
@@ -72,16 +79,16 @@ def _small_enough(left_size: float, right_size: float, rule: _Pass) -> bool:
 
 
 @inlined
-def _cost(table: Floats, left: int, right: int, rule: _Pass) -> float:
+def _cost(table: Floats, codes: Codes, left: int, right: int, rule: _Pass) -> float:
     """Pearson's χ² of two bins, or infinity if the pass may not merge them."""
-    left_size, right_size = _size(table, left), _size(table, right)
+    left_size, right_size = _size(table, codes, left), _size(table, codes, right)
     eligible = _small_enough(left_size, right_size, rule)
     if rule.against_trend:
         eligible &= not follows_trend(
             rule.against_trend, (table[left, 0], table[left, 1]), (table[right, 0], table[right, 1])
         )
     chi_square = 0.0
-    for code in range(table.shape[1]):
+    for code in codes:
         # Whole counts give exact products, so nothing is lost in their difference.
         first, second = table[left, code] * right_size, table[right, code] * left_size
         if differ(first, second):
@@ -90,18 +97,18 @@ def _cost(table: Floats, left: int, right: int, rule: _Pass) -> float:
 
 
 @kernel
-def _join_alike(weights: Floats, rule: _Pass, starts: Integers) -> int:
+def _join_alike(weights: Floats, codes: Codes, rule: _Pass, starts: Integers) -> int:
     """Write where bins start once the eligible pairs whose χ² is 0 are merged, and return how many there are.
 
     Such pairs go first, and merging one changes no class shares, so a single sweep takes them in the right order.
     """
     starts[0], bins = 0, 1
     spare = len(weights) - rule.while_over
-    bin_size = last_size = _size(weights, 0)
+    bin_size = last_size = _size(weights, codes, 0)
     for row in range(1, len(weights)):
-        size = _size(weights, row)
+        size = _size(weights, codes, row)
         joins = (spare > 0) & _small_enough(bin_size, size, rule)
-        for code in range(weights.shape[1]):
+        for code in codes:
             joins &= not differ(weights[row - 1, code] * size, weights[row, code] * last_size)
         # Arithmetic stands in for a branch that cannot be predicted.
         starts[bins] = row
@@ -112,10 +119,10 @@ def _join_alike(weights: Floats, rule: _Pass, starts: Integers) -> int:
 
 
 @kernel
-def _add_rows(weights: Floats, starts: Integers, table: Floats) -> None:
+def _add_rows(weights: Floats, codes: Codes, starts: Integers, table: Floats) -> None:
     for index in range(len(starts)):
         end = starts[index + 1] if index + 1 < len(starts) else len(weights)
-        for code in range(weights.shape[1]):
+        for code in codes:
             total = 0.0
             for row in range(starts[index], end):
                 total += weights[row, code]
@@ -123,7 +130,9 @@ def _add_rows(weights: Floats, starts: Integers, table: Floats) -> None:
 
 
 @kernel
-def _merge_least(table: Floats, rule: _Pass, links: Integers, costs: Floats, levels: Integers) -> Integers:
+def _merge_least(
+    table: Floats, codes: Codes, rule: _Pass, links: NDArray[np.int32], costs: Floats, levels: Integers
+) -> Integers:
     """Merge eligible pairs in place, least χ² first, and return the rows that remain.
 
     Bins form a linked list. A pair's cost is held in the tournament under its left bin.
@@ -133,7 +142,7 @@ def _merge_least(table: Floats, rule: _Pass, links: Integers, costs: Floats, lev
     for row in range(rows):
         before[row], after[row] = row - 1, row + 1
         if row + 1 < rows:
-            costs[row] = _cost(table, row, row + 1, rule)
+            costs[row] = _cost(table, codes, row, row + 1, rule)
     play(costs, levels)
 
     bins, left, least = rows, -1, 0.0
@@ -144,14 +153,14 @@ def _merge_least(table: Floats, rule: _Pass, links: Integers, costs: Floats, lev
                 break
         right = after[left]
         previous, following = before[left], after[right]
-        for code in range(table.shape[1]):
+        for code in codes:
             table[left, code] += table[right, code]
         after[left] = following
         bins -= 1
         if following < rows:
             before[following] = left
-        previous_cost = _cost(table, previous, left, rule) if previous >= 0 else np.inf
-        own_cost = _cost(table, left, following, rule) if following < rows else np.inf
+        previous_cost = _cost(table, codes, previous, left, rule) if previous >= 0 else np.inf
+        own_cost = _cost(table, codes, left, following, rule) if following < rows else np.inf
         if exceeds(least, min(previous_cost, own_cost)):
             # Every other pair costs more, and the next merge changes both of these, so the tournament can wait.
             replay(costs, levels, right, np.inf)
