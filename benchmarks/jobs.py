@@ -38,7 +38,27 @@ class TimeUnder:
     seconds: float
 
 
-Target = Within | Faster | MemoryUnder | TimeUnder
+@dataclass(frozen=True)
+class Quality:
+    """A figure of the answer that must be at least `least`. It is shown for every answer that has a value per row."""
+
+    name: str
+    measure: Callable[[Table, Any], float]
+    least: float
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A call that does a sample of the job. The whole would take `factor` times as long."""
+
+    call: Call
+    factor: float
+
+    def __call__(self) -> Any:
+        return self.call()
+
+
+Target = Within | Faster | MemoryUnder | TimeUnder | Quality
 
 
 @dataclass(frozen=True)

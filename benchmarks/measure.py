@@ -12,7 +12,7 @@ import numpy as np
 
 import polars_fe as fe
 from benchmarks.data import Table
-from benchmarks.jobs import Contender, Job
+from benchmarks.jobs import Contender, Job, Quality, Scaled
 from benchmarks.processes import proc_gigabytes
 
 SLOW_SECONDS = 10
@@ -26,6 +26,7 @@ class Measurement:
     memory: float  # GB; 0 where it was not measured
     timed_once: bool
     answer: np.ndarray | None
+    quality: float | None
 
     def agrees_with(self, other: "Measurement") -> bool:
         assert self.answer is not None and other.answer is not None
@@ -41,10 +42,12 @@ def measure(job: Job, contender: Contender, process: ProcessPoolExecutor, repeat
         timed_once = job.run_once or (contender is not job.ours and first_time > SLOW_SECONDS)
         runs = [] if timed_once else [_watch_run(process, pid) for _ in range(repeats)]
         answer = process.submit(_answer).result() if job.same_answer else None
+        goal = next((each for each in job.targets if isinstance(each, Quality)), None)
+        quality = goal and process.submit(_quality, goal, job.table).result()
     best_time = min((seconds for seconds, _ in runs), default=first_time)
     # The first run may hold a compiler, and later ones what the allocator kept, so the least peak is the job's own.
     least_peak = min([first_peak, *(peak for _, peak in runs)])
-    return Measurement(best_time, least_peak if job.measure_memory else 0, timed_once, answer)
+    return Measurement(best_time, least_peak if job.measure_memory else 0, timed_once, answer, quality)
 
 
 def _watch_run(process: ProcessPoolExecutor, pid: int) -> tuple[float, float]:
@@ -77,7 +80,11 @@ def _forget_result() -> None:
 def _run() -> float:
     start = time.perf_counter()
     _held["result"] = _held["call"]()
-    return time.perf_counter() - start
+    return (time.perf_counter() - start) * (_held["call"].factor if isinstance(_held["call"], Scaled) else 1)
+
+
+def _quality(goal: Quality, table: Table) -> float | None:
+    return goal.measure(table, _held["result"]) if len(_held["result"]) == table.rows else None
 
 
 def _answer() -> np.ndarray:

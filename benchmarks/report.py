@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from benchmarks.jobs import Faster, Job, MemoryUnder, Target, TimeUnder
+from benchmarks.jobs import Faster, Job, MemoryUnder, Quality, Target, TimeUnder
 from benchmarks.measure import Measurement
 from benchmarks.processes import proc_field, proc_gigabytes
 
@@ -54,6 +54,8 @@ def judge(target: Target, measured: Mapping[str, Measurement]) -> Verdict | None
         return None
     if isinstance(target, TimeUnder):
         return Verdict(OURS, "", f"≤ {target.seconds:g} s", ours.time <= target.seconds)
+    if isinstance(target, Quality):
+        return Verdict(OURS, "", f"{target.name} ≥ {target.least:g}", (ours.quality or 0) >= target.least)
     if isinstance(target, MemoryUnder):
         met = ours.memory <= target.gigabytes
         return Verdict(OURS, "", f"≤ {target.gigabytes:g} GB", met) if ours.memory else None
@@ -82,13 +84,15 @@ def lines(
             continue
         own = [verdict for verdict in verdicts if verdict.contender == name]
         speedup = _speedup(outcome.time / measured[OURS].time) if name != OURS and OURS in measured else ""
+        answer = {True: "agrees", False: "**differs**", None: ""}[answers.get(name)]
         yield _line(
             [
                 title,
                 name,
-                f"{outcome.time:.3g} s" + (" (timed once)" if outcome.timed_once else ""),
+                (f"{outcome.time:.3g} s" if outcome.time < 1000 else f"{outcome.time / 60:.0f} min")
+                + (" (timed once)" if outcome.timed_once else ""),
                 f"{outcome.memory:.2f} GB" if outcome.memory else "",
-                {True: "agrees", False: "**differs**", None: ""}[answers.get(name)],
+                answer if outcome.quality is None else f"{outcome.quality:.4f}",
                 "; ".join(verdict.ratio for verdict in own) or speedup,
                 "; ".join(verdict.target for verdict in own),
                 "; ".join("met" if verdict.met else "**missed**" for verdict in own if judged),

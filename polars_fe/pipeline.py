@@ -145,7 +145,11 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("transform"):
             check_frame(frame)
-            return like(frame, scoring.transform(self._chain, frame, history))
+            plan = scoring.transform(self._chain, frame, history)
+            if isinstance(frame, pl.LazyFrame) or not any(each.step.costly for each in self.steps):
+                return like(frame, plan)
+            with progress_bar("transform", rows=frame.height):
+                return like(frame, plan)
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
         """Undo the steps, last first. Each must have an inverse."""

@@ -11,6 +11,7 @@ from polars_fe.engine.fitting import fit_alone, fit_steps
 from polars_fe.engine.training import Training
 from polars_fe.runtime.callbacks import leaving_python
 from polars_fe.runtime.frames import stream
+from polars_fe.runtime.interrupts import stoppable
 from polars_fe.runtime.progress import progress_bar
 from polars_fe.runtime.store import batch_rows
 from polars_fe.runtime.unstable import source
@@ -38,7 +39,7 @@ class _LazyChain(NamedTuple):
             calls, inputs = self._needed_for(columns)
             start = self.start.select(cs.by_name(inputs))
             training = Training(start, [(call, Context()) for call in calls], wanted=[*inputs, *columns])
-            with progress_bar(self.links[0].call.step.verb):
+            with stoppable(), progress_bar(self.links[0].call.step.verb):
                 fit_steps(training, set())
             rows = training.rows(columns)
             del training

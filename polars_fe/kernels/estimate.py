@@ -10,22 +10,23 @@ from polars_fe.kernels.jit import kernel
 from polars_fe.kernels.kdtree import LEAF, MAX_DEPTH, Tree, right_child
 
 # Distances and votes within this ratio differ by rounding alone.
-_TIE = 1 + 1e-9
+TIE = 1 + 1e-9
 
 
 @kernel
 def estimate(
-    tree: Tree, values: Floats, copies: Integers, classes: int, k: int, queries: Floats
+    tree: Tree, values: Floats, copies: Integers, classes: int, k: int, queries: Floats, shortlists: Integers
 ) -> tuple[Floats, Integers]:
     """Each query's mean of `values` by inverse distance, or with `classes` the code that wins the vote.
 
     With it comes the number of points that had a say. Each point of the tree stands for its number of `copies`.
+    Only the leaves in a query's shortlist are read, unless that begins with -1.
     """
     out, neighbours = np.empty(len(queries)), np.empty(len(queries), np.int64)
     squares, rows = np.empty(len(values)), np.empty(len(values), np.int64)
     best, votes = np.empty(k), np.zeros(classes)
     for query in range(len(queries)):
-        count = neighbours[query] = _gather(tree, copies, queries[query], best, squares, rows)
+        count = neighbours[query] = _gather(tree, copies, queries[query], shortlists[query], best, squares, rows)
         total = 0.0
         for i in range(count):
             # The squares turn into weights. Beside an exact match, all others weigh nothing.
@@ -52,14 +53,16 @@ def _vote(codes: Floats, rows: Integers, weights: Floats, votes: Floats) -> int:
         most = max(most, votes[int(codes[rows[i]])])
     for row in rows:
         code = int(codes[row])
-        if votes[code] * _TIE >= most:
+        if votes[code] * TIE >= most:
             winner = min(winner, code)
         votes[code] = 0
     return winner
 
 
 @kernel
-def _gather(tree: Tree, copies: Integers, query: Floats, best: Floats, squares: Floats, rows: Integers) -> int:
+def _gather(
+    tree: Tree, copies: Integers, query: Floats, shortlist: Integers, best: Floats, squares: Floats, rows: Integers
+) -> int:
     """Write the rows as near as the k-th with their squared distances, and count them. `best` gets the k least."""
     stack, gaps, distances = np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH), np.empty(LEAF)
     blocks, leaf_rows, spans, lows, highs, _ = tree
@@ -68,7 +71,7 @@ def _gather(tree: Tree, copies: Integers, query: Floats, best: Floats, squares: 
     while depth:
         depth -= 1
         node = stack[depth]
-        if gaps[depth] > bound:
+        if gaps[depth] > bound or not (shortlist[0] < 0 or _holds_any(spans, node, shortlist)):
             continue
         leaf = spans[node, 0]
         if spans[node, 1] - leaf > 1:
@@ -91,13 +94,21 @@ def _gather(tree: Tree, copies: Integers, query: Floats, best: Floats, squares: 
                 count += 1
                 for _copy in range(min(copies[leaf_rows[leaf, i]], len(best))):
                     _keep_least(best, distances[i])
-                bound = best[-1] * _TIE
+                bound = best[-1] * TIE
     kept = 0
     for i in range(count):
         if squares[i] <= bound:
             squares[kept], rows[kept] = squares[i], rows[i]
             kept += 1
     return kept
+
+
+@kernel
+def _holds_any(spans: Integers, node: int, leaves: Integers) -> bool:
+    held = False
+    for leaf in leaves:
+        held |= spans[node, 0] <= leaf < spans[node, 1]
+    return held
 
 
 @kernel

@@ -19,7 +19,7 @@ from polars_fe.kernels.kdtree import LEAF, MAX_DEPTH, Tree, right_child
 Manhattan = Literal[True] | None
 """None for Euclidean distance. numba compiles None apart, so no loop has to test which it is."""
 
-_NO_ROW = np.iinfo(np.int64).max
+NO_ROW = np.iinfo(np.int64).max
 
 
 @kernel
@@ -33,7 +33,7 @@ def search(
     """
     best[:] = np.inf
     if found is not None:
-        found[:] = _NO_ROW
+        found[:] = NO_ROW
     for start in range(0, len(best), LEAF):
         leaf, stop = first + start // LEAF, start + LEAF
         rows = None if found is None else found[start:stop]
@@ -109,14 +109,14 @@ def _order_children(tree: Tree, node: int, block: Floats, query: int, manhattan:
     left, right = node + 1, right_child(spans, node)
     to_left = _to_box(lows, highs, left, block, query, manhattan)
     to_right = _to_box(lows, highs, right, block, query, manhattan)
-    return (left, right) if _before(to_left, first_rows[left], to_right, first_rows[right]) else (right, left)
+    return (left, right) if before(to_left, first_rows[left], to_right, first_rows[right]) else (right, left)
 
 
 @inlined
 def _to_box(lows: Floats, highs: Floats, node: int, block: Floats, query: int, manhattan: Manhattan) -> float:
     total = 0.0
     for d in range(len(block)):
-        total += _term(_gap(block[d, query], lows[node, d], highs[node, d]), manhattan)
+        total += term(gap_to(block[d, query], lows[node, d], highs[node, d]), manhattan)
     return total
 
 
@@ -127,12 +127,12 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 @kernel
-def _gap(value: float, low: float, high: float) -> float:
+def gap_to(value: float, low: float, high: float) -> float:
     return value - _clip(value, low, high)
 
 
 @kernel
-def _term(difference: float, manhattan: Manhattan) -> float:
+def term(difference: float, manhattan: Manhattan) -> float:
     return difference * difference if manhattan is None else abs(difference)
 
 
@@ -144,7 +144,7 @@ def _scan_box(
     for d in range(len(block)):
         low, high = lows[node, d], highs[node, d]
         for i in range(LEAF):
-            out[i] = (out[i] if d else 0.0) + _term(_gap(block[d, i], low, high), manhattan)
+            out[i] = (out[i] if d else 0.0) + term(gap_to(block[d, i], low, high), manhattan)
     within = 0
     for i in range(LEAF):
         within |= int(out[i] <= bounds[i]) << i
@@ -161,16 +161,16 @@ def _scan_leaf(
         d = 4 * group
         w, x, y, z = block[d, query], block[d + 1, query], block[d + 2, query], block[d + 3, query]
         for i in range(LEAF):
-            total = _term(w - blocks[leaf, d, i], manhattan)
+            total = term(w - blocks[leaf, d, i], manhattan)
             if d:
                 total += out[i]
-            total += _term(x - blocks[leaf, d + 1, i], manhattan)
-            total += _term(y - blocks[leaf, d + 2, i], manhattan)
-            out[i] = total + _term(z - blocks[leaf, d + 3, i], manhattan)
+            total += term(x - blocks[leaf, d + 1, i], manhattan)
+            total += term(y - blocks[leaf, d + 2, i], manhattan)
+            out[i] = total + term(z - blocks[leaf, d + 3, i], manhattan)
     for d in range(len(block) // 4 * 4, len(block)):
         x = block[d, query]
         for i in range(LEAF):
-            out[i] = (out[i] if d else 0.0) + _term(x - blocks[leaf, d, i], manhattan)
+            out[i] = (out[i] if d else 0.0) + term(x - blocks[leaf, d, i], manhattan)
     within = 0
     for i in range(LEAF):
         within |= int(out[i] <= bound) << i
@@ -216,7 +216,7 @@ def _merge(
     old = k - 1
     while count:
         distance, row, place = distances[order[count - 1]], rows[leaf, order[count - 1]], old + count
-        if old >= 0 and _before(distance, row, best[query, old], found[query, old]):
+        if old >= 0 and before(distance, row, best[query, old], found[query, old]):
             distance, row = best[query, old], found[query, old]
             old -= 1
         else:
@@ -226,5 +226,5 @@ def _merge(
 
 
 @kernel
-def _before(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+def before(distance: float, row: int, other_distance: float, other_row: int) -> bool:
     return distance <= other_distance and (distance < other_distance or row < other_row)

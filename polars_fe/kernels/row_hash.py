@@ -44,3 +44,13 @@ def _differ(rows: NDArray[np.uint64], row: int, others: NDArray[np.uint64], othe
     for column in range(rows.shape[1]):
         different |= rows[row, column] != others[other, column]
     return different
+
+
+@kernel
+def copy_numbers(firsts: Integers) -> Integers:
+    """How many equal rows come before each row, from the first that equals it."""
+    numbers, seen = np.empty(len(firsts), np.int64), np.zeros(len(firsts), np.int64)
+    for row in range(len(firsts)):
+        numbers[row] = seen[firsts[row]]
+        seen[firsts[row]] += 1
+    return numbers

@@ -28,6 +28,13 @@ def splitmix64_at(positions: NDArray[np.uint64], seed: int) -> NDArray[np.uint64
     return hashes
 
 
+def sample_of(size: int, count: int, seed: int) -> Integers:
+    """Up to `count` different positions under `size`, in random order."""
+    hashes = splitmix64(size, seed)
+    chosen = np.argpartition(hashes, count)[:count] if count < size else np.arange(size)
+    return chosen[np.argsort(hashes[chosen])]
+
+
 def scramble(states: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's output function, in place."""
     states ^= states >> np.uint64(30)

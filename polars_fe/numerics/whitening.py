@@ -14,6 +14,7 @@ _FLAT = 1e-12
 _FAR = 1e250
 # A factor of this many bits multiplies whole numbers up to a million without rounding.
 _FACTOR_BITS = 32
+_BATCH = 2**12
 
 
 class ScaledSpace(Record):
@@ -40,6 +41,12 @@ class ScaledSpace(Record):
             with np.errstate(over="ignore"):
                 points = self._standardize(points).clip(-_FAR, _FAR)
         return points if self.whitening is None else _project(points, self.whitening)
+
+    def place_over(self, points: Floats) -> Floats:
+        """`place`, written over the points to save memory."""
+        for start in range(0, len(points), _BATCH):
+            points[start : start + _BATCH] = self.place(points[start : start + _BATCH])
+        return points
 
     def _standardize(self, points: Floats) -> Floats:
         if not self.keeps_ties:

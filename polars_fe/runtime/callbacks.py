@@ -25,7 +25,7 @@ def map_columns(
     """
 
     def call(packed: pl.Series) -> pl.Series:
-        with holding_polars(), leaving_python(verb):
+        with holding_polars(packed.len()), leaving_python(verb):
             return function(pl.DataFrame(dict(zip(inputs, packed.struct.unnest(), strict=True))))
 
     # Fields go by position, because polars reads some field names as patterns.

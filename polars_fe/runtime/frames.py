@@ -11,6 +11,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.errors import FeatureError
+from polars_fe.runtime.interrupts import is_stopped, stop_all, stoppable
 from polars_fe.runtime.unstable import batches
 
 Frame = pl.DataFrame | pl.LazyFrame
@@ -28,6 +29,8 @@ _queried_by: set[int] = set()
 class _Thread(threading.local):
     holds_polars = False
     """Whether one of polars' threads is waiting for this code."""
+    batch_rows = 0
+    """How many rows polars has handed to this code."""
     runs_kernels = False
 
 
@@ -35,12 +38,14 @@ this_thread = _Thread()
 
 
 @contextmanager
-def holding_polars() -> Iterator[None]:
-    before, this_thread.holds_polars = this_thread.holds_polars, True
+def holding_polars(batch_rows: int = 0) -> Iterator[None]:
+    before = this_thread.holds_polars, this_thread.batch_rows
+    this_thread.holds_polars, this_thread.batch_rows = True, batch_rows
     try:
-        yield
+        with stoppable():
+            yield
     finally:
-        this_thread.holds_polars = before
+        this_thread.holds_polars, this_thread.batch_rows = before
 
 
 def check_frame(frame: object) -> None:
@@ -56,7 +61,11 @@ def collect(plan: Frame, *, streaming: bool = False) -> pl.DataFrame:
     if isinstance(plan, pl.DataFrame):
         return plan
     _begin_query(streaming=streaming)
-    return plan.collect(engine="auto" if streaming else "in-memory")
+    try:
+        return plan.collect(engine="auto" if streaming else "in-memory")
+    except KeyboardInterrupt:
+        stop_all()
+        raise
 
 
 def query(frame: Frame, plan: pl.LazyFrame) -> pl.DataFrame:
@@ -82,6 +91,8 @@ def interruptible(items: Iterable[Item]) -> Iterator[Item]:
     looked = time.monotonic()
     in_plan = this_thread.holds_polars or threading.current_thread() is not threading.main_thread()
     for item in items:
+        if is_stopped():
+            raise KeyboardInterrupt
         if in_plan and not this_thread.runs_kernels and time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
             collect(pl.LazyFrame({"x": [0]}).select(pl.col("x") + 1))
             looked = time.monotonic()

@@ -3,24 +3,49 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Literal
 
+from polars_fe.runtime.frames import this_thread
 from polars_fe.runtime.memory import shows_progress
 
 Progress = bool | Literal["auto"]
 
 SECONDS_BEFORE_SHOWING = 2.0
+SECONDS_WORTH_ADVICE = 120.0
 _SECONDS_BETWEEN_DRAWS = 0.2
 _SECONDS_BETWEEN_LOGS = 5
 
 
+@dataclass
+class _Task:
+    """A long job within a step. Batches of rows that each start the same job add to one task."""
+
+    name: str
+    advice: str
+    size: float
+    done: float = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def describe(self) -> str:
+        from tqdm import tqdm
+
+        if not self.done:
+            return self.name
+        spent = time.monotonic() - self.started
+        left = spent * max(self.size - self.done, 0) / self.done
+        advice = f"; {self.advice}" if self.advice and spent + left > SECONDS_WORTH_ADVICE else ""
+        return f"{self.name}, {tqdm.format_interval(left)} left{advice}"
+
+
 class _Bar:
-    def __init__(self, name: str) -> None:
-        self.name, self.share = name, 0.0
+    def __init__(self, name: str, rows: int) -> None:
+        self.name, self.share, self.rows = name, 0.0, rows
         self.started, self.finished = time.monotonic(), threading.Event()
         self.owner = threading.get_ident()
+        self.tasks: dict[object, _Task] = {}
 
     def draw(self, delay: float) -> None:
         if delay and self.finished.wait(delay):
@@ -30,9 +55,13 @@ class _Bar:
         watched = "ipykernel" in sys.modules or sys.stderr.isatty()
         with tqdm(total=1, initial=self.share, desc=self.name, leave=False, bar_format="{l_bar}{bar}|{postfix}") as bar:
             while not self.finished.wait(_SECONDS_BETWEEN_DRAWS if watched else _SECONDS_BETWEEN_LOGS):
+                tasks, notes = list(self.tasks.values()), [tqdm.format_interval(time.monotonic() - self.started)]
                 bar.n = self.share
+                if tasks:
+                    bar.n = min(sum(each.done for each in tasks) / sum(each.size for each in tasks), 1)
+                    notes.append(min(tasks, key=lambda each: each.done / each.size).describe())
                 bar.set_description(self.name, refresh=False)
-                bar.set_postfix_str(tqdm.format_interval(time.monotonic() - self.started))
+                bar.set_postfix_str(", ".join(notes))
 
 
 _running: list[_Bar] = []
@@ -40,14 +69,15 @@ _running: list[_Bar] = []
 
 
 @contextmanager
-def progress_bar(name: str, shown: Progress = "auto") -> Iterator[None]:
-    bar = _Bar(name)
+def progress_bar(name: str, shown: Progress = "auto", *, rows: int = 0) -> Iterator[_Bar]:
+    """`rows` is the height of a frame that is about to reach each task in batches."""
+    bar = _Bar(name, rows)
     _running.append(bar)
     drawing = threading.Thread(target=bar.draw, args=[SECONDS_BEFORE_SHOWING if shown == "auto" else 0], daemon=True)
     try:
         if (shows_progress() if shown == "auto" else shown) and _running[0] is bar:
             drawing.start()
-        yield
+        yield _running[0]
     finally:
         _running.remove(bar)
         bar.finished.set()
@@ -61,3 +91,21 @@ def report(name: str, share: float) -> None:
         if bar.owner == threading.get_ident():
             bar.name, bar.share = name, min(max(share, bar.share), 1.0)
             return
+
+
+@contextmanager
+def task(owner: object, name: str, size: int, advice: str = "") -> Iterator[Callable[[int], None]]:
+    """Show the time left for a job of this `size`. Any thread may call the result with the amount that it has done."""
+    with progress_bar(name, "auto" if size > 1 else False) as bar:
+        in_batches = bar.rows and this_thread.batch_rows
+        key, weight = (owner, this_thread.batch_rows / size) if in_batches else (object(), 1)
+        shown = bar.tasks.setdefault(key, _Task(name, advice, bar.rows if in_batches else size))
+
+        def advance(amount: int) -> None:
+            shown.done += amount * weight
+
+        try:
+            yield advance
+        finally:
+            if not in_batches:
+                del bar.tasks[key]

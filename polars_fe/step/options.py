@@ -94,6 +94,11 @@ def check_ascending(name: str, pair: tuple[float, float]) -> None:
         raise FeatureError(f"`{name}` must be (low, high) with low under high; got {pair!r}")
 
 
+def listed(numbers: int | Sequence[int]) -> list[int]:
+    """Of an option that takes one number or several."""
+    return [numbers] if isinstance(numbers, int) else list(numbers)
+
+
 def check_listed(option: str, values: Sequence[object]) -> None:
     """Refuse a list option that is empty or repeats itself."""
     if not values or len(set(values)) < len(values):

@@ -1,6 +1,7 @@
 """Records to JSON values and back, exactly. What JSON lacks is an object whose `$` names its type."""
 
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from dataclasses import fields
 from datetime import date, datetime, time, timedelta
@@ -18,6 +19,8 @@ from polars_fe.records import Record, contents
 from polars_fe.runtime.frames import frame_of
 from polars_fe.storage.tags import class_of, tag_of
 
+_READABLE_ARRAY = 128
+"""A longer array is saved as bytes."""
 _ARRAYS = ((Floats, "float64"), (Integers, "int64"), (Flags, "bool"))
 _DTYPE_ARGUMENTS: dict[str, Callable[[Any], list[Any]]] = {
     "Array": lambda dtype: [dtype.inner, dtype.size],
@@ -63,7 +66,7 @@ def encode(value: object) -> Any:
             name = type(value).__name__
             return _tagged("dtype", [name, *(_DTYPE_ARGUMENTS[name](value) if name in _DTYPE_ARGUMENTS else [])])
         case np.ndarray() if value.dtype.kind in "biuf":
-            return {"$": "array", "dtype": value.dtype.name, "shape": list(value.shape), "values": _flat(value.ravel())}
+            return {"$": "array", "dtype": value.dtype.name, "shape": list(value.shape), **_elements(value.ravel())}
         case pl.Series():
             # Python's own dates and times would drop nanoseconds.
             values = (value.alias("").to_physical() if value.dtype.is_temporal() else value).to_list()
@@ -105,8 +108,24 @@ def _tagged(tag: str, value: object) -> dict[str, Any]:
     return {"$": tag, "value": encode(value)}
 
 
-def _flat(array: Any) -> Any:
-    return array.tolist() if np.isfinite(array).all() else encode(array.tolist())
+def _elements(array: Any) -> dict[str, Any]:
+    if len(array) <= _READABLE_ARRAY:
+        return {"values": encode(array.tolist())}
+    return {"base64": b64encode(array.astype(array.dtype.newbyteorder("<"), copy=False)).decode()}
+
+
+def _array(dtype: str, shape: list[int], values: list[Any] | None = None, base64: str | None = None) -> Any:
+    kind = np.dtype(dtype)
+    if kind.kind not in "biuf":
+        raise TypeError(f"{dtype!r} is not a dtype of numbers")
+    flat = (
+        np.array(values, kind)
+        if base64 is None
+        else np.frombuffer(b64decode(base64, validate=True), kind.newbyteorder("<"))
+    )
+    if any(length < 0 for length in shape) or math.prod(shape) != flat.size:
+        raise ValueError(f"an array of shape {shape} cannot have {flat.size} elements")
+    return flat.astype(kind).reshape(shape)
 
 
 def _dtype(value: list[Any]) -> pl.DataType:
@@ -128,7 +147,7 @@ def _datetime(value: list[Any]) -> datetime:
 
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "...": lambda: ...,
-    "array": lambda dtype, shape, values: np.array(values, dtype).reshape(shape),
+    "array": _array,
     "date": lambda value: date.fromisoformat(value),
     "datetime": _datetime,
     "decimal": lambda value: Decimal(value),

@@ -52,6 +52,10 @@ def _characteristic(parts: Parts) -> Parts:
     return {**parts, "best_woe": float(bins.evidence[bins.counts > 0].min())}
 
 
+def _lof_scorer(parts: Parts) -> Parts:
+    return {**parts, "ks": [parts["k"]], "radii": parts["radii"][None], "densities": parts["densities"][None]}
+
+
 def _select_best(parts: Parts) -> Parts:
     """The options of bins must keep their defaults unless the method bins."""
     return {**parts, "noise_test": False} if parts["method"] == "iv" else {**parts, "min_bin_size": "auto"}
@@ -61,6 +65,7 @@ _FORMAT_1: Mapping[str, Callable[[Parts], Parts]] = {
     "Fitted": lambda parts: {name: part for name, part in parts.items() if name != "received"},
     "Bins": _bins,
     "Characteristic": _characteristic,
+    "LofScorer": _lof_scorer,
     "Scorecard": lambda parts: {**parts, "folds": None},
     "SelectBest": _select_best,
 }

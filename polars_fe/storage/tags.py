@@ -62,6 +62,7 @@ TAGS = {
     "EncodeWoe": "steps.encode.woe:EncodeWoe",
     "ImputeAcross": "steps.impute.across:ImputeAcross",
     "ForestModel": "steps.impute.forest_model:ForestModel",
+    "Probing": "numerics.probing:Probing",
     "Donors": "steps.impute.knn:Donors",
     "ImputeKnn": "steps.impute.knn:ImputeKnn",
     "KnnInput": "steps.impute.knn:KnnInput",

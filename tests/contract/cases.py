@@ -29,6 +29,7 @@ LISTED = [
     Case("impute_random", ["a", "n", "c", "flag"]),
     Case("impute_random", ["n", "c"], by=["g", "h"], min_count=25, using=["b", "t"]),
     Case("impute_knn", ["a", "n", "c", "flag"]),
+    Case("impute_knn", ["a", "c"], search="approximate"),
     Case("impute_knn", ["n", "c"], using=["a", "g", "flag"], k=3),
     Case("flag_missing", ["a", "c", "t"]),
     Case("drop_missing_rows", ["a", "c"]),
@@ -78,6 +79,9 @@ LISTED = [
     Case("outlier_lof", ["n", "h", "flag"], k=3, metric="manhattan"),
     Case("outlier_residual"),
     Case("outlier_knn"),
+    Case("outlier_knn", search="approximate"),
+    Case("outlier_lof", k=[3, 5], search="approximate"),
+    Case("outlier_cluster", clusters=[2, 3]),
     Case("outlier_knn", ["a", "n", "flag"], k=3, aggregate="mean", metric="mahalanobis"),
     Case("outlier_knn", metric="manhattan", standardize=False),
     # Binning

@@ -1,6 +1,7 @@
 """Fills from the training rows that are most alike."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from threading import Lock
 from typing import ClassVar
@@ -16,6 +17,7 @@ from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.donors import DonorIndex
+from polars_fe.numerics.probing import ADVICE, Goal, Probing, Searching, as_learned, recall, with_probing
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
@@ -26,6 +28,7 @@ from polars_fe.step.protocol import Context, Fitted
 from polars_fe.step.roles import Reach
 
 _MAX_LEVELS = 100
+_GOAL = Goal(recall, 0.98)
 # Batches arrive on several threads at once, and only one of them should build an index.
 _INDEXING = Lock()
 
@@ -74,6 +77,7 @@ class Donors(Record):
     values: Floats
     levels: pl.Series | None
     """What `values` are codes of, unless they are numbers."""
+    probing: Probing | None = None
 
     def __post_init__(self) -> None:
         """The kernel checks no index, and these arrays may come from a file."""
@@ -87,16 +91,18 @@ class Donors(Record):
             return np.full(frame.height, np.nan)
         with _INDEXING:
             if k not in self._indexes:
-                classes = 0 if self.levels is None else self.levels.len()
-                self._indexes[k] = DonorIndex(self.points, self.values, k, classes)
+                self._indexes[k] = as_learned(self.exact_index(k), self.probing)
         return self._indexes[k].estimate(_place(frame, self.using, donors=False))
+
+    def exact_index(self, k: int) -> DonorIndex:
+        return DonorIndex(self.points, self.values, k, 0 if self.levels is None else self.levels.len(), advice=ADVICE)
 
     @cached_property
     def _indexes(self) -> dict[int, DonorIndex]:
         return {}
 
 
-class ImputeKnn(ColumnStep[dict[str, Donors]]):
+class ImputeKnn(Searching, ColumnStep[dict[str, Donors]]):
     """Fill missing values from the `k` training rows that have one and are nearest in the `using` columns.
 
     Numbers get the mean weighted by inverse distance. Text and Booleans get a vote weighted likewise, the smallest
@@ -105,6 +111,8 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
     Numbers in `using` are standardized, and text (up to 100 levels) is one-hot. `using` may have gaps: a column that
     the row lacks is left out of its distances, and one that a neighbour lacks counts as the distance to be expected.
     A column is never used to fill itself. A saved pipeline holds these columns of the training rows.
+
+    `search`, `probes` and `seed` are as in `outlier_knn`. Here `agreement` is the share of true neighbours found.
 
     >>> frame = pl.DataFrame({"age": [20, 30, 40, 70], "pay": [10, None, 30, 90]})
     >>> frame.fe.impute_knn("pay", using="age", k=2)["pay"].round(6).to_list()
@@ -132,7 +140,21 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, Donors]:
         rows = read(frame, self.input_columns(columns))
         using = [each for name in self.input_columns([]) if (each := KnnInput.learn(rows, name))]
-        return {name: _donors(rows, name, [each for each in using if each.name != name]) for name in columns}
+        return {name: self._learn(rows, name, [each for each in using if each.name != name]) for name in columns}
+
+    def _learn(self, frame: pl.DataFrame, name: str, using: list[KnnInput]) -> Donors:
+        levels = None if kind_of(frame.schema[name]) in NUMBERS else levels_of(frame, name).drop_nulls()
+        values = as_matrix(frame, [name])[:, 0] if levels is None else _codes(frame, name, levels)
+        known = np.isfinite(values)
+        donors = Donors(
+            using=using, points=_place(frame, using, donors=True)[known], values=values[known], levels=levels
+        )
+        if self.search == "exact" or not known.any():
+            return donors
+        # The rows to be filled have gaps of their own, which call for more probes.
+        queries = None if known.all() else _place(frame[np.flatnonzero(~known)], using, donors=False)
+        index = donors.exact_index(self.k)
+        return replace(donors, probing=self.learn_probing(index, min(self.k, index.size - 1), _GOAL, queries)[1])
 
     def build(self, plan: Plan, fitted: Fitted[dict[str, Donors]]) -> Mapping[str, pl.Expr]:
         def fill(x: Column) -> pl.Expr:
@@ -146,7 +168,9 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
         return self.write(plan, fitted, fill)
 
     def table(self, fitted: Fitted[dict[str, Donors]]) -> pl.DataFrame:
-        return pl.DataFrame({"column": fitted.columns, "donors": [len(each.values) for each in fitted.state.values()]})
+        donors = [fitted.state[name] for name in fitted.columns]
+        table = pl.DataFrame({"column": fitted.columns, "donors": [len(each.values) for each in donors]})
+        return table if self.search == "exact" else with_probing(table, [each.probing for each in donors])
 
     def _estimates(self, plan: Plan, x: Column, donors: Donors) -> pl.Expr:
         """Null where `x` has a value."""
@@ -158,13 +182,6 @@ class ImputeKnn(ColumnStep[dict[str, Donors]]):
 
         inputs = {x.name: x.missing, **{each.name: plan.column(each.name).expr for each in donors.using}}
         return map_columns(self.verb, estimate, inputs, pl.Float64(), rowwise=True)
-
-
-def _donors(frame: pl.DataFrame, name: str, using: list[KnnInput]) -> Donors:
-    levels = None if kind_of(frame.schema[name]) in NUMBERS else levels_of(frame, name).drop_nulls()
-    values = as_matrix(frame, [name])[:, 0] if levels is None else _codes(frame, name, levels)
-    known = np.isfinite(values)
-    return Donors(using=using, points=_place(frame, using, donors=True)[known], values=values[known], levels=levels)
 
 
 def _place(frame: pl.DataFrame, using: list[KnnInput], *, donors: bool) -> Floats:

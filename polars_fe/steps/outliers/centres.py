@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import splitmix64
+from polars_fe.numerics.draws import sample_of, splitmix64
 from polars_fe.numerics.whitening import ScaledSpace
-from polars_fe.step.options import Seed, Share, Within
+from polars_fe.step.options import Seed, Share, Within, check_listed, listed
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, sorted_rows
 
 _SAMPLE = 50_000
@@ -18,13 +18,21 @@ _ROUNDS = 100
 # k-means has settled once a round removes less than this share of the squared error.
 _SETTLED = 1e-4
 
+ClusterCount = Annotated[int, Within(1, 10_000)]
+
 
 class CentreScorer(DistanceScorer):
+    splits: Sequence[int] = ()
+    """Where the centres of each further clustering begin among `points`."""
+
     def score(self, points: Floats) -> Floats:
-        nearest = np.full(len(points), np.inf)
-        for centre in self.points:
-            np.minimum(nearest, _squared_distances(points, centre), out=nearest)
-        return np.asarray(np.sqrt(nearest))
+        farthest = np.zeros(len(points))
+        for centres in np.split(self.points, self.splits):
+            nearest = np.full(len(points), np.inf)
+            for centre in centres:
+                np.minimum(nearest, _squared_distances(points, centre), out=nearest)
+            np.maximum(farthest, nearest, out=farthest)
+        return np.asarray(np.sqrt(farthest))
 
 
 class OutlierMahalanobis(RowScore[CentreScorer]):
@@ -51,20 +59,24 @@ class OutlierCluster(RowScore[CentreScorer]):
 
     k-means finds up to `clusters` clusters. The large ones are the largest that together hold `share` of the rows, so
     outliers cannot hide in a cluster of their own. `standardize` first divides each column by its population standard
-    deviation. A row with a missing or infinite value scores null.
+    deviation. With a list as `clusters`, the score is the greatest of their distances. A row with a missing or infinite
+    value scores null.
 
     >>> frame = pl.DataFrame({"x": [0, 2] * 5 + [20, 22] * 5 + [100]})
     >>> frame.fe.outlier_cluster("x", clusters=3, standardize=False)["cluster_score"].tail(3).to_list()
     [1.0, 1.0, 79.0]
     """
 
-    clusters: Annotated[int, Within(1, 10_000)] = 8
+    clusters: ClusterCount | Sequence[ClusterCount] = 8
     share: Share = 0.9
     standardize: bool = True
     seed: Seed = 0
     name: str = "cluster_score"
 
     sorts_columns = True
+
+    def check(self) -> None:
+        check_listed("clusters", listed(self.clusters))
 
     def learn_points(self, points: Floats, columns: Sequence[str]) -> CentreScorer:
         order = _order_of_columns(points)
@@ -76,11 +88,16 @@ class OutlierCluster(RowScore[CentreScorer]):
         # Assignment expands squares, which would lose all precision far from the origin.
         origin = points[len(points) // 2].copy()
         points -= origin
-        centres = _kmeans(points, self.clusters, self.seed)
+        found = [self._large_centres(points, clusters) for clusters in listed(self.clusters)]
+        splits = np.cumsum([len(centres) for centres in found])[:-1].tolist()
+        return CentreScorer(space=space, points=np.concatenate(found) + origin, splits=splits)
+
+    def _large_centres(self, points: Floats, clusters: int) -> Floats:
+        centres = _kmeans(points, clusters, self.seed)
         sizes = np.bincount(_assign(points, centres)[0], minlength=len(centres))
         descending = np.sort(sizes)[::-1]
         least_large = descending[np.searchsorted(descending.cumsum() / len(points), self.share)]
-        return CentreScorer(space=space, points=centres[sizes >= least_large] + origin)
+        return np.asarray(centres[sizes >= least_large])
 
 
 def _order_of_columns(points: Floats) -> list[int]:
@@ -92,7 +109,7 @@ def _order_of_columns(points: Floats) -> list[int]:
 def _kmeans(points: Floats, clusters: int, seed: int) -> Floats:
     """The centres of least squared error, over a few starts. Many rows start from the centres of a sample."""
     if len(points) > _SAMPLE:
-        sample = points[np.sort(np.argpartition(splitmix64(len(points), seed), _SAMPLE)[:_SAMPLE])]
+        sample = points[np.sort(sample_of(len(points), _SAMPLE, seed))]
         return _settle(points, _kmeans(sample, clusters, seed))[0]
     draws = (splitmix64(_STARTS * min(clusters, len(points)), seed) >> np.uint64(11)) / 2**53
     runs = (_settle(points, _spread_out(points, each)) for each in draws.reshape(_STARTS, -1))

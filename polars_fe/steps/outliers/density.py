@@ -6,12 +6,14 @@ import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.neighbours import NeighbourIndex, Neighbours
+from polars_fe.numerics.probing import ADVICE, Goal, recall
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.options import NeighbourCount
+from polars_fe.step.options import NeighbourCount, check_listed, listed
 from polars_fe.steps.outliers.neighbours import NeighbourScore, NeighbourScorer
 from polars_fe.steps.outliers.scores import sorted_rows
 
 _BATCH = 2**12
+_GOAL = Goal(recall, 0.98)
 # Rows so close that their distances round to zero would otherwise have infinite density.
 _LEAST_REACH = 1e-290
 
@@ -19,9 +21,11 @@ _LEAST_REACH = 1e-290
 class LofScorer(NeighbourScorer):
     """`points` are the distinct rows in ascending order, and the arrays have an entry for each."""
 
+    ks: list[int]
+    """`k` is the greatest of them."""
     counts: Floats
     radii: Floats
-    """The distance to the k-th neighbour."""
+    """The distance to the k-th neighbour. This and `densities` have a row for each of `ks`."""
     densities: Floats
     factors: Floats
 
@@ -31,9 +35,12 @@ class LofScorer(NeighbourScorer):
         scores = np.empty(len(points))
 
         def keep(queries: Integers, near: Neighbours) -> None:
-            weights = self.counts[near.rows]
-            reach = _mean(np.maximum(near.distances, self.radii[near.rows]), weights)
-            scores[queries] = reach * _mean(self.densities[near.rows], weights)
+            factors = []
+            for k, radii, densities in zip(self.ks, self.radii, self.densities, strict=True):
+                distances, rows = _nearest(near, k)
+                weights = self.counts[rows]
+                factors.append(_mean(np.maximum(distances, radii[rows]), weights) * _mean(densities[rows], weights))
+            scores[queries] = np.max(factors, axis=0)
 
         self.index.visit(keep, self.k, points)
         return scores
@@ -49,37 +56,53 @@ class OutlierLof(NeighbourScore[LofScorer]):
     the `k` nearest distinct rows, the smallest row winning a tie. Averages weigh each by its number of copies, and
     count a row's own copies at its k-distance, so a pile of duplicates and the rows beside it score near 1.
 
-    `metric`, `standardize`, missing values and what is saved are as in `outlier_knn`.
+    With a list as `k`, the score is the greatest of their factors, from one search.
+
+    `metric`, `standardize`, `search`, `probes`, `seed`, missing values and what is saved are as in `outlier_knn`. The
+    `agreement` of an approximate search is the share of true neighbours found, and a factor may be too low or too high.
 
     >>> frame = pl.DataFrame({"x": [0, 1, 2, 3, 10]})
     >>> frame.fe.outlier_lof("x", k=2)["lof_score"].round(2).to_list()
     [1.0, 1.0, 1.0, 1.0, 5.0]
     """
 
-    k: NeighbourCount = 20
+    k: NeighbourCount | Sequence[NeighbourCount] = 20
     name: str = "lof_score"
 
     sorts_columns = True
 
+    def check(self) -> None:
+        super().check()
+        check_listed("k", listed(self.k))
+
     def learn_points(self, points: Floats, columns: Sequence[str]) -> LofScorer:
-        points = sorted_rows(points)
+        points, ks = sorted_rows(points), listed(self.k)
         space, metric = self._space(points, keep_ties=True), self._placed_metric
-        points, counts = _distinct(space.place(points))
+        points, counts = _distinct(space.place_over(points))
+        index = probing = None
+        radii, densities, factors = np.ones((3, len(ks), len(points)))
         if len(points) > 1:
-            self._check_enough(len(points), "distinct rows", columns)
-            radii, densities, factors = _measure(NeighbourIndex(points, metric).query(self.k), counts)
-        else:
-            radii = densities = factors = np.ones(len(points))
+            self._check_enough(max(ks), len(points), "distinct rows", columns)
+            index, probing = self.learn_probing(NeighbourIndex(points, metric, advice=ADVICE), max(ks), _GOAL)
+            near = index.query(max(ks))
+            for place, k in enumerate(ks):
+                radii[place], densities[place], factors[place] = _measure(_nearest(near, k), counts)
         return LofScorer(
             space=space,
             points=points,
             metric=metric,
-            k=self.k,
+            k=max(ks),
+            probing=probing,
+            ks=ks,
             counts=counts,
             radii=radii,
             densities=densities,
-            factors=factors,
-        )
+            factors=factors.max(axis=0),
+        ).with_index(index)
+
+
+def _nearest(near: Neighbours, k: int) -> Neighbours:
+    return Neighbours(near.distances[:, :k], near.rows[:, :k])
 
 
 def _distinct(ordered: Floats) -> tuple[Floats, Floats]:

@@ -1,24 +1,26 @@
 """Outliers of several columns together: rows that lie far from their nearest neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from threading import Lock
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
+import numpy as np
 import polars as pl
 
-from polars_fe.columns.row_finder import RowFinder
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.neighbours import Metric, NeighbourIndex
+from polars_fe.numerics.probing import ADVICE, Goal, Probing, Searching, as_learned, rank_correlation, with_probing
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.step.bases.matrix import Results
-from polars_fe.step.options import NeighbourCount
+from polars_fe.step.options import CountFromZero, NeighbourCount
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, score_finite_rows
 
 # Batches arrive on several threads at once, and only one of them should fill each cache.
 _INDEXING, _SCORING = Lock(), Lock()
+_LEAST_SPEARMAN = 0.995
 
 
 class NeighbourScorer(DistanceScorer):
@@ -26,6 +28,7 @@ class NeighbourScorer(DistanceScorer):
 
     metric: Metric
     k: int
+    probing: Probing | None = None
 
     def score_own(self) -> Floats:
         """Of each of `points` among the others."""
@@ -34,13 +37,19 @@ class NeighbourScorer(DistanceScorer):
     def score_training(self, points: Floats) -> Floats:
         """Of any batch of placed training rows. All are scored at once, which is faster, and then looked up."""
         with _SCORING:
-            finder, scores = self._training_scores
-        rows = finder.find(points)
+            scores = self._training_scores
+        rows = self.index.finder.find(points)
         strangers = rows < 0
         if strangers.any():
             # Earlier arithmetic may round differently on a second scan. The nearest point is still the row itself.
-            rows[strangers] = self.index.query(1, points[strangers]).rows[:, 0]
+            rows[strangers] = self.index.exact().query(1, points[strangers]).rows[:, 0]
         return scores[rows]
+
+    def with_index(self, index: NeighbourIndex | None) -> Self:
+        """Keep the index that the fit has built."""
+        if index is not None:
+            vars(self)["_index"] = index
+        return self
 
     @property
     def index(self) -> NeighbourIndex:
@@ -49,25 +58,28 @@ class NeighbourScorer(DistanceScorer):
 
     @cached_property
     def _index(self) -> NeighbourIndex:
-        return NeighbourIndex(self.points, self.metric)
+        return as_learned(NeighbourIndex(self.points, self.metric, advice=ADVICE), self.probing)
 
     @cached_property
-    def _training_scores(self) -> tuple[RowFinder, Floats]:
-        return RowFinder(self.points), self.score_own()
+    def _training_scores(self) -> Floats:
+        return self.score_own()
 
 
 State = TypeVar("State", bound=NeighbourScorer)
 
 
-class NeighbourScore(RowScore[State]):
+class NeighbourScore(Searching, RowScore[State]):
     """A score for which a training row is not its own neighbour."""
 
-    k: NeighbourCount = 5
     metric: Literal["euclidean", "manhattan", "mahalanobis"] = "euclidean"
     standardize: bool = True
 
     def apply_training(self, batch: pl.DataFrame, fitted: Fitted[State]) -> Results:
         return [score_finite_rows(batch, fitted.columns, fitted.state, fitted.state.score_training)]
+
+    def table(self, fitted: Fitted[State]) -> pl.DataFrame:
+        table = super().table(fitted)
+        return table if self.search == "exact" else with_probing(table, [fitted.state.probing] * table.height)
 
     @property
     def _placed_metric(self) -> Metric:
@@ -77,33 +89,64 @@ class NeighbourScore(RowScore[State]):
         whiten = self.metric == "mahalanobis"
         return ScaledSpace.learn(points, standardize=self.standardize, whiten=whiten, keep_ties=keep_ties)
 
-    def _check_enough(self, count: int, rows: str, columns: Sequence[str]) -> None:
-        if 0 < count <= self.k:
+    def _check_enough(self, k: int, count: int, rows: str, columns: Sequence[str]) -> None:
+        if 0 < count <= k:
             raise FeatureError(
-                f"k={self.k} needs at least {self.k + 1} {rows} with finite values in all of {quote(columns)}; "
+                f"k={k} needs at least {k + 1} {rows} with finite values in all of {quote(columns)}; "
                 f"got {count}. Lower `k`, or fill the gaps first"
             )
 
 
+_AGGREGATES: Mapping[str, Callable[[Floats], Floats]] = {
+    "kth": lambda distances: distances[:, -1],
+    "mean": lambda distances: distances.mean(axis=1),
+}
+
+
 class KnnScorer(NeighbourScorer):
     aggregate: Literal["kth", "mean"]
+    exact_top: int = 0
 
     def score(self, points: Floats) -> Floats:
-        return self.index.reduce_distances(self._aggregate, self.k, points)
+        return self.index.reduce_distances(_AGGREGATES[self.aggregate], self.k, points)
 
     def score_own(self) -> Floats:
-        return self.index.reduce_distances(self._aggregate, self.k)
+        scores = self.index.reduce_distances(_AGGREGATES[self.aggregate], self.k)
+        if self.probing is not None and self.probing.probes < len(self.probing.centres):
+            self._make_top_exact(scores)
+        return scores
 
-    def _aggregate(self, distances: Floats) -> Floats:
-        return distances[:, -1] if self.aggregate == "kth" else distances.mean(axis=1)
+    def _make_top_exact(self, scores: Floats) -> None:
+        """A score can only fall, so once the highest are all exact, no other row can belong among them.
+
+        Of equal rows only the first is mended, as the others are looked up by it.
+        """
+        distinct = np.flatnonzero(self.index.finder.firsts == np.arange(len(scores)))
+        ranked = distinct[np.argsort(-scores[distinct], kind="stable")]
+        mended, count = 0, self.exact_top
+        while count and mended < len(ranked):
+            rows = ranked[mended : mended + count]
+            scores[rows] = self.index.exact().reduce_distances(_AGGREGATES[self.aggregate], self.k, rows=rows)
+            mended += len(rows)
+            # The last of the top so far. Of equal scores, the earlier row counts as the higher.
+            exact = ranked[:mended]
+            last = exact[np.lexsort([exact, -scores[exact]])][: self.exact_top][-1]
+            rest = ranked[mended : 2 * mended]
+            count = int(np.sum((scores[rest] > scores[last]) | ((scores[rest] == scores[last]) & (rest < last))))
 
 
 class OutlierKnn(NeighbourScore[KnnScorer]):
     """Add a column, `name`, with each row's distance to its `k` nearest training rows. Higher is more unusual.
 
-    The search is exact. `aggregate` takes the distance to the k-th neighbour, or the mean over all `k`.
-    `standardize` first divides each column by its population standard deviation. `"mahalanobis"` uses the sample
-    covariance, so it needs no standardizing; constant and dependent columns are allowed.
+    `aggregate` takes the distance to the k-th neighbour, or the mean over all `k`. `standardize` first divides each
+    column by its population standard deviation. `"mahalanobis"` uses the sample covariance, so it needs no
+    standardizing; constant and dependent columns are allowed.
+
+    `search="approximate"` is for many rows of many columns. It groups the rows in cells by k-means, from `seed`, and
+    reads the `probes` cells that are nearest each row. More probes are slower and agree better with the exact search.
+    By default it takes the fewest that give a Spearman correlation of 0.995 on a sample, which the table shows as
+    `agreement`. A score is never too low. On frames and in `fit_transform`, the `exact_top` highest scores (1,000) are
+    exact, and are the true highest.
 
     On frames and in `fit_transform` a row is not its own neighbour, though its duplicates are. A row with a missing or
     infinite value scores null and is nobody's neighbour. A saved pipeline holds these columns of the training rows.
@@ -114,10 +157,27 @@ class OutlierKnn(NeighbourScore[KnnScorer]):
     [1.0, 1.0, 2.0, 7.0, None]
     """
 
+    k: NeighbourCount = 5
     aggregate: Literal["kth", "mean"] = "kth"
+    exact_top: CountFromZero = 1000
     name: str = "knn_score"
 
     def learn_points(self, points: Floats, columns: Sequence[str]) -> KnnScorer:
-        self._check_enough(len(points), "rows", columns)
+        self._check_enough(self.k, len(points), "rows", columns)
         space, metric = self._space(points), self._placed_metric
-        return KnnScorer(space=space, points=space.place(points), metric=metric, k=self.k, aggregate=self.aggregate)
+        points, index, probing = space.place_over(points), None, None
+        if len(points):
+            goal = Goal(self._agreement, _LEAST_SPEARMAN)
+            index, probing = self.learn_probing(NeighbourIndex(points, metric, advice=ADVICE), self.k, goal)
+        return KnnScorer(
+            space=space,
+            points=points,
+            metric=metric,
+            k=self.k,
+            probing=probing,
+            aggregate=self.aggregate,
+            exact_top=self.exact_top,
+        ).with_index(index)
+
+    def _agreement(self, distances: Floats, exact: Floats) -> float:
+        return rank_correlation(_AGGREGATES[self.aggregate](distances), _AGGREGATES[self.aggregate](exact))

@@ -37,8 +37,8 @@ def test_matches_scikit_learn_on_training_and_new_rows(metric, aggregate, standa
 
 def test_a_streamed_frame_is_indexed_once_and_scored_exactly(monkeypatch):
     points = np.random.default_rng(0).normal(size=(250_000, 2))
-    built, build = [], neighbours._build_tree
-    monkeypatch.setattr(neighbours, "_build_tree", lambda rows, shift: built.append(len(rows)) or build(rows, shift))
+    built, build = [], neighbours.build_tree
+    monkeypatch.setattr(neighbours, "build_tree", lambda rows, shift=0: built.append(len(rows)) or build(rows, shift))
     pipe = fe.Pipeline().outlier_knn(cs.all(), k=2, standardize=False)
     result = pipe.fit_transform(pl.LazyFrame(points)).collect()
     assert_allclose(result["knn_score"], KDTree(points).query(points, 3)[0][:, 2])
