@@ -11,6 +11,7 @@ from polars_fe.version import VERSION
 if TYPE_CHECKING:
     from polars_fe.columns.column import Column
     from polars_fe.namespaces import on
+    from polars_fe.ops.core import Op, case
     from polars_fe.pipeline import Pipeline
     from polars_fe.records import Record
     from polars_fe.reports.multiple import pool
@@ -28,6 +29,7 @@ __all__ = [
     "Fitted",
     "KernelStep",
     "MatrixStep",
+    "Op",
     "Output",
     "Pipeline",
     "Record",
@@ -35,6 +37,7 @@ __all__ = [
     "StatelessStep",
     "StatisticStep",
     "Step",
+    "case",
     "on",
     "pool",
 ]
@@ -44,6 +47,7 @@ _HOMES = {
     "step.bases": ("KernelStep", "MatrixStep", "StatelessStep", "StatisticStep"),
     "columns.column": ("Column",),
     "runtime.memory": ("Config",),
+    "ops.core": ("Op", "case"),
     "records": ("Record",),
     "step.roles": ("Role",),
     "step.protocol": ("Fitted", "Step"),
@@ -56,8 +60,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "dask":
-            return import_module(f"{__name__}.dask")
+        if name in ("dask", "testing"):
+            return import_module(f"{__name__}.{name}")
         for module, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(f"{__name__}.{module}"), name)

@@ -13,7 +13,7 @@ _MOST_REMEMBERED = 1000
 # Install commands name these packages: polars_fe is not on PyPI, where its name could be anyone's.
 EXTRAS = {
     "models": ["scikit-learn>=1.9", "gplearn>=0.4.3"],
-    "sql": ["sqlglot>=30.41"],
+    "onnx": ["onnx>=1.17"],
     "dask": ["dask[distributed]>=2025.1", "obstore>=0.8"],
     "plot": ["altair>=6", "vl-convert-python>=1.9", "jinja2>=3.1"],
 }

@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self, cast
 
@@ -151,6 +151,22 @@ class Pipeline(PipelineVerbs):
             with progress_bar("transform", rows=frame.height):
                 return like(frame, plan)
 
+    def transform_one(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """`transform` of one row, given as a dict, in microseconds. Threads may share a pipeline.
+
+        None and NaN are missing, and a key that is absent is an error. A pipeline with a step that has no operations
+        runs on a frame of one row, which takes milliseconds.
+
+        >>> fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]})).transform_one({"id": 7, "x": None})
+        {'x': 2.5, 'id': 7}
+        """
+        scorer: Callable[[Mapping[str, Any]], dict[str, Any]] | None = self._chain.remembered("record", None)
+        if scorer is None:
+            from polars_fe.export.record import RecordScorer
+
+            self._chain.remember("record", None, scorer := RecordScorer(self._chain))
+        return scorer(record)
+
     def inverse_transform(self, frame: FrameT) -> FrameT:
         """Undo the steps, last first. Each must have an inverse."""
         with error_context("inverse_transform"):
@@ -197,11 +213,37 @@ class Pipeline(PipelineVerbs):
         [(7.0,), (2.5,)]
         """
         with error_context("to_sql"):
-            optional("sqlglot", extra="sql")
-            from polars_fe.export.sql.select import to_sql
+            from polars_fe.export.sql import to_sql
 
             options = {"table": table, "dialect": dialect, "columns": columns}
             return to_sql(self._chain, *(checked(Pipeline.to_sql, name, value) for name, value in options.items()))
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX graph with `transform`'s result. A step that it cannot express is refused by name.
+
+        It has a 1-D input for each of `inputs`, and an output for each column that the steps make. One that replaces an
+        input is named `{column}_out`. Text is strings with `""` for missing, and all else doubles with NaN.
+
+        >>> fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]})).to_onnx("fill.onnx")
+        """
+        with error_context("to_onnx"):
+            optional("onnx", extra="onnx")
+            from polars_fe.export.onnx import to_onnx
+
+            to_onnx(self._chain, path)
+
+    def to_pmml(self, path: str | os.PathLike[str]) -> None:
+        """Write a pipeline that ends in a scorecard as PMML 4.4. A step that it cannot express is refused by name.
+
+        The outputs are `score`, `probability` and the reasons. Earlier steps are derived fields.
+
+        >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
+        >>> fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df).to_pmml("card.pmml")
+        """
+        with error_context("to_pmml"):
+            from polars_fe.export.pmml import to_pmml
+
+            to_pmml(self._chain, path)
 
     def to_sklearn(self) -> Any:
         """These steps as an unfitted scikit-learn transformer, which takes `y` as their target.

@@ -11,12 +11,13 @@ import polars_fe as fe
 from polars_fe.storage.tags import TAGS, class_of, tag_of
 
 PACKAGE = Path(fe.__file__).parent
-EDGES = {"dask", "export", "plot", "sklearn"}
+EDGES = {"dask", "export", "plot", "sklearn", "testing"}
 LAYERS = [
     {"kernels"},
     {"errors", "records", "version"},
     {"runtime"},
     {"columns"},
+    {"ops"},
     {"summaries"},
     {"step"},
     {"numerics"},
@@ -30,7 +31,7 @@ LAYERS = [
     EDGES,
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
-EDGE_LIBRARIES = {"altair", "dask", "distributed", "jinja2", "sqlglot", "vl_convert"}
+EDGE_LIBRARIES = {"altair", "dask", "distributed", "jinja2", "onnx", "vl_convert"}
 RUNS_A_PLAN = {
     "collect",
     "collect_all",

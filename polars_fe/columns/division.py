@@ -15,8 +15,3 @@ def divisor(top: pl.Expr, bottom: pl.Expr | float) -> pl.Expr:
 def divide(top: pl.Expr, bottom: pl.Expr) -> pl.Expr:
     """Exact, and null where `bottom` is 0."""
     return top / divisor(top, pl.when(bottom != 0).then(bottom))
-
-
-def times_reciprocal(top: pl.Expr, constant: pl.Expr | float) -> pl.Expr:
-    """Quicker than `divide`, and names `top` only once, but may be a bit off."""
-    return top * (pl.lit(1.0) / constant)

@@ -27,14 +27,25 @@ class Stage(NamedTuple):
 
     def extend(self, plan: Plan, build: Build | None = None) -> None:
         """`Fitted.extend`, with nulls for the inputs that it can do without."""
+        blank, gone = self._blank_and_gone(plan.schema)
+        plan.write({name: pl.lit(None, self.fitted.schema[name]) for name in blank})
+        self.fitted.extend(plan, build=build)
+        plan.drop(gone)
+
+    def names_after(self, names: Collection[str]) -> Collection[str]:
+        """The columns that `extend` leaves of these."""
+        blank, gone = self._blank_and_gone(names)
+        after = self.fitted.layout(dict.fromkeys([*names, *blank], pl.Null()))
+        for name in gone:
+            after.pop(name, None)
+        return after
+
+    def _blank_and_gone(self, present: Collection[str]) -> tuple[list[str], Collection[str]]:
         schema = self.fitted.schema
         if len(self.reads) == len(schema):
-            self.fitted.extend(plan, build=build)
-            return
-        blank = self.unused | {name for name in schema if name not in self.reads and name not in plan.schema}
-        plan.write({name: pl.lit(None, schema[name]) for name in schema if name in blank})
-        self.fitted.extend(plan, build=build)
-        plan.drop((blank | self.unmade) - self.live)
+            return [], ()
+        blank = [name for name in schema if name in self.unused or (name not in self.reads and name not in present)]
+        return blank, self.unmade.union(blank) - self.live
 
 
 class Lineage(NamedTuple):
@@ -43,14 +54,20 @@ class Lineage(NamedTuple):
 
     @classmethod
     def of(
-        cls, steps: Sequence[Fitted[Any]], *, optional: Sequence[Collection[str]] = (), history: bool = False
+        cls,
+        steps: Sequence[Fitted[Any]],
+        *,
+        optional: Sequence[Collection[str]] = (),
+        history: bool = False,
+        only: Collection[str] | None = None,
     ) -> "Lineage":
         """`optional` has, for each step, the columns that it leaves out of the result unless a later step reads them.
 
-        With a `history`, a window over earlier rows needs only its keys.
+        With a `history`, a window over earlier rows needs only its keys. With `only`, no other result is wanted.
         """
         # Going backwards: the names that pass from here into the result untouched, and those that later steps read.
         passing = {name for step in steps for name in [*step.schema, *(output.name for output in step.outputs)]}
+        passing = passing if only is None else set(only)
         wanted: set[str] = set()
         stages = []
         for step, left_out in reversed(list(zip(steps, optional or [()] * len(steps), strict=True))):

@@ -9,6 +9,8 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field
+from polars_fe.ops.in_polars import expression
 from polars_fe.plot.text import labels, level
 from polars_fe.reports.grouping import By, Grouping
 from polars_fe.runtime.frames import Frame, collect
@@ -74,7 +76,9 @@ class Cells(NamedTuple):
         """Each value's interval, or null."""
         cuts = self.edges[1:-1].tolist()
         intervals = Intervals(cuts=cuts, special=[], closed="left", float32=self.x.dtype == pl.Float32)
-        return intervals.map(self.x, pl.Series([*range(len(cuts) + 1), None, None], dtype=pl.Int32))
+        return expression(
+            intervals.map(Field.of(self.x), pl.Series([*range(len(cuts) + 1), None, None], dtype=pl.Int32))
+        )
 
     def bounds(self, index: pl.Series, lower: str, upper: str) -> list[pl.Series]:
         places = index.to_numpy()

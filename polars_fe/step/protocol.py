@@ -11,6 +11,9 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, error_context
+from polars_fe.ops.core import Field, Op
+from polars_fe.ops.in_polars import expressions, fields
+from polars_fe.ops.simpler import NoForm
 from polars_fe.records import Record, is_ours
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
 from polars_fe.step.conform import Inputs
@@ -133,11 +136,16 @@ class Step(Settings, Generic[State]):
         """What the user should know of a fit."""
         return ()
 
-    # It gives an expression for each output, or else has a `transform` of its own.
+    # It gives an operation for each output, which every runtime can run. Failing that it gives a polars expression for
+    # each, or has a `transform` of its own.
+
+    def operations(self, inputs: Mapping[str, Field], fitted: "Fitted[State]") -> Mapping[str, Op]:
+        """The outputs by name."""
+        return {}
 
     def build(self, plan: Plan, fitted: "Fitted[State]") -> Mapping[str, pl.Expr]:
         """The outputs by name, from `plan.column` of the inputs."""
-        return {}
+        return expressions(self.operations(fields(plan, fitted.schema), fitted), plan, self.verb)
 
     def build_training(self, plan: Plan, fitted: "Fitted[State]") -> Mapping[str, pl.Expr]:
         """`build` for the rows that were fitted, where they differ."""
@@ -307,6 +315,15 @@ class Fitted(Record, Generic[State]):
             plan.arrange(names)
             if kept is not None:
                 plan.filter(kept)
+
+    def operations(self, inputs: Mapping[str, Field]) -> Mapping[str, Op]:
+        """The outputs for another runtime."""
+        step, theirs = self.step, [cls for cls in type(self.step).__mro__ if not is_ours(cls)]
+        # A user's own `build` or `transform` may compute something else than the operations that it inherits.
+        is_own = any(method in vars(cls) for cls in theirs for method in ("build", "transform"))
+        if is_own or (self.outputs and not step.overrides("operations")):
+            raise NoForm("")
+        return step.operations(inputs, self)
 
     def reading(self, plan: Plan) -> Plan:
         """A view of the plan with the inputs as the step reads them: present, and of the kinds that were fitted."""

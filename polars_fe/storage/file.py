@@ -67,15 +67,15 @@ def _checksum(content: object) -> str:
     return hashlib.sha256(json.dumps(content, allow_nan=False).encode()).hexdigest()
 
 
-def write_atomically(destination: str | os.PathLike[str], text: str) -> None:
+def write_atomically(destination: str | os.PathLike[str], content: str | bytes) -> None:
     """An existing file is replaced whole or not at all."""
     path = Path(destination).expanduser().resolve()
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("x", encoding="utf-8") as file:
+        with draft.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            file.write(text)
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -1,6 +1,6 @@
 """The groups of `by=`, at every depth: the whole column, then `[a]`, then `[a, b]`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple, cast
 
@@ -11,9 +11,10 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import scratch_name
-from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Flags, Integers, frozen
 from polars_fe.kernels.codes import Codes, mark_pairs, number_pairs
+from polars_fe.ops import tables
+from polars_fe.ops.core import Field, Op, as_op, named, whole
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, collect, frame_of, query
 
@@ -42,21 +43,22 @@ class Groups(Record):
         """The number of each tier's first group, then the number of groups."""
         return list(accumulate((tier.paths.len() for tier in self.tiers), initial=1))
 
-    def number(self, plan: Plan, *, fallback: bool) -> pl.Expr:
+    def number(self, inputs: Mapping[str, Field], *, fallback: bool) -> Op:
         """The number of each row's group. An unseen group is null, or falls back to its nearest seen ancestor."""
         if not self.tiers:
-            return pl.lit(0)
-        if (known := places_column([tier.levels.name for tier in self.tiers])) in plan.hidden:
-            return plan.keep(plan.column(known).expr.cast(pl.Int64) + self.starts[-2])
-        places: list[pl.Expr] = []
+            return as_op(0)
+        if (known := places_column([tier.levels.name for tier in self.tiers])) in inputs:
+            return named("group", whole("+", inputs[known], self.starts[-2]))
+        places: list[Op] = []
         for tier in self.tiers:
-            place = position(plan.column(tier.levels.name), tier.levels)
+            place = tables.position(inputs[tier.levels.name], tier.levels)
             if places:
-                path = plan.kept("path", places[-1].cast(pl.Int64) * tier.levels.len() + place, pl.Int64())
-                place = position(path, tier.paths)
-            places.append(plan.keep(place, pl.UInt32()))
-        numbers = [place.cast(pl.Int64) + start for place, start in zip(places, self.starts, strict=False)]
-        return plan.keep(pl.coalesce(*reversed(numbers), 0) if fallback else numbers[-1], pl.Int64())
+                place = tables.position(whole("+", whole("*", places[-1], tier.levels.len()), place), tier.paths)
+            places.append(named("place", place))
+        finest, *coarser = reversed(
+            [whole("+", place, start) for place, start in zip(places, self.starts, strict=False)]
+        )
+        return named("group", finest.fill(*coarser, 0) if fallback else finest)
 
     def fallback_groups(self, large_enough: Flags) -> Integers:
         """For each group, itself if it is large enough, or else its nearest ancestor that is."""
@@ -68,11 +70,11 @@ class Groups(Record):
 
     def table(self) -> list[pl.DataFrame]:
         """For each tier, the keys of its groups."""
-        tables: list[pl.DataFrame] = []
+        found: list[pl.DataFrame] = []
         for tier in self.tiers:
             key = tier.levels[tier.paths % tier.levels.len()]
-            tables.append(frame_of([*(above[tier.parents] for table in tables[-1:] for above in table), key]))
-        return tables
+            found.append(frame_of([*(above[tier.parents] for table in found[-1:] for above in table), key]))
+        return found
 
 
 class Grouped(NamedTuple):

@@ -5,9 +5,10 @@ decomposed accents and unusual spaces.
 """
 
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
-from polars_fe.export.sql.terms import Term
+from polars_fe.export.sql.query import Query
+from polars_fe.export.sql.terms import Term, call
 
 _SPACES = "\t\n\r\u00a0\u2009\u202f\u3000"
 _FULL_WIDTH = 0xFEE0
@@ -15,17 +16,17 @@ _NESTED_CALLS = 12
 """SQLite's parser has a short stack."""
 
 
-def plain_spelling(text: Term, spellings: Collection[str], bind: Callable[[Term], Term]) -> Term:
+def plain_spelling(text: Term, spellings: Collection[str], query: Query) -> Term:
     """Right wherever the result is one of the plain `spellings`."""
     single, longer = _replacements({character for spelling in spellings for character in spelling})
-    text = text.call("UPPER")
-    if text.sql.name == "sqlite":  # It has no TRANSLATE.
+    text, literal = call("UPPER", text), query.dialect.literal
+    if query.dialect.name == "sqlite":  # It has no TRANSLATE.
         longer = single | longer
     else:
-        text = text.call("TRANSLATE", "".join(single), "".join(single.values()))
+        text = call("TRANSLATE", text, literal("".join(single)), literal("".join(single.values())))
     for count, (old, new) in enumerate(longer.items(), 1):
-        text = (text if count % _NESTED_CALLS else bind(text)).call("REPLACE", old, new)
-    return text.call("TRIM")
+        text = call("REPLACE", text if count % _NESTED_CALLS else query.bind(text), literal(old), literal(new))
+    return call("TRIM", text)
 
 
 def _replacements(alphabet: set[str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -1,6 +1,7 @@
 """Verbs that map one column to one column."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import ClassVar
 
 import polars as pl
@@ -10,6 +11,8 @@ from polars_fe.columns.dtypes import NUMBERS, float_dtype
 from polars_fe.columns.names import Schema, check_kinds, check_present
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import error_context
+from polars_fe.ops.core import Field, Op, opaque
+from polars_fe.ops.in_polars import expression, expressions
 from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Fitted, State, Step
 
@@ -35,8 +38,17 @@ class ColumnStep(Step[State]):
             for column, name in names.items()
         ]
 
+    def each(self, inputs: Mapping[str, Field], fitted: Fitted[State], operate: Callable[[Field], Op]) -> dict[str, Op]:
+        """`operate` of each column, under its output's name and dtype."""
+        results = {}
+        for column, output in zip(fitted.columns, fitted.outputs, strict=True):
+            with error_context(column=column):
+                result = operate(inputs[column])
+            results[output.name] = result if self.moves_values else result.value.cast(output.dtype)
+        return results
+
     def write(self, plan: Plan, fitted: Fitted[State], express: Callable[[Column], pl.Expr]) -> dict[str, pl.Expr]:
-        """`express` of each column, under its output's name and dtype."""
+        """`each`, for a verb that only polars can run."""
         results = {}
         for column, output in zip(fitted.columns, fitted.outputs, strict=True):
             with error_context(column=column):
@@ -46,27 +58,38 @@ class ColumnStep(Step[State]):
 
     def unwrite(self, frame: pl.LazyFrame, fitted: Fitted[State], invert: Callable[[Column], pl.Expr]) -> pl.LazyFrame:
         """Turn each numeric output back into its source column. `invert` gets it under the source's name."""
-        return self.unwritten(Plan(frame.collect_schema()), fitted, invert).apply(frame)
+        return self.undone(Plan(frame.collect_schema()), fitted, partial(opaque, invert)).apply(frame)
 
-    def unwritten(self, plan: Plan, fitted: Fitted[State], invert: Callable[[Column], pl.Expr]) -> Plan:
+    def unscaled(self, frame: pl.LazyFrame, fitted: Fitted[State], invert: Callable[[Field], Op]) -> pl.LazyFrame:
+        """`unwrite`, by an operation that gives floats."""
+        plan = Plan(frame.collect_schema())
+        return self.undone(plan, fitted, lambda y: invert(y).value.cast(float_dtype(y.dtype))).apply(frame)
+
+    def undone(self, plan: Plan, fitted: Fitted[State], invert: Callable[[Field], Op]) -> Plan:
         names = {column: self.output_name(column) for column in fitted.columns}
         check_present(names.values(), plan.schema)
         check_kinds(names.values(), plan.schema, NUMBERS)
-        plan.write({column: invert(plan.column(name)._replace(name=column)) for column, name in names.items()})
+        results = {column: invert(Field.of(plan.column(name)._replace(name=column))) for column, name in names.items()}
+        plan.write(expressions(results, plan, self.verb))
         plan.drop(name for name in names.values() if name not in names)
         return plan
 
 
 class StatelessStep(ColumnStep[None]):
-    """A verb that learns nothing: it supplies an expression."""
+    """A verb that learns nothing. It supplies `operate`, or else `express`, which only polars can run."""
 
     by_column: ClassVar[bool] = True
 
-    def express(self, x: Column) -> pl.Expr:
+    def operate(self, x: Field) -> Op:
         raise NotImplementedError
 
-    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
-        return self.write(plan, fitted, self.express)
+    def express(self, x: Column) -> pl.Expr:
+        return expression(self.operate(Field.of(x)), verb=self.verb)
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        if type(self).express is StatelessStep.express:
+            return self.each(inputs, fitted, self.operate)
+        return self.each(inputs, fitted, partial(opaque, self.express))
 
     def native(self, x: Column, schema: Schema) -> pl.Expr | None:
         return self.express(x)

@@ -8,8 +8,9 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Labels
+from polars_fe.ops.core import Field, Op, opaque
+from polars_fe.ops.in_polars import expression
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.summaries.base import Found, Summary
@@ -19,7 +20,7 @@ Learned = TypeVar("Learned")
 
 
 class KernelStep(ColumnStep[Mapping[str, Learned]]):
-    """The verb supplies what to learn from one column's array, and an expression from what was learned."""
+    """The verb supplies what to learn from one column's array, and an operation from what was learned."""
 
     by_column: ClassVar[bool] = True
     learns_from_counts: ClassVar[bool] = False
@@ -33,8 +34,12 @@ class KernelStep(ColumnStep[Mapping[str, Learned]]):
         """Runs on a worker thread, where a query is an error."""
         raise NotImplementedError
 
-    def express(self, x: Column, learned: Learned) -> pl.Expr:
+    def operate(self, x: Field, learned: Learned) -> Op:
         raise NotImplementedError
+
+    def express(self, x: Column, learned: Learned) -> pl.Expr:
+        """In place of `operate`, for what only polars can run."""
+        return expression(self.operate(Field.of(x), learned), verb=self.verb)
 
     def summary(self, learned: Learned) -> pl.DataFrame:
         """One column's rows of the table."""
@@ -46,8 +51,13 @@ class KernelStep(ColumnStep[Mapping[str, Learned]]):
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Mapping[str, Learned]:
         return {name: found[name] for name in columns}
 
-    def build(self, plan: Plan, fitted: Fitted[Mapping[str, Learned]]) -> Mapping[str, pl.Expr]:
-        return self.write(plan, fitted, lambda x: self.express(x, fitted.state[x.name]))
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Mapping[str, Learned]]) -> Mapping[str, Op]:
+        def operate(x: Field) -> Op:
+            if type(self).express is KernelStep.express:
+                return self.operate(x, fitted.state[x.name])
+            return opaque(lambda column: self.express(column, fitted.state[x.name]), x)
+
+        return self.each(inputs, fitted, operate)
 
     def table(self, fitted: Fitted[Mapping[str, Learned]]) -> pl.DataFrame:
         tables = {name: self.summary(learned) for name, learned in fitted.state.items()}

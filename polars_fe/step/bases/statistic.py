@@ -10,11 +10,12 @@ import polars.selectors as cs
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import float_dtype, kind_of
-from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Schema, free_name
 from polars_fe.columns.plan import Plan
-from polars_fe.columns.scalars import literal
 from polars_fe.errors import FeatureError, quote
+from polars_fe.ops.core import UNKNOWN, Constant, Field, Op, Opaque
+from polars_fe.ops.in_polars import expression, fields
+from polars_fe.ops.tables import pick
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import frame_of
@@ -25,17 +26,19 @@ from polars_fe.summaries.aggregates import COUNT, Aggregate, Aggregates, Stats
 from polars_fe.summaries.base import Found
 from polars_fe.summaries.groups import Groups
 
+Parameters = Mapping[str, Op]
+
 
 class Statistics(Record):
     groups: Groups
     values: dict[str, pl.DataFrame]
     """For each column, a row per group: its own `count`, and the parameters that it uses."""
 
-    def look_up(self, plan: Plan, *, fallback: bool) -> Callable[[str], Stats]:
+    def look_up(self, inputs: Mapping[str, Field], *, fallback: bool) -> Callable[[str], Parameters]:
         """A function that gives a column's parameters in each row's group."""
         if not self.groups.tiers:
-            return lambda column: {each.name: literal(each) for each in self.values[column]}
-        group = self.groups.number(plan, fallback=fallback)
+            return lambda column: {each.name: Constant.of(each) for each in self.values[column]}
+        group = self.groups.number(inputs, fallback=fallback)
         return lambda column: {each.name: pick(each, group) for each in self.values[column]}
 
     def table(self) -> pl.DataFrame:
@@ -59,7 +62,7 @@ class Statistics(Record):
 
 
 class StatisticStep(ColumnStep[Statistics]):
-    """The verb supplies named aggregates, and one expression over the column and what follows from them."""
+    """The verb supplies named aggregates, and one operation on the column and what follows from them."""
 
     by: Names | None = None
     min_count: Count = 20
@@ -74,11 +77,15 @@ class StatisticStep(ColumnStep[Statistics]):
         raise NotImplementedError
 
     def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
-        """What to keep of the aggregates: the table shows it, and `express` gets it. Null if there were no values."""
+        """What to keep of the aggregates: the table shows it, and `operate` gets it. Null if there were no values."""
         return {name: stats[name] for name in self.aggregates()}
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
+    def operate(self, x: Field, stats: Parameters) -> Op:
         raise NotImplementedError
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        """In place of `operate`, for what only polars can run."""
+        return expression(self.operate(Field.of(x), as_parameters(stats)), verb=self.verb)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Aggregates:
         return Aggregates(columns, self.key_columns, {"count": COUNT, **self.aggregates()}, as_numbers=self.on_numbers)
@@ -96,18 +103,31 @@ class StatisticStep(ColumnStep[Statistics]):
             check_finite(values[column].select(cs.by_name("scale", require_all=False)), column)
         return Statistics(groups=groups, values=values)
 
-    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
-        stats = fitted.state.look_up(plan, fallback=self.fallback)
-        return self.write(plan, fitted, lambda x: self.express(x, stats(x.name)))
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
+        look_up = fitted.state.look_up(inputs, fallback=self.fallback)
+
+        def operate(x: Field) -> Op:
+            stats = look_up(x.name)
+            if type(self).express is StatisticStep.express:
+                return self.operate(x, stats)
+
+            def in_polars(columns: Sequence[Column]) -> pl.Expr:
+                return self.express(
+                    columns[0], {name: each.expr for name, each in zip(stats, columns[1:], strict=True)}
+                )
+
+            return Opaque(dtype=UNKNOWN, operands=(x, *stats.values()), in_polars=in_polars)
+
+        return self.each(inputs, fitted, operate)
 
     def invert_with(
-        self, frame: pl.LazyFrame, fitted: Fitted[Statistics], invert: Callable[[Column, Stats], pl.Expr]
+        self, frame: pl.LazyFrame, fitted: Fitted[Statistics], invert: Callable[[Field, Parameters], Op]
     ) -> pl.LazyFrame:
         """`inverse` for a verb that has one."""
         plan = Plan(frame.collect_schema())
         keys = replace(fitted, schema={key: fitted.schema[key] for key in self.key_columns})
-        stats = fitted.state.look_up(keys.reading(plan), fallback=self.fallback)
-        return self.unwritten(plan, fitted, lambda x: invert(x, stats(x.name)).cast(float_dtype(x.dtype))).apply(frame)
+        stats = fitted.state.look_up(fields(keys.reading(plan), keys.schema), fallback=self.fallback)
+        return self.undone(plan, fitted, lambda x: invert(x, stats(x.name)).cast(float_dtype(x.dtype))).apply(frame)
 
     def table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
         return fitted.state.table()
@@ -129,6 +149,11 @@ class StatisticStep(ColumnStep[Statistics]):
             .then(pl.when(raise_where(self.verb, x.expr, huge, _too_large(x.name))).then(None))
             .otherwise(result)
         )
+
+
+def as_parameters(stats: Stats) -> Parameters:
+    """Statistics that polars has yet to compute."""
+    return {name: Field(name=name, dtype=UNKNOWN, expr=stat) for name, stat in stats.items()}
 
 
 def _too_large(column: str) -> Callable[[pl.Series], FeatureError]:

@@ -14,6 +14,8 @@ from polars_fe.columns.rounding import is_flat
 from polars_fe.columns.target import Event, Labels, TargetKind, read_labels
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.ops.core import Field, Op
+from polars_fe.ops.tables import Closed
 from polars_fe.step.bases import KernelStep, Values
 from polars_fe.step.options import CountFromZero, Share
 from polars_fe.step.protocol import Context
@@ -31,7 +33,7 @@ from polars_fe.steps.binning.by_hand import (
 from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import best_merge_target, shrunk, sizes
 from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text
-from polars_fe.steps.binning.partitions import Closed, Intervals, LevelGroups, as_levels, places, rounded
+from polars_fe.steps.binning.partitions import Intervals, LevelGroups, as_levels, places, rounded
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.summaries.base import Found
 
@@ -279,9 +281,9 @@ class Binner(BinningStep):
             return None
         return self.express(x, self.learn(Values(x.name, x.dtype, np.empty(0), None), Labels()))
 
-    def express(self, x: Column, learned: Bins) -> pl.Expr:
+    def operate(self, x: Field, learned: Bins) -> Op:
         if self.output == "woe":
-            return learned.score(x, self.verb)
+            return learned.score(x)
         if self.output == "index":
             return learned.map(x, learned.index)
         return learned.map(x, learned.shown_labels)

@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.levels import pick
 from polars_fe.columns.target import TargetKind
-from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.ops.core import Field, Op, fail
+from polars_fe.ops.in_polars import expression
 from polars_fe.records import Record
-from polars_fe.runtime.callbacks import raise_where
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 
 Unseen = Literal["neutral", "worst", "error"]
@@ -87,25 +86,19 @@ class Bins(Record):
 
     def position(self, x: Column) -> pl.Expr:
         """Where the bin of each value is among the bins (UInt32, never null)."""
-        return self.partition.map(x, pl.Series(self.bin_of_slot, dtype=pl.UInt32))
+        return expression(self.map(Field.of(x), pl.Series(np.arange(len(self.labels), dtype=np.uint32))))
 
-    def map(self, x: Column, by_bin: pl.Series) -> pl.Expr:
+    def map(self, x: Op, by_bin: pl.Series) -> Op:
         """For each value, the entry of its bin."""
-        if by_bin.dtype.is_numeric():
-            return self.partition.map(x, by_bin[self.bin_of_slot])
-        return pick(by_bin, self.position(x))
+        return self.partition.map(x, by_bin[self.bin_of_slot])
 
-    def score(self, x: Column, verb: str) -> pl.Expr:
+    def score(self, x: Field) -> Op:
         """The WOE of each value. `unseen="error"` refuses those in a bin that training never filled."""
-
-        def error(values: pl.Series) -> FeatureError:
-            found = quote(dict.fromkeys(values))
-            return FeatureError(f"no training row was in the bin of {found}; set `unseen` or `merge`", column=x.name)
-
         result = self.map(x, pl.Series(self.evidence))
         if self.unseen != "error":
             return result
-        return pl.when(raise_where(verb, x.expr, self.map(x, pl.Series(self.counts)) == 0, error)).then(result)
+        problem = "no training row was in the bin of {}; set `unseen` or `merge`"
+        return fail(result, self.map(x, pl.Series(self.counts == 0)), x, problem)
 
     def table(self, *, unlisted: bool = False) -> pl.DataFrame:
         """A row per bin, except that the last is left out when it is empty, unless `unlisted`."""

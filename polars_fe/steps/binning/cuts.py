@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.steps.binning.partitions import Closed, rounded
+from polars_fe.ops.tables import Closed
+from polars_fe.steps.binning.partitions import rounded
 
 
 class CutPlacer(NamedTuple):

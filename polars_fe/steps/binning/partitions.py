@@ -2,27 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, kind_of
-from polars_fe.columns.levels import pick, plain_word, position
+from polars_fe.columns.levels import plain_word
 from polars_fe.columns.scalars import as_series
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.ops.core import FLOAT, Op, as_op
+from polars_fe.ops.tables import Closed, bucketize, look_up
 from polars_fe.records import Record
-from polars_fe.runtime.unstable import intervals
 from polars_fe.steps.binning.evidence import sum_between
 from polars_fe.steps.binning.labels import group_label, interval_labels
 from polars_fe.steps.binning.tally import Tally
-
-Closed = Literal["left", "right"]
-
-# Up to here, comparing a column with every cut is faster than searching the cuts for each row.
-_FEW_CUTS = 16
 
 
 def rounded(numbers: Sequence[Any] | Floats, *, float32: bool) -> Floats:
@@ -74,29 +69,15 @@ class Intervals(Record):
     def _starts(self, cuts: Sequence[float], tally: Tally) -> Integers:
         return np.searchsorted(tally.values, rounded(cuts, float32=self.float32), side=self.closed)
 
-    def map(self, x: Column, by_slot: pl.Series) -> pl.Expr:
+    def map(self, x: Op, by_slot: pl.Series) -> Op:
         """The value of each row's slot."""
-        if kind_of(x.dtype) not in NUMBERS and (self.cuts or self.special):
-            raise FeatureError(f"is {x.dtype}, but its cuts and special codes are numbers; convert it")
+        if kind_of(x.dtype) not in NUMBERS:
+            if self.cuts or self.special:
+                raise FeatureError(f"is {x.dtype}, but its cuts and special codes are numbers; convert it")
+            x = as_op(0.0).only_if(~x.missing)
         float32 = self.float32 or x.dtype == pl.Float32
-        number = x.cast(pl.Float32() if float32 else pl.Float64()).expr
-        # Typed literals are slow to build. Plain ones take the dtype of `number` or of `ordinary`, which holds them.
-        values = by_slot.to_list()
-        chain: Any = pl.when(x.missing).then(values[self.slots.missing])
-        for slot, code in zip(self.slots.special, rounded(self.special, float32=float32).tolist(), strict=True):
-            chain = chain.when(number == code).then(values[slot])
-        cuts = rounded(self.cuts, float32=float32)
-        if len(cuts) > _FEW_CUTS:
-            breaks, firsts = np.unique(cuts, return_index=True)
-            interval = intervals(number, breaks.tolist(), right_closed=self.closed == "right")
-            ordinary = pick(by_slot[np.append(firsts, len(cuts))], interval)
-        else:
-            below = number.lt if self.closed == "left" else number.le
-            for slot, cut in enumerate(cuts.tolist()):
-                chain = chain.when(below(cut)).then(values[slot])
-            ordinary = pl.lit(values[len(cuts)], by_slot.dtype)
-        result: pl.Expr = chain.otherwise(ordinary)
-        return result
+        cuts, special = (rounded(each, float32=float32).tolist() for each in (self.cuts, self.special))
+        return bucketize(x.cast(pl.Float32() if float32 else FLOAT), cuts, by_slot[:-1], self.closed, special)
 
 
 class LevelGroups(Record):
@@ -150,11 +131,10 @@ class LevelGroups(Record):
         totals[[*self.slots.special, self.slots.missing]] = tally.aside
         return totals
 
-    def map(self, x: Column, by_slot: pl.Series) -> pl.Expr:
+    def map(self, x: Op, by_slot: pl.Series) -> Op:
         """The value of each row's slot."""
         listed, slots = self.listed()
-        place = position(x, listed.extend_constant(None, 1)).fill_null(listed.len() + 1)
-        return pick(by_slot[np.insert(slots, -1, self.slots.missing)], place)
+        return look_up(x, listed.extend_constant(None, 1), by_slot[np.insert(slots, -1, self.slots.missing)])
 
     def listed(self) -> tuple[pl.Series, Integers]:
         """The named levels, and the slot of each followed by the slot of all others. Special codes come first."""

@@ -11,11 +11,11 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.tables import Closed
 from polars_fe.step.options import Finite, Within
 from polars_fe.steps.binning.base import Binner
 from polars_fe.steps.binning.by_hand import check_once
 from polars_fe.steps.binning.cuts import CutPlacer
-from polars_fe.steps.binning.partitions import Closed
 from polars_fe.steps.binning.tally import Tally
 
 BinCount = Annotated[int, Within(1, 100_000)]

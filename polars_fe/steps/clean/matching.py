@@ -11,8 +11,10 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import Kind, kind_of
-from polars_fe.columns.levels import exactly, pick, position
-from polars_fe.columns.scalars import Scalar, as_series, literal
+from polars_fe.columns.levels import exactly
+from polars_fe.columns.scalars import Scalar, as_series
+from polars_fe.ops.core import Constant, Op, as_op, case
+from polars_fe.ops.tables import look_up
 
 
 def listed_values(given: Scalar | Sequence[Scalar | None] | None) -> list[Any]:
@@ -25,13 +27,15 @@ def kinds_by_type(values: Sequence[Scalar]) -> dict[type, Kind]:
     return {cls: kind_of(pl.Series([value]).dtype) for cls, value in examples.items()}
 
 
-def index_among(x: Column, option: str, values: Sequence[Scalar]) -> pl.Expr:
-    """Where each value of `x` is in `values`, or null."""
+def matched(x: Op, option: str, values: Sequence[Scalar], results: pl.Series) -> Op:
+    """The result for the first of `values` that `x` matches. The last two are for a missing `x`, and for any other."""
     known = held(option, values, x.dtype).drop_nulls().unique("value", keep="first", maintain_order=True)
-    return pick(known["index"].extend_constant(None, 1), position(x, known["value"]))
+    found = look_up(x, known["value"], results[known["index"].extend_constant(len(values) + 1, 1)])
+    if_missing, otherwise = results[-2:].to_list()
+    return found if if_missing == otherwise else case([(x.missing, Constant.of(results[-2:-1]))], found)
 
 
-def beyond(x: Column, limit: Any, *, upper: bool) -> pl.Expr:
+def beyond(x: Op, limit: Any, *, upper: bool) -> Op:
     """Whether `x` is over an upper or under a lower limit."""
     typed = as_series("between", [limit], x.dtype)
     if x.dtype.is_float():
@@ -41,9 +45,9 @@ def beyond(x: Column, limit: Any, *, upper: bool) -> pl.Expr:
     elif x.dtype.is_numeric():
         typed = held("between", [_on_grid(limit, x.dtype, upper=upper)], x.dtype)["value"]
         if typed.has_nulls():  # The limit is outside the dtype's range, so all values lie on one side of it.
-            return pl.lit((limit < 0) == upper)
-    edge = literal(typed)
-    return x.expr > edge if upper else x.expr < edge
+            return as_op((limit < 0) == upper)
+    edge = Constant.of(typed)
+    return x > edge if upper else x < edge
 
 
 def _on_grid(limit: float | Decimal, dtype: pl.DataType, *, upper: bool) -> Scalar:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import reduce
+from operator import or_
 from types import EllipsisType
 from typing import Annotated, Any, ClassVar
 
@@ -10,14 +12,13 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, TEXT, Kind, kind_of, widened_for
-from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Schema, check_kinds
-from polars_fe.columns.scalars import Scalar, as_series, literal
+from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.runtime.callbacks import raise_where
+from polars_fe.ops.core import FLAG, Constant, Field, Op, case, fail, opaque
 from polars_fe.step.bases import StatelessStep
 from polars_fe.step.options import Within
-from polars_fe.steps.clean.matching import beyond, index_among, kinds_by_type, listed_values
+from polars_fe.steps.clean.matching import beyond, kinds_by_type, listed_values, matched
 
 Limit = int | float | Decimal | date | time | timedelta | None
 Values = Scalar | Sequence[Scalar | None] | None
@@ -33,7 +34,7 @@ class Matching(StatelessStep):
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
             with error_context(column=name):
-                self.express(Column.of(name, schema))
+                self.operate(Field.of(Column.of(name, schema)))
 
 
 class SetMissing(Matching):
@@ -67,9 +68,9 @@ class SetMissing(Matching):
             except pl.exceptions.ComputeError as error:
                 raise FeatureError(f"`pattern` must be a regular expression; got {self.pattern!r}: {error}") from None
 
-    def express(self, x: Column) -> pl.Expr:
+    def operate(self, x: Field) -> Op:
         if x.dtype == pl.Null:
-            return x.expr
+            return x
         wrong = [x.missing]
         if self.values is not None:
             wrong.append(_is_listed(x, "values", self.values))
@@ -80,16 +81,21 @@ class SetMissing(Matching):
                 wrong.append(beyond(x, limit, upper=upper))
         if self.pattern is not None:
             check_kinds([x.name], {x.name: x.dtype}, TEXT)
-            wrong.append(~x.expr.cast(pl.String).str.contains(rf"\A(?:{self.pattern})\z"))
-        return pl.when(~pl.any_horizontal(wrong)).then(x.expr)
+            whole_text = rf"\A(?:{self.pattern})\z"
+            wrong.append(opaque(lambda text: ~text.expr.cast(pl.String).str.contains(whole_text), x, FLAG, "`pattern`"))
+        return x.only_if(~reduce(or_, wrong))
 
 
-def _is_listed(x: Column, option: str, given: Any) -> pl.Expr:
+def _is_listed(x: Op, option: str, given: Any) -> Op:
     values = listed_values(given)
     kinds = kinds_by_type(values)
     own = [value for value in values if kinds[type(value)] == kind_of(x.dtype)]
     # With none of the column's kind, the others are passed on to be refused.
-    return index_among(x, option, own or values).is_not_null()
+    return _is_among(x, option, own or values)
+
+
+def _is_among(x: Op, option: str, values: Sequence[Scalar]) -> Op:
+    return matched(x, option, values, pl.Series([True] * len(values) + [False, False]))
 
 
 class MapValues(Matching):
@@ -125,32 +131,26 @@ class MapValues(Matching):
             return pl.Enum([str(level) for level in dict.fromkeys([*levels, *given]) if level is not None])
         return widened_for(dtype, as_series("mapping", given, dtype)) if given else dtype
 
-    def express(self, x: Column) -> pl.Expr:
+    def operate(self, x: Field) -> Op:
         dtype = self.output_dtype(x.dtype)
         keys = [key for key in self.mapping if key is not None]
         new = pl.Series(self._new_values(), strict=False).cast(dtype)
-        for_missing = literal(new.tail(1))
         if x.dtype == pl.Null:
-            return pl.when(x.missing).then(for_missing)
-        index = index_among(x, "mapping", keys)
-        mapped = pl.when(x.missing).then(for_missing)
+            return Constant.of(new[-2:-1]).only_if(x.missing)
+        mapped = matched(x, "mapping", keys, new)
         if self.default is not ...:
-            return mapped.otherwise(pick(new, index.fill_null(len(keys))))
+            return mapped
+        unmapped = ~x.missing & ~_is_among(x, "mapping", keys)
         if kind_of(dtype) == kind_of(x.dtype):
-            same = x.expr.cast(pl.String) if isinstance(dtype, pl.Enum) else x.expr
-            return mapped.when(index.is_null()).then(same.cast(dtype, strict=False)).otherwise(pick(new, index))
-
-        def error(values: pl.Series) -> FeatureError:
-            problem = f"has {quote(values.unique(maintain_order=True))}, which cannot stay among {dtype} values"
-            return FeatureError(f"{problem}; add them to `mapping`, or give `default`", column=x.name)
-
-        all_mapped = raise_where(self.verb, x.expr, ~x.missing & index.is_null(), error)
-        return pl.when(all_mapped).then(mapped.otherwise(pick(new, index)))
+            same = x.cast(pl.String()) if isinstance(dtype, pl.Enum) else x
+            return case([(unmapped, same.cast(dtype, strict=False))], mapped)
+        remedy = "add them to `mapping`, or give `default`"
+        return fail(mapped, unmapped, x, f"has {{}}, which cannot stay among {dtype} values; {remedy}")
 
     def _new_values(self) -> list[Scalar | None]:
-        """For each key, then for unmapped values, then for missing ones."""
+        """For each key, then for missing values, then for unmapped ones."""
         by_key = [value for key, value in self.mapping.items() if key is not None]
-        return [*by_key, None if isinstance(self.default, EllipsisType) else self.default, self.mapping.get(None)]
+        return [*by_key, self.mapping.get(None), None if isinstance(self.default, EllipsisType) else self.default]
 
 
 class RoundValues(StatelessStep):

@@ -9,8 +9,15 @@ from polars_fe.errors import FeatureError, quote
 from polars_fe.step.protocol import Fitted, Step
 
 
-class Construction(Step[None]):
-    """A verb that learns nothing and adds columns: it supplies `outputs`, and an expression for each."""
+class Adding(Step[None]):
+    """A verb that learns nothing and adds columns."""
+
+    def table(self, fitted: Fitted[None]) -> pl.DataFrame:
+        return pl.DataFrame({"column": [output.name for output in fitted.outputs]}, schema={"column": pl.String})
+
+
+class Construction(Adding):
+    """One that only polars can run: it supplies `outputs`, and an expression for each."""
 
     def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         """In the order of `outputs`."""
@@ -19,9 +26,6 @@ class Construction(Step[None]):
     def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
         results = zip(self.express(plan, fitted), fitted.outputs, strict=True)
         return {output.name: plan.keep(without_nan(result, output.dtype), output.dtype) for result, output in results}
-
-    def table(self, fitted: Fitted[None]) -> pl.DataFrame:
-        return pl.DataFrame({"column": [output.name for output in fitted.outputs]}, schema={"column": pl.String})
 
 
 def without_nan(result: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -1,7 +1,7 @@
 """Columns from the user's own formulas."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import field
 from functools import lru_cache, partial
@@ -15,6 +15,9 @@ from polars_fe.columns.levels import exactly
 from polars_fe.columns.names import Schema, check_present
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.ops.core import Field, Op, named
+from polars_fe.ops.in_polars import expression
+from polars_fe.ops.simpler import NoForm
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.unstable import is_row_wise
@@ -91,7 +94,19 @@ class Derive(Step[None]):
                 needed.update(self.reads(name))
         return self.changed(formulas={name: formula for name, formula in self.formulas.items() if name in kept})
 
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        known = dict(inputs)
+        for name, dtype, *_ in fitted.outputs:
+            formula, readable = self.formulas[name], _as_read(known[each] for each in self.reads(name))
+            if not isinstance(formula, str):
+                raise NoForm(f"column {name!r}: a polars expression, unlike SQL text,")
+            result = computed(parse(formula, readable), readable)
+            is_money = result.dtype.is_decimal() and any(x.dtype.is_decimal() for x in readable.values())
+            known[name] = named(name, result if is_money else result.cast(dtype).value)
+        return {output.name: known[output.name].cast(output.dtype) for output in fitted.outputs}
+
     def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
+        """Unlike `operations`, it may be given other dtypes than those of the fit."""
         at_fit, known = dict(fitted.schema), {name: plan.column(name) for name in fitted.schema}
         for output in fitted.outputs:
             inputs = {each: at_fit[each] for each in self.reads(output.name)}
@@ -180,14 +195,12 @@ class Derive(Step[None]):
         return collect(plan.apply(rows, ["result"])).to_series()
 
     def _computed(self, plan: Plan, name: str, inputs: Sequence[Column]) -> pl.Expr:
-        formula, readable = self.formulas[name], {}
-        for x in inputs:
-            dtype = _readable_dtype(x.dtype)
-            readable[x.name] = plan.kept(x.name, x._replace(expr=x.value).cast(dtype).expr, dtype)
+        formula, readable = self.formulas[name], _as_read(map(Field.of, inputs))
         if isinstance(formula, str):
-            return computed(parse(formula, readable), readable, plan)
-        made = pl.LazyFrame(schema={x.name: x.dtype for x in readable.values()}).select(formula).collect_schema()
-        return plan.keep_by_name(formula, readable.values(), made.dtypes()[0])
+            return expression(computed(parse(formula, readable), readable), plan)
+        columns = [plan.kept(each, expression(x, plan), x.dtype) for each, x in readable.items()]
+        made = pl.LazyFrame(schema={x.name: x.dtype for x in columns}).select(formula).collect_schema()
+        return plan.keep_by_name(formula, columns, made.dtypes()[0])
 
     @contextmanager
     def _explaining(self, name: str, remedy: str) -> Iterator[None]:
@@ -218,6 +231,10 @@ def _refuse_subqueries(formula: str) -> None:
     except pl.exceptions.PolarsError:
         problem = f"{quote([formula])} has a subquery, but a formula reads only its own row"
         raise FeatureError(f'{problem}; join that table first, or put "quotes" around a name') from None
+
+
+def _as_read(inputs: Iterable[Field]) -> dict[str, Op]:
+    return {x.name: x.value.cast(_readable_dtype(x.dtype)) for x in inputs}
 
 
 def _readable(inputs: Schema) -> dict[str, pl.DataType]:

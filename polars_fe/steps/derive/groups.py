@@ -7,25 +7,24 @@ from typing import Any, ClassVar, Literal
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, SCALARS, TEMPORAL, Kind, float_dtype, kind_of
 from polars_fe.columns.names import Schema, scratch_name
-from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import decimals_of, to_decimals
 from polars_fe.errors import FeatureError
+from polars_fe.ops.core import Field, Op
 from polars_fe.records import Record
 from polars_fe.runtime.frames import frame_of, read
-from polars_fe.step.bases.statistic import Statistics, StatisticStep, check_finite, plain
+from polars_fe.step.bases.statistic import Parameters, Statistics, StatisticStep, check_finite, plain
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, Names, check_listed
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
-from polars_fe.summaries.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregates, Stats
+from polars_fe.summaries.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Rows, Summary, summarize
 
 _COUNTS = ("count", "n_unique", "frequency")
-TOTALS = (*_COUNTS, "sum")
+_TOTALS = (*_COUNTS, "sum")
 """These grow with the group, so a larger group's value is no estimate of them."""
 _KINDS = dict.fromkeys([*_COUNTS, "mode"], SCALARS) | dict.fromkeys(["min", "max"], NUMBERS_AND_FLAGS | TEMPORAL)
 
@@ -109,20 +108,19 @@ class GroupStats(Widening[GroupSummaries]):
             dtypes=dtypes, statistics=Statistics(groups=groups, values=values), frequencies=frequencies
         )
 
-    def build(self, plan: Plan, fitted: Fitted[GroupSummaries]) -> Mapping[str, pl.Expr]:
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[GroupSummaries]) -> Mapping[str, Op]:
         found, results = {}, []
         for borrows in sorted({self.borrows(stat) for stat in self.stats}):
-            found[borrows] = fitted.state.statistics.look_up(plan, fallback=borrows)
+            found[borrows] = fitted.state.statistics.look_up(inputs, fallback=borrows)
         for name in fitted.columns:
             stats = {borrows: look_up(name) for borrows, look_up in found.items()}
             for stat in self.stats:
                 if stat == "frequency":
-                    result = fitted.state.frequencies[name].look_up(plan, fallback=False)(name)["count"]
+                    result = fitted.state.frequencies[name].look_up(inputs, fallback=False)(name)["count"]
                 else:
                     result = stats[self.borrows(stat)][stat]
-                results.append(result.fill_null(0) if stat in TOTALS else result)
-        outputs = zip(results, fitted.outputs, strict=True)
-        return {output.name: plan.keep(result.cast(output.dtype), output.dtype) for result, output in outputs}
+                results.append(result.fill(0) if stat in _TOTALS else result)
+        return {output.name: result.cast(output.dtype) for result, output in zip(results, fitted.outputs, strict=True)}
 
     def table(self, fitted: Fitted[GroupSummaries]) -> pl.DataFrame:
         return fitted.state.statistics.table()
@@ -132,7 +130,7 @@ class GroupStats(Widening[GroupSummaries]):
         return "frequency" not in self.stats
 
     def borrows(self, stat: str) -> bool:
-        return self.fallback and stat not in TOTALS
+        return self.fallback and stat not in _TOTALS
 
     @property
     def _own_stats(self) -> list[str]:
@@ -182,7 +180,7 @@ class GroupDeviation(StatisticStep):
     def aggregates(self) -> Mapping[str, Aggregate]:
         return {self.center: MEAN if self.center == "mean" else MEDIAN}
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
+    def operate(self, x: Field, stats: Parameters) -> Op:
         return x.number - stats[self.center]
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:

@@ -3,35 +3,42 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import combinations, combinations_with_replacement, permutations
 from typing import Annotated, ClassVar, Literal
 
-import polars as pl
-
-from polars_fe.columns.division import divide
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
-from polars_fe.columns.rounding import decimals_after, decimals_of, to_decimals
+from polars_fe.columns.rounding import decimals_after, decimals_of
+from polars_fe.ops.core import FLOAT, Field, Op, to_decimals
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Within, check_listed
 from polars_fe.step.protocol import Fitted
-from polars_fe.steps.derive.base import Construction, check_several
+from polars_fe.steps.derive.base import Adding, check_several
 
 Operator = Literal["+", "-", "*", "/"]
 
-_OPERATIONS: dict[Operator, tuple[str, Callable[[pl.Expr, pl.Expr], pl.Expr]]] = {
+_OPERATIONS: dict[Operator, tuple[str, Callable[[Op, Op], Op]]] = {
     "+": ("plus", operator.add),
     "-": ("minus", operator.sub),
     "*": ("times", operator.mul),
-    "/": ("over", divide),
+    "/": ("over", operator.truediv),
 }
 
 
-class DerivePolynomial(Construction, Widening[None]):
+class Combining(Adding, Widening[None]):
+    def combine(self, numbers: Mapping[str, Op], fitted: Fitted[None]) -> Iterable[Op]:
+        """In the order of `outputs`."""
+        raise NotImplementedError
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        results = self.combine({name: inputs[name].cast(FLOAT) for name in fitted.columns}, fitted)
+        return {output.name: op.cast(output.dtype).value for op, output in zip(results, fitted.outputs, strict=True)}
+
+
+class DerivePolynomial(Combining):
     """Add every product of two to `degree` of the columns, named like `a_pow2` and `a_times_b`.
 
     Values and order are those of scikit-learn's `PolynomialFeatures`; the columns themselves stay, and there is no
@@ -61,8 +68,7 @@ class DerivePolynomial(Construction, Widening[None]):
             for term in self.terms(columns)
         ]
 
-    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        numbers = _numbers(plan, fitted.columns)
+    def combine(self, numbers: Mapping[str, Op], fitted: Fitted[None]) -> Iterable[Op]:
         for term in self.terms(fitted.columns):
             product = reduce(operator.mul, (numbers[name] for name in term.elements()))
             yield to_decimals(product, decimals_of(*(fitted.schema[name] for name in term.elements()), multiplied=True))
@@ -72,7 +78,7 @@ class DerivePolynomial(Construction, Widening[None]):
         return (Counter(factors) for size in range(2, self.degree + 1) for factors in choose(columns, size))
 
 
-class DeriveArithmetic(Construction, Widening[None]):
+class DeriveArithmetic(Combining):
     """Add `a_plus_b`, `a_minus_b`, `a_times_b`, `a_over_b` and `b_over_a` for every pair of the columns.
 
     `ops` chooses among `"+"`, `"-"`, `"*"` and `"/"`. A division by zero is null. Over `max_columns` are refused.
@@ -102,8 +108,7 @@ class DeriveArithmetic(Construction, Widening[None]):
             for left, op, right in self.terms(columns)
         ]
 
-    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        numbers = _numbers(plan, fitted.columns)
+    def combine(self, numbers: Mapping[str, Op], fitted: Fitted[None]) -> Iterable[Op]:
         for left, op, right in self.terms(fitted.columns):
             result = _OPERATIONS[op][1](numbers[left], numbers[right])
             yield to_decimals(result, decimals_after(op, fitted.schema[left], fitted.schema[right]))
@@ -112,8 +117,3 @@ class DeriveArithmetic(Construction, Widening[None]):
         for op in self.ops:
             pairs = permutations(columns, 2) if op == "/" else combinations(columns, 2)
             yield from ((left, op, right) for left, right in pairs)
-
-
-def _numbers(plan: Plan, columns: Sequence[str]) -> dict[str, pl.Expr]:
-    """NaN is left in, as it passes through arithmetic and becomes null at the end."""
-    return {name: plan.column(name).expr.cast(pl.Float64) for name in columns}

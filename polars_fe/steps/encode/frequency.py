@@ -5,13 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, widened_for
-from polars_fe.columns.levels import pick, position
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import error_context
+from polars_fe.ops.core import Field, Op
+from polars_fe.ops.tables import look_up
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.options import Share
 from polars_fe.step.protocol import Context, Fitted
@@ -29,7 +28,7 @@ class CountingEncoder(ColumnStep[Counts]):
     matches_values = True
     by_column = True
 
-    def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
+    def operate(self, x: Field, counts: pl.DataFrame, dtype: pl.DataType) -> Op:
         """The result, given the column's counts and its `dtype` at fit."""
         raise NotImplementedError
 
@@ -39,8 +38,8 @@ class CountingEncoder(ColumnStep[Counts]):
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Counts:
         return {name: found[name] for name in columns}
 
-    def build(self, plan: Plan, fitted: Fitted[Counts]) -> Mapping[str, pl.Expr]:
-        return self.write(plan, fitted, lambda x: self.express(x, fitted.state[x.name], fitted.schema[x.name]))
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Counts]) -> Mapping[str, Op]:
+        return self.each(inputs, fitted, lambda x: self.operate(x, fitted.state[x.name], fitted.schema[x.name]))
 
     def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
         return level_table(fitted.state)
@@ -60,8 +59,8 @@ class EncodeFrequency(CountingEncoder):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Float64() if self.normalize else pl.Int64()
 
-    def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
-        return pick(counts["share" if self.normalize else "count"], position(x, counts["level"])).fill_null(0)
+    def operate(self, x: Field, counts: pl.DataFrame, dtype: pl.DataType) -> Op:
+        return look_up(x, counts["level"], counts["share" if self.normalize else "count"].extend_constant(0, 1))
 
 
 class EncodeRare(CountingEncoder):
@@ -87,15 +86,10 @@ class EncodeRare(CountingEncoder):
             return pl.String()
         return widened_for(dtype, as_series("other", [self.other], dtype))
 
-    def outcomes(self, counts: pl.DataFrame, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
-        """The levels that stay, and what each becomes followed by what all others do."""
+    def operate(self, x: Field, counts: pl.DataFrame, dtype: pl.DataType) -> Op:
         common, result = counts.filter(~self._pooled)["level"].drop_nulls(), self.output_dtype(dtype)
         kept = as_text(common) if result == pl.String else common.cast(result)
-        return common, pl.concat([kept, pl.Series([self.other]).cast(result)])
-
-    def express(self, x: Column, counts: pl.DataFrame, dtype: pl.DataType) -> pl.Expr:
-        common, values = self.outcomes(counts, dtype)
-        return pick(values, pl.when(~x.missing).then(position(x, common).fill_null(common.len())))
+        return look_up(x, common, pl.concat([kept, pl.Series([self.other]).cast(result)])).only_if(~x.missing)
 
     def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
         return super().table(fitted).with_columns(pooled=self._pooled)

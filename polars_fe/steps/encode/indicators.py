@@ -5,14 +5,11 @@ from typing import Any, Literal
 
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
-from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, free_name
-from polars_fe.columns.plan import Plan
-from polars_fe.errors import FeatureError, quote
+from polars_fe.ops.core import Field, Op, fail, named, whole
+from polars_fe.ops.tables import position
 from polars_fe.records import Record
-from polars_fe.runtime.callbacks import raise_where
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Context, Fitted
@@ -49,11 +46,11 @@ class IndicatorEncoder(Widening[ByColumn]):
     def names(self, stem: str, levels: pl.Series, taken: Collection[str]) -> list[str]:
         raise NotImplementedError
 
-    def indicator(self, code: pl.Expr, index: int) -> pl.Expr:
+    def indicator(self, code: Op, index: int) -> Op:
         raise NotImplementedError
 
-    def code(self, x: Column, levels: pl.Series) -> pl.Expr:
-        return (position(x, levels) + 1).fill_null(0)
+    def code(self, x: Field, levels: pl.Series) -> Op:
+        return whole("+", position(x, levels), 1).fill(0).cast(pl.UInt32())
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return True
@@ -87,13 +84,13 @@ class IndicatorEncoder(Widening[ByColumn]):
     def dropped(self, columns: Sequence[str], state: ByColumn | None) -> Collection[str]:
         return () if self.suffix else columns
 
-    def build(self, plan: Plan, fitted: Fitted[ByColumn]) -> Mapping[str, pl.Expr]:
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[ByColumn]) -> Mapping[str, Op]:
         results = {}
         for column in fitted.columns:
             learned = fitted.state[column]
-            code = plan.keep(self.code(plan.column(column), learned.levels))
+            code = named(column, self.code(inputs[column], learned.levels))
             for index, name in enumerate(learned.names):
-                results[name] = plan.keep(self.indicator(code, index).cast(pl.UInt8), pl.UInt8())
+                results[name] = self.indicator(code, index).cast(pl.UInt8())
         return results
 
 
@@ -128,16 +125,12 @@ class EncodeOnehot(IndicatorEncoder):
             names.append(free_name(f"{stem}_null", {*names, *taken}))
         return names[self.drop_first :]
 
-    def indicator(self, code: pl.Expr, index: int) -> pl.Expr:
-        return code == index + 1 + self.drop_first
+    def indicator(self, code: Op, index: int) -> Op:
+        return code.eq(index + 1 + self.drop_first)
 
-    def code(self, x: Column, levels: pl.Series) -> pl.Expr:
-        def error(values: pl.Series) -> FeatureError:
-            found = quote(values.unique(maintain_order=True))
-            return FeatureError(f'has the unseen {found}; list it in `levels`, or use unseen="zeros"', column=x.name)
-
-        code = super().code(x, levels)
-        return pl.when(raise_where(self.verb, x.value, code == 0, error)).then(code) if self.unseen == "error" else code
+    def code(self, x: Field, levels: pl.Series) -> Op:
+        code, problem = super().code(x, levels), 'has the unseen {}; list it in `levels`, or use unseen="zeros"'
+        return fail(code, code.eq(0), x, problem) if self.unseen == "error" else code
 
     def table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
         def rows(learned: Indicators) -> pl.DataFrame:
@@ -165,8 +158,8 @@ class EncodeBinary(IndicatorEncoder):
     def names(self, stem: str, levels: pl.Series, taken: Collection[str]) -> list[str]:
         return [f"{stem}_{bit}" for bit in range(self.width(levels.len()))]
 
-    def indicator(self, code: pl.Expr, index: int) -> pl.Expr:
-        return (code & (1 << index)) != 0
+    def indicator(self, code: Op, index: int) -> Op:
+        return whole("%", code, 2 ** (index + 1)) >= 1 << index
 
     def table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
         tables = {name: learned.levels.to_frame("level") for name, learned in fitted.state.items()}

@@ -7,10 +7,11 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, widened_for
-from polars_fe.columns.levels import pick, position
+from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
 from polars_fe.columns.scalars import Scalar
+from polars_fe.ops import tables
+from polars_fe.ops.core import Field, Op
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.encode.levels import declared_levels, level_table
@@ -60,11 +61,11 @@ class EncodeOrdinal(ColumnStep[Levels]):
         listed = declared_levels("order", self.order, name, dtype)
         return dtype.categories if listed is None and isinstance(dtype, pl.Enum) else listed
 
-    def build(self, plan: Plan, fitted: Fitted[Levels]) -> Mapping[str, pl.Expr]:
-        def code(x: Column) -> pl.Expr:
-            return pl.when(~x.missing).then(position(x, fitted.state[x.name]).cast(pl.Int32).fill_null(-1))
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Levels]) -> Mapping[str, Op]:
+        def code(x: Field) -> Op:
+            return tables.position(x, fitted.state[x.name]).cast(pl.Int32()).fill(-1).only_if(~x.missing)
 
-        return self.write(plan, fitted, code)
+        return self.each(inputs, fitted, code)
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Levels]) -> pl.LazyFrame:
         def level(x: Column) -> pl.Expr:

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
-from polars_fe.columns.levels import pick, position
+from polars_fe.columns.levels import position
 from polars_fe.columns.names import check_present, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.folds import Folds, deal_folds
+from polars_fe.ops.core import Field, Op
+from polars_fe.ops.tables import look_up
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.threads import parallel_map
@@ -85,8 +87,8 @@ class EncodeTarget(KernelStep[TargetMeans]):
         means, prior = self._smooth(sums, counts)
         return TargetMeans(present=x.levels, counts=counts.astype(np.float64), means=means, prior=prior)
 
-    def express(self, x: Column, learned: TargetMeans) -> pl.Expr:
-        return pick(pl.Series(learned.means), position(x, learned.levels)).fill_null(learned.prior)
+    def operate(self, x: Field, learned: TargetMeans) -> Op:
+        return look_up(x, learned.levels, pl.Series(np.append(learned.means, learned.prior)))
 
     def summary(self, learned: TargetMeans) -> pl.DataFrame:
         rows = pl.DataFrame({"level": as_text(learned.levels), "count": learned.counts, "value": learned.means})

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.columns.column import Column
+from polars_fe.ops.core import Field, Op
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.pooling import Pooling
 from polars_fe.steps.binning.tally import Tally
@@ -36,5 +36,5 @@ class EncodeWoe(Pooling):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Float64()
 
-    def express(self, x: Column, learned: Bins) -> pl.Expr:
-        return learned.score(x, self.verb)
+    def operate(self, x: Field, learned: Bins) -> Op:
+        return learned.score(x)

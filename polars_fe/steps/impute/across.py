@@ -1,12 +1,14 @@
 """Fills from the other columns of the same row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import polars as pl
 
 from polars_fe.columns.column import Column
+from polars_fe.columns.plan import Plan
 from polars_fe.step.bases.row import RowStep
+from polars_fe.step.protocol import Fitted
 from polars_fe.summaries.aggregates import MODE
 
 
@@ -24,7 +26,16 @@ class ImputeAcross(RowStep):
 
     method: Literal["mean", "median", "mode", "interpolate"] = "mean"
 
-    def summarize(self, numbers: Sequence[pl.Expr]) -> pl.Expr:
+    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
+        places = {column: place for place, column in enumerate(fitted.columns)}
+        row = plan.keep(self._summary([plan.column(column).finite.expr.cast(pl.Float64) for column in places]))
+
+        def fill(x: Column) -> pl.Expr:
+            return x.number.fill_null(row.list.get(places[x.name]) if self.method == "interpolate" else row)
+
+        return self.write(plan, fitted, fill)
+
+    def _summary(self, numbers: Sequence[pl.Expr]) -> pl.Expr:
         row = pl.concat_list(numbers).list
         match self.method:
             case "mean":
@@ -35,6 +46,3 @@ class ImputeAcross(RowStep):
                 return row.eval(MODE.of(pl.element())).list.first()
             case "interpolate":
                 return row.eval(pl.element().interpolate())
-
-    def express(self, x: Column, summary: pl.Expr, place: int) -> pl.Expr:
-        return x.number.fill_null(summary.list.get(place) if self.method == "interpolate" else summary)

@@ -11,6 +11,7 @@ from polars_fe.columns.dtypes import ANYTHING, Kind
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Integers
+from polars_fe.ops.core import Field, Op
 from polars_fe.step.bases import StatelessStep
 from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.step.layout import Output
@@ -34,7 +35,7 @@ class FlagMissing(StatelessStep):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Boolean()
 
-    def express(self, x: Column) -> pl.Expr:
+    def operate(self, x: Field) -> Op:
         return x.missing
 
 
@@ -83,8 +84,8 @@ class DropMissingColumns(Dropping):
         flagged = self.needed(columns, state) if state else []
         return [Output(name + _SUFFIX, pl.Boolean(), replaces=name, source=name) for name in flagged]
 
-    def build(self, plan: Plan, fitted: Fitted[DroppedColumns]) -> Mapping[str, pl.Expr]:
-        return {name + _SUFFIX: plan.column(name).missing for name in fitted.schema}
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[DroppedColumns]) -> Mapping[str, Op]:
+        return {name + _SUFFIX: inputs[name].missing for name in fitted.schema}
 
 
 class _MissingShares(Summary[Integers]):

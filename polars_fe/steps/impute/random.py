@@ -16,6 +16,7 @@ from polars_fe.columns.names import Columns, Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.draws import splitmix64_at
+from polars_fe.ops.in_polars import expression, fields
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import collect
@@ -78,7 +79,7 @@ class ImputeRandom(ColumnStep[ValueDecks]):
         return ValueDecks(groups=found[columns[0]][1], decks=decks)
 
     def build(self, plan: Plan, fitted: Fitted[ValueDecks]) -> Mapping[str, pl.Expr]:
-        group = fitted.state.groups.number(plan, fallback=self.fallback)
+        group = expression(fitted.state.groups.number(fields(plan, fitted.schema), fallback=self.fallback), plan)
         names = [_as_text(plan.column(name)) for name in self.named(Role.INPUT)]
         identity = plan.keep(pl.concat_str(names, separator="\x1f") if names else pl.int_range(pl.len()))
 

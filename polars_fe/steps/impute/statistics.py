@@ -7,13 +7,14 @@ from typing import ClassVar
 import polars as pl
 
 from polars_fe.columns.checks import in_unit
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, widened_for
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
-from polars_fe.columns.scalars import Scalar, as_series, literal
+from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import error_context
+from polars_fe.ops.core import FLOAT, Constant, Field, Op
 from polars_fe.step.bases import StatelessStep, Statistics, StatisticStep
+from polars_fe.step.bases.statistic import Parameters
 from polars_fe.step.options import Count, Names
 from polars_fe.step.protocol import Fitted
 from polars_fe.summaries.aggregates import MEAN, MEDIAN, MODE, Aggregate, Stats
@@ -33,9 +34,9 @@ class CentreFill(StatisticStep):
         (centre,) = (stats[name] for name in self.aggregates())
         return {"fill": centre.round().cast(pl.Int64).cast(dtype) if dtype.is_temporal() else centre}
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
-        x = x if x.dtype.is_temporal() else x.cast(pl.Float64())
-        return x.filled(stats["fill"].cast(x.dtype))
+    def operate(self, x: Field, stats: Parameters) -> Op:
+        own = x if x.dtype.is_temporal() else x.cast(FLOAT)
+        return own.fill(stats["fill"].cast(own.dtype))
 
     def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
         # The result has the unit of the fit.
@@ -85,16 +86,16 @@ class ImputeMode(StatisticStep):
     def aggregates(self) -> Mapping[str, Aggregate]:
         return {"fill": MODE}
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
-        return x.filled(stats["fill"].cast(x.dtype))
+    def operate(self, x: Op, stats: Parameters) -> Op:
+        return x.fill(stats["fill"].cast(x.dtype))
 
-    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
-        stats = fitted.state.look_up(plan, fallback=self.fallback)
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
+        stats = fitted.state.look_up(inputs, fallback=self.fallback)
 
-        def widen_and_fill(x: Column) -> pl.Expr:
-            return self.express(x.cast(widened_for(x.dtype, fitted.state.values[x.name]["fill"])), stats(x.name))
+        def widen_and_fill(x: Field) -> Op:
+            return self.operate(x.cast(widened_for(x.dtype, fitted.state.values[x.name]["fill"])), stats(x.name))
 
-        return self.write(plan, fitted, widen_and_fill)
+        return self.each(inputs, fitted, widen_and_fill)
 
 
 class ImputeGroupMean(ImputeMean):
@@ -149,6 +150,6 @@ class ImputeConstant(StatelessStep):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return widened_for(dtype, as_series("value", [self.value], dtype))
 
-    def express(self, x: Column) -> pl.Expr:
-        x = x.cast(self.output_dtype(x.dtype))
-        return x.filled(literal(as_series("value", [self.value], x.dtype).cast(x.dtype)))
+    def operate(self, x: Field) -> Op:
+        dtype = self.output_dtype(x.dtype)
+        return x.cast(dtype).fill(Constant.of(as_series("value", [self.value], dtype).cast(dtype)))

@@ -6,15 +6,23 @@ from typing import Any, ClassVar, Literal
 
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import float_dtype, widened_for
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import is_rounding_error
-from polars_fe.columns.scalars import as_series, literal
+from polars_fe.columns.scalars import as_series
 from polars_fe.errors import FeatureError
+from polars_fe.ops.core import (
+    FLOAT,
+    Constant,
+    Field,
+    Op,
+    case,
+)
+from polars_fe.ops.in_polars import expression, expressions, fields
 from polars_fe.records import contents
 from polars_fe.step.bases import Statistics, StatisticStep
+from polars_fe.step.bases.statistic import Parameters, as_parameters
 from polars_fe.step.options import Count, Finite, Names, Positive, Share, check_ascending
 from polars_fe.step.protocol import Context, Fitted, Step
 from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
@@ -84,10 +92,11 @@ class Fenced(FenceOptions, StatisticStep):
             return stats["median"], stats["median"], _MAD_TO_SIGMA * stats["mad"]
         return stats["low"], stats["high"], stats["high"] - stats["low"]
 
-    def _is_outlier(self, number: pl.Expr, fences: Stats) -> pl.Expr:
+    def _is_outlier(self, x: Op, fences: Parameters) -> Op:
         """False where the value or the fences are missing."""
+        number = x.number
         beyond = (number < fences["lower"]) | (number > fences["upper"])
-        return (beyond if self.method == "range" else beyond | number.is_infinite()).fill_null(False)
+        return (beyond if self.method == "range" else beyond | abs(number).eq(math.inf)).fill(False)
 
 
 class OutlierClip(Fenced):
@@ -114,11 +123,12 @@ class OutlierClip(Fenced):
     def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
         return {**super().parameters(stats, dtype), **{name: stats[name] for name in ("min", "max") if name in stats}}
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
-        clipped = x.number.clip(stats["lower"], stats["upper"])
-        if self.method == "range":
+    def operate(self, x: Field, stats: Parameters) -> Op:
+        fences = stats["lower"], stats["upper"]
+        clipped = x.clip(*fences)
+        if self.method == "range" or all(fence.is_bounded for fence in fences):
             return clipped
-        return pl.when(clipped.is_infinite()).then(x.number.clip(stats["min"], stats["max"])).otherwise(clipped)
+        return case([(abs(clipped).eq(math.inf), x.clip(stats["min"], stats["max"]))], clipped)
 
 
 class OutlierFlag(Fenced):
@@ -135,8 +145,8 @@ class OutlierFlag(Fenced):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Boolean()
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
-        return self._is_outlier(x.number, stats)
+    def operate(self, x: Field, stats: Parameters) -> Op:
+        return self._is_outlier(x, stats)
 
 
 class OutlierDrop(FenceOptions):
@@ -164,8 +174,10 @@ class OutlierDrop(FenceOptions):
         return []
 
     def kept_rows(self, plan: Plan, fitted: Fitted[Statistics]) -> pl.Expr:
-        stats, flag = fitted.state.look_up(plan, fallback=self.fallback), self._flag
-        return ~pl.any_horizontal(flag.express(plan.column(name), stats(name)) for name in fitted.columns)
+        inputs = fields(plan, self.input_columns(fitted.columns))
+        stats, flag = fitted.state.look_up(inputs, fallback=self.fallback), self._flag
+        flags = expressions({name: flag.operate(inputs[name], stats(name)) for name in fitted.columns}, plan, self.verb)
+        return ~pl.any_horizontal(flags.values())
 
     def table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
         return fitted.state.table()
@@ -207,23 +219,22 @@ class OutlierReplace(Fenced):
         fill = "fill32" if dtype == pl.Float32 and "fill32" in stats else "fill"
         return {**super().parameters(stats, dtype), **({"fill": stats[fill]} if fill in stats else {})}
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
-        dtype = pl.Float64() if self._averages else self.output_dtype(x.dtype)
-        if dtype == pl.Null:  # The in-memory engine would make Float64 of the expression below.
-            return x.expr
-        fill = stats["fill"] if isinstance(self.value, str) else literal(pl.Series([self.value]))
-        return pl.when(self._is_outlier(x.number, stats)).then(fill.cast(dtype)).otherwise(x.cast(dtype).expr)
+    def operate(self, x: Op, stats: Parameters) -> Op:
+        dtype = FLOAT if self._averages else self.output_dtype(x.dtype)
+        if dtype == pl.Null:  # The in-memory engine would make Float64 of the choice below.
+            return x
+        fill = stats["fill"] if isinstance(self.value, str) else Constant.of(pl.Series([self.value]))
+        return case([(self._is_outlier(x, stats), fill.cast(dtype))], x.cast(dtype))
 
-    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
-        stats = fitted.state.look_up(plan, fallback=self.fallback)
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
+        stats = fitted.state.look_up(inputs, fallback=self.fallback)
 
-        def replace(x: Column) -> pl.Expr:
-            if self.value == "mode":
-                x = x.cast(widened_for(x.dtype, fitted.state.values[x.name]["fill"]))
-            replaced = self.express(x, stats(x.name))
+        def replace(x: Field) -> Op:
+            own = x.cast(widened_for(x.dtype, fitted.state.values[x.name]["fill"])) if self.value == "mode" else x
+            replaced = self.operate(own, stats(x.name))
             return replaced.cast(float_dtype(fitted.schema[x.name])) if self._averages else replaced
 
-        return self.write(plan, fitted, replace)
+        return self.each(inputs, fitted, replace)
 
     @property
     def _averages(self) -> bool:
@@ -233,7 +244,8 @@ class OutlierReplace(Fenced):
         def of(x: pl.Expr) -> pl.Expr:
             number = x.cast(pl.Float64)
             stats = {name: each.of(number) for name, each in Fenced.aggregates(self).items()}
-            outlier = self._is_outlier(number, Fenced.parameters(self, stats, dtype))
+            fences = as_parameters(Fenced.parameters(self, stats, dtype))
+            outlier = expression(self._is_outlier(Field(name="", dtype=FLOAT, expr=number), fences))
             return _CENTRES[centre].of(pl.when(~outlier).then(x))
 
         return Aggregate(of)

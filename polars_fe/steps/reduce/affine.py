@@ -1,6 +1,6 @@
 """A matrix product over columns, as a streaming plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,9 @@ import polars as pl
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op
+from polars_fe.ops.in_polars import expressions, fields
+from polars_fe.ops.models import weighted_sum
 from polars_fe.runtime.blas import serial_blas, steady_product
 from polars_fe.runtime.frames import frame_of
 from polars_fe.summaries.moments import as_arrays, blocks
@@ -26,7 +29,7 @@ class Affine(NamedTuple):
 
     def apply(self, plan: Plan, verb: str, inputs: Sequence[str], outputs: Schema) -> dict[str, pl.Expr]:
         if self.weights.size <= _NATIVE_TERMS:
-            return self._natively(plan, inputs, outputs)
+            return expressions(self.operations(fields(plan, inputs), inputs, outputs), plan, verb)
 
         def multiply(batch: pl.DataFrame) -> pl.DataFrame:
             result, gaps = self._product(as_arrays(batch))
@@ -52,14 +55,14 @@ class Affine(NamedTuple):
                     gaps = True
         return result, gaps
 
-    def _natively(self, plan: Plan, inputs: Sequence[str], outputs: Schema) -> dict[str, pl.Expr]:
-        numbers = (plan.column(name).expr.cast(pl.Float64) for name in inputs)
-        centred = [plan.keep(x - float(before)) for x, before in zip(numbers, self.before, strict=True)]
-        results: dict[str, pl.Expr] = {}
-        for (name, dtype), weights, after in zip(outputs.items(), self.weights, self.after, strict=True):
-            terms = (x * float(weight) for x, weight in zip(centred, weights, strict=True))
-            total = plan.keep((pl.sum_horizontal(terms, ignore_nulls=False) + float(after)).cast(dtype), dtype)
-            results[name] = pl.when(total.is_finite()).then(total)
+    def operations(self, columns: Mapping[str, Field], inputs: Sequence[str], outputs: Schema) -> dict[str, Op]:
+        centred = [columns[name] - before for name, before in zip(inputs, self.before.tolist(), strict=True)]
+        results = {}
+        for (name, dtype), weights, after in zip(
+            outputs.items(), self.weights.tolist(), self.after.tolist(), strict=True
+        ):
+            total = (weighted_sum(centred, weights) + after).cast(dtype)
+            results[name] = total.only_if(total.finite)
         return results
 
 

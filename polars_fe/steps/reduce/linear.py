@@ -15,6 +15,7 @@ from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import TargetKind
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.step.layout import Output, layout, schema_of
@@ -42,6 +43,10 @@ class Projection(Record):
     variance_ratio: Floats
     rows: int
     """How many complete rows it was learned from."""
+
+    @property
+    def forward(self) -> Affine:
+        return Affine(self.centre, self.loadings / self.scale, np.zeros(len(self.loadings)))
 
 
 class Projecting(Reducing[Projection]):
@@ -85,10 +90,11 @@ class Projecting(Reducing[Projection]):
             rows=whole.rows,
         )
 
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Projection]) -> Mapping[str, Op]:
+        return fitted.state.forward.operations(inputs, fitted.columns, schema_of(fitted.outputs))
+
     def build(self, plan: Plan, fitted: Fitted[Projection]) -> Mapping[str, pl.Expr]:
-        state, outputs = fitted.state, schema_of(fitted.outputs)
-        forward = Affine(state.centre, state.loadings / state.scale, np.zeros(len(outputs)))
-        return forward.apply(plan, self.verb, fitted.columns, outputs)
+        return fitted.state.forward.apply(plan, self.verb, fitted.columns, schema_of(fitted.outputs))
 
     def table(self, fitted: Fitted[Projection]) -> pl.DataFrame:
         state = fitted.state

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.division import times_reciprocal
-from polars_fe.columns.dtypes import float_dtype
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, error_context
+from polars_fe.ops.core import Field, Op, case
+from polars_fe.ops.in_polars import expression
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.step.bases import ColumnStep, StatelessStep
 from polars_fe.step.options import Finite, Positive
@@ -20,20 +20,15 @@ from polars_fe.summaries.aggregates import Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Summary
 
 
-def expm1(x: pl.Expr) -> pl.Expr:
-    """exp(x) - 1 without the cancellation near 0."""
-    half = x.clip(-80) / 2
-    return 2 * half.sinh() * half.exp()
+def shifted_log(x: Op, shift: float) -> Op:
+    """ln(x + shift), or missing outside its domain."""
+    log = x.log1p() if shift == 1 else (x + shift).ln()
+    return replace(log, may_be_nan=False).only_if(x > -shift)
 
 
-def shifted_log(x: pl.Expr, shift: float) -> pl.Expr:
-    """ln(x + shift), or null outside its domain."""
-    return pl.when(x > -shift).then(x.log1p() if shift == 1 else (x + shift).log())
-
-
-def shifted_exp(log: pl.Expr, shift: float) -> pl.Expr:
+def shifted_exp(log: Op, shift: float) -> Op:
     """The inverse of `shifted_log`."""
-    return expm1(log) if shift == 1 else log.exp() - shift
+    return log.expm1() if shift == 1 else log.exp() - shift
 
 
 def check_domain(least: float | None, shift: float) -> None:
@@ -76,8 +71,8 @@ class ScaleLog(ColumnStep[None]):
             with error_context(column=name):
                 check_domain(found[name].table.item(), self.shift)
 
-    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
-        return self.write(plan, fitted, self._log)
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        return self.each(inputs, fitted, self._log)
 
     def native(self, x: Column, schema: Schema) -> pl.Expr:
         def error(values: pl.Series) -> FeatureError:
@@ -87,17 +82,14 @@ class ScaleLog(ColumnStep[None]):
         return (
             pl.when(wrong)
             .then(pl.when(raise_where(self.verb, x.number, wrong, error)).then(None))
-            .otherwise(self._log(x))
+            .otherwise(expression(self._log(Field.of(x))))
         )
 
-    def _log(self, x: Column) -> pl.Expr:
-        return times_reciprocal(shifted_log(x.number, self.shift), math.log(self.base))
+    def _log(self, x: Op) -> Op:
+        return shifted_log(x.number, self.shift).times_reciprocal(math.log(self.base))
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
-        def invert(y: Column) -> pl.Expr:
-            return shifted_exp(y.number * math.log(self.base), self.shift).cast(float_dtype(y.dtype))
-
-        return self.unwrite(frame, fitted, invert)
+        return self.unscaled(frame, fitted, lambda y: shifted_exp(y.number * math.log(self.base), self.shift))
 
 
 class ScaleLogistic(StatelessStep):
@@ -107,11 +99,8 @@ class ScaleLogistic(StatelessStep):
     [0.0, 0.5, 1.0]
     """
 
-    def express(self, x: Column) -> pl.Expr:
-        return ((-x.number).exp() + 1).pow(-1)
+    def operate(self, x: Field) -> Op:
+        return x.number.logistic()
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
-        def logit(y: Column) -> pl.Expr:
-            return (y.number / (1 - y.number)).log().fill_nan(None).cast(float_dtype(y.dtype))
-
-        return self.unwrite(frame, fitted, logit)
+        return self.unscaled(frame, fitted, lambda y: case([(y.eq(1), math.inf)], (y / (1 - y)).ln()))

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from polars_fe.columns.column import Column
-from polars_fe.columns.division import times_reciprocal
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.rounding import is_rounding_error
+from polars_fe.ops.core import Field, Op
 from polars_fe.step.bases import Statistics, StatisticStep
+from polars_fe.step.bases.statistic import Parameters
 from polars_fe.step.options import Finite, Share, check_ascending
 from polars_fe.step.protocol import Fitted
 from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Stats, quantile
@@ -35,11 +35,11 @@ class LinearScaler(StatisticStep):
             "scale": seen.then(1.0) if spread is None else spread,
         }
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
+    def operate(self, x: Field, stats: Parameters) -> Op:
         centred = x.number - stats["center"]
-        return centred / stats["scale"] if self.by else times_reciprocal(centred, stats["scale"])
+        return centred / stats["scale"] if self.by else centred.times_reciprocal(stats["scale"])
 
-    def invert(self, y: Column, stats: Stats) -> pl.Expr:
+    def invert(self, y: Op, stats: Parameters) -> Op:
         return y.number * stats["scale"] + stats["center"]
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
@@ -103,13 +103,13 @@ class ScaleMinmax(LinearScaler):
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
         return stats["min"], stats["max"] - stats["min"]
 
-    def express(self, x: Column, stats: Stats) -> pl.Expr:
+    def operate(self, x: Field, stats: Parameters) -> Op:
         low, high = self.between
-        return super().express(x, stats) * (high - low) + low
+        return super().operate(x, stats) * (high - low) + low
 
-    def invert(self, y: Column, stats: Stats) -> pl.Expr:
+    def invert(self, y: Op, stats: Parameters) -> Op:
         low, high = self.between
-        return super().invert(Column(y.name, times_reciprocal(y.number - low, high - low), pl.Float64()), stats)
+        return super().invert((y.number - low).times_reciprocal(high - low), stats)
 
 
 class ScaleMaxabs(LinearScaler):

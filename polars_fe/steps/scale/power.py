@@ -5,17 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
-from polars_fe.columns.division import times_reciprocal
-from polars_fe.columns.dtypes import float_dtype
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op, case
 from polars_fe.records import Record
 from polars_fe.step.bases import KernelStep, Values
 from polars_fe.step.options import Finite
 from polars_fe.step.protocol import Fitted
-from polars_fe.steps.scale.curves import check_domain, expm1, shifted_exp, shifted_log
+from polars_fe.steps.scale.curves import check_domain, shifted_exp, shifted_log
 from polars_fe.steps.scale.likelihood import PowerCurve, Shape, Side, most_likely_lambda, span
 
 _LEAST_SPAN = 1e-100  # The variance of anything narrower is in danger of underflow.
@@ -36,10 +34,10 @@ class PowerScaler(KernelStep[PowerFit]):
         """The logarithms of the finite values. `ascending` has no NaN."""
         raise NotImplementedError
 
-    def forward(self, x: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
+    def forward(self, x: Op, curves: list[PowerCurve]) -> Op:
         raise NotImplementedError
 
-    def backward(self, y: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
+    def backward(self, y: Op, curves: list[PowerCurve]) -> Op:
         raise NotImplementedError
 
     def learn(self, x: Values, labels: Labels) -> PowerFit:
@@ -59,22 +57,20 @@ class PowerScaler(KernelStep[PowerFit]):
         _check_representable(sides, raw, x.dtype)
         return PowerFit(count=count, curves=raw)
 
-    def express(self, x: Column, learned: PowerFit) -> pl.Expr:
+    def operate(self, x: Field, learned: PowerFit) -> Op:
         if not learned.curves:
-            return pl.when(x.missing).then(x.number)
-        result = self.forward(x.number, learned.curves).fill_nan(None)
-        return result if learned.constant is None else pl.when(result.is_not_null()).then(x.number - learned.constant)
+            return x.number.only_if(x.missing)
+        result = self.forward(x.number, learned.curves)
+        return result if learned.constant is None else (x.number - learned.constant).only_if(~result.missing)
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Mapping[str, PowerFit]]) -> pl.LazyFrame:
-        def invert(y: Column) -> pl.Expr:
+        def invert(y: Field) -> Op:
             learned = fitted.state[y.name]
             if not learned.curves:
-                return pl.when(y.missing).then(y.number)
-            if learned.constant is not None:
-                return y.number + learned.constant
-            return self.backward(y.number, learned.curves).fill_nan(None)
+                return y.number.only_if(y.missing)
+            return self.backward(y.number, learned.curves) if learned.constant is None else y + learned.constant
 
-        return self.unwrite(frame, fitted, lambda y: invert(y).cast(float_dtype(y.dtype)))
+        return self.unscaled(frame, fitted, invert)
 
     def summary(self, learned: PowerFit) -> pl.DataFrame:
         lambda_ = learned.curves[0].power if learned.curves else None
@@ -97,10 +93,10 @@ class ScaleBoxcox(PowerScaler):
         logs = _finite(ascending) + self.shift
         return [Side(1, np.log(logs, out=logs))]
 
-    def forward(self, x: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
+    def forward(self, x: Op, curves: list[PowerCurve]) -> Op:
         return _along(curves[0], shifted_log(x, self.shift))
 
-    def backward(self, y: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
+    def backward(self, y: Op, curves: list[PowerCurve]) -> Op:
         return shifted_exp(_log_at(curves[0], y), self.shift)
 
 
@@ -118,28 +114,28 @@ class ScaleYeojohnson(PowerScaler):
         zero = np.searchsorted(finite, 0)
         return [Side(1, np.log1p(finite[zero:])), Side(-1, np.log1p(-finite[:zero][::-1]))]
 
-    def forward(self, x: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
-        log = x.abs().log1p()
-        return pl.when(x >= 0).then(_along(curves[0], log)).otherwise(_along(curves[1], log))
+    def forward(self, x: Op, curves: list[PowerCurve]) -> Op:
+        log = abs(x).log1p()
+        return case([(x >= 0, _along(curves[0], log))], _along(curves[1], log))
 
-    def backward(self, y: pl.Expr, curves: list[PowerCurve]) -> pl.Expr:
-        above, below = (expm1(_log_at(curve, y)) for curve in curves)
-        return pl.when(y >= curves[1].at(0)).then(above).otherwise(-below)
+    def backward(self, y: Op, curves: list[PowerCurve]) -> Op:
+        above, below = (_log_at(curve, y).expm1() for curve in curves)
+        return case([(y >= curves[1].at(0), above)], -below)
 
 
 def _finite(ascending: Floats) -> Floats:
     return ascending[np.searchsorted(ascending, -np.inf, side="right") : np.searchsorted(ascending, np.inf)]
 
 
-def _along(curve: PowerCurve, log: pl.Expr) -> pl.Expr:
+def _along(curve: PowerCurve, log: Op) -> Op:
     distance = log - curve.anchor
-    rise = times_reciprocal(expm1(distance * curve.power), curve.power) if curve.power else distance
+    rise = (distance * curve.power).expm1().times_reciprocal(curve.power) if curve.power else distance
     return rise * curve.gain + curve.offset
 
 
-def _log_at(curve: PowerCurve, y: pl.Expr) -> pl.Expr:
-    rise = times_reciprocal(y - curve.offset, curve.gain)
-    return (times_reciprocal((rise * curve.power).log1p(), curve.power) if curve.power else rise) + curve.anchor
+def _log_at(curve: PowerCurve, y: Op) -> Op:
+    rise = (y - curve.offset).times_reciprocal(curve.gain)
+    return ((rise * curve.power).log1p().times_reciprocal(curve.power) if curve.power else rise) + curve.anchor
 
 
 def _check_representable(sides: list[Side], curves: list[PowerCurve], dtype: pl.DataType) -> None:

@@ -1,6 +1,6 @@
 """Mapping a column onto a distribution by rank."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -11,12 +11,14 @@ from polars_fe.columns.dtypes import float_dtype
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import FLOAT, Field, Op, apply, as_op
+from polars_fe.ops.simpler import TAIL
+from polars_fe.ops.tables import interpolate
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.step.bases import KernelStep, Values
 from polars_fe.step.protocol import Fitted
 
 _QUANTILES = 1000
-TAIL = 1e-7  # The normal scores stop at this share, about ±5.2.
 
 
 class ScaleQuantile(KernelStep[Floats]):
@@ -43,37 +45,25 @@ class ScaleQuantile(KernelStep[Floats]):
             raise FeatureError("holds values so far apart that their range overflows Float64; rescale it")
         return np.asarray(low + (high - low) * (remainder / steps))
 
-    def express(self, x: Column, learned: Floats) -> pl.Expr:
-        return self._map(x, learned, self._scores)
+    def operate(self, x: Field, learned: Floats) -> Op:
+        if not len(learned) or learned[0] == learned[-1]:
+            return as_op(0.0 if len(learned) else None, FLOAT).only_if(~x.missing)
+        share = interpolate(x, learned, _shares(learned))
+        return share if self.distribution == "uniform" else apply("normal_score", FLOAT, share)
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Mapping[str, Floats]]) -> pl.LazyFrame:
-        return self.unwrite(
-            frame, fitted, lambda y: self._map(y, fitted.state[y.name], self._values).cast(float_dtype(y.dtype))
-        )
+        def invert(y: Column) -> pl.Expr:
+            def call(batch: pl.DataFrame) -> pl.Series:
+                scores, quantiles = batch["y"].to_numpy(), fitted.state[y.name]
+                result = self._values(scores, quantiles) if len(quantiles) else np.nan
+                return pl.Series(np.where(np.isnan(scores), np.nan, result), nan_to_null=True)
+
+            return map_columns(self.verb, call, {"y": y.number}, FLOAT, rowwise=True).cast(float_dtype(y.dtype))
+
+        return self.unwrite(frame, fitted, invert)
 
     def summary(self, learned: Floats) -> pl.DataFrame:
         return pl.DataFrame({"share": _shares(learned), "quantile": learned})
-
-    def _map(self, x: Column, quantiles: Floats, function: Callable[[Floats, Floats], Floats]) -> pl.Expr:
-        def call(batch: pl.DataFrame) -> pl.Series:
-            values = batch["x"].to_numpy()
-            result = function(values, quantiles) if len(quantiles) else np.nan
-            return pl.Series(np.where(np.isnan(values), np.nan, result), nan_to_null=True)
-
-        return map_columns(self.verb, call, {"x": x.number}, pl.Float64(), rowwise=True)
-
-    def _scores(self, values: Floats, quantiles: Floats) -> Floats:
-        if quantiles[0] == quantiles[-1]:
-            return np.zeros_like(values)
-        shares = _shares(quantiles)
-        # Among equal quantiles, one direction finds the last and the other the first.
-        result = (np.interp(values, quantiles, shares) + np.interp(-values, -quantiles[::-1], shares[::-1])) / 2
-        result[values <= quantiles[0]], result[values >= quantiles[-1]] = 0, 1
-        if self.distribution == "uniform":
-            return result
-        from scipy.special import ndtri
-
-        return np.asarray(ndtri(result.clip(TAIL, 1 - TAIL)))
 
     def _values(self, scores: Floats, quantiles: Floats) -> Floats:
         if self.distribution == "normal":

@@ -1,14 +1,14 @@
 """Scaling each row to unit length."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Literal
 
-import polars as pl
-
-from polars_fe.columns.column import Column
+from polars_fe.ops.core import Field, Op, case, extreme, named
+from polars_fe.ops.models import total, weighted_sum
 from polars_fe.step.bases.row import RowStep
 from polars_fe.step.options import Positive
+from polars_fe.step.protocol import Fitted
 
 _POWERS: dict[str, float] = {"l1": 1, "l2": 2, "max": math.inf}
 
@@ -28,16 +28,17 @@ class ScaleRows(RowStep):
     def power(self) -> float:
         return _POWERS[self.norm] if isinstance(self.norm, str) else self.norm
 
-    def summarize(self, numbers: Sequence[pl.Expr]) -> pl.Expr:
-        power = self.power
-        sizes = [number.abs() for number in numbers]
-        if power == math.inf:
-            return pl.max_horizontal(sizes)
-        if power == 1:
-            return pl.sum_horizontal(sizes)
-        # Relative to the largest, the powers neither overflow nor vanish.
-        largest = pl.max_horizontal(sizes)
-        return (pl.concat_list(sizes) / largest).list.eval(pl.element().pow(power)).list.sum().pow(1 / power) * largest
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        numbers = {name: inputs[name].number for name in fitted.columns}
+        sizes = {name: case([(x.finite, abs(x))], 0.0) for name, x in numbers.items()}
+        norm = named("norm", self._norm(list(sizes.values())))
+        return self.each(inputs, fitted, lambda x: case([(sizes[x.name] > 0, x.number / norm)], x.number))
 
-    def express(self, x: Column, summary: pl.Expr, place: int) -> pl.Expr:
-        return pl.when(x.finite.number != 0).then(x.number / summary).otherwise(x.number)
+    def _norm(self, sizes: list[Op]) -> Op:
+        largest = extreme("greatest", sizes)
+        if self.power == math.inf:
+            return largest
+        if self.power == 1:
+            return weighted_sum(sizes, [1.0] * len(sizes))
+        # Relative to the largest, the powers neither overflow nor vanish.
+        return total([(size / largest) ** self.power for size in sizes]) ** (1 / self.power) * largest

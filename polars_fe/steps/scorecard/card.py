@@ -7,17 +7,15 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.levels import pick
-from polars_fe.columns.plan import Plan
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops import models
+from polars_fe.ops.core import FLOAT, Op
+from polars_fe.ops.tables import each_value
 from polars_fe.records import Record
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import LevelGroups
 
-Woe = TypeVar("Woe", Floats, pl.Expr)
-
-_TERMS_AT_ONCE = 32
-"""polars takes time in the square of an expression's depth."""
+Woe = TypeVar("Woe", Floats, Op, float)
 
 
 class Characteristic(Record):
@@ -66,28 +64,17 @@ class Card(Record):
         """
         return self.estimates.clone()
 
-    def score(self, plan: Plan, woe: Mapping[str, pl.Expr]) -> pl.Expr:
+    def score(self, woe: Mapping[str, Op]) -> Op:
         """As `total` adds it."""
-        score = pl.lit(0.0)
-        for place, (name, each) in enumerate(self.characteristics.items(), 1):
-            score = score + each.points(woe[name])
-            if place % _TERMS_AT_ONCE == 0:
-                score = plan.keep(score, pl.Float64())
-        return plan.keep(score, pl.Float64())
+        parts = self.characteristics
+        points = tuple(each_value(woe[name], part.points) for name, part in parts.items())
+        baselines = [part.points(part.best_woe) for part in parts.values()]
+        return models.Scorecard(dtype=FLOAT, operands=points, names=list(parts), baselines=baselines)
 
-    def reasons(self, plan: Plan, woe: Mapping[str, pl.Expr], count: int) -> list[pl.Expr]:
+    def reasons(self, woe: Mapping[str, Op], count: int) -> list[Op]:
         """The columns that cost each row most, ties by name; null once no other costs anything."""
         names = sorted(self.characteristics)
-        costs, reasons = [self.characteristics[name].shortfall(woe[name]) for name in names if count], []
-        for _ in range(min(count, len(names))):
-            costs = [plan.keep(cost, pl.Float64()) for cost in costs]
-            most = pl.max_horizontal(costs)
-            most = plan.keep(pl.when(most > 0).then(most), pl.Float64())
-            worst = pl.coalesce(pl.when(cost == most).then(pl.lit(place, pl.Int32)) for place, cost in enumerate(costs))
-            worst = plan.keep(worst, pl.Int32())
-            reasons.append(pick(pl.Series(names), worst))
-            costs = [pl.when(worst != place).then(cost) for place, cost in enumerate(costs)]
-        return reasons + [pl.lit(None, pl.String)] * (count - len(reasons))
+        return models.reasons(names, [self.characteristics[name].shortfall(woe[name]) for name in names], count)
 
 
 def total(points: Iterable[Floats]) -> Floats:

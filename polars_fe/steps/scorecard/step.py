@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,14 +11,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.division import divide
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, check_present, col
-from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.folds import Folds
+from polars_fe.ops.core import FLOAT, Field, Op, named
 from polars_fe.runtime.frames import Frame, query
 from polars_fe.step.bases import Values
 from polars_fe.step.layout import Output
@@ -111,12 +111,15 @@ class Scorecard(Step[Card]):
         estimates = estimates_table(list(columns), coefficients, std_errors, vifs, how)
         return Card(characteristics=parts, estimates=estimates, bands=self._bands(scores, labels))
 
-    def build(self, plan: Plan, fitted: Fitted[Card]) -> Mapping[str, pl.Expr]:
-        woe = {name: plan.column(name).expr.cast(pl.Float64) for name in fitted.columns}
-        score = fitted.state.score(plan, woe)
-        probability = (divide(score - self.even_score, pl.lit(self.factor)).exp() + 1).pow(-1)
-        results = [score, probability, *fitted.state.reasons(plan, woe, self.reasons)]
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Card]) -> Mapping[str, Op]:
+        # No binner gives NaN.
+        woe = {name: replace(inputs[name], may_be_nan=False).cast(FLOAT) for name in fitted.columns}
+        score = named("score", fitted.state.score(woe))
+        results = [score, self.probability(score), *fitted.state.reasons(woe, self.reasons)]
         return {output.name: result for output, result in zip(fitted.outputs, results, strict=True)}
+
+    def probability(self, score: Op) -> Op:
+        return ((self.even_score - score) / self.factor).logistic()
 
     def table(self, fitted: Fitted[Card]) -> pl.DataFrame:
         parts = fitted.state.characteristics.items()

@@ -11,12 +11,12 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
 from polars_fe.columns.names import Schema, col
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.ops.tables import Closed
 from polars_fe.step.options import Count, CountFromZero, Share
 from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.base import MergeTarget
 from polars_fe.steps.binning.by_hand import Code
 from polars_fe.steps.binning.optimal import Shape
-from polars_fe.steps.binning.partitions import Closed
 from polars_fe.steps.binning.supervised import BinSize
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.counts import IvBinner, iv

@@ -1,4 +1,4 @@
-"""Every case of the contract suite, in real databases."""
+"""Every case of the contract suite, in every runtime."""
 
 import math
 from functools import cache
@@ -13,9 +13,9 @@ import polars_fe as fe
 from polars_fe.step.options import SqlDialect
 from tests.contract.cases import CASES
 from tests.contract.harness import each_of
-from tests.sql.engines import assert_agrees
+from tests.export.runtimes import Records, assert_agrees, assert_pmml_agrees
 
-WITHOUT_SQL = (
+WITHOUT_OPERATIONS = (
     *(f"impute_{name}" for name in ("across", "forward", "backward", "interpolate", "random", "knn", "model", "iter")),
     *(f"outlier_{name}" for name in ("knn", "lof", "mahalanobis", "cluster", "residual")),
     *(f"derive_{name}" for name in ("extract", "date_parts", "rows", "cyclical", "cross", "leaves", "symbolic")),
@@ -23,8 +23,8 @@ WITHOUT_SQL = (
 )
 
 
-def has_sql(case):
-    return not (case.name.startswith(WITHOUT_SQL) or "pattern" in case.options)
+def has_operations(case):
+    return not (case.name.startswith(WITHOUT_OPERATIONS) or "pattern" in case.options)
 
 
 @cache
@@ -42,30 +42,49 @@ def fitted(case, narrow=False):
     return case.pipeline().fit(table), pl.concat([table.head(80), odd, gaps])
 
 
-@each_of(CASES, has_sql)
-def test_the_query_gives_what_transform_does(case, engine):
-    assert_agrees(engine, *fitted(case))
+@each_of(CASES, has_operations)
+def test_a_runtime_gives_what_transform_does(case, runtime):
+    assert_agrees(runtime, *fitted(case))
 
 
-@each_of(CASES, lambda case: has_sql(case) and {"a", "n"} & set(case.columns) and not case.name.startswith("select"))
-def test_float32(case, engine):
-    assert_agrees(engine, *fitted(case, narrow=True))
+@each_of(
+    CASES, lambda case: has_operations(case) and {"a", "n"} & set(case.columns) and not case.name.startswith("select")
+)
+def test_float32(case, runtime):
+    assert_agrees(runtime, *fitted(case, narrow=True))
 
 
-@each_of(CASES, lambda case: has_sql(case) and "all missing" not in case.refuses and not case.name.startswith("select"))
-def test_a_column_that_was_all_missing_at_fit(case, engine):
+@each_of(
+    CASES,
+    lambda case: has_operations(case) and "all missing" not in case.refuses and not case.name.startswith("select"),
+)
+def test_a_column_that_was_all_missing_at_fit(case, runtime):
     blank = case.table.with_columns(pl.when(False).then(cs.by_name(case.columns[0])).name.keep())
-    assert_agrees(engine, case.pipeline().fit(blank), case.table.head(20))
+    assert_agrees(runtime, case.pipeline().fit(blank), case.table.head(20), lenient=True)
 
 
-@each_of(CASES, has_sql)
+@each_of(CASES, has_operations)
 def test_other_dialects_are_generated_and_parse(case):
     for dialect in set(get_args(SqlDialect)) - {"duckdb", "sqlite", "postgres"}:
         (query,) = sqlglot.parse(fitted(case)[0].to_sql("loans", dialect), dialect)
         assert isinstance(query, sqlglot.exp.Select)
 
 
-@each_of(CASES, lambda case: not has_sql(case))
-def test_the_rest_are_refused_by_name(case):
+@each_of(CASES, lambda case: not has_operations(case))
+def test_the_rest_are_refused_by_name_and_run_on_a_frame(case, tmp_path):
+    pipe = case.pipeline().fit(case.table)
     with pytest.raises(fe.FeatureError, match=f"^{case.name}: .*has no SQL form"):
-        case.pipeline().fit(case.table).to_sql("loans")
+        pipe.to_sql("loans")
+    with pytest.raises(fe.FeatureError, match=f"^{case.name}: .*has no ONNX form"):
+        pipe.to_onnx(tmp_path / "pipe.onnx")
+    assert not list(tmp_path.iterdir())
+    assert_agrees(Records(lenient=True), pipe, case.table.head(1))
+
+
+@each_of(CASES, lambda case: has_operations(case) and case.name != "scorecard")
+def test_before_a_card_in_pmml(case):
+    pipe, rows = fitted(case)
+    made = [name for name, dtype, *_ in pipe.steps[-1].outputs if not dtype.is_temporal()] or pipe.steps[-1].passed
+    card = pipe.bin_optimal(made[:6] or ["b"], target="y", output="woe", monotonic=None, max_bins=20, min_bin_size=0.02)
+    if not case.cls.drops_others and (made or "b" in pipe.features):
+        assert_pmml_agrees(card.scorecard(target="y", folds=None, reasons=2).fit(case.table), rows)

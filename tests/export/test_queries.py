@@ -12,7 +12,7 @@ import pytest
 
 import polars_fe as fe
 from tests.contract.harness import TABLE
-from tests.sql.engines import FAILURES, assert_agrees
+from tests.export.runtimes import assert_agrees
 
 ODD = [
     "it's",
@@ -47,7 +47,7 @@ def test_the_fitted_columns_pass_through_but_for_the_labels(engine, tmp_path):
     query = fe.Pipeline.load(tmp_path / "pipe.json").to_sql("loans", engine.dialect)
     assert query == pipe.to_sql("loans", engine.dialect)
     assert engine.run(query, TABLE["g", "c", "k", "a"], "loans")[0] == ["k", "c", "g"]
-    with pytest.raises(FAILURES):
+    with pytest.raises(engine.error):
         engine.run(query, TABLE["g", "k"], "loans")
 
 
@@ -57,13 +57,13 @@ def test_only_the_inputs_are_read_and_a_dropped_step_needs_no_sql(engine):
     assert engine.run(pipe.to_sql("t", engine.dialect), pl.DataFrame({"n": [2], "h": [1]}), "t")[1] == [(1, 1.5)]
 
 
-def test_floats_are_written_exactly(engine):
+def test_floats_are_written_exactly(runtime):
     rng = np.random.default_rng(0)
     wild = rng.normal(size=1500) * 10.0 ** rng.integers(-300, 300, 1500)
     values = [*wild.tolist(), *rng.random(1500).round(6).tolist(), 5e-324, sys.float_info.max, 0.1 + 0.2, 1e22, 1e23]
     frame = pl.DataFrame({"x": range(len(values))})
     pipe = fe.Pipeline().map_values("x", mapping=dict(enumerate(values))).fit(frame)
-    assert_agrees(engine, pipe, frame, exact=True)
+    assert_agrees(runtime, pipe, frame, exact=True)
 
 
 @pytest.mark.parametrize("closed", ["left", "right"])
@@ -77,11 +77,11 @@ def test_values_on_a_cut_and_beside_it(engine, closed, dtype):
     assert_agrees(engine, pipe, pl.DataFrame({"x": [*cuts, math.nan, math.inf, -math.inf, 1e300, None]}))
 
 
-def test_float32_results_are_rounded_as_polars_rounds_them(engine):
+def test_float32_results_are_rounded_as_polars_rounds_them(runtime):
     low = np.random.default_rng(0).normal(size=2000).astype(np.float32)
     frame = pl.DataFrame({"a": low, "b": np.nextafter(low, np.float32(9))})
     pipe = fe.Pipeline().derive({"tie": "(a + b) / 2", "third": "a / 3", "huge": "a * 3e38"}).fit(frame)
-    assert_agrees(engine, pipe, frame, exact=True)
+    assert_agrees(runtime, pipe, frame, exact=True)
 
 
 def test_whole_numbers_match_exactly(engine):
@@ -91,10 +91,10 @@ def test_whole_numbers_match_exactly(engine):
     assert_agrees(engine, pipe, pl.DataFrame({"id": [1.0, 1.5, math.nan]}))
 
 
-def test_datetimes_and_enums(engine):
+def test_datetimes_and_enums(runtime):
     frame = pl.DataFrame({"t": [datetime(2020, 1, 1, 2), None], "e": pl.Series(["b", None], dtype=pl.Enum(["b", "a"]))})
     pipe = fe.Pipeline().impute_mean("t").impute_constant("e", value="new").encode_onehot("e").fit(frame)
-    assert_agrees(engine, pipe, frame)
+    assert_agrees(runtime, pipe, frame)
 
 
 FORMULAS = [
@@ -126,8 +126,8 @@ OPERANDS = pl.DataFrame(
 
 
 @pytest.mark.parametrize("formula", FORMULAS, ids=lambda formula: formula[:30])
-def test_formulas(engine, formula):
-    assert_agrees(engine, fe.Pipeline().derive({"result": formula}).fit(OPERANDS), OPERANDS)
+def test_formulas(runtime, formula):
+    assert_agrees(runtime, fe.Pipeline().derive({"result": formula}).fit(OPERANDS), OPERANDS)
 
 
 @pytest.mark.parametrize("formula", ["upper(c)", "c like 'a%'", "c < 'b'", "round(x)", "x % 2", pl.col("x") + 1])
@@ -137,12 +137,12 @@ def test_formulas_on_which_engines_disagree_are_refused(formula):
 
 
 @pytest.mark.parametrize("fallback", [True, False])
-def test_thousands_of_groups(engine, fallback):
+def test_thousands_of_groups(runtime, fallback):
     rng = np.random.default_rng(0)
     shop = pl.Series(rng.integers(0, 900, 3000).astype(str)).scatter(range(0, 3000, 50), None)
     frame = pl.DataFrame({"shop": shop, "day": rng.integers(0, 4, 3000), "x": rng.normal(size=3000)})
     pipe = fe.Pipeline().impute_mean("x", by=["shop", "day"], fallback=fallback).encode_frequency("shop")
-    assert_agrees(engine, pipe.fit(frame.head(2000)), frame.with_columns(x=math.nan))
+    assert_agrees(runtime, pipe.fit(frame.head(2000)), frame.with_columns(x=math.nan))
 
 
 def test_more_joins_than_one_select_may_hold(engine):
@@ -151,36 +151,36 @@ def test_more_joins_than_one_select_may_hold(engine):
     assert_agrees(engine, pipe, frame.tail(5).with_columns(cs.starts_with("x") * None))
 
 
-def test_a_long_card(engine):
+def test_a_long_card(runtime):
     rng = np.random.default_rng(0)
     frame = pl.DataFrame(rng.normal(size=(300, 130))).with_columns(bad=rng.integers(0, 2, 300))
     pipe = fe.Pipeline().bin_quantile(cs.float(), bins=3, target="bad", output="woe").scorecard(target="bad", reasons=3)
-    assert_agrees(engine, pipe.fit(frame), frame.head(30))
+    assert_agrees(runtime, pipe.fit(frame), frame.head(30))
 
 
-def test_a_sum_of_over_a_thousand_terms(engine):
+def test_a_sum_of_over_a_thousand_terms(runtime):
     frame = pl.DataFrame(np.random.default_rng(0).integers(0, 99, (5, 1050), np.int32))
-    assert_agrees(engine, fe.Pipeline().reduce_svd(cs.all(), components=1).fit(frame), frame)
+    assert_agrees(runtime, fe.Pipeline().reduce_svd(cs.all(), components=1).fit(frame), frame)
 
 
-def test_tied_reasons_go_by_name_and_run_out(engine):
+def test_tied_reasons_go_by_name_and_run_out(runtime):
     frame = TABLE.select("y", second="c", first="c")
     pipe = fe.Pipeline().encode_woe(cs.string(), target="y").scorecard(target="y", reasons=3)
-    assert_agrees(engine, pipe.fit(frame), frame)
+    assert_agrees(runtime, pipe.fit(frame), frame)
 
 
-def test_a_long_chain_does_not_multiply(engine):
+def test_a_long_chain_does_not_multiply(runtime):
     pipe = fe.Pipeline()
     for _ in range(20):
         pipe = pipe.outlier_clip("a").scale_standard("a", by="g")
-    assert_agrees(engine, pipe.fit(TABLE), TABLE)
+    assert_agrees(runtime, pipe.fit(TABLE), TABLE)
 
 
-def test_other_options_of_scalers(engine):
+def test_other_options_of_scalers(runtime):
     frame = TABLE.with_columns(year=pl.col("n") + 2000, same=1.0)
     pipe = fe.Pipeline().scale_quantile(["a", "n", "same"], suffix="_q").scale_yeojohnson(["year", "same"])
     pipe = pipe.scale_rows(["a", "z"], norm="max").scale_rows(["n", "b"], norm=3).scale_logistic("year")
-    assert_agrees(engine, pipe.fit(frame.head(150)), frame)
+    assert_agrees(runtime, pipe.fit(frame.head(150)), frame)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_other_options_of_scalers(engine):
 )
 def test_a_value_that_transform_refuses_fails_the_query(engine, pipe):
     assert_agrees(engine, pipe.fit(TABLE), TABLE)
-    with pytest.raises(FAILURES, match="stranger"):
+    with pytest.raises(engine.error, match="stranger"):
         engine.run(pipe.to_sql("t", engine.dialect, columns=["c"]), pl.DataFrame({"c": ["low", "stranger"]}), "t")
 
 
@@ -206,9 +206,9 @@ def test_names_that_differ_by_case(postgres):
             pipe.to_sql("t", dialect)
 
 
-def test_names_that_differ_by_case_may_come_and_go(engine):
+def test_names_that_differ_by_case_may_come_and_go(runtime):
     pipe = fe.Pipeline().derive({"A": "a * 2"}).derive({"total": '"A" + a'}).drop("A").fit(TABLE)
-    assert_agrees(engine, pipe, TABLE)
+    assert_agrees(runtime, pipe, TABLE)
 
 
 class Shifted(fe.StatelessStep):
@@ -216,7 +216,7 @@ class Shifted(fe.StatelessStep):
         return x.number + 1
 
 
-def test_what_cannot_be_written_is_refused(monkeypatch):
+def test_what_cannot_be_written_is_refused():
     pipe = fe.Pipeline().impute_mean("a").fit(TABLE.with_columns(pl.col("b").alias("年" * 22)))
     for arguments, options, message in [
         (["t", "oracle"], {}, "`dialect` must be 'duckdb' or"),
@@ -226,13 +226,10 @@ def test_what_cannot_be_written_is_refused(monkeypatch):
     ]:
         with pytest.raises(fe.FeatureError, match=f"to_sql.*{message}"):
             pipe.to_sql(*arguments, **options)
-    with pytest.raises(fe.FeatureError, match="shifted: has no SQL form"):
+    with pytest.raises(fe.FeatureError, match="shifted: column 'a': has no SQL form"):
         fe.Pipeline().add(Shifted(), "a").fit(TABLE).to_sql("t")
     with pytest.raises(fe.FeatureError, match="not fitted"):
         fe.Pipeline().to_sql("t")
-    monkeypatch.setitem(sys.modules, "sqlglot", None)
-    with pytest.raises(fe.FeatureError, match=r"polars_fe\[sql\]"):
-        pipe.to_sql("t")
 
 
 @pytest.mark.parametrize("extra", [0, 250])

@@ -13,11 +13,8 @@ import duckdb
 import polars as pl
 import psycopg
 import pytest
-from polars.testing import assert_frame_equal
 
 from polars_fe.columns.dtypes import kind_of
-
-FAILURES = (duckdb.Error, sqlite3.Error, psycopg.Error)
 
 
 def quoted(name):
@@ -28,8 +25,14 @@ def fetched(cursor):
     return [column[0] for column in cursor.description], cursor.fetchall()
 
 
-class DuckDB:
-    dialect = "duckdb"
+class Engine:
+    def columns(self, pipe, frame, table):
+        names, rows = self.run(pipe.to_sql(table, self.dialect, columns=frame.columns), frame, table)
+        return dict(zip(names, zip(*rows, strict=True), strict=True))
+
+
+class DuckDB(Engine):
+    dialect, error = "duckdb", duckdb.Error
 
     def __init__(self):
         self.connection = duckdb.connect()
@@ -43,8 +46,8 @@ class DuckDB:
             self.connection.execute(f"DROP TABLE {quoted(table)}")
 
 
-class SQLite:
-    dialect = "sqlite"
+class SQLite(Engine):
+    dialect, error = "sqlite", sqlite3.Error
 
     def run(self, query, frame, table):
         with closing(sqlite3.connect(":memory:")) as connection:
@@ -54,8 +57,8 @@ class SQLite:
             return fetched(connection.execute(query))
 
 
-class PostgreSQL:
-    dialect = "postgres"
+class PostgreSQL(Engine):
+    dialect, error = "postgres", psycopg.Error
 
     def __init__(self, connection):
         self.connection = connection
@@ -98,31 +101,3 @@ def throwaway_postgres():
                 yield PostgreSQL(connection)
         finally:
             pg_ctl("stop", "-m", "immediate")
-
-
-def assert_agrees(engine, pipe, frame, *, table="loans", exact=False):
-    """The query gives the names, order and values of `transform`, with null for NaN."""
-    frame = frame.with_columns(row=pl.int_range(pl.len()))
-    expected = pipe.transform(frame).fill_nan(None)
-    names, rows = engine.run(pipe.to_sql(table, engine.dialect, columns=frame.columns), frame, table)
-    assert names == expected.columns
-    columns = zip(names, zip(*rows, strict=True), expected.dtypes, strict=True)
-    result = pl.DataFrame({name: as_fetched(values, dtype) for name, values, dtype in columns})
-    expected = pl.DataFrame({column.name: column.cast(widest(column.dtype)) for column in expected})
-    result = result.sort("row") if "row" in names else result
-    assert_frame_equal(result, expected, check_exact=exact, rel_tol=1e-9, abs_tol=1e-10)
-
-
-def widest(dtype):
-    return pl.Float64 if dtype.is_float() else pl.String if kind_of(dtype) == "text" else dtype
-
-
-def as_fetched(values, dtype):
-    """SQLite gives dates as text and Booleans as integers. No cast may hide a fraction."""
-    series = pl.Series(values, strict=False)
-    if dtype.is_temporal() and series.dtype == pl.String:
-        return series.str.strptime(dtype)
-    assert not series.dtype.is_decimal()
-    converted = series.cast(widest(dtype))
-    assert not (dtype.is_integer() and series.dtype.is_float()) or converted.to_list() == series.to_list()
-    return converted.fill_nan(None) if dtype.is_float() else converted

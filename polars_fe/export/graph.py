@@ -1,0 +1,78 @@
+"""A fitted pipeline as one tree of operations, handed step by step to a runtime."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from polars_fe.engine.chain import Chain
+from polars_fe.engine.lineage import Lineage, Stage
+from polars_fe.engine.scoring import in_order
+from polars_fe.errors import FeatureError, error_context
+from polars_fe.export.portable import CURVES, Portable
+from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
+from polars_fe.ops.simpler import NoForm
+from polars_fe.ops.walk import Lowering
+
+
+class Graph(NamedTuple):
+    inputs: dict[str, Field]
+    made: dict[str, Op]
+    """The columns of the result that the steps write."""
+
+
+def translate(
+    chain: Chain, lineage: Lineage, runtime: Lowering[Any], name: str, inexact: Collection[str] = CURVES
+) -> Graph:
+    """Give `runtime` every output. `inexact` are the functions whose last bit there may differ from polars'."""
+    inputs = {each: Field(name=each, dtype=_dtype_at_fit(lineage, each)) for each in chain.in_order(lineage.inputs)}
+    # A runtime may hold a Float32 in a double.
+    columns: dict[str, Op] = {
+        each: x.cast(FLOAT).cast(x.dtype) if x.dtype == pl.Float32 else x for each, x in inputs.items()
+    }
+    portable, made = Portable(inexact), dict[str, Op]()
+    for stage in lineage.stages:
+        if stage.fitted.idle:
+            continue
+        with error_context(stage.fitted.step.verb):
+            with refusing(name):
+                ops = _operations(stage, columns)
+            for column, op in ops.items():
+                with error_context(column=column), refusing(name):
+                    made[column] = columns[column] = portable(named(column, op.value))
+                    runtime(made[column])
+    return Graph(inputs, {each: made[each] for each in result_names(chain, lineage, list(inputs)) if each in made})
+
+
+def result_names(chain: Chain, lineage: Lineage, present: Sequence[str]) -> list[str]:
+    """The columns that `transform` makes of these."""
+    names: Collection[str] = present
+    for stage in lineage.stages:
+        with error_context(stage.fitted.step.verb):
+            names = stage.names_after(names)
+    return in_order(names, chain.result_columns)
+
+
+def _operations(stage: Stage, columns: Mapping[str, Op]) -> dict[str, Op]:
+    fitted, inputs = stage.fitted, {}
+    if fitted.outputs and not stage.live:
+        return {}
+    for name, dtype in fitted.schema.items():
+        # An input that is absent, or that the fit read as nulls, feeds nothing.
+        is_read = name in stage.reads and (dtype != pl.Null or columns[name].dtype == pl.Null)
+        inputs[name] = named(name, columns[name] if is_read else as_op(None).cast(dtype))
+    return {name: op for name, op in fitted.operations(inputs).items() if name in stage.live}
+
+
+def _dtype_at_fit(lineage: Lineage, name: str) -> pl.DataType:
+    return next(stage.fitted.schema[name] for stage in lineage.stages if name in stage.reads)
+
+
+@contextmanager
+def refusing(runtime: str) -> Iterator[None]:
+    try:
+        yield
+    except NoForm as error:
+        problem = f"{error} has no {runtime} form".lstrip()
+        raise FeatureError(f"{problem}; compute it before the pipeline, or use `transform`") from None

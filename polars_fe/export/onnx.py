@@ -1,0 +1,219 @@
+"""A pipeline as an ONNX graph. Text is a string, with "" for missing, and all else a double, with NaN."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from onnx import NodeProto, TensorProto, ValueInfoProto, checker, helper, numpy_helper
+
+from polars_fe.columns.names import free_name
+from polars_fe.engine.chain import Chain
+from polars_fe.errors import FeatureError
+from polars_fe.export.graph import translate
+from polars_fe.export.numbers import as_double, changes_nothing, is_text
+from polars_fe.ops.core import Apply, Case, Cast, Constant, Fail, Field, Op
+from polars_fe.ops.tables import Bucketize, Lookup, Pick, Table
+from polars_fe.ops.walk import Lowering
+from polars_fe.storage.file import write_atomically
+from polars_fe.version import VERSION
+
+_OPSETS = {"": 20, "ai.onnx.ml": 2}
+_IR_VERSION = 9
+_DIRECT = {"negate": "Neg", "abs": "Abs", "floor": "Floor", "ceil": "Ceil", "sqrt": "Sqrt", "ln": "Log", "exp": "Exp"}
+_TESTS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual", "=": "Equal", "<>": "Equal"}
+
+
+def to_onnx(chain: Chain, path: str | os.PathLike[str]) -> None:
+    """See `Pipeline.to_onnx`."""
+    nodes = _Nodes({*chain.columns, *chain.result_columns})
+    graph = translate(chain, chain.lineage_for(chain.inputs), nodes, "ONNX")
+    if not (graph.inputs and graph.made):
+        raise FeatureError("a graph needs an input and an output, but this pipeline makes no column from another")
+    if "" in {*graph.inputs, *graph.made}:
+        raise FeatureError("is no name in ONNX; rename it", column="")
+    rows, outputs = nodes.add("Shape", next(iter(graph.inputs))), []
+    for name, op in graph.made.items():
+        # In a graph each name is given once.
+        output = free_name(f"{name}_out", nodes.taken) if name in graph.inputs else name
+        nodes.taken.add(output)
+        nodes.nodes.append(helper.make_node("Expand", [nodes(op), rows], [output]))
+        outputs.append(_column(output, op))
+    inputs = [_column(name, x) for name, x in graph.inputs.items()]
+    model = helper.make_model(
+        helper.make_graph(nodes.nodes, "polars_fe", inputs, outputs, nodes.constants),
+        opset_imports=[helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()],
+        ir_version=_IR_VERSION,
+        producer_name="polars_fe",
+        producer_version=VERSION,
+    )
+    checker.check_model(model)
+    write_atomically(path, model.SerializeToString())
+
+
+def _column(name: str, op: Op) -> ValueInfoProto:
+    return helper.make_tensor_value_info(
+        name, TensorProto.STRING if is_text(op.dtype) else TensorProto.DOUBLE, ["rows"]
+    )
+
+
+class _Nodes(Lowering[str]):
+    """A form is the name of a tensor."""
+
+    def __init__(self, taken: set[str]) -> None:
+        super().__init__()
+        self.taken = taken
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def add(self, kind: str, *inputs: str | float, **attributes: Any) -> str:
+        names = [each if isinstance(each, str) else self._constant(np.array(each)) for each in inputs]
+        output = self._new_name()
+        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return output
+
+    def form(self, op: Op, operands: Sequence[str]) -> str | None:
+        match op:
+            case Field():
+                return operands[0] if operands else op.name
+            case Constant():
+                return self._listed([op.item], op.dtype)
+            case Apply():
+                return self._function(op, *operands)
+            case Cast():
+                return self._cast(op, operands[0])
+            case Case():
+                result = operands[-1]
+                for place in reversed(range(0, len(operands) - 1, 2)):
+                    result = self.add("Where", self.add("Equal", operands[place], 1.0), operands[place + 1], result)
+                return result
+            case Table():
+                places, values = self._places(op, operands[0])
+                return self.add("Gather", self._listed(values, op.dtype), places)
+            case Fail():
+                # A graph cannot raise an error, but it can be asked for a place that does not exist.
+                wrong = self.add("Cast", self.add("Equal", operands[1], 1.0), to=TensorProto.INT64)
+                name = f"{len(self.nodes)}: column {op.column!r}: {op.problem.replace('{}', 'a value', 1)}"
+                sound = self.add("Gather", self._constant(np.array([True])), wrong, name=name)
+                return self.add("Where", sound, operands[0], self._listed([None], op.dtype))
+        return None
+
+    def _function(self, op: Apply, x: str, *others: str) -> str | None:
+        function = op.function
+        if function in _DIRECT:
+            return self.add(_DIRECT[function], x)
+        if function in _TESTS:
+            passes = self.add(_TESTS[function], x, *others)
+            return self._if_present(op, self._double(self.add("Not", passes) if function == "<>" else passes))
+        match function:
+            case "value":
+                return x
+            case "+" | "-":
+                # onnxruntime drops an Add of what is 0 in Float32, and a Mul or Div by what is 1.
+                return self.add("Sum", x, self.add("Neg", *others) if function == "-" else others[0])
+            case "*" | "/":
+                return self._product(op, x, *others)
+            case "%":
+                return self.add("Mod", x, *others, fmod=1)
+            case "pow":
+                return self._if_present(op, self.add("Pow", x, *others))
+            case "concat":
+                return self._if_present(op, self.add("StringConcat", x, *others))
+            case "missing":
+                return self._double(self._is_missing(op.operands[0]))
+            case "not":
+                return self.add("Sub", 1.0, x)
+            case "and" | "or":
+                decisive = float(function == "or")
+                decided = self.add("Or", *(self.add("Equal", each, decisive) for each in (x, *others)))
+                return self.add("Where", decided, decisive, self._if_present(op, x))
+            case "fill":
+                result = self(op.operands[-1])
+                for each in reversed(op.operands[:-1]):
+                    result = self.add("Where", self._is_missing(each), result, self(each))
+                return result
+        return None
+
+    def _product(self, op: Apply, left: str, right: str) -> str:
+        kind, sides = "Mul" if op.function == "*" else "Div", [left, right]
+        near_one = [isinstance(each, Constant) and abs((each.item or 0) - 1) < 1e-6 for each in op.operands]
+        if any(near_one):
+            sides[near_one.index(True)] = self.add("Neg", sides[near_one.index(True)])
+        result = self.add("Neg", self.add(kind, *sides)) if any(near_one) else self.add(kind, *sides)
+        if kind == "Mul" or op.operands[1].is_never_zero:
+            return result
+        return self.add("Where", self.add("Equal", right, 0.0), np.nan, result)
+
+    def _cast(self, op: Cast, x: str) -> str | None:
+        source = op.operands[0].dtype
+        if source == pl.Null:
+            return self._listed([None], op.dtype)
+        if changes_nothing(op):
+            return x
+        if op.dtype == pl.Float32 and not (is_text(source) or source.is_temporal()):
+            return self._double(self.add("Cast", x, to=TensorProto.FLOAT))
+        if op.dtype.is_integer() and source.is_numeric():
+            return self.add("Where", self.add("Less", x, 0.0), self.add("Ceil", x), self.add("Floor", x))
+        return None
+
+    def _places(self, op: Table, x: str) -> tuple[str, list[Any]]:
+        """The values, and the place of each row's among them. ONNX-ML's own tables would round to Float32."""
+        if isinstance(op, Pick):
+            values = [*op.values.to_list(), None]
+            places = self.add("Cast", self.add("Where", self.add("IsNaN", x), -1.0, x), to=TensorProto.INT64)
+            return places, values
+        if isinstance(op, Bucketize):
+            ordinary, special, if_missing = op.entries()
+            places, values = self._count_below(x, op.cuts, or_equal=op.closed == "left"), [*ordinary]
+            for code, value in special.items():
+                places, values = self.add("Where", self.add("Equal", x, code), len(values), places), [*values, value]
+            return self.add("Where", self.add("IsNaN", x), -1, places), [*values, if_missing]
+        assert isinstance(op, Lookup)
+        by_level, if_missing, otherwise = op.entries()
+        if is_text(op.operands[0].dtype):
+            by_level[""] = if_missing
+            table = {"keys_strings": list(by_level), "values_int64s": list(range(len(by_level))), "default_int64": -1}
+            return self.add("LabelEncoder", x, domain="ai.onnx.ml", **table), [*by_level.values(), otherwise]
+        by_number = dict(sorted((as_double(level), value) for level, value in by_level.items()))
+        places = self._count_below(x, list(by_number), or_equal=False)
+        matches = self.add("Equal", self.add("Gather", self._constant(np.array([*by_number, np.nan])), places), x)
+        places = self.add("Where", matches, places, self.add("Where", self.add("IsNaN", x), -1, -2))
+        return places, [*by_number.values(), otherwise, if_missing]
+
+    def _count_below(self, x: str, ascending: Sequence[float], *, or_equal: bool) -> str:
+        """A binary search, with a round for each bit of the count."""
+        rounds = len(ascending).bit_length()
+        padded = self._constant(np.array([np.nan, *ascending, *[np.nan] * (2**rounds - 1 - len(ascending))]))
+        count = self._constant(np.array([0]))
+        for bit in reversed(range(rounds)):
+            trial = self.add("Add", count, 2**bit)
+            passed = self.add("GreaterOrEqual" if or_equal else "Greater", x, self.add("Gather", padded, trial))
+            count = self.add("Where", passed, trial, count)
+        return count
+
+    def _if_present(self, op: Op, result: str) -> str:
+        for each in op.operands:
+            if not (isinstance(each, Constant) and each.item is not None):
+                result = self.add("Where", self._is_missing(each), self._listed([None], op.dtype), result)
+        return result
+
+    def _is_missing(self, op: Op) -> str:
+        if is_text(op.dtype):
+            return self.add("Equal", self(op), self._listed([None], op.dtype))
+        return self.add("IsNaN", self(op))
+
+    def _double(self, x: str) -> str:
+        return self.add("Cast", x, to=TensorProto.DOUBLE)
+
+    def _listed(self, values: Iterable[Any], dtype: pl.DataType) -> str:
+        if is_text(dtype):
+            return self._constant(np.array([each or "" for each in values], object))
+        return self._constant(np.array([np.nan if each is None else as_double(each) for each in values], np.float64))
+
+    def _constant(self, array: np.ndarray[Any, Any]) -> str:
+        self.constants.append(numpy_helper.from_array(array, self._new_name()))
+        return self.constants[-1].name
+
+    def _new_name(self) -> str:
+        return free_name(f"fe{len(self.nodes) + len(self.constants)}", self.taken)

@@ -1,0 +1,138 @@
+"""A pipeline that ends in a scorecard, as PMML 4.4."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+from xml.etree.ElementTree import Element, indent, tostring
+
+from polars_fe.columns.names import free_name
+from polars_fe.engine.chain import Chain
+from polars_fe.engine.lineage import Lineage
+from polars_fe.errors import FeatureError, error_context
+from polars_fe.export.graph import refusing, translate
+from polars_fe.export.pmml.elements import element, field_type, written
+from polars_fe.export.pmml.fields import Fields, Inline
+from polars_fe.ops.core import FLOAT, TEXT, Case, Constant, Fail, Field, Op
+from polars_fe.ops.models import Scorecard
+from polars_fe.ops.simpler import NoForm
+from polars_fe.ops.tables import Bucketize, Lookup, Table
+from polars_fe.step.protocol import Fitted
+from polars_fe.steps.scorecard.step import Scorecard as ScorecardStep
+from polars_fe.storage.file import write_atomically
+from polars_fe.version import VERSION
+
+
+def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
+    """See `Pipeline.to_pmml`."""
+    fitted, chain = _ending_in_card(chain)
+    outputs = [output.name for output in fitted.outputs]
+    fields = Fields({*chain.columns, *outputs})
+    graph = translate(chain, Lineage.of(chain.steps, only=["score"]), fields, "PMML")
+    for name in graph.inputs:
+        if name in outputs:
+            raise FeatureError("is also the name of an output in PMML; rename it", column=name)
+    card, characteristics = _source(graph.made["score"]), []
+    assert isinstance(card, Scorecard) and isinstance(fitted.step, ScorecardStep)
+    # By name, as tied reasons go by their order.
+    for name, points, baseline in sorted(zip(card.names, card.operands, card.baselines, strict=True)):
+        with error_context(fitted.step.verb, name), refusing("PMML"):
+            labels = {"name": written(name), "reasonCode": written(name), "baselineScore": written(baseline)}
+            characteristics.append(element("Characteristic", *_attributes(points, fields), **labels))
+    model = element(
+        "Scorecard",
+        element("MiningSchema", *(element("MiningField", name=name) for name in graph.inputs)),
+        element("Output", *_outputs(fitted.step, outputs[2:], graph.inputs)),
+        element("LocalTransformations", *fields.used_by(characteristics)),
+        element("Characteristics", *characteristics),
+        functionName="regression",
+        useReasonCodes="true",
+        reasonCodeAlgorithm="pointsBelow",
+        baselineMethod="other",
+    )
+    inputs = (element("DataField", name=name, **field_type(x.dtype, is_input=True)) for name, x in graph.inputs.items())
+    header = element("Header", element("Application", name="polars_fe", version=VERSION))
+    document = element("PMML", header, element("DataDictionary", *inputs), model)
+    document.attrib.update(xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
+    indent(document)
+    write_atomically(path, tostring(document, encoding="utf-8", xml_declaration=True))
+
+
+def _ending_in_card(chain: Chain) -> tuple[Fitted[Any], Chain]:
+    """Steps that only remove columns may follow the card."""
+    writers = [place for place, each in enumerate(chain.steps) if each.outputs]
+    if not writers or not isinstance(chain.steps[writers[-1]].step, ScorecardStep):
+        raise FeatureError("needs a pipeline that ends in `scorecard`; add one, or use `to_onnx` or `to_sql`")
+    return chain.steps[writers[-1]], replace(chain, steps=chain.steps[: writers[-1] + 1])
+
+
+def _source(op: Op) -> Op:
+    while isinstance(op, Field) and op.operands:
+        op = op.operands[0]
+    return op
+
+
+def _outputs(card: ScorecardStep, reasons: Sequence[str], inputs: Collection[str]) -> Iterator[Element]:
+    number = {"optype": "continuous", "dataType": "double"}
+    yield element("OutputField", name="score", feature="predictedValue", **number)
+    probability = Inline(set())(card.probability(Field(name="score", dtype=FLOAT)))
+    yield element("OutputField", probability, name="probability", feature="transformedValue", **number)
+    text, ranked = {"optype": "categorical", "dataType": "string"}, []
+    for rank, name in enumerate(reasons, 1):
+        # Some engines repeat the last reason once there are no more.
+        ranked.append(free_name(f"{name} (ranked)", inputs) if rank > 1 else name)
+        is_final = str(rank == 1).lower()
+        yield element(
+            "OutputField", name=ranked[-1], feature="reasonCode", rank=str(rank), isFinalResult=is_final, **text
+        )
+        if rank > 1:
+            before, own = (Field(name=each, dtype=TEXT) for each in ranked[-2:])
+            reason = Inline(set())(own.only_if(own.ne(before)))
+            yield element("OutputField", reason, name=name, feature="transformedValue", **text)
+
+
+def _attributes(points: Op, fields: Fields) -> Iterator[Element]:
+    """A line for each bin. The first whose test holds gives the points."""
+    for test, value in _lines(points, fields):
+        yield element("Attribute", test, partialScore=written(value))
+
+
+def _lines(points: Op, fields: Fields) -> Iterator[tuple[Element, float]]:
+    field = fields.key_of(points) if isinstance(points, Bucketize | Lookup) else fields.name_of(points)
+
+    def test(operator: str, value: Any = None) -> Element:
+        given = {} if value is None else {"value": written(value)}
+        return element("SimplePredicate", field=field, operator=operator, **given)
+
+    if isinstance(points, Bucketize):
+        ordinary, special, if_missing = points.entries()
+        yield test("isMissing"), if_missing
+        yield from ((test("equal", code), value) for code, value in special.items())
+        below = "lessThan" if points.closed == "left" else "lessOrEqual"
+        yield from ((test(below, cut), value) for cut, value in zip(points.cuts, ordinary, strict=False))
+        yield element("True"), ordinary[-1]
+    elif isinstance(points, Lookup):
+        by_level, if_missing, otherwise = points.entries()
+        yield test("isMissing"), if_missing
+        groups: dict[float, list[Element]] = {}
+        for level, value in by_level.items():
+            groups.setdefault(value, []).append(test("equal", level))
+        for value, tests in groups.items():
+            yield tests[0] if len(tests) == 1 else element("CompoundPredicate", *tests, booleanOperator="or"), value
+        yield element("True"), otherwise
+    else:
+        # A derived field finds the points. Where it is missing no line holds, and the row gets no score.
+        yield from ((test("equal", value), value) for value in sorted(set(_possible(points))))
+
+
+def _possible(points: Op) -> list[float]:
+    match points:
+        case Table():
+            return points.values.drop_nulls().to_list()
+        case Constant():
+            return [] if points.item is None else [points.item]
+        case Fail():
+            return _possible(points.operands[0])
+        case Case():
+            return [value for each in (*points.operands[1::2], points.operands[-1]) for value in _possible(each)]
+    raise NoForm("")

@@ -1,0 +1,188 @@
+"""Operations as PMML expressions and derived fields."""
+
+from collections.abc import Iterable, Sequence
+from xml.etree.ElementTree import Element
+
+import polars as pl
+
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.levels import by_spelling
+from polars_fe.columns.names import free_name
+from polars_fe.export.numbers import changes_nothing, is_text
+from polars_fe.export.pmml.elements import NOT_IN_XML, apply, constant, element, field_type, holds, if_present, written
+from polars_fe.export.pmml.tables import mapped, table
+from polars_fe.ops.core import FLOAT, Apply, Case, Cast, Constant, Fail, Field, Op, case, is_null
+from polars_fe.ops.models import Scorecard
+from polars_fe.ops.simpler import NoForm, rounded_to_float32
+from polars_fe.ops.tables import Lookup, Table
+from polars_fe.ops.walk import Lowering
+
+_DIRECT = {"+": "+", "-": "-", "*": "*", "abs": "abs", "exp": "exp"}
+_TESTS = {
+    "<": "lessThan",
+    "<=": "lessOrEqual",
+    ">": "greaterThan",
+    ">=": "greaterOrEqual",
+    "=": "equal",
+    "<>": "notEqual",
+}
+
+
+class Fields(Lowering[Element]):
+    def __init__(self, taken: set[str]) -> None:
+        super().__init__()
+        self._taken = taken
+        self._derived: dict[str, Element] = {}
+        self._respelled: dict[tuple[str, tuple[str, ...]], str] = {}
+
+    def name_of(self, op: Op) -> str:
+        """The field that holds it."""
+        return self._derive(self.kept(op), op.dtype).attrib["field"]
+
+    def key_of(self, table: Table) -> str:
+        """The field that chooses among a table's values. Text in another case, or padded, becomes its level."""
+        x = table.operands[0]
+        if not (isinstance(table, Lookup) and is_text(x.dtype)):
+            return self.name_of(x)
+        key = self.name_of(x), tuple(table.entries().by_level)
+        if key not in self._respelled:
+            plain = self._derive(apply("uppercase", apply("trimBlanks", self.kept(x))), x.dtype, "spelling")
+            spellings = by_spelling(key[1])
+            level = self._derive(mapped(plain.attrib["field"], spellings, None, None, x.dtype), x.dtype, "level")
+            found = apply("if", apply("isMissing", level), self.kept(x), level)
+            self._respelled[key] = self._derive(found, x.dtype, key[0]).attrib["field"] if spellings else key[0]
+        return self._respelled[key]
+
+    def used_by(self, elements: Iterable[Element]) -> list[Element]:
+        """The derived fields that these read, each after those that it reads."""
+        wanted = {part.get("field") for each in elements for part in each.iter()}
+        for name, derived in reversed(self._derived.items()):
+            if name in wanted:
+                wanted.update(part.get("field") for part in derived.iter())
+        return [derived for name, derived in self._derived.items() if name in wanted]
+
+    def keep(self, op: Op, form: Element) -> Element:
+        return form if isinstance(op, Constant) else self._derive(form, op.dtype)
+
+    def form(self, op: Op, operands: Sequence[Element]) -> Element | None:
+        match op:
+            case Field():
+                return self._derive(operands[0], op.dtype, op.name) if operands else self._read(op)
+            case Constant():
+                return constant(op.item, op.dtype)
+            case Apply():
+                return self._function(op, operands)
+            case Cast():
+                return self._cast(op, operands[0])
+            case Case():
+                result = [] if is_null(op.operands[-1]) else [operands[-1]]
+                for place in reversed(range(0, len(operands) - 1, 2)):
+                    result = [apply("if", self._is(op.operands[place], 1.0), operands[place + 1], *result)]
+                    result = [self._derive(result[0], op.dtype)] if place and not place % 32 else result
+                return result[0]
+            case Table():
+                return table(op, self.key_of(op))
+            case Scorecard():
+                return constant(None, op.dtype)  # It is the model, and no field.
+            case Fail():
+                return apply("if", apply("not", self._is(op.operands[1], 1.0)), operands[0])
+        return None
+
+    def _read(self, x: Field) -> Element:
+        if not x.name:
+            raise NoForm("the empty name")
+        field = element("FieldRef", field=written(x.name))
+        return (
+            self._derive(if_present(apply("if", field, 1.0, 0.0), field), FLOAT, x.name)
+            if x.dtype == pl.Boolean
+            else field
+        )
+
+    def _derive(self, form: Element, dtype: pl.DataType, name: str = "part") -> Element:
+        if form.tag == "FieldRef":
+            return form
+        name = free_name(f"{NOT_IN_XML.sub('', name)} ({len(self._derived) + 1})", self._taken)
+        self._derived[name] = element("DerivedField", form, name=name, **field_type(dtype))
+        return element("FieldRef", field=name)
+
+    def _is(self, test: Op, answer: float) -> Element:
+        """Whether a test is true, for 1, or false, for 0. Never missing."""
+        if answer and isinstance(test, Apply) and test.function in _TESTS:
+            return holds(_TESTS[test.function], *map(self, test.operands))
+        return holds("equal", self(test), answer)
+
+    def _function(self, op: Apply, operands: Sequence[Element]) -> Element | None:
+        function, x = op.function, operands[0]
+        if function in _DIRECT:
+            return apply(
+                _DIRECT[function], *operands, **({"invalidValueTreatment": "asMissing"} if op.may_be_nan else {})
+            )
+        if function in _TESTS:
+            sides = [self.kept(each) for each in op.operands]
+            return if_present(apply("if", apply(_TESTS[function], *sides), 1.0, 0.0), *sides)
+        match function:
+            case "value":
+                return x
+            case "negate":
+                return apply("*", x, -1.0)
+            case "not":
+                return apply("-", 1.0, x)
+            case "missing":
+                return apply("if", apply("isMissing", x), 1.0, 0.0)
+            case "and" | "or":
+                decisive, (left, right) = float(function == "or"), map(self.kept, op.operands)
+                decided = apply("or", holds("equal", left, decisive), holds("equal", right, decisive))
+                return apply("if", decided, decisive, apply("if", apply("isNotMissing", left), right))
+            case "fill":
+                result = operands[-1]
+                for each in map(self.kept, reversed(op.operands[:-1])):
+                    result = apply("if", apply("isMissing", each), result, each)
+                return result
+            case "/" if op.operands[1].is_never_zero:
+                return apply("/", *operands)
+        return self._guarded(function, *map(self.kept, op.operands))
+
+    def _guarded(self, function: str, x: Element, *others: Element) -> Element | None:
+        """The functions that would be invalid for some values, or whose result is an integer, which could overflow."""
+        match function, others:
+            case "/", (y,):
+                return apply("if", holds("notEqual", y, 0.0), apply("/", x, y, invalidValueTreatment="asMissing"))
+            case "%", (y,):
+                size = apply("modulo", apply("abs", x), apply("abs", y))
+                sign = apply("if", apply("lessThan", x, 0.0), -1.0, 1.0)
+                return apply("if", holds("notEqual", y, 0.0), apply("*", size, sign))
+            case "sqrt" | "ln", ():
+                return apply("if", holds("greaterOrEqual", x, 0.0), apply(function, x))
+            case "floor", ():
+                return self._floor(x)
+            case "ceil", ():
+                return apply("*", self._floor(self._derive(apply("*", x, -1.0), FLOAT)), -1.0)
+            case "pow" | "concat", (y,):
+                return if_present(apply(function, x, y, invalidValueTreatment="asMissing"), x, y)
+        return None
+
+    def _floor(self, x: Element) -> Element:
+        """Adding and taking away 2^52 rounds to a whole number."""
+        large = apply("if", apply("lessThan", x, 0.0), -(2.0**52), 2.0**52)
+        nearest = self._derive(apply("-", apply("+", x, large), large), FLOAT)
+        lower = apply("if", apply("greaterThan", nearest, x), apply("-", nearest, 1.0), nearest)
+        return apply("if", apply("lessThan", apply("abs", x), 2.0**52), lower, x)
+
+    def _cast(self, op: Cast, x: Element) -> Element | None:
+        source = op.operands[0]
+        if source.dtype == pl.Null:
+            return constant(None, op.dtype)
+        if changes_nothing(op):
+            return x
+        if kind_of(source.dtype) not in ("number", "boolean"):
+            return None
+        if op.dtype == pl.Float32:
+            return self(rounded_to_float32(source.cast(FLOAT)))
+        return self(case([(source < 0, source.ceil())], source.floor())) if op.dtype.is_integer() else None
+
+
+class Inline(Fields):
+    """For an output, which comes after the derived fields."""
+
+    def keep(self, op: Op, form: Element) -> Element:
+        return form

@@ -1,0 +1,77 @@
+"""Learned tables in PMML: MapValues for text, and Discretize for numbers, which no engine compares as text."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import polars as pl
+
+from polars_fe.export.numbers import as_double, is_text
+from polars_fe.export.pmml.elements import apply, constant, element, field_type, written
+from polars_fe.ops.tables import Bucketize, Lookup, Table
+
+
+def table(op: Table, field: str) -> Element:
+    if isinstance(op, Bucketize):
+        ordinary, points, if_missing = op.entries()
+        on_cuts = dict(zip(op.cuts, ordinary[1:], strict=True))
+        if op.closed == "right":  # Of equal cuts, the first counts.
+            on_cuts = dict(reversed(list(zip(op.cuts, ordinary, strict=False))))
+        result = _discretized(field, on_cuts | points, op.cuts, ordinary, op.dtype)
+    elif isinstance(op, Lookup):
+        by_level, if_missing, otherwise = op.entries()
+        if is_text(op.operands[0].dtype):
+            return mapped(field, by_level, if_missing, otherwise, op.dtype)
+        points = {as_double(level): value for level, value in by_level.items()}
+        result = _discretized(field, points, [], [otherwise], op.dtype)
+    else:
+        return _discretized(field, dict(enumerate(op.values.to_list())), [], [None], op.dtype)
+    # pypmml confuses the attributes that Discretize has for a missing value and for any other.
+    is_missing = apply("isMissing", element("FieldRef", field=field))
+    return result if if_missing is None else apply("if", is_missing, constant(if_missing, op.dtype), result)
+
+
+def mapped(field: str, by_level: Mapping[str, Any], if_missing: Any, otherwise: Any, dtype: pl.DataType) -> Element:
+    rows = element("InlineTable")
+    for level, value in by_level.items():
+        if value is not None:
+            rows.append(element("row", element("level"), element("value")))
+            rows[-1][0].text, rows[-1][1].text = written(level), written(value)
+    given = {"mapMissingTo": if_missing, "defaultValue": otherwise}
+    defaults = {key: written(value) for key, value in given.items() if value is not None}
+    pair, kind = element("FieldColumnPair", field=field, column="level"), field_type(dtype)["dataType"]
+    result = element("MapValues", pair, rows, outputColumn="value", dataType=kind, **defaults)
+    if otherwise is None or None not in by_level.values():
+        return result
+    blanked = mapped(field, {level: 1 for level, value in by_level.items() if value is None}, None, None, pl.Float64())
+    return apply("if", apply("isMissing", blanked), result)
+
+
+def _discretized(
+    field: str, points: Mapping[Any, Any], cuts: Sequence[float], between: Sequence[Any], dtype: pl.DataType
+) -> Element:
+    """A value at each of `points`, and one `between` each pair of `cuts`, which are among them. No bins overlap."""
+    pieces: list[list[Any]] = []
+
+    def add(low: float, has_low: bool, high: float, has_high: bool, value: Any) -> None:
+        if pieces and pieces[-1][-1] == value:
+            pieces[-1][2:4] = high, has_high
+        else:
+            pieces.append([low, has_low, high, has_high, value])
+
+    low = -math.inf
+    for place, point in enumerate(sorted(points)):
+        if low < point:
+            add(low, not place, point, False, between[bisect_right(cuts, low)])
+        add(point, True, point, True, points[point])
+        low = point
+    if low < math.inf:
+        add(low, not points, math.inf, True, between[-1])
+    bins = []
+    for low, has_low, high, has_high, value in pieces:
+        closure = ("closed" if has_low else "open") + ("Closed" if has_high else "Open")
+        interval = element("Interval", closure=closure, leftMargin=written(low), rightMargin=written(high))
+        bins += [] if value is None else [element("DiscretizeBin", interval, binValue=written(value))]
+    return element("Discretize", *bins, field=field, dataType=field_type(dtype)["dataType"])

@@ -1,0 +1,91 @@
+"""One record through a pipeline, in plain Python."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from polars_fe.engine.chain import Chain
+from polars_fe.engine.scoring import transform
+from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.export.graph import result_names, translate
+from polars_fe.export.record.program import Program
+from polars_fe.export.record.values import Unusual
+from polars_fe.runtime.frames import collect, frame_of
+
+Record = Mapping[str, Any]
+
+_MOST_LAYOUTS = 256
+
+
+class _Layout(NamedTuple):
+    """How to score the records that have some keys, in some order."""
+
+    blank: dict[str, Any]
+    """The result's keys, in order."""
+    passed: list[str]
+    write: Callable[[Record, dict[str, Any]], None]
+
+
+class RecordScorer:
+    """It compiles a function for the usual values. Any other record goes through a frame, which has every rule."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._chain = chain
+        self._layout = lru_cache(_MOST_LAYOUTS)(self._lay_out)
+        self._compiled = lru_cache(_MOST_LAYOUTS)(self._compile)
+
+    def __call__(self, record: Record) -> dict[str, Any]:
+        layout = self._layout(tuple(record)) if type(record) is dict or isinstance(record, Mapping) else None
+        if layout is not None:
+            result = layout.blank.copy()
+            try:
+                layout.write(record, result)
+            except (Unusual, OverflowError):
+                pass
+            else:
+                for name in layout.passed:
+                    result[name] = record[name]
+                return result
+        with error_context("transform_one"):
+            return self._by_frame(record)
+
+    def _lay_out(self, keys: tuple[str, ...]) -> _Layout | None:
+        """None where only a frame will do, if just to give the error."""
+        chain, present = self._chain, frozenset(keys)
+        if not (all(isinstance(key, str) for key in keys) and present.issuperset(chain.inputs)):
+            return None
+        if compiled := self._compiled(present & chain.whole.inputs):
+            with suppress(FeatureError):
+                names, (made, write) = result_names(chain, chain.lineage_for(present), keys), compiled
+                return _Layout(dict.fromkeys(names), [name for name in names if name not in made], write)
+        return None
+
+    def _compile(self, present: frozenset[str]) -> tuple[set[str], Callable[[Record, dict[str, Any]], None]] | None:
+        lineage = self._chain.lineage_for(present)
+        program = Program({name for stage in lineage.stages for name in stage.fitted.empty})
+        try:
+            # Python calls the same mathematical library as polars.
+            graph = translate(self._chain, lineage, program, "Python", inexact=())
+        except FeatureError:
+            return None
+        return set(graph.made), program.compiled(graph)
+
+    def _by_frame(self, record: Record) -> dict[str, Any]:
+        if not isinstance(record, Mapping) or not all(isinstance(key, str) for key in record):
+            raise FeatureError(f"needs a dict from column names to values; got {quote([record])}")
+        lineage = self._chain.lineage_for(record)
+        # Any other value passes through as it is, whatever polars would make of it.
+        row = frame_of(_column(name, value if name in lineage.inputs else None) for name, value in record.items())
+        result = collect(transform(self._chain, row if record else pl.DataFrame(height=1)))
+        made = {name for stage in lineage.stages for name in stage.live}
+        return {each.name: each.to_list()[0] if each.name in made else record[each.name] for each in result}
+
+
+def _column(name: str, value: object) -> pl.Series:
+    try:
+        return pl.Series(name, [value])
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        raise FeatureError(f"has {quote([value])}, which no polars column can hold", column=name) from None

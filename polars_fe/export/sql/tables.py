@@ -1,0 +1,120 @@
+"""Learned tables in SQL: a CASE that a reader can check while they are small, and then a search, a list or a join."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.levels import by_spelling
+from polars_fe.export.sql.query import Query
+from polars_fe.export.sql.spelling import plain_spelling
+from polars_fe.export.sql.terms import Term, call, case, closed, infix, listed
+from polars_fe.ops.tables import Bucketize, Closed, Lookup, Pick, Table
+
+_FEW_LEVELS = 200
+"""CASE tries its branches in turn, so past this many a join is used."""
+_BRANCHES = 32
+
+
+class Tables:
+    def __init__(self, query: Query) -> None:
+        self._query, self._dialect, self._literal = query, query.dialect, query.dialect.literal
+        self._respelled: dict[tuple[str, tuple[str, ...]], Term] = {}
+
+    def term(self, op: Table, x: Term) -> Term:
+        """`x` is a working column."""
+        if isinstance(op, Pick):
+            return self._pick(x, op.values.to_list(), op.dtype)
+        if isinstance(op, Lookup):
+            by_level, if_missing, otherwise = op.entries()
+            x = self._respell(x, tuple(level for level in by_level if isinstance(level, str)))
+            first = [] if if_missing == otherwise else [(infix("{} IS NULL", x), self._literal(if_missing))]
+            return self._look_up(x, by_level, first, None if otherwise is None else self._literal(otherwise))
+        assert isinstance(op, Bucketize)
+        ordinary, special, if_missing = op.entries()
+        first = [(infix("{} IS NULL", x), self._literal(if_missing)), *self._matches(x, special)]
+        if self._dialect.name == "trino" and len(op.cuts) > _BRANCHES:
+            cuts = op.cuts if op.closed == "left" else np.nextafter(op.cuts, np.inf).tolist()
+            place = call("WIDTH_BUCKET", x, self._trino_array(cuts, pl.Float64()))
+            return case(first, self._pick(self._query.bind(place, "place"), ordinary, op.dtype))
+        branches, last = self._search(x, op.cuts, list(map(self._literal, ordinary)), op.closed)
+        return case([*first, *branches], last)
+
+    def _pick(self, place: Term, values: list[Any], dtype: pl.DataType) -> Term:
+        if len(values) <= _BRANCHES:
+            return case(self._matches(place, {at: value for at, value in enumerate(values) if value is not None}))
+        if self._dialect.name == "trino" and (dtype.is_float() or dtype.is_integer()):
+            return closed("ELEMENT_AT({}, {} + 1)", self._trino_array(values, dtype), place)
+        terms = list(map(self._literal, values))
+        if self._dialect.element and None not in values:
+            return closed(self._dialect.element, listed(terms), place)
+        if self._dialect.name == "trino":
+            return self._query.joined(place, {at: value for at, value in enumerate(values) if value is not None})
+        return case(
+            [(infix("{} IS NOT NULL", place), case(*self._search(place, range(1, len(values)), terms, "left")))]
+        )
+
+    def _trino_array(self, numbers: Iterable[Any], dtype: pl.DataType) -> Term:
+        """Trino compiles a query to methods of limited size, in which a text is one constant."""
+        text = ",".join("" if each is None else repr(each).replace("inf", "Infinity") for each in numbers)
+        converted = self._dialect.cast(Term("NULLIF(v, '')"), dtype)
+        return closed("TRANSFORM(SPLIT({}, ','), v -> {})", self._literal(text), converted)
+
+    def _look_up(
+        self, x: Term, by_level: Mapping[Any, Any], first: list[tuple[Term, Term]], otherwise: Term | None
+    ) -> Term:
+        if len(by_level) <= _FEW_LEVELS:
+            return case([*first, *self._matches(x, by_level)], otherwise)
+        present = {level: value for level, value in by_level.items() if value is not None}
+        if len(present) < len(by_level) and otherwise is not None:
+            first = [*first, *self._matches(x, {level: None for level in by_level if level not in present})]
+        if len(present) <= _FEW_LEVELS:
+            return case([*first, *self._matches(x, present)], otherwise)
+        if self._dialect.name == "sqlite":  # It would scan a joined list for each row, and it sorts as Python does.
+            levels = sorted(present)
+            found = case(
+                *self._search(x, levels[1:], [case(self._matches(x, {at: present[at]})) for at in levels], "left")
+            )
+        else:
+            found = self._query.joined(x, present)
+        return case(first, found if otherwise is None else call("COALESCE", found, otherwise))
+
+    def _matches(self, x: Term, by_level: Mapping[Any, Any]) -> list[tuple[Term, Term]]:
+        """A branch for each value."""
+        groups: dict[Any, list[Term]] = defaultdict(list)
+        for level, value in by_level.items():
+            groups[value].append(self._literal(level))
+        return [
+            (infix("{} = {}" if len(levels) == 1 else "{} IN ({})", x, listed(levels)), self._literal(value))
+            for value, levels in groups.items()
+        ]
+
+    def _search(
+        self, x: Term, cuts: Sequence[Any], results: Sequence[Term], side: Closed
+    ) -> tuple[list[tuple[Term, Term]], Term]:
+        """The branches that find the interval of `x`, and the last result. Many cuts make a shallow tree of CASEs."""
+        size = math.ceil(len(results) / _BRANCHES)
+        starts = range(0, len(results), size)
+        parts = [
+            case(*self._search(x, cuts[at : at + size - 1], results[at : at + size], side)) if size > 1 else results[at]
+            for at in starts
+        ]
+        tests = [
+            infix("{} < {}" if side == "left" else "{} <= {}", x, self._literal(cuts[at - 1])) for at in starts[1:]
+        ]
+        return list(zip(tests, parts, strict=False)), parts[-1]
+
+    def _respell(self, x: Term, levels: tuple[str, ...]) -> Term:
+        """`x`, or the level that it is another spelling of."""
+        if (x.text, levels) not in self._respelled:
+            found, spellings = x, by_spelling(levels)
+            if spellings:
+                is_few = len(levels) <= _FEW_LEVELS
+                unknown = case([(infix("{} NOT IN ({})", x, listed(map(self._literal, levels))), x)]) if is_few else x
+                plain = self._query.bind(plain_spelling(unknown, spellings, self._query), "spelling")
+                found = self._query.bind(self._look_up(plain, spellings, [], x), x.text.rpartition("_")[0])
+            self._respelled[x.text, levels] = found
+        return self._respelled[x.text, levels]

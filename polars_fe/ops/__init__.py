@@ -1,0 +1,1 @@
+"""What a fitted, row-wise step computes, as a small tree that every runtime can run."""

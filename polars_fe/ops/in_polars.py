@@ -1,0 +1,232 @@
+"""Operations as polars expressions. These forms define the bits that the other runtimes follow."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import divide, divisor
+from polars_fe.columns.levels import pick, position
+from polars_fe.columns.plan import Plan
+from polars_fe.columns.scalars import literal
+from polars_fe.errors import FeatureError, quote
+from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import FLOAT, UNKNOWN, Apply, Case, Cast, Constant, Fail, Field, Op, Opaque, is_null
+from polars_fe.ops.models import WeightedSum
+from polars_fe.ops.simpler import TAIL
+from polars_fe.ops.tables import Bucketize, Interpolate, Lookup, Pick, Table
+from polars_fe.ops.walk import Lowering
+from polars_fe.runtime.callbacks import map_columns, raise_where
+from polars_fe.runtime.frames import collect
+from polars_fe.runtime.unstable import intervals
+
+# Up to here, comparing a column with every cut is faster than searching the cuts for each row.
+_FEW_CUTS = 16
+_FEW_BRANCHES = 8
+
+_FUNCTIONS: Mapping[str, Callable[..., pl.Expr]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "negate": operator.neg,
+    "abs": pl.Expr.abs,
+    "floor": pl.Expr.floor,
+    "ceil": pl.Expr.ceil,
+    "sqrt": pl.Expr.sqrt,
+    "ln": pl.Expr.log,
+    "log1p": pl.Expr.log1p,
+    "exp": pl.Expr.exp,
+    "ln32": pl.Expr.log,
+    "exp32": pl.Expr.exp,
+    "pow": pl.Expr.pow,
+    "logistic": lambda x: ((-x).exp() + 1).pow(-1),
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=": operator.eq,
+    "<>": operator.ne,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "greatest": pl.max_horizontal,
+    "least": pl.min_horizontal,
+    "concat": operator.add,
+}
+
+
+def fields(plan: Plan, names: Iterable[str]) -> dict[str, Field]:
+    """These columns of a plan, and its hidden ones."""
+    return {name: Field.of(plan.column(name)) for name in [*names, *plan.hidden]}
+
+
+def expression(op: Op, plan: Plan | None = None, verb: str = "") -> pl.Expr:
+    """Without a plan for its working columns, parts that are used twice are written twice."""
+    return _InPolars(plan, verb)(op)
+
+
+def expressions(ops: Mapping[str, Op], plan: Plan, verb: str) -> dict[str, pl.Expr]:
+    lowering = _InPolars(plan, verb)
+    forms = lowering.all(list(ops.values()))
+    return {name: plan.keep(form, _known(op)) for (name, op), form in zip(ops.items(), forms, strict=True)}
+
+
+def evaluate(build: Callable[[Field], Op], values: pl.Series) -> pl.Series:
+    """An operation of one column, on these values."""
+    rows = values.to_frame("x")
+    plan = Plan(rows.schema)
+    plan.write(expressions({"result": build(Field.of(plan.column("x")))}, plan, ""))
+    return collect(plan.apply(rows, ["x", "result"]))["result"].alias("")
+
+
+def _known(op: Op) -> pl.DataType | None:
+    return None if op.dtype in (UNKNOWN, pl.Null) else op.dtype
+
+
+class _InPolars(Lowering[pl.Expr]):
+    def __init__(self, plan: Plan | None, verb: str) -> None:
+        super().__init__()
+        self._plan, self._verb = plan, verb
+
+    def keep(self, op: Op, form: pl.Expr) -> pl.Expr:
+        return form if self._plan is None or isinstance(op, Constant) else self._plan.keep(form, _known(op))
+
+    def form(self, op: Op, operands: Sequence[pl.Expr]) -> pl.Expr | None:
+        match op:
+            case Field():
+                return self.kept(op.operands[0]) if op.expr is None else op.expr
+            case Constant():
+                return pl.lit(op.item, op.dtype) if op.exact is None else literal(op.exact)
+            case Apply():
+                return self._function(op, operands)
+            case Cast():
+                is_time = op.operands[0].dtype.is_temporal() and op.dtype.is_numeric()
+                return (operands[0].to_physical() if is_time else operands[0]).cast(op.dtype, strict=op.strict)
+            case Case():
+                return self._case(op, operands)
+            case Table():
+                return self._table(op)
+            case Interpolate():
+                return self._in_numpy(lambda x: _interpolated(x, op.knots, op.values), operands[0])
+            case WeightedSum():
+                terms = (x * weight for x, weight in zip(operands, op.weights, strict=True))
+                return pl.sum_horizontal(terms, ignore_nulls=False)
+            case Fail():
+                return self._failing(op, *operands)
+            case Opaque():
+                return op.in_polars([self._column(each, working=op.needs_columns) for each in op.operands])
+        return None
+
+    def _column(self, op: Op, *, working: bool = False) -> Column:
+        """For code that may name it many times."""
+        form = self.kept(op)
+        if working and self._plan is not None:
+            form = self._plan.keep(form, _known(op))
+        return Column(op.name if isinstance(op, Field) else "", form, op.dtype)
+
+    def _function(self, op: Apply, operands: Sequence[pl.Expr]) -> pl.Expr:
+        first = op.operands[0]
+        match op.function:
+            case "value":
+                return self._column(first).value
+            case "missing":
+                return Column("", operands[0], first.dtype).missing if first.may_be_nan else operands[0].is_null()
+            case "finite":
+                return operands[0].is_finite().fill_null(False)
+            case "fill":
+                others = operands[1] if len(operands) == 2 else pl.coalesce(operands[1:])
+                return self._column(first).filled(others) if first.may_be_nan else operands[0].fill_null(others)
+            case "clip":
+                limits = (None if is_null(each) else self(each) for each in op.operands[1:])
+                return operands[0].clip(*limits)
+            case "/":
+                return self._quotient(*op.operands)
+            case "%":
+                top, bottom = map(self.kept, op.operands)
+                return top.abs() % bottom.abs() * top.sign()
+            case "round":
+                return operands[0].round(op.operands[1].item)  # type: ignore[attr-defined]
+            case "expm1":
+                half = self.keep(op, operands[0].clip(-80) / 2)
+                return 2 * half.sinh() * half.exp()
+            case "normal_score":
+                return self._in_numpy(_normal_scores, operands[0])
+        return _FUNCTIONS[op.function](*operands)
+
+    def _quotient(self, top: Op, bottom: Op) -> pl.Expr:
+        if isinstance(bottom, Table) and bottom.is_never_zero:
+            return self(top) / self(bottom)
+        if isinstance(bottom, Constant) and bottom.is_never_zero:
+            return self.kept(top) / divisor(self.kept(top), self(bottom))
+        return divide(self.kept(top), self.kept(bottom))
+
+    def _case(self, op: Case, operands: Sequence[pl.Expr]) -> pl.Expr:
+        branches = list(zip(operands[:-1:2], operands[1::2], strict=True))
+        results = op.operands[1::2]
+        if len(branches) > _FEW_BRANCHES and all(isinstance(each, Constant) and not is_null(each) for each in results):
+            # A flat list, where a chain would be as deep as it is long.
+            return pl.coalesce(*(pl.when(condition).then(result) for condition, result in branches), operands[-1])
+        chain: Any = pl
+        for condition, result in branches:
+            chain = chain.when(condition).then(result)
+        found: pl.Expr = chain.otherwise(operands[-1])
+        return found
+
+    def _table(self, op: Table) -> pl.Expr:
+        if isinstance(op, Pick):
+            return pick(op.values, self(op.operands[0]))
+        x = self._column(op.operands[0])
+        if isinstance(op, Lookup):
+            place = position(x, op.levels)
+            return place if op.gives_places else pick(op.values, place.fill_null(op.levels.len()))
+        assert isinstance(op, Bucketize)
+        if op.dtype.is_numeric() or op.dtype == pl.Boolean:
+            return _by_interval(op, x, op.values)
+        return pick(op.values, _by_interval(op, x, pl.Series(np.arange(op.values.len(), dtype=np.uint32))))
+
+    def _failing(self, op: Fail, result: pl.Expr, wrong: pl.Expr, shown: pl.Expr) -> pl.Expr:
+        def error(values: pl.Series) -> FeatureError:
+            return FeatureError(op.problem.replace("{}", quote(dict.fromkeys(values)), 1), column=op.column)
+
+        return pl.when(raise_where(self._verb, shown, wrong, error)).then(result)
+
+    def _in_numpy(self, function: Callable[[Floats], Floats], x: pl.Expr) -> pl.Expr:
+        def call(batch: pl.DataFrame) -> pl.Series:
+            return pl.Series(function(batch["x"].to_numpy()), nan_to_null=True)
+
+        return map_columns(self._verb, call, {"x": x}, FLOAT, rowwise=True)
+
+
+def _by_interval(op: Bucketize, x: Column, by_slot: pl.Series) -> pl.Expr:
+    # Typed literals are slow to build. Plain ones take the dtype of `x` or of `ordinary`, which holds them.
+    values, cuts = by_slot.to_list(), op.cuts
+    chain: Any = pl.when(x.missing).then(values[-1])
+    for slot, code in enumerate(op.special, len(cuts) + 1):
+        chain = chain.when(x.expr == code).then(values[slot])
+    if len(cuts) > _FEW_CUTS:
+        breaks, firsts = np.unique(cuts, return_index=True)
+        interval = intervals(x.expr, breaks.tolist(), right_closed=op.closed == "right")
+        ordinary = pick(by_slot[np.append(firsts, len(cuts))], interval)
+    else:
+        below = x.expr.lt if op.closed == "left" else x.expr.le
+        for slot, cut in enumerate(cuts):
+            chain = chain.when(below(cut)).then(values[slot])
+        ordinary = pl.lit(values[len(cuts)], by_slot.dtype)
+    result: pl.Expr = chain.otherwise(ordinary)
+    return result
+
+
+def _interpolated(x: Floats, knots: Floats, values: Floats) -> Floats:
+    # Among equal knots, one direction finds the last and the other the first.
+    result = (np.interp(x, knots, values) + np.interp(-x, -knots[::-1], values[::-1])) / 2
+    result[x <= knots[0]], result[x >= knots[-1]] = values[0], values[-1]
+    return result
+
+
+def _normal_scores(shares: Floats) -> Floats:
+    from scipy.special import ndtri
+
+    return np.asarray(ndtri(shares.clip(TAIL, 1 - TAIL)))

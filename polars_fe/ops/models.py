@@ -1,0 +1,66 @@
+"""Operations on many columns at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import polars as pl
+
+from polars_fe.ops.core import FLOAT, TEXT, Op, as_op, case, extreme, named
+from polars_fe.ops.tables import pick
+
+
+class WeightedSum(Op):
+    """Added in no set order."""
+
+    weights: Sequence[float]
+
+
+class Total(Op):
+    """The sum of its operands, from the left."""
+
+
+class Scorecard(Total):
+    """Its operands are the points of each of `names`."""
+
+    names: Sequence[str]
+    baselines: Sequence[float]
+    """The points that reasons are measured from."""
+
+
+class Ranking(Op):
+    """`names` by their operands, which are costs: the greatest first, and then in order. Only `Reason` reads it."""
+
+    names: Sequence[str]
+    count: int
+
+    @cached_property
+    def reasons(self) -> list[Op]:
+        """The first `count`, in simpler operations."""
+        costs, reasons = list(self.operands), []
+        for rank in range(1, min(self.count, len(costs)) + 1):
+            costs = [named(f"{name} cost", cost) for name, cost in zip(self.names, costs, strict=True)]
+            most = named("greatest cost", extreme("greatest", costs))
+            places = [(cost.eq(most), as_op(place, pl.Int32())) for place, cost in enumerate(costs)]
+            worst = named(f"reason {rank} place", case(places).only_if(most > 0))
+            reasons.append(pick(pl.Series(self.names), worst))
+            costs = [cost.only_if(worst.ne(place)) for place, cost in enumerate(costs)]
+        return reasons + [as_op(None, TEXT)] * (self.count - len(reasons))
+
+
+class Reason(Op):
+    """The name at this `rank`, from 0, of a `Ranking`. It is missing unless that has a cost over 0."""
+
+    rank: int
+
+
+def total(numbers: Sequence[Op]) -> Op:
+    return Total(dtype=FLOAT, operands=tuple(numbers), may_be_nan=True)
+
+
+def weighted_sum(numbers: Sequence[Op], weights: Sequence[float]) -> Op:
+    return WeightedSum(dtype=FLOAT, operands=tuple(numbers), weights=weights, may_be_nan=True)
+
+
+def reasons(names: Sequence[str], costs: Sequence[Op], count: int) -> list[Op]:
+    ranking = Ranking(dtype=TEXT, operands=tuple(costs), names=names, count=count)
+    return [Reason(dtype=TEXT, operands=(ranking,), rank=rank) for rank in range(count)]

@@ -1,0 +1,113 @@
+"""Operations in terms of simpler ones, for the runtimes that have no form of their own for them."""
+
+import operator
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe.ops.core import FLAG, Apply, Constant, Op, as_op, case, named
+from polars_fe.ops.models import Ranking, Reason, Total, WeightedSum
+from polars_fe.ops.tables import Interpolate, bucketize, look_up, pick
+
+TAIL = 1e-7
+"""The normal scores stop at this share, about ±5.2."""
+FLOAT32_LIMIT = 2.0**128 - 2.0**103
+"""The least number that rounds to infinity."""
+_SPLIT = 2.0**29 + 1
+_NEAR_ZERO = 1e-5
+
+
+class NoForm(Exception):
+    """An operation that a runtime cannot express. The message is the part of its step that is at fault, if any."""
+
+
+def simpler(op: Op) -> Op:
+    match op:
+        case Apply():
+            return _function(op, *op.operands)
+        case WeightedSum():
+            return reduce(operator.add, (x * weight for x, weight in zip(op.operands, op.weights, strict=True)))
+        case Total():
+            return reduce(operator.add, op.operands)
+        case Ranking():
+            return as_op(None)
+        case Reason(operands=(Ranking() as ranking,)):
+            return ranking.reasons[op.rank]
+        case Interpolate():
+            return _interpolated(op, op.operands[0])
+    raise NoForm(getattr(op, "what", ""))
+
+
+def _function(op: Apply, x: Op, *others: Op) -> Op:
+    match op.function, others:
+        case "finite", ():
+            return (abs(x) < np.inf).fill(as_op(False, FLAG))
+        case "clip", (low, high):
+            limits = [(x < low, low), (x > high, high)]
+            return case([each for each in limits if not (isinstance(each[1], Constant) and each[1].item is None)], x)
+        case "greatest" | "least", _:
+            return reduce(lambda best, other: _better(op, best, other), others, x)
+        case "exp32", ():
+            return x.exp().cast(op.dtype)
+        case "ln32", ():  # polars divides by the logarithm of e, which in Float32 is not 1.
+            return (x.ln().cast(op.dtype) / float(np.float32(np.log(float(np.float32(np.e)))))).cast(op.dtype)
+        case "log1p", ():
+            return case([(abs(x) < _NEAR_ZERO, x * (1 - x * (0.5 - x / 3)))], (x + 1).ln())
+        case "expm1", ():
+            return case([(abs(x) < _NEAR_ZERO, x * (1 + x * (0.5 + x / 6)))], x.exp() - 1)
+        case "logistic", ():
+            return 1 / ((-x).exp() + 1)
+        case "round", (Constant(item=decimals),):
+            # The values are sums of Decimals, and so are never near a half.
+            unit = 10.0**decimals
+            return case([(abs(x) < 2.0**52 / unit, (x * unit + 0.5).floor() / unit)], x)
+        case "normal_score", ():
+            return _normal_score(x)
+    raise NoForm("")
+
+
+def rounded_to_float32(number: Op) -> Op:
+    """By Veltkamp's split, for a runtime that has no narrower float than a double."""
+    x, fixed = number.value, 1.5 * 2.0**-97
+    # Each branch has its own copy of a part, as a shared one would be computed for the rows that overflow it too.
+    ordinary = x * _SPLIT - (x * _SPLIT - x)
+    limits = [(x >= FLOAT32_LIMIT, np.inf), (x <= -FLOAT32_LIMIT, -np.inf), (abs(x) < 2.0**-126, x + fixed - fixed)]
+    return replace(case(limits, ordinary), may_be_nan=False)
+
+
+def _better(op: Apply, best: Op, other: Op) -> Op:
+    wins = other > best if op.function == "greatest" else other < best
+    return case([(wins | best.missing, other)], best)
+
+
+def _normal_score(share: Op) -> Op:
+    """A polynomial in ln(-ln(tail)) follows the inverse of the normal distribution to 1e-12."""
+    from scipy.special import ndtri
+
+    ends = np.log(-np.log([0.5, TAIL]))
+    curve = np.polynomial.Chebyshev.interpolate(lambda u: ndtri(np.exp(-np.exp(u))), 20, ends)
+    tail = case([(share > 0.5, 1 - share)], share).clip(TAIL)
+    scaled = named("scaled", ((-tail.ln()).ln() - float(ends.mean())) / float(np.ptp(ends) / 2))
+    below: Any
+    below, *others = np.polynomial.chebyshev.cheb2poly(curve.coef)[::-1].tolist()
+    for coefficient in others:
+        below = below * scaled + coefficient
+    return case([(share > 0.5, -below)], below)
+
+
+def _interpolated(op: Interpolate, x: Op) -> Op:
+    knots, firsts, copies = np.unique(op.knots, return_index=True, return_counts=True)
+    reached, left = op.values[firsts], op.values[firsts + copies - 1]
+    pieces = pl.Series(np.arange(len(knots) - 1)).extend_constant(None, 1)
+    piece = named("piece", bucketize(x, knots[1:-1].tolist(), pieces))
+    start, width, rise, base = (
+        pick(pl.Series(each), piece) for each in (knots[:-1], np.diff(knots), reached[1:] - left[:-1], left[:-1])
+    )
+    result = (x - start) / width * rise + base
+    if (tied := copies > 1).any():
+        middles = pl.Series((reached + left)[tied] / 2).extend_constant(None, 1)
+        result = look_up(x, pl.Series(knots[tied]), middles).fill(result)
+    return case([(x <= float(knots[0]), float(op.values[0])), (x >= float(knots[-1]), float(op.values[-1]))], result)

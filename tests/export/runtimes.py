@@ -1,0 +1,120 @@
+"""Every runtime behind one method: the result of a fitted pipeline on a frame."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
+
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.export.record import RecordScorer
+
+
+class Records:
+    """`transform_one`, which may not fall back to a frame unless it is `lenient`."""
+
+    def __init__(self, *, lenient=False):
+        self.lenient = lenient
+
+    def columns(self, pipe, frame, table):
+        scorer = RecordScorer(pipe._chain)
+        if not self.lenient:
+            scorer._by_frame = None
+        records = [scorer(record) for record in frame.to_dicts()]
+        return {name: [record[name] for record in records] for name in records[0]}
+
+
+class Onnx:
+    def columns(self, pipe, frame, table):
+        expected = pipe.transform(frame.clear()).schema
+        if not (pipe.inputs and any(name in expected for step in pipe.steps for name, *_ in step.outputs)):
+            pytest.skip("a graph needs an input and an output")
+        with tempfile.TemporaryDirectory() as folder:
+            pipe.to_onnx(Path(folder) / "pipe.onnx")
+            model = onnxruntime.InferenceSession(Path(folder) / "pipe.onnx")
+        assert [each.name for each in model.get_inputs()] == pipe.inputs
+        results = model.run(None, {name: self.tensor(frame[name]) for name in pipe.inputs})
+        made = dict(zip([each.name for each in model.get_outputs()], results, strict=True))
+        found = {name: made.get(f"{name}_out", made.get(name)) for name in expected}
+        return {
+            name: frame[name].to_list() if values is None else self.values(values, expected[name])
+            for name, values in found.items()
+        }
+
+    @staticmethod
+    def tensor(column):
+        if kind_of(column.dtype) == "text":
+            return column.cast(pl.String).fill_null("").to_numpy()
+        return (
+            column.to_physical().cast(pl.Float64).to_numpy()
+            if column.dtype.is_temporal()
+            else column.cast(pl.Float64).to_numpy()
+        )
+
+    @staticmethod
+    def values(tensor, dtype):
+        if tensor.dtype == object:
+            return [each or None for each in tensor]
+        column = pl.Series(tensor, nan_to_null=True)
+        return (column.cast(pl.Int64).cast(dtype) if dtype.is_temporal() else column).to_list()
+
+
+def assert_agrees(runtime, pipe, frame, *, table="loans", exact=False, lenient=False):
+    """The runtime gives the names, order and values of `transform`, with null for NaN."""
+    runtime = Records(lenient=True) if lenient and isinstance(runtime, Records) else runtime
+    if isinstance(runtime, Onnx):  # Its missing text is "", and it knows no other spelling of a level.
+        frame = frame.with_columns(
+            pl.selectors.string().replace({"": None, "LOW": "low", "low ": "low", "North": "north"})
+        )
+    frame = frame.with_columns(row=pl.int_range(pl.len()))
+    expected, columns = pipe.transform(frame).fill_nan(None), runtime.columns(pipe, frame, table)
+    assert list(columns) == expected.columns
+    result = pl.DataFrame({name: as_fetched(values, expected[name].dtype) for name, values in columns.items()})
+    expected = pl.DataFrame({column.name: column.cast(widest(column.dtype)) for column in expected})
+    result = result.sort("row") if "row" in columns else result
+    assert_frame_equal(result, expected, check_exact=exact, rel_tol=1e-9, abs_tol=1e-10)
+
+
+def widest(dtype):
+    return pl.Float64 if dtype.is_float() else pl.String if kind_of(dtype) == "text" else dtype
+
+
+def as_fetched(values, dtype):
+    """SQLite gives dates as text and Booleans as integers. No cast may hide a fraction."""
+    series = pl.Series(values, strict=False)
+    if dtype.is_temporal() and series.dtype == pl.String:
+        return series.str.strptime(dtype)
+    assert not series.dtype.is_decimal() or dtype.is_decimal()
+    converted = series.cast(widest(dtype))
+    assert not (dtype.is_integer() and series.dtype.is_float()) or converted.to_list() == series.to_list()
+    return converted.fill_nan(None) if dtype.is_float() else converted
+
+
+def in_pmml(pipe, frame):
+    """The outputs that pypmml gives."""
+    from pypmml import Model
+
+    with tempfile.TemporaryDirectory() as folder:
+        pipe.to_pmml(Path(folder) / "card.pmml")
+        model = Model.fromFile(str(Path(folder) / "card.pmml"))
+    days = pl.selectors.temporal().to_physical()
+    records = frame.select(pl.selectors.by_name(model.inputNames)).with_columns(days).fill_nan(None).to_dicts()
+    records = [{name: value for name, value in record.items() if value is not None} for record in records]
+    # JSON has no infinity, and a row at a time is slow.
+    plain = [record for record in records if not {np.inf, -np.inf} & set(record.values())]
+    scored = iter(json.loads(model.predict(json.dumps(plain))))
+    results = [next(scored) if record in plain else dict(model.predict(record)) for record in records]
+    return pl.DataFrame(results, infer_schema_length=None)
+
+
+def assert_pmml_agrees(pipe, frame):
+    result, expected = in_pmml(pipe, frame), pipe.transform(frame)
+    for name in ("score", "probability"):
+        assert_allclose(result[name].cast(pl.Float64), expected[name], rtol=1e-12)
+    for name in (name for name in expected.columns if name.startswith("reason_")):
+        assert result[name].to_list() == expected[name].to_list()
