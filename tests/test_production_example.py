@@ -16,7 +16,7 @@ def test_one_pipeline_reaches_every_engine(tmp_path):
     assert done.returncode == 0, done.stderr
     assert float(re.search(r"cross-validated AUC (\S+)", done.stdout)[1]) > 0.8
     gaps = dict(re.findall(r"(\w+): 1,113 scores, within (\S+)", done.stdout))
-    assert list(gaps) == ["SQL", "Dask"] and all(float(gap) < 1e-9 for gap in gaps.values())
+    assert list(gaps) == ["Records", "SQL", "ONNX", "PMML", "Dask"] and all(float(gap) < 1e-9 for gap in gaps.values())
 
     output = tmp_path / "production"
     scores = pl.read_parquet(output / "scores")

@@ -22,7 +22,7 @@ RAW = pl.DataFrame({"at": ["2013-01-01T06:00:00Z"], "size": ["N/A"], "n": [1], "
         (lambda: RAW.fe.parse_timestamps("at"), "use parse_dates"),
         (lambda: RAW.fe.parse_numbers("size"), "set_missing"),
         (lambda: RAW.fe.parse_dates("at").fe.derive_date_parts("at", parts=["hour"]), "with_time=True"),
-        (lambda: optional("not_installed", extra="sql"), r'run: pip install "sqlglot>=[\d.]+"$'),
+        (lambda: optional("not_installed", extra="onnx"), r'run: pip install "onnx>=[\d.]+"$'),
     ],
 )
 def test_the_remedy_is_named(mistake, remedy):

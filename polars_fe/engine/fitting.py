@@ -21,6 +21,7 @@ from polars_fe.runtime import progress
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Bound, Call
 from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.kinds import skipped_by
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import merged, parts_of
@@ -143,7 +144,7 @@ def _without_guesses(training: Training, call: Call, empty: Collection[str]) -> 
     """The rows with the step's empty inputs as the dtype Null, and its call by name. None if it has none."""
     schema, context = training.plan.schema, training.stops[len(training.steps)][1]
     with error_context(call.step.verb):
-        step, columns = call.resolve(schema, call.step.skipped(context))
+        step, columns = call.resolve(schema, skipped_by(call.step, context))
     guessed = [name for name in step.input_columns(columns) if name in empty and schema[name] != pl.Null]
     return (training.with_nulls(guessed), Call(step, None if call.columns is None else columns)) if guessed else None
 

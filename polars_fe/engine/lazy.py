@@ -16,6 +16,7 @@ from polars_fe.runtime.progress import progress_bar
 from polars_fe.runtime.store import batch_rows
 from polars_fe.runtime.unstable import source
 from polars_fe.step.call import Call
+from polars_fe.step.kinds import only_making
 from polars_fe.step.layout import Output, layout
 from polars_fe.step.protocol import Context
 
@@ -54,7 +55,7 @@ class _LazyChain(NamedTuple):
             if step.by_column:
                 sources = {output.source for output in live}
                 names = [name for name in names if name in sources]
-            step = step.only_for(names).only_making([output.name for output in live])
+            step = only_making(step.only_for(names), [output.name for output in live])
             wanted.difference_update(output.name for output in outputs)
             wanted.update(step.input_columns(names), step.fit_only_columns)
             calls.append(Call(step, None if own is None else names))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_fe.columns.plan import Plan
+from polars_fe.step.kinds import only_making
 from polars_fe.step.protocol import Build, Fitted
 from polars_fe.step.roles import Reach
 
@@ -94,11 +95,8 @@ def _reads(step: Fitted[Any], live: set[str], needed: set[str]) -> set[str]:
 
 
 def _removed(step: Fitted[Any], names: Collection[str]) -> set[str]:
-    if step.idle:
-        return set()
     replaced = {output.replaces for output in step.outputs if output.replaces not in (None, output.name)}
-    removed = step.step.removed(dict.fromkeys(names, pl.Null()), step.columns, step.state)
-    return {name for name in [*replaced, *removed] if name is not None}
+    return {name for name in [*replaced, *step.removed(names)] if name is not None}
 
 
 def narrowed(step: Fitted[Any], live: Collection[str], reads: Collection[str]) -> Fitted[Any]:
@@ -108,7 +106,7 @@ def narrowed(step: Fitted[Any], live: Collection[str], reads: Collection[str]) -
     if len(live) == len(step.outputs):
         return step
     needed = {output.source for output in step.outputs if output.name in live}
-    options, columns = step.step.only_making(live), step.columns
+    options, columns = only_making(step.step, live), step.columns
     if options.by_column and None not in needed:
         columns = [name for name in columns if name in needed]
     elif options is step.step:

@@ -7,6 +7,7 @@ from typing import Any
 from polars_fe.columns.names import Schema, is_selector
 from polars_fe.errors import FeatureError
 from polars_fe.records import is_ours
+from polars_fe.step import kinds
 from polars_fe.step.call import Bound, Call
 from polars_fe.step.layout import Output, layout
 from polars_fe.step.protocol import Context
@@ -59,7 +60,7 @@ def independent(members: Sequence[Bound]) -> list[Bound]:
 
 
 def planned_outputs(member: Bound) -> list[Output]:
-    return [] if member.idle else member.step.planned_outputs(member.schema, member.columns)
+    return [] if member.idle else kinds.planned_outputs(member.step, member.schema, member.columns)
 
 
 def summaries_of(members: Sequence[Bound]) -> list[Summary[Any]]:

@@ -11,6 +11,7 @@ from polars_fe.engine.labels import LabelGraph, Link
 from polars_fe.errors import FeatureError
 from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.kinds import planned_outputs
 from polars_fe.step.protocol import Context
 from polars_fe.step.roles import Role
 
@@ -48,5 +49,5 @@ def _link(call: Call, schema: Schema, labels: set[str]) -> Link:
             # What a selector finds for `using` may be too much, as it may for `columns`.
             found = [option for option, choice in call.step.choices(Role.INPUT).items() if is_selector(choice)]
             step = step.changed(**{option: [] for option in found})
-            return Link(step, columns, step.planned_outputs(own, columns), step.passed(columns, None), by_selector)
+            return Link(step, columns, planned_outputs(step, own, columns), step.passed(columns, None), by_selector)
     return Link(call.step, [], [], [], by_selector)

@@ -16,6 +16,7 @@ from polars_fe.records import is_ours
 from polars_fe.runtime.frames import Frame, collect, height, read
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
+from polars_fe.step.kinds import Following
 from polars_fe.step.protocol import Fitted, Step
 from polars_fe.summaries.base import Beside, Summary
 from polars_fe.summaries.groups import places_column
@@ -35,7 +36,7 @@ class Training:
         self._store: Store | None = None
         self._read_once = False
         self._copies: dict[tuple[int, str], str] = {}
-        self._askers = [call.step for call, _ in stops if call.step.overrides("copies_wanted")]
+        self._askers = [call.step for call, _ in stops if isinstance(call.step, Following)]
         self._plan, self._planned, self._repeated = Plan(source.collect_schema()), 0, 0
         self._costly: set[str] = set()
         """The columns that a costly step has had a part in since the rows were last kept."""
@@ -51,7 +52,7 @@ class Training:
         return self._plan
 
     def copies(self, step: Step[Any]) -> dict[tuple[int, str], str]:
-        wanted = step.copies_wanted(self.steps) if self.plan.hidden else ()
+        wanted = step.copies_wanted(self.steps) if self.plan.hidden and isinstance(step, Following) else ()
         return {key: self._copies[key] for key in wanted if key in self._copies}
 
     def note_places(self, place: int, step: Step[Any], beside: Beside) -> None:

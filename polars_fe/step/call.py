@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 from polars_fe.columns.dtypes import NUMBERS, SCALARS
 from polars_fe.columns.names import Columns, Schema, absence_errors, as_list, check_kinds, kind_errors, names_in
 from polars_fe.errors import FeatureError, error_context, quote, raise_all
+from polars_fe.step.kinds import Following, skipped_by
 from polars_fe.step.layout import layout
 from polars_fe.step.options import allows
-from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.step.protocol import Context, Fitted, Keeping, Step
 from polars_fe.step.roles import Role
 from polars_fe.summaries.base import Found, Summary
 
@@ -67,7 +68,10 @@ class Call(NamedTuple):
             step, columns = self.resolve(schema, labels)
             _check_columns(step, columns, schema)
             if self._is_idle(columns):
-                step.check_no_columns()
+                if isinstance(step, Keeping):  # Doing nothing would keep every column.
+                    raise FeatureError(
+                        "its choice matches no column, apart from any labels, ids and time; choose at least one"
+                    )
                 return step, columns
             step.check_schema(schema, columns)
             if step.learns(schema, columns) and not step.fits_when_called(schema, columns):
@@ -77,11 +81,13 @@ class Call(NamedTuple):
     def prepared(self, schema: Schema, context: Context) -> "Bound":
         """`bind`, with what the step takes from those before it."""
         with error_context(self.step.verb):
-            chosen = self.step.default_columns(schema, context) if self.columns is None else self.columns
-            step, columns = self._replace(columns=chosen).bind(schema, self.step.skipped(context))
+            chosen = self.columns
+            if chosen is None and isinstance(self.step, Following):
+                chosen = self.step.default_columns(schema, context)
+            step, columns = self._replace(columns=chosen).bind(schema, skipped_by(self.step, context))
             if self._is_idle(columns):
                 return Bound(step, columns, schema, context, None, idle=True)
-            step = step.completed(columns, context)
+            step = step.completed(columns, context) if isinstance(step, Following) else step
             summary = None if step.overrides("fit") else step.request(schema, columns, context)
             if summary is not None:
                 summary.verb = step.verb

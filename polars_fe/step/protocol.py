@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import polars as pl
 
@@ -48,23 +48,10 @@ class Context:
 class Step(Settings, Generic[State]):
     """A verb: its fields are its options, and `State` is the plain data that it learns.
 
-    Options are checked against their annotations. Those that name columns have a `Role`.
+    Options are checked against their annotations. Those that name columns have a `Role`. A step says which `outputs` it
+    writes, what it must know of the rows (`request` and `finish`), and what it then computes (`operations`). Every
+    other method has a default that suits most steps.
     """
-
-    def default_columns(self, schema: Schema, context: Context) -> list[str] | None:
-        """The columns to take when a pipeline gives none."""
-        return None
-
-    def skipped(self, context: Context) -> Collection[str]:
-        """The columns of the pipeline that its selectors leave out."""
-        return context.labels
-
-    def completed(self, columns: Sequence[str], context: Context) -> Self:
-        """This step with the options that it takes from earlier ones."""
-        return self
-
-    def check_no_columns(self) -> None:
-        """Refuse a choice that matches no column, if it would be wrong to do nothing then."""
 
     @property
     def reach(self) -> Reach:
@@ -80,17 +67,9 @@ class Step(Settings, Generic[State]):
         """Whether a later step may want the rows that this one was fitted on, to fit it again by folds."""
         return False
 
-    def copies_wanted(self, earlier: Sequence["Fitted[Any]"]) -> Collection[tuple[int, str]]:
-        """The columns that its fit wants as they reached a step that says `refitted_later`, each with that place."""
-        return ()
-
     def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
         """The columns written. `state` is None before the fit, which only happens unless `fits_when_called`."""
         return []
-
-    def planned_outputs(self, schema: Schema, columns: Sequence[str]) -> list[Output]:
-        """The outputs as far as they are known before the fit. Their dtypes need not be right."""
-        return [] if self.fits_when_called(schema, columns) else self.outputs(schema, columns, None)
 
     def passed(self, columns: Sequence[str], state: State | None) -> Sequence[str]:
         """The columns that it chooses, and leaves as they are."""
@@ -99,10 +78,6 @@ class Step(Settings, Generic[State]):
     def dropped(self, columns: Sequence[str], state: State | None) -> Collection[str]:
         """The columns removed, besides those that an output replaces."""
         return ()
-
-    def removed(self, schema: Schema, columns: Sequence[str], state: State) -> Collection[str]:
-        """`dropped`, once fitted, for the frame that `transform` receives."""
-        return self.dropped(columns, state)
 
     def needed(self, columns: Sequence[str], state: State) -> list[str]:
         """Those of `input_columns` that `transform` still demands after the fit: not one that it only drops."""
@@ -185,9 +160,12 @@ class Step(Settings, Generic[State]):
             return output.reads
         return self.input_columns(columns if output.source is None else [output.source])
 
-    def only_making(self, outputs: Collection[str]) -> Self:
-        """This step without the options that serve other outputs, if it can leave them out."""
-        return self
+
+class Keeping(Step[State]):
+    """A step that drops every column but some, also those that its fit never saw."""
+
+    def kept(self, columns: Sequence[str], state: State) -> Collection[str]:
+        raise NotImplementedError
 
 
 class Fitted(Record, Generic[State]):
@@ -250,7 +228,15 @@ class Fitted(Record, Generic[State]):
 
     def layout(self, schema: Schema) -> dict[str, pl.DataType]:
         """The columns that `transform` makes of these."""
-        return layout(schema, self.outputs, () if self.idle else self.step.removed(schema, self.columns, self.state))
+        return layout(schema, self.outputs, self.removed(schema))
+
+    def removed(self, names: Collection[str]) -> Collection[str]:
+        """Of a frame's columns, those that it drops, besides any that an output replaces."""
+        if self.idle:
+            return ()
+        if isinstance(self.step, Keeping):
+            return set(names).difference(self.step.kept(self.columns, self.state))
+        return self.step.dropped(self.columns, self.state)
 
     @property
     def bins(self) -> Mapping[str, Any]:

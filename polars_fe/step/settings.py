@@ -42,8 +42,6 @@ class Settings(Record):
     """Whether a row's result depends on the rows before or after it."""
     drops_rows: ClassVar[bool] = False
     """Whether it drops training rows."""
-    drops_others: ClassVar[bool] = False
-    """Whether it removes columns that are not among its `columns`; `removed` says which."""
     cross_fits: ClassVar[bool] = False
     """Whether a training row's output is made from the labels of other rows."""
     by_column: ClassVar[bool] = False

@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 import polars_fe as fe
 from polars_fe.engine.verb import columnless_verb, verb
 from polars_fe.step.bases import ColumnStep
+from polars_fe.step.protocol import Keeping
 
 VERBS = {name: each for cls in fe.Pipeline.__mro__ for name, each in vars(cls).items() if isinstance(each, verb)}
 ROLES = ("by", "time", "using", "target", "weight", "fold_by")
@@ -106,6 +107,10 @@ class Case:
         return hasattr(pl.col("a").fe, self.name)
 
     @property
+    def drops_others(self):
+        return issubclass(self.cls, Keeping)
+
+    @property
     def column_wise(self):
         return issubclass(self.cls, ColumnStep)
 
@@ -120,7 +125,7 @@ class Case:
 
     def indexed(self):
         """This case and its table with a row index, which a verb that drops other columns is told to keep."""
-        return self.but([*self.columns, "index"]) if self.cls.drops_others else self, self.table.with_row_index()
+        return self.but([*self.columns, "index"]) if self.drops_others else self, self.table.with_row_index()
 
     def renamed(self, names):
         def rename(value):

@@ -176,7 +176,7 @@ def test_a_selector_skips_keys_and_labels(case):
 @each_of(CASES, lambda case: case.takes_columns and not case.step.options_by_column())
 def test_a_selector_that_matches_nothing_does_nothing(case):
     idle = case.but(cs.starts_with("nothing"))
-    if case.cls.drops_others:  # Doing nothing would keep every column, leaking ones too.
+    if case.drops_others:  # Doing nothing would keep every column, leaking ones too.
         with pytest.raises(fe.FeatureError, match="matches no column"):
             idle.on(case.table.lazy())
         return

@@ -63,7 +63,7 @@ def test_columns_come_in_the_fitted_order_and_then_any_others(case):
     expected = pipe.transform(case.table)
     shuffled = case.table.select(pl.lit("note").alias("extra"), *case.table.columns[::-1])
     result = pipe.transform(shuffled)
-    assert result.columns == [*expected.columns, *["extra"] * (not case.cls.drops_others)]
+    assert result.columns == [*expected.columns, *["extra"] * (not case.drops_others)]
     assert_frame_equal(result[expected.columns], expected)
 
 

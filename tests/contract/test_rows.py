@@ -7,21 +7,25 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
-from polars.testing import assert_frame_equal
 
 import polars_fe as fe
+from polars_fe.testing import CHECKS
 from tests.contract.cases import CASES
 from tests.contract.harness import assert_close, each_of, written
 
 
-@each_of(CASES, lambda case: not case.cls.drops_others)
-def test_other_columns_and_the_rows_stay_as_they_are(case):
+@each_of(CASES)
+def test_the_promises_that_users_can_check(case):
+    pipe = case.pipeline().fit(case.table)
+    for check in CHECKS:
+        check(pipe, case.table)
+
+
+@each_of(CASES, lambda case: not case.drops_others)
+def test_no_column_is_added_but_the_outputs_and_no_training_row_moves(case):
     frame = case.table.with_row_index()
     pipe = case.pipeline().fit(frame)
-    others = [name for name in frame.columns if name not in case.columns]
-    result = pipe.transform(frame)
-    assert_frame_equal(result[others], frame[others], check_exact=True)
-    assert set(result.columns) <= {*frame.columns, *written(pipe)}
+    assert set(pipe.transform(frame).columns) <= {*frame.columns, *written(pipe)}
     assert case.cls.drops_rows or pipe.fit_transform(frame)["index"].equals(frame["index"])
 
 
@@ -45,31 +49,13 @@ def test_a_fit_may_read_one_column_at_a_time_in_any_row_order(case, no_memory):
     assert_close(case.pipeline().fit(source).transform(frame), case.pipeline().fit(frame).transform(frame))
 
 
-@each_of(CASES, lambda case: not case.cls.ordered)
-def test_a_row_scores_alone_as_in_its_batch(case):
-    frame = case.table.with_row_index()
-    pipe = case.pipeline().fit(frame)
-    gaps = frame.filter(pl.any_horizontal(pl.col(case.columns).is_null()))
-    rows = [0, 1, 2, 239, *gaps["index"].head(3)]
-    alone = pl.concat(pipe.transform(frame[row]) for row in rows)
-    assert_frame_equal(alone, pipe.transform(frame)[rows], check_exact=True, categorical_as_str=True)
-
-
 @each_of(CASES)
-def test_zero_rows_give_the_full_schema(case):
-    pipe = case.pipeline().fit(case.table)
-    assert_frame_equal(pipe.transform(case.table.clear()), pipe.transform(case.table).clear())
-
-
-@each_of(CASES)
-def test_save_and_load_are_exact(case, tmp_path):
+def test_a_saved_file_is_strict_json_and_is_saved_again_alike(case, tmp_path):
     pipe = case.pipeline().fit(case.table)
     pipe.save(tmp_path / "pipe.json")
     text = (tmp_path / "pipe.json").read_text(encoding="utf-8")
     json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
     loaded = fe.Pipeline.load(tmp_path / "pipe.json")
-    assert_frame_equal(loaded.transform(case.table), pipe.transform(case.table), check_exact=True)
-    assert_frame_equal(loaded.steps[-1].table(), pipe.steps[-1].table(), check_exact=True)
     loaded.save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_text(encoding="utf-8") == text
 

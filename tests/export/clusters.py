@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
@@ -77,7 +78,12 @@ class Trino(Engine):
         cursor = self.connection.cursor()
         cursor.execute(f"CREATE TABLE {quoted(table)} AS {source}").fetchall()
         try:
-            return fetched(cursor.execute(query))
+            names, rows = fetched(cursor.execute(query))
+            # The client reads a REAL from its shortest digits, as a double.
+            kinds = [np.float32 if each.type_code == "real" else None for each in cursor.description]
+            return names, [
+                [float(kind(x)) if kind and x else x for kind, x in zip(kinds, row, strict=True)] for row in rows
+            ]
         finally:
             self.connection.cursor().execute(f"DROP TABLE {quoted(table)}").fetchall()
 

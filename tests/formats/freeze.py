@@ -30,7 +30,7 @@ def chain(cases):
 
 
 def freeze(folder):
-    pipe, table = chain([case for case in CASES if not case.cls.drops_others])
+    pipe, table = chain([case for case in CASES if not case.drops_others])
     pipe.fit(table, progress=False)
     rows = table.head(40)
     folder.mkdir()

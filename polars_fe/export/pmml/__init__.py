@@ -13,7 +13,7 @@ from polars_fe.errors import FeatureError, error_context
 from polars_fe.export.graph import refusing, translate
 from polars_fe.export.pmml.elements import element, field_type, written
 from polars_fe.export.pmml.fields import Fields, Inline
-from polars_fe.ops.core import FLOAT, TEXT, Case, Constant, Fail, Field, Op
+from polars_fe.ops.core import FLOAT, TEXT, Case, Constant, Fail, Field, Op, case
 from polars_fe.ops.models import Scorecard
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.tables import Bucketize, Lookup, Table
@@ -39,11 +39,12 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
         with error_context(fitted.step.verb, name), refusing("PMML"):
             labels = {"name": written(name), "reasonCode": written(name), "baselineScore": written(baseline)}
             characteristics.append(element("Characteristic", *_attributes(points, fields), **labels))
+    results = element("Output", *_outputs(fitted.step, outputs[2:], graph.inputs, fields.failures))
     model = element(
         "Scorecard",
         element("MiningSchema", *(element("MiningField", name=name) for name in graph.inputs)),
-        element("Output", *_outputs(fitted.step, outputs[2:], graph.inputs)),
-        element("LocalTransformations", *fields.used_by(characteristics)),
+        results,
+        element("LocalTransformations", *fields.used_by([*characteristics, results])),
         element("Characteristics", *characteristics),
         functionName="regression",
         useReasonCodes="true",
@@ -72,9 +73,20 @@ def _source(op: Op) -> Op:
     return op
 
 
-def _outputs(card: ScorecardStep, reasons: Sequence[str], inputs: Collection[str]) -> Iterator[Element]:
+def _outputs(
+    card: ScorecardStep, reasons: Sequence[str], inputs: Collection[str], failures: Collection[str]
+) -> Iterator[Element]:
     number = {"optype": "continuous", "dataType": "double"}
-    yield element("OutputField", name="score", feature="predictedValue", **number)
+    if failures:
+        # PMML cannot raise an error, so such a row gets no score.
+        total = Field(name=free_name("score (sum)", inputs), dtype=FLOAT)
+        yield element("OutputField", name=total.name, feature="predictedValue", isFinalResult="false", **number)
+        failed = [(Field(name=name, dtype=FLOAT).eq(1), None) for name in failures]
+        yield element(
+            "OutputField", Inline(set())(case(failed, total)), name="score", feature="transformedValue", **number
+        )
+    else:
+        yield element("OutputField", name="score", feature="predictedValue", **number)
     probability = Inline(set())(card.probability(Field(name="score", dtype=FLOAT)))
     yield element("OutputField", probability, name="probability", feature="transformedValue", **number)
     text, ranked = {"optype": "categorical", "dataType": "string"}, []
@@ -98,6 +110,7 @@ def _attributes(points: Op, fields: Fields) -> Iterator[Element]:
 
 
 def _lines(points: Op, fields: Fields) -> Iterator[tuple[Element, float]]:
+    points = points.operands[0] if isinstance(points, Fail) else points
     field = fields.key_of(points) if isinstance(points, Bucketize | Lookup) else fields.name_of(points)
 
     def test(operator: str, value: Any = None) -> Element:
@@ -121,7 +134,7 @@ def _lines(points: Op, fields: Fields) -> Iterator[tuple[Element, float]]:
             yield tests[0] if len(tests) == 1 else element("CompoundPredicate", *tests, booleanOperator="or"), value
         yield element("True"), otherwise
     else:
-        # A derived field finds the points. Where it is missing no line holds, and the row gets no score.
+        # A derived field finds the points.
         yield from ((test("equal", value), value) for value in sorted(set(_possible(points))))
 
 

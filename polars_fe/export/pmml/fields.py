@@ -32,6 +32,8 @@ class Fields(Lowering[Element]):
     def __init__(self, taken: set[str]) -> None:
         super().__init__()
         self._taken = taken
+        self.failures: dict[str, None] = {}
+        """The fields that are 1 where `transform` would raise an error."""
         self._derived: dict[str, Element] = {}
         self._respelled: dict[tuple[str, tuple[str, ...]], str] = {}
 
@@ -78,14 +80,15 @@ class Fields(Lowering[Element]):
                 result = [] if is_null(op.operands[-1]) else [operands[-1]]
                 for place in reversed(range(0, len(operands) - 1, 2)):
                     result = [apply("if", self._is(op.operands[place], 1.0), operands[place + 1], *result)]
-                    result = [self._derive(result[0], op.dtype)] if place and not place % 32 else result
+                    result = [self.keep(op, result[0])] if place and not place % 32 else result
                 return result[0]
             case Table():
                 return table(op, self.key_of(op))
             case Scorecard():
                 return constant(None, op.dtype)  # It is the model, and no field.
             case Fail():
-                return apply("if", apply("not", self._is(op.operands[1], 1.0)), operands[0])
+                self.failures[self.name_of(op.operands[1])] = None
+                return operands[0]
         return None
 
     def _read(self, x: Field) -> Element:

@@ -86,6 +86,6 @@ class RecordScorer:
 
 def _column(name: str, value: object) -> pl.Series:
     try:
-        return pl.Series(name, [value])
-    except (TypeError, ValueError, OverflowError, RuntimeError):
+        return pl.DataFrame([{"value": value}]).to_series().alias(name)
+    except (TypeError, ValueError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
         raise FeatureError(f"has {quote([value])}, which no polars column can hold", column=name) from None

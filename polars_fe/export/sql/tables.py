@@ -37,9 +37,12 @@ class Tables:
         ordinary, special, if_missing = op.entries()
         first = [(infix("{} IS NULL", x), self._literal(if_missing)), *self._matches(x, special)]
         if self._dialect.name == "trino" and len(op.cuts) > _BRANCHES:
-            cuts = op.cuts if op.closed == "left" else np.nextafter(op.cuts, np.inf).tolist()
-            place = call("WIDTH_BUCKET", x, self._trino_array(cuts, pl.Float64()))
-            return case(first, self._pick(self._query.bind(place, "place"), ordinary, op.dtype))
+            cuts = np.array(op.cuts) if op.closed == "left" else np.nextafter(op.cuts, np.inf)
+            # It takes only finite cuts.
+            start, end = np.count_nonzero(cuts == -np.inf), np.count_nonzero(cuts < np.inf)
+            first += self._matches(x, {math.inf: ordinary[-1]} if op.closed == "left" and end < len(cuts) else {})
+            place = call("WIDTH_BUCKET", x, self._trino_array(cuts[start:end].tolist(), pl.Float64()))
+            return case(first, self._pick(self._query.bind(place, "place"), ordinary[start : end + 1], op.dtype))
         branches, last = self._search(x, op.cuts, list(map(self._literal, ordinary)), op.closed)
         return case([*first, *branches], last)
 

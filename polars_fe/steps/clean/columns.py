@@ -1,19 +1,19 @@
 """Keeping and dropping whole columns."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from polars_fe.columns.names import Schema
-from polars_fe.errors import FeatureError
 from polars_fe.runtime.frames import GLANCE, Frame, read
 from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
+from polars_fe.step.kinds import Discarding
 from polars_fe.step.options import Share
-from polars_fe.step.protocol import Context
+from polars_fe.step.protocol import Context, Keeping
 from polars_fe.steps.clean.census import ID_THRESHOLD, Census, census, may_be_id
 from polars_fe.summaries.base import Found, Summary, summarize
 
 
-class Keep(Removing[list[str]]):
+class Keep(Removing[list[str]], Keeping[list[str]]):
     """Keep only these columns, in the frame's order, and a pipeline's target, weight, ids and time where present.
 
     `transform` drops every other column, also one that the fit never saw, so nothing new can reach a model.
@@ -22,11 +22,6 @@ class Keep(Removing[list[str]]):
     >>> pl.DataFrame({"a": [1], "b": [2], "c": [3]}).fe.keep(["a", "c"]).columns
     ['a', 'c']
     """
-
-    drops_others: ClassVar[bool] = True
-
-    def check_no_columns(self) -> None:
-        raise FeatureError("its choice matches no column, apart from any labels, ids and time; choose at least one")
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> list[str]:
         return sorted(context.carried)
@@ -38,19 +33,16 @@ class Keep(Removing[list[str]]):
         carried = set(state or ())
         return [name for name in columns if name not in carried]
 
-    def removed(self, schema: Schema, columns: Sequence[str], state: list[str]) -> Collection[str]:
-        return schema.keys() - {*columns, *state}
+    def kept(self, columns: Sequence[str], state: list[str]) -> Collection[str]:
+        return [*columns, *state]
 
 
-class Drop(Dropping):
+class Drop(Dropping, Discarding[DroppedColumns]):
     """Drop these columns. In `transform` they may be absent.
 
     >>> pl.DataFrame({"a": [1], "b": [2], "c": [3]}).fe.drop("b").columns
     ['a', 'c']
     """
-
-    def skipped(self, context: Context) -> Collection[str]:
-        return context.carried  # The sources of a target are better gone once it is made.
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> DroppedColumns:
         return DroppedColumns(dropped=list(columns), evidence={})

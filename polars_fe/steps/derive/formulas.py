@@ -21,8 +21,9 @@ from polars_fe.ops.simpler import NoForm
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.unstable import is_row_wise
+from polars_fe.step.kinds import Listing
 from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Fitted, Step
+from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.arithmetic import computed
 from polars_fe.steps.derive.base import without_nan
 from polars_fe.steps.derive.syntax import parse, short_pieces
@@ -34,7 +35,7 @@ _SUBQUERY = re.compile(r"\((?=\s*(?:(?:--|/\*).*)?\b(?:select|from|with|values)\
 """A bracket that opens a subquery, unless it is within quotes."""
 
 
-class Derive(Step[None]):
+class Derive(Listing[None]):
     """Add a column for each formula: SQL text, which can be saved, or a polars expression, which cannot.
 
     A formula may use those before it, and replaces a column only if it reads that column. In SQL, arithmetic is in
@@ -69,7 +70,7 @@ class Derive(Step[None]):
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_present(self.input_columns(columns), schema)
 
-    def planned_outputs(self, schema: Schema, columns: Sequence[str]) -> list[Output]:
+    def planned_outputs(self, columns: Sequence[str]) -> list[Output]:
         outputs: dict[str, Output] = {}
         for name in self.formulas:
             reads = self.reads(name)
@@ -81,7 +82,7 @@ class Derive(Step[None]):
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         known, outputs = dict(schema), []
-        for output in self.planned_outputs(schema, columns):
+        for output in self.planned_outputs(columns):
             known[output.name] = self._dtype(output.name, {each: known[each] for each in self.reads(output.name)})
             outputs.append(output._replace(dtype=_stored(known[output.name])))
         return outputs

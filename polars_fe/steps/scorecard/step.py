@@ -20,9 +20,10 @@ from polars_fe.numerics.folds import Folds
 from polars_fe.ops.core import FLOAT, Field, Op, named
 from polars_fe.runtime.frames import Frame, query
 from polars_fe.step.bases import Values
+from polars_fe.step.kinds import Following
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Finite, Positive, Seed, Within
-from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.scorecard.card import Card, Characteristic, estimates_table, total
@@ -33,7 +34,7 @@ from polars_fe.steps.scorecard.sources import Source, binned_columns, woe_source
 _REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
 
 
-class Scorecard(Step[Card]):
+class Scorecard(Following[Card]):
     """Turn WOE columns into points, and add each row's `score` (higher is safer) and `probability` of the event.
 
     Without `columns` it takes every WOE column that the earlier steps leave unchanged. Odds of `base_odds` good to

@@ -1,0 +1,56 @@
+"""What only a few steps need of the engine. Each says so by a base, and `Step` is spared the methods."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Self
+
+from polars_fe.columns.names import Schema
+from polars_fe.step.layout import Output
+from polars_fe.step.protocol import Context, Fitted, State, Step
+
+
+class Following(Step[State]):
+    """A step that builds on earlier steps of its pipeline, as a scorecard does on binners."""
+
+    def default_columns(self, schema: Schema, context: Context) -> list[str]:
+        """The columns to take when the call gives none."""
+        raise NotImplementedError
+
+    def completed(self, columns: Sequence[str], context: Context) -> Self:
+        """This step with the options that it takes from earlier ones."""
+        raise NotImplementedError
+
+    def copies_wanted(self, earlier: Sequence[Fitted[Any]]) -> Collection[tuple[int, str]]:
+        """The columns that its fit wants as they reached a step that says `refitted_later`, each with that place."""
+        raise NotImplementedError
+
+
+class Listing(Step[State]):
+    """A step whose options list its outputs, one by one."""
+
+    def planned_outputs(self, columns: Sequence[str]) -> list[Output]:
+        """`outputs`, without the work of finding their dtypes."""
+        raise NotImplementedError
+
+    def only_making(self, outputs: Collection[str]) -> Self:
+        """This step without the options that serve other outputs."""
+        raise NotImplementedError
+
+
+class Discarding(Step[State]):
+    """A step whose selector also takes the sources of a target, which are better gone once that is made."""
+
+
+def planned_outputs(step: Step[Any], schema: Schema, columns: Sequence[str]) -> list[Output]:
+    """The outputs as far as they are known before the fit. Their dtypes need not be right."""
+    if isinstance(step, Listing):
+        return step.planned_outputs(columns)
+    return [] if step.fits_when_called(schema, columns) else step.outputs(schema, columns, None)
+
+
+def only_making(step: Step[Any], outputs: Collection[str]) -> Step[Any]:
+    return step.only_making(outputs) if isinstance(step, Listing) else step
+
+
+def skipped_by(step: Step[Any], context: Context) -> Collection[str]:
+    """The columns of the pipeline that a step's selectors leave out."""
+    return context.carried if isinstance(step, Discarding) else context.labels
