@@ -46,6 +46,13 @@ class Edges(NamedTuple):
         sizes = np.maximum(sizes, min(least_size, sizes.max(initial=0.0)))
         return Edges(self.cuts + np.where(self.strict, share, -share) * sizes, self.strict)
 
+    def onto(self, points: Floats) -> "Edges":
+        """The same edges, with each that lies one float from a point written as an edge of that point."""
+        with np.errstate(over="ignore"):
+            beside = np.nextafter(self.cuts, np.where(self.strict, np.inf, -np.inf))
+        moves = np.isin(beside, points) & ~np.isin(self.cuts, points)
+        return Edges(np.where(moves, beside, self.cuts), self.strict ^ moves)
+
     def from_least(self, cut: float) -> "Edges":
         return Edges(np.append(cut, self.cuts), np.append(False, self.strict))
 

@@ -21,6 +21,8 @@ from polars_fe.version import VERSION
 
 _OPSETS = {"": 20, "ai.onnx.ml": 2}
 _IR_VERSION = 9
+_NO_TEXT = "\uffff\uffff"
+"""Missing text inside the graph, where a formula may need "" itself. Unicode keeps this character for such use."""
 _DIRECT = {"negate": "Neg", "abs": "Abs", "floor": "Floor", "ceil": "Ceil", "sqrt": "Sqrt", "ln": "Log", "exp": "Exp"}
 _TESTS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual", "=": "Equal", "<>": "Equal"}
 
@@ -38,7 +40,8 @@ def to_onnx(chain: Chain, path: str | os.PathLike[str]) -> None:
         # In a graph each name is given once.
         output = free_name(f"{name}_out", nodes.taken) if name in graph.inputs else name
         nodes.taken.add(output)
-        nodes.nodes.append(helper.make_node("Expand", [nodes(op), rows], [output]))
+        result = nodes.swapped(nodes(op), _NO_TEXT, "") if is_text(op.dtype) else nodes(op)
+        nodes.nodes.append(helper.make_node("Expand", [result, rows], [output]))
         outputs.append(_column(output, op))
     inputs = [_column(name, x) for name, x in graph.inputs.items()]
     model = helper.make_model(
@@ -73,10 +76,16 @@ class _Nodes(Lowering[str]):
         self.nodes.append(helper.make_node(kind, names, [output], **attributes))
         return output
 
+    def swapped(self, text: str, old: str, new: str) -> str:
+        is_old = self.add("Equal", text, self._listed([old], pl.String()))
+        return self.add("Where", is_old, self._listed([new], pl.String()), text)
+
     def form(self, op: Op, operands: Sequence[str]) -> str | None:
         match op:
+            case Field() if operands:
+                return operands[0]
             case Field():
-                return operands[0] if operands else op.name
+                return self.swapped(op.name, "", _NO_TEXT) if is_text(op.dtype) else op.name
             case Constant():
                 return self._listed([op.item], op.dtype)
             case Apply():
@@ -172,7 +181,7 @@ class _Nodes(Lowering[str]):
         assert isinstance(op, Lookup)
         by_level, if_missing, otherwise = op.entries()
         if is_text(op.operands[0].dtype):
-            by_level[""] = if_missing
+            by_level[_NO_TEXT] = if_missing
             table = {"keys_strings": list(by_level), "values_int64s": list(range(len(by_level))), "default_int64": -1}
             return self.add("LabelEncoder", x, domain="ai.onnx.ml", **table), [*by_level.values(), otherwise]
         by_number = dict(sorted((as_double(level), value) for level, value in by_level.items()))
@@ -208,7 +217,7 @@ class _Nodes(Lowering[str]):
 
     def _listed(self, values: Iterable[Any], dtype: pl.DataType) -> str:
         if is_text(dtype):
-            return self._constant(np.array([each or "" for each in values], object))
+            return self._constant(np.array([_NO_TEXT if each is None else each for each in values], object))
         return self._constant(np.array([np.nan if each is None else as_double(each) for each in values], np.float64))
 
     def _constant(self, array: np.ndarray[Any, Any]) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.dtypes import kind_of
 from polars_fe.export.edges import Edges, carried_back
 from polars_fe.ops.core import (
     FLOAT,
@@ -30,12 +31,15 @@ from polars_fe.ops.core import (
 )
 from polars_fe.ops.in_polars import evaluate
 from polars_fe.ops.models import Ranking, WeightedSum
-from polars_fe.ops.tables import Bucketize, Interpolate, Lookup, Table, bucketize
+from polars_fe.ops.simpler import NoForm, fits
+from polars_fe.ops.tables import Bucketize, Interpolate, Lookup, Table, bucketize, look_up
 from polars_fe.ops.walk import Lowering
 
 CURVES: tuple[str, ...] = get_args(Curve)
 
 _COMPARISONS = get_args(Comparison)
+_ORDERINGS = ("<", "<=", ">", ">=", "greatest", "least")
+_SMALL_WHOLES = range(-100, 101)
 _RISING = ("value", "+", "clip", "sqrt", "ln", "log1p", "exp", "expm1", "logistic", "normal_score", "ln32", "exp32")
 _DOMAINS = {"sqrt": 0.0, "ln": 0.0, "ln32": 0.0, "log1p": -1.0}
 """The least number at which each has a value."""
@@ -60,6 +64,9 @@ class Portable(Lowering[Op]):
         self._functions = {*inexact_functions, *get_args(NarrowCurve)}
         self._inexact: set[Op] = set()
         self._settled: set[Op] = set()
+        self._plain: dict[Op, Op] = {}
+        """What an operation was before its jumps were made steady."""
+        self._in_formula = False
 
     def form(self, op: Op, operands: Sequence[Op]) -> Op:
         if op not in self._settled:
@@ -69,7 +76,10 @@ class Portable(Lowering[Op]):
 
     def _rewritten(self, op: Op, operands: tuple[Op, ...]) -> Op:
         if isinstance(op, Opaque) and op.meaning is not None:
-            return self(op.meaning(operands))
+            self._in_formula = True
+            spelled = self(op.meaning(operands))
+            self._in_formula = False
+            return spelled
         if isinstance(op, Constant | Field) and not operands:
             return op
         if isinstance(op, Field):
@@ -81,15 +91,44 @@ class Portable(Lowering[Op]):
         op = op if operands == op.operands else replace(op, operands=operands)
         if all(isinstance(each, Constant) for each in operands) and not isinstance(op, Fail | Ranking):
             return Constant.of(evaluate(lambda _: op, pl.Series([0])))
+        if isinstance(op, Apply) and op.function in _ORDERINGS and kind_of(operands[0].dtype) == "text":
+            raise NoForm("the order of text, which each engine sorts in its own way,")
+        if isinstance(op, Cast) and not op.strict and op.dtype.is_integer() and operands[0].dtype.is_numeric():
+            return self(operands[0].only_if(fits(operands[0], op.dtype)).cast(op.dtype))
         if self._inexact.isdisjoint(operands):
             if isinstance(op, Interpolate | WeightedSum) or (isinstance(op, Apply) and op.function in self._functions):
                 self._inexact.add(op)
             return op
         if isinstance(op, Table) or (isinstance(op, Apply) and op.function in _COMPARISONS):
             return self._steady(op)
+        if getattr(op, "function", "") in ("floor", "ceil") or (isinstance(op, Cast) and op.dtype.is_integer()):
+            return self._whole(op)
         if op.dtype.is_float():
             self._inexact.add(op)
-        return op
+        return self._with_steady_jumps(op) if isinstance(op, Interpolate) else op
+
+    def _whole(self, op: Op) -> Op:
+        """A rounding to whole numbers is a test at each of them, so the small ones go into a table."""
+        x = source = op.operands[0]
+        while source in self._inexact and (monotone := _monotone(source)):
+            source = source.operands[monotone.place]
+        if source in self._inexact and not isinstance(source, Case):
+            return op
+        edges = Edges.of(_SMALL_WHOLES, _SMALL_WHOLES)
+        examples = edges.examples(x.dtype).scatter([0, len(edges.cuts)], None)
+        values = evaluate(_as_function(replace(op, strict=False) if isinstance(op, Cast) else op, 0), examples)
+        return self._stepped(x, edges, values, tolerant=False).fill(op)
+
+    def _with_steady_jumps(self, op: Interpolate) -> Op:
+        """It jumps at equal knots, so being on one is a test."""
+        tied = pl.Series(np.unique(op.knots[1:][np.diff(op.knots) == 0]))
+        if tied.is_empty():
+            return op
+        on_knots = evaluate(_as_function(op, 0), tied).extend_constant(None, 1)
+        steady = self._steady(look_up(op.operands[0], tied, on_knots)).fill(op)
+        self._plain[steady] = op
+        self._inexact.add(steady)
+        return steady
 
     def _steady(self, test: Op) -> Op:
         place = next(place for place, each in enumerate(test.operands) if each in self._inexact)
@@ -98,16 +137,20 @@ class Portable(Lowering[Op]):
             return _tolerant(test, place) if isinstance(others[0], Table) else test
         edges = _edges_of(test, others)
         values = evaluate(_as_function(test, place), edges.examples(x.dtype))
-        return self._stepped(x, edges, values)
+        # A formula's constants are not learned, so a number beside one is not taken to equal it.
+        return self._stepped(x, edges, values, tolerant=not self._in_formula)
 
-    def _stepped(self, x: Op, edges: Edges, values: pl.Series) -> Op:
+    def _stepped(self, x: Op, edges: Edges, values: pl.Series, *, tolerant: bool) -> Op:
         """Of `values`, the one between the edges that `x` lies between, or the last if it is missing."""
-        while x in self._inexact and (monotone := _monotone(x)):
+        while x in self._inexact and (monotone := _monotone(self._plain.get(x, x))):
+            x = self._plain.get(x, x)
             function = getattr(x, "function", "")
             if function == "expm1":
                 edges = edges.widened(_EXPM1_NOISE, 0)
             if not (isinstance(x, Field) or function == "value" or (isinstance(x, Cast) and x.dtype == FLOAT)):
                 edges = carried_back(edges, _as_function(x, monotone.place), falls=monotone.falls)
+            if isinstance(x, Interpolate):
+                edges = edges.onto(x.knots)
             if monotone.falls:
                 values = pl.concat([values[:-1].reverse(), values[-1:]])
             if function in _DOMAINS:
@@ -118,12 +161,14 @@ class Portable(Lowering[Op]):
         if x not in self._inexact:
             return _table(x, edges, values)
         if isinstance(x, Case):
-            results = [self._stepped(each, edges, values) for each in (*x.operands[1::2], x.operands[-1])]
+            results = [
+                self._stepped(each, edges, values, tolerant=tolerant) for each in (*x.operands[1::2], x.operands[-1])
+            ]
             return case(zip(x.operands[:-1:2], results, strict=False), results[-1])
         if isinstance(x, Apply) and x.function == "fill":
-            results = [self._stepped(each, edges, values) for each in x.operands]
+            results = [self._stepped(each, edges, values, tolerant=tolerant) for each in x.operands]
             return case(zip((~each.missing for each in x.operands[:-1]), results, strict=False), results[-1])
-        steady = _table(x, edges.widened(_TOLERANCE, 1), values)
+        steady = _table(x, edges.widened(_TOLERANCE, 1) if tolerant else edges, values)
         self._settled.add(steady)
         return steady
 
@@ -133,7 +178,10 @@ def _monotone(op: Op) -> _Monotone | None:
     constants = [each.item for each in op.operands if isinstance(each, Constant)]
     if len(places) > 1:
         return None
-    if isinstance(op, Field | Cast | Interpolate):
+    if isinstance(op, Interpolate):
+        rises, falls = (bool((sign * np.diff(op.values) > 0).any()) for sign in (1, -1))
+        return None if rises and falls else _Monotone(0, falls=falls)
+    if isinstance(op, Field | Cast):
         return _Monotone(0, falls=False)
     function, (place,) = getattr(op, "function", ""), places
     if function == "clip":

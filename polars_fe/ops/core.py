@@ -90,7 +90,8 @@ class Op(_Node):
     def cast(self, dtype: pl.DataType, *, strict: bool = True) -> "Op":
         if dtype == self.dtype:
             return self
-        return Cast(dtype=dtype, operands=(self,), strict=strict, may_be_nan=self.may_be_nan and dtype.is_float())
+        x = self.value if dtype.is_integer() else self
+        return Cast(dtype=dtype, operands=(x,), strict=strict, may_be_nan=self.may_be_nan and dtype.is_float())
 
     def fill(self, *others: object) -> "Op":
         """The first that is not missing."""
@@ -250,7 +251,7 @@ class Apply(Op):
 
 class Cast(Op):
     strict: bool = True
-    """Otherwise a value that the dtype cannot hold is missing."""
+    """Whether every value is known to fit the dtype. Otherwise one that does not is missing."""
 
 
 class Case(Op):

@@ -69,6 +69,17 @@ def _function(op: Apply, x: Op, *others: Op) -> Op:
     raise NoForm("")
 
 
+def fits(number: Op, dtype: pl.DataType) -> Op:
+    """Whether a dtype of whole numbers holds it, once its fraction is cut off."""
+    least, greatest = pl.select(least=dtype.min(), greatest=dtype.max()).row(0)  # type: ignore[attr-defined]
+    if dtype == pl.Int64 and number.dtype.is_integer() and number.dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
+        return as_op(True)  # Not every runtime can write these limits.
+    if number.dtype.is_integer():
+        return (number >= least) & (number <= greatest)
+    above = number.number > float(least - 1) if float(least - 1) < least else number.number >= float(least)
+    return above & (number.number < float(greatest + 1))
+
+
 def rounded_to_float32(number: Op) -> Op:
     """By Veltkamp's split, for a runtime that has no narrower float than a double."""
     x, fixed = number.value, 1.5 * 2.0**-97

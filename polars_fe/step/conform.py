@@ -117,7 +117,8 @@ class Inputs(NamedTuple):
         return x.expr.cast(fitted) if _holds(fitted, x.dtype) else None
 
     def _converted(self, x: Column, fitted: pl.DataType) -> pl.Expr:
-        converted = exactly(x._replace(expr=x.value), fitted)
+        given = x.cast(pl.Float64()) if x.dtype.is_decimal() else x  # polars casts no Boolean to a Decimal.
+        converted = exactly(given._replace(expr=given.value), fitted)
         mismatch = Mismatch(self.step.verb, x, fitted)
         return pl.when(raise_where(mismatch.verb, x.expr, converted.is_null() & ~x.missing, mismatch.error)).then(
             converted

@@ -50,6 +50,7 @@ def local_spark(*, ansi):
             "spark.master": "local[1]",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.memory": "4g",
             "spark.ui.enabled": "false",
             "spark.sql.warehouse.dir": folder,
             "spark.sql.session.timeZone": "America/New_York",
@@ -82,7 +83,7 @@ class Trino(Engine):
             # The client reads a REAL from its shortest digits, as a double.
             kinds = [np.float32 if each.type_code == "real" else None for each in cursor.description]
             return names, [
-                [float(kind(x)) if kind and x else x for kind, x in zip(kinds, row, strict=True)] for row in rows
+                tuple(float(kind(x)) if kind and x else x for kind, x in zip(kinds, row, strict=True)) for row in rows
             ]
         finally:
             self.connection.cursor().execute(f"DROP TABLE {quoted(table)}").fetchall()

@@ -25,6 +25,7 @@ CURVES = {
     "normal": lambda pipe, x: pipe.scale_quantile(x, distribution="normal"),
     "filled": lambda pipe, x: pipe.scale_log(x).impute_median(x).outlier_clip(x).scale_minmax(x),
     "log by group": lambda pipe, x: pipe.scale_log(x).scale_standard(x, by="job"),
+    "boxcox, quantile": lambda pipe, x: pipe.scale_boxcox(x).scale_quantile(x).scale_robust(x, by="job"),
     "formula": lambda pipe, x: pipe.derive({x: f'1 - ln("{x}") / ln(10)'}),
 }
 TESTS = {
@@ -140,3 +141,30 @@ def test_components_are_encoded_alike(runtime):
     frame = pl.DataFrame(np.random.default_rng(0).integers(0, 2, (200, 9)) * 1.0)
     pipe = fe.Pipeline().reduce_pca(frame.columns).encode_ordinal(["pca_1", "pca_2"]).bin_quantile("pca_3")
     assert_agrees(runtime, pipe.fit(frame), frame)
+
+
+@pytest.mark.parametrize("curve", ["log", "boxcox", "yeojohnson"])
+def test_quantiles_after_a_curve_keep_their_ties(runtime, curve):
+    assert_agrees(runtime, CURVES[curve](fe.Pipeline(), "count").scale_quantile("count").fit(table(1)), table(1))
+
+
+def test_a_cut_beside_a_tie_of_components_stays_on_its_side(runtime):
+    frame = pl.DataFrame({"x": np.random.default_rng(0).integers(1, 30, 1000) * 1.0, "w": np.arange(1000) % 3 * 1.0})
+    pipe = fe.Pipeline().reduce_pca(["x", "w"]).scale_quantile(["pca_1", "pca_2"]).bin_quantile(["pca_1", "pca_2"])
+    assert_agrees(runtime, pipe.fit(frame), frame)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["floor(ln(x) / ln(10))", "ceil(-ln(x) / ln(2))", "floor(exp(ln(x)) / 10)", "try_cast(ln(x) / ln(10) as int)"],
+)
+def test_a_last_bit_changes_no_whole_number(runtime, formula):
+    frame = pl.DataFrame({"x": [*map(float, range(-1, 200)), 1e3, 0.01, 0.1, None]})
+    assert_agrees(runtime, fe.Pipeline().derive({"z": formula}).fit(frame), frame, exact=True)
+
+
+def test_a_constant_in_a_formula_has_no_tolerance(runtime):
+    frame = pl.DataFrame({"x": [0.0, 0.0], "w": [1 - 1e-13, 1.0]})
+    pipe = fe.Pipeline().derive({"z": "exp(x) * w >= 1"}).fit(frame)
+    assert pipe.transform(frame)["z"].to_list() == [False, True]
+    assert_agrees(runtime, pipe, frame)

@@ -1,6 +1,7 @@
 """What is particular to ONNX and PMML, and steps of a user's own."""
 
 import sys
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars.selectors as cs
 import pytest
 
 import polars_fe as fe
+from polars_fe.ops.tables import interpolate
 from polars_fe.steps.scale.linear import ScaleStandard
 from polars_fe.summaries.aggregates import MEAN
 from tests.contract.harness import TABLE
@@ -30,6 +32,25 @@ class Centred(fe.StatisticStep):
 
     def operate(self, x, stats):
         return x - stats["mean"]
+
+
+class Bent(fe.StatelessStep):
+    heights: Sequence[float]
+
+    def operate(self, x):
+        return interpolate(x, np.array([0.0, 1, 2]), np.array(self.heights))
+
+
+class Narrowed(fe.StatelessStep):
+    def operate(self, x):
+        return x.cast(pl.UInt8(), strict=False)
+
+
+class Early(fe.StatelessStep):
+    accepts = frozenset(["text"])
+
+    def operate(self, x):
+        return x < "c"
 
 
 class Otherwise(ScaleStandard):
@@ -99,7 +120,9 @@ def test_a_value_on_a_cut_falls_in_its_bin(closed):
 
 
 @pytest.mark.parametrize(
-    "formula", [each for each in FORMULAS if each not in ("1", "7 / 2")], ids=lambda each: each[:30]
+    "formula",
+    [each for each in FORMULAS if each not in ("1", "7 / 2") and ", '')" not in each],
+    ids=lambda each: each[:30],
 )
 def test_formulas_in_pmml(formula):
     frame = pl.concat([OPERANDS] * 7).with_columns(y=pl.int_range(42) % 7 <= pl.int_range(42) % 6)
@@ -151,3 +174,41 @@ def test_onnx_names_its_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(fe.FeatureError, match=r"polars_fe\[onnx\]"):
         fe.Pipeline().impute_mean("a").fit(TABLE).to_onnx(tmp_path / "pipe.onnx")
+
+
+@pytest.mark.parametrize("heights", [(5.0, 3.0, 0.0), (0.0, 3.0, 0.0)])
+def test_a_curve_need_not_rise(runtime, heights):
+    frame = pl.DataFrame({"x": np.linspace(0, 2, 100)})
+    assert_agrees(runtime, fe.Pipeline().add(Bent(heights=heights), "x").bin_quantile("x", bins=4).fit(frame), frame)
+
+
+@pytest.mark.parametrize("values", [[-2, 0, 255, 256, None], [-1.0, -0.5, 255.9, 256.0, np.nan]])
+def test_a_lenient_cast_drops_what_does_not_fit(runtime, values):
+    frame = pl.DataFrame({"x": values})
+    pipe = fe.Pipeline().add(Narrowed(), "x").fit(frame)
+    assert pipe.transform(frame)["x"].to_list() == [None, 0, 255, None, None]
+    assert_agrees(runtime, pipe, frame)
+
+
+def test_the_order_of_text_is_left_to_polars(tmp_path):
+    pipe = fe.Pipeline().add(Early(), "c").fit(TABLE)
+    assert pipe.transform_one({"c": "b"}) == {"c": True}
+    with pytest.raises(fe.FeatureError, match="order of text"):
+        pipe.to_onnx(tmp_path / "pipe.onnx")
+
+
+def test_a_carriage_return_stays_in_its_level():
+    frame = pl.DataFrame({"s": ["a", "b\r", "x\ry", "x\r\ny"] * 200, "bad": [0, 1, 0, 1, 0, 1, 1, 0] * 100})
+    assert_pmml_agrees(fe.Pipeline(target="bad").encode_woe("s", unseen="error").scorecard("s").fit(frame), frame)
+
+
+def test_a_card_without_inputs_is_refused(tmp_path):
+    pipe = fe.Pipeline(target="y").derive({"one": "1"}).encode_woe("one").scorecard("one").fit(TABLE)
+    with pytest.raises(fe.FeatureError, match="every row the same score"):
+        pipe.to_pmml(tmp_path / "card.pmml")
+
+
+def test_empty_text_in_a_formula_is_refused_in_pmml(tmp_path):
+    pipe = fe.Pipeline(target="y").derive({"z": "coalesce(c, '') || 'z'"}).encode_woe("z").scorecard("z").fit(TABLE)
+    with pytest.raises(fe.FeatureError, match=r"derive: column 'z'.*no PMML form"):
+        pipe.to_pmml(tmp_path / "card.pmml")

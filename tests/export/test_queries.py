@@ -110,7 +110,17 @@ FORMULAS = [
         "1",
         "x + 1 > i = flag",
     ),
+    *("f between 0 and 0.1", "case f when 0.1 then 1 else 0 end", "nullif(f, 0.1)", "coalesce(f, 0.1) = 0.1"),
+    *("greatest(f, 0.1) > 0.1", "f > cast(0.1 as double)", "f in (i, 0.1)", "f in (0.1, 0.2)", "f > -(-0.1)"),
+    *(
+        "cast(i as bigint)",
+        "try_cast(x * 60 as tinyint)",
+        "c || null",
+        "coalesce(c, '') = 'a'",
+        "coalesce(c, '') || 'z'",
+    ),
     " + ".join(["x"] * 40),
+    f"i in ({', '.join(map(str, range(3, 300)))})",
 ]
 OPERANDS = pl.DataFrame(
     {

@@ -111,3 +111,7 @@ def test_a_second_fit_is_seen():
     pipe = fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1.0]}))
     assert pipe.transform_one({"x": None}) == {"x": 1.0}
     assert pipe.fit(pl.DataFrame({"x": [2.0]})).transform_one({"x": None}) == {"x": 2.0}
+
+
+def test_a_decimal_nan_is_missing():
+    assert CARD.transform_one({**RECORD, "a": Decimal("NaN")}) == CARD.transform_one({**RECORD, "a": None})

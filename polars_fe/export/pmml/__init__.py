@@ -33,7 +33,9 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
         if name in outputs:
             raise FeatureError("is also the name of an output in PMML; rename it", column=name)
     card, characteristics = _source(graph.made["score"]), []
-    assert isinstance(card, Scorecard) and isinstance(fitted.step, ScorecardStep)
+    if not isinstance(card, Scorecard):
+        raise FeatureError("the card gives every row the same score, but PMML needs an input; give it other columns")
+    assert isinstance(fitted.step, ScorecardStep)
     # By name, as tied reasons go by their order.
     for name, points, baseline in sorted(zip(card.names, card.operands, card.baselines, strict=True)):
         with error_context(fitted.step.verb, name), refusing("PMML"):
@@ -56,7 +58,8 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
     document = element("PMML", header, element("DataDictionary", *inputs), model)
     document.attrib.update(xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
     indent(document)
-    write_atomically(path, tostring(document, encoding="utf-8", xml_declaration=True))
+    # A parser would read a bare carriage return as a line feed.
+    write_atomically(path, tostring(document, encoding="utf-8", xml_declaration=True).replace(b"\r", b"&#13;"))
 
 
 def _ending_in_card(chain: Chain) -> tuple[Fitted[Any], Chain]:

@@ -70,6 +70,8 @@ class Fields(Lowering[Element]):
         match op:
             case Field():
                 return self._derive(operands[0], op.dtype, op.name) if operands else self._read(op)
+            case Constant(item=""):
+                raise NoForm("the text '', which some engines read as missing,")
             case Constant():
                 return constant(op.item, op.dtype)
             case Apply():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -86,6 +87,8 @@ class RecordScorer:
 
 def _column(name: str, value: object) -> pl.Series:
     try:
+        if isinstance(value, Decimal) and not value.is_finite():
+            value = float(value)  # No Decimal of polars holds it.
         return pl.DataFrame([{"value": value}]).to_series().alias(name)
     except (TypeError, ValueError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
         raise FeatureError(f"has {quote([value])}, which no polars column can hold", column=name) from None

@@ -113,7 +113,7 @@ def power(base: float, exponent: float) -> float:
 
 def expm1(number: float) -> float:
     half = max(number, -80.0) / 2
-    return 2 * math.sinh(half) * math.exp(half)
+    return math.inf if half > 700 else 2 * math.sinh(half) * math.exp(half)
 
 
 def normal_score(share: float) -> float:

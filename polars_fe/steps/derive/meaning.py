@@ -4,8 +4,9 @@ Only what means the same in every engine is understood. Arithmetic in floats is 
 """
 
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -31,12 +32,12 @@ from polars_fe.ops.core import (
     to_decimals,
     whole,
 )
-from polars_fe.ops.simpler import NoForm
+from polars_fe.ops.simpler import NoForm, fits
 from polars_fe.runtime.frames import collect
 from polars_fe.steps.derive.syntax import Node, parse
 
 _COMPARISONS: Mapping[str, Any] = {"==": "=", "!=": "<>", **{each: each for each in ("=", "<>", "<", "<=", ">", ">=")}}
-_BITS: Mapping[pl.DataType, int] = {pl.Int8(): 8, pl.Int16(): 16, pl.Int32(): 32, pl.Int64(): 64}
+_NUMBER = re.compile(r"[-+( ]*[\d.]+(e[-+]?\d+)?[ )]*", re.IGNORECASE)
 _MONEY = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _CURVES: Mapping[str, Callable[[Op], Op]] = {
     "ABS": abs,
@@ -54,6 +55,7 @@ class _Value(NamedTuple):
     dtype: pl.DataType
     """In polars. A Decimal that is computed is held in a float, rounded to its decimals."""
     is_literal: bool = False
+    """Whether it is a number as typed."""
 
     @classmethod
     def of(cls, op: Op) -> "_Value":
@@ -78,7 +80,7 @@ def _read(node: Node, columns: Mapping[str, _Value]) -> _Value:
     if node.kind == "column":
         return columns[node.words[0]]
     if (text := _without_columns(node)) is not None:
-        return _Value(constant(text), constant(text).dtype, is_literal=True)
+        return _Value(constant(text), constant(text).dtype, is_literal=bool(_NUMBER.fullmatch(text)))
     values, words = [_read(each, columns) for each in node.operands], [word.upper() for word in node.words]
     match node.kind, words:
         case "operators", _:
@@ -113,12 +115,12 @@ def _without_columns(node: Node) -> str | None:
 def _binary(symbol: str, left: _Value, right: _Value) -> _Value:
     dtypes = left.dtype, right.dtype
     if symbol in _COMPARISONS:
-        return _Value.of(_compare(_COMPARISONS[symbol], left, right))
+        return _Value.of(_compare(_COMPARISONS[symbol], left, right, narrows=True))
     if symbol in ("AND", "OR"):
         return _Value.of(_flag(left) & _flag(right) if symbol == "AND" else _flag(left) | _flag(right))
     if symbol in ("%", "MOD") and all(dtype.is_integer() for dtype in dtypes):
         return _Value.of(whole("%", left.op, right.op))
-    if symbol == "||" and all(kind_of(dtype) == "text" for dtype in dtypes):
+    if symbol == "||" and all(kind_of(dtype) in ("text", "null") for dtype in dtypes):
         return _Value.of(apply("concat", TEXT, left.op.cast(TEXT), right.op.cast(TEXT)))
     if symbol in _MONEY and (decimals := decimals_of(*dtypes, multiplied=symbol == "*")):
         return _Value(to_decimals(_MONEY[symbol](left.op, right.op), decimals), pl.Decimal(38, decimals))
@@ -132,16 +134,23 @@ def _test(words: list[str], x: _Value, others: list[_Value]) -> Op:
         case ["BETWEEN", "AND"]:
             result = _compare(">=", x, others[0]) & _compare("<=", x, others[1])
         case ["IN", "(", ")"]:
-            result = reduce(operator.or_, (_compare("=", x, each) for each in others))
+            narrows = all(each.is_literal or each.dtype == pl.Null for each in others)
+            result = _any([_compare("=", x, each, narrows=narrows) for each in others])
         case _:
             raise _refusal(" ".join(words))
     return ~result if "NOT" in words else result
 
 
+def _any(tests: list[Op]) -> Op:
+    """By halves, so that a long list is no deep tree."""
+    half = len(tests) // 2
+    return _any(tests[:half]) | _any(tests[half:]) if half else tests[0]
+
+
 def _case(words: list[str], values: list[_Value], *, has_subject: bool) -> _Value:
     subject, values = (values[0], values[1:]) if has_subject else (None, values)
     if "ELSE" not in words:
-        values = [*values, _Value(constant("NULL"), pl.Null(), is_literal=True)]
+        values = [*values, _Value(constant("NULL"), pl.Null())]
     tests = [_flag(each) if subject is None else _compare("=", subject, each) for each in values[:-1:2]]
     results, dtype = _alike([*values[1::2], values[-1]])
     return _Value(case(zip(tests, results, strict=False), results[-1]), dtype)
@@ -178,38 +187,36 @@ def _cast(x: _Value, target: str, *, strict: bool) -> _Value:
     dtype = constant(f"CAST(NULL AS {target})").dtype
     if kind_of(x.dtype) in NUMBERS_AND_FLAGS and (dtype.is_float() or (dtype.is_integer() and x.dtype == FLAG)):
         return _Value.of(x.op.cast(dtype))
-    if not (x.dtype.is_numeric() and dtype in _BITS):
+    if not (x.dtype.is_numeric() and dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64)):
         raise _refusal(f"CAST({x.dtype} AS {target})")
-    limit = 1 << (_BITS[dtype] - 1)
     x = x._replace(op=x.op.cast(FLOAT)) if x.dtype.is_decimal() else x
-    if x.op.dtype.is_float():
-        fits = (x.op.number.ceil() >= float(-limit)) & (x.op < float(limit))
-    else:
-        fits = (x.op >= -limit) & (x.op <= limit - 1)
-    result = x.op.only_if(fits).cast(WHOLE)
+    in_range = fits(x.op, dtype)
+    result = x.op.only_if(in_range).cast(WHOLE)
     problem = f"has {{}}, which is too large for {target.lower()}; cast it to a wider type, or use try_cast"
-    return _Value(fail(result, ~fits, named("cast", x.op), problem) if strict else result, dtype)
+    return _Value(fail(result, ~in_range, named("cast", x.op), problem) if strict else result, dtype)
 
 
-def _compare(comparison: Any, left: _Value, right: _Value) -> Op:
-    sides, dtype = _alike([left, right])
-    if kind_of(dtype) == "text" and comparison not in ("=", "<>"):
-        raise NoForm("the order of text, which each engine sorts in its own way,")
-    return compare(comparison, *sides)
+def _compare(comparison: Any, left: _Value, right: _Value, *, narrows: bool = False) -> Op:
+    return compare(comparison, *_alike([left, right], narrows=narrows)[0])
 
 
-def _alike(values: Sequence[_Value]) -> tuple[list[Op], pl.DataType]:
-    """Values that are compared or chosen among, and the dtype that they share in polars."""
+def _alike(values: Sequence[_Value], *, narrows: bool = False) -> tuple[list[Op], pl.DataType]:
+    """Values that are compared or chosen among, and the dtype that they share in polars.
+
+    Beside a Float32, polars rounds a typed number to that. One with decimals it `narrows` only in a plain comparison.
+    """
     ops, dtypes = [each.op for each in values], [each.dtype for each in values if each.dtype != pl.Null]
     kinds = set(map(kind_of, dtypes))
     if len(kinds) > 1 and kinds != {"number", "boolean"}:
         raise NoForm(f"a mix of {' and '.join(sorted(kinds))}")
-    if {each.dtype for each in values if not each.is_literal} - {pl.Null()} == {pl.Float32()}:
-        # polars rounds a literal to the precision of the column beside it.
+    fixed = {each.dtype for each in values if not each.is_literal or (each.dtype.is_decimal() and not narrows)}
+    if fixed - {pl.Null()} == {pl.Float32()}:
         return [op.cast(FLOAT).cast(pl.Float32()) if op.dtype != pl.Float32 else op for op in ops], pl.Float32()
     if any(dtype.is_decimal() for dtype in dtypes):
         decimals = decimals_of(*dtypes)
         return [op.cast(FLOAT) for op in ops], FLOAT if decimals is None else pl.Decimal(38, decimals)
+    if FLAG in dtypes and any(dtype.is_integer() for dtype in dtypes):
+        ops = [op.cast(WHOLE) if op.dtype == FLAG else op for op in ops]
     ops = alike(ops)
     return ops, ops[0].dtype
 
