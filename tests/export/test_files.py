@@ -176,7 +176,7 @@ def test_onnx_names_its_extra(monkeypatch, tmp_path):
         fe.Pipeline().impute_mean("a").fit(TABLE).to_onnx(tmp_path / "pipe.onnx")
 
 
-@pytest.mark.parametrize("heights", [(5.0, 3.0, 0.0), (0.0, 3.0, 0.0)])
+@pytest.mark.parametrize("heights", [(5.0, 3.0, 0.0), (0.0, 3.0, 0.7071)])
 def test_a_curve_need_not_rise(runtime, heights):
     frame = pl.DataFrame({"x": np.linspace(0, 2, 100)})
     assert_agrees(runtime, fe.Pipeline().add(Bent(heights=heights), "x").bin_quantile("x", bins=4).fit(frame), frame)
@@ -209,6 +209,6 @@ def test_a_card_without_inputs_is_refused(tmp_path):
 
 
 def test_empty_text_in_a_formula_is_refused_in_pmml(tmp_path):
-    pipe = fe.Pipeline(target="y").derive({"z": "coalesce(c, '') || 'z'"}).encode_woe("z").scorecard("z").fit(TABLE)
-    with pytest.raises(fe.FeatureError, match=r"derive: column 'z'.*no PMML form"):
+    pipe = fe.Pipeline(target="y").derive({"cz": "coalesce(c, '') || 'z'"}).encode_woe("cz").scorecard("cz").fit(TABLE)
+    with pytest.raises(fe.FeatureError, match=r"derive: column 'cz'.*no PMML form"):
         pipe.to_pmml(tmp_path / "card.pmml")
