@@ -10,10 +10,12 @@ import polars as pl
 
 from polars_fe.columns.names import Columns, check_choice
 from polars_fe.columns.target import Event
-from polars_fe.engine import scoring
+from polars_fe.engine import cards, scoring
+from polars_fe.engine.card_table import read_card
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.explain import explain
 from polars_fe.engine.fitting import fit_chain
+from polars_fe.engine.frozen import declared_after, joined
 from polars_fe.engine.rehearsal import rehearse
 from polars_fe.engine.training import Training
 from polars_fe.errors import FeatureError, error_context, optional, quote
@@ -24,7 +26,7 @@ from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
 from polars_fe.runtime.progress import Progress, progress_bar
 from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.options import Names, SqlDialect, checked
+from polars_fe.step.options import Finite, Names, SqlDialect, checked
 from polars_fe.step.protocol import Fitted, Step
 from polars_fe.storage import file
 from polars_fe.verbs import PipelineVerbs
@@ -54,6 +56,8 @@ class Pipeline(PipelineVerbs):
         with error_context("Pipeline"):
             self._declared = DeclaredColumns(target=target, event=event, weight=weight, ids=ids, time=time)
         self._calls: tuple[Call, ...] = ()
+        self._frozen: Chain | None = None
+        """The steps that come before the calls, and that no fit changes."""
         self._fitted: Chain | None = None
 
     def add(self, step: Step[Any], columns: Columns | None = None) -> Self:
@@ -101,7 +105,7 @@ class Pipeline(PipelineVerbs):
         `progress="auto"` shows a bar once the fit has taken two seconds.
         """
         with self._fitting(frame, progress) as training:
-            self._fitted = fit_chain(training, self._declared)
+            self._fitted = joined(self._frozen, fit_chain(training, self._declared_for_calls))
         return self
 
     def fit_transform(self, frame: FrameT, *, progress: Progress = "auto") -> FrameT:
@@ -110,10 +114,12 @@ class Pipeline(PipelineVerbs):
         They differ from `transform(frame)` where a row must not see itself, and where a step drops rows.
         """
         with self._fitting(frame, progress) as training:
-            chain = fit_chain(training, self._declared)
+            chain = fit_chain(training, self._declared_for_calls)
             lazy = isinstance(frame, pl.LazyFrame)
-            result = scoring.transform_training(chain.steps, frame.lazy()) if lazy else training.result()
-        self._fitted = chain
+            result = (
+                scoring.transform_training(chain.steps, self._past_frozen(frame).lazy()) if lazy else training.result()
+            )
+        self._fitted = joined(self._frozen, chain)
         return cast(FrameT, result)
 
     def explain(self, frame: Frame) -> str:
@@ -127,7 +133,8 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("explain"):
             check_frame(frame)
-            return explain(rehearse(self._calls, self._declared, frame.collect_schema()), frame)
+            frame = self._past_frozen(frame)
+            return explain(rehearse(self._calls, self._declared_for_calls, frame.collect_schema()), frame)
 
     def transform(self, frame: FrameT, *, history: Frame | None = None) -> FrameT:
         """Apply what was learned. On a LazyFrame this only extends the plan, which streams.
@@ -173,6 +180,72 @@ class Pipeline(PipelineVerbs):
             check_frame(frame)
             return like(frame, scoring.inverse(self._chain, frame.lazy()))
 
+    def frozen(self) -> Self:
+        """A copy whose steps stay as they are through a later `fit`, which learns only the verbs added after them.
+
+        >>> signed = fe.Pipeline().scale_minmax("x").fit(pl.DataFrame({"x": [0, 10]})).frozen()
+        >>> graded = signed.bin_quantile("x", bins=2).fit(pl.DataFrame({"x": [0, 2, 4]}))
+        >>> graded.steps[1].cuts
+        {'x': [0.2]}
+        """
+        other = self._with_calls([])
+        other._frozen = other._fitted = self._chain
+        return other
+
+    def with_points(self, points: Mapping[str, Mapping[str, Finite]], frame: Frame | None = None) -> Self:
+        """A frozen copy in which bins of the card have other points: `{column: {label: points}}`.
+
+        The card's table marks them as `overridden`. `frame`, with its target, renews the score's bands for `monitor`.
+
+        >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
+        >>> pipe = fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df)
+        >>> pipe.with_points({"job": {"missing": 400}}).transform_one({"job": None})["score"]
+        400.0
+        """
+        with error_context("with_points"):
+            points = checked(Pipeline.with_points, "points", points)
+            if frame is not None:
+                check_frame(frame)
+            return self._of(cards.with_points(self._chain, points, frame)).frozen()
+
+    def recalibrated(self, frame: Frame) -> Self:
+        """A frozen copy whose probabilities match the outcomes in `frame`. All points move by one straight line.
+
+        >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
+        >>> pipe = fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df)
+        >>> later = pl.DataFrame({"job": list("aaaaabb"), "bad": [0, 0, 0, 0, 1, 0, 1]})
+        >>> round(pipe.recalibrated(later).transform_one({"job": "a"})["probability"], 6)
+        0.2
+        """
+        with error_context("recalibrated"):
+            check_frame(frame)
+            return self._of(cards.recalibrated(self._chain, frame)).frozen()
+
+    def with_card(self, table: pl.DataFrame, frame: Frame, **options: Any) -> Self:
+        """These steps and then the card in `table`, frozen. `frame` gives the counts that `monitor` compares with.
+
+        A row has a `column`, its `points`, and either the `lower` bound of a bin, which is included, or its `levels`.
+        One row with neither is for missing values and other levels. `options` are those of `scorecard`, for the target,
+        the scale and the reasons. If the table has `includes="upper"`, or labels that say so, bins include that bound.
+
+        >>> table = pl.DataFrame({"column": "age", "lower": [18, 30, None], "points": [500, 560, 480]})
+        >>> df = pl.DataFrame({"age": [20, 25, 40, 50], "bad": [1, 0, 0, 0]})
+        >>> fe.Pipeline(target="bad").with_card(table, df).transform_one({"age": 30})["score"]
+        560.0
+        """
+        with error_context("with_card"):
+            binning, given = read_card(table)
+            for name in options.keys() & {"columns", "select", "folds", "prior", "l2"}:
+                raise FeatureError(f"`{name}` is for a card that is fitted; leave it out")
+        labels = {name: options[name] for name in ("target", "event", "weight") if name in options}
+        pipe = self.bin_optimal(list(given), output="woe", **binning, **labels).scorecard(
+            list(given), folds=None, **options
+        )
+        bins = pipe.fit(frame).steps[-2].bins
+        with error_context("with_card"):
+            points = {name: dict(zip(bins[name].labels, each, strict=True)) for name, each in given.items()}
+            return self._of(cards.given_by_hand(pipe._chain, points, frame)).frozen()
+
     def monitor(
         self,
         frame: Frame,
@@ -198,6 +271,32 @@ class Pipeline(PipelineVerbs):
             options = {"by": by, "target": target, "weight": weight}
             options = {name: checked(Pipeline.monitor, name, value) for name, value in options.items()}
             return monitoring.monitor(self._chain, frame, history=history, **options)  # type: ignore[arg-type]
+
+    def validate(
+        self,
+        samples: Mapping[str, Frame],
+        *,
+        by: By = None,
+        target: str | None = None,
+        weight: str | None = None,
+        history: Frame | None = None,
+    ) -> pl.DataFrame:
+        """`monitor` of each named `sample`, with its `woe` beside training's, its `iv` and whether it is `reversed`.
+
+        `iv` weighs the sample's shares by the training WOE, so its sum is negative for a column that has turned round.
+        `reversed` is true in every row of a column whose event rates now fall as the training WOE rises. The target is
+        that of the fit. A sample without it, or with one class, has nulls in those figures.
+
+        >>> train = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
+        >>> pipe = fe.Pipeline().encode_woe("job", target="bad", min_count=1).fit(train)
+        >>> table = pipe.validate({"same": train, "turned": train.with_columns(bad=1 - pl.col("bad"))})
+        >>> table.filter(label="a").select("sample", "reversed").rows()
+        [('same', False), ('turned', True)]
+        """
+        with error_context("validate"):
+            options = {"by": by, "target": target, "weight": weight}
+            by, target, weight = (checked(Pipeline.monitor, name, value) for name, value in options.items())
+            return monitoring.validate(self._chain, samples, by, target, weight, history)
 
     def to_sql(self, table: Names, dialect: SqlDialect = "duckdb", *, columns: Sequence[str] | None = None) -> str:
         """One SELECT on `table` with `transform`'s result. A step with no SQL form is refused by name.
@@ -259,17 +358,19 @@ class Pipeline(PipelineVerbs):
     def report(
         self,
         path: str | os.PathLike[str],
-        frame: Frame | None = None,
+        frame: Frame | Mapping[str, Frame] | None = None,
         *,
         by: By = None,
+        period: By = None,
         title: str | None = None,
+        notes: str | None = None,
         history: Frame | None = None,
     ) -> None:
         """Write one offline HTML page for a model validator: the card, each column's bins and chart, and the steps.
 
         `frame`, which the fit should not have seen, adds stability and, if it has the scorecard's target, performance:
-        in all, and for up to 60 groups of `by`. `history` is as in `transform`. An existing file is replaced whole
-        or not at all.
+        in all, and for up to 60 segments of `by`, or periods of `period` or of a date in `by`. A dict of named frames
+        is set side by side. `notes` are your own, and `history` is as in `transform`. The file is written atomically.
 
         >>> df = pl.DataFrame({"x": [0, 1, 2, 3]})
         >>> fe.Pipeline().bin_custom("x", cuts=[2]).fit(df).report("report.html", df)
@@ -277,7 +378,23 @@ class Pipeline(PipelineVerbs):
         with error_context("report"):
             from polars_fe.plot.report import write
 
-            write(self._chain, path, frame, by=by, title=title, history=history)
+            write(self._chain, path, frame, by=by, period=period, title=title, notes=notes, history=history)
+
+    def to_excel(
+        self, path: str | os.PathLike[str], samples: Mapping[str, Frame] | None = None, *, history: Frame | None = None
+    ) -> None:
+        """Write a workbook of the card: its points, bins, coefficients, selection and a test case for every bin.
+
+        Named `samples` add their performance, validation and cut-offs. It needs the extra `excel`.
+
+        >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
+        >>> fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df).to_excel("card.xlsx")
+        """
+        with error_context("to_excel"):
+            optional("xlsxwriter", extra="excel")
+            from polars_fe.export.excel import to_excel
+
+            to_excel(self._chain, path, samples, history)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted pipeline as one JSON file. An existing file is replaced whole or not at all."""
@@ -288,17 +405,22 @@ class Pipeline(PipelineVerbs):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a saved pipeline. No code in the file is run. Selectors come back as the names that they matched."""
         with error_context("load"):
-            chain = file.load(path)
+            return cls._of(file.load(path))
+
+    @classmethod
+    def _of(cls, chain: Chain) -> Self:
         calls = [Call(each.step, each.columns or ([] if each.idle else None)) for each in chain.steps]
         pipeline = cls(**contents(chain.declared))._with_calls(calls)
         pipeline._fitted = chain
         return pipeline
 
     def __len__(self) -> int:
-        return len(self._calls)
+        return len(self._calls) + (len(self._frozen.steps) if self._frozen else 0)
 
     def __repr__(self) -> str:
-        calls = self._calls if self._fitted is None else [Call(each.step, each.columns or None) for each in self.steps]
+        known = self._fitted or self._frozen
+        calls = [Call(each.step, each.columns or None) for each in (known.steps if known else ())]
+        calls += self._calls if self._fitted is None else ()
         notes = ["not fitted" if self._fitted is None else "fitted", self._declared.describe()]
         lines = [f"Pipeline ({', '.join(filter(None, notes))})"]
         for index, call in enumerate(calls):
@@ -317,7 +439,7 @@ class Pipeline(PipelineVerbs):
     def _with_calls(self, calls: Sequence[Call]) -> Self:
         """An unfitted pipeline that declares the same."""
         other = type(self)()
-        other._declared, other._calls = self._declared, tuple(calls)
+        other._declared, other._calls, other._frozen = self._declared, tuple(calls), self._frozen
         return other
 
     @contextmanager
@@ -326,4 +448,12 @@ class Pipeline(PipelineVerbs):
             check_frame(frame)
             checked(Pipeline.fit, "progress", progress)
         with progress_bar("fit", progress):
-            yield Training(frame, rehearse(self._calls, self._declared, frame.collect_schema()))
+            frame = self._past_frozen(frame)
+            yield Training(frame, rehearse(self._calls, self._declared_for_calls, frame.collect_schema()))
+
+    def _past_frozen(self, frame: Frame) -> Frame:
+        return frame if self._frozen is None else self._of(self._frozen).transform(frame)  # type: ignore[type-var]
+
+    @property
+    def _declared_for_calls(self) -> DeclaredColumns:
+        return declared_after(self._frozen, self._declared)

@@ -1,15 +1,18 @@
 """The vocabulary: a line per verb."""
 
 from polars_fe.engine.verb import columnless_verb, pipeline_verb, verb
+from polars_fe.reports.bands import calibration, gains, grades
 from polars_fe.reports.bins import bin_table
 from polars_fe.reports.correlations import correlations
-from polars_fe.reports.evaluation import evaluate, gains
+from polars_fe.reports.evaluation import compare_scores, evaluate
 from polars_fe.reports.method import report
 from polars_fe.reports.multiple import multiple_imputations
 from polars_fe.reports.profile import profile
 from polars_fe.reports.scores import score_features
 from polars_fe.reports.stability import psi
+from polars_fe.reports.strategy import cutoffs, swaps
 from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
+from polars_fe.steps.binning.pairs import BinPair
 from polars_fe.steps.binning.supervised import BinChimerge, BinKs
 from polars_fe.steps.binning.trees import BinMdlp, BinTree
 from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
@@ -119,6 +122,7 @@ class ExpressionVerbs:
     bin_mdlp = verb(BinMdlp)
     bin_entropy = verb(BinEntropy)
     bin_optimal = verb(BinOptimal)
+    bin_pair = verb(BinPair)
 
     # Encoding
     encode_target = verb(EncodeTarget)
@@ -227,3 +231,8 @@ class Reports:
     psi = report(psi)
     evaluate = report(evaluate)
     gains = report(gains)
+    compare_scores = report(compare_scores)
+    calibration = report(calibration)
+    grades = report(grades)
+    cutoffs = report(cutoffs)
+    swaps = report(swaps)

@@ -31,7 +31,7 @@ LAYERS = [
     EDGES,
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
-EDGE_LIBRARIES = {"altair", "dask", "distributed", "jinja2", "onnx", "vl_convert"}
+EDGE_LIBRARIES = {"altair", "dask", "distributed", "jinja2", "onnx", "vl_convert", "xlsxwriter"}
 RUNS_A_PLAN = {
     "collect",
     "collect_all",

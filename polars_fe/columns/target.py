@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.levels import by_spelling, levels_of, plain_word, position
+from polars_fe.columns.levels import by_spelling, levels_of, plain_spelling, plain_word, position
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
 
@@ -131,3 +131,25 @@ def _advice(labels: Labels) -> str:
         return f"holds {quote(labels.classes)}; say which is the event, with event={first!r} or event={second!r}"
     found = f"has {labels.classes.len()} classes ({quote(labels.classes)})"
     return f"{found}; compare it with one of them or, if it is a quantity, cast it to Float64"
+
+
+def is_event(outcomes: pl.Series, event: Event | None) -> pl.Series:
+    """Null where the outcome is not known. Unlike a fit, a young month may well hold one class or none."""
+    values = outcomes.drop_nulls().unique().sort().to_list()
+    if len(values) > 2 and kind_of(outcomes.dtype) == "text" and isinstance(event, str):
+        outcomes, event = (
+            outcomes.to_frame("y").select(plain_spelling(pl.col("y").cast(pl.String)))["y"],
+            plain_word(event),
+        )
+        values = outcomes.drop_nulls().unique().sort().to_list()
+    wanted = 1 if event is None else spelled_as(event, values)
+    others = [value for value in values if value != wanted]
+    if len(others) > 1 or any(value != 0 if event is None else _is_text(value) != _is_text(event) for value in others):
+        allowed = "0 and 1, or Booleans" if event is None else f"the event {event!r} and one other value"
+        raise FeatureError(f"the target must hold {allowed}, as at fit; got {quote(values)}")
+    found = [value for value in values if value == wanted]
+    return outcomes == found[0] if found else outcomes != outcomes
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)

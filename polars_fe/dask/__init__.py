@@ -31,6 +31,8 @@ def fit(pipe: Pipeline, paths: Paths, *, client: Client, storage_options: Mappin
         access = Access(storage_options, any(map(is_url, sources)))
         files = access.attempt(Files.find, sources, access)
     with progress_bar("fit"):
+        if pipe._frozen is not None:
+            raise FeatureError("has frozen steps; fit the others on a LazyFrame, with `pipe.fit`")
         stops = rehearse(pipe._calls, pipe._declared, files.scan().collect_schema())
         pipe._fitted = fit_chain(ClusterTraining(client, files, stops), pipe._declared)
     return pipe

@@ -11,6 +11,7 @@ from polars_fe.engine.labels import LabelGraph, Link
 from polars_fe.engine.lineage import Lineage
 from polars_fe.records import Record, contents
 from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.kinds import Following
 from polars_fe.step.protocol import Fitted
 
 
@@ -51,7 +52,18 @@ class Chain(Record):
     @cached_property
     def least(self) -> Lineage:
         """For a frame that has no label beyond what a feature reads."""
-        return Lineage.of(self.steps, optional=self.labels[1:]) if self.labels[0] else self.whole
+        return Lineage.of(self.steps, optional=self._optional) if any(self._optional) else self.whole
+
+    @cached_property
+    def _optional(self) -> list[set[str]]:
+        """After each step, the columns that the result can do without."""
+        optional, spare = [], set[str]()
+        for fitted, labels in zip(self.steps[::-1], self.labels[:0:-1], strict=True):
+            spare = spare.union(
+                fitted.step.spare(fitted) if isinstance(fitted.step, Following) and not fitted.idle else ()
+            )
+            optional.append(labels | spare)
+        return optional[::-1]
 
     def lineage_for(self, present: Collection[str], *, history: bool = False) -> Lineage:
         """For a frame with these columns. A label is prepared if the frame has all that it takes."""
@@ -84,9 +96,9 @@ class Chain(Record):
         return LabelGraph(links, as_list(self.declared.target), as_list(self.declared.weight))
 
     def _unavailable(self, absent: Collection[str]) -> list[set[str]]:
-        """For each step, the labels that it cannot make without those inputs."""
+        """For each step, the optional columns that it cannot make without those inputs."""
         lacking, unavailable = set(absent), []
-        for fitted, labels in zip(self.steps, self.labels[1:], strict=True):
+        for fitted, labels in zip(self.steps, self._optional, strict=True):
             lost = {output.name for output in fitted.outputs if not lacking.isdisjoint(fitted.sources([output]))}
             lacking = (lacking - {output.name for output in fitted.outputs}) | lost
             unavailable.append(labels & lacking)

@@ -1,20 +1,22 @@
 """Counting rows in the bins and score bands that fitted steps saved."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.dtypes import NUMBERS, SCALARS, kind_of
-from polars_fe.columns.levels import plain_spelling, plain_word
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, SCALARS
 from polars_fe.columns.names import as_list, check_kinds, check_present, col, scratch_name
-from polars_fe.columns.plan import Plan
-from polars_fe.columns.target import Event, spelled_as
+from polars_fe.columns.target import Event, is_event
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.scoring import Scoring
 from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.ops.core import Op
+from polars_fe.ops.in_polars import fields
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.protocol import Fitted
@@ -79,7 +81,7 @@ def with_baselines(chain: Chain, training: Frame) -> Chain:
     steps = list(chain.steps)
     for step, counted in populations.items():
         old = steps[step].state
-        state = replace(old, bands=counted["score"]) if isinstance(old, Card) else BinsByColumn(bins={**old, **counted})
+        state = replace(old, bands=counted["score"]) if isinstance(old, Card) else replace(old, bins={**old, **counted})
         steps[step] = replace(steps[step], state=state)
     return replace(chain, steps=tuple(steps))
 
@@ -113,8 +115,8 @@ def count_in_bins(
     counts = count_slots(plan, slots, [*keys, *outcome], copies[weight] if weight else None)
     if target is not None:
         with error_context(column=target):
-            is_event = _is_event(counts[copies[target]], _fitted_event(chain, target))
-        counts = counts.with_columns(events=pl.col("count") * is_event, known=pl.col("count") * is_event.is_not_null())
+            events = is_event(counts[copies[target]], _fitted_event(chain, target))
+        counts = counts.with_columns(events=pl.col("count") * events, known=pl.col("count") * events.is_not_null())
     return Counted(watched, counts)
 
 
@@ -125,12 +127,12 @@ def _watch(scoring: Scoring, copies: Mapping[str, str]) -> tuple[pl.LazyFrame, l
     """
     plan, watched = scoring.plan, list[Watched]()
 
-    def note(seen: Plan, step: int, by_column: Mapping[str, Bins]) -> None:
+    def note(step: int, by_column: Mapping[str, Bins], binned: Callable[[str], Op | Column]) -> None:
         for column, bins in by_column.items():
             start, name = watched[-1].slots.stop if watched else 0, scratch_name(f"slot{len(watched)}", plan.schema)
             watched.append(Watched(step, column, bins, slice(start, start + len(bins.labels)), name))
             with error_context(column=column):
-                plan.hide(name, bins.position(seen.column(column)) + start)
+                plan.hide(name, bins.position(binned(column)) + start)
 
     def copy(names: Iterable[str]) -> None:
         for name in names:
@@ -140,11 +142,16 @@ def _watch(scoring: Scoring, copies: Mapping[str, str]) -> tuple[pl.LazyFrame, l
     copy(copies)
     for place, (fitted, live, *_) in enumerate(scoring.stages):
         copy(fitted.step.label_columns)
-        if isinstance(fitted.state, BinsByColumn):
-            note(fitted.reading(plan), place, {name: fitted.state[name] for name in fitted.columns})
+        if isinstance(fitted.state, BinsByColumn) and live:
+            inputs = fields(fitted.reading(plan), fitted.columns)
+            note(
+                place,
+                fitted.state.made_from(fitted.columns),
+                partial(fitted.state.binned, inputs=inputs),
+            )
         scoring.add(place)
         if isinstance(fitted.state, Card) and live:
-            note(plan, place, bins_of(fitted))
+            note(place, bins_of(fitted), plan.column)
     if not watched:
         raise FeatureError("this pipeline has no bins to count; it needs a binner or encode_woe")
     return plan.apply(scoring.source, plan.hidden), watched
@@ -164,25 +171,3 @@ def _fitted_event(chain: Chain, target: str) -> Event | None:
     supervised = [fitted.step for fitted in chain.steps if fitted.step.target_column]
     same = [step for step in supervised if target == step.target_column]
     return getattr((same or supervised)[-1], "event", None) if supervised else chain.declared.event
-
-
-def _is_event(outcomes: pl.Series, event: Event | None) -> pl.Series:
-    """Null where the outcome is not known. Unlike a fit, a young month may well hold one class or none."""
-    values = outcomes.drop_nulls().unique().sort().to_list()
-    if len(values) > 2 and kind_of(outcomes.dtype) == "text" and isinstance(event, str):
-        outcomes, event = (
-            outcomes.to_frame("y").select(plain_spelling(pl.col("y").cast(pl.String)))["y"],
-            plain_word(event),
-        )
-        values = outcomes.drop_nulls().unique().sort().to_list()
-    wanted = 1 if event is None else spelled_as(event, values)
-    others = [value for value in values if value != wanted]
-    if len(others) > 1 or any(value != 0 if event is None else _is_text(value) != _is_text(event) for value in others):
-        allowed = "0 and 1, or Booleans" if event is None else f"the event {event!r} and one other value"
-        raise FeatureError(f"the target must hold {allowed}, as at fit; got {quote(values)}")
-    found = [value for value in values if value == wanted]
-    return outcomes == found[0] if found else outcomes != outcomes
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)

@@ -19,9 +19,11 @@ def is_text(dtype: pl.DataType) -> bool:
 
 
 def as_double(value: Any) -> float:
-    """A date counts days since 1970, and a datetime microseconds. A number must not change."""
+    """A date counts days since 1970, a datetime microseconds since then, and a duration microseconds."""
     if isinstance(value, datetime) and value.tzinfo is None:
         return float((value - _EPOCH) // timedelta(microseconds=1))
+    if isinstance(value, timedelta):
+        return float(value // timedelta(microseconds=1))
     if type(value) is date:
         return float((value - _EPOCH.date()).days)
     if isinstance(value, Decimal) or (isinstance(value, int | float) and float(value) == value):

@@ -174,9 +174,15 @@ class _Nodes(Lowering[str]):
             return places, values
         if isinstance(op, Bucketize):
             ordinary, special, if_missing = op.entries()
-            places, values = self._count_below(x, op.cuts, or_equal=op.closed == "left"), [*ordinary]
+            places, values = (
+                self._count_below(x, list(map(as_double, op.cuts)), or_equal=op.closed == "left"),
+                [*ordinary],
+            )
             for code, value in special.items():
-                places, values = self.add("Where", self.add("Equal", x, code), len(values), places), [*values, value]
+                places, values = (
+                    self.add("Where", self.add("Equal", x, as_double(code)), len(values), places),
+                    [*values, value],
+                )
             return self.add("Where", self.add("IsNaN", x), -1, places), [*values, if_missing]
         assert isinstance(op, Lookup)
         by_level, if_missing, otherwise = op.entries()

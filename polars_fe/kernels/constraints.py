@@ -1,5 +1,8 @@
 """Comparisons of bin sizes and event rates that rounding cannot sway."""
 
+import numpy as np
+
+from polars_fe.kernels.arrays import Floats
 from polars_fe.kernels.jit import kernel
 
 # Two figures this close, relatively, are the same figure reached by different arithmetic.
@@ -26,3 +29,38 @@ def follows_trend(trend: int, left: tuple[float, float], right: tuple[float, flo
     """
     rise, fall = right[1] * left[0], left[1] * right[0]
     return trend == 0 or trend * (rise - fall) > TOLERANCE * abs(fall)
+
+
+@kernel
+def chi_square(before: Floats, start: int, middle: int, end: int, classes: int, variance: float) -> float:
+    """Pearson's χ² of two neighbouring bins, from the totals `before` each edge.
+
+    With a `variance` that is not negative, the totals are weights and sums, and it is the square of the z of the means.
+    """
+    left = right = 0.0
+    for code in range(classes if variance < 0 else 1):
+        left, right = (
+            left + before[middle, code] - before[start, code],
+            right + before[end, code] - before[middle, code],
+        )
+    total = 0.0
+    for code in range(0 if variance < 0 else 1, classes):
+        first, second = before[middle, code] - before[start, code], before[end, code] - before[middle, code]
+        spread = first + second if variance < 0 else variance * (left + right)
+        if spread > 0:
+            total += (first * right - second * left) ** 2 / (spread * left * right)
+    return total
+
+
+def neighbours_apart(totals: Floats, variance: float) -> Floats:
+    """The `chi_square` of each bin and the next."""
+    before = np.vstack([np.zeros(totals.shape[1]), totals.cumsum(axis=0)])
+    return _of_neighbours(before, variance)
+
+
+@kernel
+def _of_neighbours(before: Floats, variance: float) -> Floats:
+    found = np.empty(len(before) - 2)
+    for edge in range(len(found)):
+        found[edge] = chi_square(before, edge, edge + 1, edge + 2, before.shape[1], variance)
+    return found

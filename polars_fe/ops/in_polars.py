@@ -206,7 +206,7 @@ def _by_interval(op: Bucketize, x: Column, by_slot: pl.Series) -> pl.Expr:
     chain: Any = pl.when(x.missing).then(values[-1])
     for slot, code in enumerate(op.special, len(cuts) + 1):
         chain = chain.when(x.expr == code).then(values[slot])
-    if len(cuts) > _FEW_CUTS:
+    if len(cuts) > _FEW_CUTS and x.dtype.is_float():
         breaks, firsts = np.unique(cuts, return_index=True)
         interval = intervals(x.expr, breaks.tolist(), right_closed=op.closed == "right")
         ordinary = pick(by_slot[np.append(firsts, len(cuts))], interval)

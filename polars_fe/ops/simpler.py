@@ -71,9 +71,7 @@ def _function(op: Apply, x: Op, *others: Op) -> Op:
 
 def fits(number: Op, dtype: pl.DataType) -> Op:
     """Whether a dtype of whole numbers holds it, once its fraction is cut off."""
-    least: int
-    greatest: int
-    least, greatest = pl.select(least=dtype.min(), greatest=dtype.max()).row(0)  # type: ignore[attr-defined]
+    least, greatest = map(int, pl.select(least=dtype.min(), greatest=dtype.max()).row(0))  # type: ignore[attr-defined]
     if dtype == pl.Int64 and number.dtype.is_integer() and number.dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
         return as_op(True)  # Not every runtime can write these limits.
     if number.dtype.is_integer():

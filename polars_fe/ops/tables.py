@@ -64,9 +64,9 @@ class Lookup(Table):
 class Bucketize(Table):
     """A value for each interval between `cuts`, then for each `special` number, and then for a missing one."""
 
-    cuts: Sequence[float]
+    cuts: Sequence[Any]
     closed: Closed = "left"
-    special: Sequence[float] = ()
+    special: Sequence[Any] = ()
 
     def entries(self) -> tuple[list[Any], dict[float, Any], Any]:
         """Those three parts, as Python values."""
@@ -98,7 +98,7 @@ def position(x: Op, levels: pl.Series) -> Op:
 def bucketize(
     x: Op, cuts: Sequence[float], values: pl.Series, closed: Closed = "left", special: Sequence[float] = ()
 ) -> Op:
-    """`x` is a float."""
+    """`x` is a float, or else a date or duration as the cuts are."""
     return Bucketize(
         dtype=values.dtype, operands=(x,), values=values.alias(""), cuts=cuts, closed=closed, special=special
     )

@@ -14,7 +14,10 @@ from polars_fe.plot.style import finished
 from polars_fe.plot.text import figure, labels
 from polars_fe.step.options import Names
 from polars_fe.step.protocol import Fitted
+from polars_fe.steps.binning.axes import span_label
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
+from polars_fe.steps.binning.labels import distinct
+from polars_fe.steps.binning.pairs import PairBins
 from polars_fe.steps.reduce.linear import Projection
 from polars_fe.steps.scorecard.card import Card
 from polars_fe.steps.select.base import Selection
@@ -30,6 +33,8 @@ def plot(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
 def unstyled(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
     with error_context(fitted.step.verb):
         match fitted.state:
+            case PairBins() as state if columns is None:
+                chart = _heat_map(state)
             case BinsByColumn() as state:
                 chart = _all_bins(state, columns)
             case Card() as state:
@@ -105,6 +110,33 @@ def _all_bins(state: BinsByColumn, columns: Names | None) -> Chart:
         value = "" if values[name] is None else f"IV {values[name]:.3f}"
         charts.append(bins_chart(state[name]).properties(title=look.heading(name, value, bins_left_out(state[name]))))
     return look.Stack(vconcat=charts, title=look.heading("Bins", note) if note else alt.Undefined)
+
+
+def _heat_map(state: PairBins) -> Chart:
+    """A tile for each cell of the grid, in the colour of its rectangle."""
+    ((name, bins),), (first, second) = state.items(), state.axes
+    rows, columns = (
+        labels(distinct([span_label(axis, cell, cell + 1) for cell in range(size)]))
+        for axis, size in zip(state.axes.values(), state.shape, strict=True)
+    )
+    tiles = [
+        (rows[row], columns[column], bins.labels[place], bins.counts[place], bins.rates[place], bins.evidence[place])
+        for place, (top, bottom, left, right) in enumerate(state.rectangles)
+        for row in range(top, bottom)
+        for column in range(left, right)
+        if bins.counts[place]
+    ]
+    data = pl.DataFrame(tiles, ["first", "second", "bin", "count", "event_rate", "woe"], orient="row")
+    grid = alt.Chart(data, width=alt.Step(64), height=alt.Step(32)).encode(
+        x=alt.X("second:N", title=second, sort=columns, axis=alt.Axis(labelAngle=-40)),
+        y=alt.Y("first:N", title=first, sort=rows),
+        tooltip=["bin", "count", "event_rate", "woe"],
+    )
+    scale = alt.Scale(range=[BLUE, "white", RUST], domainMid=0, interpolate="rgb")
+    colours = grid.mark_rect(opacity=0.7).encode(color=alt.Color("woe:Q", title="WOE", scale=scale))
+    rates = grid.mark_text().encode(text=alt.Text("event_rate:Q", format=".1%"))
+    title = look.heading(name, f"IV {information_value(bins):.3f}", "The event rate of each cell's bin")
+    return alt.LayerChart(layer=[colours, rates], title=title)
 
 
 def _points(card: Card, columns: Names | None) -> Chart:

@@ -1,5 +1,6 @@
 """A binner's table, in one call."""
 
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -9,13 +10,14 @@ from polars_fe.engine.fitting import fit_alone
 from polars_fe.errors import FeatureError, quote
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Call
-from polars_fe.steps.binning.base import Binner
+from polars_fe.step.protocol import Step
 from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
+from polars_fe.steps.binning.pairs import BinPair
 from polars_fe.steps.binning.supervised import BinChimerge, BinKs
 from polars_fe.steps.binning.trees import BinMdlp, BinTree
 from polars_fe.steps.binning.unsupervised import BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
 
-_BINNERS: dict[str, type[Binner]] = {
+_BINNERS: dict[str, Callable[..., Step[Any]]] = {
     "chimerge": BinChimerge,
     "custom": BinCustom,
     "entropy": BinEntropy,
@@ -24,6 +26,7 @@ _BINNERS: dict[str, type[Binner]] = {
     "mdlp": BinMdlp,
     "mixture": BinMixture,
     "optimal": BinOptimal,
+    "pair": BinPair,
     "quantile": BinQuantile,
     "tree": BinTree,
     "width": BinWidth,
@@ -37,7 +40,7 @@ def bin_table(
 
     >>> df = pl.DataFrame({"x": range(6), "bad": [0, 0, 0, 1, 0, 1]})
     >>> df.fe.bin_table("x", target="bad", method="ks", max_bins=2).select("label", "count", "events").rows()
-    [('(-inf, 2.5)', 3, 0), ('[2.5, inf)', 3, 2), ('missing', 0, 0)]
+    [('up to 2', 3, 0), ('3+', 3, 2), ('missing', 0, 0)]
     """
     if method not in _BINNERS:
         raise FeatureError(f"`method` must be one of {quote(sorted(_BINNERS), len(_BINNERS))}; got {method!r}")

@@ -31,13 +31,15 @@ class Calibration(NamedTuple):
         predicted = expit(log_odds)
         rate_error = np.sqrt((weights**2 * predicted * (1 - predicted)).sum()) / weights.sum()
         events = int(outcomes.sum())
-        return cls(*_slope(log_odds, outcomes, weights), float(rate_error), events, len(outcomes) - events)
+        return cls(*slope_of(log_odds, outcomes, weights), float(rate_error), events, len(outcomes) - events)
 
 
-def _slope(log_odds: Floats, outcomes: Floats, weights: Floats) -> tuple[float, float]:
+def slope_of(log_odds: Floats, outcomes: Floats, weights: Floats) -> tuple[float, float]:
     """By Newton's method, with the sandwich error. NaN if the log-odds are constant, or separate the outcomes."""
     from scipy.special import expit
 
+    if len(np.unique(outcomes)) < 2:
+        return np.nan, np.nan
     rate = np.average(outcomes, weights=weights)
     design = np.array([np.ones(len(log_odds)), log_odds - np.average(log_odds, weights=weights)])
     coefficients = np.array([np.log(rate / (1 - rate)), 0.0])

@@ -106,6 +106,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _unfitted(self) -> Pipeline:
         if not isinstance(self.pipeline, Pipeline):
             raise FeatureError(f"`pipeline` must be an fe.Pipeline; got {quote([self.pipeline])}")
+        if self.pipeline._frozen is not None:
+            raise FeatureError("has frozen steps, but scikit-learn refits every step; use `transform` before it")
         return self.pipeline._with_calls(self.pipeline._calls)
 
     def _named(self, role: Role) -> list[str]:

@@ -23,6 +23,10 @@ class Following(Step[State]):
         """The columns that its fit wants as they reached a step that says `refitted_later`, each with that place."""
         raise NotImplementedError
 
+    def spare(self, fitted: Fitted[State]) -> Collection[str]:
+        """Those of its columns that turned out not to matter, and are made only if the frame has their inputs."""
+        raise NotImplementedError
+
 
 class Listing(Step[State]):
     """A step whose options list its outputs, one by one."""

@@ -261,6 +261,11 @@ class Fitted(Record, Generic[State]):
         table: pl.DataFrame = self._learned("coefficients")()
         return table
 
+    def selection(self) -> pl.DataFrame:
+        """Of a scorecard with `select`: each `step`, its `column` and `action`, and the `reason` that one is out."""
+        table: pl.DataFrame = self._learned("selection")()
+        return table
+
     def _learned(self, name: str) -> Any:
         if not hasattr(self.state, name):
             raise AttributeError(f"a fitted {self.step.verb} has no `{name}`; see its `table()` and `state`")

@@ -21,13 +21,17 @@ _CONTENT = ("declared", "columns", "steps")
 
 
 def save(chain: Chain, path: str | os.PathLike[str]) -> None:
+    write_atomically(path, file_bytes(chain))
+
+
+def file_bytes(chain: Chain) -> bytes:
     steps = []
     for fitted in chain.steps:
         with error_context(fitted.step.verb):
             steps.append(encode(replace(fitted, step=fitted.step.without_objects())))
     content = dict(zip(_CONTENT, [encode(chain.declared), list(chain.columns), steps], strict=True))
     document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(content), **content}
-    write_atomically(path, json.dumps(document, allow_nan=False, ensure_ascii=False))
+    return json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
 
 
 def load(path: str | os.PathLike[str]) -> Chain:

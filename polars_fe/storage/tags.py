@@ -62,6 +62,8 @@ TAGS = {
     "EncodeWoe": "steps.encode.woe:EncodeWoe",
     "ImputeAcross": "steps.impute.across:ImputeAcross",
     "ForestModel": "steps.impute.forest_model:ForestModel",
+    "BinPair": "steps.binning.pairs:BinPair",
+    "PairBins": "steps.binning.pairs:PairBins",
     "Probing": "numerics.probing:Probing",
     "Donors": "steps.impute.knn:Donors",
     "ImputeKnn": "steps.impute.knn:ImputeKnn",

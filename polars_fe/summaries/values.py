@@ -106,7 +106,7 @@ class ColumnValues(Summary[Counts]):
         step: Labelled,
         columns: Sequence[str],
         learn: Callable[[Values, Labels], Any],
-        as_levels: Callable[[pl.DataType], bool],
+        as_levels: Callable[[str, pl.DataType], bool],
         *,
         from_counts: bool = False,
     ) -> None:
@@ -146,7 +146,7 @@ class ColumnValues(Summary[Counts]):
 
     def _prepared(self, column: pl.Series) -> Values | pl.Series:
         """Levels take a query, and so cannot be read on a kernel's thread."""
-        return Values.read(column, as_levels=True) if self._as_levels(column.dtype) else column
+        return Values.read(column, as_levels=True) if self._as_levels(column.name, column.dtype) else column
 
     def _of_one(self, job: list[Values | pl.Series], labels: Labels) -> Any:
         x = job.pop()

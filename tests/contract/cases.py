@@ -93,6 +93,7 @@ LISTED = [
     Case("bin_optimal", ["a", "n", "c"], target="y", weight="w", output="woe"),
     Case("bin_entropy", ["a", "n", "c"], target="y", max_bins=4),
     Case("bin_ks", ["a", "n", "c"], target="y", special=[1], unseen="worst", output="woe"),
+    Case("bin_pair", ["a", "c"], target="y", weight="w"),
     Case("bin_tree", ["a", "n", "c"], target="y", weight="w", monotonic="auto"),
     Case("bin_tree", target="y", criterion="gain_ratio", max_depth=2, output="woe"),
     Case("bin_mdlp", ["a", "n", "c"], target="y"),

@@ -104,7 +104,12 @@ def test_one_of_several_sources_may_be_named():
     made = P(target="bad", ids=["id", "day", "zip", "w"]).derive(OF_TWO)
     assert made.bin_ks(cs.all()).fit(LOANS).features == ["x"]
     card = made.bin_ks(["x", "amount"], output="woe").scorecard().fit(LOANS)
-    assert card.inputs == card.steps[-1].columns == ["x", "amount"]
+    assert card.steps[-1].columns == ["x", "amount"]
+    assert (
+        card.inputs
+        == card.steps[-1].coefficients()[1:].filter(pl.col("coefficient") > 0)["column"].to_list()
+        == ["amount"]
+    )
     assert made.derive({"each": "amount / x"}).fit(LOANS).features == ["x", "each"]
     with pytest.raises(fe.FeatureError, match="features would read them all"):
         made.bin_ks("amount").scale_log("dpd", suffix="_log").fit(LOANS)

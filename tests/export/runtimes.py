@@ -71,6 +71,7 @@ def assert_agrees(runtime, pipe, frame, *, table="loans", exact=False, lenient=F
         frame = frame.with_columns(
             pl.selectors.string().replace({"": None, "LOW": "low", "low ": "low", "North": "north"})
         )
+        frame = frame.drop(pipe._chain.whole.inputs - set(pipe.inputs), strict=False)  # The graph has no other input.
     frame = frame.with_columns(row=pl.int_range(pl.len()))
     expected, columns = pipe.transform(frame).fill_nan(None), runtime.columns(pipe, frame, table)
     assert list(columns) == expected.columns

@@ -103,7 +103,7 @@ def test_figures_match_independent_ones(loans, card, report):
     assert [f"{psi(counts[0], each):.3f}" for each in counts[1:]] in page.starting("job")
     points = [row[-1] for row in page.rows if len(row) == 6]
     assert {f"{each:.2f}" for each in card.steps[-1].table()["points"]} <= set(points)
-    assert page.tags.count("svg") == 5
+    assert page.tags.count("svg") == 6
     page.assert_inert()
 
 
@@ -154,7 +154,7 @@ def test_weights_a_derived_target_and_a_key_that_the_steps_drop(loans, report):
         loans["bad"].filter(old), -pipe.transform(frame)["score"].filter(old), sample_weight=frame["w"].filter(old)
     )
     assert page.starting("True")[0][4] == f"{auc:.3f}"
-    assert [row[0] for row in page.starting("debt") if len(row) == 3] == ["0.000"]
+    assert [row[0] for row in page.starting("debt") if len(row) == 3] == ["(-inf, -1.31161)", "0.000"]
 
 
 def test_pipelines_without_a_scorecard(loans, report):
@@ -221,7 +221,7 @@ def test_chromium_reads_users_text_as_text(awkward, tmp_path):
     page = Page(chromium(awkward, tmp_path, "--dump-dom"))
     page.assert_inert()
     assert page.rows == Page(awkward.read_text("utf-8")).rows
-    assert f"</title>{AWKWARD[-3]}" in page.texts and page.tags.count("svg") == 4
+    assert f"</title>{AWKWARD[-3]}" in page.texts and page.tags.count("svg") == 5
 
 
 @in_chromium

@@ -19,7 +19,9 @@ def test_auc_and_ks_with_ties_weights_and_gaps(higher, sign, weight):
     rows = KNOWN[np.repeat(np.arange(KNOWN.height), KNOWN["w"])] if weight else KNOWN
     auc = roc_auc_score(rows["bad"], sign * rows["debt"])
     ks = ks_2samp(*(part["debt"] for part in rows.partition_by("bad"))).statistic
-    assert result.row(0) == approx((rows.height, rows["bad"].sum(), auc, 2 * auc - 1, ks))
+    assert result.drop("auc_lower", "auc_upper").row(0) == approx(
+        (rows.height, rows["bad"].sum(), auc, 2 * auc - 1, ks)
+    )
 
 
 def test_by_month():

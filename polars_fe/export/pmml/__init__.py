@@ -1,6 +1,7 @@
 """A pipeline that ends in a scorecard, as PMML 4.4."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from polars_fe.errors import FeatureError, error_context
 from polars_fe.export.graph import refusing, translate
 from polars_fe.export.pmml.elements import element, field_type, written
 from polars_fe.export.pmml.fields import Fields, Inline
-from polars_fe.ops.core import FLOAT, TEXT, Case, Constant, Fail, Field, Op, case
+from polars_fe.ops.core import FLOAT, TEXT, Case, Cast, Constant, Fail, Field, Op, case
 from polars_fe.ops.models import Scorecard
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.tables import Bucketize, Lookup, Table
@@ -26,7 +27,7 @@ from polars_fe.version import VERSION
 def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
     """See `Pipeline.to_pmml`."""
     fitted, chain = _ending_in_card(chain)
-    outputs = [output.name for output in fitted.outputs]
+    outputs = [each.name for each in fitted.outputs if re.fullmatch(r"score|probability|reason_\d+", each.name)]
     fields = Fields({*chain.columns, *outputs})
     graph = translate(chain, Lineage.of(chain.steps, only=["score"]), fields, "PMML")
     for name in graph.inputs:
@@ -35,13 +36,16 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
     card, characteristics = _source(graph.made["score"]), []
     if not isinstance(card, Scorecard):
         raise FeatureError("the card gives every row the same score, but PMML needs an input; give it other columns")
-    assert isinstance(fitted.step, ScorecardStep)
+    step = fitted.step
+    assert isinstance(step, ScorecardStep)
+    if step.reasons and (step.min_shortfall or step.missing_codes or step.reason_codes):
+        raise FeatureError("`min_shortfall` and your own codes have no PMML form; use `to_onnx` or `to_sql`")
     # By name, as tied reasons go by their order.
     for name, points, baseline in sorted(zip(card.names, card.operands, card.baselines, strict=True)):
         with error_context(fitted.step.verb, name), refusing("PMML"):
             labels = {"name": written(name), "reasonCode": written(name), "baselineScore": written(baseline)}
             characteristics.append(element("Characteristic", *_attributes(points, fields), **labels))
-    results = element("Output", *_outputs(fitted.step, outputs[2:], graph.inputs, fields.failures))
+    results = element("Output", *_outputs(step, outputs[2:], graph.inputs, fields.failures))
     model = element(
         "Scorecard",
         element("MiningSchema", *(element("MiningField", name=name) for name in graph.inputs)),
@@ -50,7 +54,7 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
         element("Characteristics", *characteristics),
         functionName="regression",
         useReasonCodes="true",
-        reasonCodeAlgorithm="pointsBelow",
+        reasonCodeAlgorithm="pointsBelow" if step.higher == "safer" else "pointsAbove",
         baselineMethod="other",
     )
     inputs = (element("DataField", name=name, **field_type(x.dtype, is_input=True)) for name, x in graph.inputs.items())
@@ -71,7 +75,7 @@ def _ending_in_card(chain: Chain) -> tuple[Fitted[Any], Chain]:
 
 
 def _source(op: Op) -> Op:
-    while isinstance(op, Field) and op.operands:
+    while isinstance(op, Field | Cast) and op.operands:
         op = op.operands[0]
     return op
 

@@ -16,10 +16,11 @@ from polars_fe.ops.tables import Bucketize, Lookup, Table
 def table(op: Table, field: str) -> Element:
     if isinstance(op, Bucketize):
         ordinary, points, if_missing = op.entries()
-        on_cuts = dict(zip(op.cuts, ordinary[1:], strict=True))
+        cuts, points = list(map(as_double, op.cuts)), {as_double(code): value for code, value in points.items()}
+        on_cuts = dict(zip(cuts, ordinary[1:], strict=True))
         if op.closed == "right":  # Of equal cuts, the first counts.
-            on_cuts = dict(reversed(list(zip(op.cuts, ordinary, strict=False))))
-        result = _discretized(field, on_cuts | points, op.cuts, ordinary, op.dtype)
+            on_cuts = dict(reversed(list(zip(cuts, ordinary, strict=False))))
+        result = _discretized(field, on_cuts | points, cuts, ordinary, op.dtype)
     elif isinstance(op, Lookup):
         by_level, if_missing, otherwise = op.entries()
         if is_text(op.operands[0].dtype):

@@ -36,7 +36,7 @@ class Tables:
         assert isinstance(op, Bucketize)
         ordinary, special, if_missing = op.entries()
         first = [(infix("{} IS NULL", x), self._literal(if_missing)), *self._matches(x, special)]
-        if self._dialect.name == "trino" and len(op.cuts) > _BRANCHES:
+        if self._dialect.name == "trino" and len(op.cuts) > _BRANCHES and op.operands[0].dtype.is_float():
             cuts = np.array(op.cuts) if op.closed == "left" else np.nextafter(op.cuts, np.inf)
             # It takes only finite cuts.
             start, end = np.count_nonzero(cuts == -np.inf), np.count_nonzero(cuts < np.inf)

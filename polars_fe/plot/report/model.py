@@ -64,7 +64,7 @@ class Model(NamedTuple):
                 bins,
                 information_value(bins),
                 id(bins) in on_card,
-                column in stages[place].fitted.columns,
+                bool(stages[place].live) and column in steps[place].state.made_from(stages[place].fitted.columns),
             )
             for place, column, bins in found
         ]

@@ -41,15 +41,17 @@ _BIN_COLUMNS: dict[str, tuple[str, Form]] = {
     "woe": ("WOE", "z.3f"),
     "iv": ("IV", ".4f"),
 }
+_OVERRIDDEN: dict[str, tuple[str, Form]] = {"overridden": ("Set by hand", lambda is_set: Cell("yes" * is_set))}
 
 
 def scorecard(model: Model) -> Iterator[Block]:
     if model.card is None:
         return
     options, card = model.card.options, model.card.state
+    step = f"{options.pdo:g}" + ("" if options.higher == "safer" else " fewer")
     yield Paragraph(
         f"A score is the sum of one line of points for each characteristic. Odds of {options.base_odds:g} to 1 against "
-        f"the event score {options.base_score:g}, and every {options.pdo:g} points double them. The coefficients are "
+        f"the event score {options.base_score:g}, and every {step} points double them. The coefficients are "
         f"those of a logistic regression on the WOE, held at 0 or above, under a ridge penalty of {options.l2:g}."
         + (f" It was fitted {card.estimates['fit'][0]}." if "fit" in card.estimates else "")
     )
@@ -70,19 +72,26 @@ def scorecard(model: Model) -> Iterator[Block]:
             "most": ("Most points", ".1f"),
         },
     )
-    yield Heading("Points")
+    if card.path is not None:
+        yield Heading("Selection")
+        steps = {name: (name.capitalize(), "") for name in ("step", "column", "action")}
+        yield table(
+            card.path, {**steps, "p_value": ("p-value", ".4f"), "vif": ("VIF", ".2f"), "reason": ("Because", "")}
+        )
+    yield Heading("Points", "" if card.base_points is None else f"beside {card.base_points:g} base points")
     yield _points(estimates.select("column").join(lines, on="column", maintain_order="left_right"))
 
 
 def _points(lines: pl.DataFrame) -> Table:
     """The whole card, however long. A characteristic is named on its first line."""
     columns = {name: _BIN_COLUMNS[name] for name in ("label", "share", "event_rate", "woe")}
-    plain = table(lines, {"column": ("Characteristic", ""), **columns, "points": ("Points", ".2f")})
+    plain = table(lines, {"column": ("Characteristic", ""), **columns, "points": ("Points", ".2f"), **_OVERRIDDEN})
     rows = [
         [Cell(row[0].text, "first") if first else Cell(""), *row[1:]]
         for row, first in zip(plain.rows, lines["column"].is_first_distinct(), strict=True)
     ]
-    note = "A level that no bin lists scores as unlisted, or other. Points are rounded here, but not in scoring"
+    note = "A level that no bin lists scores as unlisted, or other"
+    note += "" if lines["points"].dtype.is_integer() else ". Points are rounded here, but not in scoring"
     return plain._replace(rows=rows, note=note)
 
 

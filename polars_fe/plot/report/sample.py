@@ -1,21 +1,22 @@
 """Measuring a pipeline on the frame given to the report."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import col, scratch_name
-from polars_fe.engine import scoring as engine
 from polars_fe.engine.scoring import transform
 from polars_fe.engine.watching import fitted_weight
 from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.model import Model, Scoring
+from polars_fe.reports.bands import calibration, gains
 from polars_fe.reports.calibration import Calibration
-from polars_fe.reports.evaluation import evaluate, gains
+from polars_fe.reports.evaluation import evaluate
 from polars_fe.reports.grouping import By
-from polars_fe.reports.monitoring import monitor
+from polars_fe.reports.monitoring import validate
+from polars_fe.reports.samples import through_card
+from polars_fe.reports.strategy import cutoffs
 from polars_fe.runtime.frames import Frame, collect
 
 MAX_GROUPS = 60
@@ -29,6 +30,9 @@ class Performance(NamedTuple):
     curve: pl.DataFrame
     """The gains of a hundred bands."""
     calibration: Calibration
+    calibrated: pl.DataFrame
+    """The table of `calibration`."""
+    cutoffs: pl.DataFrame
 
 
 class Sample(NamedTuple):
@@ -40,14 +44,21 @@ class Sample(NamedTuple):
     """The table of `monitor`, if the pipeline has bins."""
     psi: pl.DataFrame | None
     """`name, psi` and, with `by`, the PSI of each group under its number. The score comes first."""
+    by_period: pl.DataFrame | None
+    """`counts` for each `group`, if the groups are periods."""
+    reasons: pl.DataFrame | None
+    """Each `reason`, with the share of rows that get it `first`, and `anywhere`."""
 
     @property
     def rows(self) -> int:
         return int(self.groups.table["rows"].sum())
 
 
-def measure(model: Model, frame: Frame, by: By, history: Frame | None) -> Sample:
-    groups = ChartGroups.of(frame, by, most=MAX_GROUPS)
+def measure(model: Model, frame: Frame, by: By, period: By, history: Frame | None) -> Sample:
+    groups = ChartGroups.of(frame, by if period is None else period, most=MAX_GROUPS)
+    schema = groups.plan.collect_schema()
+    are_periods = period is not None or any(schema[key].is_temporal() for key in groups.keys)
+    reasons = _reasons(model, model.card, frame, history) if model.card and model.card.options.reasons else None
     performance = _performance(model, model.card, groups, history) if model.card else ""
     weight = fitted_weight(model.chain)
     weight = (
@@ -56,25 +67,34 @@ def measure(model: Model, frame: Frame, by: By, history: Frame | None) -> Sample
         else None
     )
     if not any(each.used for each in model.binned):
-        return Sample(groups, weight, performance, None, None)
-    counts = monitor(model.chain, frame, history=history)
+        return Sample(groups, weight, performance, None, None, None, reasons)
+    counts, grouped = validate(model.chain, {"": frame}, None, None, None, history), None
     psi = pl.DataFrame({"name": [*(["score"] if model.card else []), *(each.name for each in model.binned)]})
     parts = {"psi": counts}
     if groups.title:
-        grouped = groups.named(monitor(model.chain, groups.plan, by=groups.keys, history=history))
+        grouped = groups.named(validate(model.chain, {"": groups.plan}, groups.keys, None, None, history))
         parts |= {str(place): grouped.filter(group=group) for place, group in enumerate(groups.table["group"])}
     for name, part in parts.items():
         sums = part.group_by(name="column").agg(pl.sum("psi").alias(name))
         psi = psi.join(sums, on="name", maintain_order="left")
-    return Sample(groups, weight, performance, counts, psi)
+    return Sample(groups, weight, performance, counts, psi, grouped if are_periods else None, reasons)
+
+
+def _reasons(model: Model, card: Scoring, frame: Frame, history: Frame | None) -> pl.DataFrame:
+    names, plan = (
+        [f"reason_{rank + 1}" for rank in range(card.options.reasons)],
+        through_card(model.chain, frame, history),
+    )
+    size = col(weight).sum() if (weight := card.options.weight or "") in plan.collect_schema() else pl.len()
+    counts = collect(plan.group_by(names).agg(size=size), streaming=True).with_columns(pl.col("size") / pl.sum("size"))
+    given = counts.unpivot(names, index="size", value_name="reason").drop_nulls("reason")
+    shares = given.group_by("reason").agg(first=pl.col("size").filter(variable=names[0]).sum(), anywhere=pl.sum("size"))
+    return shares.sort("anywhere", "reason", descending=[True, False])
 
 
 def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Frame | None) -> Performance | str:
     options = card.options
-    scoring = engine.Scoring(
-        replace(model.chain, steps=model.steps[: card.step + 1]), groups.plan, history, groups.keys
-    )
-    plan = scoring.add_all().apply(scoring.source, [*scoring.plan.schema, *groups.keys])
+    plan = through_card(model.chain, groups.plan, history, groups.keys)
     # The target is read as the card read it: after the steps before it.
     schema = plan.collect_schema()
     if options.target not in schema:
@@ -95,21 +115,25 @@ def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Fram
     predicted = ((pl.col("probability") * pl.col(size)).sum() / pl.col(size).sum()).fill_nan(None).alias("probability")
     event_rate = (pl.col("events") / pl.col("count")).fill_nan(None).alias("event_rate")
 
-    def ranked(by: list[str] | None) -> pl.DataFrame:
-        figures = evaluate(
-            scored, "score", target=options.target, higher="safer", event=options.event, weight=weight, by=by
-        )
-        return figures.with_columns(event_rate)
+    chances = pl.col("probability") * (1 - pl.col("probability"))
+    rate_error = ((chances * pl.col(size) ** 2).sum().sqrt() / pl.col(size).sum()).alias("rate_error")
+    labelled: dict[str, Any] = {"target": options.target, "event": options.event, "weight": weight}
+    ranking = {**labelled, "higher": options.higher}
 
-    def bands(count: int) -> pl.DataFrame:
-        return gains(
-            scored, "score", target=options.target, higher="safer", event=options.event, weight=weight, bins=count
-        )
+    def ranked(by: list[str] | None) -> pl.DataFrame:
+        return evaluate(scored, "score", by=by, **ranking).with_columns(event_rate)
 
     by_group = None
     if groups.title:
-        means = scored.group_by(groups.keys).agg(predicted)
+        means = scored.group_by(groups.keys).agg(predicted, rate_error)
         by_group = groups.named(ranked(groups.keys).join(means, on=groups.keys, nulls_equal=True))
     labels = options.changed(weight=weight).read_labels(scored)
-    calibration = Calibration.of((options.even_score - scored["score"].to_numpy()) / options.factor, labels)
-    return Performance(ranked(None).hstack(scored.select(predicted)), by_group, bands(10), bands(100), calibration)
+    return Performance(
+        ranked(None).hstack(scored.select(predicted)),
+        by_group,
+        gains(scored, "score", bins=10, **ranking),
+        gains(scored, "score", bins=100, **ranking),
+        Calibration.of((options.even_score - scored["score"].to_numpy()) / options.factor, labels),
+        calibration(scored, **labelled),
+        cutoffs(scored, "score", **ranking),
+    )

@@ -16,7 +16,7 @@ from polars_fe.plot.text import counted
 _GROUPS_A_TABLE = 8
 _ROWS_UNFOLDED = 50
 
-_RANKING: dict[str, tuple[str, Form]] = {
+RANKING: dict[str, tuple[str, Form]] = {
     "count": ("Count", ",.0f"),
     "events": ("Events", ",.0f"),
     "event_rate": ("Event rate", ".2%"),
@@ -29,10 +29,24 @@ _GAINS: dict[str, tuple[str, Form]] = {
     "band": ("Band", ""),
     "lower": ("Least score", ".1f"),
     "upper": ("Greatest score", ".1f"),
-    **{name: _RANKING[name] for name in ("count", "events", "event_rate")},
+    **{name: RANKING[name] for name in ("count", "events", "event_rate")},
     "lift": ("Lift", ".2f"),
     "gain": ("Events so far", ".1%"),
     "ks": ("KS", ".3f"),
+}
+_CALIBRATION: dict[str, tuple[str, Form]] = {
+    "band": ("Band", ""),
+    **{name: RANKING[name] for name in ("count", "events")},
+    "predicted": ("Predicted rate", ".2%"),
+    "event_rate": ("Event rate", ".2%"),
+    "rate_lower": ("95% from", ".2%"),
+    "rate_upper": ("to", ".2%"),
+}
+_CUTOFFS: dict[str, tuple[str, Form]] = {
+    "cutoff": ("Cut-off", ".1f"),
+    "approval_rate": ("Approved", ".1%"),
+    "event_rate": ("Event rate among them", ".2%"),
+    "events_avoided": ("Events avoided", ".1%"),
 }
 
 
@@ -45,9 +59,16 @@ def performance(model: Model, sample: Sample | None) -> Iterator[Block]:
     )
     lines = found.overall.with_columns(group=pl.lit("Whole sample"))
     lines = lines if found.by_group is None else pl.concat([lines, found.by_group], how="diagonal")
-    yield table(lines, {"group": (sample.groups.title, ""), **_RANKING})
+    yield table(lines, {"group": (sample.groups.title, ""), **RANKING})
     chart = drawing(_gains_chart(found), "The gains curve, and the event rate of each band in the table below")
     yield Together([Heading("Gains", "riskiest band first"), chart, table(found.deciles, _GAINS)])
+    yield Together(
+        [
+            Heading("Calibration", f"Brier score {found.calibrated['brier'][0]:.4f}"),
+            table(found.calibrated, _CALIBRATION),
+        ]
+    )
+    yield Together([Heading("Cut-offs", "a score on the cut-off is approved"), table(found.cutoffs, _CUTOFFS)])
 
 
 def stability(model: Model, sample: Sample | None) -> Iterator[Block]:

@@ -30,6 +30,9 @@ class KernelStep(ColumnStep[Mapping[str, Learned]]):
         """Whether such a column is read as levels rather than as numbers."""
         return kind_of(dtype) == "text"
 
+    def reads_levels(self, column: str, dtype: pl.DataType) -> bool:
+        return self.as_levels(dtype)
+
     def learn(self, x: Values, labels: Labels) -> Learned:
         """Runs on a worker thread, where a query is an error."""
         raise NotImplementedError
@@ -46,7 +49,7 @@ class KernelStep(ColumnStep[Mapping[str, Learned]]):
         raise NotImplementedError
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return ColumnValues(self, columns, self.learn, self.as_levels, from_counts=self.learns_from_counts)
+        return ColumnValues(self, columns, self.learn, self.reads_levels, from_counts=self.learns_from_counts)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Mapping[str, Learned]:
         return {name: found[name] for name in columns}

@@ -1,15 +1,15 @@
 """What all binners share: counting a column before its cuts are found, and making bins of them afterwards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.names import Schema
+from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.rounding import is_flat
 from polars_fe.columns.target import Event, Labels, TargetKind, read_labels
 from polars_fe.errors import FeatureError, error_context, quote
@@ -17,11 +17,13 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Field, Op
 from polars_fe.ops.tables import Closed
 from polars_fe.step.bases import KernelStep, Values
-from polars_fe.step.options import CountFromZero, Share
+from polars_fe.step.options import CountFromZero, Names, Share
 from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
 from polars_fe.steps.binning.by_hand import (
     Code,
+    Codes,
+    all_codes,
     check_not_text,
     check_once,
     has_text,
@@ -31,13 +33,14 @@ from polars_fe.steps.binning.by_hand import (
     suits,
 )
 from polars_fe.steps.binning.cuts import CutPlacer
-from polars_fe.steps.binning.evidence import best_merge_target, shrunk, sizes
-from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text
-from polars_fe.steps.binning.partitions import Intervals, LevelGroups, as_levels, places, rounded
+from polars_fe.steps.binning.evidence import best_merge_target, rates, shrunk, sizes
+from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text, whole_labels
+from polars_fe.steps.binning.partitions import Intervals, LevelGroups, as_levels, places, special_numbers
 from polars_fe.steps.binning.tally import Tally
+from polars_fe.steps.binning.times import roundest
 from polars_fe.summaries.base import Found
 
-MergeTarget = CountFromZero | Literal["best"]
+MergeTarget = CountFromZero | Literal["best", "worst"]
 
 
 class BinningStep(KernelStep[Bins]):
@@ -46,7 +49,7 @@ class BinningStep(KernelStep[Bins]):
     target: str | None = None
     event: Event | None = None
     weight: str | None = None
-    special: Sequence[Code] | Mapping[str, Sequence[Code]] | None = None
+    special: Sequence[Code] | Mapping[str, Codes] | None = None
     cuts: Mapping[str, Sequence[Any]] | None = None
     merge: Mapping[str, Mapping[Code | None, MergeTarget]] | None = None
     unseen: Unseen = "neutral"
@@ -72,6 +75,17 @@ class BinningStep(KernelStep[Bins]):
         """The names of the ordinary bins, if they are given by hand."""
         return None
 
+    def note_on(self, bins: Bins, tally: Tally) -> str | None:
+        return None
+
+    def ordinary_labels(self, partition: Intervals | LevelGroups, tally: Tally) -> list[str]:
+        """Bins of whole numbers read as a modeller writes them, where there is a target."""
+        values, labels = tally.values, None
+        if self.target is not None and isinstance(partition, Intervals) and partition.time is None and len(values):
+            is_whole = all((part == np.floor(part)).all() for part in (values[:: len(values) // 100 + 1], values))
+            labels = whole_labels(partition.cuts, partition.closed, values[0]) if is_whole else None
+        return labels or partition.labels(tally)
+
     def keeps_trend(self, column: str) -> bool:
         return False
 
@@ -85,7 +99,7 @@ class BinningStep(KernelStep[Bins]):
 
     def usable_targets(self) -> frozenset[TargetKind]:
         """The kinds of target that these options can work with."""
-        by_iv = any("best" in joined.values() for joined in (self.merge or {}).values())
+        by_iv = any({"best", "worst"} & set(joined.values()) for joined in (self.merge or {}).values())
         return frozenset({"binary"}) if by_iv else self.targets
 
     # What follows from that.
@@ -104,7 +118,7 @@ class BinningStep(KernelStep[Bins]):
 
     def check(self) -> None:
         if self.target is None and (self.event is not None or self.usable_targets() == {"binary"}):
-            raise FeatureError("WOE, `event` and a 'best' merge need a binary target; name it with `target`")
+            raise FeatureError("WOE, `event` and a 'best' or 'worst' merge need a binary target; name it with `target`")
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
@@ -112,20 +126,22 @@ class BinningStep(KernelStep[Bins]):
                 dtype = self.meant_dtype(name, schema[name])
                 special = self._special(name, dtype)
                 self.fixed_cuts(name, dtype)
-                for code in (self.option_for("merge", name) or {}).keys() - {None, *special}:
+                for code in (self.option_for("merge", name) or {}).keys() - {None, *special, *self._named_codes(name)}:
                     raise FeatureError(
                         f"`merge` has {code!r}, which is not None or a special code; add it to `special`"
                     )
 
     def meant_dtype(self, column: str, dtype: pl.DataType) -> pl.DataType:
         """A column of dtype Null is taken for text if its options are."""
-        typed = [*(self.option_for("cuts", column) or ()), *(self.option_for("special", column) or ())]
+        typed = [*(self.option_for("cuts", column) or ()), *all_codes(self.option_for("special", column))]
         return pl.String() if dtype == pl.Null and has_text(typed) else dtype
 
     def fixed_cuts(self, column: str, dtype: pl.DataType) -> list[Any] | None:
         """The cuts or groups given by hand."""
         cuts = self.option_for("cuts", column)
-        return None if cuts is None else read_groups(cuts, dtype) if self.as_levels(dtype) else read_cuts(cuts)
+        if cuts is None:
+            return None
+        return read_groups(cuts, dtype) if self.reads_levels(column, dtype) else read_cuts(cuts, dtype)
 
     def read_labels(self, frame: pl.DataFrame) -> Labels:
         return read_labels(frame, target=self.target, event=self.event, weight=self.weight, kinds=self.usable_targets())
@@ -137,10 +153,15 @@ class BinningStep(KernelStep[Bins]):
         tally = self.count(self.as_meant(x), labels)
         partition = self.divide(tally)
         if isinstance(partition, LevelGroups) and tally.levels is not None:
-            partition = partition.knowing(tally.levels, pools_new=self.pools_new_levels(tally))
+            partition = partition.knowing(tally.levels, tally.values, pools_new=self.pools_new_levels(tally))
         bins = self.fill(partition, tally)
         labels_of_bins = self._labels(partition, bins.bin_of_slot, tally)
-        return replace(bins, labels=labels_of_bins, population=bins.counts if labels.complete else None)
+        return replace(
+            bins,
+            labels=labels_of_bins,
+            population=bins.counts if labels.complete else None,
+            note=self.note_on(bins, tally),
+        )
 
     def as_meant(self, x: Values) -> Values:
         """The column as the options speak of it."""
@@ -148,14 +169,14 @@ class BinningStep(KernelStep[Bins]):
             x = x._replace(dtype=pl.String(), levels=pl.Series(dtype=pl.String))
         if x.levels is None:
             return x
-        check_not_text(self.option_for("special", x.name) or [], x.levels)
+        check_not_text(all_codes(self.option_for("special", x.name)), x.levels)
         listed = [level for group in self.fixed_cuts(x.name, x.dtype) or () for level in group]
         return respelled(x, [*listed, *self._special(x.name, x.dtype)], keep_apart=... in listed)
 
     def count(self, x: Values, labels: Labels) -> Tally:
         special = self._special(x.name, x.dtype)
         if x.levels is None:
-            codes = rounded(special, float32=x.dtype == pl.Float32)
+            codes = special_numbers(special, x.dtype)
         else:
             codes = places(as_levels("special", special, x.dtype), x.levels).astype(np.float64)
         return Tally.of(x, labels, codes)
@@ -169,11 +190,13 @@ class BinningStep(KernelStep[Bins]):
             cuts = self.find_groups(tally.levels, tally) if len(tally.values) else [[...]]
         return LevelGroups(cuts=cuts, special=special, dtype=tally.levels.dtype)
 
-    def fill(self, partition: Intervals | LevelGroups, tally: Tally) -> Bins:
-        """The bins of a partition with their counts and WOE, but no labels yet."""
+    def fill(self, partition: Intervals | LevelGroups, tally: Tally, unlimited: Iterable[int] = ()) -> Bins:
+        """The bins of a partition with their counts and WOE, but no labels yet. `unlimited` ones may be tiny."""
         totals = partition.count(tally)
         kept, bin_of_slot = np.unique(self._merge([*partition.special, None], totals, tally), return_inverse=True)
-        woe, iv = self._evidence(partition, kept, totals[kept], tally) if tally.kind == "binary" else (None, None)
+        woe, iv = (
+            self._evidence(partition, kept, totals[kept], tally, unlimited) if tally.kind == "binary" else (None, None)
+        )
         return Bins(
             partition=partition,
             bin_of_slot=bin_of_slot,
@@ -192,22 +215,31 @@ class BinningStep(KernelStep[Bins]):
         return learned.table()
 
     def _special(self, column: str, dtype: pl.DataType) -> list[Code]:
-        codes = list(self.option_for("special", column) or ())
-        if self.as_levels(dtype) and not isinstance(self.special, Mapping):
-            # One list of numeric sentinels serves a whole table, text columns and all.
-            codes = [code for code in codes if suits(code, dtype) or not suits(code, pl.Float64())]
+        codes, as_levels = all_codes(self.option_for("special", column)), self.reads_levels(column, dtype)
+        if not isinstance(self.special, Mapping):
+            # One list of sentinels serves a whole table: numbers its numeric columns, and dates its dates.
+            codes = [code for code in codes if suits(code, dtype) or isinstance(code, str | bool)]
         if wrong := [code for code in codes if not suits(code, dtype)]:
             remedy = "write codes as the column holds them, in a dict by column if need be"
             raise FeatureError(f"is {dtype}, but `special` has {quote(wrong)}; {remedy}")
-        check_once("special", codes if self.as_levels(dtype) else rounded(codes, float32=dtype == pl.Float32).tolist())
+        check_once("special", codes if as_levels else special_numbers(codes, dtype).tolist())
         return codes
 
+    def _named_codes(self, column: str) -> Mapping[str, Sequence[Code]]:
+        given = self.option_for("special", column)
+        return {name: codes for name, codes in given.items() if codes} if isinstance(given, Mapping) else {}
+
     def _evidence(
-        self, partition: Intervals | LevelGroups, slots: Integers, totals: Floats, tally: Tally
+        self,
+        partition: Intervals | LevelGroups,
+        slots: Integers,
+        totals: Floats,
+        tally: Tally,
+        unlimited: Iterable[int],
     ) -> tuple[Floats, Floats]:
         """The WOE and IV of the bins at these slots. No limit on size holds outside the ordinary bins, or in a pool."""
         counts, enough = sizes(totals, "binary"), min(self.min_count, self.rare * tally.size)
-        unguarded = slots >= len(partition.slots.ordinary)
+        unguarded = (slots >= len(partition.slots.ordinary)) | np.isin(slots, list(unlimited))
         if isinstance(partition, LevelGroups):
             unguarded |= slots == partition.pool
         woe, iv = shrunk(totals, np.where(unguarded & (counts < enough), counts / (enough or 1), 1.0))
@@ -215,28 +247,62 @@ class BinningStep(KernelStep[Bins]):
 
     def _labels(self, partition: Intervals | LevelGroups, bin_of_slot: Integers, tally: Tally) -> list[str]:
         fixed = self.fixed_labels(tally.name)
-        by_slot = list(fixed or partition.labels(tally))
-        by_slot += [*(f"special {level_text(code)}" for code in partition.special), MISSING, UNLISTED]
+        names = {code: name for name, codes in self._named_codes(tally.name).items() for code in codes}
+        by_slot = list(fixed or self.ordinary_labels(partition, tally))
+        by_slot += [*(names.get(code, f"special {level_text(code)}") for code in partition.special), MISSING, UNLISTED]
         by_bin: dict[int, list[str]] = {}
         for place, label in zip(bin_of_slot.tolist(), by_slot, strict=True):
             by_bin.setdefault(place, []).append(label)
-        return distinct([labels[0] if fixed else " or ".join(labels) for labels in by_bin.values()])
+        return distinct([labels[0] if fixed else " or ".join(dict.fromkeys(labels)) for labels in by_bin.values()])
 
     def _merge(self, codes: list[Code | None], totals: Floats, tally: Tally) -> Integers:
         """The slot that each slot joins, whose `totals` gain its own. Those placed by number go first."""
         joined, ordinary = np.arange(len(totals)), len(totals) - len(codes) - 1
+        slots: dict[Code | None, int] = {code: ordinary + place for place, code in enumerate(codes)}
+
+        def join(slot: int, into: int) -> None:
+            if joined[slot] == slot != into:
+                joined[joined == slot] = into
+                totals[into] += totals[slot]
+
+        for name, named in self._named_codes(tally.name).items():
+            first = slots[named[0]]
+            for member in named:
+                join(slots[member], first)
+            slots |= dict.fromkeys([name, *named], first)
         wanted = self.option_for("merge", tally.name) or {}
-        for code in sorted((code for code in codes if code in wanted), key=lambda code: wanted[code] == "best"):
-            slot, into = ordinary + codes.index(code), wanted[code]
+        for code in sorted((code for code in slots if code in wanted), key=lambda code: isinstance(wanted[code], str)):
+            slot, into = slots[code], wanted[code]
             if into == "best":
                 into = best_merge_target(
                     totals[:ordinary], totals[slot], tally.whole, keep_trend=self.keeps_trend(tally.name)
                 )
+            elif into == "worst":
+                into = int(np.nan_to_num(rates(totals[:ordinary], "binary"), nan=-1).argmax())
             if into >= ordinary:
-                raise FeatureError(f"`merge` puts {code!r} in bin {into}; choose from 0 to {ordinary - 1}, or 'best'")
-            joined[slot] = into
-            totals[into] += totals[slot]
+                choice = f"choose from 0 to {ordinary - 1}, 'best' or 'worst'"
+                raise FeatureError(f"`merge` puts {code!r} in bin {into}; {choice}")
+            join(slot, into)
         return joined
+
+
+class TakingCodes(BinningStep):
+    """A verb that can cut numbers or group levels."""
+
+    categorical: Names = ()
+
+    def reads_levels(self, column: str, dtype: pl.DataType) -> bool:
+        return self.as_levels(dtype) or column in as_list(self.categorical)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for name in as_list(self.categorical):
+            if name not in columns or schema[name].is_temporal():
+                raise FeatureError("is in `categorical`, but is none of this step's columns of codes", column=name)
+        super().check_schema(schema, columns)
+
+    def only_for(self, columns: Collection[str]) -> Self:
+        kept = tuple(name for name in as_list(self.categorical) if name in columns)
+        return super().only_for(columns).changed(categorical=kept)
 
 
 class Binner(BinningStep):
@@ -264,18 +330,20 @@ class Binner(BinningStep):
 
     def divide_numbers(self, tally: Tally, special: list[Code]) -> Intervals:
         cuts, placer = self.fixed_cuts(tally.name, tally.dtype), CutPlacer(self.closed, tally.dtype == pl.Float32)
+        time = tally.dtype if tally.dtype.is_temporal() else None
         if cuts is None:
             tally = self.cuttable(tally)
             varies = len(tally.values) > 1 and not is_flat(tally.values[0], tally.values[-1], tally.dtype)
             cuts = placer.written(self.find_cuts(tally, placer)) if varies else []
-        return Intervals(cuts=cuts, special=special, closed=self.closed, float32=placer.float32)
+            cuts = cuts if time is None else roundest(np.array(cuts), tally.values, time, self.closed)
+        return Intervals(cuts=cuts, special=special, closed=self.closed, float32=placer.float32, time=time)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return {"index": pl.Int32(), "label": pl.Categorical(), "woe": pl.Float64()}[self.output]
 
     def native(self, x: Column, schema: Schema) -> pl.Expr | None:
         """The index among cuts that are given by hand needs no rows."""
-        if self.output != "index" or self.label_columns or self.as_levels(x.dtype) or x.dtype == pl.Null:
+        if self.output != "index" or self.label_columns or self.reads_levels(x.name, x.dtype) or x.dtype == pl.Null:
             return None
         if self.fixed_cuts(x.name, x.dtype) is None:
             return None

@@ -1,8 +1,7 @@
 """What every binner learns."""
 
-from collections.abc import Iterator, Mapping
-from copy import deepcopy
-from typing import Any, Literal
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, Literal, overload
 
 import numpy as np
 import polars as pl
@@ -40,10 +39,12 @@ class Bins(Record):
     iv: Floats | None
     population: Floats | None
     """The weight of all training rows, with a target or not. None until they are counted."""
+    note: str | None = None
+    """What the table should tell of these bins."""
 
     @property
     def cuts(self) -> list[Any]:
-        return deepcopy(self.partition.cuts)
+        return self.partition.shown_cuts
 
     @property
     def index(self) -> pl.Series:
@@ -84,12 +85,21 @@ class Bins(Record):
     def ordinary(self) -> Flags:
         return np.arange(len(self.labels)) < len(self.partition.slots.ordinary)
 
-    def position(self, x: Column) -> pl.Expr:
+    def position(self, x: Column | Op) -> pl.Expr:
         """Where the bin of each value is among the bins (UInt32, never null)."""
-        return expression(self.map(Field.of(x), pl.Series(np.arange(len(self.labels), dtype=np.uint32))))
+        return expression(self.place(x if isinstance(x, Op) else Field.of(x)))
 
-    def map(self, x: Op, by_bin: pl.Series) -> Op:
+    def place(self, x: Op) -> Op:
+        return self.map(x, pl.Series(np.arange(len(self.labels), dtype=np.uint32)))
+
+    @overload
+    def map(self, x: Op, by_bin: pl.Series) -> Op: ...
+    @overload
+    def map(self, x: Column, by_bin: pl.Series) -> pl.Expr: ...
+    def map(self, x: Op | Column, by_bin: pl.Series) -> Op | pl.Expr:
         """For each value, the entry of its bin."""
+        if isinstance(x, Column):
+            return expression(self.map(Field.of(x), by_bin))
         return self.partition.map(x, by_bin[self.bin_of_slot])
 
     def score(self, x: Field) -> Op:
@@ -103,7 +113,8 @@ class Bins(Record):
     def table(self, *, unlisted: bool = False) -> pl.DataFrame:
         """A row per bin, except that the last is left out when it is empty, unless `unlisted`."""
         counts, dtype = self.counts, pl.Float64 if self.weighted else pl.Int64
-        edges = [-np.inf, *self.partition.cuts, np.inf] if isinstance(self.partition, Intervals) else [None]
+        is_numeric = isinstance(self.partition, Intervals) and self.partition.time is None
+        edges = [-np.inf, *self.partition.cuts, np.inf] if is_numeric else [None]
         padding = [None] * (len(counts) - len(edges) + 1)
         columns = [
             self.index,
@@ -123,6 +134,7 @@ class Bins(Record):
                 pl.Series("woe", np.where(refused, np.nan, self.evidence), nan_to_null=True),
                 pl.Series("iv", self.iv),
             ]
+        columns += [] if self.note is None else [pl.Series("note", [self.note] * len(counts))]
         return pl.DataFrame(columns).head(len(counts) - int(counts[-1] == 0 and not unlisted))
 
 
@@ -135,6 +147,14 @@ class BinsByColumn(Record, Mapping[str, Bins]):
     def cuts(self) -> dict[str, list[Any]]:
         """Each column's cuts or lists of levels, as `cuts=` takes them."""
         return {name: bins.cuts for name, bins in self.bins.items()}
+
+    def made_from(self, columns: Collection[str]) -> Mapping[str, Bins]:
+        """The bins of a step that works on just these columns."""
+        return {name: self.bins[name] for name in columns}
+
+    def binned(self, name: str, inputs: Mapping[str, Field]) -> Op:
+        """What the bins of this name divide."""
+        return inputs[name]
 
     def __getitem__(self, column: str) -> Bins:
         return self.bins[column]

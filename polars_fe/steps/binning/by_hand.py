@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
@@ -15,13 +16,22 @@ from polars_fe.columns.levels import by_spelling, plain_word
 from polars_fe.errors import FeatureError, quote
 from polars_fe.step.bases import Values
 from polars_fe.steps.binning.partitions import as_levels, places
+from polars_fe.steps.binning.times import as_numbers, is_time_for
 
-Code = bool | int | float | str | Decimal
+Code = bool | int | float | str | Decimal | date | timedelta
+Codes = Sequence[Code] | Mapping[str, Sequence[Code]]
+"""A column's special codes: a bin for each, or for each name."""
 
 
 def suits(code: Code, dtype: pl.DataType) -> bool:
+    if isinstance(code, date | timedelta):
+        return dtype.is_temporal() and is_time_for(code, dtype)
     kind = "text" if isinstance(code, str) else "boolean" if isinstance(code, bool) else "number"
     return kind == ("number" if dtype == pl.Null else kind_of(dtype))
+
+
+def all_codes(codes: Codes | None) -> list[Code]:
+    return [code for named in codes.values() for code in named] if isinstance(codes, Mapping) else list(codes or ())
 
 
 def has_text(typed: Sequence[Any]) -> bool:
@@ -36,11 +46,11 @@ def check_not_text(special: Sequence[Code], levels: pl.Series) -> None:
             raise FeatureError(f"holds {quote(held)} as text, but `special` has numbers; give a dict by column")
 
 
-def read_cuts(cuts: Sequence[Any]) -> list[float]:
+def read_cuts(cuts: Sequence[Any], dtype: pl.DataType) -> list[float]:
     """Ascending, finite numbers. Infinities at the ends only say what is so anyway, and are dropped."""
-    if not all(isinstance(cut, Code) and suits(cut, pl.Float64()) for cut in cuts):
+    if not dtype.is_temporal() and not all(isinstance(cut, Code) and suits(cut, pl.Float64()) for cut in cuts):
         raise FeatureError(f"is numeric, so its `cuts` must be a list of numbers; got {quote(cuts)}")
-    numbers = [float(cut) for cut in cuts]
+    numbers = as_numbers(cuts, dtype) if dtype.is_temporal() else [float(cut) for cut in cuts]
     if any(map(math.isnan, numbers)) or any(low >= high for low, high in pairwise(numbers)):
         raise FeatureError(f"`cuts` must ascend, with no repeat or NaN; got {quote(cuts, 12)}")
     return [number for number in numbers if math.isfinite(number)]

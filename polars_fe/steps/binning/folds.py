@@ -13,7 +13,7 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.step.bases import Values
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
-from polars_fe.steps.binning.partitions import Intervals, LevelGroups, rounded
+from polars_fe.steps.binning.partitions import Intervals, LevelGroups, rounded, special_numbers
 from polars_fe.steps.binning.tally import Tally
 
 
@@ -28,17 +28,23 @@ def woe_out_of_fold(
     """A code for each row, and the WOE of each code. The rows are counted once in all and once by fold."""
     x = step.as_meant(x)
     whole = step.count(x, labels)
-    codes, woes = [], []
+    found = []
     for fold in folds:
         own = x._replace(array=x.array[fold.rows])
         bins = _refit(step, published, whole.less(step.count(own, fold.labels)))
-        codes.append(_slots(bins.partition, own))
-        woes.append(bins.evidence[bins.bin_of_slot])
-    starts = np.cumsum([0, *map(len, woes)])
-    coded = np.zeros(len(x.array), np.min_scalar_type(starts[-1]))
-    for fold, start, slots in zip(folds, starts, codes, strict=False):
-        coded[fold.rows] = slots + np.int32(start)
-    return coded, np.concatenate(woes)
+        found.append((slots_of(bins.partition, own), bins.evidence[bins.bin_of_slot]))
+    return coded_by_fold(found, folds)
+
+
+def coded_by_fold(
+    found: Sequence[tuple[NDArray[np.int32], Floats]], folds: Sequence[Fold]
+) -> tuple[NDArray[Any], Floats]:
+    """The codes and WOE of each fold's rows, as those of all rows."""
+    starts = np.cumsum([0, *(len(woe) for _, woe in found)])
+    coded = np.zeros(sum(len(fold.rows) for fold in folds), np.min_scalar_type(starts[-1]))
+    for fold, start, (codes, _) in zip(folds, starts, found, strict=False):
+        coded[fold.rows] = codes + np.int32(start)
+    return coded, np.concatenate([woe for _, woe in found])
 
 
 def _refit(step: BinningStep, published: Bins, tally: Tally) -> Bins:
@@ -48,7 +54,7 @@ def _refit(step: BinningStep, published: Bins, tally: Tally) -> Bins:
     return step.fill(published.partition, tally)
 
 
-def _slots(partition: Intervals | LevelGroups, x: Values) -> NDArray[np.int32]:
+def slots_of(partition: Intervals | LevelGroups, x: Values) -> NDArray[np.int32]:
     from polars_fe.kernels.counts import place_among
 
     if isinstance(partition, LevelGroups):
@@ -57,7 +63,7 @@ def _slots(partition: Intervals | LevelGroups, x: Values) -> NDArray[np.int32]:
         return np.asarray(by_level.astype(np.int32)[np.fmin(x.array, x.levels.len()).astype(np.intp)])
     slots = np.empty(len(x.array), np.int32)
     place_among(x.array, rounded(partition.cuts, float32=partition.float32), partition.closed == "right", slots)
-    for slot, code in zip(partition.slots.special, rounded(partition.special, float32=partition.float32), strict=True):
+    for slot, code in zip(partition.slots.special, special_numbers(partition.special, x.dtype), strict=True):
         slots[x.array == code] = slot
     slots[np.isnan(x.array)] = partition.slots.missing
     return slots

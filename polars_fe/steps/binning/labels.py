@@ -1,5 +1,6 @@
 """Short names for bins."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -27,10 +28,24 @@ def interval_labels(cuts: Sequence[float], closed: str, is_faithful: Callable[[i
         texts = [text(place, digits) for place in range(len(cuts))]
         if all(float(low) < float(high) for low, high in pairwise(texts)):
             break
+    return bracketed(texts, closed)
+
+
+def bracketed(cuts: Sequence[str], closed: str) -> list[str]:
     opening = ["(", *("[" if closed == "left" else "(" for _ in cuts)]
     closing = [*(")" if closed == "left" else "]" for _ in cuts), ")"]
-    parts = zip(opening, ["-inf", *texts], [*texts, "inf"], closing, strict=True)
+    parts = zip(opening, ["-inf", *cuts], [*cuts, "inf"], closing, strict=True)
     return ["{}{}, {}{}".format(*part) for part in parts]
+
+
+def whole_labels(cuts: Sequence[float], closed: str, least: float) -> list[str] | None:
+    """For whole numbers from `least` up: `0`, `1`, `2 to 4` and `5+`. None if a bin would hold no whole number."""
+    starts = [math.ceil(cut) if closed == "left" else math.floor(cut) + 1 for cut in cuts]
+    if not starts or len(set(starts)) < len(starts) or max(map(abs, starts)) > 10**15:
+        return None
+    first = "0" if starts[0] == 1 and least >= 0 else f"up to {starts[0] - 1}"
+    inner = [str(start) if end - start == 1 else f"{start} to {end - 1}" for start, end in pairwise(starts)]
+    return [first, *inner, f"{starts[-1]}+"]
 
 
 def number_text(number: float, digits: int = 17) -> str:
@@ -51,12 +66,17 @@ def level_text(level: Any) -> str:
     return number_text(level) if isinstance(level, float) else str(level)
 
 
-def group_label(levels: Sequence[Any]) -> str:
-    """Such as `a, b, other`, or `a, b and 12 more`."""
-    names = [level_text(level) for level in levels if level is not ...]
+def group_label(levels: Sequence[Any], pooled: Sequence[Any] = (), pool_size: int = 0) -> str:
+    """Such as `a, b and 12 more`, or `a, other (y, z)` for a group with the pool, of which these are the first."""
+    named = [level for level in levels if level is not ...]
+    pool = [f"{OTHER} ({_some(pooled, pool_size)})" if pool_size else OTHER] * (... in levels)
+    return ", ".join([_some(named, len(named))] * bool(named) + pool)
+
+
+def _some(levels: Sequence[Any], count: int) -> str:
+    names = [level_text(level) for level in levels[:_SHORT_LIST]]
     shown = max(1, int(np.searchsorted(np.cumsum([len(name) + 2 for name in names]), _SHORT_LIST)))
-    text = ", ".join(names[:shown] + [OTHER] * (... in levels))
-    return f"{text} and {len(names) - shown} more" if len(names) > shown else text
+    return ", ".join(names[:shown]) + (f" and {count - shown} more" if count > shown else "")
 
 
 def distinct(labels: Sequence[str]) -> list[str]:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from polars_fe.kernels.arrays import Integers
-from polars_fe.steps.binning.supervised import Limits, Monotonic, SupervisedBinner
+from polars_fe.steps.binning.limits import Limits
+from polars_fe.steps.binning.supervised import Monotonic, SupervisedBinner
 from polars_fe.steps.binning.tally import Tally
 
 Shape = Literal[Monotonic, "peak", "valley"]

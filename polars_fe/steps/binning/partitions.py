@@ -1,6 +1,7 @@
 """The two ways to divide a column: numbers into intervals, and levels into groups."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,14 +17,23 @@ from polars_fe.ops.core import FLOAT, Op, as_op
 from polars_fe.ops.tables import Closed, bucketize, look_up
 from polars_fe.records import Record
 from polars_fe.steps.binning.evidence import sum_between
-from polars_fe.steps.binning.labels import group_label, interval_labels
+from polars_fe.steps.binning.labels import bracketed, group_label, interval_labels
 from polars_fe.steps.binning.tally import Tally
+from polars_fe.steps.binning.times import as_numbers, as_times, time_text
+
+_MOST_POOLED = 1000
 
 
 def rounded(numbers: Sequence[Any] | Floats, *, float32: bool) -> Floats:
     """At the precision of the column."""
     with np.errstate(over="ignore"):
         return np.asarray(numbers, np.float32 if float32 else np.float64).astype(np.float64)
+
+
+def special_numbers(codes: Sequence[Any], dtype: pl.DataType | None) -> Floats:
+    """As a tally of such a column holds them."""
+    is_time = dtype is not None and dtype.is_temporal()
+    return rounded(as_numbers(codes, dtype) if dtype and is_time else codes, float32=dtype == pl.Float32)
 
 
 class Slots(NamedTuple):
@@ -47,6 +57,12 @@ class Intervals(Record):
     special: list[Any]
     closed: Closed
     float32: bool
+    time: pl.DataType | None = None
+    """The dtype of a date or duration. The cuts are then the numbers that it stores."""
+
+    @property
+    def shown_cuts(self) -> list[Any]:
+        return list(self.cuts) if self.time is None else as_times(self.cuts, self.time)
 
     @property
     def slots(self) -> Slots:
@@ -54,6 +70,8 @@ class Intervals(Record):
 
     def labels(self, tally: Tally) -> list[str]:
         """With enough digits that each holds the values of its bin."""
+        if self.time is not None:
+            return bracketed([time_text(cut) for cut in self.shown_cuts], self.closed)
         starts = self._starts(self.cuts, tally)
 
         def is_faithful(place: int, shown: float) -> bool:
@@ -71,6 +89,9 @@ class Intervals(Record):
 
     def map(self, x: Op, by_slot: pl.Series) -> Op:
         """The value of each row's slot."""
+        if self.time is not None and x.dtype.is_temporal():
+            special = as_times(special_numbers(self.special, self.time).tolist(), self.time)
+            return bucketize(x, self.shown_cuts, by_slot[:-1], self.closed, special)
         if kind_of(x.dtype) not in NUMBERS:
             if self.cuts or self.special:
                 raise FeatureError(f"is {x.dtype}, but its cuts and special codes are numbers; convert it")
@@ -90,9 +111,16 @@ class LevelGroups(Record):
     """Levels that the fit saw and that no group names. Only those are kept that must be told from a new level."""
     pools_new: bool = True
     """Whether `...` also takes the levels that are not among `others`."""
+    pooled: Sequence[Any] = ()
+    """The first levels of the fit that `...` took, for people to read."""
+    pool_size: int = 0
 
-    def knowing(self, levels: pl.Series, *, pools_new: bool) -> "LevelGroups":
-        """These groups, given the `levels` that the fit saw."""
+    @property
+    def shown_cuts(self) -> list[Any]:
+        return deepcopy(self.cuts)
+
+    def knowing(self, levels: pl.Series, counted: Floats, *, pools_new: bool) -> "LevelGroups":
+        """These groups, given the `levels` that the fit saw, and the places of those that it `counted`."""
         named = set(self.listed()[0].to_list())
         pools_new |= self.pool is None
         spellings = {plain_word(level) for level in named if isinstance(level, str)}
@@ -101,7 +129,19 @@ class LevelGroups(Record):
             for place, level in enumerate(levels.to_list() if spellings or not pools_new else [])
             if level not in named and (not pools_new or plain_word(level) in spellings)
         ]
-        return replace(self, others=levels[others] if others else None, pools_new=pools_new)
+        # With no named level, this is an id or the like, whose values do not belong in a saved file.
+        pooled = levels.clear()
+        if self.pool is not None and any(level is not ... for group in self.cuts for level in group):
+            is_named = np.zeros(levels.len() + 1, bool)
+            is_named[places(self.listed()[0], levels)] = True
+            pooled = levels[np.setdiff1d(counted.astype(np.int64), np.flatnonzero(is_named), assume_unique=True)]
+        return replace(
+            self,
+            others=levels[others] if others else None,
+            pools_new=pools_new,
+            pooled=pooled.head(_MOST_POOLED).to_list(),
+            pool_size=pooled.len(),
+        )
 
     @property
     def slots(self) -> Slots:
@@ -113,7 +153,7 @@ class LevelGroups(Record):
         return next((slot for slot, group in enumerate(self.cuts) if ... in group), None)
 
     def labels(self, tally: Tally) -> list[str]:
-        return [group_label(group) for group in self.cuts]
+        return [group_label(group, self.pooled, self.pool_size) for group in self.cuts]
 
     def slots_of(self, levels: pl.Series) -> Integers:
         listed, slots = self.listed()

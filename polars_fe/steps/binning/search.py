@@ -1,6 +1,7 @@
 """Finding the best partition of a tally: over every edge of a short one, and coarse to fine in a long one."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ from polars_fe.kernels import partition
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.running import Running, bends, corners, edges_at, totals_at
-from polars_fe.steps.binning.supervised import Limits
+from polars_fe.steps.binning.limits import Limits
 from polars_fe.steps.binning.tally import Tally
 
 EXACT_VALUES = 256
 
 _CELLS = 48
+_ROUGH_CELLS = 20
+_LEAST_IV, _BEYOND_CHANCE = 0.02, 25
 _ZOOM = 3
 _OFFSETS = np.array([-1, -2 / 3, -1 / 3, 1 / 3, 2 / 3, 1])
 _SHAPES = {
@@ -36,6 +39,7 @@ class Search:
     def __init__(self, tally: Tally, limits: Limits, objective: int) -> None:
         self.whole, self.limits, self.objective, self.rows = tally.whole, limits, objective, len(tally.totals)
         centre = float(tally.whole[1] / tally.whole[0]) if tally.kind == "continuous" else None
+        self.variance = tally.variance if tally.kind == "continuous" else -1.0
         self.running = Running.of(tally.totals, centre)
         self.size = float(totals_at(self.running, np.array([self.rows]))[0, -1])
         self.room = int(min(self.rows, self.size / limits.min_size + 1e-6)) if limits.min_size else self.rows
@@ -51,15 +55,29 @@ class Search:
         top = max(found.gain for found in tries)
         return next(found.starts for found in tries if found.gain >= top - TOLERANCE * abs(top))
 
+    def rough_gains(self, trends: Sequence[str | None]) -> list[float]:
+        """Of each trend, on a few cells of equal size."""
+        grid = edges_at(self.running, self.size * np.arange(1, _ROUGH_CELLS) / _ROUGH_CELLS, True)
+        edges = np.arange(self.rows + 1) if self.rows <= _ROUGH_CELLS else self._edges(grid)
+        return [found.gain for found in self._solve(edges, trends)]
+
     def _solve(self, edges: Integers, trends: Sequence[str | None]) -> list[Found]:
         totals = totals_at(self.running, edges)
-        gains, rates = partition.score_bins(totals, self.whole, self.objective, float(self.limits.min_size))
+        limits = self.limits
+        gains, rates = partition.score_bins(
+            totals, self.whole, self.objective, float(limits.min_size), limits.min_events
+        )
+        apart = partition.Apart(limits.min_chi_square, totals, len(self.whole), self.variance)
         step, rounding = self._resolution(gains, rates)
         max_bins = self.limits.max_bins if self.limits.max_bins < min(self.room, len(edges) - 1) else 0
         tries = []
         for trend in trends:
             shape, sign = _SHAPES[trend]
-            chosen, gain = partition.best_partition(gains, sign * rates, shape, max_bins, step, rounding)
+            solve = partial(partition.best_partition, gains, sign * rates, shape, max_bins, step, rounding)
+            # The search is quicker without the limit on χ², and its result often meets that anyway.
+            chosen, gain = solve(apart._replace(least=0.0))
+            if apart.least and not partition.are_apart(apart, np.concatenate([[0], chosen, [len(edges) - 1]])):
+                chosen, gain = solve(apart)
             tries.append(Found(edges[chosen], gain, trend))
         return tries
 
@@ -102,6 +120,18 @@ class Search:
 
     def _edges(self, *parts: Integers) -> Integers:
         return np.array(sorted({0, self.rows, *np.concatenate(parts).tolist()}))
+
+
+def much_better_shape(tally: Tally, limits: Limits) -> str | None:
+    """A peak or valley that gains half as much again as the monotone trend, and more than chance could give it."""
+    is_binary = tally.kind == "binary"
+    search = Search(tally, limits, partition.INFORMATION_VALUE if is_binary else partition.SQUARED_ERROR)
+    *monotone, peak, valley = search.rough_gains(["ascending", "descending", "peak", "valley"])
+    more = max(peak, valley) - max(monotone)
+    # Times this, a gain is about a χ².
+    evidence = tally.whole.prod() / tally.size if is_binary else search.size / (tally.variance or np.inf)
+    is_much = more > max(max(monotone) / 2, _LEAST_IV if is_binary else 0) and more * evidence > _BEYOND_CHANCE
+    return ("peak" if peak > valley else "valley") if is_much else None
 
 
 def _thinned(edges: Integers, most: int) -> Integers:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import field
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
 import polars as pl
@@ -11,53 +11,46 @@ import polars as pl
 from polars_fe.columns.target import TargetKind
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.step.options import Count, Share, Within
-from polars_fe.steps.binning.base import Binner
+from polars_fe.step.options import Count, NonNegative, PValue, Share, Within
+from polars_fe.steps.binning.base import Binner, TakingCodes
+from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.cuts import CutPlacer
-from polars_fe.steps.binning.evidence import chance, merit, risk_order, sum_between
+from polars_fe.steps.binning.evidence import merit, risk_order, sum_between
+from polars_fe.steps.binning.limits import Limits, beyond_doubt, within_limits
 from polars_fe.steps.binning.pooling import Pooled, Pooling
 from polars_fe.steps.binning.tally import Tally
+from polars_fe.steps.binning.times import TIMES
 
 Monotonic = Literal["ascending", "descending", "auto"]
 BinSize = Share | Literal["auto"]
+Digits = Annotated[int, Within(1, 4)]
 
 _USUAL_BIN_SIZE = 0.05
 _MOST_SMALL_BINS = 10
-_BEYOND_DOUBT = 1e-4
-"""A p-value, which is shared among the cuts that could have been made."""
 
 
-class Limits(NamedTuple):
-    """What the ordinary bins must satisfy together."""
-
-    max_bins: int
-    min_size: float
-    trend: str | None
-    """The column's `monotonic`. `split` never gets "auto"."""
-
-    @property
-    def direction(self) -> int:
-        return {None: 0, "ascending": 1, "descending": -1}[self.trend]
-
-
-class SupervisedBinner(Pooling, Binner):
+class SupervisedBinner(Pooling, TakingCodes, Binner):
     """A verb supplies `split`, which serves numbers and levels alike."""
 
     target: str = field()
-    max_bins: Count | None = 10
-    min_bin_size: BinSize = "auto"
+    max_bins: Count | Mapping[str, Count | None] | None = 10
+    min_bin_size: BinSize | Mapping[str, BinSize] = "auto"
+    min_events: NonNegative | Mapping[str, NonNegative] = 0
+    max_pvalue: PValue | Mapping[str, PValue | None] | None = None
+    round_cuts: Digits | Mapping[str, Digits | None] | None = None
     monotonic: Monotonic | Mapping[str, Monotonic | None] | None = None
 
     targets: ClassVar[frozenset[TargetKind]] = frozenset({"binary", "classes"})
-    per_column = (*Binner.per_column, "monotonic")
+    accepts = Pooling.accepts | TIMES
+    per_column = (*Binner.per_column, "monotonic", "max_bins", "min_bin_size", "min_events", "max_pvalue", "round_cuts")
 
     def split(self, tally: Tally, limits: Limits) -> Integers:
         """The rows at which a new bin starts, ascending, in a tally of at least two."""
         raise NotImplementedError
 
     def usable_targets(self) -> frozenset[TargetKind]:
-        trends = self.monotonic.values() if isinstance(self.monotonic, Mapping) else [self.monotonic]
-        return super().usable_targets() - ({"classes"} if any(trends) else set())
+        usable = super().usable_targets() - ({"classes"} if any(_values(self.monotonic)) else set())
+        return usable & {"binary"} if any(_values(self.min_events)) else usable
 
     def keeps_trend(self, column: str) -> bool:
         return self.option_for("monotonic", column) is not None
@@ -66,7 +59,22 @@ class SupervisedBinner(Pooling, Binner):
         return tally.finite(absorb=True)
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
-        return placer.before(tally.values, self._starts(tally, self.option_for("monotonic", tally.name)))
+        trend, digits = self.option_for("monotonic", tally.name), self.option_for("round_cuts", tally.name)
+        if digits is None or tally.dtype.is_temporal():
+            return placer.before(tally.values, self._starts(tally, trend))
+        # The search sees only the round cuts, so that every limit holds on those that are shown.
+        starts, cuts = placer.round_ones(tally.values, digits)
+        coarse = tally._replace(values=tally.values[np.append(0, starts)], totals=sum_between(tally.totals, starts))
+        return cuts[self._starts(coarse, trend) - 1] if len(starts) else cuts
+
+    def note_on(self, bins: Bins, tally: Tally) -> str | None:
+        trend, is_fixed = self.option_for("monotonic", tally.name), self.option_for("cuts", tally.name) is not None
+        if trend not in get_args(Monotonic) or is_fixed or tally.levels is not None or len(tally.values) < 3:
+            return None
+        from polars_fe.steps.binning.search import much_better_shape
+
+        shape = much_better_shape(tally, self._limits(tally, trend))
+        return shape and f'a {shape} would fit much better; try bin_optimal with monotonic="{shape}"'
 
     def find_groups(self, levels: pl.Series, tally: Tally) -> list[list[Any]]:
         trend = self.option_for("monotonic", tally.name)
@@ -86,31 +94,37 @@ class SupervisedBinner(Pooling, Binner):
         edges = [0, *(self._starts(ranked, trend) if len(order) > 1 else ()), len(order)]
         return [[pooled.levels[place] for place in sorted(order[start:end])] for start, end in pairwise(edges)]
 
+    def _limits(self, tally: Tally, trend: str | None) -> Limits:
+        most, size, events, p_value = (
+            self.option_for(name, tally.name) for name in ("max_bins", "min_bin_size", "min_events", "max_pvalue")
+        )
+        min_size, chi_square = (_USUAL_BIN_SIZE if size == "auto" else size) * tally.size, 0.0
+        if p_value is not None:
+            from scipy.special import chdtri
+
+            chi_square = float(chdtri(len(tally.whole) - 1, p_value))
+        return Limits(most or len(tally.values), min_size, trend, float(events), chi_square)
+
     def _starts(self, tally: Tally, trend: str | None) -> Integers:
-        split = self.split_either_way if trend == "auto" else self.split
-        share = _USUAL_BIN_SIZE if self.min_bin_size == "auto" else self.min_bin_size
-        limits = Limits(self.max_bins or len(tally.values), share * tally.size, trend)
+        split, limits = self.split_either_way if trend == "auto" else self._split_within, self._limits(tally, trend)
         starts = split(tally, limits)
-        if len(starts) or self.min_bin_size != "auto" or self.min_count >= limits.min_size:
+        if len(starts) or self.option_for("min_bin_size", tally.name) != "auto" or self.min_count >= limits.min_size:
             return starts
-        small = Limits(min(limits.max_bins, _MOST_SMALL_BINS), float(self.min_count), trend)
-        return _beyond_doubt(tally, split(tally, small))
+        small = limits._replace(max_bins=min(limits.max_bins, _MOST_SMALL_BINS), min_size=float(self.min_count))
+        return within_limits(tally, beyond_doubt(tally, split(tally, small)), small)
+
+    def _split_within(self, tally: Tally, limits: Limits) -> Integers:
+        return within_limits(tally, self.split(tally, limits), limits)
 
     def split_either_way(self, tally: Tally, limits: Limits) -> Integers:
         """The better of the ascending and the descending split."""
-        tries = [self.split(tally, limits._replace(trend=each)) for each in ("ascending", "descending")]
+        tries = [self._split_within(tally, limits._replace(trend=each)) for each in ("ascending", "descending")]
         return max(tries, key=lambda starts: merit(sum_between(tally.totals, starts), tally.whole, tally.kind))
 
 
-def _beyond_doubt(tally: Tally, starts: Integers) -> Integers:
-    """The `starts` that are left once the neighbouring bins that chance could explain are merged, likeliest first."""
-    while len(starts):
-        totals = sum_between(tally.totals, starts)
-        chances = [chance(totals[place : place + 2], tally.kind, tally.variance) for place in range(len(starts))]
-        if max(chances) < _BEYOND_DOUBT / min(len(tally.values) - 1, 1000):
-            break
-        starts = np.delete(starts, np.argmax(chances))
-    return starts
+def _values(option: Any) -> list[Any]:
+    """Of an option that may be a dict by column."""
+    return list(option.values()) if isinstance(option, Mapping) else [option]
 
 
 class BinChimerge(SupervisedBinner):
@@ -120,6 +134,9 @@ class BinChimerge(SupervisedBinner):
     (None skips this) and there are over `min_bins`. It then merges until `monotonic`, `min_bin_size` and `max_bins`
     hold. `min_bin_size` is a share of all rows. `"auto"` is 5%, but where that leaves one bin it allows smaller ones,
     of at least `min_count` rows, that differ beyond doubt.
+
+    Every bin has `min_events`, and differs from the next by a χ² test at `max_pvalue`. `round_cuts=2` allows only cuts
+    of two significant digits. Each of these limits may be a dict by column.
 
     Levels under `rare` of the rows or under `min_count` rows are pooled. Over ten levels that pass for noise make one
     bin, unless `noise_test=False`. Levels are ordered by event rate, but an Enum keeps its order if `monotonic` names a
@@ -135,7 +152,7 @@ class BinChimerge(SupervisedBinner):
 
     def check(self) -> None:
         super().check()
-        if self.max_bins is not None and self.min_bins > self.max_bins:
+        if any(most is not None and self.min_bins > most for most in _values(self.max_bins)):
             raise FeatureError(f"`min_bins` must be at most `max_bins`; got {self.min_bins} and {self.max_bins}")
 
     def split(self, tally: Tally, limits: Limits) -> Integers:
@@ -157,7 +174,7 @@ class BinKs(SupervisedBinner):
 
     >>> df = pl.DataFrame({"x": range(6), "bad": [0, 0, 0, 1, 0, 1]})
     >>> df.fe.bin_ks("x", target="bad", max_bins=2, output="label")["x"].unique(maintain_order=True).to_list()
-    ['(-inf, 2.5)', '[2.5, inf)']
+    ['up to 2', '3+']
     """
 
     targets = frozenset({"binary"})

@@ -5,7 +5,8 @@ from typing import Literal
 
 from polars_fe.kernels.arrays import Integers
 from polars_fe.step.options import Count
-from polars_fe.steps.binning.supervised import Limits, SupervisedBinner
+from polars_fe.steps.binning.limits import Limits
+from polars_fe.steps.binning.supervised import SupervisedBinner
 from polars_fe.steps.binning.tally import Tally
 
 

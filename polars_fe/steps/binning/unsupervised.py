@@ -13,15 +13,16 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.tables import Closed
 from polars_fe.step.options import Finite, Within
-from polars_fe.steps.binning.base import Binner
+from polars_fe.steps.binning.base import Binner, TakingCodes
 from polars_fe.steps.binning.by_hand import check_once
 from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.tally import Tally
+from polars_fe.steps.binning.times import TIMES
 
 BinCount = Annotated[int, Within(1, 100_000)]
 
 
-class BinCustom(Binner):
+class BinCustom(TakingCodes, Binner):
     """Bin at your own `cuts`: a list or a dict by column. For text, give lists of levels, where `...` is all others.
 
     `labels` names the bins. The remaining options are those of every binner:
@@ -30,9 +31,10 @@ class BinCustom(Binner):
     |---|---|
     | `output` | `"index"` (from 0; special codes -1, -2, ...; missing stays null), `"label"` or `"woe"` |
     | `closed` | the side of a bin that holds its cut |
-    | `special` | codes that get a bin each: a list, or a dict by column |
+    | `special` | codes that get a bin each: a list, or a dict by column, in which `{name: codes}` share one |
     | `target`, `event`, `weight` | what the table and the WOE are counted from |
-    | `merge` | `{column: {code_or_None: bin_or_"best"}}` puts a special code or missing rows in an ordinary bin |
+    | `merge` | `{column: {code_or_None: bin}}` puts a code or missing rows in a bin, the `"best"` or the `"worst"` |
+    | `categorical` | the numeric columns that hold codes, which are grouped as levels are |
     | `unseen` | the WOE where training had no rows: `"neutral"` (0), `"worst"` or `"error"` |
     | `rare`, `min_count` | the WOE of a missing, special or pooled bin under both this share and count is shrunk |
 
@@ -44,7 +46,7 @@ class BinCustom(Binner):
     cuts: Sequence[Any] | Mapping[str, Sequence[Any]] = field()  # type: ignore[assignment]
     labels: Sequence[str] | Mapping[str, Sequence[str]] | None = None
 
-    accepts = NUMBERS_AND_FLAGS | TEXT
+    accepts = NUMBERS_AND_FLAGS | TEXT | TIMES
     per_column = (*Binner.per_column, "labels")
 
     def fixed_labels(self, column: str) -> Sequence[str] | None:
@@ -58,7 +60,7 @@ class BinCustom(Binner):
             cuts, labels = self.fixed_cuts(name, dtype), self.fixed_labels(name)
             if cuts is None:
                 raise FeatureError("is not in `cuts`; give its cuts, or leave it out", column=name)
-            bins = len(cuts) + (not self.as_levels(dtype))
+            bins = len(cuts) + (not self.reads_levels(name, dtype))
             if labels is not None and len(labels) != bins:
                 raise FeatureError(f"has {bins} bins but {len(labels)} `labels`; give one for each", column=name)
             check_once("labels", labels or [])

@@ -1,6 +1,7 @@
 """The rows that a card's regression learns from, with WOE that never saw their labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.folds import deal_folds
 from polars_fe.runtime.frames import Frame, frame_of, read
 from polars_fe.runtime.memory import column_batches
@@ -16,6 +18,7 @@ from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.bases import Values
 from polars_fe.step.protocol import Context, Step
 from polars_fe.steps.binning.folds import Fold, woe_out_of_fold
+from polars_fe.steps.binning.pairs import BinPair
 from polars_fe.steps.scorecard.logistic import Design
 from polars_fe.steps.scorecard.sources import Source
 
@@ -45,16 +48,20 @@ class CrossFit:
         labels, dealt = self._card.read_labels(beside), deal_folds(beside, self._folds, self._fold_by, self._seed)
         if not self._can_fold(labels, dealt):
             return None
-        columns = parallel_map(lambda job: woe_out_of_fold(*job), self._jobs(beside, dealt))
+        columns = parallel_map(lambda job: job(), self._jobs(beside, dealt))
         return Design.of([codes for codes, _ in columns], [woe for _, woe in columns], labels)
 
-    def _jobs(self, rows: pl.DataFrame, dealt: NDArray[np.uint8]) -> Iterator[tuple[Any, ...]]:
+    def _jobs(
+        self, rows: pl.DataFrame, dealt: NDArray[np.uint8]
+    ) -> Iterator[Callable[[], tuple[NDArray[Any], Floats]]]:
         members = [each for fold in range(self._folds) if len(each := np.flatnonzero(dealt == fold))]
         by_step: dict[int, tuple[Labels, list[Fold]]] = {}
-        raw = [self._copies[each.place, each.column] for each in self._sources.values()]
-        for done, (source, values) in enumerate(zip(self._sources.values(), self._columns(raw), strict=True)):
-            step, bins, place, column, _ = source
-            self._report(done / len(raw) / 2)
+        raw = self._columns(
+            [self._copies[each.place, name] for each in self._sources.values() for name in each.columns]
+        )
+        for done, (step, bins, place, names, *_) in enumerate(self._sources.values()):
+            columns = [next(raw).alias(name) for name in names]
+            self._report(done / len(self._sources) / 2)
             if place not in by_step:
                 own = frame_of(rows[self._copies[place, name]].alias(name) for name in step.label_columns)
                 labels = step.read_labels(own)
@@ -62,7 +69,11 @@ class CrossFit:
                     problem = "has one of its outcomes in one fold only; give the scorecard `folds=None`"
                     raise FeatureError(problem, column=step.target)
                 by_step[place] = labels, [Fold(each, labels.at(each)) for each in members]
-            yield step, bins, Values.read(values.alias(column), as_levels=step.as_levels(values.dtype)), *by_step[place]
+            if isinstance(step, BinPair):
+                yield partial(step.woe_out_of_fold, [*map(step.values_of, columns)], *by_step[place])
+            else:
+                x = Values.read(columns[0], as_levels=step.reads_levels(names[0], columns[0].dtype))
+                yield partial(woe_out_of_fold, step, bins, x, *by_step[place])
 
     def _columns(self, names: Sequence[str]) -> Iterator[pl.Series]:
         for batch in column_batches(self._frame, names):

@@ -3,7 +3,8 @@
 Every vector and matrix here has the intercept first.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,10 @@ class Design(NamedTuple):
             values[np.bincount(codes, minlength=len(values)) > 0]
             for codes, values in zip(self.codes, self.values, strict=True)
         )
-        return np.array([np.ptp(values) > 0 for values in held])
+        return np.array([np.ptp(values) > 0 for values in held], bool)
+
+    def only(self, places: Sequence[int]) -> "Design":
+        return self._replace(codes=[self.codes[at] for at in places], values=[self.values[at] for at in places])
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """A few rows at a time, as a matrix with a line per column."""
@@ -78,16 +82,17 @@ class _Point(NamedTuple):
     hessian: Floats
 
 
-def regress(design: Design, l2: float, allowed: Flags | bool = True) -> Regression:
+def regress(design: Design, l2: float, allowed: Flags | bool = True, near: Floats | None = None) -> Regression:
     """Minimise the negative log-likelihood plus `l2` / 2 times the sum of squared coefficients.
 
-    Only the `allowed` columns, and none that is constant, get a coefficient.
+    Only the `allowed` columns, and none that is constant, get a coefficient. A guess `near` the result saves steps.
     """
     varies = np.append(True, design.varying() & allowed)
     start = np.zeros(len(varies))
     start[0] = np.log(design.weights[design.events].sum() / design.weights[~design.events].sum())
     first = _measure(design, start, 0.0)
     point = first._replace(hessian=first.hessian + np.diag(_ridge(start, l2)))
+    point = point if near is None else _measure(design, near, l2)
     for _ in range(_MAX_STEPS):
         step = _newton_step(point, varies)
         converged = -point.gradient @ step <= _CONVERGED * first.loss
@@ -96,6 +101,23 @@ def regress(design: Design, l2: float, allowed: Flags | bool = True) -> Regressi
             separated = l2 == 0 and np.abs(step).max() > 0.01
             return Regression(point.coefficients, _std_errors(point), _vifs(first.hessian, varies), bool(separated))
     raise FeatureError(f"the regression did not converge in {_MAX_STEPS} steps; raise `l2`")
+
+
+def entry_statistics(design: Design, coefficients: Floats, l2: float) -> Floats:
+    """Each column's z in the score test of joining those that have a coefficient. It is under 0 for the wrong sign."""
+    _, _, gradient, hessian = _measure(design, coefficients, l2)
+    inside = np.append(True, coefficients[1:] > 0)
+    explained = np.einsum(
+        "ij,ij->j", hessian[inside], np.linalg.pinv(hessian[np.ix_(inside, inside)]) @ hessian[inside]
+    )
+    left = hessian.diagonal() - explained
+    is_new = left > _FLAT * hessian.diagonal()
+    return np.where(is_new, -gradient / np.sqrt(np.where(is_new, left, 1)), 0.0)[1:]
+
+
+def p_value(z: float) -> float:
+    """Two-sided."""
+    return math.erfc(abs(z) / math.sqrt(2))
 
 
 def matching_intercept(design: Design, coefficients: Floats) -> float:

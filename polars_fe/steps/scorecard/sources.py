@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.pairs import BinPair
 
 
 class Source(NamedTuple):
-    step: BinningStep
+    step: BinningStep | BinPair
     bins: Bins
     place: int
     """That of the step in its pipeline."""
-    column: str
-    """The one that the step binned."""
+    columns: Sequence[str]
+    """Those that the step binned."""
     cut_by: "Source | None" = None
     """An earlier binner that cut that column by the same target. Its cuts are what must be fitted again by folds."""
+    reads_labels: bool = False
+    """Whether it is a pair of which a column already holds bins that were made from the labels."""
 
 
 def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
@@ -32,7 +35,14 @@ def binned_columns(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
         step, made = fitted.step, {}
         if isinstance(step, BinningStep):
             for name, bins in fitted.state.items():
-                made[step.output_name(name)] = Source(step, bins, place, name, _cut_by(binned.get(name), step))
+                made[step.output_name(name)] = Source(step, bins, place, [name], _cut_by(binned.get(name), step))
+        elif isinstance(step, BinPair):
+            earlier = [binned[name] for name in fitted.columns if name in binned]
+            reads_labels = any(each.step.writes_woe or _cut_by(each, step) for each in earlier)
+            made = {
+                name: Source(step, bins, place, fitted.columns, None, reads_labels)
+                for name, bins in fitted.state.items()
+            }
         touched = {name for output in fitted.outputs for name in (output.name, output.replaces) if name is not None}
         for name in touched.union(step.dropped(fitted.columns, fitted.state)) & binned.keys():
             del binned[name]
@@ -40,8 +50,9 @@ def binned_columns(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
     return binned
 
 
-def _cut_by(earlier: Source | None, step: BinningStep) -> Source | None:
+def _cut_by(earlier: Source | None, step: BinningStep | BinPair) -> Source | None:
     if earlier is None or earlier.cut_by is not None:
         return earlier and earlier.cut_by
     alike = (earlier.step.target, earlier.step.event) == (step.target, step.event)
-    return earlier if alike and earlier.step.supervised and earlier.bins.kind == "binary" else None
+    supervised = isinstance(earlier.step, BinPair) or earlier.step.supervised
+    return earlier if alike and supervised and earlier.bins.kind == "binary" else None

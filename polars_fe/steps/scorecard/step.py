@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -12,40 +12,50 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.levels import position
-from polars_fe.columns.names import Schema, check_present, col
+from polars_fe.columns.names import Schema, as_list, check_present, col
 from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError, quote
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.numerics.folds import Folds
-from polars_fe.ops.core import FLOAT, Field, Op, named
+from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
 from polars_fe.runtime.frames import Frame, query
 from polars_fe.step.bases import Values
-from polars_fe.step.kinds import Following
 from polars_fe.step.layout import Output
-from polars_fe.step.options import Finite, Positive, Seed, Within
+from polars_fe.step.options import Count, Finite, Names, Positive, PValue, Seed, Within
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi
-from polars_fe.steps.scorecard.card import Card, Characteristic, estimates_table, total
+from polars_fe.steps.scorecard.card import BASE, Card, Characteristic, estimates_table, total
 from polars_fe.steps.scorecard.cross_fit import CrossFit
-from polars_fe.steps.scorecard.logistic import Design, Regression, matching_intercept, regress
+from polars_fe.steps.scorecard.logistic import Design, matching_intercept, regress
+from polars_fe.steps.scorecard.reasons import GivingReasons
 from polars_fe.steps.scorecard.sources import Source, binned_columns, woe_sources
+from polars_fe.steps.scorecard.stepwise import Direction, Rules, Stepwise
 
 _REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
 
 
-class Scorecard(Following[Card]):
+class Scorecard(GivingReasons):
     """Turn WOE columns into points, and add each row's `score` (higher is safer) and `probability` of the event.
 
     Without `columns` it takes every WOE column that the earlier steps leave unchanged. Odds of `base_odds` good to
     one bad score `base_score`, and every `pdo` points double them. The coefficients are at least 0, under a ridge
-    penalty of `l2`. `reasons=3` adds `reason_1` to `reason_3`, the columns that cost the row most points.
+    penalty of `l2`. `prior` is the true event rate, if the rows were sampled by outcome.
+
+    `select` chooses among the columns, within `max_pvalue`, `max_columns` and `max_vif`, and drops the others. Those in
+    `keep` stay. `round_points` makes points whole, `points` adds `{column}_points`, `base_apart` takes the base points
+    out of the columns, and `higher="riskier"` reverses the scale.
+
+    `reasons=3` adds `reason_1` to `reason_3`: the columns that cost the row most, and at least `min_shortfall`, beside
+    the `baseline`. That is the best bin, the mean, or a dict of values. `shortfalls` adds the points lost.
+    `reason_codes={code: columns}` and `missing_codes={column: code}` give your codes, and `reason_texts` their text.
 
     The coefficients are fitted on WOE from bins that were cut and counted on the other `folds`, so that noise earns no
     points. `fold_by` and `seed` are as in `encode_target`. `folds=None` is the textbook fit on the published WOE, which
     is also used for under 20 events. Without a `weight` it takes that of its binners.
 
-    The fitted step's `table()` has the points of every bin, and `coefficients()` has the regression.
+    The fitted step's `table()` has the points of every bin, and `coefficients()` the regression, and `selection()` each
+    choice of a column.
 
     >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
     >>> pipe = fe.Pipeline().encode_woe("job", target="bad", min_count=1).scorecard(target="bad", base_odds=1, l2=0)
@@ -60,14 +70,28 @@ class Scorecard(Following[Card]):
     base_odds: Positive = 50
     pdo: Positive = 20
     l2: Annotated[float, Within(0, 1e100)] = 1
-    reasons: Annotated[int, Within(0, 100)] = 0
     folds: Folds | None = 5
     fold_by: str | None = None
     seed: Seed = 0
+    prior: PValue | None = None
+    select: Direction | None = None
+    max_pvalue: PValue = 0.05
+    max_columns: Count | None = None
+    max_vif: Annotated[float, Within(1, 1e100)] | None = None
+    keep: Names | None = None
+    round_points: bool = False
+    points: bool = False
+    base_apart: bool = False
+    higher: Literal["safer", "riskier"] = "safer"
 
     def check(self) -> None:
         if self.folds is None and self.fold_by is not None:
             raise FeatureError("`fold_by` goes with `folds`; give a number of folds, or leave it out")
+        for name in ("max_pvalue", "max_columns", "max_vif", "keep"):
+            if self.select is None and getattr(self, name) != getattr(Scorecard, name):
+                raise FeatureError(f'`{name}` goes with `select`; add select="stepwise", or leave it out')
+        if len(set(as_list(self.keep))) > (self.max_columns or math.inf):
+            raise FeatureError(f"`keep` has more columns than `max_columns`, which is {self.max_columns}")
 
     def completed(self, columns: Sequence[str], context: Context) -> Self:
         sources = woe_sources(context.earlier)
@@ -80,7 +104,7 @@ class Scorecard(Following[Card]):
 
     def copies_wanted(self, earlier: Sequence[Fitted[Any]]) -> Collection[tuple[int, str]]:
         cutters = [source.cut_by or source for source in binned_columns(earlier).values()] if self.folds else []
-        return {(each.place, name) for each in cutters for name in [each.column, *each.step.label_columns]}
+        return {(each.place, name) for each in cutters for name in [*each.columns, *each.step.label_columns]}
 
     def default_columns(self, schema: Schema, context: Context) -> list[str]:
         sources = woe_sources(context.earlier)
@@ -88,36 +112,63 @@ class Scorecard(Following[Card]):
             raise FeatureError(f"no WOE column reaches it unchanged; {_REMEDY}")
         return [name for name in schema if name in sources]
 
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return self.select is not None
+
     def outputs(self, schema: Schema, columns: Sequence[str], state: Card | None) -> list[Output]:
-        reasons = [Output(f"reason_{rank + 1}", pl.String()) for rank in range(self.reasons)]
-        return [Output("score", pl.Float64()), Output("probability", pl.Float64()), *reasons]
+        dtype = pl.Int64() if self.round_points else pl.Float64()
+        parts = [*(columns if state is None else state.characteristics), *["base"] * self.base_apart]
+        points = [Output(f"{name}_points", dtype) for name in parts if self.points]
+        return [Output("score", dtype), Output("probability", pl.Float64()), *self.reason_outputs(), *points]
+
+    def dropped(self, columns: Sequence[str], state: Card | None) -> Collection[str]:
+        return () if state is None else [name for name in columns if name not in state.characteristics]
+
+    def needed(self, columns: Sequence[str], state: Card) -> list[str]:
+        return [name for name, part in state.characteristics.items() if not part.is_flat] or list(state.characteristics)
+
+    def spare(self, fitted: Fitted[Card]) -> Collection[str]:
+        return fitted.state.characteristics.keys() - fitted.schema.keys()
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Card:
         sources = woe_sources(context.earlier)
         self._check_sources(columns, sources)
+        self.check_reasons(columns)
         check_present(self.fit_only_columns, frame.collect_schema())
         sources = {name: sources[name] for name in columns}
         codes, values, labels = self._read(frame, sources)
-        regression, how = self._regress(Design.of(codes, values, labels), frame, sources, context)
-        coefficients, std_errors, vifs, separated = regression
-        if separated:
-            problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
-            warnings.warn(f"{self.verb}: {problem}", stacklevel=2)
-        base = float(self.even_score - self.factor * coefficients[0]) / len(columns)
+        published = Design.of(codes, values, labels)
+        design, how = self._design(published, frame, sources, context)
+        chosen, path = self._selected(design, columns, published.varying())
+        names = [columns[place] for place in chosen]
+        coefficients, std_errors, vifs = self._regress(design, published, chosen)
+        intercept = float(self.even_score - self.factor * coefficients[0])
         parts = {
-            name: Characteristic.of(sources[name].bins, base, float(-self.factor * coefficient))
-            for name, coefficient in zip(columns, coefficients[1:], strict=True)
+            name: self._characteristic(name, sources[name].bins, intercept / len(names), float(coefficient))
+            for name, coefficient in zip(names, coefficients[1:], strict=True)
         }
-        scores = total(part.points(woe)[each] for part, woe, each in zip(parts.values(), values, codes, strict=True))
-        estimates = estimates_table(list(columns), coefficients, std_errors, vifs, how)
-        return Card(characteristics=parts, estimates=estimates, bands=self._bands(scores, labels))
+        base_points = self.shown(intercept) if self.base_apart else None
+        points = (part.points(values[place])[codes[place]] for part, place in zip(parts.values(), chosen, strict=True))
+        return Card(
+            characteristics=parts,
+            estimates=estimates_table(names, coefficients, std_errors, vifs, how),
+            bands=self.bands(total(points, base_points), labels),
+            base_points=base_points,
+            path=path,
+        )
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Card]) -> Mapping[str, Op]:
+        card, woe = fitted.state, dict.fromkeys(fitted.state.characteristics, as_op(0.0))
         # No binner gives NaN.
-        woe = {name: replace(inputs[name], may_be_nan=False).cast(FLOAT) for name in fitted.columns}
-        score = named("score", fitted.state.score(woe))
-        results = [score, self.probability(score), *fitted.state.reasons(woe, self.reasons)]
-        return {output.name: result for output, result in zip(fitted.outputs, results, strict=True)}
+        woe |= {name: replace(inputs[name], may_be_nan=False).cast(FLOAT) for name in woe if name in fitted.schema}
+        points = card.points(woe)
+        score = named("score", card.score(points))
+        results = [score, self.probability(score), *self.reason_operations(card, woe)]
+        results += points.values() if self.points else ()
+        return {each.name: result.cast(each.dtype) for each, result in zip(fitted.outputs, results, strict=True)}
+
+    def shown(self, points: float) -> float:
+        return float(math.floor(points + 0.5)) if self.round_points else points
 
     def probability(self, score: Op) -> Op:
         return ((self.even_score - score) / self.factor).logistic()
@@ -125,12 +176,15 @@ class Scorecard(Following[Card]):
     def table(self, fitted: Fitted[Card]) -> pl.DataFrame:
         parts = fitted.state.characteristics.items()
         tables = [part.table().select(pl.lit(name).alias("column"), pl.all()) for name, part in parts]
-        return pl.concat(tables, how="vertical_relaxed")
+        if (base := fitted.state.base_points) is not None:
+            tables.append(pl.DataFrame({"column": BASE, "points": int(base) if self.round_points else base}))
+        table = pl.concat(tables, how="diagonal_relaxed")
+        return table.with_columns(pl.col("overridden").fill_null(False)) if "overridden" in table else table
 
     @property
     def factor(self) -> float:
-        """Points per unit of log-odds."""
-        return self.pdo / math.log(2)
+        """Points per unit of log-odds, negative on a reversed scale."""
+        return self.pdo / math.log(2) * (1 if self.higher == "safer" else -1)
 
     @property
     def even_score(self) -> float:
@@ -148,21 +202,61 @@ class Scorecard(Following[Card]):
                 problem = f"its WOE is for the event {theirs!r}; give the scorecard the same `event`: event={theirs!r}"
                 raise FeatureError(problem, column=name)
 
-    def _regress(
+    def _design(
         self, published: Design, frame: Frame, sources: Mapping[str, Source], context: Context
-    ) -> tuple[Regression, str]:
-        """The regression, and how it was made."""
+    ) -> tuple[Design, str]:
+        """The rows that the regression learns from, and how they were made."""
         if self.folds is None:
-            return regress(published, self.l2), "in sample"
+            return published, "in sample"
         cutters = {name: source.cut_by or source for name, source in sources.items()}
+        for name in (name for name, source in cutters.items() if source.reads_labels):
+            problem = "pairs a column that was already binned by the target, so its folds would see their own labels"
+            raise FeatureError(f"{problem}; put `bin_pair` before that binner", column=name)
         design = CrossFit(self, frame, cutters, context, self.folds, self.fold_by, self.seed).design()
-        if design is None:
-            return regress(published, self.l2), "in sample: too few events to fold"
-        regression = regress(design, self.l2, published.varying())
-        regression.coefficients[0] = matching_intercept(published, regression.coefficients)
-        return regression, "out of fold"
+        return (published, "in sample: too few events to fold") if design is None else (design, "out of fold")
 
-    def _bands(self, scores: Floats, labels: Labels) -> Bins:
+    def _selected(
+        self, design: Design, columns: Sequence[str], allowed: Flags
+    ) -> tuple[list[int], pl.DataFrame | None]:
+        if self.select is None:
+            return list(range(len(columns))), None
+        for name in set(as_list(self.keep)).difference(columns):
+            raise FeatureError(f"is in `keep`, but not among the card's columns {quote(columns)}", column=name)
+        rules = Rules(self.max_pvalue, self.max_columns or math.inf, self.max_vif or math.inf, as_list(self.keep))
+        search = Stepwise(design, columns, allowed, self.l2, rules)
+        search.run(self.select)
+        if not search.chosen:
+            raise FeatureError(
+                f"no column predicts the target at max_pvalue={self.max_pvalue}; raise it, or use `keep`"
+            )
+        return sorted(search.chosen), search.table()
+
+    def _regress(self, design: Design, published: Design, chosen: list[int]) -> tuple[Floats, Floats, Floats]:
+        """The coefficients, their standard errors and the VIFs."""
+        own = published.only(chosen)
+        coefficients, std_errors, vifs, separated = regress(design.only(chosen), self.l2, own.varying())
+        if separated:
+            problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
+            warnings.warn(f"{self.verb}: {problem}", stacklevel=2)
+        if design is not published:
+            coefficients[0] = matching_intercept(own, coefficients)
+        if self.prior is not None:
+            sampled_odds = own.weights[own.events].sum() / own.weights[~own.events].sum()
+            coefficients[0] += math.log(self.prior / (1 - self.prior) / sampled_odds)
+        return coefficients, std_errors, vifs
+
+    def _characteristic(self, name: str, bins: Bins, base: float, coefficient: float) -> Characteristic:
+        part = Characteristic.of(bins, 0.0 if self.base_apart else base, -self.factor * coefficient)
+        sign = 1 if self.higher == "safer" else -1
+        return replace(
+            part,
+            rounded=self.round_points,
+            reference=self.reference(name, bins),
+            from_mean=self.baseline == "mean",
+            sign=sign,
+        )
+
+    def bands(self, scores: Floats, labels: Labels) -> Bins:
         """The deciles of all rows, with a target or not."""
         x, binner = Values("score", pl.Float64(), scores, None), Psi(weight=self.weight)
         if not labels.complete and (cuts := binner.learn(x, Labels(weights=labels.weights)).cuts):

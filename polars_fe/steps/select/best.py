@@ -72,7 +72,7 @@ class SelectVariance(Selector):
     threshold: NonNegative = 0
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return ColumnValues(self, columns, METHODS["variance"].of, lambda dtype: False)
+        return ColumnValues(self, columns, METHODS["variance"].of, lambda *_: False)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
         scores = [found[name].value for name in columns]

@@ -12,12 +12,12 @@ from polars_fe.columns.names import Schema, col
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.ops.tables import Closed
-from polars_fe.step.options import Count, CountFromZero, Share
+from polars_fe.step.options import Count, CountFromZero, NonNegative, PValue, Share
 from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.base import MergeTarget
-from polars_fe.steps.binning.by_hand import Code
+from polars_fe.steps.binning.by_hand import Code, Codes
 from polars_fe.steps.binning.optimal import Shape
-from polars_fe.steps.binning.supervised import BinSize
+from polars_fe.steps.binning.supervised import BinSize, Digits
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.counts import IvBinner, iv
 from polars_fe.steps.select.scores.methods import ANY, METHODS, Method, MethodName, of_function
@@ -27,6 +27,7 @@ from polars_fe.summaries.values import ColumnValues, Values
 
 _IV_OPTIONS = (
     *("weight", "max_bins", "min_bin_size", "monotonic", "rare", "min_count", "noise_test"),
+    *("min_events", "max_pvalue", "round_cuts"),
     *("special", "cuts", "merge", "closed"),
 )
 
@@ -38,13 +39,16 @@ class ScoreFeatures(Selector):
     method: MethodName | Callable[..., Any] = "f"
     event: Event | None = None
     weight: str | None = None
-    max_bins: Count | None = IvBinner.max_bins
-    min_bin_size: BinSize = IvBinner.min_bin_size
+    max_bins: Count | Mapping[str, Count | None] | None = IvBinner.max_bins
+    min_bin_size: BinSize | Mapping[str, BinSize] = IvBinner.min_bin_size
+    min_events: NonNegative | Mapping[str, NonNegative] = IvBinner.min_events
+    max_pvalue: PValue | Mapping[str, PValue | None] | None = None
+    round_cuts: Digits | Mapping[str, Digits | None] | None = None
     monotonic: Shape | Mapping[str, Shape | None] | None = IvBinner.monotonic
     rare: Share = IvBinner.rare
     min_count: CountFromZero = IvBinner.min_count
     noise_test: bool = IvBinner.noise_test
-    special: Sequence[Code] | Mapping[str, Sequence[Code]] | None = None
+    special: Sequence[Code] | Mapping[str, Codes] | None = None
     cuts: Mapping[str, Sequence[Any]] | None = None
     merge: Mapping[str, Mapping[Code | None, MergeTarget]] | None = None
     closed: Closed = IvBinner.closed
@@ -105,7 +109,7 @@ class ScoreFeatures(Selector):
                 raise FeatureError(f"{problem}. Fit on a sample, or use 'mutual_info' or 'distance_correlation'")
             return method.of(x, labels)
 
-        return ColumnValues(self, columns, score, lambda dtype: kind_of(dtype) in kinds, from_counts=by_bins)
+        return ColumnValues(self, columns, score, lambda _, dtype: kind_of(dtype) in kinds, from_counts=by_bins)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
         method, scores = self.scorer, found

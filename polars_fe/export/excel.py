@@ -1,0 +1,163 @@
+"""A card and its validation as a workbook."""
+
+import io
+import math
+import os
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import polars as pl
+from xlsxwriter import Workbook
+
+from polars_fe.engine.cards import last_card
+from polars_fe.engine.chain import Chain
+from polars_fe.errors import FeatureError
+from polars_fe.reports.cases import card_cases
+from polars_fe.reports.evaluation import evaluate
+from polars_fe.reports.monitoring import validate
+from polars_fe.reports.samples import check_samples, through_card
+from polars_fe.reports.strategy import cutoffs
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.steps.binning.partitions import Intervals, LevelGroups
+from polars_fe.steps.scorecard.card import Card
+from polars_fe.steps.scorecard.sources import woe_sources
+from polars_fe.storage.file import write_atomically
+
+_MOST_ROWS, _LONGEST_TEXT = 1_048_575, 32_767
+_PERCENT = ("share", "expected_share", "event_rate", "expected_event_rate", "approval_rate", "events_avoided")
+_FORMATS = {
+    **dict.fromkeys(_PERCENT, "0.00%"),
+    **dict.fromkeys(["count", "events"], "#,##0"),
+    **dict.fromkeys(["woe", "expected_woe", "iv", "psi", "coefficient", "std_error", "p_value"], "0.0000"),
+    **dict.fromkeys(["auc", "auc_lower", "auc_upper", "gini", "ks"], "0.000"),
+    **dict.fromkeys(["points", "vif"], "0.00"),
+}
+_MOST_CHARTS, _CHART_ROWS = 40, 16
+
+
+def to_excel(
+    chain: Chain, path: str | os.PathLike[str], samples: Mapping[str, Frame] | None, history: Frame | None
+) -> None:
+    """See `Pipeline.to_excel`."""
+    tables, written = dict(_tables(chain, samples, history)), io.BytesIO()
+    with Workbook(written, {"in_memory": True}) as book:
+        for name, table in tables.items():
+            sheet = _sheet(book, name, table)
+            if name == "Bins":
+                _charts(book, sheet, table, "column", "label", "event_rate", {"type": "column"})
+            if name == "Cut-offs":
+                _charts(
+                    book,
+                    sheet,
+                    table,
+                    "sample",
+                    "approval_rate",
+                    "event_rate",
+                    {"type": "scatter", "subtype": "straight"},
+                )
+    write_atomically(path, written.getvalue())
+
+
+def _tables(
+    chain: Chain, samples: Mapping[str, Frame] | None, history: Frame | None
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    place, step, card = last_card(chain)
+    table = chain.steps[place].table()
+    included = {
+        name: "lower" if part.bins.partition.closed == "left" else "upper"
+        for name, part in card.characteristics.items()
+        if isinstance(part.bins.partition, Intervals)
+    }
+    includes = pl.col("column").replace_strict(included, default=None, return_dtype=pl.String)
+    bounds = table.with_columns(includes=pl.when(pl.col("lower").is_not_null()).then(includes))
+    yield "Card", bounds.select("column", "label", "lower", "upper", "includes", "points", "^overridden$")
+    yield "Bins", table.drop("lower", "upper")
+    pairs = [name for name, source in woe_sources(chain.steps[:place]).items() if len(source.columns) > 1]
+    if (levels := _levels(card, pairs)).height:
+        yield "Levels", levels
+    yield "Coefficients", card.coefficients()
+    if card.path is not None:
+        yield "Selection", card.path
+    if samples is not None:
+        check_samples(samples)
+        figures, strategies = [], []
+        for name, frame in samples.items():
+            plan = through_card(chain, frame, history)
+            target, weight = (each if each in plan.collect_schema() else None for each in (step.target, step.weight))
+            rows = read(plan, ["score", *filter(None, [target, weight])])
+            rows = rows if target else rows.with_columns(pl.lit(None, pl.Boolean).alias(step.target))
+            options: dict[str, Any] = {
+                "target": step.target,
+                "higher": step.higher,
+                "event": step.event,
+                "weight": weight,
+            }
+            figures.append(evaluate(rows, "score", **options).select(pl.lit(name).alias("sample"), pl.all()))
+            strategies.append(cutoffs(rows, "score", **options).select(pl.lit(name).alias("sample"), pl.all()))
+        yield "Performance", pl.concat(figures, how="vertical_relaxed")
+        yield "Validation", validate(chain, samples, None, None, None, history)
+        yield "Cut-offs", pl.concat(strategies, how="vertical_relaxed")
+    yield "Test cases", card_cases(chain)
+
+
+def _levels(card: Card, pairs: Collection[str]) -> pl.DataFrame:
+    """A row for each, as a label names only a few."""
+    rows = []
+    for name, part in card.characteristics.items():
+        bins, partition = part.bins, part.bins.partition
+        if isinstance(partition, LevelGroups) and name not in pairs:
+            for slot, group in enumerate(partition.cuts):
+                levels = [each for level in group for each in (partition.pooled if level is ... else [level])]
+                place = bins.bin_of_slot[slot]
+                rows += [
+                    (name, str(level), bins.labels[place], part.points(float(bins.evidence[place]))) for level in levels
+                ]
+    return pl.DataFrame(rows, ["column", "level", "label", "points"], orient="row")
+
+
+def _sheet(book: Any, name: str, table: pl.DataFrame) -> Any:
+    if table.height > _MOST_ROWS:
+        raise FeatureError(f"the sheet {name!r} would have {table.height:,} rows, over Excel's limit; use fewer bins")
+    sheet, head = book.add_worksheet(name), book.add_format({"bold": True, "bottom": 1})
+    sheet.freeze_panes(1, 0)
+    for place, column in enumerate(table):
+        form = (
+            "General"
+            if name == "Test cases" or (column.name == "points" and column.dtype.is_integer())
+            else _FORMATS.get(column.name, "General")
+        )
+        style, longest = book.add_format({"num_format": form}), len(column.name)
+        sheet.write_string(0, place, column.name, head)
+        # By type, as `write` would take some text for a formula or a link.
+        for row, value in enumerate(column.to_list(), 1):
+            if isinstance(value, bool):
+                sheet.write_boolean(row, place, value)
+            elif isinstance(value, int | float) and math.isfinite(value):
+                sheet.write_number(row, place, value, style)
+            elif value is not None:
+                if len(text := str(value)) > _LONGEST_TEXT:
+                    raise FeatureError(f"the sheet {name!r} has text too long for a cell: {text[:40]!r}; shorten it")
+                sheet.write_string(row, place, text)
+                longest = max(longest, len(text))
+        sheet.set_column(place, place, min(max(longest, 10) + 2, 50))
+    return sheet
+
+
+def _charts(book: Any, sheet: Any, table: pl.DataFrame, by: str, x: str, y: str, kind: Mapping[str, str]) -> None:
+    """One for each run of rows, beside the table."""
+    runs = (
+        table.with_row_index("row", 1)
+        .drop_nulls(x)
+        .group_by(by, maintain_order=True)
+        .agg(first=pl.min("row"), last=pl.max("row"))
+    )
+    across, up = table.columns.index(x), table.columns.index(y)
+    for number, (_, first, last) in enumerate(runs.head(_MOST_CHARTS).rows()):
+        chart, title = book.add_chart(dict(kind)), table.columns.index(by)
+        cells = {"categories": [sheet.name, first, across, last, across], "values": [sheet.name, first, up, last, up]}
+        chart.add_series(cells)
+        chart.set_title({"name": [sheet.name, first, title], "name_font": {"size": 11}})
+        chart.set_x_axis({"name": x.replace("_", " ")})
+        chart.set_y_axis({"name": y.replace("_", " "), "num_format": "0%"})
+        chart.set_legend({"none": True})
+        sheet.insert_chart(1 + number * _CHART_ROWS, table.width + 1, chart)

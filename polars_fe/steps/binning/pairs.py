@@ -1,0 +1,227 @@
+"""Bins of two columns together, as rectangles in a grid of their cells."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
+from polars_fe.columns.names import Schema
+from polars_fe.columns.target import Event, Labels
+from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op, named, whole
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.step.bases import Values
+from polars_fe.step.layout import Output
+from polars_fe.step.options import NonNegative, Share, Within
+from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.steps.binning.axes import Axis, axis_of, span_label
+from polars_fe.steps.binning.bins import Bins, BinsByColumn
+from polars_fe.steps.binning.folds import Fold, coded_by_fold, slots_of
+from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct
+from polars_fe.steps.binning.partitions import LevelGroups
+from polars_fe.steps.binning.tally import Tally
+from polars_fe.steps.binning.unsupervised import BinCustom
+
+Rectangle = tuple[int, int, int, int]
+"""The first cell of the first column and the one after its last; then likewise of the second."""
+
+_CHI_SQUARE_A_BIN = 10
+"""What a further bin must gain, so that noise is not cut up."""
+
+
+class PairBins(BinsByColumn):
+    """It has the bins of one name, whose levels are the cells of the grid, numbered row by row."""
+
+    axes: dict[str, Axis]
+    """Each column's cells. After them comes one for missing values."""
+    rectangles: list[Rectangle]
+
+    def made_from(self, columns: Collection[str]) -> Mapping[str, Bins]:
+        return self.bins if columns else {}
+
+    def binned(self, name: str, inputs: Mapping[str, Field]) -> Op:
+        row, column = (axis.map(inputs[each], _cell_by_slot(axis)) for each, axis in self.axes.items())
+        cell = named("cell", whole("+", whole("*", row, self.shape[1]), column))
+        return cell.only_if(cell < math.prod(self.shape) - 1)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = (len(axis.slots.ordinary) + 1 for axis in self.axes.values())
+        return rows, columns
+
+    def sides(self, rectangle: Rectangle) -> list[str]:
+        return [span_label(axis, *rectangle[2 * at : 2 * at + 2]) for at, axis in enumerate(self.axes.values())]
+
+
+class BinPair(Step[PairBins]):
+    """Bin two columns together, as rectangles, and add their WOE as `{first}_x_{second}`, or as `name`.
+
+    It finds an interaction that neither column shows alone, and feeds a scorecard as any binner does. Each column is
+    first divided into up to `cells` parts of equal size, or levels. Of the ways to cut that grid, and then each part,
+    it takes the one of greatest IV with at most `max_bins`, each of `min_bin_size` and `min_events`. A cut that chance
+    could explain is not made. Rows that lack one of the two values are binned by the other, apart from those limits.
+
+    >>> df = pl.DataFrame({"a": [0, 0, 1, 1] * 30, "b": [0, 1] * 60, "bad": [1, 0, 0, 1] * 25 + [0, 1, 1, 0] * 5})
+    >>> df.fe.bin_pair(["a", "b"], target="bad")["a_x_b"].head(4).round(2).to_list()
+    [1.61, -1.61, -1.61, 1.61]
+    """
+
+    target: str
+    event: Event | None = None
+    weight: str | None = None
+    max_bins: Annotated[int, Within(1, 30)] = 10
+    min_bin_size: Share = 0.05
+    min_events: NonNegative = 0
+    cells: Annotated[int, Within(2, 24)] = 16
+    output: Literal["woe", "index", "label"] = "woe"
+    name: str | None = None
+
+    accepts = NUMBERS_AND_FLAGS | TEXT
+    matches_values = True
+
+    @property
+    def refitted_later(self) -> bool:
+        return True
+
+    @property
+    def writes_woe(self) -> bool:
+        return self.output == "woe"
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if len(columns) != 2:
+            raise FeatureError(f"needs two columns; got {quote(columns)}")
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: PairBins | None) -> list[Output]:
+        return [Output(self.name or "_x_".join(columns), self._binner.output_dtype(pl.Int64()))]
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> PairBins:
+        rows = read(frame, [*columns, *self.label_columns])
+        labels, values = self.read_labels(rows), [self.values_of(rows[name]) for name in columns]
+
+        def divide(x: Values) -> Axis:
+            with error_context(column=x.name):
+                return axis_of(x, labels, self.cells)
+
+        fine = PairBins(bins={}, axes=dict(zip(columns, parallel_map(divide, values), strict=True)), rectangles=[])
+        counts = _counts(_cells(fine, values), labels, fine.shape)
+        state, counts = _without_unused_cuts(replace(fine, rectangles=self._rectangles(counts)), counts)
+        bins = self._bins(state.rectangles, counts)
+        sides = (zip(columns, state.sides(each), strict=True) for each in state.rectangles)
+        names = [" and ".join(f"{column}: {side}" for column, side in each) for each in sides]
+        bins = replace(
+            bins, labels=distinct([*names, MISSING, UNLISTED]), population=bins.counts if labels.complete else None
+        )
+        return replace(state, bins={self.outputs({}, columns, None)[0].name: bins})
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[PairBins]) -> Mapping[str, Op]:
+        ((name, bins),) = fitted.state.items()
+        return {name: self._binner.operate(named(name, fitted.state.binned(name, inputs)), bins)}
+
+    def table(self, fitted: Fitted[PairBins]) -> pl.DataFrame:
+        ((name, bins),), state = fitted.state.items(), fitted.state
+        sides = [*map(state.sides, state.rectangles), [MISSING, MISSING]]
+        table = bins.table().drop("lower", "upper").hstack(pl.DataFrame(sides, ["first", "second"], orient="row"))
+        return table.select(
+            pl.lit(name).alias("column"),
+            "bin",
+            "label",
+            "first",
+            "second",
+            pl.exclude("bin", "label", "first", "second"),
+        )
+
+    def values_of(self, column: pl.Series) -> Values:
+        return Values.read(column, as_levels=self._binner.as_levels(column.dtype))
+
+    def woe_out_of_fold(
+        self, values: Sequence[Values], labels: Labels, folds: Sequence[Fold]
+    ) -> tuple[NDArray[Any], Floats]:
+        """As `folds.woe_out_of_fold`. The cells are made again, as the published ones follow the published bins."""
+        found = []
+        for fold in folds:
+            rest = np.setdiff1d(np.arange(len(values[0].array)), fold.rows, assume_unique=True)
+            axes = {x.name: axis_of(x._replace(array=x.array[rest]), labels.at(rest), self.cells) for x in values}
+            grid = PairBins(bins={}, axes=axes, rectangles=[])
+            cells = _cells(grid, values)
+            counts = _counts(cells[rest], labels.at(rest), grid.shape)
+            bins = self._bins(self._rectangles(counts), counts)
+            assert isinstance(bins.partition, LevelGroups)
+            by_cell = bins.partition.slots_of(pl.Series(np.arange(math.prod(grid.shape) - 1)))
+            found.append((cells[fold.rows], bins.evidence[np.append(by_cell, bins.partition.slots.missing)]))
+        return coded_by_fold(found, folds)
+
+    @property
+    def _binner(self) -> BinCustom:
+        """It counts the rectangles, as groups of cells."""
+        return BinCustom(cuts=[], target=self.target, event=self.event, weight=self.weight, output=self.output)
+
+    def _rectangles(self, counts: Floats) -> list[Rectangle]:
+        from polars_fe.kernels.rectangles import best_rectangles
+
+        totals, rows, columns = counts.sum(axis=(0, 1)), counts.shape[0] - 1, counts.shape[1] - 1
+        limits = self.max_bins, self.min_bin_size * totals.sum(), float(self.min_events)
+        toll, found = _CHI_SQUARE_A_BIN * totals.sum() / totals.prod(), []
+        for top, bottom, left, right in [
+            (0, rows, 0, columns),
+            (0, rows, columns, columns + 1),
+            (rows, rows + 1, 0, columns),
+        ]:
+            for part in best_rectangles(counts[top:bottom, left:right], totals, *limits, toll):
+                found.append((top + part[0], top + part[1], left + part[2], left + part[3]))
+        return found
+
+    def _bins(self, rectangles: Sequence[Rectangle], counts: Floats) -> Bins:
+        """The cell in which both values are missing is the missing bin."""
+        numbers = np.arange(counts[..., 0].size).reshape(counts.shape[:2])
+        groups = [numbers[top:bottom, left:right].ravel().tolist() for top, bottom, left, right in rectangles]
+        flat, cells = counts.reshape(-1, 2), np.arange(numbers.size - 1)
+        tally = Tally(
+            "", "binary", cells.astype(np.float64), flat[:-1], flat[-1:], flat.sum(axis=0), pl.Int64(), pl.Series(cells)
+        )
+        is_strip = [bottom == len(numbers) or right == counts.shape[1] for _, bottom, _, right in rectangles]
+        return self._binner.fill(
+            LevelGroups(cuts=groups, special=[], dtype=pl.Int64()), tally, np.flatnonzero(is_strip)
+        )
+
+
+def _cell_by_slot(axis: Axis) -> pl.Series:
+    """A level in no cell is unlisted, which a missing cell stands for."""
+    ordinary = len(axis.slots.ordinary)
+    return pl.Series([*range(ordinary), ordinary, ordinary], dtype=pl.Int64)
+
+
+def _cells(grid: PairBins, values: Sequence[Values]) -> NDArray[np.int32]:
+    row, column = (np.minimum(slots_of(grid.axes[x.name], x), grid.axes[x.name].slots.missing) for x in values)
+    return np.asarray(row * np.int32(grid.shape[1]) + column)
+
+
+def _counts(cells: NDArray[np.int32], labels: Labels, shape: tuple[int, int]) -> Floats:
+    assert labels.codes is not None
+    # The rows without a target are counted first in each cell, and left out.
+    counts = np.bincount(cells * 3 + (labels.codes + 1), labels.weights, 3 * shape[0] * shape[1])
+    return counts.reshape(*shape, 3)[..., 1:].astype(np.float64)
+
+
+def _without_unused_cuts(grid: PairBins, counts: Floats) -> tuple[PairBins, Floats]:
+    axes, places = dict[str, Axis](), []
+    for at, (name, axis) in enumerate(grid.axes.items()):
+        edges = sorted({0, grid.shape[at], *(edge for each in grid.rectangles for edge in each[2 * at : 2 * at + 2])})
+        counts = np.add.reduceat(counts, edges[:-1], axis=at)
+        places.append({edge: place for place, edge in enumerate(edges)})
+        if isinstance(axis, LevelGroups):
+            groups = [
+                [level for group in axis.cuts[start:end] for level in group] for start, end in pairwise(edges[:-1])
+            ]
+            axes[name] = replace(axis, cuts=groups)
+        else:
+            axes[name] = replace(axis, cuts=[axis.cuts[edge - 1] for edge in edges[1:-2]])
+    rectangles = [(places[0][a], places[0][b], places[1][c], places[1][d]) for a, b, c, d in grid.rectangles]
+    return replace(grid, axes=axes, rectangles=rectangles), counts
