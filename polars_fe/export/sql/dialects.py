@@ -132,7 +132,7 @@ _SPARK = Dialect(
     has_escapes=True,
     substitutes=True,
     extremes_skip_null=True,
-    element="ARRAY({})[{}]",
+    element="GET(ARRAY({}), {})",  # Under ANSI, brackets can fail on a missing place.
     raises="RAISE_ERROR",
 )
 
