@@ -1,5 +1,6 @@
 """Operations in terms of simpler ones, for the runtimes that have no form of their own for them."""
 
+import math
 import operator
 from dataclasses import replace
 from functools import reduce
@@ -53,7 +54,7 @@ def _function(op: Apply, x: Op, *others: Op) -> Op:
         case "exp32", ():
             return x.exp().cast(op.dtype)
         case "ln32", ():  # polars divides by the logarithm of e, which in Float32 is not 1.
-            return (x.ln().cast(op.dtype) / float(np.float32(np.log(float(np.float32(np.e)))))).cast(op.dtype)
+            return (x.ln().cast(op.dtype) / float(np.float32(np.log(float(np.float32(math.e)))))).cast(op.dtype)
         case "log1p", ():
             return case([(abs(x) < _NEAR_ZERO, x * (1 - x * (0.5 - x / 3)))], (x + 1).ln())
         case "expm1", ():
