@@ -26,6 +26,7 @@ FAMILIES = {
     "Scaling": ("scale_",),
     "Construction": ("derive", "group_"),
     "Windows": ("window_",),
+    "Other tables": ("join_",),
     "Selection": ("select_",),
     "Reduction": ("reduce_",),
     "Scorecards": ("scorecard",),

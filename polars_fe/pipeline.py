@@ -4,7 +4,7 @@ import os
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import polars as pl
 
@@ -16,7 +16,9 @@ from polars_fe.engine.chain import Chain
 from polars_fe.engine.explain import explain
 from polars_fe.engine.fitting import fit_chain
 from polars_fe.engine.frozen import declared_after, joined
+from polars_fe.engine.passes import Stops
 from polars_fe.engine.rehearsal import rehearse
+from polars_fe.engine.tables import Tables, calls_with, chain_with, columns_by_table, without_tables
 from polars_fe.engine.training import Training
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.records import contents
@@ -26,6 +28,7 @@ from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
 from polars_fe.runtime.progress import Progress, progress_bar
 from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.kinds import Joining
 from polars_fe.step.options import Finite, Names, SqlDialect, checked
 from polars_fe.step.protocol import Fitted, Step
 from polars_fe.storage import file
@@ -98,31 +101,43 @@ class Pipeline(PipelineVerbs):
         """
         return self._chain.features
 
-    def fit(self, frame: Frame, *, progress: Progress = "auto") -> Self:
+    @property
+    def tables(self) -> dict[str, list[str]]:
+        """The other tables that `transform` needs, each with the columns that it reads.
+
+        >>> payments = pl.DataFrame({"id": [7], "paid": [10], "note": [""]})
+        >>> pipe = fe.Pipeline().join_stats("paid", table="pay", by="id")
+        >>> pipe.fit(pl.DataFrame({"id": [7]}), tables={"pay": payments}).tables
+        {'pay': ['id', 'paid']}
+        """
+        return columns_by_table(self._chain)
+
+    def fit(self, frame: Frame, *, tables: Tables = None, progress: Progress = "auto") -> Self:
         """Learn every step, each from the output of those before it. A fit that fails changes nothing.
 
         A LazyFrame is run once, within the memory budget of `fe.Config`.
+        `tables` are the frames that the `join_` verbs name; the pipeline keeps none of their rows.
         `progress="auto"` shows a bar once the fit has taken two seconds.
         """
-        with self._fitting(frame, progress) as training:
+        with self._fitting(frame, tables, progress) as training:
             self._fitted = joined(self._frozen, fit_chain(training, self._declared_for_calls))
         return self
 
-    def fit_transform(self, frame: FrameT, *, progress: Progress = "auto") -> FrameT:
+    def fit_transform(self, frame: FrameT, *, tables: Tables = None, progress: Progress = "auto") -> FrameT:
         """Fit, and give the features to train a model on.
 
         They differ from `transform(frame)` where a row must not see itself, and where a step drops rows.
         """
-        with self._fitting(frame, progress) as training:
+        with self._fitting(frame, tables, progress) as training:
             chain = fit_chain(training, self._declared_for_calls)
-            lazy = isinstance(frame, pl.LazyFrame)
-            result = (
-                scoring.transform_training(chain.steps, self._past_frozen(frame).lazy()) if lazy else training.result()
-            )
+            if isinstance(frame, pl.LazyFrame):
+                result: Frame = scoring.transform_training(training.steps, self._past_frozen(frame, tables).lazy())
+            else:
+                result = training.result()
         self._fitted = joined(self._frozen, chain)
-        return cast(FrameT, result)
+        return result  # type: ignore[return-value]
 
-    def explain(self, frame: Frame) -> str:
+    def explain(self, frame: Frame, *, tables: Tables = None) -> str:
         """The passes over the data that `fit(frame)` would make, and the columns that each reads. No row is read.
 
         >>> pipe = fe.Pipeline(target="bad").impute_mean("x", by="job").bin_optimal("x")
@@ -133,10 +148,10 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("explain"):
             check_frame(frame)
-            frame = self._past_frozen(frame)
-            return explain(rehearse(self._calls, self._declared_for_calls, frame.collect_schema()), frame)
+            frame = self._past_frozen(frame, tables)
+            return explain(self._stops(frame, tables), frame)
 
-    def transform(self, frame: FrameT, *, history: Frame | None = None) -> FrameT:
+    def transform(self, frame: FrameT, *, history: Frame | None = None, tables: Tables = None) -> FrameT:
         """Apply what was learned. On a LazyFrame this only extends the plan, which streams.
 
         Columns come in the fitted order, and then any others. A label is prepared only if the frame has its sources.
@@ -152,13 +167,13 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("transform"):
             check_frame(frame)
-            plan = scoring.transform(self._chain, frame, history)
+            plan = scoring.transform(chain_with(self._chain, tables, labels=False), frame, history)
             if isinstance(frame, pl.LazyFrame) or not any(each.step.costly for each in self.steps):
                 return like(frame, plan)
             with progress_bar("transform", rows=frame.height):
                 return like(frame, plan)
 
-    def transform_one(self, record: Mapping[str, Any]) -> dict[str, Any]:
+    def transform_one(self, record: Mapping[str, Any], *, tables: Tables = None) -> dict[str, Any]:
         """`transform` of one row, given as a dict, in microseconds. Threads may share a pipeline.
 
         None and NaN are missing, and a key that is absent is an error. A pipeline with a step that has no operations
@@ -167,11 +182,12 @@ class Pipeline(PipelineVerbs):
         >>> fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]})).transform_one({"id": 7, "x": None})
         {'x': 2.5, 'id': 7}
         """
-        scorer: Callable[[Mapping[str, Any]], dict[str, Any]] | None = self._chain.remembered("record", None)
+        chain = self._chain if tables is None else chain_with(self._chain, tables, labels=False)
+        scorer: Callable[[Mapping[str, Any]], dict[str, Any]] | None = chain.remembered("record", None)
         if scorer is None:
             from polars_fe.export.record import RecordScorer
 
-            self._chain.remember("record", None, scorer := RecordScorer(self._chain))
+            chain.remember("record", None, scorer := RecordScorer(chain))
         return scorer(record)
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
@@ -192,7 +208,9 @@ class Pipeline(PipelineVerbs):
         other._frozen = other._fitted = self._chain
         return other
 
-    def with_points(self, points: Mapping[str, Mapping[str, Finite]], frame: Frame | None = None) -> Self:
+    def with_points(
+        self, points: Mapping[str, Mapping[str, Finite]], frame: Frame | None = None, *, tables: Tables = None
+    ) -> Self:
         """A frozen copy in which bins of the card have other points: `{column: {label: points}}`.
 
         The card's table marks them as `overridden`. `frame`, with its target, renews the score's bands for `monitor`.
@@ -206,9 +224,9 @@ class Pipeline(PipelineVerbs):
             points = checked(Pipeline.with_points, "points", points)
             if frame is not None:
                 check_frame(frame)
-            return self._of(cards.with_points(self._chain, points, frame)).frozen()
+            return self._of(cards.with_points(self._with_tables(tables), points, frame)).frozen()
 
-    def recalibrated(self, frame: Frame) -> Self:
+    def recalibrated(self, frame: Frame, *, tables: Tables = None) -> Self:
         """A frozen copy whose probabilities match the outcomes in `frame`. All points move by one straight line.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
@@ -219,9 +237,9 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("recalibrated"):
             check_frame(frame)
-            return self._of(cards.recalibrated(self._chain, frame)).frozen()
+            return self._of(cards.recalibrated(self._with_tables(tables), frame)).frozen()
 
-    def with_card(self, table: pl.DataFrame, frame: Frame, **options: Any) -> Self:
+    def with_card(self, table: pl.DataFrame, frame: Frame, *, tables: Tables = None, **options: Any) -> Self:
         """These steps and then the card in `table`, frozen. `frame` gives the counts that `monitor` compares with.
 
         A row has a `column`, its `points`, and either the `lower` bound of a bin, which is included, or its `levels`.
@@ -241,10 +259,10 @@ class Pipeline(PipelineVerbs):
         pipe = self.bin_optimal(list(given), output="woe", **binning, **labels).scorecard(
             list(given), folds=None, **options
         )
-        bins = pipe.fit(frame).steps[-2].bins
+        bins = pipe.fit(frame, tables=tables).steps[-2].bins
         with error_context("with_card"):
             points = {name: dict(zip(bins[name].labels, each, strict=True)) for name, each in given.items()}
-            return self._of(cards.given_by_hand(pipe._chain, points, frame)).frozen()
+            return self._of(cards.given_by_hand(pipe._with_tables(tables), points, frame)).frozen()
 
     def monitor(
         self,
@@ -254,6 +272,7 @@ class Pipeline(PipelineVerbs):
         target: str | None = None,
         weight: str | None = None,
         history: Frame | None = None,
+        tables: Tables = None,
     ) -> pl.DataFrame:
         """Count `frame` in the saved bins and score bands, beside what training saw, in one streaming scan.
 
@@ -270,7 +289,7 @@ class Pipeline(PipelineVerbs):
             check_frame(frame)
             options = {"by": by, "target": target, "weight": weight}
             options = {name: checked(Pipeline.monitor, name, value) for name, value in options.items()}
-            return monitoring.monitor(self._chain, frame, history=history, **options)  # type: ignore[arg-type]
+            return monitoring.monitor(self._with_tables(tables), frame, history=history, **options)  # type: ignore[arg-type]
 
     def validate(
         self,
@@ -280,6 +299,7 @@ class Pipeline(PipelineVerbs):
         target: str | None = None,
         weight: str | None = None,
         history: Frame | None = None,
+        tables: Tables = None,
     ) -> pl.DataFrame:
         """`monitor` of each named `sample`, with its `woe` beside training's, its `iv` and whether it is `reversed`.
 
@@ -296,7 +316,7 @@ class Pipeline(PipelineVerbs):
         with error_context("validate"):
             options = {"by": by, "target": target, "weight": weight}
             by, target, weight = (checked(Pipeline.monitor, name, value) for name, value in options.items())
-            return monitoring.validate(self._chain, samples, by, target, weight, history)
+            return monitoring.validate(self._with_tables(tables), samples, by, target, weight, history)
 
     def to_sql(self, table: Names, dialect: SqlDialect = "duckdb", *, columns: Sequence[str] | None = None) -> str:
         """One SELECT on `table` with `transform`'s result. A step with no SQL form is refused by name.
@@ -344,7 +364,7 @@ class Pipeline(PipelineVerbs):
 
             to_pmml(self._chain, path)
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self, *, tables: Tables = None) -> Any:
         """These steps as an unfitted scikit-learn transformer, which takes `y` as their target.
 
         >>> transformer = fe.Pipeline().bin_optimal("x", target="bad").to_sklearn().set_params(bin_optimal__max_bins=2)
@@ -353,7 +373,7 @@ class Pipeline(PipelineVerbs):
         """
         from polars_fe.sklearn import Transformer
 
-        return Transformer(self)
+        return Transformer(self, tables)
 
     def report(
         self,
@@ -365,6 +385,7 @@ class Pipeline(PipelineVerbs):
         title: str | None = None,
         notes: str | None = None,
         history: Frame | None = None,
+        tables: Tables = None,
     ) -> None:
         """Write one offline HTML page for a model validator: the card, each column's bins and chart, and the steps.
 
@@ -378,10 +399,17 @@ class Pipeline(PipelineVerbs):
         with error_context("report"):
             from polars_fe.plot.report import write
 
-            write(self._chain, path, frame, by=by, period=period, title=title, notes=notes, history=history)
+            write(
+                self._with_tables(tables), path, frame, by=by, period=period, title=title, notes=notes, history=history
+            )
 
     def to_excel(
-        self, path: str | os.PathLike[str], samples: Mapping[str, Frame] | None = None, *, history: Frame | None = None
+        self,
+        path: str | os.PathLike[str],
+        samples: Mapping[str, Frame] | None = None,
+        *,
+        history: Frame | None = None,
+        tables: Tables = None,
     ) -> None:
         """Write a workbook of the card: its points, bins, coefficients, selection and a test case for every bin.
 
@@ -394,7 +422,7 @@ class Pipeline(PipelineVerbs):
             optional("xlsxwriter", extra="excel")
             from polars_fe.export.excel import to_excel
 
-            to_excel(self._chain, path, samples, history)
+            to_excel(self._with_tables(tables), path, samples, history)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted pipeline as one JSON file. An existing file is replaced whole or not at all."""
@@ -409,6 +437,7 @@ class Pipeline(PipelineVerbs):
 
     @classmethod
     def _of(cls, chain: Chain) -> Self:
+        chain = without_tables(chain)
         calls = [Call(each.step, each.columns or ([] if each.idle else None)) for each in chain.steps]
         pipeline = cls(**contents(chain.declared))._with_calls(calls)
         pipeline._fitted = chain
@@ -433,7 +462,14 @@ class Pipeline(PipelineVerbs):
             raise FeatureError("this pipeline is not fitted; call `fit` or `fit_transform` first")
         return self._fitted
 
+    def _with_tables(self, tables: Tables) -> Chain:
+        """For a call that wants outcomes too."""
+        return chain_with(self._chain, tables, labels=True)
+
     def _run(self, call: Call) -> Self:
+        if isinstance(call.step, Joining) and not isinstance(call.step.table, str):
+            remedy = 'write table="pay", and give `fit` and `transform` tables={"pay": frame}'
+            raise FeatureError(f"in a pipeline `table` is a name; {remedy}", verb=call.step.verb)
         return self._with_calls([*self._calls, call])
 
     def _with_calls(self, calls: Sequence[Call]) -> Self:
@@ -443,16 +479,22 @@ class Pipeline(PipelineVerbs):
         return other
 
     @contextmanager
-    def _fitting(self, frame: Frame, progress: Progress) -> Iterator[Training]:
+    def _fitting(self, frame: Frame, tables: Tables, progress: Progress) -> Iterator[Training]:
         with error_context("fit"):
             check_frame(frame)
             checked(Pipeline.fit, "progress", progress)
         with progress_bar("fit", progress):
-            frame = self._past_frozen(frame)
-            yield Training(frame, rehearse(self._calls, self._declared_for_calls, frame.collect_schema()))
+            frame = self._past_frozen(frame, tables)
+            yield Training(frame, self._stops(frame, tables))
 
-    def _past_frozen(self, frame: Frame) -> Frame:
-        return frame if self._frozen is None else self._of(self._frozen).transform(frame)  # type: ignore[type-var]
+    def _stops(self, frame: Frame, tables: Tables) -> Stops:
+        return rehearse(calls_with(self._calls, tables), self._declared_for_calls, frame.collect_schema())
+
+    def _past_frozen(self, frame: Frame, tables: Tables) -> Frame:
+        if self._frozen is None:
+            return frame
+        plan = scoring.transform(chain_with(self._frozen, tables, labels=True), frame)
+        return like(frame, plan)  # type: ignore[type-var]
 
     @property
     def _declared_for_calls(self) -> DeclaredColumns:

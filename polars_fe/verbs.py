@@ -46,6 +46,8 @@ from polars_fe.steps.impute.statistics import (
     ImputeMedian,
     ImputeMode,
 )
+from polars_fe.steps.join.outcome import JoinOutcome
+from polars_fe.steps.join.past import JoinLatest, JoinStats
 from polars_fe.steps.outliers.centres import OutlierCluster, OutlierMahalanobis
 from polars_fe.steps.outliers.density import OutlierLof
 from polars_fe.steps.outliers.fences import OutlierClip, OutlierDrop, OutlierFlag, OutlierReplace
@@ -194,6 +196,11 @@ class FrameVerbs(ExpressionVerbs):
     # Windows
     window_stats = verb(WindowStats)
     window_lag = verb(WindowLag)
+
+    # Other tables
+    join_stats = columnless_verb(JoinStats)
+    join_latest = columnless_verb(JoinLatest)
+    join_outcome = columnless_verb(JoinOutcome)
 
     # Selection
     select_best = verb(SelectBest)

@@ -53,6 +53,12 @@ class Timeline(NamedTuple):
             return cls(rows, starts, stops, np.arange(frame.height), pl.Int64())
         return cls(rows, starts, stops, times, schema[time], scale)
 
+    def locate(self, targets: Times, *, inclusive: bool = False) -> Integers:
+        """For each row, one past its entity's last row before the target time (or at it), and never past itself."""
+        from polars_fe.kernels.timeline import locate
+
+        return locate(self.times, self.starts, np.arange(1, len(targets) + 1), targets, inclusive)
+
     def arrange(self, frame: pl.DataFrame) -> pl.DataFrame:
         return frame if self._is_input_order() else frame[self.rows]
 

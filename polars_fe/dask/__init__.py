@@ -11,7 +11,7 @@ from polars_fe.dask.stores import Access, is_url
 from polars_fe.dask.tasks import Client, gather, spread
 from polars_fe.dask.training import ClusterTraining
 from polars_fe.engine.fitting import fit_chain
-from polars_fe.engine.rehearsal import rehearse
+from polars_fe.engine.tables import Tables
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.pipeline import Pipeline
 from polars_fe.runtime.progress import progress_bar
@@ -19,11 +19,18 @@ from polars_fe.runtime.progress import progress_bar
 __all__ = ["fit", "transform"]
 
 
-def fit(pipe: Pipeline, paths: Paths, *, client: Client, storage_options: Mapping[str, Any] | None = None) -> Pipeline:
+def fit(
+    pipe: Pipeline,
+    paths: Paths,
+    *,
+    client: Client,
+    storage_options: Mapping[str, Any] | None = None,
+    tables: Tables = None,
+) -> Pipeline:
     """`pipe.fit(pl.scan_parquet(paths))`, with the reading done by the workers. A fit that fails changes nothing.
 
     `paths` is a file, a folder, a glob or a list of those: paths that every worker has mounted, or URLs of an object
-    store. `storage_options` are those of polars.
+    store. `storage_options` are those of polars. `tables` are sent to the workers, so give a large one as a scan.
     """
     with error_context("dask.fit"):
         _check(pipe, client, storage_options)
@@ -33,13 +40,19 @@ def fit(pipe: Pipeline, paths: Paths, *, client: Client, storage_options: Mappin
     with progress_bar("fit"):
         if pipe._frozen is not None:
             raise FeatureError("has frozen steps; fit the others on a LazyFrame, with `pipe.fit`")
-        stops = rehearse(pipe._calls, pipe._declared, files.scan().collect_schema())
+        stops = pipe._stops(files.scan(), tables)
         pipe._fitted = fit_chain(ClusterTraining(client, files, stops), pipe._declared)
     return pipe
 
 
 def transform(
-    pipe: Pipeline, paths: Paths, out: PathLike, *, client: Client, storage_options: Mapping[str, Any] | None = None
+    pipe: Pipeline,
+    paths: Paths,
+    out: PathLike,
+    *,
+    client: Client,
+    storage_options: Mapping[str, Any] | None = None,
+    tables: Tables = None,
 ) -> list[Path] | list[str]:
     """Write `pipe.transform` of each file to the folder `out`, and give the new files in the order of their sources.
 
@@ -56,14 +69,15 @@ def transform(
         sources, [folder] = full_paths(paths), full_paths([out])
         access = Access(storage_options, any(map(is_url, [*sources, folder])))
         files = access.attempt(Files.find, sources, access)
-        pipe.transform(files.scan()).collect_schema()  # Raises what the schema shows.
+        apply = partial(pipe.transform, tables=tables)
+        apply(files.scan()).collect_schema()  # Raises what the schema shows.
 
         def run(job: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
             return gather(client, spread(client, partial(access.attempt, job), items))
 
         if is_url(folder):
-            return write_to_store(pipe, files, folder, sources, run)
-        return write_to_folder(pipe, files, Path(folder).resolve(), sources, run)
+            return write_to_store(apply, files, folder, sources, run)
+        return write_to_folder(apply, files, Path(folder).resolve(), sources, run)
 
 
 def _check(pipe: object, client: object, storage_options: object) -> None:

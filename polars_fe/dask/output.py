@@ -8,18 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from polars_fe.columns.plan import Apply
 from polars_fe.dask.files import Files, reaches
 from polars_fe.errors import FeatureError, quote
-from polars_fe.pipeline import Pipeline
 
 Run = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 """Gives a job's result for each item, from the workers."""
 
 
-def write_to_folder(pipe: Pipeline, files: Files, folder: Path, sources: Sequence[str], run: Run) -> list[Path]:
+def write_to_folder(apply: Apply, files: Files, folder: Path, sources: Sequence[str], run: Run) -> list[Path]:
     """Through drafts, which are renamed once all are written."""
     with _staging(folder, sources) as drafts:
-        written = run(partial(_write_draft, pipe, drafts), files.each())
+        written = run(partial(_write_draft, apply, drafts), files.each())
         parts = [folder / name for name in _part_names(len(written))]
         try:
             return [draft.rename(part) for draft, part in zip(written, parts, strict=True)]
@@ -29,7 +29,7 @@ def write_to_folder(pipe: Pipeline, files: Files, folder: Path, sources: Sequenc
             raise
 
 
-def write_to_store(pipe: Pipeline, files: Files, folder: str, sources: Sequence[str], run: Run) -> list[str]:
+def write_to_store(apply: Apply, files: Files, folder: str, sources: Sequence[str], run: Run) -> list[str]:
     """A store cannot rename, but shows an object only once it is whole. A second attempt writes the same one again."""
     access, folder = files.access, folder.rstrip("/")
     if found := access.attempt(access.sizes, folder).keys() - {folder}:
@@ -37,7 +37,7 @@ def write_to_store(pipe: Pipeline, files: Files, folder: str, sources: Sequence[
     _check_apart(folder, sources)
     parts = [f"{folder}/{name}" for name in _part_names(len(files.paths))]
     try:
-        run(lambda job: _write(pipe, *job), list(zip(files.each(), parts, strict=True)))
+        run(lambda job: _write(apply, *job), list(zip(files.each(), parts, strict=True)))
     except BaseException:
         with suppress(FeatureError):
             access.attempt(access.delete, parts)
@@ -64,15 +64,15 @@ def _staging(folder: Path, sources: Sequence[str]) -> Iterator[Path]:
             folder.rmdir()
 
 
-def _write_draft(pipe: Pipeline, drafts: Path, source: Files) -> Path:
+def _write_draft(apply: Apply, drafts: Path, source: Files) -> Path:
     """Each attempt has its own name, so one that was given up for dead cannot spoil the next."""
     draft = drafts / f"{secrets.token_hex(8)}.tmp"
-    pipe.transform(source.scan()).sink_parquet(draft, sync_on_close="data")
+    apply(source.scan()).sink_parquet(draft, sync_on_close="data")
     return draft
 
 
-def _write(pipe: Pipeline, source: Files, url: str) -> None:
-    pipe.transform(source.scan()).sink_parquet(url, **source.access.for_polars(url))
+def _write(apply: Apply, source: Files, url: str) -> None:
+    apply(source.scan()).sink_parquet(url, **source.access.for_polars(url))
 
 
 def _part_names(count: int) -> list[str]:

@@ -1,6 +1,7 @@
 """The fitted steps of a pipeline, with what its fit knew of the frame."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from polars_fe.engine.labels import LabelGraph, Link
 from polars_fe.engine.lineage import Lineage
 from polars_fe.records import Record, contents
 from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.kinds import Following
+from polars_fe.step.kinds import Following, Joining
 from polars_fe.step.protocol import Fitted
 
 
@@ -47,12 +48,21 @@ class Chain(Record):
     @cached_property
     def whole(self) -> Lineage:
         """For a frame that has every column, labels too."""
-        return Lineage.of(self.steps)
+        return Lineage.of(self.scored)
 
     @cached_property
     def least(self) -> Lineage:
         """For a frame that has no label beyond what a feature reads."""
-        return Lineage.of(self.steps, optional=self._optional) if any(self._optional) else self.whole
+        return Lineage.of(self.scored, optional=self._optional) if any(self._optional) else self.whole
+
+    @cached_property
+    def scored(self) -> list[Fitted[Any]]:
+        """The steps as scoring runs them. A label from another table is made only if that has been lent."""
+        scored = []
+        for fitted in self.steps:
+            unmade = isinstance(fitted.step, Joining) and fitted.step.made_labels and fitted.step.rows is None
+            scored.append(replace(fitted, schema={}, idle=True) if unmade else fitted)
+        return scored
 
     @cached_property
     def _optional(self) -> list[set[str]]:
@@ -72,7 +82,7 @@ class Chain(Record):
             return self.whole
         lineage: Lineage | None = self.remembered("lineage", (absent, history))
         if lineage is None:
-            lineage = Lineage.of(self.steps, optional=self._unavailable(absent), history=history)
+            lineage = Lineage.of(self.scored, optional=self._unavailable(absent), history=history)
             self.remember("lineage", (absent, history), lineage)
         return lineage
 
@@ -98,7 +108,7 @@ class Chain(Record):
     def _unavailable(self, absent: Collection[str]) -> list[set[str]]:
         """For each step, the optional columns that it cannot make without those inputs."""
         lacking, unavailable = set(absent), []
-        for fitted, labels in zip(self.steps, self._optional, strict=True):
+        for fitted, labels in zip(self.scored, self._optional, strict=True):
             lost = {output.name for output in fitted.outputs if not lacking.isdisjoint(fitted.sources([output]))}
             lacking = (lacking - {output.name for output in fitted.outputs}) | lost
             unavailable.append(labels & lacking)

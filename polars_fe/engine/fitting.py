@@ -13,6 +13,7 @@ from polars_fe.columns.names import absence_errors
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lanes import Lanes, Learned, joined
 from polars_fe.engine.passes import independent, next_pass, summaries_of
+from polars_fe.engine.tables import without_tables
 from polars_fe.engine.training import Training
 from polars_fe.engine.watching import needs_baselines, with_baselines
 from polars_fe.errors import FeatureError, error_context, raise_all
@@ -36,7 +37,7 @@ def fit_chain(training: Training, declared: DeclaredColumns) -> Chain:
         made = {output.name: output.dtype for fitted in chain.steps for output in fitted.outputs}
         raise_all(absence_errors(declared.names, {**schema, **made}))
     chain.label_graph().check()
-    return training.of_source(partial(with_baselines, chain)) if needs_baselines(chain) else chain
+    return without_tables(training.of_source(partial(with_baselines, chain)) if needs_baselines(chain) else chain)
 
 
 def fit_alone(call: Call, frame: Frame, *, empty: bool = False) -> Fitted[Any]:

@@ -4,11 +4,13 @@ A label is a target, a weight, or a column that a target is made from. Steps cha
 has a node for each version of a column.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from polars_fe.errors import FeatureError, quote
+from polars_fe.step.kinds import Joining
 from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Step
 from polars_fe.step.roles import Reach, Role
@@ -60,6 +62,7 @@ class LabelGraph:
     def __init__(self, links: Sequence[Link], targets: Iterable[str], weights: Iterable[str]) -> None:
         self._links = links
         self._targets = {*targets, *(name for link in links for name in link.step.named(Role.TARGET))}
+        self._targets.update(name for link in links for name in link.step.made_labels)
         self._weights = {*weights, *(name for link in links for name in link.step.named(Role.WEIGHT))}
         self._inputs: dict[str, Node] = {}
         self._written: list[list[Node]] = []
@@ -105,6 +108,7 @@ class LabelGraph:
                 else:
                     self._check_own_row(node, link.step, revealed)
                     self._check_other_rows(node, link.step)
+        self._check_other_tables()
 
     # Building the graph.
 
@@ -220,6 +224,23 @@ class LabelGraph:
         reads_outcomes = step.reach is Reach.EARLIER and any(map(self._gives_label_away, node.values))
         if step.cross_fits or reads_outcomes:
             node.from_others = node
+
+    def _check_other_tables(self) -> None:
+        """A join without a time reads the whole table, and so any outcome that is in it."""
+        joins = [(link.step, self._nodes(place)) for place, link in enumerate(self._links)]
+        joins_of = [(step, nodes) for step, nodes in joins if isinstance(step, Joining)]
+        outcomes: dict[str, set[str]] = defaultdict(lambda: set(self._targets))
+        for step, nodes in joins_of:
+            for node in (node for node in nodes if node.part_of):
+                outcomes[str(step.table)].update(step.table_sources(node.name))
+        futures = {str(step.table) for step, _ in joins_of if step.made_labels}
+        for step, nodes in joins_of:
+            table = str(step.table)
+            for node in () if step.named(Role.TIME) else (node for node in nodes if not node.is_label):
+                if table in futures or outcomes[table].intersection(step.table_sources(node.name)):
+                    problem = f"reads every row of {table!r}, which holds the outcome, so the label would leak into it"
+                    remedy = "give `time`, so that it reads only earlier rows, or leave it out"
+                    raise FeatureError(f"{problem}; {remedy}", verb=step.verb, column=node.name)
 
     def _returns(self, origin: Node, step: Step[Any]) -> bool:
         """Whether `step` reads rows whose value in `origin` was made from the label of the row in hand."""

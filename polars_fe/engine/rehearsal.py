@@ -18,7 +18,7 @@ from polars_fe.step.roles import Role
 
 def rehearse(calls: Sequence[Call], declared: DeclaredColumns, schema: Schema) -> list[tuple[Call, Context]]:
     """Each call with its `labels` and those `carried`. The leaks that show already are refused."""
-    named = {*declared.names, *(name for call in calls for name in call.step.label_columns)}
+    named = {*declared.names, *(name for call in calls for name in [*call.step.label_columns, *call.step.made_labels])}
     known, links = dict(schema), []
     for call in calls:
         links.append(_link(call, known, named))

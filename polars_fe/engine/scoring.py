@@ -15,6 +15,7 @@ from polars_fe.columns.plan import Apply, Plan
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.history import History, no_past
 from polars_fe.engine.lineage import Lineage, narrowed
+from polars_fe.engine.tables import without_labels
 from polars_fe.errors import raise_all
 from polars_fe.records import contents
 from polars_fe.runtime.frames import Frame, check_frame, collect
@@ -27,6 +28,7 @@ class Scoring:
 
     def __init__(self, chain: Chain, frame: Frame, history: Frame | None, hidden: Sequence[str] = ()) -> None:
         self.source, self._history = frame.lazy(), None
+        chain = without_labels(chain, frame.collect_schema())
         lineage = chain.lineage_for(frame.collect_schema(), history=history is not None)
         self.stages, self.plan = lineage.stages, Plan(frame.collect_schema(), hidden)
         self.is_sound = _check_inputs(chain, lineage, frame, self.plan)

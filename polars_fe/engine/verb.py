@@ -87,7 +87,9 @@ class verb(Generic[Options]):
         first[1:] = [each.replace(default=self._columns_default) for each in first[1:]]
         # A verb's own options come before those that it inherits.
         order = [name for cls in inspect.getmro(self.step) for name in inspect.get_annotations(cls)]  # type: ignore[arg-type]
-        options = sorted(inspect.signature(self.step).parameters.values(), key=lambda each: order.index(each.name))
+        options = sorted(
+            inspect.signature(self.step).parameters.values(), key=lambda each: (each.kind, order.index(each.name))
+        )
         hints = get_type_hints(self.step)  # Without the ranges, which would clutter `help`.
         options = [each.replace(annotation=hints[each.name]) for each in options]
         method.__signature__ = inspect.Signature([*first, *options])  # type: ignore[attr-defined]
@@ -116,7 +118,7 @@ class pipeline_verb(verb[Options]):
 
 
 class columnless_verb(verb[Options]):
-    """A verb whose options name its inputs. It has no `columns`, so its first option may be given by position."""
+    """A verb whose options name its inputs. It takes no columns of the frame, so its first may come by position."""
 
     def __get__(self, surface: FrameSurface[Result], owner: type) -> Callable[Options, Result]:  # type: ignore[override]
         bound: Callable[Options, Result] = self._on_frames.__get__(surface, owner)
@@ -125,6 +127,7 @@ class columnless_verb(verb[Options]):
     @cached_property
     def _on_frames(self) -> Callable[..., Any]:
         def method(surface: FrameSurface[Result], /, *first: Any, **options: Any) -> Result:
-            return surface._run(Call(self._build(*first, **options), None))
+            inherited = surface._declared.options_for(self.step, options)  # type: ignore[arg-type]
+            return surface._run(Call(self._build(*first, **options, **inherited), None, frozenset(inherited)))
 
         return self._documented(method)

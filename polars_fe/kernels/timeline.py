@@ -82,18 +82,20 @@ def carry(known: Flags, starts: Integers, limit: int, backward: bool, sources: I
 
 
 @kernel
-def locate(times: Integers | Floats, starts: Integers, targets: Integers | Floats, inclusive: bool) -> Integers:
-    """For each row, one past its entity's last row before the target time (or at it), and never past the row itself.
+def locate(
+    times: Integers | Floats, starts: Integers, stops: Integers, targets: Integers | Floats, inclusive: bool
+) -> Integers:
+    """For each target time, one past the last row before it (or at it), among the rows from its start to its stop.
 
     The search walks on from the last answer, either way: calendar arithmetic steps back at the ends of months.
     """
-    found = np.empty(len(times), np.int64)
+    found = np.empty(len(targets), np.int64)
     at = 0
-    for row, target in enumerate(targets):
-        at = max(at, starts[row])
-        while at <= row and (times[at] <= target if inclusive else times[at] < target):
+    for place, target in enumerate(targets):
+        at = max(at, starts[place])
+        while at < stops[place] and (times[at] <= target if inclusive else times[at] < target):
             at += 1
-        while at > starts[row] and (times[at - 1] > target if inclusive else times[at - 1] >= target):
+        while at > starts[place] and (times[at - 1] > target if inclusive else times[at - 1] >= target):
             at -= 1
-        found[row] = at
+        found[place] = at
     return found

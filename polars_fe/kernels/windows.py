@@ -1,8 +1,10 @@
-"""Statistics of the rows from `lows` up to `highs`, within each row's entity. NaN is a missing value.
+"""Statistics of windows, each the rows from one of `lows` up to its `highs`. NaN is a missing value.
 
 Nothing is ever subtracted from a running total, so no value outside a window can touch even its last bit. A window is
 two parts that meet at a pivot: totals back from the pivot are kept for every row, and one total runs on from it. When
 the window leaves the pivot behind, the pivot moves to the window's end. Each row is thus read about twice.
+
+Rows may become known late. Then `arrivals` has the rows in that order, and a window sees the first `arrived` of them.
 """
 
 import numpy as np
@@ -10,16 +12,26 @@ import numpy as np
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.jit import inlined, kernel
 
-SUM, MIN, MAX = range(3)
+SUM, MIN, MAX, STD, SKEW, KURTOSIS, SLOPE = range(7)
 
-Moments = tuple[float, float, float]
-"""Count, mean and sum of squared deviations."""
+Moments = tuple[float, float, float, float, float]
+"""The count, the mean, and the sums of the second, third and fourth powers of deviations.
+
+For a slope they are the count, mean and squares of the times, the mean of the values, and the sum of products.
+For a sum or an extreme, the second is the result.
+"""
+_NOTHING = (0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @inlined
 def _needs_pivot(low: int, high: int, first: int, pivot: int, reach: int) -> bool:
     """Whether the totals from `first` to `reach` cannot give this window. Month ends can make a window step back."""
     return not first <= low < pivot or high < reach
+
+
+@inlined
+def _neutral(operation: int) -> float:
+    return 0.0 if operation == SUM else np.inf if operation == MIN else -np.inf
 
 
 @inlined
@@ -32,12 +44,12 @@ def _combine(total: float, value: float, operation: int) -> float:
 @kernel
 def reduce_windows(values: Floats, lows: Integers, highs: Integers, operation: int) -> Floats:
     """The sum, least or greatest value; 0, inf or -inf where there is none."""
-    neutral = 0.0 if operation == SUM else np.inf if operation == MIN else -np.inf
-    backward, result = np.empty(len(values) + 1), np.empty(len(values))
+    neutral = _neutral(operation)
+    backward, result = np.empty(len(values) + 1), np.empty(len(lows))
     first = pivot = reach = 0
     forward = neutral
-    for row in range(len(values)):
-        low, high = lows[row], highs[row]
+    for window in range(len(lows)):
+        low, high = lows[window], highs[window]
         if _needs_pivot(low, high, first, pivot, reach):
             first, pivot, reach = low, high, high
             backward[high - low] = forward = neutral
@@ -46,95 +58,130 @@ def reduce_windows(values: Floats, lows: Integers, highs: Integers, operation: i
         for at in range(reach, high):
             forward = _combine(forward, values[at], operation)
         reach = high
-        result[row] = _combine(backward[low - first], forward, operation)
+        result[window] = _combine(backward[low - first], forward, operation)
     return result
 
 
 @inlined
-def _pool(one: Moments, other: Moments) -> Moments:
+def _of_row(values: Floats, days: Floats, row: int, operation: int) -> Moments:
+    if np.isnan(values[row]):
+        return _NOTHING
+    if operation == SLOPE:
+        return 1.0, days[row], 0.0, values[row], 0.0
+    return 1.0, values[row], 0.0, 0.0, 0.0
+
+
+@inlined
+def _pool(one: Moments, other: Moments, operation: int) -> Moments:
     if one[0] == 0 or other[0] == 0:
         return one if one[0] else other
-    count, step = one[0] + other[0], other[1] - one[1]
-    share = other[0] / count
-    return count, one[1] + step * share, one[2] + other[2] + step * step * one[0] * share
+    count = one[0] + other[0]
+    if operation < STD:
+        return count, _combine(one[1], other[1], operation), 0.0, 0.0, 0.0
+    step, share, rest = other[1] - one[1], other[0] / count, one[0] / count
+    between = step * step * one[0] * share
+    mean, squares = one[1] + step * share, one[2] + other[2] + between
+    if operation == STD:
+        return count, mean, squares, 0.0, 0.0
+    if operation == SLOPE:
+        rise = other[3] - one[3]
+        return count, mean, squares, one[3] + rise * share, one[4] + other[4] + step * rise * one[0] * share
+    cubes = one[3] + other[3] + between * step * (rest - share) + 3 * step * (rest * other[2] - share * one[2])
+    fourths = one[4] + other[4] + between * step * step * (rest * rest - rest * share + share * share)
+    fourths += 6 * step * step * (rest * rest * other[2] + share * share * one[2])
+    return count, mean, squares, cubes, fourths + 4 * step * (rest * other[3] - share * one[3])
 
 
 @inlined
-def _with_value(total: Moments, value: float) -> Moments:
-    return total if np.isnan(value) else _pool(total, (1.0, value, 0.0))
+def _finish(total: Moments, operation: int) -> float:
+    """Spread and shape are corrected for the size of the sample, as in pandas."""
+    count, mean, squares, third, fourth = total
+    if operation < STD:
+        return mean if count else _neutral(operation)
+    if operation == SLOPE:
+        return fourth / squares if squares else np.nan
+    if count < 2 + operation - STD:
+        return np.nan
+    variance = squares / (count - 1)
+    if operation == STD:
+        return float(np.sqrt(variance))
+    if operation == SKEW:
+        return float(count * third / ((count - 1) * (count - 2) * variance**1.5))
+    return (count * (count + 1) * fourth / ((count - 1) * variance**2) - 3 * (count - 1) ** 2) / (
+        (count - 2) * (count - 3)
+    )
+
+
+@inlined
+def _load(totals: Floats, at: int) -> Moments:
+    return totals[at, 0], totals[at, 1], totals[at, 2], totals[at, 3], totals[at, 4]
+
+
+@inlined
+def _store(totals: Floats, at: int, total: Moments) -> None:
+    totals[at, 0], totals[at, 1], totals[at, 2], totals[at, 3], totals[at, 4] = total
 
 
 @kernel
-def window_deviations(values: Floats, lows: Integers, highs: Integers) -> Floats:
-    """The sample standard deviation."""
-    (counts, means, squares), result = np.empty((3, len(values) + 1)), np.empty(len(values))
+def window_moments(values: Floats, days: Floats, lows: Integers, highs: Integers, operation: int) -> Floats:
+    """The standard deviation, skew, excess kurtosis, or the slope against `days`."""
+    backward, result = np.empty((len(values) + 1, 5)), np.empty(len(lows))
     first = pivot = reach = 0
-    forward = (0.0, 0.0, 0.0)
-    for row in range(len(values)):
-        low, high = lows[row], highs[row]
+    forward = _NOTHING
+    for window in range(len(lows)):
+        low, high = lows[window], highs[window]
         if _needs_pivot(low, high, first, pivot, reach):
             first, pivot, reach = low, high, high
-            total = forward = (0.0, 0.0, 0.0)
-            counts[0] = 0
+            total = forward = _NOTHING
+            _store(backward, 0, total)
             for at in range(high - low - 1, -1, -1):
-                counts[at], means[at], squares[at] = total = _with_value(total, values[low + at])
+                total = _pool(total, _of_row(values, days, low + at, operation), operation)
+                _store(backward, at, total)
         for at in range(reach, high):
-            forward = _with_value(forward, values[at])
-        reach, at = high, low - first
-        count, _, spread = _pool((counts[at], means[at], squares[at]), forward)
-        result[row] = np.sqrt(spread / (count - 1)) if count > 1 else np.nan
+            forward = _pool(forward, _of_row(values, days, at, operation), operation)
+        reach = high
+        result[window] = _finish(_pool(_load(backward, low - first), forward, operation), operation)
     return result
 
 
 @kernel
-def _tally(tree: Integers, rank: int, change: int) -> int:
-    """Count a rank in or out of a Fenwick tree, and give the change in its total. Rank 0 is a missing value."""
-    if rank == 0:
-        return 0
-    while rank < len(tree):
-        tree[rank] += change
-        rank += rank & -rank
-    return change
-
-
-@kernel
-def _select(tree: Integers, below: int) -> int:
-    """The rank, less one, that has `below` counted ranks under it."""
-    at, step = 0, 1
-    while 2 * step < len(tree):
-        step *= 2
-    while step:
-        if at + step < len(tree) and tree[at + step] <= below:
-            at += step
-            below -= tree[at]
-        step //= 2
-    return at
-
-
-@kernel
-def window_quantiles(values: Floats, stops: Integers, lows: Integers, highs: Integers, share: float) -> Floats:
-    """The linear quantile, from a tally of the ranks that are in the window as it slides."""
-    result, ranks = np.full(len(values), np.nan), np.zeros(len(values), np.int64)
-    start = 0
-    while start < len(values):
-        known = start + np.flatnonzero(~np.isnan(values[start : stops[start]]))
-        order = known[np.argsort(values[known], kind="mergesort")]
-        for rank, row in enumerate(order):
-            ranks[row] = rank + 1
-        tree, count, low, high = np.zeros(len(order) + 1, np.int64), 0, start, start
-        for row in range(start, stops[start]):
-            for at in range(min(high, highs[row]), max(high, highs[row])):
-                count += _tally(tree, ranks[at], 1 if high < highs[row] else -1)
-            for at in range(min(low, lows[row]), max(low, lows[row])):
-                count += _tally(tree, ranks[at], -1 if low < lows[row] else 1)
-            low, high = lows[row], highs[row]
-            if count:
-                below = int(share * (count - 1))
-                part = share * (count - 1) - below
-                result[row] = values[order[_select(tree, below)]]
-                if part:
-                    result[row] += part * (values[order[_select(tree, below + 1)]] - result[row])
-        start = stops[start]
+def late_windows(
+    values: Floats,
+    days: Floats,
+    starts: Integers,
+    stops: Integers,
+    lows: Integers,
+    highs: Integers,
+    arrivals: Integers,
+    arrived: Integers,
+    operation: int,
+) -> Floats:
+    """Any of the operations, where a window has holes. Each entity has a binary tree of the totals known so far."""
+    result, tree = np.empty(len(lows)), np.empty((0, 5))
+    start = leaves = taken = 0
+    for window in range(len(lows)):
+        if window == 0 or starts[window] != start or stops[window] != stops[window - 1]:
+            start = taken = starts[window]
+            leaves = 1
+            while leaves < stops[window] - start:
+                leaves *= 2
+            tree = np.zeros((2 * leaves, 5))
+        for row in arrivals[taken : arrived[window]]:
+            node = leaves + row - start
+            _store(tree, node, _of_row(values, days, row, operation))
+            while node > 1:
+                node //= 2
+                _store(tree, node, _pool(_load(tree, 2 * node), _load(tree, 2 * node + 1), operation))
+        taken = arrived[window]
+        left, right = leaves + lows[window] - start, leaves + highs[window] - start
+        before = after = _NOTHING
+        while left < right:
+            if left % 2:
+                before = _pool(before, _load(tree, left), operation)
+            if right % 2:
+                after = _pool(_load(tree, right - 1), after, operation)
+            left, right = (left + 1) // 2, right // 2
+        result[window] = _finish(_pool(before, after, operation), operation)
     return result
 
 

@@ -1,5 +1,6 @@
 """Keeping the result of a plan, so that it runs only once: in memory while that lasts, and then in temporary files."""
 
+import io
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -67,3 +68,20 @@ def spill(plan: pl.LazyFrame) -> pl.LazyFrame:
         plan.sink_ipc(file)
         file.seek(0)
         return pl.scan_ipc(file)
+
+
+def in_parts(plan: pl.LazyFrame, part: str, parts: int) -> Iterator[pl.DataFrame]:
+    """The rows whose `part` is 0, then 1 and so on, each in order. The plan runs once, into a temporary file."""
+    schema = plan.collect_schema()
+    pieces: list[list[tuple[int, int]]] = [[] for _ in range(parts)]
+    with temporary_file() as file:
+        for batch in stream(plan, batch_rows(len(schema))):
+            for (number,), piece in batch.partition_by(part, as_dict=True).items():
+                piece.write_ipc(content := io.BytesIO())
+                pieces[number].append((file.tell(), file.write(content.getbuffer())))
+        for places in pieces:
+            frames = [pl.DataFrame(schema=schema)]
+            for start, size in places:
+                file.seek(start)
+                frames.append(pl.read_ipc(file.read(size)))
+            yield pl.concat(frames)

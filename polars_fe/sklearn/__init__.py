@@ -10,6 +10,7 @@ import polars.selectors as cs
 
 from polars_fe.columns.levels import levels_of
 from polars_fe.columns.names import as_list, check_present, scratch_name
+from polars_fe.engine.tables import Tables
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.pipeline import Pipeline
 from polars_fe.runtime.frames import Frame, collect, frame_of, read
@@ -34,22 +35,23 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     from 1: `bin_optimal-2__max_bins`. The result is the kind of frame that came in, unless `set_output` names one.
     """
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, tables: Tables = None) -> None:
+        self.pipeline, self.tables = pipeline, tables
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` and `sample_weight` become the steps' `target` and `weight` columns, row by row."""
         frame = self._labelled(X, y, sample_weight)
-        self._keep(self._unfitted().fit(frame, progress=False), X, frame)
+        self._keep(self._unfitted().fit(frame, tables=self.tables, progress=False), X, frame)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and give cross-fitted features for every row of `X`, even one that a step drops from the fit."""
         frame, pipeline = self._labelled(X, y, sample_weight), self._unfitted()
         if any(call.step.drops_rows for call in pipeline._calls):
-            result = _with_dropped_rows(pipeline.fit(frame, progress=False).steps, frame)
+            pipeline.fit(frame, tables=self.tables, progress=False)
+            result = _with_dropped_rows(pipeline._with_tables(self.tables).steps, frame)
         else:
-            result = pipeline.fit_transform(frame, progress=False)
+            result = pipeline.fit_transform(frame, tables=self.tables, progress=False)
         self._keep(pipeline, X, frame)
         return self._features(result, X)
 
@@ -60,7 +62,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             frame, history = _as_frame(X), None
             if self._training is not None:
                 frame, history = apart_from_history(frame, self._training)
-            return self._features(self.pipeline_.transform(frame, history=history), X)
+            return self._features(self.pipeline_.transform(frame, history=history, tables=self.tables), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
@@ -75,7 +77,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array([names.get(name, name) for name in self.pipeline_.features], dtype=object)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        params: dict[str, Any] = {"pipeline": self.pipeline}
+        params: dict[str, Any] = {"pipeline": self.pipeline, "tables": self.tables}
         if deep and isinstance(self.pipeline, Pipeline):
             for name, call in named_calls(self.pipeline._calls).items():
                 params |= {f"{name}__{option}": value for option, value in options_of(call).items()}
@@ -84,6 +86,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """The pipeline is replaced, never changed. The options of one step are checked together."""
         pipeline = params.pop("pipeline", self.pipeline)
+        self.tables = params.pop("tables", self.tables)
         if params:
             calls = named_calls(pipeline._calls)
             changes: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -135,7 +138,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(labels, dtype=object)
         looks_back = any(each.step.ordered and each.step.named(Role.TIME) for each in pipeline.steps if not each.idle)
         self._training = frame if looks_back else None
-        self._categories = _categories(pipeline, X, frame)
+        self._categories = _categories(pipeline, X, pipeline.transform(frame.lazy(), tables=self.tables))
 
     def _features(self, result: pl.DataFrame, X: Any) -> Any:
         features = self.pipeline_.features
@@ -152,7 +155,7 @@ def _untouched(pipeline: Pipeline) -> set[str]:
     return set(pipeline.features) - {output.name for fitted in pipeline.steps for output in fitted.outputs}
 
 
-def _categories(pipeline: Pipeline, X: Any, frame: pl.DataFrame) -> dict[str, list[Any]]:
+def _categories(pipeline: Pipeline, X: Any, plan: pl.LazyFrame) -> dict[str, list[Any]]:
     """Those of each categorical feature: as X has them, then a binner's labels, then the values made of training."""
     found: dict[str, list[Any]] = {}
     for label, column in X.items() if is_pandas(X) else ():
@@ -163,7 +166,6 @@ def _categories(pipeline: Pipeline, X: Any, frame: pl.DataFrame) -> dict[str, li
             found.pop(output.name, None)
             if output.dtype == pl.Categorical and isinstance(fitted.state, BinsByColumn) and output.source:
                 found[output.name] = fitted.state[output.source].shown_labels.drop_nulls().to_list()
-    plan = pipeline.transform(frame.lazy())
     schema = plan.collect_schema()
     others = [name for name in pipeline.features if schema[name] == pl.Categorical and name not in found]
     seen = read(plan, others)

@@ -1,9 +1,12 @@
 """What only a few steps need of the engine. Each says so by a base, and `Step` is spared the methods."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import field
 from typing import Any, Self
 
 from polars_fe.columns.names import Schema
+from polars_fe.errors import FeatureError
+from polars_fe.runtime.frames import Frame
 from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Context, Fitted, State, Step
 
@@ -37,6 +40,40 @@ class Listing(Step[State]):
 
     def only_making(self, outputs: Collection[str]) -> Self:
         """This step without the options that serve other outputs."""
+        raise NotImplementedError
+
+
+class NamedTable(str):
+    """The name of another table, with its rows for the length of one call. It is shown and saved as the name alone."""
+
+    rows: Frame
+
+
+class Joining(Listing[State]):
+    """A step that reads another table: a frame or, in a pipeline, the name under which each call is given one."""
+
+    table: str | Frame = field()  # type: ignore[assignment]
+
+    @property
+    def rows(self) -> Frame | None:
+        if isinstance(self.table, str):
+            return self.table.rows if isinstance(self.table, NamedTable) else None
+        return self.table
+
+    def other_rows(self) -> Frame:
+        if self.rows is None:
+            remedy = (
+                f"in a pipeline pass tables={{{self.table!r}: frame}}; on a frame, give the table itself as `table`"
+            )
+            raise FeatureError(f"needs the rows of {self.table!r}; {remedy}")
+        return self.rows
+
+    def table_columns(self) -> list[str]:
+        """Those that it reads of the other table."""
+        raise NotImplementedError
+
+    def table_sources(self, output: str) -> list[str]:
+        """The columns of the other table whose values make an output."""
         raise NotImplementedError
 
 

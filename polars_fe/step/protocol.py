@@ -183,7 +183,9 @@ class Fitted(Record, Generic[State]):
 
     def table(self) -> pl.DataFrame:
         """What the step learned."""
-        return pl.DataFrame(schema={"column": pl.String}) if self.idle else self.step.table(self)
+        if self.idle:
+            return pl.DataFrame(schema={"column": pl.String})
+        return type(self.step).table(self.step, self)  # A join also has an option of that name.
 
     def plot(self, columns: str | Sequence[str] | None = None) -> Any:
         """An Altair chart of the bins, points, scores or components: of `columns`, or else of the strongest."""
@@ -294,7 +296,7 @@ class Fitted(Record, Generic[State]):
             step, readings = self.step, self.inputs.read(plan)
             names = list(self.layout(plan.schema))
             left = {each.name: name for each in self.outputs if (name := each.source or each.replaces) in readings.left}
-            if build or is_ours(type(step)):
+            if build or (is_ours(type(step)) and not step.overrides("transform")):
                 view = plan.reading(readings.expressions)
                 build = build or (step.build_training if training else step.build)
                 results, kept = build(view, self), step.kept_rows(view, self) if training else None

@@ -107,6 +107,11 @@ class Settings(Record):
         return self.named(Role.TARGET, Role.WEIGHT)
 
     @property
+    def made_labels(self) -> list[str]:
+        """The outputs that are outcomes, whether or not a step takes them as its target."""
+        return []
+
+    @property
     def fit_only_columns(self) -> list[str]:
         return self.named(Role.TARGET, Role.WEIGHT, Role.FOLD)
 

@@ -5,8 +5,8 @@ from typing import get_args
 import polars as pl
 from sklearn.tree import DecisionTreeRegressor
 
+from polars_fe.numerics.statistics import SHARED
 from polars_fe.steps.derive.rows import RowStat
-from polars_fe.steps.derive.summaries import GroupStat
 from tests.contract.harness import Case, discover
 
 TREE = {"estimator": DecisionTreeRegressor(max_depth=2), "refuses": ["infinite"]}
@@ -120,6 +120,7 @@ LISTED = [
     Case("scale_quantile", distribution="normal"),
     # Windows
     Case("window_stats", by="g", windows=["9d", "2mo"], stats=["count", "sum", "mean", "min", "std", "median"]),
+    Case("window_stats", windows="20d", stats=["q90", "iqr", "cv", "skew", "first", "last", "since", "slope"]),
     Case("window_lag", ["n", "c", "flag"], by=["g", "h"], time="t", lags=[1, 3]),
     Case("window_diff", order=2, include_current=True),
     Case("window_pct_change"),
@@ -142,7 +143,7 @@ LISTED = [
     Case("derive_rows", ["a", "n", "b"], stats=get_args(RowStat)),
     Case("derive_polynomial", ["a", "n", "flag"], degree=3),
     Case("derive_cross", ["c", "n", "flag", "t"]),
-    Case("group_stats", by=["g", "h"], stats=[stat for stat in get_args(GroupStat) if stat != "frequency"]),
+    Case("group_stats", by=["g", "h"], stats=[*SHARED, "q25", "q90", "mode", "mean_deviation"]),
     Case("group_stats", ["c", "n", "t"], stats=["mode", "count", "n_unique", "frequency"], fallback=False),
     Case("group_stats", ["a", "flag"], by=["g", "h"], stats=["sum", "cv", "range"], min_count=25),
     Case("group_deviation"),

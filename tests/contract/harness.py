@@ -13,9 +13,12 @@ from polars.testing import assert_frame_equal
 import polars_fe as fe
 from polars_fe.engine.verb import columnless_verb, verb
 from polars_fe.step.bases import ColumnStep
+from polars_fe.step.kinds import Joining
 from polars_fe.step.protocol import Keeping
 
 VERBS = {name: each for cls in fe.Pipeline.__mro__ for name, each in vars(cls).items() if isinstance(each, verb)}
+JOINS = {name for name, each in VERBS.items() if issubclass(each.step, Joining)}
+"""These need a second table, and have their contract in `tests/steps/join`."""
 ROLES = ("by", "time", "using", "target", "weight", "fold_by")
 USUAL = {"target": "y", "by": "g", "time": "t", "using": ["b", "z"]}
 
@@ -152,7 +155,7 @@ class Case:
 
 
 def discover(listed):
-    named = {case.name for case in listed}
+    named = {case.name for case in listed} | JOINS
     return [*listed, *(Case(name) for name in VERBS if name not in named)]
 
 

@@ -71,7 +71,7 @@ def test_transform_streams(case):
 def test_a_verb_shows_its_own_signature_and_example(name):
     method, cls = getattr(fe.Pipeline(), name), VERBS[name].step
     parameters = inspect.signature(method).parameters
-    assert set(parameters) - {"columns"} == set(inspect.signature(cls).parameters)
+    assert set(parameters) - {"columns"} == set(inspect.signature(cls).parameters) - {"columns"}
     assert all(each.kind == each.KEYWORD_ONLY for each in list(parameters.values())[1:])
     assert f".{name}(" in method.__doc__.partition(">>>")[2]
     assert object.__new__(cls).verb == name

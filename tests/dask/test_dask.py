@@ -12,6 +12,7 @@ import polars_fe as fe
 from polars_fe.dask import fit, transform
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, each_of
+from tests.steps.join.tables import KEYS, loans_and_payments
 
 
 def write(frame, folder, starts=(0, 1, 1, 100)):
@@ -260,3 +261,17 @@ def test_a_killed_worker_loses_and_repeats_no_row(client, tmp_path):
     assert int(marker.read_text()) not in client.run(os.getpid).values()
     assert sorted(out.iterdir()) == files
     assert_frame_equal(pl.read_parquet(files), pipe.transform(frame))
+
+
+def test_other_tables_go_to_the_workers(client, tmp_path):
+    loans, payments = loans_and_payments()
+    for place, part in enumerate(loans.iter_slices(15)):
+        part.write_parquet(tmp_path / f"{place}.parquet")
+    pipe, tables = (
+        fe.Pipeline().join_stats("amount", table="pay", **KEYS).scale_standard(cs.numeric()),
+        {"pay": payments},
+    )
+    expected = pipe.fit_transform(loans, tables=tables)
+    fe.dask.fit(pipe, tmp_path / "*.parquet", client=client, tables=tables)
+    written = fe.dask.transform(pipe, tmp_path / "*.parquet", tmp_path / "out", client=client, tables=tables)
+    assert_frame_equal(pl.read_parquet(written), expected)

@@ -1,9 +1,11 @@
 """Write a pipeline of every contract case, with an input and its output: `python -m tests.formats.freeze FOLDER`.
 
-Run it for a new format version or for new verbs, into a new folder here. A released folder is never changed.
+Run it for a new format version, or with the names of new verbs after it, into a new folder here.
+A released folder is never changed.
 """
 
 import sys
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +13,8 @@ import polars.selectors as cs
 
 import polars_fe as fe
 from tests.contract.cases import CASES
+from tests.contract.harness import JOINS, TABLE, VERBS
+from tests.steps.join.tables import KEYS, loans_and_payments
 
 
 def chain(cases):
@@ -26,18 +30,25 @@ def chain(cases):
         if own.after:
             pipe = own.after.but(own.columns, target=own.options["target"]).call(pipe)
         pipe = own.call(pipe)
-    return pipe, pl.concat(tables, how="horizontal")
+    return pipe, pl.concat(tables, how="horizontal") if tables else pl.DataFrame()
 
 
-def freeze(folder):
-    pipe, table = chain([case for case in CASES if not case.drops_others])
-    pipe.fit(table, progress=False)
+def freeze(folder, verbs):
+    pipe, table = chain([case for case in CASES if not case.drops_others and case.name in verbs])
+    tables = {}
+    if JOINS & set(verbs):
+        loans, tables["pay"] = loans_and_payments(loans=TABLE.height)
+        table, pay = table.hstack(loans) if table.width else loans, {"table": "pay", **KEYS}
+        pipe = pipe.join_outcome(**pay, where="days_late > 0", horizon="1mo", as_of=date(2024, 6, 1))
+        pipe = pipe.join_stats(["amount", "channel"], **pay, windows=["1mo", "all"], where={"late": "days_late > 0"})
+        pipe = pipe.join_latest("channel", **pay, known_at="booked", max_age="9d")
+    pipe.fit(table, tables=tables, progress=False)
     rows = table.head(40)
     folder.mkdir()
     pipe.save(folder / "pipeline.json")
-    rows.write_parquet(folder / "input.parquet", statistics=False)
-    pipe.transform(rows).write_parquet(folder / "output.parquet", statistics=False)
+    for name, frame in {"input": rows, "output": pipe.transform(rows, tables=tables), **tables}.items():
+        frame.write_parquet(folder / f"{name}.parquet", statistics=False)
 
 
 if __name__ == "__main__":
-    freeze(Path(sys.argv[1]))
+    freeze(Path(sys.argv[1]), sys.argv[2:] or VERBS)

@@ -18,7 +18,8 @@ TABLES = {path.parent: path for path in HERE.rglob("tables.parquet")} | {HERE / 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_frozen_pipeline_gives_its_output(folder):
     pipe = fe.Pipeline.load(folder / "pipeline.json")
-    result = pipe.transform(pl.read_parquet(folder / "input.parquet"))
+    tables = {name: pl.read_parquet(folder / f"{name}.parquet") for name in pipe.tables}
+    result = pipe.transform(pl.read_parquet(folder / "input.parquet"), tables=tables)
     # Another processor may round a logarithm differently.
     assert_frame_equal(result, pl.read_parquet(folder / "output.parquet"), rel_tol=1e-9, abs_tol=1e-12)
     assert all(step.table().width for step in pipe.steps)

@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polars_fe.kernels.windows import MAX, MIN, SUM, reduce_windows, window_deviations
+from polars_fe.kernels.windows import MAX, MIN, STD, SUM, reduce_windows, window_moments
 
 
 @given(size=st.integers(0, 60), jitter=st.integers(1, 8), seed=st.integers(0, 100))
@@ -16,4 +16,6 @@ def test_either_end_of_a_window_may_step_back(size, jitter, seed):
     np.testing.assert_allclose(reduce_windows(values, lows, highs, SUM), [each.sum() for each in windows], atol=1e-12)
     assert reduce_windows(values, lows, highs, MIN).tolist() == [min(each, default=np.inf) for each in windows]
     assert reduce_windows(values, lows, highs, MAX).tolist() == [max(each, default=-np.inf) for each in windows]
-    np.testing.assert_allclose(window_deviations(values, lows, highs), [each.std() for each in windows], atol=1e-12)
+    np.testing.assert_allclose(
+        window_moments(values, values, lows, highs, STD), [each.std() for each in windows], atol=1e-12
+    )

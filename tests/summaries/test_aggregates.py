@@ -1,7 +1,6 @@
 import math
 import statistics
 from fractions import Fraction
-from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from polars_fe.kernels import tiers
-from polars_fe.steps.derive.summaries import GroupStat
+from polars_fe.numerics.statistics import OF_GROUPS, SHARED
 from polars_fe.summaries.aggregates import COUNT, MEAN, MIN, STD, Aggregates
 from polars_fe.summaries.base import summarize
 
@@ -53,7 +52,7 @@ def test_the_order_and_chunks_of_the_rows_change_no_bit(by):
 
 
 def test_every_statistic_gives_the_same_bits_on_every_fit():
-    frame, pipe = prices(300_000), fe.Pipeline().group_stats("price", by="shop", stats=get_args(GroupStat))
+    frame, pipe = prices(300_000), fe.Pipeline().group_stats("price", by="shop", stats=[*SHARED, *OF_GROUPS, "q90"])
     first = pipe.fit(frame).steps[0].table()
     for source in (frame, frame.lazy(), pl.concat(frame.iter_slices(9_999), rechunk=False)):
         assert_frame_equal(pipe.fit(source).steps[0].table(), first, check_exact=True)

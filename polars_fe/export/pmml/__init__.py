@@ -29,7 +29,7 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
     fitted, chain = _ending_in_card(chain)
     outputs = [each.name for each in fitted.outputs if re.fullmatch(r"score|probability|reason_\d+", each.name)]
     fields = Fields({*chain.columns, *outputs})
-    graph = translate(chain, Lineage.of(chain.steps, only=["score"]), fields, "PMML")
+    graph = translate(chain, Lineage.of(chain.scored, only=["score"]), fields, "PMML")
     for name in graph.inputs:
         if name in outputs:
             raise FeatureError("is also the name of an output in PMML; rename it", column=name)

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Literal
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, SCALARS, TEMPORAL, Kind, float_dtype, kind_of
+from polars_fe.columns.dtypes import SCALARS, Kind
 from polars_fe.columns.names import Schema, scratch_name
 from polars_fe.columns.rounding import decimals_of, to_decimals
 from polars_fe.errors import FeatureError
+from polars_fe.numerics.statistics import COUNTS, OF_GROUPS, check_statistics, statistic_dtype, suits
 from polars_fe.ops.core import Field, Op
 from polars_fe.records import Record
 from polars_fe.runtime.frames import frame_of, read
@@ -19,14 +20,12 @@ from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, Names, check_listed
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.steps.derive.summaries import GroupStat, aggregates_for, summary
+from polars_fe.steps.derive.summaries import aggregates_for, summary
 from polars_fe.summaries.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Rows, Summary, summarize
 
-_COUNTS = ("count", "n_unique", "frequency")
-_TOTALS = (*_COUNTS, "sum")
+_TOTALS = (*COUNTS, "sum")
 """These grow with the group, so a larger group's value is no estimate of them."""
-_KINDS = dict.fromkeys([*_COUNTS, "mode"], SCALARS) | dict.fromkeys(["min", "max"], NUMBERS_AND_FLAGS | TEMPORAL)
 
 
 class GroupSummaries(Record):
@@ -40,6 +39,7 @@ class GroupSummaries(Record):
 class GroupStats(Widening[GroupSummaries]):
     """Add `{column}_{stat}_by_{keys}`: statistics of the row's group, as they were at fit.
 
+    `stats` are those of `window_stats` that need no time, and `mode`, `mean_deviation` and `frequency`.
     They agree with pandas: `std`, `var` and `cv` (std / mean) divide by n - 1, `skew` and `kurtosis` (excess) are
     corrected for bias, and quantiles are linear. `mean_deviation` is the mean distance from the mean, and `frequency`
     the number of the group's rows that have the row's value. Only the counts include infinities. Any dtype has counts
@@ -54,7 +54,7 @@ class GroupStats(Widening[GroupSummaries]):
     """
 
     by: Names
-    stats: Sequence[GroupStat] = ("mean",)
+    stats: Sequence[str] = ("mean",)
     min_count: Count = 1
     fallback: bool = True
 
@@ -62,13 +62,13 @@ class GroupStats(Widening[GroupSummaries]):
 
     def check(self) -> None:
         check_listed("by", self.key_columns)
-        check_listed("stats", self.stats)
+        check_statistics(self.stats, OF_GROUPS)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         self.check_width(len(columns) * len(self.stats), "choose fewer columns or `stats`")
         for name in columns:
             for stat in self.stats:
-                if kind_of(schema[name]) not in _KINDS.get(stat, NUMBERS_AND_FLAGS):
+                if not suits(stat, schema[name]):
                     raise FeatureError(
                         f"is {schema[name]}, which has no {stat}; convert it or leave it out", column=name
                     )
@@ -76,7 +76,7 @@ class GroupStats(Widening[GroupSummaries]):
     def outputs(self, schema: Schema, columns: Sequence[str], state: GroupSummaries | None) -> list[Output]:
         keys, dtypes = "_".join(self.key_columns), schema if state is None else state.dtypes
         return [
-            Output(f"{name}_{stat}_by_{keys}", _dtype(stat, dtypes[name]), source=name)
+            Output(f"{name}_{stat}_by_{keys}", statistic_dtype(stat, dtypes[name]), source=name)
             for name in columns
             for stat in self.stats
         ]
@@ -152,12 +152,6 @@ class _WithFrequencies(Summary[None]):
             groups, table = summarize(marked.with_columns(pl.lit(True).alias(row)), counts)[row]
             found[name] = (*found[name], Statistics(groups=groups, values={name: table}))
         return found
-
-
-def _dtype(stat: str, dtype: pl.DataType) -> pl.DataType:
-    if stat in _COUNTS:
-        return pl.Int64()
-    return dtype if dtype.is_temporal() or (stat == "mode" and dtype != pl.Null) else float_dtype(dtype)
 
 
 class GroupDeviation(StatisticStep):

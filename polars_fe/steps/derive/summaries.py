@@ -1,11 +1,12 @@
 """The statistics that `group_stats` offers, each as the aggregates that it needs and a formula over them."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal
+from typing import cast
 
 import polars as pl
 
 from polars_fe.columns.rounding import is_flat, is_rounding_error
+from polars_fe.numerics.statistics import quantile_share
 from polars_fe.summaries.aggregates import (
     COUNT,
     MAX,
@@ -20,28 +21,6 @@ from polars_fe.summaries.aggregates import (
     Stats,
     quantile,
 )
-
-GroupStat = Literal[
-    "mean",
-    "median",
-    "mode",
-    "min",
-    "max",
-    "sum",
-    "std",
-    "var",
-    "cv",
-    "skew",
-    "kurtosis",
-    "q25",
-    "q75",
-    "range",
-    "iqr",
-    "mean_deviation",
-    "count",
-    "n_unique",
-    "frequency",
-]
 
 
 def _shape(of: Callable[[pl.Expr], pl.Expr], fewest: int) -> Aggregate:
@@ -64,8 +43,6 @@ _OF_NUMBERS = {
     "sum": SUM,
     "skew": _shape(lambda x: x.skew(bias=False), 3),
     "kurtosis": _shape(lambda x: x.kurtosis(bias=False), 4),
-    "q25": quantile(0.25),
-    "q75": quantile(0.75),
     "mean_deviation": Aggregate(lambda x: (x - MEAN.of(x)).abs().mean()),
 }
 _AGGREGATES = {
@@ -89,7 +66,11 @@ _COMPOUND: dict[str, tuple[list[str], Callable[[Stats], pl.Expr]]] = {
 def aggregates_for(stats: Iterable[str]) -> dict[str, Aggregate]:
     """What to learn. `count`, of the finite values, is always there."""
     names = (name for stat in stats for name in (_COMPOUND[stat][0] if stat in _COMPOUND else [stat]))
-    return {"count": COUNT, **{name: _AGGREGATES[name] for name in names}}
+    return {"count": COUNT, **{name: _aggregate(name) for name in names}}
+
+
+def _aggregate(name: str) -> Aggregate:
+    return _AGGREGATES[name] if name in _AGGREGATES else quantile(cast(float, quantile_share(name))).on_floats()
 
 
 def summary(stat: str, learned: Stats) -> pl.Expr:

@@ -96,9 +96,7 @@ class WindowStep(OrderedStep, ColumnStep[Seen]):
 
     def ends(self, timeline: Timeline) -> Integers:
         """For each row, one past the last row that it may see."""
-        from polars_fe.kernels.timeline import locate
-
-        return locate(timeline.times, timeline.starts, self.horizon(timeline), self.include_current)
+        return timeline.locate(self.horizon(timeline), inclusive=self.include_current)
 
     @property
     def _gap(self) -> Span:

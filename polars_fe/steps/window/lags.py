@@ -166,7 +166,7 @@ class WindowSince(WindowStep):
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         ends, rows = self.ends(timeline), np.arange(arranged.height)
-        unit = ticks_per_day(timeline.dtype) if timeline.dtype.is_temporal() else timeline.scale
+        unit = ticks_per_day(timeline)
         for name in columns:
             column = arranged[name]
             counted = name != self.time and (column.dtype.is_numeric() or column.dtype == pl.Boolean)
@@ -178,7 +178,5 @@ class WindowSince(WindowStep):
 
 def _last_at(timeline: Timeline, targets: Times) -> Integers:
     """For each row, its entity's last row at exactly the target time, or -1."""
-    from polars_fe.kernels.timeline import locate
-
-    rows = locate(timeline.times, timeline.starts, targets, True) - 1
+    rows = timeline.locate(targets, inclusive=True) - 1
     return np.where((rows >= timeline.starts) & (timeline.times[rows] == targets), rows, -1)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from datetime import timedelta
 from fractions import Fraction
 from typing import NamedTuple
@@ -85,18 +86,27 @@ class Span(NamedTuple):
 
         Between whole times, a fraction of a tick is dropped unless `round_up`.
         """
+        return self._moved(timeline, -1, gap, round_up)
+
+    def after(self, timeline: Timeline, *, gap: "Span | None" = None, round_up: bool = False) -> Times:
+        """`before`, the other way."""
+        return self._moved(timeline, 1, gap, round_up)
+
+    def _moved(self, timeline: Timeline, sign: int, gap: "Span | None", round_up: bool) -> Times:
         times, dtype, ticks = timeline.times, timeline.dtype, self.ticks(timeline)
         if gap is not None and dtype.is_temporal():
-            times = gap.before(timeline)
+            times = gap._moved(timeline, sign, None, False)
         elif gap is not None:
             ticks += gap.ticks(timeline)
         zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone not in (None, "UTC")
         if dtype.is_temporal() and (self.months or (zoned and self.days)):
-            times, ticks = self._by_calendar(times, dtype), Fraction(self.nanoseconds // _tick(dtype))
+            times, ticks = self._by_calendar(times, dtype, sign), Fraction(self.nanoseconds // _tick(dtype))
         if times.dtype.kind == "f":
-            return np.subtract(times, float(ticks))
+            return np.add(times, sign * float(ticks))
         whole = min(math.ceil(ticks) if round_up else math.floor(ticks), 2**64 - 1)
-        # Without wrapping: the difference is taken in unsigned integers, which hold any length.
+        # Without wrapping: the length is an unsigned integer, which holds any.
+        if sign > 0:
+            return (np.minimum(times, 2**63 - 1 - whole).view(np.uint64) + np.uint64(whole)).view(np.int64)
         return (np.maximum(times, whole - 2**63).view(np.uint64) - np.uint64(whole)).view(np.int64)
 
     def month_end_before(self, timeline: Timeline) -> Times:
@@ -105,24 +115,31 @@ class Span(NamedTuple):
         now, then = (_counted(pl.Series(each).cast(timeline.dtype).dt.month_end()) for each in (times, earlier))
         return np.where(now == times, then, earlier)
 
-    def _by_calendar(self, times: Times, dtype: pl.DataType) -> Integers:
-        """Earlier by the months and days."""
+    def _by_calendar(self, times: Times, dtype: pl.DataType, sign: int) -> Integers:
+        """Moved by the months and days."""
         try:
-            moved = pl.Series(times).cast(dtype).dt.offset_by(f"-{self.months}mo{self.days}d")
+            moved = pl.Series(times).cast(dtype).dt.offset_by(f"{'-' * (sign < 0)}{self.months}mo{self.days}d")
         except pl.exceptions.ComputeError as error:
             cause = str(error).partition(". ")[0]
             raise self._error(f"leads to no time ({cause}), so convert `time` to UTC") from None
         if moved.has_nulls():
             raise self._error("goes by the calendar, but `time` has values beyond it, so make those missing")
-        earlier = _counted(moved)
-        return np.where(earlier > times, -(2**63), earlier)  # Before 1677, nanoseconds wrap round.
+        ticks = _counted(moved)
+        # Nanoseconds wrap round before 1677 and after 2262.
+        return np.where(ticks < times, 2**63 - 1, ticks) if sign > 0 else np.where(ticks > times, -(2**63), ticks)
 
     def _error(self, problem: str) -> FeatureError:
         return FeatureError(f"`{self.option}` {problem}; got {self.given!r}")
 
 
-def ticks_per_day(dtype: pl.DataType) -> int:
-    return _DAY // _tick(dtype)
+def listed_lengths(given: Length | Sequence[Length]) -> Sequence[Length]:
+    """Of an option that takes one length or several."""
+    return [given] if isinstance(given, str | timedelta | int | float) else given
+
+
+def ticks_per_day(timeline: Timeline) -> int:
+    """A numeric time counts its own unit as a day."""
+    return _DAY // _tick(timeline.dtype) if timeline.dtype.is_temporal() else timeline.scale
 
 
 def _written(length: timedelta) -> str:

@@ -1,29 +1,25 @@
 """Statistics of the recent past."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import field
-from datetime import timedelta
-from functools import partial
-from typing import Any, Literal
+from itertools import cycle
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.names import Schema
-from polars_fe.columns.rounding import is_rounding_error
+from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.timeline import Timeline, Times
-from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.kernels.arrays import Integers
+from polars_fe.numerics.statistics import IN_TIME, check_statistics, statistic_dtype
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.bases.ordered import Seen
 from polars_fe.step.bases.widening import Widening
-from polars_fe.step.options import check_listed
-from polars_fe.steps.window.base import WindowStep, count_between, finite_numbers, in_decimals_of, numbers, taken
-from polars_fe.steps.window.spans import Length, Span
-
-Statistic = Literal["count", "sum", "mean", "min", "max", "std", "median", "q25", "q75"]
-
-_QUANTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
-_LARGE_UNIT = 2.0**600
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Names, check_listed
+from polars_fe.step.protocol import Fitted
+from polars_fe.steps.window.base import WindowStep, finite_numbers, taken
+from polars_fe.steps.window.spans import Length, Span, listed_lengths
+from polars_fe.steps.window.sweep import Sweep
 
 
 class WindowStats(WindowStep, Widening[Seen]):
@@ -34,7 +30,10 @@ class WindowStats(WindowStep, Widening[Seen]):
     back, for outcomes that are known late. Lengths are text such as "12h", "7d" or "3mo" (by the calendar, at most 100
     years), or numbers if `time` is a number. With `by`, names end in `_by_{keys}`; `suffix` comes last.
 
-    Missing values are skipped, and only `count` takes in infinities. An empty window counts and sums to 0, and is
+    `stats` may be count, n_unique, sum, mean, median, min, max, range, iqr, std, var, cv, skew, kurtosis, a percentile
+    such as q90, first, last, since (the days since the last value) and slope (the trend per day).
+
+    Missing values are skipped, and infinities are too in all arithmetic. An empty window counts and sums to 0, and is
     otherwise null; so is that of a row with a missing key or time. `std` divides by n - 1, and quantiles are linear.
 
     >>> frame = pl.DataFrame({"day": [1, 2, 3, 9], "spent": [10, 20, 60, 5]})
@@ -44,60 +43,51 @@ class WindowStats(WindowStep, Widening[Seen]):
 
     time: str = field()
     windows: Length | Sequence[Length] = ("7d",)
-    stats: Statistic | Sequence[Statistic] = ("mean",)
+    stats: Names = ("mean",)
 
     def spans(self) -> list[Span]:
-        windows = [self.windows] if isinstance(self.windows, str | timedelta | int | float) else self.windows
-        return [Span.of("windows", window) for window in windows]
+        return [Span.of("windows", window) for window in listed_lengths(self.windows)]
 
     def check(self) -> None:
         super().check()
         check_listed("windows", [span.given for span in self.spans()])
-        check_listed("stats", self._stats)
+        check_statistics(as_list(self.stats), IN_TIME)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        self.check_width(len(columns) * len(self.spans()) * len(self._stats), "take fewer columns, windows or stats")
+        self.check_width(
+            len(columns) * len(self.spans()) * len(as_list(self.stats)), "take fewer columns, windows or stats"
+        )
         super().check_schema(schema, columns)
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
         return {
-            f"{stat}_{span.given}": pl.Int64() if stat == "count" else self.output_dtype(dtype)
+            f"{stat}_{span.given}": statistic_dtype(stat, dtype)
             for span in self.spans()
-            for stat in self._stats
+            for stat in as_list(self.stats)
         }
 
+    def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
+        """`first` and `last` keep the dtype that is received."""
+        picks = [stat in ("first", "last") for stat in as_list(self.stats)]
+        pairs = zip(cycle(picks), self.outputs(received, fitted.columns, None), fitted.outputs)
+        return [now if picked else then for picked, now, then in pairs]
+
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        from polars_fe.kernels.timeline import locate
-
         edges = [(self.horizon(timeline), self.include_current), *((each, False) for each in self._openings(timeline))]
-        highs, *windows = parallel_map(lambda edge: locate(timeline.times, timeline.starts, *edge), edges)
-
-        def jobs() -> Iterator[Callable[[], Floats | Integers]]:
-            for name in columns:
-                compute = partial(_without_overflow, finite_numbers(arranged[name]), ~np.isnan(numbers(arranged[name])))
-                yield from (partial(compute, timeline, stat, lows, highs) for lows in windows for stat in self._stats)
-
-        made = [(name, stat) for name in columns for _ in windows for stat in self._stats]
-        for (name, stat), values in zip(made, parallel_map(lambda job: job(), jobs()), strict=True):
-            result = pl.Series(values, nan_to_null=True)
-            yield in_decimals_of(arranged[name], result) if stat == "sum" else result
+        highs, *lows = parallel_map(lambda edge: timeline.locate(edge[0], inclusive=edge[1]), edges)
+        for name in columns:
+            yield from Sweep(timeline, timeline).statistics(arranged[name], as_list(self.stats), lows, highs)
 
     def oldest(self, timeline: Timeline) -> Times:
         oldest: Times = np.minimum.reduce(self._openings(timeline))
         return oldest
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
-        from polars_fe.kernels.timeline import locate
-
-        return [(locate(timeline.times, timeline.starts, self.oldest(timeline), False), self.ends(timeline))]
+        return [(timeline.locate(self.oldest(timeline)), self.ends(timeline))]
 
     def _openings(self, timeline: Timeline) -> list[Times]:
         """For each window, the time at which each row's begins."""
         return [span.before(timeline, gap=None if self._gap.is_zero else self._gap) for span in self.spans()]
-
-    @property
-    def _stats(self) -> Sequence[Statistic]:
-        return [self.stats] if isinstance(self.stats, str) else self.stats
 
 
 class WindowDecay(WindowStep):
@@ -131,38 +121,3 @@ class WindowDecay(WindowStep):
         for name in columns:
             means = decayed_means(finite_numbers(arranged[name]), timeline.times, timeline.starts, half_life)
             yield taken(means, latest, timeline.starts)
-
-
-def _without_overflow(values: Floats, present: Flags, timeline: Timeline, stat: Statistic, *edges: Integers) -> Any:
-    """`_statistic`, taken again in larger units for the windows in which it overflowed."""
-    result = _statistic(values, present, timeline, stat, *edges)
-    if (
-        stat in ("std", "mean", "sum")
-        and max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > 1e150
-    ):
-        with np.errstate(over="ignore"):
-            again = _statistic(values / _LARGE_UNIT, present, timeline, stat, *edges) * _LARGE_UNIT
-        result = np.where(np.isfinite(result), result, again)
-    return result
-
-
-def _statistic(
-    values: Floats, present: Flags, timeline: Timeline, stat: Statistic, lows: Integers, highs: Integers
-) -> Floats | Integers:
-    from polars_fe.kernels import windows
-
-    if stat == "count":
-        return count_between(present, lows, highs)
-    if stat == "std":
-        deviations = windows.window_deviations(values, lows, highs)
-        return np.where(is_rounding_error(deviations, values[highs - 1]), 0.0, deviations)
-    if stat in _QUANTILES:
-        return windows.window_quantiles(values, timeline.stops, lows, highs, _QUANTILES[stat])
-    operation = {"min": windows.MIN, "max": windows.MAX}.get(stat, windows.SUM)
-    result = windows.reduce_windows(values, lows, highs, operation)
-    if stat == "mean":
-        with np.errstate(invalid="ignore"):
-            result /= count_between(~np.isnan(values), lows, highs)
-    elif stat != "sum":
-        result[np.isinf(result)] = np.nan
-    return result

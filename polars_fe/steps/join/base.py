@@ -1,0 +1,200 @@
+"""What the join verbs share: their options, reading the other table, and going through it by ranges of keys."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind
+from polars_fe.columns.names import Schema, as_list, check_kinds
+from polars_fe.errors import FeatureError
+from polars_fe.ops.core import Field, Op
+from polars_fe.records import Record
+from polars_fe.runtime.callbacks import leaving_python
+from polars_fe.runtime.frames import frame_of, interruptible, read, stream
+from polars_fe.runtime.store import Store, batch_rows, is_plain
+from polars_fe.runtime.unstable import source
+from polars_fe.step.kinds import Joining
+from polars_fe.step.layout import Output, schema_of
+from polars_fe.step.options import Names, check_listed
+from polars_fe.step.protocol import Context, Fitted
+from polars_fe.steps.join.clocks import common_clock
+from polars_fe.steps.join.events import Condition, TableColumns, by_ranges
+from polars_fe.steps.join.keys import check_comparable, match
+from polars_fe.steps.window.spans import Length, Span
+from polars_fe.summaries.base import Found, Rows, Summary
+
+
+class OtherTable(Record):
+    """What a join keeps: none of the table's rows."""
+
+    schema: dict[str, pl.DataType]
+    """Of the columns that it reads."""
+    coverage: dict[str, float]
+    """For each output, the share of the training rows for which the table gave it a value."""
+
+
+class JoinStep(Joining[OtherTable]):
+    """The verb supplies `reading`, `written` and `along`."""
+
+    by: Names
+    time: str | None = None
+    table_by: Names | None = None
+    table_time: str | None = None
+    known_at: str | None = None
+    gap: Length | None = None
+
+    accepts: ClassVar[frozenset[Kind]] = SCALARS
+    costly: ClassVar[bool] = True
+    needs_time: ClassVar[tuple[str, ...]] = ()
+    """The verb's own options that mean nothing without `time`."""
+
+    def reading(self) -> TableColumns:
+        """What it reads of the table."""
+        raise NotImplementedError
+
+    def written(self, at_fit: Schema, received: Schema) -> list[Output]:
+        """The outputs, from the table's schemas."""
+        raise NotImplementedError
+
+    def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterable[pl.Series]:
+        """A Series per output, for some `rows` and the events of their entities. Both have `entity` and `time`."""
+        raise NotImplementedError
+
+    def spans(self) -> list[Span]:
+        """The verb's own lengths of time."""
+        return []
+
+    def clock(self, own: pl.DataType, other: pl.DataType) -> pl.DataType:
+        return common_clock(self.time or "", own, other)
+
+    def prepared(self, rows: pl.DataFrame, asking: pl.DataFrame, table: pl.LazyFrame) -> pl.DataFrame:
+        """`asking`, with whatever `along` must know of the whole table."""
+        return asking
+
+    def covered(self, values: pl.Series) -> pl.Series:
+        """The rows for which the table gave this output a value."""
+        return values.is_not_null()
+
+    def check(self) -> None:
+        check_listed("by", as_list(self.by))
+        if len(as_list(self.table_by or self.by)) != len(as_list(self.by)):
+            raise FeatureError(f"`table_by` must name a column for each of `by`; got {self.table_by!r} for {self.by!r}")
+        for option in ("table_time", "known_at", "gap", *self.needs_time):
+            if self.time is None and getattr(self, option) is not None:
+                raise FeatureError(f"`{option}` needs `time`, the column that says when each row is asked about")
+        self.reading().columns()
+        self._lengths()
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        table = self._schema()
+        for name, other in zip(as_list(self.by), self.reading().keys, strict=True):
+            check_comparable(name, schema[name], other, table[other])
+        if self.time is not None:
+            check_kinds([self.time], schema, NUMBERS | TEMPORAL)
+            times = as_list(self.reading().time) + as_list(self.known_at)
+            check_kinds(times, table, NUMBERS | TEMPORAL)
+            clocks = [self.clock(schema[self.time], table[name]) for name in times]
+            for span in self._lengths():
+                span.check(clocks[0])
+        self.reading().plan(self, pl.LazyFrame(schema=table), table)
+
+    def table_columns(self) -> list[str]:
+        return self.reading().columns()
+
+    def read_with(self, values: Sequence[str], conditions: Sequence[Condition]) -> TableColumns:
+        time = None if self.time is None else self.table_time or self.time
+        return TableColumns(as_list(self.table_by or self.by), time, self.known_at, values, conditions)
+
+    def planned_outputs(self, columns: Sequence[str]) -> list[Output]:
+        return self.outputs({}, columns, None)
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: OtherTable | None) -> list[Output]:
+        table = self._schema() if state is None else state.schema
+        return self.written(table, table)
+
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
+        return _Coverage(self, self._schema()) if context.in_pipeline else None
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> OtherTable:
+        return OtherTable(schema=self._schema(), coverage=next(iter(found.values()), {}))
+
+    def warnings(self, state: OtherTable) -> Iterable[str]:
+        if state.coverage and not any(state.coverage.values()):
+            yield f"{self.table!r} gave no training row a value; check that the keys and times of both tables agree"
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[OtherTable]) -> Mapping[str, Op]:
+        remedy = "make its columns with `transform`, and export the steps after it, as in `pipe[1:]`"
+        raise FeatureError(f"reads another table, so it cannot be exported; {remedy}")
+
+    def transform(self, frame: pl.LazyFrame, fitted: Fitted[OtherTable]) -> pl.LazyFrame:
+        """A source node, since only that may stream the other table while a plan runs."""
+        at_fit, inputs = fitted.state.schema, self.input_columns([])
+        table = self.reading().plan(self, self.other_rows().lazy(), at_fit)
+        made = schema_of(self.written(at_fit, self.reading().received(table)))
+
+        def produce(columns: list[str], _: int | None) -> Iterator[pl.DataFrame]:
+            with leaving_python(self.verb):
+                wanted = [name for name in columns if name in made]
+                passed = list(dict.fromkeys([*(name for name in columns if name not in made), *inputs]))
+                rows, found, start = frame.select(cs.by_name(passed)), None, 0
+                if wanted:
+                    rows = rows if is_plain(rows) else Store().keep(rows)
+                    found = self.only_making(wanted).joined(read(rows, inputs), at_fit)
+                for batch in stream(rows, batch_rows(len(columns))):
+                    own = [] if found is None else [found[name].slice(start, batch.height) for name in wanted]
+                    start += batch.height
+                    yield batch.hstack(own).select(cs.by_name(columns))
+
+        return source(produce, {**frame.collect_schema(), **made}, "polars_fe", self.verb)
+
+    def joined(self, rows: pl.DataFrame, at_fit: Schema) -> pl.DataFrame:
+        """The outputs for these keys and times."""
+        reading, other = self.reading(), self.other_rows().lazy()
+        table = reading.plan(self, other, at_fit)
+        outputs = self.written(at_fit, reading.received(table))
+        if not is_plain(other):
+            table = Store().keep(table)
+        entities, of_rows = match(rows, as_list(self.by), table, reading.key_names)
+        times = rows[self.time] if self.time is not None else pl.repeat(1, rows.height, dtype=pl.Int64, eager=True)
+        asking = self.prepared(rows, pl.DataFrame({"entity": of_rows, "time": times}), table)
+        parts: list[list[pl.Series]] = [[] for _ in outputs]
+        places, done = np.empty(rows.height, np.int64), 0
+        for own, events in interruptible(by_ranges(asking, table, entities, reading.key_names)):
+            for part, output, values in zip(parts, outputs, self.along(own, events, at_fit), strict=True):
+                part.append(values.alias("").cast(output.dtype))
+            places[own["row"].to_numpy()] = np.arange(done, done := done + own.height)
+        in_order = len(parts) == 0 or len(parts[0]) == 1
+        columns = (pl.concat(parts.pop(0)) for _ in outputs)
+        return frame_of(
+            (values if in_order else values.gather(places)).alias(output.name)
+            for output, values in zip(outputs, columns, strict=True)
+        )
+
+    def table(self, fitted: Fitted[OtherTable]) -> pl.DataFrame:  # type: ignore[override, misc]
+        rows = [(output.name, fitted.state.coverage.get(output.name)) for output in fitted.outputs]
+        return pl.DataFrame(rows, schema={"column": pl.String, "coverage": pl.Float64}, orient="row")
+
+    @property
+    def gap_span(self) -> Span | None:
+        span = Span.of("gap", self.gap or 0, may_be_zero=True)
+        return None if span.is_zero else span
+
+    def _lengths(self) -> list[Span]:
+        return [*([self.gap_span] if self.gap_span else []), *self.spans()]
+
+    def _schema(self) -> dict[str, pl.DataType]:
+        return self.reading().schema_in(self.other_rows().collect_schema())
+
+
+class _Coverage(Summary[None]):
+    def __init__(self, step: JoinStep, table: Schema) -> None:
+        super().__init__(step.key_columns[:1], step.key_columns)
+        self._step, self._table = step, table
+
+    def of(self, rows: Rows, columns: Sequence[str]) -> Found:
+        found = self._step.joined(read(rows.beside.frame, self.beside), self._table)
+        shares = {each.name: self._step.covered(each).alias("").mean() or 0.0 for each in found}
+        return dict.fromkeys(columns, shares)

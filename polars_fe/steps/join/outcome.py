@@ -1,0 +1,110 @@
+"""A label from the rows of another table that came afterwards."""
+
+from collections.abc import Collection, Iterator
+from datetime import date, datetime
+from typing import ClassVar, Self
+
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import DATES, kind_of
+from polars_fe.columns.names import Schema, as_list
+from polars_fe.errors import FeatureError
+from polars_fe.runtime.frames import column_of
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Finite
+from polars_fe.steps.join.base import JoinStep
+from polars_fe.steps.join.clocks import common_clock, meet, on_clock
+from polars_fe.steps.join.events import Condition, TableColumns
+from polars_fe.steps.window.spans import Length, Span
+
+
+class JoinOutcome(JoinStep):
+    """Add the label `name`: whether another table has a row with the same keys, matching `where`, in (t, t + horizon].
+
+    It is null until that window has closed, even if the event has come, since young loans would otherwise be all bad.
+    The table is taken to be complete up to `as_of`, by default its last time. `gap` moves the window later. If either
+    time is a date, whole days are compared. Other options are as in `join_stats`.
+
+    In a pipeline the column is a label: selectors skip it, and `transform` does not compute it.
+
+    >>> payments = pl.DataFrame({"id": [1, 2, 2], "day": [20, 25, 60], "days_late": [95, 0, 95]})
+    >>> loans = pl.DataFrame({"id": [1, 2, 2], "day": [0, 0, 50]})
+    >>> loans.fe.join_outcome(table=payments, by="id", time="day", where="days_late >= 90", horizon=30)[:, -1].to_list()
+    [True, False, None]
+    """
+
+    where: Condition | None = None
+    horizon: Length | None = None
+    name: str = "outcome"
+    as_of: date | Finite | str | None = None
+
+    needs_time: ClassVar[tuple[str, ...]] = ("horizon", "as_of")
+
+    @property
+    def made_labels(self) -> list[str]:
+        return [self.name]
+
+    def check(self) -> None:
+        super().check()
+        if self.time is not None and self.horizon is None:
+            raise FeatureError('needs a `horizon`, such as "12mo", so that old and young rows are judged alike')
+        self._last_time()
+
+    def spans(self) -> list[Span]:
+        return [] if self.horizon is None else [Span.of("horizon", self.horizon)]
+
+    def clock(self, own: pl.DataType, other: pl.DataType) -> pl.DataType:
+        clock, last = common_clock(self.time or "", own, other, by_day=True), self._last_time()
+        if last is None or (kind_of(clock) in DATES and kind_of(last.dtype) in DATES):
+            return clock
+        return common_clock(f"{self.time}", clock, last.dtype)
+
+    def reading(self) -> TableColumns:
+        return self.read_with([], [] if self.where is None else [self.where])
+
+    def written(self, at_fit: Schema, received: Schema) -> list[Output]:
+        return [Output(self.name, pl.Boolean())]
+
+    def table_sources(self, output: str) -> list[str]:
+        return []
+
+    def only_making(self, outputs: Collection[str]) -> Self:
+        return self.changed(name=self.name)
+
+    def prepared(self, rows: pl.DataFrame, asking: pl.DataFrame, table: pl.LazyFrame) -> pl.DataFrame:
+        """With `closed`: whether the outcome is known."""
+        keys = (Column.of(name, rows.schema).missing for name in as_list(self.by))
+        closed = column_of(rows, ~pl.any_horizontal(keys)).to_numpy(writable=True)
+        for horizon in self.spans():
+            last = self._last_time()
+            last = column_of(table, pl.col("time").max()) if last is None else last
+            clock = self.clock(asking.schema["time"], table.collect_schema()["time"])
+            as_one = pl.lit(0, pl.UInt32).alias("entity")
+            sweep = meet(asking.with_columns(as_one), last.to_frame("time").drop_nulls().with_columns(as_one), clock)
+            ends = horizon.after(sweep.asking, gap=self.gap_span, round_up=True)
+            closed[sweep.asking.rows] &= sweep.locate(ends) < sweep.asking.stops
+        return asking.with_columns(closed=pl.Series(closed))
+
+    def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterator[pl.Series]:
+        if self.where is not None:
+            events = events.filter("where0")
+        if self.known_at is not None and (last := self._last_time()) is not None:
+            clock = self.clock(rows.schema["time"], events.schema["known"])
+            events = events.filter(on_clock(events["known"], clock) <= on_clock(last, clock))
+        sweep = meet(rows, events, self.clock(rows.schema["time"], events.schema["time"]))
+        asking = sweep.asking
+        lows, highs = asking.starts, asking.stops
+        for horizon in self.spans():
+            lows = sweep.locate(self.gap_span.after(asking) if self.gap_span else asking.times, inclusive=True)
+            highs = sweep.locate(horizon.after(asking, gap=self.gap_span), inclusive=True)
+        happened = asking.restore(pl.DataFrame({"happened": highs > lows})).to_series()
+        yield happened.scatter((~rows["closed"]).arg_true(), None)
+
+    def _last_time(self) -> pl.Series | None:
+        if not isinstance(self.as_of, str):
+            return None if self.as_of is None else pl.Series([self.as_of])
+        try:
+            return pl.Series([datetime.fromisoformat(self.as_of)])
+        except ValueError:
+            raise FeatureError(f"`as_of` must be a time, or text such as '2024-06-30'; got {self.as_of!r}") from None

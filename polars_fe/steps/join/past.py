@@ -1,0 +1,225 @@
+"""Features from the rows of another table that were known at the time."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import field
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.column import present
+from polars_fe.columns.names import Columns, Schema, as_list, check_choice, is_selector, names_in
+from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Integers
+from polars_fe.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
+from polars_fe.runtime.frames import frame_of
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Names, check_listed
+from polars_fe.steps.join.base import JoinStep, OtherTable
+from polars_fe.steps.join.clocks import meet
+from polars_fe.steps.join.events import Condition, TableColumns
+from polars_fe.steps.window.spans import Length, Span, listed_lengths
+from polars_fe.steps.window.sweep import Sweep
+
+
+class PastJoin(JoinStep):
+    """The verb supplies `features` and `of_column`."""
+
+    columns: Columns = field(kw_only=False)
+    name: str | None = None
+    where: Mapping[str, Condition] | None = None
+
+    def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
+        """What is made of a column: the ending of each name, with its dtype."""
+        raise NotImplementedError
+
+    def of_column(
+        self, sweep: Sweep, values: pl.Series, matching: pl.Series | None, at_fit: pl.DataType, highs: Integers
+    ) -> Sequence[pl.Series]:
+        """The `features`, from the rows that are `matching`."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        chosen = check_choice(self.columns)
+        if self.rows is not None or not is_selector(chosen):
+            # As the fitted step is saved, its choice must become names.
+            skipped = self.read_with([], []).columns()
+            schema = {} if self.rows is None else self.rows.collect_schema()
+            object.__setattr__(self, "columns", names_in(chosen, schema, skip=skipped))
+        super().check()
+
+    def reading(self) -> TableColumns:
+        return self.read_with(self._columns, list((self.where or {}).values()))
+
+    def written(self, at_fit: Schema, received: Schema) -> list[Output]:
+        return [
+            Output(f"{self._prefix}{column}{feature}{ending}", dtype)
+            for ending in self._endings
+            for column in self._columns
+            for feature, dtype in self.features(at_fit[column], received[column]).items()
+        ]
+
+    def table_sources(self, output: str) -> list[str]:
+        return [name for name in self._columns if output.startswith(self._prefix + name)]
+
+    def only_making(self, outputs: Collection[str]) -> Self:
+        read = {name for output in outputs for name in self.table_sources(output)}
+        return self.changed(columns=[name for name in self._columns if name in read])
+
+    def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterator[pl.Series]:
+        sweep = self._sweep(rows, events)
+        highs = sweep.locate(self.gap_span.before(sweep.asking) if self.gap_span else sweep.asking.times)
+        conditions = [None, *(f"where{place}" for place in range(len(self.where or {})))]
+        for condition in conditions:
+            matching = None if condition is None else events[condition].gather(sweep.seen.rows)
+            for place, name in enumerate(self._columns):
+                values = events[f"value{place}"].gather(sweep.seen.rows)
+                results = self.of_column(sweep, values, matching, at_fit[name], highs)
+                yield from sweep.asking.restore(frame_of(each.alias(str(at)) for at, each in enumerate(results)))
+
+    def opening(self, sweep: Sweep, span: Span | None) -> Integers:
+        """The first row of each window of that length, or else of the whole past."""
+        return sweep.asking.starts if span is None else sweep.locate(span.before(sweep.asking, gap=self.gap_span))
+
+    def _sweep(self, rows: pl.DataFrame, events: pl.DataFrame) -> Sweep:
+        own = rows.schema["time"]
+        clock = self.clock(own, events.schema["time"])
+        if self.known_at is None:
+            return meet(rows, events, clock)
+        # So that both clocks give one order of rows, and of two events of one time the later known is the last.
+        by_time, by_known = _order(rows["time"]), _order(events["known"])
+        rows, events = rows[by_time], events.select("entity", "time", "known")[by_known]
+        asking, seen, *_ = meet(rows, events, clock)
+        late = meet(rows, events, self.clock(own, events.schema["known"]), "known")
+        places = np.empty_like(seen.rows)
+        places[seen.rows] = np.arange(len(places))
+        asking, seen = asking._replace(rows=by_time[asking.rows]), seen._replace(rows=by_known[seen.rows])
+        return Sweep(asking, seen, places[late.seen.rows], late.locate(late.asking.times))
+
+    @property
+    def _columns(self) -> list[str]:
+        return [] if isinstance(self.columns, pl.Expr) else as_list(self.columns)
+
+    @property
+    def _prefix(self) -> str:
+        name = self.table if self.name is None and isinstance(self.table, str) else self.name
+        return f"{name}_" if name else ""
+
+    @property
+    def _endings(self) -> list[str]:
+        return ["", *(f"_{label}" for label in self.where or {})]
+
+
+class JoinStats(PastJoin, Widening[OtherTable]):
+    """Add `{name}_{column}_{stat}_{window}`: statistics of another table's rows with the same keys, in [t - window, t).
+
+    `columns` are those of `table`. On a frame, `table` is a frame and `name` the prefix. In a pipeline, `table` is a
+    name, and each call takes `tables={name: frame}`. `by` and `time` are columns of both, unless `table_by` and
+    `table_time` name the table's. With `known_at`, a row counts only once that time too is before t. Without `time`,
+    every row with the same keys counts.
+
+    `stats`, `windows` and `gap` are as in `window_stats`. The window "all" is the whole past. Text and dates get the
+    statistics that suit them. `where={"late": "days_late > 0"}` adds the same features of the matching rows, with
+    `_late` on the end.
+
+    >>> payments = pl.DataFrame({"id": [1, 1, 1], "day": [1, 5, 9], "paid": [10, 20, 40]})
+    >>> loans = pl.DataFrame({"id": [1, 2], "day": [9, 9]})
+    >>> loans.fe.join_stats("paid", table=payments, by="id", time="day", stats="sum")["paid_sum_all"].to_list()
+    [30.0, 0.0]
+    """
+
+    windows: Length | Sequence[Length] | None = "all"
+    stats: Names = ("count", "mean")
+
+    def check(self) -> None:
+        check_statistics(as_list(self.stats), IN_TIME)
+        check_listed("windows", list(map(_label, self._windows)))
+        if self.time is None and (self.spans() or {"since", "slope"} & set(as_list(self.stats))):
+            raise FeatureError("`windows`, 'since' and 'slope' need `time`, which says when each row is asked about")
+        super().check()
+        count = len(self._columns) * len(self._windows) * len(as_list(self.stats)) * len(self._endings)
+        self.check_width(count, "take fewer columns, windows, stats or conditions")
+
+    def spans(self) -> list[Span]:
+        return [span for span in self._windows if span is not None]
+
+    def written(self, at_fit: Schema, received: Schema) -> list[Output]:
+        for name in self._columns:
+            if not self._suited(at_fit[name]):
+                problem = f"is {at_fit[name]}, which has no {' or '.join(as_list(self.stats))}"
+                raise FeatureError(f"{problem}; ask for count, n_unique, first, last or since", column=name)
+        return super().written(at_fit, received)
+
+    def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
+        return {
+            f"_{stat}_{_label(span)}": statistic_dtype(stat, received if stat in ("first", "last") else at_fit)
+            for span in self._windows
+            for stat in self._suited(at_fit)
+        }
+
+    def of_column(
+        self, sweep: Sweep, values: pl.Series, matching: pl.Series | None, at_fit: pl.DataType, highs: Integers
+    ) -> Sequence[pl.Series]:
+        values = values if matching is None else _where(matching, values)
+        return sweep.statistics(
+            values, self._suited(at_fit), [self.opening(sweep, each) for each in self._windows], highs
+        )
+
+    def covered(self, values: pl.Series) -> pl.Series:
+        """A count or a sum of 0 is what an empty window gives."""
+        totals = tuple(f"_{stat}_{_label(span)}" for stat in (*COUNTS, "sum") for span in self._windows)
+        is_total = any(values.name.endswith(total + ending) for total in totals for ending in self._endings)
+        return values.alias("") != 0 if is_total and values.dtype.is_numeric() else values.is_not_null()
+
+    def _suited(self, dtype: pl.DataType) -> list[str]:
+        return [stat for stat in as_list(self.stats) if suits(stat, dtype)]
+
+    @property
+    def _windows(self) -> list[Span | None]:
+        given = listed_lengths("all" if self.windows is None else self.windows)
+        return [None if each == "all" else Span.of("windows", each) for each in given]
+
+
+class JoinLatest(PastJoin):
+    """Add `{name}_{column}` from the latest earlier row of another table that has the same keys.
+
+    It is null if there is no such row within `max_age`. Of rows with one time, the last known is taken, and then the
+    last in the table; so without `time` it looks up a key's last row. Other options are as in `join_stats`.
+
+    >>> ratings = pl.DataFrame({"id": [1, 1], "day": [1, 9], "grade": ["B", "D"]})
+    >>> loans = pl.DataFrame({"id": [1, 1], "day": [9, 1]})
+    >>> loans.fe.join_latest("grade", table=ratings, by="id", time="day", name="bureau")["bureau_grade"].to_list()
+    ['B', None]
+    """
+
+    max_age: Length | None = None
+
+    needs_time: ClassVar[tuple[str, ...]] = ("max_age",)
+
+    def spans(self) -> list[Span]:
+        return [] if self.max_age is None else [Span.of("max_age", self.max_age)]
+
+    def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
+        return {"": received}
+
+    def of_column(
+        self, sweep: Sweep, values: pl.Series, matching: pl.Series | None, at_fit: pl.DataType, highs: Integers
+    ) -> Sequence[pl.Series]:
+        rows = pl.arange(values.len(), eager=True)
+        lows = self.opening(sweep, next(iter(self.spans()), None))
+        [latest] = sweep.statistics(rows if matching is None else _where(matching, rows), ["last"], [lows], highs)
+        return [present(values).gather(latest)]
+
+
+def _label(window: Span | None) -> str | float:
+    return "all" if window is None else window.given
+
+
+def _where(matching: pl.Series, values: pl.Series) -> pl.Series:
+    return pl.select(pl.when(pl.lit(matching)).then(pl.lit(values))).to_series()
+
+
+def _order(times: pl.Series) -> Integers:
+    rows = times.to_frame("time").with_row_index().sort("time", maintain_order=True)
+    return rows["index"].cast(pl.Int64).to_numpy()
