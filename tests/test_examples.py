@@ -47,6 +47,7 @@ def test_real_loans_by_default(tmp_path):
     ks = ks_2samp(*(part["score"] for part in held_out.partition_by("Status"))).statistic
     assert auc > 0.8
     assert done.stdout.endswith(f"On 1,113 held-out loans: AUC {auc:.3f}, KS {ks:.3f}\n")
+    assert f"AUC {auc:.2f} and KS {ks:.2f}" in (EXAMPLE.parents[1] / "README.md").read_text("utf-8")
     card = fe.Pipeline.load(tmp_path / "output/pipeline.json").steps[-1].table()
     assert card.filter(column="Age")["count"].sum() == 4454 - 1113
 
