@@ -59,6 +59,7 @@ nav:
           - scaling.md
           - construction.md
           - windows.md
+          - other-tables.md
       - Choose features:
           - scores.md
           - selection.md

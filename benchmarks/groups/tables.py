@@ -105,7 +105,10 @@ def duckdb_range_join(table: Table) -> Call:
 
 
 def featuretools_dfs(table: Table) -> Call:
-    """It has one window to a call. Its count is of rows, which is each column's here, as none has a gap."""
+    """It has one window to a call. Its count is of rows, which is each column's here, as none has a gap.
+
+    It needs pandas 2, so it is not in the `bench` extra.
+    """
     import featuretools as ft
 
     events = table.polars()

@@ -42,16 +42,22 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, frame: pl.DataFrame, by: Sequence[str], time: str | None, *, as_typed: bool = False) -> "Timeline":
         """`as_typed` counts floats of a few decimals as the decimal numbers that they stand for."""
-        schema, index = frame.schema, scratch_name("row", frame.schema)
+        index = scratch_name("row", frame.schema)
         row = pl.col(index).cast(pl.Int64)
-        clock, scale = (row, 1) if time is None else _ticks(frame, time, as_typed=as_typed)
+        clock, scale = (row, 1) if time is None else ticks_of(frame, time, as_typed=as_typed)
         entity = pl.when(clock.is_not_null()).then(_entities(frame, by, row))
         coded = collect(frame.lazy().with_row_index(index).select(entity=entity.fill_null(-1), time=clock.fill_null(0)))
-        rows, times, bounds = _arrange(coded["entity"].to_numpy(writable=True), coded["time"].to_numpy(writable=True))
-        starts, stops = (np.repeat(each, np.diff(bounds)) for each in (bounds[:-1], bounds[1:]))
+        entities, times = (each.to_numpy(writable=True) for each in coded)
         if time is None:
-            return cls(rows, starts, stops, np.arange(frame.height), pl.Int64())
-        return cls(rows, starts, stops, times, schema[time], scale)
+            return cls.of_codes(entities, times, pl.Int64())._replace(times=np.arange(frame.height))
+        return cls.of_codes(entities, times, frame.schema[time], scale)
+
+    @classmethod
+    def of_codes(cls, entities: Integers, times: Times, dtype: pl.DataType, scale: int = 1) -> "Timeline":
+        """Entities come in the order of their numbers. Each -1 is given a number of its own, after the others."""
+        rows, times, bounds = by_entity_and_time(entities, times)
+        starts, stops = (np.repeat(each, np.diff(bounds)) for each in (bounds[:-1], bounds[1:]))
+        return cls(rows, starts, stops, times, dtype, scale)
 
     def locate(self, targets: Times, *, inclusive: bool = False) -> Integers:
         """For each row, one past its entity's last row before the target time (or at it), and never past itself."""
@@ -86,12 +92,12 @@ def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
     return pl.when(pl.all_horizontal(key.is_not_null() for key in keys)).then(row.min().over(keys))
 
 
-def _arrange(entities: Integers, times: Times) -> tuple[Integers, Times, Integers]:
+def by_entity_and_time(entities: Integers, times: Times) -> tuple[Integers, Times, Integers]:
     """The rows by entity and time, their times, and the bounds between entities. Each -1 is an entity of its own."""
     from polars_fe.kernels.timeline import group_rows, sort_entities
 
     if times.dtype == np.float64:
-        rows, keys, bounds = _arrange(entities, _flip_negatives((times + 0.0).view(np.int64)))
+        rows, keys, bounds = by_entity_and_time(entities, _flip_negatives((times + 0.0).view(np.int64)))
         return rows, _flip_negatives(keys.view(np.int64)).view(np.float64), bounds
     alone = np.flatnonzero(entities < 0)
     entities[alone] = np.arange(len(alone)) + entities.max(initial=0) + 1
@@ -115,7 +121,7 @@ def _flip_negatives(bits: Integers) -> Integers:
     return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
 
 
-def _ticks(frame: pl.DataFrame, time: str, *, as_typed: bool) -> tuple[pl.Expr, int]:
+def ticks_of(frame: pl.DataFrame, time: str, *, as_typed: bool) -> tuple[pl.Expr, int]:
     """The times, as Int64 where they can be, since Float64 would round them. Also how many ticks make 1."""
     x = Column.of(time, frame.schema)
     if x.dtype.is_decimal() or x.dtype in (pl.UInt64, pl.Int128, pl.UInt128):

@@ -60,7 +60,7 @@ class Chain(Record):
         """The steps as scoring runs them. A label from another table is made only if that has been lent."""
         scored = []
         for fitted in self.steps:
-            unmade = isinstance(fitted.step, Joining) and fitted.step.made_labels and fitted.step.rows is None
+            unmade = fitted.step.made_labels and _lacks_table(fitted)
             scored.append(replace(fitted, schema={}, idle=True) if unmade else fitted)
         return scored
 
@@ -78,7 +78,7 @@ class Chain(Record):
     def lineage_for(self, present: Collection[str], *, history: bool = False) -> Lineage:
         """For a frame with these columns. A label is prepared if the frame has all that it takes."""
         absent = frozenset(name for name in self.whole.inputs if name not in present)
-        if not absent:
+        if not (absent or any(map(_lacks_table, self.scored))):
             return self.whole
         lineage: Lineage | None = self.remembered("lineage", (absent, history))
         if lineage is None:
@@ -110,6 +110,11 @@ class Chain(Record):
         lacking, unavailable = set(absent), []
         for fitted, labels in zip(self.scored, self._optional, strict=True):
             lost = {output.name for output in fitted.outputs if not lacking.isdisjoint(fitted.sources([output]))}
+            lost.update(output.name for output in fitted.outputs if _lacks_table(fitted))
             lacking = (lacking - {output.name for output in fitted.outputs}) | lost
             unavailable.append(labels & lacking)
         return unavailable
+
+
+def _lacks_table(fitted: Fitted[Any]) -> bool:
+    return isinstance(fitted.step, Joining) and fitted.step.rows is None and not fitted.idle

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.lineage import Lineage
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.runtime.frames import Frame, check_frame
 from polars_fe.step.call import Call
@@ -43,13 +44,17 @@ def without_labels(chain: Chain, present: Collection[str]) -> Chain:
 
 
 def columns_by_table(chain: Chain) -> dict[str, list[str]]:
-    """See `Pipeline.tables`."""
+    """See `Pipeline.tables`. A table that is given serves every step that names it, also one that could do without."""
+    needed = {str(step.table) for step in _joins(chain.least)}
     found: dict[str, list[str]] = {}
-    for stage in chain.least.stages:
-        step = stage.fitted.step
-        if isinstance(step, Joining) and stage.live:
-            found[str(step.table)] = list(dict.fromkeys([*found.get(str(step.table), []), *step.table_columns()]))
+    for step in _joins(chain.whole):
+        if (name := str(step.table)) in needed:
+            found[name] = list(dict.fromkeys([*found.get(name, []), *step.table_columns()]))
     return found
+
+
+def _joins(lineage: Lineage) -> list[Joining[Any]]:
+    return [step for stage in lineage.stages if stage.live and isinstance(step := stage.fitted.step, Joining)]
 
 
 def _checked(tables: object) -> Mapping[str, Frame]:

@@ -7,9 +7,8 @@ from polars_fe.columns.checks import in_unit
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import as_written
-from polars_fe.columns.timeline import Timeline
+from polars_fe.columns.timeline import Timeline, by_entity_and_time, ticks_of
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Integers
 from polars_fe.runtime.frames import column_of
 from polars_fe.steps.window.sweep import Sweep
 
@@ -53,18 +52,19 @@ def on_clock(times: pl.Series, clock: pl.DataType) -> pl.Series:
 
 
 def meet(rows: pl.DataFrame, events: pl.DataFrame, clock: pl.DataType, time: str = "time") -> Sweep:
-    """Both by `entity` and then time, from one sort. The frame's times are in `time`, and the events' as named."""
-    both = pl.concat(
-        pl.DataFrame({"entity": each["entity"], "time": on_clock(each[name], clock)})
-        for each, name in [(rows, "time"), (events, time)]
-    )
-    merged = Timeline.of(both, ["entity"], "time", as_typed=True)
-    is_event = merged.rows >= rows.height
-    events_before = np.zeros(len(is_event) + 1, np.int64)
-    np.cumsum(is_event, out=events_before[1:])
-
-    def part(places: Integers, first: int) -> Timeline:
-        starts, stops = events_before[merged.starts[places]], events_before[merged.stops[places]]
-        return merged._replace(rows=merged.rows[places] - first, starts=starts, stops=stops, times=merged.times[places])
-
-    return Sweep(part(np.flatnonzero(~is_event), 0), part(np.flatnonzero(is_event), rows.height))
+    """Both by `entity` and then time. The frame's times are in `time`, and the events' as named."""
+    both = pl.concat([on_clock(rows["time"], clock), on_clock(events[time], clock)]).to_frame("time")
+    counted, scale = ticks_of(both, "time", as_typed=True)
+    ticks = column_of(both, counted)
+    own, others = ticks[: rows.height], ticks[rows.height :]
+    entities = events["entity"].to_numpy().astype(np.int64)
+    places, times, _ = by_entity_and_time(entities, others.to_numpy(writable=True))
+    # A row without an entity or a time comes last, where there are no events.
+    askers = rows["entity"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+    known = (askers >= 0) & own.is_not_null().to_numpy()
+    last = max(askers[known].max(initial=0), entities.max(initial=0)) + 1
+    askers[~known] = last
+    asking = Timeline.of_codes(askers, own.fill_null(0).to_numpy(writable=True), clock, scale)
+    bounds = np.append(0, np.cumsum(np.bincount(entities, minlength=last + 1)))
+    arranged = askers[asking.rows]
+    return Sweep(asking._replace(starts=bounds[arranged], stops=bounds[arranged + 1]), places, times)

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from polars_fe.columns.column import present
 from polars_fe.columns.names import Columns, Schema, as_list, check_choice, is_selector, names_in
@@ -13,6 +14,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
 from polars_fe.runtime.frames import frame_of
+from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Names, check_listed
@@ -24,18 +26,28 @@ from polars_fe.steps.window.sweep import Sweep
 
 
 class PastJoin(JoinStep):
-    """The verb supplies `features` and `of_column`."""
+    """The verb supplies `lengths`, `features` and `of_column`."""
 
     columns: Columns = field(kw_only=False)
     name: str | None = None
     where: Mapping[str, Condition] | None = None
+
+    def lengths(self) -> list[Span | None]:
+        """Of the windows. None is the whole past."""
+        raise NotImplementedError
 
     def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
         """What is made of a column: the ending of each name, with its dtype."""
         raise NotImplementedError
 
     def of_column(
-        self, sweep: Sweep, values: pl.Series, matching: pl.Series | None, at_fit: pl.DataType, highs: Integers
+        self,
+        sweep: Sweep,
+        values: pl.Series,
+        matching: pl.Series | None,
+        at_fit: pl.DataType,
+        lows: list[Integers],
+        highs: Integers,
     ) -> Sequence[pl.Series]:
         """The `features`, from the rows that are `matching`."""
         raise NotImplementedError
@@ -69,18 +81,19 @@ class PastJoin(JoinStep):
 
     def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterator[pl.Series]:
         sweep = self._sweep(rows, events)
-        highs = sweep.locate(self.gap_span.before(sweep.asking) if self.gap_span else sweep.asking.times)
-        conditions = [None, *(f"where{place}" for place in range(len(self.where or {})))]
-        for condition in conditions:
-            matching = None if condition is None else events[condition].gather(sweep.seen.rows)
+        gap, asking = self.gap_span, sweep.asking
+        edges = [asking.times if gap is None else gap.before(asking)]
+        edges += [span.before(asking, gap=gap) for span in self.spans()]
+        highs, *openings = parallel_map(sweep.locate, edges)
+        lows = [asking.starts if span is None else openings.pop(0) for span in self.lengths()]
+        arranged = events.select(cs.starts_with("value", "where")).rechunk()[sweep.rows]
+        for matching in [None, *arranged.select(cs.starts_with("where"))]:
             for place, name in enumerate(self._columns):
-                values = events[f"value{place}"].gather(sweep.seen.rows)
-                results = self.of_column(sweep, values, matching, at_fit[name], highs)
-                yield from sweep.asking.restore(frame_of(each.alias(str(at)) for at, each in enumerate(results)))
+                results = self.of_column(sweep, arranged[f"value{place}"], matching, at_fit[name], lows, highs)
+                yield from asking.restore(frame_of(each.alias(str(at)) for at, each in enumerate(results)))
 
-    def opening(self, sweep: Sweep, span: Span | None) -> Integers:
-        """The first row of each window of that length, or else of the whole past."""
-        return sweep.asking.starts if span is None else sweep.locate(span.before(sweep.asking, gap=self.gap_span))
+    def spans(self) -> list[Span]:
+        return [span for span in self.lengths() if span is not None]
 
     def _sweep(self, rows: pl.DataFrame, events: pl.DataFrame) -> Sweep:
         own = rows.schema["time"]
@@ -90,12 +103,12 @@ class PastJoin(JoinStep):
         # So that both clocks give one order of rows, and of two events of one time the later known is the last.
         by_time, by_known = _order(rows["time"]), _order(events["known"])
         rows, events = rows[by_time], events.select("entity", "time", "known")[by_known]
-        asking, seen, *_ = meet(rows, events, clock)
+        asking, order, times, *_ = meet(rows, events, clock)
         late = meet(rows, events, self.clock(own, events.schema["known"]), "known")
-        places = np.empty_like(seen.rows)
-        places[seen.rows] = np.arange(len(places))
-        asking, seen = asking._replace(rows=by_time[asking.rows]), seen._replace(rows=by_known[seen.rows])
-        return Sweep(asking, seen, places[late.seen.rows], late.locate(late.asking.times))
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        asking = asking._replace(rows=by_time[asking.rows])
+        return Sweep(asking, by_known[order], times, places[late.rows], late.locate(late.asking.times))
 
     @property
     def _columns(self) -> list[str]:
@@ -134,15 +147,16 @@ class JoinStats(PastJoin, Widening[OtherTable]):
 
     def check(self) -> None:
         check_statistics(as_list(self.stats), IN_TIME)
-        check_listed("windows", list(map(_label, self._windows)))
+        check_listed("windows", list(map(_label, self.lengths())))
         if self.time is None and (self.spans() or {"since", "slope"} & set(as_list(self.stats))):
             raise FeatureError("`windows`, 'since' and 'slope' need `time`, which says when each row is asked about")
         super().check()
-        count = len(self._columns) * len(self._windows) * len(as_list(self.stats)) * len(self._endings)
+        count = len(self._columns) * len(self.lengths()) * len(as_list(self.stats)) * len(self._endings)
         self.check_width(count, "take fewer columns, windows, stats or conditions")
 
-    def spans(self) -> list[Span]:
-        return [span for span in self._windows if span is not None]
+    def lengths(self) -> list[Span | None]:
+        given = listed_lengths("all" if self.windows is None else self.windows)
+        return [None if each == "all" else Span.of("windows", each) for each in given]
 
     def written(self, at_fit: Schema, received: Schema) -> list[Output]:
         for name in self._columns:
@@ -154,31 +168,30 @@ class JoinStats(PastJoin, Widening[OtherTable]):
     def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
         return {
             f"_{stat}_{_label(span)}": statistic_dtype(stat, received if stat in ("first", "last") else at_fit)
-            for span in self._windows
+            for span in self.lengths()
             for stat in self._suited(at_fit)
         }
 
     def of_column(
-        self, sweep: Sweep, values: pl.Series, matching: pl.Series | None, at_fit: pl.DataType, highs: Integers
+        self,
+        sweep: Sweep,
+        values: pl.Series,
+        matching: pl.Series | None,
+        at_fit: pl.DataType,
+        lows: list[Integers],
+        highs: Integers,
     ) -> Sequence[pl.Series]:
         values = values if matching is None else _where(matching, values)
-        return sweep.statistics(
-            values, self._suited(at_fit), [self.opening(sweep, each) for each in self._windows], highs
-        )
+        return sweep.statistics(values, self._suited(at_fit), lows, highs)
 
     def covered(self, values: pl.Series) -> pl.Series:
         """A count or a sum of 0 is what an empty window gives."""
-        totals = tuple(f"_{stat}_{_label(span)}" for stat in (*COUNTS, "sum") for span in self._windows)
+        totals = tuple(f"_{stat}_{_label(span)}" for stat in (*COUNTS, "sum") for span in self.lengths())
         is_total = any(values.name.endswith(total + ending) for total in totals for ending in self._endings)
         return values.alias("") != 0 if is_total and values.dtype.is_numeric() else values.is_not_null()
 
     def _suited(self, dtype: pl.DataType) -> list[str]:
         return [stat for stat in as_list(self.stats) if suits(stat, dtype)]
-
-    @property
-    def _windows(self) -> list[Span | None]:
-        given = listed_lengths("all" if self.windows is None else self.windows)
-        return [None if each == "all" else Span.of("windows", each) for each in given]
 
 
 class JoinLatest(PastJoin):
@@ -197,18 +210,23 @@ class JoinLatest(PastJoin):
 
     needs_time: ClassVar[tuple[str, ...]] = ("max_age",)
 
-    def spans(self) -> list[Span]:
-        return [] if self.max_age is None else [Span.of("max_age", self.max_age)]
+    def lengths(self) -> list[Span | None]:
+        return [None if self.max_age is None else Span.of("max_age", self.max_age)]
 
     def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
         return {"": received}
 
     def of_column(
-        self, sweep: Sweep, values: pl.Series, matching: pl.Series | None, at_fit: pl.DataType, highs: Integers
+        self,
+        sweep: Sweep,
+        values: pl.Series,
+        matching: pl.Series | None,
+        at_fit: pl.DataType,
+        lows: list[Integers],
+        highs: Integers,
     ) -> Sequence[pl.Series]:
         rows = pl.arange(values.len(), eager=True)
-        lows = self.opening(sweep, next(iter(self.spans()), None))
-        [latest] = sweep.statistics(rows if matching is None else _where(matching, rows), ["last"], [lows], highs)
+        [latest] = sweep.statistics(rows if matching is None else _where(matching, rows), ["last"], lows, highs)
         return [present(values).gather(latest)]
 
 

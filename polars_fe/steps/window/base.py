@@ -108,13 +108,14 @@ class WindowStep(OrderedStep, ColumnStep[Seen]):
 
 def numbers(column: pl.Series) -> Floats:
     """With NaN for what is missing."""
-    return column.cast(pl.Float64).to_numpy()
+    return column.cast(pl.Float64).to_numpy(writable=True)
 
 
 def finite_numbers(column: pl.Series) -> Floats:
     """With NaN for infinities too."""
     values = numbers(column)
-    return np.where(np.isinf(values), np.nan, values)
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 def in_decimals_of(column: pl.Series, sums: pl.Series) -> pl.Series:

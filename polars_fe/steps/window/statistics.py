@@ -76,7 +76,9 @@ class WindowStats(WindowStep, Widening[Seen]):
         edges = [(self.horizon(timeline), self.include_current), *((each, False) for each in self._openings(timeline))]
         highs, *lows = parallel_map(lambda edge: timeline.locate(edge[0], inclusive=edge[1]), edges)
         for name in columns:
-            yield from Sweep(timeline, timeline).statistics(arranged[name], as_list(self.stats), lows, highs)
+            yield from Sweep(timeline, timeline.rows, timeline.times).statistics(
+                arranged[name], as_list(self.stats), lows, highs
+            )
 
     def oldest(self, timeline: Timeline) -> Times:
         oldest: Times = np.minimum.reduce(self._openings(timeline))

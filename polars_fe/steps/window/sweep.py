@@ -12,7 +12,7 @@ from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.numerics.statistics import quantile_share
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.steps.window.base import count_between, in_decimals_of, numbers
+from polars_fe.steps.window.base import count_between, finite_numbers, in_decimals_of, numbers
 from polars_fe.steps.window.spans import ticks_per_day
 
 _HUGE = 1e70
@@ -21,12 +21,14 @@ _NO_ROWS = np.empty(0, np.int64)
 
 
 class Sweep(NamedTuple):
-    """`asking` has a row for each window, with the `starts` and `stops` of its entity among the rows of `seen`."""
+    """`asking` has a row for each window, with the `starts` and `stops` of its entity among the arranged rows."""
 
     asking: Timeline
-    seen: Timeline
+    rows: Integers
+    """The place of each arranged row in its own frame."""
+    times: Times
     arrivals: Integers = _NO_ROWS
-    """If rows become known late: the rows of `seen` in that order."""
+    """If rows become known late: the arranged rows in that order."""
     arrived: Integers = _NO_ROWS
     """For each window, how many of those were known."""
 
@@ -34,12 +36,19 @@ class Sweep(NamedTuple):
         """For each window, one past its entity's last row before the target time (or at it)."""
         from polars_fe.kernels.timeline import locate
 
-        return locate(self.seen.times, self.asking.starts, self.asking.stops, targets, inclusive)
+        return locate(self.times, self.asking.starts, self.asking.stops, targets, inclusive)
+
+    def days(self) -> Floats:
+        """For each row, since its entity's first, so that large times lose no precision."""
+        firsts = np.zeros(len(self.times) + 1, np.int64)
+        firsts[self.asking.starts] = self.asking.starts
+        days: Floats = (self.times - self.times[np.maximum.accumulate(firsts[:-1])]) / ticks_per_day(self.asking)
+        return days
 
     def statistics(
         self, column: pl.Series, stats: Sequence[str], lows: Sequence[Integers], highs: Integers
     ) -> list[pl.Series]:
-        """For each of `lows`, each statistic. `column` is arranged as `seen`."""
+        """For each of `lows`, each statistic. `column` is arranged."""
         values = _Values.of(present(column), stats)
         windows = [_Windows(self, values, each, highs) for each in lows]
         # One window's statistics build on each other, so they share a thread unless that would leave others idle.
@@ -57,6 +66,7 @@ class _Values(NamedTuple):
     present: Flags
     finite: Floats
     """For dates and times, their ranks."""
+    is_finite: Flags
     ranks: Floats
     """Only if they are needed."""
 
@@ -69,9 +79,8 @@ class _Values(NamedTuple):
         elif "n_unique" in stats or column.dtype.is_temporal():
             ranks = finite = numbers(column.to_physical().rank("dense"))
         if is_number:
-            finite = numbers(column)
-            finite = np.where(np.isinf(finite), np.nan, finite)
-        return cls(column, column.is_not_null().to_numpy(), finite, ranks)
+            finite = finite_numbers(column)
+        return cls(column, column.is_not_null().to_numpy(), finite, ~np.isnan(finite), ranks)
 
     def result(self, stat: str, array: Any) -> pl.Series:
         found = pl.Series(array, nan_to_null=True)
@@ -108,7 +117,7 @@ class _Windows:
             case "sum":
                 return self._without_overflow(windows.SUM)
             case "mean":
-                counts = self._count(~np.isnan(values.finite))
+                counts = self._count(values.is_finite)
                 means = get("sum") / counts
                 return self._without_overflow(windows.SUM, counts) if np.isinf(means).any() else means
             case "min" | "max":
@@ -131,7 +140,7 @@ class _Windows:
                 return _finite(get("std") / get("mean"))
             case "skew" | "kurtosis":
                 shapes = self._without_overflow(windows.SKEW if stat == "skew" else windows.KURTOSIS)
-                enough = self._count(~np.isnan(values.finite)) >= (3 if stat == "skew" else 4)
+                enough = self._count(values.is_finite) >= (3 if stat == "skew" else 4)
                 return np.where(enough & (get("std") == 0), 0.0, shapes)
             case "slope":
                 return self._without_overflow(windows.SLOPE)
@@ -162,8 +171,8 @@ class _Windows:
     def _reduce(self, values: Floats, operation: int) -> Floats:
         from polars_fe.kernels import windows
 
-        asking, seen, arrivals, arrived = self._sweep
-        days = (seen.times - seen.times[seen.starts]) / ticks_per_day(seen) if operation == windows.SLOPE else values
+        asking, _, _, arrivals, arrived = self._sweep
+        days = self._sweep.days() if operation == windows.SLOPE else values
         if len(arrived):
             edges = asking.starts, asking.stops, self._lows, self._highs
             return windows.late_windows(values, days, *edges, arrivals, arrived, operation)
@@ -174,13 +183,13 @@ class _Windows:
     def _tally(self, values: Floats, share: float) -> Floats:
         from polars_fe.kernels.tallies import tally_windows
 
-        asking, _, arrivals, arrived = self._sweep
+        asking, _, _, arrivals, arrived = self._sweep
         return tally_windows(values, asking.starts, asking.stops, self._lows, self._highs, arrivals, arrived, share)
 
     def _days_since(self, rows: Floats) -> Floats:
-        asking, seen, *_ = self._sweep
+        asking, _, times, *_ = self._sweep
         found, days = ~np.isnan(rows), np.full(len(rows), np.nan)
-        days[found] = (asking.times[found] - seen.times[rows[found].astype(np.int64)]) / ticks_per_day(seen)
+        days[found] = (asking.times[found] - times[rows[found].astype(np.int64)]) / ticks_per_day(asking)
         return days
 
 

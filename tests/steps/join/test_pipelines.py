@@ -167,3 +167,12 @@ def test_scikit_learn_and_a_history():
     new = LOANS["applied"].rank() > 400
     result = pipe.transform(LOANS.filter(new), history=LOANS.filter(~new), tables=TABLES)
     assert_frame_equal(result[pipe.features], expected.filter(new))
+
+
+def test_scoring_does_without_a_table_that_only_gives_the_target():
+    labels = by_hand(LOANS)["customer", "bad"].drop_nulls().unique("customer", maintain_order=True)
+    pipe = (
+        fe.Pipeline(target="bad").join_latest("bad", table="labels", by="customer", name="").encode_target("customer")
+    )
+    assert pipe.fit(LOANS, tables={"labels": labels}).tables == {}
+    assert pipe.transform(LOANS).columns == LOANS.columns
