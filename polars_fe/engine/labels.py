@@ -16,6 +16,7 @@ from polars_fe.step.protocol import Step
 from polars_fe.step.roles import Reach, Role
 
 _PAST_OUTCOMES = "leave it out. A window over earlier rows, or `encode_target`, gives safe features of outcomes"
+_FROM_LATER = "in earlier rows it was made from later ones. Take past outcomes from their source, as `join_stats` does"
 
 
 class Link(NamedTuple):
@@ -201,7 +202,8 @@ class LabelGraph:
             if self._gives_label_away(source):
                 path = f"{self._path(source)} → {step.verb} → {node.name!r}"
                 problem = f"is {self._kind(source)}, and would leak into a feature of its own row: {path}"
-                raise FeatureError(f"{problem}; {_PAST_OUTCOMES}", verb=step.verb, column=source.name)
+                remedy = _FROM_LATER if source.filled_from_later and step.reach is Reach.EARLIER else _PAST_OUTCOMES
+                raise FeatureError(f"{problem}; {remedy}", verb=step.verb, column=source.name)
             for target, inputs in source.part_of.items():
                 revealed.setdefault(target, set()).update(inputs)
                 if revealed[target] == target.part_of[target]:

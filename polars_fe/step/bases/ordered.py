@@ -65,7 +65,7 @@ class OrderedStep(Step[Seen]):
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
         def look(rows: pl.DataFrame, name: str) -> pl.Series | bool:
             if name != self.time:
-                return _spelled_once(rows, name)
+                return spelled_once(rows, name)
             return column_of(rows, Column.of(name, rows.schema).finite.expr.max()).drop_nulls()
 
         names = [key for key in as_list(self.by) if kind_of(schema[key]) == "text"]
@@ -121,14 +121,14 @@ class OrderedStep(Step[Seen]):
         return plan.call(self.verb, call, inputs, outputs, rowwise=False)
 
 
-def _spelled_once(frame: Frame, key: str) -> bool:
+def spelled_once(frame: Frame, key: str) -> bool:
     distinct = column_of(frame, col(key).unique().cast(pl.String)).to_frame()
     return bool(column_of(distinct, plain_spelling(pl.col("value"))).n_unique() == distinct.height)
 
 
 def _with_plain_keys(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     for key in keys:
-        if key in rows.schema and kind_of(rows.schema[key]) == "text" and not _spelled_once(rows, key):
+        if key in rows.schema and kind_of(rows.schema[key]) == "text" and not spelled_once(rows, key):
             rows = rows.with_columns(column_of(rows, plain_spelling(col(key).cast(pl.String))).alias(key))
     return rows
 

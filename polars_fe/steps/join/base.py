@@ -1,6 +1,7 @@
 """What the join verbs share: their options, reading the other table, and going through it by ranges of keys."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from polars_fe.step.options import Names, check_listed
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.join.clocks import common_clock
 from polars_fe.steps.join.events import Condition, TableColumns, by_ranges
-from polars_fe.steps.join.keys import check_comparable, match
+from polars_fe.steps.join.keys import check_comparable, loose_keys, match
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Rows, Summary
 
@@ -34,6 +35,8 @@ class OtherTable(Record):
     """Of the columns that it reads."""
     coverage: dict[str, float]
     """For each output, the share of the training rows for which the table gave it a value."""
+    loose_keys: list[str] | None
+    """As its training rows showed them. None outside a pipeline."""
 
 
 class JoinStep(Joining[OtherTable]):
@@ -74,9 +77,8 @@ class JoinStep(Joining[OtherTable]):
         """`asking`, with whatever `along` must know of the whole table."""
         return asking
 
-    def covered(self, values: pl.Series) -> pl.Series:
-        """The rows for which the table gave this output a value."""
-        return values.is_not_null()
+    def coverage(self, rows: pl.DataFrame, state: OtherTable) -> dict[str, float]:
+        return {each.name: each.count() / max(rows.height, 1) for each in self.joined(rows, state)}
 
     def check(self) -> None:
         check_listed("by", as_list(self.by))
@@ -119,7 +121,7 @@ class JoinStep(Joining[OtherTable]):
         return _Coverage(self, self._schema()) if context.in_pipeline else None
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> OtherTable:
-        return OtherTable(schema=self._schema(), coverage=next(iter(found.values()), {}))
+        return next(iter(found.values()), OtherTable(schema=self._schema(), coverage={}, loose_keys=None))
 
     def warnings(self, state: OtherTable) -> Iterable[str]:
         if state.coverage and not any(state.coverage.values()):
@@ -131,6 +133,8 @@ class JoinStep(Joining[OtherTable]):
 
     def transform(self, frame: pl.LazyFrame, fitted: Fitted[OtherTable]) -> pl.LazyFrame:
         """A source node, since only that may stream the other table while a plan runs."""
+        if not fitted.outputs:
+            return frame
         at_fit, inputs = fitted.state.schema, self.input_columns([])
         table = self.reading().plan(self, self.other_rows().lazy(), at_fit)
         made = schema_of(self.written(at_fit, self.reading().received(table)))
@@ -142,7 +146,7 @@ class JoinStep(Joining[OtherTable]):
                 rows, found, start = frame.select(cs.by_name(passed)), None, 0
                 if wanted:
                     rows = rows if is_plain(rows) else Store().keep(rows)
-                    found = self.only_making(wanted).joined(read(rows, inputs), at_fit)
+                    found = self.only_making(wanted).joined(read(rows, inputs), fitted.state)
                 for batch in stream(rows, batch_rows(len(columns))):
                     own = [] if found is None else [found[name].slice(start, batch.height) for name in wanted]
                     start += batch.height
@@ -150,23 +154,26 @@ class JoinStep(Joining[OtherTable]):
 
         return source(produce, {**frame.collect_schema(), **made}, "polars_fe", self.verb)
 
-    def joined(self, rows: pl.DataFrame, at_fit: Schema) -> pl.DataFrame:
+    def joined(self, rows: pl.DataFrame, state: OtherTable) -> pl.DataFrame:
         """The outputs for these keys and times."""
-        reading, other = self.reading(), self.other_rows().lazy()
+        reading, other, at_fit = self.reading(), self.other_rows().lazy(), state.schema
         table = reading.plan(self, other, at_fit)
         outputs = self.written(at_fit, reading.received(table))
+        if not outputs:
+            return pl.DataFrame()
         if not is_plain(other):
             table = Store().keep(table)
-        entities, of_rows = match(rows, as_list(self.by), table, reading.key_names)
+        loose = loose_keys(rows, as_list(self.by)) if state.loose_keys is None else state.loose_keys
+        matches = match(rows, as_list(self.by), loose, table, reading.key_names)
         times = rows[self.time] if self.time is not None else pl.repeat(1, rows.height, dtype=pl.Int64, eager=True)
-        asking = self.prepared(rows, pl.DataFrame({"entity": of_rows, "time": times}), table)
+        asking = self.prepared(rows, pl.DataFrame({"entity": matches.of_rows, "time": times}), table)
         parts: list[list[pl.Series]] = [[] for _ in outputs]
         places, done = np.empty(rows.height, np.int64), 0
-        for own, events in interruptible(by_ranges(asking, table, entities, reading.key_names)):
+        for own, events in interruptible(by_ranges(asking, table, matches, reading.key_names)):
             for part, output, values in zip(parts, outputs, self.along(own, events, at_fit), strict=True):
                 part.append(values.alias("").cast(output.dtype))
             places[own["row"].to_numpy()] = np.arange(done, done := done + own.height)
-        in_order = len(parts) == 0 or len(parts[0]) == 1
+        in_order = len(parts[0]) == 1
         columns = (pl.concat(parts.pop(0)) for _ in outputs)
         return frame_of(
             (values if in_order else values.gather(places)).alias(output.name)
@@ -190,11 +197,11 @@ class JoinStep(Joining[OtherTable]):
 
 
 class _Coverage(Summary[None]):
-    def __init__(self, step: JoinStep, table: Schema) -> None:
+    def __init__(self, step: JoinStep, table: dict[str, pl.DataType]) -> None:
         super().__init__(step.key_columns[:1], step.key_columns)
         self._step, self._table = step, table
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
-        found = self._step.joined(read(rows.beside.frame, self.beside), self._table)
-        shares = {each.name: self._step.covered(each).alias("").mean() or 0.0 for each in found}
-        return dict.fromkeys(columns, shares)
+        keys = read(rows.beside.frame, self.beside)
+        state = OtherTable(schema=self._table, coverage={}, loose_keys=loose_keys(keys, as_list(self._step.by)))
+        return dict.fromkeys(columns, replace(state, coverage=self._step.coverage(keys, state)))

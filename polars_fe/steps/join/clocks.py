@@ -41,12 +41,11 @@ def common_clock(name: str, own: pl.DataType, other: pl.DataType, *, by_day: boo
 def on_clock(times: pl.Series, clock: pl.DataType) -> pl.Series:
     """An instant that is compared with a date has the date of its own time zone."""
     x, zone = Column(times.name, pl.col("t"), times.dtype), getattr(clock, "time_zone", None)
-    if x.dtype == pl.Date and zone:
-        x = x.cast(pl.Datetime("ms"))
     if x.dtype == pl.Float32 and clock != pl.Float32:
         x = Column(x.name, as_written(x.expr), pl.Float64())
     elif isinstance(x.dtype, pl.Datetime) and x.dtype.time_zone != zone:
-        local = x.expr.dt.convert_time_zone(zone) if zone and x.dtype.time_zone else x.expr.dt.replace_time_zone(zone)
+        local = x.expr.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        local = x.expr.dt.convert_time_zone(zone) if zone and x.dtype.time_zone else local
         x = Column(x.name, local, pl.Datetime(x.dtype.time_unit, zone))
     return column_of(times.to_frame("t"), in_unit("", x, clock))
 

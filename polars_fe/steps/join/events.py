@@ -18,6 +18,7 @@ from polars_fe.step.conform import Inputs
 from polars_fe.step.protocol import Context
 from polars_fe.step.settings import Settings
 from polars_fe.steps.derive.formulas import Derive
+from polars_fe.steps.join.keys import Matches
 
 Condition = str | pl.Expr
 
@@ -39,7 +40,7 @@ class TableColumns(NamedTuple):
         return [f"key{place}" for place in range(len(self.keys))]
 
     def columns(self) -> list[str]:
-        tested = [name for each in self.conditions for name in _reads(each)]
+        tested = [name for each in self.conditions for name in columns_read(each)]
         return list(dict.fromkeys([*self.keys, *as_list(self.time), *as_list(self.known), *self.values, *tested]))
 
     def schema_in(self, table: Schema) -> dict[str, pl.DataType]:
@@ -77,25 +78,26 @@ class TableColumns(NamedTuple):
 
 
 def by_ranges(
-    rows: pl.DataFrame, table: pl.LazyFrame, entities: pl.DataFrame, keys: Sequence[str]
+    rows: pl.DataFrame, table: pl.LazyFrame, matches: Matches, keys: Sequence[str]
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Some of the rows, numbered as `row`, with all the events of their entities: as many as the budget allows."""
     schema, rows = table.collect_schema(), rows.with_row_index("row")
     size = _BYTES_TO_SORT + 2 * sum(bytes_of(dtype, 1) for dtype in schema.dtypes())
-    counts = entities["rows"].to_numpy()
+    counts = matches.sizes
     ranges, parts = np.unique((np.cumsum(counts) - counts) // max(budget() // size, 1), return_inverse=True)
-    found = entities.drop("rows").with_columns(part=pl.Series(parts, dtype=pl.UInt32))
+    part_of = pl.Series(parts, dtype=pl.UInt32)
+    found = matches.keys.with_columns(part=part_of.gather(matches.keys["entity"]))
     timed = table.drop_nulls([name for name in ("time", "known") if name in schema])
     events = timed.join(found.lazy(), on=keys, maintain_order="left").drop(keys)
     if len(ranges) <= 1:
         yield rows, collect(events, streaming=True)
         return
-    own = rows.with_columns(part=found["part"].gather(rows["entity"]).fill_null(0)).partition_by("part", as_dict=True)
+    own = rows.with_columns(part=part_of.gather(rows["entity"]).fill_null(0)).partition_by("part", as_dict=True)
     for part, each in enumerate(in_parts(events, "part", len(ranges))):
         yield own.pop((part,)), each
 
 
-def _reads(condition: Condition) -> list[str]:
+def columns_read(condition: Condition) -> list[str]:
     try:
         return Derive({"where": condition}).reads("where")
     except FeatureError as error:

@@ -1,7 +1,7 @@
 """A label from the rows of another table that came afterwards."""
 
 from collections.abc import Collection, Iterator
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from typing import ClassVar, Self
 
 import polars as pl
@@ -77,9 +77,8 @@ class JoinOutcome(JoinStep):
         keys = (Column.of(name, rows.schema).missing for name in as_list(self.by))
         closed = column_of(rows, ~pl.any_horizontal(keys)).to_numpy(writable=True)
         for horizon in self.spans():
-            last = self._last_time()
-            last = column_of(table, pl.col("time").max()) if last is None else last
-            clock = self.clock(asking.schema["time"], table.collect_schema()["time"])
+            clock, last = self.clock(asking.schema["time"], table.collect_schema()["time"]), self._last_time()
+            last = _complete_until(column_of(table, pl.col("time").max()) if last is None else last, clock)
             as_one = pl.lit(0, pl.UInt32).alias("entity")
             sweep = meet(asking.with_columns(as_one), last.to_frame("time").drop_nulls().with_columns(as_one), clock)
             ends = horizon.after(sweep.asking, gap=self.gap_span, round_up=True)
@@ -91,7 +90,7 @@ class JoinOutcome(JoinStep):
             events = events.filter("where0")
         if self.known_at is not None and (last := self._last_time()) is not None:
             clock = self.clock(rows.schema["time"], events.schema["known"])
-            events = events.filter(on_clock(events["known"], clock) <= on_clock(last, clock))
+            events = events.filter(on_clock(events["known"], clock) <= on_clock(_complete_until(last, clock), clock))
         sweep = meet(rows, events, self.clock(rows.schema["time"], events.schema["time"]))
         asking = sweep.asking
         lows, highs = asking.starts, asking.stops
@@ -105,6 +104,16 @@ class JoinOutcome(JoinStep):
         if not isinstance(self.as_of, str):
             return None if self.as_of is None else pl.Series([self.as_of])
         try:
-            return pl.Series([datetime.fromisoformat(self.as_of)])
+            moment = datetime.fromisoformat(self.as_of)
+            return pl.Series([moment if ":" in self.as_of else moment.date()])
         except ValueError:
             raise FeatureError(f"`as_of` must be a time, or text such as '2024-06-30'; got {self.as_of!r}") from None
+
+
+def _complete_until(last: pl.Series, clock: pl.DataType) -> pl.Series:
+    """A date stands for its whole day. A day is not complete at noon, but midnight is how many tools keep a date."""
+    if last.dtype == pl.Date and clock == pl.Datetime:
+        return last.cast(pl.Datetime("us")) + timedelta(days=1, microseconds=-1)
+    if last.dtype == pl.Datetime and clock == pl.Date and last.item() is not None and last.item().time() != time():
+        return last.dt.date() - timedelta(days=1)
+    return last

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import field
+from itertools import product
 from typing import ClassVar, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from polars_fe.step.layout import Output
 from polars_fe.step.options import Names, check_listed
 from polars_fe.steps.join.base import JoinStep, OtherTable
 from polars_fe.steps.join.clocks import meet
-from polars_fe.steps.join.events import Condition, TableColumns
+from polars_fe.steps.join.events import Condition, TableColumns, columns_read
 from polars_fe.steps.window.spans import Length, Span, listed_lengths
 from polars_fe.steps.window.sweep import Sweep
 
@@ -73,10 +74,11 @@ class PastJoin(JoinStep):
         ]
 
     def table_sources(self, output: str) -> list[str]:
-        return [name for name in self._columns if output.startswith(self._prefix + name)]
+        tests = [test for label, test in (self.where or {}).items() if output.endswith(f"_{label}")]
+        return [*self._columns_for(output), *(name for test in tests for name in columns_read(test))]
 
     def only_making(self, outputs: Collection[str]) -> Self:
-        read = {name for output in outputs for name in self.table_sources(output)}
+        read = {name for output in outputs for name in self._columns_for(output)}
         return self.changed(columns=[name for name in self._columns if name in read])
 
     def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterator[pl.Series]:
@@ -94,6 +96,9 @@ class PastJoin(JoinStep):
 
     def spans(self) -> list[Span]:
         return [span for span in self.lengths() if span is not None]
+
+    def _columns_for(self, output: str) -> list[str]:
+        return [name for name in self._columns if output.startswith(self._prefix + name)]
 
     def _sweep(self, rows: pl.DataFrame, events: pl.DataFrame) -> Sweep:
         own = rows.schema["time"]
@@ -184,11 +189,18 @@ class JoinStats(PastJoin, Widening[OtherTable]):
         values = values if matching is None else _where(matching, values)
         return sweep.statistics(values, self._suited(at_fit), lows, highs)
 
-    def covered(self, values: pl.Series) -> pl.Series:
-        """A count or a sum of 0 is what an empty window gives."""
-        totals = tuple(f"_{stat}_{_label(span)}" for stat in (*COUNTS, "sum") for span in self.lengths())
-        is_total = any(values.name.endswith(total + ending) for total in totals for ending in self._endings)
-        return values.alias("") != 0 if is_total and values.dtype.is_numeric() else values.is_not_null()
+    def coverage(self, rows: pl.DataFrame, state: OtherTable) -> dict[str, float]:
+        """An empty window has totals too, so those go by the count."""
+        totals, shares = (*COUNTS, "sum"), {}
+        others = [stat for stat in as_list(self.stats) if stat not in totals]
+        found = self.changed(stats=["count", *others], max_columns=10**6).joined(rows, state)
+        for ending, column, span in product(self._endings, self._columns, self.lengths()):
+            stem, tail = self._prefix + column, f"{_label(span)}{ending}"
+            counted = np.count_nonzero(found[f"{stem}_count_{tail}"].to_numpy())
+            for stat in self._suited(state.schema[column]):
+                name = f"{stem}_{stat}_{tail}"
+                shares[name] = (int(counted) if stat in totals else found[name].count()) / max(rows.height, 1)
+        return shares
 
     def _suited(self, dtype: pl.DataType) -> list[str]:
         return [stat for stat in as_list(self.stats) if suits(stat, dtype)]

@@ -35,6 +35,8 @@ def zoned(times, zone, unit="us"):
         ([2**60, 2**60 + 1], pl.Series([2**60 + 1], dtype=pl.UInt64), [0, 1]),
         (pl.Series(["b", "a"], dtype=pl.Categorical), pl.Series(["a", "b"], dtype=pl.Enum(["b", "a"])), [2, 1]),
         ([date(2024, 1, 1)], [datetime(2024, 1, 1), datetime(2024, 1, 1, 9)], [1]),
+        (["ab"], ["AB", "AB", "ab "], [7]),
+        (["089-01413"], ["014-00013", "089-00002"], [0]),
         (["B7", "C9"], ["A7"], [0, 0]),
         ([None], ["a"], [0]),
         (["a"], [None], [0]),
@@ -53,6 +55,8 @@ def test_keys_match_as_levels_do(own, others, expected):
         (["C-7"], ["7"]),
         (["7"], ["CUST0007"]),
         (["ab-12"], ["AB12"]),
+        (["123-45"], ["12345"]),
+        ([f"CUST{each}" for each in range(9)], [f"C{each}" for each in range(9)]),
         (list("abcde"), list("12345")),
     ],
 )
@@ -116,3 +120,22 @@ def test_a_mistake_is_named_at_the_call(options, message):
     rows = pl.LazyFrame({"k": [1], "t": [date(2024, 1, 1)], "x": [1]})
     with pytest.raises(fe.FeatureError, match=f"join_stats.*{message}"):
         rows.fe.join_stats("x", **{"table": rows, "by": "k", **options})
+
+
+def test_a_last_day_is_complete_only_if_it_is_given_as_a_date():
+    def outcome(now, times, **options):
+        table = pl.DataFrame({"k": 1, "t": times, "known": times})
+        rows = pl.DataFrame({"k": 1, "t": now})
+        return rows.fe.join_outcome(table=table, by="k", time="t", horizon="30d", **options)[0, -1]
+
+    day, moment, last_morning = [date(2024, 1, 1)], [datetime(2024, 1, 1, 12)], [datetime(2024, 1, 31, 9)]
+    assert outcome(day, last_morning) is None
+    assert outcome(day, [datetime(2024, 1, 31)]) is True
+    for as_of in (date(2024, 1, 31), "2024-01-31"):
+        assert (
+            outcome(day, last_morning, as_of=as_of)
+            is outcome(moment, last_morning, as_of=as_of, known_at="known")
+            is True
+        )
+    in_chile = [zoned(each, "America/Santiago") for each in (moment, last_morning)]
+    assert outcome(*in_chile, as_of=date(2024, 9, 8)) is True  # That day has no midnight.

@@ -120,6 +120,11 @@ def test_a_join_without_a_time_cannot_read_the_outcome():
         (joins().join_stats("days_late", table="pay", by="customer", time=None, name="ever"), LOANS, TABLES),
         (fe.Pipeline(target="bad").join_stats("bad", table="pay", by="customer"), labelled, {"pay": labelled}),
         (
+            fe.Pipeline(target="bad").join_stats("applied", table="pay", by="customer", where={"b": "bad"}),
+            labelled,
+            {"pay": labelled},
+        ),
+        (
             fe.Pipeline(target="pay_flag")
             .join_latest("flag", table="pay", by="customer")
             .join_stats("flag", table="pay", by="customer"),
@@ -176,3 +181,22 @@ def test_scoring_does_without_a_table_that_only_gives_the_target():
     )
     assert pipe.fit(LOANS, tables={"labels": labels}).tables == {}
     assert pipe.transform(LOANS).columns == LOANS.columns
+
+
+def test_a_selector_that_matches_nothing_does_nothing():
+    pipe = fe.Pipeline().join_stats(cs.boolean(), table="pay", **KEYS).join_latest(cs.boolean(), table="pay", **KEYS)
+    assert_frame_equal(pipe.fit_transform(LOANS, tables=TABLES), LOANS)
+    assert_frame_equal(pipe.transform(LOANS), LOANS)
+
+
+def test_keys_that_differ_only_by_case_stay_apart_if_training_had_such():
+    tables = {"t": pl.DataFrame({"k": ["ab", "AB"], "x": [1, 0]})}
+    for keys, count in [(["ab", "AB"], 1), (["ab", "cd"], 2)]:
+        pipe = fe.Pipeline().join_stats("x", table="t", by="k", stats=["count", "sum"])
+        assert (
+            pipe.fit(pl.DataFrame({"k": keys}), tables=tables).transform_one({"k": "AB"}, tables=tables)[
+                "t_x_count_all"
+            ]
+            == count
+        )
+        assert pipe.steps[0].table()["coverage"].to_list() == [1 / count] * 2
