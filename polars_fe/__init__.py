@@ -9,6 +9,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.version import VERSION
 
 if TYPE_CHECKING:
+    from polars_fe.automatic import auto
     from polars_fe.columns.column import Column
     from polars_fe.namespaces import on
     from polars_fe.ops.core import Op, case
@@ -37,6 +38,7 @@ __all__ = [
     "StatelessStep",
     "StatisticStep",
     "Step",
+    "auto",
     "case",
     "on",
     "pool",
@@ -45,6 +47,7 @@ __all__ = [
 # The vocabulary and numpy load on first use, so that the import costs little more than polars' own.
 _HOMES = {
     "step.bases": ("KernelStep", "MatrixStep", "StatelessStep", "StatisticStep"),
+    "automatic": ("auto",),
     "columns.column": ("Column",),
     "runtime.memory": ("Config",),
     "ops.core": ("Op", "case"),

@@ -17,6 +17,7 @@ from polars_fe.steps.binning.supervised import BinChimerge, BinKs
 from polars_fe.steps.binning.trees import BinMdlp, BinTree
 from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
 from polars_fe.steps.clean.columns import Drop, DropConstant, DropIds, Keep
+from polars_fe.steps.clean.names import CleanNames
 from polars_fe.steps.clean.values import MapValues, RoundValues, SetMissing
 from polars_fe.steps.derive.calendar import DeriveCyclical, DeriveDateParts
 from polars_fe.steps.derive.formulas import Derive
@@ -65,6 +66,7 @@ from polars_fe.steps.scale.power import ScaleBoxcox, ScaleYeojohnson
 from polars_fe.steps.scale.quantile import ScaleQuantile
 from polars_fe.steps.scale.rows import ScaleRows
 from polars_fe.steps.scorecard.step import Scorecard
+from polars_fe.steps.search.step import DeriveSearch
 from polars_fe.steps.select.best import SelectBest, SelectVariance
 from polars_fe.steps.select.importance import SelectModel, SelectPermutation
 from polars_fe.steps.select.redundancy import SelectUncorrelated, SelectVif
@@ -170,6 +172,7 @@ class FrameVerbs(ExpressionVerbs):
     drop = verb(Drop)
     drop_constant = verb(DropConstant)
     drop_ids = verb(DropIds)
+    clean_names = verb(CleanNames)
 
     # Outliers
     outlier_drop = verb(OutlierDrop)
@@ -191,6 +194,7 @@ class FrameVerbs(ExpressionVerbs):
     derive_cross = verb(DeriveCross)
     derive_leaves = verb(DeriveLeaves)
     derive_symbolic = verb(DeriveSymbolic)
+    derive_search = verb(DeriveSearch)
     group_stats = verb(GroupStats)
 
     # Windows

@@ -27,6 +27,7 @@ LAYERS = [
     {"storage"},
     {"verbs"},
     {"namespaces", "pipeline"},
+    {"automatic"},
     {"__init__"},
     EDGES,
 ]

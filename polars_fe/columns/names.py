@@ -145,3 +145,8 @@ def _conversion(kind: Kind, accepted: Collection[Kind]) -> str:
 def scratch_name(purpose: str, taken: Container[str]) -> str:
     """A name for a working column."""
     return free_name(f"__fe_{purpose}", taken)
+
+
+def quoted_name(name: str) -> str:
+    """As a formula of `derive` names the column."""
+    return '"' + name.replace('"', '""') + '"'

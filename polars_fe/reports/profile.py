@@ -5,10 +5,10 @@ from typing import Any
 import polars as pl
 
 from polars_fe.columns.column import Column
+from polars_fe.reports.kinds import judge
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.runtime.store import Store, is_plain
-from polars_fe.steps.clean.census import Census
 from polars_fe.steps.outliers.fences import Fenced
 from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Aggregates, quantile
 from polars_fe.summaries.base import summarize
@@ -36,8 +36,8 @@ _SCHEMA = {
 def profile(frame: Frame) -> pl.DataFrame:
     """A row per column: its `kind`, and what may need cleaning. A LazyFrame is read a few columns at a time.
 
-    `kind` is "constant" or "id" where `drop_constant` or `drop_ids` would drop the column, "time" for dates, times and
-    durations, "quantitative" for numbers other than 0/1 flags, and otherwise "qualitative". `missing` counts null and
+    `kind` is what `fe.auto` takes the column for: "constant", "id", "time", "quantitative" (numbers other than 0/1
+    flags), "text" or "qualitative". Numbers and dates count as such also when saved as text. `missing` counts null and
     NaN, and `distinct` the other values. Numbers also get the mean, population `std`, range, quartiles and `skew` of
     their finite values, and counts of the `infinite` ones and of the `outliers` by the default of `outlier_clip`.
 
@@ -51,12 +51,12 @@ def profile(frame: Frame) -> pl.DataFrame:
 
 
 def _describe(values: pl.Series) -> dict[str, Any]:
-    census = Census.of(values)
+    kind, _, census, _ = judge(values)
     numbers = _describe_numbers(values) if values.dtype.is_numeric() else {}
     return {
         "column": values.name,
         "dtype": str(values.dtype.base_type()),
-        "kind": _kind(census, numbers),
+        "kind": kind,
         "missing": census.missing,
         "missing_share": census.missing / max(values.len(), 1),
         "distinct": census.distinct,
@@ -75,15 +75,3 @@ def _describe_numbers(values: pl.Series) -> dict[str, Any]:
     far = finite.select((~pl.col("x").is_between(fences["lower"], fences["upper"])).sum()).item()
     infinite = alone.select(x.number.is_infinite().sum()).item()
     return {**stats, "infinite": infinite, "outliers": far + infinite}
-
-
-def _kind(census: Census, numbers: dict[str, Any]) -> str:
-    if census.is_constant:
-        return "constant"
-    if census.is_id():
-        return "id"
-    if census.dtype.is_temporal():
-        return "time"
-    if not numbers or (census.distinct, numbers["min"], numbers["max"]) == (2, 0, 1):
-        return "qualitative"
-    return "quantitative"

@@ -25,7 +25,7 @@ _PLAIN = {
     "\uffe1": "£",
     "\uffe5": "¥",
 }
-_NO_VALUE = ["n/a", "na", "#n/a", "<na>", "nan", "nat", "null", "none"]
+NO_VALUE = ["n/a", "na", "#n/a", "<na>", "nan", "nat", "null", "none"]
 
 
 def tidy(text: pl.Expr) -> pl.Expr:
@@ -108,7 +108,7 @@ def _as_reader_saw_it(x: Column, at_fit: pl.DataType) -> Column:
     if kind_of(x.dtype) != "text" or kind_of(at_fit) == "text":
         return x
     text = x.expr.cast(pl.String)
-    return Column(x.name, pl.when(~tidy(text).str.to_lowercase().is_in(_NO_VALUE)).then(text), pl.String())
+    return Column(x.name, pl.when(~tidy(text).str.to_lowercase().is_in(NO_VALUE)).then(text), pl.String())
 
 
 def _error(column: str, problem: str, values: pl.Series) -> FeatureError:

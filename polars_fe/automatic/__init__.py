@@ -1,0 +1,80 @@
+"""From a raw table to a pipeline."""
+
+from collections.abc import Mapping
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.automatic.recipes import Model, Recipe
+from polars_fe.automatic.survey import Target, survey
+from polars_fe.columns.names import check_present
+from polars_fe.columns.target import Event
+from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.pipeline import Pipeline
+from polars_fe.reports.kinds import ColumnKind
+from polars_fe.runtime.frames import Frame, check_frame, height, read
+from polars_fe.runtime.store import Store, is_plain
+from polars_fe.step.options import Names, checked
+
+
+def auto(
+    frame: Frame,
+    *,
+    target: str | None = None,
+    model: Model = "trees",
+    event: Event | None = None,
+    weight: str | None = None,
+    ids: Names | None = None,
+    time: str | None = None,
+    kinds: Mapping[str, ColumnKind] | None = None,
+) -> Pipeline:
+    """Look at the training rows, and give an unfitted pipeline of ordinary verbs that prepares them for a `model`.
+
+    It drops ids, constants and columns that give the target away, parses numbers and dates that were saved as text,
+    takes dates apart and encodes levels. For "linear", every feature is finite and of a like size, with curves and
+    flags for gaps. For "scorecard", the pipeline ends in a card. `target`, `event`, `weight`, `ids` and `time` are as
+    in `Pipeline`.
+
+    `pipe.decisions` says what was done with each column, and why. `kinds={"zip": "qualitative"}` overrides a
+    judgement, and keeps a column that seems to leak. `pipe.to_code()` gives the pipeline as code that you can change.
+
+    >>> loans = pl.DataFrame({"amount": ["$5", "$1,200", "$40"], "branch": "A", "bad": [0, 1, 0]})
+    >>> pipe = fe.auto(loans, target="bad")
+    >>> pipe.fit_transform(loans).select(pipe.features).to_dict(as_series=False)
+    {'amount': [5.0, 1200.0, 40.0]}
+    """
+    with error_context("auto"):
+        check_frame(frame)
+        model, kinds = checked(auto, "model", model), checked(auto, "kinds", kinds) or {}
+        declared, schema = (
+            Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)._declared,
+            frame.collect_schema(),
+        )
+        check_present([*declared.names, *kinds], schema)
+        frame = Store().keep(frame) if isinstance(frame, pl.LazyFrame) and not is_plain(frame) else frame
+        if not (rows := height(frame)):
+            raise FeatureError("the frame has no rows; give it the training rows")
+        outcome = None if target is None else Target.of(read(frame, [target]).to_series(), event)
+        if model == "scorecard":
+            _check_for_card(outcome, event, target)
+        findings = list(survey(frame, [name for name in schema if name not in declared.names], outcome, kinds))
+        clock = None if time is None else next(survey(frame, [time], None, kinds))
+        start = Pipeline(target=target, event=outcome.event if outcome else event, weight=weight, ids=ids, time=time)
+        recipe = Recipe(start, findings, outcome, set(schema), rows, model)
+        pipe = recipe.written(clock)
+
+    table = [
+        (each.name, each.kind, ", ".join(recipe.actions[each.name]) or "kept as it is", each.reason)
+        for each in findings
+    ]
+    pipe._decisions = pl.DataFrame(
+        table, dict.fromkeys(["column", "kind", "action", "reason"], pl.String), orient="row"
+    )
+    return pipe
+
+
+def _check_for_card(outcome: Target | None, event: Event | None, target: str | None) -> None:
+    if outcome is None or outcome.kind != "binary":
+        raise FeatureError("a scorecard needs a `target` with two values; compare it with a threshold", column=target)
+    if event is None and outcome.event is not None:
+        raise FeatureError(f"say which outcome is the bad one, as in event={outcome.event!r}", column=target)

@@ -1,0 +1,220 @@
+"""The verbs for each kind of column and of model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, Literal
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.automatic.survey import Finding, Target
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.names import free_name, quoted_name
+from polars_fe.errors import FeatureError
+from polars_fe.pipeline import Pipeline
+from polars_fe.reports.kinds import FEW_LEVELS, GAP_WORDS
+
+Model = Literal["trees", "linear", "scorecard"]
+
+_ROWS_TO_A_CURVE = 30
+_FEWEST_TO_BEND = 6
+_ROWS_TO_A_LEVEL = 10
+_MOST_INDICATORS = 200
+_COMPONENTS = 30
+_MOST_DATES_PAIRED = 4
+_CYCLES = ("month", "weekday", "hour")
+
+
+class Recipe:
+    """A pipeline as it is written. Columns that get one verb with the same options share a step."""
+
+    def __init__(
+        self,
+        pipe: Pipeline,
+        findings: Sequence[Finding],
+        target: Target | None,
+        taken: set[str],
+        rows: int,
+        model: Model,
+    ) -> None:
+        self._model = model
+        self.pipe, self._target, self._taken, self._rows = pipe, target, taken, rows
+        self.actions: dict[str, list[str]] = defaultdict(list)
+        """For each input, the verbs that it meets."""
+        self._inputs: dict[str, list[str]] = {each.name: [each.name] for each in findings}
+        self._findings = list(findings)
+
+    def written(self, time: Finding | None) -> Pipeline:
+        left_out = [f"{each.name!r} ({each.reason})" for each in self._of("constant", "id", "leak", "unusable")]
+        self._read(time)
+        if not self._of("quantitative", "qualitative", *["text"] * (self._model != "scorecard")):
+            problem = f"no column can be a feature{': ' if left_out else ''}{', '.join(left_out[:5])}"
+            raise FeatureError(f"{problem}; add columns, or say what one is with `kinds`")
+        {"trees": self._for_trees, "linear": self._for_line, "scorecard": self._for_scorecard}[self._model]()
+        return self.pipe.clean_names(cs.all())
+
+    def _read(self, time: Finding | None) -> None:
+        """Drop what is of no use, parse text, and make numbers and levels of times."""
+        self._apply("drop", self._of("constant", "id", "leak", "unusable"))
+        self._findings = self._of("quantitative", "qualitative", "text", "time")
+        parsed = [(each, each.parsing) for each in [*self._findings, *([time] if time else [])] if each.parsing]
+        words = [*GAP_WORDS, *sorted({word for _, parsing in parsed for word in parsing.unreadable})]
+        self._apply("set_missing", [each for each, _ in parsed], values=words)
+        for group in _grouped([(each, (parsing.verb, parsing.options)) for each, parsing in parsed]):
+            columns, (verb, options) = group
+            self._apply(verb, columns, **options)
+        times = self._of("time")
+        self._findings = [each for each in self._findings if each.kind != "time"]
+        if time is not None and time.kind == "time" and time.dtype != pl.Duration:
+            self._take_apart([time], with_year=False)  # New rows are all later, so the trend is of no use.
+        self._take_apart([each for each in times if each.dtype != pl.Duration], with_year=True)
+        self._count_days([each for each in times if each.dtype != pl.Time])
+        self._apply("drop", times, noted=False)
+
+    def _for_trees(self) -> None:
+        levels = self._levels()
+        self._encode_many([each for each in levels if each.distinct > FEW_LEVELS])
+        few = [each for each in levels if each.distinct <= FEW_LEVELS and not _is_numeric_flag(each)]
+        self._apply("encode_ordinal", [each for each in few if each.distinct <= 2])
+        self._indicators([each for each in few if each.distinct > 2])
+
+    def _for_line(self) -> None:
+        numbers, levels = self._of("quantitative"), self._levels()
+        many = [each for each in levels if each.distinct > FEW_LEVELS]
+        gappy = [each for each in numbers if each.has_gaps and f"{each.name}_missing" not in self._taken]
+        self._apply("flag_missing", gappy)
+        self._apply("outlier_clip", numbers, method="quantile", quantiles=(0.001, 0.999))
+        self._apply("impute_median", numbers)
+        skewed = [each for each in numbers if each.is_skewed and each.distinct > 2]
+        tamed = self._beside("scale_yeojohnson", skewed, "_power")
+        curved = [each for each in [*numbers, *tamed] if each.distinct >= _FEWEST_TO_BEND and each not in skewed]
+        if self._rows >= _ROWS_TO_A_CURVE * len(curved):
+            self._apply("derive_splines", curved)
+        common = self._beside("encode_rare", many, "_is", rare=max(_ROWS_TO_A_LEVEL / self._rows, 1 / _MOST_INDICATORS))
+        self._apply("encode_onehot", common)
+        self._apply("scale_standard", numbers)
+        self._encode_many(many, scaled=True)
+        self._indicators([each for each in levels if each.distinct <= FEW_LEVELS])
+        self.pipe = self.pipe.impute_constant(cs.float(), value=0)
+
+    def _for_scorecard(self) -> None:
+        self._apply("drop", self._of("text"))
+        self._findings = self._of("quantitative", "qualitative")
+        levels = self._levels()
+        codes = [each.name for each in levels if each.dtype.is_numeric() and not _is_numeric_flag(each)]
+        self.pipe = self.pipe.bin_optimal(cs.all(), output="woe", **({"categorical": codes} if codes else {}))
+        self.pipe = self.pipe.scorecard(select="stepwise")
+        for verb in ("bin_optimal", "scorecard"):
+            self._note(verb, self._findings)
+
+    def _levels(self) -> list[Finding]:
+        """Those that are yet to be encoded. Lists of tags are done here."""
+        levels = self._of("qualitative", "text")
+        self._apply("encode_tags", [each for each in levels if each.dtype == pl.List])
+        return [each for each in levels if each.dtype != pl.List]
+
+    def _indicators(self, columns: Sequence[Finding]) -> None:
+        """A column for each level, unless a name would be taken twice."""
+        clear, clashing = [], []
+        for each in columns:
+            names = {f"{each.name}_{level}" for level in each.levels}
+            (clear if self._taken.isdisjoint(names) else clashing).append(each)
+            self._taken |= names
+        self._apply("encode_ordinal", clashing)
+        self._apply("encode_onehot", clear)
+
+    def _encode_many(self, columns: Sequence[Finding], *, scaled: bool = False) -> None:
+        """By their outcomes and how common they are, if levels repeat, and by their spelling."""
+        repeating = [each for each in columns if each.distinct <= self._rows / 2]
+        suffixes = [self._free(repeating, "_share")]
+        self._apply("encode_frequency", repeating, suffix=suffixes[0])
+        if self._target is not None and repeating:
+            if self._target.is_whole:
+                name = self.pipe._declared.target or ""
+                self.pipe = self.pipe.derive({name: f"cast({quoted_name(name)} as double)"})
+            suffixes.append(self._free(repeating, "_mean"))
+            self._apply("encode_target", repeating, suffix=suffixes[1])
+        if scaled and repeating:
+            self.pipe = self.pipe.scale_standard(
+                cs.starts_with(*(each.name + end for each in repeating for end in suffixes))
+            )
+        texts = [each for each in columns if kind_of(each.dtype) == "text"]
+        self._apply("encode_ngrams", texts, components=_COMPONENTS)
+        self._apply(
+            "drop" if scaled else "encode_ordinal", [each for each in columns if each not in texts], noted=not scaled
+        )
+
+    def _take_apart(self, columns: Sequence[Finding], *, with_year: bool) -> None:
+        for each in columns:
+            parts = ["hour", "minute"] if each.dtype == pl.Time else ["month", "day", "weekday"]
+            parts += ["hour"] * (each.dtype == pl.Datetime) + ["year"] * (with_year and each.dtype != pl.Time)
+            # A column of that name most likely holds that part already.
+            if parts := [part for part in parts if f"{each.name}_{part}" not in self._taken]:
+                self._apply("derive_date_parts", [each], parts=parts)
+            for part in parts:
+                made = self._made(f"{each.name}_{part}", [each], pl.Int32(), min(each.distinct, 31))
+                is_cycle = part in _CYCLES and self._model != "trees"
+                self._findings.append(made._replace(kind="qualitative" if is_cycle else "quantitative"))
+
+    def _count_days(self, columns: Sequence[Finding]) -> None:
+        """Since 1970, and between each two dates."""
+        formulas, dates = {}, []
+        for each in columns:
+            made = self._made(free_name(f"{each.name}_days", self._taken), [each], pl.Float64(), each.distinct)
+            formulas[made.name] = _days(each)
+            self._findings.append(made)
+            dates += [made] * (each.dtype != pl.Duration)
+            self.actions[each.name].append("derive")
+        for first, second in combinations(dates if len(dates) <= _MOST_DATES_PAIRED else [], 2):
+            name = free_name(f"{first.name.removesuffix('_days')}_to_{second.name}", self._taken)
+            formulas[name] = f"{quoted_name(second.name)} - {quoted_name(first.name)}"
+            self._findings.append(self._made(name, [first, second], pl.Float64(), max(first.distinct, second.distinct)))
+        if formulas:
+            self.pipe = self.pipe.derive(formulas)
+
+    def _beside(self, verb: str, columns: Sequence[Finding], ending: str, **options: Any) -> list[Finding]:
+        """The columns that the verb adds."""
+        suffix = self._free(columns, ending)
+        self._apply(verb, columns, suffix=suffix, **options)
+        return [self._made(each.name + suffix, [each], each.dtype, each.distinct) for each in columns]
+
+    def _free(self, columns: Sequence[Finding], suffix: str) -> str:
+        while any(name.startswith(each.name + suffix) for each in columns for name in self._taken):
+            suffix += "_"
+        return suffix
+
+    def _made(self, name: str, sources: Sequence[Finding], dtype: pl.DataType, distinct: int) -> Finding:
+        self._taken.add(name)
+        self._inputs[name] = [root for each in sources for root in self._inputs.get(each.name, [])]
+        return Finding(name, "quantitative", "", dtype, None, distinct, any(each.has_gaps for each in sources))
+
+    def _of(self, *kinds: str) -> list[Finding]:
+        return [each for each in self._findings if each.kind in kinds]
+
+    def _apply(self, verb: str, columns: Sequence[Finding], *, noted: bool = True, **options: Any) -> None:
+        if columns:
+            self.pipe = getattr(self.pipe, verb)([each.name for each in columns], **options)
+        self._note(verb, columns if noted else [])
+
+    def _note(self, verb: str, columns: Sequence[Finding]) -> None:
+        for name in (name for each in columns for name in self._inputs.get(each.name, [each.name])):
+            self.actions[name] += [verb] * (verb not in self.actions[name])
+
+
+def _grouped(pairs: Sequence[tuple[Finding, Any]]) -> list[tuple[list[Finding], Any]]:
+    groups: dict[str, tuple[list[Finding], Any]] = {}
+    for finding, key in pairs:
+        groups.setdefault(repr(key), ([], key))[0].append(finding)
+    return list(groups.values())
+
+
+def _is_numeric_flag(column: Finding) -> bool:
+    return column.dtype.is_numeric() and column.distinct <= 2
+
+
+def _days(column: Finding) -> str:
+    name = quoted_name(column.name)
+    if column.dtype == pl.Duration:
+        return f"{name} / interval '1 day'"
+    return f"cast({name} as integer)" if column.dtype == pl.Date else f"date_part('epoch', {name}) / 86400"

@@ -1,0 +1,164 @@
+"""The verb that searches for features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
+from polars_fe.columns.levels import levels_of, position
+from polars_fe.columns.names import Schema
+from polars_fe.columns.rounding import flattened
+from polars_fe.columns.target import Event
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.boosting import QuickModel
+from polars_fe.numerics.draws import splitmix64
+from polars_fe.numerics.folds import deal_folds
+from polars_fe.ops.core import Field, Op
+from polars_fe.records import Record
+from polars_fe.runtime.frames import Frame, column_of, read
+from polars_fe.runtime.memory import column_batches
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Seed, Within
+from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.steps.encode.levels import as_text, with_missing
+from polars_fe.steps.search.candidates import Feature, level_means
+from polars_fe.steps.search.terms import Term
+from polars_fe.steps.search.trials import search
+
+_FOLDS = 3
+_PARTS = 4
+"""Each fold is dealt into so many parts, and proposals never see one of them."""
+_FEWEST_ROWS = 100
+_ROWS_TO_A_LEVEL = 5
+
+
+class FoundFormulas(Record):
+    terms: list[Term]
+    gains: list[float]
+
+
+class DeriveSearch(Step[FoundFormulas]):
+    """Search for formulas of the columns that help a tree model, and add up to `n` of them, as `{name}_0` onward.
+
+    It tries sums, differences, products, ratios, the least and the greatest of two numbers; crosses of two text
+    columns; and a key's count, and its mean of a number. A formula that is kept may become part of a later one.
+    A formula is kept only if it lowers a quick model's loss on held-out rows, so on noise, or under 100 rows, it adds
+    nothing. The table has each `formula` and its `gain`: the share of that loss which it removed.
+
+    The `target` is binary (`event` names the event) or continuous. The search reads at most `max_rows` rows, drawn by
+    `seed`; counts and means are of all rows. `fold_by` names a column, such as a customer id, whose rows are held out
+    together. A result is null where a number that it uses is missing. On a LazyFrame it fits when called.
+
+    >>> frame = pl.select(debt=pl.int_range(999) * 37 % 101 + 1, income=pl.int_range(999) % 97 + 1)
+    >>> frame = frame.with_columns(burden=pl.col("debt") / pl.col("income") > 0.7)
+    >>> fe.Pipeline().derive_search(["debt", "income"], target="burden", n=1).fit(frame).steps[0].table()["formula"][0]
+    'debt / income'
+    """
+
+    target: str
+    n: Annotated[int, Within(1, 100)] = 10
+    name: str = "search"
+    event: Event | None = None
+    max_rows: Annotated[int, Within(_FEWEST_ROWS, 10**9)] = 50_000
+    fold_by: str | None = None
+    seed: Seed = 0
+
+    accepts = NUMBERS_AND_FLAGS | TEXT
+    targets = frozenset({"binary", "continuous"})
+    sorts_columns = True
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return True
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: FoundFormulas | None) -> list[Output]:
+        assert state is not None
+        return [
+            Output(
+                f"{self.name}_{place}",
+                pl.String() if term.function == "cross" else pl.Float64(),
+                reads=tuple(term.columns),
+            )
+            for place, term in enumerate(state.terms)
+        ]
+
+    def needed(self, columns: Sequence[str], state: FoundFormulas) -> list[str]:
+        return sorted({name for term in state.terms for name in term.columns})
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FoundFormulas:
+        beside = read(frame, self.fit_only_columns)
+        labels = self.read_labels(beside)
+        y, parts = labels.numbers(), deal_folds(beside, _FOLDS * _PARTS, self.fold_by, self.seed).astype(np.int64)
+        rows = np.flatnonzero(~np.isnan(y))
+        if len(rows) > self.max_rows:
+            rows = np.sort(rows[np.argpartition(splitmix64(len(rows), self.seed + 1), self.max_rows)[: self.max_rows]])
+        y, parts = y[rows], parts[rows]
+        if len(rows) < _FEWEST_ROWS or np.ptp(parts % _FOLDS) == 0 or y.min() == y.max():
+            return FoundFormulas(terms=[], gains=[])
+        if labels.kind != "binary":
+            y = y / np.abs(y).max()
+            y = (y - y.mean()) / y.std()
+        features = [
+            _feature(each.gather(rows)) for batch in column_batches(frame, columns) for each in read(frame, batch)
+        ]
+        keys = [str(each.term) for each in features if each.codes is not None and _is_key(each.codes)]
+        model = QuickModel(y, labels.kind == "binary", parts % _FOLDS)
+        with np.errstate(all="ignore"):
+            kept = search(features, keys, model, parts // _FOLDS == _PARTS - 1, self.n, context.report)
+        kept.sort(key=lambda each: -each[1])
+        terms = [_learned(feature.term, frame) for feature, _ in kept if isinstance(feature.term, Term)]
+        return FoundFormulas(terms=terms, gains=[gain for _, gain in kept])
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[FoundFormulas]) -> Mapping[str, Op]:
+        return {
+            output.name: term.operation(inputs) for output, term in zip(fitted.outputs, fitted.state.terms, strict=True)
+        }
+
+    def table(self, fitted: Fitted[FoundFormulas]) -> pl.DataFrame:
+        columns = [[each.name for each in fitted.outputs], list(map(str, fitted.state.terms)), fitted.state.gains]
+        return pl.DataFrame(columns, {"column": pl.String, "formula": pl.String, "gain": pl.Float64}, orient="col")
+
+
+def _feature(values: pl.Series) -> Feature:
+    rows = values.to_frame()
+    numbers = None if kind_of(values.dtype) == "text" else _numbers(rows, values.name)
+    # Whole numbers may be codes or counts, in any dtype.
+    is_whole = numbers is None or bool((numbers[~np.isnan(numbers)] % 1 == 0).all())
+    return Feature(values.name, numbers, _codes(rows, values.name)[1] if is_whole else None)
+
+
+def _is_key(codes: Integers) -> bool:
+    return 1 < len(np.unique(codes)) <= len(codes) / _ROWS_TO_A_LEVEL
+
+
+def _numbers(rows: pl.DataFrame, name: str) -> Floats:
+    x = Column.of(name, rows.schema)
+    return flattened(column_of(rows, x.finite.number).to_numpy(writable=True), x.dtype)
+
+
+def _codes(rows: pl.DataFrame, name: str) -> tuple[pl.Series, Integers]:
+    levels = with_missing(levels_of(rows, name).drop_nulls())
+    return levels, column_of(rows, position(Column.of(name, rows.schema), levels)).to_numpy().astype(np.int64)
+
+
+def _learned(term: Term, frame: Frame) -> Term:
+    """With its counts, means or crossed levels, from all the rows."""
+    if term.function not in ("count", "mean", "cross"):
+        return replace(
+            term, operands=[each if isinstance(each, str) else _learned(each, frame) for each in term.operands]
+        )
+    names = list(map(str, term.operands))
+    rows = read(frame, names)
+    levels, codes = _codes(rows, names[-1])
+    if term.function == "cross":
+        firsts = _codes(rows, names[0])[0]
+        pairs = [f"{a!r}, {b!r}" for a in as_text(firsts) for b in as_text(levels)]
+        return replace(term, levels=[firsts, levels], values=pl.Series(pairs))
+    if term.function == "count":
+        values = np.bincount(codes, minlength=levels.len() + 1) * 1.0
+    else:
+        values = level_means(codes, _numbers(rows, names[0]), levels.len() + 1)
+    return replace(term, levels=[levels], values=pl.Series(values))

@@ -1,0 +1,80 @@
+"""Trying formulas one by one in a quick model, and keeping those that help it on rows that it did not learn from."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.numerics.boosting import Binned, QuickModel, Trial
+from polars_fe.steps.search.candidates import Feature, shortlist
+
+_MOST_NUMBERS = 24
+_MOST_KEYS = 8
+_SHORTLISTED = 30
+_TRIED_IN_A_ROUND = 6
+_FEW_TREES = 4
+_RANKING_TREES = 20
+_EACH_Z = 1.0
+_ALL_Z = 2.0
+"""How many standard errors the fall in loss must be: for each formula, and for all together."""
+
+
+def search(
+    columns: Sequence[Feature],
+    keys: Sequence[str],
+    model: QuickModel,
+    unseen: Flags,
+    n: int,
+    report: Callable[[float], None],
+) -> list[tuple[Feature, float]]:
+    """Up to `n` formulas, each with the share of the loss that it removed. Proposals never look at `unseen` rows."""
+    features, binned = list(columns), [each.binned() for each in columns]
+    first = best = model.tried(binned)
+    kept: list[tuple[Feature, float]] = []
+    tried: set[str] = set()
+    while len(kept) < n:
+        before = len(kept)
+        for feature in _proposals(features, binned, keys, model, best, np.flatnonzero(~unseen), tried):
+            tried.add(str(feature.term))
+            trial = model.tried([*binned, own := feature.binned()])
+            fall = best.losses - trial.losses
+            if len(kept) < n and _z(fall) > _EACH_Z and fall[unseen].sum() > 0:
+                kept.append((feature, float(fall.sum() / first.losses.sum())))
+                features, binned, best = [*features, feature], [*binned, own], trial
+                report(len(kept) / n)
+        if len(kept) == before:
+            break
+    fall = first.losses - best.losses
+    return kept if _z(fall) > _ALL_Z and _z(fall[unseen]) > _EACH_Z else []
+
+
+def _proposals(
+    features: Sequence[Feature],
+    binned: Sequence[Binned],
+    keys: Sequence[str],
+    model: QuickModel,
+    best: Trial,
+    rows: Integers,
+    tried: set[str],
+) -> list[Feature]:
+    """A full model's residuals show what it cannot learn, and a young model's show what it learns slowly."""
+    by_gain = [features[place] for place in np.argsort(-best.gains, kind="stable")]
+    numbers = [each for each in by_gain if each.numbers is not None][:_MOST_NUMBERS]
+    own_keys = [each for each in by_gain if each.term in keys][:_MOST_KEYS]
+    searcher, known = model.at(rows), [each._replace(cells=each.cells[rows]) for each in binned]
+    listed: dict[str, Feature] = {}
+    for scores in (best.scores[rows], searcher.tried(known, trees=_FEW_TREES).scores):
+        for feature in shortlist(numbers, own_keys, rows, searcher.slopes(scores), _SHORTLISTED // 2 + len(tried)):
+            if str(feature.term) not in tried:
+                listed.setdefault(str(feature.term), feature)
+    if not listed:
+        return []
+    new = [each._replace(cells=each.cells[rows]) for each in (feature.binned() for feature in listed.values())]
+    gains = searcher.tried([*known, *new], trees=_RANKING_TREES).gains[len(known) :]
+    ranked = list(listed.values())
+    return [ranked[place] for place in np.argsort(-gains, kind="stable")[:_TRIED_IN_A_ROUND] if gains[place] > 0]
+
+
+def _z(fall: Floats) -> float:
+    spread = fall.std() if len(fall) else 0
+    return float(fall.mean() / spread * np.sqrt(len(fall))) if spread else 0.0
