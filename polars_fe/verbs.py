@@ -24,6 +24,7 @@ from polars_fe.steps.derive.groups import GroupDeviation, GroupStats
 from polars_fe.steps.derive.leaves import DeriveLeaves
 from polars_fe.steps.derive.products import DeriveArithmetic, DerivePolynomial
 from polars_fe.steps.derive.rows import DeriveRows
+from polars_fe.steps.derive.splines import DeriveSplines
 from polars_fe.steps.derive.symbolic import DeriveSymbolic
 from polars_fe.steps.derive.text import DeriveCross, DeriveExtract
 from polars_fe.steps.encode.frequency import EncodeFrequency, EncodeRare
@@ -55,6 +56,7 @@ from polars_fe.steps.outliers.neighbours import OutlierKnn
 from polars_fe.steps.outliers.residual import OutlierResidual
 from polars_fe.steps.parse.dates import ParseDates
 from polars_fe.steps.parse.numbers import ParseNumbers
+from polars_fe.steps.parse.times import ParseTimes
 from polars_fe.steps.parse.timestamps import ParseTimestamps
 from polars_fe.steps.reduce.dictionary import ReduceDictionary
 from polars_fe.steps.reduce.linear import ReduceLda, ReducePca, ReduceSvd
@@ -70,6 +72,7 @@ from polars_fe.steps.select.importance import SelectModel, SelectPermutation
 from polars_fe.steps.select.redundancy import SelectUncorrelated, SelectVif
 from polars_fe.steps.select.stability import SelectStable
 from polars_fe.steps.select.wrappers import SelectRfe, SelectSequential
+from polars_fe.steps.text.ngrams import EncodeNgrams
 from polars_fe.steps.window.lags import WindowDiff, WindowLag, WindowPctChange, WindowSince
 from polars_fe.steps.window.statistics import WindowDecay, WindowStats
 
@@ -95,6 +98,7 @@ class ExpressionVerbs:
 
     # Cleaning
     parse_dates = verb(ParseDates)
+    parse_times = verb(ParseTimes)
     parse_timestamps = verb(ParseTimestamps)
     parse_numbers = verb(ParseNumbers)
     set_missing = verb(SetMissing)
@@ -178,6 +182,9 @@ class FrameVerbs(ExpressionVerbs):
     encode_onehot = verb(EncodeOnehot)
     encode_binary = verb(EncodeBinary)
 
+    # Text
+    encode_ngrams = verb(EncodeNgrams)
+
     # Scaling
     scale_rows = verb(ScaleRows)
 
@@ -187,6 +194,7 @@ class FrameVerbs(ExpressionVerbs):
     derive_rows = verb(DeriveRows)
     derive_cyclical = verb(DeriveCyclical)
     derive_polynomial = verb(DerivePolynomial)
+    derive_splines = verb(DeriveSplines)
     derive_arithmetic = verb(DeriveArithmetic)
     derive_cross = verb(DeriveCross)
     derive_leaves = verb(DeriveLeaves)

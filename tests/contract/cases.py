@@ -11,6 +11,7 @@ from tests.contract.harness import Case, discover
 
 TREE = {"estimator": DecisionTreeRegressor(max_depth=2), "refuses": ["infinite"]}
 BINS = Case("bin_ks", output="woe", min_count=0)
+PHRASES = {"c": pl.format("{} risk, {}, 第{}组", "c", "g", "h")}
 
 LISTED = [
     # Missing values
@@ -53,6 +54,8 @@ LISTED = [
     Case("parse_dates", ["c"], given={"c": pl.col("t").dt.to_string("%m/%d/%Y 9:30")}, with_time=True, day_first=False),
     Case("parse_numbers", ["c", "a", "n"], given={"c": pl.format("{},250.5", "n")}),
     Case("parse_numbers", ["c"], given={"c": pl.format("{},5 M", "n")}, units={"m": 100}, decimal=","),
+    Case("parse_numbers", ["c"], given={"c": pl.format("{}-99%", "n")}, ranges="middle"),
+    Case("parse_times", given={"c": pl.format("{}:45 pm", pl.col("n") % 12 + 1)}),
     Case("parse_timestamps", ["c", "t"], given={"c": pl.col("t").dt.epoch("ms").cast(pl.String)}),
     Case("parse_timestamps", ["a", "n"], unit="s", strict=False),
     Case("impute_model", ["a", "n", "c", "flag"], using=["b", "g", "t", "n"]),
@@ -109,6 +112,9 @@ LISTED = [
     Case("encode_target", ["c", "n", "flag"], target="y", positional=True),
     Case("encode_target", ["n", "c"], target="z", weight="w", fold_by="g", smoothing=0),
     Case("encode_woe", ["c", "n", "flag"], target="y", min_count=2),
+    # Text
+    Case("encode_ngrams", ["c", "g"]),
+    Case("encode_ngrams", given=PHRASES, components=3),
     # Scaling
     Case("scale_standard"),
     Case("scale_standard", by=["g", "h"], min_count=30),
@@ -142,6 +148,8 @@ LISTED = [
     Case("derive_cyclical", period=7),
     Case("derive_rows", ["a", "n", "b"], stats=get_args(RowStat)),
     Case("derive_polynomial", ["a", "n", "flag"], degree=3),
+    Case("derive_splines"),
+    Case("derive_splines", knots=3, degree=1),
     Case("derive_cross", ["c", "n", "flag", "t"]),
     Case("group_stats", by=["g", "h"], stats=[*SHARED, "q25", "q90", "mode", "mean_deviation"]),
     Case("group_stats", ["c", "n", "t"], stats=["mode", "count", "n_unique", "frequency"], fallback=False),

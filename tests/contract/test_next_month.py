@@ -17,7 +17,7 @@ from tests.contract.harness import assert_close, each_of, written
 SPELLINGS = {
     "padded": lambda text: f" {text}\u00a0",
     "upper": str.upper,
-    "full-width": lambda text: "".join(chr(ord(each) + 0xFEE0) if each.isascii() else each for each in text),
+    "full-width": lambda text: "".join(chr(ord(each) + 0xFEE0) if "!" <= each <= "~" else each for each in text),
     "decomposed": lambda text: unicodedata.normalize("NFD", text),
 }
 

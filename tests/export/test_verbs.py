@@ -19,6 +19,7 @@ WITHOUT_OPERATIONS = (
     *(f"impute_{name}" for name in ("across", "forward", "backward", "interpolate", "random", "knn", "model", "iter")),
     *(f"outlier_{name}" for name in ("knn", "lof", "mahalanobis", "cluster", "residual")),
     *(f"derive_{name}" for name in ("extract", "date_parts", "rows", "cyclical", "cross", "leaves", "symbolic")),
+    *(f"encode_{name}" for name in ("ngrams",)),
     *("parse_", "window_", "round_values", "reduce_dictionary", "reduce_tsne"),
 )
 

@@ -1,8 +1,13 @@
-"""The limit on how many columns one step may add."""
+"""Verbs that add many columns, and the limit on how many."""
 
-from typing import Annotated
+from collections.abc import Collection, Sequence
+from typing import Annotated, ClassVar
 
+import polars as pl
+
+from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError
+from polars_fe.step.layout import Output
 from polars_fe.step.options import Within
 from polars_fe.step.protocol import State, Step
 
@@ -17,3 +22,28 @@ class Widening(Step[State]):
         if count > self.max_columns:
             problem = f"the step would add {count:,} columns, over max_columns={self.max_columns}"
             raise FeatureError(f"{problem}; {remedy}, or raise `max_columns`", column=column)
+
+
+class Expanding(Widening[State]):
+    """A verb that puts several columns in the place of each of its own, or with `suffix` adds them beside it."""
+
+    suffix: str | None = None
+
+    output_dtype: ClassVar[pl.DataType] = pl.UInt8()
+
+    def output_names(self, column: str, state: State | None) -> Sequence[str]:
+        raise NotImplementedError
+
+    def stem(self, column: str) -> str:
+        """What the names of a column's outputs begin with."""
+        return column + (self.suffix or "")
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
+        return [
+            Output(name, self.output_dtype, replaces=None if self.suffix else column, source=column)
+            for column in columns
+            for name in self.output_names(column, state)
+        ]
+
+    def dropped(self, columns: Sequence[str], state: State | None) -> Collection[str]:
+        return () if self.suffix else columns

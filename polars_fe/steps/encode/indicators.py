@@ -10,8 +10,7 @@ from polars_fe.columns.names import Schema, free_name
 from polars_fe.ops.core import Field, Op, fail, named, whole
 from polars_fe.ops.tables import position
 from polars_fe.records import Record
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
+from polars_fe.step.bases.widening import Expanding
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.encode.levels import Declared, as_text, declared_levels, known_levels, level_table, with_missing
 from polars_fe.summaries.base import Found, Summary
@@ -28,10 +27,8 @@ class Indicators(Record):
 ByColumn = Mapping[str, Indicators]
 
 
-class IndicatorEncoder(Widening[ByColumn]):
+class IndicatorEncoder(Expanding[ByColumn]):
     """Levels get codes from 1, with 0 for unseen, and each output is a test of the code."""
-
-    suffix: str | None = None
 
     accepts = SCALARS
     matches_values = True
@@ -69,20 +66,13 @@ class IndicatorEncoder(Widening[ByColumn]):
         self.check_width(sum(widths.values()), remedy, column=max(widths, key=widths.__getitem__))
         taken, state = set(schema), {}
         for name, levels in known.items():
-            state[name] = Indicators(levels=levels, names=self.names(name + (self.suffix or ""), levels, taken))
+            state[name] = Indicators(levels=levels, names=self.names(self.stem(name), levels, taken))
             taken.update(state[name].names)
         return state
 
-    def outputs(self, schema: Schema, columns: Sequence[str], state: ByColumn | None) -> list[Output]:
+    def output_names(self, column: str, state: ByColumn | None) -> Sequence[str]:
         assert state is not None
-        return [
-            Output(name, pl.UInt8(), replaces=None if self.suffix else column, source=column)
-            for column in columns
-            for name in state[column].names
-        ]
-
-    def dropped(self, columns: Sequence[str], state: ByColumn | None) -> Collection[str]:
-        return () if self.suffix else columns
+        return state[column].names
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[ByColumn]) -> Mapping[str, Op]:
         results = {}

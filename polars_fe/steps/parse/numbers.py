@@ -17,6 +17,7 @@ from polars_fe.step.options import Finite
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, tidy, tidy_word
 from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
+from polars_fe.steps.parse.ranges import End, read_range
 from polars_fe.summaries.base import EachColumn, Found, Summary
 
 Currencies = dict[str, list[str]]
@@ -39,14 +40,20 @@ class ParseNumbers(Parser[Currencies]):
     Blank text is missing. Other text is an error, or null with `strict=False`. A whole number that Float64 would
     round, such as an 18-digit id, is always an error.
 
+    `ranges` also reads `735-739` as its "lower" end, its "middle" or its "upper" end. `< 1` runs from 0 to 1, and `10+`
+    is 10 in each case. With `suffix` the text stays, and the numbers are added beside it.
+
     >>> pl.DataFrame({"x": ["1,234.5", "(12)", "12%", "1.2万", "四"]}).fe.parse_numbers("x")["x"].to_list()
     [1234.5, -12.0, 0.12, 12000.0, 4.0]
     >>> pl.DataFrame({"x": ["180 CM", "1.80m"]}).fe.parse_numbers("x", units={"cm": 1, "m": 100})["x"].to_list()
     [180.0, 180.0]
+    >>> pl.DataFrame({"x": ["735-739", "10+", "< 1"]}).fe.parse_numbers("x", ranges="lower")["x"].to_list()
+    [735.0, 10.0, 0.0]
     """
 
     units: Mapping[str, Finite] | None = None
     decimal: Literal[".", ","] = "."
+    ranges: End | None = None
 
     accepts = NUMBERS | TEXT
 
@@ -67,9 +74,10 @@ class ParseNumbers(Parser[Currencies]):
         return pl.DataFrame(rows, schema={"column": pl.String, "currency": pl.String}, orient="row")
 
     def unreadable(self, column: str, state: Currencies) -> str:
+        ranges = "" if self.ranges else "read ranges such as '1-5' with `ranges`, "
         return (
             f"cannot read {{}} as numbers with `decimal={self.decimal!r}`; null codes such as 'N/A' with set_missing, "
-            "set `decimal` to the column's decimal mark, or give each unit and currency a factor in `units`"
+            f"{ranges}set `decimal` to the column's decimal mark, or give each unit and currency a factor in `units`"
         )
 
     def read(self, x: Column, plan: Plan, state: Currencies) -> Reading:
@@ -90,7 +98,12 @@ class ParseNumbers(Parser[Currencies]):
         )
         value = pl.coalesce(pl.when(quick.is_finite()).then(quick), pl.when(typed.is_finite()).then(typed), word)
         value = plan.keep(value.fill_nan(None))
-        return Reading(value, (text != "") & word.is_null(), [_rounded(raw, value, self.decimal)])
+        doubts = [_rounded(raw, value, self.decimal)]
+        if self.ranges:
+            rest = plan.keep(pl.when(value.is_null()).then(text))
+            end = read_range(rest, self.ranges, lambda part: self._read_typed(part, units, plan), plan)
+            value = pl.coalesce(value, end)
+        return Reading(value, (text != "") & word.is_null(), doubts)
 
     def _read_plain(self, raw: pl.Expr, currency: list[str], plan: Plan) -> pl.Expr:
         """The common spellings, which need no slow pattern."""

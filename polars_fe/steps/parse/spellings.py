@@ -23,11 +23,22 @@ _OFFSETS = {"Z": 0} | {
     for minutes in range(0, 15 * 60, 15)
 }
 _COMPACT_TIME = "^([0-9]{8})[t ]?([0-9]{2})([0-9]{2})([0-9]{2})"
-_CLOCK = (
-    "^(?P<day>[^:]{5,}?)(?:t|,? +(?:at +)?|[,日号號] *)(?P<period>上午|下午)? *"
+_TIME = (
+    "(?P<period>上午|下午)? *"
     "(?P<hour>[0-9]{1,2})(?:(?::|[时時点點])(?P<minute>[0-5][0-9]|[0-9]分)"
     "(?:[:分](?P<second>[0-5][0-9]|[0-9]秒)(?:[.,](?P<fraction>[0-9]+))?)?[分秒]?|(?P<sharp>[时時点點]))?"
     r" *(?:(?P<half>[ap])\.?m\.?)?"
+)
+_OTHER_TIMES = {
+    "^(?:12 *)?noon$": "12:00",
+    "^(?:12 *)?midnight$": "0:00",
+    "^([0-9]{1,2}) *h *([0-9]{2})$": "${1}:${2}",
+    r"^([0-9]{1,2})\.([0-9]{2} *[ap])": "${1}:${2}",
+    "([点點])半$": "${1}30",
+}
+_CLOCK = (
+    "^(?P<day>[^:]{5,}?)(?:t|,? +(?:at +)?|[,日号號] *)"
+    f"{_TIME}"
     " *(?P<utc>z|utc|gmt)?(?: *(?P<sign>[-+])(?P<hours>0?[0-9]|1[0-4])(?::?(?P<minutes>[0-5][0-9]))?)?$"
 )
 _GAP = "(?: *[-/.,] *| +|\\. +)"
@@ -105,6 +116,14 @@ def spell(raw: pl.Expr, plan: Plan, first_year: int | None) -> Spelling:
         offset=plan.keep((offset * 60_000_000).cast(pl.Duration("us"))),
         short_year=short & pl.lit(first_year is None) & pl.coalesce(day_first, month_first).is_not_null(),
     )
+
+
+def time_of_day(text: pl.Expr, plan: Plan) -> pl.Expr:
+    """Microseconds since midnight, of tidy text in lower case that holds a time alone. Otherwise null."""
+    text = with_digits(text)
+    for other, usual in _OTHER_TIMES.items():
+        text = text.str.replace(other, usual)
+    return _time(Captures(plan, text, f"^{_TIME}$"))
 
 
 def _read_iso(raw: pl.Expr, plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:

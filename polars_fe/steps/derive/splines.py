@@ -1,0 +1,114 @@
+"""A basis of smooth curves, with which a linear model can bend."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.dtypes import float_dtype
+from polars_fe.columns.names import Schema
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op, named
+from polars_fe.ops.tables import bucketize, pick
+from polars_fe.step.bases.widening import Widening
+from polars_fe.step.layout import Output
+from polars_fe.step.options import Within
+from polars_fe.step.protocol import Context, Fitted
+from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.values import ColumnValues, Values
+
+Knots = Mapping[str, Floats]
+
+_LARGEST = 1e300
+"""Leaves room for the knots that are added beyond the ends."""
+
+
+class DeriveSplines(Widening[Knots]):
+    """Add a B-spline basis `{column}_spline_0`, `{column}_spline_1`, ..., so that a linear model can fit a curve.
+
+    There are `knots` knots at evenly spaced quantiles, from the least value to the greatest, and `knots + degree - 1`
+    columns of polynomial pieces of that `degree`. They lie in 0 to 1 and sum to 1. Beyond the fitted range they stay as
+    at its end, and a missing value gives nulls. Equal knots count once, so a column with many ties gets fewer curves,
+    and a constant gets none. On a LazyFrame it fits when called. More than `max_columns` new columns are refused.
+
+    >>> pl.DataFrame({"age": [20, 30, 60]}).fe.derive_splines("age", knots=2, degree=1).to_dict(as_series=False)
+    {'age': [20, 30, 60], 'age_spline_0': [1.0, 0.75, 0.0], 'age_spline_1': [0.0, 0.25, 1.0]}
+    """
+
+    knots: Annotated[int, Within(2, 100)] = 5
+    degree: Annotated[int, Within(1, 5)] = 3
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        self.check_width(len(columns) * (self.knots + self.degree - 1), "choose fewer columns or `knots`")
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return True
+
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return ColumnValues(self, columns, self._learn, lambda name, dtype: False)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Knots:
+        return {name: found[name] for name in columns}
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Knots | None) -> list[Output]:
+        assert state is not None
+        return [
+            Output(f"{name}_spline_{index}", float_dtype(schema[name]), source=name)
+            for name in columns
+            for index in range(len(state[name]) + self.degree - 1 if len(state[name]) > 1 else 0)
+        ]
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Knots]) -> Mapping[str, Op]:
+        curves: list[Op] = []
+        for name in fitted.columns:
+            if len(fitted.state[name]) > 1:
+                curves += self._curves(inputs[name], fitted.state[name])
+        return {output.name: curve.cast(output.dtype) for output, curve in zip(fitted.outputs, curves, strict=True)}
+
+    def table(self, fitted: Fitted[Knots]) -> pl.DataFrame:
+        rows = [(name, knot) for name, knots in fitted.state.items() for knot in knots]
+        return pl.DataFrame(rows, schema={"column": pl.String, "knot": pl.Float64}, orient="row")
+
+    def _learn(self, x: Values, labels: Labels) -> Floats:
+        finite = x.without_rounding_error().array[np.isfinite(x.array)]
+        if not len(finite):
+            return finite
+        if np.abs(finite).max() > _LARGEST:
+            raise FeatureError(f"holds values beyond ±{_LARGEST:g}, whose knots would overflow Float64; rescale it")
+        return np.unique(np.quantile(finite, np.linspace(0, 1, self.knots)))
+
+    def _curves(self, x: Field, knots: Floats) -> list[Op]:
+        """Each curve is a polynomial in how far the value is along its interval."""
+        inside = named(x.name, x.number.clip(float(knots[0]), float(knots[-1])))
+        cuts = knots[1:-1].tolist()
+        # A missing value takes the first interval, and stays missing through `along`.
+        interval = named(x.name, bucketize(inside, cuts, pl.Series([*range(len(cuts) + 1), 0], dtype=pl.UInt32)))
+        start, width = (pick(pl.Series(each), interval) for each in (knots[:-1], np.diff(knots)))
+        along = named(x.name, (inside - start) / width)
+        curves = []
+        for by_power in _coefficients(knots, self.degree):
+            curve = pick(pl.Series(by_power[-1]), interval)
+            for coefficients in by_power[-2::-1]:
+                curve = curve * along + pick(pl.Series(coefficients), interval)
+            curves.append(curve)
+        return curves
+
+
+def _coefficients(knots: Floats, degree: int) -> Floats:
+    """By curve, power and interval, from the recursion of Cox and de Boor."""
+    widths, steps = np.diff(knots), np.arange(1, degree + 1)
+    extended = np.concatenate([knots[0] - widths[0] * steps[::-1], knots, knots[-1] + widths[-1] * steps])
+    # The curves of degree 0 are each 1 in one interval.
+    curves = np.zeros((len(extended) - 1, degree + 1, len(widths)))
+    curves[:, 0] = np.eye(len(curves), len(widths), -degree)
+    for order in range(1, degree + 1):
+        lows, highs = extended[:-order, None, None], extended[order:, None, None]
+        times_along = np.roll(curves, 1, axis=1)
+        # A curve gives the share (x - low) / (high - low) to the next degree's curve of its place, and the rest to the
+        # one before.
+        rising = (curves * (knots[:-1] - lows) + times_along * widths) / (highs - lows)
+        curves = rising[:-1] + (curves - rising)[1:]
+    return curves
