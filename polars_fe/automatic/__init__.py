@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 import polars as pl
-import polars.selectors as cs
 
 from polars_fe.automatic.recipes import Model, Recipe
 from polars_fe.automatic.survey import Target, survey
 from polars_fe.columns.names import check_present
 from polars_fe.columns.target import Event
-from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.errors import FeatureError, error_context
 from polars_fe.pipeline import Pipeline
 from polars_fe.reports.kinds import ColumnKind
 from polars_fe.runtime.frames import Frame, check_frame, height, read

@@ -21,7 +21,7 @@ def leak_in(values: pl.Series, y: Floats, *, classes: bool) -> str | None:
     if len(y) < _FEWEST_ROWS or y.min() == y.max():
         return None
     known = values.is_not_null().to_numpy()
-    codes = values.to_physical().rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    codes = codes_of(values)
     are_levels, has_order = codes.max() <= len(y) / 5, values.dtype.is_numeric() or values.dtype.is_temporal()
     if not classes:
         if has_order and known.sum() >= max(_FEWEST_ROWS, len(y) / 2) and _is_copy(codes[known], y[known]):
@@ -35,6 +35,11 @@ def leak_in(values: pl.Series, y: Floats, *, classes: bool) -> str | None:
     if has_order and len(y) >= _FEWEST_ROWS_TO_CUT and others >= _FEWEST_ROWS and changes <= _ERRORS_LEFT * others:
         return "a cut in it tells the target in nearly every row"
     return "it is filled in, or left empty, according to the outcome" if _gaps_tell(known, outcomes) else None
+
+
+def codes_of(values: pl.Series) -> Integers:
+    """Ranks from 1, with 0 for what is missing."""
+    return values.to_physical().rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
 def _errors(codes: Integers, outcomes: Integers) -> int:

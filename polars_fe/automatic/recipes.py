@@ -21,7 +21,9 @@ _ROWS_TO_A_CURVE = 30
 _FEWEST_TO_BEND = 6
 _ROWS_TO_A_LEVEL = 10
 _MOST_INDICATORS = 200
-_COMPONENTS = 30
+_MOST_COUNTED = 31
+_MANY_ROWS = 1000
+_WORTH_A_MEAN = 0.03
 _MOST_DATES_PAIRED = 4
 _CYCLES = ("month", "weekday", "hour")
 
@@ -74,35 +76,65 @@ class Recipe:
 
     def _for_trees(self) -> None:
         levels = self._levels()
-        self._encode_many([each for each in levels if each.distinct > FEW_LEVELS])
-        few = [each for each in levels if each.distinct <= FEW_LEVELS and not _is_numeric_flag(each)]
-        self._apply("encode_ordinal", [each for each in few if each.distinct <= 2])
-        self._indicators([each for each in few if each.distinct > 2])
+        many = [each for each in levels if each.distinct > FEW_LEVELS]
+        # Trees would learn the noise of a weak column's means.
+        self._summarize(many, [each for each in many if each.strength >= _WORTH_A_MEAN])
+        self._apply("encode_ngrams", [each for each in many if _is_text(each)])
+        self._apply(
+            "encode_ordinal", [each for each in levels if _is_flag(each) or (each in many and not _is_text(each))]
+        )
+        self._indicators([each for each in levels if 2 < each.distinct <= FEW_LEVELS])
 
     def _for_line(self) -> None:
         numbers, levels = self._of("quantitative"), self._levels()
+        self._search([*numbers, *levels])
+        self._bend(numbers)
         many = [each for each in levels if each.distinct > FEW_LEVELS]
-        gappy = [each for each in numbers if each.has_gaps and f"{each.name}_missing" not in self._taken]
-        self._apply("flag_missing", gappy)
+        rare = max(_ROWS_TO_A_LEVEL / self._rows, 1 / _MOST_INDICATORS)
+        self._apply("encode_onehot", self._beside("encode_rare", many, "_is", rare=rare))
+        if stems := self._summarize(many, many):
+            self.pipe = self.pipe.scale_standard(cs.starts_with(*stems))
+        self._apply("encode_ngrams", [each for each in many if _is_text(each)])
+        self._apply("drop", [each for each in many if not _is_text(each)], noted=False)
+        self._indicators([each for each in levels if each.distinct <= FEW_LEVELS])
+        self.pipe = self.pipe.impute_constant(cs.float(), value=0)
+
+    def _search(self, columns: Sequence[Finding]) -> None:
+        """A straight line has no interactions of its own."""
+        if self._target is None or self._target.kind == "classes" or len(columns) < 2 or self._rows < _MANY_ROWS:
+            return
+        name = "search"
+        while any(each.startswith(name) for each in self._taken):
+            name = f"_{name}"
+        self._prepare_target()
+        self._apply("derive_search", columns, **({} if name == "search" else {"name": name}))
+        found = cs.starts_with(name) & cs.float()
+        self.pipe = self.pipe.scale_quantile(found).impute_median(found).derive_splines(found)
+        self.pipe = self.pipe.encode_onehot(cs.starts_with(name) & cs.string())
+
+    def _bend(self, numbers: Sequence[Finding]) -> None:
+        """Fill, tame and scale numbers, and add their curves."""
+        self._apply(
+            "flag_missing", [each for each in numbers if each.has_gaps and f"{each.name}_missing" not in self._taken]
+        )
+        counts = [each for each in numbers if each.dtype.is_integer() and 2 < each.distinct <= _MOST_COUNTED]
+        if self._rows >= max(_MANY_ROWS, _ROWS_TO_A_CURVE * sum(each.distinct for each in counts)):
+            self._apply("encode_onehot", counts, suffix=self._free(counts, "_is"))
         self._apply("outlier_clip", numbers, method="quantile", quantiles=(0.001, 0.999))
         self._apply("impute_median", numbers)
         skewed = [each for each in numbers if each.is_skewed and each.distinct > 2]
         tamed = self._beside("scale_yeojohnson", skewed, "_power")
         curved = [each for each in [*numbers, *tamed] if each.distinct >= _FEWEST_TO_BEND and each not in skewed]
+        curved = [each for each in curved if f"{each.name}_spline_0" not in self._taken]
         if self._rows >= _ROWS_TO_A_CURVE * len(curved):
-            self._apply("derive_splines", curved)
-        common = self._beside("encode_rare", many, "_is", rare=max(_ROWS_TO_A_LEVEL / self._rows, 1 / _MOST_INDICATORS))
-        self._apply("encode_onehot", common)
+            self._apply("derive_splines", curved, **({"knots": 8} if self._rows >= _MANY_ROWS else {}))
         self._apply("scale_standard", numbers)
-        self._encode_many(many, scaled=True)
-        self._indicators([each for each in levels if each.distinct <= FEW_LEVELS])
-        self.pipe = self.pipe.impute_constant(cs.float(), value=0)
 
     def _for_scorecard(self) -> None:
         self._apply("drop", self._of("text"))
         self._findings = self._of("quantitative", "qualitative")
         levels = self._levels()
-        codes = [each.name for each in levels if each.dtype.is_numeric() and not _is_numeric_flag(each)]
+        codes = [each.name for each in levels if each.dtype.is_numeric() and each.distinct > 2]
         self.pipe = self.pipe.bin_optimal(cs.all(), output="woe", **({"categorical": codes} if codes else {}))
         self.pipe = self.pipe.scorecard(select="stepwise")
         for verb in ("bin_optimal", "scorecard"):
@@ -124,26 +156,22 @@ class Recipe:
         self._apply("encode_ordinal", clashing)
         self._apply("encode_onehot", clear)
 
-    def _encode_many(self, columns: Sequence[Finding], *, scaled: bool = False) -> None:
-        """By their outcomes and how common they are, if levels repeat, and by their spelling."""
+    def _summarize(self, columns: Sequence[Finding], by_target: Sequence[Finding]) -> list[str]:
+        """Add each level's share of the rows and its mean target, if levels repeat. It gives the names' stems."""
         repeating = [each for each in columns if each.distinct <= self._rows / 2]
-        suffixes = [self._free(repeating, "_share")]
-        self._apply("encode_frequency", repeating, suffix=suffixes[0])
-        if self._target is not None and repeating:
-            if self._target.is_whole:
-                name = self.pipe._declared.target or ""
-                self.pipe = self.pipe.derive({name: f"cast({quoted_name(name)} as double)"})
-            suffixes.append(self._free(repeating, "_mean"))
-            self._apply("encode_target", repeating, suffix=suffixes[1])
-        if scaled and repeating:
-            self.pipe = self.pipe.scale_standard(
-                cs.starts_with(*(each.name + end for each in repeating for end in suffixes))
-            )
-        texts = [each for each in columns if kind_of(each.dtype) == "text"]
-        self._apply("encode_ngrams", texts, components=_COMPONENTS)
-        self._apply(
-            "drop" if scaled else "encode_ordinal", [each for each in columns if each not in texts], noted=not scaled
-        )
+        made = self._beside("encode_frequency", repeating, "_share")
+        by_target = [each for each in by_target if each in repeating]
+        if self._target is not None and by_target:
+            self._prepare_target()
+            made += self._beside("encode_target", by_target, "_mean")
+        return [each.name for each in made]
+
+    def _prepare_target(self) -> None:
+        """The verbs take integers for classes."""
+        name = self.pipe._declared.target
+        if name is not None and self._target is not None and self._target.is_whole:
+            self.pipe = self.pipe.derive({name: f"cast({quoted_name(name)} as double)"})
+            self._target = self._target._replace(is_whole=False)
 
     def _take_apart(self, columns: Sequence[Finding], *, with_year: bool) -> None:
         for each in columns:
@@ -209,8 +237,13 @@ def _grouped(pairs: Sequence[tuple[Finding, Any]]) -> list[tuple[list[Finding], 
     return list(groups.values())
 
 
-def _is_numeric_flag(column: Finding) -> bool:
-    return column.dtype.is_numeric() and column.distinct <= 2
+def _is_flag(column: Finding) -> bool:
+    """Of two levels, and not yet a number."""
+    return column.distinct <= 2 and not column.dtype.is_numeric()
+
+
+def _is_text(column: Finding) -> bool:
+    return kind_of(column.dtype) == "text"
 
 
 def _days(column: Finding) -> str:

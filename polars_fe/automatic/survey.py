@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.automatic.leaks import leak_in
+from polars_fe.automatic.leaks import codes_of, leak_in
 from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.target import Event, TargetKind, read_labels
 from polars_fe.errors import FeatureError, quote
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64
 from polars_fe.reports.kinds import FEW_LEVELS, GAP_WORDS, ColumnKind, Parsing, judge, parsing_of
 from polars_fe.runtime.frames import Frame, read
@@ -62,6 +62,8 @@ class Finding(NamedTuple):
     is_skewed: bool = False
     levels: tuple[str, ...] = ()
     """As text, if they are few."""
+    strength: float = 0.0
+    """For many levels: the share of the target's variance that they explain, beyond chance."""
 
 
 def survey(frame: Frame, names: list[str], target: Target | None, kinds: Mapping[str, ColumnKind]) -> Iterator[Finding]:
@@ -76,6 +78,8 @@ def survey(frame: Frame, names: list[str], target: Target | None, kinds: Mapping
                     _without_gap_words(parsed.gather(rows)), target.y[rows], classes=target.kind != "continuous"
                 )
                 finding = finding if leak is None else finding._replace(kind="leak", reason=leak)
+            if target is not None and finding.kind in ("qualitative", "text") and finding.distinct > FEW_LEVELS:
+                finding = finding._replace(strength=_strength(parsed.gather(rows), target, rows))
             yield finding
 
 
@@ -117,3 +121,13 @@ def _without_gap_words(values: pl.Series) -> pl.Series:
         return values
     text = values.cast(pl.String)
     return text.scatter(text.str.strip_chars().str.to_lowercase().is_in(GAP_WORDS).arg_true(), None)
+
+
+def _strength(levels: pl.Series, target: Target, rows: Integers) -> float:
+    y = target.y[rows]
+    y = (y == np.bincount(y.astype(np.int64)).argmax()) * 1.0 if target.kind == "classes" else y / np.abs(y).max()
+    codes = codes_of(levels)
+    counts = np.bincount(codes)
+    freedom = len(y) - np.count_nonzero(counts)
+    within = ((y - np.bincount(codes, y)[codes] / counts[codes]) ** 2).sum()
+    return float(1 - within / freedom / y.var(ddof=1)) if freedom and y.var() else 0.0
