@@ -21,6 +21,7 @@ from polars_fe.runtime.unstable import is_row_wise, is_scalar, with_dtype
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.bases.ordered import OrderedStep
 from polars_fe.step.call import Call
+from polars_fe.step.layout import unplanned_error
 from polars_fe.step.protocol import Step
 from polars_fe.step.roles import Role
 
@@ -71,7 +72,10 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
         values = batch.drop_in_place(slot)
         frame = frame_of([*(values.struct.unnest() if fields else [values.alias(name)]), *batch])
         result = fit_and_apply(Call(step, columns), frame, streaming=False)
-        return result[step.outputs(frame.schema, columns, None)[0].name]
+        planned = step.outputs(frame.schema, columns, None)[0].name
+        if planned not in result.columns:
+            raise unplanned_error([each for each in result.columns if each not in frame.columns], step.verb)
+        return result[planned]
 
     if isinstance(step, OrderedStep):
         result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)

@@ -126,7 +126,8 @@ class LabelGraph:
         for place, (step, columns, outputs, passed, by_selector) in enumerate(self._links):
             helpers = set(step.named(Role.KEY, Role.TIME, Role.INPUT)) - set(columns)
             written: dict[str, Node] = {}
-            self._folds.append([find(name) for name in step.named(Role.FOLD)])
+            splitting = (Role.FOLD, Role.TIME) if step.cross_fits else (Role.FOLD,)
+            self._folds.append([find(name) for name in step.named(*splitting)])
             for output in outputs:
                 in_place = output.replaces == output.name
                 if not (in_place and by_selector):  # The selector will skip the column if it is a label.
@@ -245,7 +246,7 @@ class LabelGraph:
     def _returns(self, origin: Node, step: Step[Any]) -> bool:
         """Whether `step` reads rows whose value in `origin` was made from the label of the row in hand."""
         maker = self._links[origin.place].step
-        if maker.cross_fits:
+        if maker.cross_fits and not maker.named(Role.TIME):
             return bool(step.named(Role.KEY))
         if step.reach in (Reach.EARLIER, Reach.OWN_AND_EARLIER):
             return step.named(Role.TIME) != maker.named(Role.TIME)

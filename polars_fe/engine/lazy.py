@@ -17,7 +17,7 @@ from polars_fe.runtime.store import batch_rows
 from polars_fe.runtime.unstable import source
 from polars_fe.step.call import Call
 from polars_fe.step.kinds import only_making
-from polars_fe.step.layout import Output, layout
+from polars_fe.step.layout import Output, layout, unplanned_error
 from polars_fe.step.protocol import Context
 
 _CHAIN = "_fe_chain"
@@ -42,6 +42,10 @@ class _LazyChain(NamedTuple):
             training = Training(start, [(call, Context()) for call in calls], wanted=[*inputs, *columns])
             with stoppable(), progress_bar(self.links[0].call.step.verb):
                 fit_steps(training, set())
+            planned = {output.name for link in self.links for output in link.outputs}
+            for fitted in training.steps:
+                if unplanned := [output.name for output in fitted.outputs if output.name not in planned]:
+                    raise unplanned_error(unplanned, fitted.step.verb)
             rows = training.rows(columns)
             del training
             yield from stream(rows, batch_rows(len(columns)))

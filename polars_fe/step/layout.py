@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_fe.columns.names import Schema
-from polars_fe.errors import FeatureError
+from polars_fe.errors import FeatureError, quote
 
 
 class Output(NamedTuple):
@@ -27,6 +27,12 @@ class Output(NamedTuple):
 
 def schema_of(outputs: Sequence[Output]) -> dict[str, pl.DataType]:
     return {output.name: output.dtype for output in outputs}
+
+
+def unplanned_error(names: Sequence[str], verb: str) -> FeatureError:
+    """An expression or a lazy plan has promised its columns before it meets the rows."""
+    problem = f"these rows give the columns {quote(names)}, which an expression or a lazy plan cannot foresee"
+    return FeatureError(f"{problem}; call it on a DataFrame, or in a pipeline", verb=verb)
 
 
 def layout(schema: Schema, outputs: Sequence[Output], dropped: Collection[str]) -> dict[str, pl.DataType]:

@@ -125,12 +125,7 @@ class ColumnValues(Summary[Counts]):
         return dict(zip(columns, parallel_map(lambda job: self._of_one(job, labels), prepared()), strict=True))
 
     def part(self, rows: pl.DataFrame) -> Counts:
-        # The weights are checked now, because a sum could hide a negative one.
-        weights = read_labels(rows, target=None, event=None, weight=self._step.weight_column, kinds=()).weights
-        rows = rows.with_columns(pl.lit(1.0 if weights is None else pl.Series(weights), pl.Float64).alias(self._total))
-        targets = [Column.of(name, rows.schema).value for name in as_list(self._step.target_column)]
-        tables = {name: rows.select(Column.of(name, rows.schema).value, *targets, self._total) for name in self.columns}
-        return _merged_counts([tables])
+        return {name: totalled([weighted_rows(self._step, rows, [name], self._total)]) for name in self.columns}
 
     def merge(self, parts: Sequence[Counts]) -> Counts:
         return _merged_counts(parts)
@@ -155,11 +150,19 @@ class ColumnValues(Summary[Counts]):
             return self._learn(x._replace(is_spare=True), labels)
 
 
+def weighted_rows(step: Labelled, rows: pl.DataFrame, columns: Sequence[str], total: str) -> pl.DataFrame:
+    """Those columns and the target, and then each row's weight as `total`."""
+    # The weights are checked now, because a sum could hide a negative one.
+    weights = read_labels(rows, target=None, event=None, weight=step.weight_column, kinds=()).weights
+    values = [Column.of(name, rows.schema).value for name in [*columns, *as_list(step.target_column)]]
+    return rows.select(*values, pl.lit(1.0 if weights is None else pl.Series(weights), pl.Float64).alias(total))
+
+
+def totalled(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """As one table with distinct keys. In each the last column is a count, and the others are its keys."""
+    *keys, count = tables[0].columns
+    return collect(pl.concat(tables).lazy().group_by(map(col, keys), maintain_order=True).agg(col(count).sum()))
+
+
 def _merged_counts(parts: Sequence[Counts]) -> Counts:
-    """In each table the last column is a count, and the others are its keys."""
-    merged = {}
-    for name, first in parts[0].items():
-        *keys, count = first.columns
-        stacked = pl.concat([part[name] for part in parts]).lazy()
-        merged[name] = collect(stacked.group_by(map(col, keys), maintain_order=True).agg(col(count).sum()))
-    return merged
+    return {name: totalled([part[name] for part in parts]) for name in parts[0]}

@@ -1,30 +1,38 @@
 """The mean target of each level, cross-fitted on the training rows."""
 
-from collections.abc import Mapping
-from typing import Annotated
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import SCALARS
+from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
-from polars_fe.columns.names import check_present, scratch_name
+from polars_fe.columns.names import Schema, as_list, check_kinds, check_present, scratch_name
 from polars_fe.columns.plan import Plan
-from polars_fe.columns.target import Event, Labels
+from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.folds import Folds, deal_folds
-from polars_fe.ops.core import Field, Op
-from polars_fe.ops.tables import look_up
+from polars_fe.ops import tables
+from polars_fe.ops.core import Field, Op, named
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
+from polars_fe.runtime.frames import collect
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.bases.kernel import KernelStep
+from polars_fe.step.layout import Output
 from polars_fe.step.options import Seed, Within
-from polars_fe.step.protocol import Fitted
+from polars_fe.step.protocol import Context, Fitted
+from polars_fe.step.roles import Role
+from polars_fe.steps.derive.base import check_several
+from polars_fe.steps.encode.combinations import CombinationCounts, Combinations
 from polars_fe.steps.encode.levels import as_text, with_missing
+from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import Values
 
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.
@@ -36,28 +44,46 @@ class TargetMeans(Record):
     present: pl.Series
     counts: Floats
     means: Floats
-    prior: float
+    """With `classes`, a row for each."""
+    prior: float | list[float]
+    classes: list[str] | None = None
+    combinations: Combinations | None = None
+    """For several columns together, whose levels are then the numbers of combinations."""
 
     @property
     def levels(self) -> pl.Series:
         return with_missing(self.present)
 
+    @property
+    def by_output(self) -> Floats:
+        """A row for each output: the mean of each level, and then the prior."""
+        return np.column_stack([np.atleast_2d(self.means), np.atleast_1d(self.prior)])
+
+
+Means = Mapping[str, TargetMeans]
+"""By the name of the column, or of the combination."""
+
 
 class EncodeTarget(KernelStep[TargetMeans]):
-    """Replace each level with (its sum of `target` + smoothing × prior) / (its count + smoothing), as Float64.
+    """Replace each level with (its sum of `target` + `smoothing` × prior) / (its count + `smoothing`), as Float64.
 
     The prior is the mean over all levels, and is what an unseen level gets. Missing is a level of its own. The target
-    is binary (`event` names the event) or continuous; for more classes, encode a Boolean target for each, with a
-    `suffix`. With `weight`, sums and counts are weighted.
+    is binary (`event` names the event), continuous, or has several classes: then `{column}_{class}` holds each class's
+    share. With `weight`, sums and counts are weighted. `suffix` keeps the source. `combine=True` keeps the columns, and
+    adds one encoding of their combination, named as `a_x_b`.
 
     In `fit_transform`, on frames and in expressions the rows are split into `folds` by a hash of their position and
     `seed`, and a row's sum, count and prior come from the other folds, so its own label never reaches its feature.
-    `fold_by` names a column, such as a customer id, whose rows stay in one fold. `transform` uses all the fitted rows.
+    `fold_by` names a column, such as a customer id, whose rows stay in one fold. With `time`, which a pipeline may
+    declare, they come from strictly earlier times, and the rows of the first time get null. `transform` uses all the
+    fitted rows. On a LazyFrame it fits when called if the target is text and there is no `event`.
 
-    >>> train = pl.DataFrame({"job": list("aaab"), "bad": [1, 1, 0, 0]})
+    >>> train = pl.DataFrame({"job": list("aaab"), "bad": [1, 1, 0, 0], "month": [1, 1, 2, 3]})
     >>> pipe = fe.Pipeline().encode_target("job", target="bad", smoothing=1).fit(train)
     >>> pipe.transform(pl.DataFrame({"job": ["a", "b", "new"]}))["job"].to_list()
     [0.625, 0.25, 0.5]
+    >>> train.fe.encode_target("job", target="bad", time="month")["job"].round(2).to_list()
+    [None, None, 1.0, 0.67]
     """
 
     target: str
@@ -67,54 +93,175 @@ class EncodeTarget(KernelStep[TargetMeans]):
     folds: Folds = 5
     fold_by: str | None = None
     seed: Seed = 0
+    time: str | None = None
+    combine: bool = False
 
     accepts = SCALARS
     cross_fits = True
     learns_from_counts = True
     matches_values = True
-    targets = frozenset({"binary", "continuous"})
+    targets = frozenset({"binary", "continuous", "classes"})
+
+    @property
+    def by_column(self) -> bool:  # type: ignore[override]
+        return not self.combine
+
+    # The time orders only the training rows, so `transform` does without it.
+
+    @property
+    def key_columns(self) -> list[str]:
+        return []
+
+    @property
+    def fit_only_columns(self) -> list[str]:
+        return self.named(Role.TARGET, Role.WEIGHT, Role.FOLD, Role.TIME)
+
+    def input_columns(self, columns: Sequence[str]) -> list[str]:
+        return list(columns)
+
+    def check(self) -> None:
+        if self.time == self.target:
+            problem = "is the target, so it cannot also be the `time`, whose order would give it away"
+            raise FeatureError(problem, column=self.target)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        check_kinds(as_list(self.time), schema, NUMBERS | TEMPORAL)
+        if self.combine:
+            check_several(columns)
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return self.event is None and kind_of(schema.get(self.target, pl.Null())) == "text"
+
+    def read_labels(self, frame: pl.DataFrame) -> Labels:
+        labels = super().read_labels(frame)
+        if labels.kind == "classes" and labels.classes is not None and labels.classes.len() == 2:
+            # Two classes need one column, and this asks which of them is the event.
+            return read_labels(frame, target=self.target, event=None, weight=self.weight, kinds={"binary"})
+        return labels
 
     def as_levels(self, dtype: pl.DataType) -> bool:
         return True
 
-    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
-        return pl.Float64()
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Means | None) -> list[Output]:
+        outputs = []
+        for name in self._sources(columns):
+            source = None if self.combine else name
+            for output in self._output_names(name, None if state is None else state[name]):
+                outputs.append(Output(output, pl.Float64(), replaces=None if self.suffix else source, source=source))
+        return outputs
+
+    def dropped(self, columns: Sequence[str], state: Means | None) -> Collection[str]:
+        has_classes = state is not None and any(learned.classes for learned in state.values())
+        return columns if has_classes and not (self.suffix or self.combine) else ()
+
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return CombinationCounts(self, columns) if self.combine else super().request(schema, columns, context)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Means:
+        if not self.combine:
+            return super().finish(found, schema, columns, context)
+        rows = found["rows"]
+        combinations, labels = Combinations.of(rows, columns), self.changed(weight=rows.columns[-1]).read_labels(rows)
+        learned = self.learn(Values.read(combinations.numbers_of(rows, columns), as_levels=True), labels)
+        return dict.fromkeys(self._sources(columns), replace(learned, combinations=combinations))
 
     def learn(self, x: Values, labels: Labels) -> TargetMeans:
         assert x.levels is not None
         codes = np.fmin(x.array, x.levels.len()).astype(np.intp)  # NaN takes the last place.
-        sums, counts = (np.bincount(codes, each, x.levels.len() + 1) for each in _amounts_and_weights(labels))
-        means, prior = self._smooth(sums, counts)
-        return TargetMeans(present=x.levels, counts=counts.astype(np.float64), means=means, prior=prior)
+        classes = as_text(labels.classes).to_list() if labels.kind == "classes" and labels.classes is not None else None
+        smoothed = []
+        for event in _events(classes):
+            sums, counts = (
+                np.bincount(codes, each, x.levels.len() + 1) for each in _amounts_and_weights(labels, event)
+            )
+            smoothed.append(self._smooth(sums, counts))
+        means, priors = zip(*smoothed, strict=True)
+        return TargetMeans(
+            present=x.levels,
+            counts=counts.astype(np.float64),
+            means=np.array(means) if classes else means[0],
+            prior=list(priors) if classes else priors[0],
+            classes=classes,
+        )
 
-    def operate(self, x: Field, learned: TargetMeans) -> Op:
-        return look_up(x, learned.levels, pl.Series(np.append(learned.means, learned.prior)))
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Means]) -> Mapping[str, Op]:
+        results: dict[str, Op] = {}
+        for name in self._sources(fitted.columns):
+            learned = fitted.state[name]
+            combined = learned.combinations
+            x = inputs[name] if combined is None else combined.number([inputs[each] for each in fitted.columns])
+            names, means = self._output_names(name, learned), [pl.Series(each) for each in learned.by_output]
+            if learned.classes:
+                place = named(name, tables.position(x, learned.levels).fill(learned.levels.len()))
+                results |= {output: tables.pick(each, place) for output, each in zip(names, means, strict=True)}
+            else:
+                results[names[0]] = tables.look_up(x, learned.levels, means[0])
+        return results
 
     def summary(self, learned: TargetMeans) -> pl.DataFrame:
-        rows = pl.DataFrame({"level": as_text(learned.levels), "count": learned.counts, "value": learned.means})
-        return rows.filter(pl.col("count") > 0).with_columns(prior=learned.prior)
+        levels = (
+            as_text(learned.levels) if learned.combinations is None else learned.combinations.labels(learned.levels)
+        )
+        parts = []
+        for place, means in enumerate(learned.by_output):
+            rows = pl.DataFrame({"level": levels, "count": learned.counts, "value": means[:-1], "prior": means[-1]})
+            if learned.classes:
+                rows.insert_column(1, pl.lit(learned.classes[place]).alias("class"))
+            parts.append(rows.filter(pl.col("count") > 0))
+        return pl.concat(parts)
 
-    def build_training(self, plan: Plan, fitted: Fitted[Mapping[str, TargetMeans]]) -> Mapping[str, pl.Expr]:
+    def build_training(self, plan: Plan, fitted: Fitted[Means]) -> Mapping[str, pl.Expr]:
         check_present(self.fit_only_columns, plan.schema)
         roles = {name: plan.column(name).expr for name in self.fit_only_columns}
-        code = scratch_name("code", roles)
+        code, results = scratch_name("code", roles), {}
+        for name in self._sources(fitted.columns):
+            learned = fitted.state[name]
+            if learned.combinations is None:
+                x = plan.column(name)
+            else:
+                x = plan.kept(name, learned.combinations.number_in_polars([*map(plan.column, fitted.columns)]))
+            inputs = {code: plan.keep(position(x, learned.levels).fill_null(learned.levels.len())), **roles}
+            # Labels are read again beside the values, as a second scan may order the rows differently. Each output has
+            # its own call, so a query that needs one of them does not compute the others.
+            for output, event in zip(self._output_names(name, learned), _events(learned.classes), strict=True):
+                call = partial(self._for_training, code, event)
+                results[output] = plan.keep(map_columns(self.verb, call, inputs, pl.Float64(), rowwise=False))
+        return results
 
-        # Labels are read again beside the values, as a second scan may order the rows differently. Each column has
-        # its own call, so a query that needs one of them does not compute the others.
-        def cross_fitted(x: Column) -> pl.Expr:
-            levels = fitted.state[x.name].levels
-            inputs = {code: position(x, levels).fill_null(levels.len()), **roles}
-            return map_columns(
-                self.verb, lambda rows: self._cross_fit(rows[code], rows), inputs, pl.Float64(), rowwise=False
-            )
+    def _sources(self, columns: Sequence[str]) -> Sequence[str]:
+        return ["_x_".join(columns)] if self.combine else columns
 
-        return self.write(plan, fitted, cross_fitted)
+    def _output_names(self, source: str, learned: TargetMeans | None) -> list[str]:
+        stem = self.output_name(source)
+        return [f"{stem}_{each}" for each in learned.classes] if learned and learned.classes else [stem]
 
-    def _cross_fit(self, places: pl.Series, rows: pl.DataFrame) -> pl.Series:
+    def _for_training(self, code: str, event: int, rows: pl.DataFrame) -> pl.Series:
+        amounts, weights = _amounts_and_weights(self.read_labels(rows), event)
+        means = self._from_other_folds if self.time is None else self._from_earlier_times
+        return pl.Series(means(rows[code].to_numpy(writable=True), amounts, weights, rows), nan_to_null=True)
+
+    def _from_earlier_times(
+        self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats, rows: pl.DataFrame
+    ) -> Floats:
+        from polars_fe.kernels.target_means import means_before
+
+        assert self.time is not None
+        order, starts = _in_time_order(rows, self.time)
+        if self.fold_by is None:
+            return means_before(codes, amounts, weights, order, starts, float(self.smoothing))
+        folds, result = deal_folds(rows, self.folds, self.fold_by, self.seed), np.empty(rows.height)
+        for fold in np.unique(folds):
+            outside = folds != fold
+            means = means_before(codes, amounts * outside, weights * outside, order, starts, float(self.smoothing))
+            np.copyto(result, means, where=~outside)
+        return result
+
+    def _from_other_folds(
+        self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats, rows: pl.DataFrame
+    ) -> Floats:
         from polars_fe.kernels.target_means import fill_folds, totals_outside
 
-        amounts, weights = _amounts_and_weights(self.read_labels(rows))
-        codes, folds = places.to_numpy(writable=True), deal_folds(rows, self.folds, self.fold_by, self.seed)
+        folds = deal_folds(rows, self.folds, self.fold_by, self.seed)
         levels, result = int(codes.max()) + 1, np.zeros(rows.height)
 
         def means_outside(fold: int) -> Floats:
@@ -128,7 +275,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
         for first in range(0, self.folds, _FOLDS_AT_ONCE):
             wave = range(first, min(first + _FOLDS_AT_ONCE, self.folds))
             fill_folds(result, np.array(parallel_map(means_outside, wave)), codes, folds, first)
-        return pl.Series(result)
+        return result
 
     def _smooth(self, sums: NDArray[np.number], counts: NDArray[np.number]) -> tuple[Floats, float]:
         """Each level's mean, and the prior."""
@@ -138,13 +285,30 @@ class EncodeTarget(KernelStep[TargetMeans]):
         return means, prior
 
 
-def _amounts_and_weights(labels: Labels) -> tuple[Floats, Floats]:
-    """Each row's weight × target, and its weight; both are 0 where the row is ignored."""
+def _events(classes: Sequence[str] | None) -> Sequence[int]:
+    """The code of the class that each output is the share of."""
+    return range(len(classes)) if classes else [1]
+
+
+def _in_time_order(rows: pl.DataFrame, time: str) -> tuple[Integers, Integers]:
+    """The rows that have a time in its order, and the bounds between their times."""
+    times = rows.lazy().select(time=Column.of(time, rows.schema).finite.expr).with_row_index().drop_nulls()
+    order, is_new = collect(
+        times.sort("time", maintain_order=True).with_columns(time=pl.col("time").ne_missing(pl.col("time").shift()))
+    )
+    if is_new.sum() < 2:
+        problem = "has fewer than two different times, so no row has an earlier one to learn from"
+        raise FeatureError(f"{problem}; give `time=None` to use folds", column=time)
+    return order.to_numpy().astype(np.int64), np.append(np.flatnonzero(is_new.to_numpy()), order.len())
+
+
+def _amounts_and_weights(labels: Labels, event: int) -> tuple[Floats, Floats]:
+    """Each row's weight × target, and its weight; both are 0 where the row is ignored. `event` is a class's code."""
     if labels.codes is None:
         used = ~np.isnan(labels.numbers())
         amounts = np.where(used, labels.numbers(), 0.0)
     else:
-        used, amounts = labels.codes >= 0, (labels.codes == 1).astype(np.float64)
+        used, amounts = labels.codes >= 0, (labels.codes == event).astype(np.float64)
     if labels.weights is None:
         return amounts, used.astype(np.float64)
     return amounts * labels.weights, used * labels.weights

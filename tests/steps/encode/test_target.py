@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from pytest import approx
 
 import polars_fe as fe
@@ -92,11 +93,101 @@ def test_reading_one_column_cross_fits_only_that_one():
     assert plan.select("c").explain().count("python_udf") == 1
 
 
-def test_a_named_event_is_taken_and_classes_are_refused():
+def test_a_named_event_is_taken_and_two_classes_need_one():
     frame = sample()
     named = frame.with_columns(y=pl.col("y").replace_strict({0: "good", 1: "bad"}))
     assert named.fe.encode_target("c", target="y", event="bad")["c"].equals(
         frame.fe.encode_target("c", target="y")["c"]
     )
-    with pytest.raises(fe.FeatureError, match=r"'w'.*4 classes"):
-        frame.fe.encode_target("c", target="w")
+    with pytest.raises(fe.FeatureError, match=r"'y'.*event='bad'"):
+        named.fe.encode_target("c", target="y")
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "id"}, {"suffix": "_te"}])
+def test_each_class_is_encoded_as_its_own_binary_target(options):
+    frame, stem = sample(), "c" + options.get("suffix", "")
+    pipe = fe.Pipeline().encode_target("c", target="w", **options)
+    training, later = pipe.fit_transform(frame), pipe.transform(frame)
+    assert ("c" in training.columns) == ("suffix" in options)
+    for value in range(4):
+        alone = fe.Pipeline().encode_target("c", target="w", **options)
+        assert alone.fit_transform(frame.with_columns(pl.col("w") == value))[stem].equals(training[f"{stem}_{value}"])
+        assert alone.transform(frame)[stem].equals(later[f"{stem}_{value}"])
+
+
+def test_classes_agree_with_scikit_learn_and_later_steps_can_read_them():
+    from sklearn.preprocessing import TargetEncoder
+
+    frame, new = sample(), pl.DataFrame({"c": ["3", "17", None, "new"]})
+    theirs = TargetEncoder(smooth=20).fit(frame[["c"]].to_numpy(), frame["w"].to_numpy())
+    pipe = fe.Pipeline(target="w").encode_target("c")
+    assert pipe.fit(frame).transform(new).to_numpy() == approx(theirs.transform(new.to_numpy()))
+    longer = pipe.scale_standard("c_1").scale_minmax(pl.selectors.starts_with("c_")).keep(["c_1", "c_3"])
+    for source in (frame, frame.lazy()):
+        assert longer.fit_transform(source).lazy().collect()["c_3"].max() == approx(1)
+        assert longer.features == ["c_1", "c_3"]
+
+
+@pytest.mark.parametrize("suffix", [None, "_te"])
+def test_classes_that_a_plan_cannot_foresee_are_refused(suffix):
+    with pytest.raises(fe.FeatureError, match=r"encode_target.*_0'.*in a pipeline"):
+        sample().lazy().fe.encode_target("c", target="w", suffix=suffix).collect()
+    with pytest.raises(fe.FeatureError, match=r"encode_target.*_0'.*in a pipeline"):
+        sample().select(pl.col("c").fe.encode_target(target="w", suffix=suffix))
+
+
+@pytest.mark.parametrize("options", [{"target": "z", "weight": "w"}, {"target": "w"}, {"target": "y", "time": "z"}])
+def test_a_combination_is_encoded_as_the_crossed_column(options):
+    frame = sample().with_columns(pl.col("id") % 3)
+    new = pl.DataFrame({"c": ["3", None, "new", "3", "3"], "id": [1, 2, 1, 9, None]})
+    ours = fe.Pipeline().encode_target(["c", "id"], combine=True, **options)
+    crossed = fe.Pipeline().derive_cross(["c", "id"]).encode_target("c_x_id", **options)
+    assert_frame_equal(ours.fit_transform(frame), crossed.fit_transform(frame))
+    assert_frame_equal(ours.transform(new), crossed.transform(new))
+    assert_frame_equal(ours.steps[-1].table(), crossed.steps[-1].table(), check_row_order=False)
+
+
+@pytest.mark.parametrize("smoothing", [0, 7])
+def test_with_a_time_it_equals_direct_sums_over_earlier_rows(smoothing):
+    frame = sample()
+    frame = frame.with_columns(frame["z"].scatter([4, 50, 51], None), frame["id"].scatter([7, 60], None))
+    y, w, time, c = (each.to_numpy() for each in (frame["z"], frame["w"], frame["id"], frame["c"].fill_null("")))
+    expected = []
+    for row in range(frame.height):
+        earlier = (time < time[row]) & ~np.isnan(y)
+        prior = np.average(y[earlier], weights=w[earlier]) if w[earlier].any() else None
+        same = earlier & (c == c[row])
+        count = w[same].sum()
+        expected.append((y[same] @ w[same] + smoothing * prior) / (count + smoothing) if count else prior)
+    pipe = fe.Pipeline(target="z", weight="w", time="id").encode_target("c", smoothing=smoothing)
+    assert pipe.fit_transform(frame)["c"].to_list() == approx(expected)
+    assert pipe.inputs == ["c"]
+    without = fe.Pipeline(target="z", weight="w", time="id").encode_target("c", smoothing=smoothing, time=None)
+    assert without.fit_transform(frame)["c"].null_count() == 0
+    assert_frame_equal(pipe.transform(frame[["c"]]), without.transform(frame[["c"]]))
+
+
+@pytest.mark.parametrize(("unseen", "fold_by"), [(pl.col("id") >= 10, None), (pl.col("w") == 1, "w")])
+def test_no_label_of_the_same_or_a_later_time_or_of_the_same_entity_leaves_a_trace(unseen, fold_by):
+    frame, watched = sample(), pl.col("id") <= 10 if fold_by is None else unseen
+    changed = frame.with_columns(z=pl.when(unseen).then(1e18).otherwise("z"))
+    before, after = (each.fe.encode_target("c", target="z", time="id", fold_by=fold_by) for each in (frame, changed))
+    assert before.filter(watched)["c"].equals(after.filter(watched)["c"])
+    assert not before["c"].equals(after["c"])
+
+
+def test_a_column_made_from_earlier_labels_may_be_read_only_backwards():
+    frame, encoded = sample(), fe.Pipeline(target="y", time="id").encode_target("c")
+    encoded.window_lag("c", by="w").fit(frame)
+    for pipe in (encoded.impute_backward("c"), encoded.window_lag("c", time="z"), encoded.group_stats("c", by="w")):
+        with pytest.raises(fe.FeatureError, match="labels of other rows"):
+            pipe.fit(frame)
+
+
+def test_a_time_that_cannot_order_the_rows_is_refused():
+    frame = sample().with_columns(day=pl.lit("2024-01-01"), same=1)
+    for time, cause in {"day": "parse_dates", "same": "time=None", "y": "is the target"}.items():
+        with pytest.raises(fe.FeatureError, match=f"'{time}'.*{cause}"):
+            frame.fe.encode_target("c", target="y", time=time)
+    with pytest.raises(fe.FeatureError, match=r"'z'.*outcome away"):
+        fe.Pipeline().derive({"late": "z > 0"}).encode_target("c", target="late", time="z").fit(frame)
