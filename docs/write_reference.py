@@ -19,7 +19,7 @@ Generated from the docstrings by `python docs/write_reference.py`. In the exampl
 in [Frames, expressions and pipelines](pipelines.md)."""
 FAMILIES = {
     "Missing values": ("impute_", "flag_missing", "drop_missing"),
-    "Cleaning": ("parse_", "set_missing", "map_values", "round_values", "keep", "drop"),
+    "Cleaning": ("parse_", "clean_text", "set_missing", "map_values", "round_values", "keep", "drop"),
     "Outliers": ("outlier_",),
     "Binning": ("bin",),
     "Encoding": ("encode_",),

@@ -19,6 +19,7 @@ from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans,
 from polars_fe.steps.clean.columns import Drop, DropConstant, DropIds, Keep
 from polars_fe.steps.clean.values import MapValues, RoundValues, SetMissing
 from polars_fe.steps.derive.calendar import DeriveCyclical, DeriveDateParts
+from polars_fe.steps.derive.elapsed import DeriveElapsed
 from polars_fe.steps.derive.formulas import Derive
 from polars_fe.steps.derive.groups import GroupDeviation, GroupStats
 from polars_fe.steps.derive.leaves import DeriveLeaves
@@ -72,7 +73,12 @@ from polars_fe.steps.select.importance import SelectModel, SelectPermutation
 from polars_fe.steps.select.redundancy import SelectUncorrelated, SelectVif
 from polars_fe.steps.select.stability import SelectStable
 from polars_fe.steps.select.wrappers import SelectRfe, SelectSequential
+from polars_fe.steps.text.cleaning import CleanText
+from polars_fe.steps.text.hashing import EncodeHash
+from polars_fe.steps.text.lengths import DeriveLengths
 from polars_fe.steps.text.ngrams import EncodeNgrams
+from polars_fe.steps.text.tags import EncodeTags
+from polars_fe.steps.text.words import EncodeWords
 from polars_fe.steps.window.lags import WindowDiff, WindowLag, WindowPctChange, WindowSince
 from polars_fe.steps.window.statistics import WindowDecay, WindowStats
 
@@ -101,6 +107,7 @@ class ExpressionVerbs:
     parse_times = verb(ParseTimes)
     parse_timestamps = verb(ParseTimestamps)
     parse_numbers = verb(ParseNumbers)
+    clean_text = verb(CleanText)
     set_missing = verb(SetMissing)
     map_values = verb(MapValues)
     round_values = verb(RoundValues)
@@ -184,6 +191,10 @@ class FrameVerbs(ExpressionVerbs):
 
     # Text
     encode_ngrams = verb(EncodeNgrams)
+    encode_words = verb(EncodeWords)
+    encode_tags = verb(EncodeTags)
+    encode_hash = verb(EncodeHash)
+    derive_lengths = verb(DeriveLengths)
 
     # Scaling
     scale_rows = verb(ScaleRows)
@@ -191,6 +202,7 @@ class FrameVerbs(ExpressionVerbs):
     # Construction
     derive = columnless_verb(Derive)
     derive_date_parts = verb(DeriveDateParts)
+    derive_elapsed = verb(DeriveElapsed)
     derive_rows = verb(DeriveRows)
     derive_cyclical = verb(DeriveCyclical)
     derive_polynomial = verb(DerivePolynomial)

@@ -12,6 +12,8 @@ from tests.contract.harness import Case, discover
 TREE = {"estimator": DecisionTreeRegressor(max_depth=2), "refuses": ["infinite"]}
 BINS = Case("bin_ks", output="woe", min_count=0)
 PHRASES = {"c": pl.format("{} risk, {}, 第{}组", "c", "g", "h")}
+CLASSES = {"k": pl.format("grade {}", "k")}
+DUE = {"due": pl.date(2021, pl.col("h") + 1, 15)}
 
 LISTED = [
     # Missing values
@@ -111,10 +113,20 @@ LISTED = [
     Case("encode_rare", ["n"], rare=0.1, other=-1),
     Case("encode_target", ["c", "n", "flag"], target="y", positional=True),
     Case("encode_target", ["n", "c"], target="z", weight="w", fold_by="g", smoothing=0),
+    Case("encode_target", ["c", "n"], target="z", weight="w", time="t"),
+    Case("encode_target", ["c", "n"], target="y", time="t", fold_by="g"),
+    Case("encode_target", ["c", "n"], given=CLASSES, target="k", weight="w", fold_by="h", several=True),
+    Case("encode_target", ["n", "c", "flag"], target="y", weight="w", combine=True, fold_by="h", several=True),
     Case("encode_woe", ["c", "n", "flag"], target="y", min_count=2),
     # Text
     Case("encode_ngrams", ["c", "g"]),
     Case("encode_ngrams", given=PHRASES, components=3),
+    Case("encode_words", given=PHRASES, max_words=8),
+    Case("encode_tags", given=PHRASES, min_count=20),
+    Case("encode_hash", ["c", "n", "flag", "t"], buckets=3),
+    Case("encode_hash", ["c"], given=PHRASES, buckets=20, words=True),
+    Case("clean_text", given=PHRASES, remove=["accents", "punctuation", "digits"]),
+    Case("derive_lengths", given=PHRASES, stats=["characters", "words", "letters", "digits", "punctuation", "lines"]),
     # Scaling
     Case("scale_standard"),
     Case("scale_standard", by=["g", "h"], min_count=30),
@@ -145,6 +157,8 @@ LISTED = [
     Case("derive", ["c", "n"], formulas={"picked": "case when {0} = 'low' then {1} + 1 else 0 end"}),
     Case("derive_extract", pattern="([aeiou])."),
     Case("derive_date_parts", ["t"], parts=["year", "week", "weekday"]),
+    Case("derive_elapsed", ["t"], given=DUE, until="due"),
+    Case("derive_elapsed", ["t"], given=DUE, until="due", unit="months"),
     Case("derive_cyclical", period=7),
     Case("derive_rows", ["a", "n", "b"], stats=get_args(RowStat)),
     Case("derive_polynomial", ["a", "n", "flag"], degree=3),

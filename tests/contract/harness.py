@@ -19,7 +19,7 @@ from polars_fe.step.protocol import Keeping
 VERBS = {name: each for cls in fe.Pipeline.__mro__ for name, each in vars(cls).items() if isinstance(each, verb)}
 JOINS = {name for name, each in VERBS.items() if issubclass(each.step, Joining)}
 """These need a second table, and have their contract in `tests/steps/join`."""
-ROLES = ("by", "time", "using", "target", "weight", "fold_by")
+ROLES = ("by", "time", "using", "target", "weight", "fold_by", "until")
 USUAL = {"target": "y", "by": "g", "time": "t", "using": ["b", "z"]}
 
 
@@ -59,13 +59,25 @@ class Case:
     `given` adds or replaces columns, for a verb that needs special input. `positional` marks a result that follows the
     row order by design (folds, random draws). `refuses` names the hard inputs that get a FeatureError.
     `after` is the case that must come before a verb of pipelines only; it gets the same columns, target and weight.
+    `several` marks a call of a column's verb that does not give one column for each, and so is no expression.
     `naming` lists the outputs whose values are column names. In `formulas`, `{0}` and `{1}` stand for the columns.
     """
 
     def __init__(
-        self, name, columns=None, *, given=None, positional=False, refuses=(), after=None, naming=(), **options
+        self,
+        name,
+        columns=None,
+        *,
+        given=None,
+        positional=False,
+        refuses=(),
+        after=None,
+        naming=(),
+        several=False,
+        **options,
     ):
         self.name, self.given, self.refuses = name, given or {}, refuses
+        self.several = several
         self.cls, self.after, self.naming = VERBS[name].step, after, naming
         required = [
             each.name for each in fields(self.cls) if each.default is MISSING and each.default_factory is MISSING
@@ -107,7 +119,7 @@ class Case:
 
     @property
     def on_expressions(self):
-        return hasattr(pl.col("a").fe, self.name)
+        return hasattr(pl.col("a").fe, self.name) and not self.several
 
     @property
     def drops_others(self):
@@ -115,7 +127,7 @@ class Case:
 
     @property
     def column_wise(self):
-        return issubclass(self.cls, ColumnStep)
+        return issubclass(self.cls, ColumnStep) and not self.several
 
     def has(self, option):
         return option in inspect.signature(self.cls).parameters

@@ -19,7 +19,8 @@ WITHOUT_OPERATIONS = (
     *(f"impute_{name}" for name in ("across", "forward", "backward", "interpolate", "random", "knn", "model", "iter")),
     *(f"outlier_{name}" for name in ("knn", "lof", "mahalanobis", "cluster", "residual")),
     *(f"derive_{name}" for name in ("extract", "date_parts", "rows", "cyclical", "cross", "leaves", "symbolic")),
-    *(f"encode_{name}" for name in ("ngrams",)),
+    *(f"encode_{name}" for name in ("ngrams", "words", "tags", "hash")),
+    *("clean_text", "derive_lengths", "derive_elapsed"),
     *("parse_", "window_", "round_values", "reduce_dictionary", "reduce_tsne"),
 )
 

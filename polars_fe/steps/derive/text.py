@@ -80,15 +80,18 @@ class DeriveCross(Construction):
         return [Output("_x_".join(columns) if self.name is None else self.name, pl.String())]
 
     def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        levels = (_level(plan.column(name)).fill_null(r"\N") for name in fitted.columns)
+        levels = (_escaped(plan.column(name)).fill_null(r"\N") for name in fitted.columns)
         return [pl.concat_str(levels, separator="|")]
 
 
-def _level(x: Column) -> pl.Expr:
+def _escaped(x: Column) -> pl.Expr:
+    text = level_text(x)
+    return text.str.replace_many(["\\", "|"], ["\\\\", "\\|"]) if kind_of(x.dtype) == "text" else text
+
+
+def level_text(x: Column) -> pl.Expr:
     """Text that is the same for equal values of any dtype of a kind, and differs otherwise."""
     match kind_of(x.dtype):
-        case "text":
-            return x.expr.cast(pl.String).str.replace_many(["\\", "|"], ["\\\\", "\\|"])
         case "number" if x.dtype.is_float():
             whole = pl.when(x.number == x.number.floor()).then(x.number).cast(pl.Int128, strict=False)
             return pl.coalesce(whole.cast(pl.String), x.number.cast(pl.String))

@@ -85,7 +85,7 @@ class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
         for name in columns:
             levels = found[name].drop_nulls("level")
             with error_context(column=name):
-                texts = column_of(levels, self.as_text(Column.of("level", levels.schema)))
+                texts = column_of(levels, self.as_text(Column(name, pl.col("level"), levels.schema["level"])))
                 state[name] = self.learn(texts, levels["count"].to_numpy().astype(np.float64))
                 width += len(self.output_names(name, state))
                 self.check_width(width, self.narrowing())

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.draws import splitmix64, uniform
 from polars_fe.records import Record
+from polars_fe.runtime.blas import serial_blas
 from polars_fe.step.options import Within
 from polars_fe.steps.text.base import Encoded, VocabularyEncoder
 from polars_fe.steps.text.terms import (
@@ -67,11 +68,12 @@ class EncodeNgrams(VocabularyEncoder[NgramSpace]):
     def learn(self, texts: pl.Series, counts: Floats) -> NgramSpace:
         texts, weights = _sample(texts, counts)
         ngrams = _ngrams(texts)
-        vocabulary = with_rarity(commonest(ngrams, weights, _MOST_NGRAMS), weights.sum()).drop("count")
+        vocabulary = with_rarity(commonest(ngrams, weights)[:_MOST_NGRAMS], weights.sum()).drop("count")
         if vocabulary.is_empty():
             return NgramSpace(vocabulary=vocabulary, loadings=np.empty((0, 0), np.float32))
         matrix = tf_idf(ngrams, vocabulary)
-        loadings = _main_directions(matrix, weights, self.components)
+        with serial_blas():
+            loadings = _main_directions(matrix, weights, self.components)
         scores = matrix @ loadings
         deviations = scores - np.average(scores, axis=0, weights=weights)
         variance = np.average(deviations**2, axis=0, weights=weights).sum()

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 """The scripts that put no spaces between words."""
-LETTERS = rf"[\w--{UNSPACED}]+(?:['\u2019][\w--{UNSPACED}]+)*"
+LETTERS = rf"[\w--{UNSPACED}]+(?:['’][\w--{UNSPACED}]+)*"
 """A word of any other script, such as `don't`."""
 LONGEST_RUN = 100
 """A longer run of characters is cut in pieces, since the time to slice it grows with the square of its length."""
@@ -42,12 +42,15 @@ class Terms(NamedTuple):
 
     def among(self, vocabulary: pl.Series) -> "csr_array":
         """The counts with a column for each term of `vocabulary`."""
+        return self.gathered(_places(self.distinct, vocabulary), vocabulary.len())
+
+    def gathered(self, places: pl.Series, width: int) -> "csr_array":
+        """The counts with each distinct term added to the column at its place, or left out if that is null."""
         from scipy.sparse import csr_array
 
-        places = _places(self.distinct, vocabulary)
         known = places.is_not_null().arg_true().to_numpy()
         entries = np.ones(len(known), np.float32), (known, places.drop_nulls().to_numpy())
-        counts: csr_array = self.counts @ csr_array(entries, shape=(self.distinct.len(), vocabulary.len()))
+        counts: csr_array = self.counts @ csr_array(entries, shape=(places.len(), width))
         return counts
 
 
@@ -61,7 +64,9 @@ def distinct_values(values: pl.Series) -> tuple[pl.Series, Integers]:
 
 def plain_text(text: pl.Expr) -> pl.Expr:
     """In lower case, and equal for the spellings that match one level."""
-    return plain_spelling(text.cast(pl.String)).str.to_lowercase()
+    # Most text is ASCII, and is spared the slow steps.
+    is_odd = text.str.contains("[^ -{]")
+    return pl.coalesce(plain_spelling(pl.when(is_odd).then(text)), text.str.strip_chars()).str.to_lowercase()
 
 
 def listed_terms(texts: pl.Series, lists: pl.Expr) -> pl.LazyFrame:
@@ -72,7 +77,7 @@ def listed_terms(texts: pl.Series, lists: pl.Expr) -> pl.LazyFrame:
 
 def words_in(texts: pl.Series, word: str = LETTERS) -> Terms:
     """The matches of the pattern `word`. In a script without spaces, each character and each pair is a word."""
-    plain = column_of(texts.to_frame("text"), plain_text(pl.col("text")))
+    plain = column_of(texts.to_frame("text"), plain_text(pl.col("text")).str.replace_all("’", "'", literal=True))
     found = listed_terms(plain, pl.col("text").str.extract_all(word))
     if plain.str.contains(f"[{UNSPACED}]").any():
         runs = listed_terms(plain, pl.col("text").str.extract_all(f"[{UNSPACED}]{{1,{LONGEST_RUN}}}"))
@@ -86,11 +91,11 @@ def ngrams_in(words: pl.Series, sizes: Iterable[int]) -> Terms:
     return Terms.of(_slices(padded, sizes), words.len())
 
 
-def commonest(terms: Terms, weights: Floats, most: int | None = None) -> pl.DataFrame:
+def commonest(terms: Terms, weights: Floats, min_count: int = 1) -> pl.DataFrame:
     """Each `term` and the `count` of rows that have it, commonest first. A text stands for `weights` rows."""
     counts = pl.Series((terms.counts > 0).T @ weights, dtype=pl.Float64)
     table = pl.DataFrame({"term": terms.distinct, "count": counts})
-    return table.sort("count", "term", descending=[True, False])[:most]
+    return table.filter(counts >= min_count).sort("count", "term", descending=[True, False])
 
 
 def with_rarity(vocabulary: pl.DataFrame, rows: float) -> pl.DataFrame:

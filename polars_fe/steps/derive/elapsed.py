@@ -1,0 +1,85 @@
+"""The time between two columns."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal
+
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.division import divide
+from polars_fe.columns.dtypes import DATES, kind_of
+from polars_fe.columns.names import Schema, check_kinds
+from polars_fe.columns.plan import Plan
+from polars_fe.errors import FeatureError
+from polars_fe.step.layout import Output
+from polars_fe.step.protocol import Fitted
+from polars_fe.step.roles import Role
+from polars_fe.steps.derive.base import Construction
+
+_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+_MONTHS = {"months": 1, "years": 12}
+
+
+class DeriveElapsed(Construction):
+    """Add `{column}_{unit}_to_{until}`: the time from each column to the column `until`, negative if that is earlier.
+
+    A `unit` of "seconds", "minutes", "hours", "days" or "weeks" gives Float64, with a fraction. "months" and "years"
+    give Int32 and count whole ones on the calendar, as for an age: someone born on 29 February is a year older on
+    1 March in other years. Beside a Date, a Datetime counts as its own day.
+
+    >>> loans = pl.DataFrame({"born": ["1990-06-15"], "applied": ["2024-06-14"]}).fe.parse_dates(["born", "applied"])
+    >>> loans.fe.derive_elapsed("born", until="applied", unit="years")["born_years_to_applied"].to_list()
+    [33]
+    """
+
+    until: Annotated[str, Role.INPUT]
+    unit: Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"] = "days"
+
+    accepts = DATES
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        check_kinds([self.until], schema, DATES)
+        for name in columns:
+            if {kind_of(schema[name]), kind_of(schema[self.until])} == {"datetime", "zoned datetime"}:
+                problem = f"only one of it and {self.until!r} has a time zone"
+                raise FeatureError(f"{problem}; give the other its own with `.dt.replace_time_zone`", column=name)
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        dtype = pl.Int32() if self.unit in _MONTHS else pl.Float64()
+        return [Output(f"{name}_{self.unit}_to_{self.until}", dtype, source=name) for name in self._starts(columns)]
+
+    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+        for name in self._starts(fitted.columns):
+            start, end = plan.column(name), plan.column(self.until)
+            if pl.Null in (start.dtype, end.dtype):
+                yield pl.lit(None)
+            elif self.unit in _MONTHS:
+                months = plan.keep(_whole_months(*map(plan.keep, _on_one_clock(start, end))))
+                yield months.sign() * (months.abs() // _MONTHS[self.unit])
+            else:
+                first, last = (each.dt.epoch("us") for each in _on_one_clock(start, end))
+                yield divide((last - first).cast(pl.Float64), pl.lit(_SECONDS[self.unit] * 1e6))
+
+    def _starts(self, columns: Sequence[str]) -> list[str]:
+        """A selector of dates also matches `until`."""
+        return [name for name in columns if name != self.until]
+
+
+def _on_one_clock(start: Column, end: Column) -> tuple[pl.Expr, pl.Expr]:
+    """As Datetimes of the same unit and zone."""
+    if pl.Date in (start.dtype, end.dtype):
+        return start.expr.dt.date().cast(pl.Datetime("us")), end.expr.dt.date().cast(pl.Datetime("us"))
+    zone = getattr(end.dtype, "time_zone", None)
+    first = start.expr.dt.convert_time_zone(zone) if zone else start.expr
+    return first.dt.cast_time_unit("us"), end.expr.dt.cast_time_unit("us")
+
+
+def _whole_months(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    """Rounded towards zero."""
+
+    def into_month(moment: pl.Expr) -> pl.Expr:
+        return moment.dt.day().cast(pl.Int64) * (_SECONDS["days"] * 10**9) + moment.dt.time().to_physical()
+
+    months = 12 * (end.dt.year() - start.dt.year()) + end.dt.month() - start.dt.month()
+    is_short = months.sign() * (into_month(end) - into_month(start)).sign() < 0
+    return months - months.sign() * is_short.cast(pl.Int32)
