@@ -56,6 +56,7 @@ nav:
       - Make features:
           - binning.md
           - encoding.md
+          - text.md
           - scaling.md
           - construction.md
           - windows.md
