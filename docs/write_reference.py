@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 import polars_fe as fe
-from polars_fe.verbs import Reports
+from polars_fe.verbs import PipelineVerbs, Reports
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference
@@ -58,7 +58,8 @@ def surfaces(verb: str) -> str:
 
 def sections() -> Iterator[tuple[str, dict[str, str]]]:
     pipe, frame = fe.Pipeline(), pl.DataFrame().fe
-    verbs = sorted(name for cls in fe.Pipeline.__mro__[1:] for name in public(cls))
+    verbs = sorted(name for cls in PipelineVerbs.__mro__ for name in public(cls))
+    methods = [name for cls in fe.Pipeline.__mro__ if cls not in PipelineVerbs.__mro__ for name in public(cls)]
     for family, prefixes in FAMILIES.items():
         own = [verb for verb in verbs if verb.startswith(prefixes)]
         verbs = [verb for verb in verbs if verb not in own]
@@ -66,7 +67,7 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
     assert not verbs, f"{verbs} are in no family"
     yield "Reports", {name: entry(name, getattr(frame, name)) for name in public(Reports)}
     for title, prefix, owner, names in [
-        ("Pipelines", "Pipeline", fe.Pipeline, public(fe.Pipeline)),
+        ("Pipelines", "Pipeline", fe.Pipeline, methods),
         ("Fitted steps", "step", fe.Fitted, ["table", "transform", "inverse_transform", "plot"]),
         ("Charts", "plot", frame.plot, public(type(frame.plot))),
         ("Functions", "fe", fe, ["on", "pool"]),
