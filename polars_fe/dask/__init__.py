@@ -40,8 +40,8 @@ def fit(
     with progress_bar("fit"):
         if pipe._frozen is not None:
             raise FeatureError("has frozen steps; fit the others on a LazyFrame, with `pipe.fit`")
-        stops = pipe._stops(files.scan(), tables)
-        pipe._fitted = fit_chain(ClusterTraining(client, files, stops), pipe._declared)
+        rehearsal = pipe._rehearsal(files.scan(), tables)
+        pipe._fitted = fit_chain(ClusterTraining(client, files, rehearsal.stops), rehearsal)
     return pipe
 
 

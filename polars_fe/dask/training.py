@@ -46,10 +46,14 @@ class ClusterTraining(Training):
     def by_columns(
         self, job: Callable[[Frame, Sequence[str]], Result], columns: Sequence[str], beside: Sequence[str]
     ) -> list[Result]:
-        apply, files = self.plan.compiled([*columns, *beside]), self._files
+        apply = self.plan.compiled([*columns, *beside])
+        return self.of_source_columns(lambda source, share: job(apply(source.lazy()), share), columns)
+
+    def of_source_columns(self, job: Callable[[Frame, Sequence[str]], Result], columns: Sequence[str]) -> list[Result]:
+        files = self._files
         size = math.ceil(len(columns) / (_TASKS_PER_THREAD * max(sum(self._client.nthreads().values()), 1)))
         shares = [columns[start : start + size] for start in range(0, len(columns), size)]
-        return gather(self._client, self._spread(lambda share: job(apply(files.scan()), share), shares))
+        return gather(self._client, self._spread(lambda share: job(files.scan(), share), shares))
 
     def by_rows(
         self, job: Callable[[Frame], Result], merge: Callable[[Sequence[Result]], Result], names: Sequence[str]

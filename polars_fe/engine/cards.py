@@ -25,8 +25,17 @@ _NUDGE = 1e-9
 def last_card(chain: Chain) -> tuple[int, Scorecard, Card]:
     for place, fitted in reversed(list(enumerate(chain.steps))):
         if isinstance(fitted.step, Scorecard) and not fitted.idle:
+            check_binners(chain, place)
             return place, fitted.step, fitted.state
     raise FeatureError("needs a pipeline with a `scorecard`; add one, and fit")
+
+
+def check_binners(chain: Chain, place: int) -> None:
+    """A card that was sliced from its binners still scores WOE columns, but it cannot be described or changed."""
+    sources = woe_sources(chain.steps[:place])
+    for name in (name for name in chain.steps[place].state.characteristics if name not in sources):
+        problem = "is on the scorecard, but its binner is not in this pipeline"
+        raise FeatureError(f"{problem}; start the slice at that binner, or before it", column=name)
 
 
 def with_points(chain: Chain, points: Mapping[str, Mapping[str, float]], frame: Frame | None) -> Chain:

@@ -1,18 +1,20 @@
 """The fitted steps of a pipeline, with what its fit knew of the frame."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from polars_fe.columns.names import as_list
-from polars_fe.engine.labels import LabelGraph, Link
+from polars_fe.engine.around import Around, graph_of, labels_within, tells_of_labels
+from polars_fe.engine.baselines import Baseline, kept_dtypes
+from polars_fe.engine.labels import Link
 from polars_fe.engine.lineage import Lineage
 from polars_fe.records import Record, contents
 from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.kinds import Following, Joining
+from polars_fe.step.layout import schema_of
 from polars_fe.step.protocol import Fitted
 
 
@@ -21,6 +23,11 @@ class Chain(Record):
     columns: Sequence[str]
     """Those of the fitted frame."""
     declared: DeclaredColumns
+    dtypes: Mapping[str, pl.DataType] = field(default_factory=dict)
+    """Those of `columns`, as far as they are known."""
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    """Of the columns that are `checked`, as far as they are known."""
+    around: Around[Link] = field(default_factory=Around)
 
     @cached_property
     def result_columns(self) -> list[str]:
@@ -36,9 +43,30 @@ class Chain(Record):
         return [name for name in self.result_columns if name not in others]
 
     @cached_property
+    def written(self) -> set[str]:
+        return {output.name for fitted in self.steps for output in fitted.outputs}
+
+    @property
+    def checked(self) -> list[str]:
+        """The inputs, and the columns that become features as they are."""
+        return self.in_order({*self.inputs, *(name for name in self.features if name not in self.written)})
+
+    def dtypes_after(self, steps: int) -> dict[str, pl.DataType]:
+        """Those that are known after so many steps. An old file has only the dtypes that its steps read."""
+        dtypes: dict[str, pl.DataType] = {}
+        written: set[str] = set()
+        for fitted in self.steps:
+            dtypes |= {name: dtype for name, dtype in fitted.schema.items() if name not in written}
+            written.update(output.name for output in fitted.outputs)
+        dtypes |= self.dtypes
+        for fitted in self.steps[:steps]:
+            dtypes |= schema_of(fitted.outputs)
+        return kept_dtypes(dtypes)
+
+    @cached_property
     def labels(self) -> list[set[str]]:
         """The names of the labels as each step begins, and then after the last."""
-        return self.label_graph().labels_before()
+        return labels_within(self.around, self.links, self.declared)
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -101,9 +129,17 @@ class Chain(Record):
         """Those columns in the order of the fitted frame."""
         return [name for name in dict.fromkeys([*self.columns, *sorted(names)]) if name in names]
 
-    def label_graph(self) -> LabelGraph:
-        links = [Link(each.step, each.columns, each.outputs, each.passed) for each in self.steps]
-        return LabelGraph(links, as_list(self.declared.target), as_list(self.declared.weight))
+    @property
+    def links(self) -> list[Link]:
+        return [Link(each.step, each.columns, each.outputs, each.passed) for each in self.steps]
+
+    @property
+    def needs_around(self) -> bool:
+        """Whether the steps that were cut off know something about labels that these do not."""
+        return any(self.around) and tells_of_labels(self.around, self.links, self.declared)
+
+    def check_labels(self) -> None:
+        graph_of(self.around, self.links, self.declared).check(len(self.around.before) + len(self.steps))
 
     def _unavailable(self, absent: Collection[str]) -> list[set[str]]:
         """For each step, the optional columns that it cannot make without those inputs."""

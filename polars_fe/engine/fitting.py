@@ -10,9 +10,12 @@ import polars as pl
 
 from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.names import absence_errors
+from polars_fe.engine.baselines import kept_dtypes
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lanes import Lanes, Learned, joined
 from polars_fe.engine.passes import independent, next_pass, summaries_of
+from polars_fe.engine.rehearsal import Rehearsal
+from polars_fe.engine.survey import Questions
 from polars_fe.engine.tables import without_tables
 from polars_fe.engine.training import Training
 from polars_fe.engine.watching import needs_baselines, with_baselines
@@ -21,22 +24,25 @@ from polars_fe.records import is_ours
 from polars_fe.runtime import progress
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Bound, Call
-from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.kinds import skipped_by
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import merged, parts_of
 
 
-def fit_chain(training: Training, declared: DeclaredColumns) -> Chain:
+def fit_chain(training: Training, rehearsal: Rehearsal) -> Chain:
     """The steps of a pipeline."""
-    schema = training.source.collect_schema()
+    schema, (stops, declared, around) = training.source.collect_schema(), rehearsal
+    training.questions = Questions.of(stops, declared, schema)
     fit_steps(training, training.empty_at_first())
-    chain = Chain(steps=tuple(training.steps), columns=list(schema), declared=declared)
+    chain = Chain(
+        steps=tuple(training.steps), columns=list(schema), declared=declared, dtypes=kept_dtypes(schema), around=around
+    )
     with error_context("fit"):
-        made = {output.name: output.dtype for fitted in chain.steps for output in fitted.outputs}
+        made = {output.name: output.dtype for link in [*chain.links, *around.after] for output in link.outputs}
         raise_all(absence_errors(declared.names, {**schema, **made}))
-    chain.label_graph().check()
+    chain.check_labels()
+    chain = replace(chain, baselines=training.baselines(without_tables(chain).checked))
     return without_tables(training.of_source(partial(with_baselines, chain)) if needs_baselines(chain) else chain)
 
 
@@ -116,8 +122,10 @@ def _summarized(training: Training, members: list[Bound]) -> tuple[list[Bound], 
     if not any(summary.columns for summary in summaries):
         return members, Learned([{} for _ in members], None)
     if not training.prefers_rows(summaries):
-        lanes = Lanes(members)
-        return members, joined(training.by_columns(lanes.learn, lanes.columns, lanes.beside))
+        lanes = Lanes(members, training.questions_for_pass())
+        learned = joined(training.by_columns(lanes.learn, lanes.columns, lanes.beside))
+        training.answers |= learned.baselines or {}
+        return members, learned
     members = independent(members)
     summaries = summaries_of(members)
     names = [name for summary in summaries for name in [*summary.columns, *summary.beside]]

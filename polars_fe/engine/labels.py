@@ -92,14 +92,14 @@ class LabelGraph:
         """The columns that a step reads on the way to a target."""
         return {each.name for node in self._nodes(place) if node.part_of for each in node.values}
 
-    def check(self) -> None:
-        """Refuse any feature that is made from its own row's label."""
+    def check(self, steps: int) -> None:
+        """Refuse any feature of the first so many steps that is made from its own row's label."""
         revealed: dict[Node, set[Node]] = {}
-        for link, folds in zip(self._links, self._folds, strict=False):
+        for link, folds in zip(self._links[:steps], self._folds, strict=False):
             for node in filter(self._gives_label_away, folds):
                 problem = f"is {self._kind(node)}, so folds by it would give each row's outcome away"
                 raise FeatureError(f"{problem}; fold by an id or a time", verb=link.step.verb, column=node.name)
-        for place, link in enumerate(self._links):
+        for place, link in enumerate(self._links[:steps]):
             for node in [] if link.by_selector else self._nodes(place):
                 self._check_own_target(node, link.step)
                 if node.is_label:
@@ -108,7 +108,7 @@ class LabelGraph:
                 else:
                     self._check_own_row(node, link.step, revealed)
                     self._check_other_rows(node, link.step)
-        self._check_other_tables()
+        self._check_other_tables(steps)
 
     # Building the graph.
 
@@ -225,7 +225,7 @@ class LabelGraph:
         if step.cross_fits or reads_outcomes:
             node.from_others = node
 
-    def _check_other_tables(self) -> None:
+    def _check_other_tables(self, steps: int) -> None:
         """A join without a time reads the whole table, and so any outcome that is in it."""
         joins = [(link.step, self._nodes(place)) for place, link in enumerate(self._links)]
         joins_of = [(step, nodes) for step, nodes in joins if isinstance(step, Joining)]
@@ -234,7 +234,7 @@ class LabelGraph:
             for node in (node for node in nodes if node.part_of):
                 outcomes[str(step.table)].update(step.table_sources(node.name))
         futures = {str(step.table) for step, _ in joins_of if step.made_labels}
-        for step, nodes in joins_of:
+        for step, nodes in joins_of[: sum(isinstance(link.step, Joining) for link in self._links[:steps])]:
             table = str(step.table)
             for node in () if step.named(Role.TIME) else (node for node in nodes if not node.is_label):
                 if table in futures or outcomes[table].intersection(step.table_sources(node.name)):

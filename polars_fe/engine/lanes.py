@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_fe.columns.plan import Plan
+from polars_fe.engine.baselines import Baseline
 from polars_fe.engine.passes import planned_outputs, summaries_of
+from polars_fe.engine.survey import Questions
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible, read
 from polars_fe.runtime.memory import bytes_of, column_batches, fits, reusing_arrays
@@ -37,10 +39,12 @@ class Learned(NamedTuple):
     error: FeatureError | None
     beside: Beside | None = None
     """For a frame in memory: its keys as they were encoded."""
+    baselines: dict[str, Baseline] | None = None
 
 
 class Lanes:
-    def __init__(self, members: Sequence[Bound]) -> None:
+    def __init__(self, members: Sequence[Bound], questions: Questions) -> None:
+        self._questions = questions
         self._turns: list[_Turn] = []
         wanted: dict[str, None] = {}
         for member in reversed(members):
@@ -64,7 +68,7 @@ class Lanes:
         """From some of `columns`."""
         in_memory = isinstance(frame, pl.DataFrame)
         batches = [list(columns)] if in_memory and len(self._turns) == 1 else column_batches(frame, columns)
-        run, beside = _Run(self._turns), Beside(frame)
+        run, beside, baselines = _Run(self._turns), Beside(frame), dict[str, Baseline]()
         *earlier, last = range(len(self._turns))
         # A kernel on one long column leaves cores idle, so the last step works while the next columns are prepared.
         overlaps = (
@@ -76,6 +80,7 @@ class Lanes:
                 if not run.found:
                     break
                 rows = Rows(read(frame, batch), beside)
+                baselines |= self._questions.answered(rows.frame, batch)
                 for place in interruptible(earlier):
                     run.take_turn(place, rows)
                 while working:
@@ -87,7 +92,7 @@ class Lanes:
                     run.take_turn(last, rows)
             for each in working:
                 each.result()
-        return Learned(run.found, run.error, beside if in_memory else None)
+        return Learned(run.found, run.error, beside if in_memory else None, baselines)
 
 
 class _Run:
@@ -119,7 +124,7 @@ def joined(parts: Sequence[Learned]) -> Learned:
     """What was learned of all the columns."""
     shortest = min(parts, key=lambda part: len(part.found))
     found = [dict(ChainMap(*own)) for own in zip(*(part.found for part in parts), strict=False)]
-    return shortest._replace(found=found)
+    return shortest._replace(found=found, baselines=dict(ChainMap(*(part.baselines or {} for part in parts))))
 
 
 def _take_turn(turn: _Turn, rows: Rows) -> Found:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe.columns.names import Schema, as_list, is_selector
-from polars_fe.engine.labels import LabelGraph, Link
+from polars_fe.columns.names import Schema, is_selector
+from polars_fe.engine.around import Around, graph_of, tells_of_labels
+from polars_fe.engine.labels import Link
+from polars_fe.engine.passes import Stops
 from polars_fe.errors import FeatureError
 from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
@@ -16,26 +19,53 @@ from polars_fe.step.protocol import Context
 from polars_fe.step.roles import Role
 
 
-def rehearse(calls: Sequence[Call], declared: DeclaredColumns, schema: Schema) -> list[tuple[Call, Context]]:
-    """Each call with its `labels` and those `carried`. The leaks that show already are refused."""
-    named = {*declared.names, *(name for call in calls for name in [*call.step.label_columns, *call.step.made_labels])}
-    known, links = dict(schema), []
-    for call in calls:
-        links.append(_link(call, known, named))
-        for output in links[-1].outputs:
-            known.setdefault(output.name, pl.Float64() if output.dtype == pl.Null else output.dtype)
-    graph = LabelGraph(links, as_list(declared.target), as_list(declared.weight))
-    graph.check()
+class Rehearsal(NamedTuple):
+    stops: Stops
+    """Each call with its `labels` and those `carried`."""
+    declared: DeclaredColumns
+    around: Around[Link]
+
+
+def rehearse(own: Sequence[Call], declared: DeclaredColumns, schema: Schema, around: Around[Call | Link]) -> Rehearsal:
+    """The leaks that show already are refused."""
+    start, stop = len(around.before), len(around.before) + len(own)
+    named, cut, linked = _linked(own, declared, schema, around)
+    graph, links = graph_of(cut, linked, declared), [*cut.before, *linked, *cut.after]
+    graph.check(stop)
 
     labels, contexts = graph.labels_before(), []
     carried = set(named)
-    for place in reversed(range(len(calls))):
+    for place in reversed(range(len(links))):
         context = Context(labels=labels[place] | named, carried=carried, in_pipeline=True)
         if links[place].by_selector:  # A selector that makes the target must see its sources.
             context = replace(context, labels=(labels[place] - graph.target_sources(place)) | named)
         contexts.append(context)
         carried = carried | graph.target_sources(place)
-    return list(zip(calls, reversed(contexts), strict=True))
+    stops = list(zip(own, contexts[::-1][start:stop], strict=True))
+    return Rehearsal(stops, declared, cut)
+
+
+def needs_around(own: Sequence[Call], declared: DeclaredColumns, around: Around[Call | Link]) -> bool:
+    """`Chain.needs_around`, before the fit. A selector's new columns are not known yet, so one may be the target."""
+    named, cut, links = _linked(own, declared, {}, around)
+    for link in [*cut.before, *cut.after] if named - set(declared.identifiers) else ():
+        if link.by_selector and (getattr(link.step, "name", None) or getattr(link.step, "suffix", None)):
+            return True
+    return tells_of_labels(cut, links, declared)
+
+
+def _linked(
+    own: Sequence[Call], declared: DeclaredColumns, schema: Schema, around: Around[Call | Link]
+) -> tuple[set[str], Around[Link], list[Link]]:
+    """The columns that have a role, and the links of the steps that were cut off and of the others."""
+    calls, start, stop = [*around.before, *own, *around.after], len(around.before), len(around.before) + len(own)
+    named = {*declared.names, *(name for call in calls for name in [*call.step.label_columns, *call.step.made_labels])}
+    known, links = dict(schema), []
+    for call in calls:
+        links.append(call if isinstance(call, Link) else _link(call, known, named))
+        for output in links[-1].outputs:
+            known.setdefault(output.name, pl.Float64() if output.dtype == pl.Null else output.dtype)
+    return named, Around(links[:start], links[stop:]), links[start:stop]
 
 
 def _link(call: Call, schema: Schema, labels: set[str]) -> Link:

@@ -1,6 +1,6 @@
 """The training rows as they reach the next step: a source that is run once, and the fitted steps after it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -11,9 +11,11 @@ import polars.selectors as cs
 from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.names import Schema, col, scratch_name
 from polars_fe.columns.plan import Plan
+from polars_fe.engine.baselines import Baseline
 from polars_fe.engine.passes import Stops, columns_in_use, needs_one_scan
+from polars_fe.engine.survey import Questions, Survey
 from polars_fe.records import is_ours
-from polars_fe.runtime.frames import Frame, collect, height, read
+from polars_fe.runtime.frames import Frame, collect, height, interruptible, read
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
 from polars_fe.step.kinds import Following
@@ -42,6 +44,11 @@ class Training:
         """The columns that a costly step has had a part in since the rows were last kept."""
         self._reordered = False
         self._places: dict[int, pl.Series] = {}
+        self.questions, self.answers = Questions({}), dict[str, Baseline]()
+        """What a pipeline wants to know of the source's columns, and the baselines that passes have found."""
+        self._survey: Survey | None = None
+        """For a source that is run once, and so must be surveyed as it goes by."""
+        self._unread: Iterator[pl.DataFrame] | None = None
 
     @property
     def plan(self) -> Plan:
@@ -67,6 +74,24 @@ class Training:
             self._open()
         return set() if self._read_once or not names else self.run(partial(empty_columns, names=names), names)
 
+    def questions_for_pass(self) -> Questions:
+        """The first pass loads the source's own columns, which need then not be read from their files again."""
+        in_files = isinstance(self.source, pl.LazyFrame) and self._survey is None
+        return self.questions if in_files and not self.steps else Questions({})
+
+    def baselines(self, names: Sequence[str]) -> dict[str, Baseline]:
+        """Of these columns of the source, once every step is fitted."""
+        if any(name in self.questions.readings for name in names):
+            self._open()
+        if self._survey is not None:
+            for _ in interruptible(self._unread or ()):  # If no step has read the rows.
+                pass
+            self.answers |= self._survey.baselines()
+        elif unanswered := [name for name in names if name not in self.answers]:
+            for part in self.of_source_columns(self.questions.answered, unanswered):
+                self.answers |= part
+        return {name: self.answers[name] for name in names if name in self.answers}
+
     def prefers_rows(self, summaries: Sequence[Summary[Any]]) -> bool:
         """Whether to read by parts that merge, rather than by whole columns."""
         self._open()
@@ -86,6 +111,10 @@ class Training:
     def of_source(self, job: Callable[[Frame], Result]) -> Result:
         """`job` of the rows before any step."""
         return job(self.source)
+
+    def of_source_columns(self, job: Callable[[Frame, Sequence[str]], Result], columns: Sequence[str]) -> list[Result]:
+        """`job` of the rows before any step and some of the columns, for each share of them."""
+        return [job(self.source, columns)]
 
     def by_columns(
         self, job: Callable[[Frame, Sequence[str]], Result], columns: Sequence[str], beside: Sequence[str]
@@ -131,7 +160,15 @@ class Training:
             return
         schema = source.collect_schema()
         names = self._in_use(self.stops, schema) or schema.names()[:1]
-        held, rest = self._store.begin(source.select(cs.by_name(names)))
+        survey = self._survey = Survey(self.questions)
+
+        def surveyed(batch: pl.DataFrame) -> pl.DataFrame:
+            survey.add(batch)
+            return batch.select(cs.by_name(names))
+
+        wanted = list(dict.fromkeys([*names, *self.questions.readings]))
+        held, rest = self._store.begin(source.select(cs.by_name(wanted)), surveyed)
+        self._unread = rest
         if rest is None:
             kept = pl.concat(held).lazy()
         else:

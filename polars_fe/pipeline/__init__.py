@@ -1,46 +1,30 @@
 """Learning a chain of steps once, and applying it to other data."""
 
 import os
-import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import polars as pl
 
 from polars_fe.columns.names import Columns, check_choice
-from polars_fe.columns.target import Event
-from polars_fe.engine import cards, scoring
-from polars_fe.engine.card_table import read_card
-from polars_fe.engine.chain import Chain
-from polars_fe.engine.explain import explain
-from polars_fe.engine.fitting import fit_chain
-from polars_fe.engine.frozen import declared_after, joined
-from polars_fe.engine.passes import Stops
-from polars_fe.engine.rehearsal import rehearse
-from polars_fe.engine.tables import Tables, calls_with, chain_with, columns_by_table, without_tables
-from polars_fe.engine.training import Training
-from polars_fe.errors import FeatureError, error_context, optional, quote
+from polars_fe.engine import scoring
+from polars_fe.engine.tables import Tables, chain_with
+from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.pipeline.cards import CardChanges
 from polars_fe.pipeline.columns import ColumnLists
 from polars_fe.pipeline.display import Display
 from polars_fe.pipeline.exports import Exports
+from polars_fe.pipeline.pieces import Pieces
 from polars_fe.pipeline.watching import Watching
 from polars_fe.records import contents
-from polars_fe.reports import monitoring
-from polars_fe.reports.grouping import By
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
-from polars_fe.runtime.progress import Progress, progress_bar
+from polars_fe.runtime.progress import progress_bar
 from polars_fe.step.call import Call
-from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.kinds import Joining
-from polars_fe.step.options import Finite, Names, SqlDialect, checked
 from polars_fe.step.protocol import Fitted, Step
 from polars_fe.storage import file
-from polars_fe.verbs import PipelineVerbs
 
 
-class Pipeline(ColumnLists, CardChanges, Watching, Exports, Display):
+class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
     """Steps that learn once, apply to other data and save as JSON. Each verb returns a new, unfitted pipeline.
 
     `target` is the outcome, and `event` its value that counts as 1. `weight` says how many rows a row stands for, `ids`

@@ -1,9 +1,12 @@
 """What a pipeline holds, and how it makes changed copies of itself."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
+
+import polars as pl
 
 from polars_fe.columns.target import Event
+from polars_fe.engine.around import Around
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.tables import Tables, chain_with, without_tables
 from polars_fe.errors import FeatureError, error_context
@@ -12,6 +15,7 @@ from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.kinds import Joining
 from polars_fe.step.options import Names
+from polars_fe.step.protocol import Fitted
 from polars_fe.verbs import PipelineVerbs
 
 
@@ -33,6 +37,9 @@ class Base(PipelineVerbs):
         self._frozen: Chain | None = None
         """The steps that come before the calls, and that no fit changes."""
         self._fitted: Chain | None = None
+        self._around: Around[Any] = Around()
+        """The calls that a slice has cut off, or their links if they were fitted."""
+        self._decisions: pl.DataFrame | None = None
 
     def frozen(self) -> Self:
         """A copy whose steps stay as they are through a later `fit`, which learns only the verbs added after them.
@@ -42,8 +49,11 @@ class Base(PipelineVerbs):
         >>> graded.steps[1].cuts
         {'x': [0.2]}
         """
+        return self._frozen_as(self._chain)
+
+    def _frozen_as(self, chain: Chain) -> Self:
         other = self._with_calls([])
-        other._frozen = other._fitted = self._chain
+        other._frozen = other._fitted = without_tables(chain)
         return other
 
     @classmethod
@@ -51,7 +61,7 @@ class Base(PipelineVerbs):
         chain = without_tables(chain)
         calls = [Call(each.step, each.columns or ([] if each.idle else None)) for each in chain.steps]
         pipeline = cls(**contents(chain.declared))._with_calls(calls)
-        pipeline._fitted = chain
+        pipeline._fitted, pipeline._around = chain, chain.around
         return pipeline
 
     def __len__(self) -> int:
@@ -62,6 +72,13 @@ class Base(PipelineVerbs):
         if self._fitted is None:
             raise FeatureError("this pipeline is not fitted; call `fit` or `fit_transform` first")
         return self._fitted
+
+    @property
+    def _members(self) -> Sequence[Fitted[Any] | Call]:
+        """Each step: fitted, or else as it was called."""
+        if self._fitted is not None:
+            return self._fitted.steps
+        return [*(self._frozen.steps if self._frozen else ()), *self._calls]
 
     def _with_tables(self, tables: Tables) -> Chain:
         """For a call that wants outcomes too."""
@@ -77,4 +94,5 @@ class Base(PipelineVerbs):
         """An unfitted pipeline that declares the same."""
         other = type(self)()
         other._declared, other._calls, other._frozen = self._declared, tuple(calls), self._frozen
+        other._around, other._decisions = self._around, self._decisions
         return other

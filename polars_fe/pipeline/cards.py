@@ -31,7 +31,7 @@ class CardChanges(Fitting):
             points = checked(CardChanges.with_points, "points", points)
             if frame is not None:
                 check_frame(frame)
-            return self._of(cards.with_points(self._with_tables(tables), points, frame)).frozen()
+            return self._frozen_as(cards.with_points(self._with_tables(tables), points, frame))
 
     def recalibrated(self, frame: Frame, *, tables: Tables = None) -> Self:
         """A frozen copy whose probabilities match the outcomes in `frame`. All points move by one straight line.
@@ -44,7 +44,7 @@ class CardChanges(Fitting):
         """
         with error_context("recalibrated"):
             check_frame(frame)
-            return self._of(cards.recalibrated(self._with_tables(tables), frame)).frozen()
+            return self._frozen_as(cards.recalibrated(self._with_tables(tables), frame))
 
     def with_card(self, table: pl.DataFrame, frame: Frame, *, tables: Tables = None, **options: Any) -> Self:
         """These steps and then the card in `table`, frozen. `frame` gives the counts that `monitor` compares with.
@@ -69,4 +69,4 @@ class CardChanges(Fitting):
         bins = pipe.fit(frame, tables=tables)._chain.steps[-2].bins
         with error_context("with_card"):
             points = {name: dict(zip(bins[name].labels, each, strict=True)) for name, each in given.items()}
-            return self._of(cards.given_by_hand(pipe._with_tables(tables), points, frame)).frozen()
+            return self._frozen_as(cards.given_by_hand(pipe._with_tables(tables), points, frame))

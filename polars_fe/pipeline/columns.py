@@ -1,6 +1,11 @@
 """What a fitted pipeline reads, and what it gives a model."""
 
+import polars as pl
+
+from polars_fe.engine import origins
+from polars_fe.engine.reading import csv_schema
 from polars_fe.engine.tables import columns_by_table
+from polars_fe.errors import FeatureError
 from polars_fe.pipeline.base import Base
 
 
@@ -24,6 +29,50 @@ class ColumnLists(Base):
         ['age']
         """
         return self._chain.features
+
+    @property
+    def categorical_features(self) -> list[str]:
+        """The `features` that a model should treat as categories: text, and codes that have no order.
+
+        Such codes come from `encode_ordinal` without an `order`, from bins of levels or of pairs, and from the leaves
+        of trees. A code stays one through fills and lags, but not through arithmetic.
+
+        >>> train = pl.DataFrame({"job": ["a", "b"], "risk": ["low", "high"], "town": ["x", "y"]})
+        >>> pipe = fe.Pipeline().encode_ordinal(["job", "risk"], order={"risk": ["low", "high"]}).fit(train)
+        >>> pipe.categorical_features
+        ['job', 'town']
+        """
+        return origins.categorical_features(self._chain)
+
+    @property
+    def sources(self) -> dict[str, list[str]]:
+        """For each of `features`, the columns of the frame that `transform` makes it from, keys included.
+
+        >>> train = pl.DataFrame({"debt": [1, 2], "income": [4, 5]})
+        >>> fe.Pipeline().derive({"ratio": "debt / income"}).drop("debt").fit(train).sources
+        {'income': ['income'], 'ratio': ['debt', 'income']}
+        """
+        return origins.sources_by_feature(self._chain)
+
+    @property
+    def schema(self) -> dict[str, pl.DataType]:
+        """The dtypes in which to read the next file, as `pl.read_csv(path, schema_overrides=pipe.schema)`.
+
+        They are those of the fitted frame, with room for new values: an Enum is String, and integers and Decimals are
+        Float64. Ids, keys, labels and numbers of over 15 digits stay exact. Columns that were empty are left out.
+
+        >>> pipe = fe.Pipeline().encode_ordinal("postcode").fit(pl.DataFrame({"postcode": ["02134"], "age": [30]}))
+        >>> pl.read_csv(b"postcode,age\\n02134,41.5", schema_overrides=pipe.schema).row(0)
+        ('02134', 41.5)
+        """
+        return csv_schema(self._chain)
+
+    @property
+    def decisions(self) -> pl.DataFrame:
+        """Of a pipeline from `fe.auto`: what was done with each column, and why. It is not saved."""
+        if self._decisions is None:
+            raise FeatureError("only a pipeline from `fe.auto` has `decisions`, and they are not saved; see `steps`")
+        return self._decisions
 
     @property
     def tables(self) -> dict[str, list[str]]:

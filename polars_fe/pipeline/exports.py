@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from polars_fe.engine.tables import Tables
-from polars_fe.errors import error_context, optional
+from polars_fe.errors import FeatureError, error_context, optional
 from polars_fe.pipeline.base import Base
 from polars_fe.reports.grouping import By
 from polars_fe.runtime.frames import Frame
@@ -12,6 +12,26 @@ from polars_fe.step.options import Names, SqlDialect, checked
 
 
 class Exports(Base):
+    def to_code(self) -> str:
+        """One Python expression in `fe`, `pl` and `cs` that builds this pipeline again, unfitted.
+
+        What code cannot build is refused by name: an estimator or a function, a step of your own, frozen steps, a card
+        that was changed by hand, and an uncommon polars expression.
+
+        >>> print(fe.Pipeline(target="bad").impute_median(cs.numeric()).bin_optimal("age", max_bins=4).to_code())
+        (
+            fe.Pipeline(target="bad")
+            .impute_median(cs.numeric())
+            .bin_optimal("age", max_bins=4)
+        )
+        """
+        with error_context("to_code"):
+            from polars_fe.export.code import to_code
+
+            if self._frozen is not None and self._frozen.steps:
+                raise FeatureError("has frozen steps, which hold what a fit learned and code cannot; use `save`")
+            return to_code(self._declared, self._calls, self._around, self._fitted)
+
     def to_sql(self, table: Names, dialect: SqlDialect = "duckdb", *, columns: Sequence[str] | None = None) -> str:
         """One SELECT on `table` with `transform`'s result. A step with no SQL form is refused by name.
 

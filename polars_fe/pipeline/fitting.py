@@ -7,18 +7,17 @@ from typing import Self
 import polars as pl
 
 from polars_fe.engine import scoring
+from polars_fe.engine.chain import Chain
 from polars_fe.engine.explain import explain
 from polars_fe.engine.fitting import fit_chain
-from polars_fe.engine.frozen import declared_after, joined
-from polars_fe.engine.passes import Stops
-from polars_fe.engine.rehearsal import rehearse
+from polars_fe.engine.pieces import declared_after, joined
+from polars_fe.engine.rehearsal import Rehearsal, rehearse
 from polars_fe.engine.tables import Tables, calls_with, chain_with
 from polars_fe.engine.training import Training
 from polars_fe.errors import error_context
 from polars_fe.pipeline.base import Base
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
 from polars_fe.runtime.progress import Progress, progress_bar
-from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.options import checked
 
 
@@ -30,8 +29,8 @@ class Fitting(Base):
         `tables` are the frames that the `join_` verbs name; the pipeline keeps none of their rows.
         `progress="auto"` shows a bar once the fit has taken two seconds.
         """
-        with self._fitting(frame, tables, progress) as training:
-            self._fitted = joined(self._frozen, fit_chain(training, self._declared_for_calls))
+        with self._fitting(frame, tables, progress) as (_, chain):
+            self._fitted = chain
         return self
 
     def fit_transform(self, frame: FrameT, *, tables: Tables = None, progress: Progress = "auto") -> FrameT:
@@ -39,13 +38,12 @@ class Fitting(Base):
 
         They differ from `transform(frame)` where a row must not see itself, and where a step drops rows.
         """
-        with self._fitting(frame, tables, progress) as training:
-            chain = fit_chain(training, self._declared_for_calls)
+        with self._fitting(frame, tables, progress) as (training, chain):
             if isinstance(frame, pl.LazyFrame):
                 result: Frame = scoring.transform_training(training.steps, self._past_frozen(frame, tables).lazy())
             else:
                 result = training.result()
-        self._fitted = joined(self._frozen, chain)
+        self._fitted = chain
         return result  # type: ignore[return-value]
 
     def explain(self, frame: Frame, *, tables: Tables = None) -> str:
@@ -60,26 +58,26 @@ class Fitting(Base):
         with error_context("explain"):
             check_frame(frame)
             frame = self._past_frozen(frame, tables)
-            return explain(self._stops(frame, tables), frame)
+            return explain(self._rehearsal(frame, tables).stops, frame)
 
     @contextmanager
-    def _fitting(self, frame: Frame, tables: Tables, progress: Progress) -> Iterator[Training]:
+    def _fitting(self, frame: Frame, tables: Tables, progress: Progress) -> Iterator[tuple[Training, Chain]]:
         with error_context("fit"):
             check_frame(frame)
             checked(Fitting.fit, "progress", progress)
         with progress_bar("fit", progress):
             frame = self._past_frozen(frame, tables)
-            yield Training(frame, self._stops(frame, tables))
+            rehearsal = self._rehearsal(frame, tables)
+            training = Training(frame, rehearsal.stops)
+            chain = fit_chain(training, rehearsal)
+            yield training, chain if self._frozen is None else joined(self._frozen, chain, self._declared, chain.around)
 
-    def _stops(self, frame: Frame, tables: Tables) -> Stops:
-        return rehearse(calls_with(self._calls, tables), self._declared_for_calls, frame.collect_schema())
+    def _rehearsal(self, frame: Frame, tables: Tables) -> Rehearsal:
+        declared = declared_after(self._frozen, self._declared)
+        return rehearse(calls_with(self._calls, tables), declared, frame.collect_schema(), self._around)
 
     def _past_frozen(self, frame: Frame, tables: Tables) -> Frame:
         if self._frozen is None:
             return frame
         plan = scoring.transform(chain_with(self._frozen, tables, labels=True), frame)
         return like(frame, plan)  # type: ignore[type-var]
-
-    @property
-    def _declared_for_calls(self) -> DeclaredColumns:
-        return declared_after(self._frozen, self._declared)

@@ -7,13 +7,29 @@ import polars as pl
 from polars_fe.engine.tables import Tables
 from polars_fe.errors import error_context
 from polars_fe.pipeline.base import Base
-from polars_fe.reports import monitoring
+from polars_fe.reports import drift, monitoring
 from polars_fe.reports.grouping import By
 from polars_fe.runtime.frames import Frame, check_frame
 from polars_fe.step.options import checked
 
 
 class Watching(Base):
+    def check(self, frame: Frame) -> pl.DataFrame:
+        """Compare `frame` with the rows of the fit, in one scan: a row for each input and each untouched feature.
+
+        `problem` is "absent", "empty", "other type" or null. Then come the dtype and the missing share, then and now;
+        the share of rows with `unseen` levels, with `examples`; the share `out_of_range`; and the `psi`. A figure is
+        null where it does not apply, or the pipeline does not know it.
+
+        >>> pipe = fe.Pipeline().encode_ordinal("job").fit(pl.DataFrame({"job": list("aabb"), "age": [20, 30, 40, 50]}))
+        >>> new = pl.DataFrame({"job": ["a", "c"], "age": [35, 99]})
+        >>> pipe.check(new).select("column", "unseen", "examples", "out_of_range").rows()
+        [('job', 0.5, ['c'], None), ('age', None, None, 0.5)]
+        """
+        with error_context("check"):
+            check_frame(frame)
+            return drift.check(self._chain, frame)
+
     def monitor(
         self,
         frame: Frame,

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import polars as pl
@@ -37,12 +37,15 @@ class Store:
         held, rest = self.begin(plan)
         return pl.concat(held).lazy() if rest is None else spill(once(held, rest))
 
-    def begin(self, plan: pl.LazyFrame) -> tuple[list[pl.DataFrame], Iterator[pl.DataFrame] | None]:
-        """The batches that fit in memory and, if there are more, the running plan."""
-        schema = plan.collect_schema()
+    def begin(
+        self, plan: pl.LazyFrame, change: Callable[[pl.DataFrame], pl.DataFrame] = lambda batch: batch
+    ) -> tuple[list[pl.DataFrame], Iterator[pl.DataFrame] | None]:
+        """The batches that fit in memory and, if there are more, the running plan. Each goes through `change`."""
+        received = plan.collect_schema()
+        schema = change(pl.DataFrame(schema=received)).schema
         if pl.Object in schema.dtypes():  # No file can hold these.
-            return [collect(plan, streaming=True)], None
-        held, size, batches = [pl.DataFrame(schema=schema)], 0.0, stream(plan, batch_rows(len(schema)))
+            return [change(collect(plan, streaming=True))], None
+        held, size, batches = [pl.DataFrame(schema=schema)], 0.0, map(change, stream(plan, batch_rows(len(received))))
         for batch in batches:
             held.append(batch)
             size += batch.estimated_size() + 16 * batch.height * schema.dtypes().count(pl.String())

@@ -1,6 +1,9 @@
 """The calls to features that polars marks as unstable. `tests/runtime/test_unstable.py` holds what we rely on."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from io import StringIO
+from typing import Any
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -37,6 +40,15 @@ def is_row_wise(expr: pl.Expr, schema: Mapping[str, pl.DataType] | None = None) 
         if schema is None:
             return False
         raise
+
+
+def tree_of(expr: pl.Expr) -> Any:
+    """polars' own form of an expression, as JSON values. An infinity or a NaN in it is null."""
+    return json.loads(expr.meta.serialize(format="json"))
+
+
+def from_tree(tree: Any) -> pl.Expr:
+    return pl.Expr.deserialize(StringIO(json.dumps(tree)), format="json")
 
 
 Source = Callable[[list[str], int | None], Iterator[pl.DataFrame]]

@@ -1,23 +1,16 @@
 """The options of a pipeline's steps, as scikit-learn's parameters."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from polars_fe.columns.names import check_choice
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.records import contents
-from polars_fe.step.call import Call
+from polars_fe.step.call import Call, step_names
 
 
 def named_calls(calls: Sequence[Call]) -> dict[str, Call]:
-    """Named as by scikit-learn's `make_pipeline`."""
-    totals, seen, named = Counter(call.step.verb for call in calls), Counter[str](), {}
-    for call in calls:
-        verb = call.step.verb
-        seen[verb] += 1
-        named[verb if totals[verb] == 1 else f"{verb}-{seen[verb]}"] = call
-    return named
+    return dict(zip(step_names([call.step for call in calls]), calls, strict=True))
 
 
 def options_of(call: Call) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A step together with the columns it was called on, before it meets data."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from polars_fe.columns.dtypes import NUMBERS, SCALARS
@@ -109,6 +110,15 @@ class Call(NamedTuple):
                 if unready and allows(type(step), option, None):
                     dropped |= {option, *(others & self.inherited)}
         return step.changed(**dict.fromkeys(dropped))
+
+
+def step_names(steps: Sequence[Step[Any]]) -> list[str]:
+    """Their verbs. One that repeats is numbered from 1, as by scikit-learn's `make_pipeline`."""
+    totals, seen, names = Counter(step.verb for step in steps), Counter[str](), []
+    for step in steps:
+        seen[step.verb] += 1
+        names.append(step.verb if totals[step.verb] == 1 else f"{step.verb}-{seen[step.verb]}")
+    return names
 
 
 def _check_columns(step: Step[Any], columns: list[str], schema: Schema) -> None:

@@ -14,7 +14,7 @@ from polars_fe.errors import FeatureError, quote, raise_all
 from polars_fe.runtime.callbacks import map_columns, raise_where
 from polars_fe.step.settings import Settings
 
-_CONVERTIBLE: set[tuple[Kind, Kind]] = {("date", "datetime"), ("datetime", "date"), ("number", "boolean")}
+CONVERTIBLE: set[tuple[Kind, Kind]] = {("date", "datetime"), ("datetime", "date"), ("number", "boolean")}
 """From the first to the second, for the values that this does not change. Booleans also become integers."""
 
 
@@ -99,7 +99,7 @@ class Inputs(NamedTuple):
                 continue
             elif x.dtype != pl.Null and (x.name in self.empty or fitted == pl.Null):
                 self._read_once_empty(x, fitted, readings)
-            elif (kind_of(x.dtype), kind_of(fitted)) in _CONVERTIBLE or (x.dtype == pl.Boolean and fitted.is_integer()):
+            elif (kind_of(x.dtype), kind_of(fitted)) in CONVERTIBLE or (x.dtype == pl.Boolean and fitted.is_integer()):
                 readings.converted[x.name] = self._converted(x, fitted)
             else:
                 readings.mismatched.append(Mismatch(self.step.verb, x, fitted))

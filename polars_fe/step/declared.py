@@ -48,5 +48,19 @@ class DeclaredColumns(Record):
             taken["event"] = self.event
         return {option: value for option, value in taken.items() if value is not None and option not in given}
 
+    def merged(self, other: "DeclaredColumns") -> "DeclaredColumns":
+        """What either declares, and the ids of both."""
+        roles = contents(self)
+        for role, theirs in contents(other).items():
+            ours = roles[role]
+            if ours is None or theirs is None or ours == theirs:
+                roles[role] = theirs if ours is None else ours
+            elif role == "ids":
+                roles[role] = list(dict.fromkeys([*as_list(ours), *as_list(theirs)]))
+            else:
+                problem = f"the first declares {role}={ours!r} and the second {role}={theirs!r}"
+                raise FeatureError(f"{problem}; declare one, and give the other to the steps that need it")
+        return DeclaredColumns(**roles)
+
     def describe(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in contents(self).items() if value is not None)

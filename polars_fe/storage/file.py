@@ -9,15 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
+from polars_fe.engine.around import Around
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.labels import Link
 from polars_fe.errors import FeatureError, error_context
+from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Fitted
 from polars_fe.storage.codec import decode, encode
 from polars_fe.storage.migrations import from_format_1
 
 FORMAT_VERSION = 2
 _OPENING = 2**16
-_CONTENT = ("declared", "columns", "steps")
+_CONTENT = ("declared", "columns", "steps", "dtypes", "baselines", "around")
+"""Early files of format 2 have only the first three."""
 
 
 def save(chain: Chain, path: str | os.PathLike[str]) -> None:
@@ -29,7 +35,9 @@ def file_bytes(chain: Chain) -> bytes:
     for fitted in chain.steps:
         with error_context(fitted.step.verb):
             steps.append(encode(replace(fitted, step=fitted.step.without_objects())))
-    content = dict(zip(_CONTENT, [encode(chain.declared), list(chain.columns), steps], strict=True))
+    around = [list(map(_encoded, links)) for links in (chain.around if chain.needs_around else Around())]
+    known = [encode(dict(chain.dtypes)), encode(dict(chain.baselines)), around]
+    content = dict(zip(_CONTENT, [encode(chain.declared), list(chain.columns), steps, *known], strict=True))
     document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(content), **content}
     return json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
 
@@ -60,10 +68,26 @@ def load(path: str | os.PathLike[str]) -> Chain:
 
 def _read(document: dict[str, Any]) -> Chain:
     version = document["format_version"]
-    content: Any = document["steps"] if version == 1 else {key: document[key] for key in _CONTENT}
+    content: Any = document["steps"] if version == 1 else {key: document[key] for key in _CONTENT if key in document}
     if version < 1 or document["sha256"] != _checksum(content):
         raise ValueError("it was changed after it was saved")
-    return from_format_1(content) if version == 1 else Chain(**decode(content))
+    if version == 1:
+        return from_format_1(content)
+    parts = decode(content)
+    around = Around(*(tuple(map(_decoded, links)) for links in parts.pop("around", ())))
+    return Chain(**parts, around=around)
+
+
+def _encoded(link: Link) -> Any:
+    """A step that was cut off: its options and its columns, but nothing that it learned."""
+    outputs = [output._replace(dtype=pl.Null())._asdict() for output in link.outputs]
+    with error_context(link.step.verb):
+        return encode(link._replace(step=link.step.without_objects())._asdict() | {"outputs": outputs})
+
+
+def _decoded(parts: dict[str, Any]) -> Link:
+    outputs = [Output(**each) for each in parts.pop("outputs")]
+    return Link(**parts, outputs=outputs)
 
 
 def _checksum(content: object) -> str:

@@ -12,6 +12,7 @@ TAGS = {
     "Past": "step.bases.ordered:Past",
     "Statistics": "step.bases.statistic:Statistics",
     "DeclaredColumns": "step.declared:DeclaredColumns",
+    "Baseline": "engine.baselines:Baseline",
     "Fitted": "step.protocol:Fitted",
     "NotSaved": "step.settings:NotSaved",
     "Bins": "steps.binning.bins:Bins",

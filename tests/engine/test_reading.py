@@ -55,7 +55,7 @@ def test_a_source_is_run_once_and_only_a_large_one_touches_the_disk(memory, spil
     plan, runs = watched(TABLE)
     with fe.Config(memory_mb=memory):
         assert_frame_equal(card().fit(plan).transform(TABLE), card().fit(TABLE).transform(TABLE))
-    assert runs == [{*NUMBERS, "c", "g", "y"}]
+    assert runs == [set(TABLE.columns)]  # The others are features too, so they get a baseline. They are not kept.
     assert spilled[:1] == ([] if memory > 1 else [["a", "b", "c", "g", "y", "z"]])
 
 

@@ -45,3 +45,9 @@ def test_a_source_gets_the_columns_but_never_a_filter_and_counts_rows_before_it(
     assert plan.filter(pl.col("x") > 2).head(2).select("x").collect()["x"].to_list() == [3, 4]
     assert asked == [["x"], ["x"]]
     assert "PYTHON[name]" in plan.explain() and "detail" in plan.explain()
+
+
+def test_an_expression_has_a_tree_that_builds_it():
+    tree = unstable.tree_of(pl.col("x") + 1)
+    assert tree["BinaryExpr"]["left"] == {"Column": "x"}
+    assert unstable.from_tree(tree).meta.eq(pl.col("x") + 1)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from polars_fe.engine.cards import check_binners
 from polars_fe.engine.chain import Chain
 from polars_fe.plot.steps import information_value
 from polars_fe.reports.monitoring import names_of_bins
@@ -48,6 +49,7 @@ class Model(NamedTuple):
         ]
         card, on_card = cards[-1] if cards else None, set()
         if card:
+            check_binners(chain, card.step)
             sources = woe_sources(steps[: card.step])
             on_card = {id(sources[name].bins) for name in card.state.characteristics}
         found = [

@@ -1,0 +1,87 @@
+"""What a pipeline keeps of each input column, so that `check` can compare new rows with it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.levels import exactly, plain_word
+from polars_fe.columns.names import Schema
+from polars_fe.columns.sketch import Hashes, Sketch, hashes_of
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.records import Record
+
+_BINS = 10
+_COMMON_SHARE = 0.01
+
+
+class Baseline(Record):
+    """A column at fit. It holds no text: a level is known by its hash."""
+
+    rows: int
+    missing: int
+    low: float | None = None
+    high: float | None = None
+    """The range of all its numbers. Dates and times count their own unit."""
+    seen: Sketch | None = None
+    """All its levels. None for amounts, and for ids and free text."""
+    any_spelling: bool = False
+    """Whether a step matches its levels, and so takes them in another spelling too."""
+    cuts: Sequence[float] = ()
+    """Between the bins of amounts."""
+    common: Sequence[int] = ()
+    """The hashes of the levels that have a bin of their own. The others share one more."""
+    counts: Sequence[int] = ()
+    """The sampled rows in each bin, and then those that were missing."""
+
+    def count_numbers(self, ascending: Floats) -> Integers:
+        return np.diff([0, *np.searchsorted(ascending, self.cuts), len(ascending)])
+
+    def count_levels(self, hashes: Hashes, sizes: Integers) -> Integers:
+        own = [sizes[hashes[:, 0] == each].sum() for each in self.common]
+        return np.array([*own, sizes.sum() - sum(own)], np.int64)
+
+
+def deciles(ascending: Floats) -> list[float]:
+    """Cuts that lie well between values, so that rounding moves no row. A pile of equal values gets its own bin."""
+    finite = ascending[np.isfinite(ascending)]
+    if not len(finite):
+        return []
+    if finite[0] == finite[-1]:
+        value = float(finite[0])
+        margin = abs(value) * 1e-6 or 1e-300
+        return [value - margin, value + margin]
+    marks = finite[np.arange(1, _BINS) * len(finite) // _BINS]
+    starts, ends = np.searchsorted(finite, marks), np.searchsorted(finite, marks, side="right")
+    places = np.union1d(starts, ends[ends - starts >= len(finite) / _BINS])
+    places = places[(places > 0) & (places < len(finite))]
+    cuts: list[float] = (finite[places - 1] / 2 + finite[places] / 2).tolist()
+    return cuts
+
+
+def common_levels(hashes: Hashes, sizes: Integers) -> list[int]:
+    keys, places = np.unique(hashes[:, 0], return_inverse=True)
+    common: list[int] = keys[np.bincount(places, sizes) >= _COMMON_SHARE * sizes.sum()].tolist()
+    return common
+
+
+def as_text(x: Column, fitted: pl.DataType) -> pl.Expr:
+    """Levels as they are hashed. The code 7.0 is the code 7."""
+    if kind_of(x.dtype) == "text":
+        return x.expr.cast(pl.String)
+    return pl.coalesce(exactly(x._replace(expr=x.value), fitted).cast(pl.String), x.value.cast(pl.String))
+
+
+def level_hashes(levels: pl.Series, *, any_spelling: bool) -> Hashes:
+    return hashes_of(map(plain_word, levels.to_list()) if any_spelling else levels.to_list())
+
+
+def kept_dtypes(schema: Schema) -> dict[str, pl.DataType]:
+    """The dtypes of plain values. An Enum goes without its levels, which are data and may be many."""
+    kept = {}
+    for name, dtype in schema.items():
+        if kind_of(dtype) != "other":
+            kept[name] = pl.Enum([]) if isinstance(dtype, pl.Enum) else dtype
+    return kept
