@@ -107,7 +107,7 @@ class Recipe:
         while any(each.startswith(name) for each in self._taken):
             name = f"_{name}"
         self._prepare_target()
-        self._apply("derive_search", columns, **({} if name == "search" else {"name": name}))
+        self._apply("derive_search", columns, name=name)
         found = cs.starts_with(name) & cs.float()
         self.pipe = self.pipe.scale_quantile(found).impute_median(found).derive_splines(found)
         self.pipe = self.pipe.encode_onehot(cs.starts_with(name) & cs.string())
@@ -127,7 +127,7 @@ class Recipe:
         curved = [each for each in [*numbers, *tamed] if each.distinct >= _FEWEST_TO_BEND and each not in skewed]
         curved = [each for each in curved if f"{each.name}_spline_0" not in self._taken]
         if self._rows >= _ROWS_TO_A_CURVE * len(curved):
-            self._apply("derive_splines", curved, **({"knots": 8} if self._rows >= _MANY_ROWS else {}))
+            self._apply("derive_splines", curved, knots=8 if self._rows >= _MANY_ROWS else 5)
         self._apply("scale_standard", numbers)
 
     def _for_scorecard(self) -> None:
@@ -135,8 +135,8 @@ class Recipe:
         self._findings = self._of("quantitative", "qualitative")
         levels = self._levels()
         codes = [each.name for each in levels if each.dtype.is_numeric() and each.distinct > 2]
-        self.pipe = self.pipe.bin_optimal(cs.all(), output="woe", **({"categorical": codes} if codes else {}))
-        self.pipe = self.pipe.scorecard(select="stepwise")
+        pipe: Any = self.pipe  # Type checkers cannot see that the target is declared.
+        self.pipe = pipe.bin_optimal(cs.all(), output="woe", categorical=codes or False).scorecard(select="stepwise")
         for verb in ("bin_optimal", "scorecard"):
             self._note(verb, self._findings)
 
@@ -148,7 +148,7 @@ class Recipe:
 
     def _indicators(self, columns: Sequence[Finding]) -> None:
         """A column for each level, unless a name would be taken twice."""
-        clear, clashing = [], []
+        clear, clashing = list[Finding](), list[Finding]()
         for each in columns:
             names = {f"{each.name}_{level}" for level in each.levels}
             (clear if self._taken.isdisjoint(names) else clashing).append(each)

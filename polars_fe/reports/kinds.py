@@ -96,8 +96,8 @@ def _numbers_the_rows(numbers: pl.Series) -> bool:
 def parsing_of(values: pl.Series, *, numbers: bool = True, times: bool = True) -> Parsing | None:
     """The parser that reads all of the text, but for a few words."""
     text = values.alias("x").cast(pl.String)
-    levels = text.drop_nulls().unique(maintain_order=True).to_frame()
-    levels = levels.filter(~tidy(pl.col("x")).str.to_lowercase().is_in(GAP_WORDS))["x"]
+    distinct = text.drop_nulls().unique(maintain_order=True).to_frame()
+    levels = distinct.filter(~tidy(pl.col("x")).str.to_lowercase().is_in(GAP_WORDS))["x"]
     first = levels.gather_every(levels.len() // _FIRST_TRIED + 1)
     for cls, options in _parsers(first, levels.len(), numbers=numbers, times=times):
         with suppress(FeatureError):  # What is ambiguous is an error, and so stays text.
