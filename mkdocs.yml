@@ -44,6 +44,7 @@ nav:
       - 中文 (Chinese): README.zh.md
   - Start:
       - start.md
+      - automatic.md
       - pipelines.md
       - labels.md
       - migrating.md

@@ -19,7 +19,7 @@ Generated from the docstrings by `python docs/write_reference.py`. In the exampl
 in [Frames, expressions and pipelines](pipelines.md)."""
 FAMILIES = {
     "Missing values": ("impute_", "flag_missing", "drop_missing"),
-    "Cleaning": ("parse_", "clean_text", "set_missing", "map_values", "round_values", "keep", "drop"),
+    "Cleaning": ("parse_", "clean_text", "clean_names", "set_missing", "map_values", "round_values", "keep", "drop"),
     "Outliers": ("outlier_",),
     "Binning": ("bin",),
     "Encoding": ("encode_",),
@@ -70,7 +70,7 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
         ("Pipelines", "Pipeline", fe.Pipeline, methods),
         ("Fitted steps", "step", fe.Fitted, ["table", "transform", "inverse_transform", "plot"]),
         ("Charts", "plot", frame.plot, public(type(frame.plot))),
-        ("Functions", "fe", fe, ["on", "pool"]),
+        ("Functions", "fe", fe, ["auto", "on", "pool"]),
         ("Dask", "fe.dask", fe.dask, ["fit", "transform"]),
     ]:
         yield title, {f"{prefix}.{name}": entry(f"{prefix}.{name}", getattr(owner, name)) for name in names}

@@ -64,7 +64,7 @@ def _gaps_tell(known: Flags, outcomes: Integers) -> bool:
 
 def _is_copy(codes: Integers, y: Floats) -> bool:
     ranks = [pl.Series(each).rank().to_numpy() for each in (codes, y)]
-    return all(np.ptp(each) for each in ranks) and bool(abs(np.corrcoef(*ranks)[0, 1]) >= _COPY)
+    return all(np.ptp(each) for each in ranks) and bool(abs(np.corrcoef(ranks[0], ranks[1])[0, 1]) >= _COPY)
 
 
 def _are_bands(codes: Integers, y: Floats) -> bool:

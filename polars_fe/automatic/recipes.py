@@ -75,6 +75,9 @@ class Recipe:
         self._apply("drop", times, noted=False)
 
     def _for_trees(self) -> None:
+        if decimals := [each for each in self._of("quantitative") if each.dtype.is_decimal()]:  # No booster reads them.
+            self.pipe = self.pipe.derive({each.name: _as_float(each.name) for each in decimals})
+            self._note("derive", decimals)
         levels = self._levels()
         many = [each for each in levels if each.distinct > FEW_LEVELS]
         # Trees would learn the noise of a weak column's means.
@@ -136,7 +139,7 @@ class Recipe:
         levels = self._levels()
         codes = [each.name for each in levels if each.dtype.is_numeric() and each.distinct > 2]
         pipe: Any = self.pipe  # Type checkers cannot see that the target is declared.
-        self.pipe = pipe.bin_optimal(cs.all(), output="woe", categorical=codes or False).scorecard(select="stepwise")
+        self.pipe = pipe.bin_optimal(cs.all(), output="woe", categorical=codes).scorecard(select="stepwise")
         for verb in ("bin_optimal", "scorecard"):
             self._note(verb, self._findings)
 
@@ -170,7 +173,7 @@ class Recipe:
         """The verbs take integers for classes."""
         name = self.pipe._declared.target
         if name is not None and self._target is not None and self._target.is_whole:
-            self.pipe = self.pipe.derive({name: f"cast({quoted_name(name)} as double)"})
+            self.pipe = self.pipe.derive({name: _as_float(name)})
             self._target = self._target._replace(is_whole=False)
 
     def _take_apart(self, columns: Sequence[Finding], *, with_year: bool) -> None:
@@ -244,6 +247,10 @@ def _is_flag(column: Finding) -> bool:
 
 def _is_text(column: Finding) -> bool:
     return kind_of(column.dtype) == "text"
+
+
+def _as_float(name: str) -> str:
+    return f"cast({quoted_name(name)} as double)"
 
 
 def _days(column: Finding) -> str:

@@ -107,7 +107,8 @@ def parsing_of(values: pl.Series, *, numbers: bool = True, times: bool = True) -
             parsed = _parsed(levels, cls, options)
             unreadable = levels.filter(parsed.is_null())
             few = unreadable.len() <= min(_MOST_UNREADABLE, levels.len() / 4)
-            if few and not unreadable.str.contains(r"\d").any():
+            merges = "ranges" in options and parsed.drop_nulls().is_duplicated().any()
+            if few and not merges and not unreadable.str.contains(r"\d").any():
                 read = text.replace_strict(levels, parsed, default=None)
                 return Parsing(cls(**options).verb, options, unreadable.to_list(), read)
     return None

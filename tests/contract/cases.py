@@ -50,6 +50,7 @@ LISTED = [
     Case("round_values", digits=1),
     Case("round_values", significant=2),
     Case("drop_constant", given={"a": 1.5}),
+    Case("clean_names", ["a", "c"]),
     Case("drop_ids", ["n", "a", "c"], threshold=0.02),
     # Parsing
     Case("parse_dates", ["c", "t"], given={"c": pl.col("t").dt.to_string("%d %b %Y")}),
@@ -169,6 +170,14 @@ LISTED = [
     Case("group_stats", ["c", "n", "t"], stats=["mode", "count", "n_unique", "frequency"], fallback=False),
     Case("group_stats", ["a", "flag"], by=["g", "h"], stats=["sum", "cv", "range"], min_count=25),
     Case("group_deviation"),
+    Case(
+        "derive_search",
+        ["b", "n", "c"],
+        target="z",
+        n=2,
+        given={"z": (pl.col("n") / pl.col("b")).log()},
+        positional=True,
+    ),
     Case("group_deviation", by=["g", "h"], center="median", min_count=25),
     # Scores
     Case("select_best", ["a", "n", "c", "flag"], target="y", method="iv", k=2, max_bins=4),

@@ -55,7 +55,11 @@ class CleanNames(Step[Renaming]):
         return {name: inputs[old] for old, name in fitted.state.items()}
 
     def table(self, fitted: Fitted[Renaming]) -> pl.DataFrame:
-        return pl.DataFrame(list(fitted.state.items()), {"column": pl.String, "name": pl.String}, orient="row")
+        return pl.DataFrame(
+            [(old, fitted.state.get(old, old)) for old in fitted.columns],
+            {"column": pl.String, "name": pl.String},
+            orient="row",
+        )
 
 
 def _cleaned(name: str) -> str:

@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.boosting import Binned
@@ -101,11 +102,19 @@ def _scored(features: Iterator[Feature], rows: Integers, slopes: Floats, count: 
     best: list[tuple[float, Feature]] = []
     first, alone = np.zeros(1, np.int64), np.full(1, ALONE)
     for feature in features:
-        values = feature.codes if feature.numbers is None else feature.numbers
-        assert values is not None
-        best.append((screen(values[rows][None].astype(np.float64), first, first, alone, slopes)[0], feature))
+        if feature.numbers is None:
+            score = _explained(feature.binned().cells[rows], slopes)
+        else:
+            score = screen(feature.numbers[rows][None], first, first, alone, slopes)[0]
+        best.append((score, feature))
         best = sorted(best, key=lambda each: -each[0])[:count]
     return best
+
+
+def _explained(cells: NDArray[np.uint8], slopes: Floats) -> float:
+    """As `screen` has it, for levels."""
+    gradients, curvatures, squares = (np.bincount(cells, each) for each in (*slopes.T, slopes[:, 0] ** 2))
+    return float(((gradients**2 - squares) / (curvatures + 1)).sum())
 
 
 def level_means(codes: Integers, values: Floats, levels: int) -> Floats:

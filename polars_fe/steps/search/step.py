@@ -50,7 +50,7 @@ class DeriveSearch(Step[FoundFormulas]):
     nothing. The table has each `formula` and its `gain`: the share of that loss which it removed.
 
     The `target` is binary (`event` names the event) or continuous. The search reads at most `max_rows` rows, drawn by
-    `seed`; counts and means are of all rows. `fold_by` names a column, such as a customer id, whose rows are held out
+    `seed`; counts and means are of all that have a target. `fold_by` names a column, such as a customer id, whose rows are held out
     together. A result is null where a number that it uses is missing. On a LazyFrame it fits when called.
 
     >>> frame = pl.select(debt=pl.int_range(999) * 37 % 101 + 1, income=pl.int_range(999) % 97 + 1)
@@ -92,7 +92,7 @@ class DeriveSearch(Step[FoundFormulas]):
         beside = read(frame, self.fit_only_columns)
         labels = self.read_labels(beside)
         y, parts = labels.numbers(), deal_folds(beside, _FOLDS * _PARTS, self.fold_by, self.seed).astype(np.int64)
-        rows = np.flatnonzero(~np.isnan(y))
+        rows = labelled = np.flatnonzero(~np.isnan(y))
         if len(rows) > self.max_rows:
             rows = np.sort(rows[np.argpartition(splitmix64(len(rows), self.seed + 1), self.max_rows)[: self.max_rows]])
         y, parts = y[rows], parts[rows]
@@ -109,7 +109,7 @@ class DeriveSearch(Step[FoundFormulas]):
         with np.errstate(all="ignore"):
             kept = search(features, keys, model, parts // _FOLDS == _PARTS - 1, self.n, context.report)
         kept.sort(key=lambda each: -each[1])
-        terms = [_learned(feature.term, frame) for feature, _ in kept if isinstance(feature.term, Term)]
+        terms = [_learned(feature.term, frame, labelled) for feature, _ in kept if isinstance(feature.term, Term)]
         return FoundFormulas(terms=terms, gains=[gain for _, gain in kept])
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[FoundFormulas]) -> Mapping[str, Op]:
@@ -144,14 +144,15 @@ def _codes(rows: pl.DataFrame, name: str) -> tuple[pl.Series, Integers]:
     return levels, column_of(rows, position(Column.of(name, rows.schema), levels)).to_numpy().astype(np.int64)
 
 
-def _learned(term: Term, frame: Frame) -> Term:
-    """With its counts, means or crossed levels, from all the rows."""
+def _learned(term: Term, frame: Frame, labelled: Integers) -> Term:
+    """With its counts, means or crossed levels, from all the rows that have a target."""
     if term.function not in ("count", "mean", "cross"):
         return replace(
-            term, operands=[each if isinstance(each, str) else _learned(each, frame) for each in term.operands]
+            term,
+            operands=[each if isinstance(each, str) else _learned(each, frame, labelled) for each in term.operands],
         )
     names = list(map(str, term.operands))
-    rows = read(frame, names)
+    rows = read(frame, names)[labelled]
     levels, codes = _codes(rows, names[-1])
     if term.function == "cross":
         firsts = _codes(rows, names[0])[0]
