@@ -12,10 +12,10 @@ Hashes = NDArray[np.uint32]
 """Two for each level."""
 Sketch = NDArray[np.uint8]
 
-# With these, about one new level in 2,000 passes for a known one.
-_BYTES_PER_LEVEL = 2
-_PROBES = 8
-_FEWEST_BYTES = 128
+# With these, under 1% of new levels pass for known ones. The spare bytes make that far rarer among few levels.
+_BITS_PER_LEVEL = 10
+_PROBES = 7
+_SPARE_BYTES = 256
 
 
 def hashes_of(levels: Iterable[str]) -> Hashes:
@@ -24,7 +24,7 @@ def hashes_of(levels: Iterable[str]) -> Hashes:
 
 
 def sketch_of(hashes: Hashes) -> Sketch:
-    bits = np.zeros(8 * (_FEWEST_BYTES + _BYTES_PER_LEVEL * len(hashes) + 1), bool)
+    bits = np.zeros(8 * (_SPARE_BYTES + _BITS_PER_LEVEL * len(hashes) // 8), bool)
     bits[_places(hashes, len(bits))] = True
     return np.packbits(bits)
 

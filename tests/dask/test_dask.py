@@ -46,6 +46,7 @@ def assert_same_fit(make, frame, source, client):
     for left, right in zip(ours.steps, theirs.steps, strict=True):
         assert_close(with_numbers(left.table()), with_numbers(right.table()))
     assert_close(ours.transform(frame), theirs.transform(frame))
+    assert_frame_equal(ours.check(frame[:50]), theirs.check(frame[:50]))
     return ours
 
 

@@ -96,7 +96,7 @@ def test_a_long_table_is_sampled_evenly_and_nothing_of_it_is_called_new(tmp_path
     assert max(found[name]["psi"] for name in ("trend", "month", "x", "shop")) < 0.005
     text = saved(pipe, tmp_path)
     assert "shop1" not in text and "u123" not in text
-    assert len(text) < 5000 + 3 * frame["shop"].n_unique()
+    assert len(text) < 5000 + 2 * frame["shop"].n_unique()
 
 
 @pytest.mark.parametrize("memory", [1024, 1])
@@ -208,22 +208,14 @@ def test_the_schema_leaves_room_for_next_month():
     assert (result.row(0), result.row(-1)) == ((1, 1, 0, date(2024, 2, 1), 0.5), (2**53 + 1, 0, -1, None, 0.125))
 
 
-def test_a_sketch_holds_all_its_levels_and_few_others():
-    known, others = (hashes_of(f"{kind}{number}" for number in range(20_000)) for kind in "ab")
+@pytest.mark.parametrize(("levels", "mistaken"), [(100, 1e-4), (100_000, 0.01)])
+def test_a_sketch_holds_all_its_levels_and_few_others(levels, mistaken):
+    known, others = hashes_of(f"a{each}" for each in range(levels)), hashes_of(f"b{each}" for each in range(100_000))
     sketch = sketch_of(known)
     assert holds(sketch, known).all()
-    assert holds(sketch, others).mean() < 0.002
+    assert holds(sketch, others).mean() < mistaken
 
 
 def test_a_saved_sketch_never_changes_its_meaning():
     assert hashes_of(["é"]).tolist() == [[2344557259, 790229999]]
-    assert np.flatnonzero(np.unpackbits(sketch_of(hashes_of(["é"])))).tolist() == [
-        55,
-        99,
-        227,
-        387,
-        505,
-        749,
-        795,
-        1003,
-    ]
+    assert np.flatnonzero(np.unpackbits(sketch_of(hashes_of(["é"])))).tolist() == [185, 435, 703, 995, 1317, 1771, 2003]
