@@ -70,10 +70,11 @@ class Questions(NamedTuple):
     def answered(self, frame: Frame, names: Sequence[str]) -> dict[str, Baseline]:
         """The baselines of these columns, from a frame that is cheap to read again."""
         asked, baselines = [name for name in names if name in self.readings], dict[str, Baseline]()
+        rows = _ROWS_AT_ONCE * (4 if isinstance(frame, pl.DataFrame) else 1)  # A slice of a frame takes no memory.
         for start in range(0, len(asked), _COLUMNS_AT_ONCE):
             some = asked[start : start + _COLUMNS_AT_ONCE]
             survey = Survey(Questions({name: self.readings[name] for name in some}))
-            for batch in interruptible(row_batches(frame, some, _ROWS_AT_ONCE)):
+            for batch in interruptible(row_batches(frame, some, rows)):
                 survey.add(batch)
             baselines |= survey.baselines()
         return baselines
