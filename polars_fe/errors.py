@@ -14,6 +14,7 @@ _MOST_REMEMBERED = 1000
 EXTRAS = {
     "models": ["scikit-learn>=1.9", "gplearn>=0.4.3"],
     "onnx": ["onnx>=1.17"],
+    "excel": ["xlsxwriter>=3.2"],
     "dask": ["dask[distributed]>=2025.1", "obstore>=0.8"],
     "plot": ["altair>=6", "vl-convert-python>=1.9", "jinja2>=3.1"],
 }
