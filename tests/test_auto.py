@@ -106,7 +106,7 @@ def test_text_is_parsed_to_its_values():
     assert set(rows["tenure"]) == {0, 1, 2, 10} and set(rows["euro"]) == {1234.5, 12.25, 7}
     assert rows["amount"].equals(RAW["amount"].str.replace_all("[$,]", "").cast(pl.Float64, strict=False))
     assert rows["opened_days"].to_list() == RAW["opened"].str.to_date("%d/%m/%Y", strict=False).cast(pl.Int32).to_list()
-    with pytest.raises(fe.FeatureError, match="'amount'.*'lots'"):
+    with pytest.raises(fe.FeatureError, match=r"'amount'.*'lots'"):
         pipe.transform(RAW.with_columns(amount=pl.lit("lots")))
 
 
@@ -116,6 +116,7 @@ def test_a_column_that_gives_the_label_away_is_left_out():
         "status": pl.when(y).then(pl.lit("charged off")).otherwise(pl.lit("paid")),
         "days_late": pl.when(y).then(90 + chance * 200).otherwise(chance * 89),
         "collector": pl.when(y ^ (chance < 0.02)).then(pl.lit("x")).otherwise(pl.lit("?")),
+        "written_off": pl.when(y & (chance < 0.9)).then(chance).otherwise(0),
         "recovered": pl.when(y & (chance < 0.2)).then(chance),
     }
     frame = RAW.select("bad", "risk [z]", **leaks, strong=pl.Series(RISK**2 + 0.3 * NOISE))
@@ -161,9 +162,20 @@ def test_any_target_and_declared_columns(target):
 
 def test_made_names_avoid_those_of_the_frame():
     frame = RAW.select(
-        "bad", "grade", "day", "wild", "zip", grade_a="money", day_year="money", wild_missing="money", zip_share="money"
+        "bad",
+        "risk [z]",
+        "grade",
+        "day",
+        "wild",
+        "zip",
+        grade_a="money",
+        day_year="money",
+        wild_missing="money",
+        zip_share="money",
+        zip_1="money",
+        score="money",
     )
-    for model in ("trees", "linear"):
+    for model in ("trees", "linear", "scorecard"):
         assert fe.auto(frame, target="bad", model=model).fit_transform(frame).height == ROWS
 
 
@@ -182,3 +194,32 @@ def test_made_names_avoid_those_of_the_frame():
 def test_a_mistake_is_named(frame, options, message):
     with pytest.raises(fe.FeatureError, match=f"auto: .*{message}"):
         fe.auto(frame, **options)
+
+
+AMOUNTS = [f"${each * 7.31:,.2f}" for each in range(300)]
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "ending"),
+    [
+        ("postage", [*AMOUNTS, "1,2OO", "$3"], [None, 3]),
+        ("x", [*AMOUNTS, "Free", "$3"], [None, 3]),
+        ("x", ["1.200 €", "15.000 €", "950 €"], [15_000, 950]),
+        ("x", ["1.759 €", "1.899 €"], [1.759, 1.899]),
+        ("x", [f"{each * 7}kg" for each in range(300)], [2086, 2093]),
+    ],
+)
+def test_amounts_as_people_type_them(name, typed, ending):
+    frame = pl.DataFrame({name: typed})
+    assert fe.auto(frame).fit_transform(frame)[name][-2:].to_list() == ending
+
+
+def test_text_that_cannot_be_parsed_safely_is_kept_as_levels():
+    assert kinds(fe.auto(pl.DataFrame({"x": ["None", "1", "2", "3", "4", "Many"], "邮编": list("123456")}))) == {
+        "x": "qualitative",
+        "邮编": "qualitative",
+    }
+    ambiguous = [f"{day:02}/{month:02}/1990" for day in range(1, 13) for month in range(1, 13)]
+    for typed in (ambiguous, [*AMOUNTS, *(each.replace("$", "€") for each in AMOUNTS)]):
+        with pytest.warns(UserWarning, match="'x': it looks like dates or amounts"):
+            assert kinds(fe.auto(pl.DataFrame({"x": typed}))) == {"x": "qualitative"}

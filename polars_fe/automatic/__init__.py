@@ -1,5 +1,6 @@
 """From a raw table to a pipeline."""
 
+import warnings
 from collections.abc import Mapping
 
 import polars as pl
@@ -10,7 +11,7 @@ from polars_fe.columns.names import check_present
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.pipeline import Pipeline
-from polars_fe.reports.kinds import ColumnKind
+from polars_fe.reports.kinds import UNREAD, ColumnKind
 from polars_fe.runtime.frames import Frame, check_frame, height, read
 from polars_fe.runtime.store import Store, is_plain
 from polars_fe.step.options import Names, checked
@@ -62,6 +63,9 @@ def auto(
         recipe = Recipe(start, findings, outcome, set(schema), rows, model)
         pipe = recipe.written(clock)
 
+    for each in findings:
+        if each.reason.startswith(UNREAD):
+            warnings.warn(f"auto: column {each.name!r}: {each.reason}", stacklevel=2)
     table = [
         (each.name, each.kind, ", ".join(recipe.actions[each.name]) or "kept as it is", each.reason)
         for each in findings

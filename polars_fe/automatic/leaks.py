@@ -34,6 +34,10 @@ def leak_in(values: pl.Series, y: Floats, *, classes: bool) -> str | None:
     changes = np.count_nonzero(np.diff(outcomes[np.argsort(codes, kind="stable")])) - (len(np.unique(outcomes)) - 1)
     if has_order and len(y) >= _FEWEST_ROWS_TO_CUT and others >= _FEWEST_ROWS and changes <= _ERRORS_LEFT * others:
         return "a cut in it tells the target in nearly every row"
+    if values.dtype.is_numeric():
+        nonzero = (values.cast(pl.Float64) != 0).fill_null(False).to_numpy()
+        if any(_only_in(outcomes == each, nonzero) for each in np.flatnonzero(np.bincount(outcomes) <= others)):
+            return "it is 0 for every outcome but one"
     return "it is filled in, or left empty, according to the outcome" if _gaps_tell(known, outcomes) else None
 
 
@@ -56,10 +60,14 @@ def _gaps_tell(known: Flags, outcomes: Integers) -> bool:
         own = outcomes == outcome
         if own.sum() >= _FEWEST_ROWS <= (~own).sum():
             right = (known[own].mean() + 1 - known[~own].mean()) / 2
-            only_there = not known[~own].any() and known.sum() * math.log(own.mean()) < math.log(_BY_CHANCE)
-            if max(right, 1 - right) >= _GAPS_TELL or only_there:
+            if max(right, 1 - right) >= _GAPS_TELL or _only_in(own, known):
                 return True
     return False
+
+
+def _only_in(own: Flags, marked: Flags) -> bool:
+    """Whether the marked rows all have one outcome, and are too many for that to be chance."""
+    return bool(own.any() and not marked[~own].any() and marked.sum() * math.log(own.mean()) < math.log(_BY_CHANCE))
 
 
 def _is_copy(codes: Integers, y: Floats) -> bool:

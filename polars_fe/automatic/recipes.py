@@ -1,5 +1,6 @@
 """The verbs for each kind of column and of model."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
@@ -82,7 +83,7 @@ class Recipe:
         many = [each for each in levels if each.distinct > FEW_LEVELS]
         # Trees would learn the noise of a weak column's means.
         self._summarize(many, [each for each in many if each.strength >= _WORTH_A_MEAN])
-        self._apply("encode_ngrams", [each for each in many if _is_text(each)])
+        self._spell(many)
         self._apply(
             "encode_ordinal", [each for each in levels if _is_flag(each) or (each in many and not _is_text(each))]
         )
@@ -97,7 +98,7 @@ class Recipe:
         self._apply("encode_onehot", self._beside("encode_rare", many, "_is", rare=rare))
         if stems := self._summarize(many, many):
             self.pipe = self.pipe.scale_standard(cs.starts_with(*stems))
-        self._apply("encode_ngrams", [each for each in many if _is_text(each)])
+        self._spell(many)
         self._apply("drop", [each for each in many if not _is_text(each)], noted=False)
         self._indicators([each for each in levels if each.distinct <= FEW_LEVELS])
         self.pipe = self.pipe.impute_constant(cs.float(), value=0)
@@ -136,6 +137,12 @@ class Recipe:
     def _for_scorecard(self) -> None:
         self._apply("drop", self._of("text"))
         self._findings = self._of("quantitative", "qualitative")
+        # A bureau's score must make room for the card's.
+        for place, each in enumerate(self._findings):
+            if each.name in ("score", "probability"):
+                name = self._made(free_name(f"{each.name}_input", self._taken), [each], each.dtype, each.distinct).name
+                self.pipe = self.pipe.derive({name: quoted_name(each.name)}).drop(each.name)
+                self._findings[place] = each._replace(name=name)
         levels = self._levels()
         codes = [each.name for each in levels if each.dtype.is_numeric() and each.distinct > 2]
         pipe: Any = self.pipe  # Type checkers cannot see that the target is declared.
@@ -168,6 +175,15 @@ class Recipe:
             self._prepare_target()
             made += self._beside("encode_target", by_target, "_mean")
         return [each.name for each in made]
+
+    def _spell(self, columns: Sequence[Finding]) -> None:
+        texts = [each for each in columns if _is_text(each)]
+        clashing = [
+            each for each in texts if any(re.fullmatch(rf"{re.escape(each.name)}_\d+", name) for name in self._taken)
+        ]
+        self._apply("encode_ngrams", [each for each in texts if each not in clashing])
+        self._beside("encode_ngrams", clashing, "_ngram")
+        self._apply("drop", clashing, noted=False)
 
     def _prepare_target(self) -> None:
         """The verbs take integers for classes."""

@@ -10,7 +10,7 @@ from polars_fe.automatic.leaks import codes_of, leak_in
 from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.target import Event, TargetKind, read_labels
-from polars_fe.errors import FeatureError, quote
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64
 from polars_fe.reports.kinds import FEW_LEVELS, GAP_WORDS, ColumnKind, Parsing, judge, parsing_of
@@ -112,8 +112,8 @@ def _as_told(values: pl.Series, kind: ColumnKind) -> Parsing | None:
         return None
     if own == "text" and (parsing := parsing_of(values, numbers=kind == "quantitative", times=kind == "time")):
         return parsing
-    problem = f"cannot be read as {kind!r}: it is {values.dtype}, with {quote(values.drop_nulls().head(3))}"
-    raise FeatureError(f"{problem}; convert it first, with a `parse_` verb and its options", column=values.name)
+    remedy = "convert it first; a `parse_` verb will name the values that are at fault"
+    raise FeatureError(f"cannot be read as {kind!r}; {remedy}", column=values.name)
 
 
 def _without_gap_words(values: pl.Series) -> pl.Series:

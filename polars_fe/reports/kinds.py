@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.engine.fitting import fit_and_apply
-from polars_fe.errors import FeatureError
+from polars_fe.errors import FeatureError, quote
 from polars_fe.step.call import Call
 from polars_fe.steps.clean.census import Census, may_be_id
 from polars_fe.steps.parse.base import NO_VALUE, Parser, tidy
@@ -20,13 +20,17 @@ from polars_fe.steps.parse.times import ParseTimes
 ColumnKind = Literal["quantitative", "qualitative", "text", "time", "id", "constant"]
 
 FEW_LEVELS = 40
+UNREAD = "it looks like dates or amounts, but some are ambiguous or cannot be read"
 GAP_WORDS = [*NO_VALUE, "", "?", "-", "."]
 
 _FIRST_TRIED = 200
-_MOST_UNREADABLE = 3
+_MOST_WORDS = 3
+_MOST_TYPOS = 20
 _WORDS_OF_TEXT = 2.5
 _NAME_OF_ID = re.compile(r"(^|[\W_])(?i:id|uuid|key)$|[a-z](Id|ID)$|编号$")
-_NAME_OF_CODE = re.compile(r"zip|post|code|phone|fips|编码|代码", re.IGNORECASE)
+_NAME_OF_CODE = re.compile(r"(?i:(^|[\W_])(zip|fips|phone)([\W_]|\d|$)|(code|postal|phone)\d?$)|编码|代码|邮编|电话")
+_LIKE_DATE = r"^\s*\d{1,4}[-/. ](\d{1,2}|\p{L}{3,9})[-/. ]\d{1,4}(\D|$)"
+_LIKE_AMOUNT = r"\p{Sc}\s*\d|\d\s*[\p{Sc}%]|^\W*[\d,]+\.\d+\W*$"
 
 
 class Parsing(NamedTuple):
@@ -35,7 +39,7 @@ class Parsing(NamedTuple):
     verb: str
     options: dict[str, Any]
     unreadable: list[str]
-    """The few words, such as "unknown", that stand for no value."""
+    """The few words, such as "unknown", and typing errors that it cannot read."""
     values: pl.Series
 
 
@@ -73,14 +77,21 @@ def _judge_text(values: pl.Series, name: str, census: Census) -> Judgement:
     )
     parsing = None if values.dtype == pl.Enum else parsing_of(values, numbers=not is_code)
     if parsing is not None and parsing.verb != "parse_numbers":
-        return Judgement("time", "its text is dates or times", census, parsing)
+        return Judgement("time", f"its text is dates or times{_except(parsing)}", census, parsing)
     if parsing is not None and not (census.is_id() and _numbers_the_rows(parsing.values)):
-        return Judgement("quantitative", "its text is numbers", census, parsing)
+        return Judgement("quantitative", f"its text is numbers{_except(parsing)}", census, parsing)
     if levels.len() > FEW_LEVELS and _words(levels.head(10_000)) >= _WORDS_OF_TEXT:
         return Judgement("text", "its values are many, and of several words", census)
+    for looks, verb in [(_LIKE_DATE, "parse_dates"), (_LIKE_AMOUNT, "parse_numbers")]:
+        if levels.len() > FEW_LEVELS and levels.str.contains(looks).sum() > levels.len() / 2:
+            return Judgement("qualitative", f"{UNREAD}; give it to `{verb}` first", census)
     if census.is_id():
         return Judgement("id", "nearly every value is different", census)
     return Judgement("qualitative", f"it has {levels.len():,} levels", census)
+
+
+def _except(parsing: Parsing) -> str:
+    return f", apart from {quote(parsing.unreadable)}, which become missing" if parsing.unreadable else ""
 
 
 def _words(levels: pl.Series) -> float:
@@ -102,16 +113,22 @@ def parsing_of(values: pl.Series, *, numbers: bool = True, times: bool = True) -
     for cls, options in _parsers(first, levels.len(), numbers=numbers, times=times):
         with suppress(FeatureError):  # What is ambiguous is an error, and so stays text.
             # A few dates may be ambiguous where the whole column is not.
-            if cls is not ParseDates and _parsed(first, cls, options).null_count() > _MOST_UNREADABLE:
+            if cls is not ParseDates and _parsed(first, cls, options).null_count() > _MOST_WORDS + _MOST_TYPOS:
                 continue
             parsed = _parsed(levels, cls, options)
             unreadable = levels.filter(parsed.is_null())
-            few = unreadable.len() <= min(_MOST_UNREADABLE, levels.len() / 4)
             merges = "ranges" in options and parsed.drop_nulls().is_duplicated().any()
-            if few and not merges and not unreadable.str.contains(r"\d").any():
+            if _may_be_lost(unreadable, text, levels.len()) and not merges:
                 read = text.replace_strict(levels, parsed, default=None)
                 return Parsing(cls(**options).verb, options, unreadable.to_list(), read)
     return None
+
+
+def _may_be_lost(unreadable: pl.Series, text: pl.Series, levels: int) -> bool:
+    """A few words and rare typing errors may. Few levels are better kept as they are, each with its meaning."""
+    typos = unreadable.filter(unreadable.str.contains(r"\d"))
+    are_rare = typos.len() <= _MOST_TYPOS and text.is_in(typos.implode()).sum() <= text.count() / 100
+    return unreadable.is_empty() or (levels > FEW_LEVELS and are_rare and unreadable.len() - typos.len() <= _MOST_WORDS)
 
 
 def _parsers(
@@ -130,10 +147,14 @@ def _parsers(
         yield ParseTimes, {}
     if not (numbers and most(r"\d")):
         return
-    units = first.str.extract(r"\d\+?\s+(\p{L}+)\s*$").drop_nulls().unique().sort()
-    one_unit = units.str.to_lowercase().str.strip_suffix("s").n_unique() == 1
+    units = first.str.extract(r"\d\+?\s*(\p{L}{2,})\s*$").drop_nulls().unique().sort()
+    one_unit = most(r"\p{L}\s*$") and units.str.to_lowercase().str.strip_suffix("s").n_unique() == 1
     in_units = {"units": dict.fromkeys(units, 1)} if one_unit else {}
-    yield ParseNumbers, in_units
+    # Among whole euros, "1.200" is over a thousand.
+    if not (
+        most("€") and not first.str.contains(r"\.(\d{1,2}|\d{4,})(\D|$)").any() and not first.str.contains(r"\.").all()
+    ):
+        yield ParseNumbers, in_units
     yield ParseNumbers, {**in_units, "decimal": ","}
     if levels <= 2 * FEW_LEVELS:
         yield ParseNumbers, {**in_units, "ranges": "lower"}

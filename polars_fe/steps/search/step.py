@@ -50,7 +50,7 @@ class DeriveSearch(Step[FoundFormulas]):
     nothing. The table has each `formula` and its `gain`: the share of that loss which it removed.
 
     The `target` is binary (`event` names the event) or continuous. The search reads at most `max_rows` rows, drawn by
-    `seed`; counts and means are of all that have a target. `fold_by` names a column, such as a customer id, whose rows are held out
+    `seed`; counts and means are of all. `fold_by` names a column, such as a customer id, whose rows are held out
     together. A result is null where a number that it uses is missing. On a LazyFrame it fits when called.
 
     >>> frame = pl.select(debt=pl.int_range(999) * 37 % 101 + 1, income=pl.int_range(999) % 97 + 1)

@@ -86,11 +86,8 @@ def test_what_it_adds_helps_another_model_on_new_rows_and_runs_in_sql(tmp_path):
 
 
 def test_a_cross_of_levels():
-    rng = np.random.default_rng(0)
-    u, v = rng.integers(0, 6, (2, 2000))
-    frame = pl.DataFrame(
-        {"u": u.astype(str), "v": v.astype(str), "y": rng.choice([-1, 1], (7, 7))[u, v] + 2 * rng.normal(size=2000)}
-    )
+    u, v = np.random.default_rng(1).integers(0, 6, (2, 2000))
+    frame = table(2000).select(a, b, c, u=u.astype(str), v=v.astype(str), y=pl.col("noise") + pl.Series((u + v) % 2))
     pipe = fe.Pipeline(target="y").derive_search(cs.all(), n=1).fit(frame)
     assert pipe.steps[0].table()["formula"].to_list() == ["cross(u, v)"]
     assert pipe.transform(frame)["search_0"].n_unique() == 36
