@@ -12,7 +12,7 @@ from polars_fe.step.call import Call
 from polars_fe.steps.select.scores.methods import MethodName
 from polars_fe.steps.select.scores.step import ScoreFeatures
 
-_SCHEMA = pl.Schema({"column": pl.String, "score": pl.Float64, "p_value": pl.Float64})
+_SCHEMA = {"column": pl.String(), "score": pl.Float64(), "p_value": pl.Float64()}
 
 
 def score_features(
@@ -26,6 +26,9 @@ def score_features(
 ) -> pl.DataFrame:
     """`column, score, p_value`, best first. The p-value is null where the method has none.
 
+    The two χ² methods add `dof`, the degrees of freedom. They, `gain_ratio` and `iv` take `weight`, the column that
+    says how many rows each row stands for, so they can score a table of counts.
+
     - `variance`: over n; needs no target.
     - `pearson`, `spearman`, `kendall` (tau-b): signed, and ranked by absolute value.
     - `distance_correlation`: the sample statistic of Székely, from 0 to 1.
@@ -36,14 +39,16 @@ def score_features(
     - `mutual_info`: in nats, with no limit on rows. Exact between classes and a discrete column (text, two values, or
       up to 100 whole numbers that repeat). Otherwise the 3-nearest-neighbour estimate of Ross or, between quantities,
       of Kraskov, Stögbauer and Grassberger. It is deterministic and free of row order.
+    - `gain_ratio`: the information gain of splitting on the column, over the entropy of the split, from 0 to 1. Text
+      and up to 20 distinct numbers give a branch each. Other numbers are cut in two where the gain is greatest.
     - `mic`: ApproxMaxMI of Reshef and others, with grids of up to n^0.6 cells and c = 15. At most 20,000 rows.
     - `iv`: missing values are a bin, up to 20 distinct values are a bin each, and other columns are binned by
       `bin_optimal`, whose `options` it takes.
     - `ks`: the greatest gap between the distributions of events and non-events.
 
-    Text is scored by `chi2_independence`, `mutual_info`, `iv`, `ks` and, against a continuous target, `f`. Missing
-    values are skipped per column, and a constant column scores 0. `event` names the event of a two-valued target.
-    `method` may also be a scikit-learn score function, as in `select_best`.
+    Text is scored by `chi2_independence`, `mutual_info`, `gain_ratio`, `iv`, `ks` and, against a continuous target,
+    `f`. Missing values are skipped per column, and a constant column scores 0. `event` names the event of a two-valued
+    target. `method` may also be a scikit-learn score function, as in `select_best`.
 
     >>> df = pl.DataFrame({"weak": [1, 3, 2, 4], "strong": [8, 6, 4, 2], "y": [1.0, 2.0, 3.0, 4.0]})
     >>> df.fe.score_features(cs.all(), target="y", method="pearson").select("column", pl.col("score").round(2)).rows()
@@ -51,4 +56,5 @@ def score_features(
     """
     step = ScoreFeatures(target=target, method=method, **options)
     fitted = fit_alone(Call(step, check_choice(columns)), frame)
-    return _SCHEMA.to_frame() if fitted.idle else fitted.table().select(_SCHEMA.names())
+    schema = pl.Schema({**_SCHEMA, "dof": pl.Int64()} if step.scorer.has_dof else _SCHEMA)
+    return schema.to_frame() if fitted.idle else fitted.table().select(schema.names())

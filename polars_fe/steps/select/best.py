@@ -23,8 +23,9 @@ class SelectBest(ScoreFeatures):
     columns). Correlations count by their absolute value, and ties go to the first name.
 
     `method` is one of those of `score_features`, which describes them and their limits: `"mutual_info"` is exact or
-    the 3-nearest-neighbour estimate, and `"mic"` is ApproxMaxMI on at most 20,000 rows. `weight` and the options from
-    `max_bins` to `closed` are those of `bin_optimal`, for `"iv"`. `method` may also be a scikit-learn score function,
+    the 3-nearest-neighbour estimate, and `"mic"` is ApproxMaxMI on at most 20,000 rows. `weight` is for the χ² methods,
+    `"gain_ratio"` and `"iv"`. The options from `max_bins` to `closed` are those of `bin_optimal`, for `"iv"`.
+    `method` may also be a scikit-learn score function,
     where higher is better. It is called on one column at a time, without that column's missing and infinite values,
     and is not saved with a pipeline.
 

@@ -23,7 +23,7 @@ TEXT = np.array(list("dbca"))[np.digitize(X, [1, 2, 3])]
 
 
 def score(x, y, method, **options):
-    return pl.DataFrame({"x": x, "y": y}).fe.score_features("x", target="y", method=method, **options).row(0)[1:]
+    return pl.DataFrame({"x": x, "y": y}).fe.score_features("x", target="y", method=method, **options).row(0)[1:3]
 
 
 def flat(result):
@@ -199,7 +199,46 @@ def test_errors_name_the_cause():
         (X, Z, "iv", {}, "'y'.*binary"),
         (X, TEXT, "pearson", {}, "'y'.*4 classes"),
         (X, Y, "f", {"max_bins": 3}, "max_bins.*'iv'"),
+        (X, Y, "f", {"weight": "x"}, "`weight` goes with.*'chi2'"),
         (X, Y, "anova", {}, "'kendall'.*got 'anova'"),
     ]:
         with pytest.raises(fe.FeatureError, match=message):
             score(x, y, method, **options)
+
+
+@pytest.mark.parametrize("table", [[[348, 152], [93, 497]], [[5, 9, 0], [7, 2, 11], [4, 4, 6], [1, 8, 3]]])
+def test_a_table_of_counts_is_tested_as_in_scipy(table):
+    cells = [(f"level {row}", column, count) for (row, column), count in np.ndenumerate(table)]
+    frame = pl.DataFrame([*cells, ("absent", 0, 0)], schema=["x", "y", "n"], orient="row")
+    expected = stats.chi2_contingency(table)
+    scores = frame.fe.score_features("x", target="y", weight="n", method="chi2_independence")
+    assert scores.select("score", "p_value", "dof").row(0) == approx(expected[:3], rel=1e-9, abs=0)
+    pipe = fe.Pipeline(target="y", weight="n").select_best("x", method="chi2_independence", k=1).fit(frame)
+    assert_frame_equal(pipe.steps[0].table().select(scores.columns), scores)
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].takes_weight])
+def test_a_weight_repeats_its_row(method):
+    weights = np.random.default_rng(1).integers(0, 4, 400)
+    columns = {"x": pl.Series(X).scatter([0, 1], [None, np.inf]), "tied": TIED, "same": 0.1}
+    frame = pl.DataFrame({**columns, "y": Y if method == "iv" else K, "w": weights})
+    repeated = frame[np.repeat(np.arange(400), weights)].fe.score_features(list(columns), target="y", method=method)
+    weighted = frame.fe.score_features(list(columns), target="y", method=method, weight="w")
+    assert_frame_equal(weighted, repeated, rel_tol=1e-9, abs_tol=0)
+
+
+def test_only_chi_square_has_degrees_of_freedom():
+    frame = pl.DataFrame({"x": X, "y": K})
+    assert frame.fe.score_features("x", target="y", method="chi2")["dof"].item() == 2
+    assert frame.fe.score_features(cs.string(), target="y", method="chi2").columns[-1] == "dof"
+    assert frame.fe.score_features("x", target="y", method="f").columns == ["column", "score", "p_value"]
+
+
+@pytest.mark.parametrize("y", [Y, K])
+def test_gain_ratio_is_the_gain_over_the_entropy_of_the_split(y):
+    from sklearn.tree import DecisionTreeClassifier
+
+    halves = DecisionTreeClassifier(criterion="entropy", max_depth=1).fit(X[:, None], y).apply(X[:, None])
+    for x, branches in [(TEXT, TEXT), (TIED.clip(max=9), TIED.clip(max=9)), (X, halves)]:
+        split = stats.entropy(np.unique(branches, return_counts=True)[1])
+        assert score(x, y, "gain_ratio") == (approx(mutual_info_score(branches, y) / split), None)

@@ -16,6 +16,7 @@ from polars_fe.steps.select.scores.pairs import UNRELATED, Score
 
 FEW_VALUES = 20
 
+_ROUNDING = 1e-12
 _LARGE_SAMPLE = 10_000
 """Beyond this the finite-sample distribution of KS is slow to compute, and all but equal to its limit."""
 
@@ -72,7 +73,18 @@ def chi2_independence(x: Values, labels: Labels) -> Score:
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     excess = np.maximum(np.abs(table - expected) - (0.5 if freedom == 1 else 0), 0)
     statistic = float(np.sum(excess**2 / expected))
-    return Score(statistic, float(chdtrc(freedom, statistic)))
+    return Score(statistic, float(chdtrc(freedom, statistic)), freedom)
+
+
+def gain_ratio(x: Values, labels: Labels) -> Score:
+    tally = _tally(x, labels)
+    table = tally.totals[:, tally.totals.any(axis=0)]
+    if min(table.shape) < 2:
+        return Score(0.0)
+    if x.levels is None and not _has_few_values(tally):
+        table = _best_halves(table)
+    gain = _total_entropy(table.sum(axis=0)) - _total_entropy(table).sum()
+    return Score(float(np.clip(gain / _total_entropy(table.sum(axis=1)), 0, 1)))
 
 
 def _tally(x: Values, labels: Labels) -> Tally:
@@ -89,6 +101,22 @@ def _deciles(table: Floats) -> Floats:
     running = np.cumsum(table.sum(axis=1))
     ends = np.searchsorted(running, running[-1] * np.arange(1, 10) / 10)
     return sum_between(table, np.union1d(ends + 1, ends[table[ends].sum(axis=1) > running[-1] / 10]))
+
+
+def _total_entropy(counts: Floats) -> Floats:
+    """Along the last axis: the entropy of the shares, times the total."""
+    from scipy.special import entr
+
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.asarray((totals * entr(counts / totals)).sum(axis=-1))
+
+
+def _best_halves(table: Floats) -> Floats:
+    """The counts on either side of the cut that gains most information; the lowest, if several do."""
+    below, above = np.cumsum(table, axis=0)[:-1], np.cumsum(table[::-1], axis=0)[-2::-1]
+    remaining = _total_entropy(below) + _total_entropy(above)
+    cut = np.argmax(remaining <= remaining.min() * (1 + _ROUNDING))
+    return np.array([below[cut], above[cut]])
 
 
 def _ks_p_value(distance: float, size: float) -> float:

@@ -21,6 +21,7 @@ MethodName = Literal[
     "chi2_independence",
     "f",
     "mutual_info",
+    "gain_ratio",
     "mic",
     "distance_correlation",
     "iv",
@@ -40,7 +41,9 @@ class Method(NamedTuple):
     target_as_number: bool = False
     """Whether a numeric target counts by its values, even if they are integers."""
     takes_text: bool = False
+    takes_weight: bool = False
     has_p_value: bool = False
+    has_dof: bool = False
     signed: bool = False
     """Whether the absolute value is what ranks."""
     max_rows: int | None = None
@@ -50,19 +53,21 @@ class Method(NamedTuple):
 
 
 _of_quantities = partial(Method, targets=QUANTITY, target_as_number=True)
+_chi_square = partial(Method, targets=CLASSES, takes_weight=True, has_p_value=True, has_dof=True)
 
 METHODS: dict[MethodName, Method] = {
     "variance": Method(moments.variance, ANY, target_as_number=True),
     "pearson": _of_quantities(correlation.pearson, has_p_value=True, signed=True),
     "spearman": _of_quantities(correlation.spearman, has_p_value=True, signed=True),
     "kendall": _of_quantities(correlation.kendall, has_p_value=True, signed=True),
-    "chi2": Method(moments.chi2, CLASSES, has_p_value=True),
-    "chi2_independence": Method(counts.chi2_independence, CLASSES, takes_text=True, has_p_value=True),
+    "chi2": _chi_square(moments.chi2),
+    "chi2_independence": _chi_square(counts.chi2_independence, takes_text=True),
     "f": Method(moments.f, ANY, takes_text=True, has_p_value=True),
     "mutual_info": Method(information.mutual_info, ANY, takes_text=True),
+    "gain_ratio": Method(counts.gain_ratio, CLASSES, takes_text=True, takes_weight=True),
     "mic": _of_quantities(information.mic, max_rows=information.MIC_ROWS),
     "distance_correlation": _of_quantities(correlation.distance_correlation),
-    "iv": Method(counts.iv, BINARY, takes_text=True),
+    "iv": Method(counts.iv, BINARY, takes_text=True, takes_weight=True),
     "ks": Method(counts.ks, BINARY, takes_text=True, has_p_value=True),
 }
 
@@ -81,6 +86,6 @@ def of_function(function: Callable[..., Any]) -> Method:
         figures = [float(np.asarray(each).item()) for each in (result if isinstance(result, tuple) else [result])]
         if np.isnan(figures).any():
             raise FeatureError("the score function gave NaN; leave the column out, or use a method by name")
-        return Score(*figures)
+        return Score(figures[0], figures[1] if figures[1:] else None)
 
     return Method(score, ANY, target_as_number=True, has_p_value=True)

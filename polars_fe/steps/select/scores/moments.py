@@ -28,7 +28,22 @@ class GroupMoments(NamedTuple):
     def of(cls, values: Floats, groups: NDArray[np.signedinteger]) -> "GroupMoments":
         from polars_fe.kernels.dependence import group_sums
 
-        sums = group_sums(values, groups, int(groups.max(initial=0)) + 1)
+        return cls._of_sums(group_sums(values, groups, int(groups.max(initial=0)) + 1))
+
+    @classmethod
+    def weighted(cls, values: Floats, groups: NDArray[np.signedinteger], weights: Floats) -> "GroupMoments":
+        kept = np.isfinite(values) & (groups >= 0)
+        values, groups, weights = values[kept], groups[kept], weights[kept]
+        origins = np.zeros(int(groups.max(initial=-1)) + 1)
+        origins[groups] = values
+        steps = values - origins[groups]
+        with np.errstate(over="ignore"):
+            sums = [np.bincount(groups, weights * steps**power) for power in range(3)]
+        return cls._of_sums(np.column_stack([origins, *sums]))
+
+    @classmethod
+    def _of_sums(cls, sums: Floats) -> "GroupMoments":
+        """A row for each group: one of its values, its size, and the sum and sum of squares about that value."""
         firsts, sizes, totals, squares = sums[sums[:, 1] > 0].T
         if not len(sizes):
             return cls(sizes, 0.0, 0.0, 0.0)
@@ -54,7 +69,7 @@ def f(x: Values, labels: Labels) -> Score:
     a, b = paired(x, labels)
     if x.levels is not None:
         return _anova(GroupMoments.of(b, a.astype(np.int64)))
-    r, p_value = linear(a, b)
+    r, p_value, _ = linear(a, b)
     if len(a) < 3:
         return UNRELATED
     return Score(r * r / (1 - r * r) * (len(a) - 2) if abs(r) < 1 else math.inf, p_value)
@@ -66,12 +81,16 @@ def chi2(x: Values, labels: Labels) -> Score:
     assert labels.codes is not None
     if len(negative := x.array[(x.array < 0) & (labels.codes >= 0)]):
         raise FeatureError(f"holds {negative.min():g}, but 'chi2' takes counts, which are not negative; use 'f'")
-    classes = GroupMoments.of(x.array, labels.codes)
+    if labels.weights is None:
+        classes = GroupMoments.of(x.array, labels.codes)
+    else:
+        classes = GroupMoments.weighted(x.array, labels.codes, labels.weights)
+    freedom = max(len(classes.sizes) - 1, 0)
     if not classes.between:
-        return UNRELATED
+        return UNRELATED._replace(dof=freedom)
     # A class has a total of size × its mean, where size × the overall mean is expected.
     statistic = classes.between / classes.mean
-    return Score(statistic, float(chdtrc(len(classes.sizes) - 1, statistic)))
+    return Score(statistic, float(chdtrc(freedom, statistic)), freedom)
 
 
 def _anova(groups: GroupMoments) -> Score:

@@ -12,6 +12,8 @@ from polars_fe.step.bases import Values
 class Score(NamedTuple):
     value: float
     p_value: float | None = None
+    dof: int = 0
+    """The degrees of freedom of a χ² test."""
 
 
 UNRELATED = Score(0.0, 1.0)

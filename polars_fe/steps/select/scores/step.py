@@ -26,10 +26,11 @@ from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import ColumnValues, Values
 
 _IV_OPTIONS = (
-    *("weight", "max_bins", "min_bin_size", "monotonic", "rare", "min_count", "noise_test"),
+    *("max_bins", "min_bin_size", "monotonic", "rare", "min_count", "noise_test"),
     *("min_events", "max_pvalue", "round_cuts"),
     *("special", "cuts", "merge", "closed"),
 )
+_WEIGHTED = [name for name, method in METHODS.items() if method.takes_weight]
 
 
 class ScoreFeatures(Selector):
@@ -59,7 +60,7 @@ class ScoreFeatures(Selector):
 
     @classmethod
     def uses_weight(cls, options: Mapping[str, Any]) -> bool:
-        return options.get("method") == "iv"
+        return options.get("method") in _WEIGHTED
 
     def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
         """`merit` is the score that ranks: the absolute value of a signed one."""
@@ -74,6 +75,9 @@ class ScoreFeatures(Selector):
     def check(self) -> None:
         if self.target is None and self.method != "variance":
             raise FeatureError("every method but 'variance' needs a target; name it with `target`")
+        if self.weight is not None and self.method not in _WEIGHTED:
+            problem = f"`weight` goes with the methods {quote(_WEIGHTED)} only"
+            raise FeatureError(f"{problem}; got {quote([self.method])}. Leave it out")
         for name in _IV_OPTIONS:
             if self.method != "iv" and getattr(self, name) != getattr(type(self), name):
                 raise FeatureError(f"`{name}` goes with method='iv' only; got {quote([self.method])}. Leave it out")
@@ -116,12 +120,15 @@ class ScoreFeatures(Selector):
         merits = {name: abs(score.value) if method.signed else score.value for name, score in scores.items()}
         # Scores that differ only by rounding are tied, so that row order cannot part them.
         names = sorted(columns, key=lambda name: (-float(f"{merits[name]:.12g}"), name))
+        figures = {"p_value": pl.Series([scores[name].p_value for name in names], dtype=pl.Float64)}
+        if method.has_dof:
+            figures["dof"] = pl.Series([scores[name].dof for name in names], dtype=pl.Int64)
         return Selection.of(
             names,
             [scores[name].value for name in names],
             [self._keeps(name, rank, merits[name], scores) for rank, name in enumerate(names, 1)],
             ranks=range(1, len(names) + 1),
-            p_value=pl.Series([scores[name].p_value for name in names], dtype=pl.Float64),
+            **figures,
         )
 
     def _keeps(self, name: str, rank: int, merit: float, scores: Mapping[str, Score]) -> bool:
@@ -130,4 +137,5 @@ class ScoreFeatures(Selector):
 
     @property
     def _binner(self) -> IvBinner:
-        return IvBinner(target=self.target or "", **{name: getattr(self, name) for name in _IV_OPTIONS})
+        options = {name: getattr(self, name) for name in _IV_OPTIONS}
+        return IvBinner(target=self.target or "", weight=self.weight, **options)
