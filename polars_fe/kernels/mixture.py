@@ -20,12 +20,40 @@ def mixture_boundaries(values: Floats, weights: Floats, components: int) -> Floa
     centre = values[len(values) // 2]
     values -= centre
     cells, sizes, within = _pool(values, weights, _cell_starts(values, weights))
-    means, shares, between = _pool(cells, sizes, kmeans(cells, sizes, components))
-    variance = _maximise(cells, sizes, within, means, shares, within + between)
+    means, shares, variance = _mixture(cells, sizes, within, components, by_em=True)
     boundaries = _boundaries(means[shares > 0], shares[shares > 0], variance)
     inside = (values[0] < boundaries) & (boundaries < values[-1])
     unscaled: Floats = np.ldexp(boundaries[inside] + centre, -exponent)
     return unscaled
+
+
+def best_count(values: Floats, weights: Floats, most: int, *, by_em: bool) -> int:
+    """The number of components, up to `most`, of least BIC. Without `by_em` they are the clusters of k-means."""
+    # Weights count rows. Smaller ones are scaled up, since every value was seen at least once.
+    rows = weights.sum() / min(weights.min(), 1)
+    values, weights = np.ldexp(values, safe_exponent(values)), weights / weights.sum()
+    # The variance that rounding to the smallest gap hides. Without it, a component on each value is infinitely likely.
+    least_variance = max(np.diff(values).min() ** 2 / 12, np.finfo(np.float64).tiny)
+    values -= values[len(values) // 2]
+    cells, sizes, within = _pool(values, weights, _cell_starts(values, weights))
+    criteria = []
+    for count in range(1, min(most, len(cells)) + 1):
+        means, shares, variance = _mixture(cells, sizes, within, count, by_em=by_em)
+        variance = max(variance, least_variance)
+        with np.errstate(divide="ignore", over="ignore"):
+            log_odds = np.log(shares) - (cells[:, None] - means) ** 2 / (2 * variance)
+        likelihood = (sizes * np.logaddexp.reduce(log_odds, axis=1)).sum()
+        likelihood -= (math.log(variance) + within / variance) / 2
+        parameters = 2 * count  # The means, all shares but one, and the variance.
+        criteria.append(parameters * math.log(rows) - 2 * rows * likelihood)
+    return int(np.argmin(criteria)) + 1
+
+
+def _mixture(cells: Floats, sizes: Floats, within: float, count: int, *, by_em: bool) -> tuple[Floats, Floats, float]:
+    """The means, shares and variance of the k-means clusters, which EM may then improve."""
+    means, shares, between = _pool(cells, sizes, kmeans(cells, sizes, count))
+    variance = within + between
+    return means, shares, _maximise(cells, sizes, within, means, shares, variance) if by_em else variance
 
 
 def _cell_starts(values: Floats, weights: Floats) -> Integers:

@@ -131,9 +131,10 @@ class BinChimerge(SupervisedBinner):
     """Merge neighbouring values until the bins differ significantly in their classes (ChiMerge).
 
     It starts from every distinct value and merges the pair of least χ² while that is under the `confidence` quantile
-    (None skips this) and there are over `min_bins`. It then merges until `monotonic`, `min_bin_size` and `max_bins`
-    hold. `min_bin_size` is a share of all rows. `"auto"` is 5%, but where that leaves one bin it allows smaller ones,
-    of at least `min_count` rows, that differ beyond doubt.
+    (None skips this) and there are over `min_bins`. `threshold` gives that limit as a χ² value instead, such as 3.84.
+    It then merges until `monotonic`, `min_bin_size` and `max_bins` hold. `min_bin_size` is a share of all rows.
+    `"auto"` is 5%, but where that leaves one bin it allows smaller ones, of at least `min_count` rows, that differ
+    beyond doubt.
 
     Every bin has `min_events`, and differs from the next by a χ² test at `max_pvalue`. `round_cuts=2` allows only cuts
     of two significant digits. Each of these limits may be a dict by column.
@@ -148,10 +149,13 @@ class BinChimerge(SupervisedBinner):
     """
 
     confidence: Annotated[float, Within(0, 1, strict=True)] | None = 0.95
+    threshold: NonNegative | None = None
     min_bins: Count = 1
 
     def check(self) -> None:
         super().check()
+        if self.threshold is not None and self.confidence not in (None, BinChimerge.confidence):
+            raise FeatureError("`threshold` and `confidence` set the same limit; give only one of them")
         if any(most is not None and self.min_bins > most for most in _values(self.max_bins)):
             raise FeatureError(f"`min_bins` must be at most `max_bins`; got {self.min_bins} and {self.max_bins}")
 
@@ -160,7 +164,9 @@ class BinChimerge(SupervisedBinner):
 
         from polars_fe.kernels.chimerge import chimerge
 
-        threshold = 0.0 if self.confidence is None else float(chdtri(len(tally.whole) - 1, 1 - self.confidence))
+        threshold = self.threshold
+        if threshold is None:
+            threshold = 0.0 if self.confidence is None else float(chdtri(len(tally.whole) - 1, 1 - self.confidence))
         return chimerge(tally.totals, threshold, self.min_bins, limits.max_bins, limits.min_size, limits.direction)
 
 

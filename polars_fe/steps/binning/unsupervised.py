@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.tables import Closed
-from polars_fe.step.options import Finite, Within
+from polars_fe.step.options import Finite, Within, check_ascending
 from polars_fe.steps.binning.base import Binner, TakingCodes
 from polars_fe.steps.binning.by_hand import check_once
 from polars_fe.steps.binning.cuts import CutPlacer
@@ -20,6 +20,9 @@ from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.times import TIMES
 
 BinCount = Annotated[int, Within(1, 100_000)]
+Range = tuple[Finite, Finite]
+
+_MOST_AUTO_BINS = 10
 
 
 class BinCustom(TakingCodes, Binner):
@@ -67,16 +70,40 @@ class BinCustom(TakingCodes, Binner):
 
 
 class BinWidth(Binner):
-    """Cut the range of the finite values into `bins` of equal width. The other options are those of `bin_custom`.
+    """Cut the range of the finite values into `bins` of equal width.
+
+    `between=(low, high)`, or a dict of such by column, is the range to cut instead, whatever the data. Values outside
+    it go to the first and the last bin. The other options are those of `bin_custom`.
 
     >>> pl.DataFrame({"x": [0, 1, 5, 10]}).fe.bin_width("x", bins=2)["x"].to_list()
     [0, 0, 1, 1]
+    >>> pl.DataFrame({"x": [5, 30, 60, 120]}).fe.bin_width("x", bins=4, between=(0, 100))["x"].to_list()
+    [0, 1, 2, 3]
     """
 
     bins: BinCount = 10
+    between: Range | Mapping[str, Range] | None = None
+
+    per_column = (*Binner.per_column, "between")
+
+    def check(self) -> None:
+        super().check()
+        for pair in self.between.values() if isinstance(self.between, Mapping) else [self.between]:
+            if pair is not None:
+                check_ascending("between", pair)
+
+    def fixed_cuts(self, column: str, dtype: pl.DataType) -> list[Any] | None:
+        cuts, between = super().fixed_cuts(column, dtype), self.option_for("between", column)
+        if cuts is not None or between is None:
+            return cuts
+        placer = CutPlacer(self.closed, dtype == pl.Float32)
+        return placer.written(self._even_cuts(between[0], between[1], placer))
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
-        low, high = tally.values[[0, -1]] / 2  # Halved, so that the range cannot overflow.
+        return self._even_cuts(tally.values[0], tally.values[-1], placer)
+
+    def _even_cuts(self, low: float, high: float, placer: CutPlacer) -> Floats:
+        low, high = low / 2, high / 2  # Halved, so that the range cannot overflow.
         step = (high - low) / self.bins
         return np.unique(placer.tidy(2 * (low + step * np.arange(1, self.bins)), step))
 
@@ -117,39 +144,42 @@ class BinQuantile(Binner):
 class BinKmeans(Binner):
     """Cut into the `bins` (at most 1000) of least squared distance from their means: k-means, solved exactly.
 
-    A cut lies midway between two observed values. The other options are those of `bin_custom`.
+    `bins="auto"` takes the number from 1 to 10 that has the least BIC, with the clusters read as Gaussians of one
+    variance. A cut lies midway between two observed values. The other options are those of `bin_custom`.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 50, 51, 400]}).fe.bin_kmeans("x", bins=3)["x"].to_list()
     [0, 0, 0, 1, 1, 2]
     """
 
-    bins: Annotated[int, Within(1, 1000)] = 10
+    bins: Annotated[int, Within(1, 1000)] | Literal["auto"] = 10
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         from polars_fe.kernels.kmeans import kmeans
 
-        return placer.before(tally.values, kmeans(tally.values, tally.sizes, self.bins))
+        bins = _bin_count(self.bins, tally, by_em=False)
+        return placer.before(tally.values, kmeans(tally.values, tally.sizes, bins))
 
 
 class BinMixture(Binner):
     """Fit `bins` (at most 100) Gaussians of one shared variance, and cut where the likeliest of them changes.
 
     EM starts from the optimal k-means, so nothing is random. A component that is likeliest for no training value gets
-    no bin. The other options are those of `bin_custom`.
+    no bin. `bins="auto"` takes the number of Gaussians, from 1 to 10, that has the least BIC. The other options are
+    those of `bin_custom`.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 4, 50, 51]}).fe.bin_mixture("x", bins=2)["x"].to_list()
     [0, 0, 0, 0, 1, 1]
     """
 
-    bins: Annotated[int, Within(1, 100)] = 10
+    bins: Annotated[int, Within(1, 100)] | Literal["auto"] = 10
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         from polars_fe.kernels.mixture import mixture_boundaries
 
-        values = tally.values
-        if len(values) <= self.bins:
+        values, bins = tally.values, _bin_count(self.bins, tally, by_em=True)
+        if len(values) <= bins:
             return placer.before(values, np.arange(1, len(values)))
-        boundaries = mixture_boundaries(values, tally.sizes, self.bins)
+        boundaries = mixture_boundaries(values, tally.sizes, bins)
         starts = np.searchsorted(values, boundaries, side=placer.closed).clip(1, len(values) - 1)
         starts, first = np.unique(starts, return_index=True)
         return placer.before(values, starts, near=boundaries[first])
@@ -170,3 +200,9 @@ class Binarize(Binner):
     def fixed_cuts(self, column: str, dtype: pl.DataType) -> list[Any] | None:
         cuts = super().fixed_cuts(column, dtype)
         return [float(self.threshold)] if cuts is None else cuts
+
+
+def _bin_count(bins: int | Literal["auto"], tally: Tally, *, by_em: bool) -> int:
+    from polars_fe.kernels.mixture import best_count
+
+    return best_count(tally.values, tally.sizes, _MOST_AUTO_BINS, by_em=by_em) if bins == "auto" else bins

@@ -86,3 +86,38 @@ def test_binarize_at_its_threshold(dtype, closed, expected):
 
 def test_binarize_keeps_its_threshold_on_a_constant_column():
     assert fe.on(pl.DataFrame({"x": [5, 5]})).binarize("x")["x"].to_list() == [1, 1]
+
+
+def humps(count, rows, distance):
+    rng = np.random.default_rng(count)
+    return rng.normal(size=rows) + distance * rng.integers(0, count, rows)
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_an_automatic_mixture_has_the_least_bic_of_scikit_learn(count):
+    x = humps(count, 600, 3.5)[:, None]
+    bics = [GaussianMixture(k, covariance_type="tied", random_state=0).fit(x).bic(x) for k in range(1, 11)]
+    cuts = [fit(pl.DataFrame({"x": x[:, 0]}), "bin_mixture", "x", bins=k).cuts for k in ("auto", np.argmin(bics) + 1)]
+    assert cuts[0] == cuts[1]
+    assert len(cuts[0]["x"]) == count - 1
+
+
+@pytest.mark.parametrize("x", [humps(1, 500, 0), humps(3, 500, 4), np.exp(humps(1, 500, 0))])
+def test_automatic_kmeans_has_the_least_bic(x):
+    from scipy.stats import norm
+
+    frame, bics = pl.DataFrame({"x": x}), []
+    for count in range(1, 11):
+        clusters = frame.fe.bin_kmeans("x", bins=count)["x"].to_numpy()
+        sizes = np.bincount(clusters)
+        means = np.bincount(clusters, x) / sizes
+        densities = norm.pdf(x[:, None], means, np.std(x - means[clusters])) @ (sizes / len(x))
+        bics.append(2 * count * np.log(len(x)) - 2 * np.log(densities).sum())
+    assert len(fit(frame, "bin_kmeans", "x", bins="auto").cuts["x"]) == np.argmin(bics)
+
+
+@pytest.mark.parametrize("verb", ["bin_kmeans", "bin_mixture"])
+def test_automatic_bins_find_the_clusters_at_any_size(verb):
+    many = humps(3, 20_000, 8)
+    for x, count in [(many, 3), (many * 1e300, 3), (many * 1e-300, 3), ([1, 2, 3, 50, 51, 400], 3), ([0, 1] * 50, 2)]:
+        assert len(fit(pl.DataFrame({"x": x}), verb, "x", bins="auto").cuts["x"]) == count - 1

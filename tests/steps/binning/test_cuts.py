@@ -144,3 +144,30 @@ def test_rows_without_a_target_teach_nothing():
 def test_levels_with_like_classes_are_merged():
     frame = pl.DataFrame({"c": list("abcdef") * 30, "y": list("xyzxyz") * 30})
     assert sorted(fit(frame, "bin_chimerge", "c", target="y").cuts["c"]) == [["a", "d"], ["b", "e"], ["c", "f"]]
+
+
+def test_a_given_range_is_cut_whatever_the_data():
+    frame = pl.DataFrame({"x": [-5.0, 0.1, 0.3, 0.65, 7], "flat": 0.5, "free": [0, 1, 2, 3, 10]})
+    step = fit(frame, "bin_width", frame.columns, bins=10, between={"x": (0, 1), "flat": (0, 1)})
+    assert step.cuts["x"] == step.cuts["flat"] == [tenths / 10 for tenths in range(1, 10)]
+    assert step.cuts["free"] == list(range(1, 10))
+    assert step.transform(frame)["x"].to_list() == [0, 1, 3, 6, 9]
+    narrow = frame.select(pl.col("x").cast(pl.Float32).fe.bin_width(bins=10, between=(0, 1)))
+    assert narrow["x"].to_list() == [0, 1, 3, 6, 9]
+    with pytest.raises(ValueError, match=r"`between` must be \(low, high\)"):
+        fit(frame, "bin_width", "x", between={"x": (1, 0)})
+
+
+def test_chimerge_merges_what_is_under_a_given_chi_square():
+    from scipy.stats import chi2, chi2_contingency
+
+    table = [[30, 10], [22, 18]]
+    frame = pl.DataFrame([(x, y, n) for (x, y), n in np.ndenumerate(table)], schema=["x", "y", "n"], orient="row")
+    statistic = chi2_contingency(table, correction=False).statistic
+    for threshold, cuts in [(0, [0.5]), (statistic - 0.01, [0.5]), (statistic + 0.01, [])]:
+        assert fit(frame, "bin_chimerge", "x", target="y", weight="n", threshold=threshold).cuts["x"] == cuts
+    same = [{"threshold": chi2.ppf(0.999, 1)}, {"confidence": 0.999}]
+    first, second = (fit(loans(), "bin_chimerge", "x", target="y", **each).cuts for each in same)
+    assert first == second
+    with pytest.raises(ValueError, match="give only one"):
+        fit(frame, "bin_chimerge", "x", target="y", threshold=3, confidence=0.9)
