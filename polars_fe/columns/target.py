@@ -133,8 +133,11 @@ def _advice(labels: Labels) -> str:
     return f"{found}; compare it with one of them or, if it is a quantity, cast it to Float64"
 
 
-def is_event(outcomes: pl.Series, event: Event | None) -> pl.Series:
-    """Null where the outcome is not known. Unlike a fit, a young month may well hold one class or none."""
+def is_event(outcomes: pl.Series, event: Event | None, non_event: Event | None = None) -> pl.Series:
+    """Null where the outcome is not known. Unlike a fit, a young month may well hold one class or none.
+
+    Only a `non_event` that is known from the fit can tell a sample without events from one that misspells them.
+    """
     values = outcomes.drop_nulls().unique().sort().to_list()
     if len(values) > 2 and kind_of(outcomes.dtype) == "text" and isinstance(event, str):
         outcomes, event = (
@@ -148,6 +151,8 @@ def is_event(outcomes: pl.Series, event: Event | None) -> pl.Series:
         allowed = "0 and 1, or Booleans" if event is None else f"the event {event!r} and one other value"
         raise FeatureError(f"the target must hold {allowed}, as at fit; got {quote(values)}")
     found = [value for value in values if value == wanted]
+    if others and not found and non_event is not None and others[0] != spelled_as(non_event, values):
+        raise FeatureError(f"the target must hold {event!r} or {non_event!r}, as at fit; got {quote(values)}")
     return outcomes == found[0] if found else outcomes != outcomes
 
 

@@ -115,7 +115,7 @@ def count_in_bins(
     counts = count_slots(plan, slots, [*keys, *outcome], copies[weight] if weight else None)
     if target is not None:
         with error_context(column=target):
-            events = is_event(counts[copies[target]], _fitted_event(chain, target))
+            events = is_event(counts[copies[target]], _fitted_event(chain, target), _non_event(chain, target))
         counts = counts.with_columns(events=pl.col("count") * events, known=pl.col("count") * events.is_not_null())
     return Counted(watched, counts)
 
@@ -171,3 +171,14 @@ def _fitted_event(chain: Chain, target: str) -> Event | None:
     supervised = [fitted.step for fitted in chain.steps if fitted.step.target_column]
     same = [step for step in supervised if target == step.target_column]
     return getattr((same or supervised)[-1], "event", None) if supervised else chain.declared.event
+
+
+def _non_event(chain: Chain, target: str) -> Event | None:
+    """This target's value other than `_fitted_event`, if any bins saved it."""
+    event = _fitted_event(chain, target)
+    for fitted in chain.steps:
+        if fitted.step.target_column == target and getattr(fitted.step, "event", None) == event:
+            for bins in bins_of(fitted).values():
+                if bins.non_event is not None:
+                    return bins.non_event
+    return None

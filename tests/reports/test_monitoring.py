@@ -94,3 +94,14 @@ def test_no_two_sets_of_bins_share_a_name():
     pipe = binned("age", suffix="_woe").bin_width("age", suffix="_bin").scorecard(target="bad").bin_quantile("score")
     watch = pipe.fit(make_loans()).monitor(make_loans(seed=1))
     assert watch["column"].unique(maintain_order=True).to_list() == ["age", "age (step 1)", "score", "score (step 3)"]
+
+
+def test_one_class_that_the_fit_never_saw_is_not_taken_for_no_events(tmp_path):
+    words = TRAIN.with_columns(pl.col("bad").replace_strict({0: "good", 1: "bad"}))
+    fe.Pipeline().bin_custom("age", cuts=[], target="bad", event="bad").fit(words).save(tmp_path / "pipe.json")
+    pipe = fe.Pipeline.load(tmp_path / "pipe.json")
+    for word, rate in [("good", 0), (" Good", 0), ("BAD", 1)]:
+        assert pipe.monitor(pl.DataFrame({"age": [1.0], "bad": word}), target="bad")["event_rate"][0] == rate
+    with pytest.raises(fe.FeatureError, match=r"monitor.*must hold 'bad' or 'good', as at fit; got 'bda'"):
+        pipe.monitor(pl.DataFrame({"age": [1.0], "bad": "bda"}), target="bad")
+    assert pipe.monitor(pl.DataFrame({"age": [1.0], "later": "paid"}), target="later")["event_rate"][0] == 0

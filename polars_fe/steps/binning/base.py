@@ -161,6 +161,7 @@ class BinningStep(KernelStep[Bins]):
             labels=labels_of_bins,
             population=bins.counts if labels.complete else None,
             note=self.note_on(bins, tally),
+            non_event=None if self.event is None or labels.classes is None else labels.classes[0],
         )
 
     def as_meant(self, x: Values) -> Values:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.target import TargetKind
+from polars_fe.columns.target import Event, TargetKind
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.ops.core import Field, Op, fail
 from polars_fe.ops.in_polars import expression
@@ -41,6 +41,8 @@ class Bins(Record):
     """The weight of all training rows, with a target or not. None until they are counted."""
     note: str | None = None
     """What the table should tell of these bins."""
+    non_event: Event | None = None
+    """The target's other value, if `event` named one."""
 
     @property
     def cuts(self) -> list[Any]:
