@@ -9,6 +9,7 @@ from polars_fe.reports.kinds import judge
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.runtime.store import Store, is_plain
+from polars_fe.steps.derive.summaries import MEAN_DEVIATION
 from polars_fe.steps.outliers.fences import Fenced
 from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Aggregates, quantile
 from polars_fe.summaries.base import summarize
@@ -22,14 +23,17 @@ _STATISTICS = {
     "q75": quantile(0.75),
     "max": MAX,
     "skew": Aggregate(lambda x: pl.when(x.min() < x.max()).then(x.skew())),
+    "kurtosis": Aggregate(lambda x: pl.when(x.min() < x.max()).then(x.kurtosis())),
+    "mean_deviation": MEAN_DEVIATION,
 }
 _SCHEMA = {
     **dict.fromkeys(["column", "dtype", "kind"], pl.String()),
     "missing": pl.Int64(),
     "missing_share": pl.Float64(),
     "distinct": pl.Int64(),
-    **dict.fromkeys(_STATISTICS, pl.Float64()),
+    **dict.fromkeys(["mean", "std", "min", "q25", "median", "q75", "max", "skew"], pl.Float64()),
     **dict.fromkeys(["infinite", "outliers"], pl.Int64()),
+    **dict.fromkeys(["range", "iqr", "mean_deviation", "cv", "kurtosis"], pl.Float64()),
 }
 
 
@@ -38,8 +42,10 @@ def profile(frame: Frame) -> pl.DataFrame:
 
     `kind` is what `fe.auto` takes the column for: "constant", "id", "time", "quantitative" (numbers other than 0/1
     flags), "text" or "qualitative". Numbers and dates count as such also when saved as text. `missing` counts null and
-    NaN, and `distinct` the other values. Numbers also get the mean, population `std`, range, quartiles and `skew` of
-    their finite values, and counts of the `infinite` ones and of the `outliers` by the default of `outlier_clip`.
+    NaN, and `distinct` the other values. Numbers also get counts of the `infinite` values, and of the `outliers` by the
+    default of `outlier_clip`. Their finite values give the `mean`, `std`, `min`, quartiles, `max`, `range`, `iqr`,
+    `mean_deviation` (the mean distance from the mean), `cv` (std / mean), `skew` and excess `kurtosis`. These describe
+    the rows as they are: `std` divides by n, and nothing is corrected for bias.
 
     >>> frame = pl.DataFrame({"x": [1, 2, 3, 4, 100], "job": ["a", "b", "a", None, "a"]})
     >>> frame.fe.profile().select("column", "kind", "missing", "distinct", "median", "outliers").rows()
@@ -74,4 +80,14 @@ def _describe_numbers(values: pl.Series) -> dict[str, Any]:
     fences = Fenced().parameters(quartiles, x.dtype)
     far = finite.select((~pl.col("x").is_between(fences["lower"], fences["upper"])).sum()).item()
     infinite = alone.select(x.number.is_infinite().sum()).item()
-    return {**stats, "infinite": infinite, "outliers": far + infinite}
+    return {**stats, **_spreads(stats), "infinite": infinite, "outliers": far + infinite}
+
+
+def _spreads(stats: dict[str, Any]) -> dict[str, float | None]:
+    if stats["min"] is None:
+        return {}
+    return {
+        "range": stats["max"] - stats["min"],
+        "iqr": None if None in (stats["q25"], stats["q75"]) else stats["q75"] - stats["q25"],
+        "cv": stats["std"] / stats["mean"] if stats["mean"] and stats["std"] is not None else None,
+    }

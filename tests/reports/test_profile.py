@@ -49,9 +49,18 @@ def test_figures_agree_with_numpy_and_scipy():
     row = pl.DataFrame({"x": [*x, math.nan, math.inf, None]}).fe.profile().row(0, named=True)
     low, median, high = np.quantile(x, [0.25, 0.5, 0.75])
     far = np.sum((x < low - 1.5 * (high - low)) | (x > high + 1.5 * (high - low)))
-    assert list(row.values())[3:] == pytest.approx(
+    assert list(row.values())[3:-5] == pytest.approx(
         [2, 2 / 503, 501, x.mean(), x.std(), x.min(), low, median, high, x.max(), stats.skew(x), 1, far + 1]
     )
+    assert [row[name] for name in ("range", "iqr", "mean_deviation", "cv", "kurtosis")] == pytest.approx(
+        [np.ptp(x), stats.iqr(x), np.abs(x - x.mean()).mean(), stats.variation(x), stats.kurtosis(x)]
+    )
+
+
+def test_figures_that_do_not_exist_are_null():
+    frame = pl.DataFrame({"flat": [3, 3], "centred": [-1, 1], "empty": [math.nan, math.inf]})
+    rows = frame.fe.profile().select("range", "cv", "kurtosis").rows()
+    assert rows == [(0, 0, None), (2, None, -2), (None, None, None)]
 
 
 def test_a_mostly_zero_column_has_no_outliers():

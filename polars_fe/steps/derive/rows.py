@@ -1,7 +1,7 @@
 """Statistics across the columns of each row."""
 
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, get_args
 
 import polars as pl
 
@@ -9,35 +9,37 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import decimals_of, is_flat, to_decimals
+from polars_fe.numerics.statistics import COUNTS, check_statistics, quantile_share
 from polars_fe.step.layout import Output
-from polars_fe.step.options import check_listed
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.base import Construction
 
-RowStat = Literal["mean", "median", "min", "max", "sum", "std", "var", "range", "slope", "count", "missing"]
+RowStat = Literal["slope", "missing"]
+"""Those that a row has beside the shared statistics."""
 
-_COUNTS = ("count", "missing")
+_COUNTS = (*COUNTS, "missing")
 
 
 class DeriveRows(Construction):
     """Add `{name}_{stat}` for each of `stats`, taken across the columns of a row.
 
-    `std` and `var` divide by n - 1. `slope` is the least-squares change from one column to the next, in the order
-    given. `count` and `missing` count the values that are present and missing; the others skip missing and infinite
-    values. With too few values the result is null, but an empty `sum` is 0.
+    `stats` may be count, n_unique, sum, mean, median, min, max, range, iqr, std, var, cv, skew, kurtosis or a
+    percentile such as q90, all as in `group_stats`; so `std` and `var` divide by n - 1. `missing` counts the missing
+    values, and `slope` is the least-squares change from one column to the next, in the order given. Only the counts
+    include infinities. With too few values the result is null, but an empty `sum` is 0.
 
     >>> frame = pl.DataFrame({"jan": [10], "feb": [None], "mar": [16]})
     >>> frame.fe.derive_rows(cs.all(), stats=["mean", "slope"], name="bill").select("bill_mean", "bill_slope").row(0)
     (13.0, 3.0)
     """
 
-    stats: Sequence[RowStat] = ("mean",)
+    stats: Sequence[str] = ("mean",)
     name: str = "row"
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
 
     def check(self) -> None:
-        check_listed("stats", self.stats)
+        check_statistics(self.stats, get_args(RowStat))
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         dtype = float_dtype(*(schema[name] for name in columns))
@@ -58,6 +60,7 @@ class DeriveRows(Construction):
             pl.when(flat).then(0.0).otherwise(_dot(deviations, deviations) / (size - 1))
         )
         variance = plan.keep(variance)
+        std = pl.when(variance.is_infinite()).then(_huge_std(deviations, size)).otherwise(variance.sqrt())
         decimals = decimals_of(*(fitted.schema[name] for name in fitted.columns))
         stats = {
             "mean": mean,
@@ -65,13 +68,23 @@ class DeriveRows(Construction):
             "min": low,
             "max": high,
             "sum": to_decimals(pl.sum_horizontal(values), decimals),
-            "std": pl.when(variance.is_infinite()).then(_huge_std(deviations, size)).otherwise(variance.sqrt()),
+            "std": std,
             "var": variance,
+            "cv": pl.when(mean != 0).then(std / mean),
             "range": to_decimals(high - low, decimals),
             "slope": _dot(steps, deviations) / _dot(steps, steps),
             "count": len(values) - missing,
             "missing": missing,
         }
+        # The rest are built only if they are wanted, since a wide row makes them long.
+        rest = [stat for stat in self.stats if stat not in stats]
+        if "n_unique" in rest:
+            stats["n_unique"] = _n_unique(plan, fitted.columns)
+        if "skew" in rest or "kurtosis" in rest:
+            stats |= _shapes([plan.keep(each / (high / 2 - low / 2), pl.Float64()) for each in deviations], size, flat)
+        if percentiles := [stat for stat in rest if stat not in stats]:
+            ascending = plan.keep(pl.concat_list(values).list.drop_nulls().list.sort(), pl.List(pl.Float64))
+            stats |= {stat: _percentile(stat, ascending, size) for stat in percentiles}
         return (stats[stat] for stat in self.stats)
 
 
@@ -91,3 +104,34 @@ def _huge_std(deviations: Sequence[pl.Expr], size: pl.Expr) -> pl.Expr:
     """For deviations whose squares overflow."""
     shrunk = [each * 2.0**-600 for each in deviations]
     return (_dot(shrunk, shrunk) / (size - 1)).sqrt() * 2.0**600
+
+
+def _n_unique(plan: Plan, names: Sequence[str]) -> pl.Expr:
+    columns = [plan.column(name) for name in names]
+    # As floats, large integers could become equal.
+    needs_floats = any(x.dtype.is_float() or x.dtype.is_decimal() or x.dtype == pl.UInt128 for x in columns)
+    dtype = pl.Float64() if needs_floats else pl.Int128()
+    return pl.concat_list([x.value.cast(dtype) for x in columns]).list.drop_nulls().list.n_unique().cast(pl.Int64)
+
+
+def _shapes(deviations: Sequence[pl.Expr], n: pl.Expr, flat: pl.Expr) -> dict[str, pl.Expr]:
+    """Skew and kurtosis, corrected for bias. The deviations are scaled to about 1, so that no power overflows."""
+    squares = [each * each for each in deviations]
+    spread = _dot(deviations, deviations)
+    skew = n * (n - 1).sqrt() / (n - 2) * _dot(squares, deviations) / spread**1.5
+    kurtosis = (n * (n + 1) * _dot(squares, squares) / spread**2 - 3 * (n - 1)) * (n - 1) / ((n - 2) * (n - 3))
+    return {
+        "skew": pl.when(n < 3).then(None).when(flat).then(0.0).otherwise(skew),
+        "kurtosis": pl.when(n < 4).then(None).when(flat).then(0.0).otherwise(kurtosis),
+    }
+
+
+def _percentile(stat: str, ascending: pl.Expr, size: pl.Expr) -> pl.Expr:
+    """By linear interpolation in each row's list of values. `stat` may also be "iqr"."""
+    share = quantile_share(stat)
+    if share is None:
+        return _percentile("q75", ascending, size) - _percentile("q25", ascending, size)
+    rank = (size - 1) * share
+    below, above = (ascending.list.get(each.cast(pl.Int64), null_on_oob=True) for each in (rank.floor(), rank.ceil()))
+    past = rank - rank.floor()
+    return (below * (1 - past) + above * past).clip(below, above)

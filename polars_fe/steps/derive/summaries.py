@@ -22,6 +22,8 @@ from polars_fe.summaries.aggregates import (
     quantile,
 )
 
+MEAN_DEVIATION = Aggregate(lambda x: (x - MEAN.of(x)).abs().mean())
+
 
 def _shape(of: Callable[[pl.Expr], pl.Expr], fewest: int) -> Aggregate:
     """A constant has no shape; it gets 0, as in pandas."""
@@ -43,7 +45,7 @@ _OF_NUMBERS = {
     "sum": SUM,
     "skew": _shape(lambda x: x.skew(bias=False), 3),
     "kurtosis": _shape(lambda x: x.kurtosis(bias=False), 4),
-    "mean_deviation": Aggregate(lambda x: (x - MEAN.of(x)).abs().mean()),
+    "mean_deviation": MEAN_DEVIATION,
 }
 _AGGREGATES = {
     **{name: aggregate.on_floats() for name, aggregate in _OF_NUMBERS.items()},

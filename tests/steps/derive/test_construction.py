@@ -105,3 +105,30 @@ def test_refusals(verb, columns, options, message):
     frame = pl.LazyFrame({"s": ["a"], "d": [date(2020, 1, 1)], **{f"x{place}": [1] for place in range(100)}})
     with pytest.raises(fe.FeatureError, match=f"{verb}.*{message}"):
         getattr(frame.fe, verb)(columns, **options)
+
+
+def test_the_shared_statistics_of_rows_agree_with_pandas():
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((300, 6)) < 0.4, np.nan, rng.gamma(2, size=(300, 6)).round(1) + 1)
+    values[:2] = [[0.1], [np.nan]]
+    rows = pl.DataFrame(values).to_pandas()
+    flat, size = rows.nunique(axis=1) == 1, rows.count(axis=1)
+    expected = {
+        "n_unique": rows.nunique(axis=1),
+        "q0": rows.min(axis=1),
+        "q90": rows.quantile(0.9, axis=1),
+        "iqr": rows.quantile(0.75, axis=1) - rows.quantile(0.25, axis=1),
+        "cv": rows.std(axis=1) / rows.mean(axis=1),
+        "skew": rows.skew(axis=1).mask(flat & (size >= 3), 0),
+        "kurtosis": rows.kurt(axis=1).mask(flat & (size >= 4), 0),
+    }
+    for unit in (1, 1e150):
+        result = pl.DataFrame(values * unit).fe.derive_rows(cs.all(), stats=list(expected))
+        for stat, figures in expected.items():
+            scale = unit if stat in ("q0", "q90", "iqr") else 1
+            assert_allclose(result[f"row_{stat}"] / scale, figures, atol=1e-9, err_msg=stat)
+
+
+def test_distinct_values_of_a_row_include_infinities_and_large_integers():
+    for row in ([2**60, 2**60 + 1, None], [1.0, math.inf, math.nan]):
+        assert pl.DataFrame([row], orient="row").fe.derive_rows(cs.all(), stats=["n_unique"])[0, -1] == 2
