@@ -72,7 +72,10 @@ class WindowStep(OrderedStep, ColumnStep[Seen]):
             )
 
     def check(self) -> None:
-        self._lengths()
+        for span in self._lengths():
+            if self.time is None and isinstance(span.given, str) and not span.is_zero:
+                problem = f"`{span.option}` is a length of time, {span.given!r}"
+                raise FeatureError(f"{problem}; name the column of dates or times with `time`")
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         super().check_schema(schema, columns)

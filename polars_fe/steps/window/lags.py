@@ -1,7 +1,8 @@
 """Earlier values, and the changes between them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field
+from datetime import timedelta
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -11,7 +12,8 @@ from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import SCALARS, Kind
 from polars_fe.columns.names import Schema
 from polars_fe.columns.timeline import Timeline, Times
-from polars_fe.kernels.arrays import Integers
+from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.step.bases.ordered import Seen
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
@@ -20,7 +22,8 @@ from polars_fe.step.protocol import Fitted
 from polars_fe.steps.window.base import WindowStep, finite_numbers, in_decimals_of, numbers, taken
 from polars_fe.steps.window.spans import Length, Span, ticks_per_day
 
-Lag = Annotated[int, Within(1, 10**9)]
+Lag = Annotated[int, Within(1, 10**9)] | str | timedelta
+"""A number of rows, or a length of time."""
 
 
 class WindowLag(WindowStep, Widening[Seen]):
@@ -29,9 +32,15 @@ class WindowLag(WindowStep, Widening[Seen]):
     With `include_current=True`, rows of the same time that come before it in the input count too. Without `time`, rows
     are read as they stand. `by` and `gap` are as in `window_stats`. The dtype is kept.
 
+    A lag such as "1d" or "1mo" goes by the calendar: it is the value exactly that long before the row's `time`. It is
+    null if no row has that time, or if `gap` hides it. The ends of months match as in `window_pct_change`.
+
     >>> frame = pl.DataFrame({"month": [3, 1, 2], "grade": ["C", "A", "B"]})
     >>> frame.fe.window_lag("grade", time="month", lags=[1, 2]).row(0)
     (3, 'C', 'B', 'A')
+    >>> frame = pl.DataFrame({"day": ["2024-05-01", "2024-05-02", "2024-05-04"], "sales": [5, 7, 9]})
+    >>> frame.fe.parse_dates("day").fe.window_lag("sales", time="day", lags="1d")["sales_lag_1d"].to_list()
+    [None, 5, None]
     """
 
     lags: Lag | Sequence[Lag] = (1,)
@@ -41,32 +50,66 @@ class WindowLag(WindowStep, Widening[Seen]):
 
     def check(self) -> None:
         super().check()
-        check_listed("lags", self._lags)
+        check_listed("lags", self._names)
+        for span in self.spans():
+            if self._is_always_hidden(span):
+                problem = f"`gap` hides the value at a lag of {span.given!r} from every row"
+                raise FeatureError(f"{problem}; take a lag that is longer than the gap")
+
+    def spans(self) -> list[Span]:
+        return [lag for lag in self._lags if isinstance(lag, Span)]
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         self.check_width(len(columns) * len(self._lags), "take fewer columns or lags")
         super().check_schema(schema, columns)
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
-        return {f"lag_{lag}": dtype for lag in self._lags}
+        return {f"lag_{name}": dtype for name in self._names}
 
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        ends = np.minimum(self.ends(timeline), np.arange(arranged.height))
+        sources = [
+            pl.Series(rows).scatter(np.flatnonzero(rows < timeline.starts), None) for rows in self._sources(timeline)
+        ]
         for name in columns:
             values = present(arranged[name])
-            for lag in self._lags:
-                yield values.gather(pl.Series(ends - lag).scatter(np.flatnonzero(ends - lag < timeline.starts), None))
+            for rows in sources:
+                yield values.gather(rows)
+
+    def oldest(self, timeline: Timeline) -> Times | None:
+        if len(self.spans()) < len(self._lags):  # The row before may be of any age.
+            return None
+        oldest: Times = np.minimum.reduce([span.before(timeline) for span in self.spans()])
+        return oldest
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
-        ends = self.ends(timeline)
-        return [(ends - lag, ends - lag + 1) for lag in self._lags]
+        return [(rows, rows + 1) for rows in self._sources(timeline)]
+
+    def _sources(self, timeline: Timeline) -> Iterator[Integers]:
+        """For each lag, the row that each row reads. One before its entity's start stands for none."""
+        ends = np.minimum(self.ends(timeline), np.arange(len(timeline.times)))
+        for lag in self._lags:
+            if isinstance(lag, Span):
+                rows = _rows_before(timeline, lag)
+                yield np.where(rows < ends, rows, -1)
+            else:
+                yield ends - lag
+
+    def _is_always_hidden(self, lag: Span) -> bool:
+        if lag.parts == self._gap.parts:
+            return not self.include_current
+        return all(ours <= hidden for ours, hidden in zip(lag.parts, self._gap.parts, strict=True))
 
     @property
-    def _lags(self) -> Sequence[int]:
-        return [self.lags] if isinstance(self.lags, int) else self.lags
+    def _lags(self) -> list[int | Span]:
+        given = [self.lags] if isinstance(self.lags, int | str | timedelta) else self.lags
+        return [lag if isinstance(lag, int) else Span.of("lags", lag) for lag in given]
+
+    @property
+    def _names(self) -> list[str | float]:
+        return [lag.given if isinstance(lag, Span) else lag for lag in self._lags]
 
 
 class WindowDiff(WindowStep):
@@ -74,6 +117,9 @@ class WindowDiff(WindowStep):
 
     For the row's own value less the previous one, pass `include_current=True`. The result is null if a value that it
     needs is missing or infinite. Without `time`, rows are read as they stand. `by` and `gap` are as in `window_stats`.
+
+    With a `period` such as "1d" or "1y", the value taken away is the one exactly that long before, as in
+    `window_pct_change`. The name is then `{column}_diff_{order}_{period}`.
 
     >>> frame = pl.DataFrame({"month": [1, 2, 3], "debt": [10, 30, 35]})
     >>> frame.fe.window_diff("debt", time="month")["debt_diff_1"].to_list()
@@ -83,20 +129,33 @@ class WindowDiff(WindowStep):
     """
 
     order: Annotated[int, Within(1, 10)] = 1
+    period: Length | None = None
+
+    def spans(self) -> list[Span]:
+        return [] if self.period is None else [Span.of("period", self.period)]
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
-        return {f"diff_{self.order}": self.output_dtype(dtype)}
+        period = "".join(f"_{span.given}" for span in self.spans())
+        return {f"diff_{self.order}{period}": self.output_dtype(dtype)}
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        latest = self.ends(timeline) - 1
+        latest, bases = self.ends(timeline) - 1, self._bases(timeline)
         for name in columns:
-            with np.errstate(all="ignore"):
-                changes = np.diff(finite_numbers(arranged[name]), self.order, prepend=np.full(self.order, np.nan))
-            yield in_decimals_of(arranged[name], taken(changes, latest, timeline.starts + self.order))
+            changes = finite_numbers(arranged[name])
+            for _ in range(self.order):
+                with np.errstate(all="ignore"):
+                    changes = changes - _values_at(changes, bases)
+            yield in_decimals_of(arranged[name], taken(changes, latest, timeline.starts))
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
-        ends = self.ends(timeline)
-        return [(ends - self.order - 1, ends)]
+        return _steps_back(timeline, self.ends(timeline) - 1, self._bases(timeline), self.order)
+
+    def _bases(self, timeline: Timeline) -> Integers:
+        """For each row, the row whose value is taken from its own, or -1."""
+        if self.period is not None:
+            return _rows_before(timeline, self.spans()[0])
+        previous = np.arange(len(timeline.times)) - 1
+        return np.where(previous < timeline.starts, -1, previous)
 
 
 class WindowPctChange(WindowStep):
@@ -121,28 +180,16 @@ class WindowPctChange(WindowStep):
         return {f"pct_change_{self.spans()[0].given}": self.output_dtype(dtype)}
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        latest, bases = self.ends(timeline) - 1, self._bases(timeline)
+        latest, bases = self.ends(timeline) - 1, _rows_before(timeline, self.spans()[0])
         for name in columns:
             values = finite_numbers(arranged[name])
-            base = np.where(bases < 0, np.nan, values[bases])
+            base = _values_at(values, bases)
             with np.errstate(all="ignore"):
                 changes = (values - base) / base
             yield taken(changes, latest, timeline.starts)
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
-        ends = self.ends(timeline)
-        bases = np.where(ends > timeline.starts, self._bases(timeline)[ends - 1], -1)
-        return [(ends - 1, ends), (bases, bases + 1)]
-
-    def _bases(self, timeline: Timeline) -> Integers:
-        """For each row, the row one period before it, or -1."""
-        [period] = self.spans()
-        if timeline.times.dtype.kind == "i" and period.ticks(timeline).denominator > 1:
-            return np.full(len(timeline.times), -1)
-        bases = _last_at(timeline, period.before(timeline))
-        if timeline.dtype.is_temporal() and period.months and not (period.days or period.nanoseconds):
-            bases = np.where(bases < 0, _last_at(timeline, period.month_end_before(timeline)), bases)
-        return bases
+        return _steps_back(timeline, self.ends(timeline) - 1, _rows_before(timeline, self.spans()[0]), 1)
 
 
 class WindowSince(WindowStep):
@@ -174,6 +221,28 @@ class WindowSince(WindowStep):
             last = np.maximum.accumulate(np.append(-1, np.where(events, rows, -1)))[ends]
             ages = (timeline.times - timeline.times[last]) / unit
             yield pl.Series(np.where(last < timeline.starts, np.nan, ages), nan_to_null=True)
+
+
+def _rows_before(timeline: Timeline, period: Span) -> Integers:
+    """For each row, the row one period before it, or -1."""
+    if timeline.times.dtype.kind == "i" and period.ticks(timeline).denominator > 1:
+        return np.full(len(timeline.times), -1)
+    rows = _last_at(timeline, period.before(timeline))
+    if timeline.dtype.is_temporal() and period.months and not (period.days or period.nanoseconds):
+        rows = np.where(rows < 0, _last_at(timeline, period.month_end_before(timeline)), rows)
+    return rows
+
+
+def _values_at(values: Floats, rows: Integers) -> Floats:
+    return np.where(rows < 0, np.nan, values[rows])
+
+
+def _steps_back(timeline: Timeline, latest: Integers, bases: Integers, steps: int) -> list[tuple[Integers, Integers]]:
+    """The ranges of one row each that a change reads: the `latest`, its base, the base of that, and so on."""
+    rows = [latest]
+    for _ in range(steps):
+        rows.append(np.where(rows[-1] < timeline.starts, -1, bases[rows[-1]]))
+    return [(each, each + 1) for each in rows]
 
 
 def _last_at(timeline: Timeline, targets: Times) -> Integers:

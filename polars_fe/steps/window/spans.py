@@ -57,6 +57,11 @@ class Span(NamedTuple):
     def is_zero(self) -> bool:
         return not (self.months or self.days or self.nanoseconds) if isinstance(self.given, str) else not self.given
 
+    @property
+    def parts(self) -> tuple[int, int]:
+        """The months, and the rest in nanoseconds. Of a length with units."""
+        return self.months, self.days * _DAY + self.nanoseconds
+
     def check(self, dtype: pl.DataType) -> None:
         """Refuse a length that a time column of this dtype cannot measure."""
         if self.is_zero or dtype == pl.Null:
