@@ -1,6 +1,7 @@
 """Power transforms, which make a skewed column more nearly normal."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op, case
 from polars_fe.records import Record
 from polars_fe.step.bases import KernelStep, Values
-from polars_fe.step.options import Finite
+from polars_fe.step.options import Finite, Within
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.scale.curves import check_domain, shifted_exp, shifted_log
 from polars_fe.steps.scale.likelihood import PowerCurve, Shape, Side, most_likely_lambda, span
@@ -29,6 +30,7 @@ class PowerFit(Record):
 
 class PowerScaler(KernelStep[PowerFit]):
     standardize: bool = True
+    power: Annotated[float, Within(-1000, 1000)] | None = None
 
     def sides(self, ascending: Floats) -> list[Side]:
         """The logarithms of the finite values. `ascending` has no NaN."""
@@ -47,7 +49,9 @@ class PowerScaler(KernelStep[PowerFit]):
         if not count:
             return PowerFit(count=0, curves=[])
         varies = span(sides) > _LEAST_SPAN
-        lambda_ = most_likely_lambda(sides) if varies else 1.0
+        lambda_ = 1.0 if self.power is None else float(self.power)
+        if varies and self.power is None:
+            lambda_ = most_likely_lambda(sides)
         raw = [PowerCurve(power=side.power(lambda_), gain=float(side.sign)) for side in sides]
         if not varies:
             constant = float(_finite(ascending)[0]) if self.standardize else None
@@ -80,10 +84,13 @@ class PowerScaler(KernelStep[PowerFit]):
 class ScaleBoxcox(PowerScaler):
     """((x + `shift`) ** λ - 1) / λ, with the λ of greatest likelihood; then mean 0 and deviation 1 if `standardize`.
 
+    `power` fixes λ instead: 0 is the logarithm, and 0.5 has the shape of the square root.
     Where x + `shift` is not positive it is an error at fit, and null in `transform`. The table shows `lambda`.
 
     >>> pl.DataFrame({"x": [1, 10, 100]}).fe.scale_boxcox("x", standardize=False)["x"].round(3).to_list()
     [0.0, 2.303, 4.605]
+    >>> pl.DataFrame({"x": [1, 4, 9]}).fe.scale_boxcox("x", power=0.5, standardize=False)["x"].round(3).to_list()
+    [0.0, 2.0, 4.0]
     """
 
     shift: Finite = 0
@@ -103,7 +110,8 @@ class ScaleBoxcox(PowerScaler):
 class ScaleYeojohnson(PowerScaler):
     """Box-Cox for any number: that of 1 + x from zero up, and below zero the mirrored one of 1 - x with power 2 - λ.
 
-    λ is the one of greatest likelihood, and the table shows it. `standardize` then gives mean 0 and deviation 1.
+    λ is the one of greatest likelihood unless `power` fixes it, and the table shows it. `standardize` then gives mean 0
+    and deviation 1.
 
     >>> pl.DataFrame({"x": [-2, 0, 1, 50]}).fe.scale_yeojohnson("x")["x"].round(1).to_list()
     [-1.4, -0.1, 0.1, 1.4]

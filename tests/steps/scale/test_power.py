@@ -96,3 +96,29 @@ def test_shift():
     pipe, _, result = fit("scale_boxcox", SKEWED - 5, shift=5)
     assert_allclose(result["x"], fit("scale_boxcox", SKEWED)[2]["x"], atol=1e-6)
     assert_allclose(pipe.inverse_transform(result)["x"], SKEWED - 5, atol=1e-9)
+
+
+@pytest.mark.parametrize("power", [-2, 0, 0.5, 1, 2, 3])
+@pytest.mark.parametrize("verb", METHODS)
+def test_a_given_power_agrees_with_scipy(verb, power):
+    from scipy import stats
+
+    values, oracle = (SKEWED, stats.boxcox) if verb == "scale_boxcox" else (SKEWED - 5, stats.yeojohnson)
+    raw = oracle(values, lmbda=power)
+    for standardize, expected in [(False, raw), (True, stats.zscore(raw))]:
+        pipe, lambda_, result = fit(verb, values, power=power, standardize=standardize)
+        assert lambda_ == power
+        assert_allclose(result["x"], expected, rtol=1e-9, atol=1e-11)
+        assert_allclose(pipe.inverse_transform(result)["x"], values, rtol=1e-7)
+
+
+@pytest.mark.parametrize("verb", METHODS)
+def test_an_extreme_power_is_standardized_or_refused(verb):
+    for power in (-1000, 1000):
+        assert fit(verb, YEARS, power=power)[2]["x"].std(ddof=0) == pytest.approx(1)
+        with pytest.raises(fe.FeatureError, match="overflow or merge"):
+            fit(verb, YEARS, power=power, standardize=False)
+
+
+def test_a_given_power_holds_for_a_constant():
+    assert fit("scale_boxcox", [9.0, 9.0], power=0.5, standardize=False)[2]["x"].to_list() == pytest.approx([4, 4])
