@@ -31,6 +31,8 @@ _IN_FLOATS: Mapping[str, Callable[[Op, Op], Op]] = {
     "POWER": operator.pow,
 }
 _WHOLE_DIVISIONS = ("%", "//", "MOD", "DIV")
+_LARGEST_QUOTIENT = 9.2e18
+"""Just under 2 ** 63, so that a division in Float32 cannot round past that."""
 _NUMBER = re.compile(r"[-+ ]*[.\d][-+.\deE]*")
 _WITH_ARITHMETIC = ("STRPOS", "POSITION", "BIT_LENGTH")
 """polars computes these with + or *, so they give floats."""
@@ -133,6 +135,8 @@ def _binary(symbol: str, left: _Part, right: _Part, words: tuple[str, str, str])
     sides, second = [left, right], right.text
     if symbol in _WHOLE_DIVISIONS:
         second = ("NULLIF(", *second, ", 0)")
+        if symbol in ("//", "DIV") and (fits := _quotient_fits(left, right)) is not None:
+            second = ("CASE WHEN", fits, "THEN", *second, "END")
     elif symbol in _IN_FLOATS:
         ops = [side.op for side in sides]
         dtypes = [each.dtype for each in ops]
@@ -142,6 +146,16 @@ def _binary(symbol: str, left: _Part, right: _Part, words: tuple[str, str, str])
             floats = (_as_float(side, op) for side, op in zip(sides, ops, strict=True))
             return _Part.of((_IN_FLOATS[symbol](*floats),), sides)._replace(depth=0)
     return _Part.of((words[0], *left.text, words[1], *second, words[2]), sides)
+
+
+def _quotient_fits(left: _Part, right: _Part) -> Op | None:
+    """Whether a whole division of floats has a result, which polars casts to Int64. None if it is not of floats."""
+    above, below = left.op, right.op
+    if not (above.dtype.is_float() or below.dtype.is_float()):
+        return None
+    if not all(kind_of(each.dtype) in NUMBERS_AND_FLAGS for each in (above, below)):
+        return None
+    return abs(_as_float(left, above) / _as_float(right, below)) < _LARGEST_QUOTIENT
 
 
 def _as_float(side: _Part, op: Op) -> Op:

@@ -159,3 +159,19 @@ def test_sums_of_money_in_other_verbs_are_the_nearest_floats():
     assert bill[:2].fe.group_stats("a", by="b", stats=["sum"])[0, -1] == 0.3
     assert bill.fe.window_stats("a", time="t", windows=5, stats="sum")[2, -1] == 0.3
     assert bill.fe.window_diff("a", include_current=True)[2, -1] == 0.1
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("a // b", [3, -3, None, 0, None, None, None]),
+        ("div(a, b)", [3, -3, None, 0, None, None, None]),
+        ("a // 2.5 // 1", [2, -2, None, 0, None, None, 0]),
+        ("coalesce(8 // b, -1)", [4, 4, 4, 0, 0, 4, -1]),
+    ],
+)
+def test_a_whole_division_that_no_integer_holds_is_null(formula, expected, dtype):
+    columns = {"a": [7, -7, np.inf, 1, -np.inf, 1e30, 1], "b": [2, 2, 2, np.inf, np.inf, 2, 0]}
+    result = pl.DataFrame(columns, schema=dict.fromkeys(columns, dtype)).fe.derive({"r": formula})["r"]
+    assert (result.dtype, result.to_list()) == (pl.Int64, expected)
