@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import kind_of
+from polars_fe.columns.names import scratch_name
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field
@@ -17,6 +19,8 @@ from polars_fe.runtime.frames import Frame, collect
 from polars_fe.steps.binning.partitions import Intervals
 
 MILLISECONDS_A_DAY = 86_400_000
+_CURVE_POINTS = 256
+_CELLS_A_BANDWIDTH = 16
 
 
 class ChartGroups(NamedTuple):
@@ -47,6 +51,45 @@ class ChartGroups(NamedTuple):
         return self.table.join(table, on=self.keys, nulls_equal=True, maintain_order="left_right").drop(self.keys)
 
 
+def has_levels(x: Column) -> bool:
+    return kind_of(x.dtype) in ("text", "boolean", "null")
+
+
+def stacked(groups: ChartGroups, columns: list[Column]) -> tuple[ChartGroups, Column]:
+    """Several columns as one long column, in which each of them is a group, or splits each group."""
+    schema = groups.plan.collect_schema()
+    key, value = scratch_name("column", schema), scratch_name("value", schema)
+    parts = []
+    for place, expr in enumerate(_in_one_type(columns)):
+        parts.append(groups.plan.select(*groups.keys, expr.alias(value)).with_columns(pl.lit(place).alias(key)))
+    plan = pl.concat(parts)
+    names = pl.DataFrame({key: range(len(columns)), "name": [x.name for x in columns]}).cast({key: pl.Int32})
+    table = groups.table.join(names, how="cross", maintain_order="left_right")
+    texts = [f"{name}, {group}" if groups.title else name for name, group in table["name", "group"].iter_rows()]
+    table = table.with_columns(group=pl.Series(labels(texts))).drop("name")
+    x = Column(", ".join(names["name"]), pl.col(value), plan.collect_schema()[value])
+    return ChartGroups(plan, [*groups.keys, key], groups.title, table), x
+
+
+def _in_one_type(columns: list[Column]) -> list[pl.Expr]:
+    typed = [x for x in columns if x.dtype != pl.Null] or columns
+    if all(x.dtype == typed[0].dtype for x in typed):
+        return [x.expr.cast(typed[0].dtype) for x in columns]
+    if all(has_levels(x) for x in typed):
+        return [x.expr.cast(pl.String) for x in columns]
+    if all(x.dtype.is_numeric() for x in typed):
+        return [x.expr.cast(pl.Float64) for x in columns]
+    if all(x.dtype.is_temporal() for x in typed):
+        return [_local_time(x) for x in columns]
+    found = ", ".join(f"{x.name!r} is {x.dtype}" for x in typed)
+    raise FeatureError(f"columns on one axis must be all numbers, all dates or all categories; {found}")
+
+
+def _local_time(x: Column) -> pl.Expr:
+    naive = x.expr.dt.replace_time_zone(None) if isinstance(x.dtype, pl.Datetime) else x.expr
+    return naive.cast(pl.Datetime("ms"))
+
+
 class Cells(NamedTuple):
     """Equal intervals with round edges, closed on the left, that cover a column's finite values."""
 
@@ -57,8 +100,7 @@ class Cells(NamedTuple):
     def of(cls, frame: Frame, x: Column, about: int) -> "Cells":
         dated, days = x.dtype.is_temporal(), x.dtype == pl.Date
         if dated:
-            local = x.expr.cast(pl.Datetime("ms")) if days else x.expr.dt.replace_time_zone(None)
-            x = Column(x.name, local.dt.epoch("ms").cast(pl.Float64), pl.Float64())
+            x = Column(x.name, _local_time(x).dt.epoch("ms").cast(pl.Float64), pl.Float64())
             unit = MILLISECONDS_A_DAY
         else:
             x, unit = (x if x.dtype.is_float() else x.cast(pl.Float64())).finite, 1
@@ -107,6 +149,46 @@ def histogram(groups: ChartGroups, cells: Cells) -> pl.DataFrame:
     return counts.with_columns(cells.bounds(counts["cell"], "lower", "upper")).drop("cell")
 
 
+def densities(groups: ChartGroups, cells: Cells) -> pl.DataFrame:
+    """`group, rows, count, x, density`: each group's Gaussian kernel density, with Scott's bandwidth.
+
+    A group without two different finite values has no bandwidth, and is left out.
+    """
+    start, end = cells.edges[[0, -1]].tolist()
+    # Work from 0 to 1 along the axis, where squares neither overflow nor vanish.
+    half = end / 2 - start / 2
+    place, bandwidth = pl.col("place"), pl.col("bandwidth")
+    values = groups.plan.select(*groups.keys, place=(cells.x.number / 2 - start / 2) / half).drop_nulls("place")
+    spreads = values.group_by(groups.keys).agg(
+        bandwidth=place.std() * pl.len() ** -0.2, least=place.min(), most=place.max()
+    )
+    spreads = collect(spreads, streaming=True).filter(pl.col("least") < pl.col("most"), bandwidth > 0)
+    if spreads.is_empty():
+        raise FeatureError("needs two different values for a density; use `density=False`", column=cells.x.name)
+    # The rows of a cell much narrower than the kernel act as one weight at their mean.
+    weights = (
+        values.join(spreads.lazy(), on=groups.keys, nulls_equal=True)
+        .group_by(*groups.keys, cell=(place / bandwidth * _CELLS_A_BANDWIDTH).floor())
+        .agg(place.mean(), bandwidth.first(), count=pl.len())
+    )
+    curves = []
+    for part in groups.named(collect(weights, streaming=True).sort("cell")).partition_by("group"):
+        at, heights = _curve(part["place"].to_numpy(), part["count"].to_numpy(), part["bandwidth"][0])
+        curve = pl.DataFrame({"x": start * (1 - at) + end * at, "density": heights / 2 / half})
+        curves.append(part.select(pl.first("group", "rows"), pl.sum("count")).join(curve, how="cross"))
+    return pl.concat(curves)
+
+
+def _curve(places: Floats, counts: Floats, bandwidth: float) -> tuple[Floats, Floats]:
+    at = np.linspace(0, 1, _CURVE_POINTS)
+    if bandwidth < 2 / _CURVE_POINTS:
+        # A narrow peak could fall between two points, so each point moves to the fullest cell near it.
+        for cell in np.argsort(counts, kind="stable"):
+            at[round(places[cell] * (_CURVE_POINTS - 1))] = places[cell]
+    sums = np.array([np.sum(counts * np.exp(-0.5 * ((point - places) / bandwidth) ** 2)) for point in at])
+    return at, sums / (counts.sum() * bandwidth * math.sqrt(2 * math.pi))
+
+
 def level_counts(groups: ChartGroups, x: Column, most: int) -> tuple[pl.DataFrame, list[str]]:
     """`group, rows, count, label`, and the labels in order: the commonest levels, then all others, then missing."""
     counts = collect(groups.plan.group_by(*groups.keys, level=x.value).agg(count=pl.len()), streaming=True)
@@ -145,11 +227,15 @@ def boxes(groups: ChartGroups, x: Column) -> pl.DataFrame:
     return groups.named(collect(figures, streaming=True))
 
 
-def grid(frame: Frame, across: Cells, up: Cells) -> pl.DataFrame:
-    """`count, x, x2, y, y2` for each cell that holds rows."""
-    counts = (
-        collect(frame.lazy().group_by(i=across.cell, j=up.cell).agg(count=pl.len()), streaming=True)
-        .drop_nulls()
-        .sort("i", "j")
-    )
-    return counts.select("count", *across.bounds(counts["i"], "x", "x2"), *up.bounds(counts["j"], "y", "y2"))
+def points(groups: ChartGroups, across: Cells, up: Cells) -> pl.DataFrame:
+    """`group, x, y` for each row that has both values, in the frame's order."""
+    rows = groups.plan.select(*groups.keys, x=across.x.number, y=up.x.number).drop_nulls(["x", "y"])
+    rows = rows.join(groups.table.lazy(), on=groups.keys, nulls_equal=True, maintain_order="left")
+    return collect(rows.select("group", "x", "y"), streaming=True)
+
+
+def grid(groups: ChartGroups, across: Cells, up: Cells) -> pl.DataFrame:
+    """`group, count, x, x2, y, y2` for each cell that a group has rows in."""
+    counts = collect(groups.plan.group_by(*groups.keys, i=across.cell, j=up.cell).agg(count=pl.len()), streaming=True)
+    counts = groups.named(counts.drop_nulls(["i", "j"]).sort("i", "j"))
+    return counts.select("group", "count", *across.bounds(counts["i"], "x", "x2"), *up.bounds(counts["j"], "y", "y2"))

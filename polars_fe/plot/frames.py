@@ -1,5 +1,6 @@
 """`df.fe.plot`: charts of a frame. Each counts every row in polars and hands Altair a small table."""
 
+import math
 from typing import Annotated, Any
 
 import altair as alt
@@ -7,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, kind_of
+from polars_fe.columns.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind
 from polars_fe.columns.names import Columns, check_kinds, resolve_some
 from polars_fe.errors import FeatureError
 from polars_fe.numerics.pairwise import Correlation
@@ -19,10 +20,24 @@ from polars_fe.plot.text import counted, labels
 from polars_fe.reports import correlations as matrices
 from polars_fe.reports.grouping import By
 from polars_fe.reports.method import report
-from polars_fe.runtime.frames import Frame, collect, height
+from polars_fe.runtime.frames import Frame, collect
 from polars_fe.step.options import Within
 
-_MAX_HISTOGRAMS = 12
+_COLOURS = [
+    BLUE,
+    "#e08a1e",
+    "#3a9d7c",
+    RUST,
+    "#8a63b8",
+    "#62b5e5",
+    "#d977a8",
+    "#7a5a3a",
+    "#a5b82e",
+    look.INK,
+    GREY,
+    "#e6c700",
+]
+_MAX_GROUPS = len(_COLOURS)
 _MAX_POINTS = 5000
 _MAX_CORRELATED = 60
 _GRID_SIDE = 64
@@ -31,6 +46,8 @@ _ROOM_FOR_FIGURES = 16
 
 def missing(frame: Frame, columns: Columns | None = None) -> Chart:
     """The share of each column that is null or NaN, worst first. Of over 50 columns it shows the worst 50.
+
+    `columns` are names or a selector; by default, all columns.
 
     >>> pl.DataFrame({"a": [1, None], "b": [1, 2]}).fe.plot.missing().data["share"].to_list()
     [0.5, 0.0]
@@ -51,25 +68,39 @@ def missing(frame: Frame, columns: Columns | None = None) -> Chart:
     return finished(look.with_figures(bars, "share:Q", ".3~p").properties(title=title))
 
 
-def distribution(frame: Frame, column: str, *, by: By = None, bins: Annotated[int, Within(1, 400)] = 40) -> Chart:
+def distribution(
+    frame: Frame, column: Columns, *, by: By = None, bins: Annotated[int, Within(1, 400)] = 40, density: bool = False
+) -> Chart:
     """A histogram of numbers or dates, or bars for the levels of text and Booleans, as shares of the rows.
 
-    A histogram has round edges, and so up to about `bins` bars. Levels past the `bins` commonest share a bar.
-    `by` gives a panel to each of up to 12 groups, on the same axes.
+    `column` is a name. A list or a selector compares several columns on the same axes, as before and after a fill.
+    `by` takes columns or expressions. Each column and group gets a panel, and there may be 12 in all.
+    `bins` is about the most bars of a histogram, whose edges are round. Levels past the `bins` commonest share a bar.
+    `density=True` draws smooth curves in one panel, in place of bars: the Gaussian kernel density of the finite values
+    of each column and group, with Scott's bandwidth, as in `scipy.stats.gaussian_kde`.
 
     >>> pl.DataFrame({"x": [1, 1, 2, 7]}).fe.plot.distribution("x", bins=2).data.select("lower", "count").rows()
     [(0.0, 3), (5.0, 1)]
     """
-    (x,) = _columns(frame, column, NUMBERS_AND_FLAGS | TEXT | DATES)
-    groups = ChartGroups.of(frame, by, most=_MAX_HISTOGRAMS)
-    if kind_of(x.dtype) in ("text", "boolean", "null"):
+    kinds = NUMBERS | DATES if density else NUMBERS_AND_FLAGS | TEXT | DATES
+    chosen = _columns(frame, column, kinds, most=_MAX_GROUPS)
+    groups, x, noun = ChartGroups.of(frame, by, most=_MAX_GROUPS), chosen[0], "row"
+    if len(chosen) > 1:
+        (groups, x), noun = counting.stacked(groups, chosen), "value"
+        if groups.table.height > _MAX_GROUPS:
+            problem = f"{len(chosen)} columns in each group of `by` make {groups.table.height} distributions"
+            raise FeatureError(f"{problem}, over the limit of {_MAX_GROUPS}. Choose fewer")
+    title, compared = _titled(x.name, groups), bool(groups.title) or len(chosen) > 1
+    if density:
+        return _curves(groups, x, title, noun, compared=compared)
+    if counting.has_levels(x):
         data, levels = counting.level_counts(groups, x, bins)
         bars = alt.Chart(width=WIDTH, height=look.ROW_HEIGHT * len(levels)).mark_bar(size=12)
         bars = bars.encode(x=look.across("share", "Share of rows", "~%"), y=look.rows(levels))
     else:
-        cells = Cells.of(frame, x, bins)
+        cells = Cells.of(groups.plan, x, bins)
         data = counting.histogram(groups, cells)
-        bars = alt.Chart(width=WIDTH, height=110 if groups.title else 240).mark_rect(stroke="white", strokeWidth=0.5)
+        bars = alt.Chart(width=WIDTH, height=110 if compared else 240).mark_rect(stroke="white", strokeWidth=0.5)
         bars = bars.encode(
             x=alt.X("lower", **_axis(x, cells)).title(None),
             x2="upper",
@@ -78,16 +109,10 @@ def distribution(frame: Frame, column: str, *, by: By = None, bins: Annotated[in
         )
     data = data.with_columns(share=pl.col("count") / pl.col("rows"))
     bars = bars.encode(tooltip=["count:Q", alt.Tooltip("share:Q", format=".2%")])
-    note = _rows_drawn(int(data["count"].sum()), int(groups.table["rows"].sum()))
-    if not groups.title:
-        return finished(bars.properties(data=data, title=look.heading(x.name, note)))
-    panels = [
-        bars.properties(
-            data=data.filter(group=group), title=alt.Title(f"{group} ({counted(rows, 'row')})", fontSize=11)
-        )
-        for group, rows in groups.table.select("group", "rows").iter_rows()
-    ]
-    chart = look.Stack(vconcat=panels, title=look.heading(f"{x.name} by {groups.title}", note))
+    heading = look.heading(title, _drawn(int(data["count"].sum()), groups, noun))
+    if not compared:
+        return finished(bars.properties(data=data, title=heading))
+    chart = look.Stack(vconcat=_panels(bars, data, groups), title=heading)
     return finished(chart.resolve_scale(x="shared", y="shared"))
 
 
@@ -96,6 +121,8 @@ def box(frame: Frame, columns: Columns, *, by: By = None) -> Chart:
 
     Quartiles are exact and linear, of the finite values. Whiskers end at the last value within 1.5 IQR of the box.
     Values beyond them are counted at the right, and only the least and the greatest are drawn.
+
+    `columns` are names or a selector. `by` takes columns or expressions.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 4, 50]}).fe.plot.box("x").data.select("median", "high", "outliers").row(0)
     (3.0, 4.0, 1)
@@ -108,32 +135,51 @@ def box(frame: Frame, columns: Columns, *, by: By = None) -> Chart:
     return finished(look.Stack(vconcat=panels, title=title))
 
 
-def scatter(frame: Frame, x: str, y: str) -> Chart:
-    """Two columns of numbers or dates against each other.
+def scatter(frame: Frame, x: str, y: str, *, by: By = None) -> Chart:
+    """Two columns of numbers or dates against each other: `x` across, and `y` up.
 
     Up to 5,000 rows are a point each. More are all counted in a grid, whose cells are darker the more they hold.
+    `by` takes columns or expressions, for up to 12 groups. Each group gets a colour of points, or a grid of its own.
 
     >>> pl.DataFrame({"a": [1, 2, None], "b": [3, 4, 5]}).fe.plot.scatter("a", "b").data.rows()
     [(1.0, 3.0), (2.0, 4.0)]
     """
     (first,), (second,) = (_columns(frame, name, NUMBERS | DATES) for name in (x, y))
-    across, up, rows = Cells.of(frame, first, _GRID_SIDE), Cells.of(frame, second, _GRID_SIDE), height(frame)
+    groups = ChartGroups.of(frame, by, most=_MAX_GROUPS)
+    few = int(groups.table["rows"].sum()) <= _MAX_POINTS
+    # The grids of all groups together have about as many cells as a single grid.
+    side = _GRID_SIDE if few else round(_GRID_SIDE / math.sqrt(groups.table.height))
+    across, up = Cells.of(frame, first, side), Cells.of(frame, second, side)
     axes = {"x": alt.X("x", **_axis(first, across)), "y": alt.Y("y", **_axis(second, up))}
-    chart: alt.Chart | alt.LayerChart
-    if rows <= _MAX_POINTS:
-        data = collect(frame.lazy().select(x=across.x.number, y=up.x.number).drop_nulls(), streaming=True)
-        chart, drawn = alt.Chart(data).mark_circle(size=18, opacity=0.45).encode(**axes), data.height
-    else:
-        data = counting.grid(frame, across, up)
-        shade = alt.Color("count:Q", title="Rows", scale=alt.Scale(type="log", range=["#cfdcea", "#12304f"]))
-        cells = alt.Chart(data).mark_rect().encode(**axes, x2="x2", y2="y2", color=shade, tooltip=["count:Q"])
-        chart, drawn = look.own_colours(alt.LayerChart(layer=[cells])), int(data["count"].sum())
-    title = look.heading(f"{y} against {x}", _rows_drawn(drawn, rows))
-    return finished(chart.properties(width=WIDTH, height=360, title=title))
+    data = counting.points(groups, across, up) if few else counting.grid(groups, across, up)
+    drawn = data.height if few else int(data["count"].sum())
+    title = look.heading(_titled(f"{y} against {x}", groups), _drawn(drawn, groups))
+    whole = {"width": WIDTH, "height": 360, "title": title}
+    if few and not groups.title:
+        return finished(
+            alt.Chart(data.drop("group")).mark_circle(size=18, opacity=0.45).encode(**axes).properties(**whole)
+        )
+    if few:
+        dots = (
+            alt.Chart(data)
+            .mark_circle(size=24, opacity=0.7)
+            .encode(**axes, color=_colours(groups), tooltip=["group:N"])
+        )
+        return finished(look.own_colours(alt.LayerChart(layer=[dots])).properties(**whole))
+    shade = alt.Color("count:Q", title="Rows", scale=alt.Scale(type="log", range=["#cfdcea", "#12304f"]))
+    cells = alt.Chart(data.drop("group")).mark_rect().encode(**axes, x2="x2", y2="y2", color=shade, tooltip=["count:Q"])
+    if not groups.title:
+        return finished(look.own_colours(alt.LayerChart(layer=[cells])).properties(**whole))
+    panels = _panels(cells.properties(width=WIDTH // 2, height=180), data, groups)
+    grids = look.Grid(concat=panels, columns=2, title=title).resolve_scale(color="shared")
+    # The outer chart keeps these shades apart from the colours of a chart beside it.
+    return finished(look.Stack(vconcat=[grids]).resolve_scale(color="independent"))
 
 
 def correlations(frame: Frame, columns: Columns | None = None, *, method: Correlation = "pearson") -> Chart:
-    """A heat map of `df.fe.correlations`, for up to 60 columns: by default, all numbers.
+    """A heat map of `df.fe.correlations`, for up to 60 `columns`: by default, all numbers.
+
+    `method` is "pearson" for straight lines, or "spearman" or "kendall" for any steady rise or fall.
 
     >>> pl.DataFrame({"a": [1, 2, 3], "b": [1, 3, 2]}).fe.plot.correlations().data["r"].round(9).to_list()
     [1.0, 0.5, 0.5, 1.0]
@@ -191,8 +237,48 @@ def _hide_null(field: str) -> Any:
     return alt.when(f"isValid(datum.{field})").then(alt.value(1)).otherwise(alt.value(0))
 
 
-def _rows_drawn(drawn: int, rows: int) -> str:
-    return counted(rows, "row") + (f", of which {rows - drawn:,} missing or infinite" if drawn < rows else "")
+def _drawn(drawn: int, groups: ChartGroups, noun: str = "row") -> str:
+    rows = int(groups.table["rows"].sum())
+    return counted(rows, noun) + (f", of which {rows - drawn:,} missing or infinite" if drawn < rows else "")
+
+
+def _titled(subject: str, groups: ChartGroups) -> str:
+    return f"{subject} by {groups.title}" if groups.title else subject
+
+
+def _colours(groups: ChartGroups) -> alt.Color:
+    names = groups.table["group"].to_list()
+    scale = alt.Scale(domain=names, range=_COLOURS[: len(names)])
+    return alt.Color("group:N", title=None, scale=scale, legend=alt.Legend(symbolOpacity=1))
+
+
+def _panels(marks: alt.Chart, data: pl.DataFrame, groups: ChartGroups) -> list[alt.Chart]:
+    return [
+        marks.properties(
+            data=data.filter(group=group), title=alt.Title(f"{group} ({counted(rows, 'row')})", fontSize=11)
+        )
+        for group, rows in groups.table.select("group", "rows").iter_rows()
+    ]
+
+
+def _curves(groups: ChartGroups, x: Column, title: str, noun: str, *, compared: bool) -> Chart:
+    cells = Cells.of(groups.plan, x, _GRID_SIDE)
+    data, dated = counting.densities(groups, cells), x.dtype.is_temporal()
+    if dated:
+        data = data.with_columns(pl.col("density") * counting.MILLISECONDS_A_DAY)
+    counts = data.unique("group")["count"]
+    if len(counts) == groups.table.height:
+        note = _drawn(int(counts.sum()), groups, noun)
+    else:
+        note = look.shown(len(counts), groups.table.height, "curves: the others lack two different values")
+    lines = alt.Chart(data.select("group", "x", "density")).mark_line(strokeWidth=2)
+    lines = lines.encode(
+        x=alt.X("x", **_axis(x, cells)).title(None),
+        y=alt.Y("density:Q", title="Density, per day" if dated else "Density"),
+    )
+    lines = lines.encode(color=_colours(groups), tooltip=["group:N"]) if compared else lines
+    chart = alt.LayerChart(layer=[lines], width=WIDTH, height=240, title=look.heading(title, note))
+    return finished(look.own_colours(chart))
 
 
 def _boxes(figures: pl.DataFrame, name: str, *, named: bool) -> alt.LayerChart:

@@ -7,6 +7,7 @@ import pytest
 import vl_convert
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import gaussian_kde
 
 import polars_fe as fe
 from polars_fe.columns.column import Column
@@ -19,6 +20,9 @@ CHARTS = {
     "levels": lambda plot: plot.distribution("job"),
     "box": lambda plot: plot.box(["debt", "age"], by="job"),
     "scatter": lambda plot: plot.scatter("debt", "age"),
+    "scatter by": lambda plot: plot.scatter("debt", "age", by=["job", "month", "bad"]),
+    "density": lambda plot: plot.distribution(["debt", "age"], by="job", density=True),
+    "several columns": lambda plot: plot.distribution(["job", "month"], by="bad"),
     "correlations": lambda plot: plot.correlations(),
 }
 
@@ -165,3 +169,97 @@ def test_whole_numbers_stored_as_floats_get_bars_one_wide():
 
 def test_the_level_that_encode_rare_makes_is_not_quoted():
     assert "other" in texts(pl.DataFrame({"job": ["other", "clerk"]}).fe.plot.distribution("job"))
+
+
+@pytest.mark.parametrize("shape", ["normal", "lognormal", "poisson"])
+@pytest.mark.parametrize("rows", [5, 20_000])
+def test_the_density_of_each_group_is_scipys(shape, rows):
+    values = getattr(np.random.default_rng(0), shape)(size=rows).astype(float)
+    groups = {"wide": values * 10, "missing": values + 3}
+    frame = pl.DataFrame(
+        {"x": [*groups["wide"], *groups["missing"], None, np.nan, np.inf], "g": ["wide"] * rows + [None] * (rows + 3)}
+    )
+    chart = frame.lazy().fe.plot.distribution("x", by="g", density=True)
+    (data,) = tables(chart)
+    for name, sample in groups.items():
+        curve = data.filter(group=name)
+        expected = gaussian_kde(sample)(curve["x"].to_numpy())
+        assert curve["density"].to_numpy() == pytest.approx(expected, abs=expected.max() / 1000)
+    assert f"{frame.height:,} rows, of which 3 missing or infinite" in texts(chart)
+
+
+def test_a_far_outlier_does_not_hide_the_peak_of_a_density():
+    values = np.append(np.random.default_rng(0).normal(size=50_000), [-3333, 1e6])
+    (data,) = tables(pl.DataFrame({"x": values}).fe.plot.distribution("x", density=True))
+    assert data["density"].max() == pytest.approx(gaussian_kde(values)(0)[0], rel=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_a_density_follows_the_unit(unit):
+    (data,) = tables(pl.DataFrame({"x": np.array([1, 2, 4.5]) * unit}).fe.plot.distribution("x", density=True))
+    assert data["density"].to_numpy() * unit == pytest.approx(gaussian_kde([1, 2, 4.5])(data["x"].to_numpy() / unit))
+
+
+def test_the_density_of_dates_is_per_day():
+    frame = pl.DataFrame({"x": [0, 3, 10]}).cast(pl.Date)
+    (data,) = tables(frame.fe.plot.distribution("x", density=True))
+    assert data["density"].to_numpy() == pytest.approx(gaussian_kde([0, 3, 10])(data["x"].to_numpy() / 86_400_000))
+
+
+def test_a_density_needs_two_different_numbers():
+    plot = pl.DataFrame({"flat": [0.1] * 3, "x": [1, 2, 4], "text": list("abc")}).fe.plot
+    shown = texts(plot.distribution(["flat", "x"], density=True))
+    assert "Showing 1 of 2 curves: the others lack two different values" in shown
+    with pytest.raises(fe.FeatureError, match="two different values"):
+        plot.distribution("flat", density=True)
+    with pytest.raises(fe.FeatureError, match="text"):
+        plot.distribution("text", density=True)
+
+
+def test_columns_before_and_after_a_fill_share_their_bars():
+    frame = pl.DataFrame({"x": [1, 1, None, 7]}).fe.impute_mean("x", suffix="_filled")
+    chart = frame.lazy().fe.plot.distribution(["x", "x_filled"], bins=2)
+    before, after = (table.select("group", "lower", "share").rows() for table in tables(chart))
+    assert before == [("x", 0, 0.5), ("x", 5, 0.25)]
+    assert after == [("x_filled", 0, 0.75), ("x_filled", 5, 0.25)]
+    assert "8 values, of which 1 missing or infinite" in texts(chart)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (pl.Series(["a", "b"], dtype=pl.Enum(["b", "a"])), pl.Series(["a", "b"])),
+        (
+            pl.Series([date(2024, 1, 1), date(2024, 3, 1)]),
+            pl.Series([datetime(2024, m, 1, tzinfo=UTC) for m in (1, 3)]),
+        ),
+        (pl.Series([1, 5], dtype=pl.UInt8), pl.Series([1, 5]).cast(pl.Decimal(5, 1))),
+    ],
+)
+def test_columns_of_one_kind_may_differ_in_type(pair):
+    first, second = tables(pl.DataFrame(dict(zip("ab", pair, strict=True))).fe.plot.distribution(["a", "b"]))
+    assert first.drop("group").equals(second.drop("group"))
+
+
+def test_several_columns_must_fit_one_chart(loans):
+    with pytest.raises(fe.FeatureError, match="all numbers, all dates or all categories"):
+        loans.fe.plot.distribution(["age", "job"])
+    with pytest.raises(fe.FeatureError, match="24 distributions, over the limit of 12"):
+        loans.fe.plot.distribution(["age", "debt"], by=["job", "month", "bad"])
+
+
+def test_points_keep_their_group():
+    frame = pl.DataFrame({"x": [1, 2, None, 4], "y": [5, 6, 7, 8], "group": ["b", None, "a", "a"]})
+    chart = frame.fe.plot.scatter("x", "y", by="group")
+    assert tables(chart)[0].rows() == [("b", 1, 5), ("missing", 2, 6), ("a", 4, 8)]
+    assert {"a", "b", "missing", "4 rows, of which 1 missing or infinite"} <= set(texts(chart))
+
+
+def test_grids_by_group_match_direct_counts(loans):
+    grids = tables(loans.lazy().fe.plot.scatter("debt", "age", by="job"))
+    assert [grid["group"][0] for grid in grids] == ["clerk", "nurse", "pilot"]
+    for grid in grids:
+        debt, age = loans.filter(job=grid["group"][0])["debt", "age"].to_numpy().T
+        for count, x, x2, y, y2 in grid.drop("group").rows():
+            assert count == ((debt >= x) & (debt < x2) & (age >= y) & (age < y2)).sum()
+        assert grid["count"].sum() == np.isfinite(debt).sum()
