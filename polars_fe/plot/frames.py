@@ -150,7 +150,7 @@ def scatter(frame: Frame, x: str, y: str, *, by: By = None) -> Chart:
     # The grids of all groups together have about as many cells as a single grid.
     side = _GRID_SIDE if few else round(_GRID_SIDE / math.sqrt(groups.table.height))
     across, up = Cells.of(frame, first, side), Cells.of(frame, second, side)
-    axes = {"x": alt.X("x", **_axis(first, across)), "y": alt.Y("y", **_axis(second, up))}
+    axes = {"x": alt.X("x", **_axis(first, across, padded=few)), "y": alt.Y("y", **_axis(second, up, padded=few))}
     data = counting.points(groups, across, up) if few else counting.grid(groups, across, up)
     drawn = data.height if few else int(data["count"].sum())
     title = look.heading(_titled(f"{y} against {x}", groups), _drawn(drawn, groups))
@@ -225,10 +225,12 @@ def _columns(frame: Frame, columns: Columns, kinds: frozenset[Kind], most: int |
     return [Column.of(name, schema) for name in names]
 
 
-def _axis(x: Column, cells: Cells) -> dict[str, Any]:
+def _axis(x: Column, cells: Cells, *, padded: bool = False) -> dict[str, Any]:
     """Dates come as milliseconds of local time, which a UTC scale shows unshifted."""
     dated = x.dtype.is_temporal()
     scale = alt.Scale(type="utc" if dated else "linear", domain=cells.edges[[0, -1]].tolist(), nice=False)
+    if padded:  # So that no point sits on the border.
+        scale["padding"] = 8
     kind = "temporal" if dated else "quantitative"
     return {"type": kind, "scale": scale, "title": look.title_text(x.name), "axis": alt.Axis(tickCount=7)}
 
@@ -249,7 +251,8 @@ def _titled(subject: str, groups: ChartGroups) -> str:
 def _colours(groups: ChartGroups) -> alt.Color:
     names = groups.table["group"].to_list()
     scale = alt.Scale(domain=names, range=_COLOURS[: len(names)])
-    return alt.Color("group:N", title=None, scale=scale, legend=alt.Legend(symbolOpacity=1))
+    title = look.title_text(groups.title) if groups.title else None
+    return alt.Color("group:N", title=title, scale=scale, legend=alt.Legend(symbolOpacity=1))
 
 
 def _panels(marks: alt.Chart, data: pl.DataFrame, groups: ChartGroups) -> list[alt.Chart]:

@@ -263,3 +263,11 @@ def test_grids_by_group_match_direct_counts(loans):
         for count, x, x2, y, y2 in grid.drop("group").rows():
             assert count == ((debt >= x) & (debt < x2) & (age >= y) & (age < y2)).sum()
         assert grid["count"].sum() == np.isfinite(debt).sum()
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_any_name_can_be_in_a_legend(name):
+    frame = pl.DataFrame({"x": [1, 2, 3, 5], name: [name, name, "b", "b"]})
+    assert name in texts(frame.fe.plot.scatter("x", "x", by=name))
+    assert name in texts(frame.fe.plot.distribution("x", by=name, density=True))
+    assert name in texts(pl.DataFrame({"x": [1, 2], name: [3, 5]}).fe.plot.distribution(["x", name], density=True))
