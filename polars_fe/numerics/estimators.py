@@ -83,6 +83,18 @@ def check_estimator(option: str, value: object) -> None:
         raise FeatureError(f"`{option}` must be a scikit-learn estimator, {example}; got {quote([value])}")
 
 
+def check_model(step: Any, built_in: Sequence[str], their_options: Sequence[str]) -> None:
+    """A step's `model` names one that is built in, or is an estimator, to which their options mean nothing."""
+    if isinstance(step.model, str):
+        if step.model not in built_in:
+            raise FeatureError(f"`model` must be {quote(built_in)} or a scikit-learn estimator; got {step.model!r}")
+        return
+    check_estimator("model", step.model)
+    for option in their_options:
+        if getattr(step, option) != getattr(type(step), option):
+            raise FeatureError(f"`{option}` does not change an estimator; set it on `model` itself")
+
+
 def splits_by_position(estimator: Any) -> bool:
     """Whether it holds a splitter of its own, such as `TimeSeriesSplit`, to which the order of the rows matters."""
     options = estimator.get_params() if hasattr(estimator, "get_params") else {}

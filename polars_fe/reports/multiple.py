@@ -12,7 +12,7 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import Frame, collect
 from polars_fe.step.call import Call
 from polars_fe.step.options import Positive, Rounds, Seed, Within, checked
-from polars_fe.steps.impute.models import ImputeIterative, Model
+from polars_fe.steps.impute.models import ImputeIterative
 
 
 def multiple_imputations(
@@ -20,7 +20,7 @@ def multiple_imputations(
     columns: Columns,
     *,
     m: Annotated[int, Within(2, 1000)] = 5,
-    model: Model = "linear",
+    model: Any = "linear",
     rounds: Rounds = 10,
     seed: Seed = 0,
 ) -> list[pl.DataFrame]:

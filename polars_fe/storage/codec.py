@@ -17,6 +17,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.records import Record, contents
 from polars_fe.runtime.frames import frame_of
+from polars_fe.steps.impute.estimator_model import EstimatorModel
 from polars_fe.storage.tags import class_of, tag_of
 
 _READABLE_ARRAY = 128
@@ -73,6 +74,9 @@ def encode(value: object) -> Any:
             return {"$": "series", "name": value.name, "dtype": encode(value.dtype), "values": encode(values)}
         case pl.DataFrame():
             return _tagged("frame", value.get_columns())
+        case EstimatorModel():
+            problem = "the estimator in `model` cannot be saved: `transform` needs it, and a file holds only plain data"
+            raise FeatureError(f"{problem}; use model='linear' or 'forest', or keep the pipeline with `pickle`")
         case pl.Expr():
             raise FeatureError("a polars expression cannot be saved; give it as SQL text or column names")
     raise FeatureError(f"a value of type {type(value).__name__} cannot be saved; keep to plain data and fe.Record")

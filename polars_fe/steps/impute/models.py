@@ -1,7 +1,7 @@
 """Fills predicted from other columns: by one model each, or by chained equations."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.numerics.draws import Keys, branch, row_keys
+from polars_fe.numerics.estimators import check_model, splits_by_position
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, frame_of, read
 from polars_fe.step.bases import ColumnStep, as_matrix
@@ -21,11 +22,10 @@ from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, Rounds, Seed, TreeCount, Within
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.step.roles import Role
+from polars_fe.steps.impute.estimator_model import EstimatorModel, fit_estimator
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
 from polars_fe.steps.impute.variables import ModelVariable, blocks, in_hash_order, read_variables
-
-Model = Literal["linear", "forest", "proximity"]
 
 
 class FillEquation(Record):
@@ -33,7 +33,7 @@ class FillEquation(Record):
 
     target: int
     inputs: list[int]
-    model: LinearModel | ForestModel
+    model: LinearModel | ForestModel | EstimatorModel
 
     def predict(self, variables: Sequence[ModelVariable], matrix: Floats, rows: Integers, keys: Keys | None) -> Floats:
         """For those rows of the matrix. With `keys`, one for each row of the matrix, the values are drawn."""
@@ -60,11 +60,17 @@ class PredictedFill(ColumnStep[FillEquations]):
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
     moves_values: ClassVar[bool] = True
     fills: ClassVar[bool] = True
-    model: Model = "linear"
+    object_options: ClassVar[tuple[str, ...]] = ("model",)
+
+    model: Any = "linear"
     trees: TreeCount = 50
     max_leaves: Annotated[int, Within(2, 10**9)] = 512
     tree_rows: Count | None = 50_000
     seed: Seed = 0
+
+    def check(self) -> None:
+        super().check()
+        check_model(self, ("linear", "forest", "proximity"), ("trees", "max_leaves", "tree_rows"))
 
     def complete(self, state: FillEquations, matrix: Floats, *, training: bool) -> Floats:
         """The matrix with the gaps of every equation's target filled."""
@@ -110,6 +116,8 @@ class PredictedFill(ColumnStep[FillEquations]):
         )
         if self.model == "linear" or not inputs:
             return FillEquation(target=target, inputs=inputs, model=fit_linear(*data, rng if draw else None))
+        if not isinstance(self.model, str):
+            return FillEquation(target=target, inputs=inputs, model=fit_estimator(*data, self.model, rng, draw=draw))
         growth = Growth(self.trees, self.max_leaves, self.tree_rows, self.model == "proximity")
         return FillEquation(target=target, inputs=inputs, model=fit_forest(*data, growth, rng, draw=draw))
 
@@ -147,6 +155,11 @@ class ImputeModel(PredictedFill):
     its splits on its own bootstrap sample of up to `tree_rows` rows (None: no limit); then all rows fill the leaves.
     Text levels beyond the commonest 100 are read as one, and never predicted.
 
+    `model` may also be any scikit-learn regressor or classifier, which is copied for each column. It gets numbers as
+    they are, with the median in their gaps, and a 0/1 column for each level and for each input that has gaps.
+    A classifier fills text, Booleans and whole numbers. A regressor fills numbers, and fills text by one fit for each
+    level. Such a pipeline can be pickled, but `save` refuses it.
+
     >>> frame = pl.DataFrame({"years": [1, 2, 3, 4], "pay": [30, 40, None, 60]})
     >>> frame.fe.impute_model("pay", using="years")["pay"].round(6).to_list()
     [30.0, 40.0, 50.0, 60.0]
@@ -166,7 +179,7 @@ class ImputeModel(PredictedFill):
         for target in (index for index, each in enumerate(variables) if each.name in columns):
             inputs = [index for index, each in enumerate(variables) if each.name in using and index != target]
             # A column's fill must not depend on which others are filled with it, so its rows get their own order.
-            own = in_hash_order(matrix, [*inputs, target])
+            own = matrix if splits_by_position(self.model) else in_hash_order(matrix, [*inputs, target])
             known, rng = ~np.isnan(own[:, target]), np.random.default_rng(self.seed)
             equations.append(self._equation(variables, own, target, inputs, known, rng))
             context.report(len(equations) / len(columns))
@@ -188,9 +201,10 @@ class ImputeIterative(PredictedFill):
     `max_leaves` and `tree_rows` are as in `impute_model`.
 
     `draw=True` samples a plausible value instead of the best one, from a model that is itself sampled, so that
-    spreads and correlations survive; see `multiple_imputations`. A linear model adds normal noise, and a forest
-    takes an observed value. In `transform` a draw follows from `seed` and the row's values, so equal rows are filled
-    alike; on frames and in `fit_transform` each gets its own draw.
+    spreads and correlations survive; see `multiple_imputations`. A linear model adds normal noise, a forest takes an
+    observed value, and your own regressor takes that of a row with a similar prediction. In `transform` a
+    draw follows from `seed` and the row's values, so equal rows are filled alike; on frames and in `fit_transform`
+    each gets its own draw.
 
     >>> frame = pl.DataFrame({"years": [1, 2, 3, None, 5], "pay": [30, None, 50, 60, 70]})
     >>> frame.fe.impute_iterative(cs.all()).select(pl.all().round(1)).rows()
@@ -205,7 +219,7 @@ class ImputeIterative(PredictedFill):
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
         variables, matrix = read_variables(read(frame, columns), keep_rare=self.draw)
-        matrix = in_hash_order(matrix)
+        matrix = matrix if splits_by_position(self.model) else in_hash_order(matrix)
         gaps, rng = np.isnan(matrix), np.random.default_rng(self.seed)
         matrix = np.where(gaps, [each.typical for each in variables], matrix)
         everything, gappy = range(len(variables)), np.flatnonzero(gaps.any(axis=0)).tolist()
