@@ -9,7 +9,7 @@ from polars_fe.kernels.jit import kernel
 
 @kernel
 def walk(
-    rows: NDArray[np.float32],
+    rows: NDArray[np.floating],
     roots: Integers,
     features: Integers,
     thresholds: Floats,

@@ -1,4 +1,4 @@
-"""A scikit-learn forest or boosted ensemble as plain arrays, which find leaves without scikit-learn."""
+"""A forest or boosted ensemble as plain arrays, which find leaves without the library that grew them."""
 
 from typing import Any, Self
 
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.numerics.trees import read_trees
 from polars_fe.records import Record
 from polars_fe.runtime.threads import parallel_map
 
@@ -16,7 +17,7 @@ _BLOCK = 2048  # Rows that stay in the processor's cache while every tree reads 
 class Forest(Record):
     """The splits of all trees, end to end. A node is the index of a split, or `~leaf`.
 
-    Leaves are numbered from 0 through the whole forest: tree by tree, and within a tree in scikit-learn's order.
+    Leaves are numbered from 0 through the whole forest: tree by tree, and within a tree in the model's own order.
     """
 
     width: int
@@ -27,24 +28,20 @@ class Forest(Record):
     missing_left: Flags
     children: Integers
     """The left and the right node of each split."""
+    float32: bool = True
+    """Whether values are rounded to Float32 before they are compared, as in scikit-learn's plain trees."""
 
     @classmethod
     def of(cls, model: Any) -> Self:
-        """From a fitted decision tree, random forest, extra trees or gradient boosting."""
-        members = getattr(model, "estimators_", [model])
-        members = members.ravel() if isinstance(members, np.ndarray) else members
-        # Bagging gives each tree its own choice of features.
-        if hasattr(model, "estimators_features_") or not all(hasattr(member, "tree_") for member in members):
-            raise FeatureError(
-                f"needs a fitted decision tree, random forest, extra trees or gradient boosting; got {model!r}"
-            )
+        """From a fitted model of a kind that `read_trees` knows."""
+        trees, float32 = read_trees(model)
         roots, parts, splits, leaves = [], [], 0, 0
-        for tree in (member.tree_ for member in members):
-            inner = tree.children_left >= 0
+        for tree in trees:
+            inner = tree.inner
             nodes = np.where(inner, splits + np.cumsum(inner) - 1, ~(leaves + np.cumsum(~inner) - 1))
-            children = nodes[np.column_stack([tree.children_left[inner], tree.children_right[inner]])]
+            children = nodes[np.column_stack([tree.left[inner], tree.right[inner]])]
             roots.append(nodes[0])
-            parts.append((tree.feature[inner], tree.threshold[inner], tree.missing_go_to_left[inner] != 0, children))
+            parts.append((tree.features[inner], tree.thresholds[inner], tree.missing_left[inner], children))
             splits, leaves = splits + inner.sum(), leaves + (~inner).sum()
         features, thresholds, missing_left, children = map(np.concatenate, zip(*parts, strict=True))
         return cls(
@@ -54,6 +51,7 @@ class Forest(Record):
             thresholds=thresholds,
             missing_left=missing_left,
             children=children.astype(np.int64),
+            float32=float32,
         )
 
     def __post_init__(self) -> None:
@@ -80,16 +78,17 @@ class Forest(Record):
         return len(self.features) + len(self.roots)
 
     def leaves(self, rows: NDArray[np.floating]) -> Integers:
-        """The leaf of each tree (first axis) for each row. As in scikit-learn, values are rounded to Float32."""
+        """The leaf of each tree (first axis) for each row."""
         from polars_fe.kernels.forest import walk
 
         if rows.ndim != 2 or rows.shape[1] != self.width:
             raise FeatureError(f"the forest reads {self.width} features, but got rows of shape {rows.shape}")
         leaves = np.empty((len(self.roots), len(rows)), np.int64)
+        dtype: type[np.floating] = np.float32 if self.float32 else np.float64
 
         def fill(start: int) -> None:
             with np.errstate(over="ignore"):
-                block = np.array(rows[start : start + _BLOCK], np.float32, order="C")
+                block = np.array(rows[start : start + _BLOCK], dtype, order="C")
             found = walk(block, self.roots, self.features, self.thresholds, self.missing_left, self.children)
             leaves[:, start : start + _BLOCK] = found
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn import ensemble, tree
+from sklearn import ensemble, neighbors, tree
 
 import polars_fe as fe
 from polars_fe.numerics.forest import Forest
@@ -67,7 +67,7 @@ def test_arrays_that_would_mislead_the_kernel_are_refused():
         forest.leaves(ROWS[:, :3])
 
 
-@pytest.mark.parametrize("model", [ensemble.BaggingRegressor(), ensemble.HistGradientBoostingRegressor(max_iter=1)])
+@pytest.mark.parametrize("model", [ensemble.BaggingRegressor(), neighbors.KNeighborsRegressor()])
 def test_other_models_are_refused(model):
     with pytest.raises(fe.FeatureError, match="random forest"):
         Forest.of(model.fit(ROWS[:50], CLASSES[:50]))

@@ -1,18 +1,17 @@
 """The leaves of decision trees as features."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Event, Labels
-from polars_fe.errors import FeatureError
-from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn
+from polars_fe.numerics.estimators import Examples, check_model, seeded, sklearn
 from polars_fe.numerics.forest import Forest
 from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.step.bases.widening import Widening
@@ -28,13 +27,17 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     """Add the leaf that a row reaches in each tree of a model, so that a linear model can use interactions.
 
     `output="index"` adds Int32 `{name}_{tree}`, which counts from 0 in each tree; `"onehot"` adds UInt8
-    `{name}_{tree}_{leaf}`. The table has the rule of each leaf. As in scikit-learn, values are compared as Float32.
+    `{name}_{tree}_{leaf}`. `"path"` adds UInt8 `{name}_{tree}_{node}`, which is 1 for every node on the row's way from
+    the root to its leaf. Nodes count from 0 at the root, and a node's left side comes before its right side.
+    The table has the rule of each leaf or node.
 
     `model` is `"boosting"` or `"forest"`: `trees` trees of `max_depth` (in boosting, per class if there are over two).
     Both take missing values. So that leaves do not memorize their rows' labels, a leaf holds at least 20 rows (more
     where events are rare), and a split must gain more than noise would; a tree that finds none has one leaf.
-    `model` may also be a scikit-learn tree, forest or gradient boosting, which is copied and grown as it is: fit a deep
-    one on other rows than the model that reads its leaves. On a LazyFrame it fits when called.
+    `model` may also be a scikit-learn tree, forest or gradient boosting (plain or histogram), or a LightGBM estimator.
+    It is copied and grown as it is, so its leaves do memorize labels: fit it on other rows than the model that reads
+    them. Values are compared as the model does: as Float32, except in histogram boosters and LightGBM.
+    On a LazyFrame it fits when called.
 
     >>> frame = pl.DataFrame({"x": range(100), "y": [0] * 50 + [1] * 50})
     >>> frame.fe.derive_leaves("x", target="y", trees=1)["leaf_0"].gather([0, 49, 50, 99]).to_list()
@@ -47,7 +50,7 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
 
     target: str
     model: Any = "boosting"
-    output: Literal["index", "onehot"] = "index"
+    output: Literal["index", "onehot", "path"] = "index"
     trees: TreeCount = 10
     max_depth: Annotated[int, Within(1, 1000)] = 3
     name: str = "leaf"
@@ -55,12 +58,7 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     seed: Seed = 0
 
     def check(self) -> None:
-        if not isinstance(self.model, str):
-            check_estimator("model", self.model)
-            if (self.trees, self.max_depth) != (DeriveLeaves.trees, DeriveLeaves.max_depth):
-                raise FeatureError("`trees` and `max_depth` do not change an estimator; set them on `model` itself")
-        elif self.model not in ("boosting", "forest"):
-            raise FeatureError(f"`model` must be 'boosting', 'forest' or a scikit-learn estimator; got {self.model!r}")
+        check_model(self, ("boosting", "forest"), ("trees", "max_depth"))
         self.check_width(getattr(self.model, "n_estimators", None) or self.trees, "grow fewer trees")
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
@@ -70,34 +68,51 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
         examples = Examples.of(frame, columns, labels, shuffle=self.seed)
         with examples.explaining():
             if not isinstance(self.model, str):
-                forest = Forest.of(seeded(self.model, self.seed).fit(examples.x, examples.y))
+                # Histogram boosters fail on an empty column. No tree splits on a constant either.
+                x = np.where(np.isnan(examples.x).all(axis=0), 0, examples.x)
+                forest = Forest.of(seeded(self.model, self.seed).fit(x, examples.y))
             else:
                 forest = self._boost(examples) if self.model == "boosting" else self._bag(examples)
-        width = len(forest.roots) if self.output == "index" else forest.leaf_count
-        self.check_width(width, "grow fewer or smaller trees")
+        trees, leaves = len(forest.roots), forest.leaf_count
+        self.check_width(
+            {"index": trees, "onehot": leaves, "path": 2 * leaves - trees}[self.output], "grow fewer or smaller trees"
+        )
         return forest
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: Forest | None) -> list[Output]:
         trees = list(enumerate([] if state is None else _leaves_by_tree(state)))
         if self.output == "index":
             return [Output(f"{self.name}_{tree}", pl.Int32()) for tree, _ in trees]
-        return [Output(f"{self.name}_{tree}_{leaf}", pl.UInt8()) for tree, own in trees for leaf in range(len(own))]
+        outputs = []
+        for tree, leaves in trees:
+            count = len(leaves) if self.output == "onehot" else 2 * len(leaves) - 1
+            outputs += [Output(f"{self.name}_{tree}_{number}", pl.UInt8()) for number in range(count)]
+        return outputs
 
     def apply(self, batch: pl.DataFrame, fitted: Fitted[Forest]) -> Results:
         forest = fitted.state
         trees = zip(forest.leaves(as_matrix(batch, fitted.columns)), _leaves_by_tree(forest), strict=True)
         if self.output == "index":
             return [reached - own.start for reached, own in trees]
-        return [(reached == leaf).view(np.uint8) for reached, own in trees for leaf in own]
+        if self.output == "onehot":
+            return [(reached == leaf).view(np.uint8) for reached, own in trees for leaf in own]
+        flags = []
+        for tree, (reached, own) in enumerate(trees):
+            for node in _nodes(forest, tree, fitted.columns):
+                is_below = np.zeros(len(own), np.uint8)
+                is_below[np.array(node.leaves) - own.start] = 1
+                flags.append(is_below[reached - own.start])
+        return flags
 
     def table(self, fitted: Fitted[Forest]) -> pl.DataFrame:
-        forest = fitted.state
-        rows = [
-            (tree, leaf - own.start, rule)
-            for tree, own in enumerate(_leaves_by_tree(forest))
-            for leaf, rule in sorted(_rules(forest, tree, fitted.columns))
-        ]
-        return pl.DataFrame(rows, schema={"tree": pl.Int32, "leaf": pl.Int32, "rule": pl.String}, orient="row")
+        rows = []
+        for tree in range(len(fitted.state.roots)):
+            nodes = _nodes(fitted.state, tree, fitted.columns)
+            if self.output != "path":
+                nodes = sorted(node for node in nodes if len(node.leaves) == 1)
+            rows += [(tree, number, node.rule) for number, node in enumerate(nodes)]
+        part = "node" if self.output == "path" else "leaf"
+        return pl.DataFrame(rows, schema={"tree": pl.Int32, part: pl.Int32, "rule": pl.String}, orient="row")
 
     def _boost(self, examples: Examples) -> Forest:
         ensemble = sklearn("ensemble")
@@ -143,14 +158,30 @@ def _leaves_by_tree(forest: Forest) -> list[range]:
     return [range(*bounds) for bounds in pairwise([*firsts, forest.leaf_count])]
 
 
-def _rules(forest: Forest, tree: int, columns: Sequence[str]) -> Iterator[tuple[int, str]]:
-    pending: list[tuple[int, list[str]]] = [(forest.roots[tree], [])]
+class _Node(NamedTuple):
+    leaves: list[int]
+    """Those that can be reached from it."""
+    conditions: list[str]
+
+    @property
+    def rule(self) -> str:
+        return " and ".join(self.conditions) or "all rows"
+
+
+def _nodes(forest: Forest, tree: int, columns: Sequence[str]) -> list[_Node]:
+    """Each node, then those on its left, then those on its right."""
+    nodes = []
+    pending = [(forest.roots[tree], [_Node([], [])])]
     while pending:
-        node, conditions = pending.pop()
-        if node < 0:
-            yield int(~node), " and ".join(conditions) or "all rows"
+        at, path = pending.pop()
+        nodes.append(path[-1])
+        if at < 0:
+            for node in path:
+                node.leaves.append(int(~at))
             continue
-        for child, sign in zip(forest.children[node], ("<=", ">"), strict=True):
-            condition = f"{columns[forest.features[node]]} {sign} {forest.thresholds[node]:.8g}"
-            takes_missing = forest.missing_left[node] == (sign == "<=")
-            pending.append((child, [*conditions, f"({condition} or missing)" if takes_missing else condition]))
+        for side, sign in ((1, ">"), (0, "<=")):
+            condition = f"{columns[forest.features[at]]} {sign} {forest.thresholds[at]:.8g}"
+            if forest.missing_left[at] == (side == 0):
+                condition = f"({condition} or missing)"
+            pending.append((forest.children[at, side], [*path, _Node([], [*path[-1].conditions, condition])]))
+    return nodes

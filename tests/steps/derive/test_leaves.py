@@ -2,7 +2,14 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
-from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor, RandomForestRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import OneHotEncoder
@@ -17,10 +24,15 @@ FRAME = pl.DataFrame(X, schema=list("abcdefghij")).with_columns(
 COLUMNS = list("abcdefghij")
 
 
-@pytest.mark.parametrize("kind", [RandomForestRegressor, ExtraTreesRegressor, GradientBoostingRegressor])
-def test_leaves_are_those_of_apply(kind, monkeypatch):
+def watched(kind, monkeypatch):
     grown, fit = [], kind.fit
     monkeypatch.setattr(kind, "fit", lambda model, x, y: grown.append(model) or fit(model, x, y))
+    return grown
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, ExtraTreesRegressor, GradientBoostingRegressor])
+def test_leaves_are_those_of_apply(kind, monkeypatch):
+    grown = watched(kind, monkeypatch)
     model = kind(n_estimators=3, max_leaf_nodes=7)
     index = FRAME.fe.derive_leaves(COLUMNS, target="z", model=model).select(cs.starts_with("leaf"))
     onehot = FRAME.fe.derive_leaves(COLUMNS, target="z", model=model, output="onehot").select(cs.starts_with("leaf"))
@@ -28,6 +40,63 @@ def test_leaves_are_those_of_apply(kind, monkeypatch):
     assert np.array_equal(index.to_numpy().T, [np.unique(tree, return_inverse=True)[1] for tree in expected.T])
     assert np.array_equal(onehot.to_numpy(), OneHotEncoder().fit_transform(expected).toarray())
     assert not hasattr(model, "estimators_")
+
+
+def test_paths_are_those_of_decision_path(monkeypatch):
+    grown, model = watched(RandomForestRegressor, monkeypatch), RandomForestRegressor(3, max_depth=3)
+    pipe = fe.Pipeline().derive_leaves(COLUMNS, target="z", model=model, output="path").fit(FRAME)
+    paths, table = pipe.transform(FRAME).select(cs.starts_with("leaf")), pipe.steps[0].table()
+    assert np.array_equal(paths.to_numpy(), grown[0].decision_path(X)[0].toarray())
+    for tree, node, rule in table.rows():
+        holds = pl.sql_expr(rule.replace("all rows", "true").replace("missing", "false"))
+        assert FRAME.with_columns(holds=holds)["holds"].cast(pl.UInt8).equals(paths[f"leaf_{tree}_{node}"])
+
+
+def reached(model, target, tmp_path):
+    """New rows, with gaps and with values just past each threshold, and their leaves by a loaded pipeline."""
+    gappy = FRAME.with_columns(c=pl.when(pl.col("z") < 0.5).then("c"), k=pl.col("z").sign().cast(int) + pl.col("y"))
+    fe.Pipeline().derive_leaves(COLUMNS, target=target, model=model).fit(gappy).save(tmp_path / "pipe.json")
+    pipe, rng = fe.Pipeline.load(tmp_path / "pipe.json"), np.random.default_rng(1)
+    cuts = pipe.steps[0].state.thresholds
+    new = rng.choice([*cuts, *np.nextafter(cuts, np.inf), *[np.nan, np.inf, -np.inf, 0] * 5], size=X.shape)
+    return new, pipe.transform(pl.DataFrame(new, schema=COLUMNS)).select(cs.starts_with("leaf")).to_numpy()
+
+
+@pytest.mark.parametrize(("kind", "target"), [(LGBMRegressor, "z"), (LGBMClassifier, "y"), (LGBMClassifier, "k")])
+@pytest.mark.parametrize("least", [20, 900])
+def test_leaves_are_lightgbms(kind, target, least, monkeypatch, tmp_path):
+    grown, model = watched(kind, monkeypatch), kind(n_estimators=4, min_child_samples=least, verbose=-1, n_jobs=1)
+    new, leaves = reached(model, target, tmp_path)
+    assert np.array_equal(leaves, grown[0].booster_.predict(new, pred_leaf=True).reshape(len(new), -1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "target"), [(HistGradientBoostingRegressor, "z"), (HistGradientBoostingClassifier, "k")]
+)
+def test_histogram_leaves_add_up_to_the_prediction(kind, target, monkeypatch, tmp_path):
+    grown = watched(kind, monkeypatch)
+    new, leaves = reached(kind(max_iter=4), target, tmp_path)
+    (model,) = grown
+    trees = [each.nodes for by_class in model._predictors for each in by_class]
+    values = np.column_stack(
+        [tree["value"][tree["is_leaf"] == 1][own] for tree, own in zip(trees, leaves.T, strict=True)]
+    )
+    totals = values.reshape(len(new), 4, -1).sum(axis=1) + model._baseline_prediction
+    np.testing.assert_allclose(totals.squeeze(), getattr(model, "decision_function", model.predict)(new), atol=1e-12)
+
+
+def test_splits_on_categories_are_refused():
+    model = HistGradientBoostingRegressor(max_iter=1, categorical_features=[0])
+    with pytest.raises(fe.FeatureError, match=r"derive_leaves.*categories"):
+        FRAME.fe.derive_leaves("y", target="z", model=model)
+
+
+@pytest.mark.parametrize("model", ["boosting", "forest"])
+def test_a_card_on_the_leaves_of_noise_gives_new_rows_the_event_rate(model):
+    pipe = fe.Pipeline(target="noise").derive_leaves(COLUMNS, model=model).encode_woe(cs.starts_with("leaf"))
+    new = pl.DataFrame(np.random.default_rng(1).normal(size=X.shape), schema=COLUMNS)
+    probability = pipe.scorecard().fit(FRAME).transform(new)["probability"]
+    assert probability.to_numpy() == pytest.approx(FRAME["noise"].mean(), abs=0.01)
 
 
 def auc(target, **options):
@@ -71,6 +140,7 @@ def test_the_table_has_each_rule():
         ({"model": "tree"}, "'boosting'"),
         ({"model": Ridge()}, "decision tree"),
         ({"model": RandomForestRegressor(), "trees": 3}, "`trees`"),
+        ({"model": LGBMRegressor(n_estimators=1, zero_as_missing=True, verbose=-1)}, "zero_as_missing"),
         ({"trees": 6000}, "max_columns"),
         ({"trees": 2, "output": "onehot", "max_columns": 3}, "max_columns"),
     ],
