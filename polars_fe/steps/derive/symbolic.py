@@ -13,6 +13,7 @@ from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError, optional
+from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.estimators import Examples
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
@@ -20,12 +21,18 @@ from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, NonNegative, Rounds, Seed, Within
 from polars_fe.step.protocol import Context, Fitted
+from polars_fe.steps.derive.lines import least_absolute, least_squares
 
-Function = Literal["add", "sub", "mul", "div", "sqrt", "log", "abs", "neg", "inv", "max", "min", "sin", "cos", "tan"]
+Function = Literal[
+    "add", "sub", "mul", "div", "sqrt", "log", "abs", "neg", "inv", "max", "min", "sin", "cos", "tan", "exp"
+]
 Tree = str | float | list[Any]
 """A column, a constant, or a function's name followed by its arguments."""
 
 _NEAR_ZERO = 0.001
+_GREATEST_EXPONENT = 80.0  # Its power still fits Float32.
+# Rounds of `least_absolute`: a few are enough to rank the formulas.
+_SEARCH_ROUNDS, _FINAL_ROUNDS = 3, 300
 _GUARDED: dict[str, Callable[..., pl.Expr]] = {
     "div": lambda a, b: pl.when(b.abs() > _NEAR_ZERO).then(a / divisor(a, b)).otherwise(1.0),
     "log": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(a.abs().log()).otherwise(0.0),
@@ -36,6 +43,7 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")},
     **{name: getattr(pl.Expr, name) for name in ("abs", "sin", "cos", "tan")},
     "sqrt": lambda a: a.abs().sqrt(),
+    "exp": lambda a: a.clip(upper_bound=_GREATEST_EXPONENT).exp(),
     "max": pl.max_horizontal,
     "min": pl.min_horizontal,
 }
@@ -50,10 +58,15 @@ class SymbolicFormulas(Record):
 class DeriveSymbolic(Widening[SymbolicFormulas]):
     """Add `n` formulas of the columns, bred by gplearn to correlate with the target and little with each other.
 
-    They are `{name}_0` onward, best first; the table has each `formula` and its `score`, the absolute `metric` on the
-    training rows. A `population` of formulas evolves for `generations`; each node of one costs `parsimony` of score.
-    `functions` are gplearn's, and safe: `sqrt` and `log` take the absolute value, and within 0.001 of zero `div` gives
-    1, and `log` and `inv` give 0. So scale a column of tiny values first.
+    They are `{name}_0` onward, best first; the table has each `formula` and its `score`, the `metric` on the training
+    rows. `"pearson"` and `"spearman"` are absolute correlations, which leave a formula's scale open. With `"mse"` or
+    `"mae"`, the mean squared or absolute error, each formula predicts the target: it is multiplied and shifted by the
+    two constants that make that error least.
+
+    A `population` of formulas evolves for `generations`. Each node of one costs `parsimony`, on a scale from 0 for a
+    useless formula to 1 for a perfect one. `functions` are gplearn's and `exp`, and safe: `sqrt` and `log` take the
+    absolute value, `exp` reads anything over 80 as 80, and within 0.001 of zero `div` gives 1, and `log` and `inv`
+    give 0. So scale a column of tiny values first.
 
     The fit refuses missing and infinite values. In `transform`, a formula is null where a column that it uses is
     missing. The search sees the labels, so judge the formulas on other rows.
@@ -70,7 +83,7 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
 
     target: str
     n: Count = 5
-    metric: Literal["pearson", "spearman"] = "pearson"
+    metric: Literal["pearson", "spearman", "mse", "mae"] = "pearson"
     functions: Sequence[Function] = ("add", "sub", "mul", "div")
     generations: Rounds = 10
     population: Annotated[int, Within(2, 100_000)] = 1000
@@ -99,8 +112,8 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
             hall_of_fame=max(self.n, self.population // 10, 2),
             population_size=self.population,
             generations=self.generations,
-            function_set=tuple(self.functions),
-            metric=self.metric,
+            function_set=tuple(_exp() if name == "exp" else name for name in self.functions),
+            metric=self._fitness(),
             parsimony_coefficient=self.parsimony,
             low_memory=True,
             random_state=self.seed,
@@ -113,10 +126,11 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
         examples = Examples.of(frame, columns, labels, shuffle=self.seed)
         # A formula that overflows scores 0, and dies out.
         with examples.explaining(), np.errstate(all="ignore"):
-            programs = list(search.fit(examples.x, examples.y))
+            found = [self._finished(each, examples) for each in search.fit(examples.x, examples.y)]
+        found.sort(key=lambda pair: pair[1], reverse=self.metric in ("pearson", "spearman"))
         return SymbolicFormulas(
-            trees=[_tree(iter(each.program), columns) for each in programs],
-            scores=[float(each.raw_fitness_) for each in programs],
+            trees=[tree for tree, _ in found],
+            scores=[score for _, score in found],
             dtype=float_dtype(*(frame.schema[name] for name in columns)),
         )
 
@@ -139,6 +153,34 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
     def table(self, fitted: Fitted[SymbolicFormulas]) -> pl.DataFrame:
         names, formulas = [output.name for output in fitted.outputs], [_text(tree) for tree in fitted.state.trees]
         return pl.DataFrame({"column": names, "formula": formulas, "score": fitted.state.scores})
+
+    def _fitness(self) -> Any:
+        if self.metric == "mae":
+            make_fitness = optional("gplearn.fitness", extra="models").make_fitness
+            return make_fitness(function=_absolute_error_saved, greater_is_better=True, wrap=False)
+        # The least squared error of a line falls as the correlation rises.
+        return "pearson" if self.metric == "mse" else self.metric
+
+    def _finished(self, program: Any, examples: Examples) -> tuple[Tree, float]:
+        """A formula as it is kept, and its score."""
+        tree = _tree(iter(program.program), examples.columns)
+        if self.metric in ("pearson", "spearman"):
+            return tree, float(program.raw_fitness_)
+        x, y = program.execute(examples.x), examples.y.astype(np.float64)
+        line = least_squares(x, y) if self.metric == "mse" else least_absolute(x, y, _FINAL_ROUNDS)
+        return ["add", ["mul", line.slope, tree], line.intercept] if line.slope else line.intercept, line.error
+
+
+def _absolute_error_saved(y: Floats, values: Floats, weights: Floats) -> float:
+    """The share of the median's error that a formula removes. gplearn passes weights, which are all 1."""
+    with np.errstate(all="ignore"):
+        baseline = least_absolute(values, y, 0).error
+        return 1 - least_absolute(values, y, _SEARCH_ROUNDS).error / baseline if baseline else 0.0
+
+
+def _exp() -> Any:
+    make_function = optional("gplearn.functions", extra="models").make_function
+    return make_function(function=lambda a: np.exp(np.minimum(a, _GREATEST_EXPONENT)), name="exp", arity=1, wrap=False)
 
 
 def _tree(nodes: Iterator[Any], columns: Sequence[str]) -> Tree:

@@ -6,6 +6,7 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from gplearn.genetic import SymbolicTransformer
+from sklearn.linear_model import LinearRegression, QuantileRegressor
 
 import polars_fe as fe
 from polars_fe.steps.derive.symbolic import Function
@@ -43,6 +44,41 @@ def test_the_score_is_the_correlation_of_the_column():
     expected = [abs(np.corrcoef(result[name], result["y"])[0, 1]) for name in table["column"]]
     assert table["score"].to_list() == pytest.approx(expected)
     assert table["score"].is_sorted(descending=True)
+
+
+@pytest.mark.parametrize("metric", ["mse", "mae"])
+def test_an_error_metric_finds_the_constants_too(metric):
+    frame = FRAME.with_columns(y=100 * pl.col("y") + 7)
+    result = fit(frame, n=1, metric=metric, population=300).transform(frame)
+    np.testing.assert_allclose(result["symbolic_0"], frame["y"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("metric", "power", "model"), [("mse", 2, LinearRegression()), ("mae", 1, QuantileRegressor(alpha=0))]
+)
+def test_the_score_is_the_error_and_no_line_lowers_it(metric, power, model):
+    frame = FRAME.with_columns(y=100 * pl.col("y") + 30 * np.random.default_rng(2).standard_t(2, 100))
+    pipe, y = fit(frame, metric=metric), frame["y"].to_numpy()
+    result, table = pipe.transform(frame), pipe.steps[0].table()
+    assert table["score"].is_sorted()
+    for name, _, score in table.rows():
+        x = result.select(name).to_numpy()
+        assert score == pytest.approx(np.mean(abs(x[:, 0] - y) ** power))
+        assert score == pytest.approx(np.mean(abs(model.fit(x, y).predict(x) - y) ** power), rel=1e-5)
+
+
+@pytest.mark.parametrize("metric", ["mse", "mae"])
+def test_constant_columns_predict_the_centre(metric):
+    frame = FRAME.with_columns(a=0.1, b=0.1, c=0.1)
+    centre = frame["y"].mean() if metric == "mse" else frame["y"].median()
+    assert fit(frame, n=1, metric=metric).transform(frame)["symbolic_0"].to_numpy() == pytest.approx(centre)
+
+
+def test_exp_is_found_and_never_overflows():
+    frame = FRAME.with_columns(y=3 * pl.col("a").exp())
+    pipe = fit(frame, n=1, metric="mse", functions=["exp", "add"], population=300)
+    np.testing.assert_allclose(pipe.transform(frame)["symbolic_0"], frame["y"])
+    assert applied(["exp", "a"], FRAME.head(1).with_columns(a=1e9)) == pytest.approx([np.exp(80)])
 
 
 def test_missing_inputs_and_undefined_results_are_null():
