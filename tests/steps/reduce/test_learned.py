@@ -6,7 +6,8 @@ import polars.selectors as cs
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
-from sklearn.decomposition import sparse_encode
+from sklearn.datasets import load_iris, load_wine
+from sklearn.decomposition import DictionaryLearning, sparse_encode
 from sklearn.manifold import trustworthiness
 
 import polars_fe as fe
@@ -26,6 +27,36 @@ def test_codes_agree_with_scikit_learn(algorithm, theirs, nonzero, components):
     pipe = fe.Pipeline().reduce_dictionary(cs.all(), components=components, algorithm=algorithm, nonzero=nonzero)
     codes, atoms = pipe.fit_transform(FRAME), pipe.steps[0].table()[FRAME.columns].to_numpy()
     assert_allclose(codes, sparse_encode(X, atoms, algorithm=theirs, n_nonzero_coefs=nonzero, alpha=1), atol=1e-7)
+
+
+def atoms_of(points, **options):
+    frame = pl.DataFrame(points)
+    return fe.Pipeline().reduce_dictionary(cs.all(), **options).fit(frame).steps[0].table()[frame.columns].to_numpy()
+
+
+def cost(points, atoms):
+    codes = sparse_encode(points, atoms, alpha=1)
+    return np.square(points - codes @ atoms).sum() / 2 + abs(codes).sum()
+
+
+@pytest.mark.parametrize(
+    ("points", "components"), [(load_iris().data, 3), (load_iris().data, 4), (X, 4), (np.log(load_wine().data), 3)]
+)
+def test_atoms_are_as_good_as_scikit_learns(points, components):
+    theirs = DictionaryLearning(components, random_state=0).fit(points).components_
+    assert cost(points, atoms_of(points, components=components)) <= cost(points, theirs) * 1.001
+
+
+def test_three_atoms_rebuild_iris():
+    iris = load_iris().data
+    codes = pl.DataFrame(iris).fe.reduce_dictionary(cs.all(), components=3).to_numpy()
+    assert np.square(codes @ atoms_of(iris, components=3) - iris).sum() < 22.3
+
+
+def test_iterations_and_tol_end_the_fit():
+    costs = [cost(X, atoms_of(X, iterations=count, tol=0)) for count in (1, 2, 50)]
+    assert costs[0] > costs[1] > costs[2]
+    assert_allclose(atoms_of(X, tol=1e9), atoms_of(X, iterations=2))
 
 
 def test_split_sign_gives_the_two_parts():
