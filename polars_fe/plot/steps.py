@@ -41,6 +41,8 @@ def unstyled(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
                 chart = _points(state, columns)
             case Selection() as state:
                 chart = _scores(state.ranking, columns, fitted.step.verb)
+                if state.by_penalty is not None:
+                    chart = look.Stack(vconcat=[chart, _penalty_path(state.by_penalty)])
             case Projection() as state if columns is None:
                 chart = _scree(fitted.table()["component"], state)
             case Projection():
@@ -176,6 +178,19 @@ def _scores(ranking: pl.DataFrame, columns: Names | None, verb: str) -> Chart:
     bars = bars.encode(x=look.across("score", "Score"), color=colour.legend(orient="bottom"))
     title = look.heading(verb, f"Keeps {ranking['selected'].sum():,} of {ranking.height:,} columns", note)
     return look.own_colours(look.with_figures(bars, "text:N")).properties(title=title)
+
+
+def _penalty_path(path: pl.DataFrame) -> Chart:
+    option = path.columns[0]
+    data = path.select("kept", penalty=option)
+    line = alt.Chart(data, width=400, height=200).mark_line(color=BLUE, point=alt.OverlayMarkDef(color=BLUE))
+    line = line.encode(
+        x=alt.X("penalty:Q", title=option, scale=alt.Scale(type="log"), axis=alt.Axis(format="~g")),
+        y=alt.Y("kept:Q", title="Columns kept", axis=alt.Axis(format="d", tickMinStep=1)),
+        tooltip=["penalty:Q", "kept:Q"],
+    )
+    note = f"A {'smaller' if option == 'C' else 'larger'} {option} is a stronger penalty"
+    return alt.LayerChart(layer=[line], title=look.heading("Columns kept by penalty", note))
 
 
 def _scree(names: pl.Series, state: Projection) -> Chart:

@@ -268,6 +268,11 @@ class Fitted(Record, Generic[State]):
         table: pl.DataFrame = self._learned("selection")()
         return table
 
+    def penalty_path(self) -> pl.DataFrame:
+        """Of `select_model` with `penalties`: each `alpha` or `C`, the number `kept` at it, and those `columns`."""
+        table: pl.DataFrame = self._learned("penalty_path")()
+        return table
+
     def _learned(self, name: str) -> Any:
         if not hasattr(self.state, name):
             raise AttributeError(f"a fitted {self.step.verb} has no `{name}`; see its `table()` and `state`")

@@ -6,9 +6,19 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from sklearn.decomposition import PCA
+from sklearn.linear_model import Lasso
 
 import polars_fe as fe
 from tests.plot.reading import AWKWARD, tables, texts
+
+
+def test_columns_kept_are_drawn_against_the_penalty():
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), ["a", "b"])
+    pipe = fe.Pipeline().select_model(["a", "b"], target="y", estimator=Lasso(), penalties=[0.1, 2, 9])
+    chart = pipe.fit(frame.with_columns(y=4 * pl.col("a") + pl.col("b"))).steps[0].plot()
+    (path,) = (table for table in tables(chart) if "penalty" in table)
+    assert path.select("penalty", "kept").rows() == [(0.1, 2), (2, 1), (9, 0)]
+    assert {"alpha", "Columns kept"} <= set(texts(chart))
 
 
 def test_bins_match_direct_counts(loans):

@@ -6,6 +6,8 @@ from typing import Self
 import polars as pl
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
+from polars_fe.columns.names import check_present
+from polars_fe.errors import FeatureError
 from polars_fe.records import Record
 from polars_fe.step.bases.removing import Removing
 from polars_fe.step.protocol import Fitted
@@ -14,6 +16,8 @@ from polars_fe.step.protocol import Fitted
 class Selection(Record):
     ranking: pl.DataFrame
     """`column, score, rank, selected`, best first, then whatever else the method learned of each column."""
+    by_penalty: pl.DataFrame | None = None
+    """See `Fitted.penalty_path`."""
 
     @classmethod
     def of(
@@ -45,6 +49,11 @@ class Selection(Record):
         """The names of the columns that stay, best first."""
         return self.ranking["column"].filter(self.ranking["selected"]).to_list()
 
+    def penalty_path(self) -> pl.DataFrame:
+        if self.by_penalty is None:
+            raise FeatureError("no penalties were tried; give `select_model` a list, as in penalties=[0.01, 0.1, 1]")
+        return self.by_penalty.clone()
+
 
 class Selector(Removing[Selection]):
     """The verb supplies `fit`. Its `columns` are the candidates, in the order of their names; others pass through."""
@@ -60,6 +69,12 @@ class Selector(Removing[Selection]):
 
     def passed(self, columns: Sequence[str], state: Selection | None) -> Sequence[str]:
         return columns if state is None else state.selected
+
+    def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Selection]) -> pl.LazyFrame:
+        """The dropped columns come back as zeros, as in scikit-learn."""
+        schema = frame.collect_schema()
+        check_present(fitted.state.selected, schema)
+        return frame.with_columns(pl.lit(0.0, pl.Float64).alias(name) for name in fitted.columns if name not in schema)
 
     def table(self, fitted: Fitted[Selection]) -> pl.DataFrame:
         return fitted.state.ranking.clone()

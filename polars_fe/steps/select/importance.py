@@ -1,39 +1,46 @@
 """Selectors that ask a model how much each column matters."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_fe.errors import FeatureError, quote
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.numerics.estimators import Examples, explaining, sklearn
-from polars_fe.runtime.frames import Frame
-from polars_fe.step.options import Finite, Rounds
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.step.options import Finite, Positive, Rounds
 from polars_fe.step.protocol import Context
 from polars_fe.steps.select.base import Selection
+from polars_fe.steps.select.thresholds import as_number, check_threshold
 from polars_fe.steps.select.trials import (
     ModelSelector,
+    Trial,
     ValidatingSelector,
+    default_scoring,
     defined,
     final_model,
     forest_model,
     importances,
 )
 
-_RELATIVE_THRESHOLD = re.compile(r"(\d*\.?\d+ *\* *)?(mean|median)")
 _ROUNDING = 1e-12  # Of a score. Threads add up a forest's predictions in any order.
 
 
 class SelectModel(ModelSelector):
     """Keep the columns that a model finds important: tree importances, or the size of its coefficients.
 
-    A kept score is over `threshold`, which is a number, `"mean"`, `"median"` or a multiple such as `"1.5*mean"`, and
-    among the `k` best. With neither option it is at least the mean or, under an L1 penalty, not zero (1e-5).
+    A kept score is at least `threshold`, which is a number, `"mean"`, `"median"` or a multiple such as `"1.5*mean"`,
+    and among the `k` best. With neither option the threshold is the mean or, under an L1 penalty, 1e-5. The table shows
+    it as a number.
+
     `estimator` is copied; the default is a random forest of depth 8, which takes missing values. Coefficients compare
     only on one scale, so put a linear model in `make_pipeline(StandardScaler(), ...)`.
+
+    `penalties` lists other values to try for the estimator's `alpha` or `C`. The fitted step's `penalty_path()` has the
+    columns that each would keep, and its `plot()` draws their number. The selection uses the estimator's own value.
 
     `prefit=True` reads an estimator that is already fitted, and needs no `target`. If that was fitted without column
     names, list `columns` in its order. On a LazyFrame it fits when called.
@@ -48,17 +55,19 @@ class SelectModel(ModelSelector):
 
     target: str | None = None  # type: ignore[assignment]
     threshold: Finite | str | None = None
+    penalties: Sequence[Positive] | None = None
     prefit: bool = False
 
     def check(self) -> None:
         super().check()
-        if self.prefit and self.estimator is None:
-            raise FeatureError("prefit=True needs a fitted `estimator`")
+        _check_prefit(self.prefit, self.estimator)
+        check_threshold(self.threshold)
         if not self.prefit and self.target is None:
             raise FeatureError("needs a `target`, or a fitted `estimator` with prefit=True")
-        if isinstance(self.threshold, str) and not _RELATIVE_THRESHOLD.fullmatch(self.threshold):
-            wanted = "a number, 'mean', 'median' or a multiple such as '1.5*mean'"
-            raise FeatureError(f"`threshold` must be {wanted}; got {self.threshold!r}")
+        if self.penalties is not None:
+            if self.prefit or not self.penalties:
+                raise FeatureError("`penalties` lists values to fit with; give at least one, and leave out `prefit`")
+            _penalty_option(self.estimator)
 
     def default_estimator(self, examples: Examples) -> Any:
         return forest_model(examples)
@@ -66,28 +75,39 @@ class SelectModel(ModelSelector):
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
         if self.prefit:
             with explaining():
-                return self._select(self.estimator, self._fitted_columns(columns))
+                return self._select(self.estimator, _fitted_columns(self.estimator, columns))
         with self.trial(frame, sorted(columns)) as trial:
-            return self._select(trial.fit(range(len(columns))), sorted(columns))
+            selection = self._select(trial.fit(range(len(columns))), sorted(columns))
+            return replace(selection, by_penalty=self._by_penalty(trial, context))
 
-    def _fitted_columns(self, columns: Sequence[str]) -> list[str]:
-        sklearn("utils.validation").check_is_fitted(self.estimator)
-        names = [str(name) for name in getattr(self.estimator, "feature_names_in_", columns)]
-        for name in sorted(set(names) ^ set(columns)):
-            problem = f"must be in both `columns` and the fitted estimator, which has {quote(names)}"
-            raise FeatureError(f"{problem}; pass the columns that it was fitted on", column=name)
-        if (width := self.estimator.n_features_in_) != len(names):
-            raise FeatureError(f"the estimator was fitted on {width} columns, not {len(names)}; pass those, in order")
-        return names
+    def _by_penalty(self, trial: Trial, context: Context) -> pl.DataFrame | None:
+        if self.penalties is None:
+            return None
+        option, columns = _penalty_option(trial.model), list(trial.examples.columns)
+        rows: list[tuple[float, int, list[str]]] = []
+        for penalty in sorted(set(self.penalties)):
+            context.report(len(rows) / len(self.penalties))
+            model = sklearn("base").clone(trial.model).set_params(**{option: penalty})
+            kept = self._select(model.fit(trial.examples.x, trial.examples.y), columns).selected
+            rows.append((float(penalty), len(kept), kept))
+        name = option.rpartition("__")[2]
+        return pl.DataFrame(rows, {name: pl.Float64, "kept": pl.Int32, "columns": pl.List(pl.String)}, orient="row")
 
     def _select(self, model: Any, columns: list[str]) -> Selection:
         scores = importances(model, norm=1)
-        if self.threshold is None and self.k is not None:
-            return _best(columns, scores, -np.inf, self.k)
-        selector = sklearn("feature_selection").SelectFromModel(final_model(model), threshold=self.threshold)
-        threshold = selector.set_params(prefit=True).fit(scores[None, :]).threshold_
-        # By default a lone column stays, though it is not over its own mean.
-        return _best(columns, scores, threshold * (1 - _ROUNDING if self.threshold is None else 1), self.k)
+        threshold = self._threshold(model, scores)
+        # Equal scores may all fall short of their own mean by rounding.
+        passing = scores >= (-np.inf if threshold is None else threshold * (1 - _ROUNDING))
+        return _best(columns, scores, passing, self.k, threshold=pl.Series([threshold] * len(scores), dtype=pl.Float64))
+
+    def _threshold(self, model: Any, scores: Floats) -> float | None:
+        if self.threshold is not None:
+            return as_number(self.threshold, scores)
+        if self.k is not None:
+            return None
+        # scikit-learn knows which of its models have an L1 penalty.
+        selector = sklearn("feature_selection").SelectFromModel(final_model(model), prefit=True)
+        return float(selector.fit(scores[None, :]).threshold_)
 
 
 class SelectPermutation(ValidatingSelector):
@@ -97,6 +117,9 @@ class SelectPermutation(ValidatingSelector):
     spread over the repeats. A kept score is over `threshold` and among the `k` best; with neither, it is over 0.
     Any scikit-learn `estimator` will do; the default is a random forest of depth 8, which takes missing values.
     `cv` and `scoring` are as in `select_rfe`. Near copies hide each other's worth, so run `select_uncorrelated` first.
+
+    `prefit=True` judges an estimator that is already fitted. There are no folds then, so give it rows that the
+    estimator has not seen. If that was fitted without column names, list `columns` in its order.
     On a LazyFrame it fits when called.
 
     >>> from sklearn.linear_model import LogisticRegression
@@ -105,30 +128,98 @@ class SelectPermutation(ValidatingSelector):
     ['a', 'y']
     """
 
+    sorts_columns = False  # As in `SelectModel`.
+
     repeats: Rounds = 5
     threshold: Finite | None = None
+    prefit: bool = False
+
+    def check(self) -> None:
+        super().check()
+        _check_prefit(self.prefit, self.estimator)
+        if self.prefit and self.cv != SelectPermutation.cv:
+            raise FeatureError("prefit=True scores the estimator on all the rows, without folds; leave out `cv`")
 
     def default_estimator(self, examples: Examples) -> Any:
         return forest_model(examples)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
+        if self.prefit:
+            with explaining():
+                columns = _fitted_columns(self.estimator, columns)
+            losses = self._losses_of_fitted(frame, columns)
+        else:
+            columns = sorted(columns)
+            losses = self._losses_by_folds(frame, columns, context)
+        scores = losses.mean(axis=1)
+        threshold = self.threshold if self.threshold is not None else 0 if self.k is None else -np.inf
+        return _best(columns, scores, scores > threshold, self.k, std=pl.Series(losses.std(axis=1)))
+
+    def _losses_by_folds(self, frame: Frame, columns: Sequence[str], context: Context) -> Floats:
         losses: list[Floats] = []
         with self.trial(frame, columns, self.cv, self.scoring) as trial:
             for train, test in trial.folds:
                 context.report(len(losses) / len(trial.folds))
-                model, x, y = trial.fit(range(len(columns)), train), trial.examples.x[test], trial.examples.y[test]
-                found = sklearn("inspection").permutation_importance(
-                    model, x, y, scoring=trial.scoring, n_repeats=self.repeats, random_state=self.seed
-                )
-                baseline = trial.score(model, range(len(columns)), test)
-                losses.append(
-                    np.where(abs(defined(found.importances)) > _ROUNDING * abs(baseline), found.importances, 0)
-                )
-        by_repeat = np.mean(losses, axis=0)
-        threshold = self.threshold if self.threshold is not None else 0 if self.k is None else -np.inf
-        return _best(columns, by_repeat.mean(axis=1), threshold, self.k, std=pl.Series(by_repeat.std(axis=1)))
+                model = trial.fit(range(len(columns)), train)
+                scorer = sklearn("metrics").check_scoring(model, trial.scoring)
+                losses.append(self._losses(model, scorer, trial.examples.x[test], trial.examples.y[test]))
+        return np.asarray(np.mean(losses, axis=0))
+
+    def _losses_of_fitted(self, frame: Frame, columns: Sequence[str]) -> Floats:
+        frame, model = read(frame, [*columns, self.target]), self.estimator
+        labels = self.read_labels(frame)
+        examples = Examples.of(frame, columns, labels, shuffle=self.seed)
+        y = examples.y
+        # Two classes have become 0 and 1, but the estimator may know them by their names.
+        names = labels.classes.to_list() if labels.classes is not None and labels.kind == "binary" else None
+        if names is not None and set(names) == set(getattr(model, "classes_", ())):
+            y = np.array(names)[y]
+        with examples.explaining():
+            scorer = sklearn("metrics").check_scoring(model, self.scoring or default_scoring(model, examples))
+
+            def score_with_names(model: Any, x: Floats, y: Any) -> Any:
+                return scorer(model, pl.from_numpy(x, list(columns), orient="row"), y)
+
+            named = hasattr(model, "feature_names_in_")
+            return self._losses(model, score_with_names if named else scorer, examples.x, y)
+
+    def _losses(self, model: Any, scorer: Any, x: Floats, y: Any) -> Floats:
+        """For each column and repeat."""
+        baseline = defined(scorer(model, x, y))
+        found = sklearn("inspection").permutation_importance(
+            model, x, y, scoring=scorer, n_repeats=self.repeats, random_state=self.seed
+        )
+        return np.where(abs(defined(found.importances)) > _ROUNDING * abs(baseline), found.importances, 0)
 
 
-def _best(columns: Sequence[str], scores: Floats, threshold: float, k: int | None, **figures: pl.Series) -> Selection:
-    ranking = Selection.of(columns, scores, scores > threshold, ranks=None, **figures).ranking
+def _check_prefit(prefit: bool, estimator: Any) -> None:
+    if prefit and estimator is None:
+        raise FeatureError("prefit=True needs a fitted `estimator`")
+
+
+def _fitted_columns(estimator: Any, columns: Sequence[str]) -> list[str]:
+    """In the order that the estimator was fitted on."""
+    sklearn("utils.validation").check_is_fitted(estimator)
+    names = [str(name) for name in getattr(estimator, "feature_names_in_", columns)]
+    for name in sorted(set(names) ^ set(columns)):
+        problem = f"must be in both `columns` and the fitted estimator, which has {quote(names)}"
+        raise FeatureError(f"{problem}; pass the columns that it was fitted on", column=name)
+    if (width := estimator.n_features_in_) != len(names):
+        raise FeatureError(f"the estimator was fitted on {width} columns, not {len(names)}; pass those, in order")
+    return names
+
+
+def _penalty_option(estimator: Any) -> str:
+    """The name by which `set_params` sets the penalty. That of a scikit-learn pipeline is in its last step."""
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_penalty_option(last)}"
+    for option in ("C", "alpha"):
+        if estimator is not None and option in estimator.get_params():
+            return option
+    raise FeatureError("`penalties` needs an `estimator` that has `alpha` or `C`, such as Lasso()")
+
+
+def _best(columns: Sequence[str], scores: Floats, passing: Flags, k: int | None, **figures: pl.Series) -> Selection:
+    ranking = Selection.of(columns, scores, passing, ranks=None, **figures).ranking
     return Selection(ranking=ranking.with_columns(pl.col("selected") & (pl.col("rank") <= (k or len(columns)))))

@@ -66,10 +66,7 @@ class ModelSelector(Selector):
         with examples.explaining():
             model = seeded(self.default_estimator(examples) if self.estimator is None else self.estimator, self.seed)
             classifier = sklearn("base").is_classifier(model)
-            ranks = hasattr(model, "decision_function") or hasattr(model, "predict_proba")
-            # Where events are rare, accuracy cannot tell a good column from none.
-            if scoring is None and classifier and ranks and examples.classes == 2:
-                scoring = "roc_auc"
+            scoring = default_scoring(model, examples) if scoring is None else scoring
             if isinstance(cv, list | tuple):
                 cv = _among_examples(cv, ~np.isnan(labels.numbers()))
             yield Trial(examples, model, [] if cv is None else self._folds(cv, examples, classifier), scoring)
@@ -100,6 +97,12 @@ class ValidatingSelector(ModelSelector):
             raise FeatureError(f"`cv` must be {wanted}; got {quote([self.cv])}")
         if not (isinstance(self.scoring, str | None) or callable(self.scoring)):
             raise FeatureError(f"`scoring` must be a name such as 'roc_auc', or a scorer; got {quote([self.scoring])}")
+
+
+def default_scoring(model: Any, examples: Examples) -> str | None:
+    """AUC for two classes: where events are rare, accuracy cannot tell a good column from none."""
+    ranks = hasattr(model, "decision_function") or hasattr(model, "predict_proba")
+    return "roc_auc" if sklearn("base").is_classifier(model) and ranks and examples.classes == 2 else None
 
 
 def linear_model(examples: Examples) -> Any:

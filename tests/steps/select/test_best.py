@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
@@ -28,6 +29,34 @@ def kept_by(selector):
 )
 def test_agrees_with_scikit_learn(method, options, selector):
     assert FRAME.fe.select_best(cs.all(), target="y", method=method, **options).columns == kept_by(selector)
+
+
+@pytest.mark.parametrize("count", [2, 5, 6, 11, 30])
+def test_a_share_keeps_the_count_of_select_percentile(count):
+    for percent in (1, 10, 25, 33, 50, 60, 75, 99, 100):
+        expected = sk.SelectPercentile(percentile=percent).fit(X[:, :count], Y).get_support().sum()
+        assert (
+            FRAME.select(*NAMES[:count], "y").fe.select_best(cs.all(), target="y", share=percent / 100).width
+            == expected + 1
+        )
+
+
+@pytest.mark.parametrize(("threshold", "statistic", "factor"), [("median", np.median, 1), ("0.1*mean", np.mean, 0.1)])
+def test_variance_relative_to_the_others(threshold, statistic, factor):
+    step = fe.Pipeline().select_variance(NAMES, threshold=threshold).fit(FRAME).steps[0]
+    expected = factor * statistic(X.var(axis=0))
+    assert step.transform(FRAME).columns == kept_by(sk.VarianceThreshold(expected))
+    assert step.table()["threshold"].to_numpy() == approx(expected)
+    with pytest.raises(fe.FeatureError, match=r"select_variance.*'median'"):
+        FRAME.fe.select_variance(NAMES, threshold="middle")
+
+
+def test_the_inverse_is_scikit_learns():
+    theirs, pipe = sk.SelectKBest(k=7).fit(X, Y), fe.Pipeline(target="y").select_best(NAMES, k=7).fit(FRAME)
+    restored = pipe.inverse_transform(pipe.transform(FRAME))
+    assert np.array_equal(restored.drop("y").to_numpy(), theirs.inverse_transform(theirs.transform(X)))
+    with pytest.raises(fe.FeatureError, match=r"(?s)select_best.*not in the frame"):
+        pipe.inverse_transform(FRAME.select("y"))
 
 
 def test_variance_agrees_with_scikit_learn():

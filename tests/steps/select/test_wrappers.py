@@ -7,6 +7,7 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import RFE, RFECV, SelectFromModel, SequentialFeatureSelector
@@ -83,6 +84,52 @@ def test_select_model_is_scikit_learns(model, threshold):
     expected = SelectFromModel(model, threshold=threshold).fit(X, FRAME[target].to_numpy())
     result = table("model", target=target, estimator=model, threshold=threshold)
     assert result["selected"].to_list() == expected.get_support().tolist()
+
+
+@pytest.mark.parametrize("threshold", [None, "median", "1.5*median", 0])
+def test_select_model_keeps_a_score_at_its_threshold_and_shows_that(threshold):
+    expected = SelectFromModel(Lasso(0.3), threshold=threshold).fit(X[:, :5], Z)
+    result = table("model", columns=NAMES[:5], target="z", estimator=Lasso(0.3), threshold=threshold)
+    assert result["selected"].to_list() == expected.get_support().tolist()
+    assert result["threshold"].to_numpy() == pytest.approx(expected.threshold_)
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "option"),
+    [(Lasso(), "z", "alpha"), (LogisticRegression(l1_ratio=1, solver="liblinear"), "y", "C")],
+)
+def test_the_penalty_path_is_scikit_learns_choice_at_each(model, target, option, tmp_path):
+    penalties, scaled = [0.001, 0.05, 1, 30], make_pipeline(StandardScaler(), model)
+    fitted("model", target=target, estimator=scaled, penalties=penalties).save(tmp_path / "pipe.json")
+    path = fe.Pipeline.load(tmp_path / "pipe.json").steps[0].penalty_path()
+    assert path[option].to_list() == penalties
+    for penalty, count, columns in path.rows():
+        selector = SelectFromModel(clone(model).set_params(**{option: penalty}))
+        expected = NAMES[selector.fit(StandardScaler().fit_transform(X), FRAME[target]).get_support()].tolist()
+        assert (count, sorted(columns)) == (len(expected), expected)
+
+
+def test_penalties_need_a_model_that_has_one():
+    with pytest.raises(fe.FeatureError, match=r"select_model.*`alpha` or `C`"):
+        fitted("model", penalties=[1])
+    with pytest.raises(fe.FeatureError, match="no penalties were tried"):
+        fitted("model", estimator=Lasso()).steps[0].penalty_path()
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("event", [None, "bad"])
+def test_permutation_of_a_fitted_model_is_scikit_learns(named, event):
+    backward, y = NAMES[::-1].tolist(), np.where(Y, "bad", "good") if event else Y
+    frame = FRAME.with_columns(y=y)
+    model = LogisticRegression().fit(frame[backward] if named else X[:, ::-1], y)
+    columns = NAMES if named else backward
+    result = table("permutation", frame, columns, estimator=model, prefit=True, event=event, repeats=30)
+    bare = LogisticRegression().fit(X, y)
+    expected = permutation_importance(bare, X, y, scoring="roc_auc", n_repeats=30, random_state=0)
+    # The rows come in another order, so the shuffles differ.
+    assert (abs(result["score"].to_numpy() - expected.importances_mean) <= expected.importances_std).all()
+    with pytest.raises(fe.FeatureError, match="leave out `cv`"):
+        table("permutation", estimator=model, prefit=True, cv=3)
 
 
 def test_prefit_matches_columns_by_name_or_else_in_the_order_given():
