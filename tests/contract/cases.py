@@ -3,6 +3,8 @@
 from typing import get_args
 
 import polars as pl
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import Lasso
 from sklearn.tree import DecisionTreeRegressor
 
 from polars_fe.numerics.statistics import SHARED
@@ -10,6 +12,7 @@ from polars_fe.steps.derive.rows import RowStat
 from tests.contract.harness import Case, discover
 
 TREE = {"estimator": DecisionTreeRegressor(max_depth=2), "refuses": ["infinite"]}
+LASSO = Lasso(alpha=0.01)
 BINS = Case("bin_ks", output="woe", min_count=0)
 PHRASES = {"c": pl.format("{} risk, {}, 第{}组", "c", "g", "h")}
 CLASSES = {"k": pl.format("grade {}", "k")}
@@ -66,6 +69,8 @@ LISTED = [
     Case("impute_iterative", ["a", "n", "c", "flag", "b"], rounds=3),
     Case("impute_iterative", ["c", "a", "n"], draw=True, rounds=2, positional=True),
     Case("impute_iterative", ["a", "c"], model="forest", draw=True, trees=2, rounds=2, positional=True),
+    Case("impute_model", ["a", "c"], using=["b", "g", "n"], model=TREE["estimator"], refuses=["save"]),
+    Case("impute_iterative", ["a", "flag"], model=TREE["estimator"], rounds=2, refuses=["save"]),
     # Outliers
     Case("outlier_clip", by=["g", "h"]),
     Case("outlier_clip", method="sigma", factor=1, by="g"),
@@ -148,10 +153,24 @@ LISTED = [
     Case("select_rfe", ["a", "n", "flag"], cv=2, refuses=["infinite"]),
     Case("select_sequential", k=1, cv=2, **TREE),
     Case("select_model", target="z", **TREE),
+    Case(
+        "select_model", ["b", "h"], target="z", estimator=LASSO, penalties=[0.1, 9], refuses=["infinite", "all missing"]
+    ),
     Case("select_permutation", k=1, cv=2, repeats=2, **TREE),
     Case("derive_leaves", trees=2, refuses=["infinite"]),
     Case("derive_leaves", ["n", "b"], target="z", model=TREE["estimator"], output="onehot", refuses=["infinite"]),
     Case("derive_symbolic", ["b", "h"], n=2, population=20, generations=1, refuses=["infinite", "all missing"]),
+    Case("derive_leaves", target="z", model=HistGradientBoostingRegressor(max_iter=2, max_depth=2), output="path"),
+    Case(
+        "derive_symbolic",
+        ["b", "h"],
+        n=1,
+        metric="mae",
+        functions=["exp", "mul"],
+        population=20,
+        generations=1,
+        refuses=["infinite", "all missing"],
+    ),
     # Formulas, parts, products and groups
     Case("derive", ["a", "n"], formulas={"ratio": "{0} / ({1} - 2)", "large": "ratio * 2 > {0}"}),
     Case("derive", ["c", "n"], formulas={"picked": "case when {0} = 'low' then {1} + 1 else 0 end"}),
@@ -176,6 +195,7 @@ LISTED = [
     Case("select_best", ["a", "n", "c"], target="z", method="mutual_info", share=0.5, refuses=["weight"]),
     Case("select_best", ["a", "n", "flag"], target="z", method="kendall", threshold=0.2, refuses=["weight"]),
     Case("select_variance", ["a", "n", "flag"], threshold=0.5),
+    Case("select_variance", ["a", "n", "flag"], threshold="median"),
     # Redundancy and stability
     Case("select_uncorrelated", ["a", "b", "n"], target="y", threshold=0.3),
     Case("select_uncorrelated", ["a", "b", "flag"], method="kendall", threshold=0.3),
@@ -187,6 +207,7 @@ LISTED = [
     Case("reduce_lda", ["a", "n", "flag"], target="k", components=2, refuses=["all missing"]),
     Case("reduce_lda", ["a", "b"], target="y", refuses=["all missing"]),
     Case("reduce_dictionary", ["a", "b"], algorithm="lasso", split_sign=True, refuses=["all missing"]),
+    Case("reduce_dictionary", ["a", "b"], components=3, iterations=5, tol=0, fit_rows=99, refuses=["all missing"]),
     Case("reduce_tsne", ["n", "w"], iterations=300, refuses=["all missing"]),
     # Scorecards
     Case("scorecard", ["a", "n", "c"], reasons=1, folds=None, naming=["reason_1"], after=BINS),

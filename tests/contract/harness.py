@@ -1,6 +1,7 @@
 """The table that every verb is tried on, and one way to call any verb on any surface."""
 
 import inspect
+import pickle
 from collections import Counter
 from dataclasses import MISSING, fields
 from datetime import date, timedelta
@@ -160,6 +161,17 @@ class Case:
         labels = {role: self.options[role] for role in ("target", "weight") if role in self.options}
         start = self.after.but(self.columns, **labels).pipeline() if self.after else fe.Pipeline()
         return self.call(start)
+
+    @property
+    def saves(self):
+        return "save" not in self.refuses
+
+    def reloaded(self, pipe, path):
+        """From its saved file, or by pickle where `save` refuses it."""
+        if not self.saves:
+            return pickle.loads(pickle.dumps(pipe))
+        pipe.save(path)
+        return fe.Pipeline.load(path)
 
     def expressions(self):
         exact = [pl.selectors.by_name(name).as_expr() for name in self.columns]

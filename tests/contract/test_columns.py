@@ -34,8 +34,7 @@ def assert_sound(case, frame, hardship, tmp_path):
     assert_close(case.on(frame.lazy()).collect(), result)
     if case.on_expressions:
         assert_close(frame.with_columns(case.expressions()), result)
-    pipe.save(tmp_path / "pipe.json")
-    loaded = fe.Pipeline.load(tmp_path / "pipe.json")
+    loaded = case.reloaded(pipe, tmp_path / "pipe.json")
     later = loaded.transform(case.table)
     assert_frame_equal(later, pipe.transform(case.table), check_exact=True)
     for each in (result, later, loaded.steps[-1].table()):

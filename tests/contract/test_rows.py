@@ -9,7 +9,8 @@ import polars.selectors as cs
 import pytest
 
 import polars_fe as fe
-from polars_fe.testing import CHECKS
+from polars_fe.steps.select.base import Selector
+from polars_fe.testing import CHECKS, save_and_load_are_exact
 from tests.contract.cases import CASES
 from tests.contract.harness import assert_close, each_of, written
 
@@ -18,7 +19,11 @@ from tests.contract.harness import assert_close, each_of, written
 def test_the_promises_that_users_can_check(case):
     pipe = case.pipeline().fit(case.table)
     for check in CHECKS:
-        check(pipe, case.table)
+        if check is save_and_load_are_exact and not case.saves:
+            with pytest.raises(fe.FeatureError, match=f"{case.name}.*cannot be saved"):
+                check(pipe, case.table)
+        else:
+            check(pipe, case.table)
 
 
 @each_of(CASES, lambda case: not case.drops_others)
@@ -49,7 +54,7 @@ def test_a_fit_may_read_one_column_at_a_time_in_any_row_order(case, no_memory):
     assert_close(case.pipeline().fit(source).transform(frame), case.pipeline().fit(frame).transform(frame))
 
 
-@each_of(CASES)
+@each_of(CASES, lambda case: case.saves)
 def test_a_saved_file_is_strict_json_and_is_saved_again_alike(case, tmp_path):
     pipe = case.pipeline().fit(case.table)
     pipe.save(tmp_path / "pipe.json")
@@ -93,4 +98,6 @@ def test_integer_weights_equal_repeated_rows(case):
 def test_the_inverse_gives_the_input_back(case):
     pipe = case.pipeline().fit(case.table)
     restored, as_floats = pipe.inverse_transform(pipe.transform(case.table)), cs.numeric().cast(pl.Float64)
-    assert_close(restored.with_columns(as_floats), case.table.with_columns(as_floats))
+    dropped = set(case.columns) - set(pipe.steps[0].selected) if issubclass(case.cls, Selector) else ()
+    expected = case.table.with_columns(pl.lit(0.0).alias(name) for name in dropped)
+    assert_close(restored.with_columns(as_floats), expected.with_columns(as_floats))

@@ -37,9 +37,11 @@ def options(pipe):
 @each_of(CASES)
 def test_every_verb_unfitted_fitted_and_loaded(case, tmp_path):
     pipe = case.pipeline()
-    if any(hasattr(value, "fit") for value in case.options.values()):
-        with pytest.raises(fe.FeatureError, match=f"{case.name}: in `.*`, an object of type DecisionTreeRegressor"):
+    if models := [type(value).__name__ for value in case.options.values() if hasattr(value, "fit")]:
+        with pytest.raises(fe.FeatureError, match=f"{case.name}: in `.*`, an object of type {models[0]}"):
             pipe.to_code()
+        if not case.saves:
+            return
         pipe.fit(case.table, progress=False).save(tmp_path / "pipe.json")
         with pytest.raises(fe.FeatureError, match="was loaded without its"):
             fe.Pipeline.load(tmp_path / "pipe.json").to_code()

@@ -34,7 +34,7 @@ def chain(cases):
 
 
 def freeze(folder, verbs):
-    pipe, table = chain([case for case in CASES if not case.drops_others and case.name in verbs])
+    pipe, table = chain([case for case in CASES if case.saves and not case.drops_others and case.name in verbs])
     tables = {}
     if JOINS & set(verbs):
         loans, tables["pay"] = loans_and_payments(loans=TABLE.height)
