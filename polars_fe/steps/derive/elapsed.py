@@ -18,6 +18,7 @@ from polars_fe.steps.derive.base import Construction
 
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 _MONTHS = {"months": 1, "years": 12}
+_WITHIN_A_DAY = ("seconds", "minutes", "hours")
 
 
 class DeriveElapsed(Construction):
@@ -27,6 +28,9 @@ class DeriveElapsed(Construction):
     give Int32 and count whole ones on the calendar, as for an age: someone born on 29 February is a year older on
     1 March in other years. Beside a Date, a Datetime counts as its own day.
 
+    Two Time columns take "hours" or a finer unit, and count as times of one day: from 22:00 to 06:00 is -16 hours. If
+    such an end means the next day, add 24 hours to the negative results.
+
     >>> loans = pl.DataFrame({"born": ["1990-06-15"], "applied": ["2024-06-14"]}).fe.parse_dates(["born", "applied"])
     >>> loans.fe.derive_elapsed("born", until="applied", unit="years")["born_years_to_applied"].to_list()
     [33]
@@ -35,12 +39,19 @@ class DeriveElapsed(Construction):
     until: Annotated[str, Role.INPUT]
     unit: Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"] = "days"
 
-    accepts = DATES
+    accepts = DATES | {"time"}
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        check_kinds([self.until], schema, DATES)
-        for name in columns:
-            if {kind_of(schema[name]), kind_of(schema[self.until])} == {"datetime", "zoned datetime"}:
+        check_kinds([self.until], schema, self.accepts)
+        for name in self._starts(columns):
+            kinds = {kind_of(schema[name]), kind_of(schema[self.until])}
+            if "time" in kinds and not kinds <= {"time", "null"}:
+                problem = f"only one of it and {self.until!r} is a time of day"
+                raise FeatureError(f"{problem}; give that one its date with `.dt.combine`", column=name)
+            if "time" in kinds and self.unit not in _WITHIN_A_DAY:
+                problem = f"times of day have no {self.unit} between them"
+                raise FeatureError(f"{problem}; set `unit` to 'hours', 'minutes' or 'seconds'", column=name)
+            if kinds == {"datetime", "zoned datetime"}:
                 problem = f"only one of it and {self.until!r} has a time zone"
                 raise FeatureError(f"{problem}; give the other its own with `.dt.replace_time_zone`", column=name)
 
@@ -53,6 +64,8 @@ class DeriveElapsed(Construction):
             start, end = plan.column(name), plan.column(self.until)
             if pl.Null in (start.dtype, end.dtype):
                 yield pl.lit(None)
+            elif start.dtype == pl.Time:
+                yield divide(end.number - start.number, pl.lit(_SECONDS[self.unit] * 1e9))
             elif self.unit in _MONTHS:
                 months = plan.keep(_whole_months(*map(plan.keep, _on_one_clock(start, end))))
                 yield months.sign() * (months.abs() // _MONTHS[self.unit])

@@ -39,3 +39,23 @@ def test_zones_are_compared_as_instants_and_must_be_on_both_sides():
     assert elapsed(frame, "hours") == [9]
     with pytest.raises(fe.FeatureError, match=r"'a'.*time zone"):
         elapsed(frame.with_columns(a=noon), "hours")
+
+
+def test_times_of_day_are_of_one_day():
+    frame = pl.DataFrame({"a": ["9:00", "22:00", None, "0:00"], "b": ["5:30 pm", "6:00", "1:00", "0:00:00.5"]})
+    times = frame.fe.parse_times(["a", "b"])
+    assert elapsed(times, "seconds") == [30_600, -57_600, None, 0.5]
+    assert elapsed(times[:3], "minutes") == [510, -960, None]
+    pipe = fe.Pipeline().parse_times(["a", "b"]).derive_elapsed("a", until="b", unit="hours").fit(frame)
+    assert pipe.transform(frame[:3])["a_hours_to_b"].to_list() == [8.5, -16, None]
+    assert pipe.transform(frame.with_columns(b=None))["a_hours_to_b"].null_count() == 4
+
+
+def test_times_of_day_need_a_fine_unit_and_each_other():
+    times = pl.DataFrame({"a": ["9:00"], "b": ["10:00"]}).fe.parse_times(["a", "b"])
+    for unit in ("days", "weeks", "months", "years"):
+        with pytest.raises(fe.FeatureError, match=r"'a'.*set `unit`"):
+            elapsed(times, unit)
+    for name in "ab":
+        with pytest.raises(fe.FeatureError, match=r"'a'.*is a time of day"):
+            elapsed(times.with_columns(pl.lit(datetime(2024, 1, 1)).alias(name)), "hours")
