@@ -29,6 +29,11 @@ def sketch_of(hashes: Hashes) -> Sketch:
     return np.packbits(bits)
 
 
+def levels_in(sketch: Sketch) -> int:
+    """How many levels it was made of."""
+    return -(-8 * (len(sketch) - _SPARE_BYTES) // _BITS_PER_LEVEL)
+
+
 def holds(sketch: Sketch, hashes: Hashes) -> Flags:
     """True for every level that the sketch was made of, and for hardly any other."""
     bits = np.unpackbits(sketch)

@@ -9,7 +9,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import exactly, plain_word
 from polars_fe.columns.names import Schema
-from polars_fe.columns.sketch import Hashes, Sketch, hashes_of
+from polars_fe.columns.sketch import Hashes, Sketch, hashes_of, levels_in
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.records import Record
 
@@ -35,6 +35,19 @@ class Baseline(Record):
     """The hashes of the levels that have a bin of their own. The others share one more."""
     counts: Sequence[int] = ()
     """The sampled rows in each bin, and then those that were missing."""
+    novelty: float | None = None
+    """At most this share of fresh rows with a value is expected to have an unseen level. Early files lack it."""
+    parsed: pl.DataType | None = None
+    """For text that a parser reads, the dtype that it gives. All the figures are then of those values."""
+    unreadable: int = 0
+    """Of the `missing` rows, those with text that the parser could not read."""
+
+    @property
+    def expected_unseen(self) -> float:
+        """`novelty`, or else its bound: no more levels can occur once than there are."""
+        if self.novelty is not None or self.seen is None:
+            return self.novelty or 0.0
+        return min(levels_in(self.seen) / (self.rows - self.missing), 1.0)
 
     def count_numbers(self, ascending: Floats) -> Integers:
         return np.diff([0, *np.searchsorted(ascending, self.cuts), len(ascending)])
@@ -65,6 +78,14 @@ def common_levels(hashes: Hashes, sizes: Integers) -> list[int]:
     keys, places = np.unique(hashes[:, 0], return_inverse=True)
     common: list[int] = keys[np.bincount(places, sizes) >= _COMMON_SHARE * sizes.sum()].tolist()
     return common
+
+
+def novelty(sizes: Integers, levels: int, rows: int) -> float:
+    """Good and Turing's estimate: new levels come as often as levels that occur once.
+
+    A sample has a greater share of those than all the `rows`, which cannot have more of them than `levels`.
+    """
+    return min(float(np.count_nonzero(sizes == 1) / sizes.sum()) if len(sizes) else 1.0, levels / rows)
 
 
 def as_text(x: Column, fitted: pl.DataType) -> pl.Expr:

@@ -10,9 +10,11 @@ import polars as pl
 
 from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.names import absence_errors
-from polars_fe.engine.baselines import kept_dtypes
+from polars_fe.engine.baselines import Baseline, kept_dtypes
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lanes import Lanes, Learned, joined
+from polars_fe.engine.parsed_survey import parsed_baselines
+from polars_fe.engine.parsing import routes_of
 from polars_fe.engine.passes import independent, next_pass, summaries_of
 from polars_fe.engine.rehearsal import Rehearsal
 from polars_fe.engine.survey import Questions
@@ -42,8 +44,17 @@ def fit_chain(training: Training, rehearsal: Rehearsal) -> Chain:
         made = {output.name: output.dtype for link in [*chain.links, *around.after] for output in link.outputs}
         raise_all(absence_errors(declared.names, {**schema, **made}))
     chain.check_labels()
-    chain = replace(chain, baselines=training.baselines(without_tables(chain).checked))
+    chain = replace(chain, baselines=_baselines(training, without_tables(chain)))
     return without_tables(training.of_source(partial(with_baselines, chain)) if needs_baselines(chain) else chain)
+
+
+def _baselines(training: Training, chain: Chain) -> dict[str, Baseline]:
+    checked, routes = chain.checked, routes_of(chain)
+    found = training.baselines([name for name in checked if name not in routes])
+    if routes:
+        for part in training.of_source_columns(partial(parsed_baselines, routes), list(routes)):
+            found |= part
+    return {name: found[name] for name in checked if name in found}
 
 
 def fit_alone(call: Call, frame: Frame, *, empty: bool = False) -> Fitted[Any]:

@@ -13,7 +13,9 @@ def csv_schema(chain: Chain) -> dict[str, pl.DataType]:
     amounts = set(chain.checked) - set(chain.declared.names) - chain.labels[0]
     amounts.difference_update(name for fitted in chain.steps for name in fitted.step.key_columns)
     empty = {name for fitted in chain.steps for name in fitted.empty} - chain.written
-    empty.update(name for name, baseline in chain.baselines.items() if baseline.missing == baseline.rows)
+    for name, baseline in chain.baselines.items():
+        if baseline.missing == baseline.rows and baseline.parsed is None:  # Text such as "N/A" is still text.
+            empty.add(name)
     for name in chain.columns:
         dtype = dtypes.get(name, pl.Null())
         if name in empty or dtype in (pl.Null, pl.Duration):  # The first two say nothing; no reader takes the last.

@@ -133,10 +133,10 @@ def _ready_for_cleaning(lineage: Lineage, plan: Plan) -> None:
             alone = replace(parser, step=parser.step.changed(suffix=None), columns=[name])
             replace(alone, schema={name: cleaners[name][0].schema[name]}).extend(plan)
             if then == "text":
-                plan.write({name: _as_text(plan.column(name), parser, cleaners[name])})
+                plan.write({name: numbers_as_text(plan.column(name), parser, cleaners[name])})
 
 
-def _as_text(x: Column, parser: Fitted[Any], cleaners: Sequence[Fitted[Any]]) -> pl.Expr:
+def numbers_as_text(x: Column, parser: Fitted[Any], cleaners: Sequence[Fitted[Any]]) -> pl.Expr:
     """Numbers as the cleaning steps list them, such as "-999", or else as the parser reads them."""
     mark, listed = getattr(parser.step, "decimal", "."), {}
     for option in (option for each in cleaners for option in contents(each.step).values()):

@@ -13,10 +13,10 @@ import polars.selectors as cs
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, as_list, col
 from polars_fe.columns.sketch import sketch_of
-from polars_fe.engine.baselines import Baseline, common_levels, deciles, level_hashes
+from polars_fe.engine.baselines import Baseline, common_levels, deciles, level_hashes, novelty
 from polars_fe.engine.passes import Stops, columns_in_use
 from polars_fe.errors import FeatureError
-from polars_fe.runtime.frames import Frame, collect, interruptible, row_batches
+from polars_fe.runtime.frames import Frame, collect, interruptible, row_batches, this_thread
 from polars_fe.runtime.memory import budget
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.declared import DeclaredColumns
@@ -70,20 +70,27 @@ class Questions(NamedTuple):
     def answered(self, frame: Frame, names: Sequence[str]) -> dict[str, Baseline]:
         """The baselines of these columns, from a frame that is cheap to read again."""
         asked, baselines = [name for name in names if name in self.readings], dict[str, Baseline]()
-        rows = _ROWS_AT_ONCE * (4 if isinstance(frame, pl.DataFrame) else 1)  # A slice of a frame takes no memory.
+        # The streaming engine finds levels in two thirds of the time, but must not start within another query.
+        streaming = isinstance(frame, pl.DataFrame) and frame.height >= _ROWS_FOR_THREADS
+        streaming = streaming and not this_thread.holds_polars
         for start in range(0, len(asked), _COLUMNS_AT_ONCE):
             some = asked[start : start + _COLUMNS_AT_ONCE]
-            survey = Survey(Questions({name: self.readings[name] for name in some}))
-            for batch in interruptible(row_batches(frame, some, rows)):
+            survey = Survey(Questions({name: self.readings[name] for name in some}), streaming=streaming)
+            for batch in interruptible(row_batches(frame, some, rows_at_once(frame))):
                 survey.add(batch)
             baselines |= survey.baselines()
         return baselines
 
 
+def rows_at_once(frame: Frame) -> int:
+    return _ROWS_AT_ONCE * (4 if isinstance(frame, pl.DataFrame) else 1)  # A slice of a frame takes no memory.
+
+
 class Survey:
     """Missing values, ranges and levels come from every row. Only the bins come from a sample."""
 
-    def __init__(self, questions: Questions) -> None:
+    def __init__(self, questions: Questions, *, streaming: bool = False) -> None:
+        self._streaming = streaming
         self._tallies = {name: _Tally(reading) for name, reading in questions.readings.items()}
         self._rows = 0
         self._waiting: list[pl.DataFrame] = []
@@ -120,7 +127,7 @@ class Survey:
         # In one query, so that they share the cores.
         listing = [name for name, tally in self._tallies.items() if tally.levels is not None]
         distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in listing)
-        for levels in collect(batch.lazy().select(distinct)) if listing else ():
+        for levels in collect(batch.lazy().select(distinct), streaming=self._streaming) if listing else ():
             self._tallies[levels.name].add_levels(levels.item())
 
         keys = np.arange(self._rows, self._rows + batch.height, dtype=np.uint64) * _GOLDEN
@@ -193,6 +200,7 @@ class _Tally:
             sizes = sampled["count"].to_numpy().astype(np.int64)
             seen = sketch_of(level_hashes(self.levels, any_spelling=any_spelling))
             baseline = replace(baseline, seen=seen, any_spelling=any_spelling, common=common_levels(hashes, sizes))
+            baseline = replace(baseline, novelty=novelty(sizes, self.levels.len(), rows - self._missing))
             counts = baseline.count_levels(hashes, sizes)
         return replace(baseline, counts=[*counts.tolist(), sample.len() - int(counts.sum())])
 

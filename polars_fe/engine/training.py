@@ -9,6 +9,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.checks import empty_columns
+from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, col, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.baselines import Baseline
@@ -172,10 +173,15 @@ class Training:
         if rest is None:
             kept = pl.concat(held).lazy()
         else:
-            one_scan = not self._wanted and needs_one_scan(self.stops, schema)
+            one_scan = not (self._wanted or self._parses_text(schema)) and needs_one_scan(self.stops, schema)
             self._read_once = one_scan and not empty_columns(pl.concat(held), names)
             kept = once(held, rest) if self._read_once else spill(once(held, rest))
         self.source = self._frame = _padded(kept, schema)
+
+    def _parses_text(self, schema: Schema) -> bool:
+        """If so its baselines need the rows again, once the parser is fitted."""
+        texts = [name for name in self._in_use(self.stops, schema) if kind_of(schema[name]) == "text"]
+        return any(call.step.parses for call, _ in self.stops) and any(map(self.questions.readings.get, texts))
 
     def _extend(self, fitted: Fitted[Any], place: int) -> None:
         plan, step = self._plan, fitted.step

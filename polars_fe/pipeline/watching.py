@@ -17,9 +17,10 @@ class Watching(Base):
     def check(self, frame: Frame) -> pl.DataFrame:
         """Compare `frame` with the rows of the fit, in one scan: a row for each input and each untouched feature.
 
-        `problem` is "absent", "empty", "other type" or null. Then come the dtype and the missing share, then and now;
-        the share of rows with `unseen` levels, with `examples`; the share `out_of_range`; and the `psi`. A figure is
-        null where it does not apply, or the pipeline does not know it.
+        `problem` is "absent", "empty", "other type", "unreadable", "new levels" or null. Then come the dtype and the
+        missing share, then and now; the share of rows with `unseen` levels, with `examples`; the share `out_of_range`;
+        and the `psi`. Text that a parser reads is judged by its parsed values. A figure is null where it does not
+        apply, or the pipeline does not know it.
 
         >>> pipe = fe.Pipeline().encode_ordinal("job").fit(pl.DataFrame({"job": list("aabb"), "age": [20, 30, 40, 50]}))
         >>> new = pl.DataFrame({"job": ["a", "c"], "age": [35, 99]})

@@ -13,6 +13,7 @@ from polars_fe.columns.levels import plain_word
 from polars_fe.columns.sketch import Sketch, holds
 from polars_fe.engine.baselines import Baseline, as_text, level_hashes
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.parsing import Route, routes_of
 from polars_fe.runtime.frames import Frame, column_of, interruptible, row_batches
 from polars_fe.runtime.memory import budget
 from polars_fe.step.conform import CONVERTIBLE
@@ -21,6 +22,8 @@ from polars_fe.steps.binning.stability import psi_terms
 _EXAMPLES = 5
 _CANDIDATES = 1000
 """The unseen levels that are counted on, from batch to batch, as possible examples."""
+_MORE_UNREADABLE = 0.1
+"""The rise in the share of unreadable text that is a problem, where the fit too had some."""
 _SCHEMA: dict[str, Any] = {
     "column": pl.String,
     "problem": pl.String,
@@ -39,13 +42,23 @@ def check(chain: Chain, frame: Frame) -> pl.DataFrame:
     """See `Pipeline.check`."""
     schema, dtypes = frame.collect_schema(), chain.dtypes_after(0)
     parsed = {name for fitted in chain.steps if fitted.step.parses for name in fitted.columns}
-    comparisons = {}
+    routes, comparisons = routes_of(chain), dict[str, _Comparison]()
     for name in chain.checked:
-        comparisons[name] = _Comparison(dtypes.get(name), schema.get(name), chain.baselines.get(name), name in parsed)
+        then, now, baseline, route = dtypes.get(name), schema.get(name), chain.baselines.get(name), routes.get(name)
+        if baseline is not None and baseline.parsed != (route.dtype if route else None):
+            baseline = None  # Text and parsed values do not compare: the file is old, or the parser was cut off.
+        if route is None:
+            comparisons[name] = _Comparison(then, now, baseline, name in parsed)
+        else:
+            comparisons[name] = _ParsedComparison(route, now, baseline)
     for batch in _batches(frame, [name for name in comparisons if name in schema]):
         for values in batch:
             comparisons[values.name].add(values.alias("x").to_frame())
-    return pl.DataFrame([{"column": name, **each.row()} for name, each in comparisons.items()], schema=_SCHEMA)
+    rows = [
+        {"column": name, "dtype_then": _name(dtypes.get(name)), "dtype_now": _name(schema.get(name)), **each.row()}
+        for name, each in comparisons.items()
+    ]
+    return pl.DataFrame(rows, schema=_SCHEMA)
 
 
 def _batches(frame: Frame, names: list[str]) -> Iterator[pl.DataFrame]:
@@ -83,7 +96,7 @@ class _Comparison:
 
     def row(self) -> dict[str, Any]:
         baseline, rows = self._baseline, self._rows
-        row: dict[str, Any] = {"problem": self._problem, "dtype_then": _name(self._then), "dtype_now": _name(self._now)}
+        row: dict[str, Any] = {"problem": self._problem}
         row["missing_then"] = None if baseline is None else baseline.missing / baseline.rows
         row["missing_now"] = 1.0 if self._now is None else self._missing / rows if rows else None
         if baseline is None or not baseline.counts or not rows or self._counts.sum() + self._missing < rows:
@@ -92,8 +105,17 @@ class _Comparison:
             row |= {"unseen": self._unseen / rows, "examples": [level for level, _ in self._commonest(_EXAMPLES)]}
         elif baseline.low is not None:
             row["out_of_range"] = self._outside / rows
-        now = np.append(self._counts, self._missing).astype(np.float64)
-        return row | {"psi": float(psi_terms(np.array(baseline.counts, np.float64), now).sum())}
+        return row | {"psi": self._psi(baseline)}
+
+    def _psi(self, baseline: Baseline) -> float:
+        then, now = [float(count) for count in baseline.counts], [*self._counts.tolist(), self._missing]
+        # Unseen levels lie in the bin of the rare ones. They get their own if they take more of it than a long tail
+        # explains. At just that share the split changes nothing, so the PSI makes no jump.
+        expected, unseen = baseline.expected_unseen * sum(then[:-1]), min(self._unseen, now[-2])
+        if unseen * then[-2] > expected * now[-2]:
+            then[-2:-1] = then[-2] - expected, expected
+            now[-2:-1] = now[-2] - unseen, unseen
+        return float(psi_terms(np.array(then, np.float64), np.array(now, np.float64)).sum())
 
     def _add_levels(self, levels: pl.Series, baseline: Baseline, seen: Sketch) -> None:
         counted = levels.value_counts()
@@ -139,7 +161,47 @@ class _Comparison:
             return "absent"
         if self._missing == self._rows:
             return "empty" if self._rows and not self._was_empty else None
+        # More than half of the values that should have been known.
+        if self._baseline and self._unseen / (self._rows - self._missing) > (1 + self._baseline.expected_unseen) / 2:
+            return "new levels"
         return None if self._is_same_kind or self._parsed or self._was_empty else "other type"
+
+
+class _ParsedComparison(_Comparison):
+    """A column of text, by the values that its parser makes of it."""
+
+    def __init__(self, route: Route, now: pl.DataType | None, baseline: Baseline | None) -> None:
+        self._route, self._is_taken = route, now is not None and route.takes(now)
+        super().__init__(route.dtype, route.dtype if self._is_taken else now, baseline, parsed=False)
+        self._unreadable = self._refused = 0
+
+    def add(self, batch: pl.DataFrame) -> None:
+        if not self._is_taken:
+            super().add(batch)
+            return
+        parsed = self._route.read(batch["x"])
+        super().add(parsed.select(x="value"))
+        self._refused += int(parsed["refused"].sum())
+        unreadable = batch["x"].filter(parsed["unreadable"]).cast(pl.String)
+        self._unreadable += unreadable.len()
+        commonest = unreadable.drop_nulls().value_counts().sort("count", "x", descending=[True, False])
+        self._examples.update(dict(commonest.head(_CANDIDATES).rows()))
+        self._examples = Counter(dict(self._commonest(_CANDIDATES)))
+
+    def row(self) -> dict[str, Any]:
+        examples = [text for text, _ in self._commonest(_EXAMPLES)]
+        return super().row() | {"examples": examples or None}
+
+    @property
+    def _is_same_kind(self) -> bool:
+        return self._is_taken
+
+    @property
+    def _problem(self) -> str | None:
+        # With `strict=False`, some such text may be usual.
+        usual = self._baseline.unreadable / self._baseline.rows if self._baseline else 0
+        allowed = (usual + _MORE_UNREADABLE) * self._rows if usual else 0
+        return "unreadable" if self._refused or self._unreadable > allowed else super()._problem
 
 
 def _as_numbers(x: Column, then: pl.DataType) -> pl.Expr:

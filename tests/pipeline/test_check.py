@@ -1,6 +1,7 @@
 """Checking a new file against the baselines of a fit, and reading it with the fitted dtypes."""
 
 import math
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -78,7 +79,8 @@ def test_what_transform_passes_over_in_silence():
     found = by_column(pipe.check(new))
     assert not {"y", "t", "z"} & found.keys()
     problems = {name: row["problem"] for name, row in found.items() if row["problem"]}
-    assert problems == {"a": "empty", "b": "absent", "postcode": "other type"}
+    respelled = dict.fromkeys(["shop", "code", "g"], "new levels")
+    assert problems == {"a": "empty", "b": "absent", "postcode": "other type", **respelled}
     for name in ("shop", "code", "g"):  # No step reads `g`, so a model would meet its new spelling.
         assert found[name]["unseen"] + found[name]["missing_now"] == pytest.approx(1)
     assert min(found[name]["psi"] for name in ("a", "shop", "code", "g")) > 1
@@ -170,6 +172,28 @@ def test_text_that_is_parsed_keeps_no_levels():
     pipe = fe.Pipeline().parse_numbers("pay").fit(pl.DataFrame({"pay": ["1,200", "900"]}))
     for new in (pl.DataFrame({"pay": ["77", None]}), pl.DataFrame({"pay": [77, None]})):
         assert pipe.check(new).select("problem", "missing_now", "unseen").row(0) == (None, 0.5, None)
+
+
+@pytest.mark.parametrize("has_estimate", [True, False], ids=["today", "early file"])
+def test_respelled_rare_levels_show(has_estimate):
+    train = pl.DataFrame({"id": [f"C{i % 300}" for i in range(1500)]})
+    pipe = fe.Pipeline().encode_ordinal("id").fit(train)
+    if not has_estimate:
+        pipe._chain.baselines["id"] = replace(pipe._chain.baselines["id"], novelty=None)
+    problem, unseen, psi = pipe.check(train.select(id="X" + pl.col("id")))["problem", "unseen", "psi"].row(0)
+    assert (problem, unseen) == ("new levels", 1) and psi > 1
+    assert pipe.check(train)["problem", "psi"].row(0) == (None, 0)
+
+
+@pytest.mark.parametrize("rows", [1500, 100_000])
+@pytest.mark.parametrize("power", [1.05, 1.2, 2])
+def test_a_fresh_sample_of_a_long_tail_is_no_alarm(power, rows):
+    rng = np.random.default_rng(0)
+    train, fresh = (pl.DataFrame({"id": rng.zipf(power, rows).astype(str)}) for _ in range(2))
+    pipe = fe.Pipeline().fit(train)
+    problem, unseen, psi = pipe.check(fresh)["problem", "unseen", "psi"].row(0)
+    assert problem is None and unseen > 0 and psi < 0.05
+    assert pipe.check(fresh.select(pl.col("id") + "x"))["problem"].item() == "new levels"
 
 
 def test_pieces_and_frozen_steps_keep_the_baselines_that_still_hold():

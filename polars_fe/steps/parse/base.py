@@ -91,6 +91,15 @@ class Parser(ColumnStep[State]):
             plan, fitted, lambda x: self._checked(_as_reader_saw_it(x, fitted.schema[x.name]), plan, fitted.state)
         )
 
+    def attempt(self, x: Column, plan: Plan, state: State) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+        """Without raising: the value, the rows that cannot be read, and those of them that `build` refuses."""
+        reading = self.read(x, plan, state)
+        value = plan.keep(reading.value)
+        in_doubt = plan.keep(pl.any_horizontal(False, *(doubt.rows for doubt in reading.doubts)).fill_null(False))
+        present = pl.lit(False) if reading.present is None else reading.present.fill_null(False)
+        unreadable = plan.keep(in_doubt | (present & value.is_null()))
+        return pl.when(~unreadable).then(value), unreadable, unreadable if self.strict else in_doubt
+
     def _checked(self, x: Column, plan: Plan, state: State) -> pl.Expr:
         reading = self.read(x, plan, state)
         value, faults = plan.keep(reading.value), list(reading.doubts)
