@@ -87,7 +87,8 @@ def _read_weights(column: pl.Series) -> Floats:
 
 
 def _is_continuous(y: pl.Series) -> bool:
-    return (y.dtype.is_float() or y.dtype.is_decimal()) and bool(((y != y.min()) & (y != y.max())).any())
+    is_number = (y.dtype.is_float() or y.dtype.is_decimal()) and y.count() > 0
+    return is_number and bool(((y != y.min()) & (y != y.max())).any())
 
 
 def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None) -> Labels:

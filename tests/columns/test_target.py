@@ -56,3 +56,9 @@ def test_a_small_table_of_prices_is_not_taken_for_classes():
 def test_the_advice_does_not_choose_the_event():
     with pytest.raises(fe.FeatureError, match="event='bad' or event='good'"):
         labels(["bad", "good"], kinds={"binary"})
+
+
+def test_a_target_of_floats_without_a_value_is_named():
+    frame = pl.DataFrame({"x": [1, 2], "y": [None, float("nan")]})
+    with pytest.raises(fe.FeatureError, match="'y': the target has no value"):
+        frame.fe.encode_target("x", target="y")

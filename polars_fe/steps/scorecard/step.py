@@ -209,9 +209,9 @@ class Scorecard(GivingReasons):
         if self.folds is None:
             return published, "in sample"
         cutters = {name: source.cut_by or source for name, source in sources.items()}
-        for name in (name for name, source in cutters.items() if source.reads_labels):
-            problem = "pairs a column that was already binned by the target, so its folds would see their own labels"
-            raise FeatureError(f"{problem}; put `bin_pair` before that binner", column=name)
+        for name, source in cutters.items():
+            if source.reads_labels is not None:
+                raise FeatureError(source.reads_labels, column=name)
         design = CrossFit(self, frame, cutters, context, self.folds, self.fold_by, self.seed).design()
         return (published, "in sample: too few events to fold") if design is None else (design, "out of fold")
 
