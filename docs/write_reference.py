@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 import polars_fe as fe
+from polars_fe.engine.help import COMMON, Docstring
 from polars_fe.verbs import PipelineVerbs, Reports
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -16,7 +17,10 @@ INTRODUCTION = """# Reference
 
 Generated from the docstrings by `python docs/write_reference.py`. In the examples `pl` is polars, `cs` is
 `polars.selectors` and `fe` is polars_fe. On an expression a verb takes no `columns`. The rules that all verbs share are
-in [Frames, expressions and pipelines](pipelines.md)."""
+in [Frames, expressions and pipelines](pipelines.md).
+
+An option that several verbs share is described once on this page, and linked from the others. `help(df.fe.bin_ks)`
+shows all the options of a verb in full."""
 FAMILIES = {
     "Missing values": ("impute_", "flag_missing", "drop_missing"),
     "Cleaning": ("parse_", "clean_text", "clean_names", "set_missing", "map_values", "round_values", "keep", "drop"),
@@ -44,10 +48,25 @@ def call(name: str, function: Any) -> str:
     return f"{name}{inspect.Signature([each.replace(annotation=each.empty) for each in parameters])}"
 
 
-def entry(name: str, function: Any, note: str = "") -> str:
-    text, prompt, example = (inspect.getdoc(function) or "").partition(">>>")
-    parts = [f"### {name}", f"`{call(name, function)}`", note, text.strip()]
-    return "\n\n".join(filter(None, [*parts, prompt and f"```pycon\n{prompt}{example}\n```"]))
+def option_list(verb: str, options: dict[str, str], links: dict[tuple[str, str], str]) -> str:
+    """`links` leads to each description that the page already has, and gains the new ones."""
+    lines: list[str] = []
+    shared: dict[str, list[str]] = {}
+    for name, text in options.items():
+        if (name, text) in links:
+            shared.setdefault(links[name, text], []).append(f"`{name}`")
+        else:
+            links[name, text] = f"[`{verb}`](#{verb})"
+            lines.append(f"- `{name}`: {text}")
+    for link, names in shared.items():
+        lines.append(f"- {', '.join(names)}: see {link}.")
+    return "\n".join(lines)
+
+
+def entry(name: str, function: Any, note: str = "", links: dict[tuple[str, str], str] | None = None) -> str:
+    prose, options, example = Docstring.read(inspect.getdoc(function))
+    parts = [f"### {name}", f"`{call(name, function)}`", note, prose, option_list(name, options, links or {})]
+    return "\n\n".join(filter(None, [*parts, example and f"```pycon\n{example}\n```"]))
 
 
 def surfaces(verb: str) -> str:
@@ -60,10 +79,11 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
     pipe, frame = fe.Pipeline(), pl.DataFrame().fe
     verbs = sorted(name for cls in PipelineVerbs.__mro__ for name in public(cls))
     methods = [name for cls in fe.Pipeline.__mro__ if cls not in PipelineVerbs.__mro__ for name in public(cls)]
+    links = dict.fromkeys(COMMON.items(), "[common options](#common-options)")
     for family, prefixes in FAMILIES.items():
         own = [verb for verb in verbs if verb.startswith(prefixes)]
         verbs = [verb for verb in verbs if verb not in own]
-        yield family, {verb: entry(verb, getattr(pipe, verb), surfaces(verb)) for verb in own}
+        yield family, {verb: entry(verb, getattr(pipe, verb), surfaces(verb), links) for verb in own}
     assert not verbs, f"{verbs} are in no family"
     yield "Reports", {name: entry(name, getattr(frame, name)) for name in public(Reports)}
     for title, prefix, owner, names in [
@@ -77,7 +97,7 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def reference() -> str:
-    index, bodies = ["| family | names |", "|---|---|"], []
+    index, bodies = ["| family | names |", "|---|---|"], ["## Common options", option_list("", COMMON, {})]
     for title, entries in sections():
         links = (f"[`{name}`](#{re.sub(r'[^a-z_]', '', name.lower())})" for name in entries)
         index.append(f"| {title} | {', '.join(links)} |")

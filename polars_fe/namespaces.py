@@ -51,7 +51,7 @@ def on(subject: pl.Expr) -> ExpressionNamespace: ...
 @overload
 def on(subject: FrameT) -> FrameNamespace[FrameT]: ...
 def on(subject: Any) -> Any:
-    """`subject.fe`, in a form that type checkers and editors can follow.
+    """`subject.fe` of a frame or expression `subject`, in a form that type checkers and editors can follow.
 
     >>> fe.on(pl.DataFrame({"x": [1, None, 3]})).impute_mean("x")["x"].to_list()
     [1.0, 2.0, 3.0]

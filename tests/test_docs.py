@@ -6,11 +6,14 @@ writes those blocks, and the pictures in docs/images.
 
 import doctest
 import importlib
+import inspect
 import os
 import pkgutil
 import re
 import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -18,6 +21,8 @@ import polars.selectors as cs
 import pytest
 
 import polars_fe as fe
+from polars_fe.engine.help import Docstring, verb_help
+from polars_fe.verbs import PipelineVerbs, Reports
 
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(fe.__path__, "polars_fe.")]
@@ -36,6 +41,85 @@ def test_docstring_examples(name, tmp_path, monkeypatch):
     assert not doctest.testmod(
         module, globs={"pl": pl, "cs": cs, "fe": fe}, optionflags=doctest.NORMALIZE_WHITESPACE
     ).failed
+
+
+def public(*classes):
+    return [name for cls in classes for name in vars(cls) if not name.startswith("_")]
+
+
+def parameters(function):
+    return [name for name in inspect.signature(function).parameters if name != "self"]
+
+
+VERBS = public(*PipelineVerbs.__mro__)
+
+
+@pytest.mark.parametrize("name", VERBS)
+def test_a_verbs_docstring_describes_every_option(name):
+    for surface in (fe.Pipeline(), pl.DataFrame().fe, pl.col("x").fe):
+        if hasattr(surface, name):
+            method = getattr(surface, name)
+            prose, options, example = Docstring.read(method.__doc__)
+            assert list(options) == parameters(method), "describe each under `Options:` in the class's docstring"
+            assert all(len(text.split()) >= 4 and text.endswith(".") for text in options.values())
+            assert "\n" not in prose.partition("\n\n")[0], "open with one short sentence"
+            assert example
+
+
+@pytest.mark.parametrize("name", VERBS)
+def test_a_docstring_describes_no_option_that_is_gone(name):
+    for cls in inspect.getattr_static(fe.Pipeline, name).step.__mro__:
+        if described := Docstring.read(cls.__doc__).options.keys():
+            assert described <= {"columns", *options_under(cls)}
+
+
+def options_under(cls):
+    """Those of a class and of its subclasses."""
+    return set(getattr(cls, "__dataclass_fields__", ())).union(*map(options_under, cls.__subclasses__()))
+
+
+def test_the_nearest_docstring_describes_an_option():
+    class Base:
+        """A base.
+
+        Options:
+
+        - `size`: Of the base.
+        - `seed`: Of the base,
+          on two lines.
+        """
+
+    class Verb(Base):
+        """A verb.
+
+        Options:
+
+        - `size`: Of the verb.
+        """
+
+    expected = "A verb.\n\nOptions:\n\n- `size`: Of the verb.\n- `seed`: Of the base,\n  on two lines."
+    assert verb_help(Verb, ["size", "seed", "undescribed"]) == expected
+
+
+def test_verbs_run_without_docstrings():
+    code = "import polars as pl, polars_fe; pl.DataFrame({'x': [1.0, None]}).fe.impute_mean('x')"
+    subprocess.run([sys.executable, "-OO", "-c", code], check=True)
+
+
+def test_other_docstrings_name_every_parameter():
+    frame, unnamed = pl.DataFrame().fe, []
+    for owner, names in [
+        (frame, public(Reports)),
+        (frame.plot, public(type(frame.plot))),
+        (fe.Pipeline, set(public(*fe.Pipeline.__mro__)) - set(VERBS)),
+        (fe, ["auto", "on", "pool", "Pipeline"]),
+        (fe.dask, ["fit", "transform"]),
+    ]:
+        for name in names:
+            if callable(function := getattr(owner, name)):
+                prose = inspect.getdoc(function).partition(">>>")[0]
+                unnamed += [(name, each) for each in parameters(function) if not re.search(f"`{each}[`=]", prose)]
+    assert unnamed == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -30,10 +30,10 @@ def auto(
 ) -> Pipeline:
     """Look at the training rows, and give an unfitted pipeline of ordinary verbs that prepares them for a `model`.
 
-    It drops ids, constants and columns that give the target away, parses numbers and dates that were saved as text,
-    takes dates apart and encodes levels. For "linear", every feature is finite and of a like size, with curves and
-    flags for gaps. For "scorecard", the pipeline ends in a card. `target`, `event`, `weight`, `ids` and `time` are as
-    in `Pipeline`.
+    `frame` holds the training rows. It drops ids, constants and columns that give the target away, parses numbers and
+    dates that were saved as text, takes dates apart and encodes levels. For "linear", every feature is finite and of a
+    like size, with curves and flags for gaps. For "scorecard", the pipeline ends in a card. `target`, `event`,
+    `weight`, `ids` and `time` are as in `Pipeline`.
 
     `pipe.decisions` says what was done with each column, and why. `kinds={"zip": "qualitative"}` overrides a
     judgement, and keeps a column that seems to leak. `pipe.to_code()` gives the pipeline as code that you can change.

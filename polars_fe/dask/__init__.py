@@ -31,6 +31,8 @@ def fit(
 
     `paths` is a file, a folder, a glob or a list of those: paths that every worker has mounted, or URLs of an object
     store. `storage_options` are those of polars. `tables` are sent to the workers, so give a large one as a scan.
+
+    `pipe` is the pipeline to fit, and `client` is the Dask client whose workers read the files.
     """
     with error_context("dask.fit"):
         _check(pipe, client, storage_options)
@@ -58,6 +60,8 @@ def transform(
 
     `out` is a path or a URL, and must be new or empty. A run that fails leaves no file. Ordered verbs are refused, as a
     file does not hold the rows before it.
+
+    `pipe` is a fitted pipeline. `paths`, `client`, `storage_options` and `tables` are as in `fe.dask.fit`.
     """
     with error_context("dask.transform"):
         _check(pipe, client, storage_options)

@@ -8,6 +8,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, get_type_hints, o
 import polars as pl
 
 from polars_fe.columns.names import Columns, check_choice
+from polars_fe.engine.help import verb_help
 from polars_fe.errors import error_context
 from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
@@ -94,7 +95,7 @@ class verb(Generic[Options]):
         options = [each.replace(annotation=hints[each.name]) for each in options]
         method.__signature__ = inspect.Signature([*first, *options])  # type: ignore[attr-defined]
         method.__name__ = method.__qualname__ = self.name
-        method.__doc__ = self.step.__doc__
+        method.__doc__ = verb_help(self.step, [*leading, *(each.name for each in options)])  # type: ignore[arg-type]
         return method
 
 

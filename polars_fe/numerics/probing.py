@@ -40,7 +40,16 @@ class Goal(NamedTuple):
 
 
 class Searching(Settings):
-    """A verb that searches for neighbours."""
+    """A verb that searches for neighbours.
+
+    Options:
+
+    - `search`: `"exact"`, or `"approximate"`, which is faster for many rows of many columns. It groups the rows in
+      cells by k-means, and reads only the cells that are nearest to each row.
+    - `probes`: How many cells an approximate search reads; more are slower, and agree better with the exact search. By
+      default it takes the fewest that agree well enough on a sample.
+    - `seed`: The random seed for the cells and the sample of an approximate search.
+    """
 
     search: Literal["exact", "approximate"] = "exact"
     probes: Count | None = None

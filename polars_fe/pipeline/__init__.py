@@ -37,7 +37,7 @@ class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
     """
 
     def add(self, step: Step[Any], columns: Columns | None = None) -> Self:
-        """A new, unfitted pipeline that ends in a step of your own, applied to `columns` if it takes any.
+        """A new, unfitted pipeline that ends in a `step` of your own, applied to `columns` if it takes any.
 
         Its options for a target, event, weight or time take what the pipeline declares, if they are None.
         """
@@ -59,9 +59,9 @@ class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
 
         Columns come in the fitted order, and then any others. A label is prepared only if the frame has its sources.
 
-        Ordered verbs (windows, forward fills) also see the rows of `history`, which are not returned. It needs only
-        the columns that feed those verbs, and should not repeat rows of `frame`. Rows that are all later than
-        training need it, if a window reaches back there. An empty frame says that there is no past.
+        Ordered verbs (windows, forward fills) also see the rows of `history`, which are not returned. It needs only the
+        columns that feed those verbs, and should not repeat rows of `frame`. Rows that are all later than training need
+        it, if a window reaches back there. An empty frame says that there is no past. `tables` are as in `fit`.
 
         >>> old, new = pl.DataFrame({"month": [1, 2], "bad": [1, 1]}), pl.DataFrame({"month": [3]})
         >>> pipe = fe.Pipeline().window_stats("bad", time="month", windows=[12], stats=["sum"]).fit(old)
@@ -77,10 +77,10 @@ class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
                 return like(frame, plan)
 
     def transform_one(self, record: Mapping[str, Any], *, tables: Tables = None) -> dict[str, Any]:
-        """`transform` of one row, given as a dict, in microseconds. Threads may share a pipeline.
+        """`transform` of one row, given as the dict `record`, in microseconds. Threads may share a pipeline.
 
         None and NaN are missing, and a key that is absent is an error. A pipeline with a step that has no operations
-        runs on a frame of one row, which takes milliseconds.
+        runs on a frame of one row, which takes milliseconds. `tables` are as in `fit`.
 
         >>> fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]})).transform_one({"id": 7, "x": None})
         {'x': 2.5, 'id': 7}
@@ -94,13 +94,15 @@ class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
         return scorer(record)
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
-        """Undo the steps, last first. Each must have an inverse."""
+        """Undo the steps on `frame`, last first. Each must have an inverse."""
         with error_context("inverse_transform"):
             check_frame(frame)
             return like(frame, scoring.inverse(self._chain, frame.lazy()))
 
     def to_sklearn(self, *, tables: Tables = None) -> Any:
         """These steps as an unfitted scikit-learn transformer, which takes `y` as their target.
+
+        `tables` are as in `fit`.
 
         >>> transformer = fe.Pipeline().bin_optimal("x", target="bad").to_sklearn().set_params(bin_optimal__max_bins=2)
         >>> transformer.fit_transform(pl.DataFrame({"x": [1, 2, 8, 9]}), [0, 0, 1, 1]).to_dict(as_series=False)
@@ -111,12 +113,15 @@ class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
         return Transformer(self, tables)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted pipeline as one JSON file. An existing file is replaced whole or not at all."""
+        """Write the fitted pipeline as one JSON file at `path`. An existing file is replaced whole or not at all."""
         with error_context("save"):
             file.save(self._chain, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a saved pipeline. No code in the file is run. Selectors come back as the names that they matched."""
+        """Read the pipeline that was saved at `path`.
+
+        No code in the file is run. Selectors come back as the names that they matched.
+        """
         with error_context("load"):
             return cls._of(file.load(path))

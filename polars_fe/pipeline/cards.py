@@ -18,9 +18,10 @@ class CardChanges(Fitting):
     def with_points(
         self, points: Mapping[str, Mapping[str, Finite]], frame: Frame | None = None, *, tables: Tables = None
     ) -> Self:
-        """A frozen copy in which bins of the card have other points: `{column: {label: points}}`.
+        """A frozen copy in which bins of the card have other `points`: `{column: {label: points}}`.
 
         The card's table marks them as `overridden`. `frame`, with its target, renews the score's bands for `monitor`.
+        `tables` are as in `fit`.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
         >>> pipe = fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df)
@@ -35,6 +36,8 @@ class CardChanges(Fitting):
 
     def recalibrated(self, frame: Frame, *, tables: Tables = None) -> Self:
         """A frozen copy whose probabilities match the outcomes in `frame`. All points move by one straight line.
+
+        `tables` are as in `fit`.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
         >>> pipe = fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df)
@@ -52,6 +55,7 @@ class CardChanges(Fitting):
         A row has a `column`, its `points`, and either the `lower` bound of a bin, which is included, or its `levels`.
         One row with neither is for missing values and other levels. `options` are those of `scorecard`, for the target,
         the scale and the reasons. If the table has `includes="upper"`, or labels that say so, bins include that bound.
+        `tables` are as in `fit`.
 
         >>> table = pl.DataFrame({"column": "age", "lower": [18, 30, None], "points": [500, 560, 480]})
         >>> df = pl.DataFrame({"age": [20, 25, 40, 50], "bad": [1, 0, 0, 0]})

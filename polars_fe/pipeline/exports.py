@@ -38,6 +38,8 @@ class Exports(Base):
         `table` is a name, `"schema.name"` or a list of such parts. `columns` are those of the table: by default the
         fitted frame's, without its labels. Those that no step removes pass through.
 
+        `dialect` is "duckdb", "sqlite", "postgres", "bigquery", "databricks", "snowflake", "spark" or "trino".
+
         >>> import sqlite3
         >>> pipe = fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]}))
         >>> database = sqlite3.connect(":memory:")
@@ -52,7 +54,7 @@ class Exports(Base):
             return to_sql(self._chain, *(checked(Exports.to_sql, name, value) for name, value in options.items()))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write an ONNX graph with `transform`'s result. A step that it cannot express is refused by name.
+        """Write an ONNX graph with `transform`'s result to `path`. A step that it cannot express is refused by name.
 
         It has a 1-D input for each of `inputs`, and an output for each column that the steps make. One that replaces an
         input is named `{column}_out`. Text is strings with `""` for missing, and all else doubles with NaN.
@@ -68,7 +70,8 @@ class Exports(Base):
     def to_pmml(self, path: str | os.PathLike[str]) -> None:
         """Write a pipeline that ends in a scorecard as PMML 4.4. A step that it cannot express is refused by name.
 
-        The outputs are `score`, `probability` and the reasons. Earlier steps are derived fields.
+        `path` is the file to write. The outputs are `score`, `probability` and the reasons. Earlier steps are derived
+        fields.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
         >>> fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df).to_pmml("card.pmml")
@@ -96,6 +99,8 @@ class Exports(Base):
         in all, and for up to 60 segments of `by`, or periods of `period` or of a date in `by`. A dict of named frames
         is set side by side. `notes` are your own, and `history` is as in `transform`. The file is written atomically.
 
+        `path` is the file to write, and `title` the heading of the page. `tables` are as in `fit`.
+
         >>> df = pl.DataFrame({"x": [0, 1, 2, 3]})
         >>> fe.Pipeline().bin_custom("x", cuts=[2]).fit(df).report("report.html", df)
         """
@@ -117,6 +122,8 @@ class Exports(Base):
         """Write a workbook of the card: its points, bins, coefficients, selection and a test case for every bin.
 
         Named `samples` add their performance, validation and cut-offs. It needs the extra `excel`.
+
+        `path` is the file to write. `history` and `tables` are as in `transform`.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
         >>> fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df).to_excel("card.xlsx")

@@ -25,9 +25,9 @@ class Fitting(Base):
     def fit(self, frame: Frame, *, tables: Tables = None, progress: Progress = "auto") -> Self:
         """Learn every step, each from the output of those before it. A fit that fails changes nothing.
 
-        A LazyFrame is run once, within the memory budget of `fe.Config`.
-        `tables` are the frames that the `join_` verbs name; the pipeline keeps none of their rows.
-        `progress="auto"` shows a bar once the fit has taken two seconds.
+        `frame` holds the training rows. A LazyFrame is run once, within the memory budget of `fe.Config`. `tables` are
+        the frames that the `join_` verbs name; the pipeline keeps none of their rows. `progress="auto"` shows a bar
+        once the fit has taken two seconds.
         """
         with self._fitting(frame, tables, progress) as (_, chain):
             self._fitted = chain
@@ -37,6 +37,8 @@ class Fitting(Base):
         """Fit, and give the features to train a model on.
 
         They differ from `transform(frame)` where a row must not see itself, and where a step drops rows.
+
+        `frame`, `tables` and `progress` are as in `fit`.
         """
         with self._fitting(frame, tables, progress) as (training, chain):
             if isinstance(frame, pl.LazyFrame):
@@ -48,6 +50,8 @@ class Fitting(Base):
 
     def explain(self, frame: Frame, *, tables: Tables = None) -> str:
         """The passes over the data that `fit(frame)` would make, and the columns that each reads. No row is read.
+
+        `frame` and `tables` are as in `fit`.
 
         >>> pipe = fe.Pipeline(target="bad").impute_mean("x", by="job").bin_optimal("x")
         >>> print(pipe.explain(pl.DataFrame({"x": [1.0], "job": ["a"], "note": [""], "bad": [1]})))

@@ -46,7 +46,7 @@ class Watching(Base):
         There is a row per bin and group of `by`. The `psi` of a column is the sum over its bins. `target` adds event
         rates, among the rows whose outcome is known; the event is the one that the pipeline was fitted with. By default
         `target` is the declared one, and `weight` that of the fit, if the frame has them. `history` is as in
-        `transform`.
+        `transform`. `tables` are as in `fit`.
 
         >>> pipe = fe.Pipeline().bin_custom("x", cuts=[2]).fit(pl.DataFrame({"x": [0, 1, 2, 3]}))
         >>> pipe.monitor(pl.DataFrame({"x": [0, 5, 6, 7]})).select("label", "share", "expected_share").rows()
@@ -73,6 +73,8 @@ class Watching(Base):
         `iv` weighs the sample's shares by the training WOE, so its sum is negative for a column that has turned round.
         `reversed` is true in every row of a column whose event rates now fall as the training WOE rises. The target is
         that of the fit. A sample without it, or with one class, has nulls in those figures.
+
+        `samples` is a dict of frames by name. `by`, `target`, `weight`, `history` and `tables` are as in `monitor`.
 
         >>> train = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
         >>> pipe = fe.Pipeline().encode_woe("job", target="bad", min_count=1).fit(train)

@@ -39,7 +39,7 @@ def gains(
 
     With `edges` the bands are yours, and a score on an edge is in the safer one. `lower` and `upper` are a band's least
     and greatest score. `lift` is its event rate over that of all rows, and `gain` is the share of all events in it and
-    the bands before. The other options are those of `evaluate`.
+    the bands before. `score`, `target`, `higher`, `event`, `weight` and `by` are as in `evaluate`.
 
     >>> df = pl.DataFrame({"score": [500, 550, 600, 650], "bad": [1, 1, 0, 0]})
     >>> df.fe.gains("score", target="bad", higher="safer", bins=2).select("upper", "lift", "gain").rows()
@@ -81,6 +81,9 @@ def calibration(
     at least so many events if the prediction were right. Each row also has its group's `brier` score and `slope`, which
     is under 1 if the probabilities are too far apart.
 
+    `probability` names the column of predictions. `bins` is the greatest number of bands, and `edges` gives your own
+    instead. `target`, `event`, `weight` and `by` are as in `evaluate`.
+
     >>> df = pl.DataFrame({"probability": [0.25] * 4 + [0.5] * 4, "bad": [0, 0, 0, 1, 0, 1, 1, 1]})
     >>> df.fe.calibration(target="bad", bins=2).select("predicted", "event_rate").rows()
     [(0.5, 0.75), (0.25, 0.25)]
@@ -118,6 +121,10 @@ def grades(
 
     They are cut as by `bin_optimal`, on all rows, so that groups of `by` share them. `cutoff` is the riskiest score
     of a grade; give these as `edges` to test the same grades on another sample.
+
+    There are at most `max_grades`. Each holds at least the share `min_size` of the rows, and differs from the next by a
+    χ² test at `max_pvalue`. `probability` names the column of predictions. `score`, `target`, `higher`, `event` and
+    `weight` are as in `evaluate`.
 
     >>> df = pl.DataFrame({"score": [500, 600] * 50, "probability": [0.8, 0.1] * 50, "bad": [1, 0] * 45 + [0, 1] * 5})
     >>> df.fe.grades("score", target="bad", higher="safer").select("grade", "cutoff", "event_rate").rows()

@@ -38,6 +38,9 @@ def bin_table(
 ) -> pl.DataFrame:
     """A row per bin of the verb `bin_{method}`, which takes the `options`: its count, event rate, WOE and IV.
 
+    `columns` are names or a selector. `target` is the column of outcomes. `method` is the end of a binning verb's name,
+    such as `"optimal"` or `"quantile"`.
+
     >>> df = pl.DataFrame({"x": range(6), "bad": [0, 0, 0, 1, 0, 1]})
     >>> df.fe.bin_table("x", target="bad", method="ks", max_bins=2).select("label", "count", "events").rows()
     [('up to 2', 3, 0), ('3+', 3, 2), ('missing', 0, 0)]

@@ -10,11 +10,11 @@ from polars_fe.runtime.frames import Frame, frame_of
 
 
 def correlations(frame: Frame, columns: Columns, *, method: Correlation = "pearson") -> pl.DataFrame:
-    """The correlation matrix, after a first column `column` that names the rows. `"kendall"` is tau-b.
+    """The correlation matrix of `columns`, after a first column `column` that names the rows.
 
-    Each pair uses every row where both values are finite. It has 0 if either is constant there, and null if there are
-    under two such rows. Pearson streams. The others hold the columns in memory, and are refused past 2 × 10¹⁰
-    pairs × rows; Spearman counts only the pairs whose gaps differ.
+    `method` is `"pearson"`, `"spearman"` or `"kendall"` (tau-b). Each pair uses every row where both values are finite.
+    It has 0 if either is constant there, and null if there are under two such rows. Pearson streams. The others hold
+    the columns in memory, and are refused past 2 × 10¹⁰ pairs × rows; Spearman counts only the pairs whose gaps differ.
 
     >>> frame = pl.DataFrame({"a": [1, 2, 3, 4], "b": [9, 4, 1, None]})
     >>> frame.fe.correlations(["a", "b"], method="spearman").rows()

@@ -25,8 +25,12 @@ def evaluate(
 ) -> pl.DataFrame:
     """The `count`, `events`, `auc`, `gini` and `ks` of a score, for each group of `by`.
 
-    `auc_lower` and `auc_upper` are DeLong's 95% interval. `higher` says which way the score points. Tied scores count
-    half. Rows without a score or a target are left out, and a group that lacks a class has null figures.
+    `score` and `target` name the columns of scores and of binary outcomes. `higher` says what a higher score means:
+    `"safer"` or `"riskier"`. `event` is the value of the target that counts as the event, by default 1 or True.
+    `weight` is the column that says how many rows each row counts for.
+
+    `auc_lower` and `auc_upper` are DeLong's 95% interval. Tied scores count half. Rows without a score or a target are
+    left out, and a group that lacks a class has null figures.
 
     >>> df = pl.DataFrame({"score": [500, 550, 600, 650], "bad": [1, 0, 1, 0]})
     >>> df.fe.evaluate("score", target="bad", higher="safer").select("count", "auc", "gini", "ks").row(0)
@@ -58,10 +62,10 @@ def compare_scores(
     weight: str | None = None,
     by: By = None,
 ) -> pl.DataFrame:
-    """DeLong's test of two scores, on the rows that have both. `higher` may be a pair.
+    """DeLong's test of the two columns in `scores`, on the rows that have both. `higher` may be a pair.
 
     The `difference` is `auc_second` less `auc_first`. It has a 95% interval, `lower` to `upper`, and a two-sided
-    `p_value`. The other options are those of `evaluate`.
+    `p_value`. `target`, `event`, `weight` and `by` are as in `evaluate`.
 
     >>> df = pl.DataFrame({"old": [1, 2, 3, 4], "new": [1, 3, 2, 4], "bad": [1, 0, 1, 0]})
     >>> df.fe.compare_scores(["old", "new"], target="bad", higher="safer").select("auc_first", "difference").row(0)

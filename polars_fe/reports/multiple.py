@@ -29,6 +29,8 @@ def multiple_imputations(
     Run the same analysis on each, and combine the results with `fe.pool`. `columns` should hold every column of that
     analysis, its outcome included. So these frames are for inference, not for training a predictor.
 
+    `model` and `rounds` are as in `impute_iterative`, and `seed` is the random seed of the draws.
+
     >>> frame = pl.DataFrame({"years": [1, 2, 3, 4, 5, 6], "pay": [31, 38, None, 62, 69, 81]})
     >>> [each["pay"].null_count() for each in frame.fe.multiple_imputations(["years", "pay"], m=3)]
     [0, 0, 0]
@@ -53,8 +55,9 @@ def pool(
     or a dict or pandas Series of them by name. `dof` is the degrees of freedom that complete data would have; give
     it for a small sample, to get Barnard and Rubin's correction.
 
-    The result has a row per `term`: `estimate`, `std_error`, the interval from `lower` to `upper`, the `p_value`
-    against zero, `dof`, the variance `within` and `between` imputations, and the `missing_share` of the total.
+    The result has a row per `term`: `estimate`, `std_error`, the interval from `lower` to `upper` at the level
+    `confidence`, the `p_value` against zero, `dof`, the variance `within` and `between` imputations, and the
+    `missing_share` of the total.
 
     >>> fe.pool([9.0, 10.0, 11.0], [2.0, 3.0, 3.0]).select("estimate", "std_error").row(0)
     (10.0, 2.0)

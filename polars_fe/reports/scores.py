@@ -24,10 +24,11 @@ def score_features(
     method: MethodName | Callable[..., Any] = "f",
     **options: Any,
 ) -> pl.DataFrame:
-    """`column, score, p_value`, best first. The p-value is null where the method has none.
+    """Score each of `columns` against `target` by a `method`, and give `column, score, p_value`, best first.
 
-    The two χ² methods add `dof`, the degrees of freedom. They, `gain_ratio` and `iv` take `weight`, the column that
-    says how many rows each row stands for, so they can score a table of counts.
+    The p-value is null where the method has none. The two χ² methods add `dof`, the degrees of freedom. They,
+    `gain_ratio` and `iv` take `weight`, the column that says how many rows each row stands for, so they can score a
+    table of counts.
 
     - `variance`: over n; needs no target.
     - `pearson`, `spearman`, `kendall` (tau-b): signed, and ranked by absolute value.

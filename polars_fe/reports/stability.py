@@ -15,7 +15,7 @@ from polars_fe.steps.binning.stability import Psi
 
 
 def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None) -> pl.DataFrame:
-    """The population stability index of each column, on the deciles or levels of `reference`.
+    """The population stability index of each of `columns`, on the deciles or levels of `reference`.
 
     `by` gives a row per period: a column, or an expression such as `pl.col("day").dt.truncate("1mo")`. Missing is a
     bin, and so are the levels under 1% of `reference` together. New levels are one more, unless `reference` has so many

@@ -43,6 +43,8 @@ def cutoffs(
     event loses `loss` × that. Rows without an outcome count only in `count` and `approval_rate`, and rows without a
     score nowhere.
 
+    `score`, `higher`, `target`, `event`, `weight` and `by` are as in `evaluate`.
+
     >>> df = pl.DataFrame({"score": [500, 520, 540, 560], "bad": [1, 1, 0, 1]})
     >>> df.fe.cutoffs("score", target="bad", higher="safer", approval_rate=0.5).select("cutoff", "event_rate").row(0)
     (540.0, 0.5)
@@ -102,7 +104,8 @@ def swaps(
 ) -> pl.DataFrame:
     """The rows that both scores approve, only the first, only the second and neither, each `at` its own cut-off.
 
-    Rows that lack a score are left out. The other options are those of `cutoffs`.
+    Rows that lack a score are left out. `scores` names the two columns. `higher`, `target`, `event`, `weight` and `by`
+    are as in `cutoffs`.
 
     >>> df = pl.DataFrame({"old": [1, 2, 3, 4], "new": [1, 3, 2, 4], "bad": [1, 0, 1, 0]})
     >>> df.fe.swaps(["old", "new"], at=(3, 3), higher="safer", target="bad").select("approved_by", "event_rate").rows()

@@ -50,7 +50,13 @@ class NamedTable(str):
 
 
 class Joining(Listing[State]):
-    """A step that reads another table: a frame or, in a pipeline, the name under which each call is given one."""
+    """A step that reads another table: a frame or, in a pipeline, the name under which each call is given one.
+
+    Options:
+
+    - `table`: The other table. On a frame, give the table itself; in a pipeline, give a name, and pass
+      `tables={name: frame}` to each call.
+    """
 
     table: str | Frame = field()  # type: ignore[assignment]
 

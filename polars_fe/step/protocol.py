@@ -194,7 +194,7 @@ class Fitted(Record, Generic[State]):
         return plot(self, columns)
 
     def transform(self, frame: FrameT) -> FrameT:
-        """Apply the step to any rows."""
+        """Apply the step to `frame`, which may hold any rows."""
         return self.apply(frame)
 
     def transform_training(self, frame: FrameT) -> FrameT:
@@ -202,7 +202,7 @@ class Fitted(Record, Generic[State]):
         return self.apply(frame, training=True)
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
-        """Undo the step."""
+        """Undo the step on `frame`."""
         with error_context(self.step.verb):
             check_frame(frame)
             return frame if self.idle else like(frame, self.step.inverse(frame.lazy(), self))

@@ -34,7 +34,15 @@ Seen = Past | None
 
 
 class OrderedStep(Step[Seen]):
-    """The verb supplies `outputs` and `along`. It keeps no rows, and holds the columns that it reads in memory."""
+    """The verb supplies `outputs` and `along`. It keeps no rows, and holds the columns that it reads in memory.
+
+    Options:
+
+    - `by`: The column or columns that identify an entity, such as a customer. A row reads only the rows of its own
+      entity.
+    - `time`: The column of numbers, dates or times that orders the rows, which need not be sorted. If it is optional
+      and not given, rows are read in the order of the frame.
+    """
 
     by: Names | None = None
     time: str | None = None

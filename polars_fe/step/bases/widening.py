@@ -25,7 +25,13 @@ class Widening(Step[State]):
 
 
 class Expanding(Widening[State]):
-    """A verb that puts several columns in the place of each of its own, or with `suffix` adds them beside it."""
+    """A verb that puts several columns in the place of each of its own, or with `suffix` adds them beside it.
+
+    Options:
+
+    - `suffix`: Keep the source column, and put this text after its name in the new names. By default the new columns
+      take its place.
+    """
 
     suffix: str | None = None
 

@@ -44,7 +44,24 @@ MergeTarget = CountFromZero | Literal["best", "worst"]
 
 
 class BinningStep(KernelStep[Bins]):
-    """Any verb that learns `Bins`."""
+    """Any verb that learns `Bins`.
+
+    Options:
+
+    - `target`: The column of outcomes, from which the table's rates and the WOE are counted. It does not move the cuts,
+      and WOE needs it to be binary.
+    - `special`: Codes, such as -999, that each get a bin of their own. Give a list, or a dict by column, in which
+      `{name: codes}` makes several codes share one bin.
+    - `cuts`: `{column: cuts}` sets the bins of some columns by hand. For levels, give lists of levels, where `...`
+      stands for all others.
+    - `merge`: `{column: {code: bin}}` puts a special code, or None for the missing rows, into an ordinary bin. The bin
+      is an index, `"best"` (the one that loses least IV) or `"worst"` (the one with the highest event rate).
+    - `unseen`: The WOE of a value for which training had no rows: `"neutral"` (0), `"worst"` (the column's highest) or
+      `"error"`.
+    - `rare`: A share of the rows. The WOE of a missing, special or pooled bin is shrunk towards 0 if the bin is under
+      both this share and `min_count`.
+    - `min_count`: The number of rows from which the WOE of a missing, special or pooled bin is never shrunk.
+    """
 
     target: str | None = None
     event: Event | None = None
@@ -288,7 +305,12 @@ class BinningStep(KernelStep[Bins]):
 
 
 class TakingCodes(BinningStep):
-    """A verb that can cut numbers or group levels."""
+    """A verb that can cut numbers or group levels.
+
+    Options:
+
+    - `categorical`: The numeric columns that hold codes rather than quantities. Their values are grouped as levels are.
+    """
 
     categorical: Names = ()
 
@@ -307,7 +329,14 @@ class TakingCodes(BinningStep):
 
 
 class Binner(BinningStep):
-    """A verb that cuts numbers. It supplies `find_cuts`."""
+    """A verb that cuts numbers. It supplies `find_cuts`.
+
+    Options:
+
+    - `closed`: The side of a bin that includes its cut: `"left"` gives [a, b), and `"right"` gives (a, b].
+    - `output`: `"index"` gives the bin's number from 0, with -1, -2, ... for special codes and null for missing values.
+      `"label"` gives its name, and `"woe"` its weight of evidence.
+    """
 
     closed: Closed = "left"
     output: Literal["index", "label", "woe"] = "index"

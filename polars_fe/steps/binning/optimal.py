@@ -33,13 +33,15 @@ class PartitionBinner(SupervisedBinner):
 class BinOptimal(PartitionBinner):
     """Find the bins of greatest IV or, for a continuous target, of least squared error.
 
-    There are at most `max_bins`, each with `min_bin_size` of all rows, and their event rate (or mean) strictly follows
-    `monotonic`: `"ascending"`, `"descending"`, `"auto"` (the better of the two), `"peak"` (up, then down), `"valley"`
-    or None. A peak or valley may lie at either end. Where no cut meets the limits there is one bin.
+    Where no cut meets the limits there is one bin. The IV is the one that the table reports. Up to 256 distinct values
+    the result is the best of all partitions. Beyond that it is the best over candidate cuts, refined around those
+    chosen, and has at most 256 bins. Levels are ordered as in `bin_chimerge`.
 
-    The IV is the one that the table reports. Up to 256 distinct values the result is the best of all partitions.
-    Beyond that it is the best over candidate cuts, refined around those chosen, and has at most 256 bins. Levels and
-    the other options work as in `bin_chimerge`.
+    Options:
+
+    - `monotonic`: The trend that the event rate (or mean) must strictly follow, or a dict by column: `"ascending"`,
+      `"descending"`, `"auto"` (the better of the two), `"peak"` (up, then down), `"valley"` or None. A peak or valley
+      may lie at either end.
 
     >>> df = pl.DataFrame({"x": [1] * 4 + [2] * 4 + [3] * 4, "bad": [0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 1, 1]})
     >>> fe.Pipeline().bin_optimal("x", target="bad").fit(df).steps[0].cuts
@@ -61,9 +63,8 @@ class BinOptimal(PartitionBinner):
 class BinEntropy(PartitionBinner):
     """Find the bins that leave the least entropy in a binary target or in classes.
 
-    Any cut that lowers the entropy is made, within `max_bins`, `min_bin_size` and `monotonic`; `bin_mdlp` stops by
-    itself. The search is that of `bin_optimal`, exact up to 256 distinct values. Levels and the other options work as
-    in `bin_chimerge`.
+    It makes any cut that lowers the entropy and keeps within the limits; `bin_mdlp` stops by itself. The search is that
+    of `bin_optimal`, exact up to 256 distinct values. Levels are ordered as in `bin_chimerge`.
 
     >>> df = pl.DataFrame({"x": range(6), "kind": ["a", "a", "b", "b", "b", "c"]})
     >>> df.fe.bin_entropy("x", target="kind")["x"].to_list()

@@ -62,12 +62,23 @@ class PairBins(BinsByColumn):
 
 
 class BinPair(Step[PairBins]):
-    """Bin two columns together, as rectangles, and add their WOE as `{first}_x_{second}`, or as `name`.
+    """Bin two columns together, as rectangles, and add their WOE as a new column.
 
-    It finds an interaction that neither column shows alone, and feeds a scorecard as any binner does. Each column is
-    first divided into up to `cells` parts of equal size, or levels. Of the ways to cut that grid, and then each part,
-    it takes the one of greatest IV with at most `max_bins`, each of `min_bin_size` and `min_events`. A cut that chance
-    could explain is not made. Rows that lack one of the two values are binned by the other, apart from those limits.
+    It finds an interaction that neither column shows alone, and feeds a scorecard as any binner does. The two columns
+    make a grid. Of the ways to cut that grid, and then each part, it takes the one of greatest IV within the limits. A
+    cut that chance could explain is not made. Rows that lack one of the two values are binned by the other, and their
+    bins do not count towards the limits of the rest.
+
+    Options:
+
+    - `columns`: Exactly two columns, by name or by a selector.
+    - `target`: The binary column of outcomes that the bins are learned from.
+    - `max_bins`: The greatest number of rectangles.
+    - `min_bin_size`: The least share of all rows in a rectangle.
+    - `min_events`: The least number of events in a rectangle.
+    - `cells`: To make the grid, each column is divided into up to this many parts of equal size, or levels.
+    - `output`: What the new column holds: the bin's `"woe"`, its `"index"` or its `"label"`.
+    - `name`: The name of the new column. By default it is `{first}_x_{second}`.
 
     >>> df = pl.DataFrame({"a": [0, 0, 1, 1] * 30, "b": [0, 1] * 60, "bad": [1, 0, 0, 1] * 25 + [0, 1, 1, 0] * 5})
     >>> df.fe.bin_pair(["a", "b"], target="bad")["a_x_b"].head(4).round(2).to_list()

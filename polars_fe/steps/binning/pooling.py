@@ -32,7 +32,17 @@ class Pooled(NamedTuple):
 
 
 class Pooling(BinningStep):
-    """A verb that learns from the levels of a column."""
+    """A verb that learns from the levels of a column.
+
+    Options:
+
+    - `target`: The column of outcomes that the bins are learned from. WOE needs it to be binary.
+    - `rare`: Levels with under this share of the rows are pooled in one. The WOE of a missing, special or pooled bin is
+      shrunk towards 0 if the bin is under both this share and `min_count`.
+    - `min_count`: Levels with fewer rows than this are pooled too, whatever their share.
+    - `noise_test`: Whether a column of over ten levels gets only one bin when chance could explain how its levels
+      differ.
+    """
 
     noise_test: bool = True
 

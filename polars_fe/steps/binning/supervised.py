@@ -30,7 +30,20 @@ _MOST_SMALL_BINS = 10
 
 
 class SupervisedBinner(Pooling, TakingCodes, Binner):
-    """A verb supplies `split`, which serves numbers and levels alike."""
+    """A verb supplies `split`, which serves numbers and levels alike.
+
+    Options:
+
+    - `max_bins`: The greatest number of ordinary bins, or None for no limit. It may be a dict by column.
+    - `min_bin_size`: The least share of all rows in a bin, or a dict by column. `"auto"` is 5%; where that leaves one
+      bin, it allows smaller bins of at least `min_count` rows, if they differ far more than chance would explain.
+    - `min_events`: The least number of events in a bin, for a binary target. It may be a dict by column.
+    - `max_pvalue`: Each bin must differ from the next by a χ² test at this p-value. It may be a dict by column.
+    - `round_cuts`: Allow only cuts with this many significant digits: 2 allows 3500, but not 3520. It may be a dict by
+      column.
+    - `monotonic`: The trend that the event rate (or mean) must follow: `"ascending"`, `"descending"`, `"auto"` (the
+      better of the two) or None. It may be a dict by column.
+    """
 
     target: str = field()
     max_bins: Count | Mapping[str, Count | None] | None = 10
@@ -130,18 +143,16 @@ def _values(option: Any) -> list[Any]:
 class BinChimerge(SupervisedBinner):
     """Merge neighbouring values until the bins differ significantly in their classes (ChiMerge).
 
-    It starts from every distinct value and merges the pair of least χ² while that is under the `confidence` quantile
-    (None skips this) and there are over `min_bins`. `threshold` gives that limit as a χ² value instead, such as 3.84.
-    It then merges until `monotonic`, `min_bin_size` and `max_bins` hold. `min_bin_size` is a share of all rows.
-    `"auto"` is 5%, but where that leaves one bin it allows smaller ones, of at least `min_count` rows, that differ
-    beyond doubt.
+    It starts with a bin for every distinct value, and merges the pair of least χ² for as long as that χ² is under the
+    limit. It then goes on merging until `monotonic`, `min_bin_size` and `max_bins` hold.
 
-    Every bin has `min_events`, and differs from the next by a χ² test at `max_pvalue`. `round_cuts=2` allows only cuts
-    of two significant digits. Each of these limits may be a dict by column.
+    Levels are ordered by event rate, but an Enum keeps its order if `monotonic` names a direction.
 
-    Levels under `rare` of the rows or under `min_count` rows are pooled. Over ten levels that pass for noise make one
-    bin, unless `noise_test=False`. Levels are ordered by event rate, but an Enum keeps its order if `monotonic` names a
-    direction. The other options are those of `bin_custom`; `cuts` fixes some columns by hand.
+    Options:
+
+    - `confidence`: The limit, as a quantile of the χ² distribution. None skips the merging by significance.
+    - `threshold`: The limit as a χ² value, such as 3.84, in place of `confidence`.
+    - `min_bins`: The merging by significance stops at this number of bins.
 
     >>> df = pl.DataFrame({"x": range(10), "bad": [0] * 5 + [1] * 5})
     >>> df.fe.bin_chimerge("x", target="bad")["x"].to_list()
@@ -173,10 +184,10 @@ class BinChimerge(SupervisedBinner):
 class BinKs(SupervisedBinner):
     """Cut where events and non-events are furthest apart (best-KS).
 
-    The first cut is where KS is largest; then the most populous bin that can be cut is cut at its own largest KS,
-    until there are `max_bins`. Only cuts that keep `min_bin_size` and `monotonic` are searched. Levels and the other
-    options work as in `bin_chimerge`. Each cut scans its bin, so with `max_bins=None` and `min_bin_size=0` the time
-    can grow with the square of the distinct values.
+    The first cut is where KS is largest. Then the bin with the most rows that can be cut is cut at its own largest KS,
+    until there are `max_bins`. Only cuts that keep `min_bin_size` and `monotonic` are searched. Levels are ordered as
+    in `bin_chimerge`. Each cut scans its bin, so with `max_bins=None` and `min_bin_size=0` the time can grow with the
+    square of the distinct values.
 
     >>> df = pl.DataFrame({"x": range(6), "bad": [0, 0, 0, 1, 0, 1]})
     >>> df.fe.bin_ks("x", target="bad", max_bins=2, output="label")["x"].unique(maintain_order=True).to_list()

@@ -13,9 +13,14 @@ from polars_fe.steps.binning.tally import Tally
 class BinTree(SupervisedBinner):
     """Cut as a decision tree does, always making the cut that gains most, until there are `max_bins`.
 
-    `criterion` is `"entropy"` (information gain), `"gini"` or `"gain_ratio"`; a continuous target is always cut by
-    squared error. `max_depth` limits how often a bin is cut again. Only cuts that keep `min_bin_size` and `monotonic`
-    are searched. Levels and the other options work as in `bin_chimerge`, and the cost without limits is as in `bin_ks`.
+    Only cuts that keep `min_bin_size` and `monotonic` are searched. Levels are ordered as in `bin_chimerge`, and the
+    time that it takes without limits is as in `bin_ks`.
+
+    Options:
+
+    - `criterion`: How a cut is judged: `"entropy"` (information gain), `"gini"` or `"gain_ratio"`. A continuous target
+      is always cut by squared error.
+    - `max_depth`: The greatest depth of the tree, which limits how often a bin is cut again. None is no limit.
 
     >>> df = pl.DataFrame({"x": range(6), "grade": ["a", "a", "b", "b", "b", "c"]})
     >>> df.fe.bin_tree("x", target="grade")["x"].to_list()
@@ -39,7 +44,7 @@ class BinMdlp(SupervisedBinner):
     """Cut by information gain for as long as a cut saves more bits than it takes to describe (Fayyad and Irani).
 
     A column that says nothing of the target stays one bin. The published method is `max_bins=None, min_bin_size=0`.
-    Weights count as rows. Levels and the other options work as in `bin_chimerge`.
+    Weights count as rows. Levels are ordered as in `bin_chimerge`.
 
     >>> df = pl.DataFrame({"x": range(10), "bad": [0] * 5 + [1] * 5})
     >>> df.fe.bin_mdlp("x", target="bad")["x"].to_list()

@@ -26,20 +26,13 @@ _MOST_AUTO_BINS = 10
 
 
 class BinCustom(TakingCodes, Binner):
-    """Bin at your own `cuts`: a list or a dict by column. For text, give lists of levels, where `...` is all others.
+    """Bin numbers at your own cuts, or levels in your own groups.
 
-    `labels` names the bins. The remaining options are those of every binner:
+    Options:
 
-    | option | does |
-    |---|---|
-    | `output` | `"index"` (from 0; special codes -1, -2, ...; missing stays null), `"label"` or `"woe"` |
-    | `closed` | the side of a bin that holds its cut |
-    | `special` | codes that get a bin each: a list, or a dict by column, in which `{name: codes}` share one |
-    | `target`, `event`, `weight` | what the table and the WOE are counted from |
-    | `merge` | `{column: {code_or_None: bin}}` puts a code or missing rows in a bin, the `"best"` or the `"worst"` |
-    | `categorical` | the numeric columns that hold codes, which are grouped as levels are |
-    | `unseen` | the WOE where training had no rows: `"neutral"` (0), `"worst"` or `"error"` |
-    | `rare`, `min_count` | the WOE of a missing, special or pooled bin under both this share and count is shrunk |
+    - `cuts`: A list of cuts, or a dict of such lists by column. For text, give lists of levels, where `...` stands for
+      all others.
+    - `labels`: A name for each bin: a list, or a dict of lists by column.
 
     >>> df = pl.DataFrame({"age": [17, 18, 70, -1, None]})
     >>> df.fe.bin_custom("age", cuts=[18, 65], special=[-1])["age"].to_list()
@@ -70,10 +63,13 @@ class BinCustom(TakingCodes, Binner):
 
 
 class BinWidth(Binner):
-    """Cut the range of the finite values into `bins` of equal width.
+    """Cut the range of the finite values into bins of equal width.
 
-    `between=(low, high)`, or a dict of such by column, is the range to cut instead, whatever the data. Values outside
-    it go to the first and the last bin. The other options are those of `bin_custom`.
+    Options:
+
+    - `bins`: The number of bins.
+    - `between`: `(low, high)`, or a dict of such by column, is the range to cut instead of that of the data. Values
+      outside it go to the first and the last bin.
 
     >>> pl.DataFrame({"x": [0, 1, 5, 10]}).fe.bin_width("x", bins=2)["x"].to_list()
     [0, 0, 1, 1]
@@ -109,10 +105,14 @@ class BinWidth(Binner):
 
 
 class BinQuantile(Binner):
-    """Cut at the linear quantiles, into at most `bins` of about equal count.
+    """Cut at the quantiles, into bins of about equal count.
 
-    A value at which two quantiles coincide gets its own bin, so a column of mostly zeros is still split. No bin is
-    empty. The other options are those of `bin_custom`.
+    Quantiles are linear. A value at which two quantiles coincide gets its own bin, so a column of mostly zeros is still
+    split. No bin is empty.
+
+    Options:
+
+    - `bins`: The greatest number of bins. Tied values can make them fewer.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 400]}).fe.bin_quantile("x", bins=2)["x"].to_list()
     [0, 0, 1, 1]
@@ -142,10 +142,14 @@ class BinQuantile(Binner):
 
 
 class BinKmeans(Binner):
-    """Cut into the `bins` (at most 1000) of least squared distance from their means: k-means, solved exactly.
+    """Cut into the bins whose values lie closest to their means: k-means, solved exactly.
 
-    `bins="auto"` takes the number from 1 to 10 that has the least BIC, with the clusters read as Gaussians of one
-    variance. A cut lies midway between two observed values. The other options are those of `bin_custom`.
+    It makes the squared distance from the means least. A cut lies midway between two observed values.
+
+    Options:
+
+    - `bins`: The number of bins, at most 1000. `"auto"` takes the number from 1 to 10 that has the least BIC, with the
+      clusters read as Gaussians of one variance.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 50, 51, 400]}).fe.bin_kmeans("x", bins=3)["x"].to_list()
     [0, 0, 0, 1, 1, 2]
@@ -161,11 +165,14 @@ class BinKmeans(Binner):
 
 
 class BinMixture(Binner):
-    """Fit `bins` (at most 100) Gaussians of one shared variance, and cut where the likeliest of them changes.
+    """Fit a mixture of Gaussians with one shared variance, and cut where the likeliest of them changes.
 
-    EM starts from the optimal k-means, so nothing is random. A component that is likeliest for no training value gets
-    no bin. `bins="auto"` takes the number of Gaussians, from 1 to 10, that has the least BIC. The other options are
-    those of `bin_custom`.
+    EM starts from the optimal k-means, so nothing is random. A Gaussian that is likeliest for no training value gets no
+    bin.
+
+    Options:
+
+    - `bins`: The number of Gaussians, at most 100. `"auto"` takes the number from 1 to 10 that has the least BIC.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 4, 50, 51]}).fe.bin_mixture("x", bins=2)["x"].to_list()
     [0, 0, 0, 0, 1, 1]
@@ -186,9 +193,14 @@ class BinMixture(Binner):
 
 
 class Binarize(Binner):
-    """Give 1 where the value is above `threshold`, and 0 elsewhere. Missing stays null.
+    """Give 1 where the value is above a threshold, and 0 elsewhere.
 
-    With `closed="left"` the threshold itself gives 1. The other options are those of `bin_custom`.
+    Missing stays null.
+
+    Options:
+
+    - `threshold`: The value at which the column is cut in two.
+    - `closed`: With `"right"` the threshold itself gives 0, and with `"left"` it gives 1.
 
     >>> pl.DataFrame({"x": [-1, 0, 3, None]}).fe.binarize("x")["x"].to_list()
     [0, 0, 1, None]

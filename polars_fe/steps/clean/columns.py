@@ -19,6 +19,10 @@ class Keep(Removing[list[str]], Keeping[list[str]]):
     `transform` drops every other column, also one that the fit never saw, so nothing new can reach a model.
     A choice that matches no column is an error.
 
+    Options:
+
+    - `columns`: The columns to keep: a name, a list of names or a selector.
+
     >>> pl.DataFrame({"a": [1], "b": [2], "c": [3]}).fe.keep(["a", "c"]).columns
     ['a', 'c']
     """
@@ -38,7 +42,9 @@ class Keep(Removing[list[str]], Keeping[list[str]]):
 
 
 class Drop(Dropping, Discarding[DroppedColumns]):
-    """Drop these columns. In `transform` they may be absent.
+    """Drop these columns.
+
+    In `transform` they may be absent.
 
     >>> pl.DataFrame({"a": [1], "b": [2], "c": [3]}).fe.drop("b").columns
     ['a', 'c']
@@ -49,9 +55,10 @@ class Drop(Dropping, Discarding[DroppedColumns]):
 
 
 class DropConstant(Dropping):
-    """Drop the columns in which every row is alike. On a LazyFrame it fits when called.
+    """Drop the columns in which every row has the same value.
 
-    Missing counts as a value: an all-missing column goes, and one of a single value with gaps stays.
+    Missing counts as a value: an all-missing column is dropped, and a column of one value with gaps stays. On a
+    LazyFrame it fits when called.
 
     >>> pl.DataFrame({"same": [1, 1], "gaps": [1, None], "none": [None, None]}).fe.drop_constant(cs.all()).columns
     ['gaps']
@@ -65,10 +72,14 @@ class DropConstant(Dropping):
 
 
 class DropIds(Dropping):
-    """Drop the columns that name rows rather than describe them. On a LazyFrame it fits when called.
+    """Drop the columns that identify rows rather than describe them.
 
-    An id has at least 20 values that are not missing, of which the share `threshold` or more are distinct. It is text,
-    or integers that fill half their range: amounts are not ids.
+    An id has at least 20 values that are not missing, and nearly all are distinct. It is text, or integers that fill
+    half their range, so amounts are not ids. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `threshold`: The least share of a column's values that must be distinct for it to be an id.
 
     >>> frame = pl.DataFrame({"loan": range(100, 130), "amount": range(1000, 4000, 100)})
     >>> frame.fe.drop_ids(cs.all()).columns

@@ -38,14 +38,17 @@ class Matching(StatelessStep):
 
 
 class SetMissing(Matching):
-    """Turn wrong values into null. The dtype stays. A value is wrong if it breaks any of the rules given:
+    """Turn wrong values into null.
 
-    - `values` lists the wrong ones, such as sentinels.
-    - `allowed` lists the only right ones.
-    - `between=(low, high)` is the right range, ends included; None leaves a side open.
-    - `pattern` is a regular expression that right text matches from its start to its end.
+    A value is wrong if it breaks any of the rules given. The dtype stays. Values match exactly. A list may mix kinds,
+    as in `[-999, "N/A"]`: each column takes those of its own kind.
 
-    Values match exactly. A list may mix kinds, as in `[-999, "N/A"]`: each column takes those of its own kind.
+    Options:
+
+    - `values`: The wrong values, such as codes that stand for "unknown".
+    - `allowed`: The only right values.
+    - `between`: `(low, high)` is the right range, ends included. None leaves a side open.
+    - `pattern`: A regular expression that right text matches from its start to its end.
 
     >>> pl.DataFrame({"age": [30, 99, 200]}).fe.set_missing("age", values=[99], between=(0, 120))["age"].to_list()
     [30, None, None]
@@ -99,11 +102,16 @@ def _is_among(x: Op, option: str, values: Sequence[Scalar]) -> Op:
 
 
 class MapValues(Matching):
-    """Replace the keys of `mapping`, matched exactly, by its values. Missing stays missing unless None is a key.
+    """Replace values with others, by a dict.
 
-    Unmapped values become `default`, which may be None; without it they stay. New values of the column's kind keep its
-    dtype, widened if need be, and an Enum's levels are mapped in their order. New values of another kind give their own
-    dtype; an unmapped value then cannot stay, and is an error unless there is a `default`.
+    New values of the column's kind keep its dtype, widened if need be, and an Enum's levels are mapped in their order.
+    New values of another kind give their own dtype; an unmapped value then cannot stay, and is an error unless there is
+    a `default`.
+
+    Options:
+
+    - `mapping`: `{old: new}`, where the old values are matched exactly. Missing stays missing unless None is a key.
+    - `default`: What unmapped values become, which may be None. Without it they stay.
 
     >>> frame = pl.DataFrame({"sex": ["M", "male", "f", None]})
     >>> frame.fe.map_values("sex", mapping={"M": "m", "male": "m"})["sex"].to_list()
@@ -154,9 +162,14 @@ class MapValues(Matching):
 
 
 class RoundValues(StatelessStep):
-    """Round to `digits` decimals (-2 is to hundreds) or to `significant` figures; with neither, to whole numbers.
+    """Round numbers, by default to whole numbers.
 
     Halves go to the even neighbour, as in numpy.
+
+    Options:
+
+    - `digits`: The number of decimals to keep; -2 rounds to hundreds.
+    - `significant`: The number of significant figures to keep, in place of `digits`.
 
     >>> frame = pl.DataFrame({"x": [1234.567, 0.01234]})
     >>> frame.fe.round_values("x", digits=1)["x"].to_list(), frame.fe.round_values("x", significant=2)["x"].to_list()

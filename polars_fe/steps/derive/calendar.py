@@ -23,10 +23,16 @@ _USUAL: tuple[Part, ...] = ("year", "month", "weekday", "hour")
 
 
 class DeriveDateParts(Construction):
-    """Add Int32 columns `{column}_{part}`: by default the year, month, weekday and hour, as far as the dtype has them.
+    """Add the parts of dates and times, such as the month, as Int32 columns `{column}_{part}`.
 
-    Weekdays run from 1, Monday, to 7, and `week` is the ISO week. Datetimes are read on the clock of `time_zone`, or
-    else of their own zone at fit. If `time_zone` is given, a Datetime without a zone is taken to be in UTC.
+    Weekdays run from 1, Monday, to 7, and `week` is the ISO week.
+
+    Options:
+
+    - `parts`: A list of year, quarter, month, week, day, ordinal_day, weekday, hour, minute and second. By default it
+      is the year, month, weekday and hour, as far as the dtype has them.
+    - `time_zone`: The zone in which Datetimes are read; by default, their own zone at fit. If it is given, a Datetime
+      without a zone is taken to be in UTC.
 
     >>> frame = pl.DataFrame({"day": ["2024-02-29"]}).fe.parse_dates("day")
     >>> frame.fe.derive_date_parts("day").drop("day").to_dicts()
@@ -80,7 +86,11 @@ def _has(dtype: pl.DataType, part: Part) -> bool:
 class DeriveCyclical(Construction):
     """Add `{column}_sin` and `{column}_cos` of 2π × value / `period`, so that hour 23 lies next to hour 0.
 
-    `period` is the length of the cycle: 24 for hours, 7 for weekdays, 12 for months. An infinity gives null.
+    An infinity gives null.
+
+    Options:
+
+    - `period`: The length of the cycle: 24 for hours, 7 for weekdays, 12 for months.
 
     >>> pl.DataFrame({"hour": [0, 6, 24]}).fe.derive_cyclical("hour", period=24)["hour_sin"].to_list()
     [0.0, 1.0, 0.0]

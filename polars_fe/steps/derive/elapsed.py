@@ -24,12 +24,17 @@ _WITHIN_A_DAY = ("seconds", "minutes", "hours")
 class DeriveElapsed(Construction):
     """Add `{column}_{unit}_to_{until}`: the time from each column to the column `until`, negative if that is earlier.
 
-    A `unit` of "seconds", "minutes", "hours", "days" or "weeks" gives Float64, with a fraction. "months" and "years"
-    give Int32 and count whole ones on the calendar, as for an age: someone born on 29 February is a year older on
-    1 March in other years. Beside a Date, a Datetime counts as its own day.
+    Months and years are counted whole, on the calendar, as for an age: someone born on 29 February is a year older on 1
+    March in other years. When a Datetime is compared with a Date, only its day counts.
 
     Two Time columns take "hours" or a finer unit, and count as times of one day: from 22:00 to 06:00 is -16 hours. If
     such an end means the next day, add 24 hours to the negative results.
+
+    Options:
+
+    - `until`: The column of dates or times at which the elapsed time ends.
+    - `unit`: "seconds", "minutes", "hours", "days" or "weeks" give Float64, with a fraction. "months" and "years" give
+      Int32.
 
     >>> loans = pl.DataFrame({"born": ["1990-06-15"], "applied": ["2024-06-14"]}).fe.parse_dates(["born", "applied"])
     >>> loans.fe.derive_elapsed("born", until="applied", unit="years")["born_years_to_applied"].to_list()

@@ -36,7 +36,7 @@ _SUBQUERY = re.compile(r"\((?=\s*(?:(?:--|/\*).*)?\b(?:select|from|with|values)\
 
 
 class Derive(Listing[None]):
-    """Add a column for each formula: SQL text, which can be saved, or a polars expression, which cannot.
+    """Add a column for each formula, written in SQL or as a polars expression.
 
     A formula may use those before it, and replaces a column only if it reads that column. In SQL, arithmetic is in
     Float64, so nothing wraps and 7 / 2 is 3.5; a division by zero is null. Sums, products and comparisons of Decimals
@@ -44,6 +44,11 @@ class Derive(Listing[None]):
     bits. In both, NaN is read and written as null.
 
     A formula sees one row at a time: aggregates and windows are refused.
+
+    Options:
+
+    - `formulas`: `{name: formula}` for each new column. SQL text can be saved with a pipeline, and a polars expression
+      cannot.
 
     >>> frame = pl.DataFrame({"fare": [30, 8], "sibsp": [1, 0], "parch": [1, 0]})
     >>> frame.fe.derive({"family": "sibsp + parch + 1", "each": "fare / family"})["each"].to_list()

@@ -39,14 +39,17 @@ class GroupSummaries(Record):
 class GroupStats(Widening[GroupSummaries]):
     """Add `{column}_{stat}_by_{keys}`: statistics of the row's group, as they were at fit.
 
-    `stats` are those of `window_stats` that need no time, and `mode`, `mean_deviation` and `frequency`.
-    They agree with pandas: `std`, `var` and `cv` (std / mean) divide by n - 1, `skew` and `kurtosis` (excess) are
-    corrected for bias, and quantiles are linear. `mean_deviation` is the mean distance from the mean, and `frequency`
-    the number of the group's rows that have the row's value. Only the counts include infinities. Any dtype has counts
-    and a `mode`; dates also have `min` and `max`. Over `max_columns` results are refused.
+    The statistics agree with pandas: `std`, `var` and `cv` (std / mean) divide by n - 1, `skew` and `kurtosis` (excess)
+    are corrected for bias, and quantiles are linear. `mean_deviation` is the mean distance from the mean, and
+    `frequency` the number of the group's rows that have the row's value. Only the counts include infinities. Any dtype
+    has counts and a `mode`; dates also have `min` and `max`.
 
-    A group that is unseen or has under `min_count` values borrows from a wider one, dropping keys from the right,
-    unless `fallback=False`. `count`, `n_unique`, `frequency` and `sum` never do: they are 0 for an unseen group.
+    `count`, `n_unique`, `frequency` and `sum` never come from a wider group: they are 0 for an unseen group.
+
+    Options:
+
+    - `stats`: A list of count, n_unique, sum, mean, median, mode, min, max, range, iqr, std, var, cv, skew, kurtosis,
+      mean_deviation, frequency and percentiles such as q90.
 
     >>> frame = pl.DataFrame({"shop": ["a", "a", "b"], "sale": [1, 3, 8]})
     >>> frame.fe.group_stats("sale", by="shop", stats=["mean", "count"])["sale_mean_by_shop"].to_list()
@@ -155,9 +158,11 @@ class _WithFrequencies(Summary[None]):
 
 
 class GroupDeviation(StatisticStep):
-    """The value less its group's `center` at fit, the mean or the median.
+    """Subtract from each value the mean or median that its group had at fit.
 
-    A group that is unseen or has under `min_count` values borrows from a wider one, unless `fallback=False`.
+    Options:
+
+    - `center`: What is subtracted: the `"mean"` or the `"median"`.
 
     >>> frame = pl.DataFrame({"shop": ["a", "a", "b"], "sale": [1, 3, 8]})
     >>> frame.fe.group_deviation("sale", by="shop")["sale"].to_list()

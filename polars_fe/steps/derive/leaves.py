@@ -26,18 +26,23 @@ _LEARNING_RATE = 0.3  # At the usual 0.1, neighbouring trees repeat each other's
 class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     """Add the leaf that a row reaches in each tree of a model, so that a linear model can use interactions.
 
-    `output="index"` adds Int32 `{name}_{tree}`, which counts from 0 in each tree; `"onehot"` adds UInt8
-    `{name}_{tree}_{leaf}`. `"path"` adds UInt8 `{name}_{tree}_{node}`, which is 1 for every node on the row's way from
-    the root to its leaf. Nodes count from 0 at the root, and a node's left side comes before its right side.
-    The table has the rule of each leaf or node.
+    The built-in models take missing values. So that leaves do not memorize their rows' labels, a leaf holds at least 20
+    rows (more where events are rare), and a split must gain more than noise would; a tree that finds none has one leaf.
+    Your own estimator is copied and grown as it is, so its leaves do memorize labels: fit it on other rows than the
+    model that reads them. Values are compared as the model does: as Float32, except in histogram boosters and LightGBM.
 
-    `model` is `"boosting"` or `"forest"`: `trees` trees of `max_depth` (in boosting, per class if there are over two).
-    Both take missing values. So that leaves do not memorize their rows' labels, a leaf holds at least 20 rows (more
-    where events are rare), and a split must gain more than noise would; a tree that finds none has one leaf.
-    `model` may also be a scikit-learn tree, forest or gradient boosting (plain or histogram), or a LightGBM estimator.
-    It is copied and grown as it is, so its leaves do memorize labels: fit it on other rows than the model that reads
-    them. Values are compared as the model does: as Float32, except in histogram boosters and LightGBM.
-    On a LazyFrame it fits when called.
+    Leaves count from 0 in each tree. Nodes count from 0 at the root, and a node's left side comes before its right
+    side. The table has the rule of each leaf or node. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `model`: `"boosting"` or `"forest"`. It may also be a scikit-learn tree, forest or gradient boosting (plain or
+      histogram), or a LightGBM estimator.
+    - `output`: `"index"` adds Int32 `{name}_{tree}`, and `"onehot"` adds UInt8 `{name}_{tree}_{leaf}`. `"path"` adds
+      UInt8 `{name}_{tree}_{node}`, which is 1 for every node on the row's way from the root to its leaf.
+    - `trees`: The number of trees in a built-in model. Boosting grows so many per class if there are over two classes.
+    - `max_depth`: The greatest depth of a tree in a built-in model.
+    - `name`: The text that the new columns' names begin with.
 
     >>> frame = pl.DataFrame({"x": range(100), "y": [0] * 50 + [1] * 50})
     >>> frame.fe.derive_leaves("x", target="y", trees=1)["leaf_0"].gather([0, 49, 50, 99]).to_list()

@@ -39,10 +39,15 @@ class Combining(Adding, Widening[None]):
 
 
 class DerivePolynomial(Combining):
-    """Add every product of two to `degree` of the columns, named like `a_pow2` and `a_times_b`.
+    """Add the products and powers of the columns, named like `a_times_b` and `a_pow2`.
 
     Values and order are those of scikit-learn's `PolynomialFeatures`; the columns themselves stay, and there is no
-    constant. With `interaction_only` no column is multiplied by itself. Over `max_columns` products are refused.
+    constant.
+
+    Options:
+
+    - `degree`: The greatest number of factors in a product. Every product of two to this many is added.
+    - `interaction_only`: If True, no column is multiplied by itself.
 
     >>> pl.DataFrame({"a": [2], "b": [3]}).fe.derive_polynomial(["a", "b"]).to_dicts()
     [{'a': 2, 'b': 3, 'a_pow2': 4.0, 'a_times_b': 6.0, 'b_pow2': 9.0}]
@@ -81,7 +86,11 @@ class DerivePolynomial(Combining):
 class DeriveArithmetic(Combining):
     """Add `a_plus_b`, `a_minus_b`, `a_times_b`, `a_over_b` and `b_over_a` for every pair of the columns.
 
-    `ops` chooses among `"+"`, `"-"`, `"*"` and `"/"`. A division by zero is null. Over `max_columns` are refused.
+    A division by zero is null.
+
+    Options:
+
+    - `ops`: The operations to use, among `"+"`, `"-"`, `"*"` and `"/"`.
 
     >>> frame = pl.DataFrame({"debt": [30, 5], "income": [120, 0]})
     >>> frame.fe.derive_arithmetic(["debt", "income"], ops=["/"])["debt_over_income"].to_list()

@@ -21,12 +21,17 @@ _COUNTS = (*COUNTS, "missing")
 
 
 class DeriveRows(Construction):
-    """Add `{name}_{stat}` for each of `stats`, taken across the columns of a row.
+    """Add `{name}_{stat}`: statistics taken across the columns of each row.
 
-    `stats` may be count, n_unique, sum, mean, median, min, max, range, iqr, std, var, cv, skew, kurtosis or a
-    percentile such as q90, all as in `group_stats`; so `std` and `var` divide by n - 1. `missing` counts the missing
-    values, and `slope` is the least-squares change from one column to the next, in the order given. Only the counts
-    include infinities. With too few values the result is null, but an empty `sum` is 0.
+    They are as in `group_stats`, so `std` and `var` divide by n - 1. Only the counts include infinities. With too few
+    values the result is null, but an empty `sum` is 0.
+
+    Options:
+
+    - `stats`: A list of count, n_unique, sum, mean, median, min, max, range, iqr, std, var, cv, skew, kurtosis,
+      missing, slope and percentiles such as q90. `missing` counts the missing values, and `slope` is the least-squares
+      change from one column to the next, in the order given.
+    - `name`: The text that the new columns' names begin with.
 
     >>> frame = pl.DataFrame({"jan": [10], "feb": [None], "mar": [16]})
     >>> frame.fe.derive_rows(cs.all(), stats=["mean", "slope"], name="bill").select("bill_mean", "bill_slope").row(0)

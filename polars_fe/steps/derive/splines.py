@@ -29,10 +29,14 @@ _LARGEST = 1e300
 class DeriveSplines(Widening[Knots]):
     """Add a B-spline basis `{column}_spline_0`, `{column}_spline_1`, ..., so that a linear model can fit a curve.
 
-    There are `knots` knots at evenly spaced quantiles, from the least value to the greatest, and `knots + degree - 1`
-    columns of polynomial pieces of that `degree`. They lie in 0 to 1 and sum to 1. Beyond the fitted range they stay as
-    at its end, and a missing value gives nulls. Equal knots count once, so a column with many ties gets fewer curves,
-    and a constant gets none. On a LazyFrame it fits when called. More than `max_columns` new columns are refused.
+    Each column gives `knots + degree - 1` curves, which lie in 0 to 1 and sum to 1. Beyond the fitted range they stay
+    as at its end, and a missing value gives nulls. Equal knots count once, so a column with many ties gets fewer
+    curves, and a constant gets none. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `knots`: The number of knots. They lie at evenly spaced quantiles, from the least value to the greatest.
+    - `degree`: The degree of the polynomial pieces: 1 is straight lines, and 3 is cubic.
 
     >>> pl.DataFrame({"age": [20, 30, 60]}).fe.derive_splines("age", knots=2, degree=1).to_dict(as_series=False)
     {'age': [20, 30, 60], 'age_spline_0': [1.0, 0.75, 0.0], 'age_spline_1': [0.0, 0.25, 1.0]}

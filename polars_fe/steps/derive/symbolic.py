@@ -56,20 +56,31 @@ class SymbolicFormulas(Record):
 
 
 class DeriveSymbolic(Widening[SymbolicFormulas]):
-    """Add `n` formulas of the columns, bred by gplearn to correlate with the target and little with each other.
+    """Add formulas of the columns, evolved by gplearn to correlate with the target and little with each other.
 
     They are `{name}_0` onward, best first; the table has each `formula` and its `score`, the `metric` on the training
-    rows. `"pearson"` and `"spearman"` are absolute correlations, which leave a formula's scale open. With `"mse"` or
-    `"mae"`, the mean squared or absolute error, each formula predicts the target: it is multiplied and shifted by the
-    two constants that make that error least.
+    rows. A correlation leaves a formula's scale open. With an error as the metric, each formula predicts the target: it
+    is multiplied and shifted by the two constants that make that error least.
 
-    A `population` of formulas evolves for `generations`. Each node of one costs `parsimony`, on a scale from 0 for a
-    useless formula to 1 for a perfect one. `functions` are gplearn's and `exp`, and safe: `sqrt` and `log` take the
-    absolute value, `exp` reads anything over 80 as 80, and within 0.001 of zero `div` gives 1, and `log` and `inv`
-    give 0. So scale a column of tiny values first.
+    The functions are safe for any number: `sqrt` and `log` take the absolute value, `exp` reads anything over 80 as 80,
+    and within 0.001 of zero `div` gives 1, and `log` and `inv` give 0. So scale a column of tiny values first.
 
     The fit refuses missing and infinite values. In `transform`, a formula is null where a column that it uses is
     missing. The search sees the labels, so judge the formulas on other rows.
+
+    Options:
+
+    - `target`: The column to predict, binary or continuous.
+    - `n`: The number of formulas to add.
+    - `metric`: How a formula is judged: by its absolute correlation, `"pearson"` or `"spearman"`, or by its mean
+      squared or absolute error, `"mse"` or `"mae"`.
+    - `functions`: What formulas are built from: a list of add, sub, mul, div, sqrt, log, abs, neg, inv, max, min, sin,
+      cos, tan and exp.
+    - `generations`: The number of rounds for which the formulas evolve.
+    - `population`: The number of formulas in each generation.
+    - `parsimony`: What each node of a formula costs, on a scale from 0 for a useless formula to 1 for a perfect one. A
+      higher cost gives shorter formulas.
+    - `name`: The text that the new columns' names begin with.
 
     >>> frame = pl.DataFrame({"a": [1, 2, 3, 4, 5], "b": [9, 2, 7, 1, 4]}).with_columns(y=pl.col("a") * pl.col("b") / 2)
     >>> pipe = fe.Pipeline().derive_symbolic(["a", "b"], target="y", n=1, population=200).fit(frame)

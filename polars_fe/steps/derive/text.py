@@ -18,9 +18,14 @@ from polars_fe.steps.derive.base import Construction, check_several
 
 
 class DeriveExtract(StatelessStep):
-    r"""Take from text the first group of the regular expression `pattern`, or the whole match if it has no group.
+    r"""Take from text the part that matches a regular expression.
 
-    Where nothing matches the result is null. It replaces the column, unless `name` or `suffix` names a new one.
+    Where nothing matches the result is null.
+
+    Options:
+
+    - `pattern`: The regular expression. The result is its first group, or the whole match if it has no group.
+    - `name`: Keep the column, and add the result under this name. It is for a single column, in place of `suffix`.
 
     >>> frame = pl.DataFrame({"name": ["Allen, Miss. Elisabeth", "unknown"]})
     >>> frame.fe.derive_extract("name", pattern=r", (\w+)\.", name="title")["title"].to_list()
@@ -61,9 +66,12 @@ class DeriveExtract(StatelessStep):
 class DeriveCross(Construction):
     r"""Add one text column with a level for each combination of the columns' levels, such as `female|3`.
 
-    It is called `name`, or else the columns' names joined by `_x_`. Different combinations never share a level: a
-    missing value is written `\N`, and a `|` or `\` in a value gets a `\` before it. Equal numbers are written alike
-    whatever their dtype.
+    Different combinations never share a level: a missing value is written `\N`, and a `|` or `\` in a value gets a `\`
+    before it. Equal numbers are written alike whatever their dtype.
+
+    Options:
+
+    - `name`: The name of the new column. By default it is the columns' names joined by `_x_`.
 
     >>> pl.DataFrame({"sex": ["f", "m"], "class": [1, 3]}).fe.derive_cross(["sex", "class"])["sex_x_class"].to_list()
     ['f|1', 'm|3']

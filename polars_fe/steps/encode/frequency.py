@@ -46,9 +46,13 @@ class CountingEncoder(ColumnStep[Counts]):
 
 
 class EncodeFrequency(CountingEncoder):
-    """Replace each level with its share of the rows at fit, or with its count (Int64) if `normalize=False`.
+    """Replace each level with how often it occurred at fit.
 
     Missing is a level of its own. An unseen level is 0.
+
+    Options:
+
+    - `normalize`: True gives the level's share of the rows, and False its count, as Int64.
 
     >>> pl.DataFrame({"job": ["a", "a", "b", None]}).fe.encode_frequency("job")["job"].to_list()
     [0.5, 0.5, 0.25, 0.25]
@@ -64,10 +68,15 @@ class EncodeFrequency(CountingEncoder):
 
 
 class EncodeRare(CountingEncoder):
-    """Replace the levels that had under `rare` of the rows at fit, and unseen levels, with `other`.
+    """Replace rare and unseen levels with one common level.
 
     Missing stays null. A level that already equals `other` joins the pool. The column keeps its dtype, widened to hold
     `other`; but if `other` is text and the column is not, the levels become text.
+
+    Options:
+
+    - `rare`: A level is rare if it had under this share of the rows at fit.
+    - `other`: The value that takes the place of those levels.
 
     >>> pl.DataFrame({"job": ["a", "a", "b", None]}).fe.encode_rare("job", rare=0.3)["job"].to_list()
     ['a', 'a', 'other', None]

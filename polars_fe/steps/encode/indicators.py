@@ -87,10 +87,15 @@ class IndicatorEncoder(Expanding[ByColumn]):
 class EncodeOnehot(IndicatorEncoder):
     """Put a UInt8 column `{column}_{level}` for each level in the column's place, and `{column}_null` for missing.
 
-    On a LazyFrame it fits when called, unless the levels are declared: by an Enum, which always gets the column for
-    missing, or by `levels`, a list or a dict by column, where `None` asks for it. Any other value is unseen: all zeros,
-    or an error with `unseen="error"`. `drop_first=True` leaves out the first level (dummy coding). `suffix` keeps the
-    source and goes before the level in the names. More than `max_columns` new columns are refused.
+    On a LazyFrame it fits when called, unless the levels are declared: by `levels`, or by an Enum, which always gets
+    the column for missing.
+
+    Options:
+
+    - `drop_first`: Whether to leave out the first level's column (dummy coding).
+    - `levels`: The levels that get a column, instead of those seen at fit: a list, or a dict by column. None in the
+      list asks for the column for missing.
+    - `unseen`: What any other value gives: `"zeros"` in all the columns, or an `"error"`.
 
     >>> pl.DataFrame({"job": ["b", "a", None]}).fe.encode_onehot("job").to_dict(as_series=False)
     {'job_a': [0, 1, 0], 'job_b': [1, 0, 0], 'job_null': [0, 0, 1]}
@@ -135,8 +140,8 @@ class EncodeOnehot(IndicatorEncoder):
 class EncodeBinary(IndicatorEncoder):
     """Number the levels from 1, and put the bits in the column's place as UInt8 `{column}_0`, `{column}_1`, ...
 
-    The low bit comes first. Missing is the last level, and an unseen level is all zeros. On a LazyFrame it fits when
-    called. `suffix` and `max_columns` work as in `encode_onehot`.
+    The low bit comes first. Missing is the last level, and an unseen level is all zeros. On a LazyFrame it
+    fits when called.
 
     >>> pl.DataFrame({"job": ["a", "b", "c"]}).fe.encode_binary("job").to_dict(as_series=False)
     {'job_0': [1, 0, 1], 'job_1': [0, 1, 1]}

@@ -22,10 +22,15 @@ Levels = Mapping[str, pl.Series]
 
 
 class EncodeOrdinal(ColumnStep[Levels]):
-    """Number the levels from 0, as Int32: in sorted order, an Enum's declared order, or `order`.
+    """Number the levels from 0, as Int32.
 
-    `order` is a list, or a dict by column. A level that is unseen, or not in `order`, is -1; missing stays null.
-    `inverse_transform` gives the levels back, with null for -1.
+    A level that is unseen, or not in `order`, is -1; missing stays null. `inverse_transform` gives the levels back,
+    with null for -1.
+
+    Options:
+
+    - `order`: The levels in the order wanted: a list, or a dict by column. By default they are sorted, and an Enum
+      keeps its declared order.
 
     >>> df = pl.DataFrame({"risk": ["low", "high", None, "mid"]})
     >>> df.fe.encode_ordinal("risk", order=["low", "mid", "high"])["risk"].to_list()

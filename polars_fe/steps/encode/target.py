@@ -65,18 +65,25 @@ Means = Mapping[str, TargetMeans]
 
 
 class EncodeTarget(KernelStep[TargetMeans]):
-    """Replace each level with (its sum of `target` + `smoothing` × prior) / (its count + `smoothing`), as Float64.
+    """Replace each level with the smoothed mean of the target in its rows, as Float64.
 
-    The prior is the mean over all levels, and is what an unseen level gets. Missing is a level of its own. The target
-    is binary (`event` names the event), continuous, or has several classes: then `{column}_{class}` holds each class's
-    share. With `weight`, sums and counts are weighted. `suffix` keeps the source. `combine=True` keeps the columns, and
-    adds one encoding of their combination, named as `a_x_b`.
+    That is (its sum of `target` + `smoothing` × prior) / (its count + `smoothing`). The prior is the mean over all
+    levels, and is what an unseen level gets. Missing is a level of its own.
 
-    In `fit_transform`, on frames and in expressions the rows are split into `folds` by a hash of their position and
-    `seed`, and a row's sum, count and prior come from the other folds, so its own label never reaches its feature.
-    `fold_by` names a column, such as a customer id, whose rows stay in one fold. With `time`, which a pipeline may
-    declare, they come from strictly earlier times, and the rows of the first time get null. `transform` uses all the
-    fitted rows. On a LazyFrame it fits when called if the target is text and there is no `event`.
+    In `fit_transform`, on frames and in expressions the rows are split into folds, and a row's sum, count and prior
+    come from the other folds, so its own label never reaches its feature. `transform` uses all the fitted rows. On a
+    LazyFrame it fits when called if the target is text and there is no `event`.
+
+    Options:
+
+    - `target`: The column of outcomes: binary, continuous, or of several classes. With classes, `{column}_{class}`
+      holds each class's share.
+    - `smoothing`: How many rows the prior counts for. A higher value pulls small levels closer to it.
+    - `folds`: The number of folds that the training rows are split into.
+    - `seed`: The seed of the hash that assigns rows to folds, by their position or their `fold_by`.
+    - `time`: A column of times, which a pipeline may declare. A training row then learns only from strictly earlier
+      times, and the rows of the first time get null.
+    - `combine`: If True, keep the columns, and add one encoding of their combination, named as `a_x_b`.
 
     >>> train = pl.DataFrame({"job": list("aaab"), "bad": [1, 1, 0, 0], "month": [1, 1, 2, 3]})
     >>> pipe = fe.Pipeline().encode_target("job", target="bad", smoothing=1).fit(train)

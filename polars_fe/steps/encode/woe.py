@@ -14,10 +14,8 @@ from polars_fe.steps.binning.tally import Tally
 class EncodeWoe(Pooling):
     """Replace each level with its weight of evidence, ln(share of events / share of non-events): higher is riskier.
 
-    Numbers are levels too; give quantities to a binner with `output="woe"`. Levels under `rare` of the rows or under
-    `min_count` rows are pooled, so that an id cannot reveal the label, and by default unseen levels join that pool.
-    Over ten levels that pass for noise make one bin, unless `noise_test=False`. Missing is a level of its own.
-    `special`, `cuts`, `merge` and `unseen` work as in `bin_custom`.
+    Numbers are levels too; give quantities to a binner with `output="woe"`. Rare levels are pooled, so that an id
+    cannot reveal the label, and by default unseen levels join that pool. Missing is a level of its own.
 
     >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
     >>> df.fe.encode_woe("job", target="bad", min_count=1)["job"].round(2).to_list()

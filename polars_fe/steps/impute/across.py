@@ -13,11 +13,16 @@ from polars_fe.summaries.aggregates import MODE
 
 
 class ImputeAcross(RowStep):
-    """Fill missing numbers from the row's other `columns`, which should share a unit, as twelve monthly balances do.
+    """Fill missing numbers from the other columns of the same row.
 
-    `method` is the `"mean"`, `"median"` or `"mode"` (the smallest on a tie) of the row's finite values, or
-    `"interpolate"`: the line between the nearest values on either side, with the columns evenly spaced in the order
-    given, which leaves gaps at the ends missing. A row without values stays as it is. The results are floats.
+    A row without values stays as it is. The results are floats.
+
+    Options:
+
+    - `columns`: The columns to fill and to fill from. They should share a unit, as twelve monthly balances do.
+    - `method`: The `"mean"`, `"median"` or `"mode"` (the smallest on a tie) of the row's finite values. `"interpolate"`
+      takes the line between the nearest values on either side, with the columns evenly spaced in the order given, and
+      leaves gaps at the ends missing.
 
     >>> frame = pl.DataFrame({"jan": [10], "feb": [None], "mar": [20], "apr": [60]})
     >>> [frame.fe.impute_across(cs.all(), method=method)["feb"][0] for method in ("mean", "median", "interpolate")]

@@ -103,16 +103,21 @@ class Donors(Record):
 
 
 class ImputeKnn(Searching, ColumnStep[dict[str, Donors]]):
-    """Fill missing values from the `k` training rows that have one and are nearest in the `using` columns.
+    """Fill missing values from the nearest training rows that have a value.
 
     Numbers get the mean weighted by inverse distance. Text and Booleans get a vote weighted likewise, the smallest
     value winning a tie. Rows as near as the k-th all count, and exact matches count alone.
 
     Numbers in `using` are standardized, and text (up to 100 levels) is one-hot. `using` may have gaps: a column that
-    the row lacks is left out of its distances, and one that a neighbour lacks counts as the distance to be expected.
-    A column is never used to fill itself. A saved pipeline holds these columns of the training rows.
+    the row lacks is left out of its distances, and one that a neighbour lacks counts as the distance to be expected. A
+    saved pipeline holds these columns of the training rows.
 
-    `search`, `probes` and `seed` are as in `outlier_knn`. Here `agreement` is the share of true neighbours found.
+    After an approximate search, the table's `agreement` is the share of true neighbours found.
+
+    Options:
+
+    - `using`: The columns in which the distance between rows is measured. A column is never used to fill itself.
+    - `k`: The number of neighbours.
 
     >>> frame = pl.DataFrame({"age": [20, 30, 40, 70], "pay": [10, None, 30, 90]})
     >>> frame.fe.impute_knn("pay", using="age", k=2)["pay"].round(6).to_list()

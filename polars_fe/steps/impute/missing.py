@@ -23,7 +23,13 @@ _SUFFIX = "_missing"
 
 
 class FlagMissing(StatelessStep):
-    """Add the Boolean `{column}_missing`: true where the value is null or NaN. Call it before a fill.
+    """Add the Boolean `{column}_missing`: true where the value is null or NaN.
+
+    Call it before a fill.
+
+    Options:
+
+    - `suffix`: The ending of the new column's name. With None the result replaces the column.
 
     >>> pl.DataFrame({"x": [1.0, None, float("nan")]}).fe.flag_missing("x")["x_missing"].to_list()
     [False, True, True]
@@ -40,9 +46,13 @@ class FlagMissing(StatelessStep):
 
 
 class DropMissingRows(Removing[None]):
-    """Drop the rows in which any of the columns is null or NaN; with `how="all"`, those in which all are.
+    """Drop the rows in which the columns are null or NaN.
 
     A pipeline drops them in `fit` and `fit_transform`, so later steps learn from the rest. `transform` keeps every row.
+
+    Options:
+
+    - `how`: `"any"` drops a row if any of the columns is missing, and `"all"` only if all are.
 
     >>> pl.DataFrame({"a": [1, None, None], "b": [1, 2, None]}).fe.drop_missing_rows(["a", "b"], how="all").rows()
     [(1, 1), (None, 2)]
@@ -57,9 +67,14 @@ class DropMissingRows(Removing[None]):
 
 
 class DropMissingColumns(Dropping):
-    """Drop the columns whose share of null and NaN is over `threshold`. On a LazyFrame it fits when called.
+    """Drop the columns that have too many missing values.
 
-    `flag=True` leaves the Boolean `{column}_missing` in the place of each.
+    On a LazyFrame it fits when called.
+
+    Options:
+
+    - `threshold`: A column is dropped if its share of null and NaN is over this.
+    - `flag`: Whether to leave the Boolean `{column}_missing` in the place of each dropped column.
 
     >>> frame = pl.DataFrame({"deck": ["C", None, None], "age": [30, 40, None]})
     >>> frame.fe.drop_missing_columns(cs.all(), threshold=0.5, flag=True).columns

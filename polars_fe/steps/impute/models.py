@@ -54,7 +54,17 @@ class FillEquations(Record):
 
 
 class PredictedFill(ColumnStep[FillEquations]):
-    """A fill by equations. The verb supplies `fit` and `complete`."""
+    """A fill by equations. The verb supplies `fit` and `complete`.
+
+    Options:
+
+    - `model`: `"linear"`, `"forest"`, `"proximity"`, or any scikit-learn regressor or classifier. `impute_model`
+      describes them.
+    - `trees`: The number of trees, for `"forest"` and `"proximity"`.
+    - `max_leaves`: The greatest number of leaves in each of those trees.
+    - `tree_rows`: Each tree chooses its splits on its own bootstrap sample of up to this many rows (None: no limit).
+      All rows then fill the leaves.
+    """
 
     costly: ClassVar[bool] = True
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
@@ -147,18 +157,22 @@ class PredictedFill(ColumnStep[FillEquations]):
 
 
 class ImputeModel(PredictedFill):
-    """Fill missing numbers, text or Booleans with a prediction from the `using` columns, which may have gaps.
+    """Fill missing numbers, text or Booleans with a prediction from other columns.
 
-    `model="linear"` is least squares, or linear discriminant analysis for text and Booleans. `"forest"` averages the
-    leaves of a random forest. `"proximity"` weights each observed value by the number of leaves that it shares with
-    the row. Both need the `models` extra to fit. There are `trees` trees of up to `max_leaves` leaves. Each chooses
-    its splits on its own bootstrap sample of up to `tree_rows` rows (None: no limit); then all rows fill the leaves.
-    Text levels beyond the commonest 100 are read as one, and never predicted.
+    Text levels beyond the commonest 100 are read as one, and never predicted. The forests need the `models` extra to
+    fit.
 
-    `model` may also be any scikit-learn regressor or classifier, which is copied for each column. It gets numbers as
-    they are, with the median in their gaps, and a 0/1 column for each level and for each input that has gaps.
-    A classifier fills text, Booleans and whole numbers. A regressor fills numbers, and fills text by one fit for each
-    level. Such a pipeline can be pickled, but `save` refuses it.
+    A scikit-learn estimator is copied for each column. It gets numbers as they are, with the median in their gaps, and
+    a 0/1 column for each level and for each input that has gaps. A classifier fills text, Booleans and whole numbers. A
+    regressor fills numbers, and fills text by one fit for each level. Such a pipeline can be pickled, but `save`
+    refuses it.
+
+    Options:
+
+    - `using`: The columns to predict from, which may have gaps.
+    - `model`: `"linear"` is least squares, or linear discriminant analysis for text and Booleans; `"forest"` averages
+      the leaves of a random forest; `"proximity"` weights each observed value by the number of leaves that it shares
+      with the row. It may also be any scikit-learn regressor or classifier.
 
     >>> frame = pl.DataFrame({"years": [1, 2, 3, 4], "pay": [30, 40, None, 60]})
     >>> frame.fe.impute_model("pay", using="years")["pay"].round(6).to_list()
@@ -194,17 +208,20 @@ class ImputeModel(PredictedFill):
 
 
 class ImputeIterative(PredictedFill):
-    """Fill each of `columns` from all the others, by chained equations.
+    """Fill each of the columns from all the others, by chained equations.
 
-    Gaps start at the median or mode. Then, `rounds` times over, each column is modelled on the others and its gaps
-    are predicted again. The last models are kept, and fill any row by the same rounds. `model`, `trees`,
-    `max_leaves` and `tree_rows` are as in `impute_model`.
+    Gaps start at the median or mode. In each round, each column is modelled on the others and its gaps are predicted
+    again. The last models are kept, and fill any row by the same rounds.
 
-    `draw=True` samples a plausible value instead of the best one, from a model that is itself sampled, so that
-    spreads and correlations survive; see `multiple_imputations`. A linear model adds normal noise, a forest takes an
-    observed value, and your own regressor takes that of a row with a similar prediction. In `transform` a
-    draw follows from `seed` and the row's values, so equal rows are filled alike; on frames and in `fit_transform`
-    each gets its own draw.
+    To draw a value, a linear model adds normal noise, a forest takes an observed value, and your own regressor takes
+    that of a row with a similar prediction. In `transform` a draw follows from `seed` and the row's values, so equal
+    rows are filled alike; on frames and in `fit_transform` each row gets its own draw.
+
+    Options:
+
+    - `draw`: If True, sample a plausible value instead of the best one, from a model that is itself sampled. This keeps
+      spreads and correlations; see `multiple_imputations`.
+    - `rounds`: How many times each column is modelled and filled again.
 
     >>> frame = pl.DataFrame({"years": [1, 2, 3, None, 5], "pay": [30, None, 50, 60, 70]})
     >>> frame.fe.impute_iterative(cs.all()).select(pl.all().round(1)).rows()

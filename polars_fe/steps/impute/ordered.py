@@ -19,7 +19,12 @@ from polars_fe.step.roles import Reach
 
 
 class CarryFill(OrderedStep, ColumnStep[Seen]):
-    """A fill that copies the nearest value on one side."""
+    """A fill that copies the nearest value on one side.
+
+    Options:
+
+    - `limit`: The greatest number of rows over which a value is carried. None is no limit.
+    """
 
     accepts: ClassVar[frozenset[Kind]] = SCALARS
     moves_values: ClassVar[bool] = True
@@ -40,11 +45,10 @@ class CarryFill(OrderedStep, ColumnStep[Seen]):
 
 
 class ImputeForward(CarryFill):
-    """Fill each gap with the last value before it, at most `limit` rows back.
+    """Fill each gap with the last value before it.
 
-    Rows are read within each `by` entity, in the order of `time` (a number, date or time) or else as they stand. They
-    need not be sorted, and equal times keep their input order. A row with a missing key or time neither gives nor
-    gets a value. Only the frame at hand is read: nothing is kept from the fit.
+    Rows of equal times keep their input order. A row with a missing key or time neither gives nor gets a value. Only
+    the frame at hand is read: nothing is kept from the fit.
 
     >>> frame = pl.DataFrame({"month": [3, 1, 2], "limit": [None, 500, 800]})
     >>> frame.fe.impute_forward("limit", time="month")["limit"].to_list()
@@ -59,9 +63,9 @@ class ImputeForward(CarryFill):
 
 
 class ImputeBackward(CarryFill):
-    """Fill each gap with the next value after it, at most `limit` rows on. `by` and `time` are as in `impute_forward`.
+    """Fill each gap with the next value after it.
 
-    This reads the future: for a model that predicts, use `impute_forward`.
+    Rows are read as in `impute_forward`. This reads the future: for a model that predicts, use that verb instead.
 
     >>> pl.DataFrame({"x": [None, None, 3, None]}).fe.impute_backward("x", limit=1)["x"].to_list()
     [None, 3, 3, None]
@@ -73,10 +77,13 @@ class ImputeBackward(CarryFill):
 class ImputeInterpolate(OrderedStep, ColumnStep[Seen]):
     """Fill each gap from the line between the finite values on either side, by `time` or else by position.
 
-    A higher `degree` is the polynomial through those two and the nearest others, `degree` + 1 points at different
-    times, or as many as the entity has. High degrees swing widely on noisy data. Gaps before the first value and after
-    the last stay missing, and a gap between two values of its own time takes the first. `by` and `time` are as in
-    `impute_forward`. This reads the future, which a model that predicts will not have.
+    Gaps before the first value and after the last stay missing, and a gap between two values of its own time takes the
+    first. Rows are read as in `impute_forward`. This reads the future, which a model that predicts will not have.
+
+    Options:
+
+    - `degree`: 1 is a straight line; a higher degree is the polynomial through those two values and the nearest others,
+      `degree` + 1 points at different times, or as many as the entity has. High degrees swing widely on noisy data.
 
     >>> frame = pl.DataFrame({"day": [0, 1, 2, 4], "x": [0, 1, None, 16]})
     >>> [frame.fe.impute_interpolate("x", time="day", degree=degree)["x"][2] for degree in (1, 2)]

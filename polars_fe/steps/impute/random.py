@@ -49,12 +49,15 @@ class ValueDecks(Record):
 class ImputeRandom(ColumnStep[ValueDecks]):
     """Fill each gap with a value seen at fit, drawn as often as it was seen, which keeps the column's distribution.
 
-    With `by` the value comes from the row's group (hot-deck), falling back as in `impute_mean`. Infinities are never
-    drawn. The saved step holds the distinct values and their counts.
+    Infinities are never drawn. The saved step holds the distinct values and their counts.
 
-    The draw follows from `seed` and the row's position in the frame, so a row gets another value in another batch, and
-    rows scored one at a time all get their group's first draw. To score in batches, name the columns that identify a
-    row in `using`: the draw then follows from their values, wherever the row stands.
+    By default the draw follows from `seed` and the row's position in the frame. So a row gets another value in another
+    batch, and rows scored one at a time all get their group's first draw. To score in batches, give `using`.
+
+    Options:
+
+    - `by`: The column or columns whose groups the values are drawn from (hot-deck).
+    - `using`: The columns that identify a row. The draw then follows from their values, wherever the row stands.
 
     >>> frame = pl.DataFrame({"id": [1, 2, 3, 4], "town": ["p", "p", "q", "q"], "rent": [700, None, 950, None]})
     >>> frame.fe.impute_random("rent", by="town", using="id")["rent"].to_list()

@@ -48,9 +48,6 @@ class CentreFill(StatisticStep):
 class ImputeMean(CentreFill):
     """Fill missing numbers, dates or times with the mean.
 
-    With `by`, the mean is the group's. For a group that is unseen or has under `min_count` values, keys are dropped
-    from the right, down to the whole column; `fallback=False` turns that off.
-
     >>> pl.DataFrame({"x": [1, 2, None]}).fe.impute_mean("x")["x"].to_list()
     [1.0, 2.0, 1.5]
     """
@@ -60,7 +57,7 @@ class ImputeMean(CentreFill):
 
 
 class ImputeMedian(CentreFill):
-    """Fill missing numbers, dates or times with the median. `by` works as in `impute_mean`.
+    """Fill missing numbers, dates or times with the median.
 
     >>> pl.DataFrame({"x": [1, 2, 90, None]}).fe.impute_median("x")["x"].to_list()
     [1.0, 2.0, 90.0, 2.0]
@@ -71,7 +68,7 @@ class ImputeMedian(CentreFill):
 
 
 class ImputeMode(StatisticStep):
-    """Fill missing values with the commonest one, the smallest on a tie. `by` works as in `impute_mean`.
+    """Fill missing values with the commonest one, the smallest on a tie.
 
     >>> pl.DataFrame({"job": ["b", "a", "b", None]}).fe.impute_mode("job")["job"].to_list()
     ['b', 'a', 'b', 'b']
@@ -132,7 +129,11 @@ class ImputeGroupMode(ImputeMode):
 
 
 class ImputeConstant(StatelessStep):
-    """Fill missing values with `value`. The dtype is widened if it cannot hold it, and an Enum gains the level.
+    """Fill missing values with one value that you give.
+
+    Options:
+
+    - `value`: The value to fill with. The dtype is widened if it cannot hold it, and an Enum gains the level.
 
     >>> pl.DataFrame({"job": ["a", None]}).fe.impute_constant("job", value="unknown")["job"].to_list()
     ['a', 'unknown']

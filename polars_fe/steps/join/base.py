@@ -40,7 +40,18 @@ class OtherTable(Record):
 
 
 class JoinStep(Joining[OtherTable]):
-    """The verb supplies `reading`, `written` and `along`."""
+    """The verb supplies `reading`, `written` and `along`.
+
+    Options:
+
+    - `by`: The key column or columns, which rows of the two tables must share.
+    - `time`: The column with each row's time, t. Without it, every row of the other table with the same keys counts.
+    - `table_by`: The other table's key columns, if their names differ from `by`.
+    - `table_time`: The other table's time column, if its name differs from `time`.
+    - `known_at`: The other table's column that says when each of its rows became known. A row counts only once that
+      time too is before t.
+    - `gap`: A length of time, such as "30d", that moves the window back, for data that is known late.
+    """
 
     by: Names
     time: str | None = None

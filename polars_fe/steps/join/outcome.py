@@ -20,13 +20,22 @@ from polars_fe.steps.window.spans import Length, Span
 
 
 class JoinOutcome(JoinStep):
-    """Add the label `name`: whether another table has a row with the same keys, matching `where`, in (t, t + horizon].
+    """Add a label: whether another table has a row with the same keys in the window (t, t + horizon].
 
-    It is null until that window has closed, even if the event has come, since young loans would otherwise be all bad.
-    The table is taken to be complete up to `as_of`, by default its last time. `gap` moves the window later. If either
-    time is a date, whole days are compared. Other options are as in `join_stats`.
+    It is null until that window has closed, even if the event has come. Otherwise the only recent loans with a label
+    would be the bad ones. If either time is a date, whole days are compared.
 
     In a pipeline the column is a label: selectors skip it, and `transform` does not compute it.
+
+    Options:
+
+    - `where`: A condition that the other table's row must meet, as SQL text or a polars expression.
+    - `horizon`: The length of the window, such as "12mo". It is required with `time`.
+    - `name`: The name of the new column.
+    - `as_of`: The time up to which the other table is complete. By default it is that table's last time.
+    - `known_at`: The other table's column that says when each of its rows became known. Rows known after `as_of`, if
+      that is given, do not count.
+    - `gap`: A length of time, such as "30d", that moves the window later.
 
     >>> payments = pl.DataFrame({"id": [1, 2, 2], "day": [20, 25, 60], "days_late": [95, 0, 95]})
     >>> loans = pl.DataFrame({"id": [1, 2, 2], "day": [0, 0, 50]})

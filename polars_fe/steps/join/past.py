@@ -27,7 +27,16 @@ from polars_fe.steps.window.sweep import Sweep
 
 
 class PastJoin(JoinStep):
-    """The verb supplies `lengths`, `features` and `of_column`."""
+    """The verb supplies `lengths`, `features` and `of_column`.
+
+    Options:
+
+    - `columns`: The columns of the other table to read: a name, a list of names or a selector.
+    - `name`: The text that the new columns' names begin with. By default it is the table's name in a pipeline, and
+      nothing on a frame.
+    - `where`: Named conditions on the other table's rows. `{"late": "days_late > 0"}` adds the same features of the
+      matching rows, with `_late` on the end.
+    """
 
     columns: Columns = field(kw_only=False)
     name: str | None = None
@@ -132,14 +141,12 @@ class PastJoin(JoinStep):
 class JoinStats(PastJoin, Widening[OtherTable]):
     """Add `{name}_{column}_{stat}_{window}`: statistics of another table's rows with the same keys, in [t - window, t).
 
-    `columns` are those of `table`. On a frame, `table` is a frame and `name` the prefix. In a pipeline, `table` is a
-    name, and each call takes `tables={name: frame}`. `by` and `time` are columns of both, unless `table_by` and
-    `table_time` name the table's. With `known_at`, a row counts only once that time too is before t. Without `time`,
-    every row with the same keys counts.
+    The statistics are computed as in `window_stats`. Text and dates get those that suit them.
 
-    `stats`, `windows` and `gap` are as in `window_stats`. The window "all" is the whole past. Text and dates get the
-    statistics that suit them. `where={"late": "days_late > 0"}` adds the same features of the matching rows, with
-    `_late` on the end.
+    Options:
+
+    - `windows`: One length or a list, such as "7d" or "3mo", or numbers if `time` is a number. "all" is the whole past.
+    - `stats`: One or a list of the statistics of `window_stats`, such as count, sum, mean, max, last and since.
 
     >>> payments = pl.DataFrame({"id": [1, 1, 1], "day": [1, 5, 9], "paid": [10, 20, 40]})
     >>> loans = pl.DataFrame({"id": [1, 2], "day": [9, 9]})
@@ -209,8 +216,12 @@ class JoinStats(PastJoin, Widening[OtherTable]):
 class JoinLatest(PastJoin):
     """Add `{name}_{column}` from the latest earlier row of another table that has the same keys.
 
-    It is null if there is no such row within `max_age`. Of rows with one time, the last known is taken, and then the
-    last in the table; so without `time` it looks up a key's last row. Other options are as in `join_stats`.
+    Of rows with one time, the last known is taken, and then the last in the table. So without `time` it looks up a
+    key's last row.
+
+    Options:
+
+    - `max_age`: How far back to look, such as "90d". The result is null if there is no row within it; None is no limit.
 
     >>> ratings = pl.DataFrame({"id": [1, 1], "day": [1, 9], "grade": ["B", "D"]})
     >>> loans = pl.DataFrame({"id": [1, 1], "day": [9, 1]})

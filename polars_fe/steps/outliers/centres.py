@@ -36,7 +36,7 @@ class CentreScorer(DistanceScorer):
 
 
 class OutlierMahalanobis(RowScore[CentreScorer]):
-    """Add a column, `name`, with each row's Mahalanobis distance from the mean, by the sample covariance.
+    """Add a column with each row's Mahalanobis distance from the mean, by the sample covariance.
 
     It finds rows that break the correlations, though each value is ordinary. For normal data its square is about χ²
     with a degree of freedom per column. Constant and dependent columns are allowed. A row with a missing or infinite
@@ -55,12 +55,17 @@ class OutlierMahalanobis(RowScore[CentreScorer]):
 
 
 class OutlierCluster(RowScore[CentreScorer]):
-    """Add a column, `name`, with each row's distance from the centre of the nearest large cluster.
+    """Add a column with each row's distance from the centre of the nearest large cluster.
 
-    k-means finds up to `clusters` clusters. The large ones are the largest that together hold `share` of the rows, so
-    outliers cannot hide in a cluster of their own. `standardize` first divides each column by its population standard
-    deviation. With a list as `clusters`, the score is the greatest of their distances. A row with a missing or infinite
-    value scores null.
+    Only large clusters count, so outliers cannot hide in a cluster of their own. A row with a missing or infinite value
+    scores null.
+
+    Options:
+
+    - `clusters`: The greatest number of clusters that k-means finds. With a list, the score is the greatest of their
+      distances.
+    - `share`: The large clusters are the largest ones that together hold this share of the rows.
+    - `standardize`: Whether to divide each column by its population standard deviation first.
 
     >>> frame = pl.DataFrame({"x": [0, 2] * 5 + [20, 22] * 5 + [100]})
     >>> frame.fe.outlier_cluster("x", clusters=3, standardize=False)["cluster_score"].tail(3).to_list()

@@ -50,16 +50,18 @@ class LofScorer(NeighbourScorer):
 
 
 class OutlierLof(NeighbourScore[LofScorer]):
-    """Add a column, `name`, with each row's local outlier factor: its `k` neighbours' density over its own.
+    """Add a column with each row's local outlier factor: its neighbours' density over its own.
 
     About 1 is ordinary, and higher is more unusual. Where no row repeats this is scikit-learn's value. Neighbours are
     the `k` nearest distinct rows, the smallest row winning a tie. Averages weigh each by its number of copies, and
     count a row's own copies at its k-distance, so a pile of duplicates and the rows beside it score near 1.
 
-    With a list as `k`, the score is the greatest of their factors, from one search.
+    Missing values and what is saved are as in `outlier_knn`. After an approximate search, the table's `agreement` is
+    the share of true neighbours found, and a factor may be too low or too high.
 
-    `metric`, `standardize`, `search`, `probes`, `seed`, missing values and what is saved are as in `outlier_knn`. The
-    `agreement` of an approximate search is the share of true neighbours found, and a factor may be too low or too high.
+    Options:
+
+    - `k`: The number of neighbours. With a list, the score is the greatest of their factors, from one search.
 
     >>> frame = pl.DataFrame({"x": [0, 1, 2, 3, 10]})
     >>> frame.fe.outlier_lof("x", k=2)["lof_score"].round(2).to_list()

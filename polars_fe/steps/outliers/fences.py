@@ -34,7 +34,17 @@ _MAD = Aggregate(lambda x: (x - x.median()).abs().median())
 
 
 class FenceOptions(Step[Statistics]):
-    """Where the fences go."""
+    """Where the fences go.
+
+    Options:
+
+    - `method`: Where the fences go: `"iqr"` is `factor` × the IQR outside the quartiles, `"sigma"` the mean ± `factor`
+      × the population standard deviation, and `"mad"` the median ± `factor` × 1.4826 × the median absolute deviation.
+      `"quantile"` puts them at `quantiles`, and `"range"` at `between`.
+    - `factor`: How far out the fences are. By default it is 1.5 for `"iqr"`, 3 for `"sigma"` and 3.5 for `"mad"`.
+    - `quantiles`: The quantiles of the lower and the upper fence, for `method="quantile"`.
+    - `between`: The fences `(low, high)`, for `method="range"`. None leaves a side open.
+    """
 
     method: Literal["iqr", "sigma", "mad", "quantile", "range"] = "iqr"
     factor: Positive | None = None
@@ -100,18 +110,9 @@ class Fenced(FenceOptions, StatisticStep):
 
 
 class OutlierClip(Fenced):
-    """Move values beyond the fences onto them.
-
-    | `method` | fences |
-    |---|---|
-    | `"iqr"` | the quartiles, less and plus `factor` (1.5) × their distance |
-    | `"sigma"` | the mean ± `factor` (3) × the population standard deviation |
-    | `"mad"` | the median ± `factor` (3.5) × 1.4826 × the median absolute deviation |
-    | `"quantile"` | the two `quantiles` |
-    | `"range"` | `between`, where None leaves a side open |
+    """Clip values to a lower and an upper limit, which are called the fences.
 
     Where the spread is zero no finite value is an outlier, and infinities go to the least or greatest value seen.
-    `by` works as in `scale_standard`.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 4, 100]}).fe.outlier_clip("x")["x"].to_list()
     [1.0, 2.0, 3.0, 4.0, 7.0]
@@ -136,6 +137,10 @@ class OutlierFlag(Fenced):
 
     A value on a fence is no outlier, and neither is a missing one.
 
+    Options:
+
+    - `suffix`: The ending of the new column's name. With None the result replaces the column.
+
     >>> pl.DataFrame({"x": [1, 2, 3, 4, 100, None]}).fe.outlier_flag("x")["x_outlier"].to_list()
     [False, False, False, False, True, False]
     """
@@ -150,10 +155,10 @@ class OutlierFlag(Fenced):
 
 
 class OutlierDrop(FenceOptions):
-    """Drop the rows in which any of the columns is beyond the fences of `outlier_clip`. Missing values stay.
+    """Drop the rows in which any of the columns is beyond the fences of `outlier_clip`.
 
-    All fences are learned before a row is dropped. A pipeline drops rows in `fit` and `fit_transform`, so that later
-    steps do not learn from them, and never in `transform`.
+    Missing values stay. All fences are learned before a row is dropped. A pipeline drops rows in `fit` and
+    `fit_transform`, so that later steps do not learn from them, and never in `transform`.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 4, 100, None]}).fe.outlier_drop("x")["x"].to_list()
     [1, 2, 3, 4, None]
@@ -188,11 +193,14 @@ class OutlierDrop(FenceOptions):
 
 
 class OutlierReplace(Fenced):
-    """Replace values beyond the fences of `outlier_clip` with `value`. Missing values stay.
+    """Replace the values that are beyond the fences of `outlier_clip`.
 
-    `value` is None, a number, or the `"mean"`, `"median"` or `"mode"` of the values within the fences: with `by`, of
-    those in the group. Where there are none it is null. The mean and median give floats; the rest keep the dtype,
-    widened if it cannot hold the value.
+    Missing values stay. The mean and median give floats; the rest keep the dtype, widened if it cannot hold the value.
+
+    Options:
+
+    - `value`: None, a number, or the `"mean"`, `"median"` or `"mode"` of the values within the fences (with `by`, of
+      those in the group). Where there are no such values it is null.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 4, 100]}).fe.outlier_replace("x", value="mean")["x"].to_list()
     [1.0, 2.0, 3.0, 4.0, 2.5]

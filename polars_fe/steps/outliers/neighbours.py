@@ -69,7 +69,14 @@ State = TypeVar("State", bound=NeighbourScorer)
 
 
 class NeighbourScore(Searching, RowScore[State]):
-    """A score for which a training row is not its own neighbour."""
+    """A score for which a training row is not its own neighbour.
+
+    Options:
+
+    - `metric`: The distance: `"euclidean"`, `"manhattan"` or `"mahalanobis"`. The last uses the sample covariance, so
+      it needs no standardizing, and it allows constant and dependent columns.
+    - `standardize`: Whether to divide each column by its population standard deviation first.
+    """
 
     metric: Literal["euclidean", "manhattan", "mahalanobis"] = "euclidean"
     standardize: bool = True
@@ -136,21 +143,21 @@ class KnnScorer(NeighbourScorer):
 
 
 class OutlierKnn(NeighbourScore[KnnScorer]):
-    """Add a column, `name`, with each row's distance to its `k` nearest training rows. Higher is more unusual.
+    """Add a column with each row's distance to its nearest training rows, so that higher is more unusual.
 
-    `aggregate` takes the distance to the k-th neighbour, or the mean over all `k`. `standardize` first divides each
-    column by its population standard deviation. `"mahalanobis"` uses the sample covariance, so it needs no
-    standardizing; constant and dependent columns are allowed.
-
-    `search="approximate"` is for many rows of many columns. It groups the rows in cells by k-means, from `seed`, and
-    reads the `probes` cells that are nearest each row. More probes are slower and agree better with the exact search.
-    By default it takes the fewest that give a Spearman correlation of 0.995 on a sample, which the table shows as
-    `agreement`. A score is never too low. On frames and in `fit_transform`, the `exact_top` highest scores (1,000) are
-    exact, and are the true highest.
+    By default an approximate search reads enough cells for a Spearman correlation of 0.995 with the exact scores on a
+    sample, which the table shows as `agreement`. An approximate score is never too low.
 
     On frames and in `fit_transform` a row is not its own neighbour, though its duplicates are. A row with a missing or
     infinite value scores null and is nobody's neighbour. A saved pipeline holds these columns of the training rows.
     As an expression, use a struct: `pl.struct("a", "b").fe.outlier_knn()`.
+
+    Options:
+
+    - `k`: The number of neighbours.
+    - `aggregate`: `"kth"` takes the distance to the k-th neighbour, and `"mean"` the mean distance to all `k`.
+    - `exact_top`: After an approximate search, this many of the highest scores are exact, and are the true highest. It
+      holds on frames and in `fit_transform`.
 
     >>> frame = pl.DataFrame({"x": [0, 1, 3, 10, None]})
     >>> frame.fe.outlier_knn("x", k=1, standardize=False)["knn_score"].to_list()

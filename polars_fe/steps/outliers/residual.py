@@ -57,11 +57,15 @@ class ResidualModel(Record):
 
 
 class OutlierResidual(MatrixStep[list[ResidualModel]], ColumnStep[list[ResidualModel]]):
-    """Add `{column}_residual`: how far each value is from a least-squares regression on the numbers in `using`.
+    """Add `{column}_residual`: how far each value is from a least-squares regression on other columns.
 
     The distance is absolute, in residual standard errors, so over 3 is unusual. After an exact fit it is in standard
-    deviations of the column instead. A column is never used to predict itself. A row with a missing or infinite value
-    on either side scores null.
+    deviations of the column instead. A row with a missing or infinite value on either side scores null.
+
+    Options:
+
+    - `using`: The numeric columns to predict from. A column is never used to predict itself.
+    - `suffix`: The ending of the new column's name. With None the result replaces the column.
 
     >>> frame = pl.DataFrame({"age": [20, 30, 40, 50, 60], "pay": [20, 30, 90, 50, 60]})
     >>> frame.fe.outlier_residual("pay", using="age")["pay_residual"].round(2).to_list()

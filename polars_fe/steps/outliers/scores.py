@@ -33,7 +33,12 @@ State = TypeVar("State", bound=DistanceScorer)
 
 
 class RowScore(MatrixStep[State]):
-    """The verb supplies `learn_points`. A row with a missing or infinite value is not fitted, and scores null."""
+    """The verb supplies `learn_points`. A row with a missing or infinite value is not fitted, and scores null.
+
+    Options:
+
+    - `name`: The name of the new column.
+    """
 
     name: str
 

@@ -71,7 +71,13 @@ class Reading(NamedTuple):
 
 
 class Parser(ColumnStep[State]):
-    """A verb that reads values, and refuses those it cannot read."""
+    """A verb that reads values, and refuses those it cannot read.
+
+    Options:
+
+    - `strict`: If True, a value that cannot be read is an error; if False, it becomes null. Blank text is always
+      missing.
+    """
 
     strict: bool = True
 

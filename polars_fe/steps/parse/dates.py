@@ -56,14 +56,17 @@ class _Evidence(NamedTuple):
 class ParseDates(Parser[dict[str, DateHabits]]):
     """Read dates: `2019-07-20`, `20190720`, `20/07/2019`, `20 Jul 2019`, `2019年7月20日`, mixed in one column.
 
-    Where the year comes last, the column's own values settle at fit whether the day or the month is first; if they do
-    not, `day_first` must. A two-digit year comes last and needs `first_year`, the earliest year that it may mean.
-    `months=True` also reads a month, such as `2019-07`, `201907` or `Jul-2019`, as its first day.
+    The result is the Date as written. A value that could be read in two ways is an error, even with `strict=False`.
 
-    The result is the Date as written, or a Datetime with `with_time=True`. Times with an offset then become UTC; with
-    `time_zone` the result is in that zone, and so are the times that have no offset.
+    Options:
 
-    Blank text is missing. Other text is an error, or null with `strict=False`; what is ambiguous is always an error.
+    - `day_first`: Whether the day comes before the month, where the year comes last. By default the column's own values
+      decide at fit; if they cannot, you must give it.
+    - `with_time`: If True, the result is a Datetime. Times with an offset then become UTC, unless there is a
+      `time_zone`.
+    - `time_zone`: The zone of the result, and of the times that have no offset. It needs `with_time=True`.
+    - `first_year`: The earliest year that a two-digit year may mean. Such a year must come last, and needs this option.
+    - `months`: Whether to also read a month, such as `2019-07`, `201907` or `Jul-2019`, as its first day.
 
     >>> days = pl.DataFrame({"d": ["20/07/2019", "01/02/2019", "2019年7月20日"]}).fe.parse_dates("d")
     >>> days["d"].cast(pl.String).to_list()

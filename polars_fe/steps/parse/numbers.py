@@ -34,14 +34,16 @@ _WORDS |= {"infinity": math.inf, "+infinity": math.inf, "-infinity": -math.inf}
 class ParseNumbers(Parser[Currencies]):
     """Read numbers from text: `1,234.5`, `3.21E3`, `(12)`, `12%`, `$5`, `1.2万`, `四`, mixed in one column.
 
-    `decimal` is the decimal mark; the other mark may only group thousands, so `1,5` is never 15. `units` gives the
-    factor of each unit, and a number without a unit stays as it is. Letter case counts only where two units differ by
-    it. Without `units`, a column may carry one currency sign, which is learned at fit.
-    Blank text is missing. Other text is an error, or null with `strict=False`. A whole number that Float64 would
-    round, such as an 18-digit id, is always an error.
+    A number without a unit stays as it is. A whole number that Float64 would round, such as an 18-digit id, is always
+    an error.
 
-    `ranges` also reads `735-739` as its "lower" end, its "middle" or its "upper" end. `< 1` runs from 0 to 1, and `10+`
-    is 10 in each case. With `suffix` the text stays, and the numbers are added beside it.
+    Options:
+
+    - `units`: `{unit: factor}`, where letter case counts only if two units differ by it. Without it, a column may carry
+      one currency sign, which is learned at fit.
+    - `decimal`: The decimal mark, `"."` or `","`. The other mark may only group thousands, so `1,5` is never 15.
+    - `ranges`: Also read a range such as `735-739`, as its "lower" end, its "middle" or its "upper" end. `< 1` runs
+      from 0 to 1, and `10+` is 10 in each case.
 
     >>> pl.DataFrame({"x": ["1,234.5", "(12)", "12%", "1.2万", "四"]}).fe.parse_numbers("x")["x"].to_list()
     [1234.5, -12.0, 0.12, 12000.0, 4.0]

@@ -14,8 +14,7 @@ _ISO = "^(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?$"
 class ParseTimes(Parser[None]):
     """Read times of day as Time: `13:45`, `13:45:30.5`, `1:45 pm`, `1pm`, `noon`, `下午1点45分`, mixed in one column.
 
-    Blank text is missing. Other text is an error, or null with `strict=False`. With `suffix` the text stays, and the
-    times are added beside it. `derive_date_parts` then gives the hour and the minute.
+    `derive_date_parts` then gives the hour and the minute.
 
     >>> times = pl.DataFrame({"at": ["13:45", "1:45 PM", "12am"]}).fe.parse_times("at")
     >>> times["at"].dt.to_string("%R").to_list()

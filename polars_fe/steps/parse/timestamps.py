@@ -23,9 +23,13 @@ _COUNT = rf"^(?P<sign>[-+])?(?P<whole>{whole_number('.')})(?P<fraction>\.[0-9]+)
 class ParseTimestamps(Parser[None]):
     """Read epoch seconds, milliseconds, microseconds or nanoseconds, mixed in one column, as UTC Datetime.
 
-    Each value takes the one unit that puts it in 1980 to 2100; for other years, give the `unit`. The result counts
-    microseconds, or nanoseconds with `unit="ns"`. Blank text and the codes in `invalid` are missing. Any other value
-    is an error, or null with `strict=False`.
+    The result counts microseconds, or nanoseconds with `unit="ns"`.
+
+    Options:
+
+    - `unit`: `"s"`, `"ms"`, `"us"` or `"ns"`. By default each value takes the one unit that puts it in 1980 to 2100, so
+      give it for other years.
+    - `invalid`: The codes that stand for no time, and become missing.
 
     >>> stamps = pl.DataFrame({"t": ["1563580800", "1563580800000", "FFFF"]}).fe.parse_timestamps("t")
     >>> stamps["t"].dt.to_string("%F %R").to_list()

@@ -18,7 +18,14 @@ from polars_fe.summaries.moments import check_complete
 
 
 class Reducing(Widening[State]):
-    """The verb supplies `width`."""
+    """The verb supplies `width`.
+
+    Options:
+
+    - `name`: The text that the new columns' names begin with: they are `{name}_1` onwards.
+    - `standardize`: Whether to divide each column by its standard deviation first. Use it where the columns' units
+      differ.
+    """
 
     name: str
 

@@ -29,17 +29,24 @@ class AtomDictionary(Record):
 
 
 class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
-    """Replace the columns with sparse codes: each row as a sum of a few of `components` learned atoms.
+    """Replace the columns with sparse codes: each row as a sum of a few learned patterns, called atoms.
 
-    The atoms (by default, one per column) make the squared error least, under an L1 penalty of `alpha` on the codes, in
-    the columns' units. The fit improves codes and atoms in turn, up to `iterations` times, and stops when a turn saves
-    less than the share `tol` of the cost. It learns from a sample of up to `fit_rows` rows (None: all).
+    The atoms make the squared error least, under an L1 penalty on the codes. The fit improves codes and atoms in turn,
+    and holds its columns in memory. Missing values are treated as in `reduce_pca`.
 
-    `algorithm` finds a row's code:
-    `"omp"` and `"lars"` take `nonzero` atoms (by default a tenth of the columns, and at least one); `"lasso"` solves
-    the lasso at `alpha`; `"threshold"` shrinks the row's products with the atoms by `alpha`. `split_sign` gives the
-    positive parts and then the negative parts, in twice the columns. `standardize` centres and scales first.
-    Gaps are as in `reduce_pca`. The fit holds its columns in memory.
+    Options:
+
+    - `components`: The number of atoms. By default there is one per column.
+    - `alpha`: The L1 penalty on the codes, in the columns' units. A higher one gives sparser codes.
+    - `algorithm`: How a row's code is found. `"omp"` and `"lars"` take `nonzero` atoms, `"lasso"` solves the lasso at
+      `alpha`, and `"threshold"` shrinks the row's products with the atoms by `alpha`.
+    - `nonzero`: The number of atoms in a row's code, for `"omp"` and `"lars"`. By default it is a tenth of the columns,
+      and at least one.
+    - `split_sign`: Whether to give the positive parts and then the negative parts, in twice the columns.
+    - `standardize`: Whether to centre and scale each column first.
+    - `iterations`: The greatest number of turns in the fit.
+    - `tol`: The fit stops when a turn saves less than this share of the cost.
+    - `fit_rows`: The fit learns from a sample of up to this many rows (None: all).
 
     >>> frame = pl.DataFrame({"a": [5, 7, 0, 0], "b": [0, 0, 4, 6]})
     >>> codes = frame.fe.reduce_dictionary(["a", "b"], components=2, nonzero=1)

@@ -137,15 +137,20 @@ class Rotating(Projecting):
 
 
 class ReducePca(Rotating):
-    """Replace the columns with their principal components, `{name}_1` onwards.
+    """Replace the columns with their principal components.
 
-    `components` is a count (by default, all), or else the verb fits when called: a share of the variance to reach;
-    `"kaiser"`, the eigenvalues over their mean, which is 1 for standardized columns; or `"parallel"`, those that beat
-    95% of 100 draws of noise (Horn's analysis). `standardize` divides by the deviations first: use it where units
-    differ. Each component's largest loading is positive. `inverse_transform` rebuilds the columns.
+    Each component's largest loading is positive. `inverse_transform` rebuilds the columns. On a LazyFrame it
+    fits when called if `components` is a share or a rule.
 
-    A row with a missing or infinite value is ignored during fit, and gets nulls. If over half the rows do, the fit
-    is refused.
+    A row with a missing or infinite value is ignored during fit, and gets nulls. If over half the rows have one, the
+    fit is refused.
+
+    Options:
+
+    - `components`: A count (by default, all), a share of the variance to reach, or a rule. `"kaiser"` keeps the
+      eigenvalues over their mean, which is 1 for standardized columns, and `"parallel"` those that beat 95% of 100
+      draws of noise (Horn's analysis).
+    - `seed`: The random seed for the noise of `components="parallel"`.
 
     >>> frame = pl.DataFrame({"a": [0, 3, 6], "b": [0, 4, 8]})
     >>> frame.fe.reduce_pca(["a", "b"], components=1)["pca_1"].round(9).to_list()
@@ -170,9 +175,12 @@ class ReducePca(Rotating):
 class ReduceSvd(Rotating):
     """Replace the columns with their truncated singular value decomposition: `reduce_pca` without centring.
 
-    `components` is a count (by default, all) or a share of the variance; with a share it fits when called.
-    Components come in the order of their singular values, so the first need not vary most. `standardize`, signs, gaps
-    and the inverse are as in `reduce_pca`.
+    Components come in the order of their singular values, so the first need not vary most. Signs, missing values and
+    the inverse are as in `reduce_pca`.
+
+    Options:
+
+    - `components`: A count (by default, all), or a share of the variance to reach. With a share it fits when called.
 
     >>> frame = pl.DataFrame({"a": [0, 3, 6], "b": [0, 4, 8]})
     >>> frame.fe.reduce_svd(["a", "b"], components=1)["svd_1"].round(9).to_list()
@@ -188,9 +196,14 @@ class ReduceSvd(Rotating):
 class ReduceLda(Projecting):
     """Replace the columns with Fisher's linear discriminants: the directions that best separate the target's classes.
 
-    `components` is a count under the number of classes. By default (all), or as a share of the separation, it
-    fits when called. Each discriminant has variance 1 within the classes, so the columns' units do not matter.
-    Signs and gaps are as in `reduce_pca`.
+    Each discriminant has variance 1 within the classes, so the columns' units do not matter. Signs and missing values
+    are as in `reduce_pca`.
+
+    Options:
+
+    - `target`: The column of classes to separate.
+    - `components`: A count under the number of classes, or a share of the separation to reach; by default, all. Unless
+      it is a count, the verb fits when called.
 
     >>> frame = pl.DataFrame({"x": [0, 1, 2, 6, 7, 8], "y": list("aaabbb")})
     >>> frame.fe.reduce_lda("x", target="y")["lda_1"].round(9).to_list()

@@ -41,12 +41,18 @@ class TsneMap(Record):
 
 
 class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
-    """Replace the columns with a t-SNE map of up to three `components`, on which similar rows lie close together.
+    """Replace the columns with a t-SNE map, on which similar rows lie close together.
 
-    `perplexity` is about how many neighbours count as close; it is held to a third of the distinct rows. Equal rows
-    share one place. A new row is put at the mean place of its `k` nearest training rows, weighted by inverse distance,
-    so those rows are saved with the pipeline. A fit on over `max_rows` rows is refused. `standardize` and gaps are as
-    in `reduce_pca`. The fit needs the `models` extra.
+    Equal rows share one place. New rows are placed by their nearest training rows, so those are saved with the
+    pipeline. Missing values are treated as in `reduce_pca`. The fit needs the `models` extra.
+
+    Options:
+
+    - `components`: The number of dimensions of the map, from 1 to 3.
+    - `perplexity`: About how many neighbours count as close. It is limited to a third of the distinct rows.
+    - `iterations`: The greatest number of optimization steps.
+    - `k`: A new row is put at the mean place of this many nearest training rows, weighted by inverse distance.
+    - `max_rows`: A fit on more rows than this is refused, because it would be slow.
 
     >>> frame = pl.DataFrame({"a": range(12), "b": [0, 9] * 6, "c": [1, 2, 3] * 4})
     >>> frame.fe.reduce_tsne(cs.all()).columns

@@ -43,7 +43,14 @@ def _outside_domain(least: float, shift: float) -> FeatureError:
 
 
 class ScaleLog(ColumnStep[None]):
-    """The logarithm of x + `shift`, to `base`. A value without one is an error at fit, and null in `transform`.
+    """Replace each value x with the logarithm of x + `shift`.
+
+    A value that has no logarithm is an error at fit, and null in `transform`.
+
+    Options:
+
+    - `shift`: The number added first. The default, 1, lets the column hold zeros.
+    - `base`: The base of the logarithm; by default, e.
 
     >>> pl.DataFrame({"x": [0, 1, 7]}).fe.scale_log("x", base=2)["x"].round(9).to_list()
     [0.0, 1.0, 3.0]
@@ -93,7 +100,9 @@ class ScaleLog(ColumnStep[None]):
 
 
 class ScaleLogistic(StatelessStep):
-    """1 / (1 + exp(-x)), which lies between 0 and 1. It is flat far from 0, so standardize large values first.
+    """Replace each value x with 1 / (1 + exp(-x)), which lies between 0 and 1.
+
+    The curve is flat far from 0, so standardize large values first.
 
     >>> pl.DataFrame({"x": [-1000, 0, 1000]}).fe.scale_logistic("x")["x"].to_list()
     [0.0, 0.5, 1.0]

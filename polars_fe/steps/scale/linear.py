@@ -49,8 +49,10 @@ class LinearScaler(StatisticStep):
 class ScaleStandard(LinearScaler):
     """Subtract the mean and divide by the population standard deviation.
 
-    With `by`, both are the group's. For a group that is unseen or has under `min_count` values, keys are dropped from
-    the right, down to the whole column. With `fallback=False` a small group uses its own and an unseen one is null.
+    Options:
+
+    - `center`: Whether to subtract the mean.
+    - `scale`: Whether to divide by the standard deviation.
 
     >>> pl.DataFrame({"x": [2, 4, None]}).fe.scale_standard("x")["x"].to_list()
     [-1.0, 1.0, None]
@@ -67,7 +69,11 @@ class ScaleStandard(LinearScaler):
 
 
 class ScaleRobust(LinearScaler):
-    """Subtract the median and divide by the distance between two `quantiles`. `by` works as in `scale_standard`.
+    """Subtract the median and divide by the distance between two quantiles.
+
+    Options:
+
+    - `quantiles`: The two quantiles, `(low, high)`, as shares from 0 to 1.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 4, 103]}).fe.scale_robust("x")["x"].to_list()
     [-1.0, -0.5, 0.0, 0.5, 50.0]
@@ -86,7 +92,11 @@ class ScaleRobust(LinearScaler):
 
 
 class ScaleMinmax(LinearScaler):
-    """Map the range seen at fit onto `between`. Later values may fall outside. `by` works as in `scale_standard`.
+    """Map the range seen at fit onto a fixed range, by default 0 to 1.
+
+    Options:
+
+    - `between`: `(low, high)` is the range to map onto. Later values may fall outside it.
 
     >>> pl.DataFrame({"x": [10, 15, 30]}).fe.scale_minmax("x")["x"].to_list()
     [0.0, 0.25, 1.0]
@@ -113,7 +123,7 @@ class ScaleMinmax(LinearScaler):
 
 
 class ScaleMaxabs(LinearScaler):
-    """Divide by the largest absolute value, which keeps signs and zeros. `by` works as in `scale_standard`.
+    """Divide by the largest absolute value, which keeps signs and zeros.
 
     >>> pl.DataFrame({"x": [-4, 0, 2]}).fe.scale_maxabs("x")["x"].to_list()
     [-1.0, 0.0, 0.5]
@@ -127,7 +137,7 @@ class ScaleMaxabs(LinearScaler):
 
 
 class ScaleDecimal(ScaleMaxabs):
-    """Divide by the least power of ten that brings every absolute value under 1. `by` works as in `scale_standard`.
+    """Divide by the least power of ten that brings every absolute value under 1.
 
     >>> pl.DataFrame({"x": [-250, 1000]}).fe.scale_decimal("x")["x"].to_list()
     [-0.025, 0.1]

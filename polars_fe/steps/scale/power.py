@@ -29,6 +29,15 @@ class PowerFit(Record):
 
 
 class PowerScaler(KernelStep[PowerFit]):
+    """A verb that raises values to a power λ.
+
+    Options:
+
+    - `standardize`: Whether to give the result mean 0 and standard deviation 1.
+    - `power`: A fixed λ, instead of the one of greatest likelihood. 0 is a logarithm, and 0.5 has the shape of a square
+      root.
+    """
+
     standardize: bool = True
     power: Annotated[float, Within(-1000, 1000)] | None = None
 
@@ -82,10 +91,13 @@ class PowerScaler(KernelStep[PowerFit]):
 
 
 class ScaleBoxcox(PowerScaler):
-    """((x + `shift`) ** λ - 1) / λ, with the λ of greatest likelihood; then mean 0 and deviation 1 if `standardize`.
+    """Make positive numbers more nearly normal, by the Box-Cox transform: ((x + `shift`) ** λ - 1) / λ.
 
-    `power` fixes λ instead: 0 is the logarithm, and 0.5 has the shape of the square root.
     Where x + `shift` is not positive it is an error at fit, and null in `transform`. The table shows `lambda`.
+
+    Options:
+
+    - `shift`: The number added first, to make every value positive.
 
     >>> pl.DataFrame({"x": [1, 10, 100]}).fe.scale_boxcox("x", standardize=False)["x"].round(3).to_list()
     [0.0, 2.303, 4.605]
@@ -108,10 +120,10 @@ class ScaleBoxcox(PowerScaler):
 
 
 class ScaleYeojohnson(PowerScaler):
-    """Box-Cox for any number: that of 1 + x from zero up, and below zero the mirrored one of 1 - x with power 2 - λ.
+    """Make numbers of either sign more nearly normal, by the Yeo-Johnson transform.
 
-    λ is the one of greatest likelihood unless `power` fixes it, and the table shows it. `standardize` then gives mean 0
-    and deviation 1.
+    From zero up it is Box-Cox of 1 + x. Below zero it is the mirror image: minus Box-Cox of 1 - x, with power 2 - λ.
+    The table shows `lambda`.
 
     >>> pl.DataFrame({"x": [-2, 0, 1, 50]}).fe.scale_yeojohnson("x")["x"].round(1).to_list()
     [-1.4, -0.1, 0.1, 1.4]

@@ -22,10 +22,14 @@ _QUANTILES = 1000
 
 
 class ScaleQuantile(KernelStep[Floats]):
-    """Replace each value by the share of the column below it, or with `distribution="normal"` by that share's z-score.
+    """Replace each value by the share of the column that lies below it.
 
     Shares are interpolated between 1000 exact quantiles. Tied values get the middle of their shares, except that the
     least and greatest, and anything beyond, get 0 and 1 (±5.2 as z-scores). A constant column becomes 0.
+
+    Options:
+
+    - `distribution`: `"uniform"` gives the share itself, and `"normal"` gives its z-score.
 
     >>> pl.DataFrame({"x": [1, 10, 100, 1000, 10000]}).fe.scale_quantile("x")["x"].to_list()
     [0.0, 0.25, 0.5, 0.75, 1.0]

@@ -14,9 +14,13 @@ _POWERS: dict[str, float] = {"l1": 1, "l2": 2, "max": math.inf}
 
 
 class ScaleRows(RowStep):
-    """Divide each row's `columns` by their `norm`: `"l2"` (length), `"l1"` (sum of sizes), `"max"`, or any p over 0.
+    """Divide the values in each row by their norm.
 
     Missing and infinite values stay as they are and add nothing to the norm. A row of zeros stays zeros.
+
+    Options:
+
+    - `norm`: `"l2"` (the length), `"l1"` (the sum of absolute values), `"max"` (the largest of those), or any p over 0.
 
     >>> pl.DataFrame({"a": [3, 0], "b": [-4, 0]}).fe.scale_rows(["a", "b"]).rows()
     [(0.6, -0.8), (0.0, 0.0)]

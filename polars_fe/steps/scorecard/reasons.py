@@ -22,6 +22,21 @@ from polars_fe.steps.scorecard.card import Card
 
 
 class GivingReasons(Following[Card]):
+    """The options with which a scorecard says why a row lost points.
+
+    Options:
+
+    - `reasons`: How many reasons to add. 3 adds `reason_1` to `reason_3`: the columns that cost the row most points.
+    - `baseline`: What the lost points are measured from: each column's `"best"` bin, its `"mean"` points, or the bins
+      of the values in a dict by column.
+    - `min_shortfall`: The least number of lost points that counts as a reason.
+    - `shortfalls`: Whether to add the points lost for each reason, as `reason_1_shortfall` and so on.
+    - `reason_codes`: `{code: columns}` gives your own codes in place of the columns' names. Columns under one code add
+      their losses.
+    - `missing_codes`: `{column: code}` gives the code to use when that column is missing.
+    - `reason_texts`: `{code: text}` adds the text of each reason, as `reason_1_text` and so on.
+    """
+
     reasons: Annotated[int, Within(0, 100)] = 0
     baseline: Literal["best", "mean"] | Mapping[str, float | str | bool | date | timedelta | None] = "best"
     min_shortfall: NonNegative = 0

@@ -36,26 +36,38 @@ _REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
 
 
 class Scorecard(GivingReasons):
-    """Turn WOE columns into points, and add each row's `score` (higher is safer) and `probability` of the event.
+    """Turn WOE columns into points, and add each row's `score` and `probability` of the event.
 
-    Without `columns` it takes every WOE column that the earlier steps leave unchanged. Odds of `base_odds` good to
-    one bad score `base_score`, and every `pdo` points double them. The coefficients are at least 0, under a ridge
-    penalty of `l2`. `prior` is the true event rate, if the rows were sampled by outcome.
+    The coefficients are at least 0. They are fitted on WOE from bins that were cut and counted on other folds, so that
+    noise earns no points.
 
-    `select` chooses among the columns, within `max_pvalue`, `max_columns` and `max_vif`, and drops the others. Those in
-    `keep` stay. `round_points` makes points whole, `points` adds `{column}_points`, `base_apart` takes the base points
-    out of the columns, and `higher="riskier"` reverses the scale.
-
-    `reasons=3` adds `reason_1` to `reason_3`: the columns that cost the row most, and at least `min_shortfall`, beside
-    the `baseline`. That is the best bin, the mean, or a dict of values. `shortfalls` adds the points lost.
-    `reason_codes={code: columns}` and `missing_codes={column: code}` give your codes, and `reason_texts` their text.
-
-    The coefficients are fitted on WOE from bins that were cut and counted on the other `folds`, so that noise earns no
-    points. `fold_by` and `seed` are as in `encode_target`. `folds=None` is the textbook fit on the published WOE, which
-    is also used for under 20 events. Without a `weight` it takes that of its binners.
-
-    The fitted step's `table()` has the points of every bin, and `coefficients()` the regression, and `selection()` each
+    The fitted step's `table()` has the points of every bin, `coefficients()` the regression, and `selection()` each
     choice of a column.
+
+    Options:
+
+    - `columns`: The WOE columns of the card. By default it takes every WOE column that the earlier steps leave
+      unchanged.
+    - `target`: The binary column of outcomes.
+    - `weight`: The column that says how many rows each row counts for. By default it is that of the binners.
+    - `base_score`: The score at odds of `base_odds`.
+    - `base_odds`: The odds, as good rows to one bad row, that score `base_score`.
+    - `pdo`: The number of points that double the odds.
+    - `l2`: The ridge penalty on the coefficients.
+    - `folds`: The number of folds. None is the textbook fit on the WOE of the final bins, which is also used for under
+      20 events.
+    - `seed`: The random seed that assigns rows to folds.
+    - `prior`: The true event rate, if the rows were sampled by outcome.
+    - `select`: Choose among the columns by a `"stepwise"`, `"forward"` or `"backward"` search, and drop the others.
+      None keeps them all.
+    - `max_pvalue`: With `select`, the greatest p-value that a column's coefficient may have.
+    - `max_columns`: With `select`, the greatest number of columns in the card.
+    - `max_vif`: With `select`, the greatest variance inflation factor that a column may have.
+    - `keep`: With `select`, the columns that always stay.
+    - `round_points`: Whether to round points to whole numbers.
+    - `points`: Whether to add each column's points, as `{column}_points`.
+    - `base_apart`: Whether the base points stand by themselves, instead of being shared among the columns.
+    - `higher`: What a higher score means: `"safer"`, or `"riskier"`, which reverses the scale.
 
     >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
     >>> pipe = fe.Pipeline().encode_woe("job", target="bad", min_count=1).scorecard(target="bad", base_odds=1, l2=0)

@@ -42,16 +42,21 @@ class FoundFormulas(Record):
 
 
 class DeriveSearch(Step[FoundFormulas]):
-    """Search for formulas of the columns that help a tree model, and add up to `n` of them, as `{name}_0` onward.
+    """Search for formulas of the columns that help a tree model, and add them as `{name}_0` onward.
 
     It tries sums, differences, products, ratios, the least and the greatest of two numbers; crosses of two text
     columns; and a key's count, and its mean of a number. A formula that is kept may become part of a later one.
     A formula is kept only if it lowers a quick model's loss on held-out rows, so on noise, or under 100 rows, it adds
     nothing. The table has each `formula` and its `gain`: the share of that loss which it removed.
 
-    The `target` is binary (`event` names the event) or continuous. The search reads at most `max_rows` rows, drawn by
-    `seed`; counts and means are of all. `fold_by` names a column, such as a customer id, whose rows are held out
-    together. A result is null where a number that it uses is missing. On a LazyFrame it fits when called.
+    A result is null where a number that it uses is missing. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `target`: The column to predict, binary or continuous.
+    - `n`: The greatest number of formulas to add.
+    - `name`: The text that the new columns' names begin with.
+    - `max_rows`: The search reads a random sample of at most this many rows. Counts and means are still of all rows.
 
     >>> frame = pl.select(debt=pl.int_range(999) * 37 % 101 + 1, income=pl.int_range(999) % 97 + 1)
     >>> frame = frame.with_columns(burden=pl.col("debt") / pl.col("income") > 0.7)

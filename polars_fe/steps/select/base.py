@@ -56,7 +56,12 @@ class Selection(Record):
 
 
 class Selector(Removing[Selection]):
-    """The verb supplies `fit`. Its `columns` are the candidates, in the order of their names; others pass through."""
+    """The verb supplies `fit`. Its `columns` are the candidates, in the order of their names; others pass through.
+
+    Options:
+
+    - `columns`: The columns to choose among: a name, a list of names or a selector.
+    """
 
     accepts = NUMBERS_AND_FLAGS
     sorts_columns = True

@@ -20,19 +20,22 @@ from polars_fe.summaries.values import ColumnValues
 
 
 class SelectBest(ScoreFeatures):
-    """Keep the columns that score best against `target`. On a LazyFrame it fits when called.
+    """Keep the columns that score best against the target.
 
-    Give one of `k` (so many, or all if there are fewer), `share` (of the candidates, and at least one),
-    `threshold` (a score strictly over it) and `alpha` (a p-value strictly under it, not corrected for the number of
-    columns). Correlations count by their absolute value, and ties go to the first name. A `share` under 1 of n
-    candidates keeps share * (n - 1), rounded up, as scikit-learn's `SelectPercentile` does.
+    Give exactly one of `k`, `share`, `threshold` and `alpha`. Correlations count by their absolute value, and ties go
+    to the first name. On a LazyFrame it fits when called.
 
-    `method` is one of those of `score_features`, which describes them and their limits: `"mutual_info"` is exact or
-    the 3-nearest-neighbour estimate, and `"mic"` is ApproxMaxMI on at most 20,000 rows. `weight` is for the χ² methods,
-    `"gain_ratio"` and `"iv"`. The options from `max_bins` to `closed` are those of `bin_optimal`, for `"iv"`.
-    `method` may also be a scikit-learn score function,
-    where higher is better. It is called on one column at a time, without that column's missing and infinite values,
-    and is not saved with a pipeline.
+    `"mutual_info"` is exact or the 3-nearest-neighbour estimate, and `"mic"` is ApproxMaxMI on at most 20,000 rows. The
+    options for `"iv"` take the same values as in `bin_optimal`. A score function of your own is called on one column at
+    a time, without that column's missing and infinite values, and is not saved with a pipeline.
+
+    Options:
+
+    - `k`: Keep this many columns, or all if there are fewer.
+    - `share`: Keep this share of the columns, and at least one. A share under 1 of n columns keeps share * (n - 1),
+      rounded up, as scikit-learn's `SelectPercentile` does.
+    - `threshold`: Keep the columns whose score is strictly over this.
+    - `alpha`: Keep the columns whose p-value is strictly under this. It is not corrected for the number of columns.
 
     >>> df = pl.DataFrame({"noise": [1, 2, 2, 1], "signal": [1, 2, 8, 9], "bad": [0, 0, 1, 1]})
     >>> df.fe.select_best(["noise", "signal"], target="bad", method="f", k=1).columns
@@ -71,11 +74,15 @@ def _count_of_share(share: float, candidates: int) -> int:
 
 
 class SelectVariance(Selector):
-    """Keep the columns whose variance is strictly over `threshold`. On a LazyFrame it fits when called.
+    """Keep the columns whose variance is strictly over a threshold.
 
-    It is the population variance of the finite values, as in scikit-learn, so it depends on the unit. By default
-    only constant and all-missing columns go. `threshold` may also be `"mean"` or `"median"`, of the candidates'
-    variances, or a multiple such as `"0.1*mean"`. The table shows it as a number.
+    It is the population variance of the finite values, as in scikit-learn, so it depends on the unit. By default only
+    constant and all-missing columns are dropped. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `threshold`: A number, the `"mean"` or `"median"` of the columns' variances, or a multiple such as `"0.1*mean"`.
+      The table shows it as a number.
 
     >>> pl.DataFrame({"flat": [0.1, 0.1, None], "varied": [1, 2, 4]}).fe.select_variance(cs.all()).columns
     ['varied']

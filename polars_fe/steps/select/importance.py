@@ -32,18 +32,20 @@ _ROUNDING = 1e-12  # Of a score. Threads add up a forest's predictions in any or
 class SelectModel(ModelSelector):
     """Keep the columns that a model finds important: tree importances, or the size of its coefficients.
 
-    A kept score is at least `threshold`, which is a number, `"mean"`, `"median"` or a multiple such as `"1.5*mean"`,
-    and among the `k` best. With neither option the threshold is the mean or, under an L1 penalty, 1e-5. The table shows
-    it as a number.
+    With neither `threshold` nor `k`, the threshold is the mean or, under an L1 penalty, 1e-5. Coefficients compare only
+    on one scale, so put a linear model in `make_pipeline(StandardScaler(), ...)`. On a LazyFrame it fits when called.
 
-    `estimator` is copied; the default is a random forest of depth 8, which takes missing values. Coefficients compare
-    only on one scale, so put a linear model in `make_pipeline(StandardScaler(), ...)`.
+    Options:
 
-    `penalties` lists other values to try for the estimator's `alpha` or `C`. The fitted step's `penalty_path()` has the
-    columns that each would keep, and its `plot()` draws their number. The selection uses the estimator's own value.
-
-    `prefit=True` reads an estimator that is already fitted, and needs no `target`. If that was fitted without column
-    names, list `columns` in its order. On a LazyFrame it fits when called.
+    - `estimator`: A scikit-learn estimator with importances or coefficients, which is copied. The default is a random
+      forest of depth 8, which takes missing values.
+    - `k`: Keep at most this many of the best columns.
+    - `threshold`: The least score that is kept: a number, `"mean"`, `"median"` or a multiple such as `"1.5*mean"`. The
+      table shows it as a number.
+    - `penalties`: Other values to try for the estimator's `alpha` or `C`; the selection still uses its own value. The
+      fitted step's `penalty_path()` has the columns that each would keep, and its `plot()` draws their number.
+    - `prefit`: If True, read an estimator that is already fitted, which needs no `target`. If it was fitted without
+      column names, list `columns` in its order.
 
     >>> from sklearn.linear_model import Lasso
     >>> frame = pl.DataFrame({"a": [1, 2, 3, 4], "b": [1, 0, 0, 1], "y": [2.0, 4.0, 6.0, 8.0]})
@@ -113,14 +115,18 @@ class SelectModel(ModelSelector):
 class SelectPermutation(ValidatingSelector):
     """Keep the columns whose shuffling costs a model most, on rows that it was not fitted on.
 
-    In each fold of `cv` every column is shuffled `repeats` times. `score` is the mean loss in `scoring`, and `std` its
-    spread over the repeats. A kept score is over `threshold` and among the `k` best; with neither, it is over 0.
-    Any scikit-learn `estimator` will do; the default is a random forest of depth 8, which takes missing values.
-    `cv` and `scoring` are as in `select_rfe`. Near copies hide each other's worth, so run `select_uncorrelated` first.
+    In the table, `score` is the mean loss in `scoring`, and `std` its spread over the repeats. With neither `threshold`
+    nor `k`, a kept score is over 0. Columns that are nearly copies make each other look useless, so run
+    `select_uncorrelated` first. On a LazyFrame it fits when called.
 
-    `prefit=True` judges an estimator that is already fitted. There are no folds then, so give it rows that the
-    estimator has not seen. If that was fitted without column names, list `columns` in its order.
-    On a LazyFrame it fits when called.
+    Options:
+
+    - `estimator`: Any scikit-learn estimator. The default is a random forest of depth 8, which takes missing values.
+    - `k`: Keep at most this many of the best columns.
+    - `repeats`: How many times each column is shuffled in each fold.
+    - `threshold`: Keep the columns whose score is over this.
+    - `prefit`: If True, judge an estimator that is already fitted, without folds, so give it rows that it has not seen.
+      If it was fitted without column names, list `columns` in its order.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> frame = pl.DataFrame({"a": range(20), "b": [0, 1] * 10, "y": [0] * 10 + [1] * 10})

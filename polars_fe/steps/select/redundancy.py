@@ -31,14 +31,21 @@ _INVERT_AGAIN = 1e4
 
 
 class SelectUncorrelated(Selector):
-    """Keep columns of which no pair has an absolute correlation over `threshold`. On a LazyFrame it fits when called.
+    """Keep a set of columns of which no two are strongly correlated.
 
-    Columns are taken in turn, and each stays unless it is too close to one that did. With a `target` the best go
-    first, by `score`, a method of `score_features` (`"f"` suits every kind of target); otherwise they go by name.
-    `method` and its limits are those of `correlations`. A pair is not judged if it shares under 10 rows, and those
-    are under half of either column's values.
+    Columns are taken in turn, and each stays unless it is too close to one that did. A pair is not judged if it shares
+    under 10 rows, and those are under half of either column's values. On a LazyFrame it fits when called.
 
     The table gives each column's `closest` among those kept before it, and their absolute `correlation`.
+
+    Options:
+
+    - `threshold`: The greatest absolute correlation that two kept columns may have.
+    - `method`: `"pearson"`, `"spearman"` or `"kendall"`, with the limits that `correlations` describes.
+    - `target`: A column of outcomes. The columns that score best against it are taken first; without it they go by
+      name.
+    - `score`: The method of `score_features` that ranks the columns. `"f"` suits every kind of target, and `"variance"`
+      needs none.
 
     >>> frame = pl.DataFrame({"a": [1, 2, 3, 4], "b": [1, 2, 3, 5], "y": [1.0, 2.0, 3.0, 6.0]})
     >>> frame.fe.select_uncorrelated(["a", "b"], target="y").columns
@@ -91,6 +98,10 @@ class SelectVif(Selector):
     The table's `score` is the final VIF, or the one that a column was dropped at; a constant scores 0 and stays.
     It learns from the rows without missing or infinite values, and is refused if they are under half of all.
     On a LazyFrame it fits when called.
+
+    Options:
+
+    - `threshold`: The greatest VIF that a kept column may have, at least 1.
 
     >>> frame = pl.DataFrame({"a": [1, 2, 3, 4], "b": [1, 0, 0, 1], "total": [2, 2, 3, 5]})
     >>> frame.fe.select_vif(cs.all()).columns

@@ -27,12 +27,18 @@ _ROWS_PER_BIN = 25
 class SelectStable(Selector):
     """Keep the columns whose PSI against the first period is at most `threshold` in every later one.
 
-    `time` holds periods or moments. Up to 36 distinct values are periods as they stand; more, such as daily dates, are
-    gathered into twelve of about equal size. Neighbours are joined until each has `min_rows` rows, or only two are
-    left, because a small sample shifts by chance. The bins are the first period's deciles or levels, and missing,
-    made coarser where a period would have under 25 rows in one. Rows without a time are ignored during fit.
+    Up to 36 distinct times are periods as they stand; more, such as daily dates, are gathered into twelve periods of
+    about equal size. The bins are the first period's deciles or levels, and missing, made coarser where a period would
+    have under 25 rows in one.
 
     The table has the greatest PSI as `score`, and the first time of that `period`. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `time`: The column of periods, dates or times. Rows without one are ignored during fit.
+    - `threshold`: The greatest population stability index (PSI) that a kept column may have.
+    - `min_rows`: Neighbouring periods are joined until each has this many rows, or only two are left, because a small
+      sample shifts by chance.
 
     >>> frame = pl.DataFrame({"year": [2020] * 100 + [2021] * 100, "steady": [1, 2] * 100, "rising": range(200)})
     >>> frame.fe.select_stable(["steady", "rising"], time="year").columns

@@ -81,7 +81,15 @@ class ModelSelector(Selector):
 
 
 class ValidatingSelector(ModelSelector):
-    """One that scores the estimator on held-out rows."""
+    """One that scores the estimator on held-out rows.
+
+    Options:
+
+    - `cv`: A number of folds, shuffled by `seed`; a scikit-learn splitter, which gets the rows in the frame's order; or
+      a list of (train, test) row numbers.
+    - `scoring`: A scikit-learn scorer or its name, for the held-out rows. By default it is AUC for two classes, and
+      otherwise the estimator's own score.
+    """
 
     object_options = ("estimator", "cv", "scoring")
 

@@ -21,17 +21,18 @@ MAX_EXHAUSTIVE = 15
 
 
 class SelectRfe(ValidatingSelector):
-    """Recursive feature elimination: fit a model, drop the `step` least important columns, and repeat.
-
-    It keeps `k` columns. With `cv` and no `k` it keeps the number that scores best on held-out rows (RFECV), and with
-    neither, half. A `step` under 1 is a share of the candidates. `estimator` needs `coef_` or `feature_importances_`,
-    and is copied. The default is a logistic or ridge regression on standardized columns, with means for missing values.
-
-    `cv` is a number of folds, shuffled by `seed`, or a scikit-learn splitter, which gets the rows in the frame's order.
-    `scoring` is scikit-learn's; by default AUC for two classes, and otherwise the estimator's own score.
+    """Fit a model, drop the least important columns, and repeat (recursive feature elimination).
 
     In the table, `score` is a column's importance in the last model that had it, and `size` is the number of columns in
     that model; `cv` adds `cv_score` and `cv_std` at that size. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `estimator`: A scikit-learn estimator with `coef_` or `feature_importances_`, which is copied. The default is a
+      logistic or ridge regression on standardized columns, with means for missing values.
+    - `k`: The number of columns to keep. Without it, `cv` finds the number that scores best on held-out rows (RFECV);
+      with neither, half are kept.
+    - `step`: How many columns are dropped at a time. A value under 1 is a share of the columns at the start.
 
     >>> frame = pl.DataFrame({"a": [1, 2, 3, 4, 5, 6], "b": [1, 0, 1, 1, 0, 1], "y": [0, 0, 0, 1, 1, 1]})
     >>> frame.fe.select_rfe(["a", "b"], target="y", k=1).columns
@@ -94,15 +95,22 @@ class _Tried(NamedTuple):
 
 
 class SelectSequential(ValidatingSelector):
-    """Search for the columns with the best cross-validated score, with any scikit-learn `estimator`.
+    """Search for the set of columns with the best cross-validated score.
 
-    `direction="forward"` adds the column that helps most, one at a time; `"backward"` drops the one missed least;
-    `"exhaustive"` tries every set, of up to 15 candidates. It keeps `k` columns; or it stops at the first move that
-    gains less than `tol` (which may be negative); or, with neither, it keeps the best set of any size.
-    `estimator`, `cv`, `scoring` and their defaults are as in `select_rfe`. A walk over p columns tries p² / 2 sets.
+    With neither `k` nor `tol` it keeps the best set of any size. Going forward or backward over p columns tries p² / 2
+    sets.
 
-    In the table, `score` is that of the smallest set on the walk that holds the column (exhaustive: the best such set),
+    In the table, `score` is that of the smallest set on the way that holds the column (exhaustive: the best such set),
     `size` is its number of columns, and `std` its spread over the folds. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `estimator`: Any scikit-learn estimator. The default is a logistic or ridge regression, as in `select_rfe`.
+    - `k`: The number of columns to keep.
+    - `direction`: `"forward"` adds the column that helps most, one at a time, and `"backward"` drops the one that helps
+      least. `"exhaustive"` tries every set, of up to 15 columns.
+    - `tol`: Stop at the first move that gains less than this, which may be negative. It is for a forward or backward
+      search without `k`.
 
     >>> frame = pl.DataFrame({"a": range(20), "b": [0, 1] * 10, "y": [0] * 10 + [1] * 10})
     >>> frame.fe.select_sequential(["a", "b"], target="y").columns

@@ -21,9 +21,13 @@ _REPLACEMENTS = {
 class CleanText(StatelessStep):
     """Bring text to one spelling: plain characters, single spaces, none at the ends, and lower case.
 
-    Full-width and other compatible characters become the usual ones (NFKC), and invisible ones go. `lowercase=False`
-    keeps the case. `remove` lists what else goes: "accents", "punctuation" (with symbols) and "digits". Text that ends
-    up blank is null. With `suffix` the source stays, and the clean text is added beside it.
+    Full-width and other compatible characters become the usual ones (NFKC), and invisible ones are removed. Text that
+    ends up blank is null.
+
+    Options:
+
+    - `lowercase`: Whether to turn letters into lower case.
+    - `remove`: A list of what else to remove: "accents", "punctuation" (with symbols) and "digits".
 
     >>> names = pl.DataFrame({"name": ["  Café   No.1 ", "CAFE no 1", "?"]})
     >>> names.fe.clean_text("name", remove=["accents", "punctuation"])["name"].to_list()

@@ -16,12 +16,16 @@ from polars_fe.steps.text.terms import Terms, listed_terms, plain_text, words_in
 
 
 class EncodeHash(TextEncoder[None]):
-    """Put `buckets` UInt8 columns `{column}_0`, `{column}_1`, ... in a column's place, with a 1 in the value's bucket.
+    """Put UInt8 columns `{column}_0`, `{column}_1`, ... in a column's place, with a 1 in the value's hash bucket.
 
     It learns nothing, so a new level needs no refit; but levels may share a bucket. The bucket is the CRC-32 of the
     value as trimmed, lower-case UTF-8 text, modulo `buckets`, and is the same on every machine and in every version.
-    With `words=True` each word of a text marks its bucket. Missing or blank text gives zeros. `suffix` keeps the source
-    and goes before the number in the names. More than `max_columns` new columns are refused.
+    Missing or blank text gives zeros.
+
+    Options:
+
+    - `buckets`: The number of buckets, and so of new columns for each column.
+    - `words`: If True, each word of a text marks its bucket, instead of the whole value.
 
     >>> pl.DataFrame({"shop": ["Aldi", "ALDI ", None]}).fe.encode_hash("shop", buckets=3).rows()
     [(0, 0, 1), (0, 0, 1), (0, 0, 0)]

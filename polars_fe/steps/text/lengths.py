@@ -29,8 +29,12 @@ _COUNTED = {
 class DeriveLengths(Construction):
     """Add Int32 columns `{column}_{stat}` that count what a text has: by default its characters and its words.
 
-    `stats` may also list "letters", "capitals", "digits", "punctuation" (with symbols) and "lines" (that are not
-    empty). Spaces at the ends do not count. In Chinese, each character is a word. Missing text gives nulls.
+    Spaces at the ends do not count. In Chinese, each character is a word. Missing text gives nulls.
+
+    Options:
+
+    - `stats`: What to count: a list of "characters", "words", "letters", "capitals", "digits", "punctuation" (with
+      symbols) and "lines" (that are not empty).
 
     >>> notes = pl.DataFrame({"note": ["Can't pay now!", "已还款", None]})
     >>> notes.fe.derive_lengths("note").drop("note").to_dict(as_series=False)

@@ -49,11 +49,12 @@ class EncodeNgrams(VocabularyEncoder[NgramSpace]):
     """Put Float64 columns `{column}_0`, `{column}_1`, ... in a text's place, which are close for similar spellings.
 
     It suits dirty categories and short text, such as job titles. A text's runs of 3 and 4 characters are weighted by
-    TF-IDF, and reduced by SVD to `components` columns, or fewer if the data has no more. Their variances sum to 1. Case
-    does not count. Missing text, and text that shares nothing with the fitted rows, gives zeros.
+    TF-IDF, and reduced by SVD. The new columns' variances sum to 1. Case does not count. Missing text, and text that
+    shares nothing with the fitted rows, gives zeros. On a LazyFrame it fits when called.
 
-    On a LazyFrame it fits when called. `suffix` keeps the source and goes before the number in the names. More than
-    `max_columns` new columns are refused.
+    Options:
+
+    - `components`: The number of new columns for each text, or fewer if the data has no more.
 
     >>> train = pl.DataFrame({"job": ["nurse", "head nurse", "bus driver", "driver", "driver"]})
     >>> pipe = fe.Pipeline().encode_ngrams("job", components=2).fit(train)

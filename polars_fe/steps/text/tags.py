@@ -22,12 +22,14 @@ _QUOTED = """^(?:"(.*)"|'(.*)')$"""
 class EncodeTags(VocabularyEncoder[pl.DataFrame]):
     """Put a UInt8 column `{column}_{tag}` for each tag in the place of a List column, or of text such as `tv, wifi`.
 
-    Text is split at `separator`, which may be a list. Brackets around it and quotes around a tag are dropped, so
-    `['tv', 'wifi']` reads alike. Case and padding do not count. The commonest tags come first, and one in under
-    `min_count` rows gets no column. A missing value gives zeros, and an unseen tag is ignored.
+    Brackets around the text and quotes around a tag are dropped, so `['tv', 'wifi']` is read in the same way. Case and
+    padding do not count. The commonest tags come first. A missing value gives zeros, and an unseen tag is ignored. On a
+    LazyFrame it fits when called.
 
-    On a LazyFrame it fits when called. `suffix` keeps the source and goes before the tag in the names. More than
-    `max_columns` new columns are refused.
+    Options:
+
+    - `separator`: The text between tags, or a list of such texts.
+    - `min_count`: A tag that is in fewer rows than this gets no column.
 
     >>> pl.DataFrame({"has": ["TV, wifi", "wifi", None]}).fe.encode_tags("has").to_dict(as_series=False)
     {'has_wifi': [1, 1, 0], 'has_tv': [1, 0, 0]}

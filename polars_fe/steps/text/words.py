@@ -13,12 +13,14 @@ from polars_fe.steps.text.terms import commonest, tf_idf, with_rarity, words_in
 class EncodeWords(VocabularyEncoder[pl.DataFrame]):
     """Put a Float64 column `{column}_word_{word}` for each of the commonest words in a text's place, with its TF-IDF.
 
-    It takes the `max_words` words that are in the most rows, leaving out those in under `min_count` rows. Case and
-    punctuation do not count. In Chinese, each character and each pair of characters is a word. A row's values have a
-    sum of squares of 1, or are zeros if it is missing or has none of the words.
+    Case and punctuation do not count. In Chinese, each character and each pair of characters is a word. A row's values
+    have a sum of squares of 1, or are zeros if it is missing or has none of the words. On a LazyFrame it
+    fits when called.
 
-    On a LazyFrame it fits when called. `suffix` keeps the source and goes after its name. More than `max_columns` new
-    columns are refused.
+    Options:
+
+    - `max_words`: The greatest number of words to take from a column. It takes those that are in the most rows.
+    - `min_count`: A word that is in fewer rows than this gets no column.
 
     >>> jobs = pl.DataFrame({"job": ["Head nurse", "nurse", "Driver, bus", "driver", None]})
     >>> jobs.fe.encode_words("job").to_dict(as_series=False)

@@ -22,7 +22,17 @@ from polars_fe.steps.window.spans import Length, Span
 
 
 class WindowStep(OrderedStep, ColumnStep[Seen]):
-    """The verb supplies `features` and `along`. It always adds columns."""
+    """The verb supplies `features` and `along`. It always adds columns.
+
+    Options:
+
+    - `by`: The column or columns that identify an entity, such as a customer. A row reads only the rows of its own
+      entity, and the new names end in `_by_{keys}`.
+    - `include_current`: Whether a row also sees itself, and the rows of its own time that come before it in the input.
+    - `gap`: A length of time, such as "30d", or a number if `time` is one. A row looks back from that much earlier,
+      which suits outcomes that are known late.
+    - `suffix`: Text to put at the very end of the new columns' names.
+    """
 
     include_current: bool = False
     gap: Length | None = None

@@ -27,13 +27,16 @@ Lag = Annotated[int, Within(1, 10**9)] | str | timedelta
 
 
 class WindowLag(WindowStep, Widening[Seen]):
-    """Add `{column}_lag_{k}` for each of `lags`: the value k rows back, among the rows of strictly earlier times.
+    """Add `{column}_lag_{k}`: the value k rows back, among the rows of strictly earlier times.
 
-    With `include_current=True`, rows of the same time that come before it in the input count too. Without `time`, rows
-    are read as they stand. `by` and `gap` are as in `window_stats`. The dtype is kept.
+    The dtype is kept. A lag that is a length of time goes by the calendar: it is the value exactly that long before the
+    row's `time`. It is null if no row has that time, or if `gap` hides it. The ends of months match as in
+    `window_pct_change`.
 
-    A lag such as "1d" or "1mo" goes by the calendar: it is the value exactly that long before the row's `time`. It is
-    null if no row has that time, or if `gap` hides it. The ends of months match as in `window_pct_change`.
+    Options:
+
+    - `lags`: One lag or a list. Each is a number of rows, or a length of time such as "1d" or "1mo".
+    - `include_current`: Whether the rows of the same time that come before the row in the input count too.
 
     >>> frame = pl.DataFrame({"month": [3, 1, 2], "grade": ["C", "A", "B"]})
     >>> frame.fe.window_lag("grade", time="month", lags=[1, 2]).row(0)
@@ -113,13 +116,16 @@ class WindowLag(WindowStep, Widening[Seen]):
 
 
 class WindowDiff(WindowStep):
-    """Add `{column}_diff_{order}`: the latest earlier value less the one before it; order 2 is the change in that.
+    """Add `{column}_diff_{order}`: the latest earlier value minus the one before it.
 
-    For the row's own value less the previous one, pass `include_current=True`. The result is null if a value that it
-    needs is missing or infinite. Without `time`, rows are read as they stand. `by` and `gap` are as in `window_stats`.
+    For the row's own value minus the previous one, pass `include_current=True`. The result is null if a value that it
+    needs is missing or infinite.
 
-    With a `period` such as "1d" or "1y", the value taken away is the one exactly that long before, as in
-    `window_pct_change`. The name is then `{column}_diff_{order}_{period}`.
+    Options:
+
+    - `order`: How many times the difference is taken: 2 gives the change in the change.
+    - `period`: A length such as "1d" or "1y", to subtract the value exactly that long before, as in
+      `window_pct_change`. The name is then `{column}_diff_{order}_{period}`.
 
     >>> frame = pl.DataFrame({"month": [1, 2, 3], "debt": [10, 30, 35]})
     >>> frame.fe.window_diff("debt", time="month")["debt_diff_1"].to_list()
@@ -161,9 +167,13 @@ class WindowDiff(WindowStep):
 class WindowPctChange(WindowStep):
     """Add `{column}_pct_change_{period}`: (x - x₀) / x₀, where x₀ is the value exactly one `period` before x.
 
-    x is the latest earlier value, or the row's own with `include_current=True`. "1mo" is month on month and "1y" year
-    on year, by the calendar; a month's last day that finds no row on the same day takes the earlier month's last day.
-    The result is null if no row has that time, or x₀ is 0. `by`, `time` and `gap` are as in `window_stats`.
+    x is the latest earlier value, or the row's own with `include_current=True`. The result is null if no row has the
+    time of x₀, or x₀ is 0.
+
+    Options:
+
+    - `period`: A length by the calendar: "1mo" is month on month, and "1y" year on year. A month's last day that finds
+      no row on the same day takes the earlier month's last day.
 
     >>> frame = pl.DataFrame({"month": [1, 2, 4], "sales": [100, 150, 300]})
     >>> frame.fe.window_pct_change("sales", time="month", period=1, include_current=True)[:, -1].to_list()
@@ -196,8 +206,8 @@ class WindowSince(WindowStep):
     """Add `{column}_since`: the time since the last earlier event, in days, or in its own unit if `time` is a number.
 
     An event is True, a number other than 0, or any other value that is not missing; so naming the `time` column gives
-    the time since the previous row. It is null before the first event. `by`, `time`, `include_current` and `gap` are as
-    in `window_stats`; `gap` hides recent events, and the time is still counted up to the row.
+    the time since the previous row. It is null before the first event. `gap` hides recent events, and the time is still
+    counted up to the row.
 
     >>> frame = pl.DataFrame({"day": [1, 4, 6, 9], "late": [True, False, True, False]})
     >>> frame.fe.window_since("late", time="day")["late_since"].to_list()

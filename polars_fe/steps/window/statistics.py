@@ -25,16 +25,17 @@ from polars_fe.steps.window.sweep import Sweep
 class WindowStats(WindowStep, Widening[Seen]):
     """Add `{column}_{stat}_{window}`: a statistic of the rows in [t - window, t), within each `by` entity.
 
-    A row sees neither itself, nor rows of the same `time`, nor later ones, and rows need not be sorted.
-    `include_current=True` adds the row, and those of its time that come before it in the input. `gap` moves the window
-    back, for outcomes that are known late. Lengths are text such as "12h", "7d" or "3mo" (by the calendar, at most 100
-    years), or numbers if `time` is a number. With `by`, names end in `_by_{keys}`; `suffix` comes last.
-
-    `stats` may be count, n_unique, sum, mean, median, min, max, range, iqr, std, var, cv, skew, kurtosis, a percentile
-    such as q90, first, last, since (the days since the last value) and slope (the trend per day).
+    By default a row sees neither itself, nor rows of the same `time`, nor later ones.
 
     Missing values are skipped, and infinities are too in all arithmetic. An empty window counts and sums to 0, and is
     otherwise null; so is that of a row with a missing key or time. `std` divides by n - 1, and quantiles are linear.
+
+    Options:
+
+    - `windows`: One length or a list. Lengths are text such as "12h", "7d" or "3mo" (by the calendar, at most 100
+      years), or numbers if `time` is a number.
+    - `stats`: One or a list of count, n_unique, sum, mean, median, min, max, range, iqr, std, var, cv, skew, kurtosis,
+      percentiles such as q90, first, last, since (the days since the last value) and slope (the trend per day).
 
     >>> frame = pl.DataFrame({"day": [1, 2, 3, 9], "spent": [10, 20, 60, 5]})
     >>> frame.fe.window_stats("spent", time="day", windows=[7], stats=["mean"])["spent_mean_7"].to_list()
@@ -95,8 +96,12 @@ class WindowStats(WindowStep, Widening[Seen]):
 class WindowDecay(WindowStep):
     """Add `{column}_decay_{half_life}`: the mean of all earlier values, whose weights halve with each `half_life`.
 
-    `half_life` is a fixed length such as "30d", or a number if `time` is one. Missing and infinite values are skipped.
-    `by`, `time`, `include_current` and `gap` are as in `window_stats`.
+    Missing and infinite values are skipped.
+
+    Options:
+
+    - `half_life`: The time in which a value's weight halves: a fixed length such as "30d", or a number if `time` is
+      one.
 
     >>> frame = pl.DataFrame({"day": [0, 1, 2], "spent": [30, 60, 0]})
     >>> frame.fe.window_decay("spent", time="day", half_life=1)["spent_decay_1"].to_list()

@@ -34,7 +34,29 @@ _WEIGHTED = [name for name, method in METHODS.items() if method.takes_weight]
 
 
 class ScoreFeatures(Selector):
-    """Ranks its columns. A verb supplies `keeps`; the report of this name keeps them all."""
+    """Ranks its columns. A verb supplies `keeps`; the report of this name keeps them all.
+
+    Options:
+
+    - `target`: The column to score against. Only `method="variance"` needs none.
+    - `method`: The score: a method of `score_features`, which describes them and their limits, or a scikit-learn score
+      function, where higher is better.
+    - `weight`: The column that says how many rows each row counts for. It is for the χ² methods, `"gain_ratio"` and
+      `"iv"`.
+    - `max_bins`: For `"iv"`, the greatest number of bins.
+    - `min_bin_size`: For `"iv"`, the least share of all rows in a bin.
+    - `min_events`: For `"iv"`, the least number of events in a bin.
+    - `max_pvalue`: For `"iv"`, the p-value at which each bin must differ from the next.
+    - `round_cuts`: For `"iv"`, the number of significant digits that a cut may have.
+    - `monotonic`: For `"iv"`, the trend that the event rate must follow over the bins.
+    - `rare`: For `"iv"`, the share of the rows under which levels are pooled.
+    - `min_count`: For `"iv"`, the number of rows under which levels are pooled.
+    - `noise_test`: For `"iv"`, whether over ten levels that differ only by chance get one bin.
+    - `special`: For `"iv"`, the codes that each get a bin of their own.
+    - `cuts`: For `"iv"`, the cuts of the columns that you bin by hand.
+    - `merge`: For `"iv"`, the ordinary bins that special codes or missing rows join.
+    - `closed`: For `"iv"`, the side of a bin that includes its cut.
+    """
 
     target: str | None = None
     method: MethodName | Callable[..., Any] = "f"
