@@ -9,6 +9,26 @@ import polars_fe as fe
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+QUICK = (
+    "tests/test_architecture.py",
+    "tests/test_docs.py",
+    "tests/test_pipeline.py",
+    "tests/test_storage.py",
+    "tests/columns/",
+    "tests/formats/",
+    "tests/step/",
+    "tests/engine/test_labels.py",
+    "tests/engine/test_lineage.py",
+    "tests/contract/test_surfaces.py::test_frames_plans_and_pipelines_agree",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(QUICK):
+            item.add_marker(pytest.mark.quick)
+
 
 def pytest_runtest_setup(item):
     """Hypothesis also draws the constants of every module loaded so far, so earlier tests would change its examples."""

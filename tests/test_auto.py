@@ -80,6 +80,7 @@ def test_a_raw_table_reaches_a_model(model, tmp_path):
     assert not {"row", "customer_id", "token", "same", "empty"} & {*pipe.features, *pipe.inputs}
     if model == "scorecard":
         guesses = test["probability"]
+        assert pipe.steps[-1].step.verb == "scorecard"
     else:
         learner = (
             LogisticRegression(max_iter=500) if model == "linear" else lightgbm.LGBMClassifier(verbose=-1, n_jobs=1)

@@ -15,6 +15,7 @@ from polars_fe.columns.names import free_name, quoted_name
 from polars_fe.errors import FeatureError
 from polars_fe.pipeline import Pipeline
 from polars_fe.reports.kinds import FEW_LEVELS, GAP_WORDS
+from polars_fe.steps.clean.names import plain_names
 
 Model = Literal["trees", "linear", "scorecard"]
 
@@ -55,7 +56,7 @@ class Recipe:
             problem = f"no column can be a feature{': ' if left_out else ''}{', '.join(left_out[:5])}"
             raise FeatureError(f"{problem}; add columns, or say what one is with `kinds`")
         {"trees": self._for_trees, "linear": self._for_line, "scorecard": self._for_scorecard}[self._model]()
-        return self.pipe.clean_names(cs.all())
+        return self.pipe if self._model == "scorecard" else self.pipe.clean_names(cs.all())
 
     def _read(self, time: Finding | None) -> None:
         """Drop what is of no use, parse text, and make numbers and levels of times."""
@@ -145,7 +146,9 @@ class Recipe:
                 self._findings[place] = each._replace(name=name)
         levels = self._levels()
         codes = [each.name for each in levels if each.dtype.is_numeric() and each.distinct > 2]
-        pipe: Any = self.pipe  # Type checkers cannot see that the target is declared.
+        renaming = plain_names(codes, self._taken)
+        codes = [renaming.get(name, name) for name in codes]
+        pipe: Any = self.pipe.clean_names(cs.all())  # Type checkers cannot see that the target is declared.
         self.pipe = pipe.bin_optimal(cs.all(), output="woe", categorical=codes).scorecard(select="stepwise")
         for verb in ("bin_optimal", "scorecard"):
             self._note(verb, self._findings)

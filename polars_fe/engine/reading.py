@@ -20,6 +20,8 @@ def csv_schema(chain: Chain) -> dict[str, pl.DataType]:
         dtype = dtypes.get(name, pl.Null())
         if name in empty or dtype in (pl.Null, pl.Duration):  # The first two say nothing; no reader takes the last.
             continue
+        if dtype.is_integer() and name not in chain.whole.inputs and name not in chain.result_columns:
+            continue  # Nothing reads it, so it must not stop a reader.
         if isinstance(dtype, pl.Enum):
             dtype = pl.String()
         elif (dtype.is_integer() or dtype.is_decimal()) and name in amounts and _fits_float(chain, name, dtype):

@@ -153,7 +153,9 @@ def _watch(scoring: Scoring, copies: Mapping[str, str]) -> tuple[pl.LazyFrame, l
         if isinstance(fitted.state, Card) and live:
             note(place, bins_of(fitted), plan.column)
     if not watched:
-        raise FeatureError("this pipeline has no bins to count; it needs a binner or encode_woe")
+        raise FeatureError(
+            "this pipeline has no bins to count; it needs a binner or encode_woe. `check` works on any pipeline"
+        )
     return plan.apply(scoring.source, plan.hidden), watched
 
 

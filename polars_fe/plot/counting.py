@@ -159,10 +159,10 @@ def densities(groups: ChartGroups, cells: Cells) -> pl.DataFrame:
     half = end / 2 - start / 2
     place, bandwidth = pl.col("place"), pl.col("bandwidth")
     values = groups.plan.select(*groups.keys, place=(cells.x.number / 2 - start / 2) / half).drop_nulls("place")
-    spreads = values.group_by(groups.keys).agg(
+    grouped = values.group_by(groups.keys).agg(
         bandwidth=place.std() * pl.len() ** -0.2, least=place.min(), most=place.max()
     )
-    spreads = collect(spreads, streaming=True).filter(pl.col("least") < pl.col("most"), bandwidth > 0)
+    spreads = collect(grouped, streaming=True).filter(pl.col("least") < pl.col("most"), bandwidth > 0)
     if spreads.is_empty():
         raise FeatureError("needs two different values for a density; use `density=False`", column=cells.x.name)
     # The rows of a cell much narrower than the kernel act as one weight at their mean.

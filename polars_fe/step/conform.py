@@ -28,6 +28,8 @@ class Mismatch(NamedTuple):
     def error(self, values: pl.Series | None = None) -> FeatureError:
         examples = "" if values is None else f" ({quote(values)})"
         problem = f"was {self.fitted} at fit but is now {self.x.dtype}{examples}; convert it"
+        if kind_of(self.fitted) == "text" and self.x.dtype.is_numeric():
+            problem += ". To keep leading zeros, read the file with schema_overrides=pipe.schema"
         return FeatureError(problem, verb=self.verb, column=self.x.name)
 
     @property

@@ -1,6 +1,7 @@
 """What differs between engines: names, literals, arithmetic and limits."""
 
 import math
+import sqlite3
 import sys
 from datetime import date, datetime
 from decimal import Decimal
@@ -275,3 +276,12 @@ def test_money_is_exact(engine):
     pipe = fe.Pipeline().derive(formulas).derive_arithmetic(["a", "b"], ops=["+"]).derive({"even": "a_plus_b = due"})
     assert pipe.fit_transform(bill)["over", "same", "taxed", "even"].rows()[0] == (False, True, False, True)
     assert_agrees(engine, pipe, bill.cast(pl.Float64))
+
+
+@pytest.mark.parametrize("declared", ["TEXT", "REAL", ""])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64])
+def test_sqlite_reads_a_blank_among_numbers_as_missing(declared, dtype):
+    pipe = fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [10, 20]}).cast(dtype))
+    database = sqlite3.connect(":memory:")
+    database.executescript(f"CREATE TABLE t (x {declared}); INSERT INTO t VALUES (''), ('N/A'), ('0'), ('2.5'), (7)")
+    assert database.execute(pipe.to_sql("t", "sqlite")).fetchall() == [(15,), (15,), (0,), (2.5,), (7,)]

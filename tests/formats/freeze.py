@@ -34,7 +34,9 @@ def chain(cases):
 
 
 def freeze(folder, verbs):
-    pipe, table = chain([case for case in CASES if case.saves and not case.drops_others and case.name in verbs])
+    cases = [case for case in CASES if case.saves and not case.drops_others and case.name in verbs]
+    later_cards = [case for case in cases if case.name == "scorecard"][1:]  # Only one can write `score`.
+    pipe, table = chain([case for case in cases if case not in later_cards])
     tables = {}
     if JOINS & set(verbs):
         loans, tables["pay"] = loans_and_payments(loans=TABLE.height)
@@ -46,6 +48,11 @@ def freeze(folder, verbs):
     rows = table.head(40)
     folder.mkdir()
     pipe.save(folder / "pipeline.json")
+    shown = [
+        (f"{place} table", step.table().write_ipc(None, compression="zstd").getvalue())
+        for place, step in enumerate(pipe.steps)
+    ]
+    tables["tables"] = pl.DataFrame(shown, ["name", "ipc"], orient="row")
     for name, frame in {"input": rows, "output": pipe.transform(rows, tables=tables), **tables}.items():
         frame.write_parquet(folder / f"{name}.parquet", statistics=False)
 

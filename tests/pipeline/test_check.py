@@ -243,3 +243,8 @@ def test_a_sketch_holds_all_its_levels_and_few_others(levels, mistaken):
 def test_a_saved_sketch_never_changes_its_meaning():
     assert hashes_of(["é"]).tolist() == [[2344557259, 790229999]]
     assert np.flatnonzero(np.unpackbits(sketch_of(hashes_of(["é"])))).tolist() == [185, 435, 703, 995, 1317, 1771, 2003]
+
+
+def test_a_column_that_is_dropped_unread_does_not_stop_the_reader():
+    pipe = fe.Pipeline().keep("x").fit(pl.DataFrame({"x": [1], "unused": [2]}))
+    assert pipe.transform(pl.read_csv(b"x,unused\n1,0.0", schema_overrides=pipe.schema)).rows() == [(1,)]

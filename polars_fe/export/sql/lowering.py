@@ -76,6 +76,9 @@ class InSql(Lowering[Term]):
             )
         if not x.dtype.is_numeric():
             return self._query.bind(column, x.name)
+        if self._dialect.name == "sqlite":  # Any column may hold text, and a cast would read a blank as 0.
+            read = infix("CAST({} AS NUMERIC)", column)
+            column = case([(infix("{} = {}", read, column), read)])
         number = self._without_nan(cast(column, FLOAT))
         if x.dtype.is_float():
             return self._query.bind(number, x.name)

@@ -1,7 +1,7 @@
 """Column names that every library accepts."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
 
 import polars as pl
@@ -31,16 +31,7 @@ class CleanNames(Step[Renaming]):
     accepts: ClassVar[frozenset[Kind]] = SCALARS
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Renaming:
-        taken, renaming = set(schema), {}
-        for column in sorted(name for name in columns if not re.fullmatch(r"\w+", name)):
-            name = stem = _cleaned(column)
-            number = 1
-            while name in taken:
-                number += 1
-                name = f"{stem}_{number}"
-            taken.add(name)
-            renaming[column] = name
-        return renaming
+        return plain_names(columns, schema)
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return True
@@ -60,6 +51,20 @@ class CleanNames(Step[Renaming]):
             {"column": pl.String, "name": pl.String},
             orient="row",
         )
+
+
+def plain_names(columns: Sequence[str], others: Collection[str]) -> Renaming:
+    """For those that need a new one."""
+    taken, renaming = set(others), {}
+    for column in sorted(name for name in columns if not re.fullmatch(r"\w+", name)):
+        name = stem = _cleaned(column)
+        number = 1
+        while name in taken:
+            number += 1
+            name = f"{stem}_{number}"
+        taken.add(name)
+        renaming[column] = name
+    return renaming
 
 
 def _cleaned(name: str) -> str:

@@ -95,7 +95,7 @@ def test_splits_on_categories_are_refused():
 def test_a_card_on_the_leaves_of_noise_gives_new_rows_the_event_rate(model):
     pipe = fe.Pipeline(target="noise").derive_leaves(COLUMNS, model=model).encode_woe(cs.starts_with("leaf"))
     new = pl.DataFrame(np.random.default_rng(1).normal(size=X.shape), schema=COLUMNS)
-    probability = pipe.scorecard().fit(FRAME).transform(new)["probability"]
+    probability = pipe.scorecard(folds=None).fit(FRAME).transform(new)["probability"]
     assert probability.to_numpy() == pytest.approx(FRAME["noise"].mean(), abs=0.01)
 
 
