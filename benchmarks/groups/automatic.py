@@ -34,10 +34,17 @@ def ours(table: Table) -> Call:
 
 
 def skrub_vectorizer(table: Table) -> Call:
+    from joblib.externals.loky import get_reusable_executor
     from skrub import TableVectorizer
 
     frame = table.polars().drop("bad")
-    return lambda: TableVectorizer(n_jobs=2).fit_transform(frame)
+
+    def compute() -> pl.DataFrame:
+        features = TableVectorizer(n_jobs=2).fit_transform(frame)
+        get_reusable_executor().shutdown()  # Its idle workers would hold this process for five minutes.
+        return features
+
+    return compute
 
 
 JOBS = [
