@@ -15,6 +15,8 @@ if __name__ == "__main__":
     target = sys.argv[1]
     train, test = pd.read_parquet("train.parquet"), pd.read_parquet("test.parquet")
     test.index += len(train)
+    gaps = dict.fromkeys(train.select_dtypes(object), "missing")  # OpenFE fails on a missing level.
+    train, test = train.fillna(gaps), test.fillna(gaps)
     x, new = (each.drop(columns=target) for each in (train, test))
     task = "classification" if train[target].nunique() == 2 else "regression"
     before = sum(os.times()[:4])
