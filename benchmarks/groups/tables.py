@@ -95,6 +95,7 @@ def duckdb_range_join(table: Table) -> Call:
     import duckdb
 
     database, events = duckdb.connect(), table.polars()
+    database.execute("set enable_progress_bar = false")
     for name, frame in {"events": events, "questions": questions(events).with_row_index()}.items():
         database.from_arrow(frame.to_arrow()).create(name)
     features = [f"{stat}({name}) filter (e.time >= q.time - interval {days} day)" for name, stat, days in FEATURES]

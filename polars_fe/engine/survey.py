@@ -16,6 +16,7 @@ from polars_fe.columns.sketch import sketch_of
 from polars_fe.engine.baselines import Baseline, common_levels, deciles, level_hashes, novelty
 from polars_fe.engine.passes import Stops, columns_in_use
 from polars_fe.errors import FeatureError
+from polars_fe.kernels.totals import LANES, extremes_in_lanes
 from polars_fe.runtime.frames import Frame, collect, interruptible, row_batches, this_thread
 from polars_fe.runtime.memory import budget
 from polars_fe.runtime.threads import parallel_map
@@ -23,6 +24,7 @@ from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.protocol import Keeping
 from polars_fe.step.roles import Role
 from polars_fe.steps.clean.census import ID_THRESHOLD
+from polars_fe.summaries.numbers import pieces
 
 SAMPLE_ROWS = 10_000
 MOST_LEVELS = 100_000
@@ -155,6 +157,15 @@ class _Extremes(NamedTuple):
     may_have_nan: bool
 
 
+def _extremes_in_one_read(values: pl.Series) -> _Extremes:
+    """polars would read the column three times. This is worth loading numba for only if the column is long."""
+    lows, highs, nans = np.full(LANES, np.inf), np.full(LANES, -np.inf), np.zeros(LANES)
+    for piece in pieces(values):
+        extremes_in_lanes(piece.values, piece.valid, lows, highs, nans)
+    low, high = float(lows.min()), float(highs.max())
+    return _Extremes(low, high, bool(nans.any())) if low <= high else _Extremes(np.nan, np.nan, True)
+
+
 class _Tally:
     """What every row so far has shown of one column."""
 
@@ -167,6 +178,8 @@ class _Tally:
         """It runs no query, so any thread may call it. A sum is the quickest way to learn that there is no NaN."""
         if self._reading == "gaps" or kind_of(values.dtype) == "text" or values.null_count() == values.len():
             return None
+        if values.dtype == pl.Float64 and values.len() >= _ROWS_FOR_THREADS:
+            return _extremes_in_one_read(values)
         return _Extremes(float(values.min()), float(values.max()), values.dtype.is_float() and math.isnan(values.sum()))
 
     def add(self, values: pl.Series, extremes: _Extremes | None) -> None:

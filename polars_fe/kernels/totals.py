@@ -83,6 +83,18 @@ def add_in_lanes(
 
 
 @kernel_when_needed
+def extremes_in_lanes(values: Floats, valid: Bytes, lows: Floats, highs: Floats, nans: Floats) -> None:
+    """Infinities count as values."""
+    for start in range(0, len(values), LANES):
+        row, present = values[start : start + LANES], valid[start : start + LANES]
+        for lane in range(len(row)):
+            value, known = row[lane], present[lane] != 0
+            lows[lane] = value if known & (value < lows[lane]) else lows[lane]
+            highs[lane] = value if known & (value > highs[lane]) else highs[lane]
+            nans[lane] += 1.0 if known & np.isnan(value) else 0.0
+
+
+@kernel_when_needed
 def add_by_group(values: Floats, valid: Bytes, groups: NDArray[np.uint32], totals: Floats) -> None:
     """Only the counts and sums."""
     cells = totals.reshape(-1)

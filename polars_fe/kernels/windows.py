@@ -36,9 +36,12 @@ def _neutral(operation: int) -> float:
 
 @inlined
 def _combine(total: float, value: float, operation: int) -> float:
-    if np.isnan(value):
-        return total
-    return total + value if operation == SUM else min(total, value) if operation == MIN else max(total, value)
+    """A comparison with NaN is false, so a missing value needs no branch."""
+    if operation == SUM:
+        return total + (0.0 if np.isnan(value) else value)
+    if operation == MIN:
+        return value if value < total else total
+    return value if value > total else total
 
 
 @kernel
@@ -52,11 +55,12 @@ def reduce_windows(values: Floats, lows: Integers, highs: Integers, operation: i
         low, high = lows[window], highs[window]
         if _needs_pivot(low, high, first, pivot, reach):
             first, pivot, reach = low, high, high
-            backward[high - low] = forward = neutral
+            backward[high - low] = total = forward = neutral
+            # numba tests a signed index for counting from the end.
             for at in range(high - low - 1, -1, -1):
-                backward[at] = _combine(backward[at + 1], values[low + at], operation)
+                backward[np.uint64(at)] = total = _combine(total, values[np.uint64(low + at)], operation)
         for at in range(reach, high):
-            forward = _combine(forward, values[at], operation)
+            forward = _combine(forward, values[np.uint64(at)], operation)
         reach = high
         result[window] = _combine(backward[low - first], forward, operation)
     return result

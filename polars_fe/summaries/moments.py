@@ -19,7 +19,7 @@ from polars_fe.summaries.base import Found, Summary
 _BATCH_CELLS = 2**19
 _LEAST_BATCH_ROWS = 2**12
 # Taking a column out of polars has a fixed cost, which several blocks share.
-_BLOCKS_PER_BATCH = 4
+_BLOCKS_PER_BATCH = 8
 
 
 class Moments(NamedTuple):

@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from polars_fe.columns.sketch import hashes_of, holds, sketch_of
+from polars_fe.engine.survey import Questions
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, each_of
 from tests.engine.test_chains import watched
@@ -112,6 +113,24 @@ def test_every_source_gives_the_same_baselines_and_is_run_once(steps, memory, tm
         for source in (plan, pl.scan_parquet(tmp_path / "table.parquet")):
             assert repr(pipe.fit(source)._chain.baselines) == expected
     assert len(runs) == 1
+
+
+def test_a_long_columns_range_and_gaps_are_those_of_every_row():
+    values = np.random.default_rng(0).normal(size=600_001)
+    rows = pl.DataFrame({"plain": values}).with_row_index("row")
+    x, row = pl.col("plain"), pl.col("row")
+    frame = rows.select(
+        "plain",
+        hidden=pl.when(x.abs() < 2).then(x),
+        nans=pl.when(row % 7 == 0).then(math.nan).when(row % 5 > 0).then(x),
+        infinite=pl.when(row == 600_000).then(math.inf).otherwise(x),
+        empty=pl.when(row % 2 == 0).then(math.nan),
+    )
+    baselines = Questions(dict.fromkeys(frame.columns, "amounts")).answered(frame, frame.columns)
+    for column in frame:
+        present, baseline = column.drop_nulls().drop_nans(), baselines[column.name]
+        assert baseline.missing == frame.height - present.len()
+        assert (baseline.low, baseline.high) == (present.min(), present.max())
 
 
 def test_columns_that_cannot_be_features_are_not_read():

@@ -54,7 +54,9 @@ def match(
         if is_text and ours[code].null_count() == rows.height:
             _check_spelling(name, levels_of(rows, name).drop_nulls(), levels_of(counts, key))
     codes, asked, counted = list(ours), pl.LazyFrame(ours), counts.with_columns(**theirs).lazy()
-    entities = counted.group_by(codes).agg(pl.col("rows").sum()).join(asked, on=codes, how="semi")
+    sizes = counted.group_by(codes).agg(pl.col("rows").sum())
+    # In the frame's order: the results for a frame that is sorted by key then need no moving.
+    entities = asked.unique(maintain_order=True).join(sizes, on=codes, maintain_order="left")
     numbered = collect(entities.with_row_index("entity"))
     of_rows = asked.join(numbered.lazy(), on=codes, how="left", maintain_order="left").select("entity")
     found = counted.join(numbered.lazy(), on=codes).select(*keys, "entity")
