@@ -1,3 +1,4 @@
+import gc
 import importlib
 import pkgutil
 
@@ -28,6 +29,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(QUICK):
             item.add_marker(pytest.mark.quick)
+
+
+def pytest_collection_finish():
+    """Else every full collection of garbage goes through all the tests and their modules."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

@@ -37,11 +37,11 @@ def test_correlations_agree_with_scipy(x, y):
         assert score(x, y, method) == approx(flat(oracle(x, y)), rel=1e-6, abs=0)
 
 
-def test_distance_correlation_agrees_with_dcor():
-    import dcor
+def test_distance_correlation_agrees_with_statsmodels():
+    from statsmodels.stats.dist_dependence_measures import distance_correlation
 
     for x, y in itertools.product([X, TIED, TIED + 1e9], [Z, Y]):
-        expected = dcor.distance_correlation(x, y.astype(float), method="naive")
+        expected = distance_correlation(x, y.astype(float))
         assert score(x, y, "distance_correlation") == (approx(expected), None)
 
 
