@@ -93,7 +93,7 @@ def lines(
                 + (" (timed once)" if outcome.timed_once else ""),
                 f"{outcome.memory:.2f} GB" if outcome.memory else "",
                 answer if outcome.quality is None else f"{outcome.quality:.4f}",
-                "; ".join(verdict.ratio for verdict in own) or speedup,
+                "; ".join(verdict.ratio for verdict in own if verdict.ratio) or speedup,
                 "; ".join(verdict.target for verdict in own),
                 "; ".join("met" if verdict.met else "**missed**" for verdict in own if judged),
             ]
