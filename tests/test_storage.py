@@ -66,8 +66,8 @@ def test_frames_and_arrays_come_back_exactly():
         lambda text: "[]",
         lambda text: "[" * 100_000,
         lambda text: text.replace('"min_count": 20', '"min_count": 21'),
-        lambda text: text.replace('"format_version": 2', '"format_version": 0'),
-        lambda text: text.replace('"format_version": 2', '"format_version": 1'),
+        lambda text: text.replace('"format_version": 3', '"format_version": 0'),
+        lambda text: text.replace('"format_version": 3', '"format_version": 1'),
         lambda text: text.replace('"target": null', '"target": "y"'),
     ],
 )

@@ -20,7 +20,7 @@ from polars_fe.step.protocol import Fitted
 from polars_fe.storage.codec import decode, encode
 from polars_fe.storage.migrations import from_format_1
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _OPENING = 2**16
 _CONTENT = ("declared", "columns", "steps", "dtypes", "baselines", "around")
 """Early files of format 2 have only the first three."""
