@@ -11,7 +11,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import by_spelling, levels_of, plain_spelling, plain_word, position
 from polars_fe.errors import FeatureError, quote
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 
 TargetKind = Literal["binary", "classes", "continuous"]
 Event = str | int | float | bool
@@ -47,6 +47,12 @@ class Labels(NamedTuple):
             return True
         unknown = np.isnan(self.numbers()) if self.codes is None else self.codes < 0
         return not (unknown if self.weights is None else self.weights[unknown]).any()
+
+    def used(self, rows: int) -> Flags:
+        """Which of the rows a fit learns from."""
+        if self.kind is None:
+            return np.ones(rows, bool) if self.weights is None else self.weights > 0
+        return ~np.isnan(self.numbers()) if self.codes is None else self.codes >= 0
 
     def numbers(self) -> Floats:
         """The values, or else the codes; NaN where the row is ignored."""

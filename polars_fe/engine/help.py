@@ -24,7 +24,10 @@ COMMON = {
         "Whether small and unseen groups use a wider group. If False, a small group uses its own values, and the\n"
         "  statistics of an unseen group are null."
     ),
-    "fold_by": "A column, such as a customer id, whose rows always stay together in one fold.",
+    "fold_by": (
+        "The column or columns, such as a customer id, whose rows stay together in one fold. By default they are the\n"
+        "  `ids` that the pipeline declares."
+    ),
     "seed": "The random seed. The same seed and the same rows give the same result.",
     "max_columns": "The greatest number of columns that the step may add. More are an error.",
 }

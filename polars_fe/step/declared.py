@@ -38,10 +38,10 @@ class DeclaredColumns(Record):
 
     def options_for(self, cls: type[Step[Any]], given: Mapping[str, Any]) -> dict[str, Any]:
         """The options that a step takes from here: those that it has, and that are not among `given`."""
-        weight = self.weight if cls.uses_weight(given) else None
+        roles = {Role.TARGET: self.target, Role.WEIGHT: self.weight, Role.TIME: self.time, Role.FOLD: self.ids or None}
         taken: dict[str, Any] = {}
-        for role, name in [(Role.TARGET, self.target), (Role.WEIGHT, weight), (Role.TIME, self.time)]:
-            taken |= dict.fromkeys(options_with(cls, role), name)
+        for role, names in roles.items():
+            taken |= dict.fromkeys(options_with(cls, role), names)
         # The event is a value of the declared target, so it says nothing of another.
         targets = [given.get(option, self.target) for option in options_with(cls, Role.TARGET)]
         if hasattr(cls, "event") and any(each is not None and self.target in (None, each) for each in targets):

@@ -58,11 +58,6 @@ class Settings(Record):
     def check(self) -> None:
         """Refuse options that do not hold together."""
 
-    @classmethod
-    def uses_weight(cls, options: Mapping[str, Any]) -> bool:
-        """Whether a step with these options can take the weight that its pipeline declares."""
-        return True
-
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         """Refuse options that do not suit these columns, whose presence and kinds have been checked."""
 

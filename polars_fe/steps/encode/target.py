@@ -26,7 +26,7 @@ from polars_fe.runtime.frames import collect
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.bases.kernel import KernelStep
 from polars_fe.step.layout import Output
-from polars_fe.step.options import Seed, Within
+from polars_fe.step.options import Names, Seed, Within
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.step.roles import Role
 from polars_fe.steps.derive.base import check_several
@@ -98,7 +98,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
     weight: str | None = None
     smoothing: Annotated[float, Within(0, 1e15)] = 20
     folds: Folds = 5
-    fold_by: str | None = None
+    fold_by: Names | None = None
     seed: Seed = 0
     time: str | None = None
     combine: bool = False
@@ -256,7 +256,10 @@ class EncodeTarget(KernelStep[TargetMeans]):
         order, starts = _in_time_order(rows, self.time)
         if self.fold_by is None:
             return means_before(codes, amounts, weights, order, starts, float(self.smoothing))
-        folds, result = deal_folds(rows, self.folds, self.fold_by, self.seed), np.empty(rows.height)
+        folds, result = (
+            deal_folds([pl.Series(codes)], rows[as_list(self.fold_by)], self.read_labels(rows), self.folds, self.seed),
+            np.empty(rows.height),
+        )
         for fold in np.unique(folds):
             outside = folds != fold
             means = means_before(codes, amounts * outside, weights * outside, order, starts, float(self.smoothing))
@@ -268,7 +271,9 @@ class EncodeTarget(KernelStep[TargetMeans]):
     ) -> Floats:
         from polars_fe.kernels.target_means import fill_folds, totals_outside
 
-        folds = deal_folds(rows, self.folds, self.fold_by, self.seed)
+        folds = deal_folds(
+            [pl.Series(codes)], rows[as_list(self.fold_by)], self.read_labels(rows), self.folds, self.seed
+        )
         levels, result = int(codes.max()) + 1, np.zeros(rows.height)
 
         def means_outside(fold: int) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_fe.columns.names import as_list
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
@@ -45,7 +46,11 @@ class CrossFit:
     def design(self) -> Design | None:
         """None if there are too few events, or non-events, to fold."""
         beside = read(self._frame, self._beside)
-        labels, dealt = self._card.read_labels(beside), deal_folds(beside, self._folds, self._fold_by, self._seed)
+        labels = self._card.read_labels(beside)
+        raw = self._columns(
+            [self._copies[each.place, name] for each in self._sources.values() for name in each.columns]
+        )
+        dealt = deal_folds(raw, read(beside, as_list(self._fold_by)), labels, self._folds, self._seed)
         if not self._can_fold(labels, dealt):
             return None
         columns = parallel_map(lambda job: job(), self._jobs(beside, dealt))

@@ -83,7 +83,7 @@ class Scorecard(GivingReasons):
     pdo: Positive = 20
     l2: Annotated[float, Within(0, 1e100)] = 1
     folds: Folds | None = 5
-    fold_by: str | None = None
+    fold_by: Names | None = None
     seed: Seed = 0
     prior: PValue | None = None
     select: Direction | None = None
@@ -97,8 +97,6 @@ class Scorecard(GivingReasons):
     higher: Literal["safer", "riskier"] = "safer"
 
     def check(self) -> None:
-        if self.folds is None and self.fold_by is not None:
-            raise FeatureError("`fold_by` goes with `folds`; give a number of folds, or leave it out")
         for name in ("max_pvalue", "max_columns", "max_vif", "keep"):
             if self.select is None and getattr(self, name) != getattr(Scorecard, name):
                 raise FeatureError(f'`{name}` goes with `select`; add select="stepwise", or leave it out')

@@ -22,8 +22,9 @@ from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, column_of, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.step.layout import Output
-from polars_fe.step.options import Seed, Within
+from polars_fe.step.options import Names, Seed, Within
 from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.step.roles import Role
 from polars_fe.steps.encode.levels import as_text, with_missing
 from polars_fe.steps.search.candidates import Feature, level_means
 from polars_fe.steps.search.terms import Term
@@ -69,7 +70,7 @@ class DeriveSearch(Step[FoundFormulas]):
     name: str = "search"
     event: Event | None = None
     max_rows: Annotated[int, Within(_FEWEST_ROWS, 10**9)] = 50_000
-    fold_by: str | None = None
+    fold_by: Names | None = None
     seed: Seed = 0
 
     accepts = NUMBERS_AND_FLAGS | TEXT
@@ -96,7 +97,9 @@ class DeriveSearch(Step[FoundFormulas]):
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FoundFormulas:
         beside = read(frame, self.fit_only_columns)
         labels = self.read_labels(beside)
-        y, parts = labels.numbers(), deal_folds(beside, _FOLDS * _PARTS, self.fold_by, self.seed).astype(np.int64)
+        candidates = (each for batch in column_batches(frame, columns) for each in read(frame, batch))
+        ids = read(beside, self.named(Role.FOLD))
+        y, parts = labels.numbers(), deal_folds(candidates, ids, labels, _FOLDS * _PARTS, self.seed).astype(np.int64)
         rows = labelled = np.flatnonzero(~np.isnan(y))
         if len(rows) > self.max_rows:
             rows = np.sort(rows[np.argpartition(splitmix64(len(rows), self.seed + 1), self.max_rows)[: self.max_rows]])

@@ -80,10 +80,6 @@ class ScoreFeatures(Selector):
     per_column: ClassVar[tuple[str, ...]] = IvBinner.per_column
     object_options = ("method",)
 
-    @classmethod
-    def uses_weight(cls, options: Mapping[str, Any]) -> bool:
-        return options.get("method") in _WEIGHTED
-
     def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
         """`merit` is the score that ranks: the absolute value of a signed one."""
         return True
