@@ -46,13 +46,13 @@ def shrunk(totals: Floats, factors: Floats) -> tuple[Floats, Floats]:
     return woe * factors + 0.0, iv * factors
 
 
-def chance(totals: Floats, kind: TargetKind | None, variance: float) -> float:
+def chance(totals: Floats, kind: TargetKind | None, variance: float, inflation: float) -> float:
     """The p-value of the χ² test that these rows differ in their target only by chance."""
     from scipy.special import chdtrc
 
     if kind == "continuous":
         between = merit(totals, totals.sum(axis=0), kind)
-        return float(chdtrc(len(totals) - 1, between / variance)) if variance else 1.0
+        return float(chdtrc(len(totals) - 1, between / variance / inflation)) if variance else 1.0
     totals = totals[:, totals.any(axis=0)]
     if min(totals.shape) < 2:
         return 1.0
@@ -61,7 +61,7 @@ def chance(totals: Floats, kind: TargetKind | None, variance: float) -> float:
     if len(totals) == 2:
         # Where a row expects few events, Pearson's χ² makes too much of them, and the likelihood ratio does not.
         statistic = min(statistic, 2 * (totals * np.log(np.where(totals > 0, totals / expected, 1))).sum())
-    return float(chdtrc((totals.shape[0] - 1) * (totals.shape[1] - 1), max(statistic, 0)))
+    return float(chdtrc((totals.shape[0] - 1) * (totals.shape[1] - 1), max(statistic, 0) / inflation))
 
 
 def merit(totals: Floats, whole: Floats, kind: TargetKind | None) -> float:

@@ -54,7 +54,8 @@ def beyond_doubt(tally: Tally, starts: Integers) -> Integers:
     """The `starts` that are left once the neighbouring bins that chance could explain are merged, likeliest first."""
     while len(starts):
         totals = sum_between(tally.totals, starts)
-        chances = [chance(totals[place : place + 2], tally.kind, tally.variance) for place in range(len(starts))]
+        pairs = (totals[place : place + 2] for place in range(len(starts)))
+        chances = [chance(pair, tally.kind, tally.variance, tally.inflation) for pair in pairs]
         if max(chances) < _BEYOND_DOUBT / min(len(tally.values) - 1, 1000):
             break
         starts = np.delete(starts, np.argmax(chances))

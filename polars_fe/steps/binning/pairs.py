@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.names import Schema
+from polars_fe.columns.sampling import inflation
 from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats
@@ -122,8 +123,10 @@ class BinPair(Step[PairBins]):
                 return axis_of(x, labels, self.cells)
 
         fine = PairBins(bins={}, axes=dict(zip(columns, parallel_map(divide, values), strict=True)), rectangles=[])
-        counts = _counts(_cells(fine, values), labels, fine.shape)
-        state, counts = _without_unused_cuts(replace(fine, rectangles=self._rectangles(counts)), counts)
+        cells = _cells(fine, values)
+        counts = _counts(cells, labels, fine.shape)
+        rectangles = self._rectangles(counts, inflation(labels, cells))
+        state, counts = _without_unused_cuts(replace(fine, rectangles=rectangles), counts)
         bins = self._bins(state.rectangles, counts)
         sides = (zip(columns, state.sides(each), strict=True) for each in state.rectangles)
         names = [" and ".join(f"{column}: {side}" for column, side in each) for each in sides]
@@ -163,7 +166,7 @@ class BinPair(Step[PairBins]):
             grid = PairBins(bins={}, axes=axes, rectangles=[])
             cells = _cells(grid, values)
             counts = _counts(cells[rest], labels.at(rest), grid.shape)
-            bins = self._bins(self._rectangles(counts), counts)
+            bins = self._bins(self._rectangles(counts, inflation(labels, cells)), counts)
             assert isinstance(bins.partition, LevelGroups)
             by_cell = bins.partition.slots_of(pl.Series(np.arange(math.prod(grid.shape) - 1)))
             found.append((cells[fold.rows], bins.evidence[np.append(by_cell, bins.partition.slots.missing)]))
@@ -174,12 +177,12 @@ class BinPair(Step[PairBins]):
         """It counts the rectangles, as groups of cells."""
         return BinCustom(cuts=[], target=self.target, event=self.event, weight=self.weight, output=self.output)
 
-    def _rectangles(self, counts: Floats) -> list[Rectangle]:
+    def _rectangles(self, counts: Floats, inflated: float) -> list[Rectangle]:
         from polars_fe.kernels.rectangles import best_rectangles
 
         totals, rows, columns = counts.sum(axis=(0, 1)), counts.shape[0] - 1, counts.shape[1] - 1
         limits = self.max_bins, self.min_bin_size * totals.sum(), float(self.min_events)
-        toll, found = _CHI_SQUARE_A_BIN * totals.sum() / totals.prod(), []
+        toll, found = _CHI_SQUARE_A_BIN * inflated * totals.sum() / totals.prod(), []
         for top, bottom, left, right in [
             (0, rows, 0, columns),
             (0, rows, columns, columns + 1),

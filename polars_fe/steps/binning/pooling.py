@@ -9,8 +9,11 @@ import polars as pl
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.levels import plain_word
+from polars_fe.columns.sampling import inflation
+from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
+from polars_fe.step.bases import Values
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.evidence import chance
@@ -49,11 +52,21 @@ class Pooling(BinningStep):
     accepts = NUMBERS_AND_FLAGS | TEXT
     supervised = True
 
+    @property
+    def learns_from_counts(self) -> bool:  # type: ignore[override]
+        """Totals would hide how many rows were seen."""
+        return self.weight is None
+
+    def count(self, x: Values, labels: Labels) -> Tally:
+        tally = super().count(x, labels)
+        has_means = tally.kind == "continuous" and x.levels is not None and len(x.array) <= x.levels.len() + 1
+        return tally if self.weight is None or has_means else tally._replace(inflation=inflation(labels, x.array))
+
     def is_noise(self, pooled: Pooled, tally: Tally) -> bool:
         """Whether there are many levels, and chance would explain how they differ. Ordering them would then overfit."""
         if not self.noise_test or len(pooled.levels) <= _FEW_LEVELS:
             return False
-        return chance(pooled.totals, tally.kind, tally.variance) >= _NOISE_LEVEL
+        return chance(pooled.totals, tally.kind, tally.variance, tally.inflation) >= _NOISE_LEVEL
 
     def pool(self, levels: pl.Series, tally: Tally) -> Pooled:
         from polars_fe.kernels.constraints import TOLERANCE

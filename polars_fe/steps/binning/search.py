@@ -130,7 +130,10 @@ def much_better_shape(tally: Tally, limits: Limits) -> str | None:
     more = max(peak, valley) - max(monotone)
     # Times this, a gain is about a χ².
     evidence = tally.whole.prod() / tally.size if is_binary else search.size / (tally.variance or np.inf)
-    is_much = more > max(max(monotone) / 2, _LEAST_IV if is_binary else 0) and more * evidence > _BEYOND_CHANCE
+    is_much = (
+        more > max(max(monotone) / 2, _LEAST_IV if is_binary else 0)
+        and more * evidence / tally.inflation > _BEYOND_CHANCE
+    )
     return ("peak" if peak > valley else "valley") if is_much else None
 
 

@@ -115,7 +115,7 @@ class SupervisedBinner(Pooling, TakingCodes, Binner):
         if p_value is not None:
             from scipy.special import chdtri
 
-            chi_square = float(chdtri(len(tally.whole) - 1, p_value))
+            chi_square = float(chdtri(len(tally.whole) - 1, p_value)) * tally.inflation
         return Limits(most or len(tally.values), min_size, trend, float(events), chi_square)
 
     def _starts(self, tally: Tally, trend: str | None) -> Integers:

@@ -32,6 +32,8 @@ class Tally(NamedTuple):
     """The distinct values, if the column was read as levels."""
     variance: float = 0.0
     """That of a continuous target."""
+    inflation: float = 1.0
+    """The factor by which sampling weights overstate a χ²."""
 
     @classmethod
     def of(cls, x: Values, labels: Labels, special: Floats) -> "Tally":

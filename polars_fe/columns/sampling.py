@@ -1,0 +1,64 @@
+"""Telling sampling weights from counts, so that a test of significance goes by the rows that were really seen."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_fe.columns.target import Labels
+from polars_fe.kernels.arrays import Floats
+
+_BEYOND_CHANCE = 1e-3
+
+
+def inflation(labels: Labels, cells: NDArray[Any]) -> float:
+    """The factor by which the weights overstate a χ² or a squared z: 1 without weights, and for a table of counts.
+
+    `cells` has each row's value in the column that is tested. The factor is Kish's design effect times the mean weight.
+    """
+    if labels.weights is None or is_table_of_counts(labels, cells):
+        return 1.0
+    known = labels.at(np.flatnonzero(labels.used(len(cells))))
+    assert known.weights is not None
+    terms = known.weights * _squared_residuals(known)
+    return float(np.einsum("i,i->", known.weights, terms) / terms.sum()) if 0 < terms.sum() < np.inf else 1.0
+
+
+def is_table_of_counts(labels: Labels, cells: NDArray[Any]) -> bool:
+    """Whether each row sums up rows that were all seen, as after `group_by(...).len()`.
+
+    Such a table has a row for each class of a cell. So its rows are spread over the classes more evenly than those of
+    any sample, while the weights carry the differences.
+    """
+    from scipy.special import chdtr
+
+    if labels.weights is None or labels.codes is None:
+        return False
+    used = labels.codes >= 0
+    codes, weights = labels.codes[used], labels.weights[used]
+    if (weights % 1).any() or all(np.ptp(weights[codes == code]) == 0 for code in np.flatnonzero(np.bincount(codes))):
+        return False
+    classes, places = int(codes.max()) + 1, np.unique(cells[used], return_inverse=True)[1]
+    rows = np.bincount(places * classes + codes, minlength=(places.max() + 1) * classes).reshape(-1, classes)
+    rows = rows[:, rows.any(axis=0)]
+    rarest = rows.sum(axis=0).argmin()
+    # The χ² distribution holds only for cells that could have rows of every class.
+    large = rows[rows.sum(axis=1) > 1]
+    large = large[large.sum(axis=1) * large[:, rarest].sum() >= large.sum() / 2]
+    if len(large) < 2 or not large.any(axis=0).all() or large[:, rarest].sum() < rows[:, rarest].sum() / 2:
+        return False
+    expected = np.outer(large.sum(axis=1), large.sum(axis=0)) / large.sum()
+    freedom = (large.shape[0] - 1) * (large.shape[1] - 1)
+    return bool(chdtr(freedom, ((large - expected) ** 2 / expected).sum()) < _BEYOND_CHANCE)
+
+
+def _squared_residuals(labels: Labels) -> Floats:
+    """Of each row's target from the weighted mean. A class is a corner, and the mean has the classes' shares."""
+    if labels.kind is None:
+        return np.ones_like(labels.weights, np.float64)
+    if labels.codes is None:
+        with np.errstate(over="ignore"):
+            return np.asarray((labels.numbers() - np.average(labels.numbers(), weights=labels.weights)) ** 2)
+    totals = np.bincount(labels.codes, labels.weights)
+    shares = totals / totals.sum()
+    return np.asarray(1 - 2 * shares + shares @ shares)[labels.codes]
