@@ -59,10 +59,12 @@ def source(produce: Source, schema: Mapping[str, pl.DataType], name: str, detail
     """A plan that starts in Python, on a thread that may run streaming queries. A later filter never reaches it."""
 
     def scan(columns: list[str] | None, keep: pl.Expr | None, rows: int | None, _: object) -> Iterator[pl.DataFrame]:
-        for batch in produce(list(schema) if columns is None else columns, rows):
+        for batch in produce(list(schema) if columns is None else columns or list(schema)[:1], rows):
             if rows is not None:  # The limit counts the rows before the filter.
                 batch, rows = batch.head(rows), max(rows - batch.height, 0)
-            yield batch if keep is None else batch.filter(keep)
+            batch = batch if keep is None else batch.filter(keep)
+            # A query that reads no column still counts the rows, which a frame without columns would lose.
+            yield pl.DataFrame(height=batch.height) if columns == [] else batch
             if rows == 0:
                 return
 
