@@ -12,8 +12,11 @@ from polars_fe.kernels.tiers import helper, kernel_when_needed
 
 Bytes = NDArray[np.uint8]
 
-COUNT, SUM, REST, LOW, HIGH, SQUARES, WIDTH = range(7)
-"""The columns of a table of totals, which has a row per group. `SQUARES` are those of the deviations from the mean."""
+COUNT, SUM, REST, LOW, HIGH, SQUARES, ROWS, WIDTH = range(8)
+"""The columns of a table of totals, which has a row per group. `SQUARES` are those of the deviations from the mean.
+
+With weights, `COUNT` is their total and `ROWS` the number of rows.
+"""
 
 LANES = 128
 """Without groups, neighbouring rows are added to different totals, so that vector instructions can do it."""
@@ -95,16 +98,21 @@ def extremes_in_lanes(values: Floats, valid: Bytes, lows: Floats, highs: Floats,
 
 
 @kernel_when_needed
-def add_by_group(values: Floats, valid: Bytes, groups: NDArray[np.uint32], totals: Floats) -> None:
+def add_by_group(
+    values: Floats, valid: Bytes, weights: Floats | None, groups: NDArray[np.uint32], totals: Floats
+) -> None:
     """Only the counts and sums."""
     cells = totals.reshape(-1)
     for row in range(len(values)):
         value, at = values[row], np.uint64(groups[row]) * np.uint64(WIDTH)
         # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
         finite = (abs(value) < np.inf) & (valid[row] != 0)
-        cells[at + np.uint64(SUM)], lost = _two_sum(cells[at + np.uint64(SUM)], _or_zero(value, finite))
+        weight = 1.0 if weights is None else weights[row]
+        cells[at + np.uint64(SUM)], lost = _two_sum(cells[at + np.uint64(SUM)], _or_zero(weight * value, finite))
         cells[at + np.uint64(REST)] += lost
-        cells[at + np.uint64(COUNT)] += _or_zero(1.0, finite)
+        cells[at + np.uint64(COUNT)] += _or_zero(weight, finite)
+        if weights is not None:
+            cells[at + np.uint64(ROWS)] += _or_zero(1.0, finite)
 
 
 @kernel_when_needed
@@ -127,13 +135,14 @@ def add_squares_in_lanes(values: Floats, valid: Bytes, mean: float, sums: Floats
 
 @kernel_when_needed
 def add_squares_by_group(
-    values: Floats, valid: Bytes, groups: NDArray[np.uint32], means: Floats, squares: Floats
+    values: Floats, valid: Bytes, weights: Floats | None, groups: NDArray[np.uint32], means: Floats, squares: Floats
 ) -> None:
     """`squares` has a sum and a rest for each group."""
     for row in range(len(values)):
         value, group = values[row], groups[row]
         deviation = _or_zero(value - means[group], (abs(value) < np.inf) & (valid[row] != 0))
-        squares[group, 0], lost = _two_sum(squares[group, 0], deviation * deviation)
+        weight = 1.0 if weights is None else weights[row]
+        squares[group, 0], lost = _two_sum(squares[group, 0], weight * deviation * deviation)
         squares[group, 1] += lost
 
 
@@ -154,6 +163,7 @@ def merge_totals(parts: Floats, owners: Integers, totals: Floats) -> None:
         totals[owner, SUM], lost = _two_sum(totals[owner, SUM], parts[part, SUM])
         totals[owner, REST] += lost + parts[part, REST]
         totals[owner, COUNT] += parts[part, COUNT]
+        totals[owner, ROWS] += parts[part, ROWS]
         totals[owner, LOW] = min(totals[owner, LOW], parts[part, LOW])
         totals[owner, HIGH] = max(totals[owner, HIGH], parts[part, HIGH])
     for part in range(len(parts)):

@@ -67,6 +67,7 @@ class StatisticStep(ColumnStep[Statistics]):
     by: Names | None = None
     min_count: Count = 20
     fallback: bool = True
+    weight: str | None = None
 
     by_column: ClassVar[bool] = True
     on_numbers: ClassVar[bool] = True
@@ -88,7 +89,8 @@ class StatisticStep(ColumnStep[Statistics]):
         return expression(self.operate(Field.of(x), as_parameters(stats)), verb=self.verb)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Aggregates:
-        return Aggregates(columns, self.key_columns, {"count": COUNT, **self.aggregates()}, as_numbers=self.on_numbers)
+        wanted = {"count": COUNT, **self.aggregates()}
+        return Aggregates(columns, self.key_columns, wanted, as_numbers=self.on_numbers, weight=self.weight_column)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
         values = {}
@@ -133,6 +135,8 @@ class StatisticStep(ColumnStep[Statistics]):
         return fitted.state.table()
 
     def native(self, x: Column, schema: Schema) -> pl.Expr | None:
+        if self.weight_column is not None:
+            return None
         keys = [Column.of(key, schema).value for key in self.key_columns]
         own = self.request(schema, [], Context()).expressions(x)
         stats = {name: stat.over(keys) for name, stat in own.items()} if keys and not self.fallback else own

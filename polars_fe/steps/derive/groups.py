@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
+from itertools import product
 from typing import Any, ClassVar, Literal
 
 import polars as pl
@@ -21,7 +22,7 @@ from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, Names, check_listed
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.derive.summaries import aggregates_for, summary
-from polars_fe.summaries.aggregates import COUNT, MEAN, MEDIAN, Aggregate, Aggregates
+from polars_fe.summaries.aggregates import MEAN, MEDIAN, PRESENT, Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Rows, Summary, summarize
 
 _TOTALS = (*COUNTS, "sum")
@@ -30,7 +31,7 @@ _TOTALS = (*COUNTS, "sum")
 
 class GroupSummaries(Record):
     dtypes: dict[str, pl.DataType]
-    """Of the columns at fit, which `transform` may not receive."""
+    """Of the columns and the weight at fit, which `transform` may not receive."""
     statistics: Statistics
     frequencies: dict[str, Statistics]
     """For each column, the `count` of the rows in groups whose last key is that column."""
@@ -44,7 +45,8 @@ class GroupStats(Widening[GroupSummaries]):
     `frequency` the number of the group's rows that have the row's value. Only the counts include infinities. Any dtype
     has counts and a `mode`; dates also have `min` and `max`.
 
-    `count`, `n_unique`, `frequency` and `sum` never come from a wider group: they are 0 for an unseen group.
+    `count`, `n_unique`, `frequency` and `sum` never come from a wider group: they are 0 for an unseen group. With a
+    `weight` of floats, `count` and `frequency` are floats.
 
     Options:
 
@@ -60,6 +62,7 @@ class GroupStats(Widening[GroupSummaries]):
     stats: Sequence[str] = ("mean",)
     min_count: Count = 1
     fallback: bool = True
+    weight: str | None = None
 
     accepts: ClassVar[frozenset[Kind]] = SCALARS
 
@@ -78,21 +81,24 @@ class GroupStats(Widening[GroupSummaries]):
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: GroupSummaries | None) -> list[Output]:
         keys, dtypes = "_".join(self.key_columns), schema if state is None else state.dtypes
-        return [
-            Output(f"{name}_{stat}_by_{keys}", statistic_dtype(stat, dtypes[name]), source=name)
-            for name in columns
-            for stat in self.stats
-        ]
+        outputs, is_whole = [], self.weight is None or dtypes.get(self.weight, pl.Null()).is_integer()
+        for name, stat in product(columns, self.stats):
+            adds_fractions = stat in ("count", "frequency") and not is_whole
+            dtype = pl.Float64() if adds_fractions else statistic_dtype(stat, dtypes[name])
+            outputs.append(Output(f"{name}_{stat}_by_{keys}", dtype, source=name))
+        return outputs
 
     def needed(self, columns: Sequence[str], state: GroupSummaries) -> list[str]:
         return self.input_columns(columns if "frequency" in self.stats else [])
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        aggregates = Aggregates(columns, self.key_columns, aggregates_for(self._own_stats), as_numbers=False)
+        wanted = aggregates_for(self._own_stats)
+        aggregates = Aggregates(columns, self.key_columns, wanted, as_numbers=False, weight=self.weight)
         return _WithFrequencies(aggregates) if "frequency" in self.stats else aggregates
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> GroupSummaries:
         stats, values, frequencies = self._own_stats, {}, {}
+        exact = ["sum", "range"] if self.weight is None else ["range"]
         for name in columns:
             groups, table, *counted = found[name]
             if counted:
@@ -102,11 +108,11 @@ class GroupStats(Widening[GroupSummaries]):
                 summary(stat, {each: pl.col(each) for each in table.columns}).alias(stat) for stat in stats
             )
             own = own.with_columns(
-                to_decimals(cs.by_name("sum", "range", require_all=False).as_expr(), decimals_of(schema[name]))
+                to_decimals(cs.by_name(exact, require_all=False).as_expr(), decimals_of(schema[name]))
             )
             wider = own[groups.fallback_groups(table["count"].to_numpy() >= self.min_count)]
             values[name] = pl.DataFrame([plain((wider if self.borrows(stat) else own)[stat]) for stat in stats])
-        dtypes = {name: schema[name] for name in columns}
+        dtypes = {name: schema[name] for name in [*columns, *self.label_columns]}
         return GroupSummaries(
             dtypes=dtypes, statistics=Statistics(groups=groups, values=values), frequencies=frequencies
         )
@@ -151,7 +157,8 @@ class _WithFrequencies(Summary[None]):
         found, keys = dict(self._aggregates.of(rows, columns)), read(rows.beside.frame, self.beside)
         for name in columns:
             marked, row = frame_of([*keys, rows.frame[name]]), scratch_name("row", [*self.beside, name])
-            counts = Aggregates([row], marked.columns, {"count": COUNT}, as_numbers=False)
+            by, weight = [*self._aggregates.keys, name], self._aggregates.weight
+            counts = Aggregates([row], list(dict.fromkeys(by)), {"count": PRESENT}, as_numbers=False, weight=weight)
             groups, table = summarize(marked.with_columns(pl.lit(True).alias(row)), counts)[row]
             found[name] = (*found[name], Statistics(groups=groups, values={name: table}))
         return found

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import cast
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.rounding import is_flat, is_rounding_error
@@ -21,15 +22,27 @@ from polars_fe.summaries.aggregates import (
     Stats,
     quantile,
 )
+from polars_fe.summaries.weighted import Weighted
 
-MEAN_DEVIATION = Aggregate(lambda x: (x - MEAN.of(x)).abs().mean())
+MEAN_DEVIATION = Aggregate(lambda x: (x - MEAN.of(x)).abs().mean(), weighted=lambda x: x.average(abs(x.deviations())))
 
 
-def _shape(of: Callable[[pl.Expr], pl.Expr], fewest: int) -> Aggregate:
-    """A constant has no shape; it gets 0, as in pandas."""
-    return Aggregate(
-        lambda x: pl.when(x.count() < fewest).then(None).when(is_flat(x.min(), x.max())).then(0.0).otherwise(of(x))
-    )
+def _shape(of: Callable[[pl.Expr], pl.Expr], power: int) -> Aggregate:
+    """The skew or the kurtosis, by the power of its moment. A constant has no shape; it gets 0, as in pandas."""
+
+    def weighted(x: Weighted) -> pl.Series:
+        n, moment = x.count(), x.average((x.deviations() / x.std()[x.places]) ** power)
+        if power == 3:
+            shape = moment * np.sqrt(n * (n - 1)) / (n - 2)
+        else:
+            shape = ((n + 1) * (moment - 3) + 6) * (n - 1) / ((n - 2) * (n - 3))
+        low, high = (pl.lit(each.cast(pl.Float64)) for each in (x.least(), x.greatest()))
+        return pl.select(of_enough(pl.lit(n), low, high, pl.lit(shape))).to_series()
+
+    def of_enough(count: pl.Expr, low: pl.Expr, high: pl.Expr, shape: pl.Expr) -> pl.Expr:
+        return pl.when(count < power).then(None).when(is_flat(low, high)).then(0.0).otherwise(shape)
+
+    return Aggregate(lambda x: of_enough(x.count(), x.min(), x.max(), of(x)), weighted=weighted)
 
 
 def _variance(learned: Stats) -> pl.Expr:
@@ -53,7 +66,9 @@ _AGGREGATES = {
     "max": MAX,
     "mode": MODE,
     "present": PRESENT,
-    "n_unique": Aggregate(lambda x: x.drop_nulls().n_unique().cast(pl.Int64), with_infinities=True),
+    "n_unique": Aggregate(
+        lambda x: x.drop_nulls().n_unique().cast(pl.Int64), with_infinities=True, weighted=Weighted.n_unique
+    ),
 }
 _COMPOUND: dict[str, tuple[list[str], Callable[[Stats], pl.Expr]]] = {
     "std": (["mean", "std"], lambda learned: _variance(learned).sqrt()),

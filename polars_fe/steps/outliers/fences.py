@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.dtypes import float_dtype, widened_for
@@ -12,6 +13,7 @@ from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.columns.scalars import as_series
 from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import (
     FLOAT,
     Constant,
@@ -27,10 +29,14 @@ from polars_fe.step.options import Count, Finite, Names, Positive, Share, check_
 from polars_fe.step.protocol import Context, Fitted, Step
 from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
 from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.weighted import Weighted
 
 _FACTORS = {"iqr": 1.5, "sigma": 3.0, "mad": 3.5}
 _MAD_TO_SIGMA = 1.4826
-_MAD = Aggregate(lambda x: (x - x.median()).abs().median())
+_MAD = Aggregate(
+    lambda x: (x - x.median()).abs().median(),
+    weighted=lambda x: x.with_numbers(np.abs(x.numbers - x.quantile(0.5)[x.places])).quantile(0.5),
+)
 
 
 class FenceOptions(Step[Statistics]):
@@ -168,6 +174,7 @@ class OutlierDrop(FenceOptions):
     by: Names | None = None
     min_count: Count = StatisticStep.min_count
     fallback: bool = True
+    weight: str | None = None
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
         return self._flag.request(schema, columns, context)
@@ -256,7 +263,14 @@ class OutlierReplace(Fenced):
             outlier = expression(self._is_outlier(Field(name="", dtype=FLOAT, expr=number), fences))
             return _CENTRES[centre].of(pl.when(~outlier).then(x))
 
-        return Aggregate(of)
+        def weighted(x: Weighted) -> Floats | pl.Series:
+            stats = {name: each.weighted(x) for name, each in Fenced.aggregates(self).items() if each.weighted}
+            table = pl.DataFrame({"group": np.arange(x.groups), **stats})
+            fences = table.with_columns(**Fenced.parameters(self, {name: pl.col(name) for name in stats}, dtype))
+            lower, upper = (fences[name].to_numpy()[x.places] for name in ("lower", "upper"))
+            return _CENTRES[centre].weighted(x.only((lower <= x.numbers) & (x.numbers <= upper)))  # type: ignore[misc]
+
+        return Aggregate(of, weighted=weighted)
 
 
 _CENTRES = {"mean": MEAN.on_floats(), "median": MEDIAN.on_floats(), "mode": MODE}
