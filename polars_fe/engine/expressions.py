@@ -11,6 +11,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.names import Schema, as_list, as_selector, col, free_name
 from polars_fe.engine.fitting import fit_and_apply
 from polars_fe.errors import error_context
@@ -38,6 +39,7 @@ def on_expression(step: Step[Any], expr: pl.Expr) -> pl.Expr:
     roles = [*step.key_columns, *step.fit_only_columns]
     wildcard = expr.meta.has_multiple_outputs()
     others = reduce(or_, map(as_selector, step.choices(Role.INPUT).values()), as_selector(roles))
+    others = cs.all() if step.reads_whole_rows else others
 
     def build(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         name = x.meta.output_name(raise_if_undetermined=False) or ""  # `pl.element()` has none.
@@ -57,7 +59,10 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
     step, columns = Call(step.only_for(own), list(own)).bind(schema)
     output = step.outputs(schema, columns, None)[0]
     result_name = step.output_name(x.name) if isinstance(step, ColumnStep) else output.name
-    beside = [other for other in [*step.input_columns(columns), *step.fit_only_columns] if other not in own]
+    read = [*step.input_columns(columns), *step.fit_only_columns]
+    if step.reads_whole_rows:
+        read = [other for other, dtype in others.items() if kind_of(dtype) in SCALARS]
+    beside = [other for other in read if other not in own]
     with error_context(step.verb, x.name):
         native = step.native(x, schema)
         learns = step.ordered or step.learns(schema, columns)

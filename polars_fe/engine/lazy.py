@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.names import as_list
+from polars_fe.columns.names import Schema, as_list
 from polars_fe.engine.fitting import fit_alone, fit_steps
 from polars_fe.engine.training import Training
 from polars_fe.runtime.callbacks import leaving_python
@@ -26,6 +26,8 @@ _CHAIN = "_fe_chain"
 class _Link(NamedTuple):
     call: Call
     outputs: Sequence[Output]
+    schema: Schema
+    """That of the plan before it."""
 
 
 class _LazyChain(NamedTuple):
@@ -52,7 +54,7 @@ class _LazyChain(NamedTuple):
 
     def _needed_for(self, columns: Sequence[str]) -> tuple[list[Call], list[str]]:
         wanted, calls = set(columns), []
-        for (step, own, _), outputs in reversed(self.links):
+        for (step, own, _), outputs, before in reversed(self.links):
             live, names = [output for output in outputs if output.name in wanted], as_list(cast(Any, own))
             if not (live or step.drops_rows):
                 continue
@@ -61,7 +63,7 @@ class _LazyChain(NamedTuple):
                 names = [name for name in names if name in sources]
             step = only_making(step.only_for(names), [output.name for output in live])
             wanted.difference_update(output.name for output in outputs)
-            wanted.update(step.input_columns(names), step.fit_only_columns)
+            wanted.update(step.input_columns(names), step.fit_only_columns, before if step.reads_whole_rows else ())
             calls.append(Call(step, None if own is None else names))
         return calls[::-1], [name for name in self.start.collect_schema() if name in wanted]
 
@@ -76,13 +78,14 @@ def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:
     if learns and not step.fits_when_called(schema, columns):
         outputs = step.outputs(schema, columns, None)
         chain = chain or _LazyChain(plan, ())
-        chain = chain._replace(links=(*chain.links, _Link(call, outputs)))
+        chain = chain._replace(links=(*chain.links, _Link(call, outputs, schema)))
         after = layout(schema, outputs, step.dropped(columns, None))
         result = source(chain.produce, after, "polars_fe", " → ".join(link.call.step.verb for link in chain.links))
     else:
         fitted = fit_alone(call, plan)
         result, after = fitted.transform_training(plan), fitted.layout(schema)
-        chain = None if learns or chain is None else chain._replace(links=(*chain.links, _Link(call, fitted.outputs)))
+        link = _Link(call, fitted.outputs, schema)
+        chain = None if learns or chain is None else chain._replace(links=(*chain.links, link))
     if chain is not None and all(name in after for name in schema):
         vars(result)[_CHAIN] = chain  # The next verb, if it is called on this very plan, joins the chain.
     return result

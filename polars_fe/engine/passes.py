@@ -99,7 +99,9 @@ def needs_one_scan(stops: Stops, schema: Schema) -> bool:
 def columns_in_use(stops: Stops, schema: Schema) -> list[str]:
     """Those of `schema` that these steps may read."""
     used: set[str] = set()
-    for call, _ in stops:
+    for place, (call, _) in enumerate(stops, 1):
+        if call.step.reads_whole_rows and place < len(stops):  # A fit never computes the outputs of its last step.
+            return list(schema)
         choices = [call.columns, *call.step.choices(Role.INPUT).values()]
         # A user's step may read any column, and a choice by position moves as columns come and go.
         if not is_ours(type(call.step)) or any(

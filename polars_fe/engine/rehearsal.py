@@ -16,7 +16,7 @@ from polars_fe.step.call import Call
 from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.kinds import planned_outputs
 from polars_fe.step.protocol import Context
-from polars_fe.step.roles import Role
+from polars_fe.step.roles import Delay, Role
 
 
 class Rehearsal(NamedTuple):
@@ -26,7 +26,13 @@ class Rehearsal(NamedTuple):
     around: Around[Link]
 
 
-def rehearse(own: Sequence[Call], declared: DeclaredColumns, schema: Schema, around: Around[Call | Link]) -> Rehearsal:
+def rehearse(
+    own: Sequence[Call],
+    declared: DeclaredColumns,
+    schema: Schema,
+    around: Around[Call | Link],
+    frozen: Sequence[Link] = (),
+) -> Rehearsal:
     """The leaks that show already are refused."""
     start, stop = len(around.before), len(around.before) + len(own)
     named, cut, linked = _linked(own, declared, schema, around)
@@ -41,8 +47,26 @@ def rehearse(own: Sequence[Call], declared: DeclaredColumns, schema: Schema, aro
             context = replace(context, labels=(labels[place] - graph.target_sources(place)) | named)
         contexts.append(context)
         carried = carried | graph.target_sources(place)
-    stops = list(zip(own, contexts[::-1][start:stop], strict=True))
+    stops, delays = [], _delays([*frozen, *links])[len(frozen) + start :]
+    for call, context, known in zip(own, contexts[::-1][start:stop], delays, strict=False):
+        # A step that can go by time does so, if its target has one.
+        for delay in known.get(call.step.target_column or "", [])[:1]:
+            call = call if call.step.named(Role.TIME) else call.under(DeclaredColumns(time=delay.time))
+        stops.append((call, replace(context, delays=known)))
     return Rehearsal(stops, declared, cut)
+
+
+def _delays(links: Sequence[Link]) -> list[dict[str, list[Delay]]]:
+    """As each step begins, the columns that are known only after their row's time."""
+    found: list[dict[str, list[Delay]]] = [{}]
+    for step, columns, outputs, *_ in links:
+        before, after = found[-1], dict(found[-1])
+        for output in outputs if before or step.delay else ():
+            inherited = [delay for name in step.sources(output, columns) for delay in before.get(name, [])]
+            if delays := [step.delay] if step.delay else inherited:
+                after[output.name] = delays
+        found.append(after)
+    return found
 
 
 def needs_around(own: Sequence[Call], declared: DeclaredColumns, around: Around[Call | Link]) -> bool:

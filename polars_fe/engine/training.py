@@ -187,8 +187,8 @@ class Training:
         plan, step = self._plan, fitted.step
         if fitted.idle:
             return
-        if self._askers and step.refitted_later:
-            for name in [*fitted.columns, *step.label_columns]:
+        if self._askers and (self._copies or step.learns_from_target):
+            for name in [*step.input_columns(fitted.columns), *step.fit_only_columns]:
                 self._copies[place, name] = copy_name = scratch_name(f"step{place}_{name}_", plan.schema)
                 plan.hide(copy_name, plan.column(name).expr)
                 if name in self._costly:

@@ -11,7 +11,7 @@ from polars_fe.columns.names import Columns, check_choice
 from polars_fe.engine.help import verb_help
 from polars_fe.errors import error_context
 from polars_fe.step.call import Call
-from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.declared import DeclaredColumns, left_open
 from polars_fe.step.options import bound
 from polars_fe.step.protocol import Step
 
@@ -74,9 +74,12 @@ class verb(Generic[Options]):
 
         return self._documented(method, "columns")
 
-    def _call(self, surface: FrameSurface[Result], columns: Columns | None, options: dict[str, Any]) -> Call:
+    def _call(
+        self, surface: FrameSurface[Result], columns: Columns | None, options: dict[str, Any], *first: Any
+    ) -> Call:
         inherited = surface._declared.options_for(self.step, options)  # type: ignore[arg-type]
-        return Call(self._build(**options, **inherited), columns, frozenset(inherited))
+        step = self._build(*first, **options, **inherited)
+        return Call(step, columns, left_open(type(step), options))
 
     def _build(self, /, *first: Any, **options: Any) -> Step[Any]:
         with error_context(self.name):
@@ -128,7 +131,6 @@ class columnless_verb(verb[Options]):
     @cached_property
     def _on_frames(self) -> Callable[..., Any]:
         def method(surface: FrameSurface[Result], /, *first: Any, **options: Any) -> Result:
-            inherited = surface._declared.options_for(self.step, options)  # type: ignore[arg-type]
-            return surface._run(Call(self._build(*first, **options, **inherited), None, frozenset(inherited)))
+            return surface._run(self._call(surface, None, options, *first))
 
         return self._documented(method)

@@ -35,25 +35,30 @@ def fill_folds(result: Floats, means: Floats, codes: NDArray[np.uint32], folds: 
 
 @kernel
 def means_before(
-    codes: NDArray[np.uint32], amounts: Floats, weights: Floats, order: Integers, starts: Integers, smoothing: float
+    codes: NDArray[np.uint32],
+    amounts: Floats,
+    weights: Floats,
+    rows: Integers,
+    outcomes: Integers,
+    known: Integers,
+    smoothing: float,
 ) -> Floats:
-    """Each row's smoothed mean of its level, from earlier times alone. NaN where none of those has any weight.
+    """Each row's smoothed mean of its level, from the outcomes known by then. NaN where none of those has any weight.
 
-    `order` lists the rows by time, and `starts` says where in it each time begins, and where the last ends.
+    Each of `rows` learns from as many of the first `outcomes` as `known` says, which never falls.
     """
     result = np.full(len(codes), np.nan)
     totals = np.zeros((np.int64(codes.max()) + 1, 2))
     all_amounts = all_weights = 0.0
-    for time in range(len(starts) - 1):
-        rows = order[starts[time] : starts[time + 1]]
+    added = 0
+    for place in range(len(rows)):
+        for earlier in outcomes[added : known[place]]:
+            totals[codes[earlier], 0] += amounts[earlier]
+            totals[codes[earlier], 1] += weights[earlier]
+            all_amounts += amounts[earlier]
+            all_weights += weights[earlier]
+        added, row = known[place], rows[place]
         if all_weights > 0:
-            prior = all_amounts / all_weights
-            for row in rows:
-                amount, weight = totals[codes[row], 0], totals[codes[row], 1]
-                result[row] = (amount + smoothing * prior) / (weight + smoothing) if weight > 0 else prior
-        for row in rows:
-            totals[codes[row], 0] += amounts[row]
-            totals[codes[row], 1] += weights[row]
-            all_amounts += amounts[row]
-            all_weights += weights[row]
+            prior, amount, weight = all_amounts / all_weights, totals[codes[row], 0], totals[codes[row], 1]
+            result[row] = (amount + smoothing * prior) / (weight + smoothing) if weight > 0 else prior
     return result

@@ -20,6 +20,8 @@ from polars_fe.records import contents
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
 from polars_fe.runtime.progress import progress_bar
 from polars_fe.step.call import Call
+from polars_fe.step.declared import left_open
+from polars_fe.step.options import bound
 from polars_fe.step.protocol import Fitted, Step
 from polars_fe.storage import file
 
@@ -36,18 +38,19 @@ class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
     [0.5, 2.0]
     """
 
-    def add(self, step: Step[Any], columns: Columns | None = None) -> Self:
+    def add(self, step: Step[Any], columns: Columns | None = None, **options: Any) -> Self:
         """A new, unfitted pipeline that ends in a `step` of your own, applied to `columns` if it takes any.
 
-        Its options for a target, event, weight or time take what the pipeline declares, if they are None.
+        Its options for a target, event, weight, time or folds take what the pipeline declares, if they are None.
+        `options` replace the step's own, and so `weight=None` here keeps the declared weight away.
         """
         with error_context("add"):
             if not isinstance(step, Step):
                 raise FeatureError(f"needs an instance of a subclass of fe.Step; got {quote([step])}")
-            given = {option: value for option, value in contents(step).items() if value is not None}
-            inherited = self._declared.options_for(type(step), given)
+            bound(type(step), **contents(step) | options)
+            given = [*options, *(option for option, value in contents(step).items() if value is not None)]
             chosen = None if columns is None else check_choice(columns)
-            return self._run(Call(step.changed(**inherited), chosen, frozenset(inherited)))
+            return self._run(Call(step.changed(**options), chosen, left_open(type(step), given)).under(self._declared))
 
     @property
     def steps(self) -> Sequence[Fitted[Any]]:

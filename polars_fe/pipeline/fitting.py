@@ -78,7 +78,8 @@ class Fitting(Base):
 
     def _rehearsal(self, frame: Frame, tables: Tables) -> Rehearsal:
         declared = declared_after(self._frozen, self._declared)
-        return rehearse(calls_with(self._calls, tables), declared, frame.collect_schema(), self._around)
+        frozen = self._frozen.links if self._frozen else ()
+        return rehearse(calls_with(self._calls, tables), declared, frame.collect_schema(), self._around, frozen)
 
     def _past_frozen(self, frame: Frame, tables: Tables) -> Frame:
         if self._frozen is None:

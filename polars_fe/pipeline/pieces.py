@@ -47,6 +47,8 @@ class Pieces(Base):
     def __add__(self, other: Self) -> Self:
         """These steps and then those of `other`, with the roles that either declares. It is fitted if both are.
 
+        A later fit gives those roles to every step that did not name its own.
+
         >>> df = pl.DataFrame({"x": [0, 4, None]})
         >>> (fe.Pipeline().impute_mean("x").fit(df) + fe.Pipeline().scale_minmax("x").fit(df)).transform(df)["x"][2]
         0.5
@@ -65,6 +67,7 @@ class Pieces(Base):
                 total._frozen = total._of_both(self._fitted or self._frozen, other._frozen)
             else:
                 total._frozen = total._of_both(self._frozen, None)
+            total._calls = tuple(call.under(total._declared) for call in total._calls)
             if all(each._fitted is not None or not len(each) for each in (self, other)):
                 total._fitted = total._of_both(self._fitted, other._fitted)
             return total

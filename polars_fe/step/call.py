@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from polars_fe.columns.dtypes import NUMBERS, SCALARS
 from polars_fe.columns.names import Columns, Schema, absence_errors, as_list, check_kinds, kind_errors, names_in
 from polars_fe.errors import FeatureError, error_context, quote, raise_all
+from polars_fe.records import contents
+from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.kinds import Following, skipped_by
 from polars_fe.step.layout import layout
-from polars_fe.step.options import allows
+from polars_fe.step.options import Names, allows
 from polars_fe.step.protocol import Context, Fitted, Keeping, Step
 from polars_fe.step.roles import Role
 from polars_fe.summaries.base import Found, Summary
@@ -46,7 +48,12 @@ class Call(NamedTuple):
     columns: Columns | None
     """None for a step that finds its own inputs."""
     inherited: frozenset[str] = frozenset()
-    """The options that came from what its pipeline declares."""
+    """The options that the call left to its pipeline: a target, event, weight, time or ids."""
+
+    def under(self, declared: DeclaredColumns) -> "Call":
+        """This call, with what a pipeline declares in the options that it left open."""
+        given = {option: value for option, value in contents(self.step).items() if option not in self.inherited}
+        return self._replace(step=self.step.changed(**declared.options_for(type(self.step), given)))
 
     def resolve(self, schema: Schema, labels: Collection[str] = ()) -> tuple[Step[Any], list[str]]:
         """Turn selectors into names, without checking them."""
@@ -67,6 +74,7 @@ class Call(NamedTuple):
                 problem = f"was loaded without its `{option}`, {getattr(self.step, option)!r}, so it cannot be refitted"
                 raise FeatureError(f"{problem}; build the pipeline again with that option")
             step, columns = self.resolve(schema, labels)
+            self._check_inherited(step, schema)
             _check_columns(step, columns, schema)
             if self._is_idle(columns):
                 if isinstance(step, Keeping):  # Doing nothing would keep every column.
@@ -99,6 +107,12 @@ class Call(NamedTuple):
 
     def _is_idle(self, columns: list[str]) -> bool:
         return self.columns is not None and not columns
+
+    def _check_inherited(self, step: Step[Any], schema: Schema) -> None:
+        for option, choice in (step.choices(Role.WEIGHT) | step.choices(Role.FOLD)).items():
+            for error in absence_errors(as_list(cast(Names, choice)), schema) if option in self.inherited else ():
+                remedy = f"make it before this step and drop it after, or give the step `{option}=None`"
+                raise FeatureError(f"{error.problem}, yet it is the step's `{option}`; {remedy}", column=error.column)
 
     def _without_unready_labels(self, step: Step[Any], schema: Schema, columns: list[str]) -> Step[Any]:
         """A step that prepares the declared target or weight, or comes before they are made, does without if it can."""

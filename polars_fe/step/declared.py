@@ -1,15 +1,23 @@
 """The columns that a pipeline declares once, for all its steps."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from polars_fe.columns.names import as_list
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError
 from polars_fe.records import Record, contents
-from polars_fe.step.options import Names, checked
+from polars_fe.step.options import Names, allows, checked
 from polars_fe.step.protocol import Step
 from polars_fe.step.roles import Role, options_with
+
+
+def left_open(cls: type[Step[Any]], given: Collection[str]) -> frozenset[str]:
+    """The options of a step that a pipeline may fill."""
+    options = {"event"} if hasattr(cls, "event") else set()
+    for role in (Role.TARGET, Role.WEIGHT, Role.TIME, Role.FOLD):
+        options.update(options_with(cls, role))
+    return frozenset(options.difference(given))
 
 
 class DeclaredColumns(Record):
@@ -38,10 +46,13 @@ class DeclaredColumns(Record):
 
     def options_for(self, cls: type[Step[Any]], given: Mapping[str, Any]) -> dict[str, Any]:
         """The options that a step takes from here: those that it has, and that are not among `given`."""
-        roles = {Role.TARGET: self.target, Role.WEIGHT: self.weight, Role.TIME: self.time, Role.FOLD: self.ids or None}
         taken: dict[str, Any] = {}
-        for role, names in roles.items():
-            taken |= dict.fromkeys(options_with(cls, role), names)
+        for role, name in [(Role.TARGET, self.target), (Role.WEIGHT, self.weight), (Role.TIME, self.time)]:
+            taken |= dict.fromkeys(options_with(cls, role), name)
+        for option in options_with(cls, Role.FOLD) if self.ids else ():
+            # A user's option may hold only one name, or only a list.
+            forms = [self.ids, as_list(self.ids), as_list(self.ids)[0]]
+            taken[option] = next(form for form in forms if allows(cls, option, form))
         # The event is a value of the declared target, so it says nothing of another.
         targets = [given.get(option, self.target) for option in options_with(cls, Role.TARGET)]
         if hasattr(cls, "event") and any(each is not None and self.target in (None, each) for each in targets):

@@ -23,7 +23,7 @@ class Following(Step[State]):
         raise NotImplementedError
 
     def copies_wanted(self, earlier: Sequence[Fitted[Any]]) -> Collection[tuple[int, str]]:
-        """The columns that its fit wants as they reached a step that says `refitted_later`, each with that place."""
+        """The columns that its fit wants as they reached an earlier step, each with the place of that step."""
         raise NotImplementedError
 
     def spare(self, fitted: Fitted[State]) -> Collection[str]:

@@ -18,7 +18,7 @@ from polars_fe.records import Record, is_ours
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
 from polars_fe.step.conform import Inputs
 from polars_fe.step.layout import Output, layout
-from polars_fe.step.roles import Reach, Role
+from polars_fe.step.roles import Delay, Reach, Role
 from polars_fe.step.settings import Settings
 from polars_fe.summaries.base import Found, Summary, summarize
 
@@ -37,6 +37,8 @@ class Context:
     """What a selector skips: the targets, the columns that those are made from, weights, ids and the time."""
     carried: Collection[str] = ()
     """The `labels` that must go on past this step: not the sources of a target that has been made."""
+    delays: Mapping[str, Sequence[Delay]] = field(default_factory=dict)
+    """For each column that is made from later events, when it is known."""
     empty: Collection[str] = ()
     """The columns in which every value is missing."""
     in_pipeline: bool = False
@@ -63,9 +65,9 @@ class Step(Settings, Generic[State]):
         return self.ordered
 
     @property
-    def refitted_later(self) -> bool:
-        """Whether a later step may want the rows that this one was fitted on, to fit it again by folds."""
-        return False
+    def learns_from_target(self) -> bool:
+        """Whether a training row's own target has a part in what becomes of that row."""
+        return self.target_column is not None
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
         """The columns written. `state` is None before the fit, which only happens unless `fits_when_called`."""

@@ -1,10 +1,10 @@
 """What the columns that a step's options name are for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from enum import Enum, auto
 from functools import cache
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from polars_fe.step.options import allows, hints_of
 
@@ -38,6 +38,15 @@ class Reach(Enum):
     OWN_AND_EARLIER = auto()
     NEARBY = auto()
     """Its own and some others, later ones too: its group, or its neighbours."""
+
+
+class Delay(NamedTuple):
+    """When a label is known: once these lengths of time have passed, one after the other, since its row's `time`."""
+
+    time: str
+    lengths: Sequence[Any]
+    is_open_ended: bool = False
+    """Whether it may be known later still."""
 
 
 _BY_NAME = {

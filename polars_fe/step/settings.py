@@ -13,7 +13,7 @@ from polars_fe.columns.target import Labels, TargetKind, read_labels
 from polars_fe.errors import error_context
 from polars_fe.records import Record, contents
 from polars_fe.step.options import checked
-from polars_fe.step.roles import Role, options_with
+from polars_fe.step.roles import Delay, Role, options_with
 
 
 class NotSaved(Record):
@@ -105,6 +105,16 @@ class Settings(Record):
     def made_labels(self) -> list[str]:
         """The outputs that are outcomes, whether or not a step takes them as its target."""
         return []
+
+    @property
+    def delay(self) -> Delay | None:
+        """When its outputs are known, if that is after their row's time."""
+        return None
+
+    @property
+    def reads_whole_rows(self) -> bool:
+        """Whether its training outputs depend on every column, since it tells rows apart by what they hold."""
+        return False
 
     @property
     def fit_only_columns(self) -> list[str]:

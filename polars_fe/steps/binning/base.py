@@ -122,8 +122,8 @@ class BinningStep(KernelStep[Bins]):
     # What follows from that.
 
     @property
-    def refitted_later(self) -> bool:
-        return self.writes_woe or self.supervised
+    def learns_from_target(self) -> bool:
+        return self.supervised or self.usable_targets() == {"binary"}
 
     def option_for(self, option: str, column: str) -> Any:
         """The value for one column of an option that may be a dict by column."""

@@ -33,17 +33,17 @@ def woe_out_of_fold(
         own = x._replace(array=x.array[fold.rows])
         bins = _refit(step, published, whole.less(step.count(own, fold.labels)))
         found.append((slots_of(bins.partition, own), bins.evidence[bins.bin_of_slot]))
-    return coded_by_fold(found, folds)
+    return coded_by_fold(found, [fold.rows for fold in folds])
 
 
 def coded_by_fold(
-    found: Sequence[tuple[NDArray[np.int32], Floats]], folds: Sequence[Fold]
+    found: Sequence[tuple[NDArray[Any], Floats]], members: Sequence[Integers]
 ) -> tuple[NDArray[Any], Floats]:
-    """The codes and WOE of each fold's rows, as those of all rows."""
+    """The codes and WOE of the `members` of each fold, as those of all rows."""
     starts = np.cumsum([0, *(len(woe) for _, woe in found)])
-    coded = np.zeros(sum(len(fold.rows) for fold in folds), np.min_scalar_type(starts[-1]))
-    for fold, start, (codes, _) in zip(folds, starts, found, strict=False):
-        coded[fold.rows] = codes + np.int32(start)
+    coded = np.zeros(sum(map(len, members)), np.min_scalar_type(starts[-1]))
+    for rows, start, (codes, _) in zip(members, starts, found, strict=False):
+        coded[rows] = codes + np.int32(start)
     return coded, np.concatenate([woe for _, woe in found])
 
 

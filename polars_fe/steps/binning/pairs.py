@@ -100,10 +100,6 @@ class BinPair(Step[PairBins]):
     matches_values = True
 
     @property
-    def refitted_later(self) -> bool:
-        return True
-
-    @property
     def writes_woe(self) -> bool:
         return self.output == "woe"
 
@@ -170,7 +166,7 @@ class BinPair(Step[PairBins]):
             assert isinstance(bins.partition, LevelGroups)
             by_cell = bins.partition.slots_of(pl.Series(np.arange(math.prod(grid.shape) - 1)))
             found.append((cells[fold.rows], bins.evidence[np.append(by_cell, bins.partition.slots.missing)]))
-        return coded_by_fold(found, folds)
+        return coded_by_fold(found, [fold.rows for fold in folds])
 
     @property
     def _binner(self) -> BinCustom:

@@ -9,29 +9,30 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, as_list, check_kinds, check_present, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.folds import Folds, deal_folds
+from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.fingerprints import Fingerprints
+from polars_fe.numerics.folds import Dealt, Folds, deal_entities, deal_rows
 from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op, named
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
-from polars_fe.runtime.frames import collect
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.bases.kernel import KernelStep
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Names, Seed, Within
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.step.roles import Role
+from polars_fe.step.roles import Delay, Role
 from polars_fe.steps.derive.base import check_several
 from polars_fe.steps.encode.combinations import CombinationCounts, Combinations
 from polars_fe.steps.encode.levels import as_text, with_missing
+from polars_fe.steps.encode.outcome_times import in_time_order
+from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import Values
 
@@ -49,6 +50,8 @@ class TargetMeans(Record):
     classes: list[str] | None = None
     combinations: Combinations | None = None
     """For several columns together, whose levels are then the numbers of combinations."""
+    delays: Sequence[Sequence[Length]] = ()
+    """The `lengths` of each `Delay` of the target."""
 
     @property
     def levels(self) -> pl.Series:
@@ -80,9 +83,11 @@ class EncodeTarget(KernelStep[TargetMeans]):
       holds each class's share.
     - `smoothing`: How many rows the prior counts for. A higher value pulls small levels closer to it.
     - `folds`: The number of folds that the training rows are split into.
-    - `seed`: The seed of the hash that assigns rows to folds, by their position or their `fold_by`.
+    - `seed`: The seed of the hash that assigns rows to folds: by their `fold_by`, or else by all that they hold.
     - `time`: A column of times, which a pipeline may declare. A training row then learns only from strictly earlier
       times, and the rows of the first time get null.
+    - `gap`: With `time`, how long it takes until an outcome is known, such as "90d". A row does not learn from those
+      that were still open. For a label from `join_outcome`, this is added to its horizon.
     - `combine`: If True, keep the columns, and add one encoding of their combination, named as `a_x_b`.
 
     >>> train = pl.DataFrame({"job": list("aaab"), "bad": [1, 1, 0, 0], "month": [1, 1, 2, 3]})
@@ -101,6 +106,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
     fold_by: Names | None = None
     seed: Seed = 0
     time: str | None = None
+    gap: Length | None = None
     combine: bool = False
 
     accepts = SCALARS
@@ -123,6 +129,14 @@ class EncodeTarget(KernelStep[TargetMeans]):
     def fit_only_columns(self) -> list[str]:
         return self.named(Role.TARGET, Role.WEIGHT, Role.FOLD, Role.TIME)
 
+    @property
+    def reads_whole_rows(self) -> bool:
+        return self.fold_by is None and self.time is None
+
+    @property
+    def learns_from_target(self) -> bool:
+        return self.time is None
+
     def input_columns(self, columns: Sequence[str]) -> list[str]:
         return list(columns)
 
@@ -133,6 +147,10 @@ class EncodeTarget(KernelStep[TargetMeans]):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_kinds(as_list(self.time), schema, NUMBERS | TEMPORAL)
+        if self.gap is not None:
+            if self.time is None:
+                raise FeatureError("`gap` goes with `time`; name the column of times, or leave it out")
+            Span.of("gap", self.gap, may_be_zero=True).check(schema[self.time])
         if self.combine:
             check_several(columns)
 
@@ -165,12 +183,13 @@ class EncodeTarget(KernelStep[TargetMeans]):
         return CombinationCounts(self, columns) if self.combine else super().request(schema, columns, context)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Means:
+        delays = self._delays(context.delays.get(self.target, ()))
         if not self.combine:
-            return super().finish(found, schema, columns, context)
+            return {name: replace(found[name], delays=delays) for name in columns}
         rows = found["rows"]
         combinations, labels = Combinations.of(rows, columns), self.changed(weight=rows.columns[-1]).read_labels(rows)
         learned = self.learn(Values.read(combinations.numbers_of(rows, columns), as_levels=True), labels)
-        return dict.fromkeys(self._sources(columns), replace(learned, combinations=combinations))
+        return dict.fromkeys(self._sources(columns), replace(learned, combinations=combinations, delays=delays))
 
     def learn(self, x: Values, labels: Labels) -> TargetMeans:
         assert x.levels is not None
@@ -219,8 +238,12 @@ class EncodeTarget(KernelStep[TargetMeans]):
 
     def build_training(self, plan: Plan, fitted: Fitted[Means]) -> Mapping[str, pl.Expr]:
         check_present(self.fit_only_columns, plan.schema)
-        roles = {name: plan.column(name).expr for name in self.fit_only_columns}
-        code, results = scratch_name("code", roles), {}
+        roles = {name: plan.column(name).expr for name in self.label_columns}
+        code, fold = (scratch_name(each, self.fit_only_columns) for each in ("code", "fold"))
+        if self.time is None or self.fold_by is not None:
+            roles[fold] = self._folds(plan)
+        roles |= {name: plan.column(name).expr for name in as_list(self.time)}
+        results = {}
         for name in self._sources(fitted.columns):
             learned = fitted.state[name]
             if learned.combinations is None:
@@ -231,7 +254,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
             # Labels are read again beside the values, as a second scan may order the rows differently. Each output has
             # its own call, so a query that needs one of them does not compute the others.
             for output, event in zip(self._output_names(name, learned), _events(learned.classes), strict=True):
-                call = partial(self._for_training, code, event)
+                call = partial(self._for_training, code, fold, event, learned.delays)
                 results[output] = plan.keep(map_columns(self.verb, call, inputs, pl.Float64(), rowwise=False))
         return results
 
@@ -242,46 +265,70 @@ class EncodeTarget(KernelStep[TargetMeans]):
         stem = self.output_name(source)
         return [f"{stem}_{each}" for each in learned.classes] if learned and learned.classes else [stem]
 
-    def _for_training(self, code: str, event: int, rows: pl.DataFrame) -> pl.Series:
-        amounts, weights = _amounts_and_weights(self.read_labels(rows), event)
-        means = self._from_other_folds if self.time is None else self._from_earlier_times
-        return pl.Series(means(rows[code].to_numpy(writable=True), amounts, weights, rows), nan_to_null=True)
+    def _delays(self, delays: Sequence[Delay]) -> list[Sequence[Length]]:
+        """What a row must wait for, of a target that the pipeline makes from later events."""
+        for delay in delays if self.time is not None else ():
+            if delay.time != self.time:
+                problem = f"is known a while after {delay.time!r}, but this step goes by {self.time!r}"
+                raise FeatureError(f"{problem}; give it time={delay.time!r}", column=self.target)
+            if delay.is_open_ended and self.gap is None:
+                problem = "is made from events that become known late, so its horizon does not say when it is known"
+                raise FeatureError(f"{problem}; give the longest such lag as `gap`", column=self.target)
+        return [list(delay.lengths) for delay in delays]
 
-    def _from_earlier_times(
-        self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats, rows: pl.DataFrame
-    ) -> Floats:
+    def _folds(self, plan: Plan) -> pl.Expr:
+        """Each row's fold."""
+        if ids := {name: plan.column(name).expr for name in self.named(Role.FOLD)}:
+            deal = partial(deal_entities, folds=self.folds, seed=self.seed)
+            return plan.keep(map_columns(self.verb, lambda rows: pl.Series(deal(rows)), ids, pl.UInt8(), rowwise=False))
+        # Rows are hashed as they stream by, so that only the hashes are held.
+        labels = {name: plan.column(name).expr for name in self.label_columns}
+        others = [name for name, dtype in plan.schema.items() if name not in labels and kind_of(dtype) in SCALARS]
+        names = [scratch_name(each, labels) for each in Fingerprints._fields]
+
+        def fingerprint(rows: pl.DataFrame) -> pl.DataFrame:
+            return pl.DataFrame(dict(zip(names, Fingerprints.of(rows, rows.height), strict=True)))
+
+        def by_contents(rows: pl.DataFrame) -> pl.Series:
+            keys = Fingerprints(*(rows[name].to_numpy() for name in names)).keys(self.read_labels(rows), self.seed)
+            return pl.Series(deal_rows(keys, self.folds))
+
+        inputs = {name: plan.column(name).expr for name in others}
+        hashes = plan.call(self.verb, fingerprint, inputs, dict.fromkeys(names, pl.UInt64()), rowwise=True)
+        return plan.keep(map_columns(self.verb, by_contents, hashes | labels, pl.UInt8(), rowwise=False))
+
+    def _for_training(
+        self, code: str, fold: str, event: int, delays: Sequence[Sequence[Length]], rows: pl.DataFrame
+    ) -> pl.Series:
         from polars_fe.kernels.target_means import means_before
 
-        assert self.time is not None
-        order, starts = _in_time_order(rows, self.time)
-        if self.fold_by is None:
-            return means_before(codes, amounts, weights, order, starts, float(self.smoothing))
-        folds, result = (
-            deal_folds([pl.Series(codes)], rows[as_list(self.fold_by)], self.read_labels(rows), self.folds, self.seed),
-            np.empty(rows.height),
-        )
-        for fold in np.unique(folds):
-            outside = folds != fold
-            means = means_before(codes, amounts * outside, weights * outside, order, starts, float(self.smoothing))
+        amounts, weights = _amounts_and_weights(self.read_labels(rows), event)
+        codes = rows[code].to_numpy(writable=True)
+        folds = rows[fold].to_numpy(writable=True) if fold in rows.schema else None
+        if self.time is None:
+            assert folds is not None
+            return pl.Series(self._from_other_folds(codes, amounts, weights, folds))
+        order = in_time_order(rows, self.time, delays, self.gap)
+        if folds is None:
+            return pl.Series(means_before(codes, amounts, weights, *order, float(self.smoothing)), nan_to_null=True)
+        result = np.empty(rows.height)
+        for held_out in np.unique(folds):
+            outside = folds != held_out
+            means = means_before(codes, amounts * outside, weights * outside, *order, float(self.smoothing))
             np.copyto(result, means, where=~outside)
-        return result
+        return pl.Series(result, nan_to_null=True)
 
-    def _from_other_folds(
-        self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats, rows: pl.DataFrame
-    ) -> Floats:
+    def _from_other_folds(self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats, folds: Dealt) -> Floats:
         from polars_fe.kernels.target_means import fill_folds, totals_outside
 
-        folds = deal_folds(
-            [pl.Series(codes)], rows[as_list(self.fold_by)], self.read_labels(rows), self.folds, self.seed
-        )
-        levels, result = int(codes.max()) + 1, np.zeros(rows.height)
+        levels, result = int(codes.max()) + 1, np.zeros(len(codes))
 
         def means_outside(fold: int) -> Floats:
             sums, counts = totals_outside(codes, amounts, weights, folds, fold, levels).T
             if not counts.any():
                 remedy = "fit on more rows" if self.fold_by is None else "give `fold_by` a column with more values"
                 problem = f"every row with a target is in one fold, which has no other to learn from; {remedy}"
-                raise FeatureError(problem, column=self.fold_by or self.target)
+                raise FeatureError(problem, column=[*as_list(self.fold_by), self.target][0])
             return self._smooth(sums, counts)[0]
 
         for first in range(0, self.folds, _FOLDS_AT_ONCE):
@@ -300,18 +347,6 @@ class EncodeTarget(KernelStep[TargetMeans]):
 def _events(classes: Sequence[str] | None) -> Sequence[int]:
     """The code of the class that each output is the share of."""
     return range(len(classes)) if classes else [1]
-
-
-def _in_time_order(rows: pl.DataFrame, time: str) -> tuple[Integers, Integers]:
-    """The rows that have a time in its order, and the bounds between their times."""
-    times = rows.lazy().select(time=Column.of(time, rows.schema).finite.expr).with_row_index().drop_nulls()
-    order, is_new = collect(
-        times.sort("time", maintain_order=True).with_columns(time=pl.col("time").ne_missing(pl.col("time").shift()))
-    )
-    if is_new.sum() < 2:
-        problem = "has fewer than two different times, so no row has an earlier one to learn from"
-        raise FeatureError(f"{problem}; give `time=None` to use folds", column=time)
-    return order.to_numpy().astype(np.int64), np.append(np.flatnonzero(is_new.to_numpy()), order.len())
 
 
 def _amounts_and_weights(labels: Labels, event: int) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.runtime.frames import column_of
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Finite
+from polars_fe.step.roles import Delay
 from polars_fe.steps.join.base import JoinStep
 from polars_fe.steps.join.clocks import common_clock, meet, on_clock
 from polars_fe.steps.join.events import Condition, TableColumns
@@ -53,6 +54,11 @@ class JoinOutcome(JoinStep):
     @property
     def made_labels(self) -> list[str]:
         return [self.name]
+
+    @property
+    def delay(self) -> Delay | None:
+        lengths = [span.given for span in [self.gap_span, *self.spans()] if span is not None]
+        return None if self.time is None else Delay(self.time, lengths, is_open_ended=self.known_at is not None)
 
     def check(self) -> None:
         super().check()

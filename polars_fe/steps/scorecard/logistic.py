@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Flags, Floats
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 
 _BLOCK_ROWS = 4096
 # BLAS spreads a product of more multiplications over threads. A thin one then stalls on a busy machine.
@@ -34,6 +34,10 @@ class Design(NamedTuple):
     values: list[Floats]
     events: Flags
     weights: Floats
+    is_sample: bool = False
+    """Whether the weights stand for rows that were not seen."""
+    entities: Integers | None = None
+    """A number for each row, if some belong together."""
 
     @classmethod
     def of(cls, codes: list[NDArray[Any]], values: list[Floats], labels: Labels) -> "Design":
@@ -99,20 +103,21 @@ def regress(design: Design, l2: float, allowed: Flags | bool = True, near: Float
         point = _descend(design, point, step, l2)
         if converged:
             separated = l2 == 0 and np.abs(step).max() > 0.01
-            return Regression(point.coefficients, _std_errors(point), _vifs(first.hessian, varies), bool(separated))
+            std_errors = _std_errors(point) * np.sqrt(_design_effects(design, point))
+            return Regression(point.coefficients, std_errors, _vifs(first.hessian, varies), bool(separated))
     raise FeatureError(f"the regression did not converge in {_MAX_STEPS} steps; raise `l2`")
 
 
 def entry_statistics(design: Design, coefficients: Floats, l2: float) -> Floats:
     """Each column's z in the score test of joining those that have a coefficient. It is under 0 for the wrong sign."""
-    _, _, gradient, hessian = _measure(design, coefficients, l2)
+    _, _, gradient, hessian = point = _measure(design, coefficients, l2)
     inside = np.append(True, coefficients[1:] > 0)
     explained = np.einsum(
         "ij,ij->j", hessian[inside], np.linalg.pinv(hessian[np.ix_(inside, inside)]) @ hessian[inside]
     )
     left = hessian.diagonal() - explained
     is_new = left > _FLAT * hessian.diagonal()
-    return np.where(is_new, -gradient / np.sqrt(np.where(is_new, left, 1)), 0.0)[1:]
+    return np.where(is_new, -gradient / np.sqrt(np.where(is_new, left, 1) * _design_effects(design, point)), 0.0)[1:]
 
 
 def p_value(z: float) -> float:
@@ -192,6 +197,28 @@ def _centred(moments: Floats) -> Floats:
 def _std_errors(point: _Point) -> Floats:
     estimated = np.append(True, point.coefficients[1:] > 0)
     return np.sqrt(_inflation(point.hessian, estimated) / point.hessian.diagonal())
+
+
+def _design_effects(design: Design, point: _Point) -> Floats:
+    """The factor by which each variance grows, if a weight is not so many rows seen or an entity has several rows.
+
+    It is the variance of a column's score between rows, or between entities, over what separate rows would give.
+    """
+    effects = np.ones(len(point.coefficients))
+    if not design.is_sample and design.entities is None:
+        return effects
+    log_odds = np.concatenate([point.coefficients @ block for _, block in design.blocks()])
+    residuals = design.events - (1 + np.tanh(log_odds / 2)) / 2
+    centres = point.hessian[0] / point.hessian[0, 0]
+    for place in range(len(effects)):
+        own = residuals * (design.values[place - 1] - centres[place])[design.codes[place - 1]] if place else residuals
+        scores = design.weights * own
+        variance, if_separate = np.square(scores).sum(), (scores * own).sum()
+        if design.entities is not None:
+            variance = max(variance, np.square(np.bincount(design.entities, scores)).sum())
+        if if_separate > 0:
+            effects[place] = variance / if_separate
+    return effects
 
 
 def _vifs(moments: Floats, varies: Flags) -> Floats:

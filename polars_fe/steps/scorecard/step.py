@@ -6,19 +6,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from polars_fe.columns.column import Column
-from polars_fe.columns.levels import position
-from polars_fe.columns.names import Schema, as_list, check_present, col
+from polars_fe.columns.names import Schema, as_list, check_present
 from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.numerics.folds import Folds
 from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
-from polars_fe.runtime.frames import Frame, query
+from polars_fe.runtime.frames import Frame, read
 from polars_fe.step.bases import Values
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, Finite, Names, Positive, PValue, Seed, Within
@@ -26,10 +22,12 @@ from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.scorecard.card import BASE, Card, Characteristic, estimates_table, total
-from polars_fe.steps.scorecard.cross_fit import CrossFit
+from polars_fe.steps.scorecard.cross_fit import CrossFit, coded_woe
+from polars_fe.steps.scorecard.design import folded_design
 from polars_fe.steps.scorecard.logistic import Design, matching_intercept, regress
 from polars_fe.steps.scorecard.reasons import GivingReasons
-from polars_fe.steps.scorecard.sources import Source, binned_columns, woe_sources
+from polars_fe.steps.scorecard.refits import refits_of
+from polars_fe.steps.scorecard.sources import Source, woe_sources
 from polars_fe.steps.scorecard.stepwise import Direction, Rules, Stepwise
 
 _REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
@@ -38,8 +36,8 @@ _REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
 class Scorecard(GivingReasons):
     """Turn WOE columns into points, and add each row's `score` and `probability` of the event.
 
-    The coefficients are at least 0. They are fitted on WOE from bins that were cut and counted on other folds, so that
-    noise earns no points.
+    The coefficients are at least 0. They are fitted on WOE out of fold, so that noise earns no points: every earlier
+    step that saw the target is fitted again without each fold.
 
     The fitted step's `table()` has the points of every bin, `coefficients()` the regression, and `selection()` each
     choice of a column.
@@ -113,8 +111,7 @@ class Scorecard(GivingReasons):
         return self.changed(weight=weights[0])
 
     def copies_wanted(self, earlier: Sequence[Fitted[Any]]) -> Collection[tuple[int, str]]:
-        cutters = [source.cut_by or source for source in binned_columns(earlier).values()] if self.folds else []
-        return {(each.place, name) for each in cutters for name in [*each.columns, *each.step.label_columns]}
+        return {(refit.place, name) for refit in refits_of(earlier) for name in refit.copied} if self.folds else ()
 
     def default_columns(self, schema: Schema, context: Context) -> list[str]:
         sources = woe_sources(context.earlier)
@@ -146,9 +143,13 @@ class Scorecard(GivingReasons):
         self.check_reasons(columns)
         check_present(self.fit_only_columns, frame.collect_schema())
         sources = {name: sources[name] for name in columns}
-        codes, values, labels = self._read(frame, sources)
+        codes, values = map(list, zip(*coded_woe(frame, sources), strict=True))
+        labels = self.read_labels(read(frame, self.label_columns))
         published = Design.of(codes, values, labels)
-        design, how = self._design(published, frame, sources, context)
+        design, how = published, "in sample"
+        if self.folds is not None:
+            cross_fit = CrossFit(context.earlier, columns, frame, context.copies)
+            design, how = folded_design(self, published, labels, cross_fit, self.folds, self.seed, context)
         chosen, path = self._selected(design, columns, published.varying())
         names = [columns[place] for place in chosen]
         coefficients, std_errors, vifs = self._regress(design, published, chosen)
@@ -212,19 +213,6 @@ class Scorecard(GivingReasons):
                 problem = f"its WOE is for the event {theirs!r}; give the scorecard the same `event`: event={theirs!r}"
                 raise FeatureError(problem, column=name)
 
-    def _design(
-        self, published: Design, frame: Frame, sources: Mapping[str, Source], context: Context
-    ) -> tuple[Design, str]:
-        """The rows that the regression learns from, and how they were made."""
-        if self.folds is None:
-            return published, "in sample"
-        cutters = {name: source.cut_by or source for name, source in sources.items()}
-        for name, source in cutters.items():
-            if source.reads_labels is not None:
-                raise FeatureError(source.reads_labels, column=name)
-        design = CrossFit(self, frame, cutters, context, self.folds, self.fold_by, self.seed).design()
-        return (published, "in sample: too few events to fold") if design is None else (design, "out of fold")
-
     def _selected(
         self, design: Design, columns: Sequence[str], allowed: Flags
     ) -> tuple[list[int], pl.DataFrame | None]:
@@ -248,7 +236,7 @@ class Scorecard(GivingReasons):
         if separated:
             problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
             warnings.warn(f"{self.verb}: {problem}", stacklevel=2)
-        if design is not published:
+        if design.codes is not published.codes:
             coefficients[0] = matching_intercept(own, coefficients)
         if self.prior is not None:
             sampled_odds = own.weights[own.events].sum() / own.weights[~own.events].sum()
@@ -272,15 +260,3 @@ class Scorecard(GivingReasons):
         if not labels.complete and (cuts := binner.learn(x, Labels(weights=labels.weights)).cuts):
             binner = binner.changed(cuts={"score": cuts})
         return binner.learn(x, labels)
-
-    def _read(self, frame: Frame, sources: Mapping[str, Source]) -> tuple[list[NDArray[Any]], list[Floats], Labels]:
-        """Each column's codes and the WOE of each, from one scan, at a byte a cell unless it has over 256 bins."""
-        schema = frame.collect_schema()
-        values = {name: np.unique(source.bins.evidence) for name, source in sources.items()}
-        places = [
-            position(Column.of(name, schema), pl.Series(woe)).cast(pl.UInt8 if len(woe) <= 256 else pl.UInt32)
-            for name, woe in values.items()
-        ]
-        named = [place.alias(name) for name, place in zip(values, places, strict=True)]
-        coded = query(frame, frame.lazy().select(*named, *map(col, self.label_columns)))
-        return [coded[name].to_numpy() for name in values], list(values.values()), self.read_labels(coded)

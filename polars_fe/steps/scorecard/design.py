@@ -1,0 +1,69 @@
+"""The rows that a card's regression learns from: out of fold, and with what it takes to judge their significance."""
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.row_finder import RowFinder
+from polars_fe.columns.sampling import is_table_of_counts
+from polars_fe.columns.target import Labels
+from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Integers
+from polars_fe.numerics.draws import Keys
+from polars_fe.numerics.fingerprints import Fingerprints
+from polars_fe.numerics.folds import Dealt, deal_entities, deal_rows, entity_keys
+from polars_fe.runtime.frames import collect, read
+from polars_fe.step.protocol import Context, Step
+from polars_fe.step.roles import Role
+from polars_fe.steps.scorecard.cross_fit import CrossFit, can_fold
+from polars_fe.steps.scorecard.logistic import Design
+
+
+def folded_design(
+    card: Step[object], published: Design, labels: Labels, cross_fit: CrossFit, folds: int, seed: int, context: Context
+) -> tuple[Design, str]:
+    """The design and how it was made. With too few events to fold, it has the `published` WOE."""
+    ids, entities, are_counts = read(cross_fit.frame, card.named(Role.FOLD)), None, False
+    if ids.width:
+        dealt, entities = deal_entities(ids, folds, seed), _repeated_entities(ids, labels)
+        if dealt.min() == dealt.max():
+            problem = "has one value, so every row is in one fold; give `fold_by` a column with more, or None"
+            raise FeatureError(problem, column=ids.columns[0])
+    else:
+        fingerprints = Fingerprints.of(cross_fit.raw_columns(), len(labels.numbers()))
+        keys, are_counts = fingerprints.keys(labels, seed), is_table_of_counts(labels, fingerprints.named)
+        dealt = deal_rows(keys, folds)
+    seen = {"is_sample": labels.weights is not None and not are_counts, "entities": entities}
+    if not can_fold(labels, dealt):
+        return published._replace(**seen), "in sample: too few events to fold"
+    if are_counts and card.weight_column is not None:
+        rows, dealt, counts = _split_counts(labels, keys, folds, seed)
+        weights = {card.weight_column, *cross_fit.copies_of(card.weight_column)}
+        split = collect(cross_fit.frame, streaming=True)[rows]
+        cross_fit.frame = split.with_columns(counts.alias(name) for name in weights)
+        labels = card.read_labels(cross_fit.frame)
+    columns = cross_fit.woe(dealt, lambda share: context.report(share / 2))
+    design = Design.of([codes for codes, _ in columns], [woe for _, woe in columns], labels)
+    return design._replace(**seen), "out of fold"
+
+
+def _repeated_entities(ids: pl.DataFrame, labels: Labels) -> Integers | None:
+    """A number for the entity of each row that has a target, unless no entity has two."""
+    firsts = RowFinder(entity_keys(ids, 0)[labels.used(ids.height), None]).firsts
+    return None if (firsts == np.arange(len(firsts))).all() else firsts
+
+
+def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> tuple[Integers, Dealt, pl.Series]:
+    """Deal out the rows that each line of a table of counts stands for. Gives each part's line, fold and count.
+
+    A line that stayed whole would be held out together with all the evidence of its kind.
+    """
+    assert labels.weights is not None
+    lines = np.argsort(keys)
+    lines = lines[labels.used(len(keys))[lines]]
+    counts = np.random.RandomState(seed).binomial  # This generator never changes between versions of numpy.
+    left, parts = labels.weights[lines].astype(np.int64), []
+    for fold in range(folds):
+        parts.append(counts(left, 1 / (folds - fold)))
+        left = left - parts[-1]
+    dealt, places = np.nonzero(parts)
+    return lines[places], dealt.astype(np.uint8), pl.Series(np.array(parts)[dealt, places])
