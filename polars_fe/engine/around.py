@@ -48,6 +48,6 @@ def labels_within(around: Around[Link], links: Sequence[Link], declared: Declare
 
 def tells_of_labels(around: Around[Link], links: Sequence[Link], declared: DeclaredColumns) -> bool:
     """Whether the steps that were cut off know something about labels that `links` do not."""
-    if any(link.step.cross_fits for link in around.before):
+    if any(link.step.cross_fits or link.step.delay for link in around.before):
         return True
     return labels_within(around, links, declared) != labels_within(Around(), links, declared)

@@ -61,10 +61,11 @@ def _delays(links: Sequence[Link]) -> list[dict[str, list[Delay]]]:
     found: list[dict[str, list[Delay]]] = [{}]
     for step, columns, outputs, *_ in links:
         before, after = found[-1], dict(found[-1])
-        for output in outputs if before or step.delay else ():
-            inherited = [delay for name in step.sources(output, columns) for delay in before.get(name, [])]
-            if delays := [step.delay] if step.delay else inherited:
-                after[output.name] = delays
+        for output in outputs if before else ():
+            if delays := [delay for name in step.sources(output, columns) for delay in before.get(name, [])]:
+                after[output.name] = list(dict.fromkeys(delays))
+        if step.delay is not None:
+            after |= {name: [step.delay] for name in step.made_labels}
         found.append(after)
     return found
 

@@ -1,6 +1,6 @@
 """What the columns that a step's options name are for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import fields
 from enum import Enum, auto
 from functools import cache
@@ -44,7 +44,7 @@ class Delay(NamedTuple):
     """When a label is known: once these lengths of time have passed, one after the other, since its row's `time`."""
 
     time: str
-    lengths: Sequence[Any]
+    lengths: tuple[str | float, ...]
     is_open_ended: bool = False
     """Whether it may be known later still."""
 

@@ -108,7 +108,7 @@ class Settings(Record):
 
     @property
     def delay(self) -> Delay | None:
-        """When its outputs are known, if that is after their row's time."""
+        """When its `made_labels` are known, if that is after their row's time."""
         return None
 
     @property

@@ -34,7 +34,7 @@ def test_no_column_is_added_but_the_outputs_and_no_training_row_moves(case):
     assert case.cls.drops_rows or pipe.fit_transform(frame)["index"].equals(frame["index"])
 
 
-@each_of(CASES, lambda case: not case.positional)
+@each_of(CASES, lambda case: not case.cls.ordered)
 def test_row_order_changes_nothing(case):
     case, frame = case.indexed()
     assert_close(case.on(frame.sample(fraction=1, shuffle=True, seed=1)).sort("index"), case.on(frame))
@@ -47,7 +47,7 @@ def test_chunking_and_column_order_change_nothing(case):
     assert_close(case.on(chunked[frame.columns[::-1]]), case.on(frame), check_column_order=False)
 
 
-@each_of(CASES, lambda case: not case.positional)
+@each_of(CASES, lambda case: not case.cls.ordered)
 def test_a_fit_may_read_one_column_at_a_time_in_any_row_order(case, no_memory):
     frame, seeds = case.table, itertools.count()
     source = pl.defer(lambda: frame.sample(fraction=1, shuffle=True, seed=next(seeds)), schema=frame.schema)

@@ -47,6 +47,15 @@ POLARS_CALLS = [
     lambda frame: frame.sort("h", maintain_order=True),
     lambda frame: frame.head(220),
 ]
+QUERIES = [
+    lambda plan, name: plan.select(name),
+    lambda plan, name: plan.with_row_index().select("index"),
+    lambda plan, name: plan.with_row_index().filter(pl.col("index") % 2 == 0).select(pl.len()),
+    lambda plan, name: plan.with_row_index().filter(pl.col(name).is_not_null()).select("index"),
+    lambda plan, name: plan.head(9).select(pl.int_range(pl.len())),
+    lambda plan, name: plan.join(pl.LazyFrame({"month": [1, 2]}), how="cross").select(pl.col("month").sum()),
+]
+"""They read no column of a chain, or one."""
 
 
 def draw(rng):
@@ -114,8 +123,10 @@ def check_chain(links, client, folder, rng):
         return
     for result in results:
         assert_close(result, expected)
-    last = rng.choice(expected.columns)
-    assert_close(chained(links, TABLE.lazy()).select(last).collect(), expected.select(last))
+    name, engine = rng.choice(expected.columns), rng.choice(["streaming", "in-memory"])
+    for query in QUERIES:
+        result = query(chained(links, TABLE.lazy()), name).collect(engine=engine)
+        assert_close(result, query(expected.lazy(), name).collect())
 
 
 def main(seed, count):

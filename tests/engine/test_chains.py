@@ -13,6 +13,7 @@ import polars_fe as fe
 from polars_fe.runtime.unstable import source
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, each_of
+from tests.engine.random_chains import QUERIES
 
 NUMBERS = ["a", "b", "z"]
 
@@ -53,6 +54,18 @@ def test_only_the_selected_columns_are_read_and_fitted():
     assert chain(plan).select(pl.len()).collect().item() == TABLE.height
     assert runs[0] == {"b", "g", "y"}
     assert len(runs) == 2
+
+
+@pytest.mark.parametrize("query", QUERIES)
+@pytest.mark.parametrize("engine", ["streaming", "in-memory"])
+def test_a_query_that_reads_none_of_a_verbs_columns_keeps_its_rows(query, engine):
+    for verbs in [
+        lambda frame: frame.fe.impute_mean("a").fe.derive({"last": "1"}),
+        lambda frame: frame.fe.outlier_drop("a").fe.scale_standard("b", suffix="_z").rename({"b_z": "last"}),
+        lambda frame: frame.fe.join_stats("z", table=TABLE, by="h", stats=["sum"]).rename({"h": "last"}),
+    ]:
+        expected = query(verbs(TABLE).lazy(), "last").collect()
+        assert_frame_equal(query(verbs(TABLE.lazy()), "last").collect(engine=engine), expected)
 
 
 @pytest.mark.parametrize("engine", ["streaming", "in-memory"])

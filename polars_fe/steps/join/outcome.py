@@ -57,7 +57,7 @@ class JoinOutcome(JoinStep):
 
     @property
     def delay(self) -> Delay | None:
-        lengths = [span.given for span in [self.gap_span, *self.spans()] if span is not None]
+        lengths = tuple(span.given for span in [self.gap_span, *self.spans()] if span is not None)
         return None if self.time is None else Delay(self.time, lengths, is_open_ended=self.known_at is not None)
 
     def check(self) -> None:

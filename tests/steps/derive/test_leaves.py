@@ -150,13 +150,12 @@ def test_faults_are_explained(options, message):
         FRAME.fe.derive_leaves(COLUMNS, target="y", **options)
 
 
-def test_a_card_takes_only_leaves_that_were_grown_on_other_rows():
+def test_a_card_takes_leaves_that_were_grown_on_its_own_rows_or_on_others():
     rng = np.random.default_rng(0)
     frame = pl.DataFrame({"a": rng.normal(size=4000), "b": rng.normal(size=4000)})
     frame = frame.with_columns(y=pl.col("a") + pl.Series(rng.normal(size=4000)) > 0)
     leaves = fe.Pipeline(target="y").derive_leaves(["a", "b"], trees=2)
     card = fe.Pipeline(target="y").encode_woe(cs.exclude("a", "b")).scorecard()
-    with pytest.raises(fe.FeatureError, match="grown on these labels"):
-        (leaves + card).fit(frame)
+    assert (leaves + card).fit(frame[:2000]).transform(frame[2000:]).select(pl.corr("probability", "y")).item() > 0.4
     scored = (leaves.fit(frame[:2000]).frozen() + card).fit(frame[2000:]).transform(frame)
     assert scored.select(pl.corr("probability", "y")).item() > 0.4

@@ -9,7 +9,9 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 
 import polars_fe as fe
+from polars_fe.columns.target import read_labels
 from polars_fe.numerics.draws import splitmix64
+from polars_fe.numerics.folds import deal_folds
 
 
 def sample(rows=300):
@@ -45,7 +47,8 @@ def test_cross_fitting_equals_direct_sums_over_the_other_folds(target, smoothing
     frame = sample()
     frame = frame.with_columns(frame[target].scatter([4, 50, 51], None))
     y, w, c = frame[target].to_numpy(), frame["w"].to_numpy(), frame["c"].fill_null("").to_numpy()
-    folds, expected = splitmix64(frame.height, 9) % 3, []
+    labels = read_labels(frame, target=target, event=None, weight="w", kinds={"continuous"})
+    folds, expected = deal_folds(frame.drop(target, "w"), pl.DataFrame(), labels, 3, 9), []
     for row in range(frame.height):
         others = (folds != folds[row]) & ~np.isnan(y)
         prior, same = np.average(y[others], weights=w[others]), others & (c == c[row])
@@ -89,8 +92,8 @@ def test_noise_stays_noise_when_each_scan_shuffles_the_rows():
 
 def test_reading_one_column_cross_fits_only_that_one():
     plan = fe.Pipeline().encode_target(["c", "id"], target="y").fit_transform(sample().lazy())
-    assert plan.explain().count("python_udf") == 2
-    assert plan.select("c").explain().count("python_udf") == 1
+    assert plan.explain().count("python_udf") == 4  # Two deal the folds.
+    assert plan.select("c").explain().count("python_udf") == 3
 
 
 def test_a_named_event_is_taken_and_two_classes_need_one():
@@ -138,7 +141,7 @@ def test_classes_that_a_plan_cannot_foresee_are_refused(suffix):
 
 @pytest.mark.parametrize("options", [{"target": "z", "weight": "w"}, {"target": "w"}, {"target": "y", "time": "z"}])
 def test_a_combination_is_encoded_as_the_crossed_column(options):
-    frame = sample().with_columns(pl.col("id") % 3)
+    frame, options = sample().with_columns(pl.col("id") % 3).with_row_index(), options | {"fold_by": "index"}
     new = pl.DataFrame({"c": ["3", None, "new", "3", "3"], "id": [1, 2, 1, 9, None]})
     ours = fe.Pipeline().encode_target(["c", "id"], combine=True, **options)
     crossed = fe.Pipeline().derive_cross(["c", "id"]).encode_target("c_x_id", **options)

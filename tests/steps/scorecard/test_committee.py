@@ -163,11 +163,6 @@ def test_a_card_is_built_from_its_table():
     assert pipe.monitor(LOANS)["psi"].abs().max() < 1e-12
 
 
-def test_a_pair_of_binned_columns_cannot_be_folded():
-    with pytest.raises(fe.FeatureError, match="put `bin_pair` before"):
-        BINS.bin_pair(["a", "job"]).scorecard().fit(LOANS)
-
-
 def test_a_missing_number_has_its_code_although_training_had_none():
     pipe = BINS.scorecard("b", reasons=1, missing_codes={"b": "M"}).fit(LOANS)
     assert pipe.transform(LOANS[:2].with_columns(b=pl.Series([None, 9.0])))["reason_1"].to_list() == ["M", "b"]

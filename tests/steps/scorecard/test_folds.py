@@ -9,8 +9,10 @@ import pytest
 import statsmodels.api as sm
 from polars.testing import assert_frame_equal
 from pytest import approx
+from sklearn.tree import DecisionTreeClassifier
 
 import polars_fe as fe
+from polars_fe.columns.target import read_labels
 from polars_fe.numerics.folds import deal_folds
 from tests.step.test_next_month import counted
 from tests.steps.scorecard.loans import FEATURES, binned, make_loans
@@ -22,6 +24,13 @@ LOANS = make_loans().with_columns(
 BINNERS = {
     "ks": lambda **options: binned(special=[-9], **options),
     "merged": lambda **options: binned(merge={"debt": {None: "best"}}, closed="right", **options),
+    "chosen": lambda **options: binned(**options).select_best(FEATURES, target="bad", method="iv", k=3, **options),
+    "twice": lambda **options: (
+        fe.Pipeline()
+        .bin_tree(FEATURES, target="bad", **options)
+        .impute_constant("debt", value=-1)
+        .encode_woe(FEATURES, target="bad", **options)
+    ),
     "two": lambda **options: (
         fe.Pipeline()
         .bin_optimal(FEATURES[:2], target="bad", output="woe", **options)
@@ -40,13 +49,19 @@ def test_it_equals_binning_each_fold_from_the_others(binner, weight, fold_by):
     frame = LOANS.with_columns(pl.when(pl.col("customer") % 11 > 0).then("bad"))
     bins = BINNERS[binner](weight=weight)
     pipe = bins.scorecard(target="bad", l2=0, folds=4, fold_by=fold_by, seed=3).fit(frame)
-    folds = deal_folds(frame, 4, fold_by, 3)
+    labels = read_labels(frame, target="bad", event=None, weight=weight, kinds={"binary"})
+    folds = deal_folds(frame[FEATURES], frame.select(fold_by or []), labels, 4, 3)
     held_out = pl.concat(bins.fit(frame.filter(folds != k)).transform(frame.filter(folds == k)) for k in range(4))
     rows = held_out.drop_nulls("bad")
     rows = rows[np.repeat(np.arange(rows.height), rows["w"])] if weight else rows
-    model = sm.Logit(rows["bad"].to_numpy(), sm.add_constant(rows[FEATURES].to_numpy())).fit(disp=0, tol=1e-12)
+    logit = sm.Logit(rows["bad"].to_numpy(), sm.add_constant(rows[FEATURES].to_numpy()))
+    model = logit.fit(disp=0, tol=1e-12)
     assert estimates(pipe)["coefficient"][1:].to_numpy() == approx(model.params[1:], rel=1e-8)
-    assert estimates(pipe)["std_error"].to_numpy() == approx(model.bse, rel=1e-8)
+    if fold_by is None:
+        assert estimates(pipe)["std_error"].to_numpy() == approx(model.bse, rel=1e-8)
+    else:  # A design effect for each column is close to the full sandwich, where repeated rows give two thirds of it.
+        clustered = logit.fit(disp=0, cov_type="cluster", cov_kwds={"groups": rows[fold_by].to_numpy()})
+        assert estimates(pipe)["std_error"][1:].to_numpy() == approx(clustered.bse[1:], rel=0.08)
     assert set(estimates(pipe)["fit"]) == {"out of fold"}
 
     assert_frame_equal(pipe.steps[0].table(), bins.fit(frame).steps[0].table())
@@ -106,3 +121,38 @@ def test_the_cuts_of_a_binner_before_encode_woe_are_fitted_by_folds():
     apart = start.bin_tree(cs.all()).encode_woe(cs.all()).scorecard().fit(frame)
     together = start.bin_tree(cs.all(), output="woe").scorecard().fit(frame)
     assert_frame_equal(apart.steps[-1].coefficients(), together.steps[-1].coefficients())
+
+
+def noise(seed, columns=60):
+    rng = np.random.default_rng(seed)
+    frame = pl.DataFrame(rng.normal(size=(1000, columns)))
+    return frame.with_columns(zip=rng.integers(0, 8, 1000), bad=rng.random(1000) < 0.3)
+
+
+START, NUMBERS = fe.Pipeline(target="bad"), cs.starts_with("column")
+TREE = DecisionTreeClassifier(max_leaf_nodes=8, min_samples_leaf=30)
+SUPERVISED = {
+    "lda": START.reduce_lda(NUMBERS).scale_standard(cs.float()).bin_optimal(cs.float(), output="woe"),
+    "selector first": START.select_best(NUMBERS, k=3).bin_quantile(NUMBERS, bins=3, output="woe"),
+    "selector last": START.bin_quantile(NUMBERS, bins=3, output="woe").select_best(NUMBERS, k=3),
+    "target means": START.encode_target("zip").bin_optimal("zip", output="woe"),
+    "pair of bins": START.bin_tree(["column_0", "column_1"], output="woe").bin_pair(["column_0", "column_1"]),
+    "leaves": START.derive_leaves(["column_0", "column_1"], model=TREE).encode_woe(cs.starts_with("leaf")),
+}
+
+
+@pytest.mark.parametrize("steps", SUPERVISED)
+def test_noise_stays_noise_after_any_step_that_saw_the_label(steps):
+    def trust(folds):
+        """The mean coefficient, which is 1 for WOE that is taken at its word."""
+        tables = [estimates(SUPERVISED[steps].scorecard(folds=folds).fit(noise(seed))) for seed in range(4)]
+        return np.mean([table["coefficient"][1:].mean() for table in tables])
+
+    assert trust(5) < 0.5 < 0.7 < trust(None)
+
+
+def test_a_real_signal_survives_the_refit_of_a_supervised_step(no_memory):
+    pipe = START.reduce_lda(["debt", "age"]).bin_optimal(cs.starts_with("lda"), output="woe").scorecard()
+    frame = make_loans().drop_nulls()
+    assert estimates(pipe.fit(frame))["coefficient"][1] == approx(1, abs=0.1)
+    assert_frame_equal(estimates(pipe.fit(frame.lazy().reverse())), estimates(pipe.fit(frame)))

@@ -62,9 +62,9 @@ def test_separation_is_finite_and_warned_of_without_a_penalty():
 
 
 def test_copies_share_a_coefficient_and_a_constant_gets_none():
-    frame = LOANS.with_columns(copy="age", flat=1)
-    alone = binned("age").scorecard(target="bad", l2=0).fit(frame).steps[-1].coefficients()["coefficient"][1]
-    table = binned(["age", "copy", "flat"]).scorecard(target="bad", l2=0).fit(frame).steps[-1].coefficients()
+    frame, options = LOANS.with_columns(copy="age", flat=1).with_row_index(), {"l2": 0, "fold_by": "index"}
+    alone = binned("age").scorecard(target="bad", **options).fit(frame).steps[-1].coefficients()["coefficient"][1]
+    table = binned(["age", "copy", "flat"]).scorecard(target="bad", **options).fit(frame).steps[-1].coefficients()
     assert table["coefficient"][1:3].sum() == approx(alone, rel=1e-9)
     assert table["vif"].to_list() == [None, np.inf, np.inf, None]
     assert table.row(3)[1:4] == (0, None, None)
