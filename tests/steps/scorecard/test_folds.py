@@ -136,7 +136,9 @@ SUPERVISED = {
     "selector first": START.select_best(NUMBERS, k=3).bin_quantile(NUMBERS, bins=3, output="woe"),
     "selector last": START.bin_quantile(NUMBERS, bins=3, output="woe").select_best(NUMBERS, k=3),
     "target means": START.encode_target("zip").bin_optimal("zip", output="woe"),
-    "pair of bins": START.bin_tree(["column_0", "column_1"], output="woe").bin_pair(["column_0", "column_1"]),
+    "pair of bins": START.bin_tree(["column_0", "column_1"], output="woe")
+    .bin_pair(["column_0", "column_1"])
+    .drop(["column_0", "column_1"]),
     "leaves": START.derive_leaves(["column_0", "column_1"], model=TREE).encode_woe(cs.starts_with("leaf")),
 }
 

@@ -1,0 +1,67 @@
+"""The features of the training rows, for the model that follows in scikit-learn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.names import scratch_name
+from polars_fe.kernels.arrays import Integers
+from polars_fe.numerics.folds import deal_folds
+from polars_fe.runtime.frames import frame_of, read
+from polars_fe.step.protocol import Fitted
+from polars_fe.steps.scorecard.cross_fit import CrossFit, can_fold
+from polars_fe.steps.scorecard.refits import refits_of
+from polars_fe.steps.scorecard.sources import woe_sources
+
+_FOLDS = 5
+
+
+def training_features(steps: Sequence[Fitted[Any]], given: pl.DataFrame, ids: Sequence[str]) -> pl.DataFrame:
+    """Every row, in order, with WOE out of fold: as a training row until a step drops it, and then as a new row.
+
+    Plain `transform` would not do for a dropped row, whose label an earlier step may have learned.
+    """
+    frame = training = given
+    rows, copies = np.arange(given.height), dict[tuple[int, str], pl.Series]()
+    copied = {refit.place: refit.copied for refit in refits_of(steps)}
+    for place, fitted in enumerate(steps):
+        copies |= {(place, name): training[name] for name in copied.get(place, ())}
+        if fitted.step.drops_rows:
+            training, kept = _without_dropped(fitted, training)
+            rows, copies = rows[kept], {key: copy[kept] for key, copy in copies.items()}
+        else:
+            training = fitted.transform_training(training)
+        if woe := list(woe_sources([fitted])):
+            training = training.with_columns(_out_of_fold(steps[: place + 1], woe, copies, given[rows], ids))
+        sources = np.arange(given.height)
+        sources[rows] = given.height + np.arange(len(rows))
+        frame = training if len(rows) == given.height else pl.concat([fitted.transform(frame), training])[sources]
+    return frame
+
+
+def _without_dropped(fitted: Fitted[Any], training: pl.DataFrame) -> tuple[pl.DataFrame, Integers]:
+    index = scratch_name("row", training.schema)
+    training = fitted.transform_training(training.with_row_index(index))
+    return training.drop(index), training[index].to_numpy().astype(np.int64)
+
+
+def _out_of_fold(
+    steps: Sequence[Fitted[Any]],
+    names: Sequence[str],
+    copies: dict[tuple[int, str], pl.Series],
+    given: pl.DataFrame,
+    ids: Sequence[str],
+) -> list[pl.Series]:
+    """The WOE columns of the last step. There are none if the events are too few to fold."""
+    step, place = steps[-1].step, len(steps) - 1
+    labels = step.read_labels(frame_of(copies[place, name] for name in step.label_columns))
+    features = (column for column in given if column.name not in step.label_columns)
+    dealt = deal_folds(features, read(given, [name for name in ids if name in given]), labels, _FOLDS, 0)
+    if not can_fold(labels, dealt):
+        return []
+    places = {key: str(number) for number, key in enumerate(copies)}
+    frame = frame_of(copy.alias(places[key]) for key, copy in copies.items())
+    columns = CrossFit(steps, names, frame, places).woe(dealt)
+    return [pl.Series(name, woe[codes]) for name, (codes, woe) in zip(names, columns, strict=True)]
