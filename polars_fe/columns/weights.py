@@ -31,4 +31,4 @@ def quantiles_by_group(ascending: Floats, weights: Floats, starts: Integers, sha
     low = np.searchsorted(ends, ranks, side="right").clip(starts, lasts)
     past = ((ranks - ends[low]) / unit + 1).clip(0, 1)
     below, above = ascending[low], ascending[np.minimum(low + 1, lasts)]
-    return np.where(below == above, below, below * (1 - past) + above * past)
+    return np.asarray(np.where(below == above, below, below * (1 - past) + above * past))

@@ -55,7 +55,7 @@ class CrossFit:
         if self._only_binners:
             return parallel_map(lambda job: job(), self._recounts(dealt, members, report))
         column = scratch_name("fold", self.frame.collect_schema())
-        frame, found = self.frame.with_columns(pl.Series(column, dealt)), []
+        frame, found = self.frame.with_columns(pl.Series(column, dealt)), list[list[Coded]]()
         for rows in members:
             report(len(found) / len(members))
             held_out = pl.col(column) == dealt[rows[0]]
@@ -105,7 +105,7 @@ class CrossFit:
 
 def coded_woe(frame: Frame, sources: Mapping[str, Source]) -> list[Coded]:
     """The WOE columns of a frame, from one scan, at a byte a cell unless a column has over 256 bins."""
-    schema, values, places = frame.collect_schema(), [], []
+    schema, values, places = frame.collect_schema(), list[Floats](), list[pl.Expr]()
     for name, source in sources.items():
         values.append(np.unique(source.bins.evidence))
         place = position(Column.of(name, schema), pl.Series(values[-1]))

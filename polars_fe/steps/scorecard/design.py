@@ -1,5 +1,7 @@
 """The rows that a card's regression learns from: out of fold, and with what it takes to judge their significance."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -19,7 +21,7 @@ from polars_fe.steps.scorecard.logistic import Design
 
 
 def folded_design(
-    card: Step[object], published: Design, labels: Labels, cross_fit: CrossFit, folds: int, seed: int, context: Context
+    card: Step[Any], published: Design, labels: Labels, cross_fit: CrossFit, folds: int, seed: int, context: Context
 ) -> tuple[Design, str]:
     """The design and how it was made. With too few events to fold, it has the `published` WOE."""
     ids, entities, are_counts = read(cross_fit.frame, card.named(Role.FOLD)), None, False
@@ -32,9 +34,9 @@ def folded_design(
         fingerprints = Fingerprints.of(cross_fit.raw_columns(), len(labels.numbers()))
         keys, are_counts = fingerprints.keys(labels, seed), is_table_of_counts(labels, fingerprints.named)
         dealt = deal_rows(keys, folds)
-    seen = {"is_sample": labels.weights is not None and not are_counts, "entities": entities}
+    is_sample = labels.weights is not None and not are_counts
     if not can_fold(labels, dealt):
-        return published._replace(**seen), "in sample: too few events to fold"
+        return published._replace(is_sample=is_sample, entities=entities), "in sample: too few events to fold"
     if are_counts and card.weight_column is not None:
         rows, dealt, counts = _split_counts(labels, keys, folds, seed)
         weights = {card.weight_column, *cross_fit.copies_of(card.weight_column)}
@@ -43,7 +45,7 @@ def folded_design(
         labels = card.read_labels(cross_fit.frame)
     columns = cross_fit.woe(dealt, lambda share: context.report(share / 2))
     design = Design.of([codes for codes, _ in columns], [woe for _, woe in columns], labels)
-    return design._replace(**seen), "out of fold"
+    return design._replace(is_sample=is_sample, entities=entities), "out of fold"
 
 
 def _repeated_entities(ids: pl.DataFrame, labels: Labels) -> Integers | None:
@@ -60,10 +62,10 @@ def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> tuple[In
     assert labels.weights is not None
     lines = np.argsort(keys)
     lines = lines[labels.used(len(keys))[lines]]
-    counts = np.random.RandomState(seed).binomial  # This generator never changes between versions of numpy.
+    generator = np.random.RandomState(seed)  # Its draws are the same in every version of numpy.
     left, parts = labels.weights[lines].astype(np.int64), []
     for fold in range(folds):
-        parts.append(counts(left, 1 / (folds - fold)))
+        parts.append(generator.binomial(left, 1 / (folds - fold)))
         left = left - parts[-1]
     dealt, places = np.nonzero(parts)
     return lines[places], dealt.astype(np.uint8), pl.Series(np.array(parts)[dealt, places])
