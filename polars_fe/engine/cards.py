@@ -9,13 +9,14 @@ import polars as pl
 
 from polars_fe.columns.names import check_present
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.scoring import transform
+from polars_fe.engine.scoring import Scoring, transform
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.scorecard.card import Card, Characteristic
 from polars_fe.steps.scorecard.logistic import Design, regress
+from polars_fe.steps.scorecard.rounding import whole_points
 from polars_fe.steps.scorecard.sources import woe_sources
 from polars_fe.steps.scorecard.step import Scorecard
 
@@ -58,12 +59,14 @@ def with_points(chain: Chain, points: Mapping[str, Mapping[str, float]], frame: 
     return changed if frame is None else _with_bands(changed, frame)
 
 
-def given_by_hand(chain: Chain, points: Mapping[str, Mapping[str, float]], frame: Frame) -> Chain:
+def given_by_hand(chain: Chain, points: Mapping[str, Mapping[str, float]], base: float, frame: Frame) -> Chain:
     """With points for every bin, so that nothing is left of the regression."""
-    _, _, card = last_card(chain)
+    _, step, card = last_card(chain)
+    if base != step.shown(base):
+        raise FeatureError(f"the card has whole points; got {base}")
     figures = (pl.lit(None, pl.Float64).alias(name) for name in ("coefficient", "std_error", "p_value"))
     estimates = card.estimates.with_columns(*figures, fit=pl.lit("given"))
-    base_points = None if card.base_points is None else 0.0
+    base_points = None if card.base_points is None else base
     return with_points(_with_card(chain, replace(card, estimates=estimates, base_points=base_points)), points, frame)
 
 
@@ -77,13 +80,17 @@ def recalibrated(chain: Chain, frame: Frame) -> Chain:
         raise FeatureError("the score separates these outcomes, or does not rank them at all; use a larger sample")
     # The new score is this, plus slope times the old one.
     added = float(step.even_score * (1 - slope) - step.factor * shift)
-    base_points = None if card.base_points is None else step.shown(added + float(slope) * card.base_points)
+    base_points = None if card.base_points is None else added + float(slope) * card.base_points
     share, parts = added / len(card.characteristics) if base_points is None else 0.0, {}
     for name, part in card.characteristics.items():
-        overrides = [(woe, step.shown(float(share + slope * given))) for woe, given in part.overrides]
+        overrides = [(woe, float(share + slope * given)) for woe, given in part.overrides]
         parts[name] = replace(
             part, base=float(share + slope * part.base), slope=float(slope * part.slope), overrides=overrides
         )
+    if step.round_points:
+        design = _woe_of_rows(chain, frame)
+        rate = float(np.average(design.events, weights=design.weights))
+        parts, base_points = whole_points(parts, base_points, design, step.scale, rate)
     is_intercept = pl.int_range(pl.len()) == 0
     estimates = card.estimates.with_columns(
         coefficient=pl.col("coefficient") * slope + is_intercept * shift,
@@ -120,6 +127,23 @@ def _with_bands(chain: Chain, frame: Frame) -> Chain:
     _, step, card = last_card(chain)
     rows = _scored(chain, frame)
     return _with_card(chain, replace(card, bands=step.bands(rows["score"].to_numpy() * 1.0, step.read_labels(rows))))
+
+
+def _woe_of_rows(chain: Chain, frame: Frame) -> Design:
+    """The rows as the card receives them. A column that it does not read has a WOE of 0."""
+    place, step, card = last_card(chain)
+    scoring = Scoring(replace(chain, steps=chain.steps[: place + 1]), frame.lazy(), None)
+    for earlier in range(place):
+        scoring.add(earlier)
+    names = [*chain.steps[place].schema, *step.label_columns]
+    rows = read(scoring.plan.apply(scoring.source, names), names)
+    codes, values = [], []
+    for name in card.characteristics:
+        woe = rows[name].to_numpy() if name in rows else np.zeros(rows.height)
+        distinct, places = np.unique(woe, return_inverse=True)
+        codes.append(places.astype(np.min_scalar_type(len(distinct))))
+        values.append(distinct)
+    return Design.of(codes, values, step.read_labels(rows))
 
 
 def _scored(chain: Chain, frame: Frame) -> pl.DataFrame:

@@ -55,7 +55,7 @@ class CardChanges(Fitting):
         A row has a `column`, its `points`, and either the `lower` bound of a bin, which is included, or its `levels`.
         One row with neither is for missing values and other levels. `options` are those of `scorecard`, for the target,
         the scale and the reasons. If the table has `includes="upper"`, or labels that say so, bins include that bound.
-        `tables` are as in `fit`.
+        The `table()` of a fitted card, and the sheet "Card" of its workbook, are such tables. `tables` are as in `fit`.
 
         >>> table = pl.DataFrame({"column": "age", "lower": [18, 30, None], "points": [500, 560, 480]})
         >>> df = pl.DataFrame({"age": [20, 25, 40, 50], "bad": [1, 0, 0, 0]})
@@ -63,14 +63,18 @@ class CardChanges(Fitting):
         560.0
         """
         with error_context("with_card"):
-            binning, given = read_card(table)
+            given, base_points = read_card(table)
             for name in options.keys() & {"columns", "select", "folds", "prior", "l2"}:
                 raise FeatureError(f"`{name}` is for a card that is fitted; leave it out")
         labels = {name: options[name] for name in ("target", "event", "weight") if name in options}
-        pipe = self.bin_optimal(list(given), output="woe", **binning, **labels).scorecard(
-            list(given), folds=None, **options
-        )
+        options |= {} if base_points is None else {"base_apart": True}
+        cuts = {name: each.cuts for name, each in given.items()}
+        pipe = self.bin_optimal(list(given), output="woe", cuts=cuts, **labels)
+        pipe = pipe.scorecard(list(given), folds=None, **options)
         bins = pipe.fit(frame, tables=tables)._chain.steps[-2].bins
         with error_context("with_card"):
-            points = {name: dict(zip(bins[name].labels, each, strict=True)) for name, each in given.items()}
-            return self._frozen_as(cards.given_by_hand(pipe._with_tables(tables), points, frame))
+            points = {}
+            for name, each in given.items():
+                with error_context(column=name):
+                    points[name] = each.by_label(bins[name])
+            return self._frozen_as(cards.given_by_hand(pipe._with_tables(tables), points, base_points or 0.0, frame))

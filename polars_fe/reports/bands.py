@@ -112,7 +112,7 @@ def grades(
     max_grades: Count = 10,
     min_size: Share = 0.05,
     max_pvalue: PValue | None = 0.05,
-    edges: Sequence[Finite] | None = None,
+    edges: Sequence[Finite | None] | None = None,
     event: Event | None = None,
     weight: str | None = None,
     by: By = None,
@@ -135,13 +135,14 @@ def grades(
         binner = BinOptimal(target=target, event=event, weight=weight, **limits)
         binner = binner.changed(monotonic="descending" if higher == "safer" else "ascending")
         edges = fit_alone(Call(binner, [score]), frame).cuts[score]
-    edges = np.unique(as_held(frame, score, edges)).tolist()
-    cutoffs = np.append(np.nan, edges[:: 1 if higher == "safer" else -1])
+    # The riskiest grade has no cutoff.
+    cuts = np.unique(as_held(frame, score, [edge for edge in edges if edge is not None])).tolist()
+    cutoffs = np.append(np.nan, cuts[:: 1 if higher == "safer" else -1])
 
     def summarize(rows: Scored) -> Figures:
         rows = rows.complete()
         table = rows.counted(higher)
-        figures = _tested(rows, table, higher, _banded(table, higher, 0, edges), "grade", probability)
+        figures = _tested(rows, table, higher, _banded(table, higher, 0, cuts), "grade", probability)
         safest_first = {name: values[::-1] for name, values in figures.items()}
         return {"grade": figures["grade"], "cutoff": cutoffs[::-1]} | safest_first | {"grade": figures["grade"]}
 

@@ -122,6 +122,8 @@ def _plain(name: str, value: object) -> Any:
             return value.tolist()
         case range() if value[LONGEST_RANGE:]:
             raise FeatureError(f"`{name}` may be a range of at most {LONGEST_RANGE:,} numbers; got {value!r}")
+        case list() if hasattr(value, "written_out"):  # It holds more than it shows, as fitted cuts do.
+            return _plain(name, value.written_out())
         case pl.Series() | range() | list():
             return [_plain(name, item) for item in value]
         case tuple():

@@ -30,7 +30,8 @@ def axis_of(x: Values, labels: Labels, cells: int) -> Axis:
     order = risk_order(pooled.totals, "binary")
     edges = np.unique(np.linspace(0, len(order), cells + 1).round().astype(np.int64))
     groups = [[pooled.levels[place] for place in order[start:end]] for start, end in pairwise(edges)]
-    return LevelGroups(cuts=groups, special=[], dtype=x.levels.dtype).knowing(x.levels, tally.values, pools_new=True)
+    seen = tally if labels.weights is None else pooler.count_rows(x, labels, tally)
+    return LevelGroups(cuts=groups, special=[], dtype=x.levels.dtype).knowing(seen, pooler.min_count, pools_new=True)
 
 
 def span_label(axis: Axis, start: int, end: int) -> str:

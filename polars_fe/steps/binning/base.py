@@ -11,14 +11,16 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.rounding import is_flat
+from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.columns.target import Event, Labels, TargetKind, read_labels
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Field, Op
 from polars_fe.ops.tables import Closed
 from polars_fe.step.bases import KernelStep, Values
-from polars_fe.step.options import CountFromZero, Names, Share
+from polars_fe.step.options import CountFromZero, Names, Share, checked
 from polars_fe.step.protocol import Context
+from polars_fe.steps.binning.agreed import split_settings
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
 from polars_fe.steps.binning.by_hand import (
     Code,
@@ -26,6 +28,7 @@ from polars_fe.steps.binning.by_hand import (
     all_codes,
     check_not_text,
     check_once,
+    check_spelling,
     has_text,
     read_cuts,
     read_groups,
@@ -34,7 +37,7 @@ from polars_fe.steps.binning.by_hand import (
 )
 from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import best_merge_target, rates, shrunk, sizes
-from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, level_text, whole_labels
+from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, special_label, whole_labels
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups, as_levels, places, special_numbers
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.times import roundest
@@ -53,14 +56,15 @@ class BinningStep(KernelStep[Bins]):
     - `special`: Codes, such as -999, that each get a bin of their own. Give a list, or a dict by column, in which
       `{name: codes}` makes several codes share one bin.
     - `cuts`: `{column: cuts}` sets the bins of some columns by hand. For levels, give lists of levels, where `...`
-      stands for all others.
+      stands for all others. The `cuts` of a fitted step also bring its `special`, `merge`, `closed` and `categorical`.
     - `merge`: `{column: {code: bin}}` puts a special code, or None for the missing rows, into an ordinary bin. The bin
       is an index, `"best"` (the one that loses least IV) or `"worst"` (the one with the highest event rate).
     - `unseen`: The WOE of a value for which training had no rows: `"neutral"` (0), `"worst"` (the column's highest) or
       `"error"`.
     - `rare`: A share of the rows. The WOE of a missing, special or pooled bin is shrunk towards 0 if the bin is under
       both this share and `min_count`.
-    - `min_count`: The number of rows from which the WOE of a missing, special or pooled bin is never shrunk.
+    - `min_count`: The number of rows from which the WOE of a missing, special or pooled bin is never shrunk. A
+      report or workbook shows no level or figure of fewer rows.
     """
 
     target: str | None = None
@@ -74,7 +78,6 @@ class BinningStep(KernelStep[Bins]):
     min_count: CountFromZero = 20
 
     matches_values: ClassVar[bool] = True
-    learns_from_counts: ClassVar[bool] = True
     supervised: ClassVar[bool] = False
     """Whether the target decides its cuts."""
     per_column: ClassVar[tuple[str, ...]] = ("special", "cuts", "merge")
@@ -112,7 +115,7 @@ class BinningStep(KernelStep[Bins]):
 
     def pools_new_levels(self, tally: Tally) -> bool:
         """Whether a level that the fit never saw joins the rare ones."""
-        return self.unseen == "neutral"
+        return bool(self.option_for("unseen", tally.name) == "neutral")
 
     def usable_targets(self) -> frozenset[TargetKind]:
         """The kinds of target that these options can work with."""
@@ -125,10 +128,35 @@ class BinningStep(KernelStep[Bins]):
     def learns_from_target(self) -> bool:
         return self.supervised or self.usable_targets() == {"binary"}
 
+    @property
+    def learns_from_counts(self) -> bool:  # type: ignore[override]
+        """Totals of weights would hide how many rows were seen."""
+        return self.weight is None
+
     def option_for(self, option: str, column: str) -> Any:
-        """The value for one column of an option that may be a dict by column."""
+        """The value for one column of an option that may be a dict by column, or may come with the column's cuts."""
+        value = self._given(option, column)
+        if option == "cuts":
+            return split_settings(value)[0]
+        if option in ("closed", "unseen") and value == getattr(type(self), option):
+            return self._settings(column).get(option, value)
+        if option == "merge":
+            return self._settings(column).get(option, {}) | (value or {})
+        return value
+
+    def _given(self, option: str, column: str) -> Any:
         value = getattr(self, option)
         return value.get(column, getattr(type(self), option, None)) if isinstance(value, Mapping) else value
+
+    def _settings(self, column: str) -> dict[str, Any]:
+        """Those that came with the column's cuts."""
+        return split_settings(self._given("cuts", column))[1]
+
+    def _codes_with_cuts(self, column: str) -> Mapping[str, Sequence[Code]]:
+        """The special codes that came with the cuts and are not in `special`, under the names of their bins."""
+        codes, given = self._settings(column).get("special") or {}, all_codes(self.option_for("special", column))
+        named = codes if isinstance(codes, Mapping) else {special_label(code): [code] for code in codes}
+        return {name: own for name, each in named.items() if (own := [code for code in each if code not in given])}
 
     def as_levels(self, dtype: pl.DataType) -> bool:
         return kind_of(dtype) in ("text", "boolean")
@@ -140,10 +168,13 @@ class BinningStep(KernelStep[Bins]):
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
             with error_context(column=name):
+                for option, value in self._settings(name).items():
+                    if option != "categorical":
+                        checked(Binner, option, {name: value} if option in self.per_column else value)
                 dtype = self.meant_dtype(name, schema[name])
                 special = self._special(name, dtype)
                 self.fixed_cuts(name, dtype)
-                for code in (self.option_for("merge", name) or {}).keys() - {None, *special, *self._named_codes(name)}:
+                for code in self.option_for("merge", name).keys() - {None, *special, *self._named_codes(name)}:
                     raise FeatureError(
                         f"`merge` has {code!r}, which is not None or a special code; add it to `special`"
                     )
@@ -167,11 +198,17 @@ class BinningStep(KernelStep[Bins]):
         return BinsByColumn(bins={name: found[name] for name in columns})
 
     def learn(self, x: Values, labels: Labels) -> Bins:
-        tally = self.count(self.as_meant(x), labels)
+        x = self.as_meant(x)
+        tally = self.count(x, labels)
+        seen = tally if self.weight is None else self.count_rows(x, labels, tally)
         partition = self.divide(tally)
-        if isinstance(partition, LevelGroups) and tally.levels is not None:
-            partition = partition.knowing(tally.levels, tally.values, pools_new=self.pools_new_levels(tally))
+        if isinstance(partition, LevelGroups):
+            listed = [level for group in self.fixed_cuts(x.name, x.dtype) or () for level in group]
+            check_spelling(listed, tally, min(self.min_count, self.rare * tally.size))
+            partition = partition.knowing(seen, self.min_count, pools_new=self.pools_new_levels(tally))
         bins = self.fill(partition, tally)
+        if seen is not tally:
+            bins = replace(bins, rows=np.bincount(bins.bin_of_slot, partition.count(seen)[:, 0]).astype(np.float64))
         labels_of_bins = self._labels(partition, bins.bin_of_slot, tally)
         return replace(
             bins,
@@ -199,6 +236,12 @@ class BinningStep(KernelStep[Bins]):
             codes = places(as_levels("special", special, x.dtype), x.levels).astype(np.float64)
         return Tally.of(x, labels, codes)
 
+    def count_rows(self, x: Values, labels: Labels, weighted: Tally) -> Tally:
+        """The tally without its weights and classes, unless the weights are themselves counts of rows."""
+        if is_table_of_counts(labels, x.array):
+            return weighted
+        return BinningStep.count(self, x._replace(array=x.array[labels.used(len(x.array))], is_spare=True), Labels())
+
     def divide(self, tally: Tally) -> Intervals | LevelGroups:
         special = self._special(tally.name, tally.dtype)
         if tally.levels is None:
@@ -223,7 +266,7 @@ class BinningStep(KernelStep[Bins]):
             sums=totals[kept, 1] if tally.kind in ("binary", "continuous") else None,
             kind=tally.kind,
             weighted=self.weight is not None,
-            unseen=self.unseen,
+            unseen=self.option_for("unseen", tally.name),
             woe=woe,
             iv=iv,
             population=None,
@@ -237,6 +280,7 @@ class BinningStep(KernelStep[Bins]):
         if not isinstance(self.special, Mapping):
             # One list of sentinels serves a whole table: numbers its numeric columns, and dates its dates.
             codes = [code for code in codes if suits(code, dtype) or isinstance(code, str | bool)]
+        codes += all_codes(self._codes_with_cuts(column))
         if wrong := [code for code in codes if not suits(code, dtype)]:
             remedy = "write codes as the column holds them, in a dict by column if need be"
             raise FeatureError(f"is {dtype}, but `special` has {quote(wrong)}; {remedy}")
@@ -245,7 +289,10 @@ class BinningStep(KernelStep[Bins]):
 
     def _named_codes(self, column: str) -> Mapping[str, Sequence[Code]]:
         given = self.option_for("special", column)
-        return {name: codes for name, codes in given.items() if codes} if isinstance(given, Mapping) else {}
+        named = dict(self._codes_with_cuts(column))
+        for name, codes in given.items() if isinstance(given, Mapping) else ():
+            named[name] = [*codes, *named.get(name, ())]
+        return {name: codes for name, codes in named.items() if codes}
 
     def _evidence(
         self,
@@ -261,13 +308,14 @@ class BinningStep(KernelStep[Bins]):
         if isinstance(partition, LevelGroups):
             unguarded |= slots == partition.pool
         woe, iv = shrunk(totals, np.where(unguarded & (counts < enough), counts / (enough or 1), 1.0))
-        return np.where(counts > 0, woe, woe[counts > 0].max() if self.unseen == "worst" else 0.0), iv
+        if_empty = woe[counts > 0].max() if self.option_for("unseen", tally.name) == "worst" else 0.0
+        return np.where(counts > 0, woe, if_empty), iv
 
     def _labels(self, partition: Intervals | LevelGroups, bin_of_slot: Integers, tally: Tally) -> list[str]:
         fixed = self.fixed_labels(tally.name)
         names = {code: name for name, codes in self._named_codes(tally.name).items() for code in codes}
         by_slot = list(fixed or self.ordinary_labels(partition, tally))
-        by_slot += [*(names.get(code, f"special {level_text(code)}") for code in partition.special), MISSING, UNLISTED]
+        by_slot += [*(names.get(code, special_label(code)) for code in partition.special), MISSING, UNLISTED]
         by_bin: dict[int, list[str]] = {}
         for place, label in zip(bin_of_slot.tolist(), by_slot, strict=True):
             by_bin.setdefault(place, []).append(label)
@@ -288,7 +336,7 @@ class BinningStep(KernelStep[Bins]):
             for member in named:
                 join(slots[member], first)
             slots |= dict.fromkeys([name, *named], first)
-        wanted = self.option_for("merge", tally.name) or {}
+        wanted = self.option_for("merge", tally.name)
         for code in sorted((code for code in slots if code in wanted), key=lambda code: isinstance(wanted[code], str)):
             slot, into = slots[code], wanted[code]
             if into == "best":
@@ -315,7 +363,8 @@ class TakingCodes(BinningStep):
     categorical: Names = ()
 
     def reads_levels(self, column: str, dtype: pl.DataType) -> bool:
-        return self.as_levels(dtype) or column in as_list(self.categorical)
+        has_codes = bool(self._settings(column).get("categorical")) and not dtype.is_temporal()
+        return self.as_levels(dtype) or column in as_list(self.categorical) or has_codes
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in as_list(self.categorical):
@@ -359,14 +408,15 @@ class Binner(BinningStep):
         return frozenset({"binary"}) if self.output == "woe" else super().usable_targets()
 
     def divide_numbers(self, tally: Tally, special: list[Code]) -> Intervals:
-        cuts, placer = self.fixed_cuts(tally.name, tally.dtype), CutPlacer(self.closed, tally.dtype == pl.Float32)
+        closed = self.option_for("closed", tally.name)
+        cuts, placer = self.fixed_cuts(tally.name, tally.dtype), CutPlacer(closed, tally.dtype == pl.Float32)
         time = tally.dtype if tally.dtype.is_temporal() else None
         if cuts is None:
             tally = self.cuttable(tally)
             varies = len(tally.values) > 1 and not is_flat(tally.values[0], tally.values[-1], tally.dtype)
             cuts = placer.written(self.find_cuts(tally, placer)) if varies else []
-            cuts = cuts if time is None else roundest(np.array(cuts), tally.values, time, self.closed)
-        return Intervals(cuts=cuts, special=special, closed=self.closed, float32=placer.float32, time=time)
+            cuts = cuts if time is None else roundest(np.array(cuts), tally.values, time, closed)
+        return Intervals(cuts=cuts, special=special, closed=closed, float32=placer.float32, time=time)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return {"index": pl.Int32(), "label": pl.Categorical(), "woe": pl.Float64()}[self.output]

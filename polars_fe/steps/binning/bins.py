@@ -12,6 +12,8 @@ from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.ops.core import Field, Op, fail
 from polars_fe.ops.in_polars import expression
 from polars_fe.records import Record
+from polars_fe.steps.binning.agreed import Cuts
+from polars_fe.steps.binning.labels import special_label
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 
 Unseen = Literal["neutral", "worst", "error"]
@@ -43,10 +45,25 @@ class Bins(Record):
     """What the table should tell of these bins."""
     non_event: Event | None = None
     """The target's other value, if `event` named one."""
+    rows: Floats | None = None
+    """How many rows make up `counts`, if those are weights."""
 
     @property
     def cuts(self) -> list[Any]:
-        return self.partition.shown_cuts
+        """With whatever else a binner needs to make the same bins."""
+        partition, ordinary = self.partition, len(self.partition.slots.ordinary)
+        settings: dict[str, Any] = {"special": {}, "merge": {}}
+        for code, place in zip([*partition.special, None], self.bin_of_slot[ordinary:].tolist(), strict=False):
+            if place < ordinary:
+                settings["merge"][code] = place
+            if code is not None:
+                name = self.labels[place] if place >= ordinary else special_label(code)
+                settings["special"].setdefault(name, []).append(code)
+        if isinstance(partition, LevelGroups):
+            settings["categorical"] = partition.dtype.is_numeric()
+        elif partition.closed == "right":
+            settings["closed"] = "right"
+        return Cuts(partition.shown_cuts, {name: value for name, value in settings.items() if value})
 
     @property
     def index(self) -> pl.Series:

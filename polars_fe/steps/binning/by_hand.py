@@ -1,11 +1,13 @@
 """Reading the cuts and special codes that users type."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from itertools import pairwise
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,14 @@ from polars_fe.columns.levels import by_spelling, plain_word
 from polars_fe.errors import FeatureError, quote
 from polars_fe.step.bases import Values
 from polars_fe.steps.binning.partitions import as_levels, places
+from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.times import as_numbers, is_time_for
 
 Code = bool | int | float | str | Decimal | date | timedelta
 Codes = Sequence[Code] | Mapping[str, Sequence[Code]]
 """A column's special codes: a bin for each, or for each name."""
+
+_SHORTEST_WORD = 4
 
 
 def suits(code: Code, dtype: pl.DataType) -> bool:
@@ -72,6 +77,43 @@ def read_groups(cuts: Sequence[Any], dtype: pl.DataType) -> list[list[Any]]:
 def check_once(option: str, values: Sequence[Any]) -> None:
     if repeated := [value for value, times in Counter(values).items() if times > 1]:
         raise FeatureError(f"`{option}` has {quote(repeated)} more than once; give each once")
+
+
+def check_spelling(listed: Sequence[Any], tally: Tally, least: float) -> None:
+    """Refuse a level that no row has, if it is a slip of the keys away from a common level that is not listed.
+
+    Any other level may just be absent from this sample. A common level has the weight `least`.
+    """
+    texts = {level for level in listed if isinstance(level, str)}
+    if not texts or tally.levels is None:
+        return
+    declared = tally.dtype.categories if isinstance(tally.dtype, pl.Enum) else tally.levels
+    absent = texts.difference(declared.to_list())
+    common = tally.levels[tally.values[tally.sizes >= least].astype(np.int64)].to_list() if absent else []
+    unlisted = {plain_word(level): level for level in common if level not in texts}
+    for typed in sorted(absent):
+        plain = plain_word(typed)
+        for spelling, level in unlisted.items():
+            if _is_slip(plain, spelling):
+                problem = f"`cuts` has {typed!r}, which no row has; did you mean {level!r}?"
+                raise FeatureError(f"{problem} If both are levels, list both")
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """Whether two letters are swapped, or one is added, lost or changed. Codes such as A1 and A2 differ on purpose."""
+    if abs(len(typed) - len(meant)) > 1:
+        return False
+    start = len(commonprefix([typed, meant]))
+    end = len(commonprefix([typed[start:][::-1], meant[start:][::-1]]))
+    wrong, right = typed[start : len(typed) - end], meant[start : len(meant) - end]
+    letters = wrong + right
+    # The letters around the difference.
+    word = re.split("[^A-Z]", meant[:start])[-1] + right + re.split("[^A-Z]", meant[len(meant) - end :])[0]
+    if not re.fullmatch("[A-Z _-]+", letters):
+        return False
+    if len(wrong) == 2 and wrong == right[::-1]:
+        return len(word) >= _SHORTEST_WORD - 1
+    return max(len(wrong), len(right)) == 1 and len(word) >= _SHORTEST_WORD
 
 
 def respelled(x: Values, listed: Sequence[Any], *, keep_apart: bool) -> Values:

@@ -66,8 +66,12 @@ def level_text(level: Any) -> str:
     return number_text(level) if isinstance(level, float) else str(level)
 
 
+def special_label(code: Any) -> str:
+    return f"special {level_text(code)}"
+
+
 def group_label(levels: Sequence[Any], pooled: Sequence[Any] = (), pool_size: int = 0) -> str:
-    """Such as `a, b and 12 more`, or `a, other (y, z)` for a group with the pool, of which these are the first."""
+    """Such as `a, b and 12 more`, or `a, other` for a group with the pool. Only format 2 has `pooled` levels."""
     named = [level for level in levels if level is not ...]
     pool = [f"{OTHER} ({_some(pooled, pool_size)})" if pool_size else OTHER] * (... in levels)
     return ", ".join([_some(named, len(named))] * bool(named) + pool)

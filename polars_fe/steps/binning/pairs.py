@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.names import Schema
-from polars_fe.columns.sampling import inflation
+from polars_fe.columns.sampling import inflation, is_table_of_counts
 from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats
@@ -129,6 +129,9 @@ class BinPair(Step[PairBins]):
         bins = replace(
             bins, labels=distinct([*names, MISSING, UNLISTED]), population=bins.counts if labels.complete else None
         )
+        if self.weight is not None and not is_table_of_counts(labels, cells):
+            seen = _counts(_cells(state, values), labels._replace(weights=None), state.shape)
+            bins = replace(bins, rows=self._bins(state.rectangles, seen).counts)
         return replace(state, bins={self.outputs({}, columns, None)[0].name: bins})
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[PairBins]) -> Mapping[str, Op]:

@@ -21,8 +21,6 @@ from polars_fe.steps.binning.labels import bracketed, group_label, interval_labe
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.times import as_numbers, as_times, time_text
 
-_MOST_POOLED = 1000
-
 
 def rounded(numbers: Sequence[Any] | Floats, *, float32: bool) -> Floats:
     """At the precision of the column."""
@@ -112,15 +110,19 @@ class LevelGroups(Record):
     pools_new: bool = True
     """Whether `...` also takes the levels that are not among `others`."""
     pooled: Sequence[Any] = ()
-    """The first levels of the fit that `...` took, for people to read."""
+    """In format 2, the first levels that `...` took. Its labels name them."""
     pool_size: int = 0
+    rare: Sequence[Any] = ()
+    """The named levels that had some rows, but under `min_count`. No page shows them."""
 
     @property
     def shown_cuts(self) -> list[Any]:
         return deepcopy(self.cuts)
 
-    def knowing(self, levels: pl.Series, counted: Floats, *, pools_new: bool) -> "LevelGroups":
-        """These groups, given the `levels` that the fit saw, and the places of those that it `counted`."""
+    def knowing(self, seen: Tally, min_count: int, *, pools_new: bool) -> "LevelGroups":
+        """These groups, given the rows that the fit has `seen`."""
+        levels = seen.levels
+        assert levels is not None
         named = set(self.listed()[0].to_list())
         pools_new |= self.pool is None
         spellings = {plain_word(level) for level in named if isinstance(level, str)}
@@ -129,19 +131,10 @@ class LevelGroups(Record):
             for place, level in enumerate(levels.to_list() if spellings or not pools_new else [])
             if level not in named and (not pools_new or plain_word(level) in spellings)
         ]
-        # With no named level, this is an id or the like, whose values do not belong in a saved file.
-        pooled = levels.clear()
-        if self.pool is not None and any(level is not ... for group in self.cuts for level in group):
-            is_named = np.zeros(levels.len() + 1, bool)
-            is_named[places(self.listed()[0], levels)] = True
-            pooled = levels[np.setdiff1d(counted.astype(np.int64), np.flatnonzero(is_named), assume_unique=True)]
-        return replace(
-            self,
-            others=levels[others] if others else None,
-            pools_new=pools_new,
-            pooled=pooled.head(_MOST_POOLED).to_list(),
-            pool_size=pooled.len(),
-        )
+        listed = self.listed()[0]
+        sizes = np.bincount(seen.values.astype(np.int64), seen.sizes, levels.len() + 1)[places(listed, levels)]
+        rare = listed[np.flatnonzero((sizes > 0) & (sizes < min_count))].to_list()
+        return replace(self, others=levels[others] if others else None, pools_new=pools_new, rare=rare)
 
     @property
     def slots(self) -> Slots:
@@ -153,7 +146,7 @@ class LevelGroups(Record):
         return next((slot for slot, group in enumerate(self.cuts) if ... in group), None)
 
     def labels(self, tally: Tally) -> list[str]:
-        return [group_label(group, self.pooled, self.pool_size) for group in self.cuts]
+        return [group_label(group) for group in self.cuts]
 
     def slots_of(self, levels: pl.Series) -> Integers:
         listed, slots = self.listed()

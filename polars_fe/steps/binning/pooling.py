@@ -52,11 +52,6 @@ class Pooling(BinningStep):
     accepts = NUMBERS_AND_FLAGS | TEXT
     supervised = True
 
-    @property
-    def learns_from_counts(self) -> bool:  # type: ignore[override]
-        """Totals would hide how many rows were seen."""
-        return self.weight is None
-
     def count(self, x: Values, labels: Labels) -> Tally:
         tally = super().count(x, labels)
         has_means = tally.kind == "continuous" and x.levels is not None and len(x.array) <= x.levels.len() + 1

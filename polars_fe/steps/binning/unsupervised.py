@@ -92,7 +92,7 @@ class BinWidth(Binner):
         cuts, between = super().fixed_cuts(column, dtype), self.option_for("between", column)
         if cuts is not None or between is None:
             return cuts
-        placer = CutPlacer(self.closed, dtype == pl.Float32)
+        placer = CutPlacer(self.option_for("closed", column), dtype == pl.Float32)
         return placer.written(self._even_cuts(between[0], between[1], placer))
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:

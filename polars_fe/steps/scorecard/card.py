@@ -14,11 +14,15 @@ from polars_fe.ops.tables import each_value
 from polars_fe.records import Record
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import LevelGroups
+from polars_fe.steps.scorecard.contents import contents_of
 from polars_fe.steps.scorecard.logistic import p_value
 
 Woe = TypeVar("Woe", Floats, Op, float)
 
 BASE = "(base points)"
+
+_USUAL_SHARE = 0.05
+"""The least that an ordinary bin holds by default."""
 
 
 class Characteristic(Record):
@@ -37,10 +41,15 @@ class Characteristic(Record):
     from_mean: bool = False
     sign: int = 1
     """-1 where fewer points are safer."""
+    usual_share: float | None = None
+    """The share of the rows from which a missing or special bin can be the best one. With None it never is."""
+    lists_contents: bool = False
+    """Whether its table says what each bin `holds`. The bins of a pair hold no values of a column."""
 
     @classmethod
     def of(cls, bins: Bins, base: float, slope: float) -> "Characteristic":
-        return cls(bins=bins, base=base, slope=slope, best_woe=float(bins.evidence[_attainable(bins)].min()))
+        best_woe = float(bins.evidence[_attainable(bins, _USUAL_SHARE)].min())
+        return cls(bins=bins, base=base, slope=slope, best_woe=best_woe, usual_share=_USUAL_SHARE)
 
     @property
     def is_flat(self) -> bool:
@@ -54,7 +63,7 @@ class Characteristic(Record):
             return float(np.average(by_bin, weights=self.bins.counts))
         if self.reference is None and self.overrides:
             given = self.bins.ordinary & np.isin(self.bins.evidence, [own for own, _ in self.overrides])
-            return self.sign * float((self.sign * by_bin[_attainable(self.bins) | given]).max())
+            return self.sign * float((self.sign * by_bin[_attainable(self.bins, self.usual_share) | given]).max())
         return float(self.points(self.best_woe if self.reference is None else self.reference))
 
     def points(self, woe: Woe) -> Woe:
@@ -81,15 +90,22 @@ class Characteristic(Record):
         table = self.bins.table(unlisted=unlisted)
         points = pl.Series("points", self.points(table["woe"].to_numpy()), nan_to_null=True)
         table = table.with_columns(points.cast(pl.Int64) if self.rounded else points)
+        if self.lists_contents:
+            table = table.with_columns(holds=pl.Series(contents_of(self.bins)[: table.height], dtype=pl.String))
         if not self.overrides:
             return table
         return table.with_columns(overridden=pl.col("woe").is_in([own for own, _ in self.overrides]))
 
 
-def _attainable(bins: Bins) -> Flags:
-    """The ordinary bins: a special code is no state that an applicant could reach."""
-    filled = bins.counts > 0
-    return filled & bins.ordinary if (filled & bins.ordinary).any() else filled
+def _attainable(bins: Bins, usual_share: float | None) -> Flags:
+    """The bins that reasons may be measured from: the ordinary ones, and any other that many applicants are in.
+
+    Having no default on record is a usual state. A rare code is not, and its points would give everyone that reason.
+    """
+    filled, usual = bins.counts > 0, bins.ordinary
+    if usual_share is not None:
+        usual = usual | (bins.counts >= usual_share * bins.counts.sum())
+    return filled & usual if (filled & usual).any() else filled
 
 
 class Card(Record):

@@ -27,6 +27,7 @@ from polars_fe.steps.scorecard.design import folded_design
 from polars_fe.steps.scorecard.logistic import Design, matching_intercept, regress
 from polars_fe.steps.scorecard.reasons import GivingReasons
 from polars_fe.steps.scorecard.refits import refits_of
+from polars_fe.steps.scorecard.rounding import whole_points
 from polars_fe.steps.scorecard.sources import Source, woe_sources
 from polars_fe.steps.scorecard.stepwise import Direction, Rules, Stepwise
 
@@ -62,7 +63,7 @@ class Scorecard(GivingReasons):
     - `max_columns`: With `select`, the greatest number of columns in the card.
     - `max_vif`: With `select`, the greatest variance inflation factor that a column may have.
     - `keep`: With `select`, the columns that always stay.
-    - `round_points`: Whether to round points to whole numbers.
+    - `round_points`: Whether to round points to whole numbers, up or down so that the mean probability stays.
     - `points`: Whether to add each column's points, as `{column}_points`.
     - `base_apart`: Whether the base points stand by themselves, instead of being shared among the columns.
     - `higher`: What a higher score means: `"safer"`, or `"riskier"`, which reverses the scale.
@@ -155,10 +156,12 @@ class Scorecard(GivingReasons):
         coefficients, std_errors, vifs = self._regress(design, published, chosen)
         intercept = float(self.even_score - self.factor * coefficients[0])
         parts = {
-            name: self._characteristic(name, sources[name].bins, intercept / len(names), float(coefficient))
+            name: self._characteristic(name, sources[name], intercept / len(names), float(coefficient))
             for name, coefficient in zip(names, coefficients[1:], strict=True)
         }
-        base_points = self.shown(intercept) if self.base_apart else None
+        base_points = intercept if self.base_apart else None
+        if self.round_points:
+            parts, base_points = whole_points(parts, base_points, self._at_prior(published.only(chosen)), self.scale)
         points = (part.points(values[place])[codes[place]] for part, place in zip(parts.values(), chosen, strict=True))
         return Card(
             characteristics=parts,
@@ -202,6 +205,18 @@ class Scorecard(GivingReasons):
         """The score at even odds."""
         return self.base_score - self.factor * math.log(self.base_odds)
 
+    @property
+    def scale(self) -> tuple[float, float]:
+        return self.even_score, self.factor
+
+    def _at_prior(self, rows: Design) -> Design:
+        """With weights at which their event rate is the true one."""
+        if self.prior is None:
+            return rows
+        rate = np.average(rows.events, weights=rows.weights)
+        factors = np.where(rows.events, self.prior / rate, (1 - self.prior) / (1 - rate))
+        return rows._replace(weights=rows.weights * factors)
+
     def _check_sources(self, columns: Sequence[str], sources: Mapping[str, Source]) -> None:
         for name in columns:
             if name not in sources:
@@ -243,15 +258,16 @@ class Scorecard(GivingReasons):
             coefficients[0] += math.log(self.prior / (1 - self.prior) / sampled_odds)
         return coefficients, std_errors, vifs
 
-    def _characteristic(self, name: str, bins: Bins, base: float, coefficient: float) -> Characteristic:
-        part = Characteristic.of(bins, 0.0 if self.base_apart else base, -self.factor * coefficient)
+    def _characteristic(self, name: str, source: Source, base: float, coefficient: float) -> Characteristic:
+        part = Characteristic.of(source.bins, 0.0 if self.base_apart else base, -self.factor * coefficient)
         sign = 1 if self.higher == "safer" else -1
         return replace(
             part,
             rounded=self.round_points,
-            reference=self.reference(name, bins),
+            reference=self.reference(name, source.bins),
             from_mean=self.baseline == "mean",
             sign=sign,
+            lists_contents=len(source.columns) == 1,
         )
 
     def bands(self, scores: Floats, labels: Labels) -> Bins:

@@ -87,11 +87,7 @@ def test_unlisted_levels_are_counted_and_have_no_index():
 def test_unseen_levels_join_the_pool():
     step = fit(loans(), "encode_woe", "job", target="y")
     assert step.cuts["job"] == [*([level] for level in "abcdef"), [...]]
-    assert (
-        step.transform(NEW)["job"][0]
-        == step.table().filter(pl.col("label").str.starts_with("other (rare"))["woe"].item()
-        != 0
-    )
+    assert step.transform(NEW)["job"][0] == step.table().filter(label="other")["woe"].item() != 0
 
 
 @pytest.mark.parametrize("column", ["x", "job"])
