@@ -3,23 +3,33 @@
 import io
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import polars as pl
 from xlsxwriter import Workbook
 
+from polars_fe.columns.column import Column
+from polars_fe.columns.names import col
 from polars_fe.engine.cards import last_card
 from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError
 from polars_fe.reports.cases import card_cases
+from polars_fe.reports.disclosure import (
+    card_lines,
+    min_count_of,
+    renaming,
+    wide_cutoffs,
+    without_figures,
+    without_rare_labels,
+)
 from polars_fe.reports.evaluation import evaluate
 from polars_fe.reports.monitoring import validate
 from polars_fe.reports.samples import check_samples, through_card
-from polars_fe.reports.strategy import cutoffs
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 from polars_fe.steps.scorecard.card import Card
+from polars_fe.steps.scorecard.contents import contents_of
 from polars_fe.steps.scorecard.sources import woe_sources
 from polars_fe.storage.file import write_atomically
 
@@ -39,10 +49,11 @@ def to_excel(
     chain: Chain, path: str | os.PathLike[str], samples: Mapping[str, Frame] | None, history: Frame | None
 ) -> None:
     """See `Pipeline.to_excel`."""
-    tables, written = dict(_tables(chain, samples, history)), io.BytesIO()
+    tables, written = dict(_tables(without_rare_labels(chain), samples, history)), io.BytesIO()
+    renamed = renaming(chain)
     with Workbook(written, {"in_memory": True}) as book:
         for name, table in tables.items():
-            sheet = _sheet(book, name, table)
+            sheet = _sheet(book, name, table, renamed)
             if name == "Bins":
                 _charts(book, sheet, table, "column", "label", "event_rate", {"type": "column"})
             if name == "Cut-offs":
@@ -62,7 +73,9 @@ def _tables(
     chain: Chain, samples: Mapping[str, Frame] | None, history: Frame | None
 ) -> Iterator[tuple[str, pl.DataFrame]]:
     place, step, card = last_card(chain)
-    table = chain.steps[place].table()
+    min_count = min_count_of(chain)
+    table = card_lines(chain.steps[place], min_count).drop("holds", strict=False)
+    pairs = [name for name, source in woe_sources(chain.steps[:place]).items() if len(source.columns) > 1]
     included = {
         name: "lower" if part.bins.partition.closed == "left" else "upper"
         for name, part in card.characteristics.items()
@@ -70,9 +83,9 @@ def _tables(
     }
     includes = pl.col("column").replace_strict(included, default=None, return_dtype=pl.String)
     bounds = table.with_columns(includes=pl.when(pl.col("lower").is_not_null()).then(includes))
-    yield "Card", bounds.select("column", "label", "lower", "upper", "includes", "points", "^overridden$")
+    bounds = bounds.select("column", "label", "lower", "upper", "includes", "points", "^overridden$")
+    yield "Card", bounds.with_columns(holds=_contents(card, pairs))
     yield "Bins", table.drop("lower", "upper")
-    pairs = [name for name, source in woe_sources(chain.steps[:place]).items() if len(source.columns) > 1]
     if (levels := _levels(card, pairs)).height:
         yield "Levels", levels
     yield "Coefficients", card.coefficients()
@@ -92,22 +105,48 @@ def _tables(
                 "event": step.event,
                 "weight": weight,
             }
+            rows, scores = _counted(rows, step.target, weight, min_count)
             figures.append(evaluate(rows, "score", **options).select(pl.lit(name).alias("sample"), pl.all()))
-            strategies.append(cutoffs(rows, "score", **options).select(pl.lit(name).alias("sample"), pl.all()))
+            strategy = wide_cutoffs(rows, scores, min_count, **options)
+            strategies.append(strategy.select(pl.lit(name).alias("sample"), pl.all()))
         yield "Performance", pl.concat(figures, how="vertical_relaxed")
-        yield "Validation", validate(chain, samples, None, None, None, history)
+        by_bin = validate(chain, samples, None, None, None, history, min_count)
+        # A bin's part of the PSI would give its share away.
+        is_hidden = by_bin["share"].is_null() | by_bin["expected_share"].is_null()
+        yield "Validation", without_figures(by_bin, is_hidden.to_numpy(), ["psi"])
         yield "Cut-offs", pl.concat(strategies, how="vertical_relaxed")
     yield "Test cases", card_cases(chain)
 
 
+def _counted(rows: pl.DataFrame, target: str, weight: str | None, min_count: int) -> tuple[pl.DataFrame, pl.Series]:
+    """The rows, with no outcomes if they have only a few, and the scores of those that the figures rest on."""
+    counted = rows.drop_nulls("score").filter(True if weight is None else col(weight) > 0)
+    known = counted.filter(~Column.of(target, rows.schema).missing)
+    if known.height >= min_count and known.height:
+        return rows, known["score"]
+    return rows.with_columns(pl.lit(None, pl.Boolean).alias(target)), counted["score"]
+
+
+def _contents(card: Card, pairs: Collection[str]) -> pl.Series:
+    """The column `holds`, without rare levels or more than fit in a cell."""
+    texts: list[str | None] = []
+    for name, part in card.characteristics.items():
+        partition = part.bins.partition
+        own = contents_of(part.bins, set(partition.rare) if isinstance(partition, LevelGroups) else ())
+        for text in own[: part.table().height]:
+            texts.append(None if name in pairs else '{"withheld": true}' if len(text or "") > _LONGEST_TEXT else text)
+    return pl.Series(texts + [None] * (card.base_points is not None), dtype=pl.String)
+
+
 def _levels(card: Card, pairs: Collection[str]) -> pl.DataFrame:
-    """A row for each, as a label names only a few."""
+    """A row for each common level, as a label names only a few."""
     rows = []
     for name, part in card.characteristics.items():
         bins, partition = part.bins, part.bins.partition
         if isinstance(partition, LevelGroups) and name not in pairs:
+            hidden = {..., *partition.rare}
             for slot, group in enumerate(partition.cuts):
-                levels = [each for level in group for each in (partition.pooled if level is ... else [level])]
+                levels = [level for level in group if level not in hidden]
                 place = bins.bin_of_slot[slot]
                 rows += [
                     (name, str(level), bins.labels[place], part.points(float(bins.evidence[place]))) for level in levels
@@ -115,7 +154,14 @@ def _levels(card: Card, pairs: Collection[str]) -> pl.DataFrame:
     return pl.DataFrame(rows, ["column", "level", "label", "points"], orient="row")
 
 
-def _sheet(book: Any, name: str, table: pl.DataFrame) -> Any:
+class _AllDigits(float):
+    """XlsxWriter formats a number with 16 digits, and a float may need 17 to be read back as itself."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(float(self)).upper().removesuffix(".0")
+
+
+def _sheet(book: Any, name: str, table: pl.DataFrame, renamed: Callable[[str], str]) -> Any:
     if table.height > _MOST_ROWS:
         raise FeatureError(f"the sheet {name!r} would have {table.height:,} rows, over Excel's limit; use fewer bins")
     sheet, head = book.add_worksheet(name), book.add_format({"bold": True, "bottom": 1})
@@ -127,15 +173,15 @@ def _sheet(book: Any, name: str, table: pl.DataFrame) -> Any:
             else _FORMATS.get(column.name, "General")
         )
         style, longest = book.add_format({"num_format": form}), len(column.name)
-        sheet.write_string(0, place, column.name, head)
+        sheet.write_string(0, place, renamed(column.name), head)
         # By type, as `write` would take some text for a formula or a link.
         for row, value in enumerate(column.to_list(), 1):
             if isinstance(value, bool):
                 sheet.write_boolean(row, place, value)
-            elif isinstance(value, int | float) and math.isfinite(value):
-                sheet.write_number(row, place, value, style)
+            elif isinstance(value, int | float) and math.isfinite(value) and float(value) == value:
+                sheet.write_number(row, place, _AllDigits(value), style)
             elif value is not None:
-                if len(text := str(value)) > _LONGEST_TEXT:
+                if len(text := renamed(str(value))) > _LONGEST_TEXT:
                     raise FeatureError(f"the sheet {name!r} has text too long for a cell: {text[:40]!r}; shorten it")
                 sheet.write_string(row, place, text)
                 longest = max(longest, len(text))

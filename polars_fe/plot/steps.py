@@ -59,9 +59,9 @@ def information_value(bins: Bins) -> float | None:
     return float(bins.table()["iv"].sum()) if bins.kind == "binary" else None
 
 
-def bins_chart(bins: Bins) -> alt.HConcatChart:
-    """A row per bin that training filled, and a panel each for its share and what it says of the target."""
-    table = bins.table().drop("bin", "lower", "upper")
+def bins_chart(bins: Bins, table: pl.DataFrame) -> alt.HConcatChart:
+    """A row per bin that has a count in `table`, and a panel each for its share and what it says of the target."""
+    table = table.drop("bin", "lower", "upper")
     data = _fullest(table.filter(pl.col("count") > 0) if table["count"].sum() else table)
 
     def panel(field: str, title: str, form: str, colour: Any, *, named: bool = False) -> alt.LayerChart:
@@ -110,7 +110,8 @@ def _all_bins(state: BinsByColumn, columns: Names | None) -> Chart:
     charts = []
     for name in names:
         value = "" if values[name] is None else f"IV {values[name]:.3f}"
-        charts.append(bins_chart(state[name]).properties(title=look.heading(name, value, bins_left_out(state[name]))))
+        chart = bins_chart(state[name], state[name].table())
+        charts.append(chart.properties(title=look.heading(name, value, bins_left_out(state[name]))))
     return look.Stack(vconcat=charts, title=look.heading("Bins", note) if note else alt.Undefined)
 
 

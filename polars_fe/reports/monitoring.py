@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.names import free_name
+from polars_fe.columns.names import col, free_name, scratch_name
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.watching import Watched, bins_of, count_in_bins
+from polars_fe.engine.watching import Watched, bins_of, count_in_bins, fitted_weight
 from polars_fe.kernels.arrays import Floats
+from polars_fe.reports.disclosure import are_few, small_bins, without_figures
 from polars_fe.reports.grouping import By, Grouping
 from polars_fe.reports.samples import check_samples
 from polars_fe.runtime.frames import Frame
@@ -28,8 +29,9 @@ def monitor(
     weight: str | None = None,
     history: Frame | None = None,
     with_evidence: bool = False,
+    min_count: int = 0,
 ) -> pl.DataFrame:
-    """See `Pipeline.monitor`."""
+    """See `Pipeline.monitor`. The figures of under `min_count` rows are null, but for their part of the PSI."""
     grouping = Grouping.of(frame, by)
     watched, counts = count_in_bins(chain, grouping.plan, grouping.keys, target, weight, history)
     expected = _expected(watched, names_of_bins(chain))
@@ -38,11 +40,56 @@ def monitor(
     shown |= (
         np.concatenate([np.append(np.ones(len(bins.labels) - 1), bins.baseline[-1]) for _, _, bins, *_ in watched]) > 0
     )
-    return grouping.each(counts, lambda group: _compare(group, watched, expected, with_evidence).filter(shown))
+    if min_count:
+        counts = pl.concat([counts, _real_rows(chain, grouping, counts, target, weight, history)], how="diagonal")
+
+    def compare(group: pl.DataFrame) -> pl.DataFrame:
+        table = _compare(group, watched, expected, with_evidence)
+        return (_without_small_bins(table, group, watched, min_count) if min_count else table).filter(shown)
+
+    return grouping.each(counts, compare)
+
+
+def _real_rows(
+    chain: Chain,
+    grouping: Grouping,
+    counts: pl.DataFrame,
+    target: str | None,
+    weight: str | None,
+    history: Frame | None,
+) -> pl.DataFrame:
+    """The `rows` and `known_rows` behind these counts, which may be weights."""
+    if counts["count"].dtype.is_float():
+        schema, weight = grouping.plan.collect_schema(), weight or fitted_weight(chain)
+        one, is_counted = scratch_name("one", schema), col(weight) > 0 if weight and weight in schema else pl.lit(True)
+        plan = grouping.plan.with_columns(is_counted.cast(pl.Float64).alias(one))
+        counts = count_in_bins(chain, plan, grouping.keys, target, one, history).counts
+    return counts.select(*grouping.keys, "slot", rows="count", known_rows="known" if "known" in counts else 0)
+
+
+def _without_small_bins(
+    table: pl.DataFrame, group: pl.DataFrame, watched: Sequence[Watched], min_count: int
+) -> pl.DataFrame:
+    few, few_known = (are_few(_by_slot(group, name, table.height), min_count) for name in ("rows", "known_rows"))
+    table = without_figures(table, few, ["count", "share"])
+    table = without_figures(table, few | few_known, ["events", "event_rate", "woe", "iv"])
+    in_training = np.concatenate([small_bins(each.bins, min_count) for each in watched])
+    return without_figures(table, in_training, ["expected_share", "expected_event_rate", "expected_woe"])
+
+
+def _by_slot(group: pl.DataFrame, name: str, slots: int) -> Floats:
+    weights = group[name].fill_null(0).to_numpy() if name in group else np.zeros(group.height)
+    return np.bincount(group["slot"].to_numpy(), weights, slots).astype(np.float64)
 
 
 def validate(
-    chain: Chain, samples: Mapping[str, Frame], by: By, target: str | None, weight: str | None, history: Frame | None
+    chain: Chain,
+    samples: Mapping[str, Frame],
+    by: By,
+    target: str | None,
+    weight: str | None,
+    history: Frame | None,
+    min_count: int = 0,
 ) -> pl.DataFrame:
     """See `Pipeline.validate`."""
     check_samples(samples)
@@ -53,7 +100,9 @@ def validate(
         chain = replace(chain, declared=replace(chain.declared, target=fitted[-1]))
     tables = []
     for name, frame in samples.items():
-        table = monitor(chain, frame, by=by, target=target, weight=weight, history=history, with_evidence=True)
+        table = monitor(
+            chain, frame, by=by, target=target, weight=weight, history=history, with_evidence=True, min_count=min_count
+        )
         table = table.rename({"sample": free_name("sample", table.columns)}, strict=False)
         tables.append(table.select(pl.lit(name).alias("sample"), pl.all()))
     return pl.concat(tables, how="vertical_relaxed")
@@ -88,11 +137,7 @@ def _expected(watched: Sequence[Watched], names: Mapping[tuple[int, str], str]) 
 def _compare(
     group: pl.DataFrame, watched: Sequence[Watched], expected: pl.DataFrame, with_evidence: bool
 ) -> pl.DataFrame:
-    def by_slot(name: str) -> Floats:
-        weights = group[name].fill_null(0).to_numpy() if name in group else np.zeros(group.height)
-        return np.bincount(group["slot"].to_numpy(), weights, expected.height).astype(np.float64)
-
-    counts, dtype = by_slot("count"), group["count"].dtype
+    counts, dtype = _by_slot(group, "count", expected.height), group["count"].dtype
     table = expected.select(
         "step",
         "column",
@@ -105,7 +150,7 @@ def _compare(
     )
     if "events" not in group and not with_evidence:
         return table
-    events, known = by_slot("events"), by_slot("known")
+    events, known = (_by_slot(group, name, expected.height) for name in ("events", "known"))
     shown = pl.Series("events", events if "events" in group else events * np.nan, nan_to_null=True)
     event_rate = (shown / pl.Series(known)).fill_nan(None).alias("event_rate")
     table = table.with_columns(shown.cast(dtype), event_rate, expected["expected_event_rate"])

@@ -90,7 +90,7 @@ def _outcomes(
     rows: pl.DataFrame, target: str | None, event: Event | None, weight: str | None
 ) -> tuple[Any, Floats | None]:
     """Unlike a fit, a report takes a sample with one class or none."""
-    outcomes = pl.repeat(None, rows.height, dtype=pl.Boolean, eager=True) if target is None else rows[target]
+    outcomes = pl.repeat(None, rows.height, dtype=pl.Boolean, eager=True) if target is None else rows[target].alias("")
     outcomes = outcomes.fill_nan(None) if outcomes.dtype.is_float() else outcomes
     if outcomes.drop_nulls().n_unique() > 1:
         labels = read_labels(rows, target=target, event=event, weight=weight, kinds={"binary"})

@@ -17,6 +17,7 @@ from polars_fe.engine.labels import Link
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Fitted
+from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.storage.codec import decode, encode
 from polars_fe.storage.migrations import from_format_1
 
@@ -34,12 +35,19 @@ def file_bytes(chain: Chain) -> bytes:
     steps = []
     for fitted in chain.steps:
         with error_context(fitted.step.verb):
-            steps.append(encode(replace(fitted, step=fitted.step.without_objects())))
+            steps.append(encode(replace(fitted, step=fitted.step.without_objects(), schema=_saved_schema(fitted))))
     around = [list(map(_encoded, links)) for links in (chain.around if chain.needs_around else Around())]
     known = [encode(dict(chain.dtypes)), encode(dict(chain.baselines)), around]
     content = dict(zip(_CONTENT, [encode(chain.declared), list(chain.columns), steps, *known], strict=True))
     document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(content), **content}
     return json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
+
+
+def _saved_schema(fitted: Fitted[Any]) -> dict[str, pl.DataType]:
+    """Bins name the levels that they need, and an Enum would add all the rare ones."""
+    if not isinstance(fitted.state, BinsByColumn):
+        return fitted.schema
+    return {name: pl.Enum([]) if isinstance(dtype, pl.Enum) else dtype for name, dtype in fitted.schema.items()}
 
 
 def load(path: str | os.PathLike[str]) -> Chain:

@@ -1,7 +1,7 @@
 """`pipe.report`: one HTML page with no script and no outside resource."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from hashlib import sha256
 from importlib.resources import files
@@ -56,7 +56,7 @@ def write(
         "Bins": model_sections.bins(model),
         "Steps": model_sections.steps(model),
     }
-    page = _template().render(
+    page = _template(model.renamed).render(
         title=title or ("Scorecard report" if model.card else "Pipeline report"),
         origin=f"Written on {date.today().isoformat()} by polars_fe {VERSION}{_checksum(chain)}",
         sections={name: blocks for name, parts in sections.items() if (blocks := list(parts))},
@@ -71,13 +71,13 @@ def _checksum(chain: Chain) -> str:
         return ""
 
 
-def _template() -> jinja2.Template:
+def _template(renamed: Callable[[str], str]) -> jinja2.Template:
     """Whatever it prints is escaped, except the SVG of charts, whose text Vega has escaped."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: printable(renamed(value)) if type(value) is str else value,
     )
     return environment.from_string(files(__name__).joinpath("page.html").read_text("utf-8"))

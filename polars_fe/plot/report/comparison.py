@@ -21,7 +21,7 @@ def samples(model: Model, measured: Mapping[str, Sample]) -> Iterator[Block]:
     if model.card is None or not measured:
         return
     found = {name: each.performance for name, each in measured.items() if isinstance(each.performance, Performance)}
-    lines = [_training(model.card)]
+    lines = [_training(model.card)] if model.training is not None else []
     for name, each in measured.items():
         line = found[name].overall if name in found else pl.DataFrame({"count": each.rows})
         lines.append(line.with_columns(sample=pl.lit(name), psi=None if each.psi is None else each.psi["psi"][0]))
@@ -58,7 +58,7 @@ def _event_rates(model: Model, measured: Mapping[str, Sample]) -> Iterator[Block
         return
     rates, keys = next(iter(parts.values())), ["column", "label"]
     on_card = pl.col("column").is_in([each.name for each in model.binned if each.on_card])
-    rates = rates.filter(on_card).drop_nulls("expected_event_rate").select(*keys, "expected_event_rate")
+    rates = rates.filter(on_card).filter(pl.col("expected_share").ne_missing(0)).select(*keys, "expected_event_rate")
     for place, part in enumerate(parts.values()):
         rates = rates.join(
             part.select(*keys, pl.col("event_rate").alias(str(place))), keys, "left", maintain_order="left"

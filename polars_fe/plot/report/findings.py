@@ -57,6 +57,8 @@ def _description(model: Model, sample: Sample | None) -> Iterator[str]:
         event = f"{options.target} = {1 if options.event is None else options.event}"
         yield f"Its scorecard predicts {event} from {counted(size, 'characteristic')};"
         yield f"higher scores are {options.higher}."
+    if model.min_count > 1:
+        yield f"Levels, groups and figures of under {counted(model.min_count, 'row')} are left out."
     if model.training is not None and model.training.weighted:
         yield "Training counts are sums of weights."
     if sample is None:
@@ -119,7 +121,7 @@ def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str
     if sample is not None and sample.psi is not None:
         yield f"A PSI over {PSI_TO_WATCH} in the whole sample", _over(sample.psi, "psi", PSI_TO_WATCH)
         # Segments differ from the whole by design.
-        if sample.by_period is not None:
+        if sample.by_period is not None and sample.by_period.height:
             worst = sample.psi.select("name", worst=pl.max_horizontal(pl.exclude("name", "psi")))
             yield f"A PSI over {PSI_SHIFTED} in a group of {sample.groups.title}", _over(worst, "worst", PSI_SHIFTED)
 

@@ -1,11 +1,12 @@
 """The parts of a fitted pipeline that the report speaks of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from polars_fe.engine.cards import check_binners
 from polars_fe.engine.chain import Chain
 from polars_fe.plot.steps import information_value
+from polars_fe.reports.disclosure import min_count_of, renaming, without_rare_labels
 from polars_fe.reports.monitoring import names_of_bins
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
@@ -38,9 +39,14 @@ class Model(NamedTuple):
     """The last scorecard that the result uses."""
     binned: list[Binned]
     """Those on the card first, then those used, each by information value."""
+    min_count: int
+    """The page shows no level or figure of fewer rows."""
+    renamed: Callable[[str], str]
+    """Takes rare levels out of the names of columns."""
 
     @classmethod
     def of(cls, chain: Chain) -> "Model":
+        chain = without_rare_labels(chain)
         steps, stages, names = chain.steps, chain.whole.stages, names_of_bins(chain)
         cards = [
             Scoring(place, each.step, each.state)
@@ -70,7 +76,8 @@ class Model(NamedTuple):
             )
             for place, column, bins in found
         ]
-        return cls(chain, card, sorted(binned, key=lambda each: (not each.on_card, not each.used, -(each.iv or 0))))
+        binned.sort(key=lambda each: (not each.on_card, not each.used, -(each.iv or 0)))
+        return cls(chain, card, binned, min_count_of(chain), renaming(chain))
 
     @property
     def steps(self) -> Sequence[Fitted[Any]]:
@@ -78,5 +85,8 @@ class Model(NamedTuple):
 
     @property
     def training(self) -> Bins | None:
-        """Bins that count the training rows."""
-        return self.card.state.bands if self.card else self.binned[0].bins if self.binned else None
+        """Bins that count the training rows, unless those are too few to speak of."""
+        bins = self.card.state.bands if self.card else self.binned[0].bins if self.binned else None
+        return (
+            None if bins is None or (bins.counts if bins.rows is None else bins.rows).sum() < self.min_count else bins
+        )

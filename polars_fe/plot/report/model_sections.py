@@ -1,6 +1,7 @@
 """The sections that need only the fitted pipeline."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -19,8 +20,10 @@ from polars_fe.plot.report.blocks import (
     shortened,
     table,
 )
+from polars_fe.plot.report.learned import shown_call, shown_table
 from polars_fe.plot.report.model import Binned, Model
 from polars_fe.plot.text import counted
+from polars_fe.reports.disclosure import bin_lines, card_lines
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.reduce.linear import Projection
@@ -79,6 +82,7 @@ def scorecard(model: Model) -> Iterator[Block]:
             card.path, {**steps, "p_value": ("p-value", ".4f"), "vif": ("VIF", ".2f"), "reason": ("Because", "")}
         )
     yield Heading("Points", "" if card.base_points is None else f"beside {card.base_points:g} base points")
+    lines = card_lines(model.steps[model.card.step], model.min_count)
     yield _points(estimates.select("column").join(lines, on="column", maintain_order="left_right"))
 
 
@@ -104,12 +108,15 @@ def bins(model: Model) -> Iterator[Block]:
     )
     charted, rest = model.binned[:MAX_CHARTS], model.binned[MAX_CHARTS:]
     for each in charted:
-        chart = drawing(charts.bins_chart(each.bins), f"The bins of {each.name}, as in the table below")
+        chart = drawing(
+            charts.bins_chart(each.bins, bin_lines(each.bins, model.min_count)),
+            f"The bins of {each.name}, as in the table below",
+        )
         left_out = charts.bins_left_out(each.bins)
         notes = [Paragraph(left_out, "note")] if left_out else []
-        yield Together([_bins_heading(model, each), chart, *notes, _bins_table(each)])
+        yield Together([_bins_heading(model, each), chart, *notes, _bins_table(model, each)])
     if rest:
-        blocks = [Together([_bins_heading(model, each), _bins_table(each)]) for each in rest]
+        blocks = [Together([_bins_heading(model, each), _bins_table(model, each)]) for each in rest]
         yield Together(blocks, f"The other {counted(len(rest), 'column')}, without charts")
 
 
@@ -119,8 +126,8 @@ def _bins_heading(model: Model, each: Binned) -> Heading:
     return Heading(each.column, " · ".join([*notes, *(["not on the card"] if model.card and not each.on_card else [])]))
 
 
-def _bins_table(each: Binned) -> Table:
-    return table(each.bins.table(), _BIN_COLUMNS, most=_MOST_BINS)
+def _bins_table(model: Model, each: Binned) -> Table:
+    return table(bin_lines(each.bins, model.min_count), _BIN_COLUMNS, most=_MOST_BINS)
 
 
 def steps(model: Model) -> Iterator[Block]:
@@ -128,8 +135,9 @@ def steps(model: Model) -> Iterator[Block]:
         heading = Heading(
             f"Step {place}: {fitted.step.verb}", counted(len(fitted.columns), "column") * bool(fitted.columns)
         )
-        call = Paragraph(shortened(fitted.step.describe(), 2000), "code")
-        names = [Paragraph(f"Columns: {shortened(', '.join(fitted.columns), 600)}", "note")] if fitted.columns else []
+        call = Paragraph(shortened(model.renamed(shown_call(fitted)), 2000), "code")
+        listed = shortened(model.renamed(", ".join(fitted.columns)), 600)
+        names = [Paragraph(f"Columns: {listed}", "note")] if fitted.columns else []
         yield Together([heading, call, *names, *_learned(fitted, place, model)])
 
 
@@ -141,10 +149,25 @@ def _learned(fitted: Fitted[Any], place: int, model: Model) -> Iterator[Block]:
         isinstance(fitted.state, Card) and model.card and model.card.step == place
     ):
         return
+    if isinstance(fitted.state, Selection):
+        ranking = fitted.state.ranking
+        ranking = ranking.with_columns(column=pl.Series([model.renamed(name) for name in ranking["column"]]))
+        fitted = replace(fitted, state=replace(fitted.state, ranking=ranking))
     if isinstance(fitted.state, Selection | Projection):
         yield drawing(charts.unstyled(fitted), f"What {fitted.step.verb} learned, as in the table below")
-    learned = fitted.table()
-    if learned.columns != ["column"]:
-        shown = table(learned, {name: (name, "") for name in learned.columns[:_MOST_COLUMNS]}, most=_MOST_ROWS)
-        cuts = [note for note in (shown.note, look.shown(_MOST_COLUMNS, learned.width, "columns")) if note]
-        yield shown._replace(note=". ".join([*cuts, f"pipe.steps[{place}].table() has all"]) if cuts else "")
+    whole = fitted.table()
+    if whole.columns == ["column"]:
+        return
+    is_card = isinstance(fitted.state, Card)
+    learned = card_lines(fitted, model.min_count) if is_card else shown_table(fitted, whole, model.chain)
+    learned = learned.drop("holds", strict=False) if is_card else learned
+    shown = table(learned, {name: (name, "") for name in learned.columns[:_MOST_COLUMNS]}, most=_MOST_ROWS)
+    notes = [note for note in (shown.note, look.shown(_MOST_COLUMNS, learned.width, "columns")) if note]
+    if learned.shape != whole.shape and not is_card:
+        notes.append("Whatever could tell of a few rows is left out")
+    note = ". ".join([*notes, f"pipe.steps[{place}].table() has all"]) if notes else ""
+    yield (
+        shown._replace(note=note)
+        if learned.height and learned.width > 1
+        else Paragraph(f"{note}." * bool(note), "note")
+    )

@@ -1,5 +1,6 @@
 """Measuring a pipeline on the frame given to the report."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -12,11 +13,12 @@ from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.model import Model, Scoring
 from polars_fe.reports.bands import calibration, gains
 from polars_fe.reports.calibration import Calibration
+from polars_fe.reports.disclosure import spaced, wide_cutoffs
 from polars_fe.reports.evaluation import evaluate
 from polars_fe.reports.grouping import By
 from polars_fe.reports.monitoring import validate
 from polars_fe.reports.samples import through_card
-from polars_fe.reports.strategy import cutoffs
+from polars_fe.reports.scored import Higher
 from polars_fe.runtime.frames import Frame, collect
 
 MAX_GROUPS = 60
@@ -28,7 +30,7 @@ class Performance(NamedTuple):
     by_group: pl.DataFrame | None
     deciles: pl.DataFrame
     curve: pl.DataFrame
-    """The gains of a hundred bands."""
+    """The gains of up to a hundred bands."""
     calibration: Calibration
     calibrated: pl.DataFrame
     """The table of `calibration`."""
@@ -37,6 +39,8 @@ class Performance(NamedTuple):
 
 class Sample(NamedTuple):
     groups: ChartGroups
+    """Those that have enough rows to be shown."""
+    rows: int
     weight: str | None
     performance: Performance | str
     """Or why there is none."""
@@ -49,14 +53,11 @@ class Sample(NamedTuple):
     reasons: pl.DataFrame | None
     """Each `reason`, with the share of rows that get it `first`, and `anywhere`."""
 
-    @property
-    def rows(self) -> int:
-        return int(self.groups.table["rows"].sum())
-
 
 def measure(model: Model, frame: Frame, by: By, period: By, history: Frame | None) -> Sample:
     groups = ChartGroups.of(frame, by if period is None else period, most=MAX_GROUPS)
-    schema = groups.plan.collect_schema()
+    schema, rows = groups.plan.collect_schema(), int(groups.table["rows"].sum())
+    groups = groups._replace(table=groups.table.filter(pl.col("rows") >= model.min_count))
     are_periods = period is not None or any(schema[key].is_temporal() for key in groups.keys)
     reasons = _reasons(model, model.card, frame, history) if model.card and model.card.options.reasons else None
     performance = _performance(model, model.card, groups, history) if model.card else ""
@@ -66,18 +67,19 @@ def measure(model: Model, frame: Frame, by: By, period: By, history: Frame | Non
         if weight in transform(model.chain, frame, history).collect_schema().names() + frame.collect_schema().names()
         else None
     )
-    if not any(each.used for each in model.binned):
-        return Sample(groups, weight, performance, None, None, None, reasons)
-    counts, grouped = validate(model.chain, {"": frame}, None, None, None, history), None
+    if rows < model.min_count or not any(each.used for each in model.binned):
+        return Sample(groups, rows, weight, performance, None, None, None, reasons)
+    counts, grouped = validate(model.chain, {"": frame}, None, None, None, history, model.min_count), None
     psi = pl.DataFrame({"name": [*(["score"] if model.card else []), *(each.name for each in model.binned)]})
     parts = {"psi": counts}
     if groups.title:
-        grouped = groups.named(validate(model.chain, {"": groups.plan}, groups.keys, None, None, history))
+        grouped = validate(model.chain, {"": groups.plan}, groups.keys, None, None, history, model.min_count)
+        grouped = groups.named(grouped)
         parts |= {str(place): grouped.filter(group=group) for place, group in enumerate(groups.table["group"])}
     for name, part in parts.items():
         sums = part.group_by(name="column").agg(pl.sum("psi").alias(name))
         psi = psi.join(sums, on="name", maintain_order="left")
-    return Sample(groups, weight, performance, counts, psi, grouped if are_periods else None, reasons)
+    return Sample(groups, rows, weight, performance, counts, psi, grouped if are_periods else None, reasons)
 
 
 def _reasons(model: Model, card: Scoring, frame: Frame, history: Frame | None) -> pl.DataFrame:
@@ -86,10 +88,18 @@ def _reasons(model: Model, card: Scoring, frame: Frame, history: Frame | None) -
         through_card(model.chain, frame, history),
     )
     size = col(weight).sum() if (weight := card.options.weight or "") in plan.collect_schema() else pl.len()
-    counts = collect(plan.group_by(names).agg(size=size), streaming=True).with_columns(pl.col("size") / pl.sum("size"))
-    given = counts.unpivot(names, index="size", value_name="reason").drop_nulls("reason")
-    shares = given.group_by("reason").agg(first=pl.col("size").filter(variable=names[0]).sum(), anywhere=pl.sum("size"))
-    return shares.sort("anywhere", "reason", descending=[True, False])
+    counts = collect(plan.group_by(names).agg(size=size, rows=pl.len()), streaming=True)
+    counts = counts.with_columns(pl.col("size") / pl.sum("size"))
+    given = counts.unpivot(names, index=["size", "rows"], value_name="reason").drop_nulls("reason")
+
+    def share(where: pl.Expr) -> pl.Expr:
+        rows = pl.col("rows").filter(where).sum()
+        return pl.when((rows == 0) | (rows >= model.min_count)).then(pl.col("size").filter(where).sum())
+
+    shares = given.group_by("reason").agg(
+        first=share(pl.col("variable") == names[0]), anywhere=share(pl.col("rows") > 0)
+    )
+    return shares.drop_nulls("anywhere").sort("anywhere", "reason", descending=[True, False])
 
 
 def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Frame | None) -> Performance | str:
@@ -106,7 +116,10 @@ def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Fram
     scored = collect(
         plan.select("score", "probability", *groups.keys, **copies).drop_nulls([outcome, "score"]), streaming=True
     )
-    if scored.filter(pl.col(size).ne_missing(0))[outcome].n_unique() < 2:
+    scored = scored.filter(pl.col(size).ne_missing(0))
+    if 0 < scored.height < model.min_count:
+        return f"The sample has under {model.min_count} outcomes, so performance is not measured."
+    if scored[outcome].n_unique() < 2:
         return f"The sample does not hold both outcomes of {options.target!r}, so performance is not measured."
     # Under their own names again, for the sake of errors.
     scored = scored.with_columns(
@@ -125,15 +138,22 @@ def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Fram
 
     by_group = None
     if groups.title:
-        means = scored.group_by(groups.keys).agg(predicted, rate_error)
+        means = scored.group_by(groups.keys).having(pl.len() >= model.min_count).agg(predicted, rate_error)
         by_group = groups.named(ranked(groups.keys).join(means, on=groups.keys, nulls_equal=True))
+
+    def banded(report: Callable[..., pl.DataFrame], score: str, way: Higher, **given: Any) -> pl.DataFrame:
+        """With small bands joined to their neighbours."""
+        table = report(scored, score, **given)
+        edges = spaced(table["lower" if way == "safer" else "upper"], scored[score], way, model.min_count)
+        return table if len(edges) == table.height else report(scored, score, edges=edges[:-1], **given)
+
     labels = options.changed(weight=weight).read_labels(scored)
     return Performance(
         ranked(None).hstack(scored.select(predicted)),
         by_group,
-        gains(scored, "score", bins=10, **ranking),
-        gains(scored, "score", bins=100, **ranking),
+        banded(gains, "score", options.higher, bins=10, **ranking),
+        banded(gains, "score", options.higher, bins=100, **ranking),
         Calibration.of((options.even_score - scored["score"].to_numpy()) / options.factor, labels),
-        calibration(scored, **labelled),
-        cutoffs(scored, "score", **ranking),
+        banded(calibration, "probability", "riskier", **labelled),
+        wide_cutoffs(scored, scored["score"], model.min_count, **ranking),
     )

@@ -81,8 +81,9 @@ def stability(model: Model, sample: Sample | None) -> Iterator[Block]:
         "shift. Small groups score high by chance."
     )
     if model.card:
-        bands = sample.counts.filter(step=model.card.step).filter(pl.col("share") + pl.col("expected_share") > 0)
-        chart = drawing(_bands_chart(bands), "The share of rows in each score band, in training and in the sample")
+        bands = sample.counts.filter(step=model.card.step)
+        filled = bands.filter(pl.col("share").ne_missing(0) | pl.col("expected_share").ne_missing(0))
+        chart = drawing(_bands_chart(filled), "The share of rows in each score band, in training and in the sample")
         yield Together([Heading("Score bands", f"PSI {bands['psi'].sum():.3f}"), chart])
     yield Heading("PSI by column" + (f" and {sample.groups.title}" if sample.groups.title else ""))
     first = 1 if model.card else 0

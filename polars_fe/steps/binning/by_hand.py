@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from itertools import pairwise
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -103,8 +102,8 @@ def _is_slip(typed: str, meant: str) -> bool:
     """Whether two letters are swapped, or one is added, lost or changed. Codes such as A1 and A2 differ on purpose."""
     if abs(len(typed) - len(meant)) > 1:
         return False
-    start = len(commonprefix([typed, meant]))
-    end = len(commonprefix([typed[start:][::-1], meant[start:][::-1]]))
+    start = _letters_in_common(typed, meant)
+    end = _letters_in_common(typed[start:][::-1], meant[start:][::-1])
     wrong, right = typed[start : len(typed) - end], meant[start : len(meant) - end]
     letters = wrong + right
     # The letters around the difference.
@@ -114,6 +113,12 @@ def _is_slip(typed: str, meant: str) -> bool:
     if len(wrong) == 2 and wrong == right[::-1]:
         return len(word) >= _SHORTEST_WORD - 1
     return max(len(wrong), len(right)) == 1 and len(word) >= _SHORTEST_WORD
+
+
+def _letters_in_common(first: str, second: str) -> int:
+    """At their start."""
+    shorter = min(len(first), len(second))
+    return next((place for place in range(shorter) if first[place] != second[place]), shorter)
 
 
 def respelled(x: Values, listed: Sequence[Any], *, keep_apart: bool) -> Values:

@@ -58,6 +58,12 @@ class PairBins(BinsByColumn):
         rows, columns = (len(axis.slots.ordinary) + 1 for axis in self.axes.values())
         return rows, columns
 
+    @property
+    def labels(self) -> list[str]:
+        sides = (zip(self.axes, self.sides(each), strict=True) for each in self.rectangles)
+        names = [" and ".join(f"{column}: {side}" for column, side in each) for each in sides]
+        return distinct([*names, MISSING, UNLISTED])
+
     def sides(self, rectangle: Rectangle) -> list[str]:
         return [span_label(axis, *rectangle[2 * at : 2 * at + 2]) for at, axis in enumerate(self.axes.values())]
 
@@ -124,11 +130,7 @@ class BinPair(Step[PairBins]):
         rectangles = self._rectangles(counts, inflation(labels, cells))
         state, counts = _without_unused_cuts(replace(fine, rectangles=rectangles), counts)
         bins = self._bins(state.rectangles, counts)
-        sides = (zip(columns, state.sides(each), strict=True) for each in state.rectangles)
-        names = [" and ".join(f"{column}: {side}" for column, side in each) for each in sides]
-        bins = replace(
-            bins, labels=distinct([*names, MISSING, UNLISTED]), population=bins.counts if labels.complete else None
-        )
+        bins = replace(bins, labels=state.labels, population=bins.counts if labels.complete else None)
         if self.weight is not None and not is_table_of_counts(labels, cells):
             seen = _counts(_cells(state, values), labels._replace(weights=None), state.shape)
             bins = replace(bins, rows=self._bins(state.rectangles, seen).counts)

@@ -16,7 +16,7 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import FLOAT, Op, as_op
 from polars_fe.ops.tables import Closed, bucketize, look_up
 from polars_fe.records import Record
-from polars_fe.steps.binning.evidence import sum_between
+from polars_fe.steps.binning.evidence import sizes, sum_between
 from polars_fe.steps.binning.labels import bracketed, group_label, interval_labels
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.times import as_numbers, as_times, time_text
@@ -131,9 +131,11 @@ class LevelGroups(Record):
             for place, level in enumerate(levels.to_list() if spellings or not pools_new else [])
             if level not in named and (not pools_new or plain_word(level) in spellings)
         ]
-        listed = self.listed()[0]
-        sizes = np.bincount(seen.values.astype(np.int64), seen.sizes, levels.len() + 1)[places(listed, levels)]
-        rare = listed[np.flatnonzero((sizes > 0) & (sizes < min_count))].to_list()
+        listed, slots = self.listed()
+        rows = np.bincount(seen.values.astype(np.int64), seen.sizes, levels.len() + 1)[places(listed, levels)] * 1.0
+        for slot, of_code in zip(self.slots.special, sizes(seen.aside, seen.kind), strict=False):
+            rows[slots[:-1] == slot] = of_code
+        rare = listed[np.flatnonzero((rows > 0) & (rows < min_count))].to_list()
         return replace(self, others=levels[others] if others else None, pools_new=pools_new, rare=rare)
 
     @property

@@ -38,7 +38,11 @@ def contents_of(bins: Bins, withheld: Collection[Any] = ()) -> list[str | None]:
         if partition.pool is None or not partition.pools_new:
             found[-1]["unlisted"] = True
     for code, slot in zip(partition.special, partition.slots.special, strict=True):
-        found[bins.bin_of_slot[slot]].setdefault("special", []).append(code)
+        own = found[bins.bin_of_slot[slot]]
+        if code in withheld:
+            own["withheld"] = own.get("withheld", 0) + 1
+        else:
+            own.setdefault("special", []).append(code)
     found[bins.bin_of_slot[partition.slots.missing]]["missing"] = True
     return [json.dumps(own, ensure_ascii=False, default=_tagged) if own else None for own in found]
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import Schema, as_list, check_present

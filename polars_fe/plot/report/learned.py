@@ -1,0 +1,70 @@
+"""A step's options and table as the page shows them: without rare levels, or a value that is one row's own."""
+
+from collections.abc import Collection, Mapping
+from copy import copy
+from typing import Any
+
+import polars as pl
+
+from polars_fe.engine.chain import Chain
+from polars_fe.records import contents, is_ours
+from polars_fe.reports.disclosure import USUAL_MIN_COUNT, is_common, min_count_of
+from polars_fe.step.bases.statistic import Statistics
+from polars_fe.step.protocol import Fitted
+from polars_fe.steps.derive.groups import GroupSummaries
+from polars_fe.steps.derive.splines import DeriveSplines
+from polars_fe.steps.impute.statistics import ImputeMode
+from polars_fe.steps.scale.linear import ScaleMaxabs, ScaleMinmax
+from polars_fe.steps.scale.quantile import ScaleQuantile
+
+_LISTS_OF_LEVELS = ("levels", "mapping", "order")
+_MAY_HOLD_LEVELS = ("baseline", "cuts", "merge", "special", "values")
+_LEVEL_COLUMNS = {"level", "tag", "word"}
+_ONE_ROWS_OWN = ("min", "max", "range", "mode", "ngrams", "period")
+_ONE_ROWS_OWN_BY_STEP = {
+    DeriveSplines: ["knot"],
+    ImputeMode: ["fill"],
+    ScaleMaxabs: ["scale"],
+    ScaleMinmax: ["center", "scale"],
+    ScaleQuantile: ["share", "quantile"],
+}
+
+
+class _LeftOut:
+    def __repr__(self) -> str:
+        return "<not shown>"
+
+
+def shown_call(fitted: Fitted[Any]) -> str:
+    """Nothing tells how many rows have a level that an option lists."""
+    step = copy(fitted.step)
+    for option, value in contents(step).items():
+        if option in (*_LISTS_OF_LEVELS, *_MAY_HOLD_LEVELS) and isinstance(value, list | tuple | Mapping):
+            shown = _LeftOut() if option in _LISTS_OF_LEVELS else _without_levels(value, fitted.columns)
+            object.__setattr__(step, option, shown)
+    return step.describe()
+
+
+def _without_levels(value: Any, columns: Collection[str]) -> Any:
+    if isinstance(value, Mapping) and all(key in columns for key in value):
+        return {column: _without_levels(each, ()) for column, each in value.items()}
+    items = value if isinstance(value, list | tuple | Mapping) else [value]
+    return _LeftOut() if any(isinstance(each, str | list | tuple) for each in items) else value
+
+
+def shown_table(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.DataFrame:
+    """Of the step's `table`. Nothing is known of what a user's own table holds."""
+    if isinstance(fitted.state, Statistics | GroupSummaries):
+        is_whole = table["depth"] == 0 if fitted.step.key_columns else True
+        is_enough = table["count"] >= max(min_count_of(chain), USUAL_MIN_COUNT)
+        table = table.filter(is_common(fitted, table, chain) | (is_enough & is_whole))
+    elif not is_ours(type(fitted.step)):
+        return table.clear()
+    elif table.columns[0] != "column":  # Its columns are named by the user's.
+        return table
+    elif _LEVEL_COLUMNS.intersection(table.columns):
+        is_shown = is_common(fitted, table, chain)
+        table = table.filter(is_shown & ~table["pooled"] if "pooled" in table else is_shown)
+    own = [name for kind, names in _ONE_ROWS_OWN_BY_STEP.items() if isinstance(fitted.step, kind) for name in names]
+    hidden = {*_ONE_ROWS_OWN, *own}.difference(fitted.step.key_columns)
+    return table[[name for name in table.columns if name not in hidden]]
