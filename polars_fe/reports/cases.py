@@ -48,7 +48,7 @@ def card_cases(chain: Chain) -> pl.DataFrame:
         woe[name] = expression(part.bins.map(binned, pl.Series(part.bins.evidence).set(refused, None)))
     plan.write(woe)
     evidence = collect(plan.apply(rows, list(woe)))
-    is_scored = pl.Series(np.logical_and.reduce([each.is_not_null().to_numpy() for each in evidence]))
+    is_scored = pl.Series(np.logical_and.reduce([~np.isnan(each.to_numpy()) for each in evidence]))
     scored = chain.steps[place].transform(evidence.filter(is_scored))
     results = [scored[each.name].alias(free_name(each.name, rows.columns)) for each in chain.steps[place].outputs]
     return frame_of([*rows.filter(is_scored), *results])
