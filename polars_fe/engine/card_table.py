@@ -115,7 +115,7 @@ def _read_groups(rows: list[Row]) -> tuple[list[Any], dict[str, Any]]:
     for row in rows:
         levels = row["levels"] if isinstance(row["levels"], list) else [row["levels"]]
         groups.append([*levels, ...] if row.get("other") else levels)
-    return groups, {"categorical": True}
+    return groups, {"categorical": True, "verified": all(row.get("holds") for row in rows)}
 
 
 def _includes_upper(row: Row) -> bool:

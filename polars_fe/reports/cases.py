@@ -36,7 +36,8 @@ def card_cases(chain: Chain) -> pl.DataFrame:
         else:
             found = [(value,) for value in _examples(sources[name].bins.partition)]
         own = [dict(zip(columns, values, strict=True)) for values in found if ... not in values]
-        usual, cases = own[0] | usual, cases + own
+        usual |= {column: value for column, value in own[0].items() if column not in usual}
+        cases += own
     distinct = dict.fromkeys(tuple((usual | each)[name] for name in usual) for each in cases)
     rows = frame_of(pl.Series(values, strict=False).alias(name) for name, *values in zip(usual, *distinct, strict=True))
     plan = Plan(rows.schema)

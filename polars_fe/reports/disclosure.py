@@ -63,7 +63,7 @@ def card_lines(fitted: Fitted[Card], min_count: int) -> pl.DataFrame:
 
 def without_rare_labels(chain: Chain) -> Chain:
     """With no pooled or rare level in the label of any bin, and with all the `rare` ones marked. It scores the same."""
-    min_count, steps = min_count_of(chain), []
+    min_count, steps = min_count_of(chain), list[Fitted[Any]]()
     for fitted in chain.steps:
         state = fitted.state
         if isinstance(state, PairBins):

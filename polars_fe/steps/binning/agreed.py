@@ -7,8 +7,8 @@ from typing import Any
 
 from polars_fe.errors import FeatureError, quote
 
-SETTINGS = ("special", "merge", "closed", "categorical", "unseen")
-"""What a dict at the end of a column's cuts may set for that column."""
+SETTINGS = ("special", "merge", "closed", "categorical", "unseen", "verified")
+"""What a dict at the end of a column's cuts may set for that column. `verified` levels cannot be misspelt."""
 
 
 class Cuts(list[Any]):
@@ -22,6 +22,8 @@ class Cuts(list[Any]):
         settings = dict(self._settings)
         if "merge" in settings:
             settings["merge"] = {code: self._place_now(place) for code, place in settings["merge"].items()}
+        if (texts := _texts(self)) and texts <= _texts(self._fitted):
+            settings["verified"] = True
         return [*self, settings] if settings else list(self)
 
     def _place_now(self, place: int) -> int:
@@ -34,6 +36,11 @@ class Cuts(list[Any]):
         if place == 0 or len(self) == len(self._fitted):
             return place
         return bisect_right(self, self._fitted[place - 1])
+
+
+def _texts(cuts: Sequence[Any]) -> set[str]:
+    groups = (group if isinstance(group, list | tuple) else [group] for group in cuts)
+    return {level for group in groups for level in group if isinstance(level, str)}
 
 
 def split_settings(cuts: Sequence[Any] | None) -> tuple[Sequence[Any] | None, dict[str, Any]]:

@@ -169,7 +169,7 @@ class BinningStep(KernelStep[Bins]):
         for name in columns:
             with error_context(column=name):
                 for option, value in self._settings(name).items():
-                    if option != "categorical":
+                    if option not in ("categorical", "verified"):
                         checked(Binner, option, {name: value} if option in self.per_column else value)
                 dtype = self.meant_dtype(name, schema[name])
                 special = self._special(name, dtype)
@@ -204,7 +204,8 @@ class BinningStep(KernelStep[Bins]):
         partition = self.divide(tally)
         if isinstance(partition, LevelGroups):
             listed = [level for group in self.fixed_cuts(x.name, x.dtype) or () for level in group]
-            check_spelling(listed, tally, min(self.min_count, self.rare * tally.size))
+            if not self._settings(x.name).get("verified"):
+                check_spelling(listed, tally, min(self.min_count, self.rare * tally.size))
             partition = partition.knowing(seen, self.min_count, pools_new=self.pools_new_levels(tally))
         bins = self.fill(partition, tally)
         if seen is not tally:

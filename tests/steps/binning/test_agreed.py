@@ -100,3 +100,17 @@ def test_levels_that_look_alike_can_both_be_listed():
     frame = LOANS.with_columns(pl.col("home").replace("rent", "Iraq"))
     pipe = START.bin_custom("home", cuts=[["Iran"], ["Iraq", ...]]).fit(frame)
     assert pipe.transform(pl.DataFrame({"home": ["Iran", "Iraq"]}))["home"].to_list() == [0, 1]
+
+
+def test_a_level_that_a_fit_saw_is_not_misspelt():
+    first = START.bin_optimal("home", output="woe").scorecard().fit(LOANS)
+    cuts, month = first.steps[0].cuts, LOANS[:100].with_columns(pl.col("home").replace("rent", "tent"))
+    assert START.bin_custom("home", cuts=cuts).fit(month).steps[0].cuts == cuts
+    assert (
+        START.with_card(first.steps[-1].table(), month)
+        .transform(LOANS)["score"]
+        .equals(first.transform(LOANS)["score"])
+    )
+    cuts["home"].append(["tnet"])
+    with pytest.raises(fe.FeatureError, match="did you mean 'tent'"):
+        START.bin_custom("home", cuts=cuts).fit(month)
