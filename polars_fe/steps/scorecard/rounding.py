@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def whole_points(
     nearest = probabilities([np.floor(each + 0.5) for each in exact])
     # How far the mean probability falls for one more point in a row.
     slopes = shares * nearest * (1 - nearest) / factor
-    effects = [np.bincount(own, np.abs(slopes), len(each)) * 1.0 for each, own in zip(exact, codes, strict=True)]
+    effects: list[Any] = [np.bincount(own, np.abs(slopes), len(each)) for each, own in zip(exact, codes, strict=True)]
     excess = float(np.sum(shares * nearest)) - rate
     shifts = _shifts(exact, effects, abs(excess), 1 if excess * factor > 0 else -1)
 
