@@ -48,20 +48,26 @@ class Fingerprints(NamedTuple):
         rows = np.flatnonzero(used)
         tied = rows[_repeated(keys[rows])]
         if len(tied):
-            from polars_fe.kernels.row_hash import copy_numbers
-
-            own = labels.at(tied)
-            parts = {"target": None if own.kind is None else own.numbers(), "weight": own.weights}
-            columns = [pl.Series(name, part) for name, part in parts.items() if part is not None]
-            whole = self.named[tied] + Fingerprints.of(columns, len(tied)).named
-            whole = branch(whole - whole.min(), seed)
-            keys[tied] = branch(whole, copy_numbers(RowFinder(whole[:, None]).firsts))
+            keys[tied] = _told_apart(keys[tied], self.named[tied], labels.at(tied))
         return keys
 
 
 def row_keys(rows: pl.DataFrame, labels: Labels, seed: int) -> Keys:
     """`Fingerprints.keys` of a frame, which should not hold the labels. Their order is a shuffle of the rows."""
     return Fingerprints.of(rows, rows.height).keys(labels, seed)
+
+
+def _told_apart(keys: Keys, named: Keys, labels: Labels) -> Keys:
+    """Other keys for rows that share one: by their labels, and then by their number among the rows that remain alike."""
+    from polars_fe.kernels.row_hash import copy_numbers
+
+    parts = {"target": None if labels.kind is None else labels.numbers(), "weight": labels.weights}
+    own = Fingerprints.of([pl.Series(name, part) for name, part in parts.items() if part is not None], len(keys)).named
+    keys = branch(keys + (own - own.min()), 0)
+    firsts = RowFinder(keys[:, None]).firsts
+    order = slice(None) if (named == named[firsts]).all() else np.argsort(named)
+    keys[order] = branch(keys[order], copy_numbers(firsts[order]))
+    return keys
 
 
 def _repeated(keys: Keys) -> Flags:
