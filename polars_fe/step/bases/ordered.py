@@ -1,12 +1,15 @@
 """Ordered verbs: those that read each entity's rows in the order of time."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, TEMPORAL, kind_of
+from polars_fe.columns.last_time import last_time
 from polars_fe.columns.levels import levels_of, pick, plain_spelling, position
 from polars_fe.columns.names import Schema, as_list, check_kinds, col
 from polars_fe.columns.plan import Plan
@@ -28,6 +31,12 @@ class Past(Record):
     """Their last time, for a step that needs a history to go on from there."""
     loose_keys: list[str]
     """The text keys in which no two values differed only by spelling. There, spellings of one value are one entity."""
+    rows: int = 0
+    """How many had a time up to `last`."""
+    span: float = 0.0
+    """The time that they cover, in the unit of `last`: twice that from their median on, which no stray can stretch."""
+    counts_once: bool = False
+    """Whether the declared ids tell that a row of a history is also a new row."""
 
 
 Seen = Past | None
@@ -60,7 +69,7 @@ class OrderedStep(Step[Seen]):
         """The outputs, for a verb whose dtypes follow those that `transform` receives."""
         return fitted.outputs
 
-    def check_has_past(self, rows: pl.DataFrame, last: pl.Series) -> None:
+    def check_has_past(self, rows: pl.DataFrame, past: Past) -> None:
         """Refuse rows that come without a history, if they need one."""
 
     def sees(self, timeline: Timeline, marked: Flags) -> Flags:
@@ -71,24 +80,23 @@ class OrderedStep(Step[Seen]):
         check_kinds(as_list(self.time), schema, NUMBERS | TEMPORAL)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
-        def look(rows: pl.DataFrame, name: str) -> pl.Series | bool:
-            if name != self.time:
-                return spelled_once(rows, name)
-            return column_of(rows, Column.of(name, rows.schema).finite.expr.max()).drop_nulls()
+        def look(rows: pl.DataFrame, name: str) -> Past | bool:
+            return _past_of(rows, name) if name == self.time else spelled_once(rows, name)
 
         names = [key for key in as_list(self.by) if kind_of(schema[key]) == "text"]
         names += as_list(self.time) if self.measures_lengths else []
         return EachColumn(names, look) if names and context.in_pipeline else None
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Seen:
-        last = found.get(self.time) if self.time else None
-        keys = [key for key in as_list(self.by) if found.get(key) is True]
-        return Past(last=last if last is not None and last.len() else None, loose_keys=keys) if found else None
+        if not context.in_pipeline:
+            return None
+        past: Past = found[self.time] if self.time in found else Past(last=None, loose_keys=[])
+        return replace(past, loose_keys=[key for key in as_list(self.by) if found.get(key) is True], counts_once=True)
 
     def build(self, plan: Plan, fitted: Fitted[Seen]) -> Mapping[str, pl.Expr]:
         def arrange(rows: pl.DataFrame) -> Timeline:
             if fitted.state is not None and fitted.state.last is not None:
-                self.check_has_past(rows, fitted.state.last)
+                self.check_has_past(rows, fitted.state)
             return self.timeline(rows)
 
         return self._apply(plan, fitted, arrange)
@@ -127,6 +135,16 @@ class OrderedStep(Step[Seen]):
 
         inputs = {name: plan.column(name).expr for name in [*fitted.schema, *extra]}
         return plan.call(self.verb, call, inputs, outputs, rowwise=False)
+
+
+def _past_of(rows: pl.DataFrame, time: str) -> Past:
+    last = last_time(rows, time)
+    if last.is_empty():
+        return Past(last=None, loose_keys=[])
+    times = column_of(rows, Column.of(time, rows.schema).finite.number)
+    end = float(column_of(last.to_frame(), Column.of("value", {"value": last.dtype}).number).item())
+    ages = end - times.filter(times <= end).to_numpy()
+    return Past(last=last, loose_keys=[], rows=len(ages), span=2 * float(np.median(ages)))
 
 
 def spelled_once(frame: Frame, key: str) -> bool:

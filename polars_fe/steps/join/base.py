@@ -37,6 +37,10 @@ class OtherTable(Record):
     """For each output, the share of the training rows for which the table gave it a value."""
     loose_keys: list[str] | None
     """As its training rows showed them. None outside a pipeline."""
+    entities: int = 0
+    """How many different keys its training rows had. With 0, no table is refused for having stopped."""
+    stopped: str | None = None
+    """How the table had stopped before the training rows, if it had."""
 
 
 class JoinStep(Joining[OtherTable]):
@@ -88,8 +92,16 @@ class JoinStep(Joining[OtherTable]):
         """`asking`, with whatever `along` must know of the whole table."""
         return asking
 
-    def coverage(self, rows: pl.DataFrame, state: OtherTable) -> dict[str, float]:
-        return {each.name: each.count() / max(rows.height, 1) for each in self.joined(rows, state)}
+    def covered(self, rows: pl.DataFrame, state: OtherTable) -> pl.DataFrame:
+        """For each output, whether the table gives each row a value."""
+        return frame_of(each.alias("").is_not_null().alias(each.name) for each in self.joined(rows, state))
+
+    def entities_in(self, rows: pl.DataFrame) -> int:
+        return frame_of(rows[name].alias(str(place)) for place, name in enumerate(as_list(self.by))).n_unique()
+
+    def stop_in(self, rows: pl.DataFrame, found: pl.DataFrame, state: OtherTable) -> str | None:
+        """How the table has stopped too early for these rows, if it has. `found` has some of their outputs."""
+        return None
 
     def check(self) -> None:
         check_listed("by", as_list(self.by))
@@ -137,6 +149,8 @@ class JoinStep(Joining[OtherTable]):
     def warnings(self, state: OtherTable) -> Iterable[str]:
         if state.coverage and not any(state.coverage.values()):
             yield f"{self.table!r} gave no training row a value; check that the keys and times of both tables agree"
+        elif state.stopped:
+            yield state.stopped
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[OtherTable]) -> Mapping[str, Op]:
         remedy = "make its columns with `transform`, and export the steps after it, as in `pipe[1:]`"
@@ -157,7 +171,10 @@ class JoinStep(Joining[OtherTable]):
                 rows, found, start = frame.select(cs.by_name(passed)), None, 0
                 if wanted:
                     rows = rows if is_plain(rows) else Store().keep(rows)
-                    found = self.only_making(wanted).joined(read(rows, inputs), fitted.state)
+                    asked = read(rows, inputs)
+                    found = self.only_making(wanted).joined(asked, fitted.state)
+                    if problem := self.stop_in(asked, found.select(cs.by_name(wanted)), fitted.state):
+                        raise FeatureError(f"{problem}; give the table up to the time of the rows, for all its keys")
                 for batch in stream(rows, batch_rows(len(columns))):
                     own = [] if found is None else [found[name].slice(start, batch.height) for name in wanted]
                     start += batch.height
@@ -215,4 +232,12 @@ class _Coverage(Summary[None]):
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
         keys = read(rows.beside.frame, self.beside)
         state = OtherTable(schema=self._table, coverage={}, loose_keys=loose_keys(keys, as_list(self._step.by)))
-        return dict.fromkeys(columns, replace(state, coverage=self._step.coverage(keys, state)))
+        covered = self._step.covered(keys, state)
+        state = replace(state, coverage=shares_of(covered), entities=self._step.entities_in(keys))
+        # If training met such a silence too, the next one is no surprise.
+        stopped = self._step.stop_in(keys, covered, state)
+        return dict.fromkeys(columns, replace(state, entities=0, stopped=stopped) if stopped else state)
+
+
+def shares_of(covered: pl.DataFrame) -> dict[str, float]:
+    return {each.name: float(each.alias("").sum()) / max(covered.height, 1) for each in covered}

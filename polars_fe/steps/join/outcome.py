@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, kind_of
+from polars_fe.columns.last_time import last_time
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.errors import FeatureError
 from polars_fe.runtime.frames import column_of
@@ -33,7 +34,8 @@ class JoinOutcome(JoinStep):
     - `where`: A condition that the other table's row must meet, as SQL text or a polars expression.
     - `horizon`: The length of the window, such as "12mo". It is required with `time`.
     - `name`: The name of the new column.
-    - `as_of`: The time up to which the other table is complete. By default it is that table's last time.
+    - `as_of`: The time up to which the other table is complete. By default it is that table's last time, apart
+      from strays far beyond the rest, such as 9999-12-31.
     - `known_at`: The other table's column that says when each of its rows became known. Rows known after `as_of`, if
       that is given, do not count.
     - `gap`: A length of time, such as "30d", that moves the window later.
@@ -93,7 +95,7 @@ class JoinOutcome(JoinStep):
         closed = column_of(rows, ~pl.any_horizontal(keys)).to_numpy(writable=True)
         for horizon in self.spans():
             clock, last = self.clock(asking.schema["time"], table.collect_schema()["time"]), self._last_time()
-            last = _complete_until(column_of(table, pl.col("time").max()) if last is None else last, clock)
+            last = _complete_until(last_time(table, "time") if last is None else last, clock)
             as_one = pl.lit(0, pl.UInt32).alias("entity")
             sweep = meet(asking.with_columns(as_one), last.to_frame("time").drop_nulls().with_columns(as_one), clock)
             ends = horizon.after(sweep.asking, gap=self.gap_span, round_up=True)
@@ -129,6 +131,6 @@ def _complete_until(last: pl.Series, clock: pl.DataType) -> pl.Series:
     """A date stands for its whole day. A day is not complete at noon, but midnight is how many tools keep a date."""
     if last.dtype == pl.Date and clock == pl.Datetime:
         return last.cast(pl.Datetime("us")) + timedelta(days=1, microseconds=-1)
-    if last.dtype == pl.Datetime and clock == pl.Date and last.item() is not None and last.item().time() != time():
+    if last.dtype == pl.Datetime and clock == pl.Date and last.len() and last.item().time() != time():
         return last.dt.date() - timedelta(days=1)
     return last

@@ -10,6 +10,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.column import present
+from polars_fe.columns.last_time import last_time
 from polars_fe.columns.names import Columns, Schema, as_list, check_choice, is_selector, names_in
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Integers
@@ -22,6 +23,7 @@ from polars_fe.step.options import Names, check_listed
 from polars_fe.steps.join.base import JoinStep, OtherTable
 from polars_fe.steps.join.clocks import meet
 from polars_fe.steps.join.events import Condition, TableColumns, columns_read
+from polars_fe.steps.join.stopped import FEWEST_KEYS, asked_about, is_beyond_chance, is_blank, keys_after
 from polars_fe.steps.window.spans import Length, Span, listed_lengths
 from polars_fe.steps.window.sweep import Sweep
 
@@ -47,7 +49,7 @@ class PastJoin(JoinStep):
         raise NotImplementedError
 
     def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
-        """What is made of a column: the ending of each name, with its dtype."""
+        """What is made of a column: the ending of each name, with its dtype, window by window."""
         raise NotImplementedError
 
     def of_column(
@@ -105,6 +107,37 @@ class PastJoin(JoinStep):
 
     def spans(self) -> list[Span]:
         return [span for span in self.lengths() if span is not None]
+
+    def stop_in(self, rows: pl.DataFrame, found: pl.DataFrame, state: OtherTable) -> str | None:
+        if self.time is None or not (state.entities and self.spans()) or rows.height < FEWEST_KEYS:
+            return None
+        asked = asked_about(rows, as_list(self.by), self.time)
+        latest = found[asked.top_k(FEWEST_KEYS, by="time")["row"]]
+        # The table is read again only if the latest rows found nothing in some window.
+        suspects: dict[Span, float] = {}
+        for name, window in self._windows(state.schema).items():
+            if window is not None and name in latest.schema and is_blank(latest[name]):
+                suspects[window] = max(suspects.get(window, 0), state.coverage[name])
+        if not any(suspects.values()):
+            return None
+        last = last_time(self.reading().plan(self, self.other_rows().lazy(), state.schema), "time")
+        for window, coverage in suspects.items() if last.len() else ():
+            late = keys_after(asked, last, self.clock(asked.schema["time"], last.dtype), window, self.gap_span)
+            if is_beyond_chance(late, coverage, state.entities):
+                return (
+                    f"{self.table!r} stops at {last.item()}, so {late:,} keys find nothing in their window of "
+                    f"{window.given}, where {coverage:.0%} of the training rows found a value"
+                )
+        return None
+
+    def _windows(self, at_fit: Schema) -> dict[str, Span | None]:
+        """Of each output."""
+        windows, lengths = {}, self.lengths()
+        for ending, column in product(self._endings, self._columns):
+            features = self.features(at_fit[column], at_fit[column])
+            for place, feature in enumerate(features):
+                windows[f"{self._prefix}{column}{feature}{ending}"] = lengths[place * len(lengths) // len(features)]
+        return windows
 
     def _columns_for(self, output: str) -> list[str]:
         return [name for name in self._columns if output.startswith(self._prefix + name)]
@@ -196,18 +229,18 @@ class JoinStats(PastJoin, Widening[OtherTable]):
         values = values if matching is None else _where(matching, values)
         return sweep.statistics(values, self._suited(at_fit), lows, highs)
 
-    def coverage(self, rows: pl.DataFrame, state: OtherTable) -> dict[str, float]:
+    def covered(self, rows: pl.DataFrame, state: OtherTable) -> pl.DataFrame:
         """An empty window has totals too, so those go by the count."""
-        totals, shares = (*COUNTS, "sum"), {}
+        totals, flags = (*COUNTS, "sum"), []
         others = [stat for stat in as_list(self.stats) if stat not in totals]
         found = self.changed(stats=["count", *others], max_columns=10**6).joined(rows, state)
         for ending, column, span in product(self._endings, self._columns, self.lengths()):
             stem, tail = self._prefix + column, f"{_label(span)}{ending}"
-            counted = np.count_nonzero(found[f"{stem}_count_{tail}"].to_numpy())
+            counted = found[f"{stem}_count_{tail}"].alias("") > 0
             for stat in self._suited(state.schema[column]):
                 name = f"{stem}_{stat}_{tail}"
-                shares[name] = (int(counted) if stat in totals else found[name].count()) / max(rows.height, 1)
-        return shares
+                flags.append((counted if stat in totals else found[name].alias("").is_not_null()).alias(name))
+        return frame_of(flags)
 
     def _suited(self, dtype: pl.DataType) -> list[str]:
         return [stat for stat in as_list(self.stats) if suits(stat, dtype)]

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind
+from polars_fe.columns.last_time import day_in
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.rounding import decimals_of
 from polars_fe.columns.timeline import Timeline, Times
@@ -15,10 +16,14 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.runtime.frames import column_of
 from polars_fe.step.bases import ColumnStep
-from polars_fe.step.bases.ordered import OrderedStep, Seen
+from polars_fe.step.bases.ordered import OrderedStep, Past, Seen
 from polars_fe.step.layout import Output
 from polars_fe.step.roles import Reach
 from polars_fe.steps.window.spans import Length, Span
+
+_ENOUGH_FOR_A_RATE = 10
+_LEAST_SHARE = 0.25
+"""Of the earlier rows that the windows should find, at the rate of training or of the later rows, whichever is less."""
 
 
 class WindowStep(OrderedStep, ColumnStep[Seen]):
@@ -66,18 +71,22 @@ class WindowStep(OrderedStep, ColumnStep[Seen]):
             seen |= count_between(marked, np.maximum(lows, timeline.starts), np.maximum(highs, timeline.starts)) > 0
         return seen
 
-    def check_has_past(self, rows: pl.DataFrame, last: pl.Series) -> None:
-        assert self.time is not None
-        first = column_of(rows, Column.of(self.time, rows.schema).finite.expr.min())
-        if first.has_nulls():
+    def check_has_past(self, rows: pl.DataFrame, past: Past) -> None:
+        assert self.time is not None and past.last is not None
+        own = column_of(rows, Column.of(self.time, rows.schema).finite.expr.drop_nulls())
+        both = pl.concat([past.last.to_frame(), own.to_frame()], how="vertical_relaxed")
+        is_later = (both["value"] > both["value"][:1]).to_numpy()
+        if not is_later.any():
             return
-        both = pl.concat([last.to_frame(), first.to_frame()], how="vertical_relaxed")
-        timeline = Timeline.of(both, [], "value", as_typed=True)
+        numbers = column_of(both, Column.of("value", both.schema).number).to_numpy()
+        ages, first_later = numbers[0] - numbers[1:], np.flatnonzero(is_later)[numbers[is_later].argmin()]
+        timeline = Timeline.of(both[[0, int(first_later)]], [], "value", as_typed=True)
         oldest = self.oldest(timeline)
-        if (both["value"][1:] > both["value"][:1]).item() and (oldest is None or oldest[1] <= timeline.times[0]):
+        reach = None if oldest is None else (timeline.times[0].item() - oldest[1].item()) / timeline.scale
+        if (reach is None or reach >= 0) and _lacks_past(ages, is_later[1:], reach, past, timeline.dtype):
             raise FeatureError(
-                f"all rows are later than training, which ends at {last.item()}, and their windows reach back into it; "
-                "give the earlier rows as `history=`, or an empty frame if there is no past",
+                f"has rows later than training, which ends at {past.last.item()}, and their windows reach back to rows "
+                "that the frame lacks; give the earlier rows as `history=`, or an empty frame if there is no past",
                 column=self.time,
             )
 
@@ -117,6 +126,28 @@ class WindowStep(OrderedStep, ColumnStep[Seen]):
 
     def _lengths(self) -> list[Span]:
         return [self._gap, *self.spans()]
+
+
+def _lacks_past(ages: Floats, is_later: Flags, reach: float | None, past: Past, dtype: pl.DataType) -> bool:
+    """Whether a frame has too few rows of the training period to hold its own past.
+
+    `ages` count back from the end of training, as does the `reach` of the first later row's window, if it has a limit.
+    """
+    assert past.last is not None
+    later, day = -ages[is_later], day_in(dtype) or 0
+    if len(later) == len(ages):
+        return True
+    if not past.span or reach == 0 or len(ages) - len(later) >= past.rows:
+        return False
+    span = past.span * (day / (day_in(past.last.dtype) or 1) or 1)
+    reached = span if reach is None else min(reach, span)
+    # Rows of the last day are where a new extract overlaps the old one, and no sign of a past.
+    earlier = np.count_nonzero(ages > (min(day, reached / 2) if dtype == pl.Datetime else 0))
+    if not earlier or len(later) < _ENOUGH_FOR_A_RATE:
+        return not earlier
+    length = 2 * float(np.median(later))
+    expected = min(past.rows / span, len(later) / (length or 1)) * (min(reached, length) if reach is None else reached)
+    return bool(earlier < _LEAST_SHARE * expected)
 
 
 def numbers(column: pl.Series) -> Floats:

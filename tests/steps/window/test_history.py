@@ -40,7 +40,7 @@ def test_new_rows_get_what_they_would_in_the_whole_table(history):
 
 def test_empty_frames():
     pipe = chain()
-    alone = pipe.transform(pl.concat([OLD.head(1).with_columns(g=pl.lit("nobody")), NEW]))[1:]
+    alone = pipe.transform(pl.concat([OLD.with_columns(g=pl.lit("nobody")), NEW]))[OLD.height :]
     for no_past in (OLD.clear(), pl.DataFrame()):
         assert_frame_equal(pipe.transform(NEW, history=no_past), alone)
     assert_frame_equal(pipe.transform(NEW.clear(), history=OLD), alone.clear())
