@@ -5,14 +5,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.checks import in_unit
-from polars_fe.columns.column import Column
+from polars_fe.columns.column import Column, present
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.names import scratch_name
+from polars_fe.columns.names import Schema, scratch_name
 from polars_fe.columns.plan import Plan
+from polars_fe.engine.chain import Chain
 from polars_fe.engine.lineage import Stage
+from polars_fe.engine.overlap import Overlap
 from polars_fe.errors import FeatureError, raise_all
 from polars_fe.runtime.frames import collect, frame_of
 from polars_fe.step.bases.ordered import OrderedStep, Past
@@ -27,9 +30,15 @@ class History:
     They travel beside the new rows as one value, in the hidden `column`, so no other step meets them.
     """
 
-    def __init__(self, stages: Sequence[Stage], old: pl.LazyFrame, plan: Plan, column: str) -> None:
-        """`plan` is one of `old`."""
+    def __init__(self, chain: Chain, old: pl.LazyFrame, plan: Plan, column: str, new: Schema) -> None:
+        """`plan` is one of `old`, and `new` the schema of the new rows."""
+        stages = chain.whole.stages
         wanted, self.column = columns_of_history(stages), column
+        self._overlap = Overlap.of(chain, old.collect_schema(), new)
+        self._marks = {name: f"{column}_{name}" for name in self._overlap.old} if self._overlap else {}
+        if self._overlap:
+            for name, mark in self._overlap.old.items():
+                plan.hide(self._marks[name], mark)
         problem = "is not in `history`, but an ordered verb depends on it; add it"
         raise_all([FeatureError(problem, column=name) for name in sorted(wanted[0] - set(plan.schema))])
         self._fields: dict[int, dict[str, str]] = {}
@@ -49,12 +58,14 @@ class History:
         self._dtypes = {field: plan.column(field).dtype for field in plan.hidden}
 
     def beside(self, new: pl.LazyFrame) -> pl.LazyFrame:
-        """With the history in the first row of `column`."""
+        """With the history in the first row of `column`, and in every row the marks that it is known by."""
         if not self._fields:
             return new.with_columns(pl.lit(None).alias(self.column))
         whole, is_row = self._rows.select(pl.struct(pl.all()).implode().alias(self.column)), f"{self.column}_row"
         both = pl.concat([new.with_columns(pl.lit(True).alias(is_row)), whole], how="horizontal_extend")
-        return both.filter(is_row).drop(is_row)
+        marks = {self._marks[name]: mark for name, mark in self._overlap.new.items()} if self._overlap else {}
+        packed = pl.struct(past=pl.col(self.column), **marks).alias(self.column)
+        return both.filter(is_row).drop(is_row).with_columns(packed)
 
     def build_for(self, place: int, absent: Collection[str]) -> Build:
         """What gives an ordered step's outputs for new rows, which do not have the `absent` columns."""
@@ -64,10 +75,20 @@ class History:
             no_rows = pl.LazyFrame(schema={name: self._dtypes[field] for name, field in fields.items()})
 
             def call(new: pl.DataFrame) -> pl.DataFrame:
-                held, old = new.drop_in_place(self.column), no_rows
-                for row in held.is_not_null().arg_true():
-                    old = frame_of(held[row].struct.field(field).alias(name) for name, field in fields.items()).lazy()
-                return collect(_after(step, old, new.lazy(), absent))
+                packed = new.drop_in_place(self.column).struct.unnest()
+                held = packed["past"].drop_nulls()
+                if held.is_empty():
+                    return collect(_after(step, no_rows, new.lazy(), absent))
+                past = held[0].struct.unnest()
+                old = frame_of(past[field].alias(name) for name, field in fields.items())
+                if self._overlap and isinstance(step.state, Past) and step.state.counts_once:
+                    marks = [
+                        frame_of(each[at].alias(name) for name, at in self._marks.items()) for each in (past, packed)
+                    ]
+                    pairs = self._overlap.pairs(step.step, (old, new), marks)
+                    if pairs.height:
+                        return _after_overlap(step, old, new, pairs, absent)
+                return collect(_after(step, old.lazy(), new.lazy(), absent))
 
             inputs = [plan.column(name) for name in step.schema]
             outputs = _after(
@@ -99,7 +120,27 @@ def _after(step: Fitted[Any], old: pl.LazyFrame, new: pl.LazyFrame, absent: Coll
     """An ordered step on both, giving its outputs for the rows of `new`."""
     is_new = scratch_name("is_new", step.layout(step.schema))
     old, new = (rows.with_columns(pl.lit(rows is new).alias(is_new)) for rows in (old, new))
-    both = _stacked(step.step.verb, old, new)
+    return _of_new_rows(step, _stacked(step.step.verb, old, new), is_new, absent)
+
+
+def _after_overlap(
+    step: Fitted[Any], old: pl.DataFrame, new: pl.DataFrame, pairs: pl.DataFrame, absent: Collection[str]
+) -> pl.DataFrame:
+    """`_after`, where a new row takes the place of its pair in `old`, and fills its gaps from it."""
+    both = collect(_stacked(step.step.verb, old.lazy(), new.lazy()))
+    places = np.arange(old.height, both.height)
+    places[pairs["new"].to_numpy()] = pairs["old"].to_numpy()
+    staying = np.union1d(np.arange(old.height), places)
+    sources = np.arange(both.height)
+    sources[places] = np.arange(old.height, both.height)
+    is_new, own, was = scratch_name("is_new", step.layout(step.schema)), both[sources[staying]], both[staying]
+    rows = frame_of(present(x).fill_null(was[x.name].alias("")).alias(x.name) for x in own)
+    rows = rows.with_columns(pl.Series(is_new, sources[staying] >= old.height))
+    outputs = collect(_of_new_rows(step, rows.lazy(), is_new, () if pairs.height == new.height else absent))
+    return outputs[np.argsort(np.argsort(places))]
+
+
+def _of_new_rows(step: Fitted[Any], both: pl.LazyFrame, is_new: str, absent: Collection[str]) -> pl.LazyFrame:
     plan = Plan(both.collect_schema(), [is_new])
     build = partial(step.step.build_after, is_new=is_new, absent=absent) if isinstance(step.step, OrderedStep) else None
     step.extend(plan, build=build)
