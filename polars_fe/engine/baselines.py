@@ -1,6 +1,8 @@
 """What a pipeline keeps of each input column, so that `check` can compare new rows with it."""
 
+import math
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
 import numpy as np
 import polars as pl
@@ -15,16 +17,17 @@ from polars_fe.records import Record
 
 _BINS = 10
 _COMMON_SHARE = 0.01
+_DIGITS = 4
 
 
 class Baseline(Record):
-    """A column at fit. It holds no text: a level is known by its hash."""
+    """A column at fit. It holds no row's value: a level is known by its hash, and the range is rounded."""
 
     rows: int
     missing: int
     low: float | None = None
     high: float | None = None
-    """The range of all its numbers. Dates and times count their own unit."""
+    """Round numbers between which all its numbers lie. Dates and times count their own unit."""
     seen: Sketch | None = None
     """All its levels. None for amounts, and for ids and free text."""
     any_spelling: bool = False
@@ -49,6 +52,13 @@ class Baseline(Record):
             return self.novelty or 0.0
         return min(levels_in(self.seen) / (self.rows - self.missing), 1.0)
 
+    @property
+    def was_constant(self) -> bool:
+        """As far as its bins tell. A constant amount lies between two close cuts."""
+        if self.seen is not None:
+            return levels_in(self.seen) == 1
+        return len(self.cuts) == 2 and not (self.counts[0] or self.counts[2])
+
     def count_numbers(self, ascending: Floats) -> Integers:
         return np.diff([0, *np.searchsorted(ascending, self.cuts), len(ascending)])
 
@@ -72,6 +82,42 @@ def deciles(ascending: Floats) -> list[float]:
     places = places[(places > 0) & (places < len(finite))]
     cuts: list[float] = (finite[places - 1] / 2 + finite[places] / 2).tolist()
     return cuts
+
+
+def coarse_cuts(cuts: Sequence[float]) -> list[float]:
+    """Each in the middle of the numbers that share its first digits, so that it tells no more of its neighbours."""
+    moved = set()
+    for cut in cuts:
+        unit = _last_digit(cut)
+        moved.add(_rounded(cut, unit, ROUND_FLOOR) + float(unit / 2) if math.isfinite(cut) else cut)
+    return sorted(moved)
+
+
+def round_range(low: float, high: float, middle: float, *, coarse: bool) -> tuple[float, float]:
+    """Each end moves outwards by up to a fifth of its distance from the `middle`, as it is often one person's value.
+
+    A `coarse` end, and one that is also the middle, keeps only its first digits.
+    """
+    ends = []
+    for end, rounding in ((low, ROUND_FLOOR), (high, ROUND_CEILING)):
+        room = abs(end / 5 - middle / 5)
+        if not math.isfinite(room):
+            room = abs(end) / 5
+        if not math.isfinite(end) or end == 0:
+            ends.append(end)
+            continue
+        power = Decimal(1).scaleb(Decimal(room).adjusted())
+        unit = max((each * power for each in (1, 2, 5) if each * power <= room), default=_last_digit(end))
+        ends.append(_rounded(end, max(unit, _last_digit(end)) if coarse else unit, rounding))
+    return ends[0], ends[1]
+
+
+def _last_digit(value: float) -> Decimal:
+    return Decimal(1).scaleb(Decimal(repr(value)).adjusted() + 1 - _DIGITS)
+
+
+def _rounded(value: float, unit: Decimal, rounding: str) -> float:
+    return float((Decimal(repr(value)) / unit).to_integral_value(rounding) * unit)
 
 
 def common_levels(hashes: Hashes, sizes: Integers) -> list[int]:

@@ -13,7 +13,7 @@ def parsed_baselines(routes: Mapping[str, Route], frame: Frame, names: Sequence[
     """Of these columns, from a frame that is cheap to read again."""
     baselines = {}
     for name in names:
-        route, survey, unreadable = routes[name], Survey(Questions({"value": "amounts"})), 0
+        route, survey, unreadable = routes[name], Survey(Questions({"value": "coarse amounts"})), 0
         for batch in interruptible(row_batches(frame, [name], rows_at_once(frame))):
             parsed = route.read(batch.to_series())
             unreadable += int(parsed["unreadable"].sum())

@@ -13,17 +13,19 @@ import polars.selectors as cs
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, as_list, col
 from polars_fe.columns.sketch import sketch_of
-from polars_fe.engine.baselines import Baseline, common_levels, deciles, level_hashes, novelty
+from polars_fe.engine.baselines import Baseline, coarse_cuts, common_levels, deciles, level_hashes, novelty, round_range
 from polars_fe.engine.passes import Stops, columns_in_use
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.totals import LANES, extremes_in_lanes
 from polars_fe.runtime.frames import Frame, collect, interruptible, row_batches, this_thread
 from polars_fe.runtime.memory import budget
 from polars_fe.runtime.threads import parallel_map
+from polars_fe.step.bases.removing import Removing
 from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.protocol import Keeping
 from polars_fe.step.roles import Role
 from polars_fe.steps.clean.census import ID_THRESHOLD
+from polars_fe.steps.clean.names import CleanNames
 from polars_fe.summaries.numbers import pieces
 
 SAMPLE_ROWS = 10_000
@@ -35,8 +37,8 @@ _COLUMNS_AT_ONCE = 32
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """Its multiples spread evenly over the 64-bit integers, and keep step with no period in the rows."""
 
-Reading = Literal["amounts", "levels", "matched levels", "gaps"]
-"""What is noted of a column besides its missing values. With "gaps", nothing."""
+Reading = Literal["amounts", "coarse amounts", "levels", "matched levels", "gaps"]
+"""What is noted of a column besides its missing values. With "gaps", nothing. Only amounts that a step reads get fine cuts."""
 
 
 class Questions(NamedTuple):
@@ -46,10 +48,11 @@ class Questions(NamedTuple):
 
     @classmethod
     def of(cls, stops: Stops, declared: DeclaredColumns, schema: Schema) -> "Questions":
-        matched, codes, parsed = set[str](), set[str](), set[str]()
+        matched, codes, parsed, read = set[str](), set[str](), set[str](), set[str]()
         for call, context in stops:
             with suppress(FeatureError):  # Its fit will raise this, unless an earlier step makes the column.
                 step, columns = call.resolve(schema, context.labels)
+                read.update(() if isinstance(step, Removing | CleanNames) else step.input_columns(columns))
                 parsed.update(columns if step.parses else ())
                 matched.update(columns if step.matches_values else ())
                 codes.update(step.named(Role.KEY), as_list(getattr(step, "categorical", None)))
@@ -65,8 +68,10 @@ class Questions(NamedTuple):
                 readings[name] = "gaps"
             elif kind == "text":
                 readings[name] = "matched levels" if name in matched or name in codes else "levels"
+            elif dtype.is_integer() and name in codes:
+                readings[name] = "levels"
             else:
-                readings[name] = "levels" if dtype.is_integer() and name in codes else "amounts"
+                readings[name] = "amounts" if name in read else "coarse amounts"
         return cls(readings)
 
     def answered(self, frame: Frame, names: Sequence[str]) -> dict[str, Baseline]:
@@ -197,12 +202,15 @@ class _Tally:
         baseline, sample = Baseline(rows=rows, missing=self._missing), sample.alias("x")
         if self._missing == rows:
             return replace(baseline, counts=[0, sample.len()])
+        coarse, ascending = self._reading != "amounts", np.empty(0)
         if not np.isnan(self._low):
-            baseline = replace(baseline, low=float(self._low), high=float(self._high))
-        if self._reading == "amounts":
             numbers = _physical(sample).cast(pl.Float64).to_numpy()
             ascending = np.sort(numbers[~np.isnan(numbers)])
-            baseline = replace(baseline, cuts=deciles(ascending))
+            middle = float(ascending[len(ascending) // 2]) if len(ascending) else 0.0
+            low, high = round_range(float(self._low), float(self._high), middle, coarse=coarse)
+            baseline = replace(baseline, low=low, high=high)
+        if self._reading in ("amounts", "coarse amounts"):
+            baseline = replace(baseline, cuts=coarse_cuts(deciles(ascending)) if coarse else deciles(ascending))
             counts = baseline.count_numbers(ascending)
         elif self.levels is None or self.levels.len() >= max(_FEWEST_IDS, ID_THRESHOLD * (rows - self._missing)):
             return baseline  # Ids and free text are always new, so there is nothing to compare.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from polars_fe.engine.tables import Tables
+from polars_fe.engine.tables import Tables, chain_with
 from polars_fe.errors import error_context
 from polars_fe.pipeline.base import Base
 from polars_fe.reports import drift, monitoring
@@ -14,13 +14,17 @@ from polars_fe.step.options import checked
 
 
 class Watching(Base):
-    def check(self, frame: Frame) -> pl.DataFrame:
+    def check(self, frame: Frame, *, tables: Tables = None) -> pl.DataFrame:
         """Compare `frame` with the rows of the fit, in one scan: a row for each input and each untouched feature.
 
-        `problem` is "absent", "empty", "other type", "unreadable", "new levels" or null. Then come the dtype and the
-        missing share, then and now; the share of rows with `unseen` levels, with `examples`; the share `out_of_range`;
-        and the `psi`. Text that a parser reads is judged by its parsed values. A figure is null where it does not
-        apply, or the pipeline does not know it.
+        `problem` is "absent", "empty", "other type", "unreadable", "new levels", "only codes", "one value" or null.
+        Then come the dtype and the missing share, then and now; the share of rows with `unseen` levels, with
+        `examples`; the share `out_of_range`; and the `psi`. Text that a parser reads is judged by its parsed values. A
+        figure is null where it does not apply, or the pipeline does not know it. If some rows have no value at all,
+        one more row has the problem "empty rows".
+
+        `tables` are as in `fit`. They add a row for each column that is read of them, and for each that a join makes,
+        whose problem may be "stopped".
 
         >>> pipe = fe.Pipeline().encode_ordinal("job").fit(pl.DataFrame({"job": list("aabb"), "age": [20, 30, 40, 50]}))
         >>> new = pl.DataFrame({"job": ["a", "c"], "age": [35, 99]})
@@ -29,7 +33,7 @@ class Watching(Base):
         """
         with error_context("check"):
             check_frame(frame)
-            return drift.check(self._chain, frame)
+            return drift.check(chain_with(self._chain, tables, labels=False), frame)
 
     def monitor(
         self,

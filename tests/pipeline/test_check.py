@@ -130,7 +130,9 @@ def test_a_long_columns_range_and_gaps_are_those_of_every_row():
     for column in frame:
         present, baseline = column.drop_nulls().drop_nans(), baselines[column.name]
         assert baseline.missing == frame.height - present.len()
-        assert (baseline.low, baseline.high) == (present.min(), present.max())
+        ends = {"hidden": (-2, 2), "infinite": (-5, math.inf), "empty": (None, None)}.get(column.name, (-5, 5))
+        assert (baseline.low, baseline.high) == ends  # The least and the greatest value, rounded outwards.
+        assert present.is_between(*ends).all()
 
 
 def test_columns_that_cannot_be_features_are_not_read():
