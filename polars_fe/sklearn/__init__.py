@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any, Self
+from uuid import uuid4
 
 import numpy as np
 import polars as pl
@@ -10,19 +13,21 @@ import polars.selectors as cs
 
 from polars_fe.columns.levels import levels_of
 from polars_fe.columns.names import as_list, check_present, scratch_name
-from polars_fe.engine.tables import Tables
+from polars_fe.engine.tables import Tables, calls_with, chain_with
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.pipeline import Pipeline
 from polars_fe.runtime.frames import Frame, collect, frame_of, read
-from polars_fe.sklearn.history import apart_from_history
+from polars_fe.sklearn.history import TrainingRows
 from polars_fe.sklearn.pandas_frames import from_pandas, is_pandas, to_pandas
 from polars_fe.sklearn.parameters import changed, named_calls, options_of
+from polars_fe.step.kinds import Joining, planned_outputs
 from polars_fe.step.protocol import Fitted
 from polars_fe.step.roles import Role
 from polars_fe.steps.binning.bins import BinsByColumn
 
 optional("sklearn", extra="models")
 
+from joblib.externals.loky.backend.reduction import register  # noqa: E402
 from sklearn import get_config  # noqa: E402
 from sklearn.base import BaseEstimator, TransformerMixin  # noqa: E402
 from sklearn.utils.validation import check_is_fitted  # noqa: E402
@@ -33,6 +38,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Each step's `columns` and options are parameters, as in `bin_optimal__max_bins`. A verb that repeats is numbered
     from 1: `bin_optimal-2__max_bins`. The result is the kind of frame that came in, unless `set_output` names one.
+
+    A pickle holds no `tables`, and only the training rows that the windows of later rows can reach.
     """
 
     def __init__(self, pipeline: Pipeline, tables: Tables = None) -> None:
@@ -59,10 +66,12 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The columns of `get_feature_names_out`, in that order. Windows see the training rows as their history."""
         check_is_fitted(self)
         with error_context("transform"):
-            frame, history = _as_frame(X), None
-            if self._training is not None:
-                frame, history = apart_from_history(frame, self._training)
-            return self._features(self.pipeline_.transform(frame, history=history, tables=self.tables), X)
+            frame = _as_frame(X).drop(cs.by_name(self._made, require_all=False))
+            self._check_tables(list(self.pipeline_.tables) if self.tables is None else [])
+            if self._training is None:
+                return self._features(self.pipeline_.transform(frame, tables=self.tables), X)
+            chain = chain_with(self.pipeline_._chain, self.tables, labels=False)
+            return self._features(self._training.transform(chain, frame), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
@@ -106,6 +115,26 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.transformer_tags.preserves_dtype = []
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if self.tables is not None:
+            # joblib's cache knows a transformer by its pickle, which must not pass for that of one with other tables.
+            state |= {"tables": None, "_pickle": uuid4().int}
+        if state.get("_training") is not None:
+            state["_training"] = state["_training"].recent(self.pipeline_._chain)
+        return state
+
+    def __copy__(self) -> "Transformer":
+        return _restored(type(self), vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Transformer":
+        return _restored(type(self), deepcopy(vars(self), memo))
+
+    def _check_tables(self, names: Sequence[str]) -> None:
+        if names and self.tables is None:
+            remedy = f"give them with `set_params(tables={{{names[0]!r}: frame}})`, which keeps what was fitted"
+            raise FeatureError(f"needs the rows of {quote(names)}, which a pickle leaves out; {remedy}")
+
     def _unfitted(self) -> Pipeline:
         if not isinstance(self.pipeline, Pipeline):
             raise FeatureError(f"`pipeline` must be an fe.Pipeline; got {quote([self.pipeline])}")
@@ -118,10 +147,26 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         declared = pipeline._declared.target if role is Role.TARGET else pipeline._declared.weight
         return sorted({*as_list(declared), *(name for call in pipeline._calls for name in call.step.named(role))})
 
+    def _made_targets(self, frame: pl.DataFrame) -> list[str]:
+        """Those that a step makes from other columns or tables, and that `y` therefore does not stand for."""
+        targets, schema = self._named(Role.TARGET), frame.schema
+        made, read_first = list[str](), set[str]()
+        for call in calls_with(self._unfitted()._calls, self.tables):
+            with suppress(FeatureError):  # The fit will raise it, unless an earlier step makes the column.
+                step, columns = call.resolve(schema, targets)
+                own = {name: schema.get(name, pl.Float64()) for name in step.input_columns(columns)}
+                read_first.update(own)
+                written = {output.name for output in planned_outputs(step, own, columns)}
+                made += [name for name in targets if name in written - read_first]
+        return made
+
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> pl.DataFrame:
         with error_context("fit"):
             frame = _as_frame(X)
-            if y is not None and (targets := self._named(Role.TARGET)):
+            self._check_tables([str(c.step.table) for c in self._unfitted()._calls if isinstance(c.step, Joining)])
+            made = self._made_targets(frame)
+            frame = frame.drop(cs.by_name(made, require_all=False))
+            if y is not None and (targets := [name for name in self._named(Role.TARGET) if name not in made]):
                 frame = _with_label(frame, "y", y, targets)
             if sample_weight is not None:
                 if not (weights := self._named(Role.WEIGHT)):
@@ -136,8 +181,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(label, str) for label in labels):
             self.feature_names_in_ = np.array(labels, dtype=object)
-        looks_back = any(each.step.ordered and each.step.named(Role.TIME) for each in pipeline.steps if not each.idle)
-        self._training = frame if looks_back else None
+        self._made = self._made_targets(frame)
+        self._training = TrainingRows.of(pipeline._chain, frame)
         self._categories = _categories(pipeline, X, pipeline.transform(frame.lazy(), tables=self.tables))
 
     def _features(self, result: pl.DataFrame, X: Any) -> Any:
@@ -149,6 +194,16 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if wanted == "polars" or (isinstance(X, Frame) and wanted != "pandas"):
             return result
         return to_pandas(result, X if is_pandas(X) else None, _untouched(self.pipeline_), self._categories)
+
+
+def _restored(cls: type[Transformer], state: dict[str, Any]) -> Transformer:
+    transformer = cls.__new__(cls)
+    vars(transformer).update(state)
+    return transformer
+
+
+# To and from the worker processes of `n_jobs`, a transformer goes whole.
+register(Transformer, lambda transformer: (_restored, (type(transformer), vars(transformer))))
 
 
 def _untouched(pipeline: Pipeline) -> set[str]:
@@ -169,6 +224,7 @@ def _categories(pipeline: Pipeline, X: Any, plan: pl.LazyFrame) -> dict[str, lis
     schema = plan.collect_schema()
     others = [name for name in pipeline.features if schema[name] == pl.Categorical and name not in found]
     seen = read(plan, others)
+    found = {name: levels for name, levels in found.items() if name in pipeline.features}
     return found | {name: levels_of(seen, name).drop_nulls().to_list() for name in others}
 
 
