@@ -34,7 +34,7 @@ class History:
         """`plan` is one of `old`, and `new` the schema of the new rows."""
         stages = chain.whole.stages
         wanted, self.column = columns_of_history(stages), column
-        self._overlap = Overlap.of(chain, old.collect_schema(), new)
+        self._overlap = Overlap.of(chain, plan, new)
         self._marks = {name: f"{column}_{name}" for name in self._overlap.old} if self._overlap else {}
         if self._overlap:
             for name, mark in self._overlap.old.items():
@@ -63,8 +63,8 @@ class History:
             return new.with_columns(pl.lit(None).alias(self.column))
         whole, is_row = self._rows.select(pl.struct(pl.all()).implode().alias(self.column)), f"{self.column}_row"
         both = pl.concat([new.with_columns(pl.lit(True).alias(is_row)), whole], how="horizontal_extend")
-        marks = {self._marks[name]: mark for name, mark in self._overlap.new.items()} if self._overlap else {}
-        packed = pl.struct(past=pl.col(self.column), **marks).alias(self.column)
+        marks = [mark.alias(self._marks[name]) for name, mark in self._overlap.new.items()] if self._overlap else []
+        packed = pl.struct(pl.col(self.column).alias("past"), *marks).alias(self.column)
         return both.filter(is_row).drop(is_row).with_columns(packed)
 
     def build_for(self, place: int, absent: Collection[str]) -> Build:

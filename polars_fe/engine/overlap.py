@@ -1,6 +1,7 @@
 """Finding the rows that are both in a history and among the new rows, by the ids that a pipeline declares."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -9,6 +10,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.levels import plain_spelling
 from polars_fe.columns.names import Schema, as_list
+from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
 from polars_fe.runtime.frames import collect, column_of
 from polars_fe.step.protocol import Step
@@ -23,8 +25,9 @@ class Overlap(NamedTuple):
     new: dict[str, pl.Expr]
 
     @classmethod
-    def of(cls, chain: Chain, old: Schema, new: Schema) -> "Overlap | None":
-        """None without ids that both sides have."""
+    def of(cls, chain: Chain, plan: Plan, new: Schema) -> "Overlap | None":
+        """`plan` is one of the history. None without ids that both sides have."""
+        old = plan.schema
         shared = [name for name in chain.columns if name in old and name in new and kind_of(old[name]) in SCALARS]
         ids = [name for name in _sources(chain, as_list(chain.declared.ids)) if name in shared]
         if not ids:
@@ -32,8 +35,8 @@ class Overlap(NamedTuple):
         labels = [name for name in shared if name in chain.labels[0] and name not in ids]
         values = [name for name in shared if name not in labels and name not in ids]
 
-        def marks(own: Schema, other: Schema) -> dict[str, pl.Expr]:
-            read = {name: comparable(Column.of(name, own), other[name]) for name in shared}
+        def marks(column: Callable[[str], Column], other: Schema) -> dict[str, pl.Expr]:
+            read = {name: comparable(column(name), other[name]) for name in shared}
             made = {f"id{place}": read[name] for place, name in enumerate(ids)}
             if values:
                 made["values"] = _hash([read[name] for name in values])
@@ -42,7 +45,7 @@ class Overlap(NamedTuple):
                 made["labels"] = pl.when(known).then(_hash([read[name] for name in labels]))
             return made
 
-        return cls(as_list(chain.declared.ids), marks(old, new), marks(new, old))
+        return cls(as_list(chain.declared.ids), marks(plan.column, new), marks(partial(Column.of, schema=new), old))
 
     def pairs(self, step: Step[Any], rows: Sequence[pl.DataFrame], marks: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """The places, as `old` and `new`, of each row that is on both sides. `rows` are as the step reads them.

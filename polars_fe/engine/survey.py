@@ -38,7 +38,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """Its multiples spread evenly over the 64-bit integers, and keep step with no period in the rows."""
 
 Reading = Literal["amounts", "coarse amounts", "levels", "matched levels", "gaps"]
-"""What is noted of a column besides its missing values. With "gaps", nothing. Only amounts that a step reads get fine cuts."""
+"""What is noted of a column besides its missing values. With "gaps", nothing. Unread amounts are coarse."""
 
 
 class Questions(NamedTuple):

@@ -27,7 +27,7 @@ from polars_fe.steps.binning.bins import BinsByColumn
 
 optional("sklearn", extra="models")
 
-from joblib.externals.loky.backend.reduction import register  # noqa: E402
+from joblib.externals.loky.backend.reduction import register  # type: ignore[import-untyped]  # noqa: E402
 from sklearn import get_config  # noqa: E402
 from sklearn.base import BaseEstimator, TransformerMixin  # noqa: E402
 from sklearn.utils.validation import check_is_fitted  # noqa: E402
@@ -124,11 +124,11 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             state["_training"] = state["_training"].recent(self.pipeline_._chain)
         return state
 
-    def __copy__(self) -> "Transformer":
-        return _restored(type(self), vars(self))
+    def __copy__(self) -> Any:
+        return _restored(type(self), dict(vars(self)))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Transformer":
-        return _restored(type(self), deepcopy(vars(self), memo))
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return _restored(type(self), deepcopy(dict(vars(self)), memo))
 
     def _check_tables(self, names: Sequence[str]) -> None:
         if names and self.tables is None:
@@ -196,7 +196,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return to_pandas(result, X if is_pandas(X) else None, _untouched(self.pipeline_), self._categories)
 
 
-def _restored(cls: type[Transformer], state: dict[str, Any]) -> Transformer:
+def _restored(cls: Any, state: dict[str, Any]) -> Any:
     transformer = cls.__new__(cls)
     vars(transformer).update(state)
     return transformer

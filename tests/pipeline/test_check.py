@@ -132,7 +132,7 @@ def test_a_long_columns_range_and_gaps_are_those_of_every_row():
         assert baseline.missing == frame.height - present.len()
         ends = {"hidden": (-2, 2), "infinite": (-5, math.inf), "empty": (None, None)}.get(column.name, (-5, 5))
         assert (baseline.low, baseline.high) == ends  # The least and the greatest value, rounded outwards.
-        assert present.is_between(*ends).all()
+        assert all(ends[0] <= end <= ends[1] for end in (present.min(), present.max()) if end is not None)
 
 
 def test_columns_that_cannot_be_features_are_not_read():

@@ -90,7 +90,7 @@ class OrderedStep(Step[Seen]):
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Seen:
         if not context.in_pipeline:
             return None
-        past: Past = found[self.time] if self.time in found else Past(last=None, loose_keys=[])
+        past: Past = found[self.time] if self.time and self.time in found else Past(last=None, loose_keys=[])
         return replace(past, loose_keys=[key for key in as_list(self.by) if found.get(key) is True], counts_once=True)
 
     def build(self, plan: Plan, fitted: Fitted[Seen]) -> Mapping[str, pl.Expr]:

@@ -65,3 +65,16 @@ def test_check_takes_tables():
     assert problems(pipe.check(rows, tables={"e": EVENTS.clear()})) == dict.fromkeys(fine["column"][-2:], "empty")
     assert problems(pipe.check(rows, tables={"e": EVENTS.drop("x")})) == {"e.x": "absent", "e": "refused"}
     assert problems(pipe.check(rows.drop("raw"), tables=TABLES)) == {"raw": "absent", "e": "refused"}
+
+
+def test_other_clocks_and_rows_without_a_time():
+    def zoned(frame, zone):
+        return frame.with_columns(pl.col("day").cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone))
+
+    tables = {"e": zoned(EVENTS, "UTC")}
+    pipe = SUMS.fit(zoned(ROWS, "Asia/Tokyo"), tables=tables)
+    with pytest.raises(fe.FeatureError, match="stops at 2022-07-19"):
+        pipe.transform(zoned(LATER, "Asia/Tokyo"), tables=tables)
+    for blank in ("day", "k"):
+        rows = zoned(LATER, "Asia/Tokyo").with_columns(pl.lit(None).alias(blank))
+        assert pipe.transform(rows, tables=tables)["e_x_sum_30d"].sum() == 0

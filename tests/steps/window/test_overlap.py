@@ -111,3 +111,11 @@ def test_a_step_of_an_earlier_format_counts_as_it_did():
     step = pipe.steps[0]
     old = replace(step, state=type(step.state)(last=step.state.last, loose_keys=[]))
     assert fe.Pipeline._of(replace(pipe._chain, steps=(old,))).transform(rows, history=rows)["x_sum_9"][1] == 2
+
+
+def test_no_name_is_a_pattern():
+    rows = pl.DataFrame({"^i.*$": 7, "*": [1, 2, 3], "^x$": 1, "row": [datetime(2024, 1, 1)] * 3})
+    pipe = fe.Pipeline(ids="^i.*$", time="*").window_stats("^x$", windows=[9], stats="sum").fit(rows)
+    assert pipe.transform(rows[1:], history=rows)["^x$_sum_9"].to_list() == [1, 2]
+    assert pipe.to_sklearn().fit(rows).transform(rows[1:])["^x$_sum_9"].to_list() == [1, 2]
+    assert pipe.check(rows)["problem"].null_count() == 3
