@@ -38,7 +38,7 @@ class Scoring:
             old = history.lazy() if history.collect_schema() else no_past(chain.whole.stages)
             plan, column = Plan(old.collect_schema()), scratch_name("history", {*chain.columns, *self.plan.schema})
             _ready_for_cleaning(chain.whole, plan)
-            self._history = History(chain.whole.stages, old, plan, column)
+            self._history = History(chain, old, plan, column, frame.collect_schema())
             self.source = self._history.beside(self.source)
             self.plan = Plan(self.source.collect_schema(), [*hidden, column])
             _check_inputs(chain, lineage, self.source, self.plan)

@@ -58,7 +58,7 @@ def row_keys(rows: pl.DataFrame, labels: Labels, seed: int) -> Keys:
 
 
 def _told_apart(keys: Keys, named: Keys, labels: Labels) -> Keys:
-    """Other keys for rows that share one: by their labels, and then by their number among the rows that remain alike."""
+    """Other keys for rows that share one: by their labels, and then by their number among those still alike."""
     from polars_fe.kernels.row_hash import copy_numbers
 
     parts = {"target": None if labels.kind is None else labels.numbers(), "weight": labels.weights}

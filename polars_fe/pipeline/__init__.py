@@ -63,8 +63,9 @@ class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
         Columns come in the fitted order, and then any others. A label is prepared only if the frame has its sources.
 
         Ordered verbs (windows, forward fills) also see the rows of `history`, which are not returned. It needs only the
-        columns that feed those verbs, and should not repeat rows of `frame`. Rows that are all later than training need
-        it, if a window reaches back there. An empty frame says that there is no past. `tables` are as in `fit`.
+        columns that feed those verbs, and the ids, by which a row that is also in `frame` counts once. Rows later than
+        training need it, if a window reaches back there. An empty frame says that there is no past. `tables` are as in
+        `fit`.
 
         >>> old, new = pl.DataFrame({"month": [1, 2], "bad": [1, 1]}), pl.DataFrame({"month": [3]})
         >>> pipe = fe.Pipeline().window_stats("bad", time="month", windows=[12], stats=["sum"]).fit(old)
