@@ -67,6 +67,8 @@ class ParseDates(Parser[dict[str, DateHabits]]):
     - `time_zone`: The zone of the result, and of the times that have no offset. It needs `with_time=True`.
     - `first_year`: The earliest year that a two-digit year may mean. Such a year must come last, and needs this option.
     - `months`: Whether to also read a month, such as `2019-07`, `201907` or `Jul-2019`, as its first day.
+    - `local`: If True, a time is the local one that is written, and its offset is ignored. Use it for the hour of the
+      day, and not for the time between events. It needs `with_time=True`, and no `time_zone`.
 
     >>> days = pl.DataFrame({"d": ["20/07/2019", "01/02/2019", "2019年7月20日"]}).fe.parse_dates("d")
     >>> days["d"].cast(pl.String).to_list()
@@ -78,10 +80,13 @@ class ParseDates(Parser[dict[str, DateHabits]]):
     time_zone: str | None = None
     first_year: Annotated[int, Within(1, 9900)] | None = None
     months: bool = False
+    local: bool = False
 
     accepts = NUMBERS | TEXT | DATES
 
     def check(self) -> None:
+        if self.local and (self.time_zone is not None or not self.with_time):
+            raise FeatureError("`local` keeps times as they are written; set `with_time=True`, and give no `time_zone`")
         if self.time_zone is None:
             return
         if not self.with_time:
@@ -97,7 +102,7 @@ class ParseDates(Parser[dict[str, DateHabits]]):
                 raise FeatureError("is Float32, which rounds a number like 20190721; load it as text", column=name)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
-        own_zone = dtype.time_zone if isinstance(dtype, pl.Datetime) else None
+        own_zone = dtype.time_zone if isinstance(dtype, pl.Datetime) and not self.local else None
         return pl.Datetime("us", self.time_zone or own_zone) if self.with_time else pl.Date()
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
@@ -141,7 +146,7 @@ class ParseDates(Parser[dict[str, DateHabits]]):
 
     @property
     def _needs_zone(self) -> bool:
-        return self.with_time and self.time_zone is None
+        return self.with_time and self.time_zone is None and not self.local
 
     def _spell(self, text: pl.Expr, plan: Plan) -> Spelling:
         return spell(with_first_day(text) if self.months else text, plan, self.first_year)
@@ -167,6 +172,8 @@ class ParseDates(Parser[dict[str, DateHabits]]):
 
     def _moment(self, day: pl.Expr, spelling: Spelling, plan: Plan) -> pl.Expr:
         written = plan.keep(day.cast(pl.Datetime("us")) + spelling.time)
+        if self.local:
+            return written
         if self.time_zone is None:
             return pl.coalesce(written - spelling.offset, written)
         shifted = (written - spelling.offset).dt.replace_time_zone("UTC").dt.convert_time_zone(self.time_zone)
@@ -177,7 +184,8 @@ class ParseDates(Parser[dict[str, DateHabits]]):
 
     def _read_temporal(self, x: Column) -> Reading:
         if kind_of(x.dtype) == "zoned datetime":
-            return Reading(x.expr if self.with_time else x.expr.dt.date())
+            moment = x.expr.dt.replace_time_zone(None) if self.local else x.expr
+            return Reading(moment if self.with_time else moment.dt.date())
         if self.time_zone is None:
             return Reading(x.expr.cast(self.output_dtype(x.dtype)))
         return Reading(self._in_zone(x.expr.cast(pl.Datetime("us"))), ~x.missing)

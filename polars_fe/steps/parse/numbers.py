@@ -27,6 +27,19 @@ _EXACT_INTEGERS = 2**53
 _SIGNS = "[\\p{Sc}元]"
 _YUAN = ["¥", "元"]
 _POWERS = {**POWERS, "%": -2, "‰": -3, "百分之": -2, "千分之": -3}
+MULTIPLIERS = {
+    word: power
+    for power, words in {
+        3: "k thousand thousands",
+        5: "lac lacs lakh lakhs",
+        6: "m mn mio million millions",
+        7: "cr crore crores",
+        9: "b bn billion billions",
+        12: "tn trillion trillions",
+    }.items()
+    for word in words.split()
+}
+"""The power of ten of each."""
 _WORDS = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 _WORDS |= {"infinity": math.inf, "+infinity": math.inf, "-infinity": -math.inf}
 
@@ -44,6 +57,8 @@ class ParseNumbers(Parser[Currencies]):
     - `decimal`: The decimal mark, `"."` or `","`. The other mark may only group thousands, so `1,5` is never 15.
     - `ranges`: Also read a range such as `735-739`, as its "lower" end, its "middle" or its "upper" end. `< 1` runs
       from 0 to 1, and `10+` is 10 in each case.
+    - `multipliers`: Whether to also read `5k`, `$1.2M`, `3bn USD`, `2 million` and `4 lakh`. It is off because `5m` may
+      be metres. A word that is in `units` is that unit.
 
     >>> pl.DataFrame({"x": ["1,234.5", "(12)", "12%", "1.2万", "四"]}).fe.parse_numbers("x")["x"].to_list()
     [1234.5, -12.0, 0.12, 12000.0, 4.0]
@@ -56,6 +71,7 @@ class ParseNumbers(Parser[Currencies]):
     units: Mapping[str, Finite] | None = None
     decimal: Literal[".", ","] = "."
     ranges: End | None = None
+    multipliers: bool = False
 
     accepts = NUMBERS | TEXT
 
@@ -77,6 +93,7 @@ class ParseNumbers(Parser[Currencies]):
 
     def unreadable(self, column: str, state: Currencies) -> str:
         ranges = "" if self.ranges else "read ranges such as '1-5' with `ranges`, "
+        ranges += "" if self.multipliers else "read '5k' with `multipliers=True`, "
         return (
             f"cannot read {{}} as numbers with `decimal={self.decimal!r}`; null codes such as 'N/A' with set_missing, "
             f"{ranges}set `decimal` to the column's decimal mark, or give each unit and currency a factor in `units`"
@@ -117,11 +134,12 @@ class ParseNumbers(Parser[Currencies]):
         return pl.coalesce(cast, digits.cast(pl.Float64, strict=False))
 
     def _read_typed(self, text: pl.Expr, units: Mapping[str, float], plan: Plan) -> pl.Expr:
-        parts = Captures(plan, text, _pattern(self.decimal, units))
+        parts = Captures(plan, text, _pattern(self.decimal, units, MULTIPLIERS if self.multipliers else ()))
         numeral, numeral_power = read_numeral(parts["numeral"], plan)
         digits = _ungrouped(parts["digits"], self.decimal)
         unit_power, factor = _unit_scale(plan.keep(pl.coalesce(parts["after"], parts["before"])), units)
-        scale = pl.coalesce(parts["scale"], parts["share"]).replace_strict(_POWERS, default=0, return_dtype=pl.Int64)
+        scale = pl.coalesce(parts["scale"], parts["share"]).str.to_lowercase()
+        scale = scale.replace_strict(_POWERS | MULTIPLIERS, default=0, return_dtype=pl.Int64)
         power = parts.integer("exponent").fill_null(0) + scale + numeral_power + unit_power
         # Powers of ten go into the text, so that 1.1m is exactly 110 and 12.3% exactly 0.123.
         written = pl.when(_is_well_formed(parts, units)).then(pl.coalesce(digits, numeral))
@@ -164,14 +182,16 @@ def _any_of(words: Iterable[str]) -> str:
     return "|".join(map(pl.escape_regex, sorted(words, key=len, reverse=True))) or r"[^\s\S]"
 
 
-def _pattern(decimal: str, units: Iterable[str]) -> str:
+def _pattern(decimal: str, units: Iterable[str], multipliers: Iterable[str]) -> str:
     whole = whole_number(decimal)
+    # A multiplier is a whole word, so that 5mg is not five million grams.
+    scale = rf"{_any_of(_POWERS)}|(?i:{_any_of(multipliers)})(?-u:\b)"
     unit = f"(?i:{_any_of(units)})"
     return (
         rf"^(?P<open>\()? *(?P<sign>[-+负負])? *(?:(?P<before>{unit}) *)?"
         "(?P<share>[百千]分之)?(?P<inner_sign>[-+负負(])? *"
         f"(?:(?P<digits>(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE](?P<exponent>[-+]?[0-9]{{1,4}}))?"
-        f" *(?P<scale>{_any_of(_POWERS)})??|(?P<numeral>{NUMERAL}))"
+        f" *(?P<scale>{scale})??|(?P<numeral>{NUMERAL}))"
         rf" *(?P<after>{unit})? *(?P<last_sign>-)?(?P<close>\))?(?P<end>)$"
     )
 
