@@ -43,7 +43,8 @@ COLUMNS = {
     "band": (some("[0, 5)", "[5, 9)", "<0", None), "qualitative"),
     "flag": (some(True, False, None), "qualitative"),
     "grade": (some("b", "a", "c", dtype=pl.Enum(["a", "b", "c"])), "qualitative"),
-    "title": (some(*(f"senior clerk of desk {each}" for each in range(90))), "text"),
+    "title": (some(*(f"senior clerk of desk {each}" for each in range(90))), "qualitative"),
+    "note": ([f"asked about offer {each * 7919 % 700}" for each in range(ROWS)], "text"),
     "stamp": (
         [f"{datetime(2021, 1, 1) + timedelta(hours=7 * each):%Y-%m-%dT%H:%M:%SZ}" for each in range(ROWS)],
         "time",

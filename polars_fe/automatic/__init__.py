@@ -6,9 +6,11 @@ from collections.abc import Mapping
 import polars as pl
 
 from polars_fe.automatic.recipes import Model, Recipe
-from polars_fe.automatic.survey import Target, survey
-from polars_fe.columns.names import check_present
-from polars_fe.columns.target import Event
+from polars_fe.automatic.sample import Sample
+from polars_fe.automatic.survey import ALONE, repeating_ids, survey
+from polars_fe.automatic.target import Target
+from polars_fe.columns.names import as_list, check_present
+from polars_fe.columns.target import Event, read_labels
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.pipeline import Pipeline
 from polars_fe.reports.kinds import UNREAD, ColumnKind
@@ -33,7 +35,7 @@ def auto(
     `frame` holds the training rows. It drops ids, constants and columns that give the target away, parses numbers and
     dates that were saved as text, takes dates apart and encodes levels. For "linear", every feature is finite and of a
     like size, with curves and flags for gaps. For "scorecard", the pipeline ends in a card. `target`, `event`,
-    `weight`, `ids` and `time` are as in `Pipeline`.
+    `weight`, `ids` and `time` are as in `Pipeline`. A `customer_id` or the like that repeats is added to `ids`.
 
     `pipe.decisions` says what was done with each column, and why. `kinds={"zip": "qualitative"}` overrides a
     judgement, and keeps a column that seems to leak. `pipe.to_code()` gives the pipeline as code that you can change.
@@ -54,17 +56,25 @@ def auto(
         frame = Store().keep(frame) if isinstance(frame, pl.LazyFrame) and not is_plain(frame) else frame
         if not (rows := height(frame)):
             raise FeatureError("the frame has no rows; give it the training rows")
-        outcome = None if target is None else Target.of(read(frame, [target]).to_series(), event)
+        roles = read(frame, [*as_list(target), *as_list(weight)])
+        outcome = None if target is None else Target.of(roles, target, event, weight)
         if model == "scorecard":
             _check_for_card(outcome, event, target)
-        findings = list(survey(frame, [name for name in schema if name not in declared.names], outcome, kinds))
-        clock = None if time is None else next(survey(frame, [time], None, kinds))
-        start = Pipeline(target=target, event=outcome.event if outcome else event, weight=weight, ids=ids, time=time)
+        names = [name for name in schema if name not in declared.names]
+        sample, parties = None, []
+        if outcome is not None:
+            parties, event = repeating_ids(frame, names, kinds), outcome.event
+            ids = [*as_list(ids), *parties] if parties else ids
+            sample = Sample.of(frame, names, as_list(ids), outcome.labels)
+        weights = read_labels(roles, target=None, event=None, weight=weight, kinds=()).weights
+        found = survey(frame, names, time, kinds, sample, weights, for_card=model == "scorecard")
+        findings = [found[name] for name in names]
+        start = Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)
         recipe = Recipe(start, findings, outcome, set(schema), rows, model)
-        pipe = recipe.written(clock)
+        pipe = recipe.written(None if time is None else found[time], parties)
 
     for each in findings:
-        if each.reason.startswith(UNREAD):
+        if each.reason.startswith((UNREAD, ALONE)):
             warnings.warn(f"auto: column {each.name!r}: {each.reason}", stacklevel=2)
     table = [
         (each.name, each.kind, ", ".join(recipe.actions[each.name]) or "kept as it is", each.reason)
@@ -77,7 +87,7 @@ def auto(
 
 
 def _check_for_card(outcome: Target | None, event: Event | None, target: str | None) -> None:
-    if outcome is None or outcome.kind != "binary":
+    if outcome is None or outcome.labels.kind != "binary":
         raise FeatureError("a scorecard needs a `target` with two values; compare it with a threshold", column=target)
     if event is None and outcome.event is not None:
         raise FeatureError(f"say which outcome is the bad one, as in event={outcome.event!r}", column=target)

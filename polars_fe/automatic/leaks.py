@@ -1,44 +1,44 @@
-"""Telling a column that gives the label away from one that is only strong."""
+"""Telling a column that gives the label away from one that is only strong. Every test allows a few stray rows."""
 
 import math
 
 import numpy as np
 import polars as pl
 
+from polars_fe.automatic.sample import Sample
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 
 _FEWEST_ROWS = 20
 _FEWEST_ROWS_TO_CUT = 200
 """In fewer, an honest measurement may well part two classes."""
+_ROWS_TO_A_LEVEL = 5
 _ERRORS_LEFT = 0.02
+_VALUES_TELL = 0.975
 _GAPS_TELL = 0.93
+_PURE = 0.9
+_TIMES_AS_OFTEN = 50
 _BY_CHANCE = 1e-15
 _COPY = 0.9995
+_OUT_OF_BAND = 0.03
 
 
-def leak_in(values: pl.Series, y: Floats, *, classes: bool) -> str | None:
-    """Why the column seems to be made from the outcome, if it does. `y` has no gaps, and the rows are shuffled."""
-    if len(y) < _FEWEST_ROWS or y.min() == y.max():
+def leak_in(values: pl.Series, sample: Sample) -> str | None:
+    """Why the column seems to be made from the outcome, if it does. It holds the rows of the `sample`."""
+    if sample.seen.sum() < _FEWEST_ROWS or sample.y.min() == sample.y.max():
         return None
-    known = values.is_not_null().to_numpy()
     codes = codes_of(values)
-    are_levels, has_order = codes.max() <= len(y) / 5, values.dtype.is_numeric() or values.dtype.is_temporal()
-    if not classes:
-        if has_order and known.sum() >= max(_FEWEST_ROWS, len(y) / 2) and _is_copy(codes[known], y[known]):
-            return "it rises or falls exactly with the target"
-        return "its levels are bands of the target" if are_levels and _are_bands(codes[known], y[known]) else None
-    outcomes = y.astype(np.int64)
-    others = len(y) - np.bincount(outcomes).max()
-    if are_levels and others >= 5 and _errors(codes, outcomes) <= _ERRORS_LEFT * others:
-        return "its value tells the target in nearly every row"
-    changes = np.count_nonzero(np.diff(outcomes[np.argsort(codes, kind="stable")])) - (len(np.unique(outcomes)) - 1)
-    if has_order and len(y) >= _FEWEST_ROWS_TO_CUT and others >= _FEWEST_ROWS and changes <= _ERRORS_LEFT * others:
-        return "a cut in it tells the target in nearly every row"
-    if values.dtype.is_numeric():
-        nonzero = (values.cast(pl.Float64) != 0).fill_null(False).to_numpy()
-        if any(_only_in(outcomes == each, nonzero) for each in np.flatnonzero(np.bincount(outcomes) <= others)):
-            return "it is 0 for every outcome but one"
-    return "it is filled in, or left empty, according to the outcome" if _gaps_tell(known, outcomes) else None
+    are_levels = codes.max() <= sample.seen.sum() / _ROWS_TO_A_LEVEL
+    has_order = values.dtype.is_numeric() or values.dtype.is_temporal()
+    if sample.has_classes:
+        return _leak_of_classes(codes, sample, are_levels=are_levels, has_order=has_order)
+    known = codes > 0
+    if sample.seen[known].sum() < _FEWEST_ROWS:
+        return None
+    rows = codes[known], codes_of(pl.Series(sample.y[known])), sample.weights[known]
+    if has_order and np.average(known, weights=sample.weights) >= 0.5 and _is_copy(*rows):
+        return "it rises or falls exactly with the target"
+    others = sample.seen[known].sum() - np.bincount(codes[known], sample.seen[known]).max()
+    return "its levels are bands of the target" if are_levels and others >= _FEWEST_ROWS and _are_bands(*rows) else None
 
 
 def codes_of(values: pl.Series) -> Integers:
@@ -46,38 +46,129 @@ def codes_of(values: pl.Series) -> Integers:
     return values.to_physical().rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
-def _errors(codes: Integers, outcomes: Integers) -> int:
-    """Of guessing each level's commonest outcome. A level of one row tells nothing."""
-    classes = outcomes.max() + 1
-    table = np.bincount(codes * classes + outcomes, minlength=(codes.max() + 1) * classes).reshape(-1, classes)
-    guesses = np.where(table.sum(axis=1) > 1, table.argmax(axis=1), table.sum(axis=0).argmax())
-    return int(np.count_nonzero(guesses[codes] != outcomes))
-
-
-def _gaps_tell(known: Flags, outcomes: Integers) -> bool:
-    """A lifeboat's number is known for survivors, and a recovery only for defaults."""
-    for outcome in np.unique(outcomes):
-        own = outcomes == outcome
-        if own.sum() >= _FEWEST_ROWS <= (~own).sum():
-            right = (known[own].mean() + 1 - known[~own].mean()) / 2
-            if max(right, 1 - right) >= _GAPS_TELL or _only_in(own, known):
-                return True
-    return False
-
-
-def _only_in(own: Flags, marked: Flags) -> bool:
-    """Whether the marked rows all have one outcome, and are too many for that to be chance."""
-    return bool(own.any() and not marked[~own].any() and marked.sum() * math.log(own.mean()) < math.log(_BY_CHANCE))
-
-
-def _is_copy(codes: Integers, y: Floats) -> bool:
-    ranks = [pl.Series(each).rank().to_numpy() for each in (codes, y)]
-    return all(np.ptp(each) for each in ranks) and bool(abs(np.corrcoef(ranks[0], ranks[1])[0, 1]) >= _COPY)
-
-
-def _are_bands(codes: Integers, y: Floats) -> bool:
-    ranges = (
-        pl.DataFrame({"code": codes, "y": y}).group_by("code").agg(low=pl.min("y"), high=pl.max("y"), rows=pl.len())
+def _leak_of_classes(codes: Integers, sample: Sample, *, are_levels: bool, has_order: bool) -> str | None:
+    outcomes = sample.y.astype(np.int64)
+    classes = np.bincount(outcomes) > 0
+    cells, shape = codes * len(classes) + outcomes, (codes.max() + 1, len(classes))
+    # Tables with a row for each class, and a column for missing and then for each value.
+    weights, seen = (
+        np.bincount(cells, each, math.prod(shape)).reshape(shape).T[classes] for each in (sample.weights, sample.seen)
     )
-    lows, highs, rows = ranges.sort("low", "high").drop("code").to_numpy().T
-    return len(rows) > 1 and rows.sum() - rows.max() >= _FEWEST_ROWS and bool((highs[:-1] < lows[1:]).all())
+    totals, others = weights.sum(axis=1), seen.sum() - seen.sum(axis=1).max()
+    can_cut = seen.sum() >= _FEWEST_ROWS_TO_CUT and others >= _FEWEST_ROWS
+    if are_levels and others >= 5:
+        if _errors(weights, seen).sum() <= _ERRORS_LEFT * (totals.sum() - totals.max()):
+            return "its value tells the target in nearly every row"
+        if can_cut and _tells_classes(_errors(weights / totals[:, None], seen) * totals, totals, seen):
+            return "its value tells the target in nearly every row"
+    if has_order and can_cut:
+        is_cut = len(totals) == 2 and _tells_classes(_errors_of_cut(weights), totals, seen)
+        if is_cut or _changes(seen) <= _ERRORS_LEFT * others:
+            return "a cut in it tells the target in nearly every row"
+    known = np.arange(shape[0]) > 0
+    if known.any():
+        unusual = known & (np.arange(shape[0]) != weights[:, 1:].sum(axis=0).argmax() + 1)
+        if _marks_a_class(unusual, weights, seen, totals <= totals.sum() / 2):
+            return "it has one value, such as 0, for every outcome but one"
+    if _gaps_tell(weights, seen) or _marks_a_class(known, weights, seen, totals > 0):
+        return "it is filled in, or left empty, according to the outcome"
+    return None
+
+
+def _errors(weights: Floats, seen: Floats) -> Floats:
+    """The weight in each class that is missed by guessing a level's commonest class from its other rows."""
+    without_own = weights * (1 - 1 / np.maximum(seen, 1))
+    second, first = np.sort(weights, axis=0)[-2:]
+    rival = np.where(weights == first, second, first)
+    is_right = without_own > rival
+    commonest = seen.sum(axis=1).argmax()
+    is_right[commonest] |= rival[commonest] == 0  # A level of one row tells nothing.
+    return np.asarray((weights * ~is_right).sum(axis=1))
+
+
+def _errors_of_cut(weights: Floats) -> Floats:
+    """The weight in each of two classes that falls on the wrong side of the best cut. Missing may go either way."""
+    totals, below = weights.sum(axis=1), np.cumsum(weights, axis=1)
+    below = np.hstack([below, below - weights[:, :1]]) / totals[:, None]
+    first, second = below[:, np.abs(below[0] - below[1]).argmax()]
+    return np.asarray(totals * ([1 - first, second] if first > second else [first, 1 - second]))
+
+
+def _tells_classes(errors: Floats, totals: Floats, seen: Floats) -> bool:
+    """By balanced accuracy, so that stray rows of a common class do not hide a rare one.
+
+    Each class is charged one more error, since a small one may be told by luck. The guess must also beat always
+    guessing the commonest class, which a segment that merely holds all the events does not.
+    """
+    missed = errors / totals + 1 / seen.sum(axis=1)
+    return bool(1 - missed.mean() >= _VALUES_TELL and errors.sum() < totals.sum() - totals.max())
+
+
+def _changes(seen: Floats) -> float:
+    """How often the class changes along the values, more than it must. Ties are taken in a random order."""
+    seen = seen[:, seen.any(axis=0)]
+    shares = seen / seen.sum(axis=0)
+    within, between = (seen * (1 - shares)).sum(), (1 - (shares[:, 1:] * shares[:, :-1]).sum(axis=0)).sum()
+    return float(within + between) - (len(seen) - 1)
+
+
+def _gaps_tell(weights: Floats, seen: Floats) -> bool:
+    """A lifeboat's number is known for survivors."""
+    totals, gaps, rows = weights.sum(axis=1), weights[:, 0], seen.sum(axis=1)
+    right = (gaps / totals + 1 - (gaps.sum() - gaps) / (totals.sum() - totals)) / 2
+    are_many = np.minimum(rows, rows.sum() - rows) >= _FEWEST_ROWS
+    return bool((are_many & (np.maximum(right, 1 - right) >= _GAPS_TELL)).any())
+
+
+def _marks_a_class(marked: Flags, weights: Floats, seen: Floats, suspects: Flags) -> bool:
+    """Whether the `marked` values belong to one class, as recoveries do to defaults, far beyond chance.
+
+    A safe segment has hardly any defaults either, so the commonest class is allowed no stray rows.
+    """
+    totals, inside = weights.sum(axis=1), weights @ marked
+    rows, marked_rows = seen.sum(axis=1), seen @ marked
+    own = (inside / totals).argmax()
+    strays, rest = np.delete(inside, own).sum(), totals.sum() - totals[own]
+    is_pure = inside[own] >= _PURE * inside.sum() and inside[own] / totals[own] >= _TIMES_AS_OFTEN * strays / rest
+    if not (suspects[own] and inside[own] and (strays == 0 or (is_pure and totals[own] <= rest))):
+        return False
+    # Chernoff's bound on the chance that so many of the marked rows are of this class.
+    found = np.array([marked_rows[own], np.delete(marked_rows, own).sum()])
+    expected = found.sum() * np.array([rows[own], rows.sum() - rows[own]]) / rows.sum()
+    return bool((found * np.log(np.where(found > 0, found / expected, 1))).sum() > -math.log(_BY_CHANCE))
+
+
+def _is_copy(codes: Integers, y: Integers, weights: Floats) -> bool:
+    """By rank correlation, without the rows whose ranks differ most."""
+    whole = _rank_correlation(codes, y, weights)
+    if not 0.9 < abs(whole) < _COPY:
+        return abs(whole) >= _COPY
+    distances = codes_of(pl.Series(np.abs(_ranks(codes, weights) * np.sign(whole) - _ranks(y, weights))))
+    as_far = np.cumsum(np.bincount(distances, weights)[::-1])[::-1]
+    near = as_far[distances] > _ERRORS_LEFT * (weights.sum() - np.bincount(y, weights).max())
+    return abs(_rank_correlation(codes[near], y[near], weights[near])) >= _COPY
+
+
+def _ranks(codes: Integers, weights: Floats) -> Floats:
+    """Measured from the middle rank."""
+    sizes = np.bincount(codes, weights)
+    return np.asarray((np.cumsum(sizes) - sizes / 2 - sizes.sum() / 2)[codes])
+
+
+def _rank_correlation(first: Integers, second: Integers, weights: Floats) -> float:
+    if not (np.ptp(first) and np.ptp(second)):
+        return 0.0
+    moments = np.cov(_ranks(first, weights), _ranks(second, weights), aweights=weights, ddof=0)
+    return float(moments[0, 1] / math.sqrt(moments[0, 0] * moments[1, 1]))
+
+
+def _are_bands(codes: Integers, y: Integers, weights: Floats) -> bool:
+    """Whether, with the levels in the order of their targets, nearly every row's rank lies in its level's range."""
+    sizes, ranks = np.bincount(codes, weights), _ranks(y, weights)
+    order = np.argsort(np.bincount(codes, ranks * weights) / np.where(sizes > 0, sizes, 1), kind="stable")
+    ends = np.empty(len(sizes))
+    ends[order] = np.cumsum(sizes[order]) - sizes.sum() / 2
+    # Rows that share a target fill a range of ranks, of which a part may be outside.
+    width = np.bincount(y, weights)[y]
+    inside = np.minimum(ranks + width / 2, ends[codes]) - np.maximum(ranks - width / 2, (ends - sizes)[codes])
+    return bool(weights @ (1 - inside.clip(0) / width) <= _OUT_OF_BAND * (sizes.sum() - sizes.max()))

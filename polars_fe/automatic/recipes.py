@@ -2,19 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, Literal
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.automatic.survey import Finding, Target
-from polars_fe.columns.dtypes import kind_of
+from polars_fe.automatic.calendar import DAYS_OF_CYCLE, GENERATION, parts_of
+from polars_fe.automatic.survey import Finding
+from polars_fe.automatic.target import Target
+from polars_fe.columns.dtypes import DATES, kind_of
 from polars_fe.columns.names import free_name, quoted_name
 from polars_fe.errors import FeatureError
 from polars_fe.pipeline import Pipeline
-from polars_fe.reports.kinds import FEW_LEVELS, GAP_WORDS
+from polars_fe.reports.parsers import FEW_LEVELS, GAP_WORDS
 from polars_fe.steps.clean.names import plain_names
 
 Model = Literal["trees", "linear", "scorecard"]
@@ -28,6 +30,7 @@ _MANY_ROWS = 1000
 _WORTH_A_MEAN = 0.03
 _MOST_DATES_PAIRED = 4
 _CYCLES = ("month", "weekday", "hour")
+_LEFT_OUT = ("constant", "id", "leak", "calendar", "unusable")
 
 
 class Recipe:
@@ -49,32 +52,57 @@ class Recipe:
         self._inputs: dict[str, list[str]] = {each.name: [each.name] for each in findings}
         self._findings = list(findings)
 
-    def written(self, time: Finding | None) -> Pipeline:
-        left_out = [f"{each.name!r} ({each.reason})" for each in self._of("constant", "id", "leak", "unusable")]
+    def written(self, time: Finding | None, parties: Sequence[str]) -> Pipeline:
+        """`parties` are ids that were found to repeat. They stay until the last step that deals folds."""
+        left_out = [f"{each.name!r} ({each.reason})" for each in self._of(*_LEFT_OUT)]
+        self._apply("drop", [each for each in self._of(*_LEFT_OUT) if each.name not in parties])
+        self._findings = self._of("quantitative", "qualitative", "text", "time")
         self._read(time)
         if not self._of("quantitative", "qualitative", *["text"] * (self._model != "scorecard")):
             problem = f"no column can be a feature{': ' if left_out else ''}{', '.join(left_out[:5])}"
             raise FeatureError(f"{problem}; add columns, or say what one is with `kinds`")
         {"trees": self._for_trees, "linear": self._for_line, "scorecard": self._for_scorecard}[self._model]()
-        return self.pipe if self._model == "scorecard" else self.pipe.clean_names(cs.all())
+        for name in parties:
+            self.actions[name] = ["declared in `ids`"]
+        if self._model == "scorecard":
+            return self.pipe
+        return (self.pipe.drop(parties) if parties else self.pipe).clean_names(cs.all())
 
     def _read(self, time: Finding | None) -> None:
-        """Drop what is of no use, parse text, and make numbers and levels of times."""
-        self._apply("drop", self._of("constant", "id", "leak", "unusable"))
-        self._findings = self._of("quantitative", "qualitative", "text", "time")
-        parsed = [(each, each.parsing) for each in [*self._findings, *([time] if time else [])] if each.parsing]
-        words = [*GAP_WORDS, *sorted({word for _, parsing in parsed for word in parsing.unreadable})]
-        self._apply("set_missing", [each for each, _ in parsed], values=words)
-        for group in _grouped([(each, (parsing.verb, parsing.options)) for each, parsing in parsed]):
-            columns, (verb, options) = group
-            self._apply(verb, columns, **options)
+        """Parse text, and make numbers and levels of times."""
+        if self._target is not None and self._target.parsing:
+            self._parse([Finding(self._target.name, "quantitative", "", pl.Float64(), self._target.parsing)])
+        in_utc = self._parse([*self._findings, *([time] if time else [])])
         times = self._of("time")
         self._findings = [each for each in self._findings if each.kind != "time"]
-        if time is not None and time.kind == "time" and time.dtype != pl.Duration:
-            self._take_apart([time], with_year=False)  # New rows are all later, so the trend is of no use.
-        self._take_apart([each for each in times if each.dtype != pl.Duration], with_year=True)
-        self._count_days([each for each in times if each.dtype != pl.Time])
-        self._apply("drop", times, noted=False)
+        clock = [time] if time is not None and time.kind == "time" else []
+        for each in [*clock, *times]:
+            # New rows are all later than the time, and a card must last for years.
+            self._take_apart(each, with_year=each not in clock and self._model != "scorecard")
+        if time is not None and time.name in in_utc:  # It orders the rows, so it must end as the instant.
+            instant = quoted_name(in_utc[time.name])
+            self.pipe = self.pipe.derive({time.name: f"coalesce({instant}, {quoted_name(time.name)})"})
+        self._count_days([each for each in times if each.dtype != pl.Time], clock, in_utc)
+        if spent := [*(each.name for each in times), *in_utc.values()]:
+            self.pipe = self.pipe.drop(spent)
+        self._note("drop", [each for each in times if not self.actions[each.name]])
+
+    def _parse(self, columns: Sequence[Finding]) -> dict[str, str]:
+        """Times with offsets become local times. It gives the names of their copies in UTC."""
+        parsed = [(each, each.parsing) for each in columns if each.parsing]
+        for group, zeros in _grouped([(each, parsing.zeros) for each, parsing in parsed if parsing.zeros]):
+            self._apply("map_values", group, mapping=dict.fromkeys(zeros, "0"))
+        words = [*GAP_WORDS, *sorted({word for _, parsing in parsed for word in parsing.unreadable})]
+        self._apply("set_missing", [each for each, _ in parsed], values=words)
+        in_utc = {}
+        for group, how in _grouped([(each, (how.verb, how.options, how.has_offsets)) for each, how in parsed]):
+            verb, options, has_offsets = how
+            if has_offsets:
+                copies = self._beside(verb, group, "_utc", **options)
+                in_utc |= {each.name: copy.name for each, copy in zip(group, copies, strict=True)}
+                options = {**options, "local": True}
+            self._apply(verb, group, **options)
+        return in_utc
 
     def _for_trees(self) -> None:
         if decimals := [each for each in self._of("quantitative") if each.dtype.is_decimal()]:  # No booster reads them.
@@ -106,7 +134,7 @@ class Recipe:
 
     def _search(self, columns: Sequence[Finding]) -> None:
         """A straight line has no interactions of its own."""
-        if self._target is None or self._target.kind == "classes" or len(columns) < 2 or self._rows < _MANY_ROWS:
+        if self._target is None or self._target.labels.kind == "classes" or len(columns) < 2 or self._rows < _MANY_ROWS:
             return
         name = "search"
         while any(each.startswith(name) for each in self._taken):
@@ -190,36 +218,47 @@ class Recipe:
 
     def _prepare_target(self) -> None:
         """The verbs take integers for classes."""
-        name = self.pipe._declared.target
-        if name is not None and self._target is not None and self._target.is_whole:
-            self.pipe = self.pipe.derive({name: _as_float(name)})
+        if self._target is not None and self._target.is_whole:
+            self.pipe = self.pipe.derive({self._target.name: _as_float(self._target.name)})
             self._target = self._target._replace(is_whole=False)
 
-    def _take_apart(self, columns: Sequence[Finding], *, with_year: bool) -> None:
-        for each in columns:
-            parts = ["hour", "minute"] if each.dtype == pl.Time else ["month", "day", "weekday"]
-            parts += ["hour"] * (each.dtype == pl.Datetime) + ["year"] * (with_year and each.dtype != pl.Time)
-            # A column of that name most likely holds that part already.
-            if parts := [part for part in parts if f"{each.name}_{part}" not in self._taken]:
-                self._apply("derive_date_parts", [each], parts=parts)
-            for part in parts:
-                made = self._made(f"{each.name}_{part}", [each], pl.Int32(), min(each.distinct, 31))
-                is_cycle = part in _CYCLES and self._model != "trees"
-                self._findings.append(made._replace(kind="qualitative" if is_cycle else "quantitative"))
+    def _take_apart(self, column: Finding, *, with_year: bool) -> None:
+        is_date = kind_of(column.dtype) in DATES
+        parts = parts_of(column.dtype) + ["year"] * (with_year and is_date)
+        if self._model == "scorecard" and is_date:  # Until a cycle has come round, it only counts the time.
+            parts = [part for part in parts if _span(column) >= 1.9 * DAYS_OF_CYCLE[part]]
+        # A column of that name most likely holds that part already.
+        if parts := [part for part in parts if f"{column.name}_{part}" not in self._taken]:
+            self._apply("derive_date_parts", [column], parts=parts)
+        for part in parts:
+            made = self._made(f"{column.name}_{part}", [column], pl.Int32(), min(column.distinct, 31))
+            is_cycle = part in _CYCLES and self._model != "trees"
+            self._findings.append(made._replace(kind="qualitative" if is_cycle else "quantitative"))
 
-    def _count_days(self, columns: Sequence[Finding]) -> None:
-        """Since 1970, and between each two dates."""
-        formulas, dates = {}, []
-        for each in columns:
-            made = self._made(free_name(f"{each.name}_days", self._taken), [each], pl.Float64(), each.distinct)
-            formulas[made.name] = _days(each)
+    def _count_days(self, columns: Sequence[Finding], clock: Sequence[Finding], in_utc: Mapping[str, str]) -> None:
+        """Since 1970, and between two dates. A card counts since 1970 only for a lone date, such as one of birth."""
+        dates = [each for each in columns if each.dtype != pl.Duration]
+        clock = [each for each in clock if kind_of(each.dtype) in DATES]
+        pairs = [(each, now) for each in dates for now in clock]
+        if len(dates) <= _MOST_DATES_PAIRED:
+            pairs += combinations(dates, 2)
+        elif self._model == "scorecard" and not clock:
+            latest = max(dates, key=lambda each: each.extent)
+            pairs = [(each, latest) for each in dates if each is not latest]
+        days = {each.name: _days(in_utc.get(each.name, each.name), each.dtype) for each in [*columns, *clock]}
+        formulas = {}
+
+        def add(name: str, formula: str, *sources: Finding) -> None:
+            made = self._made(free_name(name, self._taken), sources, pl.Float64(), max(x.distinct for x in sources))
+            formulas[made.name] = formula
             self._findings.append(made)
-            dates += [made] * (each.dtype != pl.Duration)
-            self.actions[each.name].append("derive")
-        for first, second in combinations(dates if len(dates) <= _MOST_DATES_PAIRED else [], 2):
-            name = free_name(f"{first.name.removesuffix('_days')}_to_{second.name}", self._taken)
-            formulas[name] = f"{quoted_name(second.name)} - {quoted_name(first.name)}"
-            self._findings.append(self._made(name, [first, second], pl.Float64(), max(first.distinct, second.distinct)))
+            self._note("derive", sources)
+
+        for each in columns:
+            if self._model != "scorecard" or each.dtype == pl.Duration or (_span(each) > GENERATION and not pairs):
+                add(f"{each.name}_days", days[each.name], each)
+        for first, second in pairs:
+            add(f"{first.name}_to_{second.name}_days", f"{days[second.name]} - {days[first.name]}", first, second)
         if formulas:
             self.pipe = self.pipe.derive(formulas)
 
@@ -272,8 +311,12 @@ def _as_float(name: str) -> str:
     return f"cast({quoted_name(name)} as double)"
 
 
-def _days(column: Finding) -> str:
-    name = quoted_name(column.name)
-    if column.dtype == pl.Duration:
+def _span(dates: Finding) -> float:
+    return dates.extent[1] - dates.extent[0]
+
+
+def _days(name: str, dtype: pl.DataType) -> str:
+    name = quoted_name(name)
+    if dtype == pl.Duration:
         return f"{name} / interval '1 day'"
-    return f"cast({name} as integer)" if column.dtype == pl.Date else f"date_part('epoch', {name}) / 86400"
+    return f"cast({name} as integer)" if dtype == pl.Date else f"date_part('epoch', {name}) / 86400"

@@ -1,58 +1,38 @@
-"""Looking at a frame: what its target is, and what each other column holds."""
+"""Looking at a frame: what each column holds, and whether it may be a feature."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from polars_fe.automatic.calendar import are_periods, days_of, extent
+from polars_fe.automatic.derived import derived_leaks, standard_ranks
 from polars_fe.automatic.leaks import codes_of, leak_in
+from polars_fe.automatic.sample import Sample
 from polars_fe.columns.column import present
-from polars_fe.columns.dtypes import SCALARS, kind_of
-from polars_fe.columns.target import Event, TargetKind, read_labels
+from polars_fe.columns.dtypes import DATES, SCALARS, kind_of
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import splitmix64
-from polars_fe.reports.kinds import FEW_LEVELS, GAP_WORDS, ColumnKind, Parsing, judge, parsing_of
+from polars_fe.kernels.arrays import Floats
+from polars_fe.reports.kinds import ColumnKind, judge, names_a_party
+from polars_fe.reports.parsers import FEW_LEVELS, GAP_WORDS, Parsing, parsing_of
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
+from polars_fe.steps.clean.census import Census
 from polars_fe.steps.encode.levels import as_text
 
-_MOST_INTEGER_CLASSES = 10
-_ROWS_FOR_LEAKS = 100_000
+Kinds = Mapping[str, ColumnKind]
 
+ALONE = "it is kept as the only column there is, but may be a leak"
 
-class Target(NamedTuple):
-    kind: TargetKind
-    event: Event | None
-    """For two classes that are not 0 and 1: as given, or else the rarer."""
-    is_whole: bool
-    """Whether it is a quantity in integers, which the verbs would take for classes."""
-    y: Floats
-
-    @classmethod
-    def of(cls, values: pl.Series, event: Event | None) -> "Target":
-        known = present(values).drop_nulls()
-        if kind_of(values.dtype) not in ("number", "boolean", "text", "null"):
-            raise FeatureError(f"is {values.dtype}, but a target must be numbers, flags or text", column=values.name)
-        distinct = known.n_unique()
-        is_whole = event is None and values.dtype.is_integer() and distinct > _MOST_INTEGER_CLASSES
-        rows = (values.cast(pl.Float64) if is_whole else values).to_frame()
-        labels = read_labels(
-            rows, target=values.name, event=event, weight=None, kinds=("binary", "classes", "continuous")
-        )
-        if labels.kind == "classes" and distinct == 2:
-            assert labels.classes is not None and labels.codes is not None
-            return cls.of(values, labels.classes[int((labels.codes == 1).sum() <= (labels.codes == 0).sum())])
-        assert labels.kind is not None
-        return cls(labels.kind, event, is_whole, labels.numbers())
+_FOLLOWS_TIME = 0.98
 
 
 class Finding(NamedTuple):
     """All that the recipes need of a column."""
 
     name: str
-    kind: ColumnKind | Literal["leak", "unusable"]
+    kind: ColumnKind | Literal["leak", "calendar", "unusable"]
     reason: str
     dtype: pl.DataType
     """Once it is parsed."""
@@ -64,26 +44,74 @@ class Finding(NamedTuple):
     """As text, if they are few."""
     strength: float = 0.0
     """For many levels: the share of the target's variance that they explain, beyond chance."""
+    extent: tuple[float, float] = (0.0, 0.0)
+    """For dates: the first and the last, in days since 1970."""
 
 
-def survey(frame: Frame, names: list[str], target: Target | None, kinds: Mapping[str, ColumnKind]) -> Iterator[Finding]:
-    """The user's `kinds` are taken on trust, even where a column seems to leak."""
-    rows = np.empty(0, np.int64) if target is None else np.flatnonzero(~np.isnan(target.y))
-    rows = rows[np.argsort(splitmix64(len(rows), 0))[:_ROWS_FOR_LEAKS]]
-    for batch in column_batches(frame, names):
+def repeating_ids(frame: Frame, names: list[str], kinds: Kinds) -> list[str]:
+    """The columns that say whose each row is, where one customer may have several rows."""
+    found = []
+    for name in names:
+        if kinds.get(name, "id") == "id" and (name in kinds or names_a_party(name)):
+            values = read(frame, [name]).to_series()
+            if kind_of(values.dtype) in SCALARS and (name in kinds or judge(values).kind == "id"):
+                census = Census.of(values)
+                # The rows without an id would all be in one fold.
+                if FEW_LEVELS < (census.distinct or 0) < census.present and census.missing <= census.present / 4:
+                    found.append(name)
+    return found
+
+
+def survey(
+    frame: Frame,
+    names: list[str],
+    time: str | None,
+    kinds: Kinds,
+    sample: Sample | None,
+    weights: Floats | None,
+    *,
+    for_card: bool,
+) -> dict[str, Finding]:
+    """Of these columns and the `time`. The user's `kinds` are taken on trust, even where a column seems to leak."""
+    findings, ordered = dict[str, Finding](), dict[str, pl.Series]()
+    for batch in column_batches(frame, names if time is None else [*names, time]):
         for values in read(frame, batch):
-            finding, parsed = _examine(values, kinds.get(values.name))
-            if target is not None and values.name not in kinds and finding.kind not in ("constant", "id", "unusable"):
-                leak = leak_in(
-                    _without_gap_words(parsed.gather(rows)), target.y[rows], classes=target.kind != "continuous"
-                )
-                finding = finding if leak is None else finding._replace(kind="leak", reason=leak)
-            if target is not None and finding.kind in ("qualitative", "text") and finding.distinct > FEW_LEVELS:
-                finding = finding._replace(strength=_strength(parsed.gather(rows), target, rows))
-            yield finding
+            name = values.name
+            finding, parsed = _examine(values, kinds.get(name), weights)
+            if sample is not None and finding.kind not in ("constant", "id", "unusable"):
+                sampled = parsed.gather(sample.rows)
+                if name != time and name not in kinds:
+                    finding = _tested(finding, sampled, sample, is_alone=len(names) == 1)
+                    if for_card and finding.kind != "leak" and are_periods(parsed):
+                        finding = finding._replace(kind="calendar", reason="later rows will have later periods")
+                if finding.kind in ("qualitative", "text") and finding.distinct > FEW_LEVELS:
+                    finding = finding._replace(strength=_strength(sampled, sample))
+                if finding.kind in ("quantitative", "time"):
+                    ordered[name] = sampled.gather(sample.few)
+            findings[name] = finding
+    if sample is not None:
+        for name, leak in derived_leaks(ordered, time, kinds, sample.smaller()).items():
+            findings[name] = findings[name]._replace(kind="leak", reason=leak)
+    if for_card and time in ordered:
+        clock = standard_ranks(ordered.pop(time))
+        for name, values in ordered.items():
+            is_judged = findings[name].kind == "quantitative" and name not in kinds
+            if is_judged and abs(standard_ranks(values) @ clock) >= _FOLLOWS_TIME:
+                findings[name] = findings[name]._replace(kind="calendar", reason=f"it only follows {time!r}")
+    return findings
 
 
-def _examine(values: pl.Series, given: ColumnKind | None) -> tuple[Finding, pl.Series]:
+def _tested(finding: Finding, sampled: pl.Series, sample: Sample, *, is_alone: bool) -> Finding:
+    leak = leak_in(_without_gap_words(sampled), sample)
+    if leak is None:
+        return finding
+    # A table of one quantity against another, such as a tariff, is there for that curve.
+    if is_alone and finding.kind == "quantitative" and not sample.has_classes:
+        return finding._replace(reason=f"{ALONE}: {leak}")
+    return finding._replace(kind="leak", reason=leak)
+
+
+def _examine(values: pl.Series, given: ColumnKind | None, weights: Floats | None) -> tuple[Finding, pl.Series]:
     """Also the values, parsed."""
     name, dtype = values.name, values.dtype
     if kind_of(dtype) not in SCALARS:
@@ -97,13 +125,22 @@ def _examine(values: pl.Series, given: ColumnKind | None) -> tuple[Finding, pl.S
     if given is not None:
         kind, reason = given, "it was given in `kinds`"
     parsed = present(values if parsing is None else parsing.values)
-    distinct, is_skewed = parsed.drop_nulls().n_unique(), False
-    if parsed.dtype.is_numeric():
-        numbers = parsed.cast(pl.Float64)
-        is_skewed = abs(numbers.filter(numbers.is_finite()).skew() or 0) > 1
+    distinct = parsed.drop_nulls().n_unique()
+    is_skewed = parsed.dtype.is_numeric() and abs(_skew(parsed.cast(pl.Float64), weights)) > 1
     levels = tuple(as_text(parsed.unique()).fill_null("null")) if distinct <= FEW_LEVELS else ()
     parsing = parsing and parsing._replace(values=parsed.clear())
-    return Finding(name, kind, reason, parsed.dtype, parsing, distinct, parsed.has_nulls(), is_skewed, levels), parsed
+    finding = Finding(name, kind, reason, parsed.dtype, parsing, distinct, parsed.has_nulls(), is_skewed, levels)
+    return finding._replace(extent=extent(days_of(parsed))) if kind_of(parsed.dtype) in DATES else finding, parsed
+
+
+def _skew(numbers: pl.Series, weights: Floats | None) -> float:
+    finite = numbers.is_finite().fill_null(False)
+    if weights is None:
+        return numbers.filter(finite).skew() or 0.0
+    x, w = pl.col("x"), pl.col("w") / pl.col("w").sum()
+    centred = x - (x * w).sum()
+    rows = pl.DataFrame({"x": numbers, "w": weights}).filter(finite)
+    return float(rows.select((centred**3 * w).sum() / (centred**2 * w).sum() ** 1.5).item() or 0)
 
 
 def _as_told(values: pl.Series, kind: ColumnKind) -> Parsing | None:
@@ -123,11 +160,15 @@ def _without_gap_words(values: pl.Series) -> pl.Series:
     return text.scatter(text.str.strip_chars().str.to_lowercase().is_in(GAP_WORDS).arg_true(), None)
 
 
-def _strength(levels: pl.Series, target: Target, rows: Integers) -> float:
-    y = target.y[rows]
-    y = (y == np.bincount(y.astype(np.int64)).argmax()) * 1.0 if target.kind == "classes" else y / np.abs(y).max()
-    codes = codes_of(levels)
-    counts = np.bincount(codes)
-    freedom = len(y) - np.count_nonzero(counts)
-    within = ((y - np.bincount(codes, y)[codes] / counts[codes]) ** 2).sum()
-    return float(1 - within / freedom / y.var(ddof=1)) if freedom and y.var() else 0.0
+def _strength(levels: pl.Series, sample: Sample) -> float:
+    """The adjusted R² of the levels' means, for Kish's effective number of rows."""
+    y, weights, codes = sample.y, sample.weights, codes_of(levels)
+    if sample.has_classes:
+        y = (y == np.bincount(y.astype(np.int64), weights).argmax()) * 1.0
+    y = y / (np.abs(y).max() or 1)
+    sizes = np.bincount(codes, weights)
+    within = weights @ (y - np.bincount(codes, y * weights)[codes] / sizes[codes]) ** 2
+    total = weights @ (y - np.average(y, weights=weights)) ** 2
+    rows = weights.sum() ** 2 / (weights**2 / sample.seen).sum()
+    freedom = rows - np.count_nonzero(sizes)
+    return float(1 - within / freedom / total * (rows - 1)) if freedom >= 1 and total else 0.0
