@@ -92,6 +92,14 @@ def test_a_raw_table_reaches_a_model(model, tmp_path):
     assert roc_auc_score(TEST["bad"], guesses) > (0.7 if model == "scorecard" else 0.88)  # A card is monotone.
 
 
+@pytest.mark.parametrize("model", ["trees", "linear", "scorecard"])
+def test_every_recipe_fits_with_a_weight(model):
+    frame = TRAIN.with_columns(w=pl.col("row") % 4 / 2, tags=pl.concat_list("band", "zip").list.drop_nulls())
+    pipe = fe.auto(frame, target="bad", weight="w", model=model)
+    assert pipe.fit_transform(frame).height == frame.height
+    assert "w" not in pipe.features and "weight=None" not in pipe.to_code()
+
+
 def test_linear_features_are_finite_on_any_new_row():
     pipe = fe.auto(TRAIN, target="bad", model="linear", time="day").fit(TRAIN)
     blank = TEST.clear(1)

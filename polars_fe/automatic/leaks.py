@@ -15,7 +15,9 @@ _ROWS_TO_A_LEVEL = 5
 _ERRORS_LEFT = 0.02
 _VALUES_TELL = 0.975
 _GAPS_TELL = 0.93
-_PURE = 0.9
+_PURE = 0.95
+_PURE_IF_USUAL = 0.8
+"""For values that most of the class has."""
 _TIMES_AS_OFTEN = 50
 _BY_CHANCE = 1e-15
 _COPY = 0.9995
@@ -129,7 +131,9 @@ def _marks_a_class(marked: Flags, weights: Floats, seen: Floats, suspects: Flags
     rows, marked_rows = seen.sum(axis=1), seen @ marked
     own = (inside / totals).argmax()
     strays, rest = np.delete(inside, own).sum(), totals.sum() - totals[own]
-    is_pure = inside[own] >= _PURE * inside.sum() and inside[own] / totals[own] >= _TIMES_AS_OFTEN * strays / rest
+    share = inside[own] / totals[own]
+    purity = _PURE_IF_USUAL if share >= 0.5 else _PURE
+    is_pure = inside[own] >= purity * inside.sum() and share >= _TIMES_AS_OFTEN * strays / rest
     if not (suspects[own] and inside[own] and (strays == 0 or (is_pure and totals[own] <= rest))):
         return False
     # Chernoff's bound on the chance that so many of the marked rows are of this class.

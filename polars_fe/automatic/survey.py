@@ -169,6 +169,6 @@ def _strength(levels: pl.Series, sample: Sample) -> float:
     sizes = np.bincount(codes, weights)
     within = weights @ (y - np.bincount(codes, y * weights)[codes] / sizes[codes]) ** 2
     total = weights @ (y - np.average(y, weights=weights)) ** 2
-    rows = weights.sum() ** 2 / (weights**2 / sample.seen).sum()
+    rows = weights.sum() ** 2 / (weights**2).sum() * sample.seen.mean()
     freedom = rows - np.count_nonzero(sizes)
     return float(1 - within / freedom / total * (rows - 1)) if freedom >= 1 and total else 0.0

@@ -45,7 +45,7 @@ class Target(NamedTuple):
 
 def _as_amounts(text: pl.Series, distinct: int) -> Parsing | None:
     """Bands, codes and a few labels in plain digits stay classes."""
-    if distinct <= 2 or is_code(text, text.name):
+    if distinct <= 2 or is_code(text.unique(), text.name):
         return None
     if distinct <= _MOST_CLASSES_IN_DIGITS and not text.cast(pl.String).str.contains(r"[\p{Sc}%元万亿]|\d[.,]\d").any():
         return None

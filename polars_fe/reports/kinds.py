@@ -71,14 +71,13 @@ def names_a_party(name: str) -> bool:
     return bool(_NAME_OF_PARTY.search(name) or _NAME_OF_REGULAR.search(name))
 
 
-def is_code(values: pl.Series, name: str) -> bool:
-    """Whether digits in this text are labels, as in a postcode, and not amounts."""
-    name = _snake_case(name)
-    if values.dtype == pl.Enum or _NAME_OF_ID.search(name) or _NAME_OF_CODE.search(name):
+def is_code(levels: pl.Series, name: str) -> bool:
+    """Whether digits in these distinct texts are labels, as in a postcode, and not amounts."""
+    name, dtype, levels = _snake_case(name), levels.dtype, levels.cast(pl.String)
+    if dtype == pl.Enum or _NAME_OF_ID.search(name) or _NAME_OF_CODE.search(name):
         return True
-    levels = values.drop_nulls().unique().cast(pl.String)
     levels = levels.filter(levels.str.contains(r"\d"))
-    if values.dtype == pl.Categorical and levels.str.contains(r"^\s*-?\d+(\.0)?\s*$").all():
+    if dtype == pl.Categorical and levels.str.contains(r"^\s*-?\d+(\.0)?\s*$").all():
         return True
     if levels.str.contains(r"^(0[0-9]+|[0-9]{16,})$").any():
         return True
@@ -123,13 +122,14 @@ def _share_of_commonest(values: pl.Series) -> float:
 
 
 def _judge_text(values: pl.Series, name: str, census: Census) -> Judgement:
-    parsing = None if values.dtype == pl.Enum else parsing_of(values, numbers=not is_code(values, name))
+    counts = values.drop_nulls().value_counts()
+    parsing = None if values.dtype == pl.Enum else parsing_of(values, numbers=not is_code(counts["x"], name))
     if parsing is not None and parsing.verb != "parse_numbers":
         return Judgement("time", f"its text is dates or times{_except(parsing)}", census, parsing)
     if parsing is not None and not (census.is_id() and _numbers_the_rows(parsing.values)):
         return Judgement("quantitative", f"its text is numbers{_except(parsing)}", census, parsing)
     if (census.distinct or 0) > FEW_LEVELS:
-        counts = values.drop_nulls().cast(pl.String).value_counts()
+        counts = counts.cast({"x": pl.String})
         levels = some_of(counts["x"], 10_000)
         if _words(levels) >= _WORDS_OF_TEXT and not _are_names(counts):
             return Judgement("text", "its values are of several words, and seldom repeat", census)

@@ -31,7 +31,10 @@ _ALSO_UNITS = {"m", "mn", "b", "cr", "tn"}
 """Multipliers that may as well be metres, bytes or a credit."""
 _CHINESE_MULTIPLIER = re.compile(f"^(?:{'|'.join(POWERS)})")
 _CHINESE_METRIC_UNIT = re.compile("千[克米瓦卡焦帕赫伏]|百[帕分]")
-_LIKE_RANGE = r"(?i)\d.*(?:[-+~\u2014\u301c至到,;]| to | and | or |以[上下内])|^[^\d]*[<>≤≥a-z过于足满].*\d"
+_LIKE_RANGE = (
+    r"(?i)\d.*(?:[-+~\u2014\u301c至到,;]| (?:to|and|or|&) |以[上下内])"
+    r"|(?:[<>≤≥过于足满]|over|above|under|below|than|least|most|to)\W*\d"
+)
 _OFFSET = r":\d\d.*[-+](?:0?[1-9]|1\d|00:?[1-5])[\d:]*\s*$"
 
 
@@ -53,9 +56,12 @@ def parsing_of(values: pl.Series, *, numbers: bool = True, times: bool = True) -
     """The parser that reads all of the text, but for a few words."""
     text = values.alias("x").cast(pl.String)
     distinct = text.drop_nulls().unique()
-    words = distinct.to_frame().select(tidy(pl.col("x")).str.to_lowercase())["x"]
-    levels = distinct.filter(~words.is_in([*GAP_WORDS, *_ZERO_WORDS]))
-    first = some_of(levels, _FIRST_TRIED)
+    first = some_of(distinct, _FIRST_TRIED)
+    if not first.str.contains(r"\d").any():
+        return None
+    words = _as_words(distinct)
+    levels = distinct.filter(words.is_null())
+    first = first.filter(_as_words(first).is_null())
     for cls, options in _parsers(first, levels, numbers=numbers, times=times):
         with suppress(FeatureError):  # What is ambiguous is an error, and so stays text.
             # A few dates may be ambiguous where the whole column is not.
@@ -66,7 +72,7 @@ def parsing_of(values: pl.Series, *, numbers: bool = True, times: bool = True) -
                 continue
             parsed, options = _read(levels, cls, options, levels.len())
             is_zero = words.is_in(_ZERO_WORDS) & (cls is ParseNumbers and _none_is_zero(distinct, parsed))
-            stray_zeros = distinct.filter(words.is_in(_ZERO_WORDS) & ~words.is_in(GAP_WORDS) & ~is_zero)
+            stray_zeros = distinct.filter(~words.is_in(GAP_WORDS) & ~is_zero)
             unreadable = levels.filter(parsed.is_null()).append(stray_zeros).sort()
             merges = options.get("ranges") == "lower" and parsed.drop_nulls().is_duplicated().any()
             if _may_be_lost(unreadable, text, levels.len()) and not merges:
@@ -81,6 +87,13 @@ def parsing_of(values: pl.Series, *, numbers: bool = True, times: bool = True) -
 def some_of(levels: pl.Series, count: int) -> pl.Series:
     """A sample of distinct values that does not depend on their order."""
     return levels.to_frame("x").select(pl.col("x").bottom_k_by(pl.col("x").hash(), count))["x"]
+
+
+def _as_words(text: pl.Series) -> pl.Series:
+    """The plain spelling of each word for a gap or for 0. Other text gives null."""
+    word = tidy(pl.when(~pl.col("x").str.contains("[0-9]")).then("x")).str.to_lowercase()
+    words = text.to_frame("x").select(word)
+    return words.select(pl.when(pl.col("x").is_in([*GAP_WORDS, *_ZERO_WORDS])).then("x"))["x"]
 
 
 def _most(text: pl.Series, pattern: str) -> bool:

@@ -122,3 +122,12 @@ def test_months_are_read_as_their_first_day_on_request():
         parse(texts)
     with pytest.raises(fe.FeatureError, match=r"'Jul-19'.*first_year"):
         parse(["Jul-19"], months=True)
+
+
+def test_a_local_time_is_the_one_that_is_written():
+    texts = ["2024-03-01T09:30:00+08:00", "1 Mar 2024 9:30 -0500", "2024-03-01 09:30"]
+    zoned = pl.Series([datetime(2024, 3, 1, 9, 30)] * 3).dt.replace_time_zone("Asia/Shanghai")
+    local = pl.DataFrame({"a": texts, "b": zoned}).fe.parse_dates(["a", "b"], with_time=True, local=True)
+    assert local.rows() == [(datetime(2024, 3, 1, 9, 30),) * 2] * 3
+    with pytest.raises(fe.FeatureError, match=r"`local`.*with_time"):
+        fe.Pipeline().parse_dates("a", local=True)

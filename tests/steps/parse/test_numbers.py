@@ -78,6 +78,16 @@ def test_a_unit_may_follow_the_base_currency():
     assert parse(["€3k", "$3€", "cm3k", "k3$"], units=units, strict=False) == [None] * 4
 
 
+def test_multipliers_are_whole_words_and_yield_to_units():
+    known = {"5k": 5e3, "-$1.2M": -1.2e6, "3 bn": 3e9, "2.5 Million": 2.5e6, "4 lakh": 4e5, "1.1万": 11e3, "7": 7}
+    assert parse(list(known), multipliers=True) == list(known.values())
+    assert parse(["5k USD", "USD 2m", "5 USD"], multipliers=True, units={"USD": 1}) == [5e3, 2e6, 5]
+    assert parse(["10-20k", "500-2k"], multipliers=True, ranges="middle") == [15e3, 1250]
+    assert parse(["5m", "5mg", "5k g"], multipliers=True, units={"m": 1, "g": 1}, strict=False) == [5, None, 5e3]
+    with pytest.raises(fe.FeatureError, match=r"'5k'.*multipliers=True"):
+        parse(["5k"])
+
+
 def test_currencies_do_not_mix_without_rates():
     with pytest.raises(fe.FeatureError, match=r"mixes currencies.*units"):
         parse(["$1", "2 €"])
