@@ -49,6 +49,7 @@ def dates(days, start=date(2018, 1, 1)):
         {"5 million": 5e6, "7 million": 7e6},
         {"42 Lac": 42e5, "1.2 Cr": 1.2e7},
         {"5 mg": 5, "10 mg": 10},
+        {"1.5": 1.5, "#DIV/0!": None, "2": 2, "#VALUE!": None},
         {"1.5E3": 1500, "2E1": 20},
         {"none": 0, "1": 1, "2": 2, "N/A": None},
         {"None": 0, "1": 1, "2": 2, "3+": 3},
@@ -64,6 +65,11 @@ def test_amounts_are_read_to_their_values(known, tmp_path):
     pipe = fe.Pipeline.load(tmp_path / "pipe.json")
     assert pipe.transform(frame)["x"].to_list() == list(known.values())
     assert pipe.transform(pl.DataFrame({"x": ["50000"]}))["x"].item() == 50000
+
+
+def test_a_typing_error_is_blanked_in_its_own_column_only():
+    frame = pl.DataFrame({"a": ["0,5", *(f"{n}.25" for n in range(59))], "b": [f"{n},5" for n in range(60)]})
+    assert fe.auto(frame).fit_transform(frame)[:2].rows() == [(None, 0.5), (0.25, 1.5)]
 
 
 @pytest.mark.parametrize("every", [1, 30, 400])

@@ -92,8 +92,9 @@ class Recipe:
         parsed = [(each, each.parsing) for each in columns if each.parsing]
         for group, zeros in _grouped([(each, parsing.zeros) for each, parsing in parsed if parsing.zeros]):
             self._apply("map_values", group, mapping=dict.fromkeys(zeros, "0"))
-        words = [*GAP_WORDS, *sorted({word for _, parsing in parsed for word in parsing.unreadable})]
-        self._apply("set_missing", [each for each, _ in parsed], values=words)
+        # One column's typing error may be another's value.
+        for group, words in _grouped([(each, parsing.unreadable) for each, parsing in parsed]):
+            self._apply("set_missing", group, values=[*GAP_WORDS, *words])
         in_utc = {}
         for group, how in _grouped([(each, (how.verb, how.options, how.has_offsets)) for each, how in parsed]):
             verb, options, has_offsets = how

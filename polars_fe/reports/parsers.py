@@ -35,6 +35,7 @@ _LIKE_RANGE = (
     r"(?i)\d.*(?:[-+~\u2014\u301c至到,;]| (?:to|and|or|&) |以[上下内])"
     r"|(?:[<>≤≥过于足满]|over|above|under|below|than|least|most|to)\W*\d"
 )
+_SPREADSHEET_ERROR = r"^#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)$"
 _OFFSET = r":\d\d.*[-+](?:0?[1-9]|1\d|00:?[1-5])[\d:]*\s*$"
 
 
@@ -108,8 +109,9 @@ def _none_is_zero(distinct: pl.Series, numbers: pl.Series) -> bool:
 
 def _may_be_lost(unreadable: pl.Series, text: pl.Series, levels: int) -> bool:
     """A few words and rare typing errors may. Few levels are better kept as they are, each with its meaning."""
+    unreadable = unreadable.filter(~unreadable.str.contains(_SPREADSHEET_ERROR))
     typos = unreadable.filter(unreadable.str.contains(r"\d"))
-    are_rare = typos.len() <= _MOST_TYPOS and text.is_in(typos.implode()).sum() <= text.count() / 100
+    are_rare = typos.len() <= _MOST_TYPOS and text.is_in(typos.implode()).sum() <= max(text.count() / 100, 1)
     return unreadable.is_empty() or (levels > FEW_LEVELS and are_rare and unreadable.len() - typos.len() <= _MOST_WORDS)
 
 
