@@ -196,6 +196,7 @@ def test_made_names_avoid_those_of_the_frame():
         (RAW, {"target": "money", "model": "scorecard"}, "two values"),
         (RAW, {"target": "term", "model": "scorecard"}, "say which outcome"),
         (RAW, {"target": "badd"}, "did you mean 'bad'"),
+        (RAW, {"weight": "band"}, "'band'.*String"),
         (RAW, {"model": "forest"}, "'trees'"),
         (RAW, {"kinds": {"band": "time"}}, "'band'.*cannot be read as 'time'"),
         (RAW.clear(), {}, "no rows"),

@@ -9,7 +9,8 @@ from polars_fe.automatic.recipes import Model, Recipe
 from polars_fe.automatic.sample import Sample
 from polars_fe.automatic.survey import ALONE, repeating_ids, survey
 from polars_fe.automatic.target import Target
-from polars_fe.columns.names import as_list, check_present
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
+from polars_fe.columns.names import as_list, check_kinds, check_present
 from polars_fe.columns.target import Event, read_labels
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.pipeline import Pipeline
@@ -53,6 +54,7 @@ def auto(
             frame.collect_schema(),
         )
         check_present([*declared.names, *kinds], schema)
+        check_kinds(as_list(weight), schema, NUMBERS_AND_FLAGS)
         frame = Store().keep(frame) if isinstance(frame, pl.LazyFrame) and not is_plain(frame) else frame
         if not (rows := height(frame)):
             raise FeatureError("the frame has no rows; give it the training rows")

@@ -95,7 +95,7 @@ class Recipe:
         # One column's typing error may be another's value.
         for group, words in _grouped([(each, parsing.unreadable) for each, parsing in parsed]):
             self._apply("set_missing", group, values=[*GAP_WORDS, *words])
-        in_utc = {}
+        in_utc: dict[str, str] = {}
         for group, how in _grouped([(each, (how.verb, how.options, how.has_offsets)) for each, how in parsed]):
             verb, options, has_offsets = how
             if has_offsets:
