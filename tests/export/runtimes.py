@@ -1,10 +1,8 @@
 """Every runtime behind one method: the result of a fitted pipeline on a frame."""
 
-import json
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 import polars as pl
 import pytest
@@ -13,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.export.record import RecordScorer
+from tests.export.pmml_engines import in_jpmml, in_pypmml
 
 
 class Records:
@@ -97,25 +96,16 @@ def as_fetched(values, dtype):
 
 
 def in_pmml(pipe, frame):
-    """The outputs that pypmml gives."""
-    from pypmml import Model
-
+    """The outputs that each engine gives."""
     with tempfile.TemporaryDirectory() as folder:
-        pipe.to_pmml(Path(folder) / "card.pmml")
-        model = Model.fromFile(str(Path(folder) / "card.pmml"))
-    days = pl.selectors.temporal().to_physical()
-    records = frame.select(pl.selectors.by_name(model.inputNames)).with_columns(days).fill_nan(None).to_dicts()
-    records = [{name: value for name, value in record.items() if value is not None} for record in records]
-    # JSON has no infinity, and a row at a time is slow.
-    plain = [record for record in records if not {np.inf, -np.inf} & set(record.values())]
-    scored = iter(json.loads(model.predict(json.dumps(plain))))
-    results = [next(scored) if record in plain else dict(model.predict(record)) for record in records]
-    return pl.DataFrame(results, infer_schema_length=None)
+        pipe.to_pmml(path := Path(folder) / "card.pmml")
+        return {"JPMML": in_jpmml(path, frame), "pypmml": in_pypmml(path, frame)}
 
 
 def assert_pmml_agrees(pipe, frame):
-    result, expected = in_pmml(pipe, frame), pipe.transform(frame)
-    for name in ("score", "probability"):
-        assert_allclose(result[name].cast(pl.Float64), expected[name], rtol=1e-12)
-    for name in (name for name in expected.columns if name.startswith("reason_")):
-        assert result[name].to_list() == expected[name].to_list()
+    expected = pipe.transform(frame)
+    for engine, result in in_pmml(pipe, frame).items():
+        for name in ("score", "probability"):
+            assert_allclose(result[name].cast(pl.Float64), expected[name], rtol=1e-12, err_msg=engine)
+        for name in (name for name in expected.columns if name.startswith("reason_")):
+            assert result[name].to_list() == expected[name].to_list(), engine

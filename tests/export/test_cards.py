@@ -32,14 +32,9 @@ def test_a_card_runs_everywhere(runtime, card):
     assert_agrees(runtime, pipe, ROWS.head(200))
 
 
-@pytest.mark.parametrize("card", ["whole", "reversed", "overridden"])
+@pytest.mark.parametrize("card", CARDS)
 def test_a_card_runs_in_pmml(card):
     assert_pmml_agrees(CARDS[card](), ROWS.head(200))
-
-
-def test_pmml_refuses_reasons_that_it_cannot_rank(tmp_path):
-    with pytest.raises(fe.FeatureError, match="no PMML form"):
-        CARDS["coded"]().to_pmml(tmp_path / "card.pmml")
 
 
 @pytest.mark.parametrize("card", CARDS)

@@ -161,8 +161,8 @@ def test_pmml_needs_a_card(tmp_path):
 
 def test_a_value_that_transform_refuses_gets_no_score(tmp_path):
     pipe = fe.Pipeline(target="y").encode_woe("c", min_count=0, unseen="error").scorecard().fit(TABLE)
-    scores = in_pmml(pipe, pl.DataFrame({"c": ["low", "stranger"]}))["score"]
-    assert scores.is_null().to_list() == [False, True]
+    for result in in_pmml(pipe, pl.DataFrame({"c": ["low", "stranger"]})).values():
+        assert result["score"].is_null().to_list() == result["probability"].is_null().to_list() == [False, True]
     pipe.to_onnx(tmp_path / "card.onnx")
     with pytest.raises(Exception, match="no training row was in the bin"):
         onnxruntime.InferenceSession(tmp_path / "card.onnx").run(

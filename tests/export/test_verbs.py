@@ -87,7 +87,6 @@ def test_the_rest_are_refused_by_name_and_run_on_a_frame(case, tmp_path):
 def test_before_a_card_in_pmml(case):
     pipe, rows = fitted(case)
     made = [name for name, dtype, *_ in pipe.steps[-1].outputs if not dtype.is_temporal()] or pipe.steps[-1].passed
-    made = [name for name in made if name != "n_over_a"]  # Its points are those of a_over_n, but for rounding.
     card = pipe.bin_optimal(made[:6] or ["b"], target="y", output="woe", monotonic=None, max_bins=20, min_bin_size=0.02)
     if not case.drops_others and (made or "b" in pipe.features):
         assert_pmml_agrees(card.scorecard(target="y", folds=None, reasons=2).fit(case.table), rows)

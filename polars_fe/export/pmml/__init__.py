@@ -1,8 +1,7 @@
 """A pipeline that ends in a scorecard, as PMML 4.4."""
 
 import os
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 from xml.etree.ElementTree import Element, indent, tostring
@@ -14,7 +13,7 @@ from polars_fe.errors import FeatureError, error_context
 from polars_fe.export.graph import refusing, translate
 from polars_fe.export.pmml.elements import element, field_type, written
 from polars_fe.export.pmml.fields import Fields, Inline
-from polars_fe.ops.core import FLOAT, TEXT, Case, Cast, Constant, Fail, Field, Op, case
+from polars_fe.ops.core import FLOAT, Case, Cast, Constant, Fail, Field, Op, case
 from polars_fe.ops.models import Scorecard
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.tables import Bucketize, Lookup, Table
@@ -27,25 +26,27 @@ from polars_fe.version import VERSION
 def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
     """See `Pipeline.to_pmml`."""
     fitted, chain = _ending_in_card(chain)
-    outputs = [each.name for each in fitted.outputs if re.fullmatch(r"score|probability|reason_\d+", each.name)]
+    step = fitted.step
+    assert isinstance(step, ScorecardStep)
+    reasons = [each.name for each in step.reason_outputs()]
+    outputs = ["score", "probability", *reasons]
     fields = Fields({*chain.columns, *outputs})
-    graph = translate(chain, Lineage.of(chain.scored, only=["score"]), fields, "PMML")
+    graph = translate(chain, Lineage.of(chain.scored, only=["score", *reasons]), fields, "PMML")
     for name in graph.inputs:
         if name in outputs:
             raise FeatureError("is also the name of an output in PMML; rename it", column=name)
     card, characteristics = _source(graph.made["score"]), []
     if not isinstance(card, Scorecard):
         raise FeatureError("the card gives every row the same score, but PMML needs an input; give it other columns")
-    step = fitted.step
-    assert isinstance(step, ScorecardStep)
-    if step.reasons and (step.min_shortfall or step.missing_codes or step.reason_codes):
-        raise FeatureError("`min_shortfall` and your own codes have no PMML form; use `to_onnx` or `to_sql`")
     # By name, as tied reasons go by their order.
     for name, points, baseline in sorted(zip(card.names, card.operands, card.baselines, strict=True)):
         with error_context(fitted.step.verb, name), refusing("PMML"):
-            labels = {"name": written(name), "reasonCode": written(name), "baselineScore": written(baseline)}
+            code = step.code_of(name)
+            labels = {"name": written(name), "reasonCode": written(code), "baselineScore": written(baseline)}
             characteristics.append(element("Characteristic", *_attributes(points, fields), **labels))
-    results = element("Output", *_outputs(step, outputs[2:], graph.inputs, fields.failures))
+    # Engines rank reason codes each in their own way: some give one that costs nothing, and some repeat the last.
+    ranked = {name: Field(name=fields.name_of(graph.made[name]), dtype=graph.made[name].dtype) for name in reasons}
+    results = element("Output", *_outputs(step, ranked, graph.inputs, fields.failures))
     model = element(
         "Scorecard",
         element("MiningSchema", *(element("MiningField", name=name) for name in graph.inputs)),
@@ -53,13 +54,12 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
         element("LocalTransformations", *fields.used_by([*characteristics, results])),
         element("Characteristics", *characteristics),
         functionName="regression",
-        useReasonCodes="true",
+        useReasonCodes="false" if step.min_shortfall or step.missing_codes else "true",
         reasonCodeAlgorithm="pointsBelow" if step.higher == "safer" else "pointsAbove",
         baselineMethod="other",
     )
-    inputs = (element("DataField", name=name, **field_type(x.dtype, is_input=True)) for name, x in graph.inputs.items())
     header = element("Header", element("Application", name="polars_fe", version=VERSION))
-    document = element("PMML", header, element("DataDictionary", *inputs), model)
+    document = element("PMML", header, element("DataDictionary", *map(_input, graph.inputs.values())), model)
     document.attrib.update(xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
     indent(document)
     # A parser would read a bare carriage return as a line feed.
@@ -80,34 +80,31 @@ def _source(op: Op) -> Op:
     return op
 
 
+def _input(x: Field) -> Element:
+    kind = field_type(x.dtype, is_input=True)
+    missing = [element("Value", value="NaN", property="missing")] if kind["dataType"] == "double" else []
+    return element("DataField", *missing, name=x.name, **kind)
+
+
 def _outputs(
-    card: ScorecardStep, reasons: Sequence[str], inputs: Collection[str], failures: Collection[str]
+    card: ScorecardStep, reasons: Mapping[str, Op], inputs: Collection[str], failures: Collection[str]
 ) -> Iterator[Element]:
-    number = {"optype": "continuous", "dataType": "double"}
-    if failures:
-        # PMML cannot raise an error, so such a row gets no score.
+    def output(name: str, op: Op) -> Element:
+        return element("OutputField", Inline(set())(op), name=name, feature="transformedValue", **field_type(op.dtype))
+
+    # PMML cannot raise an error, so such a row gets no result.
+    failed = [(Field(name=name, dtype=FLOAT).eq(1), None) for name in failures]
+    if failed:
         total = Field(name=free_name("score (sum)", inputs), dtype=FLOAT)
-        yield element("OutputField", name=total.name, feature="predictedValue", isFinalResult="false", **number)
-        failed = [(Field(name=name, dtype=FLOAT).eq(1), None) for name in failures]
         yield element(
-            "OutputField", Inline(set())(case(failed, total)), name="score", feature="transformedValue", **number
+            "OutputField", name=total.name, feature="predictedValue", isFinalResult="false", **field_type(FLOAT)
         )
+        yield output("score", case(failed, total))
     else:
-        yield element("OutputField", name="score", feature="predictedValue", **number)
-    probability = Inline(set())(card.probability(Field(name="score", dtype=FLOAT)))
-    yield element("OutputField", probability, name="probability", feature="transformedValue", **number)
-    text, ranked = {"optype": "categorical", "dataType": "string"}, []
-    for rank, name in enumerate(reasons, 1):
-        # Some engines repeat the last reason once there are no more.
-        ranked.append(free_name(f"{name} (ranked)", inputs) if rank > 1 else name)
-        is_final = str(rank == 1).lower()
-        yield element(
-            "OutputField", name=ranked[-1], feature="reasonCode", rank=str(rank), isFinalResult=is_final, **text
-        )
-        if rank > 1:
-            before, own = (Field(name=each, dtype=TEXT) for each in ranked[-2:])
-            reason = Inline(set())(own.only_if(own.ne(before)))
-            yield element("OutputField", reason, name=name, feature="transformedValue", **text)
+        yield element("OutputField", name="score", feature="predictedValue", **field_type(FLOAT))
+    yield output("probability", card.probability(Field(name="score", dtype=FLOAT)))
+    for name, reason in reasons.items():
+        yield output(name, case(failed, reason))
 
 
 def _attributes(points: Op, fields: Fields) -> Iterator[Element]:

@@ -23,10 +23,10 @@ def element(tag: str, *children: Element, **attributes: str) -> Element:
 
 def written(value: Any) -> str:
     if not isinstance(value, str):
-        number = as_double(value)
-        return (
-            repr(number) if math.isfinite(number) else "1e999" if number > 0 else "-1e999"
-        )  # Not all engines read INF.
+        number = as_double(value) + 0.0  # Java orders -0.0 before 0.0.
+        if math.isinf(number):
+            return "1e999" if number > 0 else "-1e999"  # Not all engines read INF.
+        return repr(number)
     if NOT_IN_XML.search(value):
         raise NoForm(f"the text {quote([value])}")
     return value
@@ -44,6 +44,9 @@ def apply(function: str, *arguments: Element | float, **attributes: str) -> Elem
 
 
 def constant(value: Any, dtype: pl.DataType) -> Element:
+    if isinstance(value, str) and re.search("[<>&\r]", value):
+        # pypmml cuts a constant's text at such a character, but reads an attribute whole.
+        return apply("trimBlanks", constant(None, dtype), mapMissingTo=written(value))
     made = element("Constant", dataType=field_type(dtype)["dataType"], **({"missing": "true"} if value is None else {}))
     made.text = None if value is None else written(value)
     return made
@@ -55,7 +58,7 @@ def holds(test: str, *arguments: Element | float) -> Element:
 
 
 def if_present(result: Element, *operands: Element) -> Element:
-    """Engines differ on what an `if` makes of a missing condition."""
+    """Missing where an operand is. For such an argument, most functions raise an error in some engines."""
     for each in operands:
         if each.tag != "Constant" or each.text is None:
             result = apply("if", apply("isNotMissing", each), result)

@@ -17,7 +17,7 @@ from polars_fe.ops.simpler import NoForm, rounded_to_float32
 from polars_fe.ops.tables import Lookup, Table
 from polars_fe.ops.walk import Lowering
 
-_DIRECT = {"+": "+", "-": "-", "*": "*", "abs": "abs", "exp": "exp"}
+_EXTREMES = {"greatest": "max", "least": "min"}
 _TESTS = {
     "<": "lessThan",
     "<=": "lessOrEqual",
@@ -48,10 +48,11 @@ class Fields(Lowering[Element]):
             return self.name_of(x)
         key = self.name_of(x), tuple(table.entries().by_level)
         if key not in self._respelled:
-            plain = self._derive(apply("uppercase", apply("trimBlanks", self.kept(x))), x.dtype, "spelling")
+            text = self.kept(x)
+            plain = self._derive(if_present(apply("uppercase", apply("trimBlanks", text)), text), x.dtype, "spelling")
             spellings = by_spelling(key[1])
             level = self._derive(mapped(plain.attrib["field"], spellings, None, None, x.dtype), x.dtype, "level")
-            found = apply("if", apply("isMissing", level), self.kept(x), level)
+            found = apply("if", apply("isMissing", level), text, level)
             self._respelled[key] = self._derive(found, x.dtype, key[0]).attrib["field"] if spellings else key[0]
         return self._respelled[key]
 
@@ -118,10 +119,10 @@ class Fields(Lowering[Element]):
 
     def _function(self, op: Apply, operands: Sequence[Element]) -> Element | None:
         function, x = op.function, operands[0]
-        if function in _DIRECT:
-            return apply(
-                _DIRECT[function], *operands, **({"invalidValueTreatment": "asMissing"} if op.may_be_nan else {})
-            )
+        if function in ("+", "-", "*") or (function == "/" and op.operands[1].is_never_zero):
+            return apply(function, *operands, **({"invalidValueTreatment": "asMissing"} if op.may_be_nan else {}))
+        if function in _EXTREMES and not is_text(op.dtype):
+            return apply(_EXTREMES[function], *operands)
         if function in _TESTS:
             sides = [self.kept(each) for each in op.operands]
             return if_present(apply("if", apply(_TESTS[function], *sides), 1.0, 0.0), *sides)
@@ -143,8 +144,6 @@ class Fields(Lowering[Element]):
                 for each in map(self.kept, reversed(op.operands[:-1])):
                     result = apply("if", apply("isMissing", each), result, each)
                 return result
-            case "/" if op.operands[1].is_never_zero:
-                return apply("/", *operands)
         return self._guarded(function, *map(self.kept, op.operands))
 
     def _guarded(self, function: str, x: Element, *others: Element) -> Element | None:
@@ -155,9 +154,11 @@ class Fields(Lowering[Element]):
             case "%", (y,):
                 size = apply("modulo", apply("abs", x), apply("abs", y))
                 sign = apply("if", apply("lessThan", x, 0.0), -1.0, 1.0)
-                return apply("if", holds("notEqual", y, 0.0), apply("*", size, sign))
+                return apply("if", holds("notEqual", y, 0.0), if_present(apply("*", size, sign), x))
             case "sqrt" | "ln", ():
                 return apply("if", holds("greaterOrEqual", x, 0.0), apply(function, x))
+            case "abs" | "exp", ():
+                return if_present(apply(function, x), x)
             case "floor", ():
                 return self._floor(x)
             case "ceil", ():
@@ -168,10 +169,10 @@ class Fields(Lowering[Element]):
 
     def _floor(self, x: Element) -> Element:
         """Adding and taking away 2^52 rounds to a whole number."""
-        large = apply("if", apply("lessThan", x, 0.0), -(2.0**52), 2.0**52)
+        large = apply("if", holds("lessThan", x, 0.0), -(2.0**52), 2.0**52)
         nearest = self._derive(apply("-", apply("+", x, large), large), FLOAT)
         lower = apply("if", apply("greaterThan", nearest, x), apply("-", nearest, 1.0), nearest)
-        return apply("if", apply("lessThan", apply("abs", x), 2.0**52), lower, x)
+        return if_present(apply("if", apply("lessThan", apply("abs", x), 2.0**52), lower, x), x)
 
     def _cast(self, op: Cast, x: Element) -> Element | None:
         source = op.operands[0]

@@ -1,6 +1,7 @@
 """Learned tables in PMML: MapValues for text, and Discretize for numbers, which no engine compares as text."""
 
 import math
+import sys
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -44,6 +45,9 @@ def mapped(field: str, by_level: Mapping[str, Any], if_missing: Any, otherwise: 
     defaults = {key: written(value) for key, value in given.items() if value is not None}
     pair, kind = element("FieldColumnPair", field=field, column="level"), field_type(dtype)["dataType"]
     result = element("MapValues", pair, rows, outputColumn="value", dataType=kind, **defaults)
+    if not len(rows):  # A table must have a row.
+        is_missing = apply("isMissing", element("FieldRef", field=field))
+        result = apply("if", is_missing, constant(if_missing, dtype), constant(otherwise, dtype))
     if otherwise is None or None not in by_level.values():
         return result
     blanked = mapped(field, {level: 1 for level, value in by_level.items() if value is None}, None, None, pl.Float64())
@@ -71,8 +75,21 @@ def _discretized(
     if low < math.inf:
         add(low, not points, math.inf, True, between[-1])
     bins = []
-    for low, has_low, high, has_high, value in pieces:
-        closure = ("closed" if has_low else "open") + ("Closed" if has_high else "Open")
-        interval = element("Interval", closure=closure, leftMargin=written(low), rightMargin=written(high))
-        bins += [] if value is None else [element("DiscretizeBin", interval, binValue=written(value))]
+    for *ends, value in pieces:
+        if value is not None:
+            bins += [element("DiscretizeBin", each, binValue=written(value)) for each in _intervals(*ends)]
     return element("Discretize", *bins, field=field, dataType=field_type(dtype)["dataType"])
+
+
+def _intervals(low: float, has_low: bool, high: float, has_high: bool) -> list[Element]:
+    """A margin must be finite, and an interval needs at least one. A side without a margin takes in its infinity."""
+    if (low, has_low, high, has_high) == (-math.inf, True, math.inf, True):
+        return [*_intervals(low, True, 0.0, False), *_intervals(0.0, True, high, True)]
+    if low == math.inf or (low == -math.inf and not has_low):
+        low, has_low = math.copysign(sys.float_info.max, low), low < 0
+    if high == -math.inf or (high == math.inf and not has_high):
+        high, has_high = math.copysign(sys.float_info.max, high), high > 0
+    ends = {"leftMargin": low, "rightMargin": high}
+    margins = {side: written(end) for side, end in ends.items() if math.isfinite(end)}
+    closure = ("closed" if has_low else "open") + ("Closed" if has_high else "Open")
+    return [element("Interval", closure=closure, **margins)]
