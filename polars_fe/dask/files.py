@@ -19,6 +19,7 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 
 _WILDCARD = re.compile(r"[*?\[]")
+_HIDDEN = re.compile("/[_.][^/=]*(/|$)")
 
 
 class Files(NamedTuple):
@@ -104,8 +105,7 @@ def _expand(source: str, access: Access) -> list[str]:
         sizes = {each.as_posix(): each.stat().st_size for each in matches if each.is_file()}
         parents = {Path(folder), *(parent for each in sizes for parent in Path(each).parents)}
         logs = [parent.as_posix() for parent in parents if (parent / "_delta_log").is_dir()]
-    # Names such as _SUCCESS and _temporary are other tools' own.
-    files = sorted(file for file, size in sizes.items() if size and not re.search("/[_.]", file.removeprefix(folder)))
+    files = _without_markers(sorted(file for file, size in sizes.items() if size), folder)
     for table in set(logs):
         if any(file.startswith(f"{table}/") for file in files):
             problem = f"{table!r} is a Delta table, whose files include rows that were deleted"
@@ -115,8 +115,15 @@ def _expand(source: str, access: Access) -> list[str]:
     return files
 
 
+def _without_markers(files: Sequence[str], folder: str) -> list[str]:
+    """polars reads a file whatever its name starts with, but stops at another tool's own, such as `.a.parquet.crc`."""
+    plain = [file for file in files if not _HIDDEN.search(file.removeprefix(folder))]
+    extensions = {Path(file).suffix for file in plain} or {".parquet"}
+    return [file for file in files if Path(file).suffix in extensions]
+
+
 def _glob(pattern: str) -> Iterator[str]:
-    return glob.iglob(pattern, recursive=True)  # noqa: PTH207 (the pattern is absolute)
+    return glob.iglob(pattern, recursive=True, include_hidden=True)  # noqa: PTH207 (the pattern is absolute)
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -164,9 +164,21 @@ def test_paths_mean_what_they_do_to_polars(paths, client, tmp_path, monkeypatch)
 def test_markers_and_folders_above_the_input_are_not_data(paths, client, tmp_path):
     folder = write(TABLE.select("a"), tmp_path / "run=7/in/part=1")
     (folder / "_SUCCESS").touch()
+    for marker in ("_metadata", ".00.parquet.crc"):
+        (folder / marker).write_text("no rows")
     files = transform(fe.Pipeline().fit(TABLE), tmp_path / paths, tmp_path / "out", client=client)
     expected = TABLE.select("a", part=pl.lit(1, pl.Int64))
     assert_frame_equal(pl.read_parquet(files), expected.drop("part") if "*" in paths else expected)
+
+
+@pytest.mark.parametrize("paths", ["in", "in/**/*.parquet", "in/*/*"])
+@pytest.mark.parametrize("key", ["_day", ".day", "day"])
+def test_a_name_may_start_with_anything(paths, key, client, tmp_path):
+    for day, name in enumerate(["a", "_a", ".a"]):
+        pl.DataFrame({"name": [name]}).write_parquet(tmp_path / f"in/{key}={day}/{name}.parquet", mkdir=True)
+    files = transform(fe.Pipeline().fit(TABLE), tmp_path / paths, tmp_path / "out", client=client)
+    assert_frame_equal(pl.read_parquet(files), pl.read_parquet(tmp_path / paths))
+    assert len(files) == 3
 
 
 @pytest.mark.parametrize("paths", ["in", "in/*.parquet"])
