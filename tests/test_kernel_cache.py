@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import polars_fe as fe
 
 SCRIPT = """
@@ -63,6 +65,22 @@ def test_a_cached_kernel_is_compiled_again_when_one_that_it_calls_is_upgraded(tm
     assert [run(tmp_path, ASK), run(tmp_path, ASK)] == [[b"1", b"0"], [b"1", b"1"]]
     (tmp_path / "polars_fe/kernels/callee.py").write_text(CALLEE.format(2))
     assert run(tmp_path, ASK) == [b"2", b"0"]
+
+
+def with_zeros_in_the_machine_code(content):
+    start = content.index(b"\x7fELF") + 64
+    return content[:start] + bytes(200) + content[start + 200 :]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks for machine code in Linux's format")
+def test_a_damaged_cache_is_written_again(tmp_path):
+    install_with_two_kernels(tmp_path)
+    run(tmp_path, ASK)
+    damages = [("nbi", lambda content: content[:40]), ("nbc", lambda _: b""), ("nbc", with_zeros_in_the_machine_code)]
+    for extension, damage in damages:
+        (file,) = tmp_path.rglob(f"caller.*.{extension}")
+        file.write_bytes(damage(file.read_bytes()))
+        assert [run(tmp_path, ASK), run(tmp_path, ASK)] == [[b"1", b"0"], [b"1", b"1"]]
 
 
 def test_kernels_run_when_the_disk_fills_as_the_cache_is_written(tmp_path):

@@ -1,6 +1,7 @@
 """The one way a kernel is compiled."""
 
 import hashlib
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -8,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,19 +35,41 @@ def callable_from_kernels(function: Callable[..., Any]) -> None:
     register_jitable(error_model="numpy", forceinline=True)(function)
 
 
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Damaged machine code may load and then crash, so each entry holds its key and a checksum."""
+
+    def save(self, key: Any, data: Any) -> None:
+        content = dumps((key, data))
+        super().save(key, (hashlib.sha256(content).digest(), content))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # A damaged pickle can raise anything.
+            entry = super().load(key)
+            if entry is None:
+                return None
+            checksum, content = entry
+            if hashlib.sha256(content).digest() == checksum:
+                saved_key, data = pickle.loads(content)
+                if saved_key == key:
+                    return data
+        self.flush()  # The kernel is compiled again, and saved under a sound index.
+        return None
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """numba stamps a function with its own file only, but the compiled code also holds the kernels that it calls."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _digest_of_kernels()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, _digest_of_kernels())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(OSError):
             return super().load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # On a full disk, the kernel is compiled again by the next process.
+        # On a full disk, or past a damaged index that cannot be replaced, the next process compiles the kernel again.
+        with suppress(Exception):
             super().save_overload(sig, data)
 
 
