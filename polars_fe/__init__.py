@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from polars_fe.pipeline import Pipeline
     from polars_fe.records import Record
     from polars_fe.reports.multiple import pool
-    from polars_fe.runtime.memory import Config
+    from polars_fe.runtime.config import Config
     from polars_fe.step.bases import KernelStep, MatrixStep, StatelessStep, StatisticStep
     from polars_fe.step.layout import Output
     from polars_fe.step.protocol import Fitted, Step
@@ -49,7 +49,7 @@ _HOMES = {
     "step.bases": ("KernelStep", "MatrixStep", "StatelessStep", "StatisticStep"),
     "automatic": ("auto",),
     "columns.column": ("Column",),
-    "runtime.memory": ("Config",),
+    "runtime.config": ("Config",),
     "ops.core": ("Op", "case"),
     "records": ("Record",),
     "step.roles": ("Role",),

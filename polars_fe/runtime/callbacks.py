@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import polars as pl
 
 from polars_fe.errors import FeatureError
+from polars_fe.runtime.config import client_thread, working_for
 from polars_fe.runtime.frames import holding_polars
 
 CHECK = "__fe_check"
@@ -23,9 +24,10 @@ def map_columns(
 
     A `rowwise` function streams and gets any batch of rows. Any other gets all rows, or all those of a group.
     """
+    client = client_thread()
 
     def call(packed: pl.Series) -> pl.Series:
-        with holding_polars(packed.len()), leaving_python(verb):
+        with holding_polars(packed.len()), working_for(client), leaving_python(verb):
             return function(pl.DataFrame(dict(zip(inputs, packed.struct.unnest(), strict=True))))
 
     # Fields go by position, because polars reads some field names as patterns.

@@ -1,4 +1,4 @@
-"""Stopping the Python that runs inside plans. After Ctrl-C polars returns without waiting for it."""
+"""Stopping the Python that runs inside plans. After Ctrl-C or an error polars returns without waiting for it."""
 
 import atexit
 import threading
@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SECONDS_TO_WAIT = 10
+_SECONDS_OF_QUIET = 0.1
+"""Just before and after its turn, a thread of polars needs the interpreter but is not in `_running`."""
 
 _running: dict[int, threading.Event] = {}
 """For each thread that is inside a plan, whether it should stop."""
+_has_run = threading.Event()
 
 
 @contextmanager
@@ -26,6 +29,7 @@ def stoppable() -> Iterator[None]:
         raise
     finally:
         if is_outermost:
+            _has_run.set()
             del _running[thread]
 
 
@@ -43,6 +47,7 @@ def stop_all() -> None:
 def _stop_and_wait() -> None:
     """A thread of polars that is still in Python when the interpreter ends aborts the process."""
     deadline = time.monotonic() + _SECONDS_TO_WAIT
-    while _running and time.monotonic() < deadline:
+    while (_running or _has_run.is_set()) and time.monotonic() < deadline:
+        _has_run.clear()
         stop_all()
-        time.sleep(0.01)
+        time.sleep(_SECONDS_OF_QUIET)

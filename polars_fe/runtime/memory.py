@@ -8,14 +8,14 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, ClassVar, NamedTuple, Self
+from typing import IO, ClassVar
 
 import numpy as np
 import polars as pl
 
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.config import memory_mb, temporary_folder
 from polars_fe.runtime.frames import Frame, height
 
 _COPIES_OF_A_COLUMN = 4
@@ -24,57 +24,9 @@ _BYTES_OF_TEXT = 32
 _LARGE = 2**17
 
 
-class _Limits(NamedTuple):
-    memory: float
-    temp_dir: str | None
-    progress: bool
-
-
-class Config:
-    """Set how much memory a fit aims to use, and where its temporary files go. In a `with` block the change ends there.
-
-    `memory_mb` is 1024 at first, and `temp_dir` the system's folder. A fit holds at least one whole column.
-    `progress=False` hides the bars that long verbs show by themselves.
-
-    >>> with fe.Config(memory_mb=4096):
-    ...     pipe = fe.Pipeline().impute_median("x").fit(pl.LazyFrame({"x": [1, None, 3]}))
-    """
-
-    # For the process, not the thread: a lazy chain is fitted on one of polars' threads.
-    _limits = _Limits(2**30, None, True)
-
-    def __init__(
-        self,
-        *,
-        memory_mb: float | None = None,
-        temp_dir: str | os.PathLike[str] | None = None,
-        progress: bool | None = None,
-    ) -> None:
-        limits = self._before = Config._limits
-        if memory_mb is not None:
-            if isinstance(memory_mb, bool) or not (isinstance(memory_mb, int | float) and memory_mb > 0):
-                raise FeatureError(f"`memory_mb` must be a number over 0; got {memory_mb!r}", verb="Config")
-            limits = limits._replace(memory=memory_mb * 2**20)
-        if temp_dir is not None:
-            if not (isinstance(temp_dir, str | os.PathLike) and Path(temp_dir).expanduser().is_dir()):
-                raise FeatureError(f"`temp_dir` must be a folder that exists; got {temp_dir!r}", verb="Config")
-            limits = limits._replace(temp_dir=str(Path(temp_dir).expanduser().absolute()))
-        Config._limits = limits if progress is None else limits._replace(progress=bool(progress))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        Config._limits = self._before
-
-
-def shows_progress() -> bool:
-    return Config._limits.progress
-
-
 def budget() -> float:
     """In bytes."""
-    return Config._limits.memory
+    return memory_mb() * 2**20
 
 
 def bytes_of(dtype: pl.DataType, rows: int) -> int:
@@ -110,7 +62,7 @@ def temporary_file() -> Iterator[IO[bytes]]:
 
     It has no name, so it goes when its last reader does, however the process ends.
     """
-    folder = Config._limits.temp_dir or tempfile.gettempdir()
+    folder = temporary_folder()
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
             yield file

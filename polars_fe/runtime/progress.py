@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from polars_fe.runtime.config import shows_progress
 from polars_fe.runtime.frames import this_thread
-from polars_fe.runtime.memory import shows_progress
 
 Progress = bool | Literal["auto"]
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import polars as pl
 
+from polars_fe.runtime.config import client_thread, working_for
 from polars_fe.runtime.frames import interruptible, this_thread
 
 Item = TypeVar("Item")
@@ -21,6 +22,12 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     threads = pl.thread_pool_size()
     if threads == 1 or (isinstance(items, Sized) and len(items) == 1):
         return [function(item) for item in interruptible(items)]
+    client = client_thread()
+
+    def work(item: Item) -> Result:
+        with working_for(client):
+            return function(item)
+
     futures: list[Future[Result]] = []
     unfinished: set[Future[Result]] = set()
     # A pool per call leaves no thread behind to be lost in a fork.
@@ -30,6 +37,6 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
                 finished, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
                 if any(future.exception() for future in finished):
                     break
-            futures.append(pool.submit(function, item))
+            futures.append(pool.submit(work, item))
             unfinished.add(futures[-1])
     return [future.result() for future in futures]

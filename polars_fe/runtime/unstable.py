@@ -8,6 +8,9 @@ from typing import Any
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from polars_fe.runtime.config import client_thread, working_for
+from polars_fe.runtime.interrupts import stoppable
+
 
 def with_dtype(expr: pl.Expr, build: Callable[[pl.Expr, pl.DataType], pl.Expr]) -> pl.Expr:
     """`build(expr, its dtype)`, once polars knows that."""
@@ -57,6 +60,7 @@ Source = Callable[[list[str], int | None], Iterator[pl.DataFrame]]
 
 def source(produce: Source, schema: Mapping[str, pl.DataType], name: str, detail: str | None = None) -> pl.LazyFrame:
     """A plan that starts in Python, on a thread that may run streaming queries. A later filter never reaches it."""
+    client = client_thread()
 
     def scan(columns: list[str] | None, keep: pl.Expr | None, rows: int | None, _: object) -> Iterator[pl.DataFrame]:
         for batch in produce(list(schema) if columns is None else columns or list(schema)[:1], rows):
@@ -68,4 +72,14 @@ def source(produce: Source, schema: Mapping[str, pl.DataType], name: str, detail
             if rows == 0:
                 return
 
-    return register_io_source(scan, schema=dict(schema), explain_name=name, explain_detail=detail)
+    def on_any_thread(*query: Any) -> Iterator[pl.DataFrame]:
+        """polars may ask for each batch on another thread, and does not wait for that one when the query fails."""
+        rest = scan(*query)
+        while True:
+            with stoppable(), working_for(client):
+                batch = next(rest, None)
+            if batch is None:
+                return
+            yield batch
+
+    return register_io_source(on_any_thread, schema=dict(schema), explain_name=name, explain_detail=detail)
