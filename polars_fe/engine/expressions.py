@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
 from operator import or_
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -28,6 +28,8 @@ from polars_fe.step.roles import Role
 
 _NATIVE_LIMIT = 400
 """How many times a native expression may name columns. Each verb of a chain multiplies that number."""
+_FIELD = "pl.field("
+"""How polars prints a field of a struct, which `Expr.meta` overlooks."""
 _UNREPEATABLE = re.compile(
     r"\.(sample|shuffle|rank|sort_by|arg_sort\w*|(arg_)?unique\w*|value_counts|(top|bottom)_k\w*|approx_\w+|set_\w+)\("
     rf'|\.mode\(\)(?!\.min\()|\.python_udf\(\)(?!\.alias\("{CHECK}"\))'
@@ -42,10 +44,10 @@ def on_expression(step: Step[Any], expr: pl.Expr) -> pl.Expr:
     others = cs.all() if step.reads_whole_rows else others
 
     def build(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        name = x.meta.output_name(raise_if_undetermined=False) or ""  # `pl.element()` has none.
-        if wildcard and name in roles:
-            return x
-        return _with_schema(others, lambda schema: _expression(step, Column(name, x, dtype), schema))
+        def named(name: str, schema: Schema) -> pl.Expr:
+            return x if wildcard and name in roles else _expression(step, Column(name, x, dtype), schema)
+
+        return _with_name_and_schema(x, others, named)
 
     return with_dtype(expr, build)
 
@@ -68,7 +70,9 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
         learns = step.ordered or step.learns(schema, columns)
         if native is not None and _may_repeat(x.expr, native, learns=learns):
             return native.cast(output.dtype).alias(result_name)
-        if native is not None and learns and not beside:
+        # In `struct.with_fields`, polars takes only what it knows to keep the rows, which `explode` is not.
+        may_explode = _FIELD not in str(x.expr)
+        if native is not None and learns and not beside and may_explode:
             result = _with_input_once(step, x, schema)
             return (result.first() if is_scalar(x.expr) else result).cast(output.dtype).alias(result_name)
     slot, inputs = free_name("input", schema), {other: col(other) for other in beside}
@@ -82,7 +86,7 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
             raise unplanned_error([each for each in result.columns if each not in frame.columns], step.verb)
         return result[planned]
 
-    if isinstance(step, OrderedStep):
+    if isinstance(step, OrderedStep) and may_explode:
         result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)
     else:
         result = map_columns(
@@ -95,7 +99,9 @@ def _may_repeat(x: pl.Expr, native: pl.Expr, *, learns: bool) -> bool:
     """Whether polars may repeat the input: that must be cheap, and give the same values in the same order each time."""
     if learns and not is_row_wise(x):
         return False
-    return len(native.meta.root_names()) <= _NATIVE_LIMIT and not _UNREPEATABLE.search(str(x))
+    text = str(x)
+    fields = str(native).count(_FIELD) if _FIELD in text else 0
+    return len(native.meta.root_names()) + fields <= _NATIVE_LIMIT and not _UNREPEATABLE.search(text)
 
 
 def _with_input_once(step: Step[Any], x: Column, schema: Schema) -> pl.Expr:
@@ -135,11 +141,12 @@ def _in_lists(values: pl.Series, ends: Integers) -> pl.Series:
     return pl.Series(pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), flat)).cast(pl.List(values.dtype))
 
 
-def _with_schema(columns: cs.Selector, build: Callable[[Schema], pl.Expr]) -> pl.Expr:
-    """`build(schema)`, once polars knows which of `columns` exist."""
+def _with_name_and_schema(x: pl.Expr, columns: cs.Selector, build: Callable[[str, Schema], pl.Expr]) -> pl.Expr:
+    """`build(name, schema)`, once polars knows what `x` is called and which of `columns` exist."""
 
     def unpack(_: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        assert isinstance(dtype, pl.Struct)
-        return build({field.name: field.dtype for field in dtype.fields[1:]})  # type: ignore[misc]
+        own, *others = cast(pl.Struct, dtype).fields
+        (name,) = cast(pl.Struct, own.dtype).to_schema()
+        return build(name, {field.name: field.dtype for field in others})  # type: ignore[misc]
 
-    return with_dtype(pl.struct(pl.lit(0).alias("__fe_never_empty"), columns), unpack)
+    return with_dtype(pl.struct(pl.struct(x).alias("__fe_input"), columns), unpack)
