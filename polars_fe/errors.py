@@ -23,6 +23,9 @@ EXTRAS = {
 class FeatureError(ValueError):
     """Bad data or a bad option. The message names the verb, the column, what was received and the remedy."""
 
+    cause: str | None = None
+    """Of several errors with one cause, only the first is shown in full."""
+
     def __init__(self, problem: str, *, verb: str | None = None, column: str | None = None) -> None:
         # polars may build an error again from its message alone, with the text of the plan added.
         message, rebuilt, _ = problem.partition(_POLARS_CONTEXT)
@@ -61,10 +64,24 @@ def error_context(verb: str | None = None, column: str | None = None) -> Iterato
 
 def raise_all(errors: Sequence[FeatureError]) -> None:
     """Raise the one error that there is, or one that lists them all."""
+    count, errors = len(errors), _once_for_each_cause(errors)
     if len(errors) == 1:
         raise errors[0]
     if errors:
-        raise FeatureError("\n  ".join([f"{len(errors)} columns need mending:", *map(str, errors)]))
+        raise FeatureError("\n  ".join([f"{count} columns need mending:", *map(str, errors)]))
+
+
+def _once_for_each_cause(errors: Sequence[FeatureError]) -> list[FeatureError]:
+    groups: dict[str | int, list[FeatureError]] = {}
+    for place, error in enumerate(errors):
+        groups.setdefault(error.cause or place, []).append(error)
+    shown = []
+    for first, *others in groups.values():
+        if others:
+            problem = f"{first.problem}. The same goes for {quote(each.column for each in others)}"
+            first = FeatureError(problem, verb=first.verb, column=first.column)
+        shown.append(first)
+    return shown
 
 
 def quote(values: Iterable[object], most: int = 5) -> str:

@@ -1,6 +1,7 @@
 """Naming, choosing and reading columns. Names are always literal."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
@@ -8,6 +9,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.dtypes import Kind, kind_of
+from polars_fe.columns.misreading import Header
 from polars_fe.errors import FeatureError, quote, raise_all
 
 Columns = str | Sequence[str] | pl.Expr
@@ -104,6 +106,7 @@ def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
     try:
         return pl.LazyFrame(schema=schema).select(selector).collect_schema().names()
     except pl.exceptions.ColumnNotFoundError as error:
+        check_present(re.findall(r'^"(.*)" not found', str(error)), schema)
         raise FeatureError(f"the selector names a column that is not in the frame: {error}".splitlines()[0]) from None
 
 
@@ -115,15 +118,20 @@ def check_kinds(names: Iterable[str], schema: Schema, accepted: Collection[Kind]
     raise_all(kind_errors(names, schema, accepted))
 
 
-def absence_errors(names: Iterable[str], schema: Schema) -> list[FeatureError]:
+def absence_errors(names: Iterable[str], schema: Schema, frame: str = "the frame") -> list[FeatureError]:
+    absent = [name for name in dict.fromkeys(names) if name not in schema]
+    if not absent:
+        return []
+    header = Header(schema)
     errors: list[FeatureError] = []
-    for name in dict.fromkeys(names):
-        if name not in schema:
-            # Finding a likely name is slow in a wide frame.
-            close = difflib.get_close_matches(name, schema, n=1) if len(errors) < _MOST_HINTS else []
-            others = "" if errors else f", or choose from {quote(schema, 10)}"
-            hint = f"did you mean {close[0]!r}?" if close else f"add it{others}"
-            errors.append(FeatureError(f"is not in the frame; {hint}", column=name))
+    for name in absent:
+        # Finding a likely name is slow in a wide frame.
+        close = difflib.get_close_matches(name, schema, n=1) if len(errors) < _MOST_HINTS else []
+        misread = header.misreading_of(name) or (None if close else header.doubt)
+        others = "" if errors else f", or choose from {quote(schema, 10)}"
+        hint = misread.hint if misread else f"did you mean {close[0]!r}?" if close else f"add it{others}"
+        errors.append(FeatureError(f"is not in {frame}; {hint}", column=name))
+        errors[-1].cause = misread.cause if misread else None
     return errors
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from polars_fe.columns.names import Columns, resolve_some
+from polars_fe.columns.names import Columns, absence_errors, resolve_some
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.fitting import fit_alone
 from polars_fe.errors import FeatureError, raise_all
@@ -27,8 +27,7 @@ def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None) -> p
     [('job', 0.275)]
     """
     names = resolve_some(columns, frame.collect_schema(), skip=Grouping.of(frame, by).names)
-    lacking = [name for name in names if name not in reference.collect_schema()]
-    raise_all([FeatureError("is not in `reference`; add it there, or leave it out", column=name) for name in lacking])
+    raise_all(absence_errors(names, reference.collect_schema(), "`reference`"))
     fitted = fit_alone(Call(Psi(), names), reference, empty=True)
     if not fitted.state[names[0]].counts.any():
         raise FeatureError("`reference` has no rows")
