@@ -103,3 +103,12 @@ def test_characteristics_bear_their_reason_codes(tmp_path):
     pipe.to_pmml(tmp_path / "card.pmml")
     found = ElementTree.parse(tmp_path / "card.pmml").iterfind(".//{*}Characteristic")
     assert {each.get("name"): each.get("reasonCode") for each in found} == {"x": "x", "z": "R1"}
+
+
+def test_a_table_may_have_no_level():
+    frame = pl.DataFrame({"x": ["a", "b", None]})
+    blanked = fe.Pipeline(target="y").map_values("x", mapping={"a": None})
+    assert_pmml_agrees(carded(blanked).fit(with_labels(frame)), frame)
+    rows = with_labels(frame.with_columns(empty=pl.lit(None, pl.String)))
+    pipe = fe.Pipeline(target="y").encode_frequency("empty").encode_woe(["x", "empty"]).scorecard(reasons=2)
+    assert_pmml_agrees(pipe.fit(rows), frame.with_columns(empty="x"))
