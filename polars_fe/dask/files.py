@@ -20,6 +20,8 @@ Paths = PathLike | Sequence[PathLike]
 
 _WILDCARD = re.compile(r"[*?\[]")
 _HIDDEN = re.compile("/[_.][^/=]*(/|$)")
+_WORKING_FOLDER = re.compile("/[_.][^/=]*/")
+"""Such as Spark's `_temporary`, whose rows are unfinished or are there twice. A partition has an `=`."""
 
 
 class Files(NamedTuple):
@@ -119,7 +121,8 @@ def _without_markers(files: Sequence[str], folder: str) -> list[str]:
     """polars reads a file whatever its name starts with, but stops at another tool's own, such as `.a.parquet.crc`."""
     plain = [file for file in files if not _HIDDEN.search(file.removeprefix(folder))]
     extensions = {Path(file).suffix for file in plain} or {".parquet"}
-    return [file for file in files if Path(file).suffix in extensions]
+    finished = [file for file in files if not _WORKING_FOLDER.search(file.removeprefix(folder))]
+    return [file for file in finished if Path(file).suffix in extensions]
 
 
 def _glob(pattern: str) -> Iterator[str]:

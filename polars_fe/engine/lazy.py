@@ -11,7 +11,6 @@ from polars_fe.engine.fitting import fit_alone, fit_steps
 from polars_fe.engine.training import Training
 from polars_fe.runtime.callbacks import leaving_python
 from polars_fe.runtime.frames import stream
-from polars_fe.runtime.interrupts import stoppable
 from polars_fe.runtime.progress import progress_bar
 from polars_fe.runtime.store import batch_rows
 from polars_fe.runtime.unstable import source
@@ -42,7 +41,7 @@ class _LazyChain(NamedTuple):
             calls, inputs = self._needed_for(columns)
             start = self.start.select(cs.by_name(inputs))
             training = Training(start, [(call, Context()) for call in calls], wanted=[*inputs, *columns])
-            with stoppable(), progress_bar(self.links[0].call.step.verb):
+            with progress_bar(self.links[0].call.step.verb):
                 fit_steps(training, set())
             planned = {output.name for link in self.links for output in link.outputs}
             for fitted in training.steps:

@@ -166,6 +166,7 @@ def test_markers_and_folders_above_the_input_are_not_data(paths, client, tmp_pat
     (folder / "_SUCCESS").touch()
     for marker in ("_metadata", ".00.parquet.crc"):
         (folder / marker).write_text("no rows")
+    TABLE.select("a").write_parquet(folder / "_temporary/0.parquet", mkdir=True)
     files = transform(fe.Pipeline().fit(TABLE), tmp_path / paths, tmp_path / "out", client=client)
     expected = TABLE.select("a", part=pl.lit(1, pl.Int64))
     assert_frame_equal(pl.read_parquet(files), expected.drop("part") if "*" in paths else expected)
