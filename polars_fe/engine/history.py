@@ -11,12 +11,12 @@ import polars as pl
 from polars_fe.columns.checks import in_unit
 from polars_fe.columns.column import Column, present
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.names import Schema, absence_errors, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lineage import Stage
 from polars_fe.engine.overlap import Overlap
-from polars_fe.errors import FeatureError, raise_all
+from polars_fe.errors import raise_all
 from polars_fe.runtime.frames import collect, frame_of
 from polars_fe.step.bases.ordered import OrderedStep, Past
 from polars_fe.step.protocol import Build, Fitted
@@ -39,8 +39,7 @@ class History:
         if self._overlap:
             for name, mark in self._overlap.old.items():
                 plan.hide(self._marks[name], mark)
-        problem = "is not in `history`, but an ordered verb depends on it; add it"
-        raise_all([FeatureError(problem, column=name) for name in sorted(wanted[0] - set(plan.schema))])
+        raise_all(absence_errors(sorted(wanted[0]), plan.schema, "`history`"))
         self._fields: dict[int, dict[str, str]] = {}
         for place, (stage, before, after) in enumerate(zip(stages, wanted, wanted[1:], strict=False)):
             step = stage.fitted

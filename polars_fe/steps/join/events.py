@@ -45,12 +45,13 @@ class TableColumns(NamedTuple):
 
     def schema_in(self, table: Schema) -> dict[str, pl.DataType]:
         """That of its columns, which must be there."""
-        errors = absence_errors(self.columns(), table)
+        errors = absence_errors(self.columns(), table, "the other table")
         for place, error in enumerate(errors):
-            problem = error.problem.replace("the frame", "the other table")
+            problem = error.problem
             if error.column == self.time or error.column in self.keys:
                 problem += f". `{'table_time' if error.column == self.time else 'table_by'}` gives its name there"
             errors[place] = FeatureError(problem, column=error.column)
+            errors[place].cause = error.cause
         raise_all(errors + kind_errors([*self.keys, *self.values], table, SCALARS))
         return {name: table[name] for name in self.columns()}
 
