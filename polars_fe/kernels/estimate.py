@@ -15,11 +15,11 @@ TIE = 1 + 1e-9
 
 @kernel
 def estimate(
-    tree: Tree, values: Floats, copies: Integers, classes: int, k: int, queries: Floats, shortlists: Integers
+    tree: Tree, values: Floats, copies: Floats, classes: int, k: int, queries: Floats, shortlists: Integers
 ) -> tuple[Floats, Integers]:
     """Each query's mean of `values` by inverse distance, or with `classes` the code that wins the vote.
 
-    With it comes the number of points that had a say. Each point of the tree stands for its number of `copies`.
+    With it comes the number of points that had a say. Each point of the tree stands for its `copies`, at least 1.
     Only the leaves in a query's shortlist are read, unless that begins with -1.
     """
     out, neighbours = np.empty(len(queries)), np.empty(len(queries), np.int64)
@@ -61,7 +61,7 @@ def _vote(codes: Floats, rows: Integers, weights: Floats, votes: Floats) -> int:
 
 @kernel
 def _gather(
-    tree: Tree, copies: Integers, query: Floats, shortlist: Integers, best: Floats, squares: Floats, rows: Integers
+    tree: Tree, copies: Floats, query: Floats, shortlist: Integers, best: Floats, squares: Floats, rows: Integers
 ) -> int:
     """Write the rows as near as the k-th with their squared distances, and count them. `best` gets the k least."""
     stack, gaps, distances = np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH), np.empty(LEAF)
@@ -92,7 +92,7 @@ def _gather(
             if distances[i] <= bound and leaf_rows[leaf, i] >= 0:
                 squares[count], rows[count] = distances[i], leaf_rows[leaf, i]
                 count += 1
-                for _copy in range(min(copies[leaf_rows[leaf, i]], len(best))):
+                for _copy in range(int(min(copies[leaf_rows[leaf, i]], len(best)))):
                     _keep_least(best, distances[i])
                 bound = best[-1] * TIE
     kept = 0

@@ -10,28 +10,30 @@ _LONGEST_RUN = 1024
 
 
 @kernel
-def power_moments(logs: Floats, power: float, anchor: float) -> tuple[float, float]:
+def power_moments(logs: Floats, power: float, anchor: float, weights: Floats | None = None) -> tuple[float, float]:
     """The mean and variance of expm1(power × (log - anchor)) / power, over all of the ascending `logs`.
 
     Neighbours are so close that a run of them needs one exponential, and a short series for the steps from there.
     """
-    mean, squares, start = 0.0, 0.0, 0
+    mean, squares, before, start = 0.0, 0.0, 0.0, 0
     reach = _REACH / abs(power)
     while start < len(logs):
         first, stop, limit = logs[start], start + 1, min(start + _LONGEST_RUN, len(logs))
-        total, total_squares = 0.0, 0.0
+        size, total, total_squares = 1.0 if weights is None else weights[start], 0.0, 0.0
         while stop < limit and logs[stop] - first < reach:
             step = logs[stop] - first
             z = power * step
             rise = step * (1 + z * (1 / 2 + z * (1 / 6 + z * (1 / 24 + z * (1 / 120)))))
-            total += rise
-            total_squares += rise * rise
+            weight = 1.0 if weights is None else weights[stop]
+            size += weight
+            total += weight * rise
+            total_squares += weight * rise * rise
             stop += 1
-        size, distance = stop - start, first - anchor
+        after, distance = before + size, first - anchor
         slope = math.exp(power * distance)
         level = math.expm1(power * distance) / power if power else distance
         shift = level + slope * total / size - mean
-        mean += shift * size / stop
-        squares += slope * slope * (total_squares - total * total / size) + shift * shift * start * size / stop
-        start = stop
-    return mean, squares / len(logs)
+        mean += shift * size / after
+        squares += slope * slope * (total_squares - total * total / size) + shift * shift * before * size / after
+        start, before = stop, after
+    return mean, squares / before

@@ -16,20 +16,33 @@ _MOST_REMEMBERED = 2**16
 
 
 class DonorIndex(NeighbourIndex):
-    """Standardized points with a value each. With `classes`, the values are codes under that number."""
+    """Standardized points with a value each. With `classes`, the values are codes under that number.
+
+    With `counts`, each point stands for so many donors, at least 1.
+    """
 
     takes_gaps = True
 
-    def __init__(self, points: Floats, values: Floats, k: int, classes: int = 0, *, advice: str = "") -> None:
+    def __init__(
+        self,
+        points: Floats,
+        values: Floats,
+        k: int,
+        classes: int = 0,
+        *,
+        counts: Floats | None = None,
+        advice: str = "",
+    ) -> None:
         # Donors at one point (and of one class) are merged, or every query near a pile would visit all of it.
         firsts = RowFinder(np.column_stack([points, values]) if classes else points).firsts
-        copies = np.bincount(firsts)
+        counts = np.ones(len(values)) if counts is None else counts
+        copies = np.bincount(firsts, counts)
         kept = np.flatnonzero(copies)
         # Offsets from the first value keep the mean of equal values exact.
-        offsets = np.bincount(firsts, (values - values[firsts]) / copies[firsts])
+        offsets = np.bincount(firsts, (values - values[firsts]) / (copies[firsts] / counts))
         super().__init__(points[kept], advice=advice)
         self._values, self._copies = values[kept] + offsets[kept], copies[kept]
-        self._k, self._classes = min(k, len(values)), classes
+        self._k, self._classes = min(k, int(np.floor(self._copies).sum())), classes
         self.listed = min(k + _SPARE, self.size)
         """How many points a search by cells lists."""
 
@@ -87,6 +100,6 @@ class DonorIndex(NeighbourIndex):
         """Which of the listed points are as near as the k-th. None is, where more such may follow the list."""
         from polars_fe.kernels.estimate import TIE
 
-        kth = (np.cumsum(self._copies[rows], axis=1) < self._k).sum(axis=1, keepdims=True)
+        kth = (np.cumsum(np.floor(self._copies[rows]), axis=1) < self._k).sum(axis=1, keepdims=True)
         near = squares <= np.take_along_axis(squares, kth, axis=1) * TIE
         return np.asarray(near & ~near[:, -1:])

@@ -10,7 +10,9 @@ import numpy as np
 from polars_fe.columns.row_finder import RowFinder
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.cells import CellIndex, homes_in_tree, index_of_centres, kmeans_centres
+from polars_fe.numerics.draws import sample_of
 from polars_fe.numerics.kdtree import build_tree, scaled
+from polars_fe.numerics.ordering import canonical_order
 from polars_fe.runtime import progress
 from polars_fe.runtime.threads import parallel_map
 
@@ -73,7 +75,12 @@ class NeighbourIndex:
     def learn_centres(self, seed: int) -> Floats:
         """Of k-means cells, for `probing`."""
         distinct = np.flatnonzero(self.finder.firsts == np.arange(self.size))
+        distinct = distinct[canonical_order(self._given[distinct], None)]
         return kmeans_centres(self._points, distinct, self._manhattan, seed)
+
+    def sample(self, count: int, seed: int) -> Integers:
+        """The rows of up to so many points, which are the same points in whatever order they were given."""
+        return canonical_order(self._given, None)[sample_of(self.size, count, seed)]
 
     def probing(self, centres: Floats, probes: int | None) -> Self:
         """This index, searching only the `probes` cells whose centres are nearest a query. With None it is exact."""

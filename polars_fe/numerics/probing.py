@@ -10,6 +10,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.draws import sample_of
 from polars_fe.numerics.neighbours import NeighbourIndex
+from polars_fe.numerics.ordering import row_order
 from polars_fe.records import Record
 from polars_fe.step.options import Count, Seed
 from polars_fe.step.settings import Settings
@@ -71,8 +72,10 @@ class Searching(Settings):
         centres = index.learn_centres(self.seed)
         index = index.probing(centres, None)
         # Another seed, or the sample would be the very points that the centres began as.
-        sample = sample_of(index.size if queries is None else len(queries), _SAMPLE, self.seed + 1)
-        points, rows = (None, sample) if queries is None else (queries[sample], None)
+        if queries is None:
+            points, rows = None, index.sample(_SAMPLE, self.seed + 1)
+        else:
+            points, rows = queries[row_order(queries)[sample_of(len(queries), _SAMPLE, self.seed + 1)]], None
         probes, agreement = len(centres), 1.0
         if len(centres) > 1:
             exact = index.query(k, points, rows=rows).distances

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from polars_fe.columns.rounding import is_flat
+from polars_fe.columns.weights import as_counts
 from polars_fe.kernels.arrays import Floats
 from polars_fe.records import Record
 
@@ -27,13 +28,26 @@ class ScaledSpace(Record):
     """Whether equal gaps between whole numbers stay exactly equal. That moves the origin, and rounds the scale."""
 
     @classmethod
-    def learn(cls, points: Floats, *, standardize: bool, whiten: bool = False, keep_ties: bool = False) -> Self:
-        """From finite points. Whitening makes Euclidean distance Mahalanobis distance, and implies standardizing."""
+    def learn(
+        cls,
+        points: Floats,
+        weights: Floats | None = None,
+        *,
+        standardize: bool,
+        whiten: bool = False,
+        keep_ties: bool = False,
+    ) -> Self:
+        """From finite points, with any weights over 0.
+
+        Whitening makes Euclidean distance Mahalanobis distance, and implies standardizing.
+        """
         if not (len(points) and (standardize or whiten)):
             return cls(centre=np.zeros(points.shape[1]), scale=np.ones(points.shape[1]))
-        centre, scale = _centre_and_scale(points)
+        centre, scale = _centre_and_scale(points, weights)
         plain = cls(centre=centre, scale=scale, keeps_ties=keep_ties and not whiten)
-        return cls(centre=centre, scale=scale, whitening=_whitening_matrix(plain.place(points))) if whiten else plain
+        if not whiten:
+            return plain
+        return cls(centre=centre, scale=scale, whitening=_whitening_matrix(plain.place(points), weights))
 
     def place(self, points: Floats) -> Floats:
         """The coordinates of finite points. Equal rows get exactly equal coordinates, in any batch."""
@@ -57,7 +71,7 @@ class ScaledSpace(Record):
         return np.asarray(np.ldexp(points - origin, -exponent) * factor)
 
 
-def _centre_and_scale(points: Floats) -> tuple[Floats, Floats]:
+def _centre_and_scale(points: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """Each column's mean and population deviation. A constant column has its own value and 1."""
     centres, scales = np.empty((2, points.shape[1]))
     for position, column in enumerate(points.T):
@@ -65,18 +79,24 @@ def _centre_and_scale(points: Floats) -> tuple[Floats, Floats]:
         # In units of a power of two, squares neither overflow nor vanish.
         exponent = np.frexp(max(-low, high))[1]
         units = np.ldexp(column, -exponent)
-        moments = np.ldexp([units.mean(), units.std()], exponent)
+        mean = np.average(units, weights=weights)
+        units -= mean
+        moments = np.ldexp([mean, np.sqrt(np.average(np.square(units, out=units), weights=weights))], exponent)
         centres[position], scales[position] = moments if not is_flat(low, high) and moments[1] > 0 else (low, 1.0)
     return centres, scales
 
 
-def _whitening_matrix(standardized: Floats) -> Floats:
+def _whitening_matrix(standardized: Floats, weights: Floats | None) -> Floats:
     """The matrix after which Euclidean distance is Mahalanobis distance, by the sample covariance.
 
     A direction in which the points do not vary keeps scale 1, as a constant column does. Among the points
     themselves that equals the pseudo-inverse, and a new point that leaves their plane is still seen to be far.
     """
-    covariance = standardized.T @ standardized / max(len(standardized) - 1, 1)
+    rows: float = len(standardized)
+    if weights is not None:
+        counts = as_counts(weights)
+        standardized, rows = standardized * np.sqrt(counts)[:, None], counts.sum()
+    covariance = standardized.T @ standardized / (rows - 1 or 1)
     variances, directions = np.linalg.eigh(covariance)
     return np.asarray(directions / np.sqrt(np.where(variances > _FLAT * variances[-1], variances, 1.0)))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.names import as_list
 from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
@@ -14,6 +15,7 @@ from polars_fe.runtime.blas import serial_blas
 from polars_fe.runtime.frames import Frame, row_batches
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.weights import weights_of
 
 # A batch fits the processor's cache, unless that would leave too few rows for a quick matrix product.
 _BATCH_CELLS = 2**19
@@ -25,24 +27,35 @@ _BLOCKS_PER_BATCH = 8
 class Moments(NamedTuple):
     """Of some rows. Merging the moments of parts gives those of the whole, up to rounding."""
 
-    rows: int
+    rows: float
+    """Their number, or their total weight."""
     origin: Floats
     """One of the rows. Measured from it, a large offset costs no digits and a constant is exactly 0."""
     shift: Floats
     """The mean less `origin`."""
     scatter: Floats
     """The sums of products of deviations from the mean."""
+    unit: float
+    """The weight that counts as one row, as in the divisor n - 1: the least weight, but at most 1."""
+    effective_rows: float
+    """How many rows without weights would give a mean as precise (Kish, 1965)."""
 
     @classmethod
-    def of(cls, block: Floats) -> "Moments":
-        """Of a finite (columns, rows) array with at least one row, which is overwritten."""
+    def of(cls, block: Floats, weights: Floats | None = None) -> "Moments":
+        """Of a finite (columns, rows) array with at least one row, which is overwritten. Weights are over 0."""
         origin = block[:, 0].copy()
         with np.errstate(over="ignore", invalid="ignore"):
             block -= origin[:, None]
-            shift = block.mean(axis=1)
+            shift = np.average(block, axis=1, weights=weights)
             block -= shift[:, None]
+            rows = effective_rows = float(block.shape[1])
+            unit = 1.0
+            if weights is not None:
+                block *= np.sqrt(weights)
+                rows, unit = float(weights.sum()), min(float(weights.min()), 1.0)
+                effective_rows = 1 / float(np.square(weights / rows).sum())
             # `@` would hold the GIL, as its result is small.
-            return cls(block.shape[1], origin, shift, np.dot(block, block.T))
+            return cls(rows, origin, shift, np.dot(block, block.T), unit, effective_rows)
 
     def merge(self, other: "Moments") -> "Moments":
         """The update of Chan, Golub and LeVeque (1979)."""
@@ -50,7 +63,9 @@ class Moments(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             gap = other.mean_less(self)
             scatter = self.scatter + other.scatter + np.outer(gap, gap * (self.rows * other.rows / rows))
-            return Moments(rows, self.origin, self.shift + gap * (other.rows / rows), scatter)
+            shift = self.shift + gap * (other.rows / rows)
+        effective_rows = 1 / sum((part.rows / rows) ** 2 / part.effective_rows for part in (self, other))
+        return Moments(rows, self.origin, shift, scatter, min(self.unit, other.unit), effective_rows)
 
     def mean_less(self, other: "Moments") -> Floats:
         return (self.origin - other.origin) + (self.shift - other.shift)
@@ -80,16 +95,18 @@ class MomentTotals(NamedTuple):
     """What a scan finds, before it is judged. Those of parts merge into that of the whole."""
 
     rows: int
+    """This and the next two count each row of a weight over 0 once."""
+    complete: int
     gaps: Integers
     by_class: dict[float, Moments]
 
     def merge(self, other: "MomentTotals") -> "MomentTotals":
         by_class = _merge_classes(self.by_class, other.by_class)
-        return MomentTotals(self.rows + other.rows, self.gaps + other.gaps, by_class)
+        return MomentTotals(self.rows + other.rows, self.complete + other.complete, self.gaps + other.gaps, by_class)
 
     def checked(self, columns: Sequence[str]) -> list[Moments]:
         """The moments of each class, in order, if there is enough to learn from."""
-        check_complete(columns, self.rows, sum(each.rows for each in self.by_class.values()), self.gaps)
+        check_complete(columns, self.rows, self.complete, self.gaps)
         for each in self.by_class.values():
             for place in np.flatnonzero(~np.isfinite(each.scatter.diagonal())).tolist():
                 raise FeatureError("has values too large to square; scale or clip it first", column=columns[place])
@@ -107,20 +124,23 @@ class CoMoments(Summary[MomentTotals]):
     merged_at_once = 2
     least_part_rows = 4 * _LEAST_BATCH_ROWS
 
-    def __init__(self, columns: Sequence[str], code: str | None = None) -> None:
-        super().__init__(columns, [] if code is None else [code])
+    def __init__(self, columns: Sequence[str], code: str | None = None, weight: str | None = None) -> None:
+        super().__init__(columns, [*as_list(code), *as_list(weight)])
+        self._weight = weight
 
     @serial_blas()
     def part(self, rows: pl.DataFrame) -> MomentTotals:
         names, width = [*self.columns, *self.beside], len(self.columns)
+        weighted = weights_of(rows, self._weight) is not None
 
         def of_batch(batch: pl.DataFrame) -> MomentTotals:
-            return self.merge([_of_block(block, width) for _, block in blocks(as_arrays(batch), np.zeros(len(names)))])
+            parts = blocks(as_arrays(batch), np.zeros(len(names)))
+            return self.merge([_of_block(block, width, weighted=weighted) for _, block in parts])
 
         return self.merge(parallel_map(of_batch, row_batches(rows, names, _block_rows(len(names), _BLOCKS_PER_BATCH))))
 
     def merge(self, parts: Sequence[MomentTotals]) -> MomentTotals:
-        return reduce(MomentTotals.merge, parts, MomentTotals(0, np.zeros(len(self.columns), np.int64), {}))
+        return reduce(MomentTotals.merge, parts, MomentTotals(0, 0, np.zeros(len(self.columns), np.int64), {}))
 
     def found(self, whole: MomentTotals) -> Found:
         return {"by_class": whole.checked(self.columns)}
@@ -173,15 +193,19 @@ def _block_rows(width: int, count: int = 1) -> int:
     return max(_BATCH_CELLS // width * count, _LEAST_BATCH_ROWS)
 
 
-def _of_block(block: Floats, width: int) -> MomentTotals:
-    """The class, if there is one, follows the `width` columns."""
+def _of_block(block: Floats, width: int, *, weighted: bool) -> MomentTotals:
+    """The `width` columns are followed by the class, if there is one, and then by any weight."""
+
+    def moments(part: Floats) -> Moments:
+        return Moments.of(part[:width], part[-1] if weighted else None)
+
+    if weighted and not block[-1].all():
+        block = block.compress(block[-1] > 0, axis=1)
     rows, gaps = block.shape[1], np.zeros(width, np.int64)
     finite = np.isfinite(block[:width])
     if not finite.all():
         gaps, block = block.shape[1] - finite.sum(axis=1), block.compress(finite.all(axis=0), axis=1)
-    if len(block) == width:
-        return MomentTotals(rows, gaps, {0: Moments.of(block)} if block.size else {})
-    values, codes = block[:width], block[width]
-    return MomentTotals(
-        rows, gaps, {key: Moments.of(values.compress(codes == key, axis=1)) for key in np.unique(codes)}
-    )
+    if len(block) == width + weighted:
+        return MomentTotals(rows, block.shape[1], gaps, {0: moments(block)} if block.size else {})
+    by_class = {key: moments(block.compress(block[width] == key, axis=1)) for key in np.unique(block[width])}
+    return MomentTotals(rows, block.shape[1], gaps, by_class)

@@ -11,6 +11,7 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import as_list, col, scratch_name
 from polars_fe.columns.rounding import flattened
 from polars_fe.columns.target import Labels, read_labels
+from polars_fe.columns.weights import rounded_totals, row_weight
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import collect
@@ -18,6 +19,7 @@ from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.base import Found, Rows, Summary
 from polars_fe.summaries.groups import group_rows
 from polars_fe.summaries.numbers import as_array
+from polars_fe.summaries.weights import weights_of
 
 Counts = dict[str, pl.DataFrame]
 
@@ -46,42 +48,70 @@ class Values(NamedTuple):
             array[array == levels.len() - 1] = np.nan
         return cls(column.name, column.dtype, array, levels.drop_nulls())
 
+    def finite_ascending(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The finite values of a weight over 0, `without_rounding_error`, and their weights."""
+        rows = np.flatnonzero(np.isfinite(self.array) & (weights > 0))
+        rows = rows[np.argsort(self.array[rows])]
+        return flattened(self.array[rows], self.dtype), weights[rows]
+
     def without_rounding_error(self) -> "Values":
         """As a constant, if its finite values differ by no more than that."""
         return self if self.levels is not None else self._replace(array=flattened(self.array, self.dtype))
 
 
-class LevelCounts(Summary[Counts]):
-    """Finds each column's `level`, in the order of `levels_of`, with its `count` and `share` of the rows."""
+class _CountedLevels(NamedTuple):
+    counts: Counts
+    least: float = 1.0
+    """This and the next are of the rows' weights over 0."""
+    greatest: float = 0.0
+
+
+class LevelCounts(Summary[_CountedLevels]):
+    """Finds each column's `level`, in the order of `levels_of`, with its `count` and `share` of the rows.
+
+    With a `weight` the count is the total weight, as Float64, and a level without any is left out. `as_rows` scales it
+    as `as_counts` does.
+    """
 
     merges = streams = True
 
+    def __init__(self, columns: Sequence[str], weight: str | None = None, *, as_rows: bool = False) -> None:
+        super().__init__(columns, as_list(weight))
+        self._weight, self._as_rows = weight, as_rows
+
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
-        return self.found(self._counts(rows.frame, columns))
+        return self.found(self._counts(rows.frame, columns, weights_of(rows, self._weight)))
 
-    def part(self, rows: pl.DataFrame) -> Counts:
-        return self._counts(rows, self.columns)
+    def part(self, rows: pl.DataFrame) -> _CountedLevels:
+        return self._counts(rows, self.columns, weights_of(rows, self._weight))
 
-    def merge(self, parts: Sequence[Counts]) -> Counts:
-        return _merged_counts(parts)
+    def merge(self, parts: Sequence[_CountedLevels]) -> _CountedLevels:
+        counts, least, greatest = zip(*parts, strict=True)
+        return _CountedLevels(_merged_counts(counts), min(least), max(greatest))
 
-    def found(self, whole: Counts) -> Found:
-        found = {}
-        for name, counted in whole.items():
+    def found(self, whole: _CountedLevels) -> Found:
+        found, unit = {}, row_weight(whole.least, whole.greatest) if self._as_rows else 1
+        for name, counted in whole.counts.items():
             levels, counts = counted.sort("level", nulls_last=True)
             # numpy rounds 7 / 100 to the 0.07 that a user types; multiplying by a reciprocal would not.
             shares = pl.Series("share", counts.to_numpy() / counts.sum())
+            if self._weight is not None:
+                counts, shares = rounded_totals(counts / unit), rounded_totals(shares)
             levels = levels.cast(pl.String) if kind_of(levels.dtype) == "text" else levels
             found[name] = pl.DataFrame([levels, counts, shares])
         return found
 
-    def _counts(self, rows: pl.DataFrame, columns: Sequence[str]) -> Counts:
+    def _counts(self, rows: pl.DataFrame, columns: Sequence[str], weights: Floats | None) -> _CountedLevels:
         counts = {}
         for name in columns:
-            alone = rows[name].to_frame("level")
-            levels = alone.lazy().group_by(Column.of("level", alone.schema).value)
-            counts[name] = collect(levels.agg(count=pl.len().cast(pl.Int64)))
-        return counts
+            alone, count = rows[name].to_frame("level"), pl.len().cast(pl.Int64)
+            if weights is not None:
+                alone, count = alone.with_columns(weight=weights), pl.col("weight").sum()
+            levels = alone.lazy().group_by(Column.of("level", alone.schema).value).agg(count=count)
+            counts[name] = collect(levels if weights is None else levels.filter(pl.col("count") > 0))
+        if weights is None:
+            return _CountedLevels(counts)
+        return _CountedLevels(counts, weights.min(where=weights > 0, initial=1), weights.max(initial=0))
 
 
 class Labelled(Protocol):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from polars_fe.columns.names import Schema
+from polars_fe.columns.weights import weighted_part
 from polars_fe.runtime.frames import GLANCE, Frame, read
 from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.step.kinds import Discarding
@@ -11,6 +12,7 @@ from polars_fe.step.options import Share
 from polars_fe.step.protocol import Context, Keeping
 from polars_fe.steps.clean.census import ID_THRESHOLD, Census, census, may_be_id
 from polars_fe.summaries.base import Found, Summary, summarize
+from polars_fe.summaries.weights import weights_of, without_weightless
 
 
 class Keep(Removing[list[str]], Keeping[list[str]]):
@@ -64,10 +66,16 @@ class DropConstant(Dropping):
     ['gaps']
     """
 
+    weight: str | None = None
+
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
         # The first rows clear most columns, which then need not be read.
-        suspects = [each.name for each in read(frame.head(GLANCE), columns) if Census.of(each).is_constant]
-        counted = summarize(frame, census(suspects))
+        first = read(frame.head(GLANCE), [*columns, *self.label_columns])
+        first, _ = weighted_part(first, weights_of(first, self.weight))
+        suspects = [name for name in columns if first.is_empty() or Census.of(first[name]).is_constant]
+        # With no suspect, one column is still read to check any weights.
+        suspects = suspects or list(columns[: len(self.label_columns)])
+        counted = summarize(frame, without_weightless(census(suspects), self.weight))
         return DroppedColumns(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
 
 
@@ -80,6 +88,8 @@ class DropIds(Dropping):
     Options:
 
     - `threshold`: The least share of a column's values that must be distinct for it to be an id.
+    - `weight`: The column of weights. A row of weight 0 is left out, and any other counts once, since an id stays one
+      whatever its row stands for.
 
     >>> frame = pl.DataFrame({"loan": range(100, 130), "amount": range(1000, 4000, 100)})
     >>> frame.fe.drop_ids(cs.all()).columns
@@ -87,9 +97,10 @@ class DropIds(Dropping):
     """
 
     threshold: Share = ID_THRESHOLD
+    weight: str | None = None
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return census([name for name in columns if may_be_id(schema[name])])
+        return without_weightless(census([name for name in columns if may_be_id(schema[name])]), self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> DroppedColumns:
         return DroppedColumns(

@@ -64,6 +64,7 @@ class DerivePolynomial(Combining):
         self.check_width(count, "lower `degree`, choose fewer columns")
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        self.check_schema(schema, columns)  # A pipeline plans its outputs first, and there may be billions.
         return [
             Output(
                 "_times_".join(name if power == 1 else f"{name}_pow{power}" for name, power in term.items()),
@@ -106,10 +107,14 @@ class DeriveArithmetic(Combining):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_several(columns)
+        self._check_count(columns)
+
+    def _check_count(self, columns: Sequence[str]) -> None:
         count = math.comb(len(columns), 2) * (len(self.ops) + ("/" in self.ops))
         self.check_width(count, "choose fewer columns or `ops`")
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        self._check_count(columns)
         return [
             Output(
                 f"{left}_{_OPERATIONS[op][0]}_{right}", float_dtype(schema[left], schema[right]), reads=(left, right)

@@ -9,6 +9,7 @@ import polars as pl
 from polars_fe.columns.dtypes import float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import as_counts, weighted_quantiles
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op, named
@@ -44,6 +45,7 @@ class DeriveSplines(Widening[Knots]):
 
     knots: Annotated[int, Within(2, 100)] = 5
     degree: Annotated[int, Within(1, 5)] = 3
+    weight: str | None = None
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         self.check_width(len(columns) * (self.knots + self.degree - 1), "choose fewer columns or `knots`")
@@ -77,12 +79,18 @@ class DeriveSplines(Widening[Knots]):
         return pl.DataFrame(rows, schema={"column": pl.String, "knot": pl.Float64}, orient="row")
 
     def _learn(self, x: Values, labels: Labels) -> Floats:
-        finite = x.without_rounding_error().array[np.isfinite(x.array)]
+        if labels.weights is None:
+            finite, weights = x.without_rounding_error().array[np.isfinite(x.array)], None
+        else:
+            finite, weights = x.finite_ascending(labels.weights)
         if not len(finite):
             return finite
         if np.abs(finite).max() > _LARGEST:
             raise FeatureError(f"holds values beyond ±{_LARGEST:g}, whose knots would overflow Float64; rescale it")
-        return np.unique(np.quantile(finite, np.linspace(0, 1, self.knots)))
+        shares = np.linspace(0, 1, self.knots)
+        return np.unique(
+            np.quantile(finite, shares) if weights is None else weighted_quantiles(finite, as_counts(weights), shares)
+        )
 
     def _curves(self, x: Field, knots: Floats) -> list[Op]:
         """Each curve is a polynomial in how far the value is along its interval."""

@@ -24,6 +24,8 @@ Counts = Mapping[str, pl.DataFrame]
 class CountingEncoder(ColumnStep[Counts]):
     """A verb that learns each level's count and share."""
 
+    weight: str | None = None
+
     accepts = SCALARS
     matches_values = True
     by_column = True
@@ -33,7 +35,7 @@ class CountingEncoder(ColumnStep[Counts]):
         raise NotImplementedError
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return LevelCounts(columns)
+        return LevelCounts(columns, self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Counts:
         return {name: found[name] for name in columns}
@@ -52,7 +54,8 @@ class EncodeFrequency(CountingEncoder):
 
     Options:
 
-    - `normalize`: True gives the level's share of the rows, and False its count, as Int64.
+    - `normalize`: True gives the level's share of the rows, and False its count, as Int64. With a `weight`
+      the count is the total weight, as Float64.
 
     >>> pl.DataFrame({"job": ["a", "a", "b", None]}).fe.encode_frequency("job")["job"].to_list()
     [0.5, 0.5, 0.25, 0.25]
@@ -61,10 +64,11 @@ class EncodeFrequency(CountingEncoder):
     normalize: bool = True
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
-        return pl.Float64() if self.normalize else pl.Int64()
+        return pl.Float64() if self.normalize or self.weight is not None else pl.Int64()
 
     def operate(self, x: Field, counts: pl.DataFrame, dtype: pl.DataType) -> Op:
-        return look_up(x, counts["level"], counts["share" if self.normalize else "count"].extend_constant(0, 1))
+        seen = counts["share" if self.normalize else "count"]
+        return look_up(x, counts["level"], pl.concat([seen, pl.Series([0], dtype=seen.dtype)]))
 
 
 class EncodeRare(CountingEncoder):

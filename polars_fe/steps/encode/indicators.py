@@ -12,9 +12,16 @@ from polars_fe.ops.tables import position
 from polars_fe.records import Record
 from polars_fe.step.bases.widening import Expanding
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.steps.encode.levels import Declared, as_text, declared_levels, known_levels, level_table, with_missing
+from polars_fe.steps.encode.levels import (
+    Declared,
+    as_text,
+    counted_levels,
+    declared_levels,
+    known_levels,
+    level_table,
+    with_missing,
+)
 from polars_fe.summaries.base import Found, Summary
-from polars_fe.summaries.values import LevelCounts
 
 
 class Indicators(Record):
@@ -29,6 +36,8 @@ ByColumn = Mapping[str, Indicators]
 
 class IndicatorEncoder(Expanding[ByColumn]):
     """Levels get codes from 1, with 0 for unseen, and each output is a test of the code."""
+
+    weight: str | None = None
 
     accepts = SCALARS
     matches_values = True
@@ -54,7 +63,7 @@ class IndicatorEncoder(Expanding[ByColumn]):
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
         unknown = [name for name in columns if self.declared(name, schema[name]) is None]
-        return LevelCounts(unknown) if unknown else None
+        return counted_levels(unknown, columns, self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> ByColumn:
         known = {}

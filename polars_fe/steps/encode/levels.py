@@ -6,6 +6,7 @@ import polars as pl
 
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.summaries.values import LevelCounts
 
 Declared = Sequence[Scalar | None] | Mapping[str, Sequence[Scalar | None]] | None
 
@@ -22,6 +23,13 @@ def declared_levels(option: str, declared: Declared, name: str, dtype: pl.DataTy
             repeated = levels.filter(levels.is_duplicated()).unique(maintain_order=True)
             raise FeatureError(f"`{option}` repeats {quote(repeated)}; list each level once")
     return with_missing(levels) if len(present) < len(values) else levels
+
+
+def counted_levels(unknown: Sequence[str], columns: Sequence[str], weight: str | None) -> LevelCounts | None:
+    """The request for the levels that are not declared. If all are, one column is still read to check weights."""
+    if not unknown and weight is None:
+        return None
+    return LevelCounts(unknown or columns[:1], weight)
 
 
 def known_levels(seen: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -14,9 +14,8 @@ from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op
 from polars_fe.step.bases.column import ColumnStep
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.steps.encode.levels import declared_levels, level_table
+from polars_fe.steps.encode.levels import counted_levels, declared_levels, level_table
 from polars_fe.summaries.base import Found, Summary
-from polars_fe.summaries.values import LevelCounts
 
 Levels = Mapping[str, pl.Series]
 
@@ -38,6 +37,7 @@ class EncodeOrdinal(ColumnStep[Levels]):
     """
 
     order: Sequence[Scalar] | Mapping[str, Sequence[Scalar]] | None = None
+    weight: str | None = None
 
     accepts = SCALARS
     matches_values = True
@@ -53,7 +53,7 @@ class EncodeOrdinal(ColumnStep[Levels]):
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
         unknown = [name for name in columns if self._declared(name, schema[name]) is None]
-        return LevelCounts(unknown) if unknown else None
+        return counted_levels(unknown, columns, self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Levels:
         state = {}

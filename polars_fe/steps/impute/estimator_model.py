@@ -62,6 +62,7 @@ def fit_estimator(
     target: ModelVariable,
     rows: Floats,
     values: Floats,
+    weights: Floats | None,
     estimator: Any,
     rng: np.random.Generator,
     *,
@@ -76,6 +77,10 @@ def fit_estimator(
         sample = np.arange(len(rows)) if target.is_number else np.flatnonzero(values < target.common)
     x, y, seed = features[sample], values[sample], int(rng.integers(2**31))
     classes = np.unique(y)
+
+    def fitted(labels: Floats) -> Any:
+        return seeded(estimator, seed).fit(x, labels, **({} if weights is None else {"sample_weight": weights[sample]}))
+
     with error_context(column=target.name), explaining():
         if len(classes) == 1:  # Many estimators refuse a constant.
             return EstimatorModel([sklearn("dummy").DummyRegressor().fit(x, y)], flagged)
@@ -84,11 +89,11 @@ def fit_estimator(
                 raise FeatureError("has fractions, which a classifier cannot predict; give a regressor as `model`")
             if draw and not hasattr(estimator, "predict_proba"):
                 raise FeatureError("draw=True needs a classifier with `predict_proba`; choose another `model`")
-            return EstimatorModel([seeded(estimator, seed).fit(x, y)], flagged, classes)
+            return EstimatorModel([fitted(y)], flagged, classes)
         if not target.is_number:
-            by_level = [seeded(estimator, seed).fit(x, (y == level).astype(np.float64)) for level in classes]
+            by_level = [fitted((y == level).astype(np.float64)) for level in classes]
             return EstimatorModel(by_level, flagged, classes)
-        model = seeded(estimator, seed).fit(x, y)
+        model = fitted(y)
         if not draw:
             return EstimatorModel([model], flagged)
         # A flexible model is too sure of its own rows, so donors come from the others, if there are any.

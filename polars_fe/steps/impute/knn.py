@@ -14,6 +14,7 @@ from polars_fe.columns.dtypes import NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, flo
 from polars_fe.columns.levels import levels_of, pick, position
 from polars_fe.columns.names import Columns, Schema, check_kinds
 from polars_fe.columns.plan import Plan
+from polars_fe.columns.weights import as_counts, weighted_part, weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.donors import DonorIndex
@@ -42,7 +43,7 @@ class KnnInput(Record):
     """Whether a last coordinate marks the donors that lack the value."""
 
     @classmethod
-    def learn(cls, frame: pl.DataFrame, name: str) -> "KnnInput | None":
+    def learn(cls, frame: pl.DataFrame, name: str, weights: Floats | None) -> "KnnInput | None":
         """None for a column without values."""
         if kind_of(frame.schema[name]) == "text":
             levels = levels_of(frame, name).drop_nulls()
@@ -51,8 +52,9 @@ class KnnInput(Record):
                 raise FeatureError(f"{problem}; pool them with `encode_rare`, or leave it out", column=name)
             return cls(name=name, measure=levels, has_gaps=frame[name].has_nulls()) if levels.len() else None
         values = as_matrix(frame, [name])
-        finite = values[np.isfinite(values[:, 0])]
-        space = ScaledSpace.learn(finite, standardize=True)
+        known = np.isfinite(values[:, 0])
+        finite = values[known]
+        space = ScaledSpace.learn(finite, weights_at(weights, known), standardize=True)
         return cls(name=name, measure=space, has_gaps=len(finite) < len(values)) if len(finite) else None
 
     def place(self, frame: pl.DataFrame, *, donors: bool) -> Floats:
@@ -78,11 +80,15 @@ class Donors(Record):
     levels: pl.Series | None
     """What `values` are codes of, unless they are numbers."""
     probing: Probing | None = None
+    counts: Floats | None = None
+    """After a fit with weights: how many neighbours each donor counts for."""
 
     def __post_init__(self) -> None:
         """The kernel checks no index, and these arrays may come from a file."""
         if self.points.ndim != 2 or self.values.shape != self.points.shape[:1]:
             raise ValueError("donors need a value per point")
+        if self.counts is not None and not (self.counts.shape == self.values.shape and (self.counts >= 1).all()):
+            raise ValueError("donors need a count of at least 1 per point")
         if self.levels is not None and not ((self.values >= 0) & (self.values < self.levels.len())).all():
             raise ValueError("a donor has a level that does not exist")
 
@@ -95,7 +101,8 @@ class Donors(Record):
         return self._indexes[k].estimate(_place(frame, self.using, donors=False))
 
     def exact_index(self, k: int) -> DonorIndex:
-        return DonorIndex(self.points, self.values, k, 0 if self.levels is None else self.levels.len(), advice=ADVICE)
+        classes = 0 if self.levels is None else self.levels.len()
+        return DonorIndex(self.points, self.values, k, classes, counts=self.counts, advice=ADVICE)
 
     @cached_property
     def _indexes(self) -> dict[int, DonorIndex]:
@@ -118,6 +125,7 @@ class ImputeKnn(Searching, ColumnStep[dict[str, Donors]]):
 
     - `using`: The columns in which the distance between rows is measured. A column is never used to fill itself.
     - `k`: The number of neighbours.
+    - `weight`: The column that says how many rows each row counts for, both among the `k` and in the mean or vote.
 
     >>> frame = pl.DataFrame({"age": [20, 30, 40, 70], "pay": [10, None, 30, 90]})
     >>> frame.fe.impute_knn("pay", using="age", k=2)["pay"].round(6).to_list()
@@ -129,6 +137,7 @@ class ImputeKnn(Searching, ColumnStep[dict[str, Donors]]):
     fills: ClassVar[bool] = True
     using: Columns
     k: NeighbourCount = 5
+    weight: str | None = None
 
     @property
     def reach(self) -> Reach:
@@ -143,17 +152,20 @@ class ImputeKnn(Searching, ColumnStep[dict[str, Donors]]):
     costly = True
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, Donors]:
-        rows = read(frame, self.input_columns(columns))
-        using = [each for name in self.input_columns([]) if (each := KnnInput.learn(rows, name))]
-        return {name: self._learn(rows, name, [each for each in using if each.name != name]) for name in columns}
+        rows = read(frame, [*self.input_columns(columns), *self.label_columns])
+        rows, weights = weighted_part(rows, self.read_labels(rows).weights)
+        using = [each for name in self.input_columns([]) if (each := KnnInput.learn(rows, name, weights))]
+        return {
+            name: self._learn(rows, weights, name, [each for each in using if each.name != name]) for name in columns
+        }
 
-    def _learn(self, frame: pl.DataFrame, name: str, using: list[KnnInput]) -> Donors:
+    def _learn(self, frame: pl.DataFrame, weights: Floats | None, name: str, using: list[KnnInput]) -> Donors:
         levels = None if kind_of(frame.schema[name]) in NUMBERS else levels_of(frame, name).drop_nulls()
         values = as_matrix(frame, [name])[:, 0] if levels is None else _codes(frame, name, levels)
         known = np.isfinite(values)
-        donors = Donors(
-            using=using, points=_place(frame, using, donors=True)[known], values=values[known], levels=levels
-        )
+        points = _place(frame, using, donors=True)[known]
+        counts = None if weights is None else as_counts(weights[known])
+        donors = Donors(using=using, points=points, values=values[known], levels=levels, counts=counts)
         if self.search == "exact" or not known.any():
             return donors
         # The rows to be filled have gaps of their own, which call for more probes.

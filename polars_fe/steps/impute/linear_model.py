@@ -59,28 +59,30 @@ def fit_linear(
     target: ModelVariable,
     rows: Floats,
     values: Floats,
+    weights: Floats | None,
     rng: np.random.Generator | None,
 ) -> LinearModel:
     """The best fit or, with `rng`, a fit drawn from those that the data allow."""
+    weights = np.ones(len(rows)) if weights is None else weights / weights.mean()
     if target.is_number:
-        return _least_squares(inputs, rows, target.standardized(values), rng)
+        return _least_squares(inputs, rows, target.standardized(values), weights, rng)
     # The Bayesian bootstrap: unlike resampling, it never loses a rare class.
-    weights = np.ones(len(rows)) if rng is None else rng.exponential(size=len(rows))
+    weights = weights if rng is None else weights * rng.exponential(size=len(rows))
     return _discriminant(inputs, rows, values.astype(np.int64), target.classes, weights / weights.mean())
 
 
 def _least_squares(
-    inputs: Sequence[ModelVariable], rows: Floats, values: Floats, rng: np.random.Generator | None
+    inputs: Sequence[ModelVariable], rows: Floats, values: Floats, weights: Floats, rng: np.random.Generator | None
 ) -> LinearModel:
-    mean, noise = values.mean(), 0.0
+    mean, noise = (values * weights).mean(), 0.0
     centred = values - mean
-    moments = _moments(inputs, rows, centred, None, np.ones(len(rows)))
+    moments = _moments(inputs, rows, centred, None, weights)
     root = _inverse_root(moments)
     effects = root.T @ moments.cross[:, 0]
     if rng is not None:
         # The posterior under a flat prior (Rubin, 1987): first the noise, then the coefficients given it.
         freedom = len(rows) - len(effects) - 1
-        unexplained = max(centred @ centred - effects @ effects, 0.0)
+        unexplained = max((centred * weights) @ centred - effects @ effects, 0.0)
         # A fit through every point says nothing about the noise, so the column's own spread stands in.
         noise = float(np.sqrt(unexplained / rng.chisquare(freedom)) if freedom > 0 else centred.std())
         effects = effects + noise * rng.standard_normal(len(effects))

@@ -8,9 +8,10 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import ANYTHING, Kind
-from polars_fe.columns.names import Schema
+from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.plan import Plan
-from polars_fe.kernels.arrays import Integers
+from polars_fe.columns.weights import rounded_totals
+from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op
 from polars_fe.step.bases import StatelessStep
 from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
@@ -18,6 +19,7 @@ from polars_fe.step.layout import Output
 from polars_fe.step.options import Share
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.summaries.base import Found, Rows, Summary
+from polars_fe.summaries.weights import weights_of
 
 _SUFFIX = "_missing"
 
@@ -83,9 +85,10 @@ class DropMissingColumns(Dropping):
 
     threshold: Share = 0.8
     flag: bool = False
+    weight: str | None = None
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return _MissingShares(columns)
+        return _MissingShares(columns, self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> DroppedColumns:
         shares = [found[name] for name in columns]
@@ -103,22 +106,32 @@ class DropMissingColumns(Dropping):
         return {name + _SUFFIX: inputs[name].missing for name in fitted.schema}
 
 
-class _MissingShares(Summary[Integers]):
-    """A part is the number of rows, and then each column's count."""
+class _MissingShares(Summary[Floats]):
+    """A part is the weight of all the rows, and then that of each column's gaps."""
 
     merges = streams = True
 
+    def __init__(self, columns: Sequence[str], weight: str | None) -> None:
+        super().__init__(columns, as_list(weight))
+        self._weight = weight
+
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
-        own = _MissingShares(columns)
-        return own.found(own.part(rows.frame))
+        own = _MissingShares(columns, self._weight)
+        return own.found(own._totals(rows.frame, weights_of(rows, self._weight)))
 
-    def part(self, rows: pl.DataFrame) -> Integers:
-        schema = rows.schema
-        counts = (Column.of(name, schema).missing.sum().alias(str(slot)) for slot, name in enumerate(self.columns))
-        return np.array(rows.select(pl.len(), *counts).row(0), np.int64)
+    def part(self, rows: pl.DataFrame) -> Floats:
+        return self._totals(rows, weights_of(rows, self._weight))
 
-    def merge(self, parts: Sequence[Integers]) -> Integers:
+    def merge(self, parts: Sequence[Floats]) -> Floats:
         return np.asarray(np.sum(parts, axis=0))
 
-    def found(self, whole: Integers) -> Found:
-        return dict(zip(self.columns, (whole[1:] / max(whole[0], 1)).tolist(), strict=True))
+    def found(self, whole: Floats) -> Found:
+        shares = pl.Series(whole[1:] / (whole[0] or 1))
+        return dict(zip(self.columns, shares if self._weight is None else rounded_totals(shares), strict=True))
+
+    def _totals(self, rows: pl.DataFrame, weights: Floats | None) -> Floats:
+        schema = rows.schema
+        gaps = [Column.of(name, schema).missing.alias(str(slot)) for slot, name in enumerate(self.columns)]
+        if weights is None:
+            return np.array(rows.select(pl.len(), *(each.sum() for each in gaps)).row(0), np.float64)
+        return np.array([weights.sum(), *(weights[each.to_numpy()].sum() for each in rows.select(gaps))])

@@ -11,10 +11,11 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype,
 from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Columns, Schema
 from polars_fe.columns.plan import Plan
+from polars_fe.columns.weights import weighted_part, weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.numerics.draws import Keys, branch, row_keys
-from polars_fe.numerics.estimators import check_model, splits_by_position
+from polars_fe.numerics.estimators import check_model, sklearn, splits_by_position
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, frame_of, read
 from polars_fe.step.bases import ColumnStep, as_matrix
@@ -25,7 +26,7 @@ from polars_fe.step.roles import Role
 from polars_fe.steps.impute.estimator_model import EstimatorModel, fit_estimator
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
-from polars_fe.steps.impute.variables import ModelVariable, blocks, in_hash_order, read_variables
+from polars_fe.steps.impute.variables import ModelVariable, blocks, hash_order, read_variables, repeated_rows
 
 
 class FillEquation(Record):
@@ -64,6 +65,8 @@ class PredictedFill(ColumnStep[FillEquations]):
     - `max_leaves`: The greatest number of leaves in each of those trees.
     - `tree_rows`: Each tree chooses its splits on its own bootstrap sample of up to this many rows (None: no limit).
       All rows then fill the leaves.
+    - `weight`: The column that says how many rows each row counts for. An estimator gets it as `sample_weight`. For one
+      that takes none, for the forests and for draws, rows are repeated in proportion to it.
     """
 
     costly: ClassVar[bool] = True
@@ -77,6 +80,7 @@ class PredictedFill(ColumnStep[FillEquations]):
     max_leaves: Annotated[int, Within(2, 10**9)] = 512
     tree_rows: Count | None = 50_000
     seed: Seed = 0
+    weight: str | None = None
 
     def check(self) -> None:
         super().check()
@@ -107,10 +111,35 @@ class PredictedFill(ColumnStep[FillEquations]):
             rows, {"column": pl.String, "observed": pl.Int64, "using": pl.List(pl.String)}, orient="row"
         )
 
+    def _read(
+        self, frame: Frame, names: Sequence[str], *, keep_rare: bool = False
+    ) -> tuple[list[ModelVariable], Floats, Floats | None]:
+        """The variables, the matrix and the weights, without the rows of weight 0."""
+        rows = read(frame, [*names, *self.label_columns])
+        rows, weights = weighted_part(read(rows, names), self.read_labels(rows).weights)
+        return *read_variables(rows, weights, keep_rare=keep_rare), weights
+
+    def _arranged(
+        self, matrix: Floats, weights: Floats | None, columns: list[int] | slice, *, draw: bool = False
+    ) -> tuple[Floats, Floats | None]:
+        """The rows in an order that follows from those columns, and repeated if the model cannot be given weights."""
+        if not splits_by_position(self.model):
+            order = hash_order(matrix, columns)
+            matrix, weights = matrix.take(order, axis=0), weights_at(weights, order)
+        if weights is not None and (draw or not _takes_weights(self.model)):
+            rows = repeated_rows(weights)
+            # A column whose values are all in very light rows must still have some to learn from.
+            known = ~np.isnan(matrix[:, columns])
+            lost = ~known[rows].any(axis=0)
+            rows = np.append(rows, np.flatnonzero(known[:, lost].any(axis=1)))
+            return matrix.take(rows, axis=0), None
+        return matrix, weights
+
     def _equation(
         self,
         variables: Sequence[ModelVariable],
         matrix: Floats,
+        weights: Floats | None,
         target: int,
         inputs: list[int],
         known: Flags,
@@ -124,10 +153,12 @@ class PredictedFill(ColumnStep[FillEquations]):
             matrix.compress(known, axis=0)[:, inputs],
             matrix[:, target][known],
         )
+        weights = weights_at(weights, known)
         if self.model == "linear" or not inputs:
-            return FillEquation(target=target, inputs=inputs, model=fit_linear(*data, rng if draw else None))
+            return FillEquation(target=target, inputs=inputs, model=fit_linear(*data, weights, rng if draw else None))
         if not isinstance(self.model, str):
-            return FillEquation(target=target, inputs=inputs, model=fit_estimator(*data, self.model, rng, draw=draw))
+            model = fit_estimator(*data, weights, self.model, rng, draw=draw)
+            return FillEquation(target=target, inputs=inputs, model=model)
         growth = Growth(self.trees, self.max_leaves, self.tree_rows, self.model == "proximity")
         return FillEquation(target=target, inputs=inputs, model=fit_forest(*data, growth, rng, draw=draw))
 
@@ -188,14 +219,14 @@ class ImputeModel(PredictedFill):
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
         using = self.named(Role.INPUT)
-        variables, matrix = read_variables(read(frame, self.input_columns(columns)))
+        variables, matrix, weights = self._read(frame, self.input_columns(columns))
         equations = []
         for target in (index for index, each in enumerate(variables) if each.name in columns):
             inputs = [index for index, each in enumerate(variables) if each.name in using and index != target]
             # A column's fill must not depend on which others are filled with it, so its rows get their own order.
-            own = matrix if splits_by_position(self.model) else in_hash_order(matrix, [*inputs, target])
+            own, own_weights = self._arranged(matrix, weights, [*inputs, target])
             known, rng = ~np.isnan(own[:, target]), np.random.default_rng(self.seed)
-            equations.append(self._equation(variables, own, target, inputs, known, rng))
+            equations.append(self._equation(variables, own, own_weights, target, inputs, known, rng))
             context.report(len(equations) / len(columns))
         return FillEquations(variables=variables, equations=equations)
 
@@ -235,8 +266,8 @@ class ImputeIterative(PredictedFill):
         return [output._replace(source=None) for output in super().outputs(schema, columns, state)]
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
-        variables, matrix = read_variables(read(frame, columns), keep_rare=self.draw)
-        matrix = matrix if splits_by_position(self.model) else in_hash_order(matrix)
+        variables, matrix, weights = self._read(frame, columns, keep_rare=self.draw)
+        matrix, weights = self._arranged(matrix, weights, slice(None), draw=self.draw)
         gaps, rng = np.isnan(matrix), np.random.default_rng(self.seed)
         matrix = np.where(gaps, [each.typical for each in variables], matrix)
         everything, gappy = range(len(variables)), np.flatnonzero(gaps.any(axis=0)).tolist()
@@ -245,7 +276,7 @@ class ImputeIterative(PredictedFill):
         equations = {}
         for turn, target in enumerate(turns):
             inputs, rows = [each for each in everything if each != target], np.flatnonzero(gaps[:, target])
-            equation = self._equation(variables, matrix, target, inputs, ~gaps[:, target], rng, draw=self.draw)
+            equation = self._equation(variables, matrix, weights, target, inputs, ~gaps[:, target], rng, draw=self.draw)
             keys = rng.integers(2**64, size=len(matrix), dtype=np.uint64) if self.draw else None
             matrix[rows, target] = equation.predict(variables, matrix, rows, keys)
             equations[target] = equation
@@ -272,6 +303,12 @@ class ImputeIterative(PredictedFill):
             for index, variable in enumerate(state.variables):
                 matrix[:, index] = variable.with_rare_levels(matrix[:, index], branch(keys, self.rounds + index))
         return matrix
+
+
+def _takes_weights(model: Any) -> bool:
+    if isinstance(model, str):
+        return model == "linear"
+    return bool(sklearn("utils.validation").has_fit_parameter(model, "sample_weight"))
 
 
 def _earlier_copies(keys: Keys) -> Integers:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, Kind, kind_of, widened_for
 from polars_fe.columns.levels import pick
-from polars_fe.columns.names import Columns, Schema
+from polars_fe.columns.names import Columns, Schema, as_list
 from polars_fe.columns.plan import Plan
-from polars_fe.kernels.arrays import Integers
+from polars_fe.columns.weights import as_counts
+from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64_at
 from polars_fe.ops.in_polars import expression, fields
 from polars_fe.records import Record
@@ -26,6 +28,7 @@ from polars_fe.step.protocol import Context, Fitted
 from polars_fe.step.roles import Role
 from polars_fe.summaries.base import Found, Rows, Summary
 from polars_fe.summaries.groups import Groups
+from polars_fe.summaries.weights import weights_of
 
 
 class ValueDeck(Record):
@@ -39,11 +42,15 @@ class ValueDeck(Record):
     sizes: Integers
     salt: int
     """Follows from the values, so that two columns missing in one row draw independently."""
+    per_row: int = 1
+    """What a row counts for in `counts` and `sizes`. It is more than 1 so that fractional weights can be whole."""
 
 
 class ValueDecks(Record):
     groups: Groups
     decks: dict[str, ValueDeck]
+    refuses_lone_rows: bool = False
+    """Whether it refuses to draw by position in a frame of one row."""
 
 
 class ImputeRandom(ColumnStep[ValueDecks]):
@@ -51,13 +58,16 @@ class ImputeRandom(ColumnStep[ValueDecks]):
 
     Infinities are never drawn. The saved step holds the distinct values and their counts.
 
-    By default the draw follows from `seed` and the row's position in the frame. So a row gets another value in another
-    batch, and rows scored one at a time all get their group's first draw. To score in batches, give `using`.
+    The draw follows from `seed` and the row's `ids`, which a pipeline may declare, so a row gets the same value alone
+    and in any batch. Without ids or `using` it follows from the row's position in the frame. A single row has no
+    position to go by, so a gap in one is then an error.
 
     Options:
 
     - `by`: The column or columns whose groups the values are drawn from (hot-deck).
-    - `using`: The columns that identify a row. The draw then follows from their values, wherever the row stands.
+    - `using`: The columns that the draw follows from, in place of `ids`. Rows that are equal in them draw alike.
+    - `ids`: The column or columns that identify a row, which `transform` then needs. By default they are those that the
+      pipeline declares.
 
     >>> frame = pl.DataFrame({"id": [1, 2, 3, 4], "town": ["p", "p", "q", "q"], "rent": [700, None, 950, None]})
     >>> frame.fe.impute_random("rent", by="town", using="id")["rent"].to_list()
@@ -72,26 +82,38 @@ class ImputeRandom(ColumnStep[ValueDecks]):
     min_count: Count = 1
     fallback: bool = True
     using: Columns | None = None
+    ids: Annotated[Names, Role.FOLD] | None = None
     seed: Seed = 0
+    weight: str | None = None
+
+    def choices(self, role: Role) -> dict[str, Columns]:
+        """With `using`, the ids are not read at all."""
+        return {} if role is Role.FOLD and self.using is not None else super().choices(role)
+
+    def named(self, *roles: Role) -> list[str]:
+        """The ids are inputs too, since `transform` reads them."""
+        return super().named(*roles, Role.FOLD) if Role.INPUT in roles else super().named(*roles)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return _CountsByGroup(columns, self.key_columns)
+        return _CountsByGroup(columns, self.key_columns, self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> ValueDecks:
         decks = {name: self._deck(*found[name]) for name in columns}
-        return ValueDecks(groups=found[columns[0]][1], decks=decks)
+        return ValueDecks(groups=found[columns[0]][1], decks=decks, refuses_lone_rows=True)
 
     def build(self, plan: Plan, fitted: Fitted[ValueDecks]) -> Mapping[str, pl.Expr]:
         group = expression(fitted.state.groups.number(fields(plan, fitted.schema), fallback=self.fallback), plan)
         names = [_as_text(plan.column(name)) for name in self.named(Role.INPUT)]
-        identity = plan.keep(pl.concat_str(names, separator="\x1f") if names else pl.int_range(pl.len()))
+        position = pl.int_range(pl.len())
+        position = pl.when(pl.len() > 1).then(position) if fitted.state.refuses_lone_rows else position
+        identity = plan.keep(pl.concat_str(names, separator="\x1f") if names else position)
 
         def fill(x: Column) -> pl.Expr:
             deck = fitted.state.decks[x.name]
             if deck.values.is_empty():
                 return x.value
             x = x.cast(widened_for(x.dtype, deck.values))
-            place = self._draw(deck, identity, pl.when(x.missing).then(group))
+            place = self._draw(x.name, deck, identity, pl.when(x.missing).then(group))
             return x.filled(pick(deck.values.cast(x.dtype), place))
 
         return self.write(plan, fitted, fill)
@@ -101,10 +123,13 @@ class ImputeRandom(ColumnStep[ValueDecks]):
         return not self.named(Role.INPUT)
 
     def table(self, fitted: Fitted[ValueDecks]) -> pl.DataFrame:
-        rows = [(name, int(deck.sizes[0]), deck.values.n_unique()) for name, deck in fitted.state.decks.items()]
+        rows = [
+            (name, round(deck.sizes[0] / deck.per_row), deck.values.n_unique())
+            for name, deck in fitted.state.decks.items()
+        ]
         return pl.DataFrame(rows, schema=["column", "count", "distinct"], orient="row")
 
-    def _deck(self, seen: pl.DataFrame, groups: Groups) -> ValueDeck:
+    def _deck(self, seen: pl.DataFrame, groups: Groups, per_row: int) -> ValueDeck:
         values, counts = seen["value"], seen["len"].to_numpy().astype(np.int64)
         tiers, owners = [], seen["group"].to_numpy().astype(np.int64)
         for tier in reversed(groups.tiers):
@@ -112,20 +137,27 @@ class ImputeRandom(ColumnStep[ValueDecks]):
             owners = tier.parents[owners]
         tiers = [counts.sum(keepdims=True), *reversed(tiers)]
         sizes, starts = np.concatenate(tiers), np.concatenate([np.cumsum(tier) - tier for tier in tiers])
-        source = groups.fallback_groups(sizes >= (self.min_count if self.fallback else 0))
+        source = groups.fallback_groups(sizes >= (self.min_count * per_row if self.fallback else 0))
         sample = values.gather_every(values.len() // 64 + 1)
         sample = sample.cast(pl.Float64) if values.dtype.is_numeric() else sample.to_physical()
         salt = zlib.crc32(counts.astype("<i8").tobytes(), zlib.crc32(ascii(sample.to_list()).encode()))
-        return ValueDeck(values=values, counts=counts, starts=starts[source], sizes=sizes[source], salt=salt)
+        return ValueDeck(
+            values=values, counts=counts, starts=starts[source], sizes=sizes[source], salt=salt, per_row=per_row
+        )
 
-    def _draw(self, deck: ValueDeck, identity: pl.Expr, group: pl.Expr) -> pl.Expr:
+    def _draw(self, name: str, deck: ValueDeck, identity: pl.Expr, group: pl.Expr) -> pl.Expr:
         """A place among the deck's values, for the rows that have a `group` with values."""
         ends = np.cumsum(deck.counts)
 
         def draw(batch: pl.DataFrame) -> pl.Series:
             groups = batch["group"].cast(pl.Int64).fill_null(-1).to_numpy()
             rows = np.flatnonzero((groups >= 0) & (deck.sizes[groups] > 0))
-            chance = splitmix64_at(_as_integers(batch["identity"].gather(rows)), self.seed << 32 | deck.salt)
+            identities = batch["identity"].gather(rows)
+            if identities.has_nulls() and deck.values.len() > 1:
+                problem = "has a gap in a single row, and every such row would get the same value"
+                remedy = "declare the pipeline's `ids` or give `using`, so that the draw can follow from the row"
+                raise FeatureError(f"{problem}; {remedy}", column=name, verb=self.verb)
+            chance = splitmix64_at(_as_integers(identities.fill_null(strategy="zero")), self.seed << 32 | deck.salt)
             offsets = (chance % deck.sizes[groups[rows]].astype(np.uint64)).astype(np.int64)
             places = np.full(batch.height, np.nan)
             places[rows] = np.searchsorted(ends, deck.starts[groups[rows]] + offsets, side="right")
@@ -135,18 +167,36 @@ class ImputeRandom(ColumnStep[ValueDecks]):
 
 
 class _CountsByGroup(Summary[None]):
-    """Finds how often each finite `value` is in each finest `group`, in that order, and the groups."""
+    """Finds how often each finite `value` is in each finest `group`, in that order; the groups; and `per_row`."""
+
+    def __init__(self, columns: Sequence[str], keys: Sequence[str], weight: str | None) -> None:
+        super().__init__(columns, [*keys, *as_list(weight)])
+        self._keys, self._weight = keys, weight
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
-        groups, places = rows.beside.grouped(*self.beside) if self.beside else (Groups(tiers=[]), pl.lit(0))
+        groups, places = rows.beside.grouped(*self._keys) if self._keys else (Groups(tiers=[]), pl.lit(0))
+        weights = weights_of(rows, self._weight)
+        counts, per_row = (None, 1) if weights is None else _whole_counts(weights)
         found = {}
         for name in columns:
             alone = rows.frame[name].to_frame("value")
             x = Column.of("value", alone.schema).finite
             x = x.cast(pl.String()) if kind_of(x.dtype) == "text" else x
-            seen = alone.lazy().select(group=places, value=x.expr).drop_nulls().group_by("group", "value").len()
-            found[name] = (collect(seen.sort("group", "value")), groups)
+            seen, count = alone.lazy().select(group=places, value=x.expr), pl.len()
+            if counts is not None:
+                seen, count = seen.with_columns(count=counts).filter(pl.col("count") > 0), pl.col("count").sum()
+            seen = seen.drop_nulls().group_by("group", "value").agg(len=count)
+            found[name] = (collect(seen.sort("group", "value")), groups, per_row)
         return found
+
+
+def _whole_counts(weights: Floats) -> tuple[pl.Series, int]:
+    """Whole numbers in proportion to the weights, whose sum is exact in floats; and what one row counts for."""
+    counts, used = np.zeros(len(weights)), weights > 0
+    counts[used] = as_counts(weights[used])
+    room = 2.0**52 / max(counts.max(initial=0) * len(counts), 1)
+    per_row = max(int(min(room, 2**20)), 1) if (counts % 1).any() else 1
+    return pl.Series(np.ceil(counts * min(per_row, room)).astype(np.int64)), per_row
 
 
 def _as_text(x: Column) -> pl.Expr:

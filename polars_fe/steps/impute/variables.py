@@ -9,6 +9,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.rounding import flatten_columns, is_rounding_error
+from polars_fe.columns.weights import as_counts, rounded_totals, rows_at, weighted_quantiles, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import Keys, row_keys, uniform
 from polars_fe.records import Record
@@ -16,6 +17,7 @@ from polars_fe.runtime.frames import collect, column_of
 
 MOST_LEVELS = 100
 _BLOCK = 8192
+_MOST_REPEATS, _FEW_ROWS = 4, 10_000
 _FARTHEST = 1e30  # In units of `scale`: fits Float32, and its square fits Float64.
 
 
@@ -31,7 +33,7 @@ class ModelVariable(Record):
     levels: pl.Series | None = None
     """The common levels in order, then those rare ones that may be drawn."""
     common: int = 0
-    rare_counts: Integers | None = None
+    rare_counts: Integers | Floats | None = None
 
     @property
     def is_number(self) -> bool:
@@ -59,9 +61,12 @@ class ModelVariable(Record):
         return np.where(codes == self.common, codes + np.searchsorted(ends, uniform(keys) * ends[-1]), codes)
 
 
-def read_variables(frame: pl.DataFrame, *, keep_rare: bool = False) -> tuple[list[ModelVariable], Floats]:
+def read_variables(
+    frame: pl.DataFrame, weights: Floats | None, *, keep_rare: bool = False
+) -> tuple[list[ModelVariable], Floats]:
     """The columns that have any value, and their matrix: in one order however the frame's are, fewer gaps first."""
-    described = [_describe(frame, Column.of(name, frame.schema), keep_rare) for name in frame.columns]
+    counts = None if weights is None else as_counts(weights)
+    described = [_describe(frame, Column.of(name, frame.schema), counts, keep_rare) for name in frame.columns]
     variables = [variable for _, variable in sorted(filter(None, described), key=lambda pair: pair[0])]
     matrix = np.empty((frame.height, len(variables)))
     for index, variable in enumerate(variables):
@@ -69,12 +74,23 @@ def read_variables(frame: pl.DataFrame, *, keep_rare: bool = False) -> tuple[lis
     return variables, flatten_columns(matrix, [variable.dtype for variable in variables])
 
 
-def in_hash_order(matrix: Floats, columns: list[int] | slice = slice(None)) -> Floats:
-    """The rows in an order that depends only on their values in those columns."""
+def hash_order(matrix: Floats, columns: list[int] | slice = slice(None)) -> Integers:
+    """An order of the rows that depends only on their values in those columns."""
     keys = np.empty(len(matrix), np.uint64)
     for block in blocks(len(matrix)):
         keys[block] = row_keys(matrix[block, columns], 0)
-    return matrix.take(np.argsort(keys), axis=0)
+    return np.argsort(keys)
+
+
+def repeated_rows(weights: Floats) -> Integers:
+    """Each row as often as its weight says, for a model that draws rows or takes no weights.
+
+    Where that would be many times the rows, they are taken at even steps, and so in proportion to their weights.
+    """
+    counts = as_counts(weights)
+    total = counts.sum()
+    size = min(round(total), max(_MOST_REPEATS * len(counts), _FEW_ROWS))
+    return rows_at(counts, (np.arange(size) + 0.5) * (total / max(size, 1)))
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -83,31 +99,52 @@ def blocks(count: int) -> Iterator[slice]:
 
 
 def _describe(
-    frame: pl.DataFrame, x: Column, keep_rare: bool
+    frame: pl.DataFrame, x: Column, counts: Floats | None, keep_rare: bool
 ) -> tuple[tuple[int, bool, list[float], str], ModelVariable] | None:
     """The variable, after its key in the order of columns. The name only parts columns of equal distributions."""
     categorical = kind_of(x.dtype) in ("text", "boolean")
     expr = x.expr.cast(pl.String) if kind_of(x.dtype) == "text" else x.expr if categorical else x.finite.number
-    values = column_of(frame, expr.drop_nulls())
+    values = column_of(frame, expr)
+    values, counts = values.drop_nulls(), None if counts is None else counts[values.is_not_null().to_numpy()]
     if values.is_empty():
         return None
-    variable, shape = _describe_levels(x, values, keep_rare) if categorical else _describe_numbers(x, values)
-    return (-variable.observed, categorical, shape, x.name), variable
+    variable, shape = (
+        _describe_levels(x, values, counts, keep_rare) if categorical else _describe_numbers(x, values, counts)
+    )
+    return (-(len(values) if counts is None else round(counts.sum())), categorical, shape, x.name), variable
 
 
-def _describe_numbers(x: Column, values: pl.Series) -> tuple[ModelVariable, list[float]]:
-    ascending = np.sort(values.to_numpy())
-    median = float(ascending[(len(ascending) - 1) // 2 : len(ascending) // 2 + 1].mean())
+def _describe_numbers(x: Column, values: pl.Series, counts: Floats | None) -> tuple[ModelVariable, list[float]]:
+    ascending, counts = _sorted(values.to_numpy(), counts)
+    median = _median(ascending, counts)
     distances = np.abs(ascending - median)
-    distances = distances[~is_rounding_error(distances, median, x.dtype)]
-    scale = float(np.median(distances)) if len(distances) else 1.0
+    away = ~is_rounding_error(distances, median, x.dtype)
+    scale = _median(*_sorted(distances[away], weights_at(counts, away))) if away.any() else 1.0
     variable = ModelVariable(name=x.name, dtype=x.dtype, observed=len(values), typical=median, scale=scale)
-    return variable, [median, scale, float(ascending.sum())]
+    return variable, [median, scale, float((ascending if counts is None else ascending * counts).sum())]
 
 
-def _describe_levels(x: Column, values: pl.Series, keep_rare: bool) -> tuple[ModelVariable, list[float]]:
-    table = collect(values.to_frame().lazy().group_by("value").len().sort("value"))
-    counts = table["len"].to_numpy().astype(np.int64)
+def _sorted(values: Floats, counts: Floats | None) -> tuple[Floats, Floats | None]:
+    if counts is None:
+        return np.sort(values), None
+    order = np.argsort(values)
+    return values[order], counts[order]
+
+
+def _median(ascending: Floats, counts: Floats | None) -> float:
+    if counts is None:
+        return float(ascending[(len(ascending) - 1) // 2 : len(ascending) // 2 + 1].mean())
+    return float(weighted_quantiles(ascending, counts, [0.5])[0])
+
+
+def _describe_levels(
+    x: Column, values: pl.Series, weights: Floats | None, keep_rare: bool
+) -> tuple[ModelVariable, list[float]]:
+    rows, count = values.to_frame(), pl.len().cast(pl.Int64)
+    if weights is not None:
+        rows, count = rows.with_columns(weight=weights), pl.col("weight").sum()
+    table = collect(rows.lazy().group_by("value").agg(count=count).sort("value"))
+    counts = (table["count"] if weights is None else rounded_totals(table["count"])).to_numpy()
     # Levels that tie with the first one left out are left out too, so that an id costs nothing.
     common = counts > (np.sort(counts)[-MOST_LEVELS - 1] if len(counts) > MOST_LEVELS else 0)
     common[counts.argmax()] = True

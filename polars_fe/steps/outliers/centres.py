@@ -5,15 +5,16 @@ from typing import Annotated
 
 import numpy as np
 
+from polars_fe.columns.weights import as_counts, rows_at, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import sample_of, splitmix64
+from polars_fe.numerics.draws import sample_of, splitmix64, uniform
+from polars_fe.numerics.ordering import canonical_order
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.step.options import Seed, Share, Within, check_listed, listed
-from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, sorted_rows
+from polars_fe.steps.outliers.scores import DistanceScorer, RowScore
 
 _SAMPLE = 50_000
 _STARTS = 4
-_MARKS = 1000
 _ROUNDS = 100
 # k-means has settled once a round removes less than this share of the squared error.
 _SETTLED = 1e-4
@@ -48,9 +49,9 @@ class OutlierMahalanobis(RowScore[CentreScorer]):
 
     name: str = "mahalanobis_score"
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> CentreScorer:
+    def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> CentreScorer:
         return CentreScorer(
-            space=ScaledSpace.learn(points, standardize=True, whiten=True), points=np.zeros_like(points[:1])
+            space=ScaledSpace.learn(points, weights, standardize=True, whiten=True), points=np.zeros_like(points[:1])
         )
 
 
@@ -83,74 +84,74 @@ class OutlierCluster(RowScore[CentreScorer]):
     def check(self) -> None:
         check_listed("clusters", listed(self.clusters))
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> CentreScorer:
-        order = _order_of_columns(points)
-        points = sorted_rows(points[:, order])[:, np.argsort(order)]
-        space = ScaledSpace.learn(points, standardize=self.standardize)
+    def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> CentreScorer:
+        order = canonical_order(points, weights)
+        points, weights = points.take(order, axis=0), weights_at(weights, order)
+        space = ScaledSpace.learn(points, weights, standardize=self.standardize)
         if not len(points):
             return CentreScorer(space=space, points=points)
         points = space.place(points)
         # Assignment expands squares, which would lose all precision far from the origin.
         origin = points[len(points) // 2].copy()
         points -= origin
-        found = [self._large_centres(points, clusters) for clusters in listed(self.clusters)]
+        counts = None if weights is None else as_counts(weights)
+        found = [self._large_centres(points, counts, clusters) for clusters in listed(self.clusters)]
         splits = np.cumsum([len(centres) for centres in found])[:-1].tolist()
         return CentreScorer(space=space, points=np.concatenate(found) + origin, splits=splits)
 
-    def _large_centres(self, points: Floats, clusters: int) -> Floats:
-        centres = _kmeans(points, clusters, self.seed)
-        sizes = np.bincount(_assign(points, centres)[0], minlength=len(centres))
+    def _large_centres(self, points: Floats, counts: Floats | None, clusters: int) -> Floats:
+        centres = _kmeans(points, counts, clusters, self.seed)
+        sizes = np.bincount(_assign(points, counts, centres)[0], counts, len(centres))
         descending = np.sort(sizes)[::-1]
-        least_large = descending[np.searchsorted(descending.cumsum() / len(points), self.share)]
-        return np.asarray(centres[sizes >= least_large])
+        totals = descending.cumsum()
+        return np.asarray(centres[sizes >= descending[np.searchsorted(totals / totals[-1], self.share)]])
 
 
-def _order_of_columns(points: Floats) -> list[int]:
-    """By their values, so that the starts of k-means depend on neither their names nor the order of the rows."""
-    marks = [np.sort(column)[:: len(points) // _MARKS + 1].tolist() for column in points.T]
-    return sorted(range(len(marks)), key=marks.__getitem__)
-
-
-def _kmeans(points: Floats, clusters: int, seed: int) -> Floats:
+def _kmeans(points: Floats, counts: Floats | None, clusters: int, seed: int) -> Floats:
     """The centres of least squared error, over a few starts. Many rows start from the centres of a sample."""
+    total = len(points) if counts is None else counts.sum()
     if len(points) > _SAMPLE:
-        sample = points[np.sort(sample_of(len(points), _SAMPLE, seed))]
-        return _settle(points, _kmeans(sample, clusters, seed))[0]
-    draws = (splitmix64(_STARTS * min(clusters, len(points)), seed) >> np.uint64(11)) / 2**53
-    runs = (_settle(points, _spread_out(points, each)) for each in draws.reshape(_STARTS, -1))
+        if counts is None:
+            rows = sample_of(len(points), _SAMPLE, seed)
+        else:
+            rows = rows_at(counts, uniform(splitmix64(_SAMPLE, seed)) * total)
+        return _settle(points, counts, _kmeans(points[np.sort(rows)], None, clusters, seed))[0]
+    draws = (splitmix64(_STARTS * min(clusters, int(total)), seed) >> np.uint64(11)) / 2**53
+    runs = (_settle(points, counts, _spread_out(points, counts, each)) for each in draws.reshape(_STARTS, -1))
     return min(runs, key=lambda run: run[1])[0]
 
 
-def _spread_out(points: Floats, draws: Floats) -> Floats:
+def _spread_out(points: Floats, counts: Floats | None, draws: Floats) -> Floats:
     """k-means++: each centre is drawn in proportion to the squared distance from those before it."""
-    rows = [int(draws[0] * len(points))]
-    nearest = np.full(len(points), np.inf)
+    counts = np.ones(len(points)) if counts is None else counts
+    rows, nearest = [int(rows_at(counts, draws[:1] * counts.sum())[0])], np.full(len(points), np.inf)
     for draw in draws[1:]:
-        totals = np.minimum(nearest, _squared_distances(points, points[rows[-1]]), out=nearest).cumsum()
+        totals = (counts * np.minimum(nearest, _squared_distances(points, points[rows[-1]]), out=nearest)).cumsum()
         if not totals[-1]:
             break
         rows.append(int(np.searchsorted(totals[:-1], draw * totals[-1], side="right")))
     return points[rows]
 
 
-def _settle(points: Floats, centres: Floats) -> tuple[Floats, float]:
+def _settle(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Floats, float]:
     """Lloyd's rounds: the centres, and their squared error."""
-    error = np.inf
+    error, weighted = np.inf, points.T if counts is None else points.T * counts
     for _ in range(_ROUNDS):
-        previous, (members, error) = error, _assign(points, centres)
-        sizes = np.bincount(members)
-        sums = np.column_stack([np.bincount(members, column) for column in points.T])
+        previous, (members, error) = error, _assign(points, counts, centres)
+        sizes = np.bincount(members, counts)
+        sums = np.column_stack([np.bincount(members, column) for column in weighted])
         centres = sums[sizes > 0] / sizes[sizes > 0, None]
         if error >= previous * (1 - _SETTLED):
             break
     return centres, error
 
 
-def _assign(points: Floats, centres: Floats) -> tuple[Integers, float]:
+def _assign(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Integers, float]:
     from scipy.cluster.vq import vq
 
     members, distances = vq(points, centres, check_finite=False)
-    return members.astype(np.int64), float(np.square(distances).sum())
+    squares = np.square(distances)
+    return members.astype(np.int64), float((squares if counts is None else squares * counts).sum())
 
 
 def _squared_distances(points: Floats, centre: Floats) -> Floats:

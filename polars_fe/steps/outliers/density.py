@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from polars_fe.columns.names import Schema
+from polars_fe.columns.weights import refuse_weight
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.neighbours import NeighbourIndex, Neighbours
+from polars_fe.numerics.ordering import row_order
 from polars_fe.numerics.probing import ADVICE, Goal, recall
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.options import NeighbourCount, check_listed, listed
 from polars_fe.steps.outliers.neighbours import NeighbourScore, NeighbourScorer
-from polars_fe.steps.outliers.scores import sorted_rows
 
 _BATCH = 2**12
 _GOAL = Goal(recall, 0.98)
@@ -62,6 +64,7 @@ class OutlierLof(NeighbourScore[LofScorer]):
     Options:
 
     - `k`: The number of neighbours. With a list, the score is the greatest of their factors, from one search.
+    - `weight`: The factor has no weighted form, so a weight is refused. Where a pipeline declares one, give None.
 
     >>> frame = pl.DataFrame({"x": [0, 1, 2, 3, 10]})
     >>> frame.fe.outlier_lof("x", k=2)["lof_score"].round(2).to_list()
@@ -77,8 +80,11 @@ class OutlierLof(NeighbourScore[LofScorer]):
         super().check()
         check_listed("k", listed(self.k))
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> LofScorer:
-        points, ks = sorted_rows(points), listed(self.k)
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        refuse_weight(self.weight, "the local outlier factor")
+
+    def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> LofScorer:
+        points, ks = points.take(row_order(points), axis=0), listed(self.k)
         space, metric = self._space(points, keep_ties=True), self._placed_metric
         points, counts = _distinct(space.place_over(points))
         index = probing = None

@@ -8,9 +8,11 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.row_finder import RowFinder
+from polars_fe.columns.weights import as_counts
 from polars_fe.errors import FeatureError, quote
-from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.neighbours import Metric, NeighbourIndex
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.numerics.neighbours import Metric, NeighbourIndex, Neighbours
 from polars_fe.numerics.probing import ADVICE, Goal, Probing, Searching, as_learned, rank_correlation, with_probing
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.step.bases.matrix import Results
@@ -21,6 +23,7 @@ from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, score_fini
 # Batches arrive on several threads at once, and only one of them should fill each cache.
 _INDEXING, _SCORING = Lock(), Lock()
 _LEAST_SPEARMAN = 0.995
+_ROUNDING = 1e-9
 
 
 class NeighbourScorer(DistanceScorer):
@@ -92,9 +95,9 @@ class NeighbourScore(Searching, RowScore[State]):
     def _placed_metric(self) -> Metric:
         return "manhattan" if self.metric == "manhattan" else "euclidean"
 
-    def _space(self, points: Floats, *, keep_ties: bool = False) -> ScaledSpace:
+    def _space(self, points: Floats, weights: Floats | None = None, *, keep_ties: bool = False) -> ScaledSpace:
         whiten = self.metric == "mahalanobis"
-        return ScaledSpace.learn(points, standardize=self.standardize, whiten=whiten, keep_ties=keep_ties)
+        return ScaledSpace.learn(points, weights, standardize=self.standardize, whiten=whiten, keep_ties=keep_ties)
 
     def _check_enough(self, k: int, count: int, rows: str, columns: Sequence[str]) -> None:
         if 0 < count <= k:
@@ -113,14 +116,42 @@ _AGGREGATES: Mapping[str, Callable[[Floats], Floats]] = {
 class KnnScorer(NeighbourScorer):
     aggregate: Literal["kth", "mean"]
     exact_top: int = 0
+    counts: Floats | None = None
+    """After a fit with weights: how many neighbours each point counts for, at least 1."""
 
     def score(self, points: Floats) -> Floats:
-        return self.index.reduce_distances(_AGGREGATES[self.aggregate], self.k, points)
+        return self._scores(self.index, points)
+
+    def score_training(self, points: Floats) -> Floats:
+        scores = super().score_training(points)
+        if self.counts is not None:
+            # A row of weight 0 is not among the points, and scores as a new row does.
+            strangers = np.flatnonzero(self.index.finder.find(points) < 0)
+            nearest = self.points[self.index.exact().query(1, points[strangers]).rows[:, 0]]
+            new = strangers[~np.isclose(points[strangers], nearest).all(axis=1)]
+            scores[new] = self.score(points[new])
+        return scores
 
     def score_own(self) -> Floats:
-        scores = self.index.reduce_distances(_AGGREGATES[self.aggregate], self.k)
+        scores = self._scores(self.index)
         if self.probing is not None and self.probing.probes < len(self.probing.centres):
             self._make_top_exact(scores)
+        return scores
+
+    def _scores(self, index: NeighbourIndex, points: Floats | None = None, rows: Integers | None = None) -> Floats:
+        """Of the queries, which are given as for `NeighbourIndex.query`."""
+        if (counts := self.counts) is None:
+            return index.reduce_distances(_AGGREGATES[self.aggregate], self.k, points, rows=rows)
+        scores = np.empty(len(rows) if rows is not None else len(self.points if points is None else points))
+
+        def keep(queries: Integers, near: Neighbours) -> None:
+            # How many of the k places each neighbour fills.
+            places = np.diff(counts[near.rows].cumsum(axis=1).clip(max=self.k), axis=1, prepend=0)
+            distances = np.where(places > _ROUNDING, near.distances, 0)
+            is_mean = self.aggregate == "mean"
+            scores[queries] = (distances * places).sum(axis=1) / self.k if is_mean else distances.max(axis=1)
+
+        index.visit(keep, self.k, points, rows=rows)
         return scores
 
     def _make_top_exact(self, scores: Floats) -> None:
@@ -133,7 +164,7 @@ class KnnScorer(NeighbourScorer):
         mended, count = 0, self.exact_top
         while count and mended < len(ranked):
             rows = ranked[mended : mended + count]
-            scores[rows] = self.index.exact().reduce_distances(_AGGREGATES[self.aggregate], self.k, rows=rows)
+            scores[rows] = self._scores(self.index.exact(), rows=rows)
             mended += len(rows)
             # The last of the top so far. Of equal scores, the earlier row counts as the higher.
             exact = ranked[:mended]
@@ -158,6 +189,8 @@ class OutlierKnn(NeighbourScore[KnnScorer]):
     - `aggregate`: `"kth"` takes the distance to the k-th neighbour, and `"mean"` the mean distance to all `k`.
     - `exact_top`: After an approximate search, this many of the highest scores are exact, and are the true highest. It
       holds on frames and in `fit_transform`.
+    - `weight`: The column that says how many of the `k` neighbours each row counts for. A row's own weight is never
+      part of its score.
 
     >>> frame = pl.DataFrame({"x": [0, 1, 3, 10, None]})
     >>> frame.fe.outlier_knn("x", k=1, standardize=False)["knn_score"].to_list()
@@ -169,9 +202,9 @@ class OutlierKnn(NeighbourScore[KnnScorer]):
     exact_top: CountFromZero = 1000
     name: str = "knn_score"
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> KnnScorer:
+    def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> KnnScorer:
         self._check_enough(self.k, len(points), "rows", columns)
-        space, metric = self._space(points), self._placed_metric
+        space, metric = self._space(points, weights), self._placed_metric
         points, index, probing = space.place_over(points), None, None
         if len(points):
             goal = Goal(self._agreement, _LEAST_SPEARMAN)
@@ -184,7 +217,14 @@ class OutlierKnn(NeighbourScore[KnnScorer]):
             probing=probing,
             aggregate=self.aggregate,
             exact_top=self.exact_top,
+            counts=None if weights is None else _evened(as_counts(weights), points),
         ).with_index(index)
 
     def _agreement(self, distances: Floats, exact: Floats) -> float:
         return rank_correlation(_AGGREGATES[self.aggregate](distances), _AGGREGATES[self.aggregate](exact))
+
+
+def _evened(counts: Floats, points: Floats) -> Floats:
+    """Equal points get the mean of their counts, so that they score alike."""
+    firsts = RowFinder(points).firsts
+    return np.asarray(np.bincount(firsts, counts)[firsts] / np.bincount(firsts)[firsts])

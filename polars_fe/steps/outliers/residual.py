@@ -8,6 +8,7 @@ import polars as pl
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.names import Columns, Schema, check_kinds
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import as_counts
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.whitening import ScaledSpace
@@ -15,7 +16,7 @@ from polars_fe.records import Record
 from polars_fe.step.bases import ColumnStep
 from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.step.protocol import Fitted
-from polars_fe.steps.outliers.scores import finite_rows
+from polars_fe.steps.outliers.scores import complete_rows, finite_rows
 
 # In standard deviations of the column. Less is an exact fit, whose residuals are rounding noise.
 _LEAST_ERROR = 1e-10
@@ -32,19 +33,22 @@ class ResidualModel(Record):
     error: float
 
     @classmethod
-    def learn(cls, frame: pl.DataFrame, columns: list[str]) -> "ResidualModel":
-        points, _ = finite_rows(as_matrix(frame, columns))
+    def learn(cls, frame: pl.DataFrame, columns: list[str], row_weights: Floats | None) -> "ResidualModel":
+        points, row_weights = complete_rows(frame, columns, row_weights)
         if 0 < len(points) <= len(columns):
             raise FeatureError(
                 f"needs at least {len(columns) + 1} rows with finite values in all of {quote(columns)}; "
                 f"got {len(points)}. Use fewer columns, or fill the gaps first",
                 column=columns[0],
             )
-        space = ScaledSpace.learn(points, standardize=True)
-        points = space.place(points)
+        space = ScaledSpace.learn(points, row_weights, standardize=True)
+        points, rows = space.place(points), float(len(points))
+        if row_weights is not None:
+            counts = as_counts(row_weights)
+            points, rows = points * np.sqrt(counts)[:, None], counts.sum()
         slopes, _, rank, _ = np.linalg.lstsq(points[:, 1:], points[:, 0], rcond=_LEAST_ERROR)
         weights = np.append(1.0, -slopes)
-        error = float(np.sqrt(np.square(points @ weights).sum() / max(len(points) - rank - 1, 1)))
+        error = float(np.sqrt(np.square(points @ weights).sum() / max(rows - rank - 1, 1)))
         return cls(columns=columns, count=len(points), space=space, weights=weights, error=error)
 
     def score(self, batch: pl.DataFrame) -> Floats:
@@ -74,12 +78,13 @@ class OutlierResidual(MatrixStep[list[ResidualModel]], ColumnStep[list[ResidualM
 
     using: Columns
     suffix: str | None = "_residual"
+    weight: str | None = None
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_kinds(self.input_columns(columns), schema, NUMBERS_AND_FLAGS)
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> list[ResidualModel]:
-        return [ResidualModel.learn(frame, self.input_columns([column])) for column in columns]
+        return [ResidualModel.learn(frame, self.input_columns([column]), labels.weights) for column in columns]
 
     def apply(self, batch: pl.DataFrame, fitted: Fitted[list[ResidualModel]]) -> Results:
         return [each.score(batch) for each in fitted.state]

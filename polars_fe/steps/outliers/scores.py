@@ -10,10 +10,10 @@ from polars_fe.columns.dtypes import float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.rounding import flatten_columns
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import weighted_part, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.whitening import ScaledSpace
 from polars_fe.records import Record
-from polars_fe.runtime.frames import collect
 from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.step.layout import Output
 from polars_fe.step.protocol import Fitted
@@ -41,16 +41,18 @@ class RowScore(MatrixStep[State]):
     """
 
     name: str
+    weight: str | None = None
 
-    def learn_points(self, points: Floats, columns: Sequence[str]) -> State:
+    def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> State:
+        """From the complete rows. Any weights are over 0."""
         raise NotImplementedError
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
         return [Output(self.name, float_dtype(*(schema[name] for name in columns)))]
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> State:
-        points = finite_rows(as_matrix(frame, columns))[0]
-        return self.learn_points(flatten_columns(points, [frame[name].dtype for name in columns]), columns)
+        points, weights = complete_rows(frame, columns, labels.weights)
+        return self.learn_points(flatten_columns(points, [frame[name].dtype for name in columns]), weights, columns)
 
     def apply(self, batch: pl.DataFrame, fitted: Fitted[State]) -> Results:
         return [score_finite_rows(batch, fitted.columns, fitted.state, fitted.state.score)]
@@ -77,11 +79,8 @@ def finite_rows(matrix: Floats) -> tuple[Floats, Integers | slice]:
     return matrix[where], where
 
 
-def sorted_rows(points: Floats) -> Floats:
-    """By the first column, then the second and so on: an order that the input's own does not affect."""
-    by_first = points.take(np.argsort(points[:, 0]), axis=0)
-    if (by_first[1:, 0] != by_first[:-1, 0]).all():
-        return by_first
-    frame = pl.DataFrame(points, orient="row")
-    order = collect(frame.lazy().select(pl.arg_sort_by(frame.columns)))
-    return np.asarray(points[order.to_series().to_numpy()])
+def complete_rows(frame: pl.DataFrame, columns: Sequence[str], weights: Floats | None) -> tuple[Floats, Floats | None]:
+    """The finite rows of a weight over 0, and their weights."""
+    frame, weights = weighted_part(frame, weights)
+    points, where = finite_rows(as_matrix(frame, columns))
+    return points, weights_at(weights, where)

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from polars_fe.columns.weights import rows_at
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.blas import steady_product
 from polars_fe.runtime.threads import parallel_map
@@ -37,39 +38,43 @@ def sparse_codes(points: Floats, atoms: Floats, algorithm: Algorithm, alpha: flo
 
 
 def learn_atoms(
-    points: Floats, count: int, alpha: float, iterations: int, tol: float, rng: np.random.Generator
+    points: Floats, copies: Floats, count: int, alpha: float, iterations: int, tol: float, rng: np.random.Generator
 ) -> Floats:
-    """From the singular vectors on, find the best codes for the atoms and the best atoms for the codes, in turn."""
+    """From the singular vectors on, find the best codes for the atoms and the best atoms for the codes, in turn.
+
+    Each point counts for its `copies`, at least 1.
+    """
     size = float(np.abs(points).max()) or 1.0  # In this unit no square overflows.
     points, alpha = points / size, alpha / size
-    _, lengths, directions = np.linalg.svd(points, full_matrices=False)
+    _, lengths, directions = np.linalg.svd(points * np.sqrt(copies)[:, None], full_matrices=False)
     # At these lengths every atom is used in the first turn. At length 1 the fit ends in a worse minimum more often.
     atoms = directions[:count] * (lengths[:count, None] * min(size, _LONGEST)).clip(1, _LONGEST)
-    atoms = np.vstack([atoms, *(_fresh_atom(points, rng) for _ in range(count - len(atoms)))])
+    atoms = np.vstack([atoms, *(_fresh_atom(points, copies, rng) for _ in range(count - len(atoms)))])
     previous = np.inf
     for _ in range(iterations):
         codes = sparse_codes(points, atoms, "lasso", alpha, count)
         if not codes.any():
             break
-        _move_atoms(atoms, codes, points, rng)
-        cost = np.square(points - codes @ atoms).sum() / 2 + alpha * np.abs(codes).sum()
+        _move_atoms(atoms, codes, points, copies, rng)
+        cost = (copies @ np.square(points - codes @ atoms)).sum() / 2 + alpha * (copies @ np.abs(codes)).sum()
         if previous - cost <= tol * cost:
             break
         previous = cost
     return np.asarray(atoms / np.linalg.norm(atoms, axis=1, keepdims=True))
 
 
-def _move_atoms(atoms: Floats, codes: Floats, points: Floats, rng: np.random.Generator) -> None:
+def _move_atoms(atoms: Floats, codes: Floats, points: Floats, copies: Floats, rng: np.random.Generator) -> None:
     """Each in turn goes to the direction that fits best, while the codes and the other atoms stay."""
-    overlaps, sums = codes.T @ codes, codes.T @ points
+    weighted = codes.T * copies
+    overlaps, sums = weighted @ codes, weighted @ points
     for place in range(len(atoms)):
         direction = sums[place] - overlaps[place] @ atoms + overlaps[place, place] * atoms[place]
         length = np.linalg.norm(direction)
-        atoms[place] = direction / length if length > 0 else _fresh_atom(points, rng)
+        atoms[place] = direction / length if length > 0 else _fresh_atom(points, copies, rng)
 
 
-def _fresh_atom(points: Floats, rng: np.random.Generator) -> Floats:
+def _fresh_atom(points: Floats, copies: Floats, rng: np.random.Generator) -> Floats:
     """Near a random row, but not on it, so that no two atoms are equal."""
-    row = points[rng.integers(len(points))]
+    row = points[rows_at(copies, rng.integers(int(min(copies.sum(), 2**62)), size=1))[0]]
     atom = row / (np.abs(row).max() or 1) + rng.normal(0, 0.01, len(row))
     return np.asarray(atom / np.linalg.norm(atom))

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
 from polars_fe.columns.names import Schema, free_name
+from polars_fe.columns.weights import weighted_part, weights_at
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.blas import serial_blas
 from polars_fe.step.bases.matrix import Results, as_matrix
@@ -28,6 +29,7 @@ class Reducing(Widening[State]):
     """
 
     name: str
+    weight: str | None = None
 
     accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
 
@@ -59,13 +61,18 @@ def with_fixed_signs(directions: Floats) -> Floats:
     return np.where(directions[np.arange(len(directions)), largest, None] < 0, -directions, directions) + 0.0
 
 
-def training_points(frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
-    """The complete rows, sorted, so that their order in the frame cannot steer a random search."""
+def training_points(
+    frame: pl.DataFrame, columns: Sequence[str], weights: Floats | None = None
+) -> tuple[Floats, Floats | None]:
+    """The complete rows and their weights, sorted, so that their order in the frame cannot steer a random search."""
+    frame, weights = weighted_part(frame, weights)
     points = as_matrix(frame, columns)
     finite = np.isfinite(points)
-    points = points[finite.all(axis=1)] + 0.0
+    complete = finite.all(axis=1)
+    points, weights = points[complete] + 0.0, weights_at(weights, complete)
     check_complete(columns, frame.height, len(points), frame.height - finite.sum(axis=0))
-    return np.asarray(points[np.lexsort(points.T)])
+    order = np.lexsort(points.T)
+    return points[order], weights_at(weights, order)
 
 
 def map_complete_rows(points: Floats, function: Callable[[Floats], Floats]) -> Results:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import as_counts, rows_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.whitening import ScaledSpace
@@ -46,7 +47,8 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
     - `standardize`: Whether to centre and scale each column first.
     - `iterations`: The greatest number of turns in the fit.
     - `tol`: The fit stops when a turn saves less than this share of the cost.
-    - `fit_rows`: The fit learns from a sample of up to this many rows (None: all).
+    - `fit_rows`: The fit learns from a sample of up to this many rows (None: all), drawn in proportion to any
+      weights.
 
     >>> frame = pl.DataFrame({"a": [5, 7, 0, 0], "b": [0, 0, 4, 6]})
     >>> codes = frame.fe.reduce_dictionary(["a", "b"], components=2, nonzero=1)
@@ -76,14 +78,16 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
         return (self.components or len(columns)) * (1 + self.split_sign)
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> AtomDictionary:
-        points = training_points(frame, columns)
-        space = ScaledSpace.learn(points, standardize=self.standardize)
+        points, weights = training_points(frame, columns, labels.weights)
+        space = ScaledSpace.learn(points, weights, standardize=self.standardize)
+        counts = np.ones(len(points)) if weights is None else as_counts(weights)
         rng = np.random.default_rng(self.seed)
         if self.fit_rows is not None and len(points) > self.fit_rows:
-            points = points[rng.choice(len(points), self.fit_rows, replace=False)]
+            places = rng.choice(int(min(counts.sum(), 2**62)), self.fit_rows, replace=False)
+            points, counts = points[rows_at(counts, places)], np.ones(self.fit_rows)
         count = self.components or len(columns)
         with serial_blas():
-            atoms = learn_atoms(space.place(points), count, self.alpha, self.iterations, self.tol, rng)
+            atoms = learn_atoms(space.place(points), counts, count, self.alpha, self.iterations, self.tol, rng)
         return AtomDictionary(space=space, atoms=with_fixed_signs(atoms))
 
     def apply(self, batch: pl.DataFrame, fitted: Fitted[AtomDictionary]) -> Results:

@@ -42,7 +42,7 @@ class Projection(Record):
     variance: Floats
     variance_ratio: Floats
     rows: int
-    """How many complete rows it was learned from."""
+    """How many complete rows it was learned from: with weights, their effective number."""
 
     @property
     def forward(self) -> Affine:
@@ -76,7 +76,7 @@ class Projecting(Reducing[Projection]):
         return self.components if isinstance(self.components, int) else len(columns)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return CoMoments(sorted(columns))  # So that the frame's order breaks no tie.
+        return CoMoments(sorted(columns), weight=self.weight)  # So that the frame's order breaks no tie.
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Projection:
         names, whole = sorted(columns), self.project(found["by_class"])
@@ -118,10 +118,15 @@ class Rotating(Projecting):
         root = (directions * np.sqrt(np.where(strengths > _FLAT, strengths, 0))).T * (moments.deviation / scale)
         centre = moments.mean if self.centres else np.zeros_like(moments.mean)
         loadings = np.linalg.svd(np.vstack([(moments.mean - centre) / scale, root]), full_matrices=False).Vh
-        variance = np.square(root @ loadings.T).sum(axis=0) * (moments.rows / (moments.rows - 1))
+        variance = np.square(root @ loadings.T).sum(axis=0) * (moments.rows / (moments.rows - moments.unit))
         ratio = variance / (variance.sum() or 1)
         return Projection(
-            centre=centre, scale=scale, loadings=loadings, variance=variance, variance_ratio=ratio, rows=moments.rows
+            centre=centre,
+            scale=scale,
+            loadings=loadings,
+            variance=variance,
+            variance_ratio=ratio,
+            rows=max(round(moments.effective_rows), 2),
         )
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Projection]) -> pl.LazyFrame:
@@ -149,7 +154,7 @@ class ReducePca(Rotating):
 
     - `components`: A count (by default, all), a share of the variance to reach, or a rule. `"kaiser"` keeps the
       eigenvalues over their mean, which is 1 for standardized columns, and `"parallel"` those that beat 95% of 100
-      draws of noise (Horn's analysis).
+      draws of noise (Horn's analysis). That noise has as many rows as were really seen, whatever the weights add up to.
     - `seed`: The random seed for the noise of `components="parallel"`.
 
     >>> frame = pl.DataFrame({"a": [0, 3, 6], "b": [0, 4, 8]})
@@ -220,11 +225,11 @@ class ReduceLda(Projecting):
         return not isinstance(self.components, int)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
-        schema, classes = frame.collect_schema(), self.read_labels(read(frame, [self.target])).classes
+        schema, classes = frame.collect_schema(), self.read_labels(read(frame, self.label_columns)).classes
         assert classes is not None
         code = scratch_name("class", schema)
         coded = frame.with_columns(position(Column.of(self.target, schema), classes).alias(code))
-        found = summarize(coded.filter(pl.col(code).is_not_null()), CoMoments(sorted(columns), code))
+        found = summarize(coded.filter(pl.col(code).is_not_null()), CoMoments(sorted(columns), code, self.weight))
         return self.finish(found, schema, columns, context)
 
     def project(self, by_class: Sequence[Moments]) -> Projection:
@@ -243,14 +248,14 @@ def _discriminants(parts: Sequence[Moments]) -> Projection:
     means = np.array([part.mean_less(total) * np.sqrt(part.rows / total.rows) for part in parts])
     _, separation, axes = np.linalg.svd(means @ whitening, full_matrices=False)
     between, loadings = separation[: len(parts) - 1] ** 2, axes[: len(parts) - 1] @ whitening.T
-    within = (1 - between) * total.rows / max(total.rows - len(parts), 1)
+    within = (1 - between) * total.rows / max(total.rows - len(parts) * total.unit, total.unit)
     loadings /= np.sqrt(np.where(1 - between > _FLAT, within, 1))[:, None]
     power = between / np.maximum(1 - between, _FLAT)
     return Projection(
         centre=total.mean,
         scale=np.ones(len(whitening)),
         loadings=loadings,
-        variance=(loadings @ total.scatter * loadings).sum(axis=1) / (total.rows - 1),
+        variance=(loadings @ total.scatter * loadings).sum(axis=1) / (total.rows - total.unit),
         variance_ratio=power / (power.sum() or 1),
-        rows=total.rows,
+        rows=round(total.effective_rows),
     )

@@ -7,7 +7,9 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import refuse_weight
 from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
 from polars_fe.numerics.neighbours import NeighbourIndex
@@ -53,6 +55,7 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
     - `iterations`: The greatest number of optimization steps.
     - `k`: A new row is put at the mean place of this many nearest training rows, weighted by inverse distance.
     - `max_rows`: A fit on more rows than this is refused, because it would be slow.
+    - `weight`: t-SNE has no weighted form, so a weight is refused. Where a pipeline declares one, give None.
 
     >>> frame = pl.DataFrame({"a": range(12), "b": [0, 9] * 6, "c": [1, 2, 3] * 4})
     >>> frame.fe.reduce_tsne(cs.all()).columns
@@ -70,6 +73,9 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
 
     sorts_columns = True
 
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        refuse_weight(self.weight, "t-SNE")
+
     def width(self, columns: Sequence[str], state: TsneMap | None) -> int:
         return self.components
 
@@ -82,7 +88,7 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> TsneMap:
         from threadpoolctl import threadpool_limits
 
-        points = training_points(frame, columns)
+        points, _ = training_points(frame, columns)
         space = ScaledSpace.learn(points, standardize=self.standardize)
         points = np.unique(space.place(points), axis=0)
         if len(points) == 1:

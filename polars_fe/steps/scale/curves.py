@@ -18,6 +18,7 @@ from polars_fe.step.options import Finite, Positive
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.summaries.aggregates import Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.weights import without_weightless
 
 
 def shifted_log(x: Op, shift: float) -> Op:
@@ -51,6 +52,7 @@ class ScaleLog(ColumnStep[None]):
 
     - `shift`: The number added first. The default, 1, lets the column hold zeros.
     - `base`: The base of the logarithm; by default, e.
+    - `weight`: The column of weights. A value in a row of weight 0 is never an error.
 
     >>> pl.DataFrame({"x": [0, 1, 7]}).fe.scale_log("x", base=2)["x"].round(9).to_list()
     [0.0, 1.0, 3.0]
@@ -58,6 +60,7 @@ class ScaleLog(ColumnStep[None]):
 
     shift: Finite = 1
     base: Positive = math.e
+    weight: str | None = None
 
     by_column = True
 
@@ -66,12 +69,8 @@ class ScaleLog(ColumnStep[None]):
             raise FeatureError("`base` cannot be 1; use 2, 10 or the default, e")
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return Aggregates(
-            columns,
-            [],
-            {"least": Aggregate(lambda x: x.cast(pl.Float64).min(), "min", with_infinities=True)},
-            as_numbers=True,
-        )
+        least = Aggregate(lambda x: x.cast(pl.Float64).min(), "min", with_infinities=True)
+        return without_weightless(Aggregates(columns, [], {"least": least}, as_numbers=True), self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> None:
         for name in columns:
@@ -81,7 +80,10 @@ class ScaleLog(ColumnStep[None]):
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
         return self.each(inputs, fitted, self._log)
 
-    def native(self, x: Column, schema: Schema) -> pl.Expr:
+    def native(self, x: Column, schema: Schema) -> pl.Expr | None:
+        if self.weight is not None:
+            return None
+
         def error(values: pl.Series) -> FeatureError:
             return _outside_domain(cast(float, values.min()), self.shift).at(self.verb, x.name)
 

@@ -31,6 +31,16 @@ class Side(NamedTuple):
     sign: int
     logs: Floats
     """Ascending."""
+    weights: Floats | None = None
+
+    @property
+    def size(self) -> float:
+        return len(self.logs) if self.weights is None else float(self.weights.sum())
+
+    @property
+    def total(self) -> float:
+        """Of the signed logarithms."""
+        return self.sign * float((self.logs if self.weights is None else self.logs * self.weights).sum())
 
     def power(self, lambda_: float) -> float:
         return lambda_ if self.sign > 0 else 2 - lambda_
@@ -56,14 +66,14 @@ class Shape(NamedTuple):
         heights = {side.sign: side.sign * _rise(side.power(lambda_), side.anchor(lambda_), log_unit) for side in sides}
         # With one side the height of its anchor, which may dwarf the spread, never enters a sum.
         origin = heights[seen[0].sign] if len(seen) == 1 else 0.0
-        curves, parts, count = [], [], sum(len(side.logs) for side in seen)
+        curves, parts, count = [], [], sum(side.size for side in seen)
         for side in sides:
             power, anchor = side.power(lambda_), side.anchor(lambda_)
             gain, offset = side.sign * _exp(power * anchor - log_unit), heights[side.sign] - origin
             curves.append(PowerCurve(power=power, anchor=anchor, gain=gain, offset=offset))
             if len(side.logs):
-                mean, variance = power_moments(side.logs, power, anchor)
-                parts.append((len(side.logs) / count, offset + gain * mean, gain**2 * variance))
+                mean, variance = power_moments(side.logs, power, anchor, side.weights)
+                parts.append((side.size / count, offset + gain * mean, gain**2 * variance))
         mean = sum(share * centre for share, centre, _ in parts)
         variance = sum(share * (within + (centre - mean) ** 2) for share, centre, within in parts)
         return cls(curves, log_unit, mean, variance)
@@ -87,7 +97,7 @@ def span(sides: list[Side]) -> float:
 def most_likely_lambda(sides: list[Side]) -> float:
     from scipy.optimize import minimize_scalar
 
-    mean_log = sum(side.sign * float(side.logs.sum()) for side in sides) / sum(len(side.logs) for side in sides)
+    mean_log = sum(side.total for side in sides) / sum(side.size for side in sides)
 
     def deviance(lambda_: float) -> float:
         shape = Shape.of(sides, float(lambda_))

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import as_counts
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op, case
@@ -40,10 +41,14 @@ class PowerScaler(KernelStep[PowerFit]):
 
     standardize: bool = True
     power: Annotated[float, Within(-1000, 1000)] | None = None
+    weight: str | None = None
 
-    def sides(self, ascending: Floats) -> list[Side]:
-        """The logarithms of the finite values. `ascending` has no NaN."""
+    def sides(self, finite: Floats, weights: Floats | None) -> list[Side]:
+        """The logarithms of ascending values."""
         raise NotImplementedError
+
+    def check_least(self, least: float) -> None:
+        """Refuse a column whose least value, which may be infinite, is outside the domain."""
 
     def forward(self, x: Op, curves: list[PowerCurve]) -> Op:
         raise NotImplementedError
@@ -52,8 +57,14 @@ class PowerScaler(KernelStep[PowerFit]):
         raise NotImplementedError
 
     def learn(self, x: Values, labels: Labels) -> PowerFit:
-        ascending = np.sort(x.without_rounding_error().array)
-        sides = self.sides(ascending[: np.searchsorted(ascending, np.nan)])
+        weights = labels.weights
+        used = x.array if weights is None else x.array[weights > 0]
+        self.check_least(np.fmin.reduce(used, initial=np.inf))
+        if weights is None:
+            finite = _finite(np.sort(x.without_rounding_error().array))
+        else:
+            finite, weights = x.finite_ascending(weights)
+        sides = self.sides(finite, None if weights is None else as_counts(weights))
         count = sum(len(side.logs) for side in sides)
         if not count:
             return PowerFit(count=0, curves=[])
@@ -63,7 +74,7 @@ class PowerScaler(KernelStep[PowerFit]):
             lambda_ = most_likely_lambda(sides)
         raw = [PowerCurve(power=side.power(lambda_), gain=float(side.sign)) for side in sides]
         if not varies:
-            constant = float(_finite(ascending)[0]) if self.standardize else None
+            constant = float(finite[0]) if self.standardize else None
             return PowerFit(count=count, curves=raw, constant=constant)
         if self.standardize:
             return PowerFit(count=count, curves=Shape.of(sides, lambda_).standardized())
@@ -107,10 +118,12 @@ class ScaleBoxcox(PowerScaler):
 
     shift: Finite = 0
 
-    def sides(self, ascending: Floats) -> list[Side]:
-        check_domain(ascending[0] if len(ascending) else None, self.shift)
-        logs = _finite(ascending) + self.shift
-        return [Side(1, np.log(logs, out=logs))]
+    def check_least(self, least: float) -> None:
+        check_domain(least, self.shift)
+
+    def sides(self, finite: Floats, weights: Floats | None) -> list[Side]:
+        logs = finite + self.shift
+        return [Side(1, np.log(logs, out=logs), weights)]
 
     def forward(self, x: Op, curves: list[PowerCurve]) -> Op:
         return _along(curves[0], shifted_log(x, self.shift))
@@ -129,10 +142,10 @@ class ScaleYeojohnson(PowerScaler):
     [-1.4, -0.1, 0.1, 1.4]
     """
 
-    def sides(self, ascending: Floats) -> list[Side]:
-        finite = _finite(ascending)
+    def sides(self, finite: Floats, weights: Floats | None) -> list[Side]:
         zero = np.searchsorted(finite, 0)
-        return [Side(1, np.log1p(finite[zero:])), Side(-1, np.log1p(-finite[:zero][::-1]))]
+        above, below = (None, None) if weights is None else (weights[zero:], weights[:zero][::-1].copy())
+        return [Side(1, np.log1p(finite[zero:]), above), Side(-1, np.log1p(-finite[:zero][::-1]), below)]
 
     def forward(self, x: Op, curves: list[PowerCurve]) -> Op:
         log = abs(x).log1p()

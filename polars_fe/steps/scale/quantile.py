@@ -9,6 +9,7 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import float_dtype
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import as_counts, rows_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import FLOAT, Field, Op, apply, as_op
@@ -36,18 +37,15 @@ class ScaleQuantile(KernelStep[Floats]):
     """
 
     distribution: Literal["uniform", "normal"] = "uniform"
+    weight: str | None = None
 
     def learn(self, x: Values, labels: Labels) -> Floats:
+        if labels.weights is not None:
+            finite, weights = x.finite_ascending(labels.weights)
+            return _quantiles(finite, as_counts(weights))
         finite = x.without_rounding_error().array[np.isfinite(x.array)]
         finite.sort()
-        # Whole-number arithmetic, so that a quantile that falls on a value is exactly that value.
-        count = min(_QUANTILES, len(finite))
-        steps = max(count - 1, 1)
-        below, remainder = np.divmod(np.arange(count) * (len(finite) - 1), steps)
-        low, high = finite[below], finite[below + (remainder > 0)]
-        if len(finite) and finite[-1] / 2 - finite[0] / 2 > np.finfo(np.float64).max / 2:
-            raise FeatureError("holds values so far apart that their range overflows Float64; rescale it")
-        return np.asarray(low + (high - low) * (remainder / steps))
+        return _quantiles(finite, None)
 
     def operate(self, x: Field, learned: Floats) -> Op:
         if not len(learned) or learned[0] == learned[-1]:
@@ -76,6 +74,21 @@ class ScaleQuantile(KernelStep[Floats]):
             shares = ndtr(scores)
             scores = np.where(np.minimum(shares, 1 - shares) < 1.001 * TAIL, shares.round(), shares)
         return np.interp(scores, _shares(quantiles), quantiles)
+
+
+def _quantiles(finite: Floats, counts: Floats | None) -> Floats:
+    """Of ascending values, each of which fills its count of ranks."""
+    if len(finite) and finite[-1] / 2 - finite[0] / 2 > np.finfo(np.float64).max / 2:
+        raise FeatureError("holds values so far apart that their range overflows Float64; rescale it")
+    # Whole-number arithmetic, so that a quantile that falls on a value is exactly that value.
+    total = len(finite) if counts is None else counts.sum().round()
+    count = int(min(_QUANTILES, total))
+    steps = max(count - 1, 1)
+    below, remainder = np.divmod(np.arange(count) * (total - 1), steps)
+    low, high = (
+        finite[ranks if counts is None else rows_at(counts, ranks)] for ranks in (below, below + (remainder > 0))
+    )
+    return np.asarray(low + (high - low) * (remainder / steps))
 
 
 def _shares(quantiles: Floats) -> Floats:

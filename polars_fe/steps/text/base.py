@@ -59,6 +59,8 @@ class TextEncoder(Expanding[State]):
 class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
     """One that learns from each column's distinct texts and their counts, and only then knows its outputs."""
 
+    weight: str | None = None
+
     def learn(self, texts: pl.Series, counts: Floats) -> Learned:
         raise NotImplementedError
 
@@ -78,7 +80,7 @@ class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
         return True
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return LevelCounts(columns)
+        return LevelCounts(columns, self.weight, as_rows=True)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Mapping[str, Learned]:
         state, width = {}, 0

@@ -9,6 +9,7 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, TEXT
 from polars_fe.columns.names import Schema, check_kinds
+from polars_fe.step.layout import Output
 from polars_fe.step.options import Count
 from polars_fe.steps.derive.text import level_text
 from polars_fe.steps.text.base import Encoded, TextEncoder, dense_columns
@@ -37,8 +38,15 @@ class EncodeHash(TextEncoder[None]):
     accepts = SCALARS
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        self.check_width(len(columns) * self.buckets, "lower `buckets`")
+        self._check_count(columns)
         check_kinds(columns if self.words else [], schema, TEXT)
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        self._check_count(columns)  # A pipeline plans its outputs before it checks a schema.
+        return super().outputs(schema, columns, state)
+
+    def _check_count(self, columns: Sequence[str]) -> None:
+        self.check_width(len(columns) * self.buckets, "lower `buckets`")
 
     def output_names(self, column: str, state: None) -> Sequence[str]:
         return [f"{self.stem(column)}_{bucket}" for bucket in range(self.buckets)]

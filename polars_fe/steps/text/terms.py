@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.levels import plain_spelling
+from polars_fe.columns.weights import rounded_totals
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.runtime.frames import collect, column_of
 
@@ -94,6 +95,8 @@ def ngrams_in(words: pl.Series, sizes: Iterable[int]) -> Terms:
 def commonest(terms: Terms, weights: Floats, min_count: int = 1) -> pl.DataFrame:
     """Each `term` and the `count` of rows that have it, commonest first. A text stands for `weights` rows."""
     counts = pl.Series((terms.counts > 0).T @ weights, dtype=pl.Float64)
+    # A text's weight is rounded already, so the sum has fewer good digits.
+    counts = rounded_totals(counts, digits=10)
     table = pl.DataFrame({"term": terms.distinct, "count": counts})
     return table.filter(counts >= min_count).sort("count", "term", descending=[True, False])
 
