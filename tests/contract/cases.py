@@ -54,7 +54,7 @@ LISTED = [
     Case("round_values", significant=2),
     Case("drop_constant", given={"a": 1.5}),
     Case("clean_names", ["a", "c"]),
-    Case("drop_ids", ["n", "a", "c"], threshold=0.035),
+    Case("drop_ids", ["n", "a", "c"], threshold=0.01),
     # Parsing
     Case("parse_dates", ["c", "t"], given={"c": pl.col("t").dt.to_string("%d %b %Y")}),
     Case("parse_dates", ["c"], given={"c": pl.col("t").dt.to_string("%m/%d/%Y 9:30")}, with_time=True, day_first=False),

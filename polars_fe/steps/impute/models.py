@@ -16,11 +16,12 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.numerics.draws import Keys, branch, row_keys
 from polars_fe.numerics.estimators import check_model, sklearn, splits_by_position
+from polars_fe.numerics.fingerprints import Fingerprints
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, frame_of, read
 from polars_fe.step.bases import ColumnStep, as_matrix
 from polars_fe.step.layout import Output
-from polars_fe.step.options import Count, Rounds, Seed, TreeCount, Within
+from polars_fe.step.options import Count, Names, Rounds, Seed, TreeCount, Within
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.step.roles import Role
 from polars_fe.steps.impute.estimator_model import EstimatorModel, fit_estimator
@@ -86,8 +87,8 @@ class PredictedFill(ColumnStep[FillEquations]):
         super().check()
         check_model(self, ("linear", "forest", "proximity"), ("trees", "max_leaves", "tree_rows"))
 
-    def complete(self, state: FillEquations, matrix: Floats, *, training: bool) -> Floats:
-        """The matrix with the gaps of every equation's target filled."""
+    def complete(self, state: FillEquations, matrix: Floats, ids: pl.DataFrame | None) -> Floats:
+        """The matrix with the gaps of every equation's target filled. Training rows that are drawn come with `ids`."""
         raise NotImplementedError
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
@@ -165,9 +166,11 @@ class PredictedFill(ColumnStep[FillEquations]):
     def _fill(self, plan: Plan, fitted: Fitted[FillEquations], *, training: bool) -> Mapping[str, pl.Expr]:
         state = fitted.state
         targets = {variable.name: variable for variable in state.targets}
+        ids = {f"id{i}": plan.column(name).expr for i, name in enumerate(self.named(Role.FOLD) if training else [])}
 
         def predict(batch: pl.DataFrame) -> pl.DataFrame:
-            matrix = self.complete(state, as_matrix(batch, batch.columns), training=training)
+            matrix = as_matrix(batch, batch.columns[: len(state.variables)])
+            matrix = self.complete(state, matrix, batch.select(list(ids)) if training else None)
             pairs = zip(targets, state.equations, strict=True)
             return frame_of(pl.Series(name, matrix[:, equation.target]) for name, equation in pairs)
 
@@ -183,7 +186,7 @@ class PredictedFill(ColumnStep[FillEquations]):
         if targets:
             inputs = {str(i): each.encode(plan.column(each.name)) for i, each in enumerate(state.variables)}
             outputs = dict.fromkeys(targets, pl.Float64())
-            fills = plan.call(self.verb, predict, inputs, outputs, rowwise=not training)
+            fills = plan.call(self.verb, predict, inputs | ids, outputs, rowwise=not training)
         return self.write(plan, fitted, express)
 
 
@@ -230,7 +233,7 @@ class ImputeModel(PredictedFill):
             context.report(len(equations) / len(columns))
         return FillEquations(variables=variables, equations=equations)
 
-    def complete(self, state: FillEquations, matrix: Floats, *, training: bool) -> Floats:
+    def complete(self, state: FillEquations, matrix: Floats, ids: pl.DataFrame | None) -> Floats:
         completed = matrix.copy()
         for equation in state.equations:
             rows = np.flatnonzero(np.isnan(matrix[:, equation.target]))
@@ -253,6 +256,8 @@ class ImputeIterative(PredictedFill):
     - `draw`: If True, sample a plausible value instead of the best one, from a model that is itself sampled. This keeps
       spreads and correlations; see `multiple_imputations`.
     - `rounds`: How many times each column is modelled and filled again.
+    - `ids`: The column or columns that tell equal training rows apart, so that each keeps its draw in any order of the
+      rows. By default they are those that the pipeline declares. Only a fit with `draw=True` reads them.
 
     >>> frame = pl.DataFrame({"years": [1, 2, 3, None, 5], "pay": [30, None, 50, 60, 70]})
     >>> frame.fe.impute_iterative(cs.all()).select(pl.all().round(1)).rows()
@@ -261,6 +266,10 @@ class ImputeIterative(PredictedFill):
 
     draw: bool = False
     rounds: Rounds = 10
+    ids: Annotated[Names, Role.FOLD] | None = None
+
+    def choices(self, role: Role) -> dict[str, Columns]:
+        return {} if role is Role.FOLD and not self.draw else super().choices(role)
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: FillEquations | None) -> list[Output]:
         return [output._replace(source=None) for output in super().outputs(schema, columns, state)]
@@ -286,11 +295,11 @@ class ImputeIterative(PredictedFill):
     def build_training(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
         return self._fill(plan, fitted, training=self.draw)
 
-    def complete(self, state: FillEquations, matrix: Floats, *, training: bool) -> Floats:
+    def complete(self, state: FillEquations, matrix: Floats, ids: pl.DataFrame | None) -> Floats:
         gaps = np.isnan(matrix)
         keys = row_keys(matrix, self.seed) if self.draw else None
         if keys is not None:
-            keys = branch(keys, _earlier_copies(keys) if training else 0)
+            keys = branch(keys, 0 if ids is None else _earlier_copies(keys, Fingerprints.of(ids, len(keys)).plain))
         matrix = np.where(gaps, [each.typical for each in state.variables], matrix)
         # A row with one gap is settled in one round.
         entangled = gaps & (gaps.sum(axis=1, keepdims=True) > 1)
@@ -311,8 +320,9 @@ def _takes_weights(model: Any) -> bool:
     return bool(sklearn("utils.validation").has_fit_parameter(model, "sample_weight"))
 
 
-def _earlier_copies(keys: Keys) -> Integers:
-    order = np.argsort(keys, kind="stable")
+def _earlier_copies(keys: Keys, ids: Keys) -> Integers:
+    """How many equal rows come before each, by their ids and then by position."""
+    order = np.lexsort([ids, keys])
     copies = np.empty(len(keys), np.int64)
     copies[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
     return copies
