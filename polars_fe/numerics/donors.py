@@ -36,7 +36,7 @@ class DonorIndex(NeighbourIndex):
         # Donors at one point (and of one class) are merged, or every query near a pile would visit all of it.
         firsts = RowFinder(np.column_stack([points, values]) if classes else points).firsts
         counts = np.ones(len(values)) if counts is None else counts
-        copies = np.bincount(firsts, counts)
+        copies = np.bincount(firsts, counts).astype(np.float64)
         kept = np.flatnonzero(copies)
         # Offsets from the first value keep the mean of equal values exact.
         offsets = np.bincount(firsts, (values - values[firsts]) / (copies[firsts] / counts))

@@ -227,7 +227,7 @@ LISTED = [
     Case("reduce_lda", ["a", "b"], target="y", refuses=["all missing"]),
     Case("reduce_dictionary", ["a", "b"], algorithm="lasso", split_sign=True, refuses=["all missing"]),
     Case("reduce_dictionary", ["a", "b"], components=3, iterations=5, tol=0, fit_rows=99, refuses=["all missing"]),
-    Case("reduce_tsne", ["n", "h"], iterations=300, refuses=["all missing", "weight"]),
+    Case("reduce_tsne", ["flag", "h"], iterations=300, refuses=["all missing", "weight"]),
     # Scorecards
     Case("scorecard", ["a", "n", "c"], reasons=1, folds=None, naming=["reason_1"], after=BINS),
     Case("scorecard", ["a", "n", "c"], positional=True, after=BINS),

@@ -295,8 +295,9 @@ def test_using_takes_the_place_of_the_ids():
     assert declared.transform(new).equals(plain.transform(new))
 
 
-def test_a_single_row_without_ids_gets_no_constant_for_a_draw():
-    pipe = fe.Pipeline().impute_random("x").fit(pl.DataFrame({"x": range(100)}))
-    assert pipe.transform_one({"x": 7}) == {"x": 7}
-    with pytest.raises(fe.FeatureError, match=r"impute_random.*single row.*`ids`"):
-        pipe.transform_one({"x": None})
+def test_single_rows_without_ids_draw_by_their_features():
+    train = pl.DataFrame({"x": range(100), "other": np.arange(100) / 7, "y": [0, 1] * 50})
+    pipe, new = fe.Pipeline(target="y").impute_random("x").fit(train), train.with_columns(x=None)[:40]
+    fills = [pipe.transform(row)["x"].item() for row in new.iter_slices(1)]
+    assert len(set(fills)) > 25
+    assert [pipe.transform_one(row)["x"] for row in new.drop("y").iter_rows(named=True)] == fills

@@ -15,7 +15,6 @@ from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Columns, Schema, as_list
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.weights import as_counts
-from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64_at
 from polars_fe.ops.in_polars import expression, fields
@@ -49,8 +48,8 @@ class ValueDeck(Record):
 class ValueDecks(Record):
     groups: Groups
     decks: dict[str, ValueDeck]
-    refuses_lone_rows: bool = False
-    """Whether it refuses to draw by position in a frame of one row."""
+    labels: list[str] | None = None
+    """A single row without ids draws by all its values but these. With None it draws by its position."""
 
 
 class ImputeRandom(ColumnStep[ValueDecks]):
@@ -60,7 +59,7 @@ class ImputeRandom(ColumnStep[ValueDecks]):
 
     The draw follows from `seed` and the row's `ids`, which a pipeline may declare, so a row gets the same value alone
     and in any batch. Without ids or `using` it follows from the row's position in the frame. A single row has no
-    position to go by, so a gap in one is then an error.
+    position to go by, so its draw then follows from its other values.
 
     Options:
 
@@ -99,21 +98,23 @@ class ImputeRandom(ColumnStep[ValueDecks]):
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> ValueDecks:
         decks = {name: self._deck(*found[name]) for name in columns}
-        return ValueDecks(groups=found[columns[0]][1], decks=decks, refuses_lone_rows=True)
+        return ValueDecks(
+            groups=found[columns[0]][1], decks=decks, labels=sorted(context.labels) if context.in_pipeline else None
+        )
 
     def build(self, plan: Plan, fitted: Fitted[ValueDecks]) -> Mapping[str, pl.Expr]:
         group = expression(fitted.state.groups.number(fields(plan, fitted.schema), fallback=self.fallback), plan)
         names = [_as_text(plan.column(name)) for name in self.named(Role.INPUT)]
-        position = pl.int_range(pl.len())
-        position = pl.when(pl.len() > 1).then(position) if fitted.state.refuses_lone_rows else position
-        identity = plan.keep(pl.concat_str(names, separator="\x1f") if names else position)
+        identity = plan.keep(
+            pl.concat_str(names, separator="\x1f") if names else self._position(plan, fitted.state.labels)
+        )
 
         def fill(x: Column) -> pl.Expr:
             deck = fitted.state.decks[x.name]
             if deck.values.is_empty():
                 return x.value
             x = x.cast(widened_for(x.dtype, deck.values))
-            place = self._draw(x.name, deck, identity, pl.when(x.missing).then(group))
+            place = self._draw(deck, identity, pl.when(x.missing).then(group))
             return x.filled(pick(deck.values.cast(x.dtype), place))
 
         return self.write(plan, fitted, fill)
@@ -128,6 +129,22 @@ class ImputeRandom(ColumnStep[ValueDecks]):
             for name, deck in fitted.state.decks.items()
         ]
         return pl.DataFrame(rows, schema=["column", "count", "distinct"], orient="row")
+
+    def _position(self, plan: Plan, labels: list[str] | None) -> pl.Expr:
+        """Each row's number. A single row gets a hash of its values, or all such rows would draw alike."""
+        if labels is None:
+            return pl.int_range(pl.len())
+        texts = [pl.lit("")]
+        for x in map(plan.column, sorted(plan.schema.keys() - set(labels))):
+            if kind_of(x.dtype) in SCALARS:
+                x = x._replace(expr=x.expr.first())
+                x = x.cast(pl.Float64()) if x.dtype.is_float() else x
+                texts.append(pl.when(~x.missing).then(_as_text(x)))
+        values = pl.concat_str(texts, separator="\x1f", ignore_nulls=True)
+        hashed = map_columns(
+            self.verb, lambda row: pl.Series(_as_integers(row["values"])), {"values": values}, pl.UInt64(), rowwise=True
+        )
+        return pl.when(pl.len() == 1).then(hashed).otherwise(pl.int_range(pl.len(), dtype=pl.UInt64))
 
     def _deck(self, seen: pl.DataFrame, groups: Groups, per_row: int) -> ValueDeck:
         values, counts = seen["value"], seen["len"].to_numpy().astype(np.int64)
@@ -145,19 +162,14 @@ class ImputeRandom(ColumnStep[ValueDecks]):
             values=values, counts=counts, starts=starts[source], sizes=sizes[source], salt=salt, per_row=per_row
         )
 
-    def _draw(self, name: str, deck: ValueDeck, identity: pl.Expr, group: pl.Expr) -> pl.Expr:
+    def _draw(self, deck: ValueDeck, identity: pl.Expr, group: pl.Expr) -> pl.Expr:
         """A place among the deck's values, for the rows that have a `group` with values."""
         ends = np.cumsum(deck.counts)
 
         def draw(batch: pl.DataFrame) -> pl.Series:
             groups = batch["group"].cast(pl.Int64).fill_null(-1).to_numpy()
             rows = np.flatnonzero((groups >= 0) & (deck.sizes[groups] > 0))
-            identities = batch["identity"].gather(rows)
-            if identities.has_nulls() and deck.values.len() > 1:
-                problem = "has a gap in a single row, and every such row would get the same value"
-                remedy = "declare the pipeline's `ids` or give `using`, so that the draw can follow from the row"
-                raise FeatureError(f"{problem}; {remedy}", column=name, verb=self.verb)
-            chance = splitmix64_at(_as_integers(identities.fill_null(strategy="zero")), self.seed << 32 | deck.salt)
+            chance = splitmix64_at(_as_integers(batch["identity"].gather(rows)), self.seed << 32 | deck.salt)
             offsets = (chance % deck.sizes[groups[rows]].astype(np.uint64)).astype(np.int64)
             places = np.full(batch.height, np.nan)
             places[rows] = np.searchsorted(ends, deck.starts[groups[rows]] + offsets, side="right")
