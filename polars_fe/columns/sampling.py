@@ -9,6 +9,7 @@ from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
 
 _BEYOND_CHANCE = 1e-3
+_SMALL_TABLE = 100
 
 
 def inflation(labels: Labels, cells: NDArray[Any]) -> float:
@@ -24,11 +25,21 @@ def inflation(labels: Labels, cells: NDArray[Any]) -> float:
     return float(np.einsum("i,i->", known.weights, terms) / terms.sum()) if 0 < terms.sum() < np.inf else 1.0
 
 
+def by_effective_size(codes: NDArray[Any], weights: Floats) -> Floats:
+    """Weights over 0, scaled so that each class weighs as many rows as it is worth (Kish).
+
+    That undoes the undersampling of a class, which shifts every log-odds alike, and keeps the weights within a class.
+    """
+    weights = weights / weights.max()
+    return weights * np.bincount(codes, weights)[codes] / np.bincount(codes, weights**2)[codes]
+
+
 def is_table_of_counts(labels: Labels, cells: NDArray[Any]) -> bool:
     """Whether each row sums up rows that were all seen, as after `group_by(...).len()`.
 
     Such a table has a row for each class of a cell. So its rows are spread over the classes more evenly than those of
-    any sample, while the weights carry the differences.
+    any sample, while the weights carry the differences. A small table may lack too many rows to show that. It is told
+    by weights that mostly differ, where sampling weights would repeat.
     """
     from scipy.special import chdtr
 
@@ -41,6 +52,8 @@ def is_table_of_counts(labels: Labels, cells: NDArray[Any]) -> bool:
     classes, places = int(codes.max()) + 1, np.unique(cells[used], return_inverse=True)[1]
     rows = np.bincount(places * classes + codes, minlength=(places.max() + 1) * classes).reshape(-1, classes)
     rows = rows[:, rows.any(axis=0)]
+    if len(codes) <= _SMALL_TABLE and len(np.unique(weights)) > len(codes) / 2 and len(codes) >= 1.5 * len(rows):
+        return True
     rarest = rows.sum(axis=0).argmin()
     # The χ² distribution holds only for cells that could have rows of every class.
     large = rows[rows.sum(axis=1) > 1]
