@@ -87,6 +87,7 @@ def boost(
     firsts: Integers,
     unordered: Flags,
     y: Floats,
+    weights: Floats,
     binary: bool,
     learning: Integers,
     judging: Integers,
@@ -94,8 +95,11 @@ def boost(
     leaves: int,
     rate: float,
 ) -> tuple[Floats, Floats, Floats]:
-    """The scores and losses of the `judging` rows at the tree where they were least, and each column's gain."""
-    mean = y[learning].mean()
+    """The scores and losses of the `judging` rows at the tree where they were least, and each column's gain.
+
+    A row's loss includes its weight. The least size of a leaf is in rows, whatever they weigh.
+    """
+    mean = (y * weights)[learning].sum() / weights[learning].sum()
     scores = np.full(len(y), np.log((mean + 1e-9) / (1 - mean + 1e-9)) if binary else mean)
     slopes, spare, gains = np.empty((len(y), 2)), np.empty(len(y), np.int64), np.zeros(len(unordered))
     totals, sides = np.empty((leaves, firsts[-1], 3)), np.empty((leaves, 256), np.bool_)
@@ -104,7 +108,7 @@ def boost(
     for _ in range(trees + 1):
         loss = 0.0
         for row in judging:
-            loss += _loss(scores[row], y[row], binary)
+            loss += weights[row] * _loss(scores[row], y[row], binary)
         since += 1
         if loss < least:
             kept_scores, kept_gains, least, since = scores[judging], gains.copy(), loss, 0
@@ -112,7 +116,8 @@ def boost(
             break
         for row in learning:
             guess = 1 / (1 + np.exp(-scores[row])) if binary else scores[row]
-            slopes[row, 0], slopes[row, 1] = y[row] - guess, guess * (1 - guess) if binary else 1.0
+            slopes[row, 0] = weights[row] * (y[row] - guess)
+            slopes[row, 1] = weights[row] * (guess * (1 - guess) if binary else 1.0)
         rows, others, grown = learning.copy(), judging.copy(), 1
         bounds[0] = 0, len(rows), 0, len(others)
         _count(cells, rows, slopes, firsts, totals[0])
@@ -141,7 +146,7 @@ def boost(
                 scores[row] += step
     losses = np.empty(len(judging))
     for place, row in enumerate(judging):
-        losses[place] = _loss(kept_scores[place], y[row], binary)
+        losses[place] = weights[row] * _loss(kept_scores[place], y[row], binary)
     return kept_scores, losses, kept_gains
 
 

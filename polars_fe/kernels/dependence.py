@@ -28,15 +28,16 @@ def group_sums(values: Floats, groups: NDArray[np.signedinteger], count: int) ->
 
 
 @kernel
-def distance_products(x: Floats, y: Floats, ranks: Integers) -> float:
-    """Σ |xi - xj| |yi - yj| over all i and j, for ascending `x`. `ranks` order `y`, from 0 and without ties.
+def distance_products(x: Floats, y: Floats, ranks: Integers, weights: Floats) -> float:
+    """Σ wi wj |xi - xj| |yi - yj| over all i and j, for ascending `x`. `ranks` order `y`, from 0 and without ties.
 
     A Fenwick tree by rank holds the sums of 1, x, y and xy over the earlier rows (Huo and Székely, 2016).
     """
     tree, earlier, total = np.zeros((len(x) + 1, 4)), np.zeros(4), 0.0
     for row in range(len(x)):
-        terms = (1.0, x[row], y[row], x[row] * y[row])
-        factors = (x[row] * y[row], -y[row], -x[row], 1.0)
+        weight = weights[row]
+        terms = (weight, weight * x[row], weight * y[row], weight * x[row] * y[row])
+        factors = (terms[3], -terms[2], -terms[1], weight)
         below, node = 0.0, ranks[row]
         while node > 0:
             for term in range(4):

@@ -56,16 +56,18 @@ class QuickModel(NamedTuple):
     y: Floats
     binary: bool
     folds: Integers
+    weights: Floats
+    """On the scale of the rows that were seen, as the ridge of a leaf is."""
 
     def at(self, rows: Integers) -> "QuickModel":
-        return self._replace(y=self.y[rows], folds=self.folds[rows])
+        return self._replace(y=self.y[rows], folds=self.folds[rows], weights=self.weights[rows])
 
     def tried(self, columns: Sequence[Binned], *, trees: int = _TREES) -> Trial:
         from polars_fe.kernels.boosting import boost
 
         cells = np.ascontiguousarray(np.stack([each.cells for each in columns], axis=1))
         firsts = np.append(0, np.cumsum(cells.max(axis=0).astype(np.int64) + 1))
-        data = cells, firsts, np.array([each.unordered for each in columns]), self.y, self.binary
+        data = cells, firsts, np.array([each.unordered for each in columns]), self.y, self.weights, self.binary
         held = [self.folds == fold for fold in np.unique(self.folds)]
 
         def without(rows: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:
@@ -78,6 +80,7 @@ class QuickModel(NamedTuple):
         return trial
 
     def slopes(self, scores: Floats) -> Floats:
-        """Each row's residual, and the curvature of its loss."""
+        """Each row's residual, and the curvature of its loss, both times its weight."""
         guesses = 1 / (1 + np.exp(-scores)) if self.binary else scores
-        return np.column_stack([self.y - guesses, guesses * (1 - guesses) if self.binary else np.ones(len(scores))])
+        curvatures = guesses * (1 - guesses) if self.binary else np.ones(len(scores))
+        return np.column_stack([self.y - guesses, curvatures]) * self.weights[:, None]

@@ -1,65 +1,10 @@
-"""Handing rows to a scikit-learn estimator, and explaining what it refuses."""
+"""Checking and copying a scikit-learn estimator, and explaining what it refuses."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-import numpy as np
-import polars as pl
-from numpy.typing import NDArray
-
-from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError, optional, quote
-from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.numerics.draws import splitmix64
-from polars_fe.step.bases.matrix import as_matrix
-
-
-class Examples(NamedTuple):
-    """The rows that have a target."""
-
-    columns: Sequence[str]
-    x: Floats
-    y: NDArray[Any]
-    classes: int
-    """How many the target has; 0 if it is continuous."""
-
-    @classmethod
-    def of(cls, frame: pl.DataFrame, columns: Sequence[str], labels: Labels, *, shuffle: int | None) -> Self:
-        """With a seed to `shuffle` by, the order of the rows follows from their values and that seed alone."""
-        y = labels.numbers()
-        rows = np.flatnonzero(~np.isnan(y))
-        x = as_matrix(frame, columns)
-        if shuffle is not None:
-            keys = pl.from_numpy(np.column_stack([x, y])[rows], orient="row")
-            rows = rows[keys.with_row_index().sort(keys.columns)["index"].to_numpy()]
-            rows = rows[np.argsort(splitmix64(len(rows), shuffle))]
-        if labels.classes is None:
-            return cls(columns, x[rows], y[rows], 0)
-        codes, dtype = y[rows].astype(np.int64), labels.classes.dtype
-        # The estimator may name classes in `class_weight`, or be a regressor of whole numbers.
-        named = labels.kind == "classes" and (dtype.is_integer() or kind_of(dtype) == "text")
-        return cls(columns, x[rows], np.array(labels.classes.to_list())[codes] if named else codes, len(labels.classes))
-
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """Turn an estimator's error into one of ours, which names the column at fault if there is one."""
-        with explaining():
-            try:
-                yield
-            except ValueError as error:
-                if "contains NaN" in str(error):
-                    self._refuse(np.isnan(self.x), "missing", "fill them first, as with `impute_median`")
-                if "contains infinity" in str(error):
-                    huge = np.abs(self.x) > np.finfo(np.float32).max
-                    self._refuse(huge, "infinite or huge", "cap them first, as with `outlier_clip`")
-                raise
-
-    def _refuse(self, wrong: Flags, kind: str, remedy: str) -> None:
-        for name, count in zip(self.columns, wrong.sum(axis=0), strict=True):
-            if count:
-                raise FeatureError(f"has {kind} values ({count:,}), which the model cannot take; {remedy}", column=name)
 
 
 @contextmanager
@@ -99,7 +44,13 @@ def splits_by_position(estimator: Any) -> bool:
     """Whether it holds a splitter of its own, such as `TimeSeriesSplit`, to which the order of the rows matters."""
     options = estimator.get_params() if hasattr(estimator, "get_params") else {}
     splitters = (value for name, value in options.items() if name.rpartition("__")[2] == "cv")
-    return any(not isinstance(value, int | str | None) for value in splitters)
+    return any(not isinstance(value, int | str | None) and not takes_groups(value) for value in splitters)
+
+
+def takes_groups(splitter: Any) -> bool:
+    """Whether it splits by `groups`, as `GroupKFold` does."""
+    routing = getattr(splitter, "get_metadata_routing", None)
+    return routing is not None and bool(routing().consumes("split", ["groups"]))
 
 
 def seeded(estimator: Any, seed: int) -> Any:

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
+from polars_fe.columns.names import as_list, col
 from polars_fe.columns.rounding import flattened, is_flat
+from polars_fe.columns.target import read_labels
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Flags, Floats
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.runtime.frames import Frame, height, read
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.moments import as_block, number_batches
@@ -25,31 +28,61 @@ class Pairs(NamedTuple):
     correlation: Floats
     """0 where either column is constant on the shared rows, and 1 on the diagonal."""
     shared: Floats
-    """How many rows each pair shares."""
+    """How many rows each pair shares, whatever they weigh."""
 
 
-def correlate(frame: Frame, columns: Sequence[str], method: Correlation) -> Pairs:
-    pairs = _pearson(frame, columns) if method == "pearson" else _by_ranks(frame, columns, method)
+class _Block(NamedTuple):
+    values: Floats
+    """A (columns, rows) array."""
+    weights: Floats | None
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, columns: Sequence[str], weight: str | None) -> "_Block":
+        weights = read_labels(rows, target=None, event=None, weight=weight, kinds=()).weights
+        return cls(as_block(rows)[: len(columns)], weights)
+
+    def at(self, rows: slice) -> "_Block":
+        return _Block(self.values[:, rows], None if self.weights is None else self.weights[rows])
+
+
+def correlate(frame: Frame, columns: Sequence[str], method: Correlation, weight: str | None = None) -> Pairs:
+    if weight is not None:
+        frame = frame.filter(col(weight).cast(pl.Float64).ne_missing(0))
+    pairs = _pearson(frame, columns, weight) if method == "pearson" else _by_ranks(frame, columns, method, weight)
     np.fill_diagonal(pairs.correlation, 1)
     return pairs._replace(correlation=pairs.correlation.clip(-1, 1))
 
 
-def _pearson(frame: Frame, columns: Sequence[str]) -> Pairs:
-    def blocks() -> Iterator[Floats]:
-        return (as_block(batch) for batch in number_batches(frame, columns))
+def ranked(values: Floats, weights: Floats | None) -> tuple[Integers, Floats]:
+    """Each value's place among the distinct ones, and the mean rank of each of those less the mean of all ranks."""
+    _, places = np.unique(values, return_inverse=True)
+    counts = np.bincount(places, weights)
+    return places, counts.cumsum() - counts / 2 - counts.sum() / 2
+
+
+def mid_ranks(values: Floats, weights: Floats | None) -> Floats:
+    """Centred on 0. Ties share their mean rank, and a row fills as many ranks as it weighs."""
+    places, ranks = ranked(values, weights)
+    return ranks[places]
+
+
+def _pearson(frame: Frame, columns: Sequence[str], weight: str | None) -> Pairs:
+    def blocks() -> Iterator[_Block]:
+        return (_Block.of(batch, columns, weight) for batch in number_batches(frame, [*columns, *as_list(weight)]))
 
     pairs, doubtful = _from_sums(_near_zero(blocks, len(columns)), len(columns))
     for first in np.flatnonzero(np.triu(doubtful, 1).any(axis=1)):
         others = np.flatnonzero(doubtful[first, first + 1 :]) + first + 1
-        x, *ys = as_block(read(frame, [columns[int(place)] for place in (first, *others)]))
-        pairs.correlation[first, others] = pairs.correlation[others, first] = [_one_pair(x, y) for y in ys]
+        names = [columns[int(place)] for place in (first, *others)]
+        (x, *ys), weights = _Block.of(read(frame, [*names, *as_list(weight)]), names, weight)
+        pairs.correlation[first, others] = pairs.correlation[others, first] = [_one_pair(x, y, weights) for y in ys]
     return pairs
 
 
-def _near_zero(blocks: Callable[[], Iterator[Floats]], width: int) -> Iterator[Floats]:
+def _near_zero(blocks: Callable[[], Iterator[_Block]], width: int) -> Iterator[_Block]:
     """Each column less the middle one of its first finite values, in units that keep its squares in range."""
     origin, low, high = np.full(width, np.nan), np.full(width, np.inf), np.full(width, -np.inf)
-    for block in blocks():
+    for block, _ in blocks():
         finite = np.isfinite(block)
         low = np.minimum(low, block.min(axis=1, where=finite, initial=np.inf))
         high = np.maximum(high, block.max(axis=1, where=finite, initial=-np.inf))
@@ -57,47 +90,55 @@ def _near_zero(blocks: Callable[[], Iterator[Floats]], width: int) -> Iterator[F
             origin[place] = np.quantile(block[place, finite[place]], 0.5, method="lower")
     unit = np.ldexp(1.0, -np.frexp(np.maximum(-low, high).clip(0))[1].clip(-1000))[:, None]
     flat = np.flatnonzero(is_flat(low, high))
-    for block in blocks():
+    for block, weights in blocks():
         block = block * unit - origin[:, None] * unit
         block[flat] = np.where(np.isfinite(block[flat]), 0.0, np.nan)
-        yield block
+        yield _Block(block, weights)
 
 
-def _from_sums(blocks: Iterable[Floats], width: int) -> tuple[Pairs, Flags]:
+def _from_sums(blocks: Iterable[_Block], width: int) -> tuple[Pairs, Flags]:
     """Pearson's correlations by matrix products, and the pairs whose shared rows lie too far from 0 for that."""
-    shared, sums, squares, products = np.zeros((4, width, width))
-    for block in blocks:
+    shared, sizes, sums, squares, products = np.zeros((5, width, width))
+    for block, weights in blocks:
         finite = np.isfinite(block)
         gappy = ~finite.all(axis=1)
         block[~finite] = 0
-        products += block @ block.T
+        weighted = block if weights is None else block * weights
+        products += weighted @ block.T
         present = finite[gappy].astype(np.float64)
-        for total, values in ((shared, finite.astype(np.float64)), (sums, block), (squares, np.square(block))):
+        terms = [(shared, finite.astype(np.float64)), (sums, weighted), (squares, weighted * block)]
+        if weights is not None:
+            terms.append((sizes, finite * weights))
+        for total, values in terms:
             np.add(total, values.sum(axis=1, keepdims=True), out=total, where=~gappy)
             total[:, gappy] += values @ present.T
-    means = sums / np.maximum(shared, 1)
+    means = sums / np.where(sizes > 0, sizes, np.maximum(shared, 1))
     spread = squares - sums * means
     doubtful = (spread < _CANCELLED * squares) & (shared > 1)
-    deviation = np.sqrt(spread.clip(0))
+    deviation = np.sqrt(spread.clip(0)) * (shared > 1)
     scale = deviation * deviation.T
     correlation = np.divide(products - sums * means.T, scale, out=np.zeros_like(scale), where=scale > 0)
     return Pairs((correlation + correlation.T) / 2, shared), (doubtful | doubtful.T) & (squares > 0) & (squares.T > 0)
 
 
-def _one_pair(x: Floats, y: Floats) -> float:
-    both = np.array([x, y]).compress(np.isfinite(x) & np.isfinite(y), axis=1)
+def _one_pair(x: Floats, y: Floats, weights: Floats | None) -> float:
+    shared = np.isfinite(x) & np.isfinite(y)
+    both = np.array([x, y]).compress(shared, axis=1)
     both -= both[:, :1]
     sizes = np.abs(both).max(axis=1, keepdims=True)
-    return float(np.corrcoef(both / sizes)[0, 1]) if sizes.all() else 0.0
+    if not sizes.all():
+        return 0.0
+    products = np.cov(both / sizes, ddof=0, aweights=None if weights is None else weights[shared])
+    return float(products[0, 1] / np.sqrt(products[0, 0] * products[1, 1]))
 
 
-def _by_ranks(frame: Frame, columns: Sequence[str], method: Correlation) -> Pairs:
+def _by_ranks(frame: Frame, columns: Sequence[str], method: Correlation, weight: str | None) -> Pairs:
     from polars_fe.kernels.rank_pairs import kendall_with, spearman_with
 
     width = len(columns)
     if method == "kendall":
         _check_work(width * (width - 1) // 2, height(frame))
-    values = as_block(read(frame, columns))
+    values, weights = whole = _Block.of(read(frame, [*columns, *as_list(weight)]), columns, weight)
     finite = np.isfinite(values)
     # Columns with the same gaps keep their ranks when paired, so a matrix product serves them.
     patterns: dict[bytes, int] = {}
@@ -107,22 +148,22 @@ def _by_ranks(frame: Frame, columns: Sequence[str], method: Correlation) -> Pair
     codes = np.zeros(values.shape, np.uint32)
 
     def rank(place: int) -> int:
-        _, dense, counts = np.unique(flattened(values[place, finite[place]]), return_inverse=True, return_counts=True)
-        codes[place, finite[place]] = dense + 1
-        values[place, finite[place]] = (counts.cumsum() - counts / 2 - len(dense) / 2)[dense]
-        return len(counts)
+        known = finite[place]
+        dense, ranks = ranked(flattened(values[place, known]), None if weights is None else weights[known])
+        codes[place, known], values[place, known] = dense + 1, ranks[dense]
+        return len(ranks)
 
     tops = np.array(parallel_map(rank, range(width)))
-    blocks = (values[:, start : start + _BLOCK_ROWS] for start in range(0, values.shape[1], _BLOCK_ROWS))
+    blocks = (whole.at(slice(start, start + _BLOCK_ROWS)) for start in range(0, values.shape[1], _BLOCK_ROWS))
     pairs, _ = _from_sums(blocks, width)
 
     def pair_up(column: int) -> None:
         others = np.flatnonzero(apart[column])
         if method == "kendall":
             order = np.argsort(codes[column])[np.count_nonzero(~finite[column]) :]
-            found = kendall_with(codes, tops, column, others, order)
+            found = kendall_with(codes, tops, column, others, order, weights)
         else:
-            found = spearman_with(codes, tops, column, others)
+            found = spearman_with(codes, tops, column, others, weights)
         pairs.correlation[column, others] = pairs.correlation[others, column] = found
 
     parallel_map(pair_up, np.flatnonzero(apart.any(axis=1)).tolist())

@@ -26,9 +26,10 @@ def score_features(
 ) -> pl.DataFrame:
     """Score each of `columns` against `target` by a `method`, and give `column, score, p_value`, best first.
 
-    The p-value is null where the method has none. The two χ² methods add `dof`, the degrees of freedom. They,
-    `gain_ratio` and `iv` take `weight`, the column that says how many rows each row stands for, so they can score a
-    table of counts.
+    The p-value is null where the method has none. The two χ² methods add `dof`, the degrees of freedom.
+
+    `weight` is a column that says how many rows each row stands for, so a table of counts is scored as it is. With
+    other weights, a p-value goes by the rows really seen. `mic`, and `mutual_info` of a quantity, refuse a weight.
 
     - `variance`: over n; needs no target.
     - `pearson`, `spearman`, `kendall` (tau-b): signed, and ranked by absolute value.

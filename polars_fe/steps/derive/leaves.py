@@ -1,7 +1,7 @@
 """The leaves of decision trees as features."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple
@@ -10,14 +10,19 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import Schema
+from polars_fe.columns.sampling import by_effective_size
 from polars_fe.columns.target import Event, Labels
-from polars_fe.numerics.estimators import Examples, check_model, seeded, sklearn
+from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.estimators import check_model, seeded, sklearn
+from polars_fe.numerics.examples import Examples
+from polars_fe.numerics.fitting import check_weight, draws, fit_copy, leaf_size
 from polars_fe.numerics.forest import Forest
 from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
-from polars_fe.step.options import Seed, TreeCount, Within
+from polars_fe.step.options import Names, Seed, TreeCount, Within
 from polars_fe.step.protocol import Fitted
+from polars_fe.step.roles import Role
 
 _LEAST_LEAF = 20
 _LEARNING_RATE = 0.3  # At the usual 0.1, neighbouring trees repeat each other's splits.
@@ -43,6 +48,8 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     - `trees`: The number of trees in a built-in model. Boosting grows so many per class if there are over two classes.
     - `max_depth`: The greatest depth of a tree in a built-in model.
     - `name`: The text that the new columns' names begin with.
+    - `fold_by`: The column or columns, such as a customer id, whose rows are not separate evidence for a split, and
+      stay on one side when a model stops early. By default they are the `ids` that the pipeline declares.
 
     >>> frame = pl.DataFrame({"x": range(100), "y": [0] * 50 + [1] * 50})
     >>> frame.fe.derive_leaves("x", target="y", trees=1)["leaf_0"].gather([0, 49, 50, 99]).to_list()
@@ -60,22 +67,28 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     max_depth: Annotated[int, Within(1, 1000)] = 3
     name: str = "leaf"
     event: Event | None = None
+    weight: str | None = None
+    fold_by: Names | None = None
     seed: Seed = 0
 
     def check(self) -> None:
         check_model(self, ("boosting", "forest"), ("trees", "max_depth"))
         self.check_width(getattr(self.model, "n_estimators", None) or self.trees, "grow fewer trees")
 
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if not isinstance(self.model, str) and not self.lost_options:
+            check_weight(self.model, self.weight)
+
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return True
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> Forest:
-        examples = Examples.of(frame, columns, labels, shuffle=self.seed)
+        examples = Examples.of(frame, columns, labels, self.seed, ids=self.named(Role.FOLD))
         with examples.explaining():
             if not isinstance(self.model, str):
                 # Histogram boosters fail on an empty column. No tree splits on a constant either.
                 x = np.where(np.isnan(examples.x).all(axis=0), 0, examples.x)
-                forest = Forest.of(seeded(self.model, self.seed).fit(x, examples.y))
+                forest = Forest.of(fit_copy(seeded(self.model, self.seed), examples._replace(x=x)))
             else:
                 forest = self._boost(examples) if self.model == "boosting" else self._bag(examples)
         trees, leaves = len(forest.roots), forest.leaf_count
@@ -122,39 +135,64 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     def _boost(self, examples: Examples) -> Forest:
         ensemble = sklearn("ensemble")
         kind = ensemble.GradientBoostingClassifier if examples.classes else ensemble.GradientBoostingRegressor
-        model = kind(learning_rate=_LEARNING_RATE, **self._growth(examples, max(_variances(examples))))
+        model = kind(
+            learning_rate=_LEARNING_RATE, **self._growth(examples, max(_variances(examples)) / _evidence(examples))
+        )
         # Boosting takes no missing values, so they stand below all others, where every split sends them left.
         lowest = np.fmin.reduce(examples.x, axis=0, initial=0)
-        forest = Forest.of(model.fit(np.where(np.isnan(examples.x), 2 * lowest - 1, examples.x), examples.y))
+        forest = Forest.of(
+            fit_copy(model, examples._replace(x=np.where(np.isnan(examples.x), 2 * lowest - 1, examples.x)))
+        )
         return replace(forest, missing_left=np.ones_like(forest.missing_left))
 
     def _bag(self, examples: Examples) -> Forest:
         ensemble = sklearn("ensemble")
         kind = ensemble.RandomForestClassifier if examples.classes else ensemble.RandomForestRegressor
-        # Drawing rows with replacement doubles what noise can gain.
-        model = kind(n_jobs=pl.thread_pool_size(), **self._growth(examples, 2 * sum(_variances(examples))))
-        return Forest.of(model.fit(examples.x, examples.y))
+        if examples.classes and examples.weights is not None and examples.inflation != 1:
+            # A few heavy rows, drawn or not, would make a leaf look pure by luck.
+            codes = np.unique(examples.y, return_inverse=True)[1]
+            examples = examples._replace(weights=by_effective_size(codes, examples.weights), inflation=1.0)
+        # Drawing rows with replacement adds to what noise can gain: as much again, without weights or ids.
+        chance = sum(_variances(examples)) * (1 / _evidence(examples) + 1 / draws(examples))
+        drawn = None if examples.weights is None else draws(examples)
+        model = kind(n_jobs=pl.thread_pool_size(), max_samples=drawn, **self._growth(examples, chance))
+        return Forest.of(fit_copy(model, examples))
 
-    def _growth(self, examples: Examples, impurity: float) -> dict[str, Any]:
-        rows, width = examples.x.shape
-        # A split of noise gains impurity * chi2 / rows, and the greatest of m such chi2 is near 2 ln m.
-        chance = 2 * math.log(1000 * width)
+    def _growth(self, examples: Examples, chance: float) -> dict[str, Any]:
+        """A split of noise gains `chance` times a chi2."""
         # Chi2 holds only where a leaf expects five events; a smaller one looks pure by luck.
-        least = math.ceil(5 / max(_variances(examples))) if examples.classes else _LEAST_LEAF
+        least = 5 / max(_variances(examples)) if examples.classes else _LEAST_LEAF
         return {
             "n_estimators": self.trees,
             "max_depth": self.max_depth,
-            "min_samples_leaf": least,
-            "min_impurity_decrease": impurity * chance / rows,
+            **leaf_size(examples, math.ceil(least * (examples.seen / _evidence(examples)))),
+            # The greatest of m such chi2 is near 2 ln m.
+            "min_impurity_decrease": chance * 2 * math.log(1000 * len(examples.columns)),
             "random_state": self.seed,
         }
 
 
-def _variances(examples: Examples) -> list[float]:
+def _residuals(examples: Examples) -> Iterator[Floats]:
     """Of a continuous target, or of the indicator of each class."""
-    if not examples.classes:
-        return [float(examples.y.var())]
-    return [share * (1 - share) for share in np.unique(examples.y, return_counts=True)[1] / len(examples.y)]
+    outcomes = (examples.y == each for each in np.unique(examples.y)) if examples.classes else [examples.y]
+    for outcome in outcomes:
+        yield outcome - np.average(outcome, weights=examples.weights)
+
+
+def _variances(examples: Examples) -> list[float]:
+    return [float(np.average(each**2, weights=examples.weights)) for each in _residuals(examples)]
+
+
+def _evidence(examples: Examples) -> float:
+    """How many separate rows the examples are worth. The rows of an id count for less, the more their targets agree."""
+    if not examples.shares_ids:
+        return examples.seen
+    together = apart = 0.0
+    for residuals in _residuals(examples):
+        terms = residuals if examples.weights is None else residuals * examples.weights
+        together += np.sum(np.bincount(examples.entities, terms) ** 2)
+        apart += np.sum(terms**2)
+    return examples.seen * (apart / together if together > apart else 1)
 
 
 def _leaves_by_tree(forest: Forest) -> list[range]:

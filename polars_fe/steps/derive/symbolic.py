@@ -14,14 +14,15 @@ from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.estimators import Examples
+from polars_fe.numerics.examples import Examples
+from polars_fe.numerics.pairwise import mid_ranks
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.step.bases.widening import Widening
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, NonNegative, Rounds, Seed, Within
 from polars_fe.step.protocol import Context, Fitted
-from polars_fe.steps.derive.lines import least_absolute, least_squares
+from polars_fe.steps.derive.lines import least_absolute, least_squares, median
 
 Function = Literal[
     "add", "sub", "mul", "div", "sqrt", "log", "abs", "neg", "inv", "max", "min", "sin", "cos", "tan", "exp"
@@ -101,6 +102,7 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
     parsimony: NonNegative = 0.001
     name: str = "symbolic"
     event: Event | None = None
+    weight: str | None = None
     seed: Seed = 0
 
     def check(self) -> None:
@@ -118,9 +120,10 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
         return sorted({name for tree in state.trees for name in _columns(tree)})
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> SymbolicFormulas:
+        finalists = max(self.n, self.population // 10, 2)
         search = optional("gplearn.genetic", extra="models").SymbolicTransformer(
-            n_components=self.n,
-            hall_of_fame=max(self.n, self.population // 10, 2),
+            n_components=finalists,
+            hall_of_fame=finalists,
             population_size=self.population,
             generations=self.generations,
             function_set=tuple(_exp() if name == "exp" else name for name in self.functions),
@@ -129,15 +132,16 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
             low_memory=True,
             random_state=self.seed,
         )
-        frame = read(frame, [*columns, self.target])
+        frame = read(frame, [*columns, *self.label_columns])
         labels = self.read_labels(frame)
         # The search draws columns by position. In the order of their medians, renaming one seldom changes the draws.
-        medians = np.median(Examples.of(frame, columns, labels, shuffle=None).x, axis=0)
-        columns = [columns[index] for index in np.argsort(medians, kind="stable")]
-        examples = Examples.of(frame, columns, labels, shuffle=self.seed)
+        examples = Examples.of(frame, columns, labels, self.seed)
+        medians = [median(each, examples.weights) for each in examples.x.T]
+        examples = examples.only(np.argsort(medians, kind="stable").tolist())
         # A formula that overflows scores 0, and dies out.
         with examples.explaining(), np.errstate(all="ignore"):
-            found = [self._finished(each, examples) for each in search.fit(examples.x, examples.y)]
+            programs = list(search.fit(examples.x, examples.y, examples.weights))
+            found = [self._finished(each, examples) for each in self._least_alike(programs, examples)]
         found.sort(key=lambda pair: pair[1], reverse=self.metric in ("pearson", "spearman"))
         return SymbolicFormulas(
             trees=[tree for tree, _ in found],
@@ -166,11 +170,37 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
         return pl.DataFrame({"column": names, "formula": formulas, "score": fitted.state.scores})
 
     def _fitness(self) -> Any:
-        if self.metric == "mae":
-            make_fitness = optional("gplearn.fitness", extra="models").make_fitness
-            return make_fitness(function=_absolute_error_saved, greater_is_better=True, wrap=False)
+        def rank_correlation(y: Floats, values: Floats, weights: Floats) -> float:
+            """gplearn's own ranks count each row once."""
+            ranks = np.array([mid_ranks(y, weights), mid_ranks(values, weights)])
+            return 0.0 if np.isnan(values).any() else float(np.nan_to_num(_likeness(ranks, weights)[0, 1]))
+
+        def absolute_error_saved(y: Floats, values: Floats, weights: Floats) -> float:
+            """The share of the median's error that a formula removes."""
+            given = None if self.weight is None else weights
+            with np.errstate(all="ignore"):
+                baseline = least_absolute(values, y, 0, given).error
+                return 1 - least_absolute(values, y, _SEARCH_ROUNDS, given).error / baseline if baseline else 0.0
+
         # The least squared error of a line falls as the correlation rises.
-        return "pearson" if self.metric == "mse" else self.metric
+        if self.metric in ("pearson", "mse"):
+            return "pearson"
+        function = absolute_error_saved if self.metric == "mae" else rank_correlation
+        make_fitness = optional("gplearn.fitness", extra="models").make_fitness
+        return make_fitness(function=function, greater_is_better=True, wrap=False)
+
+    def _least_alike(self, best_first: list[Any], examples: Examples) -> list[Any]:
+        """Drop the worse of the two most correlated formulas until `n` are left. gplearn would ignore the weights."""
+        values = [program.execute(examples.x) for program in best_first]
+        if self.metric == "spearman":
+            values = [mid_ranks(each, examples.weights) for each in values]
+        likeness = _likeness(np.array(values), examples.weights)
+        likeness[np.isnan(likeness.diagonal())] = 2  # A constant goes first.
+        likeness = np.tril(np.nan_to_num(likeness).round(12), -1)
+        kept = list(range(len(best_first)))
+        while len(kept) > self.n:
+            del kept[-1 - likeness[np.ix_(kept, kept)].max(axis=1)[::-1].argmax()]
+        return [best_first[place] for place in kept]
 
     def _finished(self, program: Any, examples: Examples) -> tuple[Tree, float]:
         """A formula as it is kept, and its score."""
@@ -178,15 +208,17 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
         if self.metric in ("pearson", "spearman"):
             return tree, float(program.raw_fitness_)
         x, y = program.execute(examples.x), examples.y.astype(np.float64)
-        line = least_squares(x, y) if self.metric == "mse" else least_absolute(x, y, _FINAL_ROUNDS)
+        weights = examples.weights
+        line = least_squares(x, y, weights) if self.metric == "mse" else least_absolute(x, y, _FINAL_ROUNDS, weights)
         return ["add", ["mul", line.slope, tree], line.intercept] if line.slope else line.intercept, line.error
 
 
-def _absolute_error_saved(y: Floats, values: Floats, weights: Floats) -> float:
-    """The share of the median's error that a formula removes. gplearn passes weights, which are all 1."""
+def _likeness(lines: Floats, weights: Floats | None) -> Floats:
+    """The absolute correlations, with NaN for a constant."""
     with np.errstate(all="ignore"):
-        baseline = least_absolute(values, y, 0).error
-        return 1 - least_absolute(values, y, _SEARCH_ROUNDS).error / baseline if baseline else 0.0
+        products = np.cov(lines, ddof=0, aweights=weights)
+        deviations = np.sqrt(products.diagonal())
+        return np.asarray(np.abs(products / deviations / deviations[:, None]))
 
 
 def _exp() -> Any:

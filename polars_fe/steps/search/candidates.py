@@ -75,7 +75,10 @@ def _is_nearly(result: Floats, operand: Floats) -> bool:
 
 
 def _of_keys(numbers: Sequence[Feature], keys: Sequence[Feature]) -> Iterator[Feature]:
-    """Counts, means, the distances from those, and crosses."""
+    """Counts, means, the distances from those, and crosses.
+
+    Each row counts once here. A sampling weight follows from the row's target, and would carry that into the formula.
+    """
     for key in keys:
         assert key.codes is not None
         yield Feature(
@@ -117,10 +120,11 @@ def _explained(cells: NDArray[np.uint8], slopes: Floats) -> float:
     return float(((gradients**2 - squares) / (curvatures + 1)).sum())
 
 
-def level_means(codes: Integers, values: Floats, levels: int) -> Floats:
+def level_means(codes: Integers, values: Floats, levels: int, weights: Floats | None = None) -> Floats:
     """A level without a value has the mean of all."""
     known = ~np.isnan(values)
-    counts = np.bincount(codes[known], minlength=levels)
+    codes, own = codes[known], None if weights is None else weights[known]
+    counts = np.bincount(codes, own, levels)
     # Divided first, so that huge values do not overflow.
-    means = np.bincount(codes[known], values[known] / counts[codes[known]], levels)
-    return np.where(counts > 0, means, (means * (counts / max(counts.sum(), 1))).sum())
+    means = np.bincount(codes, values[known] / (counts[codes] if own is None else counts[codes] / own), levels)
+    return np.where(counts > 0, means, (means * (counts / (counts.sum() or 1))).sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated
 
 import numpy as np
@@ -12,11 +13,13 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
 from polars_fe.columns.levels import levels_of, position
 from polars_fe.columns.names import Schema
 from polars_fe.columns.rounding import flattened
-from polars_fe.columns.target import Event
+from polars_fe.columns.sampling import by_effective_size, inflation
+from polars_fe.columns.target import Event, Labels
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.boosting import QuickModel
-from polars_fe.numerics.draws import splitmix64
-from polars_fe.numerics.folds import deal_folds
+from polars_fe.numerics.draws import Keys, branch
+from polars_fe.numerics.fingerprints import Fingerprints
+from polars_fe.numerics.folds import deal_entities, deal_rows, entity_keys
 from polars_fe.ops.core import Field, Op
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, column_of, read
@@ -28,13 +31,15 @@ from polars_fe.step.roles import Role
 from polars_fe.steps.encode.levels import as_text, with_missing
 from polars_fe.steps.search.candidates import Feature, level_means
 from polars_fe.steps.search.terms import Term
-from polars_fe.steps.search.trials import search
+from polars_fe.steps.search.trials import Judges, search
 
 _FOLDS = 3
 _PARTS = 4
 """Each fold is dealt into so many parts, and proposals never see one of them."""
 _FEWEST_ROWS = 100
 _ROWS_TO_A_LEVEL = 5
+_MANY_IDS = 1000
+_BEYOND_CHANCE = 4
 
 
 class FoundFormulas(Record):
@@ -58,6 +63,8 @@ class DeriveSearch(Step[FoundFormulas]):
     - `n`: The greatest number of formulas to add.
     - `name`: The text that the new columns' names begin with.
     - `max_rows`: The search reads a random sample of at most this many rows. Counts and means are still of all rows.
+    - `weight`: The column that says how many rows each row counts for, in the model and in counts and means. Where it
+      follows from the target, as when one class was undersampled, no count is tried, since it would show the target.
 
     >>> frame = pl.select(debt=pl.int_range(999) * 37 % 101 + 1, income=pl.int_range(999) % 97 + 1)
     >>> frame = frame.with_columns(burden=pl.col("debt") / pl.col("income") > 0.7)
@@ -69,6 +76,7 @@ class DeriveSearch(Step[FoundFormulas]):
     n: Annotated[int, Within(1, 100)] = 10
     name: str = "search"
     event: Event | None = None
+    weight: str | None = None
     max_rows: Annotated[int, Within(_FEWEST_ROWS, 10**9)] = 50_000
     fold_by: Names | None = None
     seed: Seed = 0
@@ -99,26 +107,43 @@ class DeriveSearch(Step[FoundFormulas]):
         labels = self.read_labels(beside)
         candidates = (each for batch in column_batches(frame, columns) for each in read(frame, batch))
         ids = read(beside, self.named(Role.FOLD))
-        y, parts = labels.numbers(), deal_folds(candidates, ids, labels, _FOLDS * _PARTS, self.seed).astype(np.int64)
-        rows = labelled = np.flatnonzero(~np.isnan(y))
-        if len(rows) > self.max_rows:
-            rows = np.sort(rows[np.argpartition(splitmix64(len(rows), self.seed + 1), self.max_rows)[: self.max_rows]])
-        y, parts = y[rows], parts[rows]
+        row_keys = Fingerprints.of(chain(candidates, ids), beside.height).keys(labels, self.seed)
+        labelled = np.flatnonzero(labels.used(beside.height))
+        places, parts, entities = self._sample(row_keys[labelled], ids[labelled] if ids.width else None)
+        rows = labelled[places]
+        sample = labels.at(rows)
+        y = sample.numbers()
         if len(rows) < _FEWEST_ROWS or np.ptp(parts % _FOLDS) == 0 or y.min() == y.max():
             return FoundFormulas(terms=[], gains=[])
         if labels.kind != "binary":
             y = y / np.abs(y).max()
             y = (y - y.mean()) / y.std()
+        weights = _weights_as_seen(sample)
         features = [
             _feature(each.gather(rows)) for batch in column_batches(frame, columns) for each in read(frame, batch)
         ]
         keys = [str(each.term) for each in features if each.codes is not None and _is_key(each.codes)]
-        model = QuickModel(y, labels.kind == "binary", parts % _FOLDS)
+        model = QuickModel(y, labels.kind == "binary", parts % _FOLDS, weights)
+        judges = Judges(entities, weights, parts // _FOLDS == _PARTS - 1)
+        barred = [str(Term(function="count", operands=[key])) for key in keys] if _tell(sample.weights, y) else []
         with np.errstate(all="ignore"):
-            kept = search(features, keys, model, parts // _FOLDS == _PARTS - 1, self.n, context.report)
+            kept = search(features, keys, model, judges, barred, self.n, context.report)
         kept.sort(key=lambda each: -each[1])
-        terms = [_learned(feature.term, frame, labelled) for feature, _ in kept if isinstance(feature.term, Term)]
+        terms = [_learned(feature.term, frame, labels) for feature, _ in kept if isinstance(feature.term, Term)]
         return FoundFormulas(terms=terms, gains=[gain for _, gain in kept])
+
+    def _sample(self, row_keys: Keys, ids: pl.DataFrame | None) -> tuple[Integers, Integers, Integers]:
+        """Up to `max_rows` places in random order, and for each its part and the number of its entity."""
+        draws = branch(row_keys, 1)
+        if ids is None:
+            places = np.argsort(draws)[: self.max_rows]
+            return places, deal_rows(row_keys[places], _FOLDS * _PARTS).astype(np.int64), np.arange(len(places))
+        entities = np.unique(branch(entity_keys(ids, self.seed), 1), return_inverse=True)[1]
+        # Whole ids are drawn, unless so few would fit that the sample would say little of the others.
+        whole = (entities.max() + 1) * self.max_rows >= _MANY_IDS * len(entities)
+        places = (np.lexsort((draws, entities)) if whole else np.argsort(draws))[: self.max_rows]
+        places = places[np.argsort(draws[places])]
+        return places, deal_entities(ids, _FOLDS * _PARTS, self.seed)[places].astype(np.int64), entities[places]
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[FoundFormulas]) -> Mapping[str, Op]:
         return {
@@ -142,6 +167,22 @@ def _is_key(codes: Integers) -> bool:
     return 1 < len(np.unique(codes)) <= len(codes) / _ROWS_TO_A_LEVEL
 
 
+def _weights_as_seen(sample: Labels) -> Floats:
+    """At its full weight, an undersampled class would hide what the rows of the other can teach."""
+    if sample.weights is None:
+        return np.ones(len(sample.numbers()))
+    if sample.codes is not None:
+        return by_effective_size(sample.codes, sample.weights)
+    return sample.weights / inflation(sample, sample.weights)
+
+
+def _tell(weights: Floats | None, y: Floats) -> bool:
+    """Whether the weights say something of the target, beyond chance."""
+    if weights is None or not np.ptp(weights):
+        return False
+    return bool(abs(np.corrcoef(weights, y)[0, 1]) * np.sqrt(len(y)) > _BEYOND_CHANCE)
+
+
 def _numbers(rows: pl.DataFrame, name: str) -> Floats:
     x = Column.of(name, rows.schema)
     return flattened(column_of(rows, x.finite.number).to_numpy(writable=True), x.dtype)
@@ -152,22 +193,24 @@ def _codes(rows: pl.DataFrame, name: str) -> tuple[pl.Series, Integers]:
     return levels, column_of(rows, position(Column.of(name, rows.schema), levels)).to_numpy().astype(np.int64)
 
 
-def _learned(term: Term, frame: Frame, labelled: Integers) -> Term:
+def _learned(term: Term, frame: Frame, labels: Labels) -> Term:
     """With its counts, means or crossed levels, from all the rows that have a target."""
     if term.function not in ("count", "mean", "cross"):
         return replace(
             term,
-            operands=[each if isinstance(each, str) else _learned(each, frame, labelled) for each in term.operands],
+            operands=[each if isinstance(each, str) else _learned(each, frame, labels) for each in term.operands],
         )
     names = list(map(str, term.operands))
-    rows = read(frame, names)[labelled]
+    rows = read(frame, names)
+    labelled = np.flatnonzero(labels.used(rows.height))
+    rows, weights = rows[labelled], labels.at(labelled).weights
     levels, codes = _codes(rows, names[-1])
     if term.function == "cross":
         firsts = _codes(rows, names[0])[0]
         pairs = [f"{a!r}, {b!r}" for a in as_text(firsts) for b in as_text(levels)]
         return replace(term, levels=[firsts, levels], values=pl.Series(pairs))
     if term.function == "count":
-        values = np.bincount(codes, minlength=levels.len() + 1) * 1.0
+        values = np.bincount(codes, weights, levels.len() + 1) * 1.0
     else:
-        values = level_means(codes, _numbers(rows, names[0]), levels.len() + 1)
+        values = level_means(codes, _numbers(rows, names[0]), levels.len() + 1, weights)
     return replace(term, levels=[levels], values=pl.Series(values))

@@ -1,6 +1,7 @@
 """Trying formulas one by one in a quick model, and keeping those that help it on rows that it did not learn from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,33 +20,54 @@ _ALL_Z = 2.0
 """How many standard errors the fall in loss must be: for each formula, and for all together."""
 
 
+class Judges(NamedTuple):
+    """What says whether a fall in the rows' losses is more than chance."""
+
+    entities: Integers
+    """A number for each id, or else for each row."""
+    weights: Floats
+    unseen: Flags
+    """The rows that proposals never look at."""
+
+    def z(self, fall: Floats, rows: Flags | slice = slice(None)) -> float:
+        """The sum over its standard error. An entity is one observation, whatever its rows and their weights."""
+        fall, weights = fall[rows], self.weights[rows]
+        if not len(fall):
+            return 0.0
+        deviations = np.bincount(self.entities[rows], fall - weights * (fall.sum() / weights.sum()))
+        error = np.sqrt(np.sum(deviations**2))
+        return float(fall.sum() / error) if error and np.ptp(self.entities[rows]) else 0.0
+
+
 def search(
     columns: Sequence[Feature],
     keys: Sequence[str],
     model: QuickModel,
-    unseen: Flags,
+    judges: Judges,
+    barred: Collection[str],
     n: int,
     report: Callable[[float], None],
 ) -> list[tuple[Feature, float]]:
-    """Up to `n` formulas, each with the share of the loss that it removed. Proposals never look at `unseen` rows."""
+    """Up to `n` formulas, each with the share of the loss that it removed. None of them is `barred`."""
+    unseen = judges.unseen
     features, binned = list(columns), [each.binned() for each in columns]
     first = best = model.tried(binned)
     kept: list[tuple[Feature, float]] = []
-    tried: set[str] = set()
+    tried = set(barred)
     while len(kept) < n:
         before = len(kept)
         for feature in _proposals(features, binned, keys, model, best, np.flatnonzero(~unseen), tried):
             tried.add(str(feature.term))
             trial = model.tried([*binned, own := feature.binned()])
             fall = best.losses - trial.losses
-            if len(kept) < n and _z(fall) > _EACH_Z and fall[unseen].sum() > 0:
+            if len(kept) < n and judges.z(fall) > _EACH_Z and fall[unseen].sum() > 0:
                 kept.append((feature, float(fall.sum() / first.losses.sum())))
                 features, binned, best = [*features, feature], [*binned, own], trial
                 report(len(kept) / n)
         if len(kept) == before:
             break
     fall = first.losses - best.losses
-    return kept if _z(fall) > _ALL_Z and _z(fall[unseen]) > _EACH_Z else []
+    return kept if judges.z(fall) > _ALL_Z and judges.z(fall, unseen) > _EACH_Z else []
 
 
 def _proposals(
@@ -73,8 +95,3 @@ def _proposals(
     gains = searcher.tried([*known, *new], trees=_RANKING_TREES).gains[len(known) :]
     ranked = list(listed.values())
     return [ranked[place] for place in np.argsort(-gains, kind="stable")[:_TRIED_IN_A_ROUND] if gains[place] > 0]
-
-
-def _z(fall: Floats) -> float:
-    spread = fall.std() if len(fall) else 0
-    return float(fall.mean() / spread * np.sqrt(len(fall))) if spread else 0.0

@@ -89,6 +89,7 @@ class SelectVariance(Selector):
     """
 
     threshold: NonNegative | str = 0
+    weight: str | None = None
 
     def check(self) -> None:
         check_threshold(self.threshold)

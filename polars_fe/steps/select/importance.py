@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.numerics.estimators import Examples, explaining, sklearn
+from polars_fe.numerics.draws import splitmix64, uniform
+from polars_fe.numerics.estimators import explaining, sklearn
+from polars_fe.numerics.examples import Examples
+from polars_fe.numerics.fitting import Scorer, fit_copy
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.step.options import Finite, Positive, Rounds
 from polars_fe.step.protocol import Context
@@ -19,7 +23,6 @@ from polars_fe.steps.select.trials import (
     ModelSelector,
     Trial,
     ValidatingSelector,
-    default_scoring,
     defined,
     final_model,
     forest_model,
@@ -71,6 +74,10 @@ class SelectModel(ModelSelector):
                 raise FeatureError("`penalties` lists values to fit with; give at least one, and leave out `prefit`")
             _penalty_option(self.estimator)
 
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if not self.prefit:
+            super().check_schema(schema, columns)
+
     def default_estimator(self, examples: Examples) -> Any:
         return forest_model(examples)
 
@@ -90,7 +97,7 @@ class SelectModel(ModelSelector):
         for penalty in sorted(set(self.penalties)):
             context.report(len(rows) / len(self.penalties))
             model = sklearn("base").clone(trial.model).set_params(**{option: penalty})
-            kept = self._select(model.fit(trial.examples.x, trial.examples.y), columns).selected
+            kept = self._select(fit_copy(model, trial.examples), columns).selected
             rows.append((float(penalty), len(kept), kept))
         name = option.rpartition("__")[2]
         return pl.DataFrame(rows, {name: pl.Float64, "kept": pl.Int32, "columns": pl.List(pl.String)}, orient="row")
@@ -146,6 +153,10 @@ class SelectPermutation(ValidatingSelector):
         if self.prefit and self.cv != SelectPermutation.cv:
             raise FeatureError("prefit=True scores the estimator on all the rows, without folds; leave out `cv`")
 
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if not self.prefit:
+            super().check_schema(schema, columns)
+
     def default_estimator(self, examples: Examples) -> Any:
         return forest_model(examples)
 
@@ -167,35 +178,58 @@ class SelectPermutation(ValidatingSelector):
             for train, test in trial.folds:
                 context.report(len(losses) / len(trial.folds))
                 model = trial.fit(range(len(columns)), train)
-                scorer = sklearn("metrics").check_scoring(model, trial.scoring)
-                losses.append(self._losses(model, scorer, trial.examples.x[test], trial.examples.y[test]))
+                losses.append(self._losses(model, trial.scorer, trial.examples.at(test)))
         return np.asarray(np.mean(losses, axis=0))
 
     def _losses_of_fitted(self, frame: Frame, columns: Sequence[str]) -> Floats:
-        frame, model = read(frame, [*columns, self.target]), self.estimator
+        frame, model = read(frame, [*columns, *self.label_columns]), self.estimator
         labels = self.read_labels(frame)
-        examples = Examples.of(frame, columns, labels, shuffle=self.seed)
-        y = examples.y
+        examples = Examples.of(frame, columns, labels, self.seed)
         # Two classes have become 0 and 1, but the estimator may know them by their names.
         names = labels.classes.to_list() if labels.classes is not None and labels.kind == "binary" else None
         if names is not None and set(names) == set(getattr(model, "classes_", ())):
-            y = np.array(names)[y]
+            examples = examples._replace(y=np.array(names)[examples.y])
         with examples.explaining():
-            scorer = sklearn("metrics").check_scoring(model, self.scoring or default_scoring(model, examples))
+            scorer = self.scorer(model, examples, self.scoring)
 
-            def score_with_names(model: Any, x: Floats, y: Any) -> Any:
-                return scorer(model, pl.from_numpy(x, list(columns), orient="row"), y)
+            def score_with_names(model: Any, rows: Examples) -> float:
+                named: Any = pl.from_numpy(rows.x, list(columns), orient="row")
+                return scorer(model, rows._replace(x=named))
 
-            named = hasattr(model, "feature_names_in_")
-            return self._losses(model, score_with_names if named else scorer, examples.x, y)
+            return self._losses(model, score_with_names if hasattr(model, "feature_names_in_") else scorer, examples)
 
-    def _losses(self, model: Any, scorer: Any, x: Floats, y: Any) -> Floats:
+    def _losses(self, model: Any, scorer: Scorer, held: Examples) -> Floats:
         """For each column and repeat."""
-        baseline = defined(scorer(model, x, y))
-        found = sklearn("inspection").permutation_importance(
-            model, x, y, scoring=scorer, n_repeats=self.repeats, random_state=self.seed
-        )
-        return np.where(abs(defined(found.importances)) > _ROUNDING * abs(baseline), found.importances, 0)
+        baseline = defined(np.asarray(scorer(model, held)))
+        if held.weights is None:
+            losses = (
+                sklearn("inspection")
+                .permutation_importance(
+                    model,
+                    held.x,
+                    held.y,
+                    scoring=lambda model, x, _: scorer(model, held._replace(x=x)),
+                    n_repeats=self.repeats,
+                    random_state=self.seed,
+                )
+                .importances
+            )
+        else:
+            losses = baseline - self._redrawn_scores(model, scorer, held, held.weights)
+        return np.where(abs(defined(losses)) > _ROUNDING * abs(baseline), losses, 0)
+
+    def _redrawn_scores(self, model: Any, scorer: Scorer, held: Examples, weights: Floats) -> Floats:
+        """Each row takes the value of one that is drawn by its weight. A shuffle would ignore how common values are."""
+        ends, x = np.cumsum(weights), held.x.copy()
+        shares = uniform(splitmix64(self.repeats * len(x), self.seed)).reshape(self.repeats, -1)
+        donors = np.searchsorted(ends, shares * ends[-1])
+        scores = np.empty((x.shape[1], self.repeats))
+        for place, column in enumerate(held.x.T):
+            for repeat, rows in enumerate(donors):
+                x[:, place] = column[rows]
+                scores[place, repeat] = scorer(model, held._replace(x=x))
+            x[:, place] = column
+        return scores
 
 
 def _check_prefit(prefit: bool, estimator: Any) -> None:

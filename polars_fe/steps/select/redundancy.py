@@ -57,6 +57,7 @@ class SelectUncorrelated(Selector):
     target: str | None = None
     score: MethodName = "f"
     event: Event | None = None
+    weight: str | None = None
 
     def check(self) -> None:
         if self.target is None and (self.event is not None or self.score not in ("f", "variance")):
@@ -67,11 +68,11 @@ class SelectUncorrelated(Selector):
             frame = frame.filter(~Column.of(self.target, frame.collect_schema()).missing)
         names, scores = list(columns), None
         if self.target is not None or self.score == "variance":
-            scorer = ScoreFeatures(target=self.target, method=self.score, event=self.event)
+            scorer = ScoreFeatures(target=self.target, method=self.score, event=self.event, weight=self.weight)
             scorer.check_schema(frame.collect_schema(), columns)
             ranking = scorer.fit(frame, columns, context).ranking
             names, scores = ranking["column"].to_list(), ranking["score"].to_list()
-        correlation, shared = correlate(frame, names, self.method)
+        correlation, shared = correlate(frame, names, self.method, self.weight)
         enough = np.minimum(_LEAST_SHARED, np.maximum.outer(shared.diagonal(), shared.diagonal()) / 2)
         strength = np.where(shared >= enough, np.abs(correlation), 0)
         kept, closest = np.zeros(len(names), bool), np.zeros(len(names), np.int64)
@@ -109,13 +110,14 @@ class SelectVif(Selector):
     """
 
     threshold: Positive = 10
+    weight: str | None = None
 
     def check(self) -> None:
         if self.threshold < 1:
             raise FeatureError(f"`threshold` must be at least 1, the least that a VIF can be; got {self.threshold}")
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return CoMoments(columns)
+        return CoMoments(columns, weight=self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
         (moments,) = found["by_class"]

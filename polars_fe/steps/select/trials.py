@@ -1,6 +1,5 @@
 """What the selectors that fit models share: the model, its folds, its score and its importances."""
 
-import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
@@ -8,12 +7,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Event, TargetKind
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.estimators import Examples, check_estimator, seeded, sklearn, splits_by_position
+from polars_fe.numerics.estimators import check_estimator, seeded, sklearn, splits_by_position, takes_groups
+from polars_fe.numerics.examples import Examples, Split
+from polars_fe.numerics.fitting import Scorer, check_weight, draws, fit_copy, leaf_size, scorer_of, splits
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.step.options import Count, Seed
+from polars_fe.step.options import Count, Names, Seed
+from polars_fe.step.roles import Role
 from polars_fe.steps.select.base import Selector
 
 
@@ -22,23 +25,27 @@ class Trial(NamedTuple):
 
     examples: Examples
     model: Any
-    folds: list[tuple[Integers, Integers]]
-    """The rows to train on and the rows to score."""
-    scoring: Any
+    folds: list[Split]
+    scorer: Scorer
 
     def fit(self, columns: Sequence[int], rows: Integers | slice = slice(None)) -> Any:
-        return sklearn("base").clone(self.model).fit(self.examples.x[:, columns][rows], self.examples.y[rows])
+        return fit_copy(self.model, self.examples.only(columns).at(rows))
 
     def score(self, model: Any, columns: Sequence[int], rows: Integers) -> float:
-        scorer = sklearn("metrics").check_scoring(model, self.scoring)
-        return float(defined(scorer(model, self.examples.x[:, columns][rows], self.examples.y[rows])))
+        return float(defined(np.asarray(self.scorer(model, self.examples.only(columns).at(rows)))))
 
     def cross_validate(self, columns: Sequence[int]) -> Floats:
         return np.array([self.score(self.fit(columns, train), columns, test) for train, test in self.folds])
 
 
 class ModelSelector(Selector):
-    """A selector that asks an estimator. Its fit holds the candidates in memory."""
+    """A selector that asks an estimator. Its fit holds the candidates in memory.
+
+    Options:
+
+    - `weight`: The column that says how many rows each row counts for. The estimator and the scorer get it as
+      `sample_weight`, and are refused if they take none.
+    """
 
     targets: ClassVar[frozenset[TargetKind]] = frozenset({"classes", "continuous"})
     object_options: ClassVar[tuple[str, ...]] = ("estimator",)
@@ -47,11 +54,17 @@ class ModelSelector(Selector):
     estimator: Any = None
     k: Count | None = None
     event: Event | None = None
+    weight: str | None = None
+    fold_by: Names | None = None
     seed: Seed = 0
 
     def check(self) -> None:
         if self.estimator is not None:
             check_estimator("estimator", self.estimator)
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if self.estimator is not None and not self.lost_options:
+            check_weight(self.estimator, self.weight)
 
     def default_estimator(self, examples: Examples) -> Any:
         raise NotImplementedError
@@ -59,25 +72,22 @@ class ModelSelector(Selector):
     @contextmanager
     def trial(self, frame: Frame, columns: Sequence[str], cv: Any = None, scoring: Any = None) -> Iterator[Trial]:
         """The estimator's errors are explained while it lasts."""
-        frame = read(frame, [*columns, self.target])
-        shuffle = self.seed if (cv is None or isinstance(cv, int)) and not splits_by_position(self.estimator) else None
+        frame, ids = read(frame, [*columns, *self.fit_only_columns]), self.named(Role.FOLD)
+        if takes_groups(cv) and not ids:
+            raise FeatureError(f"{type(cv).__name__} needs groups; name them with `fold_by`, or declare the `ids`")
+        positional = not (isinstance(cv, int | None) or takes_groups(cv)) or splits_by_position(self.estimator)
         labels = self.read_labels(frame)
-        examples = Examples.of(frame, columns, labels, shuffle=shuffle)
+        examples = Examples.of(frame, columns, labels, self.seed, ids=ids, shuffle=not positional)
         with examples.explaining():
             model = seeded(self.default_estimator(examples) if self.estimator is None else self.estimator, self.seed)
-            classifier = sklearn("base").is_classifier(model)
-            scoring = default_scoring(model, examples) if scoring is None else scoring
             if isinstance(cv, list | tuple):
-                cv = _among_examples(cv, ~np.isnan(labels.numbers()))
-            yield Trial(examples, model, [] if cv is None else self._folds(cv, examples, classifier), scoring)
+                folds = _among_examples(cv, labels.used(frame.height))
+            else:
+                folds = [] if cv is None else splits(cv, examples, model, self.seed)
+            yield Trial(examples, model, folds, self.scorer(model, examples, scoring))
 
-    def _folds(self, cv: Any, examples: Examples, classifier: bool) -> list[tuple[Integers, Integers]]:
-        splitter = copy.deepcopy(sklearn("model_selection").check_cv(cv, examples.y, classifier=classifier))
-        if isinstance(cv, int) and splits_by_position(self.estimator):  # The rows are not shuffled, so the folds are.
-            splitter.shuffle = True
-        if getattr(splitter, "random_state", 0) is None:
-            splitter.random_state = self.seed
-        return list(splitter.split(examples.x, examples.y))
+    def scorer(self, model: Any, examples: Examples, scoring: Any) -> Scorer:
+        return scorer_of(default_scoring(model, examples) if scoring is None else scoring, self.weight)
 
 
 class ValidatingSelector(ModelSelector):
@@ -85,8 +95,8 @@ class ValidatingSelector(ModelSelector):
 
     Options:
 
-    - `cv`: A number of folds, shuffled by `seed`; a scikit-learn splitter, which gets the rows in the frame's order; or
-      a list of (train, test) row numbers.
+    - `cv`: A number of folds, shuffled by `seed`; a scikit-learn splitter, which gets `fold_by` as its `groups`, or
+      else splits the rows in the frame's order; or a list of (train, test) row numbers.
     - `scoring`: A scikit-learn scorer or its name, for the held-out rows. By default it is AUC for two classes, and
       otherwise the estimator's own score.
     """
@@ -116,9 +126,13 @@ def default_scoring(model: Any, examples: Examples) -> str | None:
 def linear_model(examples: Examples) -> Any:
     """Standardized, so that coefficients compare."""
     linear = sklearn("linear_model")
+    imputer, scaler = sklearn("impute").SimpleImputer, sklearn("preprocessing").StandardScaler
+    filling = [imputer(keep_empty_features=True)]
+    if examples.weights is not None:  # The imputer takes no weights, but the mean of a centred column is 0.
+        filling = [scaler(with_std=False), imputer(strategy="constant", keep_empty_features=True)]
     return sklearn("pipeline").make_pipeline(
-        sklearn("impute").SimpleImputer(keep_empty_features=True),
-        sklearn("preprocessing").StandardScaler(),
+        *filling,
+        scaler(),
         linear.LogisticRegression(max_iter=1000) if examples.classes else linear.Ridge(),
     )
 
@@ -127,7 +141,12 @@ def forest_model(examples: Examples) -> Any:
     ensemble = sklearn("ensemble")
     forest = ensemble.RandomForestClassifier if examples.classes else ensemble.RandomForestRegressor
     # Deeper trees spend their splits on noise, and credit it to the columns with the most distinct values.
-    return forest(max_depth=8, min_samples_leaf=5, n_jobs=pl.thread_pool_size())
+    return forest(
+        max_depth=8,
+        max_samples=None if examples.weights is None else draws(examples),
+        n_jobs=pl.thread_pool_size(),
+        **leaf_size(examples, 5),
+    )
 
 
 def final_model(model: Any) -> Any:
@@ -161,7 +180,7 @@ def defined(scores: Floats) -> Floats:
     return scores
 
 
-def _among_examples(splits: Iterable[Any], labelled: Any) -> list[tuple[Integers, ...]]:
+def _among_examples(given: Iterable[Any], labelled: Any) -> list[Split]:
     """Row numbers of the frame as row numbers of those that have a target."""
     places = np.where(labelled, np.cumsum(labelled) - 1, -1)
-    return [tuple(places[rows][labelled[rows]] for rows in split) for split in splits]
+    return [(places[train][labelled[train]], places[test][labelled[test]]) for train, test in given]

@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.estimators import Examples
+from polars_fe.numerics.examples import Examples
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.options import Count, Finite, Within
 from polars_fe.step.protocol import Context
@@ -126,6 +126,7 @@ class SelectSequential(ValidatingSelector):
             raise FeatureError("`tol` ends a forward or backward search that has no `k`; leave one of them out")
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        super().check_schema(schema, columns)
         if self.direction == "exhaustive" and len(columns) > MAX_EXHAUSTIVE:
             problem = f"an exhaustive search takes up to {MAX_EXHAUSTIVE} columns; got {len(columns)}"
             raise FeatureError(f"{problem}. Use direction='forward', or `select_best` first")

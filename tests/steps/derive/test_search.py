@@ -86,11 +86,11 @@ def test_what_it_adds_helps_another_model_on_new_rows_and_runs_in_sql(tmp_path):
 
 
 def test_a_cross_of_levels():
-    u, v = np.random.default_rng(1).integers(0, 6, (2, 2000))
+    u, v = np.random.default_rng(1).integers(0, 8, (2, 2000))
     frame = table(2000).select(a, b, c, u=u.astype(str), v=v.astype(str), y=pl.col("noise") + pl.Series((u + v) % 2))
     pipe = fe.Pipeline(target="y").derive_search(cs.all(), n=1).fit(frame)
-    assert pipe.steps[0].table()["formula"].to_list() == ["cross(u, v)"]
-    assert pipe.transform(frame)["search_0"].n_unique() == 36
+    assert pipe.steps[0].table()["formula"].item() in ("cross(u, v)", "cross(v, u)")
+    assert pipe.transform(frame)["search_0"].n_unique() == 64
     assert pipe.transform_one({"u": "1", "v": "new"})["search_0"] is None
 
 
@@ -98,6 +98,7 @@ def test_the_quick_model_is_about_as_good_as_scikit_learns():
     frame = table(4000).with_columns(y=a.log() * b.log().sign() + (c > 1) + 0.3 * pl.col("noise"))
     x, y, folds = frame.select(a, b, c).to_numpy().copy(), frame["y"].to_numpy().copy(), np.arange(4000) % 2
     x[::9, 2] = np.nan
-    ours = QuickModel(y, False, folds).tried([Binned.of_numbers(each) for each in x.T]).losses[folds == 1].mean()
+    quick = QuickModel(y, False, folds, np.ones(4000))
+    ours = quick.tried([Binned.of_numbers(each) for each in x.T]).losses[folds == 1].mean()
     model = HistGradientBoostingRegressor(max_leaf_nodes=16, random_state=0).fit(x[folds == 0], y[folds == 0])
     assert ours == pytest.approx(np.mean((model.predict(x[folds == 1]) - y[folds == 1]) ** 2), rel=0.25)

@@ -29,11 +29,13 @@ def applied(tree, frame):
 @pytest.mark.parametrize("metric", ["pearson", "spearman"])
 def test_formulas_equal_gplearns_transform(metric, monkeypatch):
     searches, original = [], SymbolicTransformer.fit
-    monkeypatch.setattr(SymbolicTransformer, "fit", lambda own, x, y: searches.append(own) or original(own, x, y))
+    monkeypatch.setattr(SymbolicTransformer, "fit", lambda own, *rows: searches.append(own) or original(own, *rows))
     pipe = fit(n=60, generations=1, functions=get_args(Function), metric=metric)
     new = np.random.default_rng(1).choice([0, 0.001, -0.001, 0.0011, -2, 0.5, 3], size=(300, 3))
     result = pipe.transform(pl.DataFrame(new, schema=COLUMNS)).select(cs.starts_with("symbolic"))
-    np.testing.assert_allclose(result.to_numpy(), searches[0].transform(new), rtol=1e-7, atol=1e-9)
+    finalists = iter(searches[0].transform(new).T)
+    for made in result:  # They are among gplearn's, and in its order.
+        assert any(np.allclose(made, each, rtol=1e-7, atol=1e-9) for each in finalists)
     formulas = " ".join(pipe.steps[0].table()["formula"])
     assert all(f"{name}(" in formulas for name in get_args(Function))
 

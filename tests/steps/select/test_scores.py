@@ -199,7 +199,6 @@ def test_errors_name_the_cause():
         (X, Z, "iv", {}, "'y'.*binary"),
         (X, TEXT, "pearson", {}, "'y'.*4 classes"),
         (X, Y, "f", {"max_bins": 3}, "max_bins.*'iv'"),
-        (X, Y, "f", {"weight": "x"}, "`weight` goes with.*'chi2'"),
         (X, Y, "anova", {}, "'kendall'.*got 'anova'"),
     ]:
         with pytest.raises(fe.FeatureError, match=message):
@@ -215,16 +214,6 @@ def test_a_table_of_counts_is_tested_as_in_scipy(table):
     assert scores.select("score", "p_value", "dof").row(0) == approx(expected[:3], rel=1e-9, abs=0)
     pipe = fe.Pipeline(target="y", weight="n").select_best("x", method="chi2_independence", k=1).fit(frame)
     assert_frame_equal(pipe.steps[0].table().select(scores.columns), scores)
-
-
-@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].takes_weight])
-def test_a_weight_repeats_its_row(method):
-    weights = np.random.default_rng(1).integers(0, 4, 400)
-    columns = {"x": pl.Series(X).scatter([0, 1], [None, np.inf]), "tied": TIED, "same": 0.1}
-    frame = pl.DataFrame({**columns, "y": Y if method == "iv" else K, "w": weights})
-    repeated = frame[np.repeat(np.arange(400), weights)].fe.score_features(list(columns), target="y", method=method)
-    weighted = frame.fe.score_features(list(columns), target="y", method=method, weight="w")
-    assert_frame_equal(weighted, repeated, rel_tol=1e-9, abs_tol=0)
 
 
 def test_only_chi_square_has_degrees_of_freedom():

@@ -4,8 +4,9 @@ import numpy as np
 
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.pairwise import mid_ranks, ranked
 from polars_fe.step.bases import Values
-from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, standardized, vary
+from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, size_of, standardized, vary
 
 
 def pearson(x: Values, labels: Labels) -> Score:
@@ -13,15 +14,18 @@ def pearson(x: Values, labels: Labels) -> Score:
 
 
 def spearman(x: Values, labels: Labels) -> Score:
-    return linear(*map(_ranks, paired(x, labels, infinite=True)))
+    a, b, weights = paired(x, labels, infinite=True)
+    return linear(mid_ranks(a, weights), mid_ranks(b, weights), weights)
 
 
 def kendall(x: Values, labels: Labels) -> Score:
     from scipy.stats import kendalltau
 
-    a, b = paired(x, labels, infinite=True)
+    a, b, weights = paired(x, labels, infinite=True)
     if not vary(a, b):
         return UNRELATED
+    if weights is not None:
+        return _weighted_kendall(a, b, weights)
     result = kendalltau(a, b)
     return Score(float(result.statistic), float(result.pvalue))
 
@@ -29,42 +33,59 @@ def kendall(x: Values, labels: Labels) -> Score:
 def distance_correlation(x: Values, labels: Labels) -> Score:
     from polars_fe.kernels.dependence import distance_products
 
-    a, b = paired(x, labels)
+    a, b, weights = paired(x, labels)
     if not vary(a, b):
         return Score(0.0)
     order, rows = np.argsort(a), len(a)
-    a, b = standardized(a[order]), standardized(b[order])
+    shares = np.full(rows, 1 / rows) if weights is None else weights[order] / weights.sum()
+    a, b = standardized(a[order], shares), standardized(b[order], shares)
     by_b, ranks = np.argsort(b), np.empty(rows, np.int64)
     ranks[by_b] = np.arange(rows)
-    from_a, from_b = _mean_distances(a), _mean_distances(b[by_b])[ranks]
+    from_a, from_b = _mean_distances(a, shares), _mean_distances(b[by_b], shares[by_b])[ranks]
 
     def centred(mean_product: float, one: Floats, other: Floats) -> float:
-        return float(mean_product - 2 * np.mean(one * other) + one.mean() * other.mean())
+        return float(mean_product - 2 * np.sum(shares * one * other) + np.sum(shares * one) * np.sum(shares * other))
 
-    covariance = centred(distance_products(a, b, ranks) / rows**2, from_a, from_b)
+    covariance = centred(distance_products(a, b, ranks, shares), from_a, from_b)
     # The mean squared distance between standardized values is 2.
     variances = centred(2, from_a, from_a) * centred(2, from_b, from_b)
     return Score(float(np.sqrt(np.clip(covariance / np.sqrt(variances), 0, 1))))
 
 
-def linear(a: Floats, b: Floats) -> Score:
+def linear(a: Floats, b: Floats, weights: Floats | None) -> Score:
     """Pearson's r, with the two-sided p-value of its t-test."""
     from scipy.special import betainc
 
     if not vary(a, b):
         return UNRELATED
-    a, b = standardized(a), standardized(b)
-    r = float(np.clip(np.sum(a * b) / np.sqrt(np.sum(a * a) * np.sum(b * b)), -1, 1))
-    return Score(r, float(betainc(len(a) / 2 - 1, 0.5, (1 - r) * (1 + r))) if len(a) > 2 else 1.0)
+    a, b, rows = standardized(a, weights), standardized(b, weights), size_of(a, weights)
+    wa, wb = (a, b) if weights is None else (weights * a, weights * b)
+    r = float(np.clip(np.sum(wa * b) / np.sqrt(np.sum(wa * a) * np.sum(wb * b)), -1, 1))
+    return Score(r, float(betainc(rows / 2 - 1, 0.5, (1 - r) * (1 + r))) if rows > 2 else 1.0)
 
 
-def _ranks(values: Floats) -> Floats:
-    """Ties share their mean rank."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks: Floats = (np.cumsum(counts) - (counts - 1) / 2)[places]
-    return ranks
+def _weighted_kendall(a: Floats, b: Floats, weights: Floats) -> Score:
+    """The p-value is the normal one, from the variance over all pairings of the values (Daniels, 1944)."""
+    from scipy.special import ndtr
+
+    from polars_fe.kernels.rank_pairs import kendall_with
+
+    rows, pairs, triples = float(weights.sum()), 1.0, 1.0
+    codes = np.empty((2, len(a)), np.uint32)
+    for line, values in enumerate((a, b)):
+        places, ranks = ranked(values, weights)
+        counts = np.bincount(places, weights)
+        untied = np.sum(counts * (rows - counts))
+        pairs, triples = pairs * untied, triples * (4 * np.sum(counts * ranks**2) - untied)
+        codes[line] = places + 1
+    tops, order = codes.max(axis=1).astype(np.int64), np.argsort(codes[0])
+    tau = float(np.clip(kendall_with(codes, tops, 0, np.array([1]), order, weights)[0], -1, 1))
+    if rows <= 2:
+        return Score(tau, 1.0)
+    variance = (2 + 4 * max(triples, 0) / pairs / (rows - 2)) / (rows * (rows - 1))
+    return Score(tau, float(2 * ndtr(-abs(tau) / np.sqrt(variance))))
 
 
-def _mean_distances(ascending: Floats) -> Floats:
-    rows, running = len(ascending), np.cumsum(ascending)
-    return np.asarray(((2 * np.arange(1, rows + 1) - rows) * ascending + running[-1] - 2 * running) / rows)
+def _mean_distances(ascending: Floats, shares: Floats) -> Floats:
+    running = np.cumsum(shares * ascending)
+    return np.asarray((2 * np.cumsum(shares) - 1) * ascending + running[-1] - 2 * running)

@@ -3,10 +3,11 @@
 import numpy as np
 
 from polars_fe.columns.target import MAX_CLASSES, Labels
+from polars_fe.columns.weights import refuse_weight
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.numerics.draws import splitmix64
 from polars_fe.step.bases import Values
-from polars_fe.steps.select.scores.pairs import Score, paired, standardized, vary
+from polars_fe.steps.select.scores.pairs import Score, paired, size_of, standardized, vary
 
 NEIGHBOURS = 3
 MIC_ROWS = 20_000
@@ -16,39 +17,41 @@ _CLUMPS_PER_COLUMN = 15
 _NUDGE = 1e-8
 
 
-def mutual_info(x: Values, labels: Labels) -> Score:
-    a, b = paired(x, labels)
+def mutual_info(x: Values, labels: Labels, weight: str | None = None) -> Score:
+    """`weight` is the name of the weights' column."""
+    a, b, weights = paired(x, labels)
     if not vary(a, b):
         return Score(0.0)
-    discrete, classes = x.levels is not None or _is_discrete(a), labels.kind != "continuous"
+    discrete, classes = x.levels is not None or _is_discrete(a, weights), labels.kind != "continuous"
     if discrete and classes:
-        estimate = _exact(a, b)
-    elif discrete or classes:
-        estimate = _ross(a, b) if classes else _ross(b, a)
-    else:
-        estimate = _kraskov(a, b)
-    return Score(max(estimate, 0.0))
+        return Score(max(_exact(a, b, weights), 0.0))
+    quantity = repr(x.name) if classes else "a continuous target"
+    refuse_weight(weight, f"'mutual_info' of {quantity}, which goes by nearest neighbours,")
+    if not (discrete or classes):
+        return Score(max(_kraskov(a, b), 0.0))
+    return Score(max(_ross(a, b) if classes else _ross(b, a), 0.0))
 
 
 def mic(x: Values, labels: Labels) -> Score:
-    a, b = paired(x, labels, infinite=True)
+    a, b, _ = paired(x, labels, infinite=True)
     return Score(min(max(_best_grid(a, b), _best_grid(b, a)), 1.0) if vary(a, b) else 0.0)
 
 
-def _is_discrete(values: Floats) -> bool:
+def _is_discrete(values: Floats, weights: Floats | None) -> bool:
     """Two values, or few whole numbers that repeat. Counting would take amounts and ids for perfect predictors."""
     distinct = np.unique(values)
-    few = len(distinct) <= min(MAX_CLASSES, len(values) / 2)
+    few = len(distinct) <= min(MAX_CLASSES, max(len(values), size_of(values, weights)) / 2)
     return len(distinct) == 2 or (few and bool((distinct == distinct.round()).all()))
 
 
-def _exact(a: Floats, codes: Floats) -> float:
+def _exact(a: Floats, codes: Floats, weights: Floats | None) -> float:
     def entropy(values: Floats) -> float:
-        shares = np.unique(values, return_counts=True)[1] / len(values)
+        counts = np.bincount(values.astype(np.int64), weights)
+        shares = counts[counts > 0] / counts.sum()
         return float(-np.sum(shares * np.log(shares)))
 
     a = np.unique(a, return_inverse=True)[1].astype(np.float64)
-    return entropy(a) + entropy(codes) - entropy(a * MAX_CLASSES + codes)
+    return entropy(a) + entropy(codes) - entropy(a * (codes.max() + 1) + codes)
 
 
 def _ross(values: Floats, groups: Floats) -> float:

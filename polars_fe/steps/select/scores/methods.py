@@ -1,5 +1,6 @@
 """The table of methods."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.step.bases import Values
 from polars_fe.steps.select.scores import correlation, counts, information, moments
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, vary
+from polars_fe.steps.select.scores.weights import as_seen, at_least_rows
 
 MethodName = Literal[
     "variance",
@@ -41,33 +43,44 @@ class Method(NamedTuple):
     target_as_number: bool = False
     """Whether a numeric target counts by its values, even if they are integers."""
     takes_text: bool = False
-    takes_weight: bool = False
+    takes_weight: bool = True
     has_p_value: bool = False
     has_dof: bool = False
     signed: bool = False
     """Whether the absolute value is what ranks."""
+    by_ranks: bool = False
     max_rows: int | None = None
 
     def of(self, x: Values, labels: Labels) -> Score:
-        return self.score(x.without_rounding_error(), labels)
+        if labels.weights is None:
+            return self.score(x.without_rounding_error(), labels)
+        rows = np.flatnonzero(labels.used(len(x.array)))
+        x, labels = x._replace(array=x.array[rows], is_spare=False).without_rounding_error(), labels.at(rows)
+        assert labels.weights is not None
+        if not self.has_p_value:
+            return self.score(x, labels)
+        score = self.score(x, labels._replace(weights=at_least_rows(labels.weights)))
+        if score.p_value is None:
+            return score
+        return score._replace(p_value=self.score(x, as_seen(labels, x.array, by_ranks=self.by_ranks)).p_value)
 
 
 _of_quantities = partial(Method, targets=QUANTITY, target_as_number=True)
-_chi_square = partial(Method, targets=CLASSES, takes_weight=True, has_p_value=True, has_dof=True)
+_chi_square = partial(Method, targets=CLASSES, has_p_value=True, has_dof=True)
 
 METHODS: dict[MethodName, Method] = {
     "variance": Method(moments.variance, ANY, target_as_number=True),
     "pearson": _of_quantities(correlation.pearson, has_p_value=True, signed=True),
-    "spearman": _of_quantities(correlation.spearman, has_p_value=True, signed=True),
-    "kendall": _of_quantities(correlation.kendall, has_p_value=True, signed=True),
+    "spearman": _of_quantities(correlation.spearman, has_p_value=True, signed=True, by_ranks=True),
+    "kendall": _of_quantities(correlation.kendall, has_p_value=True, signed=True, by_ranks=True),
     "chi2": _chi_square(moments.chi2),
     "chi2_independence": _chi_square(counts.chi2_independence, takes_text=True),
     "f": Method(moments.f, ANY, takes_text=True, has_p_value=True),
     "mutual_info": Method(information.mutual_info, ANY, takes_text=True),
-    "gain_ratio": Method(counts.gain_ratio, CLASSES, takes_text=True, takes_weight=True),
-    "mic": _of_quantities(information.mic, max_rows=information.MIC_ROWS),
+    "gain_ratio": Method(counts.gain_ratio, CLASSES, takes_text=True),
+    "mic": _of_quantities(information.mic, takes_weight=False, max_rows=information.MIC_ROWS),
     "distance_correlation": _of_quantities(correlation.distance_correlation),
-    "iv": Method(counts.iv, BINARY, takes_text=True, takes_weight=True),
+    "iv": Method(counts.iv, BINARY, takes_text=True),
     "ks": Method(counts.ks, BINARY, takes_text=True, has_p_value=True),
 }
 
@@ -76,11 +89,11 @@ def of_function(function: Callable[..., Any]) -> Method:
     """A scikit-learn score function, called on one column at a time so that each skips only its own gaps."""
 
     def score(x: Values, labels: Labels) -> Score:
-        a, b = paired(x, labels)
+        a, b, weights = paired(x, labels)
         if not vary(a, b):
             return UNRELATED
         try:
-            result = function(a[:, None], b)
+            result = function(a[:, None], b, **({} if weights is None else {"sample_weight": weights}))
         except ValueError as error:
             raise FeatureError(f"the score function refused it: {error}") from error
         figures = [float(np.asarray(each).item()) for each in (result if isinstance(result, tuple) else [result])]
@@ -88,4 +101,5 @@ def of_function(function: Callable[..., Any]) -> Method:
             raise FeatureError("the score function gave NaN; leave the column out, or use a method by name")
         return Score(figures[0], figures[1] if figures[1:] else None)
 
-    return Method(score, ANY, target_as_number=True, has_p_value=True)
+    takes_weight = callable(function) and "sample_weight" in inspect.signature(function).parameters
+    return Method(score, ANY, target_as_number=True, takes_weight=takes_weight, has_p_value=True)

@@ -11,7 +11,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.step.bases import Values
 from polars_fe.steps.select.scores.correlation import linear
-from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired
+from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, size_of
 
 
 class GroupMoments(NamedTuple):
@@ -25,13 +25,11 @@ class GroupMoments(NamedTuple):
     """The squared distance from each row to its group mean, summed."""
 
     @classmethod
-    def of(cls, values: Floats, groups: NDArray[np.signedinteger]) -> "GroupMoments":
+    def of(cls, values: Floats, groups: NDArray[np.signedinteger], weights: Floats | None) -> "GroupMoments":
         from polars_fe.kernels.dependence import group_sums
 
-        return cls._of_sums(group_sums(values, groups, int(groups.max(initial=0)) + 1))
-
-    @classmethod
-    def weighted(cls, values: Floats, groups: NDArray[np.signedinteger], weights: Floats) -> "GroupMoments":
+        if weights is None:
+            return cls._of_sums(group_sums(values, groups, int(groups.max(initial=0)) + 1))
         kept = np.isfinite(values) & (groups >= 0)
         values, groups, weights = values[kept], groups[kept], weights[kept]
         origins = np.zeros(int(groups.max(initial=-1)) + 1)
@@ -56,23 +54,23 @@ class GroupMoments(NamedTuple):
 
 
 def variance(x: Values, labels: Labels) -> Score:
-    values = x.array if labels.kind is None else paired(x, labels)[0]
-    whole = GroupMoments.of(values, np.zeros(len(values), np.int8))
-    return Score(whole.within / max(float(whole.sizes.sum()), 1))
+    groups = np.zeros(len(x.array), np.int8) if labels.kind is None else labels.used(len(x.array)).view(np.int8) - 1
+    whole = GroupMoments.of(x.array, groups, labels.weights)
+    return Score(whole.within / float(whole.sizes.sum()) if whole.within else 0.0)
 
 
 def f(x: Values, labels: Labels) -> Score:
     if labels.codes is not None:
         if x.levels is not None:
             raise FeatureError("is text, which 'f' scores only against a continuous target; use 'chi2_independence'")
-        return _anova(GroupMoments.of(x.array, labels.codes))
-    a, b = paired(x, labels)
+        return _anova(GroupMoments.of(x.array, labels.codes, labels.weights))
+    a, b, weights = paired(x, labels)
     if x.levels is not None:
-        return _anova(GroupMoments.of(b, a.astype(np.int64)))
-    r, p_value, _ = linear(a, b)
-    if len(a) < 3:
+        return _anova(GroupMoments.of(b, a.astype(np.int64), weights))
+    (r, p_value, _), rows = linear(a, b, weights), size_of(a, weights)
+    if rows <= 2:
         return UNRELATED
-    return Score(r * r / (1 - r * r) * (len(a) - 2) if abs(r) < 1 else math.inf, p_value)
+    return Score(r * r / (1 - r * r) * (rows - 2) if abs(r) < 1 else math.inf, p_value)
 
 
 def chi2(x: Values, labels: Labels) -> Score:
@@ -81,10 +79,7 @@ def chi2(x: Values, labels: Labels) -> Score:
     assert labels.codes is not None
     if len(negative := x.array[(x.array < 0) & (labels.codes >= 0)]):
         raise FeatureError(f"holds {negative.min():g}, but 'chi2' takes counts, which are not negative; use 'f'")
-    if labels.weights is None:
-        classes = GroupMoments.of(x.array, labels.codes)
-    else:
-        classes = GroupMoments.weighted(x.array, labels.codes, labels.weights)
+    classes = GroupMoments.of(x.array, labels.codes, labels.weights)
     freedom = max(len(classes.sizes) - 1, 0)
     if not classes.between:
         return UNRELATED._replace(dof=freedom)
@@ -97,7 +92,7 @@ def _anova(groups: GroupMoments) -> Score:
     from scipy.special import fdtrc
 
     between, within = len(groups.sizes) - 1, float(groups.sizes.sum()) - len(groups.sizes)
-    if not groups.between or not within:
+    if not groups.between or within <= 0:
         return UNRELATED
     statistic = groups.between / between / (groups.within / within) if groups.within else math.inf
     return Score(statistic, float(fdtrc(between, within, statistic)))

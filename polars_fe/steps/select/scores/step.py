@@ -10,6 +10,7 @@ import polars as pl
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
 from polars_fe.columns.names import Schema, col
 from polars_fe.columns.target import Event, Labels, read_labels
+from polars_fe.columns.weights import refuse_weight
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.ops.tables import Closed
 from polars_fe.step.options import Count, CountFromZero, NonNegative, PValue, Share
@@ -20,6 +21,7 @@ from polars_fe.steps.binning.optimal import Shape
 from polars_fe.steps.binning.supervised import BinSize, Digits
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.counts import IvBinner, iv
+from polars_fe.steps.select.scores.information import mutual_info
 from polars_fe.steps.select.scores.methods import ANY, METHODS, Method, MethodName, of_function
 from polars_fe.steps.select.scores.pairs import Score
 from polars_fe.summaries.base import Found, Summary
@@ -30,7 +32,6 @@ _IV_OPTIONS = (
     *("min_events", "max_pvalue", "round_cuts"),
     *("special", "cuts", "merge", "closed"),
 )
-_WEIGHTED = [name for name, method in METHODS.items() if method.takes_weight]
 
 
 class ScoreFeatures(Selector):
@@ -41,8 +42,8 @@ class ScoreFeatures(Selector):
     - `target`: The column to score against. Only `method="variance"` needs none.
     - `method`: The score: a method of `score_features`, which describes them and their limits, or a scikit-learn score
       function, where higher is better.
-    - `weight`: The column that says how many rows each row counts for. It is for the χ² methods, `"gain_ratio"` and
-      `"iv"`.
+    - `weight`: The column that says how many rows each row counts for. A p-value goes by the rows really seen, unless
+      they are a table of counts. `"mic"`, and `"mutual_info"` of a quantity, refuse a weight.
     - `max_bins`: For `"iv"`, the greatest number of bins.
     - `min_bin_size`: For `"iv"`, the least share of all rows in a bin.
     - `min_events`: For `"iv"`, the least number of events in a bin.
@@ -88,19 +89,21 @@ class ScoreFeatures(Selector):
     def scorer(self) -> Method:
         if self.method == "iv":
             return METHODS["iv"]._replace(score=partial(iv, binner=self._binner))
+        if self.method == "mutual_info":
+            return METHODS["mutual_info"]._replace(score=partial(mutual_info, weight=self.weight))
         return METHODS[self.method] if isinstance(self.method, str) else of_function(self.method)
 
     def check(self) -> None:
         if self.target is None and self.method != "variance":
             raise FeatureError("every method but 'variance' needs a target; name it with `target`")
-        if self.weight is not None and self.method not in _WEIGHTED:
-            problem = f"`weight` goes with the methods {quote(_WEIGHTED)} only"
-            raise FeatureError(f"{problem}; got {quote([self.method])}. Leave it out")
         for name in _IV_OPTIONS:
             if self.method != "iv" and getattr(self, name) != getattr(type(self), name):
                 raise FeatureError(f"`{name}` goes with method='iv' only; got {quote([self.method])}. Leave it out")
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if not self.scorer.takes_weight:
+            named = isinstance(self.method, str)
+            refuse_weight(self.weight, repr(self.method) if named else "a score function without `sample_weight`")
         if self.method == "iv":
             self._binner.check_schema(schema, columns)
         texts = [name for name in columns if kind_of(schema[name]) == "text"]
@@ -116,10 +119,11 @@ class ScoreFeatures(Selector):
             return read(frame, kinds=method.targets)
         if not frame.schema[target].is_numeric():
             return read(frame, kinds=method.targets)
-        labels = read(frame.select(col(target).cast(pl.Float64)), kinds=ANY)
+        labels = read(frame.with_columns(col(target).cast(pl.Float64)), kinds=ANY)
         if labels.classes is None or labels.codes is None:
             return labels
-        return Labels("continuous", values=np.append(labels.classes.to_numpy(), np.nan)[labels.codes])
+        values = np.append(labels.classes.to_numpy(), np.nan)[labels.codes]
+        return Labels("continuous", values=values, weights=labels.weights)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
         method, by_bins = self.scorer, self.method == "iv"
