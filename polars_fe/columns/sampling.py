@@ -31,7 +31,7 @@ def by_effective_size(codes: NDArray[Any], weights: Floats) -> Floats:
     That undoes the undersampling of a class, which shifts every log-odds alike, and keeps the weights within a class.
     """
     weights = weights / weights.max()
-    return weights * np.bincount(codes, weights)[codes] / np.bincount(codes, weights**2)[codes]
+    return np.asarray(weights * np.bincount(codes, weights)[codes] / np.bincount(codes, weights**2)[codes])
 
 
 def is_table_of_counts(labels: Labels, cells: NDArray[Any]) -> bool:

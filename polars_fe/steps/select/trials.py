@@ -78,7 +78,8 @@ class ModelSelector(Selector):
         positional = not (isinstance(cv, int | None) or takes_groups(cv)) or splits_by_position(self.estimator)
         labels = self.read_labels(frame)
         examples = Examples.of(frame, columns, labels, self.seed, ids=ids, shuffle=not positional)
-        with examples.explaining():
+        # The default model's scaler divides by zero on an empty column, which is then filled.
+        with examples.explaining(), np.errstate(invalid="ignore" if self.estimator is None else None):
             model = seeded(self.default_estimator(examples) if self.estimator is None else self.estimator, self.seed)
             if isinstance(cv, list | tuple):
                 folds = _among_examples(cv, labels.used(frame.height))
