@@ -18,7 +18,7 @@ from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.binning.labels import distinct, group_label, special_label
 from polars_fe.steps.binning.pairs import PairBins
 from polars_fe.steps.binning.partitions import LevelGroups
-from polars_fe.steps.encode.indicators import EncodeOnehot
+from polars_fe.steps.encode.indicators import COMMON_ROWS, EncodeOnehot, IndicatorEncoder
 from polars_fe.steps.scorecard.card import Card
 from polars_fe.steps.scorecard.sources import woe_sources
 from polars_fe.steps.text.tags import EncodeTags
@@ -132,6 +132,9 @@ def renaming(chain: Chain) -> Callable[[str], str]:
 
 def is_common(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.Series:
     """Which levels or groups in a step's table are known to have had enough rows. A sum of weights does not tell."""
+    if isinstance(fitted.step, IndicatorEncoder) and min_count_of(chain) <= COMMON_ROWS:
+        flags = [np.isin(np.arange(each.levels.len()), each.common) for each in fitted.state.values()]
+        return pl.Series(np.concatenate(flags))
     if "count" not in table or fitted.step.weight_column is not None:
         return pl.repeat(False, table.height, eager=True)
     return table["count"] >= max(min_count_of(chain), USUAL_MIN_COUNT)

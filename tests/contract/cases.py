@@ -207,9 +207,9 @@ LISTED = [
     Case("group_deviation", by=["g", "h"], center="median", min_count=25),
     # Scores
     Case("select_best", ["a", "n", "c", "flag"], target="y", method="iv", k=2, max_bins=4),
-    Case("select_best", ["a", "n", "b"], target="k", method="f", alpha=0.01, refuses=["weight"]),
+    Case("select_best", ["a", "n", "b"], target="k", method="f", alpha=0.01),
     Case("select_best", ["a", "n", "c"], target="z", method="mutual_info", share=0.5, refuses=["weight"]),
-    Case("select_best", ["a", "n", "flag"], target="z", method="kendall", threshold=0.2, refuses=["weight"]),
+    Case("select_best", ["a", "n", "flag"], target="z", method="kendall", threshold=0.2),
     Case("select_variance", ["a", "n", "flag"], threshold=0.5),
     Case("select_variance", ["a", "n", "flag"], threshold="median"),
     Case("select_best", ["a", "n", "c", "flag"], target="k", method="gain_ratio", k=2),

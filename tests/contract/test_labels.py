@@ -55,7 +55,8 @@ def test_a_selector_skips_what_is_declared_and_the_sources_of_a_target(case):
     )
     pipe = pipe.derive({"late": "secret_source is null"})
     assert sorted(pipe.fit(frame).steps[0].columns) == sorted(case.columns)
-    assert not {*spared, "late"} & {*pipe.features, *pipe.inputs}
+    drawn_by = spared[:2] if case.name == "impute_random" and "using" not in case.options else []
+    assert not {*spared, "late"} & {*pipe.features, *(set(pipe.inputs) - set(drawn_by))}
 
 
 @each_of(CASES, lambda case: {"target", "weight", "time"} & case.options.keys() and not case.after)

@@ -34,8 +34,9 @@ def test_no_column_is_added_but_the_outputs_and_no_training_row_moves(case):
     assert case.cls.drops_rows or pipe.fit_transform(frame)["index"].equals(frame["index"])
 
 
-@each_of(CASES, lambda case: not case.cls.ordered)
+@each_of(CASES, lambda case: not (case.cls.ordered or case.options.get("draw")))
 def test_row_order_changes_nothing(case):
+    """Equal rows must get different draws, which only ids can tie to them."""
     case, frame = case.indexed()
     assert_close(case.on(frame.sample(fraction=1, shuffle=True, seed=1)).sort("index"), case.on(frame))
 
@@ -80,7 +81,13 @@ def test_rows_without_a_target_teach_nothing(case):
     assert_close(pipe.transform(frame), case.pipeline().fit(frame).transform(frame))
 
 
-@each_of(CASES, lambda case: case.has("weight") and not (case.positional and case.name == "scorecard"))
+def goes_by_rows_seen(case):
+    """Repeated rows would land in other folds, give smaller p-values, or allow `select_stable` finer bins."""
+    held_out = case.options.get("cv") or case.name == "derive_search" or (case.positional and case.name == "scorecard")
+    return bool(held_out) or case.name == "select_stable" or (case.name == "select_best" and "alpha" in case.options)
+
+
+@each_of(CASES, lambda case: case.has("weight") and not goes_by_rows_seen(case))
 def test_integer_weights_equal_repeated_rows(case):
     frame = case.table
     if "weight" in case.refuses:

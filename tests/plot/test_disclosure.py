@@ -170,3 +170,8 @@ def test_groups_and_bands_of_a_sample_have_enough_rows(higher, page, book):
     assert [row["auc"] is None for row in sheets["Performance"]] == [False, True]
     assert "Performance" not in page(pipe, sample[:10], period=pl.lit(date(2024, 1, 1))).texts
     assert "Performance" in page(pipe, sample, period=pl.int_range(pl.len()) // 3).texts
+
+
+def test_a_common_level_keeps_the_name_of_its_column(page):
+    shown = page(START.encode_onehot("employer").scale_standard(cs.by_dtype(pl.UInt8)).fit(PEOPLE))
+    assert shown.starting("employer_Mill") and shown.starting("employer_(level 3)")

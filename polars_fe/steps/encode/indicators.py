@@ -29,9 +29,13 @@ class Indicators(Record):
 
     levels: pl.Series
     names: list[str]
+    common: Sequence[int] = ()
+    """The places of the levels that had `COMMON_ROWS` rows. A report names no others."""
 
 
 ByColumn = Mapping[str, Indicators]
+
+COMMON_ROWS = 20
 
 
 class IndicatorEncoder(Expanding[ByColumn]):
@@ -75,7 +79,10 @@ class IndicatorEncoder(Expanding[ByColumn]):
         self.check_width(sum(widths.values()), remedy, column=max(widths, key=widths.__getitem__))
         taken, state = set(schema), {}
         for name, levels in known.items():
-            state[name] = Indicators(levels=levels, names=self.names(self.stem(name), levels, taken))
+            counted = self.declared(name, schema[name]) is None and self.weight_column is None
+            enough = set(found[name].filter(pl.col("count") >= COMMON_ROWS)["level"]) if counted else set()
+            common = [place for place, level in enumerate(levels) if level in enough]
+            state[name] = Indicators(levels=levels, names=self.names(self.stem(name), levels, taken), common=common)
             taken.update(state[name].names)
         return state
 

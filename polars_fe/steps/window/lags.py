@@ -63,8 +63,15 @@ class WindowLag(WindowStep, Widening[Seen]):
         return [lag for lag in self._lags if isinstance(lag, Span)]
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        self.check_width(len(columns) * len(self._lags), "take fewer columns or lags")
+        self._check_count(columns)
         super().check_schema(schema, columns)
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Seen) -> list[Output]:
+        self._check_count(columns)  # A pipeline plans its outputs before it checks a schema.
+        return super().outputs(schema, columns, state)
+
+    def _check_count(self, columns: Sequence[str]) -> None:
+        self.check_width(len(columns) * len(self._lags), "take fewer columns or lags")
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
         return {f"lag_{name}": dtype for name in self._names}
