@@ -9,9 +9,12 @@ import polars as pl
 
 from polars_fe.engine.around import Around, graph_of, labels_within, tells_of_labels
 from polars_fe.engine.baselines import Baseline, kept_dtypes
+from polars_fe.engine.conclusion import Conclusion, conclusions, followed
 from polars_fe.engine.labels import Link
 from polars_fe.engine.lineage import Lineage
+from polars_fe.errors import FeatureError
 from polars_fe.records import Record, contents
+from polars_fe.step.concluding import Concluding
 from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.kinds import Following, Joining
 from polars_fe.step.layout import schema_of
@@ -32,19 +35,56 @@ class Chain(Record):
     @cached_property
     def result_columns(self) -> list[str]:
         """Those that the steps make of the fitted frame."""
-        schema: dict[str, pl.DataType] = dict.fromkeys(self.columns, pl.Null())
-        for fitted in self.steps:
+        given: dict[str, pl.DataType] = dict.fromkeys(self.columns, pl.Null())
+        schema = given
+        for place, fitted in enumerate(self.steps):
             schema = fitted.layout(schema)
+            if conclusion := self.conclusions.get(place):
+                conclusion.check_names(given)
+                given = schema = conclusion.result(given, schema)
         return list(schema)
+
+    @cached_property
+    def conclusions(self) -> dict[int, Conclusion]:
+        return conclusions(self.steps, self.declared)
 
     @property
     def features(self) -> list[str]:
         others = {*self.labels[-1], *self.declared.identifiers}
+        if self.conclusions:  # The other columns only come back with the scores.
+            others |= set(self.columns) - self.made - (set(self.inputs) - self.labels[0])
         return [name for name in self.result_columns if name not in others]
 
     @cached_property
     def written(self) -> set[str]:
         return {output.name for fitted in self.steps for output in fitted.outputs}
+
+    @cached_property
+    def made(self) -> set[str]:
+        """Those of `written` that do not come back as they were given."""
+        return set(followed({}, self.steps, self.conclusions, _with_outputs))
+
+    @property
+    def has_card(self) -> bool:
+        """Whether any step concludes, also one of an old file."""
+        return any(isinstance(fitted.step, Concluding) and not fitted.idle for fitted in self.steps)
+
+    @property
+    def untouched_inputs(self) -> list[str]:
+        """The features that no step reads or writes. A model that follows needs them, but a card does not."""
+        others = self.written.union(self.inputs)
+        return [] if self.has_card else [name for name in self.features if name not in others]
+
+    @cached_property
+    def read_again(self) -> dict[str, str]:
+        """The given columns from which steps after the first conclusion make others, each with such a step's verb."""
+        found: dict[str, str] = {}
+        for place, conclusion in list(self.conclusions.items())[:1]:
+            written = set(conclusion.own)
+            for fitted in self.steps[place + 1 :]:
+                found = dict.fromkeys(sorted(fitted.sources(fitted.outputs) - written), fitted.step.verb) | found
+                written.update(output.name for output in fitted.outputs)
+        return found
 
     @property
     def checked(self) -> list[str]:
@@ -59,9 +99,7 @@ class Chain(Record):
             dtypes |= {name: dtype for name, dtype in fitted.schema.items() if name not in written}
             written.update(output.name for output in fitted.outputs)
         dtypes |= self.dtypes
-        for fitted in self.steps[:steps]:
-            dtypes |= schema_of(fitted.outputs)
-        return kept_dtypes(dtypes)
+        return kept_dtypes(followed(dtypes, self.steps[:steps], self.conclusions, _with_outputs))
 
     @cached_property
     def labels(self) -> list[set[str]]:
@@ -76,12 +114,14 @@ class Chain(Record):
     @cached_property
     def whole(self) -> Lineage:
         """For a frame that has every column, labels too."""
-        return Lineage.of(self.scored)
+        return Lineage.of(self.scored, declared=self.declared)
 
     @cached_property
     def least(self) -> Lineage:
         """For a frame that has no label beyond what a feature reads."""
-        return Lineage.of(self.scored, optional=self._optional) if any(self._optional) else self.whole
+        if not any(self._optional):
+            return self.whole
+        return Lineage.of(self.scored, optional=self._optional, declared=self.declared)
 
     @cached_property
     def scored(self) -> list[Fitted[Any]]:
@@ -105,12 +145,15 @@ class Chain(Record):
 
     def lineage_for(self, present: Collection[str], *, history: bool = False) -> Lineage:
         """For a frame with these columns. A label is prepared if the frame has all that it takes."""
+        self._check_read_again()
         absent = frozenset(name for name in self.whole.inputs if name not in present)
         if not (absent or any(map(_lacks_table, self.scored))):
             return self.whole
         lineage: Lineage | None = self.remembered("lineage", (absent, history))
         if lineage is None:
-            lineage = Lineage.of(self.scored, optional=self._unavailable(absent), history=history)
+            lineage = Lineage.of(
+                self.scored, optional=self._unavailable(absent), history=history, declared=self.declared
+            )
             self.remember("lineage", (absent, history), lineage)
         return lineage
 
@@ -141,6 +184,16 @@ class Chain(Record):
     def check_labels(self) -> None:
         graph_of(self.around, self.links, self.declared).check(len(self.around.before) + len(self.steps))
 
+    def _check_read_again(self) -> None:
+        """A card that was cut from its binners is given WOE, which a later step must not take for the values."""
+        for conclusion in list(self.conclusions.values())[:1]:
+            *before, last = conclusion.steps
+            cut_off = set(last.columns).difference(output.name for each in before for output in each.outputs)
+            for name in sorted(cut_off & self.read_again.keys()):
+                problem = "is read as it was before its binner, which is not in this pipeline"
+                remedy = f"start the slice at that binner, or end it after the {last.step.verb}"
+                raise FeatureError(f"{problem}; {remedy}", verb=self.read_again[name], column=name)
+
     def _unavailable(self, absent: Collection[str]) -> list[set[str]]:
         """For each step, the optional columns that it cannot make without those inputs."""
         lacking, unavailable = set(absent), []
@@ -150,6 +203,10 @@ class Chain(Record):
             lacking = (lacking - {output.name for output in fitted.outputs}) | lost
             unavailable.append(labels & lacking)
         return unavailable
+
+
+def _with_outputs(fitted: Fitted[Any], dtypes: dict[str, pl.DataType]) -> dict[str, pl.DataType]:
+    return dtypes | schema_of(fitted.outputs)
 
 
 def _lacks_table(fitted: Fitted[Any]) -> bool:

@@ -26,6 +26,7 @@ from polars_fe.records import is_ours
 from polars_fe.runtime import progress
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Bound, Call
+from polars_fe.step.concluding import carried_by
 from polars_fe.step.kinds import skipped_by
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.summaries.aggregates import Aggregates
@@ -35,7 +36,7 @@ from polars_fe.summaries.base import merged, parts_of
 def fit_chain(training: Training, rehearsal: Rehearsal) -> Chain:
     """The steps of a pipeline."""
     schema, (stops, declared, around) = training.source.collect_schema(), rehearsal
-    training.questions = Questions.of(stops, declared, schema)
+    training.questions, training.declared = Questions.of(stops, declared, schema), declared
     fit_steps(training, training.empty_at_first())
     chain = Chain(
         steps=tuple(training.steps), columns=list(schema), declared=declared, dtypes=kept_dtypes(schema), around=around
@@ -43,6 +44,7 @@ def fit_chain(training: Training, rehearsal: Rehearsal) -> Chain:
     with error_context("fit"):
         made = {output.name: output.dtype for link in [*chain.links, *around.after] for output in link.outputs}
         raise_all(absence_errors(declared.names, {**schema, **made}))
+    _ = chain.result_columns  # Raises if a column would be overwritten.
     chain.check_labels()
     chain = replace(chain, baselines=_baselines(training, without_tables(chain)))
     return without_tables(training.of_source(partial(with_baselines, chain)) if needs_baselines(chain) else chain)
@@ -75,10 +77,13 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) ->
 
 def fit_steps(training: Training, empty: set[str]) -> None:
     """Add every step to `training.steps`. The columns in `empty` have no value."""
+    empty_at_first = empty
     while (place := len(training.steps)) < len(training.stops):
         call = training.stops[place][0]
         progress.report(call.step.verb, place / len(training.stops))
-        if empty and place:
+        if place and carried_by(training.steps[-1]) is not None:  # The columns are as they were given again.
+            empty = empty_at_first.intersection(training.plan.schema)
+        elif empty and place:
             empty = _still_empty(training, empty)
         try:
             fitted = _fit_pass(training, call, empty)

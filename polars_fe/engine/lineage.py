@@ -1,13 +1,15 @@
 """Tracing a pipeline's result back to the columns that it is made from, so that no other is asked for or computed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_fe.columns.plan import Plan
-from polars_fe.step.kinds import only_making
+from polars_fe.engine.conclusion import Conclusion, conclusions
+from polars_fe.step.declared import DeclaredColumns
+from polars_fe.step.kinds import Following, only_making
 from polars_fe.step.protocol import Build, Fitted
 from polars_fe.step.roles import Reach
 
@@ -25,6 +27,7 @@ class Stage(NamedTuple):
     """The step's other inputs, of which nothing reaches the result."""
     unmade: frozenset[str]
     """The labels that it writes although it lacks their inputs."""
+    conclusion: Conclusion | None = None
 
     def extend(self, plan: Plan, build: Build | None = None) -> None:
         """`Fitted.extend`, with nulls for the inputs that it can do without."""
@@ -61,6 +64,7 @@ class Lineage(NamedTuple):
         optional: Sequence[Collection[str]] = (),
         history: bool = False,
         only: Collection[str] | None = None,
+        declared: DeclaredColumns | None = None,
     ) -> "Lineage":
         """`optional` has, for each step, the columns that it leaves out of the result unless a later step reads them.
 
@@ -70,8 +74,20 @@ class Lineage(NamedTuple):
         passing = {name for step in steps for name in [*step.schema, *(output.name for output in step.outputs)]}
         passing = passing if only is None else set(only)
         wanted: set[str] = set()
-        stages = []
-        for step, left_out in reversed(list(zip(steps, optional or [()] * len(steps), strict=True))):
+        # The same for the given columns, which go round the steps of a conclusion.
+        passing_round, wanted_round = set[str](), set[str]()
+        stages, concluded = [], conclusions(steps, declared or DeclaredColumns())
+        for place in reversed(range(len(steps))):
+            step, left_out = steps[place], optional[place] if optional else ()
+            if (conclusion := concluded.get(place)) is not None:
+                passing, wanted = passing | passing_round, wanted | wanted_round
+                passing_round, wanted_round = (
+                    set(conclusion.not_dropped(passing - conclusion.own)),
+                    wanted - conclusion.own,
+                )
+                passing, wanted = passing & conclusion.own, wanted & conclusion.own
+                if isinstance(step.step, Following) and only is None and (passing or wanted):
+                    passing.update(step.step.spare(step))  # So that `monitor` counts every column of a card.
             written = {output.name for output in step.outputs}
             needed = passing.difference(left_out) | wanted
             live = written & needed
@@ -83,8 +99,25 @@ class Lineage(NamedTuple):
             step = narrowed(step, live, reads)
             unused = step.schema.keys() - passing - wanted - step.sources_of(live)
             unmade = {output.name for output in step.outputs}.intersection(left_out) - live
-            stages.append(Stage(step, frozenset(live), frozenset(reads), frozenset(unused), frozenset(unmade)))
-        return cls(stages[::-1], frozenset(wanted))
+            stages.append(
+                Stage(step, frozenset(live), frozenset(reads), frozenset(unused), frozenset(unmade), conclusion)
+            )
+        return cls(stages[::-1], frozenset(wanted | wanted_round))
+
+    @property
+    def conclusions(self) -> Mapping[int, Conclusion]:
+        return {place: stage.conclusion for place, stage in enumerate(self.stages) if stage.conclusion is not None}
+
+    @property
+    def made(self) -> Collection[str]:
+        """The names under which the result, if it has them, holds something other than it was given."""
+        made: dict[str, None] = {}
+        given = made
+        for stage in self.stages:
+            made = made | dict.fromkeys(stage.live)
+            if stage.conclusion is not None:
+                given = made = stage.conclusion.result(given, made)
+        return made
 
 
 def _reads(step: Fitted[Any], live: set[str], needed: set[str]) -> set[str]:

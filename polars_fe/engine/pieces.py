@@ -26,7 +26,7 @@ def sliced(chain: Chain, start: int, stop: int) -> Chain:
     """These steps, which take the output of those before them."""
     earlier, links = replace(chain, steps=chain.steps[:start]), chain.links
     dtypes, columns = chain.dtypes_after(start), earlier.result_columns
-    untouched = set(columns) - earlier.written
+    untouched = set(columns) - earlier.made
     return Chain(
         steps=tuple(chain.steps[start:stop]),
         columns=columns,
@@ -49,12 +49,27 @@ def joined(first: Chain, second: Chain, declared: DeclaredColumns, around: Aroun
         around=around,
     )
     between = set(replace(chain, steps=first.steps).result_columns)
+    between.update(second.read_again.keys() & first.columns)
     for name in (name for name in second.inputs if name not in between):
         raise FeatureError("is an input of the second pipeline, but the first removes it; keep it there", column=name)
     _ = chain.result_columns  # Raises if a column would be overwritten.
     _check_cards(chain, len(first.steps))
+    _check_read_again(first, second)
     chain.check_labels()
     return chain
+
+
+def _check_read_again(first: Chain, second: Chain) -> None:
+    """In the sum, the steps after a card get the columns as `first` was given them, and not as it leaves them."""
+    if not second.conclusions or second.around.before:  # A slice was fitted on those.
+        return
+    later = second.steps[min(second.conclusions) + 1 :]
+    if any(fitted.outputs and fitted.step.learns(fitted.schema, fitted.columns) for fitted in later):
+        changed = first.made - (first.conclusions[max(first.conclusions)].own if first.conclusions else set())
+        for name in sorted((second.read_again.keys() & changed) - first.labels[-1]):
+            problem = "was fitted as the earlier pipeline leaves it, but after a scorecard it is as it was given"
+            remedy = "fit the steps up to the scorecard, freeze them, and then add the others"
+            raise FeatureError(f"{problem}; {remedy}", verb=second.read_again[name], column=name)
 
 
 def _check_cards(chain: Chain, start: int) -> None:

@@ -16,11 +16,12 @@ def csv_schema(chain: Chain) -> dict[str, pl.DataType]:
     for name, baseline in chain.baselines.items():
         if baseline.missing == baseline.rows and baseline.parsed is None:  # Text such as "N/A" is still text.
             empty.add(name)
+    used = chain.whole.inputs.union(chain.features, chain.declared.names, chain.labels[-1] & set(chain.result_columns))
     for name in chain.columns:
         dtype = dtypes.get(name, pl.Null())
         if name in empty or dtype in (pl.Null, pl.Duration):  # The first two say nothing; no reader takes the last.
             continue
-        if dtype.is_integer() and name not in chain.whole.inputs and name not in chain.result_columns:
+        if dtype.is_integer() and name not in used:
             continue  # Nothing reads it, so it must not stop a reader.
         if isinstance(dtype, pl.Enum):
             dtype = pl.String()

@@ -13,6 +13,7 @@ from polars_fe.columns.dtypes import DATES, TEXT, kind_of
 from polars_fe.columns.names import absence_errors, scratch_name
 from polars_fe.columns.plan import Apply, Plan
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.conclusion import GivenColumns
 from polars_fe.engine.history import History, no_past
 from polars_fe.engine.lineage import Lineage, narrowed
 from polars_fe.engine.tables import without_labels
@@ -24,14 +25,21 @@ from polars_fe.step.protocol import Fitted
 
 
 class Scoring:
-    """A frame on its way through a chain. Its `hidden` columns pass unseen."""
+    """A frame on its way through a chain. Its `hidden` columns pass unseen.
 
-    def __init__(self, chain: Chain, frame: Frame, history: Frame | None, hidden: Sequence[str] = ()) -> None:
+    `later_conclusions` counts those among steps that the caller will add to the plan.
+    """
+
+    def __init__(
+        self, chain: Chain, frame: Frame, history: Frame | None, hidden: Sequence[str] = (), later_conclusions: int = 0
+    ) -> None:
         self.source, self._history = frame.lazy(), None
         chain = without_labels(chain, frame.collect_schema())
         lineage = chain.lineage_for(frame.collect_schema(), history=history is not None)
         self.stages, self.plan = lineage.stages, Plan(frame.collect_schema(), hidden)
-        self.is_sound = _check_inputs(chain, lineage, frame, self.plan)
+        pending = len(lineage.conclusions) + later_conclusions
+        self.given = GivenColumns(self.plan, pending)
+        self.is_sound = _check_inputs(chain, lineage, frame, self.plan, self.given)
         """Whether the dtypes alone show that the inputs can be read."""
         if history is not None:
             check_frame(history)
@@ -41,7 +49,8 @@ class Scoring:
             self._history = History(chain, old, plan, column, frame.collect_schema())
             self.source = self._history.beside(self.source)
             self.plan = Plan(self.source.collect_schema(), [*hidden, column])
-            _check_inputs(chain, lineage, self.source, self.plan)
+            self.given = GivenColumns(self.plan, pending)
+            _check_inputs(chain, lineage, self.source, self.plan, self.given)
 
     def add(self, place: int) -> None:
         """The step at this place."""
@@ -49,7 +58,10 @@ class Scoring:
         if self._history is not None and stage.fitted.step.ordered and stage.live:
             absent = sorted(name for name in stage.fitted.sources_of(stage.live) if name not in self.plan.schema)
             build = self._history.build_for(place, absent)
+        self.given.save_from(self.plan, stage.fitted)
         stage.extend(self.plan, build)
+        if stage.conclusion is not None:
+            self.given.restore(self.plan, stage.conclusion)
 
     def add_all(self) -> Plan:
         for place in range(len(self.stages)):
@@ -69,10 +81,17 @@ def transform(chain: Chain, frame: Frame, history: Frame | None = None) -> pl.La
     return apply(scoring.source)
 
 
-def transform_training(steps: Sequence[Fitted[Any]], frame: pl.LazyFrame) -> pl.LazyFrame:
-    plan = Plan(frame.collect_schema())
-    for fitted in steps:
+def transform_training(chain: Chain, frozen: Chain | None, steps: Sequence[Fitted[Any]], frame: Frame) -> pl.LazyFrame:
+    """The rows that were fitted. `chain` is `frozen` and then `steps`, without the tables that those have been lent."""
+    frozen = frozen or replace(chain, steps=())
+    scoring = Scoring(frozen, frame, None, later_conclusions=len(chain.conclusions) - len(frozen.conclusions))
+    plan = scoring.add_all()
+    plan.arrange(in_order(plan.schema, frozen.result_columns))
+    for place, fitted in enumerate(steps, len(frozen.steps)):
+        scoring.given.save_from(plan, fitted)
         fitted.extend(plan, training=True)
+        if place in chain.conclusions:
+            scoring.given.restore(plan, chain.conclusions[place])
     return plan.apply(frame)
 
 
@@ -90,8 +109,9 @@ def in_order(names: Collection[str], fitted: Collection[str]) -> list[str]:
     return list(dict.fromkeys([*(name for name in fitted if name in names), *names]))
 
 
-def _check_inputs(chain: Chain, lineage: Lineage, frame: Frame, plan: Plan) -> bool:
+def _check_inputs(chain: Chain, lineage: Lineage, frame: Frame, plan: Plan, given: GivenColumns) -> bool:
     """If inputs are absent or of a wrong kind, one error names them all. Whether no value needs looking at."""
+    given.save(plan, sorted(lineage.inputs))
     _ready_for_cleaning(lineage, plan)
     unread, places = set(lineage.inputs), {name: place for place, name in enumerate(chain.columns)}
     errors = []

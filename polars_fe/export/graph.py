@@ -1,7 +1,9 @@
 """A fitted pipeline as one tree of operations, handed step by step to a runtime."""
 
+import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -11,7 +13,7 @@ from polars_fe.engine.lineage import Lineage, Stage
 from polars_fe.engine.scoring import in_order
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.export.portable import CURVES, Portable
-from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
+from polars_fe.ops.core import FLOAT, UNKNOWN, Field, Op, as_op, named
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.walk import Lowering
 
@@ -23,34 +25,56 @@ class Graph(NamedTuple):
 
 
 def translate(
-    chain: Chain, lineage: Lineage, runtime: Lowering[Any], name: str, inexact: Collection[str] = CURVES
+    chain: Chain,
+    lineage: Lineage,
+    runtime: Lowering[Any],
+    name: str,
+    inexact: Collection[str] = CURVES,
+    ids: Collection[str] = (),
 ) -> Graph:
-    """Give `runtime` every output. `inexact` are the functions whose last bit there may differ from polars'."""
+    """Give `runtime` every output. `inexact` are the functions whose last bit there may differ from polars'.
+
+    `ids` are the declared ones that the runtime has besides the inputs. It is only asked whether they are missing.
+    """
     inputs = {each: Field(name=each, dtype=_dtype_at_fit(lineage, each)) for each in chain.in_order(lineage.inputs)}
     # A runtime may hold a Float32 in a double.
     columns: dict[str, Op] = {
         each: x.cast(FLOAT).cast(x.dtype) if x.dtype == pl.Float32 else x for each, x in inputs.items()
     }
-    portable, made = Portable(inexact), dict[str, Op]()
+    for each in ids:
+        dtype = FLOAT if chain.dtypes.get(each, UNKNOWN).is_float() else UNKNOWN
+        columns.setdefault(each, Field(name=each, dtype=dtype))
+    portable, given = Portable(inexact), dict(columns)
     for stage in lineage.stages:
         if stage.fitted.idle:
             continue
         with error_context(stage.fitted.step.verb):
             with refusing(name):
                 ops = _operations(stage, columns)
+            if stage.conclusion is not None and (tested := stage.conclusion.blank_test(given)):
+                is_blank = named("is blank", reduce(operator.and_, [given[each].missing for each in tested]))
+                ops = {column: op.only_if(~is_blank) for column, op in ops.items()}
             for column, op in ops.items():
                 with error_context(column=column), refusing(name):
-                    made[column] = columns[column] = portable(named(column, op.value))
-                    runtime(made[column])
-    return Graph(inputs, {each: made[each] for each in result_names(chain, lineage, list(inputs)) if each in made})
+                    columns[column] = portable(named(column, op.value))
+                    runtime(columns[column])
+        if stage.conclusion is not None:
+            given = stage.conclusion.result(given, columns)
+            columns = dict(given)
+    made = lineage.made
+    return Graph(inputs, {each: columns[each] for each in result_names(chain, lineage, list(inputs)) if each in made})
 
 
 def result_names(chain: Chain, lineage: Lineage, present: Sequence[str]) -> list[str]:
     """The columns that `transform` makes of these."""
     names: Collection[str] = present
+    given = dict.fromkeys(present)
     for stage in lineage.stages:
         with error_context(stage.fitted.step.verb):
             names = stage.names_after(names)
+        if stage.conclusion is not None:
+            stage.conclusion.check_names(given)
+            names = given = stage.conclusion.result(given, dict.fromkeys(names))
     return in_order(names, chain.result_columns)
 
 

@@ -26,7 +26,7 @@ from polars_fe.step.protocol import Fitted, Step
 from polars_fe.storage import file
 
 
-class Pipeline(ColumnLists, CardChanges, Watching, Exports, Pieces, Display):
+class Pipeline(Display, ColumnLists, CardChanges, Watching, Exports, Pieces):
     """Steps that learn once, apply to other data and save as JSON. Each verb returns a new, unfitted pipeline.
 
     `target` is the outcome, and `event` its value that counts as 1. `weight` says how many rows a row stands for, `ids`

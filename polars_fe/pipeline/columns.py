@@ -12,17 +12,22 @@ from polars_fe.pipeline.base import Base
 class ColumnLists(Base):
     @property
     def inputs(self) -> list[str]:
-        """The columns that `transform` needs: none that only makes a label, or only feeds features dropped later.
+        """The columns from which `transform` makes the `features`, or a card its scores.
+
+        A feature that no step touches is among them. A column that only makes a label, or only feeds features that are
+        dropped later, is not.
 
         >>> train = pl.DataFrame({"id": [7, 8], "age": [20, 40], "branch": [1, 1]})
         >>> fe.Pipeline().scale_minmax(["age", "branch"]).drop_constant(cs.all()).fit(train).inputs
         ['age']
         """
-        return list(self._chain.inputs)
+        return self._chain.in_order({*self._chain.inputs, *self._chain.untouched_inputs})
 
     @property
     def features(self) -> list[str]:
         """The columns of the result that a model may read, in order: no label, weight, id or time.
+
+        After a scorecard they are the `inputs` as they were given, and the card's outputs.
 
         >>> train = pl.DataFrame({"id": [7, 8], "age": [20, 40], "days_late": [0, 120]})
         >>> fe.Pipeline(target="bad", ids="id").derive({"bad": "days_late >= 90"}).fit(train).features

@@ -6,7 +6,7 @@ from html import escape
 
 import polars as pl
 
-from polars_fe.pipeline.base import Base
+from polars_fe.pipeline.columns import ColumnLists
 from polars_fe.step.call import Call, step_names
 from polars_fe.step.protocol import Fitted
 
@@ -14,7 +14,7 @@ _MOST_NAMES = 12
 _MOST_CHARACTERS = 300
 
 
-class Display(Base):
+class Display(ColumnLists):
     def __repr__(self) -> str:
         lines = [self._title]
         for place, each in enumerate(self._members):
@@ -30,7 +30,7 @@ class Display(Base):
             rows.append(_row("td", [str(place), name, options, *_columns(each)]))
         parts = [f"<p><strong>{escape(self._title)}</strong></p>", f"<table>{''.join(rows)}</table>"]
         if self._fitted is not None:
-            for title, names in [("Inputs", self._fitted.inputs), ("Features", self._fitted.features)]:
+            for title, names in [("Inputs", self.inputs), ("Features", self.features)]:
                 listed = escape(_listed(names, 200))
                 parts.append(f"<details><summary>{title}: {len(names):,}</summary><code>{listed}</code></details>")
         # The classes keep a notebook from reading text between two dollar signs as mathematics.

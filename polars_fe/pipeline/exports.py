@@ -56,8 +56,9 @@ class Exports(Base):
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write an ONNX graph with `transform`'s result to `path`. A step that it cannot express is refused by name.
 
-        It has a 1-D input for each of `inputs`, and an output for each column that the steps make. One that replaces an
-        input is named `{column}_out`. Text is strings with `""` for missing, and all else doubles with NaN.
+        It has a 1-D input for each of `inputs`, and an output for each of `features`, or else for each of a card's own
+        columns. An output with the name of an input is `{column}_out`. Text is strings with `""` for missing, and all
+        else doubles with NaN.
 
         >>> fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]})).to_onnx("fill.onnx")
         """

@@ -41,8 +41,10 @@ class Fitting(Base):
         `frame`, `tables` and `progress` are as in `fit`.
         """
         with self._fitting(frame, tables, progress) as (training, chain):
-            if isinstance(frame, pl.LazyFrame):
-                result: Frame = scoring.transform_training(training.steps, self._past_frozen(frame, tables).lazy())
+            # A card gives back the columns from before any frozen steps, which the training rows do not hold.
+            if isinstance(frame, pl.LazyFrame) or (self._frozen is not None and chain.conclusions):
+                frozen = self._frozen and chain_with(self._frozen, tables, labels=True)
+                result: Frame = like(frame, scoring.transform_training(chain, frozen, training.steps, frame))
             else:
                 result = training.result()
         self._fitted = chain

@@ -6,8 +6,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from polars_fe.columns.names import as_list
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.scoring import transform
 from polars_fe.errors import FeatureError, error_context, quote
@@ -19,6 +21,7 @@ from polars_fe.runtime.frames import collect, frame_of
 Record = Mapping[str, Any]
 
 _MOST_LAYOUTS = 256
+_WITH_NAN = (float, np.floating, Decimal)
 
 
 class _Layout(NamedTuple):
@@ -28,6 +31,8 @@ class _Layout(NamedTuple):
     """The result's keys, in order."""
     passed: list[str]
     write: Callable[[Record, dict[str, Any]], None]
+    blank_tests: list[list[str]]
+    """A record in which all the columns of one of these are missing is unusual."""
 
 
 class RecordScorer:
@@ -43,6 +48,9 @@ class RecordScorer:
         if layout is not None:
             result = layout.blank.copy()
             try:
+                for names in layout.blank_tests:
+                    if _is_missing(record[names[0]]) and all(_is_missing(record[name]) for name in names):
+                        raise Unusual
                 layout.write(record, result)
             except (Unusual, OverflowError):
                 pass
@@ -61,7 +69,8 @@ class RecordScorer:
         if compiled := self._compiled(present & chain.whole.inputs):
             with suppress(FeatureError):
                 names, (made, write) = result_names(chain, chain.lineage_for(present), keys), compiled
-                return _Layout(dict.fromkeys(names), [name for name in names if name not in made], write)
+                tests = [tested for each in chain.conclusions.values() if (tested := each.blank_test(keys))]
+                return _Layout(dict.fromkeys(names), [name for name in names if name not in made], write, tests)
         return None
 
     def _compile(self, present: frozenset[str]) -> tuple[set[str], Callable[[Record, dict[str, Any]], None]] | None:
@@ -79,10 +88,17 @@ class RecordScorer:
             raise FeatureError(f"needs a dict from column names to values; got {quote([record])}")
         lineage = self._chain.lineage_for(record)
         # Any other value passes through as it is, whatever polars would make of it.
-        row = frame_of(_column(name, value if name in lineage.inputs else None) for name, value in record.items())
+        values = {name: value if name in lineage.inputs else None for name, value in record.items()}
+        for name in set(as_list(self._chain.declared.ids)).intersection(record) - lineage.inputs:
+            values[name] = None if _is_missing(record[name]) else True
+        row = frame_of(_column(name, value) for name, value in values.items())
         result = collect(transform(self._chain, row if record else pl.DataFrame(height=1)))
-        made = {name for stage in lineage.stages for name in stage.live}
+        made = lineage.made
         return {each.name: each.to_list()[0] if each.name in made else record[each.name] for each in result}
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, _WITH_NAN) and value != value)
 
 
 def _column(name: str, value: object) -> pl.Series:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from polars_fe.columns.names import as_list
 from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError, quote, raise_all
 from polars_fe.export.graph import result_names, translate
@@ -22,7 +23,8 @@ def to_sql(chain: Chain, table: str | Sequence[str], dialect: SqlDialect, column
     raise_all([FeatureError(problem, column=name) for name in chain.inputs if name not in names])
     lineage, query = chain.lineage_for(names), Query(parts, sql)
     lowering = InSql(query)
-    graph, results = translate(chain, lineage, lowering, "SQL"), result_names(chain, lineage, names)
+    ids = [name for name in as_list(chain.declared.ids) if name in names]
+    graph, results = translate(chain, lineage, lowering, "SQL", ids=ids), result_names(chain, lineage, names)
     if not results:
         raise FeatureError("the query would have no column; name some of the table's in `columns`")
     sql.check_names(graph.inputs)

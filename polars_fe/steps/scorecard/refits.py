@@ -9,6 +9,7 @@ from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Call
+from polars_fe.step.concluding import carried_by
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.step.roles import Role
 
@@ -53,6 +54,8 @@ def refits_of(steps: Sequence[Fitted[Any]]) -> list[Refit]:
             own = learned.intersection(step.input_columns(columns))
             refits.append(Refit(place, fitted, columns, frozenset(own), frozenset(results)))
         learned -= written
+        if carried_by(fitted) is not None:  # The other columns are as they were given again.
+            learned.clear()
         learned |= results
     return refits
 
