@@ -1,5 +1,6 @@
 """A pipeline as an ONNX graph. Text is a string, with "" for missing, and all else a double, with NaN."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,12 +9,15 @@ import numpy as np
 import polars as pl
 from onnx import NodeProto, TensorProto, ValueInfoProto, checker, helper, numpy_helper
 
+from polars_fe.columns.levels import by_spelling
 from polars_fe.columns.names import free_name
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.scoring import in_order
 from polars_fe.errors import FeatureError
-from polars_fe.export.graph import translate
+from polars_fe.export.graph import Graph, translate
 from polars_fe.export.numbers import as_double, changes_nothing, is_text
-from polars_fe.ops.core import Apply, Case, Cast, Constant, Fail, Field, Op
+from polars_fe.export.patterns import any_spelling
+from polars_fe.ops.core import FLOAT, Apply, Case, Cast, Constant, Fail, Field, Op
 from polars_fe.ops.tables import Bucketize, Lookup, Pick, Table
 from polars_fe.ops.walk import Lowering
 from polars_fe.storage.file import write_atomically
@@ -30,7 +34,7 @@ _TESTS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqua
 def to_onnx(chain: Chain, path: str | os.PathLike[str]) -> None:
     """See `Pipeline.to_onnx`."""
     nodes = _Nodes({*chain.columns, *chain.result_columns})
-    graph = translate(chain, chain.lineage_for(chain.inputs), nodes, "ONNX")
+    graph = _with_untouched(chain, translate(chain, chain.lineage_for(chain.inputs), nodes, "ONNX"))
     if not (graph.inputs and graph.made):
         raise FeatureError("a graph needs an input and an output, but this pipeline makes no column from another")
     if "" in {*graph.inputs, *graph.made}:
@@ -53,6 +57,21 @@ def to_onnx(chain: Chain, path: str | os.PathLike[str]) -> None:
     )
     checker.check_model(model)
     write_atomically(path, model.SerializeToString())
+
+
+def _with_untouched(chain: Chain, graph: Graph) -> Graph:
+    """A feature that no step writes goes in and comes out, so that a model finds all its columns in the outputs."""
+    inputs, made = dict(graph.inputs), dict(graph.made)
+    for name in chain.untouched_inputs:
+        if chain.dtypes and name not in chain.dtypes:
+            raise FeatureError("is a feature, but no tensor can hold its dtype; `drop` it", column=name)
+        inputs[name] = Field(name=name, dtype=chain.dtypes.get(name, FLOAT))  # An old file has no dtypes.
+    if not chain.has_card:
+        made |= {name: inputs[name] for name in chain.features if name not in made and name in inputs}
+    return Graph(
+        {name: inputs[name] for name in chain.in_order(inputs)},
+        {name: made[name] for name in in_order(made, chain.result_columns)},
+    )
 
 
 def _column(name: str, op: Op) -> ValueInfoProto:
@@ -189,12 +208,34 @@ class _Nodes(Lowering[str]):
         if is_text(op.operands[0].dtype):
             by_level[_NO_TEXT] = if_missing
             table = {"keys_strings": list(by_level), "values_int64s": list(range(len(by_level))), "default_int64": -1}
-            return self.add("LabelEncoder", x, domain="ai.onnx.ml", **table), [*by_level.values(), otherwise]
+            places = self.add("LabelEncoder", x, domain="ai.onnx.ml", **table)
+            return self._by_spelling(x, list(by_level), places), [*by_level.values(), otherwise]
         by_number = dict(sorted((as_double(level), value) for level, value in by_level.items()))
         places = self._count_below(x, list(by_number), or_equal=False)
         matches = self.add("Equal", self.add("Gather", self._constant(np.array([*by_number, np.nan])), places), x)
         places = self.add("Where", matches, places, self.add("Where", self.add("IsNaN", x), -1, -2))
         return places, [*by_number.values(), otherwise, if_missing]
+
+    def _by_spelling(self, x: str, levels: Sequence[str], places: str) -> str:
+        """`places`, where text that is no level takes the place of the one that is spelled alike.
+
+        ONNX cannot trim, and its change of case needs a locale, so this goes by patterns. The spellings lie in a square
+        with a pattern for each row and each column, as a pattern for each would be too many.
+        """
+        place_of = {level: place for place, level in enumerate(levels) if level != _NO_TEXT}
+        spellings = list(by_spelling(place_of).items())
+        if not spellings:
+            return places
+        rows = self.add("Reshape", self.add("NonZero", self.add("Equal", places, -1)), self._constant(np.array([-1])))
+        text, side = self.add("Gather", x, rows), math.ceil(math.sqrt(len(spellings)))
+        lines = [(spellings[start : start + side], start + 1) for start in range(0, len(spellings), side)]
+        lines += [(spellings[start::side], start) for start in range(1, side)]
+        number = self._constant(np.array(0))
+        for members, worth in lines:
+            matches = self.add("RegexFullMatch", text, pattern=any_spelling(members))
+            number = self.add("Add", number, self.add("Where", matches, worth, 0))
+        numbered = self._constant(np.array([-1, *(place_of[level] for _, level in spellings)]))
+        return self.add("ScatterElements", places, rows, self.add("Gather", numbered, number))
 
     def _count_below(self, x: str, ascending: Sequence[float], *, or_equal: bool) -> str:
         """A binary search, with a round for each bit of the count."""
