@@ -21,10 +21,12 @@ def check(frame: pl.DataFrame, target: str, model: str) -> None:
     """The pipeline is used on rows that it has not seen, and built again from its code."""
     train, test = split(frame)
     pipe = fe.auto(train, target=target, model=model)
-    features = pipe.fit_transform(train).select(cs.by_name(pipe.features))
+    made = pipe.fit_transform(train)
+    names = cs.by_name(["score", "probability"] if model == "scorecard" else pipe.features)
+    features = made.select(names)
     assert features.width and all(re.fullmatch(r"\w+", name) for name in features.columns), features.columns
     eval(pipe.to_code(), {"fe": fe, "pl": pl, "cs": cs})
-    for rows in (features, pipe.transform(test.drop(target)).select(cs.by_name(pipe.features))):
+    for rows in (features, pipe.transform(test.drop(target)).select(names)):
         assert rows.select(cs.numeric() | cs.boolean()).width == rows.width, rows.schema
         assert model == "trees" or np.isfinite(rows.cast(pl.Float64).to_numpy()).all()
 

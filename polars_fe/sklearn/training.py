@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import scratch_name
+from polars_fe.engine.conclusion import concluded_frame, conclusions
 from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.folds import deal_folds
 from polars_fe.runtime.frames import frame_of, read
+from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.protocol import Fitted
 from polars_fe.steps.scorecard.cross_fit import CrossFit, can_fold
 from polars_fe.steps.scorecard.refits import refits_of
@@ -23,7 +25,8 @@ def training_features(steps: Sequence[Fitted[Any]], given: pl.DataFrame, ids: Se
 
     Plain `transform` would not do for a dropped row, whose label an earlier step may have learned.
     """
-    frame = training = given
+    start = frame = training = given
+    concluded = conclusions(steps, DeclaredColumns(ids=list(ids) or None))
     rows, copies = np.arange(given.height), dict[tuple[int, str], pl.Series]()
     copied = {refit.place: refit.copied for refit in refits_of(steps)}
     for place, fitted in enumerate(steps):
@@ -38,6 +41,9 @@ def training_features(steps: Sequence[Fitted[Any]], given: pl.DataFrame, ids: Se
         sources = np.arange(given.height)
         sources[rows] = given.height + np.arange(len(rows))
         frame = training if len(rows) == given.height else pl.concat([fitted.transform(frame), training])[sources]
+        if place in concluded:
+            start = frame = concluded_frame(concluded[place], start, frame)
+            training = frame[rows]
     return frame
 
 

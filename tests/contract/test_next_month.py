@@ -109,7 +109,7 @@ def test_a_column_that_was_empty_at_fit_scores_alike_whichever_dtype_was_guessed
 @each_of(CASES, lambda case: not case.cls.parses)
 def test_one_message_names_every_input_that_is_absent_or_of_a_wrong_kind(case, lazy):
     pipe = case.pipeline().fit(case.table)
-    names = pipe.inputs
+    names = pipe._chain.inputs  # Those that a step reads.
     wrong = case.table.with_columns(pl.concat_list(name).alias(name) for name in names)
     for frame in [case.table.drop(names), wrong, wrong.drop(names[:1])] if names else []:
         with pytest.raises(fe.FeatureError) as raised:

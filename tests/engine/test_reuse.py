@@ -37,4 +37,4 @@ def test_a_scorecard_takes_the_woe_columns_that_a_selector_keeps():
     both = fe.Pipeline().encode_woe(["job", "noise"], target="bad", min_count=1)
     selected = both.select_best(["job", "noise"], target="bad", method="f", k=1).scorecard(target="bad")
     by_hand = both.scorecard("job", target="bad")
-    assert_frame_equal(selected.fit_transform(frame), by_hand.fit_transform(frame).drop("noise"))
+    assert_frame_equal(selected.fit_transform(frame), by_hand.fit_transform(frame))

@@ -114,4 +114,5 @@ def test_a_second_fit_is_seen():
 
 
 def test_a_decimal_nan_is_missing():
-    assert CARD.transform_one({**RECORD, "a": Decimal("NaN")}) == CARD.transform_one({**RECORD, "a": None})
+    with_nan, with_none = (CARD.transform_one({**RECORD, "a": gap}) for gap in (Decimal("NaN"), None))
+    assert with_nan["a"].is_nan() and with_nan | {"a": None} == with_none

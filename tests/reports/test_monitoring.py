@@ -91,9 +91,9 @@ def test_the_training_rows_have_not_moved_from_themselves(start, young, tmp_path
 
 
 def test_no_two_sets_of_bins_share_a_name():
-    pipe = binned("age", suffix="_woe").bin_width("age", suffix="_bin").scorecard(target="bad").bin_quantile("score")
+    pipe = binned("age", suffix="_woe").scorecard(target="bad").bin_width("age", suffix="_bin").bin_quantile("score")
     watch = pipe.fit(make_loans()).monitor(make_loans(seed=1))
-    assert watch["column"].unique(maintain_order=True).to_list() == ["age", "age (step 1)", "score", "score (step 3)"]
+    assert watch["column"].unique(maintain_order=True).to_list() == ["age", "score", "age (step 2)", "score (step 3)"]
 
 
 def test_one_class_that_the_fit_never_saw_is_not_taken_for_no_events(tmp_path):

@@ -19,7 +19,7 @@ LOANS = make_loans()
 def test_the_regression_agrees_with_statsmodels(weight):
     pipe = binned(weight=weight).scorecard(target="bad", weight=weight, l2=0, folds=None).fit(LOANS)
     rows = pipe.transform(LOANS[np.repeat(np.arange(LOANS.height), LOANS["w"])] if weight else LOANS)
-    x = sm.add_constant(rows[FEATURES].to_numpy())
+    x = sm.add_constant(pipe[:"scorecard"].transform(rows)[FEATURES].to_numpy())
     model = sm.Logit(rows["bad"].to_numpy(), x).fit(disp=0, tol=1e-12)
     ours = pipe.steps[-1].coefficients()
     assert ours["column"].to_list() == ["(intercept)", *FEATURES]
@@ -33,7 +33,7 @@ def test_the_regression_agrees_with_statsmodels(weight):
 def test_the_penalty_is_scikit_learns():
     pipe = binned().scorecard(target="bad", l2=25, folds=None).fit(LOANS)
     model = LogisticRegression(C=1 / 25, tol=1e-12, solver="newton-cholesky")
-    model.fit(pipe.transform(LOANS)[FEATURES].to_numpy(), LOANS["bad"])
+    model.fit(pipe[:"scorecard"].transform(LOANS)[FEATURES].to_numpy(), LOANS["bad"])
     assert pipe.steps[-1].coefficients()["coefficient"].to_list() == approx([*model.intercept_, *model.coef_[0]])
 
 
@@ -113,7 +113,8 @@ def test_a_dropped_column_is_not_taken():
         (binned(output="index").scorecard(target="bad"), "no WOE column"),
         (binned(suffix="_woe").scorecard("age", target="bad"), "'age'.*'age_woe'"),
         (binned(event=0).scorecard(target="bad"), "same `event`"),
-        (binned().scorecard(target="bad").scorecard(target="bad"), "'score'.*overwritten"),
+        (binned().scorecard(target="bad").scorecard(target="bad"), "no WOE column"),
+        (binned().scorecard(target="bad") + binned().scorecard(target="bad"), "'score'.*overwritten"),
     ],
 )
 def test_mistakes_are_named(pipe, message):
