@@ -18,7 +18,7 @@ class ColumnLists(Base):
         dropped later, is not.
 
         >>> train = pl.DataFrame({"id": [7, 8], "age": [20, 40], "branch": [1, 1]})
-        >>> fe.Pipeline().scale_minmax(["age", "branch"]).drop_constant(cs.all()).fit(train).inputs
+        >>> fe.Pipeline(ids="id").scale_minmax("branch").drop_constant(cs.all()).fit(train).inputs
         ['age']
         """
         return self._chain.in_order({*self._chain.inputs, *self._chain.untouched_inputs})
