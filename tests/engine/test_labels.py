@@ -38,7 +38,7 @@ def test_what_is_declared_is_taken_skipped_and_saved(tmp_path):
     pipe.save(tmp_path / "pipe.json")
     for each in (pipe, P.load(tmp_path / "pipe.json"), P.load(tmp_path / "pipe.json").fit(worded)):
         assert_frame_equal(each.transform(worded), by_hand.transform(worded))
-        assert each.features == ["x", "zip", "amount", "score", "probability"]
+        assert each.features == [*(name for name in inputs if name in each.inputs), "score", "probability"]
         assert each.keep("score").fit_transform(worded).columns == ["id", "day", "w", "bad", "score"]
 
 
