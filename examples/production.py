@@ -64,7 +64,7 @@ def score_in_pmml(pipe: fe.Pipeline, loans: pl.DataFrame, output: Path) -> pl.Se
 
 def score_in_sql(pipe: fe.Pipeline, loans: pl.DataFrame, output: Path) -> pl.Series:
     """SQLite stands in for the warehouse, which holds only the columns that the card needs."""
-    query = pipe.to_sql("loans", dialect="sqlite")
+    query = pipe.to_sql("loans", dialect="sqlite", columns=pipe.inputs)
     (output / "score.sql").write_text(query, encoding="utf-8")
     with closing(sqlite3.connect(":memory:")) as warehouse:
         loans.select(pipe.inputs).to_pandas().to_sql("loans", warehouse, index=False)

@@ -77,7 +77,7 @@ def test_a_raw_table_reaches_a_model(model, tmp_path):
     assert_frame_equal(eval(pipe.to_code(), {"fe": fe, "pl": pl, "cs": cs}).fit_transform(TRAIN), train)
     pipe.save(tmp_path / "pipe.json")
     test = fe.Pipeline.load(tmp_path / "pipe.json").transform(TEST.drop("bad"))
-    assert all(re.fullmatch(r"\w+", name) for name in pipe.features)
+    assert all(re.fullmatch(r"\w+", name) for name in (pipe[:"scorecard"] if model == "scorecard" else pipe).features)
     assert not {"row", "customer_id", "token", "same", "empty"} & {*pipe.features, *pipe.inputs}
     if model == "scorecard":
         guesses = test["probability"]

@@ -150,4 +150,4 @@ def _scored(chain: Chain, frame: Frame) -> pl.DataFrame:
     place, step, _ = last_card(chain)
     plan = transform(replace(chain, steps=chain.steps[: place + 1]), frame.lazy())
     check_present(step.label_columns, plan.collect_schema())
-    return read(plan, ["score", *step.label_columns])
+    return read(plan.drop_nulls("score"), ["score", *step.label_columns])  # A blank row has none.

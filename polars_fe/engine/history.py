@@ -14,6 +14,7 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, absence_errors, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.conclusion import GivenColumns
 from polars_fe.engine.lineage import Stage
 from polars_fe.engine.overlap import Overlap
 from polars_fe.errors import raise_all
@@ -41,8 +42,11 @@ class History:
                 plan.hide(self._marks[name], mark)
         raise_all(absence_errors(sorted(wanted[0]), plan.schema, "`history`"))
         self._fields: dict[int, dict[str, str]] = {}
+        plan.arrange([name for name in plan.schema if name in wanted[0]])
+        given = GivenColumns(plan, sum(stage.conclusion is not None for stage in stages))
         for place, (stage, before, after) in enumerate(zip(stages, wanted, wanted[1:], strict=False)):
             step = stage.fitted
+            given.save(plan, list(plan.schema))
             plan.arrange([name for name in plan.schema if name in before or name in stage.reads])
             plan.write({name: pl.lit(None, dtype) for name, dtype in step.schema.items() if name not in plan.schema})
             if step.step.ordered and stage.live:
@@ -53,6 +57,8 @@ class History:
             if stage.live & after:  # The history needs no history of its own.
                 has_past = isinstance(step.state, Past)
                 (replace(step, state=replace(step.state, last=None)) if has_past else step).extend(plan)
+            if stage.conclusion is not None:
+                given.restore(plan, stage.conclusion)
         self._rows = plan.apply(old, plan.hidden)
         self._dtypes = {field: plan.column(field).dtype for field in plan.hidden}
 

@@ -10,15 +10,18 @@ import polars.selectors as cs
 
 from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.names import Schema, col, scratch_name
+from polars_fe.columns.names import Schema, as_list, col, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.baselines import Baseline
+from polars_fe.engine.conclusion import GivenColumns, conclusions
 from polars_fe.engine.passes import Stops, columns_in_use, needs_one_scan
 from polars_fe.engine.survey import Questions, Survey
 from polars_fe.records import is_ours
 from polars_fe.runtime.frames import Frame, collect, height, interruptible, read
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
+from polars_fe.step.concluding import Concluding, carried_by
+from polars_fe.step.declared import DeclaredColumns
 from polars_fe.step.kinds import Following
 from polars_fe.step.protocol import Fitted, Step
 from polars_fe.summaries.base import Beside, Summary
@@ -41,6 +44,10 @@ class Training:
         self._copies: dict[tuple[int, str], str] = {}
         self._askers = [call.step for call, _ in stops if isinstance(call.step, Following)]
         self._plan, self._planned, self._repeated = Plan(source.collect_schema()), 0, 0
+        # Only `result` needs the output of the last step.
+        applied = stops if isinstance(source, pl.DataFrame) else stops[:-1]
+        self._given = GivenColumns(self._plan, sum(isinstance(call.step, Concluding) for call, _ in applied))
+        self.declared = DeclaredColumns()
         self._costly: set[str] = set()
         """The columns that a costly step has had a part in since the rows were last kept."""
         self._reordered = False
@@ -193,11 +200,14 @@ class Training:
                 plan.hide(copy_name, plan.column(name).expr)
                 if name in self._costly:
                     self._costly.add(copy_name)
+        self._given.save_from(plan, fitted)
         if (places := self._places.pop(place, None)) is not None:
             plan.hide(places_column(step.key_columns), pl.lit(places))
         fitted.extend(plan, training=True)
         if places is not None:
             plan.hidden.pop()
+        if self._given.pending and carried_by(fitted) is not None:
+            self._given.restore(plan, conclusions(self.steps, self.declared)[place])
         reads_costly = not self._costly.isdisjoint(step.input_columns(fitted.columns)) if self._costly else False
         if step.costly or step.ordered or step.cross_fits or reads_costly:
             self._costly.update(output.name for output in fitted.outputs)
@@ -207,7 +217,7 @@ class Training:
     def _still_wanted(self) -> list[str]:
         """The hidden columns that a later step may ask for."""
         keys = {key for step in self._askers for key in step.copies_wanted(self.steps)}
-        return [name for key, name in self._copies.items() if key in keys]
+        return [*(name for key, name in self._copies.items() if key in keys), *self._given.copies.values()]
 
     def _keep_all(self) -> None:
         hidden = self._still_wanted()
@@ -233,6 +243,7 @@ class Training:
 
     def _in_use(self, stops: Stops, schema: Schema) -> list[str]:
         used = {*columns_in_use(stops, schema), *self._wanted}
+        used.update(as_list(self.declared.ids) if self._given.pending else ())
         return [name for name in schema if name in used]
 
 

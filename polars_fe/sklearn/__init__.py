@@ -13,6 +13,8 @@ import polars.selectors as cs
 
 from polars_fe.columns.levels import levels_of
 from polars_fe.columns.names import as_list, check_present, scratch_name
+from polars_fe.engine.chain import Chain
+from polars_fe.engine.conclusion import concluded_frame
 from polars_fe.engine.tables import Tables, calls_with, chain_with
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.pipeline import Pipeline
@@ -20,10 +22,11 @@ from polars_fe.runtime.frames import Frame, collect, frame_of, read
 from polars_fe.sklearn.history import TrainingRows
 from polars_fe.sklearn.pandas_frames import from_pandas, is_pandas, to_pandas
 from polars_fe.sklearn.parameters import changed, named_calls, options_of
+from polars_fe.sklearn.training import training_features
 from polars_fe.step.kinds import Joining, planned_outputs
-from polars_fe.step.protocol import Fitted
 from polars_fe.step.roles import Role
 from polars_fe.steps.binning.bins import BinsByColumn
+from polars_fe.steps.scorecard.sources import writes_woe
 
 optional("sklearn", extra="models")
 
@@ -52,11 +55,11 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit, and give cross-fitted features for every row of `X`, even one that a step drops from the fit."""
+        """Fit, and give every row of `X` its features out of fold, WOE too, even if a step drops it from the fit."""
         frame, pipeline = self._labelled(X, y, sample_weight), self._unfitted()
-        if any(call.step.drops_rows for call in pipeline._calls):
+        if any(call.step.drops_rows or writes_woe(call.step) for call in pipeline._calls):
             pipeline.fit(frame, tables=self.tables, progress=False)
-            result = _with_dropped_rows(pipeline._with_tables(self.tables).steps, frame)
+            result = training_features(pipeline._with_tables(self.tables).steps, frame, as_list(pipeline._declared.ids))
         else:
             result = pipeline.fit_transform(frame, tables=self.tables, progress=False)
         self._keep(pipeline, X, frame)
@@ -207,7 +210,7 @@ register(Transformer, lambda transformer: (_restored, (type(transformer), vars(t
 
 
 def _untouched(pipeline: Pipeline) -> set[str]:
-    return set(pipeline.features) - {output.name for fitted in pipeline.steps for output in fitted.outputs}
+    return set(pipeline.features) - pipeline._chain.made
 
 
 def _categories(pipeline: Pipeline, X: Any, plan: pl.LazyFrame) -> dict[str, list[Any]]:
@@ -217,7 +220,7 @@ def _categories(pipeline: Pipeline, X: Any, plan: pl.LazyFrame) -> dict[str, lis
         if hasattr(column, "cat"):
             found[str(label)] = list(column.cat.categories)
     for fitted in pipeline.steps:
-        for output in fitted.outputs:
+        for output in (output for output in fitted.outputs if output.name in pipeline._chain.made):
             found.pop(output.name, None)
             if output.dtype == pl.Categorical and isinstance(fitted.state, BinsByColumn) and output.source:
                 found[output.name] = fitted.state[output.source].shown_labels.drop_nulls().to_list()
@@ -267,22 +270,3 @@ def _without_objects(array: Any) -> Any:
     if array.dtype != object:
         return array
     return [value if isinstance(same := value == value, bool | np.bool_) and same else None for value in array]
-
-
-def _with_dropped_rows(steps: Sequence[Fitted[Any]], frame: pl.DataFrame) -> pl.DataFrame:
-    """Every row, in order: as a training row in the steps that learned from it, and as a new row once dropped.
-
-    Plain `transform` would not do for a dropped row, whose label an earlier step may have learned.
-    """
-    training, rows = frame, np.arange(frame.height)
-    for fitted in steps:
-        if fitted.step.drops_rows:
-            index = scratch_name("row", training.schema)
-            training = fitted.transform_training(training.with_row_index(index))
-            rows, training = rows[training[index].to_numpy()], training.drop(index)
-        else:
-            training = fitted.transform_training(training)
-        sources = np.arange(frame.height)
-        sources[rows] = frame.height + np.arange(len(rows))
-        frame = training if len(rows) == frame.height else pl.concat([fitted.transform(frame), training])[sources]
-    return frame

@@ -69,7 +69,11 @@ class TrainingRows:
             frame = frame.with_columns(each[pairs["old"]] for each in training if each.name not in frame.schema)
         history = training.filter(pl.repeat(True, training.height, eager=True).scatter(pairs["old"], False))
         # The rows that are left are other rows, however like these they look without the other columns.
-        apart = replace(chain, declared=replace(chain.declared, ids=None)) if chain.declared.ids else chain
+        steps = [
+            replace(each, state=replace(each.state, counts_once=False)) if isinstance(each.state, Past) else each
+            for each in chain.steps
+        ]
+        apart = replace(chain, steps=steps) if chain.declared.ids else chain
         return collect(scoring.transform(apart, frame, history), streaming=True)
 
     def _pairs(self, frame: pl.DataFrame) -> pl.DataFrame:

@@ -36,7 +36,8 @@ def training_features(steps: Sequence[Fitted[Any]], given: pl.DataFrame, ids: Se
             rows, copies = rows[kept], {key: copy[kept] for key, copy in copies.items()}
         else:
             training = fitted.transform_training(training)
-        if woe := list(woe_sources([fitted])):
+        # A card is itself the model that follows, and has its own folds.
+        if place > max(concluded, default=-1) and (woe := list(woe_sources([fitted]))):
             training = training.with_columns(_out_of_fold(steps[: place + 1], woe, copies, given[rows], ids))
         sources = np.arange(given.height)
         sources[rows] = given.height + np.arange(len(rows))

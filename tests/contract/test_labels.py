@@ -72,5 +72,5 @@ def test_scoring_does_without_a_label_that_is_changed_in_place(case):
     label = case.columns[0]
     pipe = declaring(case.but([label]), label)
     pipe.fit(case.table)
-    assert pipe.inputs == []
+    assert label not in pipe.inputs
     assert_frame_equal(pipe.transform(case.table.drop(label)), case.table.drop(label))

@@ -66,10 +66,8 @@ class Onnx:
 def assert_agrees(runtime, pipe, frame, *, table="loans", exact=False, lenient=False):
     """The runtime gives the names, order and values of `transform`, with null for NaN."""
     runtime = Records(lenient=True) if lenient and isinstance(runtime, Records) else runtime
-    if isinstance(runtime, Onnx):  # Its missing text is "", and it knows no other spelling of a level.
-        frame = frame.with_columns(
-            pl.selectors.string().replace({"": None, "LOW": "low", "low ": "low", "North": "north"})
-        )
+    if isinstance(runtime, Onnx):  # Its missing text is "".
+        frame = frame.with_columns(pl.selectors.string().replace({"": None}))
         frame = frame.drop(pipe._chain.whole.inputs - set(pipe.inputs), strict=False)  # The graph has no other input.
     frame = frame.with_columns(row=pl.int_range(pl.len()))
     expected, columns = pipe.transform(frame).fill_nan(None), runtime.columns(pipe, frame, table)

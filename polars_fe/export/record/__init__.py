@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -87,9 +88,12 @@ class RecordScorer:
         if not isinstance(record, Mapping) or not all(isinstance(key, str) for key in record):
             raise FeatureError(f"needs a dict from column names to values; got {quote([record])}")
         lineage = self._chain.lineage_for(record)
+        # A step that reads other rows may draw by all the values of a single one.
+        reads_all = any(stage.fitted.step.reads_other_rows for stage in lineage.stages)
+        read = lineage.inputs | {name for name, value in record.items() if reads_all and _is_plain(value)}
         # Any other value passes through as it is, whatever polars would make of it.
-        values = {name: value if name in lineage.inputs else None for name, value in record.items()}
-        for name in set(as_list(self._chain.declared.ids)).intersection(record) - lineage.inputs:
+        values = {name: value if name in read else None for name, value in record.items()}
+        for name in set(as_list(self._chain.declared.ids)).intersection(record) - read:
             values[name] = None if _is_missing(record[name]) else True
         row = frame_of(_column(name, value) for name, value in values.items())
         result = collect(transform(self._chain, row if record else pl.DataFrame(height=1)))
@@ -99,6 +103,12 @@ class RecordScorer:
 
 def _is_missing(value: object) -> bool:
     return value is None or (isinstance(value, _WITH_NAN) and value != value)
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, int):
+        return abs(value) < 2**63
+    return isinstance(value, float | str | Decimal | date | time | timedelta)
 
 
 def _column(name: str, value: object) -> pl.Series:

@@ -118,6 +118,8 @@ class Card(Record):
     base_points: float | None = None
     """Where they are shown apart from the columns' points."""
     path: pl.DataFrame | None = None
+    carried: Sequence[str] | None = None
+    """See `Concluding.carried`."""
 
     def selection(self) -> pl.DataFrame:
         if self.path is None:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from polars_fe.step.protocol import Fitted
+from polars_fe.step.concluding import carried_by
+from polars_fe.step.protocol import Fitted, Step
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.pairs import BinPair
@@ -18,6 +19,10 @@ class Source(NamedTuple):
     """Those that the step binned."""
 
 
+def writes_woe(step: Step[Any]) -> bool:
+    return isinstance(step, BinningStep | BinPair) and step.writes_woe
+
+
 def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
     """The WOE columns that no later step has overwritten or dropped."""
     sources: dict[str, Source] = {}
@@ -25,6 +30,8 @@ def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
         if fitted.idle:
             continue
         step = fitted.step
+        if carried_by(fitted) is not None:
+            sources.clear()
         touched = {name for output in fitted.outputs for name in (output.name, output.replaces) if name is not None}
         for name in touched.union(step.dropped(fitted.columns, fitted.state)) & sources.keys():
             del sources[name]

@@ -17,6 +17,7 @@ from polars_fe.numerics.folds import Folds
 from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.step.bases import Values
+from polars_fe.step.concluding import Concluding
 from polars_fe.step.layout import Output
 from polars_fe.step.options import Count, Finite, Names, Positive, PValue, Seed, Within
 from polars_fe.step.protocol import Context, Fitted
@@ -35,11 +36,14 @@ from polars_fe.steps.scorecard.stepwise import Direction, Rules, Stepwise
 _REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
 
 
-class Scorecard(GivingReasons):
+class Scorecard(GivingReasons, Concluding[Card]):
     """Turn WOE columns into points, and add each row's `score` and `probability` of the event.
 
     The coefficients are at least 0. They are fitted on WOE out of fold, so that noise earns no points: every earlier
     step that saw the target is fitted again without each fold.
+
+    The result holds the columns as the pipeline was given them, and then the card's own. `pipe[:"scorecard"]` gives the
+    WOE. A row whose declared ids and inputs are all missing gets no score.
 
     The fitted step's `table()` has the points of every bin, `coefficients()` the regression, and `selection()` each
     choice of a column.
@@ -58,7 +62,7 @@ class Scorecard(GivingReasons):
       20 events.
     - `seed`: The random seed that assigns rows to folds.
     - `prior`: The true event rate, if the rows were sampled by outcome.
-    - `select`: Choose among the columns by a `"stepwise"`, `"forward"` or `"backward"` search, and drop the others.
+    - `select`: Choose among the columns by a `"stepwise"`, `"forward"` or `"backward"` search, and omit the others.
       None keeps them all.
     - `max_pvalue`: With `select`, the greatest p-value that a column's coefficient may have.
     - `max_columns`: With `select`, the greatest number of columns in the card.
@@ -136,6 +140,9 @@ class Scorecard(GivingReasons):
     def needed(self, columns: Sequence[str], state: Card) -> list[str]:
         return [name for name, part in state.characteristics.items() if not part.is_flat] or list(state.characteristics)
 
+    def carried(self, state: Card) -> Collection[str] | None:
+        return state.carried
+
     def spare(self, fitted: Fitted[Card]) -> Collection[str]:
         return fitted.state.characteristics.keys() - fitted.schema.keys()
 
@@ -170,6 +177,7 @@ class Scorecard(GivingReasons):
             bands=self.bands(total(points, base_points), labels),
             base_points=base_points,
             path=path,
+            carried=sorted(context.carried),
         )
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Card]) -> Mapping[str, Op]:

@@ -164,7 +164,7 @@ def test_with_a_time_it_equals_direct_sums_over_earlier_rows(smoothing):
         expected.append((y[same] @ w[same] + smoothing * prior) / (count + smoothing) if count else prior)
     pipe = fe.Pipeline(target="z", weight="w", time="id").encode_target("c", smoothing=smoothing)
     assert pipe.fit_transform(frame)["c"].to_list() == approx(expected)
-    assert pipe.inputs == ["c"]
+    assert pipe.inputs == ["c", "y"]
     without = fe.Pipeline(target="z", weight="w", time="id").encode_target("c", smoothing=smoothing, time=None)
     assert without.fit_transform(frame)["c"].null_count() == 0
     assert_frame_equal(pipe.transform(frame[["c"]]), without.transform(frame[["c"]]))

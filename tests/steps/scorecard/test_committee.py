@@ -51,7 +51,7 @@ def test_selection_keeps_its_limits_and_says_why_each_column_is_out(select):
     out = path.filter(pl.col("action").is_in(["removed", "left out"]))
     assert sorted([*out["column"], *pipe.inputs]) == sorted(LOANS.drop("bad").columns)
     assert not out["reason"].has_nulls()
-    assert_frame_equal(pipe.transform(LOANS.select(pipe.inputs)), pipe.transform(LOANS).drop("bad"))
+    assert_frame_equal(pipe.transform(LOANS.select(pipe.inputs)), pipe.transform(LOANS).select(pipe.features))
 
 
 def test_selection_on_noise_says_so():
