@@ -12,9 +12,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.levels import levels_of
-from polars_fe.columns.names import as_list, check_present, scratch_name
-from polars_fe.engine.chain import Chain
-from polars_fe.engine.conclusion import concluded_frame
+from polars_fe.columns.names import as_list, check_present
 from polars_fe.engine.tables import Tables, calls_with, chain_with
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.pipeline import Pipeline
