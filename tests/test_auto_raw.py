@@ -299,3 +299,21 @@ def test_a_weight_decides_as_repeated_rows_do(rng):
 def test_the_event_is_the_rarer_by_weight():
     frame = pl.DataFrame({"x": [1.5, 2, 3], "y": ["bad", "bad", "good"], "w": [1, 1, 20]})
     assert "event='bad'" in fe.auto(frame, target="y", weight="w").to_code().replace('"', "'")
+
+
+@pytest.mark.parametrize(
+    "period",
+    [
+        pl.col("day") * 86_400 + 1_600_000_000,
+        pl.col("day") * 86_400_000.0 + 1.6e12,
+        pl.format("Q{} {}", pl.col("day") // 91 % 4 + 1, pl.col("day") // 364 + 2019),
+        pl.format("FY{}", pl.col("day") // 364 + 2019),
+    ],
+)
+def test_a_card_gives_no_points_for_epochs_or_periods_with_the_year_last(period):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"day": rng.integers(0, 1400, 3000), "x": rng.normal(size=3000)})
+    frame = frame.select(
+        "x", period.alias("when"), y=pl.col("x") + pl.col("day") / 700 > pl.Series(rng.logistic(2, 1, 3000))
+    )
+    assert fe.auto(frame, target="y", model="scorecard", event=True).fit(frame).inputs == ["x"]

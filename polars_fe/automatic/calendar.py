@@ -9,7 +9,10 @@ GENERATION = 20 * 365
 """Dates that are spread over more days are those of births or buildings, and later rows mostly fall among them."""
 
 _MICROSECONDS_OF_DAY = 86_400e6
-_PERIOD = r"^((?:19|20)\d\d)(?:\W?[QqHh][1-4]|(?:0[1-9]|1[0-2])(?:[0-3]\d)?)?(?:\.0)?$"
+_PART = r"(?:[QH][1-4]|[1-4]Q|FY|W\d\d?|(?:JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)[A-Z]*)"
+_PERIOD = rf"(?i)^(?:{_PART}\W?)?((?:19|20)\d\d)(?:\W?{_PART}|(?:0[1-9]|1[0-2])(?:[0-3]\d)?)?(?:\.0)?$"
+_DAYS_OF_THIS_CENTURY = 30 * 365, 70 * 365
+"""From 1970 to 2000 and to 2040."""
 
 
 def parts_of(dtype: pl.DataType) -> list[str]:
@@ -32,9 +35,16 @@ def extent(days: pl.Series) -> tuple[float, float]:
 
 
 def are_periods(values: pl.Series) -> bool:
-    """Whether these numbers or levels are recent years, quarters, months or days, such as 2019, 2019Q3 or 201907."""
+    """Whether these numbers or levels are recent years, quarters, months or days, such as 2019, Q3 2019 or 201907.
+
+    So are the seconds or milliseconds since 1970 of recent times.
+    """
     if kind_of(values.dtype) not in ("number", "text"):
         return False
+    for ticks_of_day in (86_400, 86_400_000) if values.dtype.is_numeric() else ():
+        first, last = (end / ticks_of_day for end in extent(values.cast(pl.Float64)))
+        if _DAYS_OF_THIS_CENTURY[0] < first and last < _DAYS_OF_THIS_CENTURY[1]:
+            return last - first < GENERATION
     for rows in (values.drop_nulls().head(100), values.drop_nulls()):  # The first rows clear most columns.
         years = rows.cast(pl.String).str.extract(_PERIOD).cast(pl.Int32)
         if years.has_nulls() or years.is_empty():

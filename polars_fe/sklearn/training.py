@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import scratch_name
+from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.engine.conclusion import concluded_frame, conclusions
 from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.folds import deal_folds
@@ -61,7 +62,10 @@ def _out_of_fold(
     given: pl.DataFrame,
     ids: Sequence[str],
 ) -> list[pl.Series]:
-    """The WOE columns of the last step. There are none if the events are too few to fold."""
+    """The WOE columns of the last step. There are none if the events are too few to fold.
+
+    Nor can a line of a table of counts be held out: it would get the WOE of the other outcome's lines.
+    """
     step, place = steps[-1].step, len(steps) - 1
     labels = step.read_labels(frame_of(copies[place, name] for name in step.label_columns))
     features = (column for column in given if column.name not in step.label_columns)
@@ -70,5 +74,8 @@ def _out_of_fold(
         return []
     places = {key: str(number) for number, key in enumerate(copies)}
     frame = frame_of(copy.alias(places[key]) for key, copy in copies.items())
-    columns = CrossFit(steps, names, frame, places).woe(dealt)
+    cross_fit = CrossFit(steps, names, frame, places)
+    if labels.weights is not None and is_table_of_counts(labels, cross_fit.fingerprints().named):
+        return []
+    columns = cross_fit.woe(dealt)
     return [pl.Series(name, woe[codes]) for name, (codes, woe) in zip(names, columns, strict=True)]

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
+from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
@@ -81,7 +82,8 @@ def check_once(option: str, values: Sequence[Any]) -> None:
 def check_spelling(listed: Sequence[Any], tally: Tally, least: float) -> None:
     """Refuse a level that no row has, if it is a slip of the keys away from a common level that is not listed.
 
-    Any other level may just be absent from this sample. A common level has the weight `least`.
+    Without `...`, such a level would be in no bin, so any absent level may be its misspelling. Otherwise a level may
+    just be absent from this sample. A common level has the weight `least`.
     """
     texts = {level for level in listed if isinstance(level, str)}
     if not texts or tally.levels is None:
@@ -96,12 +98,16 @@ def check_spelling(listed: Sequence[Any], tally: Tally, least: float) -> None:
             if _is_slip(plain, spelling):
                 problem = f"`cuts` has {typed!r}, which no row has; did you mean {level!r}?"
                 raise FeatureError(f"{problem} If both are levels, list both")
+    if unlisted and ... not in listed:
+        problem = f"`cuts` has {quote(sorted(absent))}, which no row has, and lacks {quote(unlisted.values())}"
+        raise FeatureError(f"{problem}; correct the spelling, or list those too, or `...` for all others")
 
 
 def _is_slip(typed: str, meant: str) -> bool:
-    """Whether two letters are swapped, or one is added, lost or changed. Codes such as A1 and A2 differ on purpose."""
-    if abs(len(typed) - len(meant)) > 1:
-        return False
+    """Whether two letters are swapped, or one is added, lost or changed, or a word is otherwise much the same.
+
+    Codes such as A1 and A2 differ on purpose.
+    """
     start = _letters_in_common(typed, meant)
     end = _letters_in_common(typed[start:][::-1], meant[start:][::-1])
     wrong, right = typed[start : len(typed) - end], meant[start : len(meant) - end]
@@ -112,7 +118,8 @@ def _is_slip(typed: str, meant: str) -> bool:
         return False
     if len(wrong) == 2 and wrong == right[::-1]:
         return len(word) >= _SHORTEST_WORD - 1
-    return max(len(wrong), len(right)) == 1 and len(word) >= _SHORTEST_WORD
+    is_alike = max(len(wrong), len(right)) == 1 or (start > 0 and SequenceMatcher(None, typed, meant).ratio() >= 0.8)
+    return is_alike and len(word) >= _SHORTEST_WORD and " " not in letters.strip()
 
 
 def _letters_in_common(first: str, second: str) -> int:

@@ -13,6 +13,7 @@ from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, as_list, check_kinds, check_present, scratch_name
 from polars_fe.columns.plan import Plan
+from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
@@ -36,6 +37,7 @@ from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import Values
 
+_MANY_ROWS = 100
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.
 
 
@@ -302,9 +304,11 @@ class EncodeTarget(KernelStep[TargetMeans]):
     ) -> pl.Series:
         from polars_fe.kernels.target_means import means_before
 
-        amounts, weights = _amounts_and_weights(self.read_labels(rows), event)
-        codes = rows[code].to_numpy(writable=True)
+        labels, codes = self.read_labels(rows), rows[code].to_numpy(writable=True)
+        amounts, weights = _amounts_and_weights(labels, event)
         folds = rows[fold].to_numpy(writable=True) if fold in rows.schema else None
+        if self.time is None and is_table_of_counts(labels, codes):
+            return pl.Series(self._of_counts(codes, amounts, weights))
         if self.time is None:
             assert folds is not None
             return pl.Series(self._from_other_folds(codes, amounts, weights, folds))
@@ -317,6 +321,15 @@ class EncodeTarget(KernelStep[TargetMeans]):
             means = means_before(codes, amounts * outside, weights * outside, *order, float(self.smoothing))
             np.copyto(result, means, where=~outside)
         return pl.Series(result, nan_to_null=True)
+
+    def _of_counts(self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats) -> Floats:
+        """A line that was held out would learn from those of the other outcomes, and get the opposite of its own.
+
+        A level's lines get one value instead: its mean if one row hardly moves that, and otherwise the prior.
+        """
+        counts = np.bincount(codes, weights)
+        means, prior = self._smooth(np.bincount(codes, amounts), counts)
+        return np.where(counts >= _MANY_ROWS, means, prior)[codes]
 
     def _from_other_folds(self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats, folds: Dealt) -> Floats:
         from polars_fe.kernels.target_means import fill_folds, totals_outside

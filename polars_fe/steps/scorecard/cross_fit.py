@@ -14,8 +14,9 @@ from polars_fe.columns.names import scratch_name
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.numerics.fingerprints import Fingerprints
 from polars_fe.numerics.folds import Dealt
-from polars_fe.runtime.frames import Frame, frame_of, query, read
+from polars_fe.runtime.frames import Frame, frame_of, height, query, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.step.bases import Values
@@ -40,7 +41,10 @@ class CrossFit:
         self._refits = refits_for(steps, names)
         self.frame, self._copies = frame, copies
 
-    def raw_columns(self) -> Iterator[pl.Series]:
+    def fingerprints(self) -> Fingerprints:
+        return Fingerprints.of(self._raw_columns(), height(self.frame))
+
+    def _raw_columns(self) -> Iterator[pl.Series]:
         """Those that the WOE is made from, as they were before any step saw a label."""
         if self._only_binners:
             return self._read([(each.place, name) for each in self._sources.values() for name in each.columns])
@@ -78,7 +82,7 @@ class CrossFit:
         self, dealt: Dealt, members: Sequence[NDArray[np.intp]], report: Callable[[float], None]
     ) -> Iterator[Callable[[], Coded]]:
         by_step: dict[int, tuple[Labels, list[Fold]]] = {}
-        raw = self.raw_columns()
+        raw = self._raw_columns()
         for done, (step, bins, place, names) in enumerate(self._sources.values()):
             columns = [next(raw) for _ in names]
             report(done / len(self._sources))

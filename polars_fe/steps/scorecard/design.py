@@ -1,5 +1,6 @@
 """The rows that a card's regression learns from: out of fold, and with what it takes to judge their significance."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Integers
 from polars_fe.numerics.draws import Keys
-from polars_fe.numerics.fingerprints import Fingerprints
 from polars_fe.numerics.folds import Dealt, deal_entities, deal_rows, entity_keys
 from polars_fe.runtime.frames import collect, read
 from polars_fe.step.protocol import Context, Step
@@ -24,21 +24,18 @@ def folded_design(
     card: Step[Any], published: Design, labels: Labels, cross_fit: CrossFit, folds: int, seed: int, context: Context
 ) -> tuple[Design, str]:
     """The design and how it was made. With too few events to fold, it has the `published` WOE."""
-    ids, entities, are_counts = read(cross_fit.frame, card.named(Role.FOLD)), None, False
-    if ids.width:
-        dealt, entities = deal_entities(ids, folds, seed), _repeated_entities(ids, labels)
-        if dealt.min() == dealt.max():
-            problem = "has one value, so every row is in one fold; give `fold_by` a column with more, or None"
-            raise FeatureError(problem, column=ids.columns[0])
-    else:
-        fingerprints = Fingerprints.of(cross_fit.raw_columns(), len(labels.numbers()))
-        keys, are_counts = fingerprints.keys(labels, seed), is_table_of_counts(labels, fingerprints.named)
-        dealt = deal_rows(keys, folds)
+    ids, fingerprints = read(cross_fit.frame, card.named(Role.FOLD)), cache(cross_fit.fingerprints)
+    entities = _repeated_entities(ids, labels) if ids.width else None
+    dealt = deal_entities(ids, folds, seed) if ids.width else deal_rows(fingerprints().keys(labels, seed), folds)
+    if ids.width and dealt.min() == dealt.max():
+        problem = "has one value, so every row is in one fold; give `fold_by` a column with more, or None"
+        raise FeatureError(problem, column=ids.columns[0])
+    are_counts = labels.weights is not None and entities is None and is_table_of_counts(labels, fingerprints().named)
     is_sample = labels.weights is not None and not are_counts
     if not can_fold(labels, dealt):
         return published._replace(is_sample=is_sample, entities=entities), "in sample: too few events to fold"
     if are_counts and card.weight_column is not None:
-        rows, dealt, counts = _split_counts(labels, keys, folds, seed)
+        rows, dealt, counts = _split_counts(labels, fingerprints().keys(labels, seed), folds, seed)
         weights = {card.weight_column, *cross_fit.copies_of(card.weight_column)}
         split = collect(cross_fit.frame, streaming=True)[rows]
         cross_fit.frame = split.with_columns(counts.alias(name) for name in weights)

@@ -10,6 +10,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.runtime.frames import Frame
 from polars_fe.step.call import Call
 from polars_fe.step.concluding import carried_by
+from polars_fe.step.kinds import Following
 from polars_fe.step.protocol import Context, Fitted
 from polars_fe.step.roles import Role
 
@@ -80,6 +81,9 @@ def without_fold(
     """
     schema = frame.collect_schema()
     plan, steps = Plan(schema, schema.names()), []
+    if any(refit.fitted.step.reads_whole_rows for refit in refits):  # It must tell apart the rows that later steps do.
+        names = [copies[refit.place, name] for refit in refits for name in refit.given]
+        plan.write({f"{name}_seen": plan.column(name).expr for name in names})
     for refit in refits:
         step = refit.fitted.step
         # A copy may share its name with a column that an earlier step made, and that a later one still reads.
@@ -101,12 +105,14 @@ def _fit(refit: Refit, plan: Plan, frame: Frame) -> Fitted[Any] | None:
     """None if it cannot do without the inputs that are absent."""
     columns = [name for name in refit.columns if name in plan.schema]
     call = Call(refit.fitted.step.only_for(columns), columns if refit.columns else None)
-    try:
-        bound = call.prepared(dict(plan.schema), Context())
-        return None if bound.idle else bound.with_state(bound.step.fit(plan.apply(frame), bound.columns, Context()))
-    except FeatureError as error:
-        if refit.learned <= plan.schema.keys():
-            problem = f"{call.step.verb} saw the labels, and cannot be fitted without one fold ({error.problem})"
-            remedy = "fit it on other rows, as in `steps.fit(other_rows).frozen() + card`"
-            raise FeatureError(f"{problem}; {remedy}", column=error.column) from None
-        return None
+    cause = "it stands on steps with folds of their own"
+    if not isinstance(call.step, Following):
+        try:
+            bound = call.prepared(dict(plan.schema), Context())
+            return None if bound.idle else bound.with_state(bound.step.fit(plan.apply(frame), bound.columns, Context()))
+        except FeatureError as error:
+            if not refit.learned <= plan.schema.keys():
+                return None
+            cause = error.problem if error.column is None else f"{error.column!r}: {error.problem}"
+    problem = f"the earlier {call.step.verb} saw the labels, and cannot be fitted without one fold ({cause})"
+    raise FeatureError(f"{problem}; fit it on other rows, as in `steps.fit(other_rows).frozen() + card`")

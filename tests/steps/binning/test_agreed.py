@@ -114,3 +114,11 @@ def test_a_level_that_a_fit_saw_is_not_misspelt():
     cuts["home"].append(["tnet"])
     with pytest.raises(fe.FeatureError, match="did you mean 'tent'"):
         START.bin_custom("home", cuts=cuts).fit(month)
+
+
+@pytest.mark.parametrize(
+    ("typed", "rest"), [("rented", [[...]]), ("rennnt", [[...]]), ("tenant", [["own", "parents"]])], ids=str
+)
+def test_a_level_that_is_far_off_is_refused_if_it_is_alike_or_leaves_rows_in_no_bin(typed, rest):
+    with pytest.raises(fe.FeatureError, match=f"'{typed}'.*'rent'"):
+        START.bin_custom("home", cuts=[[typed], *rest]).fit(LOANS)

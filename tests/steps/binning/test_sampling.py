@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
+from polars.testing import assert_frame_equal
 from pytest import approx
 
 import polars_fe as fe
@@ -107,3 +108,22 @@ def test_standard_errors_go_by_the_rows_and_entities_seen():
 
     assert errors(frame.with_columns(w=40), weight="w") == approx(errors(frame))
     assert errors(pl.concat([frame] * 8)) == approx(errors(frame))
+
+
+@pytest.mark.parametrize("keys", [["a"], ["a", "b", "c"]])
+def test_no_line_of_a_table_of_counts_learns_the_opposite_of_its_outcome(keys):
+    counts = loans(0.1).group_by(*keys, "bad").len("w").sort(pl.all())
+    for pipe in (start().encode_target("a"), start().encode_woe("a")):
+        assert_frame_equal(pipe.to_sklearn().fit_transform(counts)[["a"]], pipe.fit(counts).transform(counts)[["a"]])
+
+
+def test_a_small_level_in_a_table_of_counts_gets_the_prior():
+    counts = loans(0.1).with_columns(a=pl.int_range(pl.len()) // 20).group_by("a", "bad").len("w")
+    prior = counts.filter("bad")["w"].sum() / 60_000
+    assert start().encode_target("a").fit_transform(counts)["a"].to_numpy() == approx(prior)
+
+
+def test_the_numbers_of_its_lines_do_not_change_the_card_of_a_table_of_counts():
+    counts = loans(0.1).group_by("a", "b", "bad").len("w").with_row_index()
+    pipes = [(fe.Pipeline(ids=ids) + start()).encode_woe(["a", "b"]).scorecard().fit(counts) for ids in (None, "index")]
+    assert_frame_equal(*(pipe.steps[-1].coefficients() for pipe in pipes))

@@ -158,3 +158,21 @@ def test_a_real_signal_survives_the_refit_of_a_supervised_step(no_memory):
     frame = make_loans().drop_nulls()
     assert estimates(pipe.fit(frame))["coefficient"][1] == approx(1, abs=0.1)
     assert_frame_equal(estimates(pipe.fit(frame.lazy().reverse())), estimates(pipe.fit(frame)))
+
+
+def test_row_order_changes_no_card_after_target_means_and_a_selector():
+    pipe = START.encode_target("job").impute_median("debt").select_best(FEATURES, k=2)
+    pipe, frame = pipe.bin_optimal(cs.by_name(FEATURES, require_all=False), output="woe").scorecard(), make_loans()
+    assert_frame_equal(estimates(pipe.fit(frame[::-1])), estimates(pipe.fit(frame)))
+    pipe = (
+        START.encode_target("job").reduce_pca(["job", "age"], components=1).bin_tree(cs.starts_with("pc"), output="woe")
+    )
+    assert_frame_equal(estimates(pipe.scorecard().fit(frame[::-1])), estimates(pipe.scorecard().fit(frame)))
+
+
+def test_a_card_takes_only_the_score_of_a_card_that_was_fitted_on_other_rows():
+    first, frame = START.bin_optimal("age", output="woe").scorecard().derive({"first": "score"}), make_loans()
+    second = START.drop(["score", "probability"]).bin_optimal(["first", "debt"], output="woe").scorecard()
+    with pytest.raises(fe.FeatureError, match=r"earlier scorecard saw the labels.*frozen"):
+        (first + second).fit(frame)
+    assert estimates((first.fit(frame[:1000]).frozen() + second).fit(frame[1000:]))["coefficient"][1:].min() > 0.5
