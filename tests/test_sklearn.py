@@ -19,13 +19,30 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 import polars_fe as fe
+from polars_fe.columns.target import read_labels
+from polars_fe.numerics.folds import deal_folds
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, each_of
 
 X, Y, W = TABLE.select("a", "b", "c"), TABLE["y"].to_numpy(), TABLE["w"].to_numpy()
 FRAME = X.with_columns(y=Y, w=W)
 PIPE = fe.Pipeline().bin_optimal(cs.numeric(), target="y", output="woe").encode_target("c", target="y")
-EXPECTED = PIPE.fit_transform(FRAME.drop("w")).drop("y")
+
+
+def woe_by_hand(pipe, frame, weight=None):
+    """Each row's WOE from a fit on the other folds."""
+    labels = read_labels(frame, target="y", event=None, weight=weight, kinds={"binary"})
+    folds = deal_folds(frame.drop("y", weight or []), pl.DataFrame(), labels, 5, 0)
+    parts = [pipe.fit(frame.filter(folds != k)).transform(frame.filter(folds == k)) for k in range(5)]
+    return pl.concat(parts)[np.argsort(np.argsort(folds, kind="stable"))]
+
+
+def features_by_hand(frame, **options):
+    bins = fe.Pipeline().bin_optimal(cs.numeric(), target="y", output="woe", **options)
+    return woe_by_hand(bins, frame).fe.encode_target("c", target="y").drop("y")
+
+
+EXPECTED = features_by_hand(FRAME.drop("w"))
 
 
 def model(pipe=PIPE):
@@ -35,7 +52,7 @@ def model(pipe=PIPE):
 def test_fit_transform_cross_fits_and_transform_does_not():
     transformer = PIPE.to_sklearn()
     assert_frame_equal(transformer.fit_transform(X, Y), EXPECTED)
-    assert_frame_equal(transformer.transform(X), PIPE.transform(X))
+    assert_frame_equal(transformer.transform(X), PIPE.fit(FRAME.drop("w")).transform(X))
     assert not transformer.transform(X).equals(EXPECTED)
     assert list(transformer.feature_names_in_) == list(transformer.get_feature_names_out()) == ["a", "b", "c"]
 
@@ -71,9 +88,10 @@ def test_text_labels_with_gaps():
 
 def test_labels_in_x_never_come_out_and_y_wins():
     pipe = fe.Pipeline().bin_optimal(cs.numeric(), target="y", weight="w", output="woe")
-    expected = pipe.fit_transform(FRAME).drop("y", "w")
+    expected = woe_by_hand(pipe, FRAME, "w").drop("y", "w")
     assert_frame_equal(pipe.to_sklearn().fit_transform(FRAME), expected)
     assert_frame_equal(pipe.to_sklearn().fit_transform(X, Y, sample_weight=W), expected)
+    expected = pipe.fit_transform(FRAME).drop("y", "w")
     transformer = pipe.to_sklearn().fit(FRAME.with_columns(y=1 - Y), Y)
     assert_frame_equal(transformer.transform(FRAME), expected)
     assert_frame_equal(transformer.transform(X), expected)
@@ -167,15 +185,15 @@ def test_set_output_keeps_dtypes(given):
 
 def test_in_a_column_transformer():
     both = make_column_transformer((PIPE.to_sklearn(), ["a", "c"]), verbose_feature_names_out=False)
-    assert_frame_equal(both.set_output(transform="polars").fit_transform(X, Y), EXPECTED["a", "c"])
+    assert_frame_equal(both.set_output(transform="polars").fit_transform(X, Y), features_by_hand(FRAME["a", "c", "y"]))
 
 
 def test_search_in_two_processes_scores_as_by_hand():
     def by_hand(bins, train, test):
         pipe = fe.Pipeline().bin_optimal(["a", "b"], target="y", output="woe", max_bins=bins)
         pipe = pipe.encode_target("c", target="y")
-        fitted = LogisticRegression().fit(pipe.fit_transform(FRAME[train])[X.columns], Y[train])
-        return roc_auc_score(Y[test], fitted.decision_function(pipe.transform(X[test])))
+        fitted = LogisticRegression().fit(features_by_hand(FRAME[train].drop("w"), max_bins=bins), Y[train])
+        return roc_auc_score(Y[test], fitted.decision_function(pipe.fit(FRAME[train]).transform(X[test])))
 
     folds, grid = KFold(3), {"features__bin_optimal__max_bins": [2, 5]}
     expected = [np.mean([by_hand(bins, *split) for split in folds.split(Y)]) for bins in (2, 5)]

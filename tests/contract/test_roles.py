@@ -43,10 +43,11 @@ def test_a_declared_weight_is_used_or_refused(case):
     assert pipe.steps[-1].step.weight_column == "rows"
     with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'rows'.*negative"):
         pipe.fit(frame.with_columns(pl.col("rows") - 1))
+    named = case.but(weight="rows", **{"fold_by": None} if case.has("fold_by") else {})
     if case.on_frames:
-        assert_close(case.but(weight="rows").on(frame.lazy()).collect(), result)
+        assert_close(named.on(frame.lazy()).collect(), result)
     if case.on_expressions:
-        assert_close(frame.with_columns(case.but(weight="rows").expressions()), result)
+        assert_close(frame.with_columns(named.expressions()), result)
 
 
 @each_of(CASES, lambda case: case.has("weight") and "weight" not in case.refuses)

@@ -34,7 +34,8 @@ def test_what_is_declared_is_taken_skipped_and_saved(tmp_path):
     pipe = pipe.select_best(cs.all(), k=9).bin_optimal(cs.all(), output="woe").scorecard().fit(worded)
     named = {"target": "bad", "event": "late", "weight": "w"}
     inputs = ["x", "zip", "amount", "x_lag_1"]
-    by_hand = P().window_lag("x", time="day").bin_optimal(inputs, output="woe", **named).scorecard(**named).fit(worded)
+    by_hand = P().window_lag("x", time="day").bin_optimal(inputs, output="woe", **named)
+    by_hand = by_hand.scorecard(**named, fold_by="id").fit(worded)
     pipe.save(tmp_path / "pipe.json")
     for each in (pipe, P.load(tmp_path / "pipe.json"), P.load(tmp_path / "pipe.json").fit(worded)):
         assert_frame_equal(each.transform(worded), by_hand.transform(worded))

@@ -22,8 +22,11 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="looks at /proc")
 
 
 def card():
-    filled = fe.Pipeline(target="y").impute_group_mean(NUMBERS, by="g").outlier_clip(NUMBERS).encode_target("c")
-    return filled.outlier_drop("c").bin_optimal([*NUMBERS, "c"], output="woe").scorecard()
+    """Without `fold_by`, the target encoding would read every column."""
+    filled = fe.Pipeline(target="y").impute_group_mean(NUMBERS, by="g").outlier_clip(NUMBERS)
+    return (
+        filled.encode_target("c", fold_by="g").outlier_drop("c").bin_optimal([*NUMBERS, "c"], output="woe").scorecard()
+    )
 
 
 def open_in(folder):

@@ -72,7 +72,8 @@ def test_roles_are_written_once_and_a_step_may_decline_them():
         '    .bin_ks("b", weight=None)',
     ]
     assert [call.step.describe() for call in rebuilt(pipe)][:5] == [call.step.describe() for call in pipe][:5]
-    assert rebuilt(pipe)[-1].step.time is None
+    assert rebuilt(pipe)[-1].step.time == "t"
+    assert rebuilt(pipe + fe.Pipeline().window_lag("b", time=None))[-1].step.time is None
 
 
 class Sly(str):
