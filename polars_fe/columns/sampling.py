@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.columns.target import Labels
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
 
 _BEYOND_CHANCE = 1e-3
 _SMALL_TABLE = 100
@@ -41,28 +41,34 @@ def is_table_of_counts(labels: Labels, cells: NDArray[Any]) -> bool:
     any sample, while the weights carry the differences. A small table may lack too many rows to show that. It is told
     by weights that mostly differ, where sampling weights would repeat.
     """
-    from scipy.special import chdtr
-
     if labels.weights is None or labels.codes is None:
         return False
+    from scipy.special import chdtr
+
     used = labels.codes >= 0
     codes, weights = labels.codes[used], labels.weights[used]
-    if (weights % 1).any() or all(np.ptp(weights[codes == code]) == 0 for code in np.flatnonzero(np.bincount(codes))):
+    classes = [codes == code for code in np.flatnonzero(np.bincount(codes))]
+    if (weights != np.floor(weights)).any() or all(np.ptp(weights[own]) == 0 for own in classes):
         return False
-    classes, places = int(codes.max()) + 1, np.unique(cells[used], return_inverse=True)[1]
-    rows = np.bincount(places * classes + codes, minlength=(places.max() + 1) * classes).reshape(-1, classes)
-    rows = rows[:, rows.any(axis=0)]
-    if len(codes) <= _SMALL_TABLE and len(np.unique(weights)) > len(codes) / 2 and len(codes) >= 1.5 * len(rows):
+    cells = cells[used]
+    distinct, sizes = np.unique(cells, return_counts=True)
+    if len(codes) <= _SMALL_TABLE and len(np.unique(weights)) > len(codes) / 2 and len(codes) >= 1.5 * len(distinct):
         return True
-    rarest = rows.sum(axis=0).argmin()
     # The χ² distribution holds only for cells that could have rows of every class.
-    large = rows[rows.sum(axis=1) > 1]
+    large = np.column_stack([_occurrences(distinct[sizes > 1], cells[own]) for own in classes])
+    totals = np.array([np.count_nonzero(own) for own in classes])
+    rarest = totals.argmin()
     large = large[large.sum(axis=1) * large[:, rarest].sum() >= large.sum() / 2]
-    if len(large) < 2 or not large.any(axis=0).all() or large[:, rarest].sum() < rows[:, rarest].sum() / 2:
+    if len(large) < 2 or not large.any(axis=0).all() or large[:, rarest].sum() < totals[rarest] / 2:
         return False
     expected = np.outer(large.sum(axis=1), large.sum(axis=0)) / large.sum()
     freedom = (large.shape[0] - 1) * (large.shape[1] - 1)
     return bool(chdtr(freedom, ((large - expected) ** 2 / expected).sum()) < _BEYOND_CHANCE)
+
+
+def _occurrences(wanted: NDArray[Any], values: NDArray[Any]) -> Integers:
+    ascending = np.sort(values)
+    return np.searchsorted(ascending, wanted, side="right") - np.searchsorted(ascending, wanted)
 
 
 def _squared_residuals(labels: Labels) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.jit import inlined, kernel
 
 Words = NDArray[np.uint64]
@@ -49,3 +49,22 @@ def add_column(words: Words, missing: NDArray[np.bool_], salt: np.uint64, plain:
         term = np.uint64(0) if missing[row] else _scrambled(words[row])
         plain[row] += term >> np.uint64(16)
         named[row] += (term * salt) >> np.uint64(16)
+
+
+@kernel
+def number_copies(keys: Words, distinct: int, numbers: Integers, firsts: Integers) -> None:
+    """For each key, how many equal ones come before it, and the row of the first. The keys are random already."""
+    size = 2
+    while size < 2 * distinct:
+        size *= 2
+    # A key, its first row and its count share a line of the cache.
+    table = np.zeros((size, 3), np.int64)
+    for row in range(len(keys)):
+        key = np.int64(keys[row])
+        slot = key & (size - 1)
+        while table[slot, 2] and table[slot, 0] != key:
+            slot = (slot + 1) & (size - 1)
+        if not table[slot, 2]:
+            table[slot, 0], table[slot, 1] = key, row
+        numbers[row], firsts[row] = table[slot, 2], table[slot, 1]
+        table[slot, 2] += 1

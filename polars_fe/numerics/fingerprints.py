@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.dtypes import SCALARS, kind_of
-from polars_fe.columns.row_finder import RowFinder
 from polars_fe.columns.target import Labels
-from polars_fe.kernels.arrays import Flags, frozen
+from polars_fe.kernels.arrays import Flags, Integers, frozen
 from polars_fe.numerics.draws import Keys, branch
 from polars_fe.summaries.numbers import as_array
 
@@ -45,10 +44,12 @@ class Fingerprints(NamedTuple):
             return branch(self.plain, seed)
         # Measured from the least, a sum is the same with or without a constant column.
         keys = branch(self.plain - self.plain.min(where=used, initial=2**64 - 1), seed)
-        rows = np.flatnonzero(used)
-        tied = rows[_repeated(keys[rows])]
-        if len(tied):
-            keys[tied] = _told_apart(keys[tied], self.named[tied], labels.at(tied))
+        tied = used.copy()
+        tied[used] = _repeated(keys if used.all() else keys[used])
+        if tied.all():
+            return _told_apart(keys, self.named, labels)
+        if len(rows := np.flatnonzero(tied)):
+            keys[rows] = _told_apart(keys[rows], self.named[rows], labels.at(rows))
         return keys
 
 
@@ -59,24 +60,34 @@ def row_keys(rows: pl.DataFrame, labels: Labels, seed: int) -> Keys:
 
 def _told_apart(keys: Keys, named: Keys, labels: Labels) -> Keys:
     """Other keys for rows that share one: by their labels, and then by their number among those still alike."""
-    from polars_fe.kernels.row_hash import copy_numbers
-
     parts = {"target": None if labels.kind is None else labels.numbers(), "weight": labels.weights}
     own = Fingerprints.of([pl.Series(name, part) for name, part in parts.items() if part is not None], len(keys)).named
     keys = branch(keys + (own - own.min()), 0)
-    firsts = RowFinder(keys[:, None]).firsts
-    order = slice(None) if (named == named[firsts]).all() else np.argsort(named)
-    keys[order] = branch(keys[order], copy_numbers(firsts[order]))
-    return keys
+    numbers, firsts = _copies(keys)
+    if (named != named[firsts]).any():  # Some are only each other's mirror image, and so are numbered by name.
+        order = np.argsort(named)
+        numbers[order] = _copies(keys[order])[0]
+    return branch(keys, numbers)
 
 
 def _repeated(keys: Keys) -> Flags:
-    """Whether another row has the same key. A sort is the quickest way to learn that none does."""
+    """Whether another row has the same key."""
+    numbers, firsts = _copies(keys)
+    repeated = numbers > 0
+    repeated[firsts[numbers == 1]] = True
+    return repeated
+
+
+def _copies(keys: Keys) -> tuple[Integers, Integers]:
+    """How many equal keys come before each, and the first of them. A sort is the quickest way to learn that none do."""
+    from polars_fe.kernels.fingerprints import number_copies
+
     ascending = np.sort(keys)
-    if not (ascending[1:] == ascending[:-1]).any():
-        return np.zeros(len(keys), bool)
-    firsts = RowFinder(keys[:, None]).firsts
-    return np.bincount(firsts)[firsts] > 1
+    distinct = 1 + int(np.count_nonzero(ascending[1:] != ascending[:-1]))
+    numbers, firsts = np.zeros(len(keys), np.int64), np.arange(len(keys))
+    if distinct < len(keys):
+        number_copies(keys, distinct, numbers, firsts)
+    return numbers, firsts
 
 
 def _words(column: pl.Series) -> tuple[Keys, Flags]:

@@ -34,7 +34,7 @@ class Weighted:
 
     def count(self) -> Floats:
         """The weight, or the number of rows if weights under 1 make that more."""
-        return np.maximum(self.total(), np.bincount(self.places, minlength=self.groups))
+        return np.maximum(self.total(), self._sizes)
 
     def average(self, terms: Floats) -> Floats:
         return self.total(terms) / self.total()
@@ -53,10 +53,10 @@ class Weighted:
         return np.sqrt(self.average(self.deviations() ** 2))
 
     def quantile(self, share: float) -> Floats:
-        rows, found = self._ascending, np.full(self.groups, np.nan)
-        if len(rows):
-            starts = _starts(self.places[rows])
-            found[self.places[rows[starts]]] = quantiles_by_group(self.numbers[rows], self.weights[rows], starts, share)
+        sizes, found = self._sizes, np.full(self.groups, np.nan)
+        if sizes.any():
+            starts = (np.cumsum(sizes) - sizes)[sizes > 0]
+            found[sizes > 0] = quantiles_by_group(*self._sorted, starts, share)
         return found
 
     def least(self) -> pl.Series:
@@ -80,12 +80,22 @@ class Weighted:
         return pl.Series(np.bincount(self.places[self._ascending[self._distinct]], minlength=self.groups))
 
     @cached_property
+    def _sizes(self) -> Integers:
+        return np.bincount(self.places, minlength=self.groups)
+
+    @cached_property
+    def _sorted(self) -> tuple[Floats, Floats]:
+        return self.numbers[self._ascending], self.weights[self._ascending]
+
+    @cached_property
     def _ascending(self) -> Integers:
         """The rows by group, and then by value."""
-        rows = self.values.arg_sort().to_numpy().astype(np.int64)
+        rows = np.argsort(self.numbers) if self.values.dtype.is_float() else self.values.arg_sort().to_numpy()
+        if self.groups == 1:
+            return rows.astype(np.int64, copy=False)
         # numpy sorts narrow integers by their digits.
-        places = self.places[rows].astype(np.min_scalar_type(self.groups))
-        return rows if self.groups == 1 else rows[np.argsort(places, kind="stable")]
+        places = self.places.astype(np.min_scalar_type(self.groups))[rows]
+        return rows[np.argsort(places, kind="stable")].astype(np.int64, copy=False)
 
     @property
     def _distinct(self) -> Integers:
