@@ -33,7 +33,7 @@ class Labels(NamedTuple):
     """For continuous; NaN where the row is ignored."""
     weights: Floats | None = None
 
-    def at(self, rows: Integers) -> "Labels":
+    def at(self, rows: Integers | Flags | slice) -> "Labels":
         return self._replace(
             codes=None if self.codes is None else self.codes[rows],
             values=None if self.values is None else self.values[rows],

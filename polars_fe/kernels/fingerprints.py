@@ -1,9 +1,11 @@
 """Hashes of values, which are the same on any machine and in any version of polars."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Floats
 from polars_fe.kernels.jit import inlined, kernel
 
 Words = NDArray[np.uint64]
@@ -52,19 +54,51 @@ def add_column(words: Words, missing: NDArray[np.bool_], salt: np.uint64, plain:
 
 
 @kernel
-def number_copies(keys: Words, distinct: int, numbers: Integers, firsts: Integers) -> None:
-    """For each key, how many equal ones come before it, and the row of the first. The keys are random already."""
-    size = 2
-    while size < 2 * distinct:
-        size *= 2
-    # A key, its first row and its count share a line of the cache.
-    table = np.zeros((size, 3), np.int64)
+def spread(sums: Words, offset: np.uint64, keys: Words) -> None:
+    for row in range(len(sums)):
+        keys[row] = _scrambled(sums[row] + offset)
+
+
+@kernel
+def tell_apart(
+    keys: Words, named: Words, targets: NDArray[Any], weights: Floats | None, distinct: int, kinds: int, apart: Words
+) -> bool:
+    """Give each row that shares its key another: by its labels, and by its number among the rows still alike.
+
+    There are `distinct` keys, and at most `kinds` pairs of a key and labels. Returns whether any rows that were
+    numbered together differ in `named`.
+    """
+    by_key, by_labels, differ = _table(distinct), _table(kinds), False
     for row in range(len(keys)):
-        key = np.int64(keys[row])
-        slot = key & (size - 1)
-        while table[slot, 2] and table[slot, 0] != key:
-            slot = (slot + 1) & (size - 1)
-        if not table[slot, 2]:
-            table[slot, 0], table[slot, 1] = key, row
-        numbers[row], firsts[row] = table[slot, 2], table[slot, 1]
-        table[slot, 2] += 1
+        by_key[_slot(by_key, keys[row]), 1] += np.uint64(1)
+    for row in range(len(keys)):
+        key = apart[row] = keys[row]
+        if by_key[_slot(by_key, key), 1] > 1:
+            key = _scrambled(key + _scrambled(np.float64(targets[row] + 0.0).view(np.uint64)))
+            if weights is not None and weights[row] != 1:
+                key = _scrambled(key + np.float64(weights[row]).view(np.uint64))
+            slot = _slot(by_labels, key)
+            copies = by_labels[slot, 1]
+            differ |= copies > 0 and by_labels[slot, 2] != named[row]
+            by_labels[slot, 1], by_labels[slot, 2] = copies + np.uint64(1), named[row]
+            apart[row] = _scrambled(key + copies)
+    return differ
+
+
+@kernel
+def _table(keys: int) -> Words:
+    """A hash table with room for so many keys. Each line has a key, its count and one more word."""
+    size = 2
+    while size < 2 * keys:
+        size *= 2
+    return np.zeros((size, 3), np.uint64)
+
+
+@inlined
+def _slot(table: Words, key: np.uint64) -> int:
+    """The line of a key, which is random already. A new key takes a line whose count is 0."""
+    slot = np.int64(key) & (len(table) - 1)
+    while table[slot, 1] and table[slot, 0] != key:
+        slot = (slot + 1) & (len(table) - 1)
+    table[slot, 0] = key
+    return int(slot)

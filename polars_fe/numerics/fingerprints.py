@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Flags, Integers, frozen
-from polars_fe.numerics.draws import Keys, branch
+from polars_fe.numerics.draws import Keys, branch, splitmix64
 from polars_fe.summaries.numbers import as_array
 
 
@@ -39,17 +39,14 @@ class Fingerprints(NamedTuple):
 
         Labels and names count only among rows that are otherwise alike. A row that a fit ignores moves no other key.
         """
-        used = labels.used(len(self.plain))
-        if not used.any():
-            return branch(self.plain, seed)
+        from polars_fe.kernels.fingerprints import spread
+
+        used, keys = labels.used(len(self.plain)), np.empty_like(self.plain)
+        rows = slice(None) if used.all() else used
         # Measured from the least, a sum is the same with or without a constant column.
-        keys = branch(self.plain - self.plain.min(where=used, initial=2**64 - 1), seed)
-        tied = used.copy()
-        tied[used] = _repeated(keys if used.all() else keys[used])
-        if tied.all():
-            return _told_apart(keys, self.named, labels)
-        if len(rows := np.flatnonzero(tied)):
-            keys[rows] = _told_apart(keys[rows], self.named[rows], labels.at(rows))
+        offset = int(splitmix64(1, seed)[0]) - int(self.plain[rows].min(initial=2**64 - 1))
+        spread(frozen(self.plain), np.uint64(offset % 2**64), keys)
+        keys[rows] = _told_apart(keys[rows], self.named[rows], labels.at(rows))
         return keys
 
 
@@ -59,35 +56,27 @@ def row_keys(rows: pl.DataFrame, labels: Labels, seed: int) -> Keys:
 
 
 def _told_apart(keys: Keys, named: Keys, labels: Labels) -> Keys:
-    """Other keys for rows that share one: by their labels, and then by their number among those still alike."""
-    parts = {"target": None if labels.kind is None else labels.numbers(), "weight": labels.weights}
-    own = Fingerprints.of([pl.Series(name, part) for name, part in parts.items() if part is not None], len(keys)).named
-    keys = branch(keys + (own - own.min()), 0)
-    numbers, firsts = _copies(keys)
-    if (named != named[firsts]).any():  # Some are only each other's mirror image, and so are numbered by name.
-        order = np.argsort(named)
-        numbers[order] = _copies(keys[order])[0]
-    return branch(keys, numbers)
+    """The keys, with other ones for the rows that share one. A sort is the quickest way to learn that none do."""
+    from polars_fe.kernels.fingerprints import tell_apart
 
+    apart = np.sort(keys)
+    distinct = 1 + int(np.count_nonzero(apart[1:] != apart[:-1]))
+    if distinct >= len(keys):
+        return keys
+    targets = labels.codes if labels.values is None else labels.values
+    targets = np.zeros(len(keys), np.int8) if targets is None else targets
+    has_classes_only = labels.values is None and labels.weights is None
+    kinds = min(distinct * (int(targets.max()) + 1), len(keys)) if has_classes_only else len(keys)
 
-def _repeated(keys: Keys) -> Flags:
-    """Whether another row has the same key."""
-    numbers, firsts = _copies(keys)
-    repeated = numbers > 0
-    repeated[firsts[numbers == 1]] = True
-    return repeated
+    def in_order(rows: slice | Integers) -> bool:
+        weights = None if labels.weights is None else frozen(labels.weights[rows])
+        own = frozen(keys[rows]), frozen(named[rows]), frozen(targets[rows])
+        return tell_apart(*own, weights, distinct, kinds, apart)
 
-
-def _copies(keys: Keys) -> tuple[Integers, Integers]:
-    """How many equal keys come before each, and the first of them. A sort is the quickest way to learn that none do."""
-    from polars_fe.kernels.fingerprints import number_copies
-
-    ascending = np.sort(keys)
-    distinct = 1 + int(np.count_nonzero(ascending[1:] != ascending[:-1]))
-    numbers, firsts = np.zeros(len(keys), np.int64), np.arange(len(keys))
-    if distinct < len(keys):
-        number_copies(keys, distinct, numbers, firsts)
-    return numbers, firsts
+    if in_order(slice(None)):  # Some rows are only each other's mirror image, so their names must order them.
+        in_order(order := np.argsort(named))
+        apart[order] = apart.copy()
+    return apart
 
 
 def _words(column: pl.Series) -> tuple[Keys, Flags]:

@@ -33,7 +33,10 @@ def deal_folds(features: Iterable[pl.Series], ids: pl.DataFrame, labels: Labels,
 
 def deal_rows(keys: Keys, folds: int) -> Dealt:
     """Each row by its own random key."""
-    return (((keys >> np.uint64(32)) * np.uint64(folds)) >> np.uint64(32)).astype(np.uint8)
+    dealt = keys >> np.uint64(32)
+    dealt *= np.uint64(folds)
+    dealt >>= np.uint64(32)
+    return dealt.astype(np.uint8)
 
 
 def deal_entities(ids: pl.DataFrame, folds: int, seed: int) -> Dealt:
