@@ -71,13 +71,16 @@ def test_a_table_of_counts_gets_the_bins_of_its_rows(keys, rate):
 def test_a_table_of_counts_gets_the_card_of_its_rows(keys):
     rows = loans(0.1)
     counts = rows.group_by(*keys, "bad").len("w").sort(pl.all())
-    card = start().encode_woe(keys).scorecard()
-    ours = card.fit(counts).steps[-1].coefficients()
-    theirs = fe.Pipeline(target="bad").encode_woe(keys).scorecard().fit(rows).steps[-1].coefficients()
-    assert ours["fit"][0] == "out of fold"
-    for figure in ("coefficient", "std_error"):
-        assert ours[figure][1:3].to_list() == approx(theirs[figure][1:3].to_list(), rel=0.05)
-    assert card.fit(counts[::-1]).steps[-1].coefficients()["coefficient"].to_list() == approx(ours["coefficient"])
+
+    def estimates(pipe, frame):
+        """The mean over seeds, since the folds alone move a coefficient by 2%."""
+        cards = [pipe.encode_woe(keys).scorecard(seed=seed).fit(frame).steps[-1] for seed in range(20)]
+        assert {card.coefficients()["fit"][0] for card in cards} == {"out of fold"}
+        return np.mean([card.coefficients()[1:3]["coefficient", "std_error"].to_numpy() for card in cards], axis=0)
+
+    ours = estimates(start(), counts)
+    assert ours == approx(estimates(fe.Pipeline(target="bad"), rows), rel=0.02)
+    assert estimates(start(), counts[::-1]) == approx(ours)
 
 
 def noisy_card(seed):

@@ -147,7 +147,7 @@ SUPERVISED = {
 def test_noise_stays_noise_after_any_step_that_saw_the_label(steps):
     def trust(folds):
         """The mean coefficient, which is 1 for WOE that is taken at its word."""
-        tables = [estimates(SUPERVISED[steps].scorecard(folds=folds).fit(noise(seed))) for seed in range(4)]
+        tables = [estimates(SUPERVISED[steps].scorecard(folds=folds).fit(noise(seed))) for seed in range(20)]
         return np.mean([table["coefficient"][1:].mean() for table in tables])
 
     assert trust(5) < 0.5 < 0.7 < trust(None)
