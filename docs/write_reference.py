@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 import polars_fe as fe
-from polars_fe.engine.help import COMMON, Docstring
+from polars_fe.protocol.verb import COMMON, Docstring
 from polars_fe.verbs import PipelineVerbs, Reports
 
 PAGE = Path(__file__).with_name("reference.md")

@@ -1,4 +1,4 @@
-"""Feature engineering for polars. Importing this module adds `.fe` to frames and expressions."""
+"""Feature engineering for polars. Importing this module adds `.fe` to frames, expressions and Series."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,16 +11,21 @@ from polars_fe.version import VERSION
 if TYPE_CHECKING:
     from polars_fe.automatic import auto
     from polars_fe.columns.column import Column
+    from polars_fe.evaluation.multiple_imputation import pool
+    from polars_fe.fitted_step import FittedStep
     from polars_fe.namespaces import on
     from polars_fe.ops.core import Op, case
     from polars_fe.pipeline import Pipeline
+    from polars_fe.protocol.bases.column import StatelessStep
+    from polars_fe.protocol.bases.kernel import KernelStep
+    from polars_fe.protocol.bases.matrix import MatrixStep
+    from polars_fe.protocol.bases.statistic import StatisticStep
+    from polars_fe.protocol.outputs import Output
+    from polars_fe.protocol.roles import Role
+    from polars_fe.protocol.step import Fitted, Step
+    from polars_fe.protocol.traits import Traits
     from polars_fe.records import Record
-    from polars_fe.reports.multiple import pool
     from polars_fe.runtime.config import Config
-    from polars_fe.step.bases import KernelStep, MatrixStep, StatelessStep, StatisticStep
-    from polars_fe.step.layout import Output
-    from polars_fe.step.protocol import Fitted, Step
-    from polars_fe.step.roles import Role
 
 __version__ = VERSION
 __all__ = [
@@ -28,6 +33,7 @@ __all__ = [
     "Config",
     "FeatureError",
     "Fitted",
+    "FittedStep",
     "KernelStep",
     "MatrixStep",
     "Op",
@@ -38,6 +44,7 @@ __all__ = [
     "StatelessStep",
     "StatisticStep",
     "Step",
+    "Traits",
     "auto",
     "case",
     "on",
@@ -46,18 +53,23 @@ __all__ = [
 
 # The vocabulary and numpy load on first use, so that the import costs little more than polars' own.
 _HOMES = {
-    "step.bases": ("KernelStep", "MatrixStep", "StatelessStep", "StatisticStep"),
     "automatic": ("auto",),
     "columns.column": ("Column",),
-    "runtime.config": ("Config",),
-    "ops.core": ("Op", "case"),
-    "records": ("Record",),
-    "step.roles": ("Role",),
-    "step.protocol": ("Fitted", "Step"),
-    "step.layout": ("Output",),
+    "evaluation.multiple_imputation": ("pool",),
+    "fitted_step": ("FittedStep",),
     "namespaces": ("on",),
+    "ops.core": ("Op", "case"),
     "pipeline": ("Pipeline",),
-    "reports.multiple": ("pool",),
+    "protocol.bases.column": ("StatelessStep",),
+    "protocol.bases.kernel": ("KernelStep",),
+    "protocol.bases.matrix": ("MatrixStep",),
+    "protocol.bases.statistic": ("StatisticStep",),
+    "protocol.outputs": ("Output",),
+    "protocol.roles": ("Role",),
+    "protocol.step": ("Fitted", "Step"),
+    "protocol.traits": ("Traits",),
+    "records": ("Record",),
+    "runtime.config": ("Config",),
 }
 
 if not TYPE_CHECKING:
@@ -79,11 +91,11 @@ class _Accessor:
     """`.fe`. polars' own registration caches the namespace on the frame, and that cycle keeps dead frames in memory."""
 
     def __get__(self, subject: Any, owner: type) -> Any:
-        from polars_fe.namespaces import ExpressionNamespace, FrameNamespace
+        from polars_fe.namespaces import namespace_of
 
-        namespace: Any = ExpressionNamespace if issubclass(owner, pl.Expr) else FrameNamespace
+        namespace = namespace_of(owner)
         return namespace if subject is None else namespace(subject)
 
 
-for _owner in (pl.DataFrame, pl.LazyFrame, pl.Expr):
+for _owner in (pl.DataFrame, pl.LazyFrame, pl.Expr, pl.Series):
     setattr(_owner, "fe", _Accessor())  # noqa: B010

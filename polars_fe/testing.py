@@ -15,8 +15,8 @@ from polars.testing import assert_frame_equal
 from polars_fe.columns.names import Columns, col
 from polars_fe.errors import FeatureError
 from polars_fe.pipeline import Pipeline
+from polars_fe.protocol.step import Step
 from polars_fe.runtime.frames import collect, frame_of
-from polars_fe.step.protocol import Keeping, Step
 
 Check = Callable[[Pipeline, pl.DataFrame], None]
 """Of the last step of a pipeline, which has been fitted on the frame."""
@@ -64,7 +64,7 @@ def other_columns_and_the_rows_stay_as_they_are(pipe: Pipeline, frame: pl.DataFr
     fitted, result = pipe.steps[-1], pipe.transform(frame)
     others = cs.by_name([name for name in frame.columns if name not in fitted.columns + _written(pipe)])
     assert result.height == frame.height, f"{frame.height} rows became {result.height}"
-    if not isinstance(fitted.step, Keeping):
+    if not fitted.step.traits.drops_others:
         _assert_same(result.select(others), frame.select(others))
 
 
@@ -83,7 +83,7 @@ def a_second_fit_on_other_chunks_learns_the_same(pipe: Pipeline, frame: pl.DataF
 
 @_promise
 def a_row_scores_alone_as_in_its_batch(pipe: Pipeline, frame: pl.DataFrame) -> None:
-    if not pipe.steps[-1].step.reads_other_rows:
+    if not pipe.steps[-1].step.traits.reads_other_rows:
         rows = _some_rows(pipe, frame)
         _assert_same(pl.concat(pipe.transform(frame[row]) for row in rows), pipe.transform(frame)[rows])
 

@@ -1,16 +1,16 @@
 """The vocabulary: a line per verb."""
 
-from polars_fe.engine.verb import columnless_verb, pipeline_verb, verb
-from polars_fe.reports.bands import calibration, gains, grades
-from polars_fe.reports.bins import bin_table
-from polars_fe.reports.correlations import correlations
-from polars_fe.reports.evaluation import compare_scores, evaluate
-from polars_fe.reports.method import report
-from polars_fe.reports.multiple import multiple_imputations
-from polars_fe.reports.profile import profile
-from polars_fe.reports.scores import score_features
-from polars_fe.reports.stability import psi
-from polars_fe.reports.strategy import cutoffs, swaps
+from polars_fe.evaluation.bands import calibration, gains, grades
+from polars_fe.evaluation.bin_table import bin_table
+from polars_fe.evaluation.correlations import correlations
+from polars_fe.evaluation.feature_scores import score_features
+from polars_fe.evaluation.multiple_imputation import multiple_imputations
+from polars_fe.evaluation.profile import profile
+from polars_fe.evaluation.ranking import compare_scores, evaluate
+from polars_fe.evaluation.strategy import cutoffs, swaps
+from polars_fe.monitoring.psi import psi
+from polars_fe.protocol.verb import columnless_verb, report, verb
+from polars_fe.scorecard.step import Scorecard
 from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
 from polars_fe.steps.binning.pairs import BinPair
 from polars_fe.steps.binning.supervised import BinChimerge, BinKs
@@ -68,7 +68,6 @@ from polars_fe.steps.scale.linear import ScaleDecimal, ScaleMaxabs, ScaleMinmax,
 from polars_fe.steps.scale.power import ScaleBoxcox, ScaleYeojohnson
 from polars_fe.steps.scale.quantile import ScaleQuantile
 from polars_fe.steps.scale.rows import ScaleRows
-from polars_fe.steps.scorecard.step import Scorecard
 from polars_fe.steps.search.step import DeriveSearch
 from polars_fe.steps.select.best import SelectBest, SelectVariance
 from polars_fe.steps.select.importance import SelectModel, SelectPermutation
@@ -248,7 +247,7 @@ class FrameVerbs(ExpressionVerbs):
 class PipelineVerbs(FrameVerbs):
     """The verbs of pipelines: also those that stand on earlier steps."""
 
-    scorecard = pipeline_verb(Scorecard)
+    scorecard = verb(Scorecard)
 
 
 class Reports:

@@ -17,7 +17,7 @@ QUICK = (
     "tests/test_storage.py",
     "tests/columns/",
     "tests/formats/",
-    "tests/step/",
+    "tests/protocol/",
     "tests/engine/test_labels.py",
     "tests/engine/test_lineage.py",
     "tests/contract/test_surfaces.py::test_frames_plans_and_pipelines_agree",

@@ -1,6 +1,10 @@
 """The rules of docs/architecture.md, checked on the source."""
 
 import ast
+import importlib
+import pkgutil
+import subprocess
+import sys
 from collections import Counter
 from functools import cache
 from graphlib import TopologicalSorter
@@ -8,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import polars_fe as fe
-from polars_fe.storage.tags import TAGS, class_of, tag_of
+from polars_fe.records import RECORDS, is_ours, tag_of
+from polars_fe.storage.codec import class_of
 
 PACKAGE = Path(fe.__file__).parent
 EDGES = {"dask", "export", "plot", "sklearn", "testing"}
@@ -19,13 +24,14 @@ LAYERS = [
     {"columns"},
     {"ops"},
     {"summaries"},
-    {"step"},
-    {"numerics"},
-    {"steps"},
+    {"protocol"},
     {"engine"},
-    {"reports"},
+    {"steps"},
+    {"scorecard"},
+    {"evaluation"},
+    {"monitoring"},
     {"storage"},
-    {"verbs"},
+    {"verbs", "display", "fitted_step"},
     {"namespaces", "pipeline"},
     {"automatic"},
     {"__init__"},
@@ -146,8 +152,23 @@ def test_no_module_defines_a_class_twice():
     assert [each for each, times in classes.items() if times > 1] == []
 
 
-def test_every_tag_names_a_class_that_is_saved_under_it():
-    assert [tag_of(class_of(tag)) for tag in TAGS] == list(TAGS)
+def test_no_two_records_share_a_tag():
+    for module in pkgutil.walk_packages(fe.__path__, "polars_fe."):
+        importlib.import_module(module.name)
+    ours, pending = set(), [fe.Record]
+    while pending:
+        subclasses = pending.pop().__subclasses__()
+        ours.update(filter(is_ours, subclasses))
+        pending += subclasses
+    assert [tag for tag, times in Counter(map(tag_of, ours)).items() if times > 1] == []
+
+
+def test_the_verbs_load_every_record_that_a_file_may_hold():
+    code = "import polars_fe as fe; fe.Pipeline; from polars_fe.records import RECORDS; print(*RECORDS)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    for module in pkgutil.walk_packages(fe.__path__, "polars_fe."):
+        importlib.import_module(module.name)
+    assert {tag for tag, cls in RECORDS.items() if is_ours(cls)} == set(loaded)
 
 
 def test_a_users_record_may_take_any_name_and_be_defined_again():

@@ -21,7 +21,7 @@ import polars.selectors as cs
 import pytest
 
 import polars_fe as fe
-from polars_fe.engine.help import Docstring, verb_help
+from polars_fe.protocol.verb import Docstring, verb_help
 from polars_fe.verbs import PipelineVerbs, Reports
 
 ROOT = Path(__file__).parent.parent

@@ -18,7 +18,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.step.options import hints_of
+from polars_fe.protocol.options import hints_of
 from polars_fe.storage import file as storage
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, VERBS, assert_close, each_of

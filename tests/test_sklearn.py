@@ -20,7 +20,7 @@ from sklearn.utils import estimator_checks, estimator_html_repr
 
 import polars_fe as fe
 from polars_fe.columns.target import read_labels
-from polars_fe.numerics.folds import deal_folds
+from polars_fe.steps.numerics.folds import deal_folds
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, each_of
 

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
 
 import polars_fe as fe
-from polars_fe.numerics.folds import deal_entities
+from polars_fe.steps.numerics.folds import deal_entities
 
 RNG = np.random.default_rng(0)
 NOISE = pl.DataFrame(RNG.integers(0, 10, (400, 40))).with_row_index("id")

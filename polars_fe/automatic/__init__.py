@@ -13,11 +13,11 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.names import as_list, check_kinds, check_present
 from polars_fe.columns.target import Event, read_labels
 from polars_fe.errors import FeatureError, error_context
+from polars_fe.evaluation.kinds import UNREAD, ColumnKind
 from polars_fe.pipeline import Pipeline
-from polars_fe.reports.kinds import UNREAD, ColumnKind
+from polars_fe.protocol.options import Names, checked
 from polars_fe.runtime.frames import Frame, check_frame, height, read
 from polars_fe.runtime.store import Store, is_plain
-from polars_fe.step.options import Names, checked
 
 
 def auto(
@@ -50,7 +50,7 @@ def auto(
         check_frame(frame)
         model, kinds = checked(auto, "model", model), checked(auto, "kinds", kinds) or {}
         declared, schema = (
-            Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)._declared,
+            Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)._recipe.declared,
             frame.collect_schema(),
         )
         check_present([*declared.names, *kinds], schema)
@@ -82,10 +82,8 @@ def auto(
         (each.name, each.kind, ", ".join(recipe.actions[each.name]) or "kept as it is", each.reason)
         for each in findings
     ]
-    pipe._decisions = pl.DataFrame(
-        table, dict.fromkeys(["column", "kind", "action", "reason"], pl.String), orient="row"
-    )
-    return pipe
+    decisions = pl.DataFrame(table, dict.fromkeys(["column", "kind", "action", "reason"], pl.String), orient="row")
+    return pipe._with(pipe._recipe._replace(decisions=decisions))
 
 
 def _check_for_card(outcome: Target | None, event: Event | None, target: str | None) -> None:

@@ -15,8 +15,8 @@ from polars_fe.automatic.target import Target
 from polars_fe.columns.dtypes import DATES, kind_of
 from polars_fe.columns.names import free_name, quoted_name
 from polars_fe.errors import FeatureError
+from polars_fe.evaluation.parsers import FEW_LEVELS, GAP_WORDS
 from polars_fe.pipeline import Pipeline
-from polars_fe.reports.parsers import FEW_LEVELS, GAP_WORDS
 from polars_fe.steps.clean.names import plain_names
 
 Model = Literal["trees", "linear", "scorecard"]

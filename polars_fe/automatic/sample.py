@@ -7,11 +7,11 @@ import polars as pl
 
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import Keys, branch
-from polars_fe.numerics.fingerprints import Fingerprints
-from polars_fe.numerics.folds import entity_keys
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
+from polars_fe.steps.numerics.draws import Keys, branch
+from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.folds import entity_keys
 
 _MOST_ROWS = 100_000
 _MOST_ROWS_FOR_PAIRS = 10_000

@@ -13,9 +13,9 @@ from polars_fe.automatic.sample import Sample
 from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import DATES, SCALARS, kind_of
 from polars_fe.errors import FeatureError
+from polars_fe.evaluation.kinds import ColumnKind, judge, names_a_party
+from polars_fe.evaluation.parsers import FEW_LEVELS, GAP_WORDS, Parsing, parsing_of
 from polars_fe.kernels.arrays import Floats
-from polars_fe.reports.kinds import ColumnKind, judge, names_a_party
-from polars_fe.reports.parsers import FEW_LEVELS, GAP_WORDS, Parsing, parsing_of
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.steps.clean.census import Census

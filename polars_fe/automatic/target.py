@@ -9,8 +9,8 @@ from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.errors import FeatureError
-from polars_fe.reports.kinds import is_code
-from polars_fe.reports.parsers import Parsing, parsing_of
+from polars_fe.evaluation.kinds import is_code
+from polars_fe.evaluation.parsers import Parsing, parsing_of
 
 _MOST_INTEGER_CLASSES = 10
 _MOST_CLASSES_IN_DIGITS = 20

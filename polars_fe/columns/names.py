@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from typing import Any, TypeGuard
 
 import polars as pl
 import polars.selectors as cs
@@ -12,8 +13,8 @@ from polars_fe.columns.dtypes import Kind, kind_of
 from polars_fe.columns.misreading import Header
 from polars_fe.errors import FeatureError, quote, raise_all
 
-Columns = str | Sequence[str] | pl.Expr
-"""A name, a list of names or a polars selector."""
+Columns = str | pl.Expr | Sequence[str | pl.Expr]
+"""A name, a polars selector, or a list of either."""
 
 Schema = Mapping[str, pl.DataType]
 
@@ -52,19 +53,45 @@ def free_name(name: str, taken: Container[str]) -> str:
 
 def as_selector(columns: Columns) -> cs.Selector:
     """The selector of those columns that exist."""
-    if isinstance(columns, pl.Expr):
-        return columns.meta.as_selector()
-    return cs.by_name(as_list(columns), require_all=False)
+    parts = parts_of_choice(columns)
+    selector = cs.by_name([part for part in parts if isinstance(part, str)], require_all=False)
+    for part in parts:
+        if isinstance(part, pl.Expr):
+            selector |= part.meta.as_selector()
+    return selector
+
+
+def plain_names(choice: Any) -> Any:
+    """The value of an option that names columns, with "x" in place of each `pl.col("x")`."""
+    if isinstance(choice, list | tuple) and is_expression(choice):
+        return [plain_names(part) for part in choice]
+    return choice.meta.output_name() if isinstance(choice, pl.Expr) and choice.meta.is_column() else choice
+
+
+def is_expression(choice: object) -> bool:
+    """Whether it is a polars expression, or a list with one."""
+    if isinstance(choice, list | tuple):
+        return any(issubclass(kind, pl.Expr) for kind in set(map(type, choice)))
+    return isinstance(choice, pl.Expr)
+
+
+def parts_of_choice(columns: Columns) -> Sequence[str | pl.Expr]:
+    return [columns] if isinstance(columns, str | pl.Expr) else columns
+
+
+def is_choice(part: object) -> TypeGuard[str | pl.Expr]:
+    """Whether it is a name or a selector, rather than an expression that computes something."""
+    return isinstance(part, str) or (isinstance(part, pl.Expr) and part.meta.is_column_selection())
 
 
 def check_choice(columns: object) -> Columns:
     """Refuse what is not a choice of columns, and copy a list so that the caller may change theirs."""
-    if isinstance(columns, str) or (isinstance(columns, pl.Expr) and columns.meta.is_column_selection()):
+    if is_choice(columns):
         return columns
     if isinstance(columns, Iterable) and not isinstance(columns, pl.DataFrame | Mapping):
-        names = list(columns)
-        if all(isinstance(name, str) for name in names):
-            return names
+        parts = list(columns)
+        if all(map(is_choice, parts)):
+            return parts
     raise FeatureError(f"columns must be a name, a list of names or a selector; got {quote([columns])}")
 
 
@@ -77,21 +104,23 @@ def resolve(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> 
 
 def is_selector(columns: Columns | None) -> bool:
     """Whether the columns are found by a rule, rather than named."""
-    return isinstance(columns, pl.Expr) and not columns.meta.is_column()
+    return is_expression(plain_names(columns))
 
 
 def names_in(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:
     """`resolve`, except that a named column may be absent."""
-    if not isinstance(columns, pl.Expr):
-        chosen = as_list(columns)
-    elif is_selector(columns):
-        chosen = [name for name in _expand(columns, schema) if name not in skip]
-    else:
-        chosen = [columns.meta.output_name()]
-    for name, times in Counter(chosen).items():
-        if times > 1:
-            raise FeatureError(f"is listed {times} times; name it once", column=name)
-    return chosen
+    chosen: list[str] = []
+    named: list[str] = []
+    for part in plain_names(parts_of_choice(columns)):
+        if isinstance(part, str):
+            chosen.append(part)
+            named.append(part)
+        else:
+            chosen += [name for name in _expand(part, schema) if name not in skip]
+    if len(set(named)) < len(named):
+        ((name, times),) = Counter(named).most_common(1)
+        raise FeatureError(f"is listed {times} times; name it once", column=name)
+    return list(dict.fromkeys(chosen))
 
 
 def resolve_some(columns: Columns, schema: Schema, *, skip: Collection[str] = ()) -> list[str]:

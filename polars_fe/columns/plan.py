@@ -1,17 +1,25 @@
-"""A query that steps add columns to."""
+"""A query that steps add columns to.
 
-from collections import ChainMap
-from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping
+A chain of `with_columns` and `collect_schema` takes time in the square of its length. Here a new column costs only its
+own size: it becomes a working column, and the polars plan is built once, at the end, from those that are used.
+"""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager
 from copy import copy
-from functools import partial, reduce
+from functools import partial
+from operator import methodcaller
+from typing import NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.layers import Layers
-from polars_fe.columns.names import Schema, is_pattern, scratch_name
+from polars_fe.columns.names import Schema, col, free_name, is_pattern, scratch_name
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import Frame, frame_of
+from polars_fe.runtime.unstable import is_row_wise
 
 Apply = Callable[[pl.LazyFrame], pl.LazyFrame]
 
@@ -19,25 +27,32 @@ _FEW_FIELDS = 16
 
 
 class Plan:
-    """The columns of a frame after some steps. A step reads them through `column`, never by their names.
+    """The columns of a frame after some steps. A step reads one with `column`, and computes a part once with `keep`.
 
     `hidden` columns pass through every step unseen, for those who run the steps.
     """
 
     def __init__(self, schema: Schema, hidden: Collection[str] = ()) -> None:
-        self.schema: MutableMapping[str, pl.DataType] = {name: schema[name] for name in schema if name not in hidden}
+        self.schema: MutableMapping[str, pl.DataType] = dict(schema)
         self.hidden = list(hidden)
+        self.drop(hidden)
+        self.training = False
+        """Whether the step that is being added meets the rows that it was fitted on."""
+        self.finite: Collection[str] = ()
+        """The columns that the step which is being added may take to hold no NaN and no infinity."""
+        self._readable: Collection[str] | None = None
+        self._refusal: Callable[[str], Exception] = KeyError
         self._earlier: list[Apply] = []
         self._start_from(schema)
         self._first_places = dict(self._places)
 
+    # What a step calls.
+
     def column(self, name: str) -> Column:
+        if self._readable is not None and name not in self._readable and name not in self.hidden:
+            raise self._refusal(name)
         place = self._places[name]
         return Column(name, pl.col(place), self._layers.dtype(place))
-
-    def is_untouched(self, name: str) -> bool:
-        """Whether it is the first frame's column of that name, with all its rows."""
-        return not self._earlier and self._places[name] == self._first_places.get(name)
 
     def keep(self, expr: pl.Expr, dtype: pl.DataType | None = None) -> pl.Expr:
         """`expr` as a working column, so that it is computed once however often it is used."""
@@ -50,7 +65,8 @@ class Plan:
 
     def keep_by_name(self, expr: pl.Expr, columns: Iterable[Column], dtype: pl.DataType) -> pl.Expr:
         """`keep` for a user's expression, which reads these columns by their names."""
-        return pl.col(self._layers.add_bound(expr, {x.name: self._place(x.expr, x.dtype) for x in columns}, dtype))
+        bound = {x.name: self._place(x.expr, x.dtype) for x in columns}
+        return pl.col(self._layers.add(expr, list(bound.values()), dtype, bound))
 
     def call(
         self,
@@ -76,16 +92,37 @@ class Plan:
             name: self.keep(struct.struct.field(key), fields[key]) for key, name in zip(fields, outputs, strict=True)
         }
 
+    def through(self, function: Apply, results: Collection[str]) -> dict[str, pl.Expr]:
+        """The `results` that `function` writes in a LazyFrame of the columns. It must keep the rows and their order."""
+        if self._readable is not None:
+            self._readable = {*self._readable, *results}
+        self._then(function)
+        return {name: self.column(name).expr for name in results}
+
+    def filter(self, condition: pl.Expr) -> None:
+        name = scratch_name("kept", self._places)
+        self.hide(name, condition)
+        self._then(lambda frame: frame.filter(pl.col(name)))
+        self.hidden.remove(name)
+
+    # What those who run the steps call.
+
     def write(self, results: Mapping[str, pl.Expr]) -> None:
         """As `with_columns`."""
-        places = {name: self._place(expr) for name, expr in results.items()}
-        self._layers.find_dtypes(places.values())
-        self._places.update(places)
-        self.schema.update({name: self._layers.dtype(place) for name, place in places.items()})
+        self.put(self.placed(results))
 
-    def hide(self, name: str, expr: pl.Expr) -> None:
+    def placed(self, results: Mapping[str, pl.Expr], dtypes: Schema | None = None) -> dict[str, str]:
+        """The first half of `write`: the place of a working column for each. Any `dtypes` spare a query."""
+        return {name: self._place(expr, (dtypes or {}).get(name)) for name, expr in results.items()}
+
+    def put(self, places: Mapping[str, str]) -> None:
+        """The second half of `write`."""
+        self.schema.update(zip(places, self._layers.dtypes(places.values()), strict=True))
+        self._places.update(places)
+
+    def hide(self, name: str, expr: pl.Expr, dtype: pl.DataType | None = None) -> None:
         """Add a hidden column, or replace it."""
-        self._places[name] = self._place(expr)
+        self._places[name] = self._place(expr, dtype)
         if name not in self.hidden:
             self.hidden.append(name)
 
@@ -98,56 +135,222 @@ class Plan:
             self.schema.pop(name, None)
 
     def reading(self, others: Mapping[str, pl.Expr]) -> "Plan":
-        """A view for one step, in which these columns are other ones."""
+        """A view of the plan in which these columns are other ones."""
         view = copy(self)
         view.schema, view._places = ChainMap({}, self.schema), ChainMap({}, self._places)
         view.write(others)
         return view
 
-    def filter(self, condition: pl.Expr) -> None:
-        name = scratch_name("kept", self._places)
-        self.hide(name, condition)
-        self.then(lambda frame: frame.filter(pl.col(name)))
-        self.hidden.remove(name)
-
-    def then(self, function: Apply) -> None:
-        """Go on from what `function` makes of the frame so far, hidden columns included."""
-        names = [*self.schema, *self.hidden]
-        self._layers.find_dtypes(self._places[name] for name in names)
-        schema = function(pl.LazyFrame(schema={name: self.column(name).dtype for name in names})).collect_schema()
-        self._earlier += [self._layers.compiled({name: self._places[name] for name in names}), function]
-        self.schema = {name: dtype for name, dtype in schema.items() if name not in self.hidden}
-        self._start_from(schema)
-
-    def through(
-        self, function: Apply, others: Mapping[str, pl.Expr], unseen: Collection[str], results: Collection[str]
-    ) -> dict[str, pl.Expr]:
-        """The `results` of a function of the frame, which gets `others` for those columns, and none `unseen`."""
-        spares = {name: scratch_name(f"received_{name}_", self._places) for name in [*others, *unseen]}
+    @contextmanager
+    def for_step(
+        self,
+        others: Mapping[str, pl.Expr],
+        readable: Collection[str] | None,
+        refusal: Callable[[str], Exception],
+        *,
+        training: bool,
+    ) -> Iterator[None]:
+        """While one step is added, `others` stand in for those columns, and one that is not `readable` is refused."""
+        spares = {name: scratch_name(f"received_{name}_", self._places) for name in others}
         for name, spare in spares.items():
             self.hide(spare, self.column(name).expr)
         self.write(others)
-        self.drop(unseen)
-        self.then(function)
-        made = {name: self.column(name).expr for name in results}
-        self.write({name: self.column(spare).expr for name, spare in spares.items()})
-        self.hidden = [name for name in self.hidden if name not in spares.values()]
-        return made
+        self._readable, self._refusal, self.training = readable, refusal, training
+        try:
+            yield
+        finally:
+            self._readable, self.training, self.finite = None, False, ()
+        self.put({name: self._places[spare] for name, spare in spares.items()})
+        for spare in spares.values():
+            self.hidden.remove(spare)
+
+    def is_untouched(self, name: str) -> bool:
+        """Whether it is the first frame's column of that name, with all its rows."""
+        return not self._earlier and self._places[name] == self._first_places.get(name)
+
+    def is_row_wise(self) -> bool:
+        """Whether it may be applied to one slice of rows at a time."""
+        return not self._earlier and self._layers.is_row_wise()
 
     def compiled(self, names: Iterable[str] | None = None) -> Apply:
         """What makes these columns, or else all that are not hidden, of a frame with the first schema."""
         results = {name: self._places[name] for name in (self.schema if names is None else names)}
-        return partial(reduce, lambda frame, call: call(frame), [*self._earlier, self._layers.compiled(results)])
+        return partial(_in_turn, [*self._earlier, *self._layers.calls(results)])
 
     def apply(self, frame: Frame, names: Iterable[str] | None = None) -> pl.LazyFrame:
         return self.compiled(names)(frame.lazy())
 
     def _start_from(self, schema: Schema) -> None:
-        self._layers = Layers(schema)
+        self._layers = _Layers(schema)
+        self._places: MutableMapping[str, str] = {name: name for name in schema}
         # An expression does not tell which column it reads if polars could take that name for a pattern.
-        self._places: MutableMapping[str, str] = {
-            name: self._layers.add_alias(name) if is_pattern(name) else name for name in schema
-        }
+        for name in filter(is_pattern, schema):
+            self._places[name] = self._layers.add(col(name), [name], schema[name])
+
+    def _then(self, function: Apply) -> None:
+        """Go on from what `function` makes of the frame so far, hidden columns included."""
+        places = {name: self._places[name] for name in [*self.schema, *self.hidden]}
+        before = dict(zip(places, self._layers.dtypes(places.values()), strict=True))
+        schema = function(pl.LazyFrame(schema=before)).collect_schema()
+        self._earlier += [*self._layers.calls(places), function]
+        self.schema = {name: dtype for name, dtype in schema.items() if name not in self.hidden}
+        self._start_from(schema)
 
     def _place(self, expr: pl.Expr, dtype: pl.DataType | None = None) -> str:
-        return expr.meta.output_name() if expr.meta.is_column() else self._layers.add(expr, dtype)
+        meta = expr.meta
+        reads = meta.root_names()
+        if self._readable is not None and (named := self._read_by_name(reads, self._readable)):
+            bound = {name: self._places[name] if name in named else name for name in reads}
+            inputs = pl.LazyFrame(schema={name: self._layers.dtype(place) for name, place in bound.items()})
+            return self._layers.add(expr, list(bound.values()), inputs.select(expr).collect_schema().dtypes()[0], bound)
+        return reads[0] if meta.is_column() else self._layers.add(expr, reads, dtype)
+
+    def _read_by_name(self, reads: Sequence[str], readable: Collection[str]) -> list[str]:
+        """The columns that a step's expression names with `pl.col`, although earlier steps have changed them."""
+        named = []
+        for name in reads:
+            if (name in readable and self._places.get(name) == name) or name in self._layers.working:
+                continue
+            if name in map(self._places.get, [*self.hidden, *readable]):  # A column that was only renamed.
+                continue
+            if name not in readable:
+                raise self._refusal(name)
+            named.append(name)
+        return named
+
+
+def _in_turn(calls: Sequence[Apply], frame: pl.LazyFrame) -> pl.LazyFrame:
+    for call in calls:
+        frame = call(frame)
+    return frame
+
+
+class _Working(NamedTuple):
+    expr: pl.Expr
+    reads: Sequence[str]
+    depth: int
+    bound: Mapping[str, str] | None = None
+    """For an expression that reads other names: the column that each stands for."""
+    fields: Sequence[str] = ()
+    """For a struct that is unpacked: the columns that it becomes."""
+
+
+class _Layers:
+    """Working columns, each computed as early as its inputs allow. A column's place is its name in the polars plan."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._source = dict.fromkeys(schema)
+        self._dtypes = dict(schema)
+        self.working: dict[str, _Working] = {}
+
+    def add(
+        self, expr: pl.Expr, reads: Sequence[str], dtype: pl.DataType | None, bound: Mapping[str, str] | None = None
+    ) -> str:
+        place, depth = free_name(f"__fe_{len(self.working)}", self._source), 0
+        for name in reads:
+            if name in self.working:
+                depth = max(depth, self.working[name].depth + 1)
+        self.working[place] = _Working(expr, reads, depth, bound)
+        if dtype is not None:
+            self._dtypes[place] = dtype
+        return place
+
+    def add_fields(self, struct: pl.Expr, dtypes: Sequence[pl.DataType]) -> list[str]:
+        """A column for each field. Taking them one by one would cost the square of their number."""
+        packed = self.add(struct, struct.meta.root_names(), pl.Null())
+        places = [free_name(f"{packed}.{index}", self._source) for index in range(len(dtypes))]
+        working = self.working[packed]._replace(expr=struct.struct.rename_fields(places), fields=places)
+        self.working |= dict.fromkeys([packed, *places], working)
+        self._dtypes |= zip(places, dtypes, strict=True)
+        return places
+
+    def dtype(self, place: str) -> pl.DataType:
+        return self._dtypes[place] if place in self._dtypes else self.dtypes([place])[0]
+
+    def dtypes(self, places: Collection[str]) -> list[pl.DataType]:
+        for layer in self._needed(places, self._dtypes):
+            inputs = {name: self._dtypes[name] for place in layer for name in self.working[place].reads}
+            exprs = [self.working[place].expr.alias(place) for place in layer]
+            self._dtypes |= pl.LazyFrame(schema=inputs).select(exprs).collect_schema()
+        return [self._dtypes[place] for place in places]
+
+    def is_row_wise(self) -> bool:
+        self.dtypes(self.working)
+        return all(each.bound is None and is_row_wise(each.expr, self._dtypes) for each in self.working.values())
+
+    def calls(self, results: Mapping[str, str]) -> list[Apply]:
+        """The calls that turn the source into `results`, which has the place of each name."""
+        layers, wanted = self._needed(results.values(), self._source), set(results.values())
+        # The last layer is written straight under the names of the results.
+        is_direct = layers and len(wanted) == len(results) and all(map(self._is_plain, layers[-1]))
+        last = {place: self.working[place].expr for place in (layers.pop() if is_direct else ())}
+        for place in last if layers else ():
+            wanted.update(self.working[place].reads)
+        finished: list[list[str]] = [[] for _ in layers]
+        last_use = {
+            name: at for at, layer in enumerate(layers) for place in layer for name in self.working[place].reads
+        }
+        for name in last_use.keys() - wanted:
+            finished[last_use[name]].append(name)
+
+        calls: list[Apply] = []
+        present = dict(self._source)
+        for at, layer in enumerate(layers):
+            calls += self._calls_of(layer, present)
+            present |= dict.fromkeys(layer)
+            if finished[at] and (last or at + 1 < len(layers)):
+                calls.append(methodcaller("drop", cs.by_name(sorted(finished[at]))))
+                for name in finished[at]:
+                    del present[name]
+        named = []
+        for name, place in results.items():
+            if place != name:
+                named.append((last[place] if place in last else col(place)).alias(name))
+        calls += [methodcaller("with_columns", named)] if named else []
+        if layers or list(present | dict.fromkeys(results)) != list(results):
+            calls.append(methodcaller("select", cs.by_name(list(results))))
+        return calls
+
+    def _is_plain(self, place: str) -> bool:
+        return self.working[place].bound is None and not self.working[place].fields
+
+    def _needed(self, places: Iterable[str], known: Collection[str]) -> list[list[str]]:
+        """Those of `places`, and of the columns that they are made from, that are not `known`, layer by layer."""
+        layers: dict[int, dict[str, None]] = defaultdict(dict)
+        pending, seen = list(places), set()
+        for place in pending:
+            if place not in known:
+                working = self.working[place]
+                layers[working.depth][place] = None
+                if id(working) not in seen:
+                    seen.add(id(working))
+                    pending += working.reads
+        return [list(layers[depth]) for depth in sorted(layers)]
+
+    def _calls_of(self, layer: Sequence[str], present: Collection[str]) -> list[Apply]:
+        plain: list[pl.Expr] = []
+        later: dict[str, Apply] = {}
+        for place in layer:
+            working = self.working[place]
+            if working.bound is not None:
+                taken = {name for name in working.bound if name in present}
+                later[place] = partial(_with_bound, working.expr, working.bound, place, taken)
+            elif not working.fields:
+                plain.append(working.expr.alias(place))
+            elif (packed := f"{working.fields[0]}.packed") not in later:
+                plain.append(working.expr.alias(packed))
+                later[packed] = methodcaller("unnest", packed)
+        return [methodcaller("with_columns", plain), *later.values()]
+
+
+def _with_bound(
+    expr: pl.Expr, bound: Mapping[str, str], place: str, taken: set[str], frame: pl.LazyFrame
+) -> pl.LazyFrame:
+    """The names that the expression reads stand for other columns while it runs."""
+    spares = {name: f"{place}.spare{index}" for index, name in enumerate(sorted(taken))}
+    frame = frame.with_columns(
+        *(col(name).alias(spare) for name, spare in spares.items()),
+        *(col(source).alias(name) for name, source in bound.items()),
+    )
+    frame = frame.with_columns(expr.alias(place), *(col(spare).alias(name) for name, spare in spares.items()))
+    return frame.drop(cs.by_name([*spares.values(), *(bound.keys() - taken)]))

@@ -10,9 +10,9 @@ from polars_fe.dask.output import write_to_folder, write_to_store
 from polars_fe.dask.stores import Access, is_url
 from polars_fe.dask.tasks import Client, gather, spread
 from polars_fe.dask.training import ClusterTraining
-from polars_fe.engine.fitting import fit_chain
 from polars_fe.engine.tables import Tables
 from polars_fe.errors import FeatureError, error_context, optional, quote
+from polars_fe.monitoring.baselines import fit_with_baselines
 from polars_fe.pipeline import Pipeline
 from polars_fe.runtime.progress import progress_bar
 
@@ -40,10 +40,11 @@ def fit(
         access = Access(storage_options, any(map(is_url, sources)))
         files = access.attempt(Files.find, sources, access)
     with progress_bar("fit"):
-        if pipe._frozen is not None:
+        if pipe._recipe.frozen is not None:
             raise FeatureError("has frozen steps; fit the others on a LazyFrame, with `pipe.fit`")
-        rehearsal = pipe._rehearsal(files.scan(), tables)
-        pipe._fitted = fit_chain(ClusterTraining(client, files, rehearsal.stops), rehearsal)
+        dry_run = pipe._recipe.dry_run(files.scan(), tables)
+        chain = fit_with_baselines(ClusterTraining(client, files, dry_run.stops), dry_run)
+        pipe._recipe = pipe._recipe.fitted_as(chain)
     return pipe
 
 
@@ -66,7 +67,7 @@ def transform(
     with error_context("dask.transform"):
         _check(pipe, client, storage_options)
         for fitted in pipe.steps:
-            if fitted.step.reads_other_rows and not fitted.idle:
+            if fitted.step.traits.reads_other_rows and not fitted.idle:
                 problem = "a row's result depends on other rows, which may be in other files"
                 remedy = "apply it with `pipe.transform` on one machine, and distribute the other steps"
                 raise FeatureError(f"{problem}; {remedy}", verb=fitted.step.verb)

@@ -74,5 +74,4 @@ class ClusterTraining(Training):
     def _splits(self) -> bool:
         """Whether a file alone gives the rows that it gives among the others. After cross-fitting it does not."""
         steps = [fitted.step for fitted in self.steps if not fitted.idle]
-        own_ways = ("build_training", "transform_training")
-        return not any(step.reads_other_rows or any(map(step.overrides, own_ways)) for step in steps)
+        return not any(step.traits.reads_other_rows or step.traits.differs_in_training for step in steps)

@@ -7,18 +7,17 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.engine.around import Around, graph_of, labels_within, tells_of_labels
-from polars_fe.engine.baselines import Baseline, kept_dtypes
-from polars_fe.engine.conclusion import Conclusion, conclusions, followed
-from polars_fe.engine.labels import Link
+from polars_fe.engine.final_result import FinalResult, final_results, followed
+from polars_fe.engine.labels import CutOff, Link, graph_of, labels_within, tells_of_labels
 from polars_fe.engine.lineage import Lineage
 from polars_fe.errors import FeatureError
+from polars_fe.protocol.bases.final import FinalStep, spare_columns
+from polars_fe.protocol.bases.table import TableStep
+from polars_fe.protocol.outputs import schema_of
+from polars_fe.protocol.roles import DeclaredColumns
+from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record, contents
-from polars_fe.step.concluding import Concluding
-from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.kinds import Following, Joining
-from polars_fe.step.layout import schema_of
-from polars_fe.step.protocol import Fitted
+from polars_fe.summaries.baselines import Baseline, kept_dtypes
 
 
 class Chain(Record):
@@ -30,7 +29,7 @@ class Chain(Record):
     """Those of `columns`, as far as they are known."""
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
     """Of the columns that are `checked`, as far as they are known."""
-    around: Around[Link] = field(default_factory=Around)
+    cut_off: CutOff[Link] = field(default_factory=CutOff)
 
     @cached_property
     def result_columns(self) -> list[str]:
@@ -39,19 +38,19 @@ class Chain(Record):
         schema = given
         for place, fitted in enumerate(self.steps):
             schema = fitted.layout(schema)
-            if conclusion := self.conclusions.get(place):
-                conclusion.check_names(given)
-                given = schema = conclusion.result(given, schema)
+            if final_result := self.final_results.get(place):
+                final_result.check_names(given)
+                given = schema = final_result.result(given, schema)
         return list(schema)
 
     @cached_property
-    def conclusions(self) -> dict[int, Conclusion]:
-        return conclusions(self.steps, self.declared)
+    def final_results(self) -> dict[int, FinalResult]:
+        return final_results(self.steps, self.declared)
 
     @property
     def features(self) -> list[str]:
         others = {*self.labels[-1], *self.declared.identifiers}
-        if self.conclusions:  # The other columns only come back with the scores.
+        if self.final_results:  # The other columns only come back with the scores.
             others |= set(self.columns) - self.made - (set(self.inputs) - self.labels[0])
         return [name for name in self.result_columns if name not in others]
 
@@ -62,12 +61,12 @@ class Chain(Record):
     @cached_property
     def made(self) -> set[str]:
         """Those of `written` that do not come back as they were given."""
-        return set(followed({}, self.steps, self.conclusions, _with_outputs))
+        return set(followed({}, self.steps, self.final_results, _with_outputs))
 
     @property
     def has_card(self) -> bool:
         """Whether any step concludes, also one of an old file."""
-        return any(isinstance(fitted.step, Concluding) and not fitted.idle for fitted in self.steps)
+        return any(isinstance(fitted.step, FinalStep) and not fitted.idle for fitted in self.steps)
 
     @property
     def untouched_inputs(self) -> list[str]:
@@ -77,10 +76,10 @@ class Chain(Record):
 
     @cached_property
     def read_again(self) -> dict[str, str]:
-        """The given columns from which steps after the first conclusion make others, each with such a step's verb."""
+        """The given columns from which steps after the first final step make others, each with such a step's verb."""
         found: dict[str, str] = {}
-        for place, conclusion in list(self.conclusions.items())[:1]:
-            written = set(conclusion.own)
+        for place, final_result in list(self.final_results.items())[:1]:
+            written = set(final_result.own)
             for fitted in self.steps[place + 1 :]:
                 found = dict.fromkeys(sorted(fitted.sources(fitted.outputs) - written), fitted.step.verb) | found
                 written.update(output.name for output in fitted.outputs)
@@ -99,12 +98,12 @@ class Chain(Record):
             dtypes |= {name: dtype for name, dtype in fitted.schema.items() if name not in written}
             written.update(output.name for output in fitted.outputs)
         dtypes |= self.dtypes
-        return kept_dtypes(followed(dtypes, self.steps[:steps], self.conclusions, _with_outputs))
+        return kept_dtypes(followed(dtypes, self.steps[:steps], self.final_results, _with_outputs))
 
     @cached_property
     def labels(self) -> list[set[str]]:
         """The names of the labels as each step begins, and then after the last."""
-        return labels_within(self.around, self.links, self.declared)
+        return labels_within(self.cut_off, self.links, self.declared)
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -128,7 +127,7 @@ class Chain(Record):
         """The steps as scoring runs them. A label from another table is made only if that has been lent."""
         scored = []
         for fitted in self.steps:
-            unmade = fitted.step.made_labels and _lacks_table(fitted)
+            unmade = fitted.step.traits.made_labels and _lacks_table(fitted)
             scored.append(replace(fitted, schema={}, idle=True) if unmade else fitted)
         return scored
 
@@ -137,9 +136,7 @@ class Chain(Record):
         """After each step, the columns that the result can do without."""
         optional, spare = [], set[str]()
         for fitted, labels in zip(self.steps[::-1], self.labels[:0:-1], strict=True):
-            spare = spare.union(
-                fitted.step.spare(fitted) if isinstance(fitted.step, Following) and not fitted.idle else ()
-            )
+            spare = spare | spare_columns(fitted)
             optional.append(labels | spare)
         return optional[::-1]
 
@@ -177,17 +174,17 @@ class Chain(Record):
         return [Link(each.step, each.columns, each.outputs, each.passed) for each in self.steps]
 
     @property
-    def needs_around(self) -> bool:
+    def needs_cut_off(self) -> bool:
         """Whether the steps that were cut off know something about labels that these do not."""
-        return any(self.around) and tells_of_labels(self.around, self.links, self.declared)
+        return any(self.cut_off) and tells_of_labels(self.cut_off, self.links, self.declared)
 
     def check_labels(self) -> None:
-        graph_of(self.around, self.links, self.declared).check(len(self.around.before) + len(self.steps))
+        graph_of(self.cut_off, self.links, self.declared).check(len(self.cut_off.before) + len(self.steps))
 
     def _check_read_again(self) -> None:
         """A card that was cut from its binners is given WOE, which a later step must not take for the values."""
-        for conclusion in list(self.conclusions.values())[:1]:
-            *before, last = conclusion.steps
+        for final_result in list(self.final_results.values())[:1]:
+            *before, last = final_result.steps
             cut_off = set(last.columns).difference(output.name for each in before for output in each.outputs)
             for name in sorted(cut_off & self.read_again.keys()):
                 problem = "is read as it was before its binner, which is not in this pipeline"
@@ -210,4 +207,4 @@ def _with_outputs(fitted: Fitted[Any], dtypes: dict[str, pl.DataType]) -> dict[s
 
 
 def _lacks_table(fitted: Fitted[Any]) -> bool:
-    return isinstance(fitted.step, Joining) and fitted.step.rows is None and not fitted.idle
+    return isinstance(fitted.step, TableStep) and fitted.step.rows is None and not fitted.idle

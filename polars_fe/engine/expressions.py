@@ -1,9 +1,8 @@
 """A verb as an expression: in its native form where it has one, and otherwise as a call of the frame verb."""
 
 import re
-from collections.abc import Callable, Mapping
-from functools import partial, reduce
-from operator import or_
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -16,15 +15,15 @@ from polars_fe.columns.names import Schema, as_list, as_selector, col, free_name
 from polars_fe.engine.fitting import fit_and_apply
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Integers
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.bases.ordered import OrderedStep
+from polars_fe.protocol.call import Call
+from polars_fe.protocol.outputs import unplanned_error
+from polars_fe.protocol.roles import Role, choices
+from polars_fe.protocol.step import Step, changed, learns
 from polars_fe.runtime.callbacks import CHECK, map_columns
 from polars_fe.runtime.frames import frame_of
 from polars_fe.runtime.unstable import is_row_wise, is_scalar, with_dtype
-from polars_fe.step.bases.column import ColumnStep
-from polars_fe.step.bases.ordered import OrderedStep
-from polars_fe.step.call import Call
-from polars_fe.step.layout import unplanned_error
-from polars_fe.step.protocol import Step
-from polars_fe.step.roles import Role
 
 _NATIVE_LIMIT = 400
 """How many times a native expression may name columns. Each verb of a chain multiplies that number."""
@@ -37,45 +36,56 @@ _UNREPEATABLE = re.compile(
 """What is random, leaves its order or its ties open, or runs Python other than our own checks."""
 
 
-def on_expression(step: Step[Any], expr: pl.Expr) -> pl.Expr:
-    roles = [*step.key_columns, *step.fit_only_columns]
+def on_expression(step: Step[Any], expr: pl.Expr, keys: Mapping[str, pl.Expr]) -> pl.Expr:
+    """`keys` are the expressions behind those of the step's keys that are no columns of the frame."""
     wildcard = expr.meta.has_multiple_outputs()
-    others = reduce(or_, map(as_selector, step.choices(Role.INPUT).values()), as_selector(roles))
-    others = cs.all() if step.reads_whole_rows else others
+    others = as_selector([*step.roles.keys, *step.roles.fit_only])
+    for choice in [*choices(step, Role.INPUT).values(), *choices(step, Role.KEY).values()]:
+        others |= as_selector(choice)
+    others = cs.all() if step.traits.reads_whole_rows else others
+    beside = [others - cs.by_name(keys, require_all=False), *(key.alias(name) for name, key in keys.items())]
 
     def build(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         def named(name: str, schema: Schema) -> pl.Expr:
-            return x if wildcard and name in roles else _expression(step, Column(name, x, dtype), schema)
+            # As on a frame, a selector passes over the step's keys and labels.
+            with error_context(step.verb):
+                roles = Call(step, []).resolve(schema)[0].roles if wildcard else None
+            if roles is not None and name not in keys and name in [*roles.keys, *roles.fit_only]:
+                return x
+            return _expression(step, Column(name, x, dtype), schema, keys)
 
-        return _with_name_and_schema(x, others, named)
+        return _with_name_and_schema(x, beside, named)
 
     return with_dtype(expr, build)
 
 
-def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
+def _expression(step: Step[Any], x: Column, others: Schema, keys: Mapping[str, pl.Expr]) -> pl.Expr:
     # A computed input may bear the name of a key without being that key.
-    name = x.name if x.expr.meta.is_column() or x.name not in step.key_columns else free_name(x.name, others)
+    is_no_key = x.name in keys or (x.name in step.roles.keys and not x.expr.meta.is_column())
+    name = free_name(x.name, others) if is_no_key else x.name
     fields = x.dtype.to_schema() if isinstance(x.dtype, pl.Struct) and not isinstance(step, ColumnStep) else None
     own = pl.Schema(fields or {name: x.dtype})
     schema = {**others, **own}
-    step, columns = Call(step.only_for(own), list(own)).bind(schema)
+    step, columns = Call(step.narrowed(columns=own), list(own)).bind(schema)
     output = step.outputs(schema, columns, None)[0]
     result_name = step.output_name(x.name) if isinstance(step, ColumnStep) else output.name
-    read = [*step.input_columns(columns), *step.fit_only_columns]
-    if step.reads_whole_rows:
+    read = [*step.roles.inputs(columns), *step.roles.fit_only]
+    if step.traits.reads_whole_rows:
         read = [other for other, dtype in others.items() if kind_of(dtype) in SCALARS]
     beside = [other for other in read if other not in own]
+    by = [Column(key, keys.get(key, col(key)), schema[key]) for key in step.roles.keys]
     with error_context(step.verb, x.name):
-        native = step.native(x, schema)
-        learns = step.ordered or step.learns(schema, columns)
-        if native is not None and _may_repeat(x.expr, native, learns=learns):
+        can_repeat_keys = all(_may_repeat(key, key, learns=True) for key in keys.values())
+        native = step.native(x, by) if isinstance(step, ColumnStep) and can_repeat_keys else None
+        is_learning = step.traits.ordered or learns(step, schema, columns)
+        if native is not None and _may_repeat(x.expr, native, learns=is_learning):
             return native.cast(output.dtype).alias(result_name)
         # In `struct.with_fields`, polars takes only what it knows to keep the rows, which `explode` is not.
         may_explode = _FIELD not in str(x.expr)
-        if native is not None and learns and not beside and may_explode:
-            result = _with_input_once(step, x, schema)
+        if native is not None and is_learning and not beside and may_explode:
+            result = _with_input_once(cast(ColumnStep[Any], step), x, by)
             return (result.first() if is_scalar(x.expr) else result).cast(output.dtype).alias(result_name)
-    slot, inputs = free_name("input", schema), {other: col(other) for other in beside}
+    slot, inputs = free_name("input", schema), {other: keys.get(other, col(other)) for other in beside}
 
     def apply(step: Step[Any], batch: pl.DataFrame) -> pl.Series:
         values = batch.drop_in_place(slot)
@@ -90,7 +100,7 @@ def _expression(step: Step[Any], x: Column, others: Schema) -> pl.Expr:
         result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)
     else:
         result = map_columns(
-            step.verb, partial(apply, step), {slot: x.expr, **inputs}, output.dtype, rowwise=not learns
+            step.verb, partial(apply, step), {slot: x.expr, **inputs}, output.dtype, rowwise=not is_learning
         )
     return (result.first() if not beside and is_scalar(x.expr) else result).alias(result_name)
 
@@ -104,9 +114,9 @@ def _may_repeat(x: pl.Expr, native: pl.Expr, *, learns: bool) -> bool:
     return len(native.meta.root_names()) + fields <= _NATIVE_LIMIT and not _UNREPEATABLE.search(text)
 
 
-def _with_input_once(step: Step[Any], x: Column, schema: Schema) -> pl.Expr:
+def _with_input_once(step: ColumnStep[Any], x: Column, keys: Sequence[Column]) -> pl.Expr:
     """The native form, of the values gathered in a list. polars has no other way to name a result."""
-    native = step.native(x._replace(expr=pl.element()), schema)
+    native = step.native(x._replace(expr=pl.element()), keys)
     assert native is not None
     return x.expr.implode().list.eval(native).explode(empty_as_null=False)
 
@@ -126,7 +136,7 @@ def _all_groups_at_once(
         rows.columns = list(inputs)
         if len(sizes) > 1:
             rows = rows.with_columns(pl.Series(group, np.repeat(np.arange(len(sizes)), sizes)))
-        result = apply(step.changed(by=[*as_list(step.by), group]) if len(sizes) > 1 else step, rows).cast(dtype)
+        result = apply(changed(step, by=[*as_list(step.by), group]) if len(sizes) > 1 else step, rows).cast(dtype)
         ends = np.cumsum(sizes, dtype=np.int64)
         return _in_lists(result, ends)
 
@@ -141,7 +151,7 @@ def _in_lists(values: pl.Series, ends: Integers) -> pl.Series:
     return pl.Series(pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), flat)).cast(pl.List(values.dtype))
 
 
-def _with_name_and_schema(x: pl.Expr, columns: cs.Selector, build: Callable[[str, Schema], pl.Expr]) -> pl.Expr:
+def _with_name_and_schema(x: pl.Expr, columns: Sequence[pl.Expr], build: Callable[[str, Schema], pl.Expr]) -> pl.Expr:
     """`build(name, schema)`, once polars knows what `x` is called and which of `columns` exist."""
 
     def unpack(_: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -149,4 +159,4 @@ def _with_name_and_schema(x: pl.Expr, columns: cs.Selector, build: Callable[[str
         (name,) = cast(pl.Struct, own.dtype).to_schema()
         return build(name, {field.name: field.dtype for field in others})  # type: ignore[misc]
 
-    return with_dtype(pl.struct(pl.struct(x).alias("__fe_input"), columns), unpack)
+    return with_dtype(pl.struct(pl.struct(x).alias("__fe_input"), *columns), unpack)

@@ -4,59 +4,51 @@ import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import polars as pl
 
 from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.names import absence_errors
-from polars_fe.engine.baselines import Baseline, kept_dtypes
+from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.lanes import Lanes, Learned, joined
-from polars_fe.engine.parsed_survey import parsed_baselines
-from polars_fe.engine.parsing import routes_of
+from polars_fe.engine.column_batches import ColumnPass, Learned, joined
+from polars_fe.engine.dry_run import DryRun
 from polars_fe.engine.passes import independent, next_pass, summaries_of
-from polars_fe.engine.rehearsal import Rehearsal
-from polars_fe.engine.survey import Questions
-from polars_fe.engine.tables import without_tables
-from polars_fe.engine.training import Training
-from polars_fe.engine.watching import needs_baselines, with_baselines
+from polars_fe.engine.training import Training, extend_with_places
 from polars_fe.errors import FeatureError, error_context, raise_all
-from polars_fe.records import is_ours
+from polars_fe.protocol.bases.final import carried_by
+from polars_fe.protocol.call import Bound, Call
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime import progress
-from polars_fe.runtime.frames import Frame
-from polars_fe.step.call import Bound, Call
-from polars_fe.step.concluding import carried_by
-from polars_fe.step.kinds import skipped_by
-from polars_fe.step.protocol import Context, Fitted
+from polars_fe.runtime.frames import Frame, collect, read
 from polars_fe.summaries.aggregates import Aggregates
-from polars_fe.summaries.base import merged, parts_of
+from polars_fe.summaries.base import Beside, Rows, merged, parts_of, summarize
+from polars_fe.summaries.baselines import kept_dtypes
+
+_FEW_ROWS = 2**16
+"""On a frame no longer than this, the streaming engine of polars only adds a cost for each column."""
 
 
-def fit_chain(training: Training, rehearsal: Rehearsal) -> Chain:
+def fit_chain(training: Training, dry_run: DryRun) -> Chain:
     """The steps of a pipeline."""
-    schema, (stops, declared, around) = training.source.collect_schema(), rehearsal
-    training.questions, training.declared = Questions.of(stops, declared, schema), declared
+    schema, (_, declared, cut_off) = training.source.collect_schema(), dry_run
+    training.declared = declared
     fit_steps(training, training.empty_at_first())
     chain = Chain(
-        steps=tuple(training.steps), columns=list(schema), declared=declared, dtypes=kept_dtypes(schema), around=around
+        steps=tuple(training.steps),
+        columns=list(schema),
+        declared=declared,
+        dtypes=kept_dtypes(schema),
+        cut_off=cut_off,
     )
     with error_context("fit"):
-        made = {output.name: output.dtype for link in [*chain.links, *around.after] for output in link.outputs}
+        made = {output.name: output.dtype for link in [*chain.links, *cut_off.after] for output in link.outputs}
         raise_all(absence_errors(declared.names, {**schema, **made}))
     _ = chain.result_columns  # Raises if a column would be overwritten.
     chain.check_labels()
-    chain = replace(chain, baselines=_baselines(training, without_tables(chain)))
-    return without_tables(training.of_source(partial(with_baselines, chain)) if needs_baselines(chain) else chain)
-
-
-def _baselines(training: Training, chain: Chain) -> dict[str, Baseline]:
-    checked, routes = chain.checked, routes_of(chain)
-    found = training.baselines([name for name in checked if name not in routes])
-    if routes:
-        for part in training.of_source_columns(partial(parsed_baselines, routes), list(routes)):
-            found |= part
-    return {name: found[name] for name in checked if name in found}
+    return chain
 
 
 def fit_alone(call: Call, frame: Frame, *, empty: bool = False) -> Fitted[Any]:
@@ -68,11 +60,25 @@ def fit_alone(call: Call, frame: Frame, *, empty: bool = False) -> Fitted[Any]:
 
 
 def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) -> pl.DataFrame:
-    """A frame verb. One that polars calls back must not ask for `streaming`."""
-    training = Training(frame, [(call, Context())])
-    with progress.progress_bar(call.step.verb, "auto" if streaming else False), error_context(call.step.verb):
-        fit_steps(training, set())
-        return training.result(streaming=streaming)
+    """A verb on a DataFrame: bind it, summarize its columns, finish, and write its outputs.
+
+    A call from within a polars plan must not ask for `streaming`.
+    """
+    verb, schema = call.step.verb, dict(zip(frame.columns, frame.dtypes, strict=True))
+    with progress.progress_bar(verb, "auto" if streaming else False), error_context(verb):
+        context = Context(report=partial(progress.report, verb), warn=partial(_warn, verb))
+        bound, plan, places = call.prepared(schema, context), Plan(schema), None
+        if bound.fits_itself:
+            fitted = bound.with_state(bound.step.fit(read(frame, _fit_columns(bound)), bound.columns, context))
+        elif bound.summary is None:
+            fitted = bound.finished({})
+        else:
+            done, columns = count(1), len(bound.summary.columns)
+            rows = Rows(frame, Beside(frame), lambda: context.report(next(done) / columns))
+            fitted = bound.finished(summarize(frame, bound.summary, rows))
+            plan.finite, places = rows.finite, _places(bound, rows.beside)
+        extend_with_places(plan, fitted, places)
+        return collect(plan.apply(frame), streaming=streaming and frame.height > _FEW_ROWS)
 
 
 def fit_steps(training: Training, empty: set[str]) -> None:
@@ -93,9 +99,6 @@ def fit_steps(training: Training, empty: set[str]) -> None:
                 raise
             fitted = _fit_pass(*retry, empty)
         training.steps += fitted
-        for each in fitted:
-            for problem in () if each.idle else each.step.warnings(each.state):
-                warnings.warn(f"{each.step.verb}: {problem}", stacklevel=2)
 
 
 def _fit_pass(training: Training, call: Call, empty: set[str]) -> list[Fitted[Any]]:
@@ -107,7 +110,7 @@ def _fit_pass(training: Training, call: Call, empty: set[str]) -> list[Fitted[An
         own, context = stops[place]
         report = partial(_report, own.step.verb, place, len(stops))
         return call if place == first else own, replace(
-            context, earlier=earlier, copies=copies, empty=empty, report=report
+            context, earlier=earlier, copies=copies, empty=empty, report=report, warn=partial(_warn, own.step.verb)
         )
 
     members = next_pass(map(stop, range(first, len(stops))), dict(training.plan.schema), empty)
@@ -118,18 +121,32 @@ def _fit_pass(training: Training, call: Call, empty: set[str]) -> list[Fitted[An
     if learned.error is not None:
         raise learned.error
     for place, member in enumerate(members, first):
-        if learned.beside and isinstance(member.summary, Aggregates) and not member.step.drops_rows:
-            training.note_places(place, member.step, learned.beside)
+        if learned.beside and (places := _places(member, learned.beside)) is not None:
+            training.places[place] = places
     return fitted
 
 
 def _fit_itself(training: Training, member: Bound) -> Fitted[Any]:
     step, columns, context = member.step, member.columns, member.context
     with error_context(step.verb):
-        names = [*member.schema, *context.copies.values()]
-        if is_ours(type(step)):
-            names = [*step.input_columns(columns), *step.fit_only_columns, *context.copies.values()]
-        return member.with_state(training.run(lambda frame: step.fit(frame, columns, context), names))
+        return member.with_state(training.run(lambda frame: step.fit(frame, columns, context), _fit_columns(member)))
+
+
+def _fit_columns(member: Bound) -> list[str]:
+    """What a step with a `fit` of its own is given."""
+    roles = member.step.roles
+    return [*roles.inputs(member.columns), *roles.fit_only, *member.context.copies.values()]
+
+
+def _places(member: Bound, beside: Beside) -> pl.Series | None:
+    """The number of each row's group, if the step's summary has found that and its outputs can use it."""
+    keys = member.step.roles.keys
+    is_known = keys and isinstance(member.summary, Aggregates) and not member.step.traits.drops_rows
+    return beside.grouped(*keys).places if is_known else None
+
+
+def _warn(verb: str, problem: str) -> None:
+    warnings.warn(f"{verb}: {problem}", stacklevel=2)
 
 
 def _summarized(training: Training, members: list[Bound]) -> tuple[list[Bound], Learned]:
@@ -138,7 +155,7 @@ def _summarized(training: Training, members: list[Bound]) -> tuple[list[Bound], 
     if not any(summary.columns for summary in summaries):
         return members, Learned([{} for _ in members], None)
     if not training.prefers_rows(summaries):
-        lanes = Lanes(members, training.questions_for_pass())
+        lanes = ColumnPass(members, training.questions_for_pass())
         learned = joined(training.by_columns(lanes.learn, lanes.columns, lanes.beside))
         training.answers |= learned.baselines or {}
         return members, learned
@@ -169,8 +186,8 @@ def _without_guesses(training: Training, call: Call, empty: Collection[str]) -> 
     """The rows with the step's empty inputs as the dtype Null, and its call by name. None if it has none."""
     schema, context = training.plan.schema, training.stops[len(training.steps)][1]
     with error_context(call.step.verb):
-        step, columns = call.resolve(schema, skipped_by(call.step, context))
-    guessed = [name for name in step.input_columns(columns) if name in empty and schema[name] != pl.Null]
+        step, columns = call.resolve(schema, call.skipped(context))
+    guessed = [name for name in step.roles.inputs(columns) if name in empty and schema[name] != pl.Null]
     return (training.with_nulls(guessed), Call(step, None if call.columns is None else columns)) if guessed else None
 
 

@@ -14,13 +14,13 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, absence_errors, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.conclusion import GivenColumns
+from polars_fe.engine.final_result import GivenColumns
 from polars_fe.engine.lineage import Stage
 from polars_fe.engine.overlap import Overlap
 from polars_fe.errors import raise_all
+from polars_fe.protocol.bases.ordered import OrderedStep, Past
+from polars_fe.protocol.step import Build, Fitted
 from polars_fe.runtime.frames import collect, frame_of
-from polars_fe.step.bases.ordered import OrderedStep, Past
-from polars_fe.step.protocol import Build, Fitted
 
 _FINEST_FIRST = ("ns", "us", "ms")
 
@@ -43,13 +43,13 @@ class History:
         raise_all(absence_errors(sorted(wanted[0]), plan.schema, "`history`"))
         self._fields: dict[int, dict[str, str]] = {}
         plan.arrange([name for name in plan.schema if name in wanted[0]])
-        given = GivenColumns(plan, sum(stage.conclusion is not None for stage in stages))
+        given = GivenColumns(plan, sum(stage.final_result is not None for stage in stages))
         for place, (stage, before, after) in enumerate(zip(stages, wanted, wanted[1:], strict=False)):
             step = stage.fitted
             given.save(plan, list(plan.schema))
             plan.arrange([name for name in plan.schema if name in before or name in stage.reads])
             plan.write({name: pl.lit(None, dtype) for name, dtype in step.schema.items() if name not in plan.schema})
-            if step.step.ordered and stage.live:
+            if step.step.traits.ordered and stage.live:
                 view = step.reading(plan)
                 self._fields[place] = {name: f"{column}{place}_{slot}" for slot, name in enumerate(step.schema)}
                 for name, field in self._fields[place].items():
@@ -57,8 +57,8 @@ class History:
             if stage.live & after:  # The history needs no history of its own.
                 has_past = isinstance(step.state, Past)
                 (replace(step, state=replace(step.state, last=None)) if has_past else step).extend(plan)
-            if stage.conclusion is not None:
-                given.restore(plan, stage.conclusion)
+            if stage.final_result is not None:
+                given.restore(plan, stage.final_result)
         self._rows = plan.apply(old, plan.hidden)
         self._dtypes = {field: plan.column(field).dtype for field in plan.hidden}
 
@@ -117,7 +117,7 @@ def columns_of_history(stages: Sequence[Stage]) -> list[set[str]]:
     for stage in reversed(stages):
         step = stage.fitted
         names = (wanted[0] - {output.name for output in step.outputs}) | step.sources_of(wanted[0])
-        wanted.insert(0, names | stage.reads if step.step.ordered else names)
+        wanted.insert(0, names | stage.reads if step.step.traits.ordered else names)
     return wanted
 
 

@@ -7,13 +7,15 @@ has a node for each version of a column.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from polars_fe.columns.names import as_list
 from polars_fe.errors import FeatureError, quote
-from polars_fe.step.kinds import Joining
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Step
-from polars_fe.step.roles import Reach, Role
+from polars_fe.protocol.bases.table import TableStep
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.roles import DeclaredColumns, Role
+from polars_fe.protocol.step import Step, sources_of
+from polars_fe.protocol.traits import Reach
 
 _PAST_OUTCOMES = "leave it out. A window over earlier rows, or `encode_target`, gives safe features of outcomes"
 _FROM_LATER = "in earlier rows it was made from later ones. Take past outcomes from their source, as `join_stats` does"
@@ -62,9 +64,9 @@ class LabelGraph:
 
     def __init__(self, links: Sequence[Link], targets: Iterable[str], weights: Iterable[str]) -> None:
         self._links = links
-        self._targets = {*targets, *(name for link in links for name in link.step.named(Role.TARGET))}
-        self._targets.update(name for link in links for name in link.step.made_labels)
-        self._weights = {*weights, *(name for link in links for name in link.step.named(Role.WEIGHT))}
+        self._targets = {*targets, *(name for link in links for name in link.step.roles.named(Role.TARGET))}
+        self._targets.update(name for link in links for name in link.step.traits.made_labels)
+        self._weights = {*weights, *(name for link in links for name in link.step.roles.named(Role.WEIGHT))}
         self._inputs: dict[str, Node] = {}
         self._written: list[list[Node]] = []
         self._folds: list[list[Node]] = []
@@ -104,7 +106,7 @@ class LabelGraph:
             for node in [] if link.by_selector else self._nodes(place):
                 self._check_own_target(node, link.step)
                 if node.is_label:
-                    looks_ahead = link.step.reach is Reach.NEARBY
+                    looks_ahead = link.step.traits.reach is Reach.NEARBY
                     node.filled_from_later = looks_ahead or any(each.filled_from_later for each in node.values)
                 else:
                     self._check_own_row(node, link.step, revealed)
@@ -125,14 +127,14 @@ class LabelGraph:
             return latest[name]
 
         for place, (step, columns, outputs, passed, by_selector) in enumerate(self._links):
-            helpers = set(step.named(Role.KEY, Role.TIME, Role.INPUT)) - set(columns)
+            helpers = set(step.roles.named(Role.KEY, Role.TIME, Role.INPUT)) - set(columns)
             written: dict[str, Node] = {}
-            splitting = (Role.FOLD, Role.TIME) if step.cross_fits else (Role.FOLD,)
-            self._folds.append([find(name) for name in step.named(*splitting)])
+            splitting = (Role.FOLD, Role.TIME) if step.traits.cross_fits else (Role.FOLD,)
+            self._folds.append([find(name) for name in step.roles.named(*splitting)])
             for output in outputs:
                 in_place = output.replaces == output.name
                 if not (in_place and by_selector):  # The selector will skip the column if it is a label.
-                    sources = step.sources(output, columns)
+                    sources = sources_of(step, output, columns)
                     values = [find(name) for name in sources if name not in helpers]
                     values += [written[name] for name in output.after]
                     others = [find(name) for name in sources if name in helpers]
@@ -169,7 +171,7 @@ class LabelGraph:
 
     def _made_from(self, node: Node) -> Sequence[Node]:
         """A model's prediction may be a later step's target, and that makes no labels of the model's inputs."""
-        predicted = node.place >= 0 and not node.passed and self._links[node.place].step.target_column is not None
+        predicted = node.place >= 0 and not node.passed and self._links[node.place].step.roles.target is not None
         return () if predicted and node.previous is None else node.values
 
     def _find_changed_labels(self) -> None:
@@ -189,21 +191,23 @@ class LabelGraph:
     # Checking it.
 
     def _check_own_target(self, node: Node, step: Step[Any]) -> None:
-        for source in node.values if step.target_column else ():
-            if self._gives_label_away(source) and step.target_column in self._targets_of(source):
-                problem = f"is what the target {step.target_column!r} is made from, so it cannot be a feature"
+        for source in node.values if step.roles.target else ():
+            if self._gives_label_away(source) and step.roles.target in self._targets_of(source):
+                problem = f"is what the target {step.roles.target!r} is made from, so it cannot be a feature"
                 raise FeatureError(f"{problem}; leave it out", verb=step.verb, column=source.name)
 
     def _check_own_row(self, node: Node, step: Step[Any], revealed: dict[Node, set[Node]]) -> None:
-        keys = step.key_columns
+        keys = step.roles.keys
         for source in node.parents:
-            only_past = step.reach is Reach.EARLIER and source.name not in keys and not source.filled_from_later
+            only_past = step.traits.reach is Reach.EARLIER and source.name not in keys and not source.filled_from_later
             if only_past or not source.is_label:
                 continue
             if self._gives_label_away(source):
                 path = f"{self._path(source)} → {step.verb} → {node.name!r}"
                 problem = f"is {self._kind(source)}, and would leak into a feature of its own row: {path}"
-                remedy = _FROM_LATER if source.filled_from_later and step.reach is Reach.EARLIER else _PAST_OUTCOMES
+                remedy = (
+                    _FROM_LATER if source.filled_from_later and step.traits.reach is Reach.EARLIER else _PAST_OUTCOMES
+                )
                 raise FeatureError(f"{problem}; {remedy}", verb=step.verb, column=source.name)
             for target, inputs in source.part_of.items():
                 revealed.setdefault(target, set()).update(inputs)
@@ -224,22 +228,22 @@ class LabelGraph:
                 remedy = f"leave it out, or put this step before {maker.verb}"
                 raise FeatureError(f"{problem}; {remedy}", verb=step.verb, column=source.name)
             node.from_others = node.from_others or origin
-        reads_outcomes = step.reach is Reach.EARLIER and any(map(self._gives_label_away, node.values))
-        if step.cross_fits or reads_outcomes:
+        reads_outcomes = step.traits.reach is Reach.EARLIER and any(map(self._gives_label_away, node.values))
+        if step.traits.cross_fits or reads_outcomes:
             node.from_others = node
 
     def _check_other_tables(self, steps: int) -> None:
         """A join without a time reads the whole table, and so any outcome that is in it."""
         joins = [(link.step, self._nodes(place)) for place, link in enumerate(self._links)]
-        joins_of = [(step, nodes) for step, nodes in joins if isinstance(step, Joining)]
+        joins_of = [(step, nodes) for step, nodes in joins if isinstance(step, TableStep)]
         outcomes: dict[str, set[str]] = defaultdict(lambda: set(self._targets))
         for step, nodes in joins_of:
             for node in (node for node in nodes if node.part_of):
                 outcomes[str(step.table)].update(step.table_sources(node.name))
-        futures = {str(step.table) for step, _ in joins_of if step.made_labels}
-        for step, nodes in joins_of[: sum(isinstance(link.step, Joining) for link in self._links[:steps])]:
+        futures = {str(step.table) for step, _ in joins_of if step.traits.made_labels}
+        for step, nodes in joins_of[: sum(isinstance(link.step, TableStep) for link in self._links[:steps])]:
             table = str(step.table)
-            for node in () if step.named(Role.TIME) else (node for node in nodes if not node.is_label):
+            for node in () if step.roles.named(Role.TIME) else (node for node in nodes if not node.is_label):
                 if table in futures or outcomes[table].intersection(step.table_sources(node.name)):
                     problem = f"reads every row of {table!r}, which holds the outcome, so the label would leak into it"
                     remedy = "give `time`, so that it reads only earlier rows, or leave it out"
@@ -248,11 +252,11 @@ class LabelGraph:
     def _returns(self, origin: Node, step: Step[Any]) -> bool:
         """Whether `step` reads rows whose value in `origin` was made from the label of the row in hand."""
         maker = self._links[origin.place].step
-        if maker.cross_fits and not maker.named(Role.TIME):
-            return bool(step.named(Role.KEY))
-        if step.reach in (Reach.EARLIER, Reach.OWN_AND_EARLIER):
-            return step.named(Role.TIME) != maker.named(Role.TIME)
-        return step.reach is Reach.NEARBY
+        if maker.traits.cross_fits and not maker.roles.named(Role.TIME):
+            return bool(step.roles.named(Role.KEY))
+        if step.traits.reach in (Reach.EARLIER, Reach.OWN_AND_EARLIER):
+            return step.roles.named(Role.TIME) != maker.roles.named(Role.TIME)
+        return step.traits.reach is Reach.NEARBY
 
     def _targets_of(self, node: Node) -> Collection[str]:
         while not node.part_of and node.previous is not None:
@@ -272,3 +276,49 @@ class LabelGraph:
             path = f"{source.name!r} → {self._links[label.place].step.verb} → {path}"
             label = source
         return path
+
+
+Cut = TypeVar("Cut")
+
+
+class CutOff(NamedTuple, Generic[Cut]):
+    """The steps that a slice has cut off. They never run, but they still tell which columns are labels."""
+
+    before: Sequence[Cut] = ()
+    after: Sequence[Cut] = ()
+
+    def with_cut(self, before: Sequence[Cut], after: Sequence[Cut]) -> "CutOff[Cut]":
+        return CutOff((*self.before, *before), (*after, *self.after))
+
+    def merged(self, later: "CutOff[Cut]", present: Iterable[Any]) -> "CutOff[Cut]":
+        """For the sum of two pipelines, in which the steps that are `present` are no longer cut off."""
+        candidates = [*self.before, *later.before], [*later.after, *self.after]
+        known = {_identity(each) for each in present} if any(candidates) else set()
+        sides = []
+        for steps in candidates:
+            new = {_identity(each): each for each in steps if _identity(each) not in known}
+            known.update(new)
+            sides.append(tuple(new.values()))
+        return CutOff(*sides)
+
+
+def _identity(member: Any) -> tuple[str, str]:
+    """Of a call, a link or a fitted step. It survives saving."""
+    return repr(member.step), "[]" if member.columns is None else repr(member.columns)
+
+
+def graph_of(cut_off: CutOff[Link], links: Sequence[Link], declared: DeclaredColumns) -> LabelGraph:
+    return LabelGraph([*cut_off.before, *links, *cut_off.after], as_list(declared.target), as_list(declared.weight))
+
+
+def labels_within(cut_off: CutOff[Link], links: Sequence[Link], declared: DeclaredColumns) -> list[set[str]]:
+    """The names of the labels as each of `links` begins, and then after the last."""
+    start = len(cut_off.before)
+    return graph_of(cut_off, links, declared).labels_before()[start : start + len(links) + 1]
+
+
+def tells_of_labels(cut_off: CutOff[Link], links: Sequence[Link], declared: DeclaredColumns) -> bool:
+    """Whether the steps that were cut off know something about labels that `links` do not."""
+    if any(link.step.traits.cross_fits or link.step.traits.delay for link in cut_off.before):
+        return True
+    return labels_within(cut_off, links, declared) != labels_within(CutOff(), links, declared)

@@ -9,15 +9,14 @@ import polars.selectors as cs
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.engine.fitting import fit_alone, fit_steps
 from polars_fe.engine.training import Training
+from polars_fe.protocol.call import Call
+from polars_fe.protocol.outputs import Output, layout, unplanned_error
+from polars_fe.protocol.step import Context, learns
 from polars_fe.runtime.callbacks import leaving_python
 from polars_fe.runtime.frames import stream
 from polars_fe.runtime.progress import progress_bar
 from polars_fe.runtime.store import batch_rows
-from polars_fe.runtime.unstable import source
-from polars_fe.step.call import Call
-from polars_fe.step.kinds import only_making
-from polars_fe.step.layout import Output, layout, unplanned_error
-from polars_fe.step.protocol import Context
+from polars_fe.runtime.unstable import explained, source
 
 _CHAIN = "_fe_chain"
 
@@ -33,6 +32,8 @@ class _LazyChain(NamedTuple):
     """Verbs that follow each other, and the plan before the first. None but the last removes a column."""
 
     start: pl.LazyFrame
+    query: str
+    """`start` as text, which polars cannot see through a source node."""
     links: tuple[_Link, ...]
 
     def produce(self, columns: list[str], _: int | None) -> Iterator[pl.DataFrame]:
@@ -55,14 +56,14 @@ class _LazyChain(NamedTuple):
         wanted, calls = set(columns), []
         for (step, own, _), outputs, before in reversed(self.links):
             live, names = [output for output in outputs if output.name in wanted], as_list(cast(Any, own))
-            if not (live or step.drops_rows):
+            if not (live or step.traits.drops_rows):
                 continue
-            if step.by_column:
+            if step.traits.by_column:
                 sources = {output.source for output in live}
                 names = [name for name in names if name in sources]
-            step = only_making(step.only_for(names), [output.name for output in live])
+            step = step.narrowed(columns=names).narrowed(outputs=[output.name for output in live])
             wanted.difference_update(output.name for output in outputs)
-            wanted.update(step.input_columns(names), step.fit_only_columns, before if step.reads_whole_rows else ())
+            wanted.update(step.roles.inputs(names), step.roles.fit_only, before if step.traits.reads_whole_rows else ())
             calls.append(Call(step, None if own is None else names))
         return calls[::-1], [name for name in self.start.collect_schema() if name in wanted]
 
@@ -73,18 +74,19 @@ def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:
     if call.columns is not None and not columns:
         return plan
     call, chain = Call(step, None if call.columns is None else columns), vars(plan).get(_CHAIN)
-    learns = step.learns(schema, columns)
-    if learns and not step.fits_when_called(schema, columns):
+    is_learning = learns(step, schema, columns)
+    if is_learning and not step.fits_when_called(schema, columns):
         outputs = step.outputs(schema, columns, None)
-        chain = chain or _LazyChain(plan, ())
+        chain = chain or _LazyChain(plan, plan.explain(optimized=False), ())
         chain = chain._replace(links=(*chain.links, _Link(call, outputs, schema)))
-        after = layout(schema, outputs, step.dropped(columns, None))
-        result = source(chain.produce, after, "polars_fe", " → ".join(link.call.step.verb for link in chain.links))
+        after = layout(schema, outputs, step.dropped(schema, columns, None))
+        verbs = " → ".join(link.call.step.verb for link in chain.links)
+        result = source(chain.produce, after, explained(verbs, chain.query))
     else:
         fitted = fit_alone(call, plan)
         result, after = fitted.transform_training(plan), fitted.layout(schema)
         link = _Link(call, fitted.outputs, schema)
-        chain = None if learns or chain is None else chain._replace(links=(*chain.links, link))
+        chain = None if is_learning or chain is None else chain._replace(links=(*chain.links, link))
     if chain is not None and all(name in after for name in schema):
         vars(result)[_CHAIN] = chain  # The next verb, if it is called on this very plan, joins the chain.
     return result

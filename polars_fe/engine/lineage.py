@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_fe.columns.plan import Plan
-from polars_fe.engine.conclusion import Conclusion, conclusions
-from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.kinds import Following, only_making
-from polars_fe.step.protocol import Build, Fitted
-from polars_fe.step.roles import Reach
+from polars_fe.engine.final_result import FinalResult, final_results
+from polars_fe.protocol.bases.final import spare_columns
+from polars_fe.protocol.roles import DeclaredColumns
+from polars_fe.protocol.step import Build, Fitted
+from polars_fe.protocol.traits import Reach
 
 
 class Stage(NamedTuple):
@@ -27,7 +27,7 @@ class Stage(NamedTuple):
     """The step's other inputs, of which nothing reaches the result."""
     unmade: frozenset[str]
     """The labels that it writes although it lacks their inputs."""
-    conclusion: Conclusion | None = None
+    final_result: FinalResult | None = None
 
     def extend(self, plan: Plan, build: Build | None = None) -> None:
         """`Fitted.extend`, with nulls for the inputs that it can do without."""
@@ -74,39 +74,39 @@ class Lineage(NamedTuple):
         passing = {name for step in steps for name in [*step.schema, *(output.name for output in step.outputs)]}
         passing = passing if only is None else set(only)
         wanted: set[str] = set()
-        # The same for the given columns, which go round the steps of a conclusion.
+        # The same for the given columns, which go round the steps up to a final one.
         passing_round, wanted_round = set[str](), set[str]()
-        stages, concluded = [], conclusions(steps, declared or DeclaredColumns())
+        stages, concluded = [], final_results(steps, declared or DeclaredColumns())
         for place in reversed(range(len(steps))):
             step, left_out = steps[place], optional[place] if optional else ()
-            if (conclusion := concluded.get(place)) is not None:
+            if (final_result := concluded.get(place)) is not None:
                 passing, wanted = passing | passing_round, wanted | wanted_round
                 passing_round, wanted_round = (
-                    set(conclusion.not_dropped(passing - conclusion.own)),
-                    wanted - conclusion.own,
+                    set(final_result.not_dropped(passing - final_result.own)),
+                    wanted - final_result.own,
                 )
-                passing, wanted = passing & conclusion.own, wanted & conclusion.own
-                if isinstance(step.step, Following) and only is None and (passing or wanted):
-                    passing.update(step.step.spare(step))  # So that `monitor` counts every column of a card.
+                passing, wanted = passing & final_result.own, wanted & final_result.own
+                if only is None and (passing or wanted):
+                    passing.update(spare_columns(step))  # So that `monitor` counts every column of a card.
             written = {output.name for output in step.outputs}
             needed = passing.difference(left_out) | wanted
             live = written & needed
             reads = _reads(step, live, needed)
-            if history and live and step.step.reach is Reach.EARLIER:
-                reads &= set(step.step.key_columns)
+            if history and live and step.step.traits.reach is Reach.EARLIER:
+                reads &= set(step.step.roles.keys)
             passing = passing - (written - (written - live).intersection(left_out)) - _removed(step, passing)
             wanted = (wanted - written) | reads
             step = narrowed(step, live, reads)
             unused = step.schema.keys() - passing - wanted - step.sources_of(live)
             unmade = {output.name for output in step.outputs}.intersection(left_out) - live
             stages.append(
-                Stage(step, frozenset(live), frozenset(reads), frozenset(unused), frozenset(unmade), conclusion)
+                Stage(step, frozenset(live), frozenset(reads), frozenset(unused), frozenset(unmade), final_result)
             )
         return cls(stages[::-1], frozenset(wanted | wanted_round))
 
     @property
-    def conclusions(self) -> Mapping[int, Conclusion]:
-        return {place: stage.conclusion for place, stage in enumerate(self.stages) if stage.conclusion is not None}
+    def final_results(self) -> Mapping[int, FinalResult]:
+        return {place: stage.final_result for place, stage in enumerate(self.stages) if stage.final_result is not None}
 
     @property
     def made(self) -> Collection[str]:
@@ -115,8 +115,8 @@ class Lineage(NamedTuple):
         given = made
         for stage in self.stages:
             made = made | dict.fromkeys(stage.live)
-            if stage.conclusion is not None:
-                given = made = stage.conclusion.result(given, made)
+            if stage.final_result is not None:
+                given = made = stage.final_result.result(given, made)
         return made
 
 
@@ -139,8 +139,8 @@ def narrowed(step: Fitted[Any], live: Collection[str], reads: Collection[str]) -
     if len(live) == len(step.outputs):
         return step
     needed = {output.source for output in step.outputs if output.name in live}
-    options, columns = only_making(step.step, live), step.columns
-    if options.by_column and None not in needed:
+    options, columns = step.step.narrowed(outputs=live), step.columns
+    if options.traits.by_column and None not in needed:
         columns = [name for name in columns if name in needed]
     elif options is step.step:
         return step

@@ -12,9 +12,9 @@ from polars_fe.columns.levels import plain_spelling
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
+from polars_fe.protocol.roles import Role
+from polars_fe.protocol.step import Step
 from polars_fe.runtime.frames import collect, column_of
-from polars_fe.step.protocol import Step
-from polars_fe.step.roles import Role
 
 
 class Overlap(NamedTuple):
@@ -54,7 +54,7 @@ class Overlap(NamedTuple):
         columns must agree too, but for labels that the new row lacks. They need not if the ids name single rows.
         """
         ids = [name for name in marks[0].columns if name.startswith("id")]
-        keys = {name: f"key{place}" for place, name in enumerate(step.key_columns)}
+        keys = {name: f"key{place}" for place, name in enumerate(step.roles.keys)}
         sides = []
         for own, other, marked in zip(rows, rows[::-1], marks, strict=True):
             read = {
@@ -63,14 +63,14 @@ class Overlap(NamedTuple):
             }
             sides.append(marked.with_columns(**read).with_row_index("row").drop_nulls(ids))
         old, new, same = *sides, [*ids, *keys.values()]
-        times = [keys[name] for name in step.named(Role.TIME)]
+        times = [keys[name] for name in step.roles.named(Role.TIME)]
         old = collect(old.lazy().join(new.lazy(), on=times, how="semi", maintain_order="left")) if times else old
         found = pl.DataFrame(schema={"old": old["row"].dtype, "new": new["row"].dtype})
         if old.is_empty():
             return found
         texts = [plain_spelling(pl.col(name)) for name in same if old.schema[name] == pl.String]
         old, new = old.with_columns(texts), new.with_columns(texts)
-        is_entity = set(self.ids) <= set(step.key_columns)
+        is_entity = set(self.ids) <= set(step.roles.keys)
         if not is_entity and not any(side.select(ids).is_duplicated().any() for side in sides):
             return equal_rows(old, new, same)
         if not times:  # Rows that look alike may then be years apart.

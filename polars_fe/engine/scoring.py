@@ -13,31 +13,31 @@ from polars_fe.columns.dtypes import DATES, TEXT, kind_of
 from polars_fe.columns.names import absence_errors, scratch_name
 from polars_fe.columns.plan import Apply, Plan
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.conclusion import GivenColumns
+from polars_fe.engine.final_result import GivenColumns
 from polars_fe.engine.history import History, no_past
 from polars_fe.engine.lineage import Lineage, narrowed
 from polars_fe.engine.tables import without_labels
 from polars_fe.errors import raise_all
+from polars_fe.protocol.inputs import Mismatch, no_values
+from polars_fe.protocol.step import Fitted, changed
 from polars_fe.records import contents
 from polars_fe.runtime.frames import Frame, check_frame, collect
-from polars_fe.step.conform import Mismatch, no_values
-from polars_fe.step.protocol import Fitted
 
 
 class Scoring:
     """A frame on its way through a chain. Its `hidden` columns pass unseen.
 
-    `later_conclusions` counts those among steps that the caller will add to the plan.
+    `later_final_steps` counts those among steps that the caller will add to the plan.
     """
 
     def __init__(
-        self, chain: Chain, frame: Frame, history: Frame | None, hidden: Sequence[str] = (), later_conclusions: int = 0
+        self, chain: Chain, frame: Frame, history: Frame | None, hidden: Sequence[str] = (), later_final_steps: int = 0
     ) -> None:
         self.source, self._history = frame.lazy(), None
         chain = without_labels(chain, frame.collect_schema())
         lineage = chain.lineage_for(frame.collect_schema(), history=history is not None)
         self.stages, self.plan = lineage.stages, Plan(frame.collect_schema(), hidden)
-        pending = len(lineage.conclusions) + later_conclusions
+        pending = len(lineage.final_results) + later_final_steps
         self.given = GivenColumns(self.plan, pending)
         self.is_sound = _check_inputs(chain, lineage, frame, self.plan, self.given)
         """Whether the dtypes alone show that the inputs can be read."""
@@ -55,13 +55,13 @@ class Scoring:
     def add(self, place: int) -> None:
         """The step at this place."""
         stage, build = self.stages[place], None
-        if self._history is not None and stage.fitted.step.ordered and stage.live:
+        if self._history is not None and stage.fitted.step.traits.ordered and stage.live:
             absent = sorted(name for name in stage.fitted.sources_of(stage.live) if name not in self.plan.schema)
             build = self._history.build_for(place, absent)
         self.given.save_from(self.plan, stage.fitted)
         stage.extend(self.plan, build)
-        if stage.conclusion is not None:
-            self.given.restore(self.plan, stage.conclusion)
+        if stage.final_result is not None:
+            self.given.restore(self.plan, stage.final_result)
 
     def add_all(self) -> Plan:
         for place in range(len(self.stages)):
@@ -84,14 +84,14 @@ def transform(chain: Chain, frame: Frame, history: Frame | None = None) -> pl.La
 def transform_training(chain: Chain, frozen: Chain | None, steps: Sequence[Fitted[Any]], frame: Frame) -> pl.LazyFrame:
     """The rows that were fitted. `chain` is `frozen` and then `steps`, without the tables that those have been lent."""
     frozen = frozen or replace(chain, steps=())
-    scoring = Scoring(frozen, frame, None, later_conclusions=len(chain.conclusions) - len(frozen.conclusions))
+    scoring = Scoring(frozen, frame, None, later_final_steps=len(chain.final_results) - len(frozen.final_results))
     plan = scoring.add_all()
     plan.arrange(in_order(plan.schema, frozen.result_columns))
     for place, fitted in enumerate(steps, len(frozen.steps)):
         scoring.given.save_from(plan, fitted)
         fitted.extend(plan, training=True)
-        if place in chain.conclusions:
-            scoring.given.restore(plan, chain.conclusions[place])
+        if place in chain.final_results:
+            scoring.given.restore(plan, chain.final_results[place])
     return plan.apply(frame)
 
 
@@ -144,13 +144,13 @@ def _ready_for_cleaning(lineage: Lineage, plan: Plan) -> None:
     for fitted in (stage.fitted for stage in reversed(lineage.stages)):
         for name in (name for name in fitted.schema if name in parsers and name in lineage.inputs):
             cleaners.setdefault(name, []).insert(0, fitted)
-        parsers |= dict.fromkeys(fitted.columns if fitted.step.parses else (), fitted)
+        parsers |= dict.fromkeys(fitted.columns if fitted.step.traits.parses else (), fitted)
     for name in sorted(name for name in cleaners if name in plan.schema):
         then, now, parser = kind_of(cleaners[name][0].schema[name]), kind_of(plan.schema[name]), parsers[name]
         if then == "text" and now in DATES - {"null"}:
             plan.write({name: plan.column(name).expr.cast(pl.String)})
         elif (then == "text" and now == "number") or (now == "text" and then not in TEXT):
-            alone = replace(parser, step=parser.step.changed(suffix=None), columns=[name])
+            alone = replace(parser, step=changed(parser.step, suffix=None), columns=[name])
             replace(alone, schema={name: cleaners[name][0].schema[name]}).extend(plan)
             if then == "text":
                 plan.write({name: numbers_as_text(plan.column(name), parser, cleaners[name])})

@@ -7,10 +7,10 @@ from typing import Any
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lineage import Lineage
 from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.protocol.bases.table import NamedTable, TableStep
+from polars_fe.protocol.call import Call
+from polars_fe.protocol.step import Step, changed
 from polars_fe.runtime.frames import Frame, check_frame
-from polars_fe.step.call import Call
-from polars_fe.step.kinds import Joining, NamedTable
-from polars_fe.step.protocol import Step
 
 Tables = Mapping[str, Frame] | None
 
@@ -20,7 +20,7 @@ def calls_with(calls: Sequence[Call], tables: Tables) -> list[Call]:
     given = _checked(tables)
     lent = [call._replace(step=_lend(call.step, given)) for call in calls]
     for call in lent:
-        if isinstance(call.step, Joining):
+        if isinstance(call.step, TableStep):
             with error_context(call.step.verb):
                 call.step.other_rows()
     return lent
@@ -30,7 +30,9 @@ def chain_with(chain: Chain, tables: Tables, *, labels: bool) -> Chain:
     """A step that makes a label gets its table only with `labels`. Without its table, it is passed over."""
     given = _checked(tables)
     return (
-        _changed(chain, lambda step: _lend(step, given) if labels or not step.made_labels else step) if given else chain
+        _changed(chain, lambda step: _lend(step, given) if labels or not step.traits.made_labels else step)
+        if given
+        else chain
     )
 
 
@@ -40,7 +42,9 @@ def without_tables(chain: Chain) -> Chain:
 
 def without_labels(chain: Chain, present: Collection[str]) -> Chain:
     """A label that the frame already has is not made again."""
-    return _changed(chain, lambda step: _take_back(step) if any(name in present for name in step.made_labels) else step)
+    return _changed(
+        chain, lambda step: _take_back(step) if any(name in present for name in step.traits.made_labels) else step
+    )
 
 
 def columns_by_table(chain: Chain) -> dict[str, list[str]]:
@@ -53,8 +57,8 @@ def columns_by_table(chain: Chain) -> dict[str, list[str]]:
     return found
 
 
-def _joins(lineage: Lineage) -> list[Joining[Any]]:
-    return [step for stage in lineage.stages if stage.live and isinstance(step := stage.fitted.step, Joining)]
+def _joins(lineage: Lineage) -> list[TableStep[Any]]:
+    return [step for stage in lineage.stages if stage.live and isinstance(step := stage.fitted.step, TableStep)]
 
 
 def _checked(tables: object) -> Mapping[str, Frame]:
@@ -70,16 +74,16 @@ def _checked(tables: object) -> Mapping[str, Frame]:
 
 
 def _lend(step: Step[Any], tables: Mapping[str, Frame]) -> Step[Any]:
-    if not (isinstance(step, Joining) and isinstance(step.table, str) and step.table in tables):
+    if not (isinstance(step, TableStep) and isinstance(step.table, str) and step.table in tables):
         return step
     table = NamedTable(step.table)
     table.rows = tables[step.table]
-    return step.changed(table=table)
+    return changed(step, table=table)
 
 
 def _take_back(step: Step[Any]) -> Step[Any]:
-    if isinstance(step, Joining) and isinstance(step.table, NamedTable):
-        return step.changed(table=str(step.table))
+    if isinstance(step, TableStep) and isinstance(step.table, NamedTable):
+        return changed(step, table=str(step.table))
     return step
 
 

@@ -12,20 +12,18 @@ from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, as_list, col, scratch_name
 from polars_fe.columns.plan import Plan
-from polars_fe.engine.baselines import Baseline
-from polars_fe.engine.conclusion import GivenColumns, conclusions
+from polars_fe.engine.final_result import GivenColumns, final_results
 from polars_fe.engine.passes import Stops, columns_in_use, needs_one_scan
-from polars_fe.engine.survey import Questions, Survey
-from polars_fe.records import is_ours
+from polars_fe.protocol.bases.final import FinalStep, carried_by
+from polars_fe.protocol.roles import DeclaredColumns
+from polars_fe.protocol.step import Fitted, Step
 from polars_fe.runtime.frames import Frame, collect, height, interruptible, read
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
-from polars_fe.step.concluding import Concluding, carried_by
-from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.kinds import Following
-from polars_fe.step.protocol import Fitted, Step
-from polars_fe.summaries.base import Beside, Summary
+from polars_fe.summaries.base import Summary
+from polars_fe.summaries.baselines import Baseline
 from polars_fe.summaries.groups import places_column
+from polars_fe.summaries.survey import Questions, Survey
 
 Result = TypeVar("Result")
 
@@ -42,16 +40,17 @@ class Training:
         self._store: Store | None = None
         self._read_once = False
         self._copies: dict[tuple[int, str], str] = {}
-        self._askers = [call.step for call, _ in stops if isinstance(call.step, Following)]
+        self._askers = [call.step for call, _ in stops if isinstance(call.step, FinalStep)]
         self._plan, self._planned, self._repeated = Plan(source.collect_schema()), 0, 0
         # Only `result` needs the output of the last step.
         applied = stops if isinstance(source, pl.DataFrame) else stops[:-1]
-        self._given = GivenColumns(self._plan, sum(isinstance(call.step, Concluding) for call, _ in applied))
+        self._given = GivenColumns(self._plan, sum(isinstance(call.step, FinalStep) for call, _ in applied))
         self.declared = DeclaredColumns()
         self._costly: set[str] = set()
         """The columns that a costly step has had a part in since the rows were last kept."""
         self._reordered = False
-        self._places: dict[int, pl.Series] = {}
+        self.places: dict[int, pl.Series] = {}
+        """For rows in memory: by the place of a step, the number of each row's group, as its fit found that."""
         self.questions, self.answers = Questions({}), dict[str, Baseline]()
         """What a pipeline wants to know of the source's columns, and the baselines that passes have found."""
         self._survey: Survey | None = None
@@ -67,13 +66,8 @@ class Training:
         return self._plan
 
     def copies(self, step: Step[Any]) -> dict[tuple[int, str], str]:
-        wanted = step.copies_wanted(self.steps) if self.plan.hidden and isinstance(step, Following) else ()
+        wanted = step.copies_wanted(self.steps) if self.plan.hidden and isinstance(step, FinalStep) else ()
         return {key: self._copies[key] for key in wanted if key in self._copies}
-
-    def note_places(self, place: int, step: Step[Any], beside: Beside) -> None:
-        """The groups of the rows in memory are known from the step's fit, so its outputs need not look them up."""
-        if step.key_columns and is_ours(type(step)):
-            self._places[place] = beside.grouped(*step.key_columns).places
 
     def empty_at_first(self) -> set[str]:
         """The columns in use that have no value."""
@@ -149,9 +143,9 @@ class Training:
             self._keep_some(names)
         return self.plan.apply(self._frame, names)
 
-    def result(self, *, streaming: bool = True) -> pl.DataFrame:
+    def result(self) -> pl.DataFrame:
         """All the columns, for a source in memory."""
-        return collect(self.plan.apply(self._frame), streaming=streaming)
+        return collect(self.plan.apply(self._frame), streaming=True)
 
     def with_nulls(self, names: Collection[str]) -> Self:
         """These rows, as if those columns had the dtype Null."""
@@ -188,30 +182,26 @@ class Training:
     def _parses_text(self, schema: Schema) -> bool:
         """If so its baselines need the rows again, once the parser is fitted."""
         texts = [name for name in self._in_use(self.stops, schema) if kind_of(schema[name]) == "text"]
-        return any(call.step.parses for call, _ in self.stops) and any(map(self.questions.readings.get, texts))
+        return any(call.step.traits.parses for call, _ in self.stops) and any(map(self.questions.readings.get, texts))
 
     def _extend(self, fitted: Fitted[Any], place: int) -> None:
         plan, step = self._plan, fitted.step
         if fitted.idle:
             return
-        if self._askers and (self._copies or step.learns_from_target):
-            for name in [*step.input_columns(fitted.columns), *step.fit_only_columns]:
+        if self._askers and (self._copies or step.traits.learns_from_target):
+            for name in [*step.roles.inputs(fitted.columns), *step.roles.fit_only]:
                 self._copies[place, name] = copy_name = scratch_name(f"step{place}_{name}_", plan.schema)
                 plan.hide(copy_name, plan.column(name).expr)
                 if name in self._costly:
                     self._costly.add(copy_name)
         self._given.save_from(plan, fitted)
-        if (places := self._places.pop(place, None)) is not None:
-            plan.hide(places_column(step.key_columns), pl.lit(places))
-        fitted.extend(plan, training=True)
-        if places is not None:
-            plan.hidden.pop()
+        extend_with_places(plan, fitted, self.places.pop(place, None))
         if self._given.pending and carried_by(fitted) is not None:
-            self._given.restore(plan, conclusions(self.steps, self.declared)[place])
-        reads_costly = not self._costly.isdisjoint(step.input_columns(fitted.columns)) if self._costly else False
-        if step.costly or step.ordered or step.cross_fits or reads_costly:
+            self._given.restore(plan, final_results(self.steps, self.declared)[place])
+        reads_costly = not self._costly.isdisjoint(step.roles.inputs(fitted.columns)) if self._costly else False
+        if step.traits.costly or step.traits.ordered or step.traits.cross_fits or reads_costly:
             self._costly.update(output.name for output in fitted.outputs)
-        self._reordered |= not is_ours(type(step)) or (step.drops_rows and reads_costly)
+        self._reordered |= step.traits.drops_rows and reads_costly
         self._repeated += 1
 
     def _still_wanted(self) -> list[str]:
@@ -245,6 +235,15 @@ class Training:
         used = {*columns_in_use(stops, schema), *self._wanted}
         used.update(as_list(self.declared.ids) if self._given.pending else ())
         return [name for name in schema if name in used]
+
+
+def extend_with_places(plan: Plan, fitted: Fitted[Any], places: pl.Series | None) -> None:
+    """Add a step for its training rows. With the `places` of their groups, it need not look up their keys again."""
+    if places is not None:
+        plan.hide(places_column(fitted.step.roles.keys), pl.lit(places), places.dtype)
+    fitted.extend(plan, training=True)
+    if places is not None:
+        plan.hidden.pop()
 
 
 def _padded(frame: pl.LazyFrame, schema: Schema) -> pl.LazyFrame:

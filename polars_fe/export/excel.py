@@ -11,11 +11,10 @@ from xlsxwriter import Workbook
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import col
-from polars_fe.engine.cards import last_card
 from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError
-from polars_fe.reports.cases import card_cases
-from polars_fe.reports.disclosure import (
+from polars_fe.evaluation.ranking import evaluate
+from polars_fe.monitoring.disclosure import (
     card_lines,
     min_count_of,
     renaming,
@@ -23,14 +22,15 @@ from polars_fe.reports.disclosure import (
     without_figures,
     without_rare_labels,
 )
-from polars_fe.reports.evaluation import evaluate
-from polars_fe.reports.monitoring import validate
-from polars_fe.reports.samples import check_samples, through_card
+from polars_fe.monitoring.monitor import validate
 from polars_fe.runtime.frames import Frame, read
+from polars_fe.scorecard.card import Card
+from polars_fe.scorecard.changes import last_card
+from polars_fe.scorecard.contents import contents_of
+from polars_fe.scorecard.samples import check_samples, through_card
+from polars_fe.scorecard.sources import woe_sources
+from polars_fe.scorecard.test_cases import card_cases
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
-from polars_fe.steps.scorecard.card import Card
-from polars_fe.steps.scorecard.contents import contents_of
-from polars_fe.steps.scorecard.sources import woe_sources
 from polars_fe.storage.file import write_atomically
 
 _MOST_ROWS, _LONGEST_TEXT = 1_048_575, 32_767

@@ -51,15 +51,15 @@ def translate(
         with error_context(stage.fitted.step.verb):
             with refusing(name):
                 ops = _operations(stage, columns)
-            if stage.conclusion is not None and (tested := stage.conclusion.blank_test(given)):
+            if stage.final_result is not None and (tested := stage.final_result.blank_test(given)):
                 is_blank = named("is blank", reduce(operator.and_, [given[each].missing for each in tested]))
                 ops = {column: op.only_if(~is_blank) for column, op in ops.items()}
             for column, op in ops.items():
                 with error_context(column=column), refusing(name):
                     columns[column] = portable(named(column, op.value))
                     runtime(columns[column])
-        if stage.conclusion is not None:
-            given = stage.conclusion.result(given, columns)
+        if stage.final_result is not None:
+            given = stage.final_result.result(given, columns)
             columns = dict(given)
     made = lineage.made
     return Graph(inputs, {each: columns[each] for each in result_names(chain, lineage, list(inputs)) if each in made})
@@ -72,9 +72,9 @@ def result_names(chain: Chain, lineage: Lineage, present: Sequence[str]) -> list
     for stage in lineage.stages:
         with error_context(stage.fitted.step.verb):
             names = stage.names_after(names)
-        if stage.conclusion is not None:
-            stage.conclusion.check_names(given)
-            names = given = stage.conclusion.result(given, dict.fromkeys(names))
+        if stage.final_result is not None:
+            stage.final_result.check_names(given)
+            names = given = stage.final_result.result(given, dict.fromkeys(names))
     return in_order(names, chain.result_columns)
 
 

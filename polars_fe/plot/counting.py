@@ -10,11 +10,11 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import scratch_name
 from polars_fe.errors import FeatureError
+from polars_fe.evaluation.grouping import By, Grouping
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field
 from polars_fe.ops.in_polars import expression
 from polars_fe.plot.text import labels, level
-from polars_fe.reports.grouping import By, Grouping
 from polars_fe.runtime.frames import Frame, collect
 from polars_fe.steps.binning.partitions import Intervals
 

@@ -11,17 +11,17 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind
 from polars_fe.columns.names import Columns, check_kinds, resolve_some
 from polars_fe.errors import FeatureError
-from polars_fe.numerics.pairwise import Correlation
+from polars_fe.evaluation import correlations as matrices
+from polars_fe.evaluation.grouping import By
 from polars_fe.plot import counting, look
 from polars_fe.plot.counting import Cells, ChartGroups
 from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, WIDTH, Chart
 from polars_fe.plot.style import finished
 from polars_fe.plot.text import counted, labels
-from polars_fe.reports import correlations as matrices
-from polars_fe.reports.grouping import By
-from polars_fe.reports.method import report
+from polars_fe.protocol.options import Within
+from polars_fe.protocol.verb import report
 from polars_fe.runtime.frames import Frame, collect
-from polars_fe.step.options import Within
+from polars_fe.steps.numerics.pairwise import Correlation
 
 _COLOURS = [
     BLUE,

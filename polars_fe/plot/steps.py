@@ -12,14 +12,14 @@ from polars_fe.plot import look
 from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, Chart
 from polars_fe.plot.style import finished
 from polars_fe.plot.text import figure, labels
-from polars_fe.step.options import Names
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.options import Names
+from polars_fe.protocol.step import Fitted
+from polars_fe.scorecard.card import Card
 from polars_fe.steps.binning.axes import span_label
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.binning.labels import distinct
 from polars_fe.steps.binning.pairs import PairBins
 from polars_fe.steps.reduce.linear import Projection
-from polars_fe.steps.scorecard.card import Card
 from polars_fe.steps.select.base import Selection
 
 _PANEL_WIDTH = 150

@@ -63,7 +63,7 @@ def once(held: list[pl.DataFrame], rest: Iterator[pl.DataFrame]) -> pl.LazyFrame
         for batch in chain((held.pop(0) for _ in range(len(held))), unread.pop()):
             yield batch.select(cs.by_name(columns))
 
-    return source(produce, held[0].schema, "polars_fe")
+    return source(produce, held[0].schema)
 
 
 def spill(plan: pl.LazyFrame) -> pl.LazyFrame:

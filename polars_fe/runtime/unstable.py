@@ -1,6 +1,7 @@
 """The calls to features that polars marks as unstable. `tests/runtime/test_unstable.py` holds what we rely on."""
 
 import json
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import StringIO
 from typing import Any
@@ -58,8 +59,11 @@ Source = Callable[[list[str], int | None], Iterator[pl.DataFrame]]
 """Gives the batches of these columns. It may stop after so many rows."""
 
 
-def source(produce: Source, schema: Mapping[str, pl.DataType], name: str, detail: str | None = None) -> pl.LazyFrame:
-    """A plan that starts in Python, on a thread that may run streaming queries. A later filter never reaches it."""
+def source(produce: Source, schema: Mapping[str, pl.DataType], detail: str | None = None) -> pl.LazyFrame:
+    """A plan that starts in Python, on a thread that may run streaming queries. A later filter never reaches it.
+
+    `explain` shows the `detail`.
+    """
     client = client_thread()
 
     def scan(columns: list[str] | None, keep: pl.Expr | None, rows: int | None, _: object) -> Iterator[pl.DataFrame]:
@@ -82,4 +86,9 @@ def source(produce: Source, schema: Mapping[str, pl.DataType], name: str, detail
                 return
             yield batch
 
-    return register_io_source(on_any_thread, schema=dict(schema), explain_name=name, explain_detail=detail)
+    return register_io_source(on_any_thread, schema=dict(schema), explain_name="polars_fe", explain_detail=detail)
+
+
+def explained(verbs: str, before: str) -> str:
+    """The `detail` of a source that applies these verbs to a query, which `explain` gave as `before`."""
+    return f"{verbs}\n  FROM\n{textwrap.indent(before, '    ')}"

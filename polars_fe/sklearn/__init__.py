@@ -16,15 +16,16 @@ from polars_fe.columns.names import as_list, check_present
 from polars_fe.engine.tables import Tables, calls_with, chain_with
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.pipeline import Pipeline
+from polars_fe.protocol.bases.table import TableStep
+from polars_fe.protocol.roles import Role
+from polars_fe.protocol.step import planned_outputs
 from polars_fe.runtime.frames import Frame, collect, frame_of, read
+from polars_fe.scorecard.sources import writes_woe
 from polars_fe.sklearn.history import TrainingRows
 from polars_fe.sklearn.pandas_frames import from_pandas, is_pandas, to_pandas
-from polars_fe.sklearn.parameters import changed, named_calls, options_of
+from polars_fe.sklearn.parameters import named_calls, options_of, with_parameters
 from polars_fe.sklearn.training import training_features
-from polars_fe.step.kinds import Joining, planned_outputs
-from polars_fe.step.roles import Role
 from polars_fe.steps.binning.bins import BinsByColumn
-from polars_fe.steps.scorecard.sources import writes_woe
 
 optional("sklearn", extra="models")
 
@@ -55,9 +56,11 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and give every row of `X` its features out of fold, WOE too, even if a step drops it from the fit."""
         frame, pipeline = self._labelled(X, y, sample_weight), self._unfitted()
-        if any(call.step.drops_rows or writes_woe(call.step) for call in pipeline._calls):
+        if any(call.step.traits.drops_rows or writes_woe(call.step) for call in pipeline._recipe.calls):
             pipeline.fit(frame, tables=self.tables, progress=False)
-            result = training_features(pipeline._with_tables(self.tables).steps, frame, as_list(pipeline._declared.ids))
+            result = training_features(
+                pipeline._with_tables(self.tables).steps, frame, as_list(pipeline._recipe.declared.ids)
+            )
         else:
             result = pipeline.fit_transform(frame, tables=self.tables, progress=False)
         self._keep(pipeline, X, frame)
@@ -89,7 +92,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = {"pipeline": self.pipeline, "tables": self.tables}
         if deep and isinstance(self.pipeline, Pipeline):
-            for name, call in named_calls(self.pipeline._calls).items():
+            for name, call in named_calls(self.pipeline._recipe.calls).items():
                 params |= {f"{name}__{option}": value for option, value in options_of(call).items()}
         return params
 
@@ -98,7 +101,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         pipeline = params.pop("pipeline", self.pipeline)
         self.tables = params.pop("tables", self.tables)
         if params:
-            calls = named_calls(pipeline._calls)
+            calls = named_calls(pipeline._recipe.calls)
             changes: dict[str, dict[str, Any]] = defaultdict(dict)
             for key, value in params.items():
                 name, _, option = key.partition("__")
@@ -106,7 +109,9 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                     problem = f"{key!r} names no step; start it with one of {quote(calls, len(calls))}"
                     raise FeatureError(problem, verb="set_params")
                 changes[name][option] = value
-            pipeline = pipeline._with_calls([changed(call, changes[name]) for name, call in calls.items()])
+            pipeline = pipeline._with(
+                pipeline._recipe.with_calls([with_parameters(call, changes[name]) for name, call in calls.items()])
+            )
         self.pipeline = pipeline
         return self
 
@@ -139,23 +144,25 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _unfitted(self) -> Pipeline:
         if not isinstance(self.pipeline, Pipeline):
             raise FeatureError(f"`pipeline` must be an fe.Pipeline; got {quote([self.pipeline])}")
-        if self.pipeline._frozen is not None:
+        if self.pipeline._recipe.frozen is not None:
             raise FeatureError("has frozen steps, but scikit-learn refits every step; use `transform` before it")
-        return self.pipeline._with_calls(self.pipeline._calls)
+        return self.pipeline._with(self.pipeline._recipe.with_calls(self.pipeline._recipe.calls))
 
     def _named(self, role: Role) -> list[str]:
         pipeline = self._unfitted()
-        declared = pipeline._declared.target if role is Role.TARGET else pipeline._declared.weight
-        return sorted({*as_list(declared), *(name for call in pipeline._calls for name in call.step.named(role))})
+        declared = pipeline._recipe.declared.target if role is Role.TARGET else pipeline._recipe.declared.weight
+        return sorted(
+            {*as_list(declared), *(name for call in pipeline._recipe.calls for name in call.step.roles.named(role))}
+        )
 
     def _made_targets(self, frame: pl.DataFrame) -> list[str]:
         """Those that a step makes from other columns or tables, and that `y` therefore does not stand for."""
         targets, schema = self._named(Role.TARGET), frame.schema
         made, read_first = list[str](), set[str]()
-        for call in calls_with(self._unfitted()._calls, self.tables):
+        for call in calls_with(self._unfitted()._recipe.calls, self.tables):
             with suppress(FeatureError):  # The fit will raise it, unless an earlier step makes the column.
                 step, columns = call.resolve(schema, targets)
-                own = {name: schema.get(name, pl.Float64()) for name in step.input_columns(columns)}
+                own = {name: schema.get(name, pl.Float64()) for name in step.roles.inputs(columns)}
                 read_first.update(own)
                 written = {output.name for output in planned_outputs(step, own, columns)}
                 made += [name for name in targets if name in written - read_first]
@@ -164,7 +171,9 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> pl.DataFrame:
         with error_context("fit"):
             frame = _as_frame(X)
-            self._check_tables([str(c.step.table) for c in self._unfitted()._calls if isinstance(c.step, Joining)])
+            self._check_tables(
+                [str(c.step.table) for c in self._unfitted()._recipe.calls if isinstance(c.step, TableStep)]
+            )
             made = self._made_targets(frame)
             frame = frame.drop(cs.by_name(made, require_all=False))
             if y is not None and (targets := [name for name in self._named(Role.TARGET) if name not in made]):

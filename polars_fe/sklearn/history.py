@@ -13,18 +13,18 @@ from polars_fe.columns.levels import plain_spelling
 from polars_fe.columns.names import Schema, col
 from polars_fe.columns.timeline import Timeline
 from polars_fe.engine import scoring
-from polars_fe.engine.baselines import kept_dtypes
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.history import columns_of_history
 from polars_fe.engine.overlap import comparable, equal_rows
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags
-from polars_fe.numerics.draws import Keys
-from polars_fe.numerics.fingerprints import Fingerprints
+from polars_fe.protocol.bases.ordered import Past
+from polars_fe.protocol.roles import Role
 from polars_fe.runtime.frames import collect, column_of
-from polars_fe.step.bases.ordered import Past
-from polars_fe.step.roles import Role
+from polars_fe.steps.numerics.draws import Keys
+from polars_fe.steps.numerics.fingerprints import Fingerprints
 from polars_fe.steps.window.base import WindowStep
+from polars_fe.summaries.baselines import kept_dtypes
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ class TrainingRows:
     @classmethod
     def of(cls, chain: Chain, frame: pl.DataFrame) -> Self | None:
         """None unless an ordered step has a time."""
-        if not any(each.step.ordered and each.step.named(Role.TIME) for each in chain.steps if not each.idle):
+        if not any(
+            each.step.traits.ordered and each.step.roles.named(Role.TIME) for each in chain.steps if not each.idle
+        ):
             return None
         kept = columns_of_history(chain.whole.stages)[0]
         labels = chain.labels[0] - set(chain.declared.identifiers)
@@ -113,7 +115,7 @@ def _out_of_reach(chain: Chain, rows: pl.DataFrame) -> tuple[pl.Series, Flags] |
     last = None
     for (fitted, live, *_), wanted in zip(stages, columns_of_history(stages)[1:], strict=True):
         step, past = fitted.step, fitted.state
-        if step.ordered and live:
+        if step.traits.ordered and live:
             if not (isinstance(step, WindowStep) and isinstance(past, Past) and past.last is not None):
                 return None
             if step.time is None or step.time in chain.written or (last is not None and last.name != step.time):

@@ -5,8 +5,9 @@ from typing import Any
 
 from polars_fe.columns.names import check_choice
 from polars_fe.errors import FeatureError, error_context, optional, quote
+from polars_fe.protocol.call import Call, step_names
+from polars_fe.protocol.step import changed
 from polars_fe.records import contents
-from polars_fe.step.call import Call, step_names
 
 
 def named_calls(calls: Sequence[Call]) -> dict[str, Call]:
@@ -22,7 +23,7 @@ def options_of(call: Call) -> dict[str, Any]:
     return options
 
 
-def changed(call: Call, changes: Mapping[str, Any]) -> Call:
+def with_parameters(call: Call, changes: Mapping[str, Any]) -> Call:
     with error_context(call.step.verb):
         known = {"columns": call.columns, **contents(call.step)}
         options = {key: value for key, value in changes.items() if key in known}
@@ -34,4 +35,4 @@ def changed(call: Call, changes: Mapping[str, Any]) -> Call:
             options[name] = optional("sklearn.base", extra="models").clone(owner).set_params(**{inner: changes[key]})
         columns = options.pop("columns", call.columns)
         chosen = None if columns is None else check_choice(columns)
-        return Call(call.step.changed(**options), chosen, call.inherited - options.keys())
+        return Call(changed(call.step, **options), chosen, call.inherited - options.keys())

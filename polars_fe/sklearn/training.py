@@ -8,15 +8,15 @@ import polars as pl
 
 from polars_fe.columns.names import scratch_name
 from polars_fe.columns.sampling import is_table_of_counts
-from polars_fe.engine.conclusion import concluded_frame, conclusions
+from polars_fe.engine.final_result import final_frame, final_results
 from polars_fe.kernels.arrays import Integers
-from polars_fe.numerics.folds import deal_folds
+from polars_fe.protocol.roles import DeclaredColumns
+from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import frame_of, read
-from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.protocol import Fitted
-from polars_fe.steps.scorecard.cross_fit import CrossFit, can_fold
-from polars_fe.steps.scorecard.refits import refits_of
-from polars_fe.steps.scorecard.sources import woe_sources
+from polars_fe.scorecard.cross_fit import CrossFit, can_fold
+from polars_fe.scorecard.refits import refits_of
+from polars_fe.scorecard.sources import woe_sources
+from polars_fe.steps.numerics.folds import deal_folds
 
 _FOLDS = 5
 
@@ -27,12 +27,12 @@ def training_features(steps: Sequence[Fitted[Any]], given: pl.DataFrame, ids: Se
     Plain `transform` would not do for a dropped row, whose label an earlier step may have learned.
     """
     start = frame = training = given
-    concluded = conclusions(steps, DeclaredColumns(ids=list(ids) or None))
+    concluded = final_results(steps, DeclaredColumns(ids=list(ids) or None))
     rows, copies = np.arange(given.height), dict[tuple[int, str], pl.Series]()
     copied = {refit.place: refit.copied for refit in refits_of(steps)}
     for place, fitted in enumerate(steps):
         copies |= {(place, name): training[name] for name in copied.get(place, ())}
-        if fitted.step.drops_rows:
+        if fitted.step.traits.drops_rows:
             training, kept = _without_dropped(fitted, training)
             rows, copies = rows[kept], {key: copy[kept] for key, copy in copies.items()}
         else:
@@ -44,7 +44,7 @@ def training_features(steps: Sequence[Fitted[Any]], given: pl.DataFrame, ids: Se
         sources[rows] = given.height + np.arange(len(rows))
         frame = training if len(rows) == given.height else pl.concat([fitted.transform(frame), training])[sources]
         if place in concluded:
-            start = frame = concluded_frame(concluded[place], start, frame)
+            start = frame = final_frame(concluded[place], start, frame)
             training = frame[rows]
     return frame
 
@@ -67,8 +67,8 @@ def _out_of_fold(
     Nor can a line of a table of counts be held out: it would get the WOE of the other outcome's lines.
     """
     step, place = steps[-1].step, len(steps) - 1
-    labels = step.read_labels(frame_of(copies[place, name] for name in step.label_columns))
-    features = (column for column in given if column.name not in step.label_columns)
+    labels = step.read_labels(frame_of(copies[place, name] for name in step.roles.labels))
+    features = (column for column in given if column.name not in step.roles.labels)
     dealt = deal_folds(features, read(given, [name for name in ids if name in given]), labels, _FOLDS, 0)
     if not can_fold(labels, dealt):
         return []

@@ -15,10 +15,9 @@ import polars as pl
 
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.records import Record, contents
+from polars_fe.records import RECORDS, Record, contents, tag_of
 from polars_fe.runtime.frames import frame_of
 from polars_fe.steps.impute.estimator_model import EstimatorModel
-from polars_fe.storage.tags import class_of, tag_of
 
 _READABLE_ARRAY = 128
 """A longer array is saved as bytes."""
@@ -98,6 +97,12 @@ def decode(value: Any, upgrade: Callable[[str, dict[str, Any]], dict[str, Any]] 
     parts = parts if upgrade is None else upgrade(tag, parts)
     _check_arrays(cls, parts)
     return cls(**parts)
+
+
+def class_of(tag: str) -> type[Record]:
+    if tag not in RECORDS:
+        raise FeatureError(f"the file holds a {tag!r}; import the module that defines it, or upgrade polars_fe")
+    return RECORDS[tag]
 
 
 def _check_arrays(cls: type[Record], parts: dict[str, Any]) -> None:

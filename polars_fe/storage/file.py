@@ -11,12 +11,12 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.engine.around import Around
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.labels import Link
+from polars_fe.engine.labels import CutOff, Link
 from polars_fe.errors import FeatureError, error_context
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.options import NotSaved
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted, Step, changed
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.storage.codec import decode, encode
 from polars_fe.storage.migrations import from_format_1
@@ -35,12 +35,22 @@ def file_bytes(chain: Chain) -> bytes:
     steps = []
     for fitted in chain.steps:
         with error_context(fitted.step.verb):
-            steps.append(encode(replace(fitted, step=fitted.step.without_objects(), schema=_saved_schema(fitted))))
-    around = [list(map(_encoded, links)) for links in (chain.around if chain.needs_around else Around())]
-    known = [encode(dict(chain.dtypes)), encode(dict(chain.baselines)), around]
+            steps.append(encode(replace(fitted, step=_without_objects(fitted.step), schema=_saved_schema(fitted))))
+    cut_off = [list(map(_encoded, links)) for links in (chain.cut_off if chain.needs_cut_off else CutOff())]
+    known = [encode(dict(chain.dtypes)), encode(dict(chain.baselines)), cut_off]
     content = dict(zip(_CONTENT, [encode(chain.declared), list(chain.columns), steps, *known], strict=True))
     document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(content), **content}
     return json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
+
+
+def _without_objects(step: Step[Any]) -> Step[Any]:
+    """The step as it is saved. An expression stays, so that saving refuses it."""
+    left_out = {}
+    for name in step.object_options:
+        value = getattr(step, name)
+        if not isinstance(value, str | int | float | pl.Expr | NotSaved | None):
+            left_out[name] = NotSaved(name=getattr(value, "__name__", type(value).__name__))
+    return changed(step, **left_out)
 
 
 def _saved_schema(fitted: Fitted[Any]) -> dict[str, pl.DataType]:
@@ -82,15 +92,15 @@ def _read(document: dict[str, Any]) -> Chain:
     if version == 1:
         return from_format_1(content)
     parts = decode(content)
-    around = Around(*(tuple(map(_decoded, links)) for links in parts.pop("around", ())))
-    return Chain(**parts, around=around)
+    cut_off = CutOff(*(tuple(map(_decoded, links)) for links in parts.pop("around", ())))
+    return Chain(**parts, cut_off=cut_off)
 
 
 def _encoded(link: Link) -> Any:
     """A step that was cut off: its options and its columns, but nothing that it learned."""
     outputs = [output._replace(dtype=pl.Null())._asdict() for output in link.outputs]
     with error_context(link.step.verb):
-        return encode(link._replace(step=link.step.without_objects())._asdict() | {"outputs": outputs})
+        return encode(link._replace(step=_without_objects(link.step))._asdict() | {"outputs": outputs})
 
 
 def _decoded(parts: dict[str, Any]) -> Link:

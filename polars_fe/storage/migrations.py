@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from polars_fe.engine.chain import Chain
-from polars_fe.step.declared import DeclaredColumns
+from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.pooling import Pooling
-from polars_fe.storage.codec import decode
-from polars_fe.storage.tags import class_of
+from polars_fe.storage.codec import class_of, decode
 
 Parts = dict[str, Any]
 

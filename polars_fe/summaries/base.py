@@ -1,7 +1,6 @@
 """What a fit asks to know of its rows, and the two ways to find it out: by whole columns, or by parts that merge."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import polars as pl
@@ -24,15 +23,24 @@ class Beside:
     """The keys and labels of a frame, read once for all the columns and steps that go with them."""
 
     def __init__(self, frame: Frame) -> None:
-        @lru_cache(_REMEMBERED)
-        def grouped(*keys: str) -> Grouped:
-            return group_rows(frame, keys)
+        self.frame = frame
+        self._groups: dict[tuple[str, ...], Grouped] = {}
+        self._labels: dict[object, Labels] = {}
 
-        @lru_cache(_REMEMBERED)
-        def labels(reader: Callable[[pl.DataFrame], Labels], *names: str) -> Labels:
-            return reader(read(frame, names))
+    def grouped(self, *keys: str) -> Grouped:
+        return _remembered(self._groups, keys, lambda: group_rows(self.frame, keys))
 
-        self.frame, self.grouped, self.labels = frame, grouped, labels
+    def labels(self, reader: Callable[[pl.DataFrame], Labels], *names: str) -> Labels:
+        return _remembered(self._labels, (reader, *names), lambda: reader(read(self.frame, names)))
+
+
+def _remembered(known: dict[Any, Part], key: object, find: Callable[[], Part]) -> Part:
+    """Only the last few stay, as each is as long as the frame."""
+    found = known.pop(key, None) or find()
+    known[key] = found
+    for old in list(known)[:-_REMEMBERED]:
+        known.pop(old, None)
+    return found
 
 
 class Rows:
@@ -44,6 +52,8 @@ class Rows:
         """Tells the progress bar that another column is summarized."""
         self.spare: set[str] = set()
         """The columns that nothing will read again."""
+        self.finite: set[str] = set()
+        """The columns in which a summary has seen that there is no NaN and no infinity."""
 
     def take(self, name: str) -> pl.Series:
         """A column, which is let go here if it is spare."""
@@ -118,10 +128,14 @@ def merged(summaries: Sequence[Summary[Any]], parts: Sequence[Sequence[Any]]) ->
     return [summary.merge(own) for summary, own in zip(summaries, zip(*parts, strict=True), strict=True)]
 
 
-def summarize(frame: Frame, summary: Summary[Any]) -> Found:
-    """One summary by itself. The engine shares its reads among several."""
+def summarize(frame: Frame, summary: Summary[Any], rows: Rows | None = None) -> Found:
+    """One summary by itself, of `rows` if the frame has been loaded. A pipeline shares its reads among several."""
+    if not summary.columns:
+        return {}
     if not summary.by_column:
         return summary.found(parts_of(frame, [summary])[0])
+    if rows is not None:
+        return summary.of(rows, summary.columns)
     beside, found = Beside(frame), dict[str, Any]()
     for columns in column_batches(frame, summary.columns):
         found.update(summary.of(Rows(read(frame, columns), beside), columns))

@@ -1,7 +1,8 @@
 """Summaries of a column's values: its levels with their counts, or whatever a kernel learns from all of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from polars_fe.columns.weights import rounded_totals, row_weight
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import collect
+from polars_fe.runtime.memory import reusing_arrays
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.base import Found, Rows, Summary
 from polars_fe.summaries.groups import group_rows
@@ -115,14 +117,11 @@ class LevelCounts(Summary[_CountedLevels]):
 
 
 class Labelled(Protocol):
-    """What a step says of its labels."""
+    """A step, as far as its labels go."""
 
     @property
-    def target_column(self) -> str | None: ...
-    @property
-    def weight_column(self) -> str | None: ...
+    def roles(self) -> Any: ...
     def read_labels(self, frame: pl.DataFrame) -> Labels: ...
-    def changed(self, **options: Any) -> Self: ...
 
 
 class ColumnValues(Summary[Counts]):
@@ -140,9 +139,10 @@ class ColumnValues(Summary[Counts]):
         *,
         from_counts: bool = False,
     ) -> None:
-        super().__init__(columns, [*as_list(step.target_column), *as_list(step.weight_column)])
+        super().__init__(columns, [*as_list(step.roles.target), *as_list(step.roles.weight)])
         self._step, self._learn, self._as_levels, self.merges = step, learn, as_levels, from_counts
 
+    @reusing_arrays()
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
         labels = rows.beside.labels(self._step.read_labels, *self.beside) if self.beside else Labels()
 
@@ -161,7 +161,7 @@ class ColumnValues(Summary[Counts]):
         return _merged_counts(parts)
 
     def found(self, whole: Counts) -> Found:
-        weighted = self._step.changed(weight=self._total)
+        weighted: Labelled = replace(cast(Any, self._step), weight=self._total)
         jobs = (([self._prepared(table[name])], weighted.read_labels(table)) for name, table in whole.items())
         return dict(zip(whole, parallel_map(lambda job: self._of_one(*job), jobs), strict=True))
 
@@ -183,8 +183,8 @@ class ColumnValues(Summary[Counts]):
 def weighted_rows(step: Labelled, rows: pl.DataFrame, columns: Sequence[str], total: str) -> pl.DataFrame:
     """Those columns and the target, and then each row's weight as `total`."""
     # The weights are checked now, because a sum could hide a negative one.
-    weights = read_labels(rows, target=None, event=None, weight=step.weight_column, kinds=()).weights
-    values = [Column.of(name, rows.schema).value for name in [*columns, *as_list(step.target_column)]]
+    weights = read_labels(rows, target=None, event=None, weight=step.roles.weight, kinds=()).weights
+    values = [Column.of(name, rows.schema).value for name in [*columns, *as_list(step.roles.target)]]
     return rows.select(*values, pl.lit(1.0 if weights is None else pl.Series(weights), pl.Float64).alias(total))
 
 

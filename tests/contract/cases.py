@@ -7,8 +7,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Lasso
 from sklearn.tree import DecisionTreeRegressor
 
-from polars_fe.numerics.statistics import SHARED
 from polars_fe.steps.derive.rows import RowStat
+from polars_fe.steps.numerics.statistics import SHARED
 from tests.contract.harness import Case, discover
 
 TREE = {"estimator": DecisionTreeRegressor(max_depth=2), "refuses": ["infinite"]}

@@ -12,13 +12,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.engine.verb import columnless_verb, verb
-from polars_fe.step.bases import ColumnStep
-from polars_fe.step.kinds import Joining
-from polars_fe.step.protocol import Keeping
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.bases.table import TableStep
+from polars_fe.protocol.step import options_by_column, stated_traits
+from polars_fe.protocol.verb import columnless_verb, verb
 
 VERBS = {name: each for cls in fe.Pipeline.__mro__ for name, each in vars(cls).items() if isinstance(each, verb)}
-JOINS = {name for name, each in VERBS.items() if issubclass(each.step, Joining)}
+JOINS = {name for name, each in VERBS.items() if issubclass(each.step, TableStep)}
 """These need a second table, and have their contract in `tests/steps/join`."""
 ROLES = ("by", "time", "using", "target", "weight", "fold_by", "until")
 USUAL = {"target": "y", "by": "g", "time": "t", "using": ["b", "z"]}
@@ -84,8 +84,10 @@ class Case:
             each.name for each in fields(self.cls) if each.default is MISSING and each.default_factory is MISSING
         ]
         self.options = {**{option: USUAL[option] for option in required if option in USUAL}, **options}
-        self.columns = columns or (["a", "n"] if "number" in self.cls.accepts else ["c"])
-        self.positional = positional or self.cls.ordered
+        self.columns = columns or (
+            ["a", "n"] if "number" in stated_traits(self.cls).get("accepts", fe.Traits.accepts) else ["c"]
+        )
+        self.positional = positional or stated_traits(self.cls).get("ordered", False)
 
     @property
     def step(self):
@@ -124,7 +126,7 @@ class Case:
 
     @property
     def drops_others(self):
-        return issubclass(self.cls, Keeping)
+        return self.step.traits.drops_others
 
     @property
     def column_wise(self):
@@ -148,7 +150,7 @@ class Case:
             return names[value] if isinstance(value, str) else [names[each] for each in value]
 
         roles = {role: rename(self.options[role]) for role in ROLES if self.options.get(role) is not None}
-        by_column = self.step.options_by_column().items()
+        by_column = options_by_column(self.step).items()
         keyed = {option: {names[column]: each[column] for column in each} for option, each in by_column}
         return self.but(rename(self.columns), **roles, **keyed)
 

@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from polars_fe.columns.dtypes import kind_of
+from polars_fe.protocol.step import options_by_column
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, each_of, written
 
@@ -95,7 +96,7 @@ def test_float32_is_computed_in_float64(case):
 
 
 @pytest.mark.parametrize("dtype", [pl.Categorical, "enum"])
-@each_of(CASES, lambda case: has_kind("text")(case) or "g" in case.step.key_columns)
+@each_of(CASES, lambda case: has_kind("text")(case) or "g" in case.step.roles.keys)
 def test_text_dtypes_are_interchangeable(case, dtype):
     frame = case.table
     texts = [frame[name] for name in frame.select(cs.string()).columns]
@@ -137,7 +138,7 @@ def test_an_all_null_column_of_any_dtype_is_just_missing(case, dtype):
     assert_close(result.select(written(pipe)), expected.select(written(pipe)))
 
 
-@each_of(CASES, lambda case: case.table.schema[case.columns[0]].is_numeric() and not case.cls.parses)
+@each_of(CASES, lambda case: case.table.schema[case.columns[0]].is_numeric() and not case.step.traits.parses)
 def test_text_where_a_number_was_fitted_is_an_error(case):
     name = case.columns[0]
     pipe = case.pipeline().fit(case.table)
@@ -153,13 +154,13 @@ def test_text_where_a_number_was_fitted_is_an_error(case):
 
 @each_of(CASES)
 def test_an_absent_column_is_named_at_the_call(case):
-    for name in [*case.step.input_columns(case.columns[:1]), *case.step.fit_only_columns]:
+    for name in [*case.step.roles.inputs(case.columns[:1]), *case.step.roles.fit_only]:
         verb = case.name if name == case.options.get("fold_by") else case.first_verb
         with pytest.raises(fe.FeatureError, match=f"{verb}.*'{name}'"):
             case.on(case.table.lazy().drop(name))
 
 
-@each_of(CASES, lambda case: "other" not in case.cls.accepts)
+@each_of(CASES, lambda case: "other" not in case.step.traits.accepts)
 def test_a_wrong_dtype_is_named_at_the_call(case):
     name = case.columns[0]
     with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'{name}'.*List"):
@@ -168,11 +169,11 @@ def test_a_wrong_dtype_is_named_at_the_call(case):
 
 @each_of(CASES, lambda case: case.takes_columns)
 def test_a_selector_skips_keys_and_labels(case):
-    names = [*case.columns, *case.step.key_columns, *case.step.label_columns]
+    names = [*case.columns, *case.step.roles.keys, *case.step.roles.labels]
     assert_close(case.but(cs.by_name(names)).on(case.table), case.on(case.table))
 
 
-@each_of(CASES, lambda case: case.takes_columns and not case.step.options_by_column())
+@each_of(CASES, lambda case: case.takes_columns and not options_by_column(case.step))
 def test_a_selector_that_matches_nothing_does_nothing(case):
     idle = case.but(cs.starts_with("nothing"))
     if case.drops_others:  # Doing nothing would keep every column, leaking ones too.

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from polars_fe.engine.fitting import fit_alone
-from polars_fe.step.call import Call
+from polars_fe.protocol.call import Call
 from polars_fe.steps.clean.columns import Keep
 from tests.contract.cases import CASES
 from tests.contract.harness import each_of
@@ -16,7 +16,8 @@ from tests.contract.harness import each_of
 def keeping(pipe, name, result):
     """`pipe` and then `keep`, without a second fit."""
     longer = fe.Pipeline()
-    longer._fitted = replace(pipe._chain, steps=(*pipe.steps, fit_alone(Call(Keep(), name), result)))
+    chain = replace(pipe._chain, steps=(*pipe.steps, fit_alone(Call(Keep(), name), result)))
+    longer._recipe = longer._recipe._replace(fitted=chain)
     return longer
 
 

@@ -5,7 +5,7 @@ import polars.selectors as cs
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.step.roles import Role
+from polars_fe.protocol.roles import Role
 from tests.contract.cases import CASES
 from tests.contract.harness import assert_close, each_of
 
@@ -34,7 +34,7 @@ def declaring(case, label):
 
 @each_of(CASES)
 def test_any_input_that_is_a_label_is_refused_or_reaches_no_feature_of_its_row(case):
-    for label in case.step.input_columns(case.columns):
+    for label in case.step.roles.inputs(case.columns):
         pipe = declaring(case, label)
         try:
             pipe.fit(case.table)
@@ -42,7 +42,7 @@ def test_any_input_that_is_a_label_is_refused_or_reaches_no_feature_of_its_row(c
             assert repr(label) in str(error) and "leak" in str(error)
             continue
         assert label not in pipe.features
-        if label not in case.step.named(Role.TIME):  # Another time would move the row.
+        if label not in case.step.roles.named(Role.TIME):  # Another time would move the row.
             assert not features_move_with_label(pipe, case.table, label)
 
 
@@ -67,7 +67,7 @@ def test_declaring_once_equals_naming_on_the_step(case):
     assert_close(bare.call(fe.Pipeline(**declared)).fit_transform(case.table), case.on(case.table))
 
 
-@each_of(CASES, lambda case: case.column_wise and not case.step.label_columns and case.step.output_name("x") == "x")
+@each_of(CASES, lambda case: case.column_wise and not case.step.roles.labels and case.step.output_name("x") == "x")
 def test_scoring_does_without_a_label_that_is_changed_in_place(case):
     label = case.columns[0]
     pipe = declaring(case.but([label]), label)

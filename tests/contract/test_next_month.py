@@ -23,7 +23,7 @@ SPELLINGS = {
 
 
 def reads(case):
-    return case.step.input_columns(case.columns)
+    return case.step.roles.inputs(case.columns)
 
 
 def reads_any(kind):
@@ -32,7 +32,7 @@ def reads_any(kind):
 
 def matches_text(case):
     """Patterns, formulas and parsers read the text itself. Ordered verbs have no levels but those of a history."""
-    verbatim = case.name in ("derive", "derive_extract") or case.options.get("pattern") or case.cls.parses
+    verbatim = case.name in ("derive", "derive_extract") or case.options.get("pattern") or case.step.traits.parses
     return reads_any("text")(case) and not verbatim
 
 
@@ -101,12 +101,12 @@ def test_a_column_that_was_empty_at_fit_scores_alike_whichever_dtype_was_guessed
         results.append(plain(pipe.transform(case.table)))
     for result in results[1:]:
         assert_close(result, results[0], check_dtypes=False)
-    if case.cls.fills:
+    if case.step.traits.fills:
         assert_close(results[0][[name]], plain(case.table[[name]]))
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-@each_of(CASES, lambda case: not case.cls.parses)
+@each_of(CASES, lambda case: not case.step.traits.parses)
 def test_one_message_names_every_input_that_is_absent_or_of_a_wrong_kind(case, lazy):
     pipe = case.pipeline().fit(case.table)
     names = pipe._chain.inputs  # Those that a step reads.
@@ -128,7 +128,7 @@ def test_overflow_is_an_error_or_gives_a_value(case):
             continue
         for name in set(result.select(cs.float()).columns) & set(usual.columns):
             lost = (~result[name].is_finite().fill_null(False)).sum() - usual[name].null_count()
-            assert lost <= (30 if case.cls.ordered else 3), name
+            assert lost <= (30 if case.step.traits.ordered else 3), name
 
 
 @each_of(CASES, lambda case: "a" in case.columns and not reads_exact_values(case))

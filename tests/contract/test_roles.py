@@ -5,12 +5,13 @@ import polars as pl
 import pytest
 
 import polars_fe as fe
+from polars_fe.protocol.step import learns
 from tests.contract.cases import CASES
 from tests.contract.harness import assert_close, each_of, written
 
 
-def learns(case):
-    return case.after is not None or case.step.learns(case.table.schema, case.columns)
+def is_learning(case):
+    return case.after is not None or learns(case.step, case.table.schema, case.columns)
 
 
 def declaring(case, **roles):
@@ -27,10 +28,10 @@ def weighed(case):
 
 
 def deals_folds(case):
-    return case.has("fold_by") and case.step.target_column is not None
+    return case.has("fold_by") and case.step.roles.target is not None
 
 
-@each_of(CASES, lambda case: learns(case) and not (case.cls.parses or case.cls.ordered))
+@each_of(CASES, lambda case: is_learning(case) and not (case.step.traits.parses or case.step.traits.ordered))
 def test_a_declared_weight_is_used_or_refused(case):
     pipe, frame = declaring(case, weight="rows"), weighed(case)
     if "weight" in case.refuses:
@@ -40,7 +41,7 @@ def test_a_declared_weight_is_used_or_refused(case):
         assert_close(declined.fit_transform(frame), case.but(weight=None).on(frame))
         return
     result = pipe.fit_transform(frame)
-    assert pipe.steps[-1].step.weight_column == "rows"
+    assert pipe.steps[-1].step.roles.weight == "rows"
     with pytest.raises(fe.FeatureError, match=f"{case.first_verb}.*'rows'.*negative"):
         pipe.fit(frame.with_columns(pl.col("rows") - 1))
     named = case.but(weight="rows", **{"fold_by": None} if case.has("fold_by") else {})
@@ -57,7 +58,7 @@ def test_weights_of_one_are_no_weights(case):
     assert_close(weighted.transform(frame), plain.transform(frame))
 
 
-@each_of(CASES, lambda case: not case.cls.ordered)
+@each_of(CASES, lambda case: not case.step.traits.ordered)
 def test_with_repeated_ids_row_order_changes_nothing(case):
     case, frame = case.indexed()
     frame = frame.with_columns(customer=pl.col("index") // 3)
@@ -74,7 +75,7 @@ def test_declared_ids_are_what_folds_go_by(case):
     assert pipe.steps[-1].step.fold_by == "customer"
 
 
-@each_of(CASES, lambda case: case.cls.cross_fits)
+@each_of(CASES, lambda case: case.step.traits.cross_fits)
 def test_no_label_of_a_customer_reaches_that_customers_features(case):
     frame, own = case.table.with_columns(customer=pl.int_range(pl.len()) % 30), pl.col("customer") == 7
     target = pl.col(case.step.target)

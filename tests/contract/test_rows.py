@@ -31,10 +31,10 @@ def test_no_column_is_added_but_the_outputs_and_no_training_row_moves(case):
     frame = case.table.with_row_index()
     pipe = case.pipeline().fit(frame)
     assert set(pipe.transform(frame).columns) <= {*frame.columns, *written(pipe)}
-    assert case.cls.drops_rows or pipe.fit_transform(frame)["index"].equals(frame["index"])
+    assert case.step.traits.drops_rows or pipe.fit_transform(frame)["index"].equals(frame["index"])
 
 
-@each_of(CASES, lambda case: not (case.cls.ordered or case.options.get("draw")))
+@each_of(CASES, lambda case: not (case.step.traits.ordered or case.options.get("draw")))
 def test_row_order_changes_nothing(case):
     """Equal rows must get different draws, which only ids can tie to them."""
     case, frame = case.indexed()
@@ -48,7 +48,7 @@ def test_chunking_and_column_order_change_nothing(case):
     assert_close(case.on(chunked[frame.columns[::-1]]), case.on(frame), check_column_order=False)
 
 
-@each_of(CASES, lambda case: not case.cls.ordered)
+@each_of(CASES, lambda case: not case.step.traits.ordered)
 def test_a_fit_may_read_one_column_at_a_time_in_any_row_order(case, no_memory):
     frame, seeds = case.table, itertools.count()
     source = pl.defer(lambda: frame.sample(fraction=1, shuffle=True, seed=next(seeds)), schema=frame.schema)
@@ -66,9 +66,9 @@ def test_a_saved_file_is_strict_json_and_is_saved_again_alike(case, tmp_path):
     assert (tmp_path / "again.json").read_text(encoding="utf-8") == text
 
 
-@each_of(CASES, lambda case: case.step.label_columns)
+@each_of(CASES, lambda case: case.step.roles.labels)
 def test_transform_needs_no_target(case):
-    pipe, labels = case.pipeline().fit(case.table), case.step.label_columns
+    pipe, labels = case.pipeline().fit(case.table), case.step.roles.labels
     assert_close(pipe.transform(case.table.drop(labels)), pipe.transform(case.table).drop(labels))
 
 

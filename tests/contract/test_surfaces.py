@@ -40,7 +40,7 @@ def test_expressions_learn_within_each_group(case):
 
 @each_of(CASES, lambda case: case.on_expressions and case.column_wise)
 def test_a_wildcard_expression_spares_keys_and_labels(case):
-    spared = [*case.step.key_columns, *case.step.label_columns]
+    spared = [*case.step.roles.keys, *case.step.roles.labels]
     wildcard = getattr(cs.by_name(*case.columns, *spared).fe, case.name)(**case.options)
     assert_close(case.table.with_columns(wildcard), case.on(case.table))
 
@@ -60,7 +60,7 @@ def test_a_later_filter_or_slice_does_not_change_what_is_learned(case):
     assert_close(plan.head(7).collect(), eager.head(7))
 
 
-@each_of(CASES, lambda case: not case.cls.ordered)
+@each_of(CASES, lambda case: not case.step.traits.ordered)
 def test_transform_streams(case):
     plan = case.pipeline().fit(case.table).transform(case.table.lazy())
     graph = plan.show_graph(engine="streaming", plan_stage="physical", raw_output=True)

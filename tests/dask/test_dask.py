@@ -196,7 +196,7 @@ def test_files_come_in_the_order_of_polars(client, tmp_path):
     assert_frame_equal(pl.read_parquet(files), pl.read_parquet(tmp_path / "in"))
 
 
-@each_of(CASES, lambda case: case.cls.ordered and "using" not in case.options)
+@each_of(CASES, lambda case: case.step.traits.ordered and "using" not in case.options)
 def test_transform_refuses_ordered_verbs(case, client, source, tmp_path, no_tasks):
     with pytest.raises(fe.FeatureError, match=f"^{case.name}: a row's result depends on other rows"):
         transform(case.pipeline().fit(case.table), source, tmp_path / "out", client=client)

@@ -79,7 +79,7 @@ def test_what_merges_streams_past_without_a_file(no_memory, spilled):
 def test_a_costly_step_is_computed_once(tmp_path, no_memory):
     seen = []
 
-    class Counting(fe.StatelessStep):
+    class Counting(fe.StatelessStep, costly=True):
         def express(self, x):
             return x.number.map_batches(lambda each: seen.append(len(each)) or each, pl.Float64, is_elementwise=True)
 

@@ -13,6 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
+from polars_fe.protocol.options import lost_options
 from polars_fe.records import contents
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, each_of
@@ -31,7 +32,7 @@ def rebuilt(pipe):
 
 
 def options(pipe):
-    return [repr(contents(call.step)) for call in pipe._calls]
+    return [repr(contents(call.step)) for call in pipe._recipe.calls]
 
 
 @each_of(CASES)
@@ -58,7 +59,7 @@ def test_every_verb_unfitted_fitted_and_loaded(case, tmp_path):
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_old_files_and_joins(folder):
     pipe = fe.Pipeline.load(folder / "pipeline.json")
-    whole = pipe._with_calls([call for call in pipe._calls if not call.step.lost_options])
+    whole = pipe._with(pipe._recipe.with_calls([call for call in pipe._recipe.calls if not lost_options(call.step)]))
     assert options(rebuilt(whole)) == options(whole)
 
 
@@ -71,7 +72,7 @@ def test_roles_are_written_once_and_a_step_may_decline_them():
         '    .bin_ks("a")',
         '    .bin_ks("b", weight=None)',
     ]
-    assert [call.step.describe() for call in rebuilt(pipe)][:5] == [call.step.describe() for call in pipe][:5]
+    assert [repr(call.step) for call in rebuilt(pipe)][:5] == [repr(call.step) for call in pipe][:5]
     assert rebuilt(pipe)[-1].step.time == "t"
     assert rebuilt(pipe + fe.Pipeline().window_lag("b", time=None))[-1].step.time is None
 

@@ -46,9 +46,7 @@ class Narrowed(fe.StatelessStep):
         return x.cast(pl.UInt8(), strict=False)
 
 
-class Early(fe.StatelessStep):
-    accepts = frozenset(["text"])
-
+class Early(fe.StatelessStep, accepts=frozenset(["text"])):
     def operate(self, x):
         return x < "c"
 

@@ -10,7 +10,7 @@ import pytest
 import sqlglot
 
 import polars_fe as fe
-from polars_fe.step.options import SqlDialect
+from polars_fe.protocol.options import SqlDialect
 from tests.contract.cases import CASES
 from tests.contract.harness import each_of
 from tests.export.runtimes import Records, assert_agrees, assert_pmml_agrees

@@ -22,7 +22,7 @@ def chain(cases):
     pipe, tables = fe.Pipeline().keep(cs.all()), []
     for number, case in enumerate(cases):
         names = {name: f"s{number}_{name}" for name in case.table.columns}
-        used = dict.fromkeys([*case.step.input_columns(case.columns), *case.step.fit_only_columns])
+        used = dict.fromkeys([*case.step.roles.inputs(case.columns), *case.step.roles.fit_only])
         tables.append(case.table[list(used)].rename({name: names[name] for name in used}))
         own = case.renamed(names)
         if own.has("name"):

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import chisquare
 
 from polars_fe.columns.target import Labels
-from polars_fe.numerics.folds import deal_entities, deal_folds
+from polars_fe.steps.numerics.folds import deal_entities, deal_folds
 
 
 def folds_of(frame, target="y"):

@@ -5,7 +5,7 @@ import pytest
 from sklearn import ensemble, neighbors, tree
 
 import polars_fe as fe
-from polars_fe.numerics.forest import Forest
+from polars_fe.steps.numerics.forest import Forest
 from polars_fe.storage.codec import decode, encode
 
 ROWS = np.random.default_rng(0).normal(size=(2500, 4))

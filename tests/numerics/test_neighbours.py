@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from polars_fe.numerics.neighbours import NeighbourIndex
+from polars_fe.steps.numerics.neighbours import NeighbourIndex
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),

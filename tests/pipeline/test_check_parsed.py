@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.engine.baselines import Baseline
+from polars_fe.summaries.baselines import Baseline
 from tests.engine.test_chains import watched
 
 FIGURES = ["problem", "missing_then", "missing_now", "out_of_range", "psi"]

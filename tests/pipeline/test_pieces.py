@@ -192,7 +192,8 @@ def test_decisions_stay_with_the_pipeline():
     pipe = card()
     with pytest.raises(fe.FeatureError, match=r"only a pipeline from `fe\.auto`"):
         _ = pipe.decisions
-    pipe._decisions = table = pl.DataFrame({"column": ["a"]})
+    table = pl.DataFrame({"column": ["a"]})
+    pipe._recipe = pipe._recipe._replace(decisions=table)
     others = [pipe.fit(TABLE), pipe.drop("a"), pipe[1:], fe.Pipeline() + pipe, pipe.recalibrated(TABLE)]
     assert all(each.decisions is table for each in others)
 

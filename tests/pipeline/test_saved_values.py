@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polars_fe as fe
-from polars_fe.engine.baselines import round_range
+from polars_fe.summaries.baselines import round_range
 
 RNG = np.random.default_rng(0)
 PEOPLE = pl.DataFrame({"phone": 7_700_900_123 + np.arange(3000), "pay": RNG.lognormal(10, 1, 3000), "one": 61_234_567})

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_fe as fe
-from polars_fe.reports import profile
+from polars_fe.evaluation import profile
 from polars_fe.runtime import frames
 from tests.contract.harness import TABLE
 

@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 
 import polars_fe as fe
+from polars_fe.protocol.call import Call
 from polars_fe.runtime import config
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.config import memory_mb, shows_progress
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.call import Call
 
 
 @pytest.fixture(autouse=True)

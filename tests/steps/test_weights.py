@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import polars_fe as fe
-from polars_fe.step.protocol import Context
+from polars_fe.protocol.step import Context
 from polars_fe.steps.text.hashing import EncodeHash
 from polars_fe.summaries.base import merged, parts_of, summarize
 from tests.contract.cases import CASES

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from polars_fe.kernels import tiers
-from polars_fe.numerics.statistics import OF_GROUPS, SHARED
+from polars_fe.steps.numerics.statistics import OF_GROUPS, SHARED
 from polars_fe.summaries.aggregates import COUNT, MEAN, MIN, STD, Aggregates
 from polars_fe.summaries.base import summarize
 

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_fe.engine.around import Around
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.labels import Link
-from polars_fe.engine.rehearsal import needs_around
-from polars_fe.engine.verb import columnless_verb, pipeline_verb
+from polars_fe.engine.dry_run import needs_cut_off
+from polars_fe.engine.labels import CutOff, Link
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.export.code.expressions import expression_code
 from polars_fe.export.code.values import scalar_code
+from polars_fe.protocol.bases.final import FinalStep
+from polars_fe.protocol.call import Call
+from polars_fe.protocol.options import lost_options
+from polars_fe.protocol.roles import DeclaredColumns
+from polars_fe.protocol.step import Step
+from polars_fe.protocol.verb import columnless_verb
 from polars_fe.records import contents
-from polars_fe.step.call import Call
-from polars_fe.step.declared import DeclaredColumns
-from polars_fe.step.protocol import Step
-from polars_fe.steps.scorecard.card import Card
+from polars_fe.scorecard.card import Card
 from polars_fe.verbs import PipelineVerbs
 
 _WIDTH = 100
@@ -34,14 +35,14 @@ class _Group(NamedTuple):
     closing: str
 
 
-def to_code(declared: DeclaredColumns, calls: Sequence[Call], around: Around[Call | Link], chain: Chain | None) -> str:
+def to_code(declared: DeclaredColumns, calls: Sequence[Call], cut_off: CutOff[Call | Link], chain: Chain | None) -> str:
     """See `Pipeline.to_code`."""
     for fitted in chain.steps if chain else ():
         if isinstance(fitted.state, Card) and _was_changed(fitted.state):
             raise FeatureError("its card was changed after the fit, which code would not repeat; use `save`")
     # A slice is written with the steps that were cut off, if it needs them to know its labels.
-    is_needed = any(around) and (chain.needs_around if chain else needs_around(calls, declared, around))
-    before, after = around if is_needed else Around()
+    is_needed = any(cut_off) and (chain.needs_cut_off if chain else needs_cut_off(calls, declared, cut_off))
+    before, after = cut_off if is_needed else CutOff()
     roles = [_named(f"{role}=", value) for role, value in contents(declared).items() if value is not None]
     lines = [_laid_out(_Group("fe.Pipeline(", roles, ")"), _INDENT)]
     for call in [*before, *calls, *after]:
@@ -61,11 +62,11 @@ def _call(call: Call | Link, declared: DeclaredColumns) -> _Group:
     if getattr(verb, "step", None) is not type(step):
         problem = "is a step of your own, which code in `fe` alone cannot build"
         raise FeatureError(f"{problem}; write the other steps, as in pipe[:2].to_code(), and `add` this one by hand")
-    for option in step.lost_options:
+    for option in lost_options(step):
         raise FeatureError(f"was loaded without its `{option}`, {getattr(step, option)!r}; write this step by hand")
     options = _given_options(step, declared)
     arguments = [_named("", options.pop(each.name)) for each in fields(step) if not each.kw_only]
-    if not (isinstance(verb, columnless_verb) or (call.columns is None and isinstance(verb, pipeline_verb))):
+    if not (isinstance(verb, columnless_verb) or (call.columns is None and isinstance(step, FinalStep))):
         arguments.append(_named("", call.columns))
     for option, value in options.items():
         try:

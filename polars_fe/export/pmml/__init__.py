@@ -17,8 +17,8 @@ from polars_fe.ops.core import FLOAT, Case, Cast, Constant, Fail, Field, Op, cas
 from polars_fe.ops.models import Scorecard
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.tables import Bucketize, Lookup, Table
-from polars_fe.step.protocol import Fitted
-from polars_fe.steps.scorecard.step import Scorecard as ScorecardStep
+from polars_fe.protocol.step import Fitted
+from polars_fe.scorecard.step import Scorecard as ScorecardStep
 from polars_fe.storage.file import write_atomically
 from polars_fe.version import VERSION
 

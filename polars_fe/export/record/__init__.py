@@ -70,7 +70,7 @@ class RecordScorer:
         if compiled := self._compiled(present & chain.whole.inputs):
             with suppress(FeatureError):
                 names, (made, write) = result_names(chain, chain.lineage_for(present), keys), compiled
-                tests = [tested for each in chain.conclusions.values() if (tested := each.blank_test(keys))]
+                tests = [tested for each in chain.final_results.values() if (tested := each.blank_test(keys))]
                 return _Layout(dict.fromkeys(names), [name for name in names if name not in made], write, tests)
         return None
 
@@ -89,7 +89,7 @@ class RecordScorer:
             raise FeatureError(f"needs a dict from column names to values; got {quote([record])}")
         lineage = self._chain.lineage_for(record)
         # A step that reads other rows may draw by all the values of a single one.
-        reads_all = any(stage.fitted.step.reads_other_rows for stage in lineage.stages)
+        reads_all = any(stage.fitted.step.traits.reads_other_rows for stage in lineage.stages)
         read = lineage.inputs | {name for name, value in record.items() if reads_all and _is_plain(value)}
         # Any other value passes through as it is, whatever polars would make of it.
         values = {name: value if name in read else None for name, value in record.items()}

@@ -9,7 +9,7 @@ from polars_fe.export.graph import result_names, translate
 from polars_fe.export.sql.dialects import DIALECTS
 from polars_fe.export.sql.lowering import InSql
 from polars_fe.export.sql.query import Query
-from polars_fe.step.options import SqlDialect
+from polars_fe.protocol.options import SqlDialect
 
 
 def to_sql(chain: Chain, table: str | Sequence[str], dialect: SqlDialect, columns: Sequence[str] | None) -> str:

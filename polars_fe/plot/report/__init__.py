@@ -10,14 +10,14 @@ import jinja2
 
 from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError, optional
+from polars_fe.evaluation.grouping import By
 from polars_fe.plot.report import comparison, findings, model_sections, sample_sections
 from polars_fe.plot.report.model import Model
 from polars_fe.plot.report.sample import measure
 from polars_fe.plot.text import printable
-from polars_fe.reports.grouping import By
-from polars_fe.reports.samples import check_samples
+from polars_fe.protocol.options import checked
 from polars_fe.runtime.frames import Frame
-from polars_fe.step.options import checked
+from polars_fe.scorecard.samples import check_samples
 from polars_fe.storage.file import file_bytes, write_atomically
 from polars_fe.version import VERSION
 

@@ -9,7 +9,7 @@ from polars_fe.plot.report.blocks import Block, Bullets, Figures, Heading, Parag
 from polars_fe.plot.report.model import Model, Scoring
 from polars_fe.plot.report.sample import Performance, Sample
 from polars_fe.plot.text import counted
-from polars_fe.steps.scorecard.card import Characteristic
+from polars_fe.scorecard.card import Characteristic
 
 PSI_TO_WATCH, PSI_SHIFTED = 0.1, 0.25
 _GREATEST_P_VALUE = 0.05

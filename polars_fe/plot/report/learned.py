@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from polars_fe.engine.chain import Chain
+from polars_fe.monitoring.disclosure import USUAL_MIN_COUNT, is_common, min_count_of
+from polars_fe.protocol.bases.statistic import Statistics
+from polars_fe.protocol.step import Fitted
 from polars_fe.records import contents, is_ours
-from polars_fe.reports.disclosure import USUAL_MIN_COUNT, is_common, min_count_of
-from polars_fe.step.bases.statistic import Statistics
-from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.groups import GroupSummaries
 from polars_fe.steps.derive.splines import DeriveSplines
 from polars_fe.steps.impute.statistics import ImputeMode
@@ -42,7 +42,7 @@ def shown_call(fitted: Fitted[Any]) -> str:
         if option in (*_LISTS_OF_LEVELS, *_MAY_HOLD_LEVELS) and isinstance(value, list | tuple | Mapping):
             shown = _LeftOut() if option in _LISTS_OF_LEVELS else _without_levels(value, fitted.columns)
             object.__setattr__(step, option, shown)
-    return step.describe()
+    return repr(step)
 
 
 def _without_levels(value: Any, columns: Collection[str]) -> Any:
@@ -55,7 +55,7 @@ def _without_levels(value: Any, columns: Collection[str]) -> Any:
 def shown_table(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.DataFrame:
     """Of the step's `table`. Nothing is known of what a user's own table holds."""
     if isinstance(fitted.state, Statistics | GroupSummaries):
-        is_whole = table["depth"] == 0 if fitted.step.key_columns else True
+        is_whole = table["depth"] == 0 if fitted.step.roles.keys else True
         is_enough = table["count"] >= max(min_count_of(chain), USUAL_MIN_COUNT)
         table = table.filter(is_common(fitted, table, chain) | (is_enough & is_whole))
     elif not is_ours(type(fitted.step)):
@@ -66,5 +66,5 @@ def shown_table(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.Da
         is_shown = is_common(fitted, table, chain)
         table = table.filter(is_shown & ~table["pooled"] if "pooled" in table else is_shown)
     own = [name for kind, names in _ONE_ROWS_OWN_BY_STEP.items() if isinstance(fitted.step, kind) for name in names]
-    hidden = {*_ONE_ROWS_OWN, *own}.difference(fitted.step.key_columns)
+    hidden = {*_ONE_ROWS_OWN, *own}.difference(fitted.step.roles.keys)
     return table[[name for name in table.columns if name not in hidden]]

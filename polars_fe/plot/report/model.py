@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from polars_fe.engine.cards import check_binners
 from polars_fe.engine.chain import Chain
+from polars_fe.monitoring.disclosure import min_count_of, renaming, without_rare_labels
+from polars_fe.monitoring.monitor import names_of_bins
 from polars_fe.plot.steps import information_value
-from polars_fe.reports.disclosure import min_count_of, renaming, without_rare_labels
-from polars_fe.reports.monitoring import names_of_bins
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.step import Fitted
+from polars_fe.scorecard.card import Card
+from polars_fe.scorecard.changes import check_binners
+from polars_fe.scorecard.sources import woe_sources
+from polars_fe.scorecard.step import Scorecard
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
-from polars_fe.steps.scorecard.card import Card
-from polars_fe.steps.scorecard.sources import woe_sources
-from polars_fe.steps.scorecard.step import Scorecard
 
 
 class Binned(NamedTuple):

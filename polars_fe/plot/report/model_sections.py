@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_fe.monitoring.disclosure import bin_lines, card_lines
 from polars_fe.plot import look
 from polars_fe.plot import steps as charts
 from polars_fe.plot.report.blocks import (
@@ -23,11 +24,10 @@ from polars_fe.plot.report.blocks import (
 from polars_fe.plot.report.learned import shown_call, shown_table
 from polars_fe.plot.report.model import Binned, Model
 from polars_fe.plot.text import counted
-from polars_fe.reports.disclosure import bin_lines, card_lines
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.step import Fitted
+from polars_fe.scorecard.card import Card
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.reduce.linear import Projection
-from polars_fe.steps.scorecard.card import Card
 from polars_fe.steps.select.base import Selection
 
 MAX_CHARTS = 40

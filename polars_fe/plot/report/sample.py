@@ -8,18 +8,19 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import col, scratch_name
 from polars_fe.engine.scoring import transform
-from polars_fe.engine.watching import fitted_weight
+from polars_fe.evaluation.bands import calibration, gains
+from polars_fe.evaluation.calibration import Calibration
+from polars_fe.evaluation.grouping import By
+from polars_fe.evaluation.ranking import evaluate
+from polars_fe.evaluation.scored import Higher
+from polars_fe.monitoring.bin_counts import fitted_weight
+from polars_fe.monitoring.disclosure import spaced, wide_cutoffs
+from polars_fe.monitoring.monitor import validate
 from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.model import Model, Scoring
-from polars_fe.reports.bands import calibration, gains
-from polars_fe.reports.calibration import Calibration
-from polars_fe.reports.disclosure import spaced, wide_cutoffs
-from polars_fe.reports.evaluation import evaluate
-from polars_fe.reports.grouping import By
-from polars_fe.reports.monitoring import validate
-from polars_fe.reports.samples import through_card
-from polars_fe.reports.scored import Higher
+from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import Frame, collect
+from polars_fe.scorecard.samples import through_card
 
 MAX_GROUPS = 60
 
@@ -147,7 +148,7 @@ def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Fram
         edges = spaced(table["lower" if way == "safer" else "upper"], scored[score], way, model.min_count)
         return table if len(edges) == table.height else report(scored, score, edges=edges[:-1], **given)
 
-    labels = options.changed(weight=weight).read_labels(scored)
+    labels = changed(options, weight=weight).read_labels(scored)
     return Performance(
         ranked(None).hstack(scored.select(predicted)),
         by_group,

@@ -5,12 +5,12 @@ from itertools import pairwise
 import numpy as np
 
 from polars_fe.columns.target import Labels
-from polars_fe.step.bases import Values
 from polars_fe.steps.binning.evidence import risk_order
 from polars_fe.steps.binning.labels import MISSING, bracketed, group_label, number_text
 from polars_fe.steps.binning.optimal import BinOptimal
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 from polars_fe.steps.binning.stability import Psi
+from polars_fe.summaries.values import Values
 
 Axis = Intervals | LevelGroups
 

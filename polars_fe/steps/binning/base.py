@@ -17,9 +17,10 @@ from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Field, Op
 from polars_fe.ops.tables import Closed
-from polars_fe.step.bases import KernelStep, Values
-from polars_fe.step.options import CountFromZero, Names, Share, checked
-from polars_fe.step.protocol import Context
+from polars_fe.protocol.bases.kernel import KernelStep
+from polars_fe.protocol.options import CountFromZero, Names, Share, checked
+from polars_fe.protocol.step import Context, changed, stated_traits
+from polars_fe.protocol.traits import Traits
 from polars_fe.steps.binning.agreed import split_settings
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
 from polars_fe.steps.binning.by_hand import (
@@ -42,11 +43,21 @@ from polars_fe.steps.binning.partitions import Intervals, LevelGroups, as_levels
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.times import roundest
 from polars_fe.summaries.base import Found
+from polars_fe.summaries.values import Values
 
 MergeTarget = CountFromZero | Literal["best", "worst"]
 
 
-class BinningStep(KernelStep[Bins]):
+PER_COLUMN = ("special", "cuts", "merge")
+"""The options that every binner takes by column."""
+
+
+class BinningStep(
+    KernelStep[Bins],
+    matches_values=True,
+    per_column=PER_COLUMN,
+    learns_from_target=lambda step: step.supervised or step.usable_targets() == {"binary"},
+):
     """Any verb that learns `Bins`.
 
     Options:
@@ -77,10 +88,8 @@ class BinningStep(KernelStep[Bins]):
     rare: Share = 0.01
     min_count: CountFromZero = 20
 
-    matches_values: ClassVar[bool] = True
     supervised: ClassVar[bool] = False
     """Whether the target decides its cuts."""
-    per_column: ClassVar[tuple[str, ...]] = ("special", "cuts", "merge")
 
     # What a verb supplies.
 
@@ -120,13 +129,9 @@ class BinningStep(KernelStep[Bins]):
     def usable_targets(self) -> frozenset[TargetKind]:
         """The kinds of target that these options can work with."""
         by_iv = any({"best", "worst"} & set(joined.values()) for joined in (self.merge or {}).values())
-        return frozenset({"binary"}) if by_iv else self.targets
+        return frozenset({"binary"}) if by_iv else stated_traits(type(self)).get("targets", Traits.targets)
 
     # What follows from that.
-
-    @property
-    def learns_from_target(self) -> bool:
-        return self.supervised or self.usable_targets() == {"binary"}
 
     @property
     def learns_from_counts(self) -> bool:  # type: ignore[override]
@@ -161,7 +166,7 @@ class BinningStep(KernelStep[Bins]):
     def as_levels(self, dtype: pl.DataType) -> bool:
         return kind_of(dtype) in ("text", "boolean")
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.target is None and (self.event is not None or self.usable_targets() == {"binary"}):
             raise FeatureError("WOE, `event` and a 'best' or 'worst' merge need a binary target; name it with `target`")
 
@@ -170,7 +175,7 @@ class BinningStep(KernelStep[Bins]):
             with error_context(column=name):
                 for option, value in self._settings(name).items():
                     if option not in ("categorical", "verified"):
-                        checked(Binner, option, {name: value} if option in self.per_column else value)
+                        checked(Binner, option, {name: value} if option in self.traits.per_column else value)
                 dtype = self.meant_dtype(name, schema[name])
                 special = self._special(name, dtype)
                 self.fixed_cuts(name, dtype)
@@ -193,6 +198,9 @@ class BinningStep(KernelStep[Bins]):
 
     def read_labels(self, frame: pl.DataFrame) -> Labels:
         return read_labels(frame, target=self.target, event=self.event, weight=self.weight, kinds=self.usable_targets())
+
+    def writes_codes(self, column: str, dtype: pl.DataType) -> bool:
+        return self.reads_levels(column, dtype)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> BinsByColumn:
         return BinsByColumn(bins={name: found[name] for name in columns})
@@ -373,12 +381,14 @@ class TakingCodes(BinningStep):
                 raise FeatureError("is in `categorical`, but is none of this step's columns of codes", column=name)
         super().check_schema(schema, columns)
 
-    def only_for(self, columns: Collection[str]) -> Self:
+    def narrowed(self, *, columns: Collection[str] | None = None, outputs: Collection[str] | None = None) -> Self:
+        if columns is None:
+            return self
         kept = tuple(name for name in as_list(self.categorical) if name in columns)
-        return super().only_for(columns).changed(categorical=kept)
+        return changed(super().narrowed(columns=columns), categorical=kept)
 
 
-class Binner(BinningStep):
+class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})):
     """A verb that cuts numbers. It supplies `find_cuts`.
 
     Options:
@@ -390,8 +400,6 @@ class Binner(BinningStep):
 
     closed: Closed = "left"
     output: Literal["index", "label", "woe"] = "index"
-
-    targets: ClassVar[frozenset[TargetKind]] = frozenset({"binary", "classes", "continuous"})
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         """Ascending cuts, from a tally of at least two values, all finite."""
@@ -422,9 +430,9 @@ class Binner(BinningStep):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return {"index": pl.Int32(), "label": pl.Categorical(), "woe": pl.Float64()}[self.output]
 
-    def native(self, x: Column, schema: Schema) -> pl.Expr | None:
+    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
         """The index among cuts that are given by hand needs no rows."""
-        if self.output != "index" or self.label_columns or self.reads_levels(x.name, x.dtype) or x.dtype == pl.Null:
+        if self.output != "index" or self.roles.labels or self.reads_levels(x.name, x.dtype) or x.dtype == pl.Null:
             return None
         if self.fixed_cuts(x.name, x.dtype) is None:
             return None

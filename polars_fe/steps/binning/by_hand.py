@@ -16,10 +16,10 @@ import polars as pl
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import by_spelling, plain_word
 from polars_fe.errors import FeatureError, quote
-from polars_fe.step.bases import Values
 from polars_fe.steps.binning.partitions import as_levels, places
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.times import as_numbers, is_time_for
+from polars_fe.summaries.values import Values
 
 Code = bool | int | float | str | Decimal | date | timedelta
 Codes = Sequence[Code] | Mapping[str, Sequence[Code]]

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.step.bases import Values
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups, rounded, special_numbers
 from polars_fe.steps.binning.tally import Tally
+from polars_fe.summaries.values import Values
 
 
 class Fold(NamedTuple):

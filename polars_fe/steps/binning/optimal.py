@@ -30,7 +30,7 @@ class PartitionBinner(SupervisedBinner):
         return Search(tally, limits, self.objective(tally)).best(trends)
 
 
-class BinOptimal(PartitionBinner):
+class BinOptimal(PartitionBinner, targets=frozenset({"binary", "continuous"})):
     """Find the bins of greatest IV or, for a continuous target, of least squared error.
 
     Where no cut meets the limits there is one bin. The IV is the one that the table reports. Up to 256 distinct values
@@ -51,8 +51,6 @@ class BinOptimal(PartitionBinner):
     """
 
     monotonic: Shape | Mapping[str, Shape | None] | None = "auto"  # type: ignore[assignment]
-
-    targets = frozenset({"binary", "continuous"})
 
     def objective(self, tally: Tally) -> int:
         from polars_fe.kernels.partition import INFORMATION_VALUE, SQUARED_ERROR

@@ -17,12 +17,11 @@ from polars_fe.columns.target import Event, Labels
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op, named, whole
+from polars_fe.protocol.options import NonNegative, Share, Within
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.bases import Values
-from polars_fe.step.layout import Output
-from polars_fe.step.options import NonNegative, Share, Within
-from polars_fe.step.protocol import Context, Fitted, Step
 from polars_fe.steps.binning.axes import Axis, axis_of, span_label
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.binning.folds import Fold, coded_by_fold, slots_of
@@ -30,6 +29,7 @@ from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct
 from polars_fe.steps.binning.partitions import LevelGroups
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.unsupervised import BinCustom
+from polars_fe.summaries.values import Values
 
 Rectangle = tuple[int, int, int, int]
 """The first cell of the first column and the one after its last; then likewise of the second."""
@@ -68,7 +68,7 @@ class PairBins(BinsByColumn):
         return [span_label(axis, *rectangle[2 * at : 2 * at + 2]) for at, axis in enumerate(self.axes.values())]
 
 
-class BinPair(Step[PairBins]):
+class BinPair(Step[PairBins], accepts=NUMBERS_AND_FLAGS | TEXT, matches_values=True):
     """Bin two columns together, as rectangles, and add their WOE as a new column.
 
     It finds an interaction that neither column shows alone, and feeds a scorecard as any binner does. The two columns
@@ -102,9 +102,6 @@ class BinPair(Step[PairBins]):
     output: Literal["woe", "index", "label"] = "woe"
     name: str | None = None
 
-    accepts = NUMBERS_AND_FLAGS | TEXT
-    matches_values = True
-
     @property
     def writes_woe(self) -> bool:
         return self.output == "woe"
@@ -114,10 +111,11 @@ class BinPair(Step[PairBins]):
             raise FeatureError(f"needs two columns; got {quote(columns)}")
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: PairBins | None) -> list[Output]:
-        return [Output(self.name or "_x_".join(columns), self._binner.output_dtype(pl.Int64()))]
+        dtype = self._binner.output_dtype(pl.Int64())
+        return [Output(self.name or "_x_".join(columns), dtype, is_code=self.output == "index")]
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> PairBins:
-        rows = read(frame, [*columns, *self.label_columns])
+        rows = read(frame, [*columns, *self.roles.labels])
         labels, values = self.read_labels(rows), [self.values_of(rows[name]) for name in columns]
 
         def divide(x: Values) -> Axis:
@@ -140,7 +138,7 @@ class BinPair(Step[PairBins]):
         ((name, bins),) = fitted.state.items()
         return {name: self._binner.operate(named(name, fitted.state.binned(name, inputs)), bins)}
 
-    def table(self, fitted: Fitted[PairBins]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[PairBins]) -> pl.DataFrame:
         ((name, bins),), state = fitted.state.items(), fitted.state
         sides = [*map(state.sides, state.rectangles), [MISSING, MISSING]]
         table = bins.table().drop("lower", "upper").hstack(pl.DataFrame(sides, ["first", "second"], orient="row"))

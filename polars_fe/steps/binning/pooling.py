@@ -1,7 +1,7 @@
 """Pooling rare levels, so that no bin can be learned from a handful of rows."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +9,18 @@ import polars as pl
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.levels import plain_word
+from polars_fe.columns.names import Schema
 from polars_fe.columns.sampling import inflation
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
-from polars_fe.step.bases import Values
+from polars_fe.protocol.step import Context
 from polars_fe.steps.binning.base import BinningStep
-from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.binning.evidence import chance
 from polars_fe.steps.binning.tally import Tally
+from polars_fe.summaries.base import Found
+from polars_fe.summaries.values import Values
 
 _FEW_LEVELS = 10
 _NOISE_LEVEL = 0.05
@@ -34,7 +37,7 @@ class Pooled(NamedTuple):
     totals: Floats
 
 
-class Pooling(BinningStep):
+class Pooling(BinningStep, accepts=NUMBERS_AND_FLAGS | TEXT):
     """A verb that learns from the levels of a column.
 
     Options:
@@ -49,7 +52,6 @@ class Pooling(BinningStep):
 
     noise_test: bool = True
 
-    accepts = NUMBERS_AND_FLAGS | TEXT
     supervised = True
 
     def count(self, x: Values, labels: Labels) -> Tally:
@@ -74,14 +76,16 @@ class Pooling(BinningStep):
             return Pooled(kept, tally.totals)
         return Pooled([*kept, ...], np.vstack([tally.totals[common], tally.totals[~common].sum(axis=0)]))
 
-    def warnings(self, state: Mapping[str, Bins]) -> Iterator[str]:
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> BinsByColumn:
+        state = super().finish(found, schema, columns, context)
         for name, bins in state.items():
             if bins.partition.cuts == [[...]] and bins.counts[0] and self.option_for("cuts", name) is None:
-                yield (
+                context.warn(
                     f"column {name!r}: every level is under rare={self.rare} of the rows or under "
                     f"min_count={self.min_count}, so all share one bin. Drop an id, bin a quantity, "
                     "and use encode_target for many levels"
                 )
+        return state
 
 
 def _refuse_amounts(levels: pl.Series, tally: Tally) -> None:

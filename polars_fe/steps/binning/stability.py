@@ -10,21 +10,20 @@ import polars.selectors as cs
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
+from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import collect
-from polars_fe.step.bases import Values
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import woe_and_iv
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.unsupervised import BinQuantile
+from polars_fe.summaries.values import Values
 
 _NEW_LEVELS_EXPECTED = 0.002
 
 
-class Psi(BinQuantile):
+class Psi(BinQuantile, accepts=NUMBERS_AND_FLAGS | TEXT):
     """The bins of a reference: deciles of numbers, a bin for each common level, and one for those under `rare`."""
-
-    accepts = NUMBERS_AND_FLAGS | TEXT
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         """Well between values: a cut on a value would turn the slightest change of that value into a shift."""
@@ -44,7 +43,7 @@ class Psi(BinQuantile):
     def learn(self, x: Values, labels: Labels) -> Bins:
         low, high = np.fmin.reduce(x.array, initial=np.inf), np.fmax.reduce(x.array, initial=-np.inf)
         # A constant gets a bin of its own, or a move away from it would not show.
-        step = self.changed(special=[float(low)]) if x.levels is None and low == high else self
+        step = changed(self, special=[float(low)]) if x.levels is None and low == high else self
         return BinQuantile.learn(step, x, labels)
 
 

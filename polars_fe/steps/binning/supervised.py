@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import field
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.target import TargetKind
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.step.options import Count, NonNegative, PValue, Share, Within
-from polars_fe.steps.binning.base import Binner, TakingCodes
+from polars_fe.protocol.options import Count, NonNegative, PValue, Share, Within
+from polars_fe.steps.binning.base import PER_COLUMN, Binner, TakingCodes
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import merit, risk_order, sum_between
@@ -29,7 +30,17 @@ _USUAL_BIN_SIZE = 0.05
 _MOST_SMALL_BINS = 10
 
 
-class SupervisedBinner(Pooling, TakingCodes, Binner):
+LIMITS_PER_COLUMN = (*PER_COLUMN, "monotonic", "max_bins", "min_bin_size", "min_events", "max_pvalue", "round_cuts")
+
+
+class SupervisedBinner(
+    Pooling,
+    TakingCodes,
+    Binner,
+    targets=frozenset({"binary", "classes"}),
+    accepts=NUMBERS_AND_FLAGS | TEXT | TIMES,
+    per_column=LIMITS_PER_COLUMN,
+):
     """A verb supplies `split`, which serves numbers and levels alike.
 
     Options:
@@ -52,10 +63,6 @@ class SupervisedBinner(Pooling, TakingCodes, Binner):
     max_pvalue: PValue | Mapping[str, PValue | None] | None = None
     round_cuts: Digits | Mapping[str, Digits | None] | None = None
     monotonic: Monotonic | Mapping[str, Monotonic | None] | None = None
-
-    targets: ClassVar[frozenset[TargetKind]] = frozenset({"binary", "classes"})
-    accepts = Pooling.accepts | TIMES
-    per_column = (*Binner.per_column, "monotonic", "max_bins", "min_bin_size", "min_events", "max_pvalue", "round_cuts")
 
     def split(self, tally: Tally, limits: Limits) -> Integers:
         """The rows at which a new bin starts, ascending, in a tally of at least two."""
@@ -163,8 +170,8 @@ class BinChimerge(SupervisedBinner):
     threshold: NonNegative | None = None
     min_bins: Count = 1
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         if self.threshold is not None and self.confidence not in (None, BinChimerge.confidence):
             raise FeatureError("`threshold` and `confidence` set the same limit; give only one of them")
         if any(most is not None and self.min_bins > most for most in _values(self.max_bins)):
@@ -181,7 +188,7 @@ class BinChimerge(SupervisedBinner):
         return chimerge(tally.totals, threshold, self.min_bins, limits.max_bins, limits.min_size, limits.direction)
 
 
-class BinKs(SupervisedBinner):
+class BinKs(SupervisedBinner, targets=frozenset({"binary"})):
     """Cut where events and non-events are furthest apart (best-KS).
 
     The first cut is where KS is largest. Then the bin with the most rows that can be cut is cut at its own largest KS,
@@ -193,8 +200,6 @@ class BinKs(SupervisedBinner):
     >>> df.fe.bin_ks("x", target="bad", max_bins=2, output="label")["x"].unique(maintain_order=True).to_list()
     ['up to 2', '3+']
     """
-
-    targets = frozenset({"binary"})
 
     def split(self, tally: Tally, limits: Limits) -> Integers:
         from polars_fe.kernels.ks import best_ks

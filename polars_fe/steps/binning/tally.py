@@ -7,9 +7,9 @@ import polars as pl
 
 from polars_fe.columns.target import Labels, TargetKind
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.step.bases import Values
 from polars_fe.steps.binning.counts import CountTable, count_table
 from polars_fe.steps.binning.evidence import sizes, sum_between
+from polars_fe.summaries.values import Values
 
 _FLOAT = pl.Float64()
 

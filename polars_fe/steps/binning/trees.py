@@ -4,13 +4,13 @@ import math
 from typing import Literal
 
 from polars_fe.kernels.arrays import Integers
-from polars_fe.step.options import Count
+from polars_fe.protocol.options import Count
 from polars_fe.steps.binning.limits import Limits
 from polars_fe.steps.binning.supervised import SupervisedBinner
 from polars_fe.steps.binning.tally import Tally
 
 
-class BinTree(SupervisedBinner):
+class BinTree(SupervisedBinner, targets=frozenset({"binary", "classes", "continuous"})):
     """Cut as a decision tree does, always making the cut that gains most, until there are `max_bins`.
 
     Only cuts that keep `min_bin_size` and `monotonic` are searched. Levels are ordered as in `bin_chimerge`, and the
@@ -29,8 +29,6 @@ class BinTree(SupervisedBinner):
 
     criterion: Literal["entropy", "gini", "gain_ratio"] = "entropy"
     max_depth: Count | None = None
-
-    targets = frozenset({"binary", "classes", "continuous"})
 
     def split(self, tally: Tally, limits: Limits) -> Integers:
         from polars_fe.kernels.tree import grow_tree

@@ -12,8 +12,8 @@ from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.tables import Closed
-from polars_fe.step.options import Finite, Within, check_ascending
-from polars_fe.steps.binning.base import Binner, TakingCodes
+from polars_fe.protocol.options import Finite, Within, check_ascending
+from polars_fe.steps.binning.base import PER_COLUMN, Binner, TakingCodes
 from polars_fe.steps.binning.by_hand import check_once
 from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.tally import Tally
@@ -25,7 +25,7 @@ Range = tuple[Finite, Finite]
 _MOST_AUTO_BINS = 10
 
 
-class BinCustom(TakingCodes, Binner):
+class BinCustom(TakingCodes, Binner, accepts=NUMBERS_AND_FLAGS | TEXT | TIMES, per_column=(*PER_COLUMN, "labels")):
     """Bin numbers at your own cuts, or levels in your own groups.
 
     Options:
@@ -41,9 +41,6 @@ class BinCustom(TakingCodes, Binner):
 
     cuts: Sequence[Any] | Mapping[str, Sequence[Any]] = field()  # type: ignore[assignment]
     labels: Sequence[str] | Mapping[str, Sequence[str]] | None = None
-
-    accepts = NUMBERS_AND_FLAGS | TEXT | TIMES
-    per_column = (*Binner.per_column, "labels")
 
     def fixed_labels(self, column: str) -> Sequence[str] | None:
         labels: Sequence[str] | None = self.option_for("labels", column)
@@ -62,7 +59,7 @@ class BinCustom(TakingCodes, Binner):
             check_once("labels", labels or [])
 
 
-class BinWidth(Binner):
+class BinWidth(Binner, per_column=(*PER_COLUMN, "between")):
     """Cut the range of the finite values into bins of equal width.
 
     Options:
@@ -80,10 +77,8 @@ class BinWidth(Binner):
     bins: BinCount = 10
     between: Range | Mapping[str, Range] | None = None
 
-    per_column = (*Binner.per_column, "between")
-
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         for pair in self.between.values() if isinstance(self.between, Mapping) else [self.between]:
             if pair is not None:
                 check_ascending("between", pair)

@@ -8,8 +8,8 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.summaries.base import EachColumn
+from polars_fe.summaries.survey import ID_THRESHOLD
 
-ID_THRESHOLD = 0.99
 _FEWEST_IDS = 20
 
 

@@ -5,17 +5,17 @@ from typing import Any
 
 from polars_fe.columns.names import Schema
 from polars_fe.columns.weights import weighted_part
+from polars_fe.protocol.bases.removing import DroppedColumns, Dropping, Removing
+from polars_fe.protocol.options import Share
+from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import GLANCE, Frame, read
-from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
-from polars_fe.step.kinds import Discarding
-from polars_fe.step.options import Share
-from polars_fe.step.protocol import Context, Keeping
-from polars_fe.steps.clean.census import ID_THRESHOLD, Census, census, may_be_id
+from polars_fe.steps.clean.census import Census, census, may_be_id
 from polars_fe.summaries.base import Found, Summary, summarize
+from polars_fe.summaries.survey import ID_THRESHOLD
 from polars_fe.summaries.weights import weights_of, without_weightless
 
 
-class Keep(Removing[list[str]], Keeping[list[str]]):
+class Keep(Removing[list[str]], selects=True, drops_for_good=True, drops_others=True):
     """Keep only these columns, in the frame's order, and a pipeline's target, weight, ids and time where present.
 
     `transform` drops every other column, also one that the fit never saw, so nothing new can reach a model.
@@ -33,17 +33,13 @@ class Keep(Removing[list[str]], Keeping[list[str]]):
         return sorted(context.carried)
 
     def needed(self, columns: Sequence[str], state: list[str]) -> list[str]:
-        return list(self.passed(columns, state))
+        return [name for name in columns if name not in state]
 
-    def passed(self, columns: Sequence[str], state: list[str] | None) -> Sequence[str]:
-        carried = set(state or ())
-        return [name for name in columns if name not in carried]
-
-    def kept(self, columns: Sequence[str], state: list[str]) -> Collection[str]:
-        return [*columns, *state]
+    def dropped(self, present: Collection[str], columns: Sequence[str], state: list[str] | None) -> Collection[str]:
+        return set(present).difference(columns, state or ())
 
 
-class Drop(Dropping, Discarding[DroppedColumns]):
+class Drop(Dropping, takes_label_sources=True):
     """Drop these columns.
 
     In `transform` they may be absent.
@@ -70,11 +66,11 @@ class DropConstant(Dropping):
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
         # The first rows clear most columns, which then need not be read.
-        first = read(frame.head(GLANCE), [*columns, *self.label_columns])
+        first = read(frame.head(GLANCE), [*columns, *self.roles.labels])
         first, _ = weighted_part(first, weights_of(first, self.weight))
         suspects = [name for name in columns if first.is_empty() or Census.of(first[name]).is_constant]
         # With no suspect, one column is still read to check any weights.
-        suspects = suspects or list(columns[: len(self.label_columns)])
+        suspects = suspects or list(columns[: len(self.roles.labels)])
         counted = summarize(frame, without_weightless(census(suspects), self.weight))
         return DroppedColumns(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
 

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import ClassVar
 
 import polars as pl
 
-from polars_fe.columns.dtypes import SCALARS, Kind
+from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
 from polars_fe.ops.core import Field, Op
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Context, Fitted, Step
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.summaries.base import Found
 
 _WORDS = {"<=": "_le_", ">=": "_ge_", "<": "_lt_", ">": "_gt_", "+": "_plus_", "%": "_pct_"}
@@ -18,7 +17,7 @@ _WORDS = {"<=": "_le_", ">=": "_ge_", "<": "_lt_", ">": "_gt_", "+": "_plus_", "
 Renaming = dict[str, str]
 
 
-class CleanNames(Step[Renaming]):
+class CleanNames(Step[Renaming], accepts=SCALARS, reads_values=False):
     """Rename columns so that LightGBM and XGBoost accept them: `income_[52000, 82000)` becomes `income_52000_82000`.
 
     Letters, digits and underscores stay, in any script. Comparisons, plus, minus and percent signs become words, and
@@ -27,8 +26,6 @@ class CleanNames(Step[Renaming]):
     >>> pl.DataFrame({"age <= 30": [1], "income [k]": [2]}).fe.clean_names(cs.all()).columns
     ['age_le_30', 'income_k']
     """
-
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Renaming:
         return plain_names(columns, schema)
@@ -45,7 +42,7 @@ class CleanNames(Step[Renaming]):
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Renaming]) -> Mapping[str, Op]:
         return {name: inputs[old] for old, name in fitted.state.items()}
 
-    def table(self, fitted: Fitted[Renaming]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Renaming]) -> pl.DataFrame:
         return pl.DataFrame(
             [(old, fitted.state.get(old, old)) for old in fitted.columns],
             {"column": pl.String, "name": pl.String},

@@ -6,30 +6,26 @@ from decimal import Decimal
 from functools import reduce
 from operator import or_
 from types import EllipsisType
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import SCALARS, TEXT, Kind, kind_of, widened_for
+from polars_fe.columns.dtypes import SCALARS, TEXT, kind_of, widened_for
 from polars_fe.columns.names import Schema, check_kinds
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.ops.core import FLAG, Constant, Field, Op, case, fail, opaque
-from polars_fe.step.bases import StatelessStep
-from polars_fe.step.options import Within
+from polars_fe.protocol.bases.column import StatelessStep
+from polars_fe.protocol.options import Within
 from polars_fe.steps.clean.matching import beyond, kinds_by_type, listed_values, matched
 
 Limit = int | float | Decimal | date | time | timedelta | None
 Values = Scalar | Sequence[Scalar | None] | None
 
 
-class Matching(StatelessStep):
+class Matching(StatelessStep, accepts=SCALARS, moves_values=True, matches_values=True):
     """A verb whose options hold values of the column's kind."""
-
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
-    moves_values: ClassVar[bool] = True
-    matches_values: ClassVar[bool] = True
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
@@ -59,7 +55,7 @@ class SetMissing(Matching):
     between: tuple[Limit, Limit] | None = None
     pattern: str | None = None
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         if all(rule is None for rule in (self.values, self.allowed, self.between, self.pattern)):
             raise FeatureError("needs a rule; give `values`, `allowed`, `between` or `pattern`")
         limits: list[Any] = [limit for limit in self.between or () if limit is not None]
@@ -123,7 +119,7 @@ class MapValues(Matching):
     mapping: Mapping[Scalar | None, Scalar | None]
     default: Scalar | EllipsisType | None = ...
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         new = [value for value in self._new_values() if value is not None]
         if len(set(kinds_by_type(new).values())) > 1:
             examples = quote({type(value): value for value in new}.values())
@@ -179,7 +175,7 @@ class RoundValues(StatelessStep):
     digits: Annotated[int, Within(-22, 22)] | None = None
     significant: Annotated[int, Within(1, 17)] | None = None
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.digits is not None and self.significant is not None:
             raise FeatureError(f"takes `digits` or `significant`, not both; got {self.digits} and {self.significant}")
 

@@ -6,13 +6,13 @@ import polars as pl
 
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
-from polars_fe.step.protocol import Fitted, Step
+from polars_fe.protocol.step import Fitted, Step
 
 
 class Adding(Step[None]):
     """A verb that learns nothing and adds columns."""
 
-    def table(self, fitted: Fitted[None]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[None]) -> pl.DataFrame:
         return pl.DataFrame({"column": [output.name for output in fitted.outputs]}, schema={"column": pl.String})
 
 

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Literal
+from typing import Literal
 
 import polars as pl
 
 from polars_fe.columns.division import divisor
-from polars_fe.columns.dtypes import DATES, Kind, float_dtype
+from polars_fe.columns.dtypes import DATES, float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Positive, check_listed
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.options import Positive, check_listed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
 from polars_fe.steps.derive.base import Construction
 
 Part = Literal["year", "quarter", "month", "week", "day", "ordinal_day", "weekday", "hour", "minute", "second"]
@@ -22,7 +22,7 @@ _CLOCK = ("hour", "minute", "second")
 _USUAL: tuple[Part, ...] = ("year", "month", "weekday", "hour")
 
 
-class DeriveDateParts(Construction):
+class DeriveDateParts(Construction, accepts=DATES | {"time"}):
     """Add the parts of dates and times, such as the month, as Int32 columns `{column}_{part}`.
 
     Weekdays run from 1, Monday, to 7, and `week` is the ISO week.
@@ -42,9 +42,7 @@ class DeriveDateParts(Construction):
     parts: Sequence[Part] | None = None
     time_zone: str | None = None
 
-    accepts: ClassVar[frozenset[Kind]] = DATES | {"time"}
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.parts is not None:
             check_listed("parts", self.parts)
         if self.time_zone is not None:

@@ -11,9 +11,9 @@ from polars_fe.columns.dtypes import DATES, kind_of
 from polars_fe.columns.names import Schema, check_kinds
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Fitted
-from polars_fe.step.roles import Role
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.roles import Role
+from polars_fe.protocol.step import Fitted
 from polars_fe.steps.derive.base import Construction
 
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
@@ -21,7 +21,7 @@ _MONTHS = {"months": 1, "years": 12}
 _WITHIN_A_DAY = ("seconds", "minutes", "hours")
 
 
-class DeriveElapsed(Construction):
+class DeriveElapsed(Construction, accepts=DATES | {"time"}):
     """Add `{column}_{unit}_to_{until}`: the time from each column to the column `until`, negative if that is earlier.
 
     Months and years are counted whole, on the calendar, as for an age: someone born on 29 February is a year older on 1
@@ -44,10 +44,8 @@ class DeriveElapsed(Construction):
     until: Annotated[str, Role.INPUT]
     unit: Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"] = "days"
 
-    accepts = DATES | {"time"}
-
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        check_kinds([self.until], schema, self.accepts)
+        check_kinds([self.until], schema, self.traits.accepts)
         for name in self._starts(columns):
             kinds = {kind_of(schema[name]), kind_of(schema[self.until])}
             if "time" in kinds and not kinds <= {"time", "null"}:

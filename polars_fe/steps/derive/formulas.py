@@ -3,14 +3,14 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import field
-from functools import lru_cache, partial
-from typing import ClassVar, Self
+from dataclasses import field, replace
+from functools import cached_property, lru_cache, partial
+from typing import Self
 
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import ANYTHING, Kind, float_dtype, kind_of
+from polars_fe.columns.dtypes import ANYTHING, float_dtype, kind_of
 from polars_fe.columns.levels import exactly
 from polars_fe.columns.names import Schema, check_present
 from polars_fe.columns.plan import Plan
@@ -18,12 +18,12 @@ from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.ops.core import Field, Op, named
 from polars_fe.ops.in_polars import expression
 from polars_fe.ops.simpler import NoForm
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.roles import Roles
+from polars_fe.protocol.step import Fitted, Step, changed
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.unstable import is_row_wise
-from polars_fe.step.kinds import Listing
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.arithmetic import computed
 from polars_fe.steps.derive.base import without_nan
 from polars_fe.steps.derive.syntax import parse, short_pieces
@@ -35,7 +35,7 @@ _SUBQUERY = re.compile(r"\((?=\s*(?:(?:--|/\*).*)?\b(?:select|from|with|values)\
 """A bracket that opens a subquery, unless it is within quotes."""
 
 
-class Derive(Listing[None]):
+class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
     """Add a column for each formula, written in SQL or as a polars expression.
 
     A formula may use those before it, and replaces a column only if it reads that column. In SQL, arithmetic is in
@@ -57,25 +57,24 @@ class Derive(Listing[None]):
 
     formulas: Mapping[str, str | pl.Expr] = field(kw_only=False)
 
-    accepts: ClassVar[frozenset[Kind]] = ANYTHING
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         for name in self.formulas:
             if self._parsed(name).meta.has_multiple_outputs():
                 raise FeatureError("its formula has a wildcard or selector; name each column it reads", column=name)
 
-    def input_columns(self, columns: Sequence[str]) -> list[str]:
+    @cached_property
+    def roles(self) -> Roles:
         inputs: dict[str, None] = {}
         made: set[str] = set()
         for name in self.formulas:
             inputs |= dict.fromkeys(each for each in self.reads(name) if each not in made)
             made.add(name)
-        return list(inputs)
+        return replace(Roles.of({}), beside=list(inputs))
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        check_present(self.input_columns(columns), schema)
+        check_present(self.roles.inputs(columns), schema)
 
-    def planned_outputs(self, columns: Sequence[str]) -> list[Output]:
+    def _untyped_outputs(self) -> list[Output]:
         outputs: dict[str, Output] = {}
         for name in self.formulas:
             reads = self.reads(name)
@@ -86,19 +85,23 @@ class Derive(Listing[None]):
         return list(outputs.values())
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        if not schema and self.roles.beside:
+            return self._untyped_outputs()
         known, outputs = dict(schema), []
-        for output in self.planned_outputs(columns):
+        for output in self._untyped_outputs():
             known[output.name] = self._dtype(output.name, {each: known[each] for each in self.reads(output.name)})
             outputs.append(output._replace(dtype=_stored(known[output.name])))
         return outputs
 
-    def only_making(self, outputs: Collection[str]) -> Self:
+    def narrowed(self, *, columns: Collection[str] | None = None, outputs: Collection[str] | None = None) -> Self:
+        if outputs is None:
+            return self
         needed, kept = set(outputs), set()
         for name in reversed(list(self.formulas)):
             if name in needed:
                 kept.add(name)
                 needed.update(self.reads(name))
-        return self.changed(formulas={name: formula for name, formula in self.formulas.items() if name in kept})
+        return changed(self, formulas={name: formula for name, formula in self.formulas.items() if name in kept})
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
         known = dict(inputs)
@@ -126,7 +129,7 @@ class Derive(Listing[None]):
         )
         return {x.name: x.expr for x in results}
 
-    def table(self, fitted: Fitted[None]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[None]) -> pl.DataFrame:
         rows = [(name, str(formula)) for name, formula in self.formulas.items()]
         return pl.DataFrame(rows, schema={"column": pl.String, "formula": pl.String}, orient="row")
 

@@ -3,25 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from itertools import product
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.dtypes import SCALARS, Kind
+from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema, scratch_name
 from polars_fe.columns.rounding import decimals_of, to_decimals
 from polars_fe.errors import FeatureError
-from polars_fe.numerics.statistics import COUNTS, OF_GROUPS, check_statistics, statistic_dtype, suits
 from polars_fe.ops.core import Field, Op
+from polars_fe.protocol.bases.statistic import Parameters, Statistics, StatisticStep, check_finite, plain
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.options import Count, Names, check_listed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import frame_of, read
-from polars_fe.step.bases.statistic import Parameters, Statistics, StatisticStep, check_finite, plain
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Count, Names, check_listed
-from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.derive.summaries import aggregates_for, summary
+from polars_fe.steps.numerics.statistics import COUNTS, OF_GROUPS, check_statistics, statistic_dtype, suits
 from polars_fe.summaries.aggregates import MEAN, MEDIAN, PRESENT, Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Rows, Summary, summarize
 
@@ -37,7 +37,7 @@ class GroupSummaries(Record):
     """For each column, the `count` of the rows in groups whose last key is that column."""
 
 
-class GroupStats(Widening[GroupSummaries]):
+class GroupStats(Widening[GroupSummaries], accepts=SCALARS, by_column=lambda step: "frequency" not in step.stats):
     """Add `{column}_{stat}_by_{keys}`: statistics of the row's group, as they were at fit.
 
     The statistics agree with pandas: `std`, `var` and `cv` (std / mean) divide by n - 1, `skew` and `kurtosis` (excess)
@@ -64,10 +64,8 @@ class GroupStats(Widening[GroupSummaries]):
     fallback: bool = True
     weight: str | None = None
 
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
-
-    def check(self) -> None:
-        check_listed("by", self.key_columns)
+    def check_options(self) -> None:
+        check_listed("by", self.roles.keys)
         check_statistics(self.stats, OF_GROUPS)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
@@ -80,7 +78,7 @@ class GroupStats(Widening[GroupSummaries]):
                     )
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: GroupSummaries | None) -> list[Output]:
-        keys, dtypes = "_".join(self.key_columns), schema if state is None else state.dtypes
+        keys, dtypes = "_".join(self.roles.keys), schema if state is None else state.dtypes
         outputs, is_whole = [], self.weight is None or dtypes.get(self.weight, pl.Null()).is_integer()
         for name, stat in product(columns, self.stats):
             adds_fractions = stat in ("count", "frequency") and not is_whole
@@ -89,11 +87,11 @@ class GroupStats(Widening[GroupSummaries]):
         return outputs
 
     def needed(self, columns: Sequence[str], state: GroupSummaries) -> list[str]:
-        return self.input_columns(columns if "frequency" in self.stats else [])
+        return self.roles.inputs(columns if "frequency" in self.stats else [])
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
         wanted = aggregates_for(self._own_stats)
-        aggregates = Aggregates(columns, self.key_columns, wanted, as_numbers=False, weight=self.weight)
+        aggregates = Aggregates(columns, self.roles.keys, wanted, as_numbers=False, weight=self.weight)
         return _WithFrequencies(aggregates) if "frequency" in self.stats else aggregates
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> GroupSummaries:
@@ -112,7 +110,7 @@ class GroupStats(Widening[GroupSummaries]):
             )
             wider = own[groups.fallback_groups(table["count"].to_numpy() >= self.min_count)]
             values[name] = pl.DataFrame([plain((wider if self.borrows(stat) else own)[stat]) for stat in stats])
-        dtypes = {name: schema[name] for name in [*columns, *self.label_columns]}
+        dtypes = {name: schema[name] for name in [*columns, *self.roles.labels]}
         return GroupSummaries(
             dtypes=dtypes, statistics=Statistics(groups=groups, values=values), frequencies=frequencies
         )
@@ -131,12 +129,8 @@ class GroupStats(Widening[GroupSummaries]):
                 results.append(result.fill(0) if stat in _TOTALS else result)
         return {output.name: result.cast(output.dtype) for result, output in zip(results, fitted.outputs, strict=True)}
 
-    def table(self, fitted: Fitted[GroupSummaries]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[GroupSummaries]) -> pl.DataFrame:
         return fitted.state.statistics.table()
-
-    @property
-    def by_column(self) -> bool:  # type: ignore[override]
-        return "frequency" not in self.stats
 
     def borrows(self, stat: str) -> bool:
         return self.fallback and stat not in _TOTALS
@@ -180,8 +174,8 @@ class GroupDeviation(StatisticStep):
     center: Literal["mean", "median"] = "mean"
     min_count: Count = 1
 
-    def check(self) -> None:
-        check_listed("by", self.key_columns)
+    def check_options(self) -> None:
+        check_listed("by", self.roles.keys)
 
     def aggregates(self) -> Mapping[str, Aggregate]:
         return {self.center: MEAN if self.center == "mean" else MEDIAN}

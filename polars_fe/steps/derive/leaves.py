@@ -13,22 +13,24 @@ from polars_fe.columns.names import Schema
 from polars_fe.columns.sampling import by_effective_size
 from polars_fe.columns.target import Event, Labels
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.estimators import check_model, seeded, sklearn
-from polars_fe.numerics.examples import Examples
-from polars_fe.numerics.fitting import check_weight, draws, fit_copy, leaf_size
-from polars_fe.numerics.forest import Forest
-from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Names, Seed, TreeCount, Within
-from polars_fe.step.protocol import Fitted
-from polars_fe.step.roles import Role
+from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.options import Names, Seed, TreeCount, Within, lost_options
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.roles import Role
+from polars_fe.protocol.step import Fitted
+from polars_fe.steps.numerics.estimators import check_model, seeded, sklearn
+from polars_fe.steps.numerics.examples import Examples
+from polars_fe.steps.numerics.fitting import check_weight, draws, fit_copy, leaf_size
+from polars_fe.steps.numerics.forest import Forest
 
 _LEAST_LEAF = 20
 _LEARNING_RATE = 0.3  # At the usual 0.1, neighbouring trees repeat each other's splits.
 
 
-class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
+class DeriveLeaves(
+    MatrixStep[Forest], Widening[Forest], targets=frozenset({"classes", "continuous"}), sorts_columns=True
+):
     """Add the leaf that a row reaches in each tree of a model, so that a linear model can use interactions.
 
     The built-in models take missing values. So that leaves do not memorize their rows' labels, a leaf holds at least 20
@@ -56,9 +58,7 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     [0, 0, 1, 1]
     """
 
-    targets = frozenset({"classes", "continuous"})
     object_options = ("model",)
-    sorts_columns = True
 
     target: str
     model: Any = "boosting"
@@ -71,19 +71,19 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     fold_by: Names | None = None
     seed: Seed = 0
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_model(self, ("boosting", "forest"), ("trees", "max_depth"))
         self.check_width(getattr(self.model, "n_estimators", None) or self.trees, "grow fewer trees")
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        if not isinstance(self.model, str) and not self.lost_options:
+        if not isinstance(self.model, str) and not lost_options(self):
             check_weight(self.model, self.weight)
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return True
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> Forest:
-        examples = Examples.of(frame, columns, labels, self.seed, ids=self.named(Role.FOLD))
+        examples = Examples.of(frame, columns, labels, self.seed, ids=self.roles.named(Role.FOLD))
         with examples.explaining():
             if not isinstance(self.model, str):
                 # Histogram boosters fail on an empty column. No tree splits on a constant either.
@@ -100,7 +100,7 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
     def outputs(self, schema: Schema, columns: Sequence[str], state: Forest | None) -> list[Output]:
         trees = list(enumerate([] if state is None else _leaves_by_tree(state)))
         if self.output == "index":
-            return [Output(f"{self.name}_{tree}", pl.Int32()) for tree, _ in trees]
+            return [Output(f"{self.name}_{tree}", pl.Int32(), is_code=True) for tree, _ in trees]
         outputs = []
         for tree, leaves in trees:
             count = len(leaves) if self.output == "onehot" else 2 * len(leaves) - 1
@@ -122,7 +122,7 @@ class DeriveLeaves(MatrixStep[Forest], Widening[Forest]):
                 flags.append(is_below[reached - own.start])
         return flags
 
-    def table(self, fitted: Fitted[Forest]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Forest]) -> pl.DataFrame:
         rows = []
         for tree in range(len(fitted.state.roots)):
             nodes = _nodes(fitted.state, tree, fitted.columns)

@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import combinations, combinations_with_replacement, permutations
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
-from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.rounding import decimals_after, decimals_of
 from polars_fe.ops.core import FLOAT, Field, Op, to_decimals
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Within, check_listed
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.options import Within, check_listed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
 from polars_fe.steps.derive.base import Adding, check_several
 
 Operator = Literal["+", "-", "*", "/"]
@@ -38,7 +38,7 @@ class Combining(Adding, Widening[None]):
         return {output.name: op.cast(output.dtype).value for op, output in zip(results, fitted.outputs, strict=True)}
 
 
-class DerivePolynomial(Combining):
+class DerivePolynomial(Combining, accepts=NUMBERS_AND_FLAGS):
     """Add the products and powers of the columns, named like `a_times_b` and `a_pow2`.
 
     Values and order are those of scikit-learn's `PolynomialFeatures`; the columns themselves stay, and there is no
@@ -55,8 +55,6 @@ class DerivePolynomial(Combining):
 
     degree: Annotated[int, Within(1, 100)] = 2
     interaction_only: bool = False
-
-    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         sizes = range(2, self.degree + 1)
@@ -84,7 +82,7 @@ class DerivePolynomial(Combining):
         return (Counter(factors) for size in range(2, self.degree + 1) for factors in choose(columns, size))
 
 
-class DeriveArithmetic(Combining):
+class DeriveArithmetic(Combining, accepts=NUMBERS_AND_FLAGS):
     """Add `a_plus_b`, `a_minus_b`, `a_times_b`, `a_over_b` and `b_over_a` for every pair of the columns.
 
     A division by zero is null.
@@ -100,9 +98,7 @@ class DeriveArithmetic(Combining):
 
     ops: Sequence[Operator] = ("+", "-", "*", "/")
 
-    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_listed("ops", self.ops)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:

@@ -1,18 +1,18 @@
 """Statistics across the columns of each row."""
 
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Literal, get_args
+from typing import Literal, get_args
 
 import polars as pl
 
-from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.rounding import decimals_of, is_flat, to_decimals
-from polars_fe.numerics.statistics import COUNTS, check_statistics, quantile_share
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
 from polars_fe.steps.derive.base import Construction
+from polars_fe.steps.numerics.statistics import COUNTS, check_statistics, quantile_share
 
 RowStat = Literal["slope", "missing"]
 """Those that a row has beside the shared statistics."""
@@ -20,7 +20,7 @@ RowStat = Literal["slope", "missing"]
 _COUNTS = (*COUNTS, "missing")
 
 
-class DeriveRows(Construction):
+class DeriveRows(Construction, accepts=NUMBERS_AND_FLAGS):
     """Add `{name}_{stat}`: statistics taken across the columns of each row.
 
     They are as in `group_stats`, so `std` and `var` divide by n - 1. Only the counts include infinities. With too few
@@ -41,9 +41,7 @@ class DeriveRows(Construction):
     stats: Sequence[str] = ("mean",)
     name: str = "row"
 
-    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_statistics(self.stats, get_args(RowStat))
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:

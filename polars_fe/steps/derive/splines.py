@@ -14,10 +14,10 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op, named
 from polars_fe.ops.tables import bucketize, pick
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Within
-from polars_fe.step.protocol import Context, Fitted
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.options import Within
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import ColumnValues, Values
 
@@ -74,7 +74,7 @@ class DeriveSplines(Widening[Knots]):
                 curves += self._curves(inputs[name], fitted.state[name])
         return {output.name: curve.cast(output.dtype) for output, curve in zip(fitted.outputs, curves, strict=True)}
 
-    def table(self, fitted: Fitted[Knots]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Knots]) -> pl.DataFrame:
         rows = [(name, knot) for name, knots in fitted.state.items() for knot in knots]
         return pl.DataFrame(rows, schema={"column": pl.String, "knot": pl.Float64}, orient="row")
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.rounding import is_flat, is_rounding_error
-from polars_fe.numerics.statistics import quantile_share
+from polars_fe.steps.numerics.statistics import quantile_share
 from polars_fe.summaries.aggregates import (
     COUNT,
     MAX,

@@ -14,15 +14,15 @@ from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.examples import Examples
-from polars_fe.numerics.pairwise import mid_ranks
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.options import Count, NonNegative, Rounds, Seed, Within
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Count, NonNegative, Rounds, Seed, Within
-from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.derive.lines import least_absolute, least_squares, median
+from polars_fe.steps.numerics.examples import Examples
+from polars_fe.steps.numerics.pairwise import mid_ranks
 
 Function = Literal[
     "add", "sub", "mul", "div", "sqrt", "log", "abs", "neg", "inv", "max", "min", "sin", "cos", "tan", "exp"
@@ -56,7 +56,12 @@ class SymbolicFormulas(Record):
     dtype: pl.DataType
 
 
-class DeriveSymbolic(Widening[SymbolicFormulas]):
+class DeriveSymbolic(
+    Widening[SymbolicFormulas],
+    accepts=NUMBERS_AND_FLAGS,
+    targets=frozenset({"binary", "continuous"}),
+    sorts_columns=True,
+):
     """Add formulas of the columns, evolved by gplearn to correlate with the target and little with each other.
 
     They are `{name}_0` onward, best first; the table has each `formula` and its `score`, the `metric` on the training
@@ -89,10 +94,6 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
     1.0
     """
 
-    accepts = NUMBERS_AND_FLAGS
-    targets = frozenset({"binary", "continuous"})
-    sorts_columns = True
-
     target: str
     n: Count = 5
     metric: Literal["pearson", "spearman", "mse", "mae"] = "pearson"
@@ -105,7 +106,7 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
     weight: str | None = None
     seed: Seed = 0
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         self.check_width(self.n, "lower `n`")
         if not self.functions:
             raise FeatureError("`functions` is empty; name at least one, such as 'mul'")
@@ -132,7 +133,7 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
             low_memory=True,
             random_state=self.seed,
         )
-        frame = read(frame, [*columns, *self.label_columns])
+        frame = read(frame, [*columns, *self.roles.labels])
         labels = self.read_labels(frame)
         # The search draws columns by position. In the order of their medians, renaming one seldom changes the draws.
         examples = Examples.of(frame, columns, labels, self.seed)
@@ -165,7 +166,7 @@ class DeriveSymbolic(Widening[SymbolicFormulas]):
             results[output.name] = pl.when(~missing).then(express(tree).fill_nan(None)).cast(output.dtype)
         return results
 
-    def table(self, fitted: Fitted[SymbolicFormulas]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[SymbolicFormulas]) -> pl.DataFrame:
         names, formulas = [output.name for output in fitted.outputs], [_text(tree) for tree in fitted.state.trees]
         return pl.DataFrame({"column": names, "formula": formulas, "score": fitted.state.scores})
 

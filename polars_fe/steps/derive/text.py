@@ -1,23 +1,22 @@
 """New text columns: a part of a text, and the combination of several levels."""
 
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
 
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import SCALARS, TEXT, Kind, kind_of
+from polars_fe.columns.dtypes import SCALARS, TEXT, kind_of
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
+from polars_fe.protocol.bases.column import StatelessStep
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import collect
-from polars_fe.step.bases.column import StatelessStep
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Fitted
 from polars_fe.steps.derive.base import Construction, check_several
 
 
-class DeriveExtract(StatelessStep):
+class DeriveExtract(StatelessStep, accepts=TEXT):
     r"""Take from text the part that matches a regular expression.
 
     Where nothing matches the result is null.
@@ -35,9 +34,7 @@ class DeriveExtract(StatelessStep):
     pattern: str
     name: str | None = None
 
-    accepts: ClassVar[frozenset[Kind]] = TEXT
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.name is not None and self.suffix is not None:
             raise FeatureError("got both `name` and `suffix`; give one")
         try:
@@ -63,7 +60,7 @@ class DeriveExtract(StatelessStep):
         return x.expr.cast(pl.String).str.extract(self.pattern, int(has_group))
 
 
-class DeriveCross(Construction):
+class DeriveCross(Construction, accepts=SCALARS):
     r"""Add one text column with a level for each combination of the columns' levels, such as `female|3`.
 
     Different combinations never share a level: a missing value is written `\N`, and a `|` or `\` in a value gets a `\`
@@ -78,8 +75,6 @@ class DeriveCross(Construction):
     """
 
     name: str | None = None
-
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_several(columns)

@@ -60,11 +60,11 @@ class Combinations(Record):
 class CombinationCounts(Summary[pl.DataFrame]):
     """Finds the distinct `rows` of the columns and the target, with their total weight as the last column."""
 
-    merges = True
     by_column = False
+    merges = True
 
     def __init__(self, step: Labelled, columns: Sequence[str]) -> None:
-        super().__init__(columns, [*as_list(step.target_column), *as_list(step.weight_column)])
+        super().__init__(columns, [*as_list(step.roles.target), *as_list(step.roles.weight)])
         self._step = step
 
     def part(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -11,9 +11,9 @@ from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import error_context
 from polars_fe.ops.core import Field, Op
 from polars_fe.ops.tables import look_up
-from polars_fe.step.bases.column import ColumnStep
-from polars_fe.step.options import Share
-from polars_fe.step.protocol import Context, Fitted
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.options import Share
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.steps.encode.levels import as_text, level_table
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import LevelCounts
@@ -21,14 +21,10 @@ from polars_fe.summaries.values import LevelCounts
 Counts = Mapping[str, pl.DataFrame]
 
 
-class CountingEncoder(ColumnStep[Counts]):
+class CountingEncoder(ColumnStep[Counts], accepts=SCALARS, matches_values=True, by_column=True, encodes=True):
     """A verb that learns each level's count and share."""
 
     weight: str | None = None
-
-    accepts = SCALARS
-    matches_values = True
-    by_column = True
 
     def operate(self, x: Field, counts: pl.DataFrame, dtype: pl.DataType) -> Op:
         """The result, given the column's counts and its `dtype` at fit."""
@@ -43,7 +39,7 @@ class CountingEncoder(ColumnStep[Counts]):
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Counts]) -> Mapping[str, Op]:
         return self.each(inputs, fitted, lambda x: self.operate(x, fitted.state[x.name], fitted.schema[x.name]))
 
-    def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
         return level_table(fitted.state)
 
 
@@ -71,7 +67,7 @@ class EncodeFrequency(CountingEncoder):
         return look_up(x, counts["level"], pl.concat([seen, pl.Series([0], dtype=seen.dtype)]))
 
 
-class EncodeRare(CountingEncoder):
+class EncodeRare(CountingEncoder, keeps_codes=True):
     """Replace rare and unseen levels with one common level.
 
     Missing stays null. A level that already equals `other` joins the pool. The column keeps its dtype, widened to hold
@@ -104,8 +100,8 @@ class EncodeRare(CountingEncoder):
         kept = as_text(common) if result == pl.String else common.cast(result)
         return look_up(x, common, pl.concat([kept, pl.Series([self.other]).cast(result)])).only_if(~x.missing)
 
-    def table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
-        return super().table(fitted).with_columns(pooled=self._pooled)
+    def learned_table(self, fitted: Fitted[Counts]) -> pl.DataFrame:
+        return super().learned_table(fitted).with_columns(pooled=self._pooled)
 
     @property
     def _pooled(self) -> pl.Expr:

@@ -9,9 +9,9 @@ from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema, free_name
 from polars_fe.ops.core import Field, Op, fail, named, whole
 from polars_fe.ops.tables import position
+from polars_fe.protocol.bases.widening import Expanding
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
-from polars_fe.step.bases.widening import Expanding
-from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.encode.levels import (
     Declared,
     as_text,
@@ -38,13 +38,10 @@ ByColumn = Mapping[str, Indicators]
 COMMON_ROWS = 20
 
 
-class IndicatorEncoder(Expanding[ByColumn]):
+class IndicatorEncoder(Expanding[ByColumn], accepts=SCALARS, matches_values=True, encodes=True):
     """Levels get codes from 1, with 0 for unseen, and each output is a test of the code."""
 
     weight: str | None = None
-
-    accepts = SCALARS
-    matches_values = True
 
     def declared(self, name: str, dtype: pl.DataType) -> pl.Series | None:
         """The levels of a column, if they are known without reading it."""
@@ -79,7 +76,7 @@ class IndicatorEncoder(Expanding[ByColumn]):
         self.check_width(sum(widths.values()), remedy, column=max(widths, key=widths.__getitem__))
         taken, state = set(schema), {}
         for name, levels in known.items():
-            counted = self.declared(name, schema[name]) is None and self.weight_column is None
+            counted = self.declared(name, schema[name]) is None and self.roles.weight is None
             enough = set(found[name].filter(pl.col("count") >= COMMON_ROWS)["level"]) if counted else set()
             common = [place for place, level in enumerate(levels) if level in enough]
             state[name] = Indicators(levels=levels, names=self.names(self.stem(name), levels, taken), common=common)
@@ -100,7 +97,7 @@ class IndicatorEncoder(Expanding[ByColumn]):
         return results
 
 
-class EncodeOnehot(IndicatorEncoder):
+class EncodeOnehot(IndicatorEncoder, per_column=("levels",)):
     """Put a UInt8 column `{column}_{level}` for each level in the column's place, and `{column}_null` for missing.
 
     On a LazyFrame it fits when called, unless the levels are declared: by `levels`, or by an Enum, which always gets
@@ -120,8 +117,6 @@ class EncodeOnehot(IndicatorEncoder):
     drop_first: bool = False
     levels: Declared = None
     unseen: Literal["zeros", "error"] = "zeros"
-
-    per_column = ("levels",)
 
     def declared(self, name: str, dtype: pl.DataType) -> pl.Series | None:
         listed = declared_levels("levels", self.levels, name, dtype)
@@ -143,7 +138,7 @@ class EncodeOnehot(IndicatorEncoder):
         code, problem = super().code(x, levels), 'has the unseen {}; list it in `levels`, or use unseen="zeros"'
         return fail(code, code.eq(0), x, problem) if self.unseen == "error" else code
 
-    def table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
         def rows(learned: Indicators) -> pl.DataFrame:
             left_out = [None] * (learned.levels.len() - len(learned.names))
             return pl.DataFrame(
@@ -172,7 +167,7 @@ class EncodeBinary(IndicatorEncoder):
     def indicator(self, code: Op, index: int) -> Op:
         return whole("%", code, 2 ** (index + 1)) >= 1 << index
 
-    def table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[ByColumn]) -> pl.DataFrame:
         tables = {name: learned.levels.to_frame("level") for name, learned in fitted.state.items()}
         code = pl.int_range(1, pl.len() + 1, dtype=pl.Int32)
         return level_table({name: table.with_columns(code=code) for name, table in tables.items()})

@@ -12,15 +12,17 @@ from polars_fe.columns.names import Schema
 from polars_fe.columns.scalars import Scalar
 from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op
-from polars_fe.step.bases.column import ColumnStep
-from polars_fe.step.protocol import Context, Fitted
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.steps.encode.levels import counted_levels, declared_levels, level_table
 from polars_fe.summaries.base import Found, Summary
 
 Levels = Mapping[str, pl.Series]
 
 
-class EncodeOrdinal(ColumnStep[Levels]):
+class EncodeOrdinal(
+    ColumnStep[Levels], accepts=SCALARS, matches_values=True, by_column=True, per_column=("order",), encodes=True
+):
     """Number the levels from 0, as Int32.
 
     A level that is unseen, or not in `order`, is -1; missing stays null. `inverse_transform` gives the levels back,
@@ -39,17 +41,15 @@ class EncodeOrdinal(ColumnStep[Levels]):
     order: Sequence[Scalar] | Mapping[str, Sequence[Scalar]] | None = None
     weight: str | None = None
 
-    accepts = SCALARS
-    matches_values = True
-    by_column = True
-    per_column = ("order",)
-
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
             declared_levels("order", self.order, name, schema[name])
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Int32()
+
+    def writes_codes(self, column: str, dtype: pl.DataType) -> bool:
+        return self.order is None or (isinstance(self.order, dict) and column not in self.order)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
         unknown = [name for name in columns if self._declared(name, schema[name]) is None]
@@ -81,7 +81,7 @@ class EncodeOrdinal(ColumnStep[Levels]):
 
         return self.unwrite(frame, fitted, level)
 
-    def table(self, fitted: Fitted[Levels]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Levels]) -> pl.DataFrame:
         code = pl.int_range(pl.len(), dtype=pl.Int32)
         return level_table(
             {name: each.to_frame("level").with_columns(code=code) for name, each in fitted.state.items()}

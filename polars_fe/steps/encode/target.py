@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -17,22 +17,23 @@ from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.fingerprints import Fingerprints
-from polars_fe.numerics.folds import Dealt, Folds, deal_entities, deal_rows
 from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op, named
+from polars_fe.protocol.bases.kernel import KernelStep
+from polars_fe.protocol.options import Names, Seed, Within
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.roles import Role, Roles, names_by_role
+from polars_fe.protocol.step import Context, Fitted, changed
+from polars_fe.protocol.traits import Delay
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.bases.kernel import KernelStep
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Names, Seed, Within
-from polars_fe.step.protocol import Context, Fitted
-from polars_fe.step.roles import Delay, Role
 from polars_fe.steps.derive.base import check_several
 from polars_fe.steps.encode.combinations import CombinationCounts, Combinations
 from polars_fe.steps.encode.levels import as_text, with_missing
 from polars_fe.steps.encode.outcome_times import in_time_order
+from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.folds import Dealt, Folds, deal_entities, deal_rows
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import Values
@@ -69,7 +70,18 @@ Means = Mapping[str, TargetMeans]
 """By the name of the column, or of the combination."""
 
 
-class EncodeTarget(KernelStep[TargetMeans]):
+class EncodeTarget(
+    KernelStep[TargetMeans],
+    accepts=SCALARS,
+    cross_fits=True,
+    matches_values=True,
+    targets=frozenset({"binary", "continuous", "classes"}),
+    encodes=True,
+    differs_in_training=True,
+    by_column=lambda step: not step.combine,
+    reads_whole_rows=lambda step: step.fold_by is None and step.time is None,
+    learns_from_target=lambda step: step.time is None,
+):
     """Replace each level with the smoothed mean of the target in its rows, as Float64.
 
     That is (its sum of `target` + `smoothing` × prior) / (its count + `smoothing`). The prior is the mean over all
@@ -111,38 +123,17 @@ class EncodeTarget(KernelStep[TargetMeans]):
     gap: Length | None = None
     combine: bool = False
 
-    accepts = SCALARS
-    cross_fits = True
     learns_from_counts = True
-    matches_values = True
-    targets = frozenset({"binary", "continuous", "classes"})
 
-    @property
-    def by_column(self) -> bool:  # type: ignore[override]
-        return not self.combine
+    @cached_property
+    def roles(self) -> Roles:
+        """Only the fit reads the time."""
+        roles = Roles.of(names_by_role(self))
+        return replace(roles, keys=[], beside=[], fit_only=roles.named(Role.TARGET, Role.WEIGHT, Role.FOLD, Role.TIME))
 
     # The time orders only the training rows, so `transform` does without it.
 
-    @property
-    def key_columns(self) -> list[str]:
-        return []
-
-    @property
-    def fit_only_columns(self) -> list[str]:
-        return self.named(Role.TARGET, Role.WEIGHT, Role.FOLD, Role.TIME)
-
-    @property
-    def reads_whole_rows(self) -> bool:
-        return self.fold_by is None and self.time is None
-
-    @property
-    def learns_from_target(self) -> bool:
-        return self.time is None
-
-    def input_columns(self, columns: Sequence[str]) -> list[str]:
-        return list(columns)
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.time == self.target:
             problem = "is the target, so it cannot also be the `time`, whose order would give it away"
             raise FeatureError(problem, column=self.target)
@@ -177,7 +168,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
                 outputs.append(Output(output, pl.Float64(), replaces=None if self.suffix else source, source=source))
         return outputs
 
-    def dropped(self, columns: Sequence[str], state: Means | None) -> Collection[str]:
+    def dropped(self, present: Collection[str], columns: Sequence[str], state: Means | None) -> Collection[str]:
         has_classes = state is not None and any(learned.classes for learned in state.values())
         return columns if has_classes and not (self.suffix or self.combine) else ()
 
@@ -189,7 +180,7 @@ class EncodeTarget(KernelStep[TargetMeans]):
         if not self.combine:
             return {name: replace(found[name], delays=delays) for name in columns}
         rows = found["rows"]
-        combinations, labels = Combinations.of(rows, columns), self.changed(weight=rows.columns[-1]).read_labels(rows)
+        combinations, labels = Combinations.of(rows, columns), changed(self, weight=rows.columns[-1]).read_labels(rows)
         learned = self.learn(Values.read(combinations.numbers_of(rows, columns), as_levels=True), labels)
         return dict.fromkeys(self._sources(columns), replace(learned, combinations=combinations, delays=delays))
 
@@ -238,10 +229,12 @@ class EncodeTarget(KernelStep[TargetMeans]):
             parts.append(rows.filter(pl.col("count") > 0))
         return pl.concat(parts)
 
-    def build_training(self, plan: Plan, fitted: Fitted[Means]) -> Mapping[str, pl.Expr]:
-        check_present(self.fit_only_columns, plan.schema)
-        roles = {name: plan.column(name).expr for name in self.label_columns}
-        code, fold = (scratch_name(each, self.fit_only_columns) for each in ("code", "fold"))
+    def build(self, plan: Plan, fitted: Fitted[Means]) -> Mapping[str, pl.Expr]:
+        if not plan.training:
+            return super().build(plan, fitted)
+        check_present(self.roles.fit_only, plan.schema)
+        roles = {name: plan.column(name).expr for name in self.roles.labels}
+        code, fold = (scratch_name(each, self.roles.fit_only) for each in ("code", "fold"))
         if self.time is None or self.fold_by is not None:
             roles[fold] = self._folds(plan)
         roles |= {name: plan.column(name).expr for name in as_list(self.time)}
@@ -280,11 +273,11 @@ class EncodeTarget(KernelStep[TargetMeans]):
 
     def _folds(self, plan: Plan) -> pl.Expr:
         """Each row's fold."""
-        if ids := {name: plan.column(name).expr for name in self.named(Role.FOLD)}:
+        if ids := {name: plan.column(name).expr for name in self.roles.named(Role.FOLD)}:
             deal = partial(deal_entities, folds=self.folds, seed=self.seed)
             return plan.keep(map_columns(self.verb, lambda rows: pl.Series(deal(rows)), ids, pl.UInt8(), rowwise=False))
         # Rows are hashed as they stream by, so that only the hashes are held.
-        labels = {name: plan.column(name).expr for name in self.label_columns}
+        labels = {name: plan.column(name).expr for name in self.roles.labels}
         others = [name for name, dtype in plan.schema.items() if name not in labels and kind_of(dtype) in SCALARS]
         names = [scratch_name(each, labels) for each in Fingerprints._fields]
 

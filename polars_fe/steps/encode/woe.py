@@ -11,7 +11,7 @@ from polars_fe.steps.binning.pooling import Pooling
 from polars_fe.steps.binning.tally import Tally
 
 
-class EncodeWoe(Pooling):
+class EncodeWoe(Pooling, encodes=True):
     """Replace each level with its weight of evidence, ln(share of events / share of non-events): higher is riskier.
 
     Numbers are levels too; give quantities to a binner with `output="woe"`. Rare levels are pooled, so that an id

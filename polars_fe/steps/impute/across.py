@@ -7,8 +7,8 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.plan import Plan
-from polars_fe.step.bases.row import RowStep
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.bases.column import RowStep
+from polars_fe.protocol.step import Fitted
 from polars_fe.summaries.aggregates import MODE
 
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from polars_fe.errors import optional
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import Keys, branch, choose, uniform
-from polars_fe.numerics.forest import Forest
 from polars_fe.records import Record
 from polars_fe.steps.impute.variables import ModelVariable, blocks
+from polars_fe.steps.numerics.draws import Keys, branch, choose, uniform
+from polars_fe.steps.numerics.forest import Forest
 
 _LEAST_LEAF = 5
 _DONORS = 8

@@ -4,29 +4,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from threading import Lock
-from typing import ClassVar
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, kind_of, widened_for
+from polars_fe.columns.dtypes import NUMBERS, NUMBERS_AND_FLAGS, TEXT, float_dtype, kind_of, widened_for
 from polars_fe.columns.levels import levels_of, pick, position
 from polars_fe.columns.names import Columns, Schema, check_kinds
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.weights import as_counts, weighted_part, weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.donors import DonorIndex
-from polars_fe.numerics.probing import ADVICE, Goal, Probing, Searching, as_learned, recall, with_probing
-from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.bases.matrix import as_matrix
+from polars_fe.protocol.options import NeighbourCount
+from polars_fe.protocol.step import Context, Fitted
+from polars_fe.protocol.traits import Reach
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import Frame, column_of, read
-from polars_fe.step.bases import ColumnStep, as_matrix
-from polars_fe.step.options import NeighbourCount
-from polars_fe.step.protocol import Context, Fitted
-from polars_fe.step.roles import Reach
+from polars_fe.steps.impute.donors import DonorIndex
+from polars_fe.steps.numerics.probing import ADVICE, Goal, Probing, Searching, as_learned, recall, with_probing
+from polars_fe.steps.numerics.whitening import ScaledSpace
 
 _MAX_LEVELS = 100
 _GOAL = Goal(recall, 0.98)
@@ -109,7 +109,15 @@ class Donors(Record):
         return {}
 
 
-class ImputeKnn(Searching, ColumnStep[dict[str, Donors]]):
+class ImputeKnn(
+    Searching,
+    ColumnStep[dict[str, Donors]],
+    accepts=NUMBERS_AND_FLAGS | TEXT,
+    moves_values=True,
+    fills=True,
+    costly=True,
+    reach=Reach.NEARBY,
+):
     """Fill missing values from the nearest training rows that have a value.
 
     Numbers get the mean weighted by inverse distance. Text and Booleans get a vote weighted likewise, the smallest
@@ -132,29 +140,20 @@ class ImputeKnn(Searching, ColumnStep[dict[str, Donors]]):
     [10.0, 20.0, 30.0, 90.0]
     """
 
-    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
-    moves_values: ClassVar[bool] = True
-    fills: ClassVar[bool] = True
     using: Columns
     k: NeighbourCount = 5
     weight: str | None = None
 
-    @property
-    def reach(self) -> Reach:
-        return Reach.NEARBY
-
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        check_kinds(self.input_columns(columns), schema, self.accepts)
+        check_kinds(self.roles.inputs(columns), schema, self.traits.accepts)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return float_dtype(dtype) if kind_of(dtype) in NUMBERS else dtype
 
-    costly = True
-
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> dict[str, Donors]:
-        rows = read(frame, [*self.input_columns(columns), *self.label_columns])
+        rows = read(frame, [*self.roles.inputs(columns), *self.roles.labels])
         rows, weights = weighted_part(rows, self.read_labels(rows).weights)
-        using = [each for name in self.input_columns([]) if (each := KnnInput.learn(rows, name, weights))]
+        using = [each for name in self.roles.inputs([]) if (each := KnnInput.learn(rows, name, weights))]
         return {
             name: self._learn(rows, weights, name, [each for each in using if each.name != name]) for name in columns
         }
@@ -184,7 +183,7 @@ class ImputeKnn(Searching, ColumnStep[dict[str, Donors]]):
 
         return self.write(plan, fitted, fill)
 
-    def table(self, fitted: Fitted[dict[str, Donors]]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[dict[str, Donors]]) -> pl.DataFrame:
         donors = [fitted.state[name] for name in fitted.columns]
         table = pl.DataFrame({"column": fitted.columns, "donors": [len(each.values) for each in donors]})
         return table if self.search == "exact" else with_probing(table, [each.probing for each in donors])

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import Keys, choose, uniform
 from polars_fe.records import Record
 from polars_fe.steps.impute.variables import ModelVariable, blocks
+from polars_fe.steps.numerics.draws import Keys, choose, uniform
 
 _NEGLIGIBLE = 1e-10
 """A direction with under this share of the greatest variance is rounding error."""

@@ -1,30 +1,30 @@
 """Flagging missing values, and dropping the rows or columns that have them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import ANYTHING, Kind
+from polars_fe.columns.dtypes import ANYTHING
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.weights import rounded_totals
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op
-from polars_fe.step.bases import StatelessStep
-from polars_fe.step.bases.removing import DroppedColumns, Dropping, Removing
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Share
-from polars_fe.step.protocol import Context, Fitted
+from polars_fe.protocol.bases.column import StatelessStep
+from polars_fe.protocol.bases.removing import DroppedColumns, Dropping, Removing
+from polars_fe.protocol.options import Share
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.summaries.base import Found, Rows, Summary
 from polars_fe.summaries.weights import weights_of
 
 _SUFFIX = "_missing"
 
 
-class FlagMissing(StatelessStep):
+class FlagMissing(StatelessStep, accepts=ANYTHING):
     """Add the Boolean `{column}_missing`: true where the value is null or NaN.
 
     Call it before a fill.
@@ -37,7 +37,6 @@ class FlagMissing(StatelessStep):
     [False, True, True]
     """
 
-    accepts: ClassVar[frozenset[Kind]] = ANYTHING
     suffix: str | None = _SUFFIX
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
@@ -47,7 +46,7 @@ class FlagMissing(StatelessStep):
         return x.missing
 
 
-class DropMissingRows(Removing[None]):
+class DropMissingRows(Removing[None], drops_rows=True):
     """Drop the rows in which the columns are null or NaN.
 
     A pipeline drops them in `fit` and `fit_transform`, so later steps learn from the rest. `transform` keeps every row.
@@ -60,12 +59,13 @@ class DropMissingRows(Removing[None]):
     [(1, 1), (None, 2)]
     """
 
-    drops_rows: ClassVar[bool] = True
     how: Literal["any", "all"] = "any"
 
-    def kept_rows(self, plan: Plan, fitted: Fitted[None]) -> pl.Expr:
-        combine = pl.any_horizontal if self.how == "any" else pl.all_horizontal
-        return ~combine(plan.column(name).missing for name in fitted.columns)
+    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
+        if plan.training:
+            combine = pl.any_horizontal if self.how == "any" else pl.all_horizontal
+            plan.filter(~combine(plan.column(name).missing for name in fitted.columns))
+        return {}
 
 
 class DropMissingColumns(Dropping):

@@ -1,33 +1,35 @@
 """Fills predicted from other columns: by one model each, or by chained equations."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, Kind, float_dtype, widened_for
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, float_dtype, widened_for
 from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Columns, Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.weights import weighted_part, weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.numerics.draws import Keys, branch, row_keys
-from polars_fe.numerics.estimators import check_model, sklearn, splits_by_position
-from polars_fe.numerics.fingerprints import Fingerprints
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.bases.matrix import as_matrix
+from polars_fe.protocol.options import Count, Names, Rounds, Seed, TreeCount, Within
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.roles import Role, Roles, names_by_role
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, frame_of, read
-from polars_fe.step.bases import ColumnStep, as_matrix
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Count, Names, Rounds, Seed, TreeCount, Within
-from polars_fe.step.protocol import Context, Fitted
-from polars_fe.step.roles import Role
 from polars_fe.steps.impute.estimator_model import EstimatorModel, fit_estimator
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
 from polars_fe.steps.impute.variables import ModelVariable, blocks, hash_order, read_variables, repeated_rows
+from polars_fe.steps.numerics.draws import Keys, branch, row_keys
+from polars_fe.steps.numerics.estimators import check_model, sklearn, splits_by_position
+from polars_fe.steps.numerics.fingerprints import Fingerprints
 
 
 class FillEquation(Record):
@@ -55,7 +57,9 @@ class FillEquations(Record):
         return [self.variables[equation.target] for equation in self.equations]
 
 
-class PredictedFill(ColumnStep[FillEquations]):
+class PredictedFill(
+    ColumnStep[FillEquations], costly=True, accepts=NUMBERS_AND_FLAGS | TEXT, moves_values=True, fills=True
+):
     """A fill by equations. The verb supplies `fit` and `complete`.
 
     Options:
@@ -70,10 +74,6 @@ class PredictedFill(ColumnStep[FillEquations]):
       that takes none, for the forests and for draws, rows are repeated in proportion to it.
     """
 
-    costly: ClassVar[bool] = True
-    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS | TEXT
-    moves_values: ClassVar[bool] = True
-    fills: ClassVar[bool] = True
     object_options: ClassVar[tuple[str, ...]] = ("model",)
 
     model: Any = "linear"
@@ -83,8 +83,8 @@ class PredictedFill(ColumnStep[FillEquations]):
     seed: Seed = 0
     weight: str | None = None
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         check_model(self, ("linear", "forest", "proximity"), ("trees", "max_leaves", "tree_rows"))
 
     def complete(self, state: FillEquations, matrix: Floats, ids: pl.DataFrame | None) -> Floats:
@@ -97,7 +97,7 @@ class PredictedFill(ColumnStep[FillEquations]):
     def build(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
         return self._fill(plan, fitted, training=False)
 
-    def table(self, fitted: Fitted[FillEquations]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[FillEquations]) -> pl.DataFrame:
         """For each column, how many values its model learned from, and the columns that the model reads."""
         variables = fitted.state.variables
         learned = {
@@ -116,7 +116,7 @@ class PredictedFill(ColumnStep[FillEquations]):
         self, frame: Frame, names: Sequence[str], *, keep_rare: bool = False
     ) -> tuple[list[ModelVariable], Floats, Floats | None]:
         """The variables, the matrix and the weights, without the rows of weight 0."""
-        rows = read(frame, [*names, *self.label_columns])
+        rows = read(frame, [*names, *self.roles.labels])
         rows, weights = weighted_part(read(rows, names), self.read_labels(rows).weights)
         return *read_variables(rows, weights, keep_rare=keep_rare), weights
 
@@ -166,7 +166,9 @@ class PredictedFill(ColumnStep[FillEquations]):
     def _fill(self, plan: Plan, fitted: Fitted[FillEquations], *, training: bool) -> Mapping[str, pl.Expr]:
         state = fitted.state
         targets = {variable.name: variable for variable in state.targets}
-        ids = {f"id{i}": plan.column(name).expr for i, name in enumerate(self.named(Role.FOLD) if training else [])}
+        ids = {
+            f"id{i}": plan.column(name).expr for i, name in enumerate(self.roles.named(Role.FOLD) if training else [])
+        }
 
         def predict(batch: pl.DataFrame) -> pl.DataFrame:
             matrix = as_matrix(batch, batch.columns[: len(state.variables)])
@@ -217,12 +219,12 @@ class ImputeModel(PredictedFill):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for column in columns:
-            if not set(self.named(Role.INPUT)) - {column}:
+            if not set(self.roles.named(Role.INPUT)) - {column}:
                 raise FeatureError("has nothing to be predicted from; name other columns in `using`", column=column)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
-        using = self.named(Role.INPUT)
-        variables, matrix, weights = self._read(frame, self.input_columns(columns))
+        using = self.roles.named(Role.INPUT)
+        variables, matrix, weights = self._read(frame, self.roles.inputs(columns))
         equations = []
         for target in (index for index, each in enumerate(variables) if each.name in columns):
             inputs = [index for index, each in enumerate(variables) if each.name in using and index != target]
@@ -241,7 +243,7 @@ class ImputeModel(PredictedFill):
         return completed
 
 
-class ImputeIterative(PredictedFill):
+class ImputeIterative(PredictedFill, differs_in_training=True):
     """Fill each of the columns from all the others, by chained equations.
 
     Gaps start at the median or mode. In each round, each column is modelled on the others and its gaps are predicted
@@ -268,8 +270,13 @@ class ImputeIterative(PredictedFill):
     rounds: Rounds = 10
     ids: Annotated[Names, Role.FOLD] | None = None
 
-    def choices(self, role: Role) -> dict[str, Columns]:
-        return {} if role is Role.FOLD and not self.draw else super().choices(role)
+    @cached_property
+    def roles(self) -> Roles:
+        """Only a draw reads the ids."""
+        return Roles.of(names_by_role(self) | ({} if self.draw else {Role.FOLD: []}))
+
+    def build(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
+        return self._fill(plan, fitted, training=plan.training and self.draw)
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: FillEquations | None) -> list[Output]:
         return [output._replace(source=None) for output in super().outputs(schema, columns, state)]
@@ -291,9 +298,6 @@ class ImputeIterative(PredictedFill):
             equations[target] = equation
             context.report((turn + 1) / len(turns))
         return FillEquations(variables=variables, equations=[equations[each] for each in everything])
-
-    def build_training(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
-        return self._fill(plan, fitted, training=self.draw)
 
     def complete(self, state: FillEquations, matrix: Floats, ids: pl.DataFrame | None) -> Floats:
         gaps = np.isnan(matrix)

@@ -7,18 +7,18 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import present
-from polars_fe.columns.dtypes import SCALARS, Kind
+from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
 from polars_fe.columns.timeline import Timeline
-from polars_fe.step.bases import ColumnStep
-from polars_fe.step.bases.ordered import OrderedStep, Seen
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Count, Within
-from polars_fe.step.protocol import Fitted
-from polars_fe.step.roles import Reach
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.bases.ordered import OrderedStep, Seen
+from polars_fe.protocol.options import Count, Within
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
+from polars_fe.protocol.traits import Reach
 
 
-class CarryFill(OrderedStep, ColumnStep[Seen]):
+class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=True):
     """A fill that copies the nearest value on one side.
 
     Options:
@@ -26,8 +26,6 @@ class CarryFill(OrderedStep, ColumnStep[Seen]):
     - `limit`: The greatest number of rows over which a value is carried. None is no limit.
     """
 
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
-    moves_values: ClassVar[bool] = True
     backward: ClassVar[bool]
     limit: Count | None = None
 
@@ -44,7 +42,7 @@ class CarryFill(OrderedStep, ColumnStep[Seen]):
             yield values.gather(sources)
 
 
-class ImputeForward(CarryFill):
+class ImputeForward(CarryFill, reach=Reach.OWN_AND_EARLIER):
     """Fill each gap with the last value before it.
 
     Rows of equal times keep their input order. A row with a missing key or time neither gives nor gets a value. Only
@@ -56,10 +54,6 @@ class ImputeForward(CarryFill):
     """
 
     backward = False
-
-    @property
-    def reach(self) -> Reach:
-        return Reach.OWN_AND_EARLIER
 
 
 class ImputeBackward(CarryFill):

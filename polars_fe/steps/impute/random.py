@@ -2,29 +2,30 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from hashlib import blake2b
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import SCALARS, Kind, kind_of, widened_for
+from polars_fe.columns.dtypes import SCALARS, kind_of, widened_for
 from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Columns, Schema, as_list
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.weights import as_counts
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import splitmix64_at
 from polars_fe.ops.in_polars import expression, fields
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.options import Count, Names, Seed
+from polars_fe.protocol.roles import Role, Roles, names_by_role
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import collect
-from polars_fe.step.bases import ColumnStep
-from polars_fe.step.options import Count, Names, Seed
-from polars_fe.step.protocol import Context, Fitted
-from polars_fe.step.roles import Role
+from polars_fe.steps.numerics.draws import splitmix64_at
 from polars_fe.summaries.base import Found, Rows, Summary
 from polars_fe.summaries.groups import Groups
 from polars_fe.summaries.weights import weights_of
@@ -52,7 +53,14 @@ class ValueDecks(Record):
     """A single row without ids draws by all its values but these. With None it draws by its position."""
 
 
-class ImputeRandom(ColumnStep[ValueDecks]):
+class ImputeRandom(
+    ColumnStep[ValueDecks],
+    accepts=SCALARS,
+    moves_values=True,
+    fills=True,
+    ordered=True,
+    reads_other_rows=lambda step: not step.roles.named(Role.INPUT),
+):
     """Fill each gap with a value seen at fit, drawn as often as it was seen, which keeps the column's distribution.
 
     Infinities are never drawn. The saved step holds the distinct values and their counts.
@@ -73,10 +81,6 @@ class ImputeRandom(ColumnStep[ValueDecks]):
     [700, 700, 950, 950]
     """
 
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
-    moves_values: ClassVar[bool] = True
-    fills: ClassVar[bool] = True
-    ordered: ClassVar[bool] = True
     by: Names | None = None
     min_count: Count = 1
     fallback: bool = True
@@ -85,16 +89,16 @@ class ImputeRandom(ColumnStep[ValueDecks]):
     seed: Seed = 0
     weight: str | None = None
 
-    def choices(self, role: Role) -> dict[str, Columns]:
-        """With `using`, the ids are not read at all."""
-        return {} if role is Role.FOLD and self.using is not None else super().choices(role)
-
-    def named(self, *roles: Role) -> list[str]:
-        """The ids are inputs too, since `transform` reads them."""
-        return super().named(*roles, Role.FOLD) if Role.INPUT in roles else super().named(*roles)
+    @cached_property
+    def roles(self) -> Roles:
+        """The ids are inputs too, since `transform` reads them. With `using`, they are not read at all."""
+        names = names_by_role(self)
+        if self.using is None:
+            return Roles.of(names | {Role.INPUT: names.get(Role.FOLD, [])})
+        return Roles.of(names | {Role.FOLD: []})
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return _CountsByGroup(columns, self.key_columns, self.weight)
+        return _CountsByGroup(columns, self.roles.keys, self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> ValueDecks:
         decks = {name: self._deck(*found[name]) for name in columns}
@@ -104,7 +108,7 @@ class ImputeRandom(ColumnStep[ValueDecks]):
 
     def build(self, plan: Plan, fitted: Fitted[ValueDecks]) -> Mapping[str, pl.Expr]:
         group = expression(fitted.state.groups.number(fields(plan, fitted.schema), fallback=self.fallback), plan)
-        names = [_as_text(plan.column(name)) for name in self.named(Role.INPUT)]
+        names = [_as_text(plan.column(name)) for name in self.roles.named(Role.INPUT)]
         identity = plan.keep(
             pl.concat_str(names, separator="\x1f") if names else self._position(plan, fitted.state.labels)
         )
@@ -119,11 +123,7 @@ class ImputeRandom(ColumnStep[ValueDecks]):
 
         return self.write(plan, fitted, fill)
 
-    @property
-    def reads_other_rows(self) -> bool:
-        return not self.named(Role.INPUT)
-
-    def table(self, fitted: Fitted[ValueDecks]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[ValueDecks]) -> pl.DataFrame:
         rows = [
             (name, round(deck.sizes[0] / deck.per_row), deck.values.n_unique())
             for name, deck in fitted.state.decks.items()

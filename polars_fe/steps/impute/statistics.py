@@ -2,29 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
+from functools import partial
 from typing import ClassVar
 
 import polars as pl
 
 from polars_fe.columns.checks import in_unit
-from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind, float_dtype, widened_for
+from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, float_dtype, widened_for
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import error_context
-from polars_fe.ops.core import FLOAT, Constant, Field, Op
-from polars_fe.step.bases import StatelessStep, Statistics, StatisticStep
-from polars_fe.step.bases.statistic import Parameters
-from polars_fe.step.options import Count, Names
-from polars_fe.step.protocol import Fitted
+from polars_fe.ops.core import FLOAT, Constant, Field, Op, named, opaque
+from polars_fe.protocol.bases.column import StatelessStep
+from polars_fe.protocol.bases.statistic import Parameters, Statistics, StatisticStep
+from polars_fe.protocol.options import Count, Names
+from polars_fe.protocol.step import Fitted
 from polars_fe.summaries.aggregates import MEAN, MEDIAN, MODE, Aggregate, Stats
 
 
-class CentreFill(StatisticStep):
+class CentreFill(StatisticStep, accepts=NUMBERS | TEMPORAL, fills=True):
     """A fill with one aggregate that lies among numbers, dates or times."""
 
-    accepts: ClassVar[frozenset[Kind]] = NUMBERS | TEMPORAL
-    fills: ClassVar[bool] = True
     min_count: Count = 1
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
@@ -38,11 +36,13 @@ class CentreFill(StatisticStep):
         own = x if x.dtype.is_temporal() else x.cast(FLOAT)
         return own.fill(stats["fill"].cast(own.dtype))
 
-    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
-        # The result has the unit of the fit.
-        times = (plan.column(name) for name in fitted.columns if fitted.schema[name].is_temporal())
-        held = {x.name: in_unit(self.verb, x, fitted.schema[x.name]) for x in times}
-        return super().build(plan.reading(held), fitted)
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
+        held = dict(inputs)
+        for name in fitted.columns:
+            dtype = fitted.schema[name]
+            if dtype.is_temporal() and inputs[name].dtype != dtype:  # The result has the unit of the fit.
+                held[name] = named(name, opaque(partial(in_unit, self.verb, dtype=dtype), inputs[name], dtype))
+        return super().operations(held, fitted)
 
 
 class ImputeMean(CentreFill):
@@ -67,17 +67,14 @@ class ImputeMedian(CentreFill):
         return {"median": MEDIAN}
 
 
-class ImputeMode(StatisticStep):
+class ImputeMode(StatisticStep, accepts=SCALARS, moves_values=True, fills=True):
     """Fill missing values with the commonest one, the smallest on a tie.
 
     >>> pl.DataFrame({"job": ["b", "a", "b", None]}).fe.impute_mode("job")["job"].to_list()
     ['b', 'a', 'b', 'b']
     """
 
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
-    moves_values: ClassVar[bool] = True
     on_numbers: ClassVar[bool] = False
-    fills: ClassVar[bool] = True
     min_count: Count = 1
 
     def aggregates(self) -> Mapping[str, Aggregate]:
@@ -128,7 +125,7 @@ class ImputeGroupMode(ImputeMode):
     by: Names = field()
 
 
-class ImputeConstant(StatelessStep):
+class ImputeConstant(StatelessStep, accepts=SCALARS, moves_values=True):
     """Fill missing values with one value that you give.
 
     Options:
@@ -139,8 +136,6 @@ class ImputeConstant(StatelessStep):
     ['a', 'unknown']
     """
 
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
-    moves_values: ClassVar[bool] = True
     value: Scalar
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:

@@ -11,9 +11,9 @@ from polars_fe.columns.levels import position
 from polars_fe.columns.rounding import flatten_columns, is_rounding_error
 from polars_fe.columns.weights import as_counts, rounded_totals, rows_at, weighted_quantiles, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import Keys, row_keys, uniform
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect, column_of
+from polars_fe.steps.numerics.draws import Keys, row_keys, uniform
 
 MOST_LEVELS = 100
 _BLOCK = 8192

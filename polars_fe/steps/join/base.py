@@ -2,25 +2,27 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, Kind
+from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL
 from polars_fe.columns.names import Schema, as_list, check_kinds
+from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.ops.core import Field, Op
+from polars_fe.protocol.bases.table import TableStep
+from polars_fe.protocol.options import Names, check_listed
+from polars_fe.protocol.outputs import Output, schema_of
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import leaving_python
 from polars_fe.runtime.frames import frame_of, interruptible, read, stream
 from polars_fe.runtime.store import Store, batch_rows, is_plain
-from polars_fe.runtime.unstable import source
-from polars_fe.step.kinds import Joining
-from polars_fe.step.layout import Output, schema_of
-from polars_fe.step.options import Names, check_listed
-from polars_fe.step.protocol import Context, Fitted
+from polars_fe.runtime.unstable import explained, source
 from polars_fe.steps.join.clocks import common_clock
 from polars_fe.steps.join.events import Condition, TableColumns, by_ranges
 from polars_fe.steps.join.keys import check_comparable, loose_keys, match
@@ -43,7 +45,7 @@ class OtherTable(Record):
     """How the table had stopped before the training rows, if it had."""
 
 
-class JoinStep(Joining[OtherTable]):
+class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
     """The verb supplies `reading`, `written` and `along`.
 
     Options:
@@ -64,8 +66,6 @@ class JoinStep(Joining[OtherTable]):
     known_at: str | None = None
     gap: Length | None = None
 
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
-    costly: ClassVar[bool] = True
     needs_time: ClassVar[tuple[str, ...]] = ()
     """The verb's own options that mean nothing without `time`."""
 
@@ -103,7 +103,7 @@ class JoinStep(Joining[OtherTable]):
         """How the table has stopped too early for these rows, if it has. `found` has some of their outputs."""
         return None
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_listed("by", as_list(self.by))
         if len(as_list(self.table_by or self.by)) != len(as_list(self.by)):
             raise FeatureError(f"`table_by` must name a column for each of `by`; got {self.table_by!r} for {self.by!r}")
@@ -133,9 +133,6 @@ class JoinStep(Joining[OtherTable]):
         time = None if self.time is None else self.table_time or self.time
         return TableColumns(as_list(self.table_by or self.by), time, self.known_at, values, conditions)
 
-    def planned_outputs(self, columns: Sequence[str]) -> list[Output]:
-        return self.outputs({}, columns, None)
-
     def outputs(self, schema: Schema, columns: Sequence[str], state: OtherTable | None) -> list[Output]:
         table = self._schema() if state is None else state.schema
         return self.written(table, table)
@@ -144,23 +141,27 @@ class JoinStep(Joining[OtherTable]):
         return _Coverage(self, self._schema()) if context.in_pipeline else None
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> OtherTable:
-        return next(iter(found.values()), OtherTable(schema=self._schema(), coverage={}, loose_keys=None))
-
-    def warnings(self, state: OtherTable) -> Iterable[str]:
+        state = next(iter(found.values()), OtherTable(schema=self._schema(), coverage={}, loose_keys=None))
         if state.coverage and not any(state.coverage.values()):
-            yield f"{self.table!r} gave no training row a value; check that the keys and times of both tables agree"
+            context.warn(
+                f"{self.table!r} gave no training row a value; check that the keys and times of both tables agree"
+            )
         elif state.stopped:
-            yield state.stopped
+            context.warn(state.stopped)
+        return state
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[OtherTable]) -> Mapping[str, Op]:
         remedy = "make its columns with `transform`, and export the steps after it, as in `pipe[1:]`"
         raise FeatureError(f"reads another table, so it cannot be exported; {remedy}")
 
-    def transform(self, frame: pl.LazyFrame, fitted: Fitted[OtherTable]) -> pl.LazyFrame:
+    def build(self, plan: Plan, fitted: Fitted[OtherTable]) -> Mapping[str, pl.Expr]:
+        return plan.through(partial(self._with_outputs, fitted=fitted), [output.name for output in fitted.outputs])
+
+    def _with_outputs(self, frame: pl.LazyFrame, fitted: Fitted[OtherTable]) -> pl.LazyFrame:
         """A source node, since only that may stream the other table while a plan runs."""
         if not fitted.outputs:
             return frame
-        at_fit, inputs = fitted.state.schema, self.input_columns([])
+        at_fit, inputs = fitted.state.schema, self.roles.inputs([])
         table = self.reading().plan(self, self.other_rows().lazy(), at_fit)
         made = schema_of(self.written(at_fit, self.reading().received(table)))
 
@@ -172,7 +173,7 @@ class JoinStep(Joining[OtherTable]):
                 if wanted:
                     rows = rows if is_plain(rows) else Store().keep(rows)
                     asked = read(rows, inputs)
-                    found = self.only_making(wanted).joined(asked, fitted.state)
+                    found = self.narrowed(outputs=wanted).joined(asked, fitted.state)
                     if problem := self.stop_in(asked, found.select(cs.by_name(wanted)), fitted.state):
                         raise FeatureError(f"{problem}; give the table up to the time of the rows, for all its keys")
                 for batch in stream(rows, batch_rows(len(columns))):
@@ -180,7 +181,7 @@ class JoinStep(Joining[OtherTable]):
                     start += batch.height
                     yield batch.hstack(own).select(cs.by_name(columns))
 
-        return source(produce, {**frame.collect_schema(), **made}, "polars_fe", self.verb)
+        return source(produce, {**frame.collect_schema(), **made}, explained(self.verb, frame.explain(optimized=False)))
 
     def joined(self, rows: pl.DataFrame, state: OtherTable) -> pl.DataFrame:
         """The outputs for these keys and times."""
@@ -208,7 +209,7 @@ class JoinStep(Joining[OtherTable]):
             for output, values in zip(outputs, columns, strict=True)
         )
 
-    def table(self, fitted: Fitted[OtherTable]) -> pl.DataFrame:  # type: ignore[override, misc]
+    def learned_table(self, fitted: Fitted[OtherTable]) -> pl.DataFrame:
         rows = [(output.name, fitted.state.coverage.get(output.name)) for output in fitted.outputs]
         return pl.DataFrame(rows, schema={"column": pl.String, "coverage": pl.Float64}, orient="row")
 
@@ -226,7 +227,7 @@ class JoinStep(Joining[OtherTable]):
 
 class _Coverage(Summary[None]):
     def __init__(self, step: JoinStep, table: dict[str, pl.DataType]) -> None:
-        super().__init__(step.key_columns[:1], step.key_columns)
+        super().__init__(step.roles.keys[:1], step.roles.keys)
         self._step, self._table = step, table
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:

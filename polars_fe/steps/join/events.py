@@ -1,7 +1,7 @@
 """The other table as a join reads it: under working names, and a range of keys at a time."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,12 @@ from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema, absence_errors, as_list, kind_errors, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote, raise_all
+from polars_fe.protocol.call import Call
+from polars_fe.protocol.inputs import Inputs
+from polars_fe.protocol.step import Context, Step
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.memory import budget, bytes_of
 from polars_fe.runtime.store import in_parts
-from polars_fe.step.call import Call
-from polars_fe.step.conform import Inputs
-from polars_fe.step.protocol import Context
-from polars_fe.step.settings import Settings
 from polars_fe.steps.derive.formulas import Derive
 from polars_fe.steps.join.keys import Matches
 
@@ -55,7 +54,7 @@ class TableColumns(NamedTuple):
         raise_all(errors + kind_errors([*self.keys, *self.values], table, SCALARS))
         return {name: table[name] for name in self.columns()}
 
-    def plan(self, step: Settings, table: pl.LazyFrame, at_fit: Schema) -> pl.LazyFrame:
+    def plan(self, step: Step[Any], table: pl.LazyFrame, at_fit: Schema) -> pl.LazyFrame:
         """Its columns are read as at fit. Without a time, every event has the time 0."""
         plan = Plan(table.collect_schema())
         self.schema_in(plan.schema)

@@ -10,8 +10,8 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import levels_of, plain_spelling, position
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Integers
+from polars_fe.protocol.bases.ordered import spelled_once
 from polars_fe.runtime.frames import collect, column_of
-from polars_fe.step.bases.ordered import spelled_once
 
 _ENOUGH_KEYS = 5
 """So many keys show how a column is spelled."""

@@ -11,17 +11,18 @@ from polars_fe.columns.dtypes import DATES, kind_of
 from polars_fe.columns.last_time import last_time
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.errors import FeatureError
+from polars_fe.protocol.options import Finite
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import changed
+from polars_fe.protocol.traits import Delay
 from polars_fe.runtime.frames import column_of
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Finite
-from polars_fe.step.roles import Delay
 from polars_fe.steps.join.base import JoinStep
 from polars_fe.steps.join.clocks import common_clock, meet, on_clock
 from polars_fe.steps.join.events import Condition, TableColumns
 from polars_fe.steps.window.spans import Length, Span
 
 
-class JoinOutcome(JoinStep):
+class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda step: step._delay()):
     """Add a label: whether another table has a row with the same keys in the window (t, t + horizon].
 
     It is null until that window has closed, even if the event has come. Otherwise the only recent loans with a label
@@ -53,17 +54,12 @@ class JoinOutcome(JoinStep):
 
     needs_time: ClassVar[tuple[str, ...]] = ("horizon", "as_of")
 
-    @property
-    def made_labels(self) -> list[str]:
-        return [self.name]
-
-    @property
-    def delay(self) -> Delay | None:
+    def _delay(self) -> Delay | None:
         lengths = tuple(span.given for span in [self.gap_span, *self.spans()] if span is not None)
         return None if self.time is None else Delay(self.time, lengths, is_open_ended=self.known_at is not None)
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         if self.time is not None and self.horizon is None:
             raise FeatureError('needs a `horizon`, such as "12mo", so that old and young rows are judged alike')
         self._last_time()
@@ -86,8 +82,8 @@ class JoinOutcome(JoinStep):
     def table_sources(self, output: str) -> list[str]:
         return []
 
-    def only_making(self, outputs: Collection[str]) -> Self:
-        return self.changed(name=self.name)
+    def narrowed(self, *, columns: Collection[str] | None = None, outputs: Collection[str] | None = None) -> Self:
+        return self if outputs is None else changed(self, name=self.name)
 
     def prepared(self, rows: pl.DataFrame, asking: pl.DataFrame, table: pl.LazyFrame) -> pl.DataFrame:
         """With `closed`: whether the outcome is known."""

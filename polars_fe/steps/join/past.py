@@ -14,16 +14,17 @@ from polars_fe.columns.last_time import last_time
 from polars_fe.columns.names import Columns, Schema, as_list, check_choice, is_selector, names_in
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Integers
-from polars_fe.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.options import Names, check_listed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import frame_of
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Names, check_listed
 from polars_fe.steps.join.base import JoinStep, OtherTable
 from polars_fe.steps.join.clocks import meet
 from polars_fe.steps.join.events import Condition, TableColumns, columns_read
 from polars_fe.steps.join.stopped import FEWEST_KEYS, asked_about, is_beyond_chance, is_blank, keys_after
+from polars_fe.steps.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
 from polars_fe.steps.window.spans import Length, Span, listed_lengths
 from polars_fe.steps.window.sweep import Sweep
 
@@ -64,14 +65,14 @@ class PastJoin(JoinStep):
         """The `features`, from the rows that are `matching`."""
         raise NotImplementedError
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         chosen = check_choice(self.columns)
         if self.rows is not None or not is_selector(chosen):
             # As the fitted step is saved, its choice must become names.
             skipped = self.read_with([], []).columns()
             schema = {} if self.rows is None else self.rows.collect_schema()
             object.__setattr__(self, "columns", names_in(chosen, schema, skip=skipped))
-        super().check()
+        super().check_options()
 
     def reading(self) -> TableColumns:
         return self.read_with(self._columns, list((self.where or {}).values()))
@@ -88,9 +89,11 @@ class PastJoin(JoinStep):
         tests = [test for label, test in (self.where or {}).items() if output.endswith(f"_{label}")]
         return [*self._columns_for(output), *(name for test in tests for name in columns_read(test))]
 
-    def only_making(self, outputs: Collection[str]) -> Self:
+    def narrowed(self, *, columns: Collection[str] | None = None, outputs: Collection[str] | None = None) -> Self:
+        if outputs is None:
+            return self
         read = {name for output in outputs for name in self._columns_for(output)}
-        return self.changed(columns=[name for name in self._columns if name in read])
+        return changed(self, columns=[name for name in self._columns if name in read])
 
     def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterator[pl.Series]:
         sweep = self._sweep(rows, events)
@@ -159,7 +162,7 @@ class PastJoin(JoinStep):
 
     @property
     def _columns(self) -> list[str]:
-        return [] if isinstance(self.columns, pl.Expr) else as_list(self.columns)
+        return [] if is_selector(self.columns) else names_in(self.columns, {})
 
     @property
     def _prefix(self) -> str:
@@ -190,12 +193,12 @@ class JoinStats(PastJoin, Widening[OtherTable]):
     windows: Length | Sequence[Length] | None = "all"
     stats: Names = ("count", "mean")
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_statistics(as_list(self.stats), IN_TIME)
         check_listed("windows", list(map(_label, self.lengths())))
         if self.time is None and (self.spans() or {"since", "slope"} & set(as_list(self.stats))):
             raise FeatureError("`windows`, 'since' and 'slope' need `time`, which says when each row is asked about")
-        super().check()
+        super().check_options()
         count = len(self._columns) * len(self.lengths()) * len(as_list(self.stats)) * len(self._endings)
         self.check_width(count, "take fewer columns, windows, stats or conditions")
 
@@ -233,7 +236,7 @@ class JoinStats(PastJoin, Widening[OtherTable]):
         """An empty window has totals too, so those go by the count."""
         totals, flags = (*COUNTS, "sum"), []
         others = [stat for stat in as_list(self.stats) if stat not in totals]
-        found = self.changed(stats=["count", *others], max_columns=10**6).joined(rows, state)
+        found = changed(self, stats=["count", *others], max_columns=10**6).joined(rows, state)
         for ending, column, span in product(self._endings, self._columns, self.lengths()):
             stem, tail = self._prefix + column, f"{_label(span)}{ending}"
             counted = found[f"{stem}_count_{tail}"].alias("") > 0

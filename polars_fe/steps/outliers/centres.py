@@ -7,10 +7,10 @@ import numpy as np
 
 from polars_fe.columns.weights import as_counts, rows_at, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.draws import sample_of, splitmix64, uniform
-from polars_fe.numerics.ordering import canonical_order
-from polars_fe.numerics.whitening import ScaledSpace
-from polars_fe.step.options import Seed, Share, Within, check_listed, listed
+from polars_fe.protocol.options import Seed, Share, Within, check_listed, listed
+from polars_fe.steps.numerics.draws import sample_of, splitmix64, uniform
+from polars_fe.steps.numerics.ordering import canonical_order
+from polars_fe.steps.numerics.whitening import ScaledSpace
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore
 
 _SAMPLE = 50_000
@@ -55,7 +55,7 @@ class OutlierMahalanobis(RowScore[CentreScorer]):
         )
 
 
-class OutlierCluster(RowScore[CentreScorer]):
+class OutlierCluster(RowScore[CentreScorer], sorts_columns=True):
     """Add a column with each row's distance from the centre of the nearest large cluster.
 
     Only large clusters count, so outliers cannot hide in a cluster of their own. A row with a missing or infinite value
@@ -79,9 +79,7 @@ class OutlierCluster(RowScore[CentreScorer]):
     seed: Seed = 0
     name: str = "cluster_score"
 
-    sorts_columns = True
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_listed("clusters", listed(self.clusters))
 
     def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> CentreScorer:

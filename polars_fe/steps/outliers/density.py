@@ -7,11 +7,11 @@ import numpy as np
 from polars_fe.columns.names import Schema
 from polars_fe.columns.weights import refuse_weight
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.neighbours import NeighbourIndex, Neighbours
-from polars_fe.numerics.ordering import row_order
-from polars_fe.numerics.probing import ADVICE, Goal, recall
+from polars_fe.protocol.options import NeighbourCount, check_listed, listed
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.options import NeighbourCount, check_listed, listed
+from polars_fe.steps.numerics.neighbours import NeighbourIndex, Neighbours
+from polars_fe.steps.numerics.ordering import row_order
+from polars_fe.steps.numerics.probing import ADVICE, Goal, recall
 from polars_fe.steps.outliers.neighbours import NeighbourScore, NeighbourScorer
 
 _BATCH = 2**12
@@ -51,7 +51,7 @@ class LofScorer(NeighbourScorer):
         return self.factors
 
 
-class OutlierLof(NeighbourScore[LofScorer]):
+class OutlierLof(NeighbourScore[LofScorer], sorts_columns=True):
     """Add a column with each row's local outlier factor: its neighbours' density over its own.
 
     About 1 is ordinary, and higher is more unusual. Where no row repeats this is scikit-learn's value. Neighbours are
@@ -74,10 +74,8 @@ class OutlierLof(NeighbourScore[LofScorer]):
     k: NeighbourCount | Sequence[NeighbourCount] = 20
     name: str = "lof_score"
 
-    sorts_columns = True
-
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         check_listed("k", listed(self.k))
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:

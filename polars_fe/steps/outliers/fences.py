@@ -22,11 +22,10 @@ from polars_fe.ops.core import (
     case,
 )
 from polars_fe.ops.in_polars import expression, expressions, fields
+from polars_fe.protocol.bases.statistic import Parameters, Statistics, StatisticStep, as_parameters
+from polars_fe.protocol.options import Count, Finite, Names, Positive, Share, check_ascending
+from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.records import contents
-from polars_fe.step.bases import Statistics, StatisticStep
-from polars_fe.step.bases.statistic import Parameters, as_parameters
-from polars_fe.step.options import Count, Finite, Names, Positive, Share, check_ascending
-from polars_fe.step.protocol import Context, Fitted, Step
 from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.weighted import Weighted
@@ -57,7 +56,7 @@ class FenceOptions(Step[Statistics]):
     quantiles: tuple[Share, Share] = (0.01, 0.99)
     between: tuple[float | None, float | None] | None = None
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_ascending("quantiles", self.quantiles)
         if (self.method == "range") != (self.between is not None):
             raise FeatureError(f"method='range' and `between` go together; got {self.method!r} and {self.between!r}")
@@ -160,7 +159,7 @@ class OutlierFlag(Fenced):
         return self._is_outlier(x, stats)
 
 
-class OutlierDrop(FenceOptions):
+class OutlierDrop(FenceOptions, drops_rows=True):
     """Drop the rows in which any of the columns is beyond the fences of `outlier_clip`.
 
     Missing values stay. All fences are learned before a row is dropped. A pipeline drops rows in `fit` and
@@ -170,7 +169,6 @@ class OutlierDrop(FenceOptions):
     [1, 2, 3, 4, None]
     """
 
-    drops_rows: ClassVar[bool] = True
     by: Names | None = None
     min_count: Count = StatisticStep.min_count
     fallback: bool = True
@@ -185,13 +183,16 @@ class OutlierDrop(FenceOptions):
     def needed(self, columns: Sequence[str], state: Statistics) -> list[str]:
         return []
 
-    def kept_rows(self, plan: Plan, fitted: Fitted[Statistics]) -> pl.Expr:
-        inputs = fields(plan, self.input_columns(fitted.columns))
+    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
+        if not plan.training:
+            return {}
+        inputs = fields(plan, self.roles.inputs(fitted.columns))
         stats, flag = fitted.state.look_up(inputs, fallback=self.fallback), self._flag
         flags = expressions({name: flag.operate(inputs[name], stats(name)) for name in fitted.columns}, plan, self.verb)
-        return ~pl.any_horizontal(flags.values())
+        plan.filter(~pl.any_horizontal(flags.values()))
+        return {}
 
-    def table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
         return fitted.state.table()
 
     @property
@@ -199,7 +200,7 @@ class OutlierDrop(FenceOptions):
         return OutlierFlag(**contents(self))
 
 
-class OutlierReplace(Fenced):
+class OutlierReplace(Fenced, moves_values=True):
     """Replace the values that are beyond the fences of `outlier_clip`.
 
     Missing values stay. The mean and median give floats; the rest keep the dtype, widened if it cannot hold the value.
@@ -213,7 +214,6 @@ class OutlierReplace(Fenced):
     [1.0, 2.0, 3.0, 4.0, 2.5]
     """
 
-    moves_values: ClassVar[bool] = True
     on_numbers: ClassVar[bool] = False  # The mode of large integers must be one of them.
     value: Finite | Literal["mean", "median", "mode"] | None = None
 

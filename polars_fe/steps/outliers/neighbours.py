@@ -12,12 +12,20 @@ from polars_fe.columns.row_finder import RowFinder
 from polars_fe.columns.weights import as_counts
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.neighbours import Metric, NeighbourIndex, Neighbours
-from polars_fe.numerics.probing import ADVICE, Goal, Probing, Searching, as_learned, rank_correlation, with_probing
-from polars_fe.numerics.whitening import ScaledSpace
-from polars_fe.step.bases.matrix import Results
-from polars_fe.step.options import CountFromZero, NeighbourCount
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.bases.matrix import Results
+from polars_fe.protocol.options import CountFromZero, NeighbourCount
+from polars_fe.protocol.step import Fitted
+from polars_fe.steps.numerics.neighbours import Metric, NeighbourIndex, Neighbours
+from polars_fe.steps.numerics.probing import (
+    ADVICE,
+    Goal,
+    Probing,
+    Searching,
+    as_learned,
+    rank_correlation,
+    with_probing,
+)
+from polars_fe.steps.numerics.whitening import ScaledSpace
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, score_finite_rows
 
 # Batches arrive on several threads at once, and only one of them should fill each cache.
@@ -87,8 +95,8 @@ class NeighbourScore(Searching, RowScore[State]):
     def apply_training(self, batch: pl.DataFrame, fitted: Fitted[State]) -> Results:
         return [score_finite_rows(batch, fitted.columns, fitted.state, fitted.state.score_training)]
 
-    def table(self, fitted: Fitted[State]) -> pl.DataFrame:
-        table = super().table(fitted)
+    def learned_table(self, fitted: Fitted[State]) -> pl.DataFrame:
+        table = super().learned_table(fitted)
         return table if self.search == "exact" else with_probing(table, [fitted.state.probing] * table.height)
 
     @property

@@ -11,11 +11,11 @@ from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import as_counts
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
-from polars_fe.step.bases import ColumnStep
-from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.step.protocol import Fitted
+from polars_fe.steps.numerics.whitening import ScaledSpace
 from polars_fe.steps.outliers.scores import complete_rows, finite_rows
 
 # In standard deviations of the column. Less is an exact fit, whose residuals are rounding noise.
@@ -81,15 +81,15 @@ class OutlierResidual(MatrixStep[list[ResidualModel]], ColumnStep[list[ResidualM
     weight: str | None = None
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        check_kinds(self.input_columns(columns), schema, NUMBERS_AND_FLAGS)
+        check_kinds(self.roles.inputs(columns), schema, NUMBERS_AND_FLAGS)
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> list[ResidualModel]:
-        return [ResidualModel.learn(frame, self.input_columns([column]), labels.weights) for column in columns]
+        return [ResidualModel.learn(frame, self.roles.inputs([column]), labels.weights) for column in columns]
 
     def apply(self, batch: pl.DataFrame, fitted: Fitted[list[ResidualModel]]) -> Results:
         return [each.score(batch) for each in fitted.state]
 
-    def table(self, fitted: Fitted[list[ResidualModel]]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[list[ResidualModel]]) -> pl.DataFrame:
         rows = [
             (each.columns[0], name, -weight * each.space.scale[0] / scale, each.error * each.space.scale[0])
             for each in fitted.state

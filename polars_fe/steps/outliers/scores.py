@@ -12,11 +12,11 @@ from polars_fe.columns.rounding import flatten_columns
 from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import weighted_part, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
-from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import Fitted
+from polars_fe.steps.numerics.whitening import ScaledSpace
 
 
 class DistanceScorer(Record):
@@ -57,7 +57,7 @@ class RowScore(MatrixStep[State]):
     def apply(self, batch: pl.DataFrame, fitted: Fitted[State]) -> Results:
         return [score_finite_rows(batch, fitted.columns, fitted.state, fitted.state.score)]
 
-    def table(self, fitted: Fitted[State]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[State]) -> pl.DataFrame:
         space = fitted.state.space
         return pl.DataFrame({"column": fitted.columns, "center": space.centre, "scale": space.scale})
 

@@ -10,9 +10,9 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.step import Fitted, State
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.step.bases.column import ColumnStep
-from polars_fe.step.protocol import Fitted, State
 
 # Not NFKC, which would turn 10² into 102.
 _PLAIN = {
@@ -70,7 +70,7 @@ class Reading(NamedTuple):
     doubts: Sequence[Doubt] = ()
 
 
-class Parser(ColumnStep[State]):
+class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
     """A verb that reads values, and refuses those it cannot read.
 
     Options:
@@ -80,10 +80,6 @@ class Parser(ColumnStep[State]):
     """
 
     strict: bool = True
-
-    parses = True
-    by_column = True
-    costly = True
 
     def read(self, x: Column, plan: Plan, state: State) -> Reading:
         raise NotImplementedError

@@ -10,10 +10,10 @@ from polars_fe.columns.dtypes import DATES, NUMBERS, TEXT, kind_of
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
+from polars_fe.protocol.options import Within
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect
-from polars_fe.step.options import Within
-from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.parse.base import Doubt, Parser, Reading
 from polars_fe.steps.parse.spellings import Spelling, spell, with_first_day
 from polars_fe.summaries.base import EachColumn, Found, Summary
@@ -53,7 +53,7 @@ class _Evidence(NamedTuple):
         )
 
 
-class ParseDates(Parser[dict[str, DateHabits]]):
+class ParseDates(Parser[dict[str, DateHabits]], accepts=NUMBERS | TEXT | DATES):
     """Read dates: `2019-07-20`, `20190720`, `20/07/2019`, `20 Jul 2019`, `2019年7月20日`, mixed in one column.
 
     The result is the Date as written. A value that could be read in two ways is an error, even with `strict=False`.
@@ -82,9 +82,7 @@ class ParseDates(Parser[dict[str, DateHabits]]):
     months: bool = False
     local: bool = False
 
-    accepts = NUMBERS | TEXT | DATES
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.local and (self.time_zone is not None or not self.with_time):
             raise FeatureError("`local` keeps times as they are written; set `with_time=True`, and give no `time_zone`")
         if self.time_zone is None:
@@ -116,7 +114,7 @@ class ParseDates(Parser[dict[str, DateHabits]]):
             habits[name] = found.get(name) or DateHabits(day_first=self.day_first, local=local)
         return habits
 
-    def table(self, fitted: Fitted[dict[str, DateHabits]]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[dict[str, DateHabits]]) -> pl.DataFrame:
         rows = [(name, habits.day_first) for name, habits in fitted.state.items()]
         return pl.DataFrame(rows, schema={"column": pl.String, "day_first": pl.Boolean}, orient="row")
 

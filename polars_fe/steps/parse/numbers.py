@@ -12,9 +12,9 @@ from polars_fe.columns.dtypes import NUMBERS, TEXT, kind_of
 from polars_fe.columns.names import Schema, col
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
+from polars_fe.protocol.options import Finite
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime.frames import collect
-from polars_fe.step.options import Finite
-from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, tidy, tidy_word
 from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
 from polars_fe.steps.parse.ranges import End, read_range
@@ -44,7 +44,7 @@ _WORDS = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 _WORDS |= {"infinity": math.inf, "+infinity": math.inf, "-infinity": -math.inf}
 
 
-class ParseNumbers(Parser[Currencies]):
+class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
     """Read numbers from text: `1,234.5`, `3.21E3`, `(12)`, `12%`, `$5`, `1.2万`, `四`, mixed in one column.
 
     A number without a unit stays as it is. A whole number that Float64 would round, such as an 18-digit id, is always
@@ -73,9 +73,7 @@ class ParseNumbers(Parser[Currencies]):
     ranges: End | None = None
     multipliers: bool = False
 
-    accepts = NUMBERS | TEXT
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         for unit in self.units or ():
             if not tidy_word(unit) or tidy_word(unit)[0] in "0123456789.,+-()":
                 raise FeatureError(f"`units` must start with a letter or a symbol; got {unit!r}")
@@ -87,7 +85,7 @@ class ParseNumbers(Parser[Currencies]):
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Currencies:
         return {name: found[name] for name in columns if found.get(name)}
 
-    def table(self, fitted: Fitted[Currencies]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Currencies]) -> pl.DataFrame:
         rows = [(name, fitted.state.get(name, [None])[0]) for name in fitted.columns]
         return pl.DataFrame(rows, schema={"column": pl.String, "currency": pl.String}, orient="row")
 

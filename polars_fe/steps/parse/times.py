@@ -11,7 +11,7 @@ from polars_fe.steps.parse.spellings import time_of_day
 _ISO = "^(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?$"
 
 
-class ParseTimes(Parser[None]):
+class ParseTimes(Parser[None], accepts=TEXT | {"time"}):
     """Read times of day as Time: `13:45`, `13:45:30.5`, `1:45 pm`, `1pm`, `noon`, `下午1点45分`, mixed in one column.
 
     `derive_date_parts` then gives the hour and the minute.
@@ -20,8 +20,6 @@ class ParseTimes(Parser[None]):
     >>> times["at"].dt.to_string("%R").to_list()
     ['13:45', '13:45', '00:00']
     """
-
-    accepts = TEXT | {"time"}
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Time()

@@ -20,7 +20,7 @@ _INT64 = 2**63 - 1
 _COUNT = rf"^(?P<sign>[-+])?(?P<whole>{whole_number('.')})(?P<fraction>\.[0-9]+)?$"
 
 
-class ParseTimestamps(Parser[None]):
+class ParseTimestamps(Parser[None], accepts=NUMBERS | TEXT | DATES):
     """Read epoch seconds, milliseconds, microseconds or nanoseconds, mixed in one column, as UTC Datetime.
 
     The result counts microseconds, or nanoseconds with `unit="ns"`.
@@ -38,8 +38,6 @@ class ParseTimestamps(Parser[None]):
 
     unit: Literal["s", "ms", "us", "ns"] | None = None
     invalid: Sequence[int | str] = (0, "FFFF")
-
-    accepts = NUMBERS | TEXT | DATES
 
     def output_dtype(self, dtype: pl.DataType) -> pl.Datetime:
         return pl.Datetime("ns" if self.unit == "ns" else "us", "UTC")

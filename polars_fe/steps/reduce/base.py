@@ -1,24 +1,23 @@
 """What the reductions share: numbered outputs that take the place of the columns, and the rule for rows with gaps."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import ClassVar
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind, float_dtype
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.names import Schema, free_name
 from polars_fe.columns.weights import weighted_part, weights_at
 from polars_fe.kernels.arrays import Floats
+from polars_fe.protocol.bases.matrix import Results, as_matrix
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import State
 from polars_fe.runtime.blas import serial_blas
-from polars_fe.step.bases.matrix import Results, as_matrix
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.protocol import State
 from polars_fe.summaries.moments import check_complete
 
 
-class Reducing(Widening[State]):
+class Reducing(Widening[State], accepts=NUMBERS_AND_FLAGS):
     """The verb supplies `width`.
 
     Options:
@@ -31,8 +30,6 @@ class Reducing(Widening[State]):
     name: str
     weight: str | None = None
 
-    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
-
     def width(self, columns: Sequence[str], state: State | None) -> int:
         raise NotImplementedError
 
@@ -42,7 +39,7 @@ class Reducing(Widening[State]):
         dtype = float_dtype(*(schema[name] for name in columns))
         return [Output(f"{self.name}_{number}", dtype, replaces=columns[0]) for number in range(1, width + 1)]
 
-    def dropped(self, columns: Sequence[str], state: State | None) -> Collection[str]:
+    def dropped(self, present: Collection[str], columns: Sequence[str], state: State | None) -> Collection[str]:
         return columns
 
 

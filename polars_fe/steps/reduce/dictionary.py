@@ -9,12 +9,12 @@ from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import as_counts, rows_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.protocol.options import Count, NonNegative, Positive, Rounds, Seed
+from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas
-from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.step.options import Count, NonNegative, Positive, Rounds, Seed
-from polars_fe.step.protocol import Fitted
+from polars_fe.steps.numerics.whitening import ScaledSpace
 from polars_fe.steps.reduce.atoms import Algorithm, learn_atoms, sparse_codes
 from polars_fe.steps.reduce.base import Reducing, component_table, map_complete_rows, training_points, with_fixed_signs
 
@@ -29,7 +29,7 @@ class AtomDictionary(Record):
             raise ValueError("a dictionary needs rows of atoms")
 
 
-class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
+class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary], sorts_columns=True):
     """Replace the columns with sparse codes: each row as a sum of a few learned patterns, called atoms.
 
     The atoms make the squared error least, under an L1 penalty on the codes. The fit improves codes and atoms in turn,
@@ -68,9 +68,7 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
     name: str = "atom"
     seed: Seed = 0
 
-    sorts_columns = True
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.nonzero is not None and self.algorithm not in ("omp", "lars"):
             raise FeatureError(f"`nonzero` is for 'omp' and 'lars'; with {self.algorithm!r}, set `alpha` instead")
 
@@ -99,5 +97,5 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary]):
 
         return map_complete_rows(as_matrix(batch, fitted.columns), encode)
 
-    def table(self, fitted: Fitted[AtomDictionary]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[AtomDictionary]) -> pl.DataFrame:
         return component_table(self.name, fitted.columns, fitted.state.atoms)

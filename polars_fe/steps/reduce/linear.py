@@ -12,15 +12,14 @@ from polars_fe.columns.dtypes import NUMBERS, float_dtype
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, check_kinds, check_present, scratch_name
 from polars_fe.columns.plan import Plan
-from polars_fe.columns.target import TargetKind
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op
+from polars_fe.protocol.options import Count, Seed, Within
+from polars_fe.protocol.outputs import Output, layout, schema_of
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.step.layout import Output, layout, schema_of
-from polars_fe.step.options import Count, Seed, Within
-from polars_fe.step.protocol import Context, Fitted
 from polars_fe.steps.reduce.affine import Affine
 from polars_fe.steps.reduce.base import Reducing, component_table, with_fixed_signs
 from polars_fe.steps.reduce.component_count import count_for_share, kaiser_count, parallel_count
@@ -96,7 +95,7 @@ class Projecting(Reducing[Projection]):
     def build(self, plan: Plan, fitted: Fitted[Projection]) -> Mapping[str, pl.Expr]:
         return fitted.state.forward.apply(plan, self.verb, fitted.columns, schema_of(fitted.outputs))
 
-    def table(self, fitted: Fitted[Projection]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Projection]) -> pl.DataFrame:
         state = fitted.state
         return component_table(
             self.name, fitted.columns, state.loadings, variance=state.variance, variance_ratio=state.variance_ratio
@@ -198,7 +197,7 @@ class ReduceSvd(Rotating):
     centres = False
 
 
-class ReduceLda(Projecting):
+class ReduceLda(Projecting, targets=frozenset({"classes"})):
     """Replace the columns with Fisher's linear discriminants: the directions that best separate the target's classes.
 
     Each discriminant has variance 1 within the classes, so the columns' units do not matter. Signs and missing values
@@ -219,13 +218,11 @@ class ReduceLda(Projecting):
     components: Count | VarianceShare | None = None
     name: str = "lda"
 
-    targets: ClassVar[frozenset[TargetKind]] = frozenset({"classes"})
-
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return not isinstance(self.components, int)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Projection:
-        schema, classes = frame.collect_schema(), self.read_labels(read(frame, self.label_columns)).classes
+        schema, classes = frame.collect_schema(), self.read_labels(read(frame, self.roles.labels)).classes
         assert classes is not None
         code = scratch_name("class", schema)
         coded = frame.with_columns(position(Column.of(self.target, schema), classes).alias(code))

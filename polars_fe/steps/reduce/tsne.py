@@ -12,14 +12,14 @@ from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import refuse_weight
 from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.neighbours import NeighbourIndex
-from polars_fe.numerics.whitening import ScaledSpace
+from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.protocol.options import Count, NeighbourCount, Positive, Seed, Within
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas
 from polars_fe.runtime.frames import Frame, height
-from polars_fe.step.bases.matrix import MatrixStep, Results, as_matrix
-from polars_fe.step.options import Count, NeighbourCount, Positive, Seed, Within
-from polars_fe.step.protocol import Context, Fitted
+from polars_fe.steps.numerics.neighbours import NeighbourIndex
+from polars_fe.steps.numerics.whitening import ScaledSpace
 from polars_fe.steps.reduce.base import Reducing, map_complete_rows, training_points
 
 
@@ -42,7 +42,7 @@ class TsneMap(Record):
         return np.asarray((self.places[rows] * weights[..., None]).sum(axis=1) / weights.sum(axis=1, keepdims=True))
 
 
-class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
+class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap], sorts_columns=True):
     """Replace the columns with a t-SNE map, on which similar rows lie close together.
 
     Equal rows share one place. New rows are placed by their nearest training rows, so those are saved with the
@@ -70,8 +70,6 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
     max_rows: Count = 20_000
     name: str = "tsne"
     seed: Seed = 0
-
-    sorts_columns = True
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         refuse_weight(self.weight, "t-SNE")
@@ -111,5 +109,5 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap]):
     def apply(self, batch: pl.DataFrame, fitted: Fitted[TsneMap]) -> Results:
         return map_complete_rows(as_matrix(batch, fitted.columns), lambda points: fitted.state.locate(points, self.k))
 
-    def table(self, fitted: Fitted[TsneMap]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[TsneMap]) -> pl.DataFrame:
         return pl.DataFrame({"distinct_rows": [len(fitted.state.points)], "kl_divergence": [fitted.state.divergence]})

@@ -12,10 +12,10 @@ from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.ops.core import Field, Op, case
 from polars_fe.ops.in_polars import expression
+from polars_fe.protocol.bases.column import ColumnStep, StatelessStep
+from polars_fe.protocol.options import Finite, Positive
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.step.bases import ColumnStep, StatelessStep
-from polars_fe.step.options import Finite, Positive
-from polars_fe.step.protocol import Context, Fitted
 from polars_fe.summaries.aggregates import Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.weights import without_weightless
@@ -43,7 +43,7 @@ def _outside_domain(least: float, shift: float) -> FeatureError:
     return FeatureError(f"{problem}; raise `shift`, make such values missing, or use scale_yeojohnson")
 
 
-class ScaleLog(ColumnStep[None]):
+class ScaleLog(ColumnStep[None], by_column=True):
     """Replace each value x with the logarithm of x + `shift`.
 
     A value that has no logarithm is an error at fit, and null in `transform`.
@@ -62,9 +62,7 @@ class ScaleLog(ColumnStep[None]):
     base: Positive = math.e
     weight: str | None = None
 
-    by_column = True
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.base == 1:
             raise FeatureError("`base` cannot be 1; use 2, 10 or the default, e")
 
@@ -80,7 +78,7 @@ class ScaleLog(ColumnStep[None]):
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
         return self.each(inputs, fitted, self._log)
 
-    def native(self, x: Column, schema: Schema) -> pl.Expr | None:
+    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
         if self.weight is not None:
             return None
 

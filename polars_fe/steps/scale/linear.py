@@ -7,19 +7,16 @@ import polars as pl
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.ops.core import Field, Op
-from polars_fe.step.bases import Statistics, StatisticStep
-from polars_fe.step.bases.statistic import Parameters
-from polars_fe.step.options import Finite, Share, check_ascending
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.bases.statistic import Parameters, Statistics, StatisticStep
+from polars_fe.protocol.options import Finite, Share, check_ascending
+from polars_fe.protocol.step import Fitted
 from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Stats, quantile
 
 # Read from text, because pow() may be one bit off.
 _POWERS_OF_TEN = {exponent: float(f"1e{exponent}") for exponent in range(-324, 310)}
 
 
-class LinearScaler(StatisticStep):
-    accepts = NUMBERS_AND_FLAGS
-
+class LinearScaler(StatisticStep, accepts=NUMBERS_AND_FLAGS):
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
         """None leaves out that half. A spread of 0, or of mere rounding error, becomes a scale of 1."""
         raise NotImplementedError
@@ -81,7 +78,7 @@ class ScaleRobust(LinearScaler):
 
     quantiles: tuple[Share, Share] = (0.25, 0.75)
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_ascending("quantiles", self.quantiles)
 
     def aggregates(self) -> Mapping[str, Aggregate]:
@@ -104,7 +101,7 @@ class ScaleMinmax(LinearScaler):
 
     between: tuple[Finite, Finite] = (0, 1)
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_ascending("between", self.between)
 
     def aggregates(self) -> Mapping[str, Aggregate]:

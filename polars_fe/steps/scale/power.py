@@ -11,12 +11,13 @@ from polars_fe.columns.weights import as_counts
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op, case
+from polars_fe.protocol.bases.kernel import KernelStep
+from polars_fe.protocol.options import Finite, Within
+from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
-from polars_fe.step.bases import KernelStep, Values
-from polars_fe.step.options import Finite, Within
-from polars_fe.step.protocol import Fitted
 from polars_fe.steps.scale.curves import check_domain, shifted_exp, shifted_log
 from polars_fe.steps.scale.likelihood import PowerCurve, Shape, Side, most_likely_lambda, span
+from polars_fe.summaries.values import Values
 
 _LEAST_SPAN = 1e-100  # The variance of anything narrower is in danger of underflow.
 

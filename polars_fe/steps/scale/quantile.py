@@ -15,9 +15,10 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import FLOAT, Field, Op, apply, as_op
 from polars_fe.ops.simpler import TAIL
 from polars_fe.ops.tables import interpolate
+from polars_fe.protocol.bases.kernel import KernelStep
+from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.callbacks import map_columns
-from polars_fe.step.bases import KernelStep, Values
-from polars_fe.step.protocol import Fitted
+from polars_fe.summaries.values import Values
 
 _QUANTILES = 1000
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 from polars_fe.ops.core import Field, Op, case, extreme, named
 from polars_fe.ops.models import total, weighted_sum
-from polars_fe.step.bases.row import RowStep
-from polars_fe.step.options import Positive
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.bases.column import RowStep
+from polars_fe.protocol.options import Positive
+from polars_fe.protocol.step import Fitted
 
 _POWERS: dict[str, float] = {"l1": 1, "l2": 2, "max": math.inf}
 

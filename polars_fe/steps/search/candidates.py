@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.boosting import Binned
 from polars_fe.runtime.threads import parallel_map
+from polars_fe.steps.search.boosting import Binned
 from polars_fe.steps.search.terms import ARITHMETIC, Term
 
 _MOST_CROSSED = 64

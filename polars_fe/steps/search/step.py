@@ -16,19 +16,19 @@ from polars_fe.columns.rounding import flattened
 from polars_fe.columns.sampling import by_effective_size, inflation
 from polars_fe.columns.target import Event, Labels
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.boosting import QuickModel
-from polars_fe.numerics.draws import Keys, branch
-from polars_fe.numerics.fingerprints import Fingerprints
-from polars_fe.numerics.folds import deal_entities, deal_rows, entity_keys
 from polars_fe.ops.core import Field, Op
+from polars_fe.protocol.options import Names, Seed, Within
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.roles import Role
+from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, column_of, read
 from polars_fe.runtime.memory import column_batches
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Names, Seed, Within
-from polars_fe.step.protocol import Context, Fitted, Step
-from polars_fe.step.roles import Role
 from polars_fe.steps.encode.levels import as_text, with_missing
+from polars_fe.steps.numerics.draws import Keys, branch
+from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.folds import deal_entities, deal_rows, entity_keys
+from polars_fe.steps.search.boosting import QuickModel
 from polars_fe.steps.search.candidates import Feature, level_means
 from polars_fe.steps.search.terms import Term
 from polars_fe.steps.search.trials import Judges, search
@@ -47,7 +47,12 @@ class FoundFormulas(Record):
     gains: list[float]
 
 
-class DeriveSearch(Step[FoundFormulas]):
+class DeriveSearch(
+    Step[FoundFormulas],
+    accepts=NUMBERS_AND_FLAGS | TEXT,
+    targets=frozenset({"binary", "continuous"}),
+    sorts_columns=True,
+):
     """Search for formulas of the columns that help a tree model, and add them as `{name}_0` onward.
 
     It tries sums, differences, products, ratios, the least and the greatest of two numbers; crosses of two text
@@ -81,10 +86,6 @@ class DeriveSearch(Step[FoundFormulas]):
     fold_by: Names | None = None
     seed: Seed = 0
 
-    accepts = NUMBERS_AND_FLAGS | TEXT
-    targets = frozenset({"binary", "continuous"})
-    sorts_columns = True
-
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return True
 
@@ -103,10 +104,10 @@ class DeriveSearch(Step[FoundFormulas]):
         return sorted({name for term in state.terms for name in term.columns})
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FoundFormulas:
-        beside = read(frame, self.fit_only_columns)
+        beside = read(frame, self.roles.fit_only)
         labels = self.read_labels(beside)
         candidates = (each for batch in column_batches(frame, columns) for each in read(frame, batch))
-        ids = read(beside, self.named(Role.FOLD))
+        ids = read(beside, self.roles.named(Role.FOLD))
         row_keys = Fingerprints.of(chain(candidates, ids), beside.height).keys(labels, self.seed)
         labelled = np.flatnonzero(labels.used(beside.height))
         places, parts, entities = self._sample(row_keys[labelled], ids[labelled] if ids.width else None)
@@ -150,7 +151,7 @@ class DeriveSearch(Step[FoundFormulas]):
             output.name: term.operation(inputs) for output, term in zip(fitted.outputs, fitted.state.terms, strict=True)
         }
 
-    def table(self, fitted: Fitted[FoundFormulas]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[FoundFormulas]) -> pl.DataFrame:
         columns = [[each.name for each in fitted.outputs], list(map(str, fitted.state.terms)), fitted.state.gains]
         return pl.DataFrame(columns, {"column": pl.String, "formula": pl.String, "gain": pl.Float64}, orient="col")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.numerics.boosting import Binned, QuickModel, Trial
+from polars_fe.steps.search.boosting import Binned, QuickModel, Trial
 from polars_fe.steps.search.candidates import Feature, shortlist
 
 _MOST_NUMBERS = 24

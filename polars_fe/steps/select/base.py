@@ -8,9 +8,9 @@ import polars as pl
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.names import check_present
 from polars_fe.errors import FeatureError
+from polars_fe.protocol.bases.removing import Removing
+from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
-from polars_fe.step.bases.removing import Removing
-from polars_fe.step.protocol import Fitted
 
 
 class Selection(Record):
@@ -55,7 +55,7 @@ class Selection(Record):
         return self.by_penalty.clone()
 
 
-class Selector(Removing[Selection]):
+class Selector(Removing[Selection], accepts=NUMBERS_AND_FLAGS, sorts_columns=True, selects=True):
     """The verb supplies `fit`. Its `columns` are the candidates, in the order of their names; others pass through.
 
     Options:
@@ -63,17 +63,11 @@ class Selector(Removing[Selection]):
     - `columns`: The columns to choose among: a name, a list of names or a selector.
     """
 
-    accepts = NUMBERS_AND_FLAGS
-    sorts_columns = True
-
-    def dropped(self, columns: Sequence[str], state: Selection | None) -> Collection[str]:
+    def dropped(self, present: Collection[str], columns: Sequence[str], state: Selection | None) -> Collection[str]:
         return () if state is None else set(columns) - set(state.selected)
 
     def needed(self, columns: Sequence[str], state: Selection) -> list[str]:
         return state.selected
-
-    def passed(self, columns: Sequence[str], state: Selection | None) -> Sequence[str]:
-        return columns if state is None else state.selected
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Selection]) -> pl.LazyFrame:
         """The dropped columns come back as zeros, as in scikit-learn."""
@@ -81,5 +75,5 @@ class Selector(Removing[Selection]):
         check_present(fitted.state.selected, schema)
         return frame.with_columns(pl.lit(0.0, pl.Float64).alias(name) for name in fitted.columns if name not in schema)
 
-    def table(self, fitted: Fitted[Selection]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Selection]) -> pl.DataFrame:
         return fitted.state.ranking.clone()

@@ -8,8 +8,8 @@ import polars as pl
 
 from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError, quote
-from polars_fe.step.options import Count, Finite, NonNegative, Share
-from polars_fe.step.protocol import Context
+from polars_fe.protocol.options import Count, Finite, NonNegative, Share
+from polars_fe.protocol.step import Context
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.methods import METHODS
 from polars_fe.steps.select.scores.pairs import Score
@@ -47,8 +47,8 @@ class SelectBest(ScoreFeatures):
     threshold: Finite | None = None
     alpha: Share | None = None
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         given = [name for name in ("k", "share", "threshold", "alpha") if getattr(self, name) is not None]
         if len(given) != 1:
             raise FeatureError(f"give one of `k`, `share`, `threshold` and `alpha`; got {quote(given) or 'none'}")
@@ -91,7 +91,7 @@ class SelectVariance(Selector):
     threshold: NonNegative | str = 0
     weight: str | None = None
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_threshold(self.threshold)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:

@@ -10,13 +10,13 @@ import polars as pl
 from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.numerics.draws import splitmix64, uniform
-from polars_fe.numerics.estimators import explaining, sklearn
-from polars_fe.numerics.examples import Examples
-from polars_fe.numerics.fitting import Scorer, fit_copy
+from polars_fe.protocol.options import Finite, Positive, Rounds
+from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.step.options import Finite, Positive, Rounds
-from polars_fe.step.protocol import Context
+from polars_fe.steps.numerics.draws import splitmix64, uniform
+from polars_fe.steps.numerics.estimators import explaining, sklearn
+from polars_fe.steps.numerics.examples import Examples
+from polars_fe.steps.numerics.fitting import Scorer, fit_copy
 from polars_fe.steps.select.base import Selection
 from polars_fe.steps.select.thresholds import as_number, check_threshold
 from polars_fe.steps.select.trials import (
@@ -32,7 +32,7 @@ from polars_fe.steps.select.trials import (
 _ROUNDING = 1e-12  # Of a score. Threads add up a forest's predictions in any order.
 
 
-class SelectModel(ModelSelector):
+class SelectModel(ModelSelector, sorts_columns=False):
     """Keep the columns that a model finds important: tree importances, or the size of its coefficients.
 
     With neither `threshold` nor `k`, the threshold is the mean or, under an L1 penalty, 1e-5. Coefficients compare only
@@ -56,15 +56,13 @@ class SelectModel(ModelSelector):
     ['a', 'y']
     """
 
-    sorts_columns = False  # Their order may be all that matches them to a fitted estimator.
-
     target: str | None = None  # type: ignore[assignment]
     threshold: Finite | str | None = None
     penalties: Sequence[Positive] | None = None
     prefit: bool = False
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         _check_prefit(self.prefit, self.estimator)
         check_threshold(self.threshold)
         if not self.prefit and self.target is None:
@@ -119,7 +117,8 @@ class SelectModel(ModelSelector):
         return float(selector.fit(scores[None, :]).threshold_)
 
 
-class SelectPermutation(ValidatingSelector):
+# The order of the columns may be all that matches them to a fitted estimator, here and in `SelectModel`.
+class SelectPermutation(ValidatingSelector, sorts_columns=False):
     """Keep the columns whose shuffling costs a model most, on rows that it was not fitted on.
 
     In the table, `score` is the mean loss in `scoring`, and `std` its spread over the repeats. With neither `threshold`
@@ -141,14 +140,12 @@ class SelectPermutation(ValidatingSelector):
     ['a', 'y']
     """
 
-    sorts_columns = False  # As in `SelectModel`.
-
     repeats: Rounds = 5
     threshold: Finite | None = None
     prefit: bool = False
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         _check_prefit(self.prefit, self.estimator)
         if self.prefit and self.cv != SelectPermutation.cv:
             raise FeatureError("prefit=True scores the estimator on all the rows, without folds; leave out `cv`")
@@ -182,7 +179,7 @@ class SelectPermutation(ValidatingSelector):
         return np.asarray(np.mean(losses, axis=0))
 
     def _losses_of_fitted(self, frame: Frame, columns: Sequence[str]) -> Floats:
-        frame, model = read(frame, [*columns, *self.label_columns]), self.estimator
+        frame, model = read(frame, [*columns, *self.roles.labels]), self.estimator
         labels = self.read_labels(frame)
         examples = Examples.of(frame, columns, labels, self.seed)
         # Two classes have become 0 and 1, but the estimator may know them by their names.

@@ -11,10 +11,10 @@ from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.numerics.pairwise import Correlation, correlate
+from polars_fe.protocol.options import Positive, Share
+from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import Frame
-from polars_fe.step.options import Positive, Share
-from polars_fe.step.protocol import Context
+from polars_fe.steps.numerics.pairwise import Correlation, correlate
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.methods import MethodName
 from polars_fe.steps.select.scores.step import ScoreFeatures
@@ -59,7 +59,7 @@ class SelectUncorrelated(Selector):
     event: Event | None = None
     weight: str | None = None
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.target is None and (self.event is not None or self.score not in ("f", "variance")):
             raise FeatureError("`score` and `event` need a target; name it with `target`")
 
@@ -112,7 +112,7 @@ class SelectVif(Selector):
     threshold: Positive = 10
     weight: str | None = None
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.threshold < 1:
             raise FeatureError(f"`threshold` must be at least 1, the least that a VIF can be; got {self.threshold}")
 

@@ -6,19 +6,20 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.levels import pick, position
 from polars_fe.columns.names import as_list, col, scratch_name
 from polars_fe.columns.sampling import inflation, is_table_of_counts
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.fingerprints import Fingerprints
+from polars_fe.protocol.options import Count, NonNegative
+from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import Frame, column_of, like, query, read
 from polars_fe.runtime.memory import column_batches
-from polars_fe.step.options import Count, NonNegative
-from polars_fe.step.protocol import Context
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi, count_slots, psi_terms
+from polars_fe.steps.numerics.fingerprints import Fingerprints
 from polars_fe.steps.select.base import Selection, Selector
 
 # Up to this many times are periods as they stand. More are moments, and are gathered into about twelve periods.
@@ -28,7 +29,7 @@ _GATHERED_PERIODS = 12
 _ROWS_PER_BIN = 25
 
 
-class SelectStable(Selector):
+class SelectStable(Selector, accepts=NUMBERS_AND_FLAGS | TEXT):
     """Keep the columns whose PSI against the first period is at most `threshold` in every later one.
 
     Up to 36 distinct times are periods as they stand; more, such as daily dates, are gathered into twelve periods of
@@ -53,8 +54,6 @@ class SelectStable(Selector):
     threshold: NonNegative = 0.25
     min_rows: Count = 250
     weight: str | None = None
-
-    accepts = Psi.accepts
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
         time = Column.of(self.time, frame.collect_schema())

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import Schema
-from polars_fe.columns.target import Event, TargetKind
+from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.estimators import check_estimator, seeded, sklearn, splits_by_position, takes_groups
-from polars_fe.numerics.examples import Examples, Split
-from polars_fe.numerics.fitting import Scorer, check_weight, draws, fit_copy, leaf_size, scorer_of, splits
+from polars_fe.protocol.options import Count, Names, Seed, lost_options
+from polars_fe.protocol.roles import Role
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.step.options import Count, Names, Seed
-from polars_fe.step.roles import Role
+from polars_fe.steps.numerics.estimators import check_estimator, seeded, sklearn, splits_by_position, takes_groups
+from polars_fe.steps.numerics.examples import Examples, Split
+from polars_fe.steps.numerics.fitting import Scorer, check_weight, draws, fit_copy, leaf_size, scorer_of, splits
 from polars_fe.steps.select.base import Selector
 
 
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
         return np.array([self.score(self.fit(columns, train), columns, test) for train, test in self.folds])
 
 
-class ModelSelector(Selector):
+class ModelSelector(Selector, targets=frozenset({"classes", "continuous"})):
     """A selector that asks an estimator. Its fit holds the candidates in memory.
 
     Options:
@@ -47,7 +47,6 @@ class ModelSelector(Selector):
       `sample_weight`, and are refused if they take none.
     """
 
-    targets: ClassVar[frozenset[TargetKind]] = frozenset({"classes", "continuous"})
     object_options: ClassVar[tuple[str, ...]] = ("estimator",)
 
     target: str
@@ -58,12 +57,12 @@ class ModelSelector(Selector):
     fold_by: Names | None = None
     seed: Seed = 0
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.estimator is not None:
             check_estimator("estimator", self.estimator)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        if self.estimator is not None and not self.lost_options:
+        if self.estimator is not None and not lost_options(self):
             check_weight(self.estimator, self.weight)
 
     def default_estimator(self, examples: Examples) -> Any:
@@ -72,7 +71,7 @@ class ModelSelector(Selector):
     @contextmanager
     def trial(self, frame: Frame, columns: Sequence[str], cv: Any = None, scoring: Any = None) -> Iterator[Trial]:
         """The estimator's errors are explained while it lasts."""
-        frame, ids = read(frame, [*columns, *self.fit_only_columns]), self.named(Role.FOLD)
+        frame, ids = read(frame, [*columns, *self.roles.fit_only]), self.roles.named(Role.FOLD)
         if takes_groups(cv) and not ids:
             raise FeatureError(f"{type(cv).__name__} needs groups; name them with `fold_by`, or declare the `ids`")
         positional = not (isinstance(cv, int | None) or takes_groups(cv)) or splits_by_position(self.estimator)
@@ -107,8 +106,8 @@ class ValidatingSelector(ModelSelector):
     cv: Any = 5
     scoring: Any = None
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         splits = isinstance(self.cv, list | tuple) and len(self.cv) > 0
         folds = isinstance(self.cv, int) and 2 <= self.cv <= 1000
         if not (folds or splits or hasattr(self.cv, "get_n_splits") or self.cv is type(self).cv):

@@ -10,10 +10,10 @@ import polars as pl
 from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.numerics.examples import Examples
+from polars_fe.protocol.options import Count, Finite, Within
+from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import Frame
-from polars_fe.step.options import Count, Finite, Within
-from polars_fe.step.protocol import Context
+from polars_fe.steps.numerics.examples import Examples
 from polars_fe.steps.select.base import Selection
 from polars_fe.steps.select.trials import Trial, ValidatingSelector, importances, linear_model
 
@@ -42,8 +42,8 @@ class SelectRfe(ValidatingSelector):
     cv: Any = None
     step: Count | Annotated[float, Within(0, 1, strict=True)] = 1
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         if self.scoring is not None and self.cv is None:
             raise FeatureError("`scoring` is for held-out rows; give `cv` too, as in cv=5")
 
@@ -120,8 +120,8 @@ class SelectSequential(ValidatingSelector):
     direction: Literal["forward", "backward", "exhaustive"] = "forward"
     tol: Finite | None = None
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         if self.tol is not None and (self.k is not None or self.direction == "exhaustive"):
             raise FeatureError("`tol` ends a forward or backward search that has no `k`; leave one of them out")
 

@@ -14,9 +14,9 @@ from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Floats
+from polars_fe.protocol.bases.widening import Expanding
+from polars_fe.protocol.step import Context, Fitted, State
 from polars_fe.runtime.frames import column_of, frame_of
-from polars_fe.step.bases.widening import Expanding
-from polars_fe.step.protocol import Context, Fitted, State
 from polars_fe.steps.text.terms import distinct_values
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import LevelCounts
@@ -29,11 +29,8 @@ Encoded = Iterable[NDArray[Any]]
 """An array for each output, with a value for each text."""
 
 
-class TextEncoder(Expanding[State]):
+class TextEncoder(Expanding[State], accepts=TEXT, costly=True, encodes=True):
     """The verb supplies `output_names` and `encode`."""
-
-    accepts = TEXT
-    costly = True
 
     def as_text(self, x: Column) -> pl.Expr:
         return x.expr.cast(pl.String)
@@ -97,7 +94,7 @@ class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
         assert state is not None
         return [f"{self.stem(column)}_{ending}" for ending in self.endings(state[column])]
 
-    def table(self, fitted: Fitted[Mapping[str, Learned]]) -> pl.DataFrame:
+    def learned_table(self, fitted: Fitted[Mapping[str, Learned]]) -> pl.DataFrame:
         tables = []
         for column, learned in fitted.state.items():
             outputs = self.output_names(column, fitted.state)

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import TEXT
-from polars_fe.step.bases.column import StatelessStep
+from polars_fe.protocol.bases.column import StatelessStep
 
 _INVISIBLE = r"[[\p{Cc}\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]--\s]"
 _REPLACEMENTS = {
@@ -18,7 +18,7 @@ _REPLACEMENTS = {
 }
 
 
-class CleanText(StatelessStep):
+class CleanText(StatelessStep, accepts=TEXT):
     """Bring text to one spelling: plain characters, single spaces, none at the ends, and lower case.
 
     Full-width and other compatible characters become the usual ones (NFKC), and invisible ones are removed. Text that
@@ -36,8 +36,6 @@ class CleanText(StatelessStep):
 
     lowercase: bool = True
     remove: Sequence[Literal["accents", "punctuation", "digits"]] = ()
-
-    accepts = TEXT
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.String()

@@ -9,14 +9,14 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, TEXT
 from polars_fe.columns.names import Schema, check_kinds
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Count
+from polars_fe.protocol.options import Count
+from polars_fe.protocol.outputs import Output
 from polars_fe.steps.derive.text import level_text
 from polars_fe.steps.text.base import Encoded, TextEncoder, dense_columns
 from polars_fe.steps.text.terms import Terms, listed_terms, plain_text, words_in
 
 
-class EncodeHash(TextEncoder[None]):
+class EncodeHash(TextEncoder[None], accepts=SCALARS):
     """Put UInt8 columns `{column}_0`, `{column}_1`, ... in a column's place, with a 1 in the value's hash bucket.
 
     It learns nothing, so a new level needs no refit; but levels may share a bucket. The bucket is the CRC-32 of the
@@ -34,8 +34,6 @@ class EncodeHash(TextEncoder[None]):
 
     buckets: Count = 32
     words: bool = False
-
-    accepts = SCALARS
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         self._check_count(columns)

@@ -8,9 +8,9 @@ import polars as pl
 from polars_fe.columns.dtypes import TEXT
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
-from polars_fe.step.layout import Output
-from polars_fe.step.options import check_listed
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.options import check_listed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
 from polars_fe.steps.derive.base import Construction
 from polars_fe.steps.text.terms import LETTERS, UNSPACED
 
@@ -26,7 +26,7 @@ _COUNTED = {
 }
 
 
-class DeriveLengths(Construction):
+class DeriveLengths(Construction, accepts=TEXT):
     """Add Int32 columns `{column}_{stat}` that count what a text has: by default its characters and its words.
 
     Spaces at the ends do not count. In Chinese, each character is a word. Missing text gives nulls.
@@ -43,9 +43,7 @@ class DeriveLengths(Construction):
 
     stats: Sequence[Length] = ("characters", "words")
 
-    accepts = TEXT
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_listed("stats", self.stats)
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:

@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.draws import splitmix64, uniform
+from polars_fe.protocol.options import Within
 from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas
-from polars_fe.step.options import Within
+from polars_fe.steps.numerics.draws import splitmix64, uniform
 from polars_fe.steps.text.base import Encoded, VocabularyEncoder
 from polars_fe.steps.text.terms import (
     LONGEST_RUN,

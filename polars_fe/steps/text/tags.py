@@ -9,7 +9,7 @@ from polars_fe.columns.dtypes import TEXT, kind_of
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
-from polars_fe.step.options import Count, check_listed
+from polars_fe.protocol.options import Count, check_listed
 from polars_fe.steps.text.base import Encoded, VocabularyEncoder, dense_columns
 from polars_fe.steps.text.terms import Terms, commonest, listed_terms, plain_text
 
@@ -19,7 +19,7 @@ _BRACKETED = r"(?s)^\s*[\[{](.*)[\]}]\s*$"
 _QUOTED = """^(?:"(.*)"|'(.*)')$"""
 
 
-class EncodeTags(VocabularyEncoder[pl.DataFrame]):
+class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
     """Put a UInt8 column `{column}_{tag}` for each tag in the place of a List column, or of text such as `tv, wifi`.
 
     Brackets around the text and quotes around a tag are dropped, so `['tv', 'wifi']` is read in the same way. Case and
@@ -38,9 +38,7 @@ class EncodeTags(VocabularyEncoder[pl.DataFrame]):
     separator: str | Sequence[str] = (",", ";", "|", "，", "；", "、")
     min_count: Count = 1
 
-    accepts = TEXT | {"other"}
-
-    def check(self) -> None:
+    def check_options(self) -> None:
         check_listed("separator", as_list(self.separator))
         if "" in as_list(self.separator):
             raise FeatureError("`separator` must not be empty; give the text between tags, such as ','")

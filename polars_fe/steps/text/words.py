@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from polars_fe.kernels.arrays import Floats
-from polars_fe.step.options import Count
+from polars_fe.protocol.options import Count
 from polars_fe.steps.text.base import Encoded, VocabularyEncoder, dense_columns
 from polars_fe.steps.text.terms import commonest, tf_idf, with_rarity, words_in
 

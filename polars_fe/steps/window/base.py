@@ -7,18 +7,18 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, Kind
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.last_time import day_in
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.rounding import decimals_of
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.bases.ordered import OrderedStep, Past, Seen
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.traits import Reach
 from polars_fe.runtime.frames import column_of
-from polars_fe.step.bases import ColumnStep
-from polars_fe.step.bases.ordered import OrderedStep, Past, Seen
-from polars_fe.step.layout import Output
-from polars_fe.step.roles import Reach
 from polars_fe.steps.window.spans import Length, Span
 
 _ENOUGH_FOR_A_RATE = 10
@@ -26,7 +26,7 @@ _LEAST_SHARE = 0.25
 """Of the earlier rows that the windows should find, at the rate of training or of the later rows, whichever is less."""
 
 
-class WindowStep(OrderedStep, ColumnStep[Seen]):
+class WindowStep(OrderedStep, ColumnStep[Seen], accepts=NUMBERS_AND_FLAGS, reach=lambda step: step._reach()):
     """The verb supplies `features` and `along`. It always adds columns.
 
     Options:
@@ -42,7 +42,6 @@ class WindowStep(OrderedStep, ColumnStep[Seen]):
     include_current: bool = False
     gap: Length | None = None
 
-    accepts: ClassVar[frozenset[Kind]] = NUMBERS_AND_FLAGS
     measures_lengths: ClassVar[bool] = True
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
@@ -61,8 +60,7 @@ class WindowStep(OrderedStep, ColumnStep[Seen]):
         """For each row, the rows that it reads: those from the first of a pair, and before the second."""
         return [(timeline.starts, self.ends(timeline))]
 
-    @property
-    def reach(self) -> Reach:
+    def _reach(self) -> Reach:
         return Reach.OWN_AND_EARLIER if self.include_current and self._gap.is_zero else Reach.EARLIER
 
     def sees(self, timeline: Timeline, marked: Flags) -> Flags:
@@ -90,7 +88,7 @@ class WindowStep(OrderedStep, ColumnStep[Seen]):
                 column=self.time,
             )
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         for span in self._lengths():
             if self.time is None and isinstance(span.given, str) and not span.is_zero:
                 problem = f"`{span.option}` is a length of time, {span.given!r}"

@@ -3,22 +3,22 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field
 from datetime import timedelta
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import present
-from polars_fe.columns.dtypes import SCALARS, Kind
+from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.step.bases.ordered import Seen
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Within, check_listed
-from polars_fe.step.protocol import Fitted
+from polars_fe.protocol.bases.ordered import Seen
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.options import Within, check_listed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
 from polars_fe.steps.window.base import WindowStep, finite_numbers, in_decimals_of, numbers, taken
 from polars_fe.steps.window.spans import Length, Span, ticks_per_day
 
@@ -26,7 +26,7 @@ Lag = Annotated[int, Within(1, 10**9)] | str | timedelta
 """A number of rows, or a length of time."""
 
 
-class WindowLag(WindowStep, Widening[Seen]):
+class WindowLag(WindowStep, Widening[Seen], accepts=SCALARS, moves_values=True):
     """Add `{column}_lag_{k}`: the value k rows back, among the rows of strictly earlier times.
 
     The dtype is kept. A lag that is a length of time goes by the calendar: it is the value exactly that long before the
@@ -48,11 +48,8 @@ class WindowLag(WindowStep, Widening[Seen]):
 
     lags: Lag | Sequence[Lag] = (1,)
 
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
-    moves_values: ClassVar[bool] = True
-
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         check_listed("lags", self._names)
         for span in self.spans():
             if self._is_always_hidden(span):
@@ -209,7 +206,7 @@ class WindowPctChange(WindowStep):
         return _steps_back(timeline, self.ends(timeline) - 1, _rows_before(timeline, self.spans()[0]), 1)
 
 
-class WindowSince(WindowStep):
+class WindowSince(WindowStep, accepts=SCALARS):
     """Add `{column}_since`: the time since the last earlier event, in days, or in its own unit if `time` is a number.
 
     An event is True, a number other than 0, or any other value that is not missing; so naming the `time` column gives
@@ -222,8 +219,6 @@ class WindowSince(WindowStep):
     """
 
     time: str = field()
-
-    accepts: ClassVar[frozenset[Kind]] = SCALARS
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
         return {"since": pl.Float64()}

@@ -13,7 +13,7 @@ import polars as pl
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Integers
-from polars_fe.step.options import NonNegative
+from polars_fe.protocol.options import NonNegative
 
 Length = str | timedelta | NonNegative
 

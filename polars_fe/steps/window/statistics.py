@@ -10,13 +10,13 @@ import polars as pl
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Integers
-from polars_fe.numerics.statistics import IN_TIME, check_statistics, statistic_dtype
+from polars_fe.protocol.bases.ordered import Seen
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.options import Names, check_listed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.step.bases.ordered import Seen
-from polars_fe.step.bases.widening import Widening
-from polars_fe.step.layout import Output
-from polars_fe.step.options import Names, check_listed
-from polars_fe.step.protocol import Fitted
+from polars_fe.steps.numerics.statistics import IN_TIME, check_statistics, statistic_dtype
 from polars_fe.steps.window.base import WindowStep, finite_numbers, taken
 from polars_fe.steps.window.spans import Length, Span, listed_lengths
 from polars_fe.steps.window.sweep import Sweep
@@ -49,8 +49,8 @@ class WindowStats(WindowStep, Widening[Seen]):
     def spans(self) -> list[Span]:
         return [Span.of("windows", window) for window in listed_lengths(self.windows)]
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         check_listed("windows", [span.given for span in self.spans()])
         check_statistics(as_list(self.stats), IN_TIME)
 
@@ -114,8 +114,8 @@ class WindowDecay(WindowStep):
     def spans(self) -> list[Span]:
         return [Span.of("half_life", self.half_life)]
 
-    def check(self) -> None:
-        super().check()
+    def check_options(self) -> None:
+        super().check_options()
         self.spans()[0].check_fixed()
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:

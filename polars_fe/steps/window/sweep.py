@@ -10,8 +10,8 @@ from polars_fe.columns.column import present
 from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.numerics.statistics import quantile_share
 from polars_fe.runtime.threads import parallel_map
+from polars_fe.steps.numerics.statistics import quantile_share
 from polars_fe.steps.window.base import count_between, finite_numbers, in_decimals_of, numbers
 from polars_fe.steps.window.spans import ticks_per_day
 

@@ -21,7 +21,7 @@ def fit_any(verb, columns, **options):
 @pytest.mark.parametrize("closed", ["left", "right"])
 @pytest.mark.parametrize("output", ["index", "label"])
 def test_counting_the_output_gives_the_table(verb, closed, output):
-    columns = ["x", "job"] if "text" in VERBS[verb].step.accepts and verb != "bin_custom" else ["x"]
+    columns = ["x", "job"] if "text" in VERBS[verb].step.traits.accepts and verb != "bin_custom" else ["x"]
     for column in columns:
         assert_table_counts_the_output(fit_any(verb, [column], closed=closed, output=output), FRAME, column)
 

@@ -10,8 +10,8 @@ from pytest import approx
 
 import polars_fe as fe
 from polars_fe.columns.target import read_labels
-from polars_fe.numerics.draws import splitmix64
-from polars_fe.numerics.folds import deal_folds
+from polars_fe.steps.numerics.draws import splitmix64
+from polars_fe.steps.numerics.folds import deal_folds
 
 
 def sample(rows=300):

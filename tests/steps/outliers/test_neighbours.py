@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
 import polars_fe as fe
-from polars_fe.numerics import neighbours
+from polars_fe.steps.numerics import neighbours
 
 
 def scores(frame, **options):

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import polars_fe as fe
 from polars_fe.columns.target import read_labels
-from polars_fe.numerics.folds import deal_folds
+from polars_fe.steps.numerics.folds import deal_folds
 from tests.step.test_next_month import counted
 from tests.steps.scorecard.loans import FEATURES, binned, make_loans
 

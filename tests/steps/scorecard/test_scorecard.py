@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import polars_fe as fe
-from polars_fe.steps.scorecard.logistic import Design, regress
+from polars_fe.scorecard.logistic import Design, regress
 from tests.steps.scorecard.loans import FEATURES, binned, make_loans
 
 LOANS = make_loans()
@@ -101,7 +101,7 @@ def test_a_dropped_column_is_not_taken():
         def fit(self, frame, columns, context):
             return None
 
-        def dropped(self, columns, state):
+        def dropped(self, present, columns, state):
             return columns
 
     assert binned().add(Drop(), "age").scorecard(target="bad").fit(LOANS).steps[-1].columns == ["debt", "job"]

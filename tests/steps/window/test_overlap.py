@@ -110,7 +110,12 @@ def test_a_step_of_an_earlier_format_counts_as_it_did():
     pipe = fe.Pipeline(ids="id").window_stats("x", time="t", windows=[9], stats="sum").fit(rows)
     step = pipe.steps[0]
     old = replace(step, state=type(step.state)(last=step.state.last, loose_keys=[]))
-    assert fe.Pipeline._of(replace(pipe._chain, steps=(old,))).transform(rows, history=rows)["x_sum_9"][1] == 2
+    assert (
+        pipe._with(pipe._recipe._replace(fitted=replace(pipe._chain, steps=(old,)))).transform(rows, history=rows)[
+            "x_sum_9"
+        ][1]
+        == 2
+    )
 
 
 def test_no_name_is_a_pattern():

@@ -4,9 +4,9 @@ import numpy as np
 
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.pairwise import mid_ranks, ranked
-from polars_fe.step.bases import Values
+from polars_fe.steps.numerics.pairwise import mid_ranks, ranked
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, size_of, standardized, vary
+from polars_fe.summaries.values import Values
 
 
 def pearson(x: Values, labels: Labels) -> Score:

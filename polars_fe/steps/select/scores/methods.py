@@ -9,10 +9,10 @@ import numpy as np
 
 from polars_fe.columns.target import Labels, TargetKind
 from polars_fe.errors import FeatureError
-from polars_fe.step.bases import Values
 from polars_fe.steps.select.scores import correlation, counts, information, moments
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, vary
 from polars_fe.steps.select.scores.weights import as_seen, at_least_rows
+from polars_fe.summaries.values import Values
 
 MethodName = Literal[
     "variance",

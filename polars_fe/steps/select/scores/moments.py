@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
-from polars_fe.step.bases import Values
 from polars_fe.steps.select.scores.correlation import linear
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, size_of
+from polars_fe.summaries.values import Values
 
 
 class GroupMoments(NamedTuple):

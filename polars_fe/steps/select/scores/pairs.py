@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
-from polars_fe.step.bases import Values
+from polars_fe.summaries.values import Values
 
 
 class Score(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,12 +13,12 @@ from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.columns.weights import refuse_weight
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.ops.tables import Closed
-from polars_fe.step.options import Count, CountFromZero, NonNegative, PValue, Share
-from polars_fe.step.protocol import Context
+from polars_fe.protocol.options import Count, CountFromZero, NonNegative, PValue, Share
+from polars_fe.protocol.step import Context
 from polars_fe.steps.binning.base import MergeTarget
 from polars_fe.steps.binning.by_hand import Code, Codes
 from polars_fe.steps.binning.optimal import Shape
-from polars_fe.steps.binning.supervised import BinSize, Digits
+from polars_fe.steps.binning.supervised import LIMITS_PER_COLUMN, BinSize, Digits
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.counts import IvBinner, iv
 from polars_fe.steps.select.scores.information import mutual_info
@@ -34,7 +34,7 @@ _IV_OPTIONS = (
 )
 
 
-class ScoreFeatures(Selector):
+class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMITS_PER_COLUMN):
     """Ranks its columns. A verb supplies `keeps`; the report of this name keeps them all.
 
     Options:
@@ -77,8 +77,6 @@ class ScoreFeatures(Selector):
     merge: Mapping[str, Mapping[Code | None, MergeTarget]] | None = None
     closed: Closed = IvBinner.closed
 
-    accepts = NUMBERS_AND_FLAGS | TEXT
-    per_column: ClassVar[tuple[str, ...]] = IvBinner.per_column
     object_options = ("method",)
 
     def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
@@ -93,7 +91,7 @@ class ScoreFeatures(Selector):
             return METHODS["mutual_info"]._replace(score=partial(mutual_info, weight=self.weight))
         return METHODS[self.method] if isinstance(self.method, str) else of_function(self.method)
 
-    def check(self) -> None:
+    def check_options(self) -> None:
         if self.target is None and self.method != "variance":
             raise FeatureError("every method but 'variance' needs a target; name it with `target`")
         for name in _IV_OPTIONS:

@@ -5,7 +5,7 @@ import numpy as np
 from polars_fe.columns.sampling import by_effective_size, inflation, is_table_of_counts
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats
-from polars_fe.numerics.pairwise import mid_ranks
+from polars_fe.steps.numerics.pairwise import mid_ranks
 
 _FEW_OUTCOMES = 20
 

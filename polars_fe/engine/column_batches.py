@@ -1,0 +1,160 @@
+"""Fitting several steps on each column while it is loaded. A step's output is held only until the next has read it."""
+
+import threading
+from collections import ChainMap
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from polars_fe.columns.plan import Plan
+from polars_fe.engine.passes import outputs_of, summaries_of
+from polars_fe.errors import FeatureError, error_context
+from polars_fe.protocol.call import Bound
+from polars_fe.protocol.outputs import Output
+from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible, read
+from polars_fe.runtime.memory import bytes_of, column_batches, fits, reusing_arrays
+from polars_fe.summaries.base import Beside, Found, Rows
+from polars_fe.summaries.baselines import Baseline
+from polars_fe.summaries.groups import places_column
+from polars_fe.summaries.survey import Questions
+
+_ROWS_AT_ONCE = 2**20
+
+
+class _Turn(NamedTuple):
+    member: Bound
+    outputs: list[Output]
+    """Those that a later step of the pass learns from."""
+    last_read: set[str]
+    """The columns that no later step reads as they are now."""
+
+
+class Learned(NamedTuple):
+    found: list[dict[str, Any]]
+    """For each step before the first that failed."""
+    error: FeatureError | None
+    beside: Beside | None = None
+    """For a frame in memory: its keys as they were encoded."""
+    baselines: dict[str, Baseline] | None = None
+
+
+class ColumnPass:
+    def __init__(self, members: Sequence[Bound], questions: Questions) -> None:
+        self._questions = questions
+        self._turns: list[_Turn] = []
+        wanted: dict[str, None] = {}
+        for member in reversed(members):
+            outputs = [output for output in outputs_of(member) if output.name in wanted] if wanted else []
+            for output in outputs:
+                del wanted[output.name]
+            read = [*(member.summary.columns if member.summary else ()), *(each.source or "" for each in outputs)]
+            self._turns.insert(0, _Turn(member, outputs, {name for name in read if name not in wanted}))
+            wanted |= dict.fromkeys(read)
+        in_order = (
+            name
+            for member in members
+            for name in [*member.columns, *(member.summary.columns if member.summary else ())]
+        )
+        self.columns = [name for name in dict.fromkeys(in_order) if name in wanted]
+        """Those that are loaded."""
+        self.beside = list(dict.fromkeys(name for each in summaries_of(members) for name in each.beside))
+
+    @reusing_arrays()
+    def learn(self, frame: Frame, columns: Sequence[str]) -> Learned:
+        """From some of `columns`."""
+        in_memory = isinstance(frame, pl.DataFrame)
+        batches = [list(columns)] if in_memory and len(self._turns) == 1 else column_batches(frame, columns)
+        run, beside, baselines = _Run(self._turns), Beside(frame), dict[str, Baseline]()
+        *earlier, last = range(len(self._turns))
+        # A kernel on one long column leaves cores idle, so the last step works while the next columns are prepared.
+        overlaps = (
+            len(batches) > 1 and len(batches[0]) < pl.thread_pool_size() and fits(bytes_of(pl.Float64(), height(frame)))
+        )
+        with ThreadPoolExecutor(1) as thread:
+            working: list[Future[None]] = []
+            for batch in batches:
+                if not run.found:
+                    break
+                rows = Rows(read(frame, batch), beside)
+                baselines |= self._questions.answered(rows.frame, batch)
+                for place in interruptible(earlier):
+                    run.take_turn(place, rows)
+                while working:
+                    working.pop().result()
+                if overlaps:
+                    run.report(last)
+                    working.append(thread.submit(run.take_turn, last, rows))
+                else:
+                    run.take_turn(last, rows)
+            for each in working:
+                each.result()
+        return Learned(run.found, run.error, beside if in_memory else None, baselines)
+
+
+class _Run:
+    """What the steps have found so far. As in a fit step by step, the error is that of the earliest."""
+
+    def __init__(self, turns: Sequence[_Turn]) -> None:
+        self.found: list[dict[str, Any]] = [{} for _ in turns]
+        self.error: FeatureError | None = None
+        self._turns, self._lock = turns, threading.Lock()
+        self._done, self._total = 0, sum(len(each.columns) for each in summaries_of([turn.member for turn in turns]))
+
+    def take_turn(self, place: int, rows: Rows) -> None:
+        rows.done = partial(self.report, place, 1)
+        try:
+            for found in self.found[place : place + 1]:
+                with error_context(self._turns[place].member.step.verb):
+                    found.update(_take_turn(self._turns[place], rows))
+        except FeatureError as error:
+            with self._lock:
+                if place < len(self.found):
+                    self.found, self.error = self.found[:place], error
+
+    def report(self, place: int, columns: int = 0) -> None:
+        self._done += columns
+        self._turns[place].member.context.report(len(self._turns) * self._done / self._total - place)
+
+
+def joined(parts: Sequence[Learned]) -> Learned:
+    """What was learned of all the columns."""
+    shortest = min(parts, key=lambda part: len(part.found))
+    found = [dict(ChainMap(*own)) for own in zip(*(part.found for part in parts), strict=False)]
+    return shortest._replace(found=found, baselines=dict(ChainMap(*(part.baselines or {} for part in parts))))
+
+
+def _take_turn(turn: _Turn, rows: Rows) -> Found:
+    summary, loaded = turn.member.summary, set(rows.frame.columns)
+    outputs = [output for output in turn.outputs if output.source in loaded]
+    sources = list(dict.fromkeys(output.source or "" for output in outputs))
+    columns = [name for name in summary.columns if name in loaded] if summary else []
+    rows.spare = turn.last_read - set(sources)
+    found = summary.of(rows, columns) if summary and columns else {}
+    rows.spare = turn.last_read
+    made = _outputs(turn.member._replace(columns=sources), found, rows, outputs) if outputs else []
+    rows.frame = frame_of([*(each for each in rows.frame if each.name not in turn.last_read), *made])
+    return found
+
+
+def _outputs(member: Bound, found: Found, rows: Rows, outputs: Sequence[Output]) -> list[pl.Series]:
+    """A slice at a time, so that each part of an input can go as its output is made."""
+    inputs = [rows.take(name) for name in member.columns]
+    schema, hidden = {each.name: each.dtype for each in inputs}, []
+    if keys := member.step.roles.keys:
+        hidden = [places_column(keys)]
+        inputs.append(rows.beside.grouped(*keys).places.alias(hidden[0]))
+    plan = Plan({each.name: each.dtype for each in inputs}, hidden)
+    member = member._replace(context=replace(member.context, warn=lambda problem: None))  # Its own fit will warn.
+    replace(member.finished(found), schema=schema).extend(plan, training=True)
+    apply = plan.compiled(output.name for output in outputs)
+    rows_in_all = inputs[0].len() or 1
+    size = _ROWS_AT_ONCE if rows_in_all > _ROWS_AT_ONCE and plan.is_row_wise() else rows_in_all
+    starts = range(0, rows_in_all, size)
+    slices = [frame_of(each.slice(start, size) for each in inputs) for start in starts]
+    inputs.clear()
+    made = [collect(apply(slices.pop(0).lazy()), streaming=True) for _ in starts]
+    return pl.concat(made).get_columns()

@@ -1,0 +1,62 @@
+"""How much each column, on its own, says about the target."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from polars_fe.columns.names import Columns, check_choice
+from polars_fe.engine.fitting import fit_alone
+from polars_fe.protocol.call import Call
+from polars_fe.runtime.frames import Frame
+from polars_fe.steps.select.scores.methods import MethodName
+from polars_fe.steps.select.scores.step import ScoreFeatures
+
+_SCHEMA = {"column": pl.String(), "score": pl.Float64(), "p_value": pl.Float64()}
+
+
+def score_features(
+    frame: Frame,
+    /,
+    columns: Columns,
+    *,
+    target: str | None = None,
+    method: MethodName | Callable[..., Any] = "f",
+    **options: Any,
+) -> pl.DataFrame:
+    """Score each of `columns` against `target` by a `method`, and give `column, score, p_value`, best first.
+
+    The p-value is null where the method has none. The two χ² methods add `dof`, the degrees of freedom.
+
+    `weight` is a column that says how many rows each row stands for, so a table of counts is scored as it is. With
+    other weights, a p-value goes by the rows really seen. `mic`, and `mutual_info` of a quantity, refuse a weight.
+
+    - `variance`: over n; needs no target.
+    - `pearson`, `spearman`, `kendall` (tau-b): signed, and ranked by absolute value.
+    - `distance_correlation`: the sample statistic of Székely, from 0 to 1.
+    - `f`: analysis of variance, or the F of a straight line if the target is continuous.
+    - `chi2`: scikit-learn's, for columns of counts.
+    - `chi2_independence`: of the contingency table, with Yates's correction at one degree of freedom. Numbers with
+      over 100 distinct values are cut at their deciles.
+    - `mutual_info`: in nats, with no limit on rows. Exact between classes and a discrete column (text, two values, or
+      up to 100 whole numbers that repeat). Otherwise the 3-nearest-neighbour estimate of Ross or, between quantities,
+      of Kraskov, Stögbauer and Grassberger. It is deterministic and free of row order.
+    - `gain_ratio`: the information gain of splitting on the column, over the entropy of the split, from 0 to 1. Text
+      and up to 20 distinct numbers give a branch each. Other numbers are cut in two where the gain is greatest.
+    - `mic`: ApproxMaxMI of Reshef and others, with grids of up to n^0.6 cells and c = 15. At most 20,000 rows.
+    - `iv`: missing values are a bin, up to 20 distinct values are a bin each, and other columns are binned by
+      `bin_optimal`, whose `options` it takes.
+    - `ks`: the greatest gap between the distributions of events and non-events.
+
+    Text is scored by `chi2_independence`, `mutual_info`, `gain_ratio`, `iv`, `ks` and, against a continuous target,
+    `f`. Missing values are skipped per column, and a constant column scores 0. `event` names the event of a two-valued
+    target. `method` may also be a scikit-learn score function, as in `select_best`.
+
+    >>> df = pl.DataFrame({"weak": [1, 3, 2, 4], "strong": [8, 6, 4, 2], "y": [1.0, 2.0, 3.0, 4.0]})
+    >>> df.fe.score_features(cs.all(), target="y", method="pearson").select("column", pl.col("score").round(2)).rows()
+    [('strong', -1.0), ('weak', 0.8)]
+    """
+    step = ScoreFeatures(target=target, method=method, **options)
+    fitted = fit_alone(Call(step, check_choice(columns)), frame)
+    schema = pl.Schema({**_SCHEMA, "dof": pl.Int64()} if step.scorer.has_dof else _SCHEMA)
+    return schema.to_frame() if fitted.idle else fitted.table().select(schema.names())

@@ -1,0 +1,65 @@
+"""What `pipe.steps` holds: a fitted step, with the ways to look at what each family of verbs has learned."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import polars as pl
+
+from polars_fe.engine.chain import Chain
+from polars_fe.protocol.step import Fitted
+from polars_fe.records import contents
+
+
+def fitted_steps(chain: Chain) -> tuple["FittedStep", ...]:
+    """The same objects each time."""
+    if (steps := chain.remembered("steps", None)) is None:
+        chain.remember("steps", None, steps := tuple(FittedStep(**contents(each)) for each in chain.steps))
+    return cast(tuple[FittedStep, ...], steps)
+
+
+class FittedStep(Fitted[Any]):
+    """One of `pipe.steps`: a step with what it learned."""
+
+    def plot(self, columns: str | Sequence[str] | None = None) -> Any:
+        """An Altair chart of the bins, points, scores or components: of `columns`, or else of the strongest."""
+        from polars_fe.plot.steps import plot
+
+        return plot(self, columns)
+
+    @property
+    def bins(self) -> Mapping[str, Any]:
+        """Of a binner: each column's `Bins`."""
+        bins: Mapping[str, Any] = self._learned("bins")
+        return bins
+
+    @property
+    def cuts(self) -> dict[str, list[Any]]:
+        """Of a binner: each column's cuts or lists of levels, as `cuts=` takes them."""
+        cuts: dict[str, list[Any]] = self._learned("cuts")
+        return cuts
+
+    @property
+    def selected(self) -> list[str]:
+        """Of a selector: the columns that stay, best first."""
+        selected: list[str] = self._learned("selected")
+        return selected
+
+    def coefficients(self) -> pl.DataFrame:
+        """Of a scorecard: the intercept and each column's `coefficient`, `std_error`, `p_value` and `vif`."""
+        table: pl.DataFrame = self._learned("coefficients")()
+        return table
+
+    def selection(self) -> pl.DataFrame:
+        """Of a scorecard with `select`: each `step`, its `column` and `action`, and the `reason` that one is out."""
+        table: pl.DataFrame = self._learned("selection")()
+        return table
+
+    def penalty_path(self) -> pl.DataFrame:
+        """Of `select_model` with `penalties`: each `alpha` or `C`, the number `kept` at it, and those `columns`."""
+        table: pl.DataFrame = self._learned("penalty_path")()
+        return table
+
+    def _learned(self, name: str) -> Any:
+        if not hasattr(self.state, name):
+            raise AttributeError(f"a fitted {self.step.verb} has no `{name}`; see its `table()` and `state`")
+        return getattr(self.state, name)

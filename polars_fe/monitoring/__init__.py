@@ -1,0 +1,1 @@
+"""Comparing new rows with those of a fit: `check`, `monitor`, `validate` and PSI."""

@@ -1,1 +1,0 @@
-"""Numerical tools that several families of steps share: the bridge from frames and arrays to the kernels."""

@@ -1,0 +1,107 @@
+"""Verbs that map one column to one column."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import NUMBERS, float_dtype
+from polars_fe.columns.names import Schema, check_kinds, check_present
+from polars_fe.columns.plan import Plan
+from polars_fe.errors import error_context
+from polars_fe.ops.core import Field, Op, opaque
+from polars_fe.ops.in_polars import expression, expressions
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted, State, Step
+
+
+class ColumnStep(Step[State]):
+    """The result replaces the column, or with `suffix` is added beside it."""
+
+    suffix: str | None = None
+
+    def output_name(self, column: str) -> str:
+        return column + (self.suffix or "")
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return dtype if self.traits.moves_values else float_dtype(dtype)
+
+    def writes_codes(self, column: str, dtype: pl.DataType) -> bool:
+        """Whether an integer result for this column numbers things that have no order."""
+        return False
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
+        outputs = []
+        for column in columns:
+            name, dtype = self.output_name(column), self.output_dtype(schema[column])
+            is_code = dtype.is_integer() and self.writes_codes(column, schema[column])
+            outputs.append(Output(name, dtype, column if name == column else None, column, is_code=is_code))
+        return outputs
+
+    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
+        """Learning and applying as one polars expression, if there is one. `pl.col("x").fe` uses it."""
+        return None
+
+    def each(self, inputs: Mapping[str, Field], fitted: Fitted[State], operate: Callable[[Field], Op]) -> dict[str, Op]:
+        """`operate` of each column, under its output's name and dtype."""
+        results = {}
+        for column, output in zip(fitted.columns, fitted.outputs, strict=True):
+            with error_context(column=column):
+                result = operate(inputs[column])
+            results[output.name] = result if self.traits.moves_values else result.value.cast(output.dtype)
+        return results
+
+    def write(self, plan: Plan, fitted: Fitted[State], express: Callable[[Column], pl.Expr]) -> dict[str, pl.Expr]:
+        """`each`, for a verb that only polars can run."""
+        results = {}
+        for column, output in zip(fitted.columns, fitted.outputs, strict=True):
+            with error_context(column=column):
+                result = express(plan.column(column))
+            results[output.name] = (
+                result if self.traits.moves_values else plan.keep(result.cast(output.dtype), output.dtype)
+            )
+        return results
+
+    def unwrite(self, frame: pl.LazyFrame, fitted: Fitted[State], invert: Callable[[Column], pl.Expr]) -> pl.LazyFrame:
+        """Turn each numeric output back into its source column. `invert` gets it under the source's name."""
+        return self.undone(Plan(frame.collect_schema()), fitted, partial(opaque, invert)).apply(frame)
+
+    def unscaled(self, frame: pl.LazyFrame, fitted: Fitted[State], invert: Callable[[Field], Op]) -> pl.LazyFrame:
+        """`unwrite`, by an operation that gives floats."""
+        plan = Plan(frame.collect_schema())
+        return self.undone(plan, fitted, lambda y: invert(y).value.cast(float_dtype(y.dtype))).apply(frame)
+
+    def undone(self, plan: Plan, fitted: Fitted[State], invert: Callable[[Field], Op]) -> Plan:
+        names = {column: self.output_name(column) for column in fitted.columns}
+        check_present(names.values(), plan.schema)
+        check_kinds(names.values(), plan.schema, NUMBERS)
+        results = {column: invert(Field.of(plan.column(name)._replace(name=column))) for column, name in names.items()}
+        plan.write(expressions(results, plan, self.verb))
+        plan.drop(name for name in names.values() if name not in names)
+        return plan
+
+
+class StatelessStep(ColumnStep[None], by_column=True):
+    """A verb that learns nothing. It supplies `operate`, or else `express`, which only polars can run."""
+
+    def operate(self, x: Field) -> Op:
+        raise NotImplementedError
+
+    def express(self, x: Column) -> pl.Expr:
+        return expression(self.operate(Field.of(x)), verb=self.verb)
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        if type(self).express is StatelessStep.express:
+            return self.each(inputs, fitted, self.operate)
+        return self.each(inputs, fitted, partial(opaque, self.express))
+
+    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
+        return self.express(x)
+
+
+class RowStep(ColumnStep[None]):
+    """A verb that learns nothing, and whose every output is made from all its columns."""
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        return [output._replace(source=None) for output in super().outputs(schema, columns, state)]

@@ -1,0 +1,189 @@
+"""Verbs that learn plain statistics, for the whole column or by group."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import polars as pl
+import polars.selectors as cs
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import float_dtype, kind_of
+from polars_fe.columns.names import Schema, free_name
+from polars_fe.columns.plan import Plan
+from polars_fe.errors import FeatureError, quote
+from polars_fe.ops.core import UNKNOWN, Constant, Field, Op, Opaque
+from polars_fe.ops.in_polars import expression, fields
+from polars_fe.ops.tables import pick
+from polars_fe.protocol.bases.column import ColumnStep
+from polars_fe.protocol.options import Count, Names
+from polars_fe.protocol.step import Context, Fitted
+from polars_fe.records import Record
+from polars_fe.runtime.callbacks import raise_where
+from polars_fe.runtime.frames import frame_of
+from polars_fe.summaries.aggregates import COUNT, Aggregate, Aggregates, Stats
+from polars_fe.summaries.base import Found
+from polars_fe.summaries.groups import Groups
+
+Parameters = Mapping[str, Op]
+
+
+class Statistics(Record):
+    groups: Groups
+    values: dict[str, pl.DataFrame]
+    """For each column, a row per group: its own `count`, and the parameters that it uses."""
+
+    def look_up(self, inputs: Mapping[str, Field], *, fallback: bool) -> Callable[[str], Parameters]:
+        """A function that gives a column's parameters in each row's group."""
+        if not self.groups.tiers:
+            return lambda column: {each.name: Constant.of(each) for each in self.values[column]}
+        group = self.groups.number(inputs, fallback=fallback)
+        return lambda column: {each.name: pick(each, group) for each in self.values[column]}
+
+    def table(self) -> pl.DataFrame:
+        """The finest groups first. `depth` counts the keys of a row; coarser rows serve unseen groups."""
+        tiers = self.groups.table()
+        values = [table.select(pl.lit(name).alias("column"), pl.all()) for name, table in self.values.items()]
+        values = _stackable(values)
+        if not tiers:
+            return pl.concat(values, how="vertical_relaxed")
+        starts = self.groups.starts
+        keys = pl.concat(
+            [frame_of(pl.Series(key.name, [None], key.dtype) for key in tiers[-1]), *tiers], how="diagonal"
+        )
+        taken = {"depth", *values[0].columns}
+        keys.columns = [free_name(key, taken | set(keys.columns)) if key in taken else key for key in keys.columns]
+        depth = pl.Series("depth", starts).search_sorted(pl.arange(starts[-1], eager=True), side="right")
+        tables = [frame_of([table["column"], *keys, depth, *table.drop("column")]) for table in values]
+        return pl.concat(
+            (table.sort("depth", descending=True, maintain_order=True) for table in tables), how="vertical_relaxed"
+        )
+
+
+class StatisticStep(ColumnStep[Statistics], by_column=True):
+    """The verb supplies named aggregates, and one operation on the column and what follows from them."""
+
+    by: Names | None = None
+    min_count: Count = 20
+    fallback: bool = True
+    weight: str | None = None
+
+    on_numbers: ClassVar[bool] = True
+    """Whether aggregates get Float64, or the column's own dtype."""
+
+    def aggregates(self) -> Mapping[str, Aggregate]:
+        """What to learn. `count` is always there."""
+        raise NotImplementedError
+
+    def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
+        """What to keep of the aggregates: the table shows it, and `operate` gets it. Null if there were no values."""
+        return {name: stats[name] for name in self.aggregates()}
+
+    def operate(self, x: Field, stats: Parameters) -> Op:
+        raise NotImplementedError
+
+    def express(self, x: Column, stats: Stats) -> pl.Expr:
+        """In place of `operate`, for what only polars can run."""
+        return expression(self.operate(Field.of(x), as_parameters(stats)), verb=self.verb)
+
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Aggregates:
+        wanted = {"count": COUNT, **self.aggregates()}
+        return Aggregates(columns, self.roles.keys, wanted, as_numbers=self.on_numbers, weight=self.roles.weight)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
+        values = {}
+        for column in columns:
+            groups, table = found[column]
+            check_finite(table, column)
+            count = table["count"]
+            if self.fallback and groups.tiers:
+                table = table[groups.fallback_groups(count.to_numpy() >= self.min_count)]
+            parameters = self.parameters({name: pl.col(name) for name in table.columns}, schema[column])
+            values[column] = pl.DataFrame(map(plain, table.select(count, **parameters)))
+            check_finite(values[column].select(cs.by_name("scale", require_all=False)), column)
+        return Statistics(groups=groups, values=values)
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
+        look_up = fitted.state.look_up(inputs, fallback=self.fallback)
+
+        def operate(x: Field) -> Op:
+            stats = look_up(x.name)
+            if type(self).express is StatisticStep.express:
+                return self.operate(x, stats)
+
+            def in_polars(columns: Sequence[Column]) -> pl.Expr:
+                return self.express(
+                    columns[0], {name: each.expr for name, each in zip(stats, columns[1:], strict=True)}
+                )
+
+            return Opaque(dtype=UNKNOWN, operands=(x, *stats.values()), in_polars=in_polars)
+
+        return self.each(inputs, fitted, operate)
+
+    def invert_with(
+        self, frame: pl.LazyFrame, fitted: Fitted[Statistics], invert: Callable[[Field, Parameters], Op]
+    ) -> pl.LazyFrame:
+        """`inverse` for a verb that has one."""
+        plan = Plan(frame.collect_schema())
+        keys = replace(fitted, schema={key: fitted.schema[key] for key in self.roles.keys})
+        stats = fitted.state.look_up(fields(keys.reading(plan), keys.schema), fallback=self.fallback)
+        return self.undone(plan, fitted, lambda x: invert(x, stats(x.name)).cast(float_dtype(x.dtype))).apply(frame)
+
+    def learned_table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
+        return fitted.state.table()
+
+    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
+        if self.roles.weight is not None:
+            return None
+        by = [key.value for key in keys]
+        own = self.request({}, [], Context()).expressions(x)
+        stats = {name: stat.over(by) for name, stat in own.items()} if by and not self.fallback else own
+        for depth in range(len(by) if self.fallback else 0):
+            tier = by[: depth + 1]
+            enough = own["count"].over(tier) >= self.min_count
+            stats = {name: pl.when(enough).then(own[name].over(tier)).otherwise(stats[name]) for name in own}
+        result = self.express(x, self.parameters(stats, x.dtype))
+        if x.dtype != pl.Float64 or not self.on_numbers or len(own) == 1:
+            return result
+        huge = x.expr.abs().is_between(1e153 if "std" in own else 1e300, math.inf, closed="none")
+        return (
+            pl.when(huge)
+            .then(pl.when(raise_where(self.verb, x.expr, huge, _too_large(x.name))).then(None))
+            .otherwise(result)
+        )
+
+
+def as_parameters(stats: Stats) -> Parameters:
+    """Statistics that polars has yet to compute."""
+    return {name: Field(name=name, dtype=UNKNOWN, expr=stat) for name, stat in stats.items()}
+
+
+def _too_large(column: str) -> Callable[[pl.Series], FeatureError]:
+    def error(values: pl.Series) -> FeatureError:
+        problem = f"holds values so large that arithmetic on them overflows Float64, such as {quote(values)}"
+        return FeatureError(f"{problem}; rescale it, or make them missing if they are codes", column=column)
+
+    return error
+
+
+def check_finite(aggregates: pl.DataFrame, column: str) -> None:
+    for each in aggregates:
+        if each.dtype.is_float() and not each.is_finite().all():
+            problem = f"holds values so large that its {each.name} overflows Float64"
+            raise FeatureError(f"{problem}; rescale it, or make them missing if they are codes", column=column)
+
+
+def _stackable(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Parameters of different kinds as text: stacked as they are, a date beside a number would show as a number."""
+    mixed = [name for name in tables[0].columns if len({kind_of(each[name].dtype) for each in tables} - {"null"}) > 1]
+    return [table.with_columns(_text(table[name]) for name in mixed) for table in tables] if mixed else tables
+
+
+def _text(values: pl.Series) -> pl.Series:
+    return values.dt.to_string("polars") if values.dtype == pl.Duration else values.cast(pl.String)
+
+
+def plain(values: pl.Series) -> pl.Series:
+    """With text as String, the form in which it is saved."""
+    return values.cast(pl.String) if kind_of(values.dtype) == "text" else values

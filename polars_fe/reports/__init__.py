@@ -1,1 +1,0 @@
-"""Reports: they read a frame when called, and give a DataFrame."""

@@ -1,0 +1,156 @@
+"""What a scorecard learns, and how it scores rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_fe.errors import FeatureError
+from polars_fe.kernels.arrays import Flags, Floats
+from polars_fe.ops import models
+from polars_fe.ops.core import FLOAT, Op, as_op, case
+from polars_fe.ops.tables import each_value
+from polars_fe.records import Record
+from polars_fe.scorecard.contents import contents_of
+from polars_fe.scorecard.logistic import p_value
+from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.partitions import LevelGroups
+
+Woe = TypeVar("Woe", Floats, Op, float)
+
+BASE = "(base points)"
+
+_USUAL_SHARE = 0.05
+"""The least that an ordinary bin holds by default."""
+
+
+class Characteristic(Record):
+    """One column of the card. Its points are `base + slope × WOE`, unless they are rounded or overridden."""
+
+    bins: Bins
+    base: float
+    slope: float
+    best_woe: float
+    """What reasons are measured from, unless there is a `reference`."""
+    rounded: bool = False
+    overrides: Sequence[tuple[float, float]] = ()
+    """Pairs of a WOE and its points."""
+    reference: float | None = None
+    """The WOE of the mean or of a profile."""
+    from_mean: bool = False
+    sign: int = 1
+    """-1 where fewer points are safer."""
+    usual_share: float | None = None
+    """The share of the rows from which a missing or special bin can be the best one. With None it never is."""
+    lists_contents: bool = False
+    """Whether its table says what each bin `holds`. The bins of a pair hold no values of a column."""
+
+    @classmethod
+    def of(cls, bins: Bins, base: float, slope: float) -> "Characteristic":
+        best_woe = float(bins.evidence[_attainable(bins, _USUAL_SHARE)].min())
+        return cls(bins=bins, base=base, slope=slope, best_woe=best_woe, usual_share=_USUAL_SHARE)
+
+    @property
+    def is_flat(self) -> bool:
+        return not (self.slope or self.overrides)
+
+    @property
+    def baseline(self) -> float:
+        """The points that reasons are measured from."""
+        by_bin = self.points(self.bins.evidence)
+        if self.from_mean and (self.rounded or self.overrides):
+            return float(np.average(by_bin, weights=self.bins.counts))
+        if self.reference is None and self.overrides:
+            given = self.bins.ordinary & np.isin(self.bins.evidence, [own for own, _ in self.overrides])
+            return self.sign * float((self.sign * by_bin[_attainable(self.bins, self.usual_share) | given]).max())
+        return float(self.points(self.best_woe if self.reference is None else self.reference))
+
+    def points(self, woe: Woe) -> Woe:
+        points: Any = self.base + self.slope * woe
+        if isinstance(woe, Op):
+            points = (points + 0.5).floor() if self.rounded else points
+            return case([(woe.eq(own), given) for own, given in self.overrides], points)
+        points = np.floor(points + 0.5) if self.rounded else points
+        for own, given in self.overrides:
+            points = np.where(woe == own, given, points)
+        result: Any = points if isinstance(woe, np.ndarray) else float(points)
+        return result  # type: ignore[no-any-return]
+
+    def shortfall(self, woe: Op) -> Op:
+        """The points lost beside the baseline."""
+        if self.rounded or self.overrides:
+            return (self.baseline - each_value(woe, self.points)) * self.sign
+        return self.sign * self.slope * ((self.best_woe if self.reference is None else self.reference) - woe)
+
+    def table(self) -> pl.DataFrame:
+        """The binner's table with `points`, and with a line for unseen levels if no bin takes them."""
+        partition = self.bins.partition
+        unlisted = isinstance(partition, LevelGroups) and (partition.pool is None or not partition.pools_new)
+        table = self.bins.table(unlisted=unlisted)
+        points = pl.Series("points", self.points(table["woe"].to_numpy()), nan_to_null=True)
+        table = table.with_columns(points.cast(pl.Int64) if self.rounded else points)
+        if self.lists_contents:
+            table = table.with_columns(holds=pl.Series(contents_of(self.bins)[: table.height], dtype=pl.String))
+        if not self.overrides:
+            return table
+        return table.with_columns(overridden=pl.col("woe").is_in([own for own, _ in self.overrides]))
+
+
+def _attainable(bins: Bins, usual_share: float | None) -> Flags:
+    """The bins that reasons may be measured from: the ordinary ones, and any other that many applicants are in.
+
+    Having no default on record is a usual state. A rare code is not, and its points would give everyone that reason.
+    """
+    filled, usual = bins.counts > 0, bins.ordinary
+    if usual_share is not None:
+        usual = usual | (bins.counts >= usual_share * bins.counts.sum())
+    return filled & usual if (filled & usual).any() else filled
+
+
+class Card(Record):
+    """The state of a scorecard."""
+
+    characteristics: dict[str, Characteristic]
+    estimates: pl.DataFrame
+    bands: Bins
+    """The deciles of the training scores, for monitoring."""
+    base_points: float | None = None
+    """Where they are shown apart from the columns' points."""
+    path: pl.DataFrame | None = None
+    carried: Sequence[str] | None = None
+    """See `FinalStep.carried`."""
+
+    def selection(self) -> pl.DataFrame:
+        if self.path is None:
+            raise FeatureError("this card takes all its columns; give the scorecard `select=`")
+        return self.path.clone()
+
+    def coefficients(self) -> pl.DataFrame:
+        """The intercept and each column's `coefficient`, `std_error`, `p_value` and `vif`, and how the `fit` was made.
+
+        A coefficient held at 0 has no standard error or p-value, and a constant column has no VIF.
+        """
+        return self.estimates.clone()
+
+    def points(self, woe: Mapping[str, Op]) -> dict[str, Op]:
+        """Each column's, and then the base points."""
+        points = {name: each_value(woe[name], part.points) for name, part in self.characteristics.items()}
+        return points if self.base_points is None else {**points, BASE: as_op(self.base_points, FLOAT)}
+
+    def score(self, points: Mapping[str, Op]) -> Op:
+        """As `total` adds it."""
+        baselines = [part.baseline for part in self.characteristics.values()]
+        baselines += [] if self.base_points is None else [self.base_points]
+        return models.Scorecard(dtype=FLOAT, operands=tuple(points.values()), names=list(points), baselines=baselines)
+
+
+def total(points: Iterable[Floats], base_points: float | None) -> Floats:
+    """Added in the card's order, so that a row's score is the same to the last bit at fit and in any batch."""
+    return np.asarray(sum(points) + (base_points or 0.0))
+
+
+def estimates_table(names: list[str], coefficients: Floats, std_errors: Floats, vifs: Floats, fit: str) -> pl.DataFrame:
+    p_values = np.array([p_value(z) for z in coefficients / std_errors])
+    figures = {"coefficient": coefficients, "std_error": std_errors, "p_value": p_values, "vif": vifs}
+    return pl.DataFrame({"column": ["(intercept)", *names], **figures, "fit": fit}).fill_nan(None)

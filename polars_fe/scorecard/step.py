@@ -1,0 +1,292 @@
+"""The `scorecard` verb."""
+
+import math
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from polars_fe.columns.names import Schema, as_list, check_present
+from polars_fe.columns.target import Event, Labels
+from polars_fe.errors import FeatureError, quote
+from polars_fe.kernels.arrays import Flags, Floats
+from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
+from polars_fe.protocol.options import Count, Finite, Names, Positive, PValue, Seed, Within
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted, changed
+from polars_fe.runtime.frames import Frame, read
+from polars_fe.scorecard.card import BASE, Card, Characteristic, estimates_table, total
+from polars_fe.scorecard.cross_fit import CrossFit, coded_woe
+from polars_fe.scorecard.design import folded_design
+from polars_fe.scorecard.logistic import Design, matching_intercept, regress
+from polars_fe.scorecard.reasons import GivingReasons
+from polars_fe.scorecard.refits import refits_of
+from polars_fe.scorecard.rounding import whole_points
+from polars_fe.scorecard.sources import Source, woe_sources
+from polars_fe.scorecard.stepwise import Direction, Rules, Stepwise
+from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.stability import Psi
+from polars_fe.steps.numerics.folds import Folds
+from polars_fe.summaries.values import Values
+
+_REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
+
+
+class Scorecard(GivingReasons):
+    """Turn WOE columns into points, and add each row's `score` and `probability` of the event.
+
+    The coefficients are at least 0. They are fitted on WOE out of fold, so that noise earns no points: every earlier
+    step that saw the target is fitted again without each fold.
+
+    The result holds the columns as the pipeline was given them, and then the card's own. `pipe[:"scorecard"]` gives the
+    WOE. A row whose declared ids and inputs are all missing gets no score.
+
+    The fitted step's `table()` has the points of every bin, `coefficients()` the regression, and `selection()` each
+    choice of a column.
+
+    Options:
+
+    - `columns`: The WOE columns of the card. By default it takes every WOE column that the earlier steps leave
+      unchanged.
+    - `target`: The binary column of outcomes.
+    - `weight`: The column that says how many rows each row counts for. By default it is that of the binners.
+    - `base_score`: The score at odds of `base_odds`.
+    - `base_odds`: The odds, as good rows to one bad row, that score `base_score`.
+    - `pdo`: The number of points that double the odds.
+    - `l2`: The ridge penalty on the coefficients.
+    - `folds`: The number of folds. None is the textbook fit on the WOE of the final bins, which is also used for under
+      20 events.
+    - `seed`: The random seed that assigns rows to folds.
+    - `prior`: The true event rate, if the rows were sampled by outcome.
+    - `select`: Choose among the columns by a `"stepwise"`, `"forward"` or `"backward"` search, and omit the others.
+      None keeps them all.
+    - `max_pvalue`: With `select`, the greatest p-value that a column's coefficient may have.
+    - `max_columns`: With `select`, the greatest number of columns in the card.
+    - `max_vif`: With `select`, the greatest variance inflation factor that a column may have.
+    - `keep`: With `select`, the columns that always stay.
+    - `round_points`: Whether to round points to whole numbers, up or down so that the mean probability stays.
+    - `points`: Whether to add each column's points, as `{column}_points`.
+    - `base_apart`: Whether the base points stand by themselves, instead of being shared among the columns.
+    - `higher`: What a higher score means: `"safer"`, or `"riskier"`, which reverses the scale.
+
+    >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
+    >>> pipe = fe.Pipeline().encode_woe("job", target="bad", min_count=1).scorecard(target="bad", base_odds=1, l2=0)
+    >>> pipe.fit_transform(df)["score"].round().to_list()
+    [620.0, 620.0, 620.0, 580.0, 580.0, 580.0]
+    """
+
+    target: str
+    event: Event | None = None
+    weight: str | None = None
+    base_score: Finite = 600
+    base_odds: Positive = 50
+    pdo: Positive = 20
+    l2: Annotated[float, Within(0, 1e100)] = 1
+    folds: Folds | None = 5
+    fold_by: Names | None = None
+    seed: Seed = 0
+    prior: PValue | None = None
+    select: Direction | None = None
+    max_pvalue: PValue = 0.05
+    max_columns: Count | None = None
+    max_vif: Annotated[float, Within(1, 1e100)] | None = None
+    keep: Names | None = None
+    round_points: bool = False
+    points: bool = False
+    base_apart: bool = False
+    higher: Literal["safer", "riskier"] = "safer"
+
+    def check_options(self) -> None:
+        for name in ("max_pvalue", "max_columns", "max_vif", "keep"):
+            if self.select is None and getattr(self, name) != getattr(Scorecard, name):
+                raise FeatureError(f'`{name}` goes with `select`; add select="stepwise", or leave it out')
+        if len(set(as_list(self.keep))) > (self.max_columns or math.inf):
+            raise FeatureError(f"`keep` has more columns than `max_columns`, which is {self.max_columns}")
+
+    def completed(self, columns: Sequence[str], context: Context) -> Self:
+        sources = woe_sources(context.earlier)
+        weights = sorted({sources[name].step.weight or "" for name in columns if name in sources} - {""})
+        if self.weight is not None or not weights:
+            return self
+        if len(weights) > 1:
+            raise FeatureError(f"its binners have the weights {quote(weights)}; choose one with `weight`")
+        return changed(self, weight=weights[0])
+
+    def copies_wanted(self, earlier: Sequence[Fitted[Any]]) -> Collection[tuple[int, str]]:
+        return {(refit.place, name) for refit in refits_of(earlier) for name in refit.copied} if self.folds else ()
+
+    def default_columns(self, schema: Schema, context: Context) -> list[str]:
+        sources = woe_sources(context.earlier)
+        if not sources:
+            raise FeatureError(f"no WOE column reaches it unchanged; {_REMEDY}")
+        return [name for name in schema if name in sources]
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return self.select is not None
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Card | None) -> list[Output]:
+        dtype = pl.Int64() if self.round_points else pl.Float64()
+        parts = [*(columns if state is None else state.characteristics), *["base"] * self.base_apart]
+        points = [Output(f"{name}_points", dtype) for name in parts if self.points]
+        return [Output("score", dtype), Output("probability", pl.Float64()), *self.reason_outputs(), *points]
+
+    def dropped(self, present: Collection[str], columns: Sequence[str], state: Card | None) -> Collection[str]:
+        return () if state is None else [name for name in columns if name not in state.characteristics]
+
+    def needed(self, columns: Sequence[str], state: Card) -> list[str]:
+        return [name for name, part in state.characteristics.items() if not part.is_flat] or list(state.characteristics)
+
+    def carried(self, state: Card) -> Collection[str] | None:
+        return state.carried
+
+    def check_earlier(self, earlier: Sequence[Fitted[Any]], state: Card) -> None:
+        """A card's points are for the bins that it was fitted on."""
+        sources = woe_sources(earlier)
+        for name, part in state.characteristics.items():
+            if name in sources and not np.array_equal(sources[name].bins.evidence, part.bins.evidence):
+                problem = "has other bins than the scorecard was fitted on"
+                raise FeatureError(f"{problem}; add `.scorecard()` to those binners, and fit", column=name)
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Card:
+        sources = woe_sources(context.earlier)
+        self._check_sources(columns, sources)
+        self.check_reasons(columns)
+        check_present(self.roles.fit_only, frame.collect_schema())
+        sources = {name: sources[name] for name in columns}
+        codes, values = map(list, zip(*coded_woe(frame, sources), strict=True))
+        labels = self.read_labels(read(frame, self.roles.labels))
+        published = Design.of(codes, values, labels)
+        design, how = published, "in sample"
+        if self.folds is not None:
+            cross_fit = CrossFit(context.earlier, columns, frame, context.copies)
+            design, how = folded_design(self, published, labels, cross_fit, self.folds, self.seed, context)
+        chosen, path = self._selected(design, columns, published.varying())
+        names = [columns[place] for place in chosen]
+        coefficients, std_errors, vifs = self._regress(design, published, chosen)
+        intercept = float(self.even_score - self.factor * coefficients[0])
+        parts = {
+            name: self._characteristic(name, sources[name], intercept / len(names), float(coefficient))
+            for name, coefficient in zip(names, coefficients[1:], strict=True)
+        }
+        base_points = intercept if self.base_apart else None
+        if self.round_points:
+            parts, base_points = whole_points(parts, base_points, self._at_prior(published.only(chosen)), self.scale)
+        self.warn_of_missing_codes(parts, context)
+        points = (part.points(values[place])[codes[place]] for part, place in zip(parts.values(), chosen, strict=True))
+        return Card(
+            characteristics=parts,
+            estimates=estimates_table(names, coefficients, std_errors, vifs, how),
+            bands=self.bands(total(points, base_points), labels),
+            base_points=base_points,
+            path=path,
+            carried=sorted(context.carried),
+        )
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Card]) -> Mapping[str, Op]:
+        card, woe = fitted.state, dict.fromkeys(fitted.state.characteristics, as_op(0.0))
+        # No binner gives NaN.
+        woe |= {name: replace(inputs[name], may_be_nan=False).cast(FLOAT) for name in woe if name in fitted.schema}
+        points = card.points(woe)
+        score = named("score", card.score(points))
+        results = [score, self.probability(score), *self.reason_operations(card, woe)]
+        results += points.values() if self.points else ()
+        return {each.name: result.cast(each.dtype) for each, result in zip(fitted.outputs, results, strict=True)}
+
+    def shown(self, points: float) -> float:
+        return float(math.floor(points + 0.5)) if self.round_points else points
+
+    def probability(self, score: Op) -> Op:
+        return ((self.even_score - score) / self.factor).logistic()
+
+    def learned_table(self, fitted: Fitted[Card]) -> pl.DataFrame:
+        parts = fitted.state.characteristics.items()
+        tables = [part.table().select(pl.lit(name).alias("column"), pl.all()) for name, part in parts]
+        if (base := fitted.state.base_points) is not None:
+            tables.append(pl.DataFrame({"column": BASE, "points": int(base) if self.round_points else base}))
+        table = pl.concat(tables, how="diagonal_relaxed")
+        return table.with_columns(pl.col("overridden").fill_null(False)) if "overridden" in table else table
+
+    @property
+    def factor(self) -> float:
+        """Points per unit of log-odds, negative on a reversed scale."""
+        return self.pdo / math.log(2) * (1 if self.higher == "safer" else -1)
+
+    @property
+    def even_score(self) -> float:
+        """The score at even odds."""
+        return self.base_score - self.factor * math.log(self.base_odds)
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        return self.even_score, self.factor
+
+    def _at_prior(self, rows: Design) -> Design:
+        """With weights at which their event rate is the true one."""
+        if self.prior is None:
+            return rows
+        rate = np.average(rows.events, weights=rows.weights)
+        factors = np.where(rows.events, self.prior / rate, (1 - self.prior) / (1 - rate))
+        return rows._replace(weights=rows.weights * factors)
+
+    def _check_sources(self, columns: Sequence[str], sources: Mapping[str, Source]) -> None:
+        for name in columns:
+            if name not in sources:
+                choice = f", or choose from {quote(sources)}" if sources else ""
+                raise FeatureError(f"is not an unchanged WOE column; {_REMEDY}{choice}", column=name)
+            step = sources[name].step
+            theirs, ours = (1 if each.event is None else each.event for each in (step, self))
+            if step.target == self.target and theirs != ours:
+                problem = f"its WOE is for the event {theirs!r}; give the scorecard the same `event`: event={theirs!r}"
+                raise FeatureError(problem, column=name)
+
+    def _selected(
+        self, design: Design, columns: Sequence[str], allowed: Flags
+    ) -> tuple[list[int], pl.DataFrame | None]:
+        if self.select is None:
+            return list(range(len(columns))), None
+        for name in set(as_list(self.keep)).difference(columns):
+            raise FeatureError(f"is in `keep`, but not among the card's columns {quote(columns)}", column=name)
+        rules = Rules(self.max_pvalue, self.max_columns or math.inf, self.max_vif or math.inf, as_list(self.keep))
+        search = Stepwise(design, columns, allowed, self.l2, rules)
+        search.run(self.select)
+        if not search.chosen:
+            raise FeatureError(
+                f"no column predicts the target at max_pvalue={self.max_pvalue}; raise it, or use `keep`"
+            )
+        return sorted(search.chosen), search.table()
+
+    def _regress(self, design: Design, published: Design, chosen: list[int]) -> tuple[Floats, Floats, Floats]:
+        """The coefficients, their standard errors and the VIFs."""
+        own = published.only(chosen)
+        coefficients, std_errors, vifs, separated = regress(design.only(chosen), self.l2, own.varying())
+        if separated:
+            problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
+            warnings.warn(f"{self.verb}: {problem}", stacklevel=2)
+        if design.codes is not published.codes:
+            coefficients[0] = matching_intercept(own, coefficients)
+        if self.prior is not None:
+            sampled_odds = own.weights[own.events].sum() / own.weights[~own.events].sum()
+            coefficients[0] += math.log(self.prior / (1 - self.prior) / sampled_odds)
+        return coefficients, std_errors, vifs
+
+    def _characteristic(self, name: str, source: Source, base: float, coefficient: float) -> Characteristic:
+        part = Characteristic.of(source.bins, 0.0 if self.base_apart else base, -self.factor * coefficient)
+        sign = 1 if self.higher == "safer" else -1
+        return replace(
+            part,
+            rounded=self.round_points,
+            reference=self.reference(name, source.bins),
+            from_mean=self.baseline == "mean",
+            sign=sign,
+            lists_contents=len(source.columns) == 1,
+        )
+
+    def bands(self, scores: Floats, labels: Labels) -> Bins:
+        """The deciles of all rows, with a target or not."""
+        x, binner = Values("score", pl.Float64(), scores, None), Psi(weight=self.weight)
+        if not labels.complete and (cuts := binner.learn(x, Labels(weights=labels.weights)).cuts):
+            binner = changed(binner, cuts={"score": cuts})
+        return binner.learn(x, labels)

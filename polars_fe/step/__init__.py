@@ -1,1 +1,0 @@
-"""The step protocol, roles and bases."""

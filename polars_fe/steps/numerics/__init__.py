@@ -1,0 +1,1 @@
+"""Methods that several families of verbs share: correlations, whitening, neighbours, forests and folds."""

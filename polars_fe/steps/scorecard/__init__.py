@@ -1,1 +1,0 @@
-"""Scorecards: a logistic regression on weights of evidence, written as points per bin."""
