@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.stats import chi2_contingency
 
-from tests.step.test_next_month import counted
+from tests.protocol.test_next_month import counted
 
 BINNERS = ["bin_optimal", "bin_entropy", "bin_chimerge", "bin_ks", "bin_tree", "bin_mdlp"]
 

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 import polars_fe as fe
 from polars_fe.columns.target import read_labels
 from polars_fe.steps.numerics.folds import deal_folds
-from tests.step.test_next_month import counted
+from tests.protocol.test_next_month import counted
 from tests.steps.scorecard.loans import FEATURES, binned, make_loans
 
 LOANS = make_loans().with_columns(
