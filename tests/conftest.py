@@ -29,6 +29,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(QUICK):
             item.add_marker(pytest.mark.quick)
+    # The second worker starts in the middle. There these tests would compile each kernel just as the first worker does.
+    items.sort(key=lambda item: item.nodeid.startswith("tests/dask/"))
 
 
 def pytest_collection_finish():

@@ -5,6 +5,7 @@ import pickle
 from collections import Counter
 from dataclasses import MISSING, fields
 from datetime import date, timedelta
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -158,6 +159,21 @@ class Case:
         if not self.on_frames:
             return self.pipeline().fit_transform(frame)
         return self.call(frame.fe)
+
+    @cache  # noqa: B019 (the cases last as long as the process)
+    def result(self):
+        """What the verb makes of `table`. It is computed once, for all tests."""
+        return self.on(self.table)
+
+    @cache  # noqa: B019
+    def fitted(self):
+        """The pipeline, fitted on `table`. All tests share it, so one that fits it again must use `pipeline`."""
+        return self.pipeline().fit(self.table)
+
+    @cache  # noqa: B019
+    def scored(self):
+        """What `fitted` makes of `table`."""
+        return self.fitted().transform(self.table)
 
     def pipeline(self):
         labels = {role: self.options[role] for role in ("target", "weight") if role in self.options}

@@ -46,12 +46,12 @@ def assert_sound(case, frame, hardship, tmp_path):
 def test_names_are_literal(case):
     names = dict(zip(TABLE.columns, ODD, strict=True)) | {name: name for name in case.given if name not in TABLE}
     odd, frame = case.renamed(names), case.table.rename(names)
-    expected = case.on(case.table).with_columns(pl.col(name).replace(names) for name in case.naming)
+    expected = case.result().with_columns(pl.col(name).replace(names) for name in case.naming)
     results = [odd.on(frame), odd.on(frame.lazy()).collect(), odd.pipeline().fit_transform(frame.lazy()).collect()]
     for result in [*results, *([frame.with_columns(odd.expressions())] if case.on_expressions else [])]:
         result.columns = expected.columns
         assert_close(result, expected)
-    assert odd.pipeline().fit(frame).steps[-1].table().shape == case.pipeline().fit(case.table).steps[-1].table().shape
+    assert odd.pipeline().fit(frame).steps[-1].table().shape == case.fitted().steps[-1].table().shape
 
 
 @each_of(CASES)
@@ -107,22 +107,21 @@ def test_text_dtypes_are_interchangeable(case, dtype):
     def plain(result):
         return result.with_columns((cs.enum() | cs.categorical()).cast(pl.String))
 
-    assert_close(plain(case.on(other)), plain(case.on(frame)))
-    expected = plain(case.pipeline().fit(frame).transform(frame))
-    assert_close(plain(case.pipeline().fit(frame).transform(other)), expected)
+    assert_close(plain(case.on(other)), plain(case.result()))
+    expected = plain(case.scored())
+    assert_close(plain(case.fitted().transform(other)), expected)
     assert_close(plain(case.pipeline().fit(other).transform(frame)), expected)
 
 
 @pytest.mark.parametrize("dtype", [pl.UInt8, pl.Float64, pl.Decimal(12, 2)])
 @each_of(CASES, lambda case: "n" in case.columns and case.table.schema["n"].is_integer())
 def test_number_dtypes_are_interchangeable(case, dtype):
-    pipe = case.pipeline().fit(case.table)
     other = case.table.with_columns(pl.col("n", "h").cast(dtype))
 
     def plain(result):
         return result.with_columns(cs.numeric().cast(pl.Float64))
 
-    assert_close(plain(pipe.transform(other)), plain(pipe.transform(case.table)))
+    assert_close(plain(case.fitted().transform(other)), plain(case.scored()))
     refitted = case.pipeline().fit(other)
     assert_close(plain(refitted.transform(case.table)), plain(refitted.transform(other)))
 
@@ -131,7 +130,7 @@ def test_number_dtypes_are_interchangeable(case, dtype):
 @each_of(CASES)
 def test_an_all_null_column_of_any_dtype_is_just_missing(case, dtype):
     frame, name = case.table, case.columns[0]
-    pipe = case.pipeline().fit(frame)
+    pipe = case.fitted()
     expected = pipe.transform(frame.with_columns(pl.lit(None, frame.schema[name]).alias(name)))
     result = pipe.transform(frame.with_columns(pl.lit(None, dtype).alias(name)))
     assert result.columns == expected.columns
@@ -141,10 +140,10 @@ def test_an_all_null_column_of_any_dtype_is_just_missing(case, dtype):
 @each_of(CASES, lambda case: case.table.schema[case.columns[0]].is_numeric() and not case.step.traits.parses)
 def test_text_where_a_number_was_fitted_is_an_error(case):
     name = case.columns[0]
-    pipe = case.pipeline().fit(case.table)
+    pipe = case.fitted()
     as_text = case.table.with_columns(pl.col(name).cast(pl.String))
     if name not in pipe.steps[0].schema:  # The step declares that it does not read the column, so it must not mind.
-        expected = pipe.transform(case.table).drop(name, strict=False)
+        expected = case.scored().drop(name, strict=False)
         assert_frame_equal(pipe.transform(as_text).drop(name, strict=False), expected)
         assert_frame_equal(pipe.transform(case.table.drop(name)), expected)
         return
@@ -170,7 +169,7 @@ def test_a_wrong_dtype_is_named_at_the_call(case):
 @each_of(CASES, lambda case: case.takes_columns)
 def test_a_selector_skips_keys_and_labels(case):
     names = [*case.columns, *case.step.roles.keys, *case.step.roles.labels]
-    assert_close(case.but(cs.by_name(names)).on(case.table), case.on(case.table))
+    assert_close(case.but(cs.by_name(names)).on(case.table), case.result())
 
 
 @each_of(CASES, lambda case: case.takes_columns and not options_by_column(case.step))

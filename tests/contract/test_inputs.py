@@ -24,7 +24,7 @@ def keeping(pipe, name, result):
 @each_of(CASES)
 def test_an_output_depends_on_its_inputs_alone(case):
     frame = case.table.head(60)
-    pipe = case.pipeline().fit(case.table)
+    pipe = case.fitted()
     result, last = pipe.transform(frame), pipe.steps[-1]
     for name in [*{(each.source, each.reads): each.name for each in last.outputs}.values(), *last.passed]:
         short = keeping(pipe, name, result)

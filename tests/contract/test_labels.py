@@ -64,7 +64,7 @@ def test_declaring_once_equals_naming_on_the_step(case):
     declared = {role: case.options[role] for role in ("target", "weight", "time") if role in case.options}
     bare = case.but()
     bare.options = {option: value for option, value in case.options.items() if option not in declared}
-    assert_close(bare.call(fe.Pipeline(**declared)).fit_transform(case.table), case.on(case.table))
+    assert_close(bare.call(fe.Pipeline(**declared)).fit_transform(case.table), case.result())
 
 
 @each_of(CASES, lambda case: case.column_wise and not case.step.roles.labels and case.step.output_name("x") == "x")

@@ -47,20 +47,21 @@ def plain(result):
     return result.with_columns(plain_spelling(texts), cs.numeric().cast(pl.Float64))
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
 @each_of(CASES, matches_text)
-def test_respelled_text_is_the_same_level(case, spelling):
+def test_respelled_text_is_the_same_level(case):
     frame = case.table.with_columns(pl.col("c", "g").replace({"high": "élevé", "north": "nörd"}))
     pipe = case.pipeline().fit(frame)
     old, new = frame[:120], frame[120:]
-    typed = new.with_columns(pl.col("c", "g").map_elements(SPELLINGS[spelling], pl.String))
-    assert_close(plain(pipe.transform(typed, history=old)), plain(pipe.transform(new, history=old)))
+    expected = plain(pipe.transform(new, history=old))
+    for respell in SPELLINGS.values():
+        typed = new.with_columns(pl.col("c", "g").map_elements(respell, pl.String))
+        assert_close(plain(pipe.transform(typed, history=old)), expected)
 
 
 @each_of(CASES)
 def test_columns_come_in_the_fitted_order_and_then_any_others(case):
-    pipe = case.pipeline().fit(case.table)
-    expected = pipe.transform(case.table)
+    pipe = case.fitted()
+    expected = case.scored()
     shuffled = case.table.select(pl.lit("note").alias("extra"), *case.table.columns[::-1])
     result = pipe.transform(shuffled)
     assert result.columns == [*expected.columns, *["extra"] * (not case.drops_others)]
@@ -87,9 +88,9 @@ def test_an_instant_is_read_in_the_fitted_zone(case):
 
 @each_of(CASES, lambda case: reads_any("date")(case) or reads_any("boolean")(case))
 def test_dates_may_come_as_midnights_and_flags_as_numbers(case):
-    pipe = case.pipeline().fit(case.table)
+    pipe = case.fitted()
     result = pipe.transform(case.table.cast({"t": pl.Datetime("ns"), "flag": pl.Int64}))
-    assert_close(result.select(written(pipe)), pipe.transform(case.table).select(written(pipe)))
+    assert_close(result.select(written(pipe)), case.scored().select(written(pipe)))
 
 
 @each_of(CASES, lambda case: "all missing" not in case.refuses)
@@ -108,7 +109,7 @@ def test_a_column_that_was_empty_at_fit_scores_alike_whichever_dtype_was_guessed
 @pytest.mark.parametrize("lazy", [False, True])
 @each_of(CASES, lambda case: not case.step.traits.parses)
 def test_one_message_names_every_input_that_is_absent_or_of_a_wrong_kind(case, lazy):
-    pipe = case.pipeline().fit(case.table)
+    pipe = case.fitted()
     names = pipe._chain.inputs  # Those that a step reads.
     wrong = case.table.with_columns(pl.concat_list(name).alias(name) for name in names)
     for frame in [case.table.drop(names), wrong, wrong.drop(names[:1])] if names else []:

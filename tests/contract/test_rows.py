@@ -45,7 +45,7 @@ def test_row_order_changes_nothing(case):
 def test_chunking_and_column_order_change_nothing(case):
     frame = case.table
     chunked = pl.concat(frame.iter_slices(37), rechunk=False)
-    assert_close(case.on(chunked[frame.columns[::-1]]), case.on(frame), check_column_order=False)
+    assert_close(case.on(chunked[frame.columns[::-1]]), case.result(), check_column_order=False)
 
 
 @each_of(CASES, lambda case: not case.step.traits.ordered)
@@ -57,7 +57,7 @@ def test_a_fit_may_read_one_column_at_a_time_in_any_row_order(case, no_memory):
 
 @each_of(CASES, lambda case: case.saves)
 def test_a_saved_file_is_strict_json_and_is_saved_again_alike(case, tmp_path):
-    pipe = case.pipeline().fit(case.table)
+    pipe = case.fitted()
     pipe.save(tmp_path / "pipe.json")
     text = (tmp_path / "pipe.json").read_text(encoding="utf-8")
     json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
@@ -68,8 +68,8 @@ def test_a_saved_file_is_strict_json_and_is_saved_again_alike(case, tmp_path):
 
 @each_of(CASES, lambda case: case.step.roles.labels)
 def test_transform_needs_no_target(case):
-    pipe, labels = case.pipeline().fit(case.table), case.step.roles.labels
-    assert_close(pipe.transform(case.table.drop(labels)), pipe.transform(case.table).drop(labels))
+    pipe, labels = case.fitted(), case.step.roles.labels
+    assert_close(pipe.transform(case.table.drop(labels)), case.scored().drop(labels))
 
 
 @each_of(CASES, lambda case: case.options.get("target"))
@@ -78,7 +78,7 @@ def test_rows_without_a_target_teach_nothing(case):
     unlabelled = frame.head(60).with_columns(pl.lit(None, frame.schema[case.step.target]).alias(case.step.target))
     pipe = case.pipeline()
     assert pipe.fit_transform(pl.concat([frame, unlabelled])).height == 300
-    assert_close(pipe.transform(frame), case.pipeline().fit(frame).transform(frame))
+    assert_close(pipe.transform(frame), case.scored())
 
 
 def goes_by_rows_seen(case):
@@ -103,8 +103,8 @@ def test_integer_weights_equal_repeated_rows(case):
 
 @each_of(CASES, lambda case: case.cls.inverse is not fe.Step.inverse)
 def test_the_inverse_gives_the_input_back(case):
-    pipe = case.pipeline().fit(case.table)
-    restored, as_floats = pipe.inverse_transform(pipe.transform(case.table)), cs.numeric().cast(pl.Float64)
+    pipe = case.fitted()
+    restored, as_floats = pipe.inverse_transform(case.scored()), cs.numeric().cast(pl.Float64)
     dropped = set(case.columns) - set(pipe.steps[0].selected) if issubclass(case.cls, Selector) else ()
     expected = case.table.with_columns(pl.lit(0.0).alias(name) for name in dropped)
     assert_close(restored.with_columns(as_floats), expected.with_columns(as_floats))

@@ -14,7 +14,7 @@ from tests.contract.harness import VERBS, assert_close, each_of
 @each_of(CASES)
 def test_frames_plans_and_pipelines_agree(case):
     frame = case.table
-    eager = case.on(frame)
+    eager = case.result()
     plan = case.on(frame.lazy())
     assert plan.collect_schema() == eager.schema
     assert_close(plan.collect(), eager)
@@ -25,8 +25,8 @@ def test_frames_plans_and_pipelines_agree(case):
 @each_of(CASES, lambda case: case.on_expressions)
 def test_expressions_agree(case):
     frame = case.table
-    assert_close(frame.with_columns(case.expressions()), case.on(frame))
-    assert frame.lazy().with_columns(case.expressions()).collect_schema() == case.on(frame).schema
+    assert_close(frame.with_columns(case.expressions()), case.result())
+    assert frame.lazy().with_columns(case.expressions()).collect_schema() == case.result().schema
 
 
 @each_of(CASES, lambda case: case.on_expressions)
@@ -42,7 +42,7 @@ def test_expressions_learn_within_each_group(case):
 def test_a_wildcard_expression_spares_keys_and_labels(case):
     spared = [*case.step.roles.keys, *case.step.roles.labels]
     wildcard = getattr(cs.by_name(*case.columns, *spared).fe, case.name)(**case.options)
-    assert_close(case.table.with_columns(wildcard), case.on(case.table))
+    assert_close(case.table.with_columns(wildcard), case.result())
 
 
 @each_of(CASES, lambda case: case.on_frames)
@@ -62,7 +62,7 @@ def test_a_later_filter_or_slice_does_not_change_what_is_learned(case):
 
 @each_of(CASES, lambda case: not case.step.traits.ordered)
 def test_transform_streams(case):
-    plan = case.pipeline().fit(case.table).transform(case.table.lazy())
+    plan = case.fitted().transform(case.table.lazy())
     graph = plan.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
     assert not [node for node in ("in-memory-map", "columnar-function", "in-memory-join") if node in graph]
 

@@ -97,7 +97,7 @@ def test_the_error_is_that_of_the_earliest_step(no_memory):
 @each_of(CASES, lambda case: not (case.step.traits.ordered or issubclass(case.cls, fe.MatrixStep)))
 def test_a_filter_passes_through_a_fitted_step(case, tmp_path):
     case.table.with_row_index("row").write_parquet(tmp_path / "table.parquet")
-    pipe, scan = case.pipeline().fit(case.table), pl.scan_parquet(tmp_path / "table.parquet")
+    pipe, scan = case.fitted(), pl.scan_parquet(tmp_path / "table.parquet")
     plan = pipe.transform(scan)
     if "row" in plan.collect_schema():
         assert "SELECTION" in plan.filter(pl.col("row") < 5).explain()

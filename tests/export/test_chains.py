@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -52,6 +53,7 @@ OTHERS = [
 ]
 
 
+@cache
 def table(seed, rows=400):
     rng = np.random.default_rng(seed)
 
@@ -82,6 +84,7 @@ def awkward(frame):
     return pl.concat([frame.head(120), rows])
 
 
+@cache
 def drawn(seed):
     """A random chain that fits."""
     draw = random.Random(seed)
@@ -118,9 +121,14 @@ def after(curve):
     return pipe.drop(NUMBERS)
 
 
+@cache
+def fitted_after(curve):
+    return after(curve).fit(table(1))
+
+
 @pytest.mark.parametrize("curve", CURVES)
 def test_a_last_bit_moves_no_training_row(runtime, curve):
-    assert_agrees(runtime, after(curve).fit(table(1)), table(1), exact=True)
+    assert_agrees(runtime, fitted_after(curve), table(1), exact=True)
 
 
 @pytest.mark.parametrize("curve", CURVES)

@@ -41,7 +41,13 @@ def fitted(case, narrow=False):
         h=pl.Series([0, 9, 9, None, None, 1, None, 2]),
     )
     gaps = odd.with_columns(pl.lit(None, table.schema[name]).alias(name) for name in case.columns)
-    return case.pipeline().fit(table), pl.concat([table.head(80), odd, gaps])
+    pipe = case.pipeline().fit(table) if narrow else case.fitted()
+    return pipe, pl.concat([table.head(80), odd, gaps])
+
+
+@cache
+def fitted_on_blank(case):
+    return case.pipeline().fit(case.table.with_columns(pl.when(False).then(cs.by_name(case.columns[0])).name.keep()))
 
 
 @each_of(CASES, has_operations)
@@ -61,8 +67,7 @@ def test_float32(case, runtime):
     lambda case: has_operations(case) and "all missing" not in case.refuses and not case.name.startswith("select"),
 )
 def test_a_column_that_was_all_missing_at_fit(case, runtime):
-    blank = case.table.with_columns(pl.when(False).then(cs.by_name(case.columns[0])).name.keep())
-    assert_agrees(runtime, case.pipeline().fit(blank), case.table.head(20), lenient=True)
+    assert_agrees(runtime, fitted_on_blank(case), case.table.head(20), lenient=True)
 
 
 @each_of(CASES, has_operations)
@@ -74,7 +79,7 @@ def test_other_dialects_are_generated_and_parse(case):
 
 @each_of(CASES, lambda case: not has_operations(case))
 def test_the_rest_are_refused_by_name_and_run_on_a_frame(case, tmp_path):
-    pipe = case.pipeline().fit(case.table)
+    pipe = case.fitted()
     with pytest.raises(fe.FeatureError, match=f"^{case.name}: .*has no SQL form"):
         pipe.to_sql("loans")
     with pytest.raises(fe.FeatureError, match=f"^{case.name}: .*has no ONNX form"):

@@ -11,8 +11,7 @@ from tests.contract.harness import TABLE, assert_close, each_of
 
 @each_of(CASES, lambda case: not case.positional)
 def test_no_column_but_its_sources_changes_a_feature(case):
-    pipe = case.pipeline().fit(case.table, progress=False)
-    expected = pipe.transform(case.table)
+    pipe, expected = case.fitted(), case.scored()
     assert list(pipe.sources) == pipe.features
     for sources in {tuple(each) for each in pipe.sources.values()}:
         features = [name for name, own in pipe.sources.items() if tuple(own) == sources]

@@ -145,9 +145,12 @@ SUPERVISED = {
 
 @pytest.mark.parametrize("steps", SUPERVISED)
 def test_noise_stays_noise_after_any_step_that_saw_the_label(steps):
+    # From one seed to the next the mean coefficient varies by 0.33 after target means, and else by 0.13 at most.
+    seeds = range(20 if steps == "target means" else 6)
+
     def trust(folds):
         """The mean coefficient, which is 1 for WOE that is taken at its word."""
-        tables = [estimates(SUPERVISED[steps].scorecard(folds=folds).fit(noise(seed))) for seed in range(20)]
+        tables = [estimates(SUPERVISED[steps].scorecard(folds=folds).fit(noise(seed))) for seed in seeds]
         return np.mean([table["coefficient"][1:].mean() for table in tables])
 
     assert trust(5) < 0.5 < 0.7 < trust(None)
