@@ -66,11 +66,12 @@ def test_a_verbs_docstring_describes_every_option(name):
             assert example
 
 
-@pytest.mark.parametrize("name", VERBS)
-def test_a_docstring_describes_no_option_that_is_gone(name):
-    for cls in inspect.getattr_static(fe.Pipeline, name).step.__mro__:
-        if described := Docstring.read(cls.__doc__).options.keys():
-            assert described <= {"columns", *options_under(cls)}
+STEPS_AND_BASES = dict.fromkeys(cls for name in VERBS for cls in inspect.getattr_static(fe.Pipeline, name).step.__mro__)
+
+
+@pytest.mark.parametrize("cls", [cls for cls in STEPS_AND_BASES if Docstring.read(cls.__doc__).options])
+def test_a_docstring_describes_no_option_that_is_gone(cls):
+    assert Docstring.read(cls.__doc__).options.keys() <= {"columns", *options_under(cls)}
 
 
 def options_under(cls):

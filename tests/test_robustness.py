@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, get_args, get_origin
@@ -56,8 +55,10 @@ def test_any_dtype_is_read_rightly_or_refused_and_passes_by_unharmed(case):
             pair = (each.drop(list(ODD)).cast({cs.numeric(): pl.Float64}) for each in (result(values), expected))
             assert_close(*pair)
         else:
-            with suppress(fe.FeatureError):
+            try:
                 assert result(values).height == 48
+            except fe.FeatureError as error:
+                assert (error.verb, error.column) == (case.name, case.columns[0])
 
 
 def test_objects_where_numbers_were_fitted_are_refused():

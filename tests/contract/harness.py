@@ -1,9 +1,9 @@
 """The table that every verb is tried on, and one way to call any verb on any surface."""
 
 import inspect
+import math
 import pickle
 from collections import Counter
-from dataclasses import MISSING, fields
 from datetime import date, timedelta
 from functools import cache
 
@@ -15,13 +15,14 @@ from polars.testing import assert_frame_equal
 import polars_fe as fe
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.bases.table import TableStep
+from polars_fe.protocol.roles import roles_of
 from polars_fe.protocol.step import options_by_column, stated_traits
 from polars_fe.protocol.verb import columnless_verb, verb
 
 VERBS = {name: each for cls in fe.Pipeline.__mro__ for name, each in vars(cls).items() if isinstance(each, verb)}
 JOINS = {name for name, each in VERBS.items() if issubclass(each.step, TableStep)}
 """These need a second table, and have their contract in `tests/steps/join`."""
-ROLES = ("by", "time", "using", "target", "weight", "fold_by", "until")
+HARDSHIPS = ("constant", "all missing", "infinite", "overflow")
 USUAL = {"target": "y", "by": "g", "time": "t", "using": ["b", "z"]}
 
 
@@ -59,11 +60,14 @@ class Case:
     """One call of a verb on `TABLE`.
 
     `given` adds or replaces columns, for a verb that needs special input. `positional` marks a result that follows the
-    row order by design (folds, random draws). `refuses` names the hard inputs that get a FeatureError.
+    row order by design (folds, random draws). `refuses` names what gets a FeatureError: any of `HARDSHIPS`, "weight",
+    "save", or "overflow in expressions" where only an expression refuses that.
     `after` is the case that must come before a verb of pipelines only; it gets the same columns, target and weight.
     `several` marks a call of a column's verb that does not give one column for each, and so is no expression.
     `naming` lists the outputs whose values are column names. In `formulas`, `{0}` and `{1}` stand for the columns.
     """
+
+    exports = True
 
     def __init__(
         self,
@@ -81,10 +85,7 @@ class Case:
         self.name, self.given, self.refuses = name, given or {}, refuses
         self.several = several
         self.cls, self.after, self.naming = VERBS[name].step, after, naming
-        required = [
-            each.name for each in fields(self.cls) if each.default is MISSING and each.default_factory is MISSING
-        ]
-        self.options = {**{option: USUAL[option] for option in required if option in USUAL}, **options}
+        self.options = {option: USUAL[option] for option in required_options(self.cls) if option in USUAL} | options
         self.columns = columns or (
             ["a", "n"] if "number" in stated_traits(self.cls).get("accepts", fe.Traits.accepts) else ["c"]
         )
@@ -111,6 +112,18 @@ class Case:
     @property
     def table(self):
         return TABLE.with_columns(**self.given)
+
+    def hard_table(self, hardship):
+        """`table`, with one of `HARDSHIPS` in one of the verb's columns."""
+        table, name = self.table, self.columns[0]
+        if hardship == "constant":
+            return table.with_columns(pl.col(name).drop_nulls().first())
+        if hardship == "all missing":
+            return table.with_columns(pl.lit(None, table.schema[name]).alias(name))
+        if hardship == "overflow":
+            return table.with_columns(table["a"].clone().scatter([3, 4, 5], [1.7e308, 1.7e308, -1.7e308]))
+        number = next(name for name in self.columns if table.schema[name].is_numeric())
+        return table.with_columns(table[number].cast(pl.Float64).scatter([3, 4], [math.inf, -math.inf]))
 
     @property
     def first_verb(self):
@@ -150,7 +163,7 @@ class Case:
         def rename(value):
             return names[value] if isinstance(value, str) else [names[each] for each in value]
 
-        roles = {role: rename(self.options[role]) for role in ROLES if self.options.get(role) is not None}
+        roles = {role: rename(self.options[role]) for role in roles_of(self.cls) if self.options.get(role) is not None}
         by_column = options_by_column(self.step).items()
         keyed = {option: {names[column]: each[column] for column in each} for option, each in by_column}
         return self.but(rename(self.columns), **roles, **keyed)
@@ -196,9 +209,14 @@ class Case:
         return [getattr(x.fe, self.name)(**self.options) for x in (exact if self.column_wise else [pl.struct(exact)])]
 
 
-def discover(listed):
-    named = {case.name for case in listed} | JOINS
-    return [*listed, *(Case(name) for name in VERBS if name not in named)]
+class PolarsOnly(Case):
+    """A call that has no operations, so that SQL, ONNX and PMML refuse it."""
+
+    exports = False
+
+
+def required_options(cls):
+    return [name for name, option in inspect.signature(cls).parameters.items() if option.default is option.empty]
 
 
 def each_of(cases, where=lambda case: True):
@@ -209,6 +227,12 @@ def each_of(cases, where=lambda case: True):
 
 def assert_close(left, right, **options):
     assert_frame_equal(left, right, rel_tol=1e-6, abs_tol=1e-8, categorical_as_str=True, **options)
+
+
+def assert_same_outputs(pipe, result, expected):
+    """Also the same columns and number of rows, which is all that a verb without outputs decides."""
+    assert (result.columns, result.height) == (expected.columns, expected.height)
+    assert_close(result.select(written(pipe)), expected.select(written(pipe)))
 
 
 def written(pipe):

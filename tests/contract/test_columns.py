@@ -11,7 +11,7 @@ import polars_fe as fe
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.protocol.step import options_by_column
 from tests.contract.cases import CASES
-from tests.contract.harness import TABLE, assert_close, each_of, written
+from tests.contract.harness import TABLE, assert_close, assert_same_outputs, each_of, written
 
 ODD = ["^a$", "年龄", "*", "count", "a b", "^.*$", "column", "'; --", "__fe_group", "0", "value", "literal"]
 
@@ -56,23 +56,19 @@ def test_names_are_literal(case):
 
 @each_of(CASES)
 def test_a_constant_column(case, tmp_path):
-    name = case.columns[0]
-    assert_sound(case, case.table.with_columns(pl.col(name).drop_nulls().first()), "constant", tmp_path)
+    assert_sound(case, case.hard_table("constant"), "constant", tmp_path)
 
 
 @pytest.mark.parametrize("typed", [True, False])
 @each_of(CASES)
 def test_an_all_missing_column(case, typed, tmp_path):
-    name = case.columns[0]
-    nothing = pl.lit(None, case.table.schema[name] if typed else pl.Null).alias(name)
-    assert_sound(case, case.table.with_columns(nothing), "all missing", tmp_path)
+    frame = case.hard_table("all missing") if typed else case.table.with_columns(pl.lit(None).alias(case.columns[0]))
+    assert_sound(case, frame, "all missing", tmp_path)
 
 
 @each_of(CASES, has_kind("number"))
 def test_infinities(case, tmp_path):
-    name = next(name for name in case.columns if case.table.schema[name].is_numeric())
-    wild = case.table[name].cast(pl.Float64).scatter([3, 4], [math.inf, -math.inf])
-    assert_sound(case, case.table.with_columns(wild), "infinite", tmp_path)
+    assert_sound(case, case.hard_table("infinite"), "infinite", tmp_path)
 
 
 @each_of(CASES, has_kind("number"))
@@ -133,8 +129,7 @@ def test_an_all_null_column_of_any_dtype_is_just_missing(case, dtype):
     pipe = case.fitted()
     expected = pipe.transform(frame.with_columns(pl.lit(None, frame.schema[name]).alias(name)))
     result = pipe.transform(frame.with_columns(pl.lit(None, dtype).alias(name)))
-    assert result.columns == expected.columns
-    assert_close(result.select(written(pipe)), expected.select(written(pipe)))
+    assert_same_outputs(pipe, result, expected)
 
 
 @each_of(CASES, lambda case: case.table.schema[case.columns[0]].is_numeric() and not case.step.traits.parses)

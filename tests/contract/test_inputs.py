@@ -26,7 +26,10 @@ def test_an_output_depends_on_its_inputs_alone(case):
     frame = case.table.head(60)
     pipe = case.fitted()
     result, last = pipe.transform(frame), pipe.steps[-1]
-    for name in [*{(each.source, each.reads): each.name for each in last.outputs}.values(), *last.passed]:
+    names = [*{(each.source, each.reads): each.name for each in last.outputs}.values(), *last.passed]
+    if not names:  # A verb that names no output changes no column.
+        assert_frame_equal(result, frame[result.columns])
+    for name in names:
         short = keeping(pipe, name, result)
         others = [each for each in frame.columns if each not in short.inputs]
         blank = frame.with_columns(pl.lit(None, frame.schema[each]).alias(each) for each in others)

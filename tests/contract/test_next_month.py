@@ -12,7 +12,7 @@ import polars_fe as fe
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import plain_spelling
 from tests.contract.cases import CASES
-from tests.contract.harness import assert_close, each_of, written
+from tests.contract.harness import assert_close, assert_same_outputs, each_of
 
 SPELLINGS = {
     "padded": lambda text: f" {text}\u00a0",
@@ -83,14 +83,14 @@ def test_an_instant_is_read_in_the_fitted_zone(case):
     frame = case.table.with_columns(late)
     pipe = case.pipeline().fit(frame)
     result = pipe.transform(frame.with_columns(pl.col("t").dt.convert_time_zone("Asia/Tokyo")))
-    assert_close(result.select(written(pipe)), pipe.transform(frame).select(written(pipe)))
+    assert_same_outputs(pipe, result, pipe.transform(frame))
 
 
 @each_of(CASES, lambda case: reads_any("date")(case) or reads_any("boolean")(case))
 def test_dates_may_come_as_midnights_and_flags_as_numbers(case):
     pipe = case.fitted()
     result = pipe.transform(case.table.cast({"t": pl.Datetime("ns"), "flag": pl.Int64}))
-    assert_close(result.select(written(pipe)), case.scored().select(written(pipe)))
+    assert_same_outputs(pipe, result, case.scored())
 
 
 @each_of(CASES, lambda case: "all missing" not in case.refuses)
@@ -109,27 +109,48 @@ def test_a_column_that_was_empty_at_fit_scores_alike_whichever_dtype_was_guessed
 @pytest.mark.parametrize("lazy", [False, True])
 @each_of(CASES, lambda case: not case.step.traits.parses)
 def test_one_message_names_every_input_that_is_absent_or_of_a_wrong_kind(case, lazy):
-    pipe = case.fitted()
-    names = pipe._chain.inputs  # Those that a step reads.
+    def transform(frame):
+        return case.fitted().transform(frame.lazy()).collect() if lazy else case.fitted().transform(frame)
+
+    names = case.fitted()._chain.inputs  # Those that a step reads.
+    if not names:  # A verb that only drops rows or columns does without its own.
+        assert_frame_equal(transform(case.table.drop(case.columns)), case.scored().drop(case.columns, strict=False))
+        return
     wrong = case.table.with_columns(pl.concat_list(name).alias(name) for name in names)
-    for frame in [case.table.drop(names), wrong, wrong.drop(names[:1])] if names else []:
+    for frame in [case.table.drop(names), wrong, wrong.drop(names[:1])]:
         with pytest.raises(fe.FeatureError) as raised:
-            pipe.transform(frame.lazy()).collect() if lazy else pipe.transform(frame)
+            transform(frame)
         assert [name for name in names if f"column {name!r}" not in str(raised.value)] == []
         assert "This error occurred" not in str(raised.value)
 
 
+def assert_few_values_are_lost(case, result):
+    """Only the three rows that overflow, and the windows that hold them, may be left without a value."""
+    usual = case.result()
+    for name in set(result.columns) & set(usual.columns):
+        has_value = result[name].is_finite() if result[name].dtype.is_float() else result[name].is_not_null()
+        lost = result.height - has_value.sum() - usual[name].null_count()
+        assert lost <= (30 if case.step.traits.ordered else 3), name
+
+
 @each_of(CASES, lambda case: "a" in case.columns)
-def test_overflow_is_an_error_or_gives_a_value(case):
-    frame = case.table.with_columns(case.table["a"].clone().scatter([3, 4, 5], [1.7e308, 1.7e308, -1.7e308]))
-    for apply in [case.on, *[lambda frame: frame.with_columns(case.expressions())] * case.on_expressions]:
-        try:
-            result, usual = apply(frame), apply(case.table)
-        except fe.FeatureError:
-            continue
-        for name in set(result.select(cs.float()).columns) & set(usual.columns):
-            lost = (~result[name].is_finite().fill_null(False)).sum() - usual[name].null_count()
-            assert lost <= (30 if case.step.traits.ordered else 3), name
+def test_overflow_gives_values_or_is_refused_as_the_case_says(case):
+    frame = case.hard_table("overflow")
+    if "overflow" in case.refuses:
+        with pytest.raises(fe.FeatureError, match=f"^{case.name}: column '"):
+            case.on(frame)
+    else:
+        assert_few_values_are_lost(case, case.on(frame))
+
+
+@each_of(CASES, lambda case: "a" in case.columns and case.on_expressions)
+def test_overflow_in_an_expression_gives_values_or_is_refused_as_the_case_says(case):
+    frame = case.hard_table("overflow")
+    if {"overflow", "overflow in expressions"} & set(case.refuses):
+        with pytest.raises(fe.FeatureError, match=f"^{case.name}: column '"):
+            frame.with_columns(case.expressions())
+    else:
+        assert_few_values_are_lost(case, frame.with_columns(case.expressions()))
 
 
 @each_of(CASES, lambda case: "a" in case.columns and not reads_exact_values(case))

@@ -5,7 +5,6 @@ from functools import cache
 from typing import get_args
 
 import polars as pl
-import polars.selectors as cs
 import pytest
 import sqlglot
 
@@ -14,19 +13,6 @@ from polars_fe.protocol.options import SqlDialect
 from tests.contract.cases import CASES
 from tests.contract.harness import each_of
 from tests.export.runtimes import Records, assert_agrees, assert_pmml_agrees
-
-WITHOUT_OPERATIONS = (
-    *(f"impute_{name}" for name in ("across", "forward", "backward", "interpolate", "random", "knn", "model", "iter")),
-    *(f"outlier_{name}" for name in ("knn", "lof", "mahalanobis", "cluster", "residual")),
-    *(f"derive_{name}" for name in ("extract", "date_parts", "rows", "cyclical", "cross", "leaves", "symbolic")),
-    *(f"encode_{name}" for name in ("ngrams", "words", "tags", "hash")),
-    *("clean_text", "derive_lengths", "derive_elapsed"),
-    *("parse_", "window_", "round_values", "reduce_dictionary", "reduce_tsne"),
-)
-
-
-def has_operations(case):
-    return not (case.name.startswith(WITHOUT_OPERATIONS) or "pattern" in case.options)
 
 
 @cache
@@ -47,37 +33,35 @@ def fitted(case, narrow=False):
 
 @cache
 def fitted_on_blank(case):
-    return case.pipeline().fit(case.table.with_columns(pl.when(False).then(cs.by_name(case.columns[0])).name.keep()))
+    return case.pipeline().fit(case.hard_table("all missing"))
 
 
-@each_of(CASES, has_operations)
+@each_of(CASES, lambda case: case.exports)
 def test_a_runtime_gives_what_transform_does(case, runtime):
     assert_agrees(runtime, *fitted(case))
 
 
-@each_of(
-    CASES, lambda case: has_operations(case) and {"a", "n"} & set(case.columns) and not case.name.startswith("select")
-)
+@each_of(CASES, lambda case: case.exports and {"a", "n"} & set(case.columns) and not case.name.startswith("select"))
 def test_float32(case, runtime):
     assert_agrees(runtime, *fitted(case, narrow=True))
 
 
 @each_of(
     CASES,
-    lambda case: has_operations(case) and "all missing" not in case.refuses and not case.name.startswith("select"),
+    lambda case: case.exports and "all missing" not in case.refuses and not case.name.startswith("select"),
 )
 def test_a_column_that_was_all_missing_at_fit(case, runtime):
     assert_agrees(runtime, fitted_on_blank(case), case.table.head(20), lenient=True)
 
 
-@each_of(CASES, has_operations)
+@each_of(CASES, lambda case: case.exports)
 def test_other_dialects_are_generated_and_parse(case):
     for dialect in set(get_args(SqlDialect)) - {"duckdb", "sqlite", "postgres"}:
         (query,) = sqlglot.parse(fitted(case)[0].to_sql("loans", dialect), dialect)
         assert isinstance(query, sqlglot.exp.Select)
 
 
-@each_of(CASES, lambda case: not has_operations(case))
+@each_of(CASES, lambda case: not case.exports)
 def test_the_rest_are_refused_by_name_and_run_on_a_frame(case, tmp_path):
     pipe = case.fitted()
     with pytest.raises(fe.FeatureError, match=f"^{case.name}: .*has no SQL form"):
@@ -88,10 +72,9 @@ def test_the_rest_are_refused_by_name_and_run_on_a_frame(case, tmp_path):
     assert_agrees(Records(lenient=True), pipe, case.table.head(1))
 
 
-@each_of(CASES, lambda case: has_operations(case) and case.name != "scorecard")
+@each_of(CASES, lambda case: case.exports and case.name != "scorecard" and not case.drops_others)
 def test_before_a_card_in_pmml(case):
     pipe, rows = fitted(case)
     made = [name for name, dtype, *_ in pipe.steps[-1].outputs if not dtype.is_temporal()] or pipe.steps[-1].passed
     card = pipe.bin_optimal(made[:6] or ["b"], target="y", output="woe", monotonic=None, max_bins=20, min_bin_size=0.02)
-    if not case.drops_others and (made or "b" in pipe.features):
-        assert_pmml_agrees(card.scorecard(target="y", folds=None, reasons=2).fit(case.table), rows)
+    assert_pmml_agrees(card.scorecard(target="y", folds=None, reasons=2).fit(case.table), rows)

@@ -1,6 +1,6 @@
 """Write a pipeline of every contract case, with an input and its output: `python -m tests.formats.freeze FOLDER`.
 
-Run it for a new format version, or with the names of new verbs after it, into a new folder here.
+Run it at a release, into a new folder here: for a new format version, or with the names of the new verbs after it.
 A released folder is never changed.
 """
 

@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from tests.contract.harness import VERBS
+from tests.formats.freeze import freeze
 
 HERE = Path(__file__).parent
 FOLDERS = sorted(path.parent for path in HERE.rglob("pipeline.json"))
@@ -39,6 +40,16 @@ def test_a_frozen_pipeline_gives_its_tables(folder, saved_again, tmp_path):
         assert_frame_equal(table, pl.read_ipc(ipc), rel_tol=1e-9, abs_tol=1e-12)
 
 
-def test_every_verb_is_in_a_frozen_pipeline():
-    frozen = {each.step.verb for folder in FOLDERS for each in fe.Pipeline.load(folder / "pipeline.json").steps}
-    assert frozen == set(VERBS)
+def verbs_in(*folders):
+    return {each.step.verb for folder in folders for each in fe.Pipeline.load(folder / "pipeline.json").steps}
+
+
+def test_every_verb_is_frozen_by_the_time_of_its_release(tmp_path):
+    """Until then, it must be possible to freeze it."""
+    waiting = set(VERBS) - verbs_in(*FOLDERS)
+    if "## Unreleased" not in (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8"):
+        assert not waiting, "freeze them, as tests/formats/freeze.py describes"
+    verbs = waiting | {"impute_mean"}  # So that the script is also tried while no verb waits.
+    freeze(tmp_path / "next", verbs)
+    assert verbs_in(tmp_path / "next") >= verbs
+    test_a_frozen_pipeline_gives_its_output(tmp_path / "next")

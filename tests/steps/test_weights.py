@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import polars_fe as fe
-from polars_fe.protocol.step import Context
+from polars_fe.protocol.step import Context, has_own_fit
 from polars_fe.steps.text.hashing import EncodeHash
 from polars_fe.summaries.base import merged, parts_of, summarize
 from tests.contract.cases import CASES
@@ -90,17 +90,22 @@ def test_frames_lazy_frames_and_expressions_take_the_weight(case):
         assert_close(result, expected.select(result.columns))
 
 
-@each_weighted
+def summary_of(case):
+    return case.but(weight="w").step.request(case.table.schema, case.columns, Context())
+
+
+def merges(case):
+    return case.name in FAMILIES and not has_own_fit(case.step) and getattr(summary_of(case), "merges", False)
+
+
+@each_of(CASES, merges)
 def test_weighted_parts_merge(case):
-    frame = case.table.with_columns(pl.col("w") / pl.int_range(3, 243))
-    step, context = case.but(weight="w").step, Context()
-    summary = step.request(frame.schema, case.columns, context)
-    if summary is not None and summary.merges and not step.overrides("fit"):
-        [whole] = merged([summary], [parts_of(part, [summary]) for part in frame.iter_slices(50)])
-        founds = summary.found(whole), summarize(frame, summary)
-        pipe = fitted(case, frame).steps[0]
-        states = [step.finish(found, frame.schema, case.columns, context) for found in founds]
-        assert_close(*(replace(pipe, state=state).transform(frame) for state in states))
+    frame, summary = case.table.with_columns(pl.col("w") / pl.int_range(3, 243)), summary_of(case)
+    [whole] = merged([summary], [parts_of(part, [summary]) for part in frame.iter_slices(50)])
+    founds = summary.found(whole), summarize(frame, summary)
+    first = fitted(case, frame).steps[0]
+    states = [first.step.finish(found, frame.schema, case.columns, Context()) for found in founds]
+    assert_close(*(replace(first, state=state).transform(frame) for state in states))
 
 
 @pytest.mark.parametrize("verb", ["outlier_lof", "reduce_tsne"])

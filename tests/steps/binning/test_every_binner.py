@@ -5,7 +5,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from polars_fe.steps.binning.base import Binner
-from tests.contract.harness import VERBS
+from tests.contract.cases import CASES
+from tests.contract.harness import VERBS, required_options
 from tests.steps.binning.loans import assert_table_counts_the_output, fit, loans
 
 BINNERS = [name for name, verb in VERBS.items() if issubclass(verb.step, Binner)]
@@ -13,8 +14,11 @@ FRAME = loans().with_columns(other=pl.col("x") * 2 + pl.col("w"))
 
 
 def fit_any(verb, columns, **options):
-    required = {"cuts": {name: [-1, 0, 1] for name in columns}} if verb == "bin_custom" else {}
-    return fit(FRAME, verb, columns, target="y", special=[-9], **{**required, **options})
+    case = next(case for case in CASES if case.name == verb)
+    required = {option: case.options[option] for option in required_options(case.cls)}
+    if "cuts" in required:
+        required["cuts"] = {name: [-1, 0, 1] for name in columns}
+    return fit(FRAME, verb, columns, **required | {"target": "y", "special": [-9]} | options)
 
 
 @pytest.mark.parametrize("verb", BINNERS)
