@@ -12,6 +12,8 @@ from pathlib import Path
 import polars as pl
 import polars.selectors as cs
 
+QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+
 
 @cache
 def _jpmml_backend():
@@ -20,8 +22,7 @@ def _jpmml_backend():
     from py4j.java_gateway import JavaGateway
 
     jars = os.pathsep.join(map(str, Path(jpmml_evaluator.__file__).parent.rglob("*.jar")))
-    quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-    return Py4JBackend(JavaGateway.launch_gateway(classpath=jars, javaopts=quick_start, die_on_exit=True))
+    return Py4JBackend(JavaGateway.launch_gateway(classpath=jars, javaopts=QUICK_START, die_on_exit=True))
 
 
 def _records(frame, names):
@@ -44,8 +45,9 @@ def in_jpmml(path, frame):
 
 def in_pypmml(path, frame):
     """The outputs that pypmml gives."""
-    from pypmml import Model
+    from pypmml import Model, PMMLContext
 
+    PMMLContext.getOrCreate(java_opts=QUICK_START)
     model = Model.fromFile(str(path))
     records = _records(frame, model.inputNames).fill_nan(None).to_dicts()
     records = [{name: value for name, value in record.items() if value is not None} for record in records]
