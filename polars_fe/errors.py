@@ -1,8 +1,7 @@
 """The library's one exception, and how its messages learn where they came from."""
 
 import importlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from types import ModuleType
 
@@ -52,14 +51,18 @@ class FeatureError(ValueError):
         return ": ".join(filter(None, [*place, self.problem]))
 
 
-@contextmanager
-def error_context(verb: str | None = None, column: str | None = None) -> Iterator[None]:
+class error_context:
     """Name the verb and the column in errors raised inside, so that the code there need know neither."""
-    try:
-        yield
-    except FeatureError as error:
-        error.at(verb, column)
-        raise
+
+    def __init__(self, verb: str | None = None, column: str | None = None) -> None:
+        self._verb, self._column = verb, column
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, FeatureError):
+            error.at(self._verb, self._column)
 
 
 def raise_all(errors: Sequence[FeatureError]) -> None:

@@ -12,6 +12,7 @@ import polars.selectors as cs
 from polars_fe.columns.dtypes import Kind, kind_of
 from polars_fe.columns.misreading import Header
 from polars_fe.errors import FeatureError, quote, raise_all
+from polars_fe.runtime.frames import no_rows
 
 Columns = str | pl.Expr | Sequence[str | pl.Expr]
 """A name, a polars selector, or a list of either."""
@@ -29,6 +30,14 @@ _CONVERSIONS: dict[tuple[Kind, Kind], str] = {
 }
 
 _MOST_HINTS = 20
+
+
+class SchemaOf(dict[str, pl.DataType]):
+    """The schema of a frame. It keeps the frame at hand, since polars needs one to find what a selector matches."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        super().__init__(zip(frame.columns, frame.dtypes, strict=True))
+        self.frame = frame
 
 
 def col(name: str) -> pl.Expr:
@@ -133,7 +142,8 @@ def resolve_some(columns: Columns, schema: Schema, *, skip: Collection[str] = ()
 
 def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
     try:
-        return pl.LazyFrame(schema=schema).select(selector).collect_schema().names()
+        frame = schema.frame.lazy() if isinstance(schema, SchemaOf) else no_rows(schema)
+        return frame.select(selector).collect_schema().names()
     except pl.exceptions.ColumnNotFoundError as error:
         check_present(re.findall(r'^"(.*)" not found', str(error)), schema)
         raise FeatureError(f"the selector names a column that is not in the frame: {error}".splitlines()[0]) from None
@@ -166,12 +176,24 @@ def absence_errors(names: Iterable[str], schema: Schema, frame: str = "the frame
 
 def kind_errors(names: Iterable[str], schema: Schema, accepted: Collection[Kind]) -> list[FeatureError]:
     errors = []
-    for name in names:
-        if name in schema and kind_of(schema[name]) not in accepted:
+    for dtype, alike in by_dtype([name for name in names if name in schema], schema).items():
+        if kind_of(dtype) not in accepted:
             wanted = " or ".join(sorted(set(accepted) - {"null"}))
-            remedy = f"convert it{_conversion(kind_of(schema[name]), accepted)} or leave it out"
-            errors.append(FeatureError(f"is {schema[name]}, but must be {wanted}; {remedy}", column=name))
+            remedy = f"convert it{_conversion(kind_of(dtype), accepted)} or leave it out"
+            errors += [FeatureError(f"is {dtype}, but must be {wanted}; {remedy}", column=name) for name in alike]
     return errors
+
+
+def by_dtype(names: Iterable[str], schema: Schema) -> dict[pl.DataType, list[str]]:
+    """The columns in groups of one dtype, so that what depends on the dtype alone is done once for each group."""
+    groups: dict[pl.DataType, list[str]] = {}
+    last, group = None, list[str]()
+    for name in names:
+        if schema[name] is not last:
+            last = schema[name]
+            group = groups.setdefault(last, [])
+        group.append(name)
+    return groups
 
 
 def _conversion(kind: Kind, accepted: Collection[Kind]) -> str:

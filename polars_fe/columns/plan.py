@@ -18,7 +18,7 @@ import polars.selectors as cs
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import Schema, col, free_name, is_pattern, scratch_name
 from polars_fe.runtime.callbacks import map_columns
-from polars_fe.runtime.frames import Frame, frame_of
+from polars_fe.runtime.frames import Frame, frame_of, no_rows
 from polars_fe.runtime.unstable import is_row_wise
 
 Apply = Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -191,7 +191,7 @@ class Plan:
         """Go on from what `function` makes of the frame so far, hidden columns included."""
         places = {name: self._places[name] for name in [*self.schema, *self.hidden]}
         before = dict(zip(places, self._layers.dtypes(places.values()), strict=True))
-        schema = function(pl.LazyFrame(schema=before)).collect_schema()
+        schema = function(no_rows(before)).collect_schema()
         self._earlier += [*self._layers.calls(places), function]
         self.schema = {name: dtype for name, dtype in schema.items() if name not in self.hidden}
         self._start_from(schema)
@@ -271,7 +271,7 @@ class _Layers:
         for layer in self._needed(places, self._dtypes):
             inputs = {name: self._dtypes[name] for place in layer for name in self.working[place].reads}
             exprs = [self.working[place].expr.alias(place) for place in layer]
-            self._dtypes |= pl.LazyFrame(schema=inputs).select(exprs).collect_schema()
+            self._dtypes |= no_rows(inputs).select(exprs).collect_schema()
         return [self._dtypes[place] for place in places]
 
     def is_row_wise(self) -> bool:

@@ -105,7 +105,7 @@ class _Run:
         self._done, self._total = 0, sum(len(each.columns) for each in summaries_of([turn.member for turn in turns]))
 
     def take_turn(self, place: int, rows: Rows) -> None:
-        rows.done = partial(self.report, place, 1)
+        rows.done = partial(self.report, place)
         try:
             for found in self.found[place : place + 1]:
                 with error_context(self._turns[place].member.step.verb):
@@ -151,8 +151,8 @@ def _outputs(member: Bound, found: Found, rows: Rows, outputs: Sequence[Output])
     member = member._replace(context=replace(member.context, warn=lambda problem: None))  # Its own fit will warn.
     replace(member.finished(found), schema=schema).extend(plan, training=True)
     apply = plan.compiled(output.name for output in outputs)
-    rows_in_all = inputs[0].len() or 1
-    size = _ROWS_AT_ONCE if rows_in_all > _ROWS_AT_ONCE and plan.is_row_wise() else rows_in_all
+    rows_in_all, alike = inputs[0].len() or 1, member.step.traits.columns_alike
+    size = _ROWS_AT_ONCE if rows_in_all > _ROWS_AT_ONCE and (alike or plan.is_row_wise()) else rows_in_all
     starts = range(0, rows_in_all, size)
     slices = [frame_of(each.slice(start, size) for each in inputs) for start in starts]
     inputs.clear()

@@ -4,19 +4,18 @@ import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any
 
 import polars as pl
 
 from polars_fe.columns.checks import empty_columns
-from polars_fe.columns.names import absence_errors
+from polars_fe.columns.names import Schema, SchemaOf, absence_errors
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.column_batches import ColumnPass, Learned, joined
 from polars_fe.engine.dry_run import DryRun
 from polars_fe.engine.passes import independent, next_pass, summaries_of
-from polars_fe.engine.training import Training, extend_with_places
+from polars_fe.engine.training import Training
 from polars_fe.errors import FeatureError, error_context, raise_all
 from polars_fe.protocol.bases.final import carried_by
 from polars_fe.protocol.call import Bound, Call
@@ -26,6 +25,7 @@ from polars_fe.runtime.frames import Frame, collect, read
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import Beside, Rows, merged, parts_of, summarize
 from polars_fe.summaries.baselines import kept_dtypes
+from polars_fe.summaries.groups import places_column
 
 _FEW_ROWS = 2**16
 """On a frame no longer than this, the streaming engine of polars only adds a cost for each column."""
@@ -64,20 +64,25 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) ->
 
     A call from within a polars plan must not ask for `streaming`.
     """
-    verb, schema = call.step.verb, dict(zip(frame.columns, frame.dtypes, strict=True))
-    with progress.progress_bar(verb, "auto" if streaming else False), error_context(verb):
+    verb = call.step.verb
+    schema: Schema = SchemaOf(frame)
+    with progress.progress_bar(verb, "auto" if streaming else False) as bar, error_context(verb):
         context = Context(report=partial(progress.report, verb), warn=partial(_warn, verb))
-        bound, plan, places = call.prepared(schema, context), Plan(schema), None
+        bound, hidden, finite = call.prepared(schema, context), [], set[str]()
         if bound.fits_itself:
             fitted = bound.with_state(bound.step.fit(read(frame, _fit_columns(bound)), bound.columns, context))
         elif bound.summary is None:
             fitted = bound.finished({})
         else:
-            done, columns = count(1), len(bound.summary.columns)
-            rows = Rows(frame, Beside(frame), lambda: context.report(next(done) / columns))
+            rows = Rows(frame, Beside(frame), partial(bar.advance, out_of=len(bound.summary.columns)))
             fitted = bound.finished(summarize(frame, bound.summary, rows))
-            plan.finite, places = rows.finite, _places(bound, rows.beside)
-        extend_with_places(plan, fitted, places)
+            finite = rows.finite
+            if (places := _places(bound, rows.beside)) is not None:
+                hidden = [places_column(bound.step.roles.keys)]
+                frame, schema = frame.hstack([places.alias(hidden[0])]), {**schema, hidden[0]: places.dtype}
+        plan = Plan(schema, hidden)
+        plan.finite = finite
+        fitted.extend(plan, training=True)
         return collect(plan.apply(frame), streaming=streaming and frame.height > _FEW_ROWS)
 
 

@@ -195,7 +195,11 @@ class Training:
                 if name in self._costly:
                     self._costly.add(copy_name)
         self._given.save_from(plan, fitted)
-        extend_with_places(plan, fitted, self.places.pop(place, None))
+        if (places := self.places.pop(place, None)) is not None:
+            plan.hide(places_column(step.roles.keys), pl.lit(places), places.dtype)
+        fitted.extend(plan, training=True)
+        if places is not None:
+            plan.hidden.pop()
         if self._given.pending and carried_by(fitted) is not None:
             self._given.restore(plan, final_results(self.steps, self.declared)[place])
         reads_costly = not self._costly.isdisjoint(step.roles.inputs(fitted.columns)) if self._costly else False
@@ -235,15 +239,6 @@ class Training:
         used = {*columns_in_use(stops, schema), *self._wanted}
         used.update(as_list(self.declared.ids) if self._given.pending else ())
         return [name for name in schema if name in used]
-
-
-def extend_with_places(plan: Plan, fitted: Fitted[Any], places: pl.Series | None) -> None:
-    """Add a step for its training rows. With the `places` of their groups, it need not look up their keys again."""
-    if places is not None:
-        plan.hide(places_column(fitted.step.roles.keys), pl.lit(places), places.dtype)
-    fitted.extend(plan, training=True)
-    if places is not None:
-        plan.hidden.pop()
 
 
 def _padded(frame: pl.LazyFrame, schema: Schema) -> pl.LazyFrame:

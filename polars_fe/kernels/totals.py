@@ -70,9 +70,10 @@ def means_of(totals: Floats) -> Floats:
 
 
 @kernel_when_needed
-def add_in_lanes(
-    values: Floats, valid: Bytes, counts: Floats, sums: Floats, rests: Floats, lows: Floats, highs: Floats
-) -> None:
+def add_in_lanes(values: Floats, valid: Bytes, totals: Floats, group: int) -> None:
+    """Add all the values to the totals of one group."""
+    counts, sums, rests = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
+    lows, highs = np.full(LANES, np.inf), np.full(LANES, -np.inf)
     for start in range(0, len(values), LANES):
         row, present = values[start : start + LANES], valid[start : start + LANES]
         for lane in range(len(row)):
@@ -83,6 +84,12 @@ def add_in_lanes(
             counts[lane] += 1.0 if finite else 0.0
             lows[lane] = value if finite & (value < lows[lane]) else lows[lane]
             highs[lane] = value if finite & (value > highs[lane]) else highs[lane]
+    own = totals[group]
+    for lane in range(min(LANES, len(values))):
+        own[SUM], lost = _two_sum(own[SUM], sums[lane])
+        own[REST] += lost + rests[lane]
+        own[COUNT] += counts[lane]
+        own[LOW], own[HIGH] = min(own[LOW], lows[lane]), max(own[HIGH], highs[lane])
 
 
 @kernel_when_needed
@@ -124,13 +131,18 @@ def extremes_by_group(values: Floats, valid: Bytes, groups: NDArray[np.uint32], 
 
 
 @kernel_when_needed
-def add_squares_in_lanes(values: Floats, valid: Bytes, mean: float, sums: Floats, rests: Floats) -> None:
+def add_squares_in_lanes(values: Floats, valid: Bytes, totals: Floats, squares: Floats, group: int) -> None:
+    """`add_squares_by_group`, where all the values are of one group."""
+    mean, sums, rests = _mean(totals, group)[0], np.zeros(LANES), np.zeros(LANES)
     for start in range(0, len(values), LANES):
         row, present = values[start : start + LANES], valid[start : start + LANES]
         for lane in range(len(row)):
             deviation = row[lane] - mean if (abs(row[lane]) < np.inf) & (present[lane] != 0) else 0.0
             sums[lane], lost = _two_sum(sums[lane], deviation * deviation)
             rests[lane] += lost
+    for lane in range(min(LANES, len(values))):
+        squares[group, 0], lost = _two_sum(squares[group, 0], sums[lane])
+        squares[group, 1] += lost + rests[lane]
 
 
 @kernel_when_needed

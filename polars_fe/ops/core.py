@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, Literal, dataclass_transform
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
@@ -41,7 +42,7 @@ class _Node:
     """Immutable, and equal only to itself, so that a part that is used twice is computed once."""
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+        dataclass(eq=False, repr=False, kw_only=True)(cls)  # Only mypy holds it frozen: that is slow to build.
 
 
 class Op(_Node):
@@ -131,9 +132,12 @@ class Op(_Node):
     def __rtruediv__(self, other: object) -> "Op":
         return _arithmetic("/", other, self)
 
-    def times_reciprocal(self, constant: "Op | float") -> "Op":
+    def times_reciprocal(self, number: "Op | float") -> "Op":
         """Quicker than `/` in polars, but it may be a bit off."""
-        item = constant.item if isinstance(constant, Constant) else constant
+        if isinstance(number, Alike) and number.is_constant and number.values is not None:
+            with np.errstate(all="ignore"):
+                return self * Alike.constants(pl.Series(1 / number.values.to_numpy(), nan_to_null=True))
+        item = number.item if isinstance(number, Constant) else number
         return self * (None if item is None else math.inf if isinstance(item, float) and not item else 1 / item)
 
     def __pow__(self, other: object) -> "Op":
@@ -245,6 +249,33 @@ class Constant(Op):
         return bool(self.item != 0)
 
 
+class Alike(Op):
+    """One value for each of several columns that get the same operation, which is then built only once.
+
+    Only polars meets it, in `in_polars.for_each_column`.
+    """
+
+    expr_at: Callable[[int], pl.Expr]
+    """The expression for the column at a place."""
+    values: pl.Series | None = None
+    """All that it can be, if a fit has learned them."""
+    is_constant: bool = False
+    """Whether it has one of `values` for each column."""
+
+    @classmethod
+    def constants(cls, values: pl.Series) -> "Alike":
+        items, dtype = values.to_list(), values.dtype
+        return cls(dtype=dtype, expr_at=lambda at: constant(items[at], dtype), values=values, is_constant=True)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return self.values is not None and not (self.dtype.is_float() and np.isinf(self.values.to_numpy()).any())
+
+    @cached_property
+    def is_never_zero(self) -> bool:
+        return self.values is not None and 0 not in self.values.to_numpy()
+
+
 class Apply(Op):
     function: Function
 
@@ -275,6 +306,11 @@ class Opaque(Op):
     """The part of its step that a refusal names."""
     needs_columns: bool = False
     """Whether its operands must come as working columns."""
+
+
+def constant(item: Any, dtype: pl.DataType) -> pl.Expr:
+    """A Float64 goes without its dtype, which is slow to give. Whatever it meets has been cast to that."""
+    return pl.lit(item) if type(item) is float and isinstance(dtype, pl.Float64) else pl.lit(item, dtype)
 
 
 def apply(function: Function, dtype: pl.DataType, *operands: Op, may_be_nan: bool = False) -> Op:

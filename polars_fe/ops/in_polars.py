@@ -14,7 +14,21 @@ from polars_fe.columns.plan import Plan
 from polars_fe.columns.scalars import literal
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
-from polars_fe.ops.core import FLOAT, UNKNOWN, Apply, Case, Cast, Constant, Fail, Field, Op, Opaque, is_null
+from polars_fe.ops.core import (
+    FLOAT,
+    UNKNOWN,
+    Alike,
+    Apply,
+    Case,
+    Cast,
+    Constant,
+    Fail,
+    Field,
+    Op,
+    Opaque,
+    constant,
+    is_null,
+)
 from polars_fe.ops.models import WeightedSum
 from polars_fe.ops.simpler import TAIL
 from polars_fe.ops.tables import Bucketize, Interpolate, Lookup, Pick, Table
@@ -60,7 +74,11 @@ _FUNCTIONS: Mapping[str, Callable[..., pl.Expr]] = {
 
 def fields(plan: Plan, names: Iterable[str]) -> dict[str, Field]:
     """These columns of a plan, and its hidden ones."""
-    return {name: Field.of(plan.column(name)) for name in [*names, *plan.hidden]}
+    found = {}
+    for x in map(plan.column, [*names, *plan.hidden]):
+        may_be_nan = x.dtype.is_float() and x.name not in plan.finite
+        found[x.name] = Field(name=x.name, dtype=x.dtype, expr=x.expr, may_be_nan=may_be_nan)
+    return found
 
 
 def expression(op: Op, plan: Plan | None = None, verb: str = "") -> pl.Expr:
@@ -72,6 +90,13 @@ def expressions(ops: Mapping[str, Op], plan: Plan, verb: str) -> dict[str, pl.Ex
     lowering = _InPolars(plan, verb)
     forms = lowering.all(list(ops.values()))
     return {name: plan.keep(form, _known(op)) for (name, op), form in zip(ops.items(), forms, strict=True)}
+
+
+def for_each_column(op: Op, columns: int, plan: Plan, verb: str) -> list[pl.Expr]:
+    """An operation whose `Alike` leaves stand for so many columns, as an expression for each column."""
+    forms = _InPolars(plan, verb).again(op, lambda leaf: leaf.expr_at if isinstance(leaf, Alike) else None, columns)
+    dtype = _known(op)
+    return [plan.keep(form, dtype) for form in forms]
 
 
 def evaluate(build: Callable[[Field], Op], values: pl.Series) -> pl.Series:
@@ -92,16 +117,19 @@ class _InPolars(Lowering[pl.Expr]):
         self._plan, self._verb = plan, verb
 
     def keep(self, op: Op, form: pl.Expr) -> pl.Expr:
-        return form if self._plan is None or isinstance(op, Constant) else self._plan.keep(form, _known(op))
+        is_free = isinstance(op, Constant) or (isinstance(op, Alike) and (op.is_constant or op.values is None))
+        return form if self._plan is None or is_free else self._plan.keep(form, _known(op))
 
     def form(self, op: Op, operands: Sequence[pl.Expr]) -> pl.Expr | None:
         match op:
+            case Apply():
+                return self._function(op, operands)
+            case Alike():
+                return op.expr_at(0)
             case Field():
                 return self.kept(op.operands[0]) if op.expr is None else op.expr
             case Constant():
-                return pl.lit(op.item, op.dtype) if op.exact is None else literal(op.exact)
-            case Apply():
-                return self._function(op, operands)
+                return constant(op.item, op.dtype) if op.exact is None else literal(op.exact)
             case Cast():
                 is_time = op.operands[0].dtype.is_temporal() and op.dtype.is_numeric()
                 return (operands[0].to_physical() if is_time else operands[0]).cast(op.dtype, strict=op.strict)
@@ -123,6 +151,8 @@ class _InPolars(Lowering[pl.Expr]):
     def _column(self, op: Op, *, working: bool = False) -> Column:
         """For code that may name it many times."""
         form = self.kept(op)
+        if isinstance(op, Constant) and op.dtype == FLOAT:
+            form = form.cast(FLOAT)
         if working and self._plan is not None:
             form = self._plan.keep(form, _known(op))
         return Column(op.name if isinstance(op, Field) else "", form, op.dtype)
@@ -157,9 +187,10 @@ class _InPolars(Lowering[pl.Expr]):
         return _FUNCTIONS[op.function](*operands)
 
     def _quotient(self, top: Op, bottom: Op) -> pl.Expr:
-        if isinstance(bottom, Table) and bottom.is_never_zero:
+        is_constant = isinstance(bottom, Constant) or (isinstance(bottom, Alike) and bottom.is_constant)
+        if isinstance(bottom, Table | Alike) and bottom.is_never_zero and not is_constant:
             return self(top) / self(bottom)
-        if isinstance(bottom, Constant) and bottom.is_never_zero:
+        if is_constant and bottom.is_never_zero:
             return self.kept(top) / divisor(self.kept(top), self(bottom))
         return divide(self.kept(top), self.kept(bottom))
 

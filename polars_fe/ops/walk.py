@@ -1,7 +1,7 @@
 """The one walk of a tree of operations, which every runtime shares."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from polars_fe.ops.core import Op
@@ -46,6 +46,21 @@ class Lowering(Generic[Form]):
                 form, depth = self(other), self._depths[other]
             self._forms[op], self._depths[op] = form, depth
         return [self._forms[op] for op in ops]
+
+    def again(self, op: Op, leaf_at: Callable[[Op], Callable[[int], Form] | None], times: int) -> list[Form]:
+        """The form of `op` so many times, from one walk. For a leaf that changes, `leaf_at` gives its form each time."""
+        results, forms, plan, changing = [self(op)], self._forms, [], set[Op]()
+        for each in forms:  # Operands come first.
+            if (leaf := leaf_at(each)) or not changing.isdisjoint(each.operands):
+                changing.add(each)
+                plan.append((each, leaf, each in self._kept))
+        for at in range(1, times):
+            for each, leaf, is_kept in plan:
+                form = leaf(at) if leaf else self.form(each, [forms[operand] for operand in each.operands])
+                form = self(simpler(each)) if form is None else form
+                forms[each] = self.keep(each, form) if is_kept else form
+            results.append(forms[op])
+        return results
 
     def kept(self, op: Op) -> Form:
         """The form of an operation that is named more than once."""

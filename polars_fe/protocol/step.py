@@ -109,13 +109,12 @@ class Step(Record, Generic[State]):
 
     @cached_property
     def traits(self) -> Traits:
-        stated = {name: each(self) if callable(each) else each for name, each in stated_traits(type(self)).items()}
-        ordered = stated.get("ordered", False)
-        stated.setdefault("reach", Reach.NEARBY if ordered or self.roles.named(Role.KEY) else Reach.OWN)
-        stated.setdefault("reads_other_rows", ordered)
-        stated.setdefault("keeps_codes", stated.get("moves_values", False))
-        stated.setdefault("learns_from_target", self.roles.target is not None)
-        return Traits(**stated)
+        stated = stated_traits(type(self))
+        has_keys, has_target = bool(self.roles.by_role.get(Role.KEY)), self.roles.target is not None
+        if not any(map(callable, stated.values())):
+            return _fixed_traits(cast(Any, type(self)), has_keys, has_target)
+        own = {name: each(self) if callable(each) else each for name, each in stated.items()}
+        return _with_defaults(own, has_keys, has_target)
 
     # What it takes.
 
@@ -272,6 +271,23 @@ def stated_traits(cls: type) -> dict[str, Any]:
     for base in reversed(cls.__mro__):
         stated |= vars(base).get("_stated", {})
     return stated
+
+
+@cache
+def _fixed_traits(cls: type, has_keys: bool, has_target: bool) -> Traits:
+    return _with_defaults(stated_traits(cls), has_keys, has_target)
+
+
+def _with_defaults(stated: Mapping[str, Any], has_keys: bool, has_target: bool) -> Traits:
+    """With the traits that follow from others, or from the roles."""
+    ordered = stated.get("ordered", False)
+    defaults = {
+        "reach": Reach.NEARBY if ordered or has_keys else Reach.OWN,
+        "reads_other_rows": ordered,
+        "keeps_codes": stated.get("moves_values", False),
+        "learns_from_target": has_target,
+    }
+    return Traits(**{**defaults, **stated})
 
 
 @once_for_each_class

@@ -106,5 +106,7 @@ class Traits:
     # How a fit may run it.
     by_column: bool = False
     """Whether it can be fitted and applied on some of its columns, apart from the rest."""
+    columns_alike: bool = False
+    """Of a `StatisticStep`: whether `operate` goes by a column's dtype alone, and never by its name."""
     costly: bool = False
     """Whether a fit should keep its outputs, rather than compute them for each read."""

@@ -41,20 +41,27 @@ class _Task:
 
 
 class _Bar:
-    def __init__(self, name: str, rows: int) -> None:
+    def __init__(self, name: str, rows: int, delay: float | None) -> None:
         self.name, self.share, self.rows = name, 0.0, rows
-        self.started, self.finished = time.monotonic(), threading.Event()
-        self.owner = threading.get_ident()
+        self.started, self.owner = time.monotonic(), threading.get_ident()
+        self.delay = delay
+        """The seconds after which it is drawn. None for never."""
+        self.is_finished, self.drawing = False, threading.Lock()
+        self.wake: threading.Event | None = None
         self.tasks: dict[object, _Task] = {}
 
-    def draw(self, delay: float) -> None:
-        if delay and self.finished.wait(delay):
+    def advance(self, done: int, out_of: int) -> None:
+        self.share = min(self.share + done / out_of, 1.0)
+
+    def draw(self) -> None:
+        self.wake = wake = threading.Event()
+        if self.is_finished:
             return
         from tqdm import tqdm
 
         watched = "ipykernel" in sys.modules or sys.stderr.isatty()
         with tqdm(total=1, initial=self.share, desc=self.name, leave=False, bar_format="{l_bar}{bar}|{postfix}") as bar:
-            while not self.finished.wait(_SECONDS_BETWEEN_DRAWS if watched else _SECONDS_BETWEEN_LOGS):
+            while not wake.wait(_SECONDS_BETWEEN_DRAWS if watched else _SECONDS_BETWEEN_LOGS):
                 tasks, notes = list(self.tasks.values()), [tqdm.format_interval(time.monotonic() - self.started)]
                 bar.n = self.share
                 if tasks:
@@ -68,21 +75,48 @@ _running: list[_Bar] = []
 """The first is drawn. A verb that runs inside a fit gets no bar of its own."""
 
 
+_watchers: list[threading.Thread] = []
+
+
+def _watch() -> None:
+    """Draw the first bar once its time has come. One thread serves many short calls, each of which would cost one."""
+    while True:
+        for bar in _running[:1]:
+            if bar.delay is not None and time.monotonic() - bar.started >= bar.delay:
+                _draw(bar)
+        time.sleep(_SECONDS_BETWEEN_DRAWS)
+        if not _running:
+            _watchers.clear()
+            if not _running:  # Unless one has begun just now, and still saw this thread.
+                return
+
+
+def _draw(bar: _Bar) -> None:
+    with bar.drawing:
+        bar.draw()
+
+
 @contextmanager
 def progress_bar(name: str, shown: Progress = "auto", *, rows: int = 0) -> Iterator[_Bar]:
     """`rows` is the height of a frame that is about to reach each task in batches."""
-    bar = _Bar(name, rows)
+    bar = _Bar(name, rows, None)
     _running.append(bar)
-    drawing = threading.Thread(target=bar.draw, args=[SECONDS_BEFORE_SHOWING if shown == "auto" else 0], daemon=True)
     try:
-        if (shows_progress() if shown == "auto" else shown) and _running[0] is bar:
-            drawing.start()
+        if _running[0] is bar and shown is True:
+            threading.Thread(target=_draw, args=[bar], daemon=True).start()
+        elif _running[0] is bar and shown and shows_progress():
+            bar.delay = SECONDS_BEFORE_SHOWING
+            if not _watchers:
+                _watchers.append(threading.Thread(target=_watch, daemon=True))
+                _watchers[0].start()
         yield _running[0]
     finally:
         _running.remove(bar)
-        bar.finished.set()
-        if drawing.ident is not None:
-            drawing.join()
+        bar.is_finished = True
+        if bar.wake is not None:
+            bar.wake.set()
+            with bar.drawing:  # Until it has been cleared from the screen.
+                pass
 
 
 def report(name: str, share: float) -> None:

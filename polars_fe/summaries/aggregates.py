@@ -1,25 +1,27 @@
 """Named aggregates of each column, for the whole of it and for every group."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache, partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import islice
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.names import as_list
-from polars_fe.columns.target import Labels, read_labels
+from polars_fe.columns.names import as_list, by_dtype
 from polars_fe.columns.weights import refuse_weight
-from polars_fe.kernels.arrays import Floats, frozen
-from polars_fe.runtime.frames import collect, column_of, frame_of
-from polars_fe.runtime.threads import parallel_map
+from polars_fe.kernels import totals as kernels
+from polars_fe.kernels.arrays import Floats
+from polars_fe.runtime.frames import collect, column_of, frame_of, schema_in
 from polars_fe.summaries import totals
 from polars_fe.summaries.base import Found, Rows, Summary
 from polars_fe.summaries.groups import Grouped, Groups, group_rows
 from polars_fe.summaries.totals import Total
 from polars_fe.summaries.weighted import Weighted
+from polars_fe.summaries.weights import weights_of
 
 Stats = Mapping[str, pl.Expr]
 
@@ -77,16 +79,16 @@ class Aggregated(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    """Those of one column, with a row per group."""
+    """Those of some columns of one dtype: a row for each group of the first, then of the second, and so on."""
 
     floats: Floats | None
-    exact: pl.DataFrame
-    """The counts and extremes that are taken in the column's own dtype."""
+    exact: pl.DataFrame | None
+    """The counts and extremes that are taken in the columns' own dtype."""
 
 
 class _Part(NamedTuple):
     keys: pl.DataFrame
-    columns: dict[str, _Totals]
+    totals: dict[tuple[str, ...], _Totals]
 
 
 class Aggregates(Summary[_Part]):
@@ -128,86 +130,75 @@ class Aggregates(Summary[_Part]):
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
         grouped = rows.beside.grouped(*self.keys) if self.keys else None
         groups = grouped.groups if grouped else Groups(tiers=[])
-        weights = None if self.weight is None else rows.beside.labels(_read_weights, self.weight).weights
-        finest = self._totals(rows.frame, columns, grouped, weights)
-        finite = {name for name in columns if _count(finest[name]) == rows.frame[name].count()}
-        tiers = []
-        for at, size in zip(_places(grouped) if self._others else [], np.diff([0, *groups.starts]), strict=False):
-            if weights is None:
-                tiers.append(self._query(rows.frame, columns, self._others, at, finite))
-            else:
-                tiers.append({name: self._weighted(rows.frame[name], weights, at, int(size)) for name in columns})
-        found = {}
-        for name in columns:
-            others = pl.concat([tier[name] for tier in tiers], rechunk=True).to_dict() if tiers else {}
-            found[name] = self._aggregated(groups, finest[name], others)
-            rows.done()
+        weights = weights_of(rows, self.weight)
+        size = max(_GROUPS_AT_ONCE // groups.starts[-1], pl.thread_pool_size())
+        found: dict[str, Aggregated] = {}
+        for alike in by_dtype(columns, schema_in(rows.frame)).values():
+            for names in (alike[start : start + size] for start in range(0, len(alike), size)):
+                values = [rows.frame.get_column(name) for name in names]
+                finest = self._totals(values, grouped, weights)
+                finite = _finite_among(values, finest) if weights is None else []
+                rows.finite.update(finite)
+                tiers = []
+                for places, count in zip(_places(grouped) if self._others else [], groups.sizes, strict=False):
+                    if weights is None:
+                        tiers.append(self._query(values, self._others, places, finite=len(finite) == len(names)))
+                    else:
+                        tiers.append(pl.concat(self._weighted(each, weights, places, count) for each in values))
+                found |= self._aggregated(names, groups, finest, tiers)
+                rows.done(len(names))
         return found
 
     def part(self, rows: pl.DataFrame) -> _Part:
         grouped = group_rows(rows, self.keys) if self.keys else None
-        weights = None if self.weight is None else _read_weights(frame_of([rows[self.weight]])).weights
-        return _Part(_keys_of(grouped, rows), self._totals(rows, self.columns, grouped, weights))
+        weights, found = weights_of(rows, self.weight), {}
+        for names in by_dtype(self.columns, schema_in(rows)).values():
+            found[tuple(names)] = self._totals([rows.get_column(name) for name in names], grouped, weights)
+        return _Part(_keys_of(grouped, rows), found)
 
     def merge(self, parts: Sequence[_Part]) -> _Part:
         keys = pl.concat([part.keys for part in parts])
         grouped = group_rows(keys, self.keys) if self.keys else None
-        owners = grouped.places.to_numpy() if grouped else np.zeros(len(parts), np.int64)
-        columns = {}
-        for name in self.columns:
-            stacked = _stacked([part.columns[name] for part in parts])
-            columns[name] = self._merged(stacked, owners, _finest_count(grouped))
-        return _Part(_keys_of(grouped, keys), columns)
+        owners = [np.zeros(1, np.int64)] * len(parts)
+        if grouped:
+            owners = np.split(grouped.places.to_numpy(), np.cumsum([part.keys.height for part in parts[:-1]]))
+        found, count = {}, _finest_count(grouped)
+        for names in parts[0].totals:
+            all_owners = np.concatenate([totals.repeated(own, count, len(names)) for own in owners])
+            found[names] = self._merged(
+                _stacked([part.totals[names] for part in parts]), all_owners, count * len(names)
+            )
+        return _Part(_keys_of(grouped, keys), found)
 
     def found(self, whole: _Part) -> Found:
         groups = group_rows(whole.keys, self.keys).groups if self.keys else Groups(tiers=[])
-        return {name: self._aggregated(groups, finest, {}) for name, finest in whole.columns.items()}
+        found: dict[str, Aggregated] = {}
+        for names, finest in whole.totals.items():
+            found |= self._aggregated(names, groups, finest, [])
+        return found
 
-    def _totals(
-        self, frame: pl.DataFrame, columns: Sequence[str], grouped: Grouped | None, weights: Floats | None
-    ) -> dict[str, _Totals]:
+    def _totals(self, columns: Sequence[pl.Series], grouped: Grouped | None, weights: Floats | None) -> _Totals:
         """Those of the finest groups."""
-
-        def in_floats(name: str) -> Floats | None:
-            spread, extremes = "std" in self._floats.values(), not {"min", "max"}.isdisjoint(self._floats.values())
-            if not self._floats:
-                return None
-            if grouped is None and weights is None:
-                return totals.totals_of(frame[name], spread=spread)
-            places = grouped.places.to_numpy() if grouped else frozen(np.zeros(frame.height, np.uint32))
-            return totals.totals_by_group(
-                frame[name], weights, places, _finest_count(grouped), spread=spread, extremes=extremes
-            )
-
-        exact = self._query(frame, columns, self._exact, grouped.places if grouped else None)
-        return {
-            name: _Totals(each, exact[name])
-            for name, each in zip(columns, parallel_map(in_floats, columns), strict=True)
-        }
+        floats = exact = None
+        if self._floats:
+            places = grouped.places.to_numpy() if grouped else None
+            floats = totals.totals_of(columns, weights, places, _finest_count(grouped), list(self._floats.values()))
+        if self._exact:
+            exact = self._query(columns, self._exact, grouped.places if grouped else None)
+        return _Totals(floats, exact)
 
     def _query(
-        self,
-        frame: pl.DataFrame,
-        columns: Sequence[str],
-        names: Sequence[str],
-        places: pl.Series | None,
-        finite: Collection[str] = (),
-    ) -> dict[str, pl.DataFrame]:
-        """For each column, these aggregates of the groups at `places`."""
-        if not names:
-            return dict.fromkeys(columns, pl.DataFrame())
-        rows = pl.DataFrame({str(slot): frame[name] for slot, name in enumerate(columns)})
-        rows, schema = (
-            rows.rechunk() if any(self._aggregates[name].adds for name in names if name in self._others) else rows,
-            rows.schema,
-        )
-        exprs: list[pl.Expr] = []
-        for slot, column in zip(schema, columns, strict=True):
-            exprs += self.expressions(Column.of(slot, schema), names, finite=column in finite).values()
-        queries = {f"result{slot}": expr for slot, expr in enumerate(exprs)}
-        table = collect(rows.lazy().select(**queries)) if places is None else _by_place(rows, places, queries)
-        results = iter(table)
-        return {column: pl.DataFrame({name: next(results) for name in names}) for column in columns}
+        self, columns: Sequence[pl.Series], names: Sequence[str], places: pl.Series | None, *, finite: bool = False
+    ) -> pl.DataFrame:
+        """These aggregates of the groups at `places`, as polars computes them: one expression serves all columns."""
+        rows = frame_of(each.alias(str(slot)) for slot, each in enumerate(columns))
+        if any(self._aggregates[name].adds for name in names if name in self._others):
+            rows = rows.rechunk()
+        stats = self.expressions(Column("", cs.digit().as_expr(), columns[0].dtype), names, finite=finite)
+        queries = [stat.name.keep().name.prefix(f"{slot}_") for slot, stat in enumerate(stats.values())]
+        table = collect(rows.lazy().select(queries)) if places is None else _by_place(rows, places, queries)
+        results = iter(table.get_columns())
+        return frame_of(pl.concat(list(islice(results, len(columns))), rechunk=True).alias(name) for name in names)
 
     def _weighted(self, column: pl.Series, weights: Floats, places: pl.Series | None, groups: int) -> pl.DataFrame:
         """The aggregates that are no totals, of the groups at `places`."""
@@ -232,36 +223,58 @@ class Aggregates(Summary[_Part]):
             found[name] = result.cast(pl.Float64) if each.floats else result
         return pl.DataFrame(found)
 
-    def _merged(self, parts: _Totals, owners: NDArray[np.integer], groups: int) -> _Totals:
-        floats, exact = None if parts.floats is None else totals.merge(parts.floats, owners, groups), parts.exact
-        if self._exact:
-            merges = {name: _MERGES[self._aggregates[name].total](pl.col(name)) for name in self._exact}
-            exact = _by_place(exact, pl.Series(owners), merges) if groups > 1 else exact.select(**merges).head(groups)
+    def _merged(self, parts: _Totals, owners: NDArray[np.integer], count: int) -> _Totals:
+        floats, exact = None if parts.floats is None else totals.merge(parts.floats, owners, count), parts.exact
+        if exact is not None:
+            merges = [_MERGES[self._aggregates[name].total](pl.col(name)) for name in self._exact]
+            if exact.is_empty():  # Without rows there is no finest group, but there is still the whole column.
+                exact = pl.concat([exact.select(merges)] * max(count, 1)).head(count)
+            else:
+                exact = _by_place(exact, pl.Series(owners), merges)
         return _Totals(floats, exact)
 
-    def _aggregated(self, groups: Groups, finest: _Totals, others: Mapping[str, pl.Series]) -> Aggregated:
-        tiers = [finest]
-        for tier, above in reversed(list(zip(groups.tiers, np.diff([0, *groups.starts]), strict=False))):
-            tiers.insert(0, self._merged(tiers[0], tier.parents, int(above)))
-        floats, exact = _stacked(tiers)
-        figure = partial(totals.figure, weighted=self.weight is not None)
-        figures = {name: figure(floats, total) for name, total in self._floats.items() if floats is not None}
-        figures |= {**exact.to_dict(), **others}
-        return Aggregated(groups, pl.DataFrame({name: figures[name] for name in self._aggregates}))
+    def _aggregated(
+        self, names: Sequence[str], groups: Groups, finest: _Totals, others: Sequence[pl.DataFrame]
+    ) -> dict[str, Aggregated]:
+        """From the totals of the finest groups, and the `others` of each tier."""
+        tiers, sizes = [finest], groups.sizes
+        for tier, above in zip(groups.tiers[::-1], sizes[-2::-1], strict=True):
+            owners = totals.repeated(tier.parents, above, len(names))
+            tiers.insert(0, self._merged(tiers[0], owners, above * len(names)))
+        figures: dict[str, pl.Series] = {}
+        if finest.floats is not None:
+            by_column = [cast(Floats, tier.floats).reshape(len(names), -1, kernels.WIDTH) for tier in tiers]
+            floats = np.concatenate(by_column, axis=1).reshape(-1, kernels.WIDTH)
+            for name, total in self._floats.items():
+                figures[name] = totals.figure(floats, total, weighted=self.weight is not None)
+        for tables in ([tier.exact for tier in tiers if tier.exact is not None], others):
+            figures |= _column_after_column(tables, len(names)).to_dict() if tables else {}
+        table, count = frame_of(figures[name].alias(name) for name in self._aggregates), sum(sizes)
+        return {name: Aggregated(groups, table.slice(at * count, count)) for at, name in enumerate(names)}
 
 
-def _read_weights(column: pl.DataFrame) -> Labels:
-    return read_labels(column, target=None, event=None, weight=column.columns[0], kinds=())
+def _column_after_column(tiers: Sequence[pl.DataFrame], columns: int) -> pl.DataFrame:
+    """From a table for each tier, in which the columns follow each other, one in which each column has all tiers."""
+    if len(tiers) == 1:
+        return tiers[0]
+    start, rows = 0, []
+    for tier in tiers:
+        rows.append(np.arange(start, start := start + tier.height, dtype=np.uint32).reshape(columns, -1))
+    return pl.concat(tiers, rechunk=True)[pl.Series(np.hstack(rows).ravel())]
 
 
 def _stacked(parts: Sequence[_Totals]) -> _Totals:
     floats = [part.floats for part in parts if part.floats is not None]
-    return _Totals(np.concatenate(floats) if floats else None, pl.concat([part.exact for part in parts], rechunk=True))
+    exact = [part.exact for part in parts if part.exact is not None]
+    return _Totals(np.concatenate(floats) if floats else None, pl.concat(exact, rechunk=True) if exact else None)
 
 
-def _count(own: _Totals) -> int | None:
-    """That of the finite values, if it is known."""
-    return None if own.floats is None else int(totals.figure(own.floats, "count").sum())
+def _finite_among(columns: Sequence[pl.Series], found: _Totals) -> list[str]:
+    """The columns in which every value was counted as finite."""
+    if found.floats is None:
+        return []
+    counts = found.floats[:, kernels.COUNT].reshape(len(columns), -1).sum(axis=1).tolist()
+    return [each.name for each, count in zip(columns, counts, strict=True) if count == each.len() - each.null_count()]
 
 
 def _finest_count(grouped: Grouped | None) -> int:
@@ -285,9 +298,9 @@ def _places(grouped: Grouped | None) -> list[pl.Series | None]:
     return [None, *places]
 
 
-def _by_place(rows: pl.DataFrame, places: pl.Series, queries: Stats) -> pl.DataFrame:
+def _by_place(rows: pl.DataFrame, places: pl.Series, queries: Sequence[pl.Expr]) -> pl.DataFrame:
     """A row for each place, in order. Many groups go in runs, each of which fits the processor's cache."""
     rows, runs = rows.with_columns(place=places), places // _GROUPS_AT_ONCE
     parts = rows.with_columns(run=runs).partition_by("run", as_dict=True) if runs.max() else {(0,): rows}
-    tables = [collect(parts[run].lazy().group_by("place").agg(**queries).sort("place")) for run in sorted(parts)]
+    tables = [collect(parts[run].lazy().group_by("place").agg(queries).sort("place")) for run in sorted(parts)]
     return pl.concat(tables).drop("place")

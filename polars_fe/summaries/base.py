@@ -46,10 +46,10 @@ def _remembered(known: dict[Any, Part], key: object, find: Callable[[], Part]) -
 class Rows:
     """Some whole columns, in memory."""
 
-    def __init__(self, frame: pl.DataFrame, beside: Beside, done: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, frame: pl.DataFrame, beside: Beside, done: Callable[[int], None] = lambda columns: None) -> None:
         self.frame, self.beside = frame, beside
         self.done = done
-        """Tells the progress bar that another column is summarized."""
+        """Tells the progress bar that so many more columns are summarized."""
         self.spare: set[str] = set()
         """The columns that nothing will read again."""
         self.finite: set[str] = set()
@@ -104,7 +104,7 @@ class EachColumn(Summary[None]):
         for name in columns:
             with error_context(column=name):
                 found[name] = self._function(frame_of([rows.frame[name]]), name)
-            rows.done()
+            rows.done(1)
         return found
 
 

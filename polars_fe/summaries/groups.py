@@ -16,9 +16,10 @@ from polars_fe.kernels.codes import Codes, mark_pairs, number_pairs
 from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op, as_op, named, whole
 from polars_fe.records import Record
-from polars_fe.runtime.frames import Frame, collect, frame_of, query
+from polars_fe.runtime.frames import Frame, collect, frame_of, query, schema_in
 
 _FEW_PAIRS = 2**16
+_FEW_ROWS = 2**11
 
 
 class GroupTier(Record):
@@ -39,9 +40,14 @@ class Groups(Record):
     tiers: list[GroupTier]
 
     @property
+    def sizes(self) -> list[int]:
+        """How many groups each tier has, after the 1 of the whole column."""
+        return [1, *(tier.paths.len() for tier in self.tiers)]
+
+    @property
     def starts(self) -> list[int]:
         """The number of each tier's first group, then the number of groups."""
-        return list(accumulate((tier.paths.len() for tier in self.tiers), initial=1))
+        return list(accumulate(self.sizes))
 
     def number(self, inputs: Mapping[str, Field], *, fallback: bool) -> Op:
         """The number of each row's group. An unseen group is null, or falls back to its nearest seen ancestor."""
@@ -61,11 +67,14 @@ class Groups(Record):
         return named("group", finest.fill(*coarser, 0) if fallback else finest)
 
     def fallback_groups(self, large_enough: Flags) -> Integers:
-        """For each group, itself if it is large enough, or else its nearest ancestor that is."""
-        source = np.arange(len(large_enough))
-        for tier, above, start in zip(self.tiers, [0, *self.starts], self.starts, strict=False):
-            rows = slice(start, start + tier.paths.len())
-            source[rows] = np.where(large_enough[rows], source[rows], source[above + tier.parents])
+        """For each group, itself if it is large enough, or else its nearest ancestor that is.
+
+        The last axis is that of the groups, so several columns can go at once.
+        """
+        source = np.zeros(large_enough.shape, np.int64)
+        for tier, above, start, end in zip(self.tiers, [0, *self.starts], self.starts, self.starts[1:], strict=False):
+            wider = source[..., above + tier.parents]
+            source[..., start:end] = np.where(large_enough[..., start:end], np.arange(start, end), wider)
         return source
 
     def table(self) -> list[pl.DataFrame]:
@@ -90,9 +99,12 @@ def places_column(keys: Sequence[str]) -> str:
 
 def group_rows(frame: Frame, keys: Sequence[str]) -> Grouped:
     """The groups of these keys, from one scan of them."""
-    schema, streaming = frame.collect_schema(), isinstance(frame, pl.LazyFrame)
-    compact = [_compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(keys)]
-    unread = query(frame, frame.lazy().select(compact)).get_columns()
+    schema, streaming = schema_in(frame), isinstance(frame, pl.LazyFrame)
+    if isinstance(frame, pl.DataFrame) and all(_is_short(frame.get_column(key)) for key in keys):
+        unread = [frame.get_column(key) for key in keys]
+    else:
+        compact = [_compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(keys)]
+        unread = query(frame, frame.lazy().select(compact)).get_columns()
     levels, places = _encoded(unread.pop(0), streaming=streaming)
     tiers = [GroupTier(levels=levels.alias(keys[0]), paths=pl.Series(np.arange(levels.len())))]
     for key in keys[1:]:
@@ -102,6 +114,11 @@ def group_rows(frame: Frame, keys: Sequence[str]) -> Grouped:
     return Grouped(Groups(tiers=tiers), pl.Series(places))
 
 
+def _is_short(key: pl.Series) -> bool:
+    """Whether Python numbers its values in less time than the queries would take to start."""
+    return key.len() <= _FEW_ROWS and (key.dtype == pl.String or key.dtype.is_integer())
+
+
 def _compact(x: Column) -> pl.Expr:
     """Text is hashed once, into categories of its own that go when the column does."""
     return x.expr.cast(pl.Categorical(pl.Categories.random())) if x.dtype == pl.String else x.value
@@ -109,6 +126,11 @@ def _compact(x: Column) -> pl.Expr:
 
 def _encoded(key: pl.Series, *, streaming: bool) -> tuple[pl.Series, Codes]:
     """Its levels, as `levels_of` gives them, and each row's place among those."""
+    if _is_short(key):
+        values = key.to_list()
+        in_order = [*sorted(set(values) - {None}), *[None] * key.has_nulls()]
+        place_of = {value: place for place, value in enumerate(in_order)}
+        return pl.Series(in_order, dtype=key.dtype), np.fromiter(map(place_of.get, values), np.uint32)
     if kind_of(key.dtype) != "text":
         rows, x = key.to_frame("key").lazy(), Column.of("key", {"key": key.dtype})
         levels = collect(rows.select(x.expr.unique()), streaming=streaming).to_series().sort(nulls_last=True).alias("")

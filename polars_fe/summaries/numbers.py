@@ -27,14 +27,22 @@ class Piece(NamedTuple):
 
 def pieces(column: pl.Series) -> Iterator[Piece]:
     """A Float64 column is read in place, which is several times faster than `to_numpy` if it has nulls."""
+    if column.n_chunks() == 1 and 0 < column.len() <= _PIECE_ROWS:
+        yield _piece(column, 0)
+        return
     start = 0
     for chunk in column.get_chunks():
         for offset in range(0, chunk.len(), _PIECE_ROWS):
             part = chunk.slice(offset, _PIECE_ROWS)
-            part = part.cast(pl.Int64) if part.dtype.is_temporal() else part
-            values, valid = _buffers(part if part.dtype == pl.Float64 else part.cast(pl.Float64))
-            yield Piece(slice(start, start + len(values)), frozen(values), frozen(valid))
-            start += len(values)
+            yield _piece(part, start)
+            start += part.len()
+
+
+def _piece(part: pl.Series, start: int) -> Piece:
+    if not isinstance(dtype := part.dtype, pl.Float64):
+        part = (part.cast(pl.Int64) if dtype.is_temporal() else part).cast(pl.Float64)
+    values, valid = _buffers(part)
+    return Piece(slice(start, start + len(values)), frozen(values), frozen(valid))
 
 
 def as_array(column: pl.Series) -> Floats:

@@ -148,7 +148,7 @@ class ColumnValues(Summary[Counts]):
 
         def prepared() -> Iterator[list[Values | pl.Series]]:
             for name in columns:
-                rows.done()
+                rows.done(1)
                 # In a list, so that the column can go once its array is made.
                 yield [self._prepared(rows.take(name))]
 

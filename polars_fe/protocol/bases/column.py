@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import cast
 
 import polars as pl
 
@@ -32,11 +33,13 @@ class ColumnStep(Step[State]):
         return False
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
-        outputs = []
+        outputs, last, dtype = [], None, cast(pl.DataType, pl.Null())
         for column in columns:
-            name, dtype = self.output_name(column), self.output_dtype(schema[column])
-            is_code = dtype.is_integer() and self.writes_codes(column, schema[column])
-            outputs.append(Output(name, dtype, column if name == column else None, column, is_code=is_code))
+            name, received = self.output_name(column), schema[column]
+            if received is not last:  # Neighbours often share their dtype.
+                last, dtype = received, self.output_dtype(received)
+            is_code = dtype.is_integer() and self.writes_codes(column, received)
+            outputs.append(Output(name, dtype, column if name == column else None, column, None, (), is_code))
         return outputs
 
     def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:

@@ -3,28 +3,30 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from functools import partial
+from typing import ClassVar, cast
 
+import numpy as np
 import polars as pl
-import polars.selectors as cs
 
+from polars_fe.columns import levels
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import float_dtype, kind_of
-from polars_fe.columns.names import Schema, free_name
+from polars_fe.columns.names import Schema, by_dtype, free_name
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
-from polars_fe.ops.core import UNKNOWN, Constant, Field, Op, Opaque
-from polars_fe.ops.in_polars import expression, fields
+from polars_fe.ops.core import UNKNOWN, Alike, Constant, Field, Op, Opaque
+from polars_fe.ops.in_polars import expression, fields, for_each_column
 from polars_fe.ops.tables import pick
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.options import Count, Names
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.runtime.frames import frame_of
+from polars_fe.runtime.frames import frame_of, stacked
 from polars_fe.summaries.aggregates import COUNT, Aggregate, Aggregates, Stats
 from polars_fe.summaries.base import Found
-from polars_fe.summaries.groups import Groups
+from polars_fe.summaries.groups import Groups, places_column
 
 Parameters = Mapping[str, Op]
 
@@ -40,6 +42,25 @@ class Statistics(Record):
             return lambda column: {each.name: Constant.of(each) for each in self.values[column]}
         group = self.groups.number(inputs, fallback=fallback)
         return lambda column: {each.name: pick(each, group) for each in self.values[column]}
+
+    def of_columns(self, names: Sequence[str], group: pl.Expr | None, first: int) -> Parameters:
+        """The parameters of columns of one dtype, for one operation on them all.
+
+        `group` is the number of each row's group, less that of the `first` which it can be.
+        """
+        table, size = stacked([self.values[name] for name in names]), self.groups.starts[-1]
+        if group is None:
+            return {each.name: Alike.constants(each) for each in table.get_columns()}
+
+        def picked(values: pl.Series, at: int) -> pl.Expr:
+            own = values.slice(at * size + first, size - first)
+            # `gather` is quicker, but polars moves no filter past it. No filter follows a fit's own groups.
+            return pl.lit(own).gather(group) if first else levels.pick(own, group)
+
+        return {
+            each.name: Alike(dtype=each.dtype, values=each, expr_at=partial(picked, each))
+            for each in table.get_columns()
+        }
 
     def table(self) -> pl.DataFrame:
         """The finest groups first. `depth` counts the keys of a row; coarser rows serve unseen groups."""
@@ -92,16 +113,25 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
         return Aggregates(columns, self.roles.keys, wanted, as_numbers=self.on_numbers, weight=self.roles.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
-        values = {}
-        for column in columns:
-            groups, table = found[column]
-            check_finite(table, column)
-            count = table["count"]
+        groups, values = found[columns[0]].groups, dict.fromkeys(columns, pl.DataFrame())
+        size = groups.starts[-1]
+        for dtype, names in by_dtype(columns, schema).items():
+            # One table holds all the columns of a dtype, so that one query finds their parameters.
+            table = stacked([found[name].table for name in names])
+            check_finite(table, *names)
+            count = table.get_column("count")
             if self.fallback and groups.tiers:
-                table = table[groups.fallback_groups(count.to_numpy() >= self.min_count)]
-            parameters = self.parameters({name: pl.col(name) for name in table.columns}, schema[column])
-            values[column] = pl.DataFrame(map(plain, table.select(count, **parameters)))
-            check_finite(values[column].select(cs.by_name("scale", require_all=False)), column)
+                sources = groups.fallback_groups(count.to_numpy().reshape(-1, size) >= self.min_count)
+                if (sources != np.arange(size)).any():
+                    table = table[(sources + np.arange(0, table.height, size)[:, None]).ravel()]
+            parameters = self.parameters({name: pl.col(name) for name in table.columns}, dtype)
+            if all(each.meta.is_column() for each in parameters.values()):
+                learned = [table.get_column(each.meta.output_name()).alias(name) for name, each in parameters.items()]
+            else:
+                learned = table.with_columns(**parameters).select(list(parameters)).get_columns()
+            table = frame_of([count, *map(plain, learned)])
+            check_finite([each for each in learned if each.name == "scale"], *names)
+            values |= {name: table.slice(at * size, size) for at, name in enumerate(names)}
         return Statistics(groups=groups, values=values)
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
@@ -120,6 +150,34 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
             return Opaque(dtype=UNKNOWN, operands=(x, *stats.values()), in_polars=in_polars)
 
         return self.each(inputs, fitted, operate)
+
+    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
+        """The numeric columns of one dtype share one operation, if the step treats `columns_alike`."""
+        alike: dict[tuple[pl.DataType, bool], list[str]] = {}
+        others, shares = [], self.traits.columns_alike and type(self).express is StatisticStep.express
+        for dtype, names in by_dtype(fitted.columns, plan.schema).items():
+            is_plain = shares and (dtype.is_float() or dtype.is_integer())
+            for name in names:
+                if is_plain and (fitted.schema[name] is dtype or fitted.schema[name] == dtype):
+                    alike.setdefault((dtype, dtype.is_float() and name not in plan.finite), []).append(name)
+                else:
+                    others.append(name)
+        results = dict(super().build(plan, replace(fitted, columns=others))) if others else {}
+        groups, group, first = fitted.state.groups, None, 0
+        if (places := places_column(self.roles.keys)) in plan.hidden:
+            group, first = plan.column(places).expr, groups.starts[-2]
+        elif alike and groups.tiers:
+            group = plan.keep(expression(groups.number(fields(plan, self.roles.keys), fallback=self.fallback), plan))
+        for (dtype, may_be_nan), names in alike.items():
+            x = Alike(
+                dtype=dtype, expr_at=[plan.column(name).expr for name in names].__getitem__, may_be_nan=may_be_nan
+            )
+            stats = fitted.state.of_columns(names, group, first)
+            result = self.operate(cast(Field, x), stats)
+            result = result if self.traits.moves_values else result.value.cast(self.output_dtype(dtype))
+            exprs = for_each_column(result, len(names), plan, self.verb)
+            results.update(zip(map(self.output_name, names), exprs, strict=True))
+        return results
 
     def invert_with(
         self, frame: pl.LazyFrame, fitted: Fitted[Statistics], invert: Callable[[Field, Parameters], Op]
@@ -167,11 +225,16 @@ def _too_large(column: str) -> Callable[[pl.Series], FeatureError]:
     return error
 
 
-def check_finite(aggregates: pl.DataFrame, column: str) -> None:
+def check_finite(aggregates: pl.DataFrame | Sequence[pl.Series], *columns: str) -> None:
+    """Refuse an overflow in the aggregates of these columns, each of which has an equal share of the rows."""
     for each in aggregates:
-        if each.dtype.is_float() and not each.is_finite().all():
-            problem = f"holds values so large that its {each.name} overflows Float64"
-            raise FeatureError(f"{problem}; rescale it, or make them missing if they are codes", column=column)
+        if each.dtype.is_float():
+            values = each.to_numpy()
+            if np.count_nonzero(np.isfinite(values)) < each.len() - each.null_count():
+                row = np.flatnonzero(~np.isfinite(values) & each.is_not_null().to_numpy())[0]
+                problem = f"holds values so large that its {each.name} overflows Float64"
+                column = columns[row * len(columns) // each.len()]
+                raise FeatureError(f"{problem}; rescale it, or make them missing if they are codes", column=column)
 
 
 def _stackable(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:

@@ -20,7 +20,7 @@ from polars_fe.protocol.step import Fitted
 from polars_fe.summaries.aggregates import MEAN, MEDIAN, MODE, Aggregate, Stats
 
 
-class CentreFill(StatisticStep, accepts=NUMBERS | TEMPORAL, fills=True):
+class CentreFill(StatisticStep, accepts=NUMBERS | TEMPORAL, fills=True, columns_alike=True):
     """A fill with one aggregate that lies among numbers, dates or times."""
 
     min_count: Count = 1
@@ -67,7 +67,7 @@ class ImputeMedian(CentreFill):
         return {"median": MEDIAN}
 
 
-class ImputeMode(StatisticStep, accepts=SCALARS, moves_values=True, fills=True):
+class ImputeMode(StatisticStep, accepts=SCALARS, moves_values=True, fills=True, columns_alike=True):
     """Fill missing values with the commonest one, the smallest on a tie.
 
     >>> pl.DataFrame({"job": ["b", "a", "b", None]}).fe.impute_mode("job")["job"].to_list()

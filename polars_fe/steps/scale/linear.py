@@ -16,7 +16,7 @@ from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregat
 _POWERS_OF_TEN = {exponent: float(f"1e{exponent}") for exponent in range(-324, 310)}
 
 
-class LinearScaler(StatisticStep, accepts=NUMBERS_AND_FLAGS):
+class LinearScaler(StatisticStep, accepts=NUMBERS_AND_FLAGS, columns_alike=True):
     def center_and_spread(self, stats: Stats) -> tuple[pl.Expr | None, pl.Expr | None]:
         """None leaves out that half. A spread of 0, or of mere rounding error, becomes a scale of 1."""
         raise NotImplementedError
