@@ -35,9 +35,14 @@ def tag_of(cls: type) -> str:
 
 def contents(record: Record) -> dict[str, Any]:
     """The fields of a record, by name."""
-    return {entry.name: getattr(record, entry.name) for entry in fields(record)}  # type: ignore[arg-type]
+    return {name: getattr(record, name) for name in _field_names(type(record))}
 
 
 def once_for_each_class(function: Callable[[Any], Value]) -> Callable[[Any], Value]:
     """`functools.cache`, whose annotations refuse the class of a record."""
     return cache(function)
+
+
+@once_for_each_class
+def _field_names(cls: Any) -> list[str]:
+    return [entry.name for entry in fields(cls)]

@@ -7,7 +7,9 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.errors import FeatureError, quote
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.runtime.frames import GLANCE, Frame, query
+from polars_fe.runtime.frames import GLANCE, Frame, query, schema_in
+
+_FIRST_ROWS = 16
 
 
 def in_unit(verb: str, x: Column, dtype: pl.DataType) -> pl.Expr:
@@ -26,10 +28,10 @@ def in_unit(verb: str, x: Column, dtype: pl.DataType) -> pl.Expr:
 
 def empty_columns(frame: Frame, names: list[str]) -> set[str]:
     """Those in which every value is missing."""
-    schema = frame.collect_schema()
-    if isinstance(frame, pl.DataFrame) and frame.height:
-        names = [name for name in names if (first := frame[name][:1]).has_nulls() or _is_nan(first)]
-    for rows in (frame.head(GLANCE), frame):
+    schema = schema_in(frame)
+    if isinstance(frame, pl.DataFrame):
+        names = [name for name in names if not _begins_with_a_value(frame.get_column(name))]
+    for rows in (frame.head(GLANCE), frame) if names else ():
         if names:
             missing = (Column.of(name, schema).missing.all().alias(str(place)) for place, name in enumerate(names))
             all_missing = query(rows, rows.lazy().select(missing)).row(0)
@@ -37,5 +39,8 @@ def empty_columns(frame: Frame, names: list[str]) -> set[str]:
     return set(names)
 
 
-def _is_nan(first: pl.Series) -> bool:
-    return first.dtype.is_float() and math.isnan(first.item())
+def _begins_with_a_value(values: pl.Series) -> bool:
+    """A look without a query, which clears most columns."""
+    if not values.dtype.is_float():
+        return values.null_count() < values.len()
+    return any(value is not None and not math.isnan(value) for value in values.slice(0, _FIRST_ROWS).to_list())

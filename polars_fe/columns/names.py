@@ -32,14 +32,6 @@ _CONVERSIONS: dict[tuple[Kind, Kind], str] = {
 _MOST_HINTS = 20
 
 
-class SchemaOf(dict[str, pl.DataType]):
-    """The schema of a frame. It keeps the frame at hand, since polars needs one to find what a selector matches."""
-
-    def __init__(self, frame: pl.DataFrame) -> None:
-        super().__init__(zip(frame.columns, frame.dtypes, strict=True))
-        self.frame = frame
-
-
 def col(name: str) -> pl.Expr:
     """`pl.col`, except that `*` and `^a$` are names rather than patterns."""
     return cs.by_name(name).as_expr() if is_pattern(name) else pl.col(name)
@@ -142,8 +134,7 @@ def resolve_some(columns: Columns, schema: Schema, *, skip: Collection[str] = ()
 
 def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
     try:
-        frame = schema.frame.lazy() if isinstance(schema, SchemaOf) else no_rows(schema)
-        return frame.select(selector).collect_schema().names()
+        return no_rows(schema).select(selector).collect_schema().names()
     except pl.exceptions.ColumnNotFoundError as error:
         check_present(re.findall(r'^"(.*)" not found', str(error)), schema)
         raise FeatureError(f"the selector names a column that is not in the frame: {error}".splitlines()[0]) from None

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from polars_fe.columns.checks import empty_columns
-from polars_fe.columns.names import Schema, SchemaOf, absence_errors
+from polars_fe.columns.names import absence_errors
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.column_batches import ColumnPass, Learned, joined
@@ -21,7 +21,7 @@ from polars_fe.protocol.bases.final import carried_by
 from polars_fe.protocol.call import Bound, Call
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime import progress
-from polars_fe.runtime.frames import Frame, collect, read
+from polars_fe.runtime.frames import Frame, collect, read, schema_in
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import Beside, Rows, merged, parts_of, summarize
 from polars_fe.summaries.baselines import kept_dtypes
@@ -33,7 +33,7 @@ _FEW_ROWS = 2**16
 
 def fit_chain(training: Training, dry_run: DryRun) -> Chain:
     """The steps of a pipeline."""
-    schema, (_, declared, cut_off) = training.source.collect_schema(), dry_run
+    schema, (_, declared, cut_off) = schema_in(training.source), dry_run
     training.declared = declared
     fit_steps(training, training.empty_at_first())
     chain = Chain(
@@ -64,8 +64,7 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) ->
 
     A call from within a polars plan must not ask for `streaming`.
     """
-    verb = call.step.verb
-    schema: Schema = SchemaOf(frame)
+    verb, schema = call.step.verb, schema_in(frame)
     with progress.progress_bar(verb, "auto" if streaming else False) as bar, error_context(verb):
         context = Context(report=partial(progress.report, verb), warn=partial(_warn, verb))
         bound, hidden, finite = call.prepared(schema, context), [], set[str]()

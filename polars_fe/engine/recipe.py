@@ -19,7 +19,7 @@ from polars_fe.protocol.bases.table import TableStep
 from polars_fe.protocol.call import Call, step_names
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted, learns
-from polars_fe.runtime.frames import Frame, like
+from polars_fe.runtime.frames import Frame, like, schema_in
 
 
 class Recipe(NamedTuple):
@@ -91,7 +91,7 @@ class Recipe(NamedTuple):
     def dry_run(self, rows: Frame, tables: Tables) -> DryRun:
         """Of the calls, on the rows that are `past_frozen`."""
         declared, frozen = _declared_after(self.frozen, self.declared), self.frozen.links if self.frozen else ()
-        return dry_run_of(calls_with(self.calls, tables), declared, rows.collect_schema(), self.cut_off, frozen)
+        return dry_run_of(calls_with(self.calls, tables), declared, schema_in(rows), self.cut_off, frozen)
 
     def fitted_as(self, chain: Chain) -> "Recipe":
         """`chain` is what a fit has made of the calls."""

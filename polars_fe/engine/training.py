@@ -17,7 +17,7 @@ from polars_fe.engine.passes import Stops, columns_in_use, needs_one_scan
 from polars_fe.protocol.bases.final import FinalStep, carried_by
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted, Step
-from polars_fe.runtime.frames import Frame, collect, height, interruptible, read
+from polars_fe.runtime.frames import Frame, collect, height, interruptible, read, schema_in
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
 from polars_fe.summaries.base import Summary
@@ -41,7 +41,7 @@ class Training:
         self._read_once = False
         self._copies: dict[tuple[int, str], str] = {}
         self._askers = [call.step for call, _ in stops if isinstance(call.step, FinalStep)]
-        self._plan, self._planned, self._repeated = Plan(source.collect_schema()), 0, 0
+        self._plan, self._planned, self._repeated = Plan(schema_in(source)), 0, 0
         # Only `result` needs the output of the last step.
         applied = stops if isinstance(source, pl.DataFrame) else stops[:-1]
         self._given = GivenColumns(self._plan, sum(isinstance(call.step, FinalStep) for call, _ in applied))
@@ -71,7 +71,7 @@ class Training:
 
     def empty_at_first(self) -> set[str]:
         """The columns in use that have no value."""
-        names = self._in_use(self.stops, self.source.collect_schema())
+        names = self._in_use(self.stops, schema_in(self.source))
         if names:
             self._open()
         return set() if self._read_once or not names else self.run(partial(empty_columns, names=names), names)

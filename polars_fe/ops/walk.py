@@ -48,7 +48,7 @@ class Lowering(Generic[Form]):
         return [self._forms[op] for op in ops]
 
     def again(self, op: Op, leaf_at: Callable[[Op], Callable[[int], Form] | None], times: int) -> list[Form]:
-        """The form of `op` so many times, from one walk. For a leaf that changes, `leaf_at` gives its form each time."""
+        """The form of `op` so many times, from one walk. `leaf_at` gives the forms of a leaf that changes."""
         results, forms, plan, changing = [self(op)], self._forms, [], set[Op]()
         for each in forms:  # Operands come first.
             if (leaf := leaf_at(each)) or not changing.isdisjoint(each.operands):

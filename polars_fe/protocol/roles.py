@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from enum import Enum, auto
 from typing import Annotated, Any, get_args, get_origin
 
-from polars_fe.columns.names import Columns, as_list, is_expression
+from polars_fe.columns.names import Columns, as_list, is_expression, plain_names
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError
 from polars_fe.protocol.options import Names, allows, checked, hints_of
@@ -30,6 +30,8 @@ class Role(Enum):
     """Further columns that the outputs are made from."""
     FOLD = auto()
     """Keeps rows together in cross-fitting. Only the fit reads it."""
+
+    __hash__ = object.__hash__  # That of an Enum runs in Python.
 
 
 _BY_NAME = {
@@ -137,10 +139,8 @@ def _marks(hint: Any) -> Iterator[Role]:
 
 def left_open(cls: Any, given: Collection[str]) -> frozenset[str]:
     """The options of a step that a pipeline may fill."""
-    options = {"event"} if hasattr(cls, "event") else set()
-    for role in (Role.TARGET, Role.WEIGHT, Role.TIME, Role.FOLD):
-        options.update(options_with(cls, role))
-    return frozenset(options.difference(given))
+    options = [option for option, role in roles_of(cls).items() if role not in (Role.KEY, Role.INPUT)]
+    return frozenset([*options, *["event"] * hasattr(cls, "event")]).difference(given)
 
 
 class DeclaredColumns(Record):
@@ -154,7 +154,8 @@ class DeclaredColumns(Record):
 
     def __post_init__(self) -> None:
         for name, value in contents(self).items():
-            object.__setattr__(self, name, checked(type(self), name, value))
+            if value is not None:
+                object.__setattr__(self, name, checked(type(self), name, plain_names(value)))
         if self.target is not None and self.target in [self.weight, *self.identifiers]:
             raise FeatureError("is the target, so it cannot also be the weight, an id or the time", column=self.target)
 
@@ -170,6 +171,8 @@ class DeclaredColumns(Record):
     def options_for(self, cls: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         """The options that a step takes from here: those that it has, and that are not among `given`."""
         taken: dict[str, Any] = {}
+        if not self.names and self.event is None:
+            return taken
         for role, name in [(Role.TARGET, self.target), (Role.WEIGHT, self.weight), (Role.TIME, self.time)]:
             taken |= dict.fromkeys(options_with(cls, role), name)
         for option in options_with(cls, Role.FOLD) if self.ids else ():

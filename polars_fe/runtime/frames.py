@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TypeVar
 
 import polars as pl
@@ -115,8 +116,13 @@ def stacked(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 def no_rows(schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
     """`pl.LazyFrame(schema=schema)`, which would take several times as long for each column."""
-    empty = {dtype: pl.Series(dtype=dtype) for dtype in set(schema.values())}
-    return frame_of(empty[dtype].alias(name) for name, dtype in schema.items()).lazy()
+    return _no_rows(tuple(schema), tuple(schema.values()))
+
+
+@lru_cache(4)
+def _no_rows(names: tuple[str, ...], dtypes: tuple[pl.DataType, ...]) -> pl.LazyFrame:
+    empty = {dtype: pl.Series(dtype=dtype) for dtype in set(dtypes)}
+    return frame_of(empty[dtype].alias(name) for name, dtype in zip(names, dtypes, strict=True)).lazy()
 
 
 def schema_in(frame: Frame) -> Mapping[str, pl.DataType]:

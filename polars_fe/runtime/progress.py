@@ -41,27 +41,36 @@ class _Task:
 
 
 class _Bar:
-    def __init__(self, name: str, rows: int, delay: float | None) -> None:
+    def __init__(self, name: str, rows: int) -> None:
         self.name, self.share, self.rows = name, 0.0, rows
         self.started, self.owner = time.monotonic(), threading.get_ident()
-        self.delay = delay
-        """The seconds after which it is drawn. None for never."""
-        self.is_finished, self.drawing = False, threading.Lock()
-        self.wake: threading.Event | None = None
+        self.waits = False
+        """Whether it is to be shown once it has run for long enough."""
         self.tasks: dict[object, _Task] = {}
+        self._drawing: tuple[threading.Thread, threading.Event] | None = None
 
     def advance(self, done: int, out_of: int) -> None:
         self.share = min(self.share + done / out_of, 1.0)
 
-    def draw(self) -> None:
-        self.wake = wake = threading.Event()
-        if self.is_finished:
-            return
+    def show(self) -> None:
+        finished = threading.Event()
+        thread = threading.Thread(target=self._draw, args=[finished], daemon=True)
+        self.waits, self._drawing = False, (thread, finished)
+        thread.start()
+
+    def close(self) -> None:
+        """It returns once the bar has left the screen."""
+        if self._drawing is not None:
+            thread, finished = self._drawing
+            finished.set()
+            thread.join()
+
+    def _draw(self, finished: threading.Event) -> None:
         from tqdm import tqdm
 
         watched = "ipykernel" in sys.modules or sys.stderr.isatty()
         with tqdm(total=1, initial=self.share, desc=self.name, leave=False, bar_format="{l_bar}{bar}|{postfix}") as bar:
-            while not wake.wait(_SECONDS_BETWEEN_DRAWS if watched else _SECONDS_BETWEEN_LOGS):
+            while not finished.wait(_SECONDS_BETWEEN_DRAWS if watched else _SECONDS_BETWEEN_LOGS):
                 tasks, notes = list(self.tasks.values()), [tqdm.format_interval(time.monotonic() - self.started)]
                 bar.n = self.share
                 if tasks:
@@ -75,48 +84,41 @@ _running: list[_Bar] = []
 """The first is drawn. A verb that runs inside a fit gets no bar of its own."""
 
 
-_watchers: list[threading.Thread] = []
+_lock = threading.Lock()
+_watcher: list[threading.Thread] = []
 
 
 def _watch() -> None:
-    """Draw the first bar once its time has come. One thread serves many short calls, each of which would cost one."""
+    """Show the first bar once it has waited. One thread serves many short calls, for which a thread each would cost."""
     while True:
-        for bar in _running[:1]:
-            if bar.delay is not None and time.monotonic() - bar.started >= bar.delay:
-                _draw(bar)
-        time.sleep(_SECONDS_BETWEEN_DRAWS)
-        if not _running:
-            _watchers.clear()
-            if not _running:  # Unless one has begun just now, and still saw this thread.
+        time.sleep(min(_SECONDS_BETWEEN_DRAWS, SECONDS_BEFORE_SHOWING))
+        with _lock:
+            if not _running:
+                _watcher.clear()
                 return
-
-
-def _draw(bar: _Bar) -> None:
-    with bar.drawing:
-        bar.draw()
+            if _running[0].waits and time.monotonic() - _running[0].started >= SECONDS_BEFORE_SHOWING:
+                _running[0].show()
 
 
 @contextmanager
 def progress_bar(name: str, shown: Progress = "auto", *, rows: int = 0) -> Iterator[_Bar]:
     """`rows` is the height of a frame that is about to reach each task in batches."""
-    bar = _Bar(name, rows, None)
-    _running.append(bar)
+    bar = _Bar(name, rows)
     try:
-        if _running[0] is bar and shown is True:
-            threading.Thread(target=_draw, args=[bar], daemon=True).start()
-        elif _running[0] is bar and shown and shows_progress():
-            bar.delay = SECONDS_BEFORE_SHOWING
-            if not _watchers:
-                _watchers.append(threading.Thread(target=_watch, daemon=True))
-                _watchers[0].start()
-        yield _running[0]
+        with _lock:
+            _running.append(bar)
+            first = _running[0]
+            if first is bar and shown is True:
+                bar.show()
+            bar.waits = first is bar and shown == "auto" and shows_progress()
+            if bar.waits and not _watcher:
+                _watcher.append(threading.Thread(target=_watch, daemon=True))
+                _watcher[0].start()
+        yield first
     finally:
-        _running.remove(bar)
-        bar.is_finished = True
-        if bar.wake is not None:
-            bar.wake.set()
-            with bar.drawing:  # Until it has been cleared from the screen.
-                pass
+        with _lock:
+            _running.remove(bar)
+        bar.close()
 
 
 def report(name: str, share: float) -> None:

@@ -63,9 +63,11 @@ def repeated(owners: NDArray[np.integer], groups: int, columns: int) -> NDArray[
 
 
 def _add_column(column: pl.Series, totals: Floats, squares: Floats | None, at: int) -> None:
-    for _, values, valid in pieces(column):
+    # A short column is read once for both passes. A long one may need converting, which should go piece by piece.
+    parts = list(pieces(column)) if column.len() <= _ROWS_FOR_A_THREAD else None
+    for _, values, valid in parts or pieces(column):
         kernels.add_in_lanes(values, valid, totals, at)
-    for _, values, valid in pieces(column) if squares is not None else ():
+    for _, values, valid in (parts or pieces(column)) if squares is not None else ():
         kernels.add_squares_in_lanes(values, valid, totals, squares, at)
 
 

@@ -128,7 +128,7 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
             if all(each.meta.is_column() for each in parameters.values()):
                 learned = [table.get_column(each.meta.output_name()).alias(name) for name, each in parameters.items()]
             else:
-                learned = table.with_columns(**parameters).select(list(parameters)).get_columns()
+                learned = table.select(pl.col("count").alias(""), **parameters).get_columns()[1:]
             table = frame_of([count, *map(plain, learned)])
             check_finite([each for each in learned if each.name == "scale"], *names)
             values |= {name: table.slice(at * size, size) for at, name in enumerate(names)}
