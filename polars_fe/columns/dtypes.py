@@ -37,7 +37,7 @@ def kind_of(dtype: pl.DataType) -> Kind:
 
 def float_dtype(*dtypes: pl.DataType) -> pl.DataType:
     """The dtype of arithmetic on such columns: Float32 stays Float32, and the rest become Float64."""
-    return pl.Float32() if all(dtype == pl.Float32 for dtype in dtypes) else pl.Float64()
+    return pl.Float32() if all(dtype.base_type() is pl.Float32 for dtype in dtypes) else pl.Float64()
 
 
 def widened_for(dtype: pl.DataType, values: pl.Series) -> pl.DataType:

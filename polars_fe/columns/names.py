@@ -178,7 +178,8 @@ def kind_errors(names: Iterable[str], schema: Schema, accepted: Collection[Kind]
 def by_dtype(names: Iterable[str], schema: Schema) -> dict[pl.DataType, list[str]]:
     """The columns in groups of one dtype, so that what depends on the dtype alone is done once for each group."""
     groups: dict[pl.DataType, list[str]] = {}
-    last, group = None, list[str]()
+    group: list[str] = []
+    last = None
     for name in names:
         if schema[name] is not last:
             last = schema[name]

@@ -18,12 +18,14 @@ import polars.selectors as cs
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import Schema, col, free_name, is_pattern, scratch_name
 from polars_fe.runtime.callbacks import map_columns
-from polars_fe.runtime.frames import Frame, frame_of, no_rows
+from polars_fe.runtime.frames import Frame, collect, frame_of, no_rows, read, with_columns
 from polars_fe.runtime.unstable import is_row_wise
 
 Apply = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 _FEW_FIELDS = 16
+_FEW_ROWS = 2**16
+"""On a frame no longer than this, the streaming engine of polars only adds a cost for each column."""
 
 
 class Plan:
@@ -180,6 +182,15 @@ class Plan:
     def apply(self, frame: Frame, names: Iterable[str] | None = None) -> pl.LazyFrame:
         return self.compiled(names)(frame.lazy())
 
+    def result(self, frame: pl.DataFrame, *, streaming: bool = True) -> pl.DataFrame:
+        """The result for a frame in memory. A call from within a polars plan must not ask for `streaming`."""
+        if streaming and frame.height > _FEW_ROWS:
+            return collect(self.apply(frame), streaming=True)
+        places = {name: self._places[name] for name in self.schema}
+        if self._earlier or (written := self._layers.one_layer(places)) is None:
+            return collect(self.apply(frame))
+        return read(with_columns(frame, written), list(places))  # There is nothing for polars to optimize.
+
     def _start_from(self, schema: Schema) -> None:
         self._layers = _Layers(schema)
         self._places: MutableMapping[str, str] = {name: name for name in schema}
@@ -277,6 +288,18 @@ class _Layers:
     def is_row_wise(self) -> bool:
         self.dtypes(self.working)
         return all(each.bound is None and is_row_wise(each.expr, self._dtypes) for each in self.working.values())
+
+    def one_layer(self, results: Mapping[str, str]) -> list[pl.Expr] | None:
+        """The `results` that are not yet in the source, if one `with_columns` can write them all."""
+        written = []
+        for name, place in results.items():
+            if place in self.working:
+                if self.working[place].depth or not self._is_plain(place):
+                    return None
+                written.append(self.working[place].expr.alias(name))
+            elif place != name:
+                written.append(col(place).alias(name))
+        return written
 
     def calls(self, results: Mapping[str, str]) -> list[Apply]:
         """The calls that turn the source into `results`, which has the place of each name."""

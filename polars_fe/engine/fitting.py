@@ -21,14 +21,11 @@ from polars_fe.protocol.bases.final import carried_by
 from polars_fe.protocol.call import Bound, Call
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime import progress
-from polars_fe.runtime.frames import Frame, collect, read, schema_in
+from polars_fe.runtime.frames import Frame, read, schema_in
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import Beside, Rows, merged, parts_of, summarize
 from polars_fe.summaries.baselines import kept_dtypes
 from polars_fe.summaries.groups import places_column
-
-_FEW_ROWS = 2**16
-"""On a frame no longer than this, the streaming engine of polars only adds a cost for each column."""
 
 
 def fit_chain(training: Training, dry_run: DryRun) -> Chain:
@@ -67,7 +64,8 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) ->
     verb, schema = call.step.verb, schema_in(frame)
     with progress.progress_bar(verb, "auto" if streaming else False) as bar, error_context(verb):
         context = Context(report=partial(progress.report, verb), warn=partial(_warn, verb))
-        bound, hidden, finite = call.prepared(schema, context), [], set[str]()
+        bound, hidden = call.prepared(schema, context), []
+        finite: Collection[str] = ()
         if bound.fits_itself:
             fitted = bound.with_state(bound.step.fit(read(frame, _fit_columns(bound)), bound.columns, context))
         elif bound.summary is None:
@@ -82,7 +80,7 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) ->
         plan = Plan(schema, hidden)
         plan.finite = finite
         fitted.extend(plan, training=True)
-        return collect(plan.apply(frame), streaming=streaming and frame.height > _FEW_ROWS)
+        return plan.result(frame, streaming=streaming)
 
 
 def fit_steps(training: Training, empty: set[str]) -> None:

@@ -49,7 +49,8 @@ class Lowering(Generic[Form]):
 
     def again(self, op: Op, leaf_at: Callable[[Op], Callable[[int], Form] | None], times: int) -> list[Form]:
         """The form of `op` so many times, from one walk. `leaf_at` gives the forms of a leaf that changes."""
-        results, forms, plan, changing = [self(op)], self._forms, [], set[Op]()
+        results, forms, plan = [self(op)], self._forms, []
+        changing: set[Op] = set()
         for each in forms:  # Operands come first.
             if (leaf := leaf_at(each)) or not changing.isdisjoint(each.operands):
                 changing.add(each)

@@ -110,7 +110,7 @@ class Call(NamedTuple):
             summary = None if has_own_fit(step) else step.request(schema, columns, context)
             if summary is not None:
                 summary.verb = step.verb
-            if summary is not None or has_own_fit(step):
+            if has_own_fit(step) or (summary is not None and context.in_pipeline):
                 _check_outputs(step, schema, columns)
             return Bound(step, columns, schema, context, summary)
 

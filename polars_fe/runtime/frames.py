@@ -23,6 +23,8 @@ GLANCE = 1000
 """The first rows, which show most columns not to be empty or constant."""
 
 _SECONDS_BETWEEN_LOOKS = 0.2
+_FEW_CHUNKS = 16
+_COMMON = {kind: kind() for kind in (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.String)}
 _queried_by: set[int] = set()
 """The process that has run a query. A child forked from it lacks polars' threads, and would wait for them for ever."""
 
@@ -69,6 +71,12 @@ def collect(plan: Frame, *, streaming: bool = False) -> pl.DataFrame:
         raise
 
 
+def with_columns(frame: pl.DataFrame, exprs: Sequence[pl.Expr]) -> pl.DataFrame:
+    """As `collect`, with the least delay."""
+    _begin_query(streaming=False)
+    return frame.with_columns(exprs)
+
+
 def query(frame: Frame, plan: pl.LazyFrame) -> pl.DataFrame:
     """A plan that starts from `frame`, streamed if that is not in memory."""
     return collect(plan, streaming=isinstance(frame, pl.LazyFrame))
@@ -107,11 +115,11 @@ def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
 
 
 def stacked(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Tables of one schema, one under the other in one chunk. For a few short ones `pl.concat` takes longer."""
+    """Tables of one schema, one under the other. For a few short ones `pl.concat` takes longer."""
     whole = tables[0].clone()
     for table in tables[1:]:
         whole.vstack(table, in_place=True)
-    return whole.rechunk()
+    return whole if len(tables) <= _FEW_CHUNKS else whole.rechunk()
 
 
 def no_rows(schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
@@ -126,18 +134,16 @@ def _no_rows(names: tuple[str, ...], dtypes: tuple[pl.DataType, ...]) -> pl.Lazy
 
 
 def schema_in(frame: Frame) -> Mapping[str, pl.DataType]:
-    """`frame.collect_schema()`, in a fifth of the time for a DataFrame."""
-    return (
-        dict(zip(frame.columns, frame.dtypes, strict=True))
-        if isinstance(frame, pl.DataFrame)
-        else frame.collect_schema()
-    )
+    """The schema. Columns of a DataFrame share the object of a common dtype, since dtypes are slow to compare."""
+    if isinstance(frame, pl.LazyFrame):
+        return frame.collect_schema()
+    return {name: _COMMON.get(type(dtype), dtype) for name, dtype in zip(frame.columns, frame.dtypes, strict=True)}
 
 
 def read(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
     """Those columns in memory, from one scan, so that their rows match."""
-    if isinstance(frame, pl.DataFrame) and set(frame.columns).issuperset(names):
-        return frame_of(map(frame.get_column, names))
+    if isinstance(frame, pl.DataFrame) and set(present := frame.columns).issuperset(names):
+        return frame.clone() if present == names else frame_of(map(frame.get_column, names))
     return collect(frame.select(cs.by_name(list(dict.fromkeys(names)))), streaming=True)
 
 

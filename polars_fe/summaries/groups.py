@@ -1,6 +1,7 @@
 """The groups of `by=`, at every depth: the whole column, then `[a]`, then `[a, b]`."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, cast
 
@@ -20,6 +21,7 @@ from polars_fe.runtime.frames import Frame, collect, frame_of, query, schema_in
 
 _FEW_PAIRS = 2**16
 _FEW_ROWS = 2**11
+_FIRST_NUMBERS = pl.Series(np.arange(_FEW_ROWS))
 
 
 class GroupTier(Record):
@@ -39,12 +41,12 @@ class Groups(Record):
 
     tiers: list[GroupTier]
 
-    @property
+    @cached_property
     def sizes(self) -> list[int]:
         """How many groups each tier has, after the 1 of the whole column."""
         return [1, *(tier.paths.len() for tier in self.tiers)]
 
-    @property
+    @cached_property
     def starts(self) -> list[int]:
         """The number of each tier's first group, then the number of groups."""
         return list(accumulate(self.sizes))
@@ -106,12 +108,16 @@ def group_rows(frame: Frame, keys: Sequence[str]) -> Grouped:
         compact = [_compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(keys)]
         unread = query(frame, frame.lazy().select(compact)).get_columns()
     levels, places = _encoded(unread.pop(0), streaming=streaming)
-    tiers = [GroupTier(levels=levels.alias(keys[0]), paths=pl.Series(np.arange(levels.len())))]
+    tiers = [GroupTier(levels=levels.alias(keys[0]), paths=_counting_to(levels.len()))]
     for key in keys[1:]:
         levels, codes = _encoded(unread.pop(0), streaming=streaming)
         paths, places = _pairs(places, tiers[-1].paths.len(), codes, levels.len(), streaming=streaming)
         tiers.append(GroupTier(levels=levels.alias(key), paths=paths))
     return Grouped(Groups(tiers=tiers), pl.Series(places))
+
+
+def _counting_to(count: int) -> pl.Series:
+    return _FIRST_NUMBERS.slice(0, count) if count <= _FEW_ROWS else pl.Series(np.arange(count))
 
 
 def _is_short(key: pl.Series) -> bool:

@@ -24,6 +24,11 @@ class Piece(NamedTuple):
     valid: NDArray[np.uint8]
     """0 for a null, whose value may be anything."""
 
+    @classmethod
+    def of(cls, values: Floats) -> "Piece":
+        """Of a short array with NaN where missing."""
+        return cls(slice(0, len(values)), frozen(values), frozen(_all_valid()[: len(values)]))
+
 
 def pieces(column: pl.Series) -> Iterator[Piece]:
     """A Float64 column is read in place, which is several times faster than `to_numpy` if it has nulls."""
@@ -47,7 +52,8 @@ def _piece(part: pl.Series, start: int) -> Piece:
 
 def as_array(column: pl.Series) -> Floats:
     """With NaN where missing. The array may be read-only."""
-    if column.dtype == pl.Float64 and column.n_chunks() == 1 and not column.has_nulls():
+    is_short = column.len() < _FEW_ROWS
+    if isinstance(column.dtype, pl.Float64) and (is_short or (column.n_chunks() == 1 and not column.has_nulls())):
         return column.to_numpy()
     array = large_array(column.len())
     for rows, values, valid in pieces(column):

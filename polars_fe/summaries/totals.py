@@ -1,6 +1,7 @@
 """The count, sum, range and spread of the finite values of columns, by group. Nothing here runs a query."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,12 +12,12 @@ from polars_fe.kernels import totals as kernels
 from polars_fe.kernels.arrays import Floats, frozen
 from polars_fe.kernels.totals import COUNT, HIGH, LOW, REST, ROWS, SQUARES, SUM
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.summaries.numbers import pieces
+from polars_fe.summaries.numbers import Piece, as_array, pieces
 
 Total = Literal["count", "sum", "mean", "std", "min", "max"]
 
 _TOO_LARGE = 1e150
-_FEW_ROWS = 2**10
+_FEW_VALUES = 2**15
 _ROWS_FOR_A_THREAD = 2**18
 
 
@@ -42,13 +43,22 @@ def totals_of(
                 _add_column(columns[at], totals, squares if spread else None, at)
             else:
                 own = slice(at * groups, (at + 1) * groups)
-                _add_groups(columns[at], weights, places, totals[own], squares[own] if spread else None, extremes)
+                _add_groups(
+                    partial(pieces, columns[at]),
+                    weights,
+                    places,
+                    totals[own],
+                    squares[own] if spread else None,
+                    extremes,
+                )
 
-    if places is not None and rows <= _FEW_ROWS:  # Short columns go end to end, as one column with more groups.
+    if (
+        places is not None and rows * len(columns) <= _FEW_VALUES
+    ):  # Short columns go end to end, as one column with more groups.
         all_places = frozen(repeated(places, groups, len(columns)).astype(np.uint32))
         all_weights = None if weights is None else np.tile(weights, len(columns))
-        whole = pl.concat(columns, rechunk=True)
-        _add_groups(whole, all_weights, all_places, totals, squares if spread else None, extremes)
+        whole = Piece.of(np.concatenate([as_array(each) for each in columns]))
+        _add_groups(lambda: [whole], all_weights, all_places, totals, squares if spread else None, extremes)
     else:
         size, everything = _ROWS_FOR_A_THREAD // max(rows, 1) + 1, range(len(columns))
         parallel_map(add, [everything[start : start + size] for start in everything[::size]])
@@ -67,12 +77,13 @@ def _add_column(column: pl.Series, totals: Floats, squares: Floats | None, at: i
     parts = list(pieces(column)) if column.len() <= _ROWS_FOR_A_THREAD else None
     for _, values, valid in parts or pieces(column):
         kernels.add_in_lanes(values, valid, totals, at)
-    for _, values, valid in (parts or pieces(column)) if squares is not None else ():
-        kernels.add_squares_in_lanes(values, valid, totals, squares, at)
+    if squares is not None:
+        for _, values, valid in parts or pieces(column):
+            kernels.add_squares_in_lanes(values, valid, totals, squares, at)
 
 
 def _add_groups(
-    column: pl.Series,
+    read: Callable[[], Iterable[Piece]],
     weights: Floats | None,
     places: NDArray[np.uint32],
     totals: Floats,
@@ -80,7 +91,7 @@ def _add_groups(
     extremes: bool,
 ) -> None:
     def parts() -> Iterator[tuple[Floats, kernels.Bytes, Floats | None, NDArray[np.uint32]]]:
-        for rows, values, valid in pieces(column):
+        for rows, values, valid in read():
             if weights is None:
                 yield values, valid, None, places[rows]
             else:  # A row of weight 0 is not valid.

@@ -113,17 +113,16 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
         return Aggregates(columns, self.roles.keys, wanted, as_numbers=self.on_numbers, weight=self.roles.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
-        groups, values = found[columns[0]].groups, dict.fromkeys(columns, pl.DataFrame())
+        groups, values = found[columns[0]].groups, {}
         size = groups.starts[-1]
         for dtype, names in by_dtype(columns, schema).items():
             # One table holds all the columns of a dtype, so that one query finds their parameters.
             table = stacked([found[name].table for name in names])
             check_finite(table, *names)
             count = table.get_column("count")
-            if self.fallback and groups.tiers:
+            if self.fallback and groups.tiers and cast(float, count.min()) < self.min_count:
                 sources = groups.fallback_groups(count.to_numpy().reshape(-1, size) >= self.min_count)
-                if (sources != np.arange(size)).any():
-                    table = table[(sources + np.arange(0, table.height, size)[:, None]).ravel()]
+                table = table[(sources + np.arange(0, table.height, size)[:, None]).ravel()]
             parameters = self.parameters({name: pl.col(name) for name in table.columns}, dtype)
             if all(each.meta.is_column() for each in parameters.values()):
                 learned = [table.get_column(each.meta.output_name()).alias(name) for name, each in parameters.items()]
@@ -131,8 +130,9 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
                 learned = table.select(pl.col("count").alias(""), **parameters).get_columns()[1:]
             table = frame_of([count, *map(plain, learned)])
             check_finite([each for each in learned if each.name == "scale"], *names)
-            values |= {name: table.slice(at * size, size) for at, name in enumerate(names)}
-        return Statistics(groups=groups, values=values)
+            for at, name in enumerate(names):
+                values[name] = table.slice(at * size, size)
+        return Statistics(groups=groups, values={name: values[name] for name in columns})
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
         look_up = fitted.state.look_up(inputs, fallback=self.fallback)
