@@ -1,6 +1,7 @@
 """The library's one exception, and how its messages learn where they came from."""
 
 import importlib
+import warnings
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from types import ModuleType
@@ -63,6 +64,10 @@ class error_context:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if isinstance(error, FeatureError):
             error.at(self._verb, self._column)
+
+
+def warn(verb: str, problem: str) -> None:
+    warnings.warn(f"{verb}: {problem}", stacklevel=2)
 
 
 def raise_all(errors: Sequence[FeatureError]) -> None:

@@ -1,20 +1,18 @@
 """What `pipe.steps` holds: a fitted step, with the ways to look at what each family of verbs has learned."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
-from polars_fe.engine.chain import Chain
 from polars_fe.protocol.step import Fitted
 from polars_fe.records import contents
 
 
-def fitted_steps(chain: Chain) -> tuple["FittedStep", ...]:
-    """The same objects each time."""
-    if (steps := chain.remembered("steps", None)) is None:
-        chain.remember("steps", None, steps := tuple(FittedStep(**contents(each)) for each in chain.steps))
-    return cast(tuple[FittedStep, ...], steps)
+def shown(fitted: Fitted[Any]) -> "FittedStep":
+    """It is the same object each time, also in a slice of its pipeline."""
+    step: FittedStep = vars(fitted).setdefault("_shown", FittedStep(**contents(fitted)))
+    return step
 
 
 class FittedStep(Fitted[Any]):

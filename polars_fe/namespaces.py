@@ -7,8 +7,8 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.names import col, free_name, is_choice, is_expression, parts_of_choice
+from polars_fe.engine.eager import fit_and_apply
 from polars_fe.engine.expressions import on_expression
-from polars_fe.engine.fitting import fit_and_apply
 from polars_fe.engine.lazy import on_plan
 from polars_fe.errors import FeatureError, quote
 from polars_fe.protocol.roles import DeclaredColumns, Role, options_with, roles_of

@@ -20,7 +20,7 @@ from polars_fe.engine.tables import Tables, chain_with, columns_by_table
 from polars_fe.engine.training import Training
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.evaluation.grouping import By
-from polars_fe.fitted_step import FittedStep, fitted_steps
+from polars_fe.fitted_step import FittedStep, shown
 from polars_fe.monitoring.baselines import fit_with_baselines
 from polars_fe.monitoring.check import check
 from polars_fe.monitoring.monitor import monitor, validate
@@ -166,7 +166,7 @@ class Pipeline(PipelineVerbs):
     @property
     def steps(self) -> Sequence[FittedStep]:
         """The fitted steps. `steps[i].table()` is what one learned."""
-        return fitted_steps(self._chain)
+        return tuple(map(shown, self._chain.steps))
 
     @property
     def inputs(self) -> list[str]:
@@ -472,7 +472,7 @@ class Pipeline(PipelineVerbs):
         """One Python expression in `fe`, `pl` and `cs` that builds this pipeline again, unfitted.
 
         What code cannot build is refused by name: an estimator or a function, a step of your own, frozen steps, a card
-        that was changed by hand, and an uncommon polars expression.
+        that was changed by hand, and a polars expression other than `pl.col` or a selector.
 
         >>> print(fe.Pipeline(target="bad").impute_median(cs.numeric()).bin_optimal("age", max_bins=4).to_code())
         (

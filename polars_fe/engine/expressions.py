@@ -12,7 +12,7 @@ import polars.selectors as cs
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.names import Schema, as_list, as_selector, col, free_name
-from polars_fe.engine.fitting import fit_and_apply
+from polars_fe.engine.eager import fit_and_apply
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Integers
 from polars_fe.protocol.bases.column import ColumnStep

@@ -1,6 +1,5 @@
 """The one loop that fits steps, each on the output of those before it."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -10,22 +9,19 @@ import polars as pl
 
 from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.names import absence_errors
-from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.column_batches import ColumnPass, Learned, joined
 from polars_fe.engine.dry_run import DryRun
 from polars_fe.engine.passes import independent, next_pass, summaries_of
 from polars_fe.engine.training import Training
-from polars_fe.errors import FeatureError, error_context, raise_all
+from polars_fe.errors import FeatureError, error_context, raise_all, warn
 from polars_fe.protocol.bases.final import carried_by
 from polars_fe.protocol.call import Bound, Call
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime import progress
-from polars_fe.runtime.frames import Frame, read, schema_in
-from polars_fe.summaries.aggregates import Aggregates
-from polars_fe.summaries.base import Beside, Rows, merged, parts_of, summarize
+from polars_fe.runtime.frames import Frame, schema_in
+from polars_fe.summaries.base import merged, parts_of
 from polars_fe.summaries.baselines import kept_dtypes
-from polars_fe.summaries.groups import places_column
 
 
 def fit_chain(training: Training, dry_run: DryRun) -> Chain:
@@ -54,33 +50,6 @@ def fit_alone(call: Call, frame: Frame, *, empty: bool = False) -> Fitted[Any]:
     with progress.progress_bar(call.step.verb):
         fit_steps(training, training.empty_at_first() if empty else set())
     return training.steps[0]
-
-
-def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) -> pl.DataFrame:
-    """A verb on a DataFrame: bind it, summarize its columns, finish, and write its outputs.
-
-    A call from within a polars plan must not ask for `streaming`.
-    """
-    verb, schema = call.step.verb, schema_in(frame)
-    with progress.progress_bar(verb, "auto" if streaming else False) as bar, error_context(verb):
-        context = Context(report=partial(progress.report, verb), warn=partial(_warn, verb))
-        bound, hidden = call.prepared(schema, context), []
-        finite: Collection[str] = ()
-        if bound.fits_itself:
-            fitted = bound.with_state(bound.step.fit(read(frame, _fit_columns(bound)), bound.columns, context))
-        elif bound.summary is None:
-            fitted = bound.finished({})
-        else:
-            rows = Rows(frame, Beside(frame), partial(bar.advance, out_of=len(bound.summary.columns)))
-            fitted = bound.finished(summarize(frame, bound.summary, rows))
-            finite = rows.finite
-            if (places := _places(bound, rows.beside)) is not None:
-                hidden = [places_column(bound.step.roles.keys)]
-                frame, schema = frame.hstack([places.alias(hidden[0])]), {**schema, hidden[0]: places.dtype}
-        plan = Plan(schema, hidden)
-        plan.finite = finite
-        fitted.extend(plan, training=True)
-        return plan.result(frame, streaming=streaming)
 
 
 def fit_steps(training: Training, empty: set[str]) -> None:
@@ -112,43 +81,20 @@ def _fit_pass(training: Training, call: Call, empty: set[str]) -> list[Fitted[An
         own, context = stops[place]
         report = partial(_report, own.step.verb, place, len(stops))
         return call if place == first else own, replace(
-            context, earlier=earlier, copies=copies, empty=empty, report=report, warn=partial(_warn, own.step.verb)
+            context, earlier=earlier, copies=copies, empty=empty, report=report, warn=partial(warn, own.step.verb)
         )
 
     members = next_pass(map(stop, range(first, len(stops))), dict(training.plan.schema), empty)
     if members[0].fits_itself:
-        return [_checked(members[0], _fit_itself(training, members[0]))]
+        return [_checked(members[0], training.run(members[0].fitted_on, members[0].fit_columns))]
     members, learned = _summarized(training, members)
     fitted = [_checked(member, member.finished(found)) for member, found in zip(members, learned.found, strict=False)]
     if learned.error is not None:
         raise learned.error
     for place, member in enumerate(members, first):
-        if learned.beside and (places := _places(member, learned.beside)) is not None:
+        if learned.beside and (places := member.places(learned.beside)) is not None:
             training.places[place] = places
     return fitted
-
-
-def _fit_itself(training: Training, member: Bound) -> Fitted[Any]:
-    step, columns, context = member.step, member.columns, member.context
-    with error_context(step.verb):
-        return member.with_state(training.run(lambda frame: step.fit(frame, columns, context), _fit_columns(member)))
-
-
-def _fit_columns(member: Bound) -> list[str]:
-    """What a step with a `fit` of its own is given."""
-    roles = member.step.roles
-    return [*roles.inputs(member.columns), *roles.fit_only, *member.context.copies.values()]
-
-
-def _places(member: Bound, beside: Beside) -> pl.Series | None:
-    """The number of each row's group, if the step's summary has found that and its outputs can use it."""
-    keys = member.step.roles.keys
-    is_known = keys and isinstance(member.summary, Aggregates) and not member.step.traits.drops_rows
-    return beside.grouped(*keys).places if is_known else None
-
-
-def _warn(verb: str, problem: str) -> None:
-    warnings.warn(f"{verb}: {problem}", stacklevel=2)
 
 
 def _summarized(training: Training, members: list[Bound]) -> tuple[list[Bound], Learned]:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import Columns, check_choice
-from polars_fe.engine.fitting import fit_and_apply
+from polars_fe.engine.eager import fit_and_apply
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.protocol.call import Call

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_fe.engine.fitting import fit_and_apply
+from polars_fe.engine.eager import fit_and_apply
 from polars_fe.errors import FeatureError
 from polars_fe.protocol.call import Call
 from polars_fe.steps.parse.base import NO_VALUE, Parser, tidy

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from polars_fe.columns.dtypes import NUMBERS, SCALARS
 from polars_fe.columns.names import (
     Columns,
@@ -23,7 +25,9 @@ from polars_fe.protocol.outputs import layout
 from polars_fe.protocol.roles import DeclaredColumns, Role, choices
 from polars_fe.protocol.step import Context, Fitted, Step, changed, describe, has_own_fit, learns, options_by_column
 from polars_fe.records import contents
-from polars_fe.summaries.base import Found, Summary
+from polars_fe.runtime.frames import Frame
+from polars_fe.summaries.aggregates import Aggregates
+from polars_fe.summaries.base import Beside, Found, Summary
 
 
 class Bound(NamedTuple):
@@ -40,6 +44,22 @@ class Bound(NamedTuple):
     @property
     def fits_itself(self) -> bool:
         return not self.idle and has_own_fit(self.step)
+
+    @property
+    def fit_columns(self) -> list[str]:
+        """What a step that `fits_itself` is given."""
+        return [*self.step.roles.inputs(self.columns), *self.step.roles.fit_only, *self.context.copies.values()]
+
+    def fitted_on(self, frame: Frame) -> Fitted[Any]:
+        """The fitted step, from its own `fit`."""
+        with error_context(self.step.verb):
+            return self.with_state(self.step.fit(frame, self.columns, self.context))
+
+    def places(self, beside: Beside) -> pl.Series | None:
+        """The number of each row's group, if the step's summary has found that and its outputs can use it."""
+        keys = self.step.roles.keys
+        is_known = keys and isinstance(self.summary, Aggregates) and not self.step.traits.drops_rows
+        return beside.grouped(*keys).places if is_known else None
 
     def finished(self, found: Found) -> Fitted[Any]:
         """The fitted step, from what its summary found."""

@@ -194,7 +194,7 @@ class Step(Record, Generic[State]):
 AnyStep = TypeVar("AnyStep", bound=Step[Any])
 
 
-def changed(step: AnyStep, **options: Any) -> AnyStep:
+def changed(step: AnyStep, /, **options: Any) -> AnyStep:
     """The step with other options, or the same object if there are none."""
     return replace(step, **options) if options else step
 

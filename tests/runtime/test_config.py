@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import polars_fe as fe
+from polars_fe.engine.lazy import on_plan
 from polars_fe.protocol.call import Call
 from polars_fe.runtime import config
 from polars_fe.runtime.callbacks import map_columns
@@ -81,7 +82,7 @@ def test_the_threads_of_polars_and_of_kernels_go_by_the_block_that_started_their
     rows = pl.LazyFrame({"x": [1.0]})
     plans = [
         rows.select(map_columns("look", look, {"x": pl.col("x")}, pl.Int64(), rowwise=True)),
-        rows.fe._run(Call(Looking(), "x")),
+        on_plan(Call(Looking(), "x"), rows),
     ]
     with fe.Config(memory_mb=7), in_another_thread(memory_mb=9) as other:
         look(None)
