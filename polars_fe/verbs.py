@@ -11,10 +11,8 @@ from polars_fe.evaluation.strategy import cutoffs, swaps
 from polars_fe.monitoring.psi import psi
 from polars_fe.protocol.verb import columnless_verb, report, verb
 from polars_fe.scorecard.step import Scorecard
-from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
 from polars_fe.steps.binning.pairs import BinPair
-from polars_fe.steps.binning.supervised import BinChimerge, BinKs
-from polars_fe.steps.binning.trees import BinMdlp, BinTree
+from polars_fe.steps.binning.supervised import BinChimerge, BinEntropy, BinKs, BinMdlp, BinOptimal, BinTree
 from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
 from polars_fe.steps.clean.columns import Drop, DropConstant, DropIds, Keep
 from polars_fe.steps.clean.names import CleanNames
@@ -29,9 +27,8 @@ from polars_fe.steps.derive.rows import DeriveRows
 from polars_fe.steps.derive.splines import DeriveSplines
 from polars_fe.steps.derive.symbolic import DeriveSymbolic
 from polars_fe.steps.derive.text import DeriveCross, DeriveExtract
+from polars_fe.steps.encode.codes import EncodeBinary, EncodeOnehot, EncodeOrdinal
 from polars_fe.steps.encode.frequency import EncodeFrequency, EncodeRare
-from polars_fe.steps.encode.indicators import EncodeBinary, EncodeOnehot
-from polars_fe.steps.encode.ordinal import EncodeOrdinal
 from polars_fe.steps.encode.target import EncodeTarget
 from polars_fe.steps.encode.woe import EncodeWoe
 from polars_fe.steps.impute.across import ImputeAcross

@@ -11,10 +11,8 @@ from polars_fe.errors import FeatureError, quote
 from polars_fe.protocol.call import Call
 from polars_fe.protocol.step import Step
 from polars_fe.runtime.frames import Frame
-from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
 from polars_fe.steps.binning.pairs import BinPair
-from polars_fe.steps.binning.supervised import BinChimerge, BinKs
-from polars_fe.steps.binning.trees import BinMdlp, BinTree
+from polars_fe.steps.binning.supervised import BinChimerge, BinEntropy, BinKs, BinMdlp, BinOptimal, BinTree
 from polars_fe.steps.binning.unsupervised import BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
 
 _BINNERS: dict[str, Callable[..., Step[Any]]] = {

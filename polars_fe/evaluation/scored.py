@@ -14,8 +14,8 @@ from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.evaluation.grouping import By, Grouping
 from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.steps.binning.counts import CountTable, count_table
 from polars_fe.steps.binning.partitions import rounded
+from polars_fe.steps.binning.tally import CountTable, count_table
 
 Higher = Literal["safer", "riskier"]
 Figures = Mapping[str, Any]

@@ -25,11 +25,10 @@ from polars_fe.monitoring.disclosure import (
 from polars_fe.monitoring.monitor import validate
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.scorecard.card import Card
-from polars_fe.scorecard.changes import last_card
-from polars_fe.scorecard.contents import contents_of
-from polars_fe.scorecard.samples import check_samples, through_card
+from polars_fe.scorecard.samples import card_cases, check_samples, through_card
 from polars_fe.scorecard.sources import woe_sources
-from polars_fe.scorecard.test_cases import card_cases
+from polars_fe.scorecard.step import last_card
+from polars_fe.scorecard.table import contents_of
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 from polars_fe.storage.file import write_atomically
 

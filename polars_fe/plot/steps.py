@@ -15,10 +15,9 @@ from polars_fe.plot.text import figure, labels
 from polars_fe.protocol.options import Names
 from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
-from polars_fe.steps.binning.axes import span_label
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.binning.labels import distinct
-from polars_fe.steps.binning.pairs import PairBins
+from polars_fe.steps.binning.pairs import PairBins, span_label
 from polars_fe.steps.reduce.linear import Projection
 from polars_fe.steps.select.base import Selection
 

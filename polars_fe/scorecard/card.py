@@ -1,6 +1,7 @@
-"""What a scorecard learns, and how it scores rows."""
+"""What a scorecard learns, how it scores rows, and how its points are rounded."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,17 +13,17 @@ from polars_fe.ops import models
 from polars_fe.ops.core import FLOAT, Op, as_op, case
 from polars_fe.ops.tables import each_value
 from polars_fe.records import Record
-from polars_fe.scorecard.contents import contents_of
-from polars_fe.scorecard.logistic import p_value
+from polars_fe.scorecard.logistic import Design, p_value
+from polars_fe.scorecard.table import BASE, contents_of
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import LevelGroups
 
 Woe = TypeVar("Woe", Floats, Op, float)
 
-BASE = "(base points)"
 
 _USUAL_SHARE = 0.05
 """The least that an ordinary bin holds by default."""
+_PAST_HALF = 1e-7
 
 
 class Characteristic(Record):
@@ -116,7 +117,7 @@ class Card(Record):
     bands: Bins
     """The deciles of the training scores, for monitoring."""
     base_points: float | None = None
-    """Where they are shown apart from the columns' points."""
+    """The base points, if they are shown apart from those of the columns."""
     path: pl.DataFrame | None = None
     carried: Sequence[str] | None = None
     """See `FinalStep.carried`."""
@@ -134,19 +135,19 @@ class Card(Record):
         return self.estimates.clone()
 
     def points(self, woe: Mapping[str, Op]) -> dict[str, Op]:
-        """Each column's, and then the base points."""
+        """Each column's points, and then the base points."""
         points = {name: each_value(woe[name], part.points) for name, part in self.characteristics.items()}
         return points if self.base_points is None else {**points, BASE: as_op(self.base_points, FLOAT)}
 
     def score(self, points: Mapping[str, Op]) -> Op:
-        """As `total` adds it."""
+        """The sum of the points, in the same order as in `total`."""
         baselines = [part.baseline for part in self.characteristics.values()]
         baselines += [] if self.base_points is None else [self.base_points]
         return models.Scorecard(dtype=FLOAT, operands=tuple(points.values()), names=list(points), baselines=baselines)
 
 
 def total(points: Iterable[Floats], base_points: float | None) -> Floats:
-    """Added in the card's order, so that a row's score is the same to the last bit at fit and in any batch."""
+    """The scores. They are added in the card's order, so that a row's is the same to the last bit in any batch."""
     return np.asarray(sum(points) + (base_points or 0.0))
 
 
@@ -154,3 +155,75 @@ def estimates_table(names: list[str], coefficients: Floats, std_errors: Floats, 
     p_values = np.array([p_value(z) for z in coefficients / std_errors])
     figures = {"coefficient": coefficients, "std_error": std_errors, "p_value": p_values, "vif": vifs}
     return pl.DataFrame({"column": ["(intercept)", *names], **figures, "fit": fit}).fill_nan(None)
+
+
+def whole_points(
+    parts: Mapping[str, Characteristic],
+    base_points: float | None,
+    rows: Design,
+    scale: tuple[float, float],
+    rate: float | None = None,
+) -> tuple[dict[str, Characteristic], float | None]:
+    """These columns and base points, rounded so that the mean probability of `rows` stays, or comes to `rate`.
+
+    `rows` have each column's WOE, and `scale` is the score at even odds and the points per unit of log-odds. The errors
+    of plain rounding add up, so the points that are nearest to a half go the other way until the errors cancel. Every
+    bin gets one of the two whole numbers beside its points, and a column's bins keep their order.
+    """
+    from scipy.special import expit
+
+    even_score, factor = scale
+    exact = [replace(part, rounded=False).points(woe) for part, woe in zip(parts.values(), rows.values, strict=True)]
+    codes, shares = list(rows.codes), rows.weights / rows.weights.sum()
+    if base_points is not None:
+        exact.append(np.array([base_points]))
+        codes.append(np.zeros(len(shares), np.uint8))
+
+    def probabilities(points: list[Floats]) -> Floats:
+        scores = total((each[own] for each, own in zip(points, codes, strict=True)), None)
+        return np.asarray(expit((even_score - scores) / factor))
+
+    rate = float(np.sum(shares * probabilities(exact))) if rate is None else rate
+    nearest = probabilities([np.floor(each + 0.5) for each in exact])
+    # How far the mean probability falls for one more point in a row.
+    slopes = shares * nearest * (1 - nearest) / factor
+    effects: list[Any] = [np.bincount(own, np.abs(slopes), len(each)) for each, own in zip(exact, codes, strict=True)]
+    excess = float(np.sum(shares * nearest)) - rate
+    shifts = _shifts(exact, effects, abs(excess), 1 if excess * factor > 0 else -1)
+
+    rounded = {}
+    for (name, part), shift in zip(parts.items(), shifts, strict=False):
+        overrides = [(woe, _whole(given + shift)) for woe, given in part.overrides]
+        rounded[name] = replace(part, base=part.base + shift, overrides=overrides, rounded=True)
+    return rounded, None if base_points is None else _whole(base_points + shifts[-1])
+
+
+def _whole(points: float) -> float:
+    return float(np.floor(points + 0.5))
+
+
+def _shifts(exact: list[Floats], effects: list[Floats], error: float, direction: int) -> list[float]:
+    """For each column, what to add to its points before they are rounded: under a half, in this direction.
+
+    `effects` say how much of the `error` goes when a bin is rounded the other way.
+    """
+    moves = []
+    for column, points in enumerate(exact):
+        distances = 0.5 - direction * (points - np.floor(points + 0.5))
+        distinct, places = np.unique(distances.round(8), return_inverse=True)
+        for distance, effect in zip(distinct, np.bincount(places, effects[column]), strict=True):
+            if distance + _PAST_HALF < 0.5 and effect > 0:
+                moves.append((float(distance), column, float(effect)))
+    shifts = [0.0] * len(exact)
+    too_far: dict[int, tuple[float, float]] = {}
+    for distance, column, effect in sorted(moves):
+        if column in too_far or effect > error:
+            too_far.setdefault(column, (effect, distance))
+        else:
+            shifts[column], error = direction * (distance + _PAST_HALF), error - effect
+    if too_far:
+        column = min(too_far, key=too_far.__getitem__)
+        effect, distance = too_far[column]
+        if effect - error < error:
+            shifts[column] = direction * (distance + _PAST_HALF)
+    return shifts

@@ -9,34 +9,17 @@ import polars as pl
 
 from polars_fe.columns.names import check_present
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.scoring import Scoring, transform
+from polars_fe.engine.scoring import Scoring
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.scorecard.card import Card, Characteristic
+from polars_fe.scorecard.card import Card, Characteristic, whole_points
 from polars_fe.scorecard.logistic import Design, regress
-from polars_fe.scorecard.rounding import whole_points
+from polars_fe.scorecard.samples import through_card
 from polars_fe.scorecard.sources import woe_sources
-from polars_fe.scorecard.step import Scorecard
-from polars_fe.steps.binning.bins import Bins
+from polars_fe.scorecard.step import last_card
 
 _NUDGE = 1e-9
-
-
-def last_card(chain: Chain) -> tuple[int, Scorecard, Card]:
-    for place, fitted in reversed(list(enumerate(chain.steps))):
-        if isinstance(fitted.step, Scorecard) and not fitted.idle:
-            check_binners(chain, place)
-            return place, fitted.step, fitted.state
-    raise FeatureError("needs a pipeline with a `scorecard`; add one, and fit")
-
-
-def check_binners(chain: Chain, place: int) -> None:
-    """A card that was sliced from its binners still scores WOE columns, but it cannot be described or changed."""
-    sources = woe_sources(chain.steps[:place])
-    for name in (name for name in chain.steps[place].state.characteristics if name not in sources):
-        problem = "is on the scorecard, but its binner is not in this pipeline"
-        raise FeatureError(f"{problem}; start the slice at that binner, or before it", column=name)
 
 
 def with_points(chain: Chain, points: Mapping[str, Mapping[str, float]], frame: Frame | None) -> Chain:
@@ -48,22 +31,20 @@ def with_points(chain: Chain, points: Mapping[str, Mapping[str, float]], frame: 
             if name not in parts:
                 raise FeatureError(f"is not on the card; choose from {quote(parts)}")
             for label, given in by_label.items():
-                if given != step.shown(given):
-                    raise FeatureError(f"the card has whole points; got {given}")
+                step.check_whole(given)
                 parts[name] = _overridden(parts[name], label, float(given))
-        binner = steps[sources[name].place]
-        (key,) = (key for key, bins in binner.state.items() if bins is sources[name].bins)
-        bins = {**binner.state, key: parts[name].bins}
-        steps[sources[name].place] = replace(binner, state=replace(binner.state, bins=bins))
+        source = sources[name]
+        binner = steps[source.place]
+        bins = {**binner.state, source.key: parts[name].bins}
+        steps[source.place] = replace(binner, state=replace(binner.state, bins=bins))
     changed = _with_card(replace(chain, steps=steps), replace(card, characteristics=parts))
     return changed if frame is None else _with_bands(changed, frame)
 
 
 def given_by_hand(chain: Chain, points: Mapping[str, Mapping[str, float]], base: float, frame: Frame) -> Chain:
-    """With points for every bin, so that nothing is left of the regression."""
+    """The chain with given points for every bin, so that nothing is left of the regression."""
     _, step, card = last_card(chain)
-    if base != step.shown(base):
-        raise FeatureError(f"the card has whole points; got {base}")
+    step.check_whole(base)
     figures = (pl.lit(None, pl.Float64).alias(name) for name in ("coefficient", "std_error", "p_value"))
     estimates = card.estimates.with_columns(*figures, fit=pl.lit("given"))
     base_points = None if card.base_points is None else base
@@ -84,9 +65,8 @@ def recalibrated(chain: Chain, frame: Frame) -> Chain:
     share, parts = added / len(card.characteristics) if base_points is None else 0.0, {}
     for name, part in card.characteristics.items():
         overrides = [(woe, float(share + slope * given)) for woe, given in part.overrides]
-        parts[name] = replace(
-            part, base=float(share + slope * part.base), slope=float(slope * part.slope), overrides=overrides
-        )
+        base = float(share + slope * part.base)
+        parts[name] = replace(part, base=base, slope=float(slope * part.slope), overrides=overrides)
     if step.round_points:
         design = _woe_of_rows(chain, frame)
         rate = float(np.average(design.events, weights=design.weights))
@@ -103,7 +83,7 @@ def recalibrated(chain: Chain, frame: Frame) -> Chain:
 
 
 def _overridden(part: Characteristic, label: str, points: float) -> Characteristic:
-    bins: Bins = part.bins
+    bins = part.bins
     if label not in bins.labels:
         raise FeatureError(f"has no bin {label!r}; choose from {quote(bins.labels, 20)}")
     place, woe, overrides = bins.labels.index(label), bins.evidence.copy(), dict(part.overrides)
@@ -123,7 +103,7 @@ def _with_card(chain: Chain, card: Card) -> Chain:
 
 
 def _with_bands(chain: Chain, frame: Frame) -> Chain:
-    """The score's bands are now those of this frame."""
+    """The chain with the deciles of this frame's scores as its card's bands."""
     _, step, card = last_card(chain)
     rows = _scored(chain, frame)
     return _with_card(chain, replace(card, bands=step.bands(rows["score"].to_numpy() * 1.0, step.read_labels(rows))))
@@ -147,7 +127,7 @@ def _woe_of_rows(chain: Chain, frame: Frame) -> Design:
 
 
 def _scored(chain: Chain, frame: Frame) -> pl.DataFrame:
-    place, step, _ = last_card(chain)
-    plan = transform(replace(chain, steps=chain.steps[: place + 1]), frame.lazy())
+    """The score and the labels of each row."""
+    step, plan = last_card(chain)[1], through_card(chain, frame, None)
     check_present(step.roles.labels, plan.collect_schema())
     return read(plan.drop_nulls("score"), ["score", *step.roles.labels])  # A blank row has none.

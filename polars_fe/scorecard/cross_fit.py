@@ -1,8 +1,13 @@
-"""WOE columns out of fold: each row gets what the steps make of it when they do not see its label."""
+"""WOE columns out of fold: each row gets what the earlier steps make of it when they do not see its label.
+
+If only the columns' own binners saw the labels, each fold's counts are subtracted from those of all rows. Otherwise
+every step through which the labels reached the columns is fitted again for each fold.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,100 +16,35 @@ from numpy.typing import NDArray
 from polars_fe.columns.column import Column
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import scratch_name
+from polars_fe.columns.plan import Plan
+from polars_fe.columns.row_finder import RowFinder
+from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats
-from polars_fe.protocol.step import Fitted
-from polars_fe.runtime.frames import Frame, frame_of, height, query, read
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.protocol.bases.final import FinalStep, carried_by
+from polars_fe.protocol.call import Call
+from polars_fe.protocol.roles import Role
+from polars_fe.protocol.step import Context, Fitted, Step, sources_of
+from polars_fe.runtime.frames import Frame, collect, frame_of, height, query, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.scorecard.refits import Copies, refits_for, without_fold
+from polars_fe.scorecard.logistic import Design
 from polars_fe.scorecard.sources import Source, woe_sources
-from polars_fe.steps.binning.folds import Fold, coded_by_fold, woe_out_of_fold
+from polars_fe.steps.binning.base import BinningStep
+from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.pairs import BinPair
+from polars_fe.steps.numerics.draws import Keys
 from polars_fe.steps.numerics.fingerprints import Fingerprints
-from polars_fe.steps.numerics.folds import Dealt
+from polars_fe.steps.numerics.folds import Dealt, deal_entities, deal_rows, entity_keys
 from polars_fe.summaries.values import Values
 
 Coded = tuple[NDArray[Any], Floats]
 """A column as a code for each row, and the WOE of each code."""
+Copies = Mapping[tuple[int, str], str]
+"""For the place of a step and a column that it read, the name under which a frame holds what the step got."""
 
 _FEWEST_EVENTS = 20
-
-
-class CrossFit:
-    """For the WOE columns `names` that come out of `steps`."""
-
-    def __init__(self, steps: Sequence[Fitted[Any]], names: Collection[str], frame: Frame, copies: Copies) -> None:
-        sources = woe_sources(steps)
-        self._sources = {name: sources[name] for name in names}
-        self._refits = refits_for(steps, names)
-        self.frame, self._copies = frame, copies
-
-    def fingerprints(self) -> Fingerprints:
-        return Fingerprints.of(self._raw_columns(), height(self.frame))
-
-    def _raw_columns(self) -> Iterator[pl.Series]:
-        """Those that the WOE is made from, as they were before any step saw a label."""
-        if self._only_binners:
-            return self._read([(each.place, name) for each in self._sources.values() for name in each.columns])
-        return self._read([(refit.place, name) for refit in self._refits for name in refit.given])
-
-    def copies_of(self, name: str) -> set[str]:
-        """The columns of the frame in which the steps get a label of this name."""
-        return {self._copies[refit.place, name] for refit in self._refits if name in refit.copied}
-
-    def woe(self, dealt: Dealt, report: Callable[[float], None] = lambda share: None) -> list[Coded]:
-        members = [np.flatnonzero(dealt == fold) for fold in np.flatnonzero(np.bincount(dealt))]
-        if self._only_binners:
-            return parallel_map(lambda job: job(), self._recounts(dealt, members, report))
-        column = scratch_name("fold", self.frame.collect_schema())
-        frame, found = self.frame.with_columns(pl.Series(column, dealt)), list[list[Coded]]()
-        for rows in members:
-            report(len(found) / len(members))
-            held_out = pl.col(column) == dealt[rows[0]]
-            steps, made = without_fold(self._refits, frame, self._copies, held_out)
-            sources, schema = woe_sources(steps), made.collect_schema()
-            chosen = {name: sources[name] for name in self._sources if name in sources and name in schema}
-            coded = dict(zip(chosen, coded_woe(made, chosen), strict=True))
-            # A column that was not chosen says nothing of these rows.
-            neutral = np.zeros(len(dealt), np.uint8), np.zeros(1)
-            found.append([(codes[rows], woe) for codes, woe in (coded.get(name, neutral) for name in self._sources)])
-        return [coded_by_fold(by_fold, members) for by_fold in zip(*found, strict=True)]
-
-    @property
-    def _only_binners(self) -> bool:
-        """Whether each column's own binner is all that saw the labels. Its counts then serve every fold."""
-        places = {source.place for source in self._sources.values()}
-        return all(refit.place in places and not refit.learned for refit in self._refits)
-
-    def _recounts(
-        self, dealt: Dealt, members: Sequence[NDArray[np.intp]], report: Callable[[float], None]
-    ) -> Iterator[Callable[[], Coded]]:
-        by_step: dict[int, tuple[Labels, list[Fold]]] = {}
-        raw = self._raw_columns()
-        for done, (step, bins, place, names) in enumerate(self._sources.values()):
-            columns = [next(raw) for _ in names]
-            report(done / len(self._sources))
-            if place not in by_step:
-                labels = step.read_labels(frame_of(self._read([(place, name) for name in step.roles.labels])))
-                if not _every_fold_can_learn(labels, dealt):
-                    problem = "has one of its outcomes in one fold only; give the scorecard `folds=None`"
-                    raise FeatureError(problem, column=step.target)
-                by_step[place] = labels, [Fold(each, labels.at(each)) for each in members]
-            if isinstance(step, BinPair):
-                yield partial(step.woe_out_of_fold, [*map(step.values_of, columns)], *by_step[place])
-            else:
-                x = Values.read(columns[0], as_levels=step.reads_levels(names[0], columns[0].dtype))
-                yield partial(woe_out_of_fold, step, bins, x, *by_step[place])
-
-    def _read(self, keys: Sequence[tuple[int, str]]) -> Iterator[pl.Series]:
-        """Copies under the names that their steps know, a few at a time."""
-        names = (name for _, name in keys)
-        for batch in column_batches(self.frame, [self._copies[key] for key in keys]):
-            rows = read(self.frame, batch)
-            for copy in batch:
-                yield rows[copy].alias(next(names))
 
 
 def coded_woe(frame: Frame, sources: Mapping[str, Source]) -> list[Coded]:
@@ -119,7 +59,7 @@ def coded_woe(frame: Frame, sources: Mapping[str, Source]) -> list[Coded]:
 
 
 def can_fold(labels: Labels, dealt: Dealt) -> bool:
-    """Whether there are enough events, and non-events."""
+    """Whether there are enough events and non-events for these folds."""
     fewest = min(int(np.count_nonzero(labels.codes == code)) for code in (0, 1))
     return fewest >= _FEWEST_EVENTS and _every_fold_can_learn(labels, dealt)
 
@@ -127,3 +67,265 @@ def can_fold(labels: Labels, dealt: Dealt) -> bool:
 def _every_fold_can_learn(labels: Labels, dealt: Dealt) -> bool:
     """Whether both outcomes are outside every fold."""
     return all(np.ptp(dealt[labels.codes == code]) > 0 for code in (0, 1))
+
+
+class CrossFit:
+    """Makes the WOE columns `names` of `steps` out of fold. The `frame` has `copies` of what those steps read."""
+
+    def __init__(self, steps: Sequence[Fitted[Any]], names: Collection[str], frame: Frame, copies: Copies) -> None:
+        sources = woe_sources(steps)
+        self._sources = {name: sources[name] for name in names}
+        self._refits = _refits_for(steps, names)
+        self.frame, self._copies = frame, copies
+
+    def fingerprints(self) -> Fingerprints:
+        return Fingerprints.of(self._raw_columns(), height(self.frame))
+
+    def _raw_columns(self) -> Iterator[pl.Series]:
+        """The columns that the WOE is made from, as they were before any step saw a label."""
+        if self._only_binners:
+            return self._read([(each.place, name) for each in self._sources.values() for name in each.columns])
+        return self._read([(refit.place, name) for refit in self._refits for name in refit.given])
+
+    def copies_of(self, name: str) -> set[str]:
+        """The columns of the frame in which the steps get a label of this name."""
+        return {self._copies[refit.place, name] for refit in self._refits if name in refit.copied}
+
+    def woe(self, dealt: Dealt, report: Callable[[float], None] = lambda share: None) -> list[Coded]:
+        """Each column out of fold, where `dealt` has the fold of each row."""
+        members = [np.flatnonzero(dealt == fold) for fold in np.flatnonzero(np.bincount(dealt))]
+        if self._only_binners:
+            return parallel_map(lambda job: job(), self._recounts(dealt, members, report))
+        column, found = scratch_name("fold", self.frame.collect_schema()), list[list[Coded]]()
+        frame = self.frame.with_columns(pl.Series(column, dealt))
+        for rows in members:
+            report(len(found) / len(members))
+            held_out = pl.col(column) == dealt[rows[0]]
+            steps, made = _without_fold(self._refits, frame, self._copies, held_out)
+            sources, schema = woe_sources(steps), made.collect_schema()
+            chosen = {name: sources[name] for name in self._sources if name in sources and name in schema}
+            coded = dict(zip(chosen, coded_woe(made, chosen), strict=True))
+            # A column that was not chosen says nothing of these rows.
+            neutral = np.zeros(len(dealt), np.uint8), np.zeros(1)
+            found.append([(codes[rows], woe) for codes, woe in (coded.get(name, neutral) for name in self._sources)])
+        return [_joined(by_fold, members) for by_fold in zip(*found, strict=True)]
+
+    @property
+    def _only_binners(self) -> bool:
+        """Whether each column's own binner is all that saw the labels. Its counts then serve every fold."""
+        places = {source.place for source in self._sources.values()}
+        return all(refit.place in places and not refit.learned for refit in self._refits)
+
+    def _recounts(
+        self, dealt: Dealt, members: Sequence[NDArray[np.intp]], report: Callable[[float], None]
+    ) -> Iterator[Callable[[], Coded]]:
+        """A job for each column, which a worker thread can run."""
+        by_step: dict[int, tuple[Labels, list[_Fold]]] = {}
+        raw = self._raw_columns()
+        for done, source in enumerate(self._sources.values()):
+            step, place, names = source.step, source.place, source.columns
+            columns = [next(raw) for _ in names]
+            report(done / len(self._sources))
+            if place not in by_step:
+                labels = step.read_labels(frame_of(self._read([(place, name) for name in step.roles.labels])))
+                if not _every_fold_can_learn(labels, dealt):
+                    problem = "has one of its outcomes in one fold only; give the scorecard `folds=None`"
+                    raise FeatureError(problem, column=step.target)
+                by_step[place] = labels, [_Fold(each, labels.at(each)) for each in members]
+            if isinstance(step, BinPair):
+                yield partial(_pair_out_of_fold, step, [*map(step.values_of, columns)], *by_step[place])
+            else:
+                x = Values.read(columns[0], as_levels=step.reads_levels(names[0], columns[0].dtype))
+                yield partial(_binner_out_of_fold, step, source.bins, x, *by_step[place])
+
+    def _read(self, keys: Sequence[tuple[int, str]]) -> Iterator[pl.Series]:
+        """These copies under the names that their steps know. They are read a few at a time."""
+        names = (name for _, name in keys)
+        for batch in column_batches(self.frame, [self._copies[key] for key in keys]):
+            rows = read(self.frame, batch)
+            for copy in batch:
+                yield rows[copy].alias(next(names))
+
+
+def folded_design(
+    card: Step[Any], published: Design, labels: Labels, cross_fit: CrossFit, folds: int, seed: int, context: Context
+) -> tuple[Design, str]:
+    """The rows for a card's regression, and how they were made. With too few events they have the `published` WOE."""
+    ids, fingerprints = read(cross_fit.frame, card.roles.named(Role.FOLD)), cache(cross_fit.fingerprints)
+    entities = _repeated_entities(ids, labels) if ids.width else None
+    dealt = deal_entities(ids, folds, seed) if ids.width else deal_rows(fingerprints().keys(labels, seed), folds)
+    if ids.width and dealt.min() == dealt.max():
+        problem = "has one value, so every row is in one fold; give `fold_by` a column with more, or None"
+        raise FeatureError(problem, column=ids.columns[0])
+    are_counts = labels.weights is not None and entities is None and is_table_of_counts(labels, fingerprints().named)
+    is_sample = labels.weights is not None and not are_counts
+    if not can_fold(labels, dealt):
+        return published._replace(is_sample=is_sample, entities=entities), "in sample: too few events to fold"
+    if are_counts and card.roles.weight is not None:
+        rows, dealt, counts = _split_counts(labels, fingerprints().keys(labels, seed), folds, seed)
+        weights = {card.roles.weight, *cross_fit.copies_of(card.roles.weight)}
+        split = collect(cross_fit.frame, streaming=True)[rows]
+        cross_fit.frame = split.with_columns(counts.alias(name) for name in weights)
+        labels = card.read_labels(cross_fit.frame)
+    columns = cross_fit.woe(dealt, lambda share: context.report(share / 2))
+    design = Design.of([codes for codes, _ in columns], [woe for _, woe in columns], labels)
+    return design._replace(is_sample=is_sample, entities=entities), "out of fold"
+
+
+def _repeated_entities(ids: pl.DataFrame, labels: Labels) -> Integers | None:
+    """A number for the entity of each row that has a target, unless no entity has two."""
+    firsts = RowFinder(entity_keys(ids, 0)[labels.used(ids.height), None]).firsts
+    return None if (firsts == np.arange(len(firsts))).all() else firsts
+
+
+def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> tuple[Integers, Dealt, pl.Series]:
+    """Deal out the rows that each line of a table of counts stands for. Gives each part's line, fold and count.
+
+    A line that stayed whole would be held out together with all the evidence of its kind.
+    """
+    assert labels.weights is not None
+    lines = np.argsort(keys)
+    lines = lines[labels.used(len(keys))[lines]]
+    generator = np.random.RandomState(seed)  # Its draws are the same in every version of numpy.
+    left, parts = labels.weights[lines].astype(np.int64), []
+    for fold in range(folds):
+        parts.append(generator.binomial(left, 1 / (folds - fold)))
+        left = left - parts[-1]
+    dealt, places = np.nonzero(parts)
+    return lines[places], dealt.astype(np.uint8), pl.Series(np.array(parts)[dealt, places])
+
+
+class _Fold(NamedTuple):
+    rows: Integers
+    labels: Labels
+
+
+def _binner_out_of_fold(step: BinningStep, published: Bins, x: Values, labels: Labels, folds: Sequence[_Fold]) -> Coded:
+    """A column's WOE out of fold. Its rows are counted once in all and once by fold, and the counts are subtracted."""
+    x = step.as_meant(x)
+    whole, found = step.count(x, labels), []
+    for fold in folds:
+        own = x._replace(array=x.array[fold.rows])
+        rest, bins = whole.less(step.count(own, fold.labels)), None
+        if step.supervised:
+            with suppress(FeatureError):  # `merge` may name a bin that these rows do not make.
+                bins = step.fill(step.divide(rest), rest)
+        bins = bins or step.fill(published.partition, rest)
+        found.append((bins.partition.slots_of_rows(own), bins.evidence[bins.bin_of_slot]))
+    return _joined(found, [fold.rows for fold in folds])
+
+
+def _pair_out_of_fold(step: BinPair, values: Sequence[Values], labels: Labels, folds: Sequence[_Fold]) -> Coded:
+    members = [fold.rows for fold in folds]
+    return _joined([step.woe_without(values, labels, rows) for rows in members], members)
+
+
+def _joined(by_fold: Sequence[Coded], members: Sequence[Integers]) -> Coded:
+    """One column of all rows, from those of the `members` of each fold."""
+    starts = np.cumsum([0, *(len(woe) for _, woe in by_fold)])
+    coded = np.zeros(sum(map(len, members)), np.min_scalar_type(starts[-1]))
+    for rows, start, (codes, _) in zip(members, starts, by_fold, strict=False):
+        coded[rows] = codes + np.int32(start)
+    return coded, np.concatenate([woe for _, woe in by_fold])
+
+
+class Refit(NamedTuple):
+    """A step whose result depends on the labels: it saw them, or it reads what such a step made or chose."""
+
+    place: int
+    fitted: Fitted[Any]
+    columns: Sequence[str]
+    learned: frozenset[str]
+    """Its inputs that depend on the labels."""
+    results: frozenset[str]
+    """The columns that it makes or chooses, and that depend on the labels."""
+
+    @property
+    def given(self) -> list[str]:
+        """Its other inputs, which are the same in every fold."""
+        return [name for name in self.fitted.step.roles.inputs(self.columns) if name not in self.learned]
+
+    @property
+    def copied(self) -> list[str]:
+        return [*self.given, *(name for name in self.fitted.step.roles.fit_only if name not in self.learned)]
+
+
+def refits_of(steps: Sequence[Fitted[Any]]) -> list[Refit]:
+    """The steps whose results depend on the labels, in order."""
+    refits, learned = [], set[str]()
+    for place, fitted in enumerate(steps):
+        step, columns, written = fitted.step, fitted.columns, {output.name for output in fitted.outputs}
+        results = set()
+        if step.traits.learns_from_target:
+            results = written.union(fitted.passed)
+        elif learned:
+            outputs = [each for each in fitted.outputs if not learned.isdisjoint(sources_of(step, each, columns))]
+            results, sources = {each.name for each in outputs}, {each.source for each in outputs}
+            if step.traits.by_column and None not in sources:
+                columns = [name for name in columns if name in sources]
+        if results:
+            own = learned.intersection(step.roles.inputs(columns))
+            refits.append(Refit(place, fitted, columns, frozenset(own), frozenset(results)))
+        learned -= written
+        if carried_by(fitted) is not None:  # The other columns are as they were given again.
+            learned.clear()
+        learned |= results
+    return refits
+
+
+def _refits_for(steps: Sequence[Fitted[Any]], names: Collection[str]) -> list[Refit]:
+    """The refits of only those steps that these columns come through."""
+    needed, wanted = [], set(names)
+    for refit in reversed(refits_of(steps)):
+        if not wanted.isdisjoint(refit.results):
+            needed.append(refit)
+            wanted -= refit.results
+            wanted |= refit.learned
+    return needed[::-1]
+
+
+def _without_fold(
+    refits: Sequence[Refit], frame: Frame, copies: Copies, held_out: pl.Expr
+) -> tuple[list[Fitted[Any]], pl.LazyFrame]:
+    """The steps as they are fitted when the `held_out` rows have no target, and what they make of all rows.
+
+    A column is absent if a selector does not choose it this time.
+    """
+    schema = frame.collect_schema()
+    plan, steps = Plan(schema, schema.names()), []
+    if any(refit.fitted.step.traits.reads_whole_rows for refit in refits):
+        # Such a step must tell apart all rows that later steps do.
+        names = [copies[refit.place, name] for refit in refits for name in refit.given]
+        plan.write({f"{name}_seen": plan.column(name).expr for name in names})
+    for refit in refits:
+        step = refit.fitted.step
+        # A copy may share its name with a column that an earlier step made, and that a later one still reads.
+        shadowed = {name: plan.column(name).expr for name in refit.copied if name in plan.schema}
+        given = {name: plan.column(copies[refit.place, name]).expr for name in refit.copied}
+        given |= {name: pl.lit(None, refit.fitted.schema[name]) for name in refit.fitted.empty if name in given}
+        plan.write(given | {name: pl.when(~held_out).then(given[name]) for name in step.roles.named(Role.TARGET)})
+        fitted = _fit(refit, plan, frame)
+        made = set() if fitted is None else {*fitted.passed, *(output.name for output in fitted.outputs)}
+        if fitted is not None and fitted.outputs:
+            fitted.extend(plan, training=True)
+            steps.append(fitted)
+        plan.write({name: expr for name, expr in shadowed.items() if name not in refit.results})
+        plan.drop(refit.results - made)
+    return steps, plan.apply(frame)
+
+
+def _fit(refit: Refit, plan: Plan, frame: Frame) -> Fitted[Any] | None:
+    """The step fitted on what the plan makes of the frame, or None if it needs an input that is absent."""
+    columns = [name for name in refit.columns if name in plan.schema]
+    call = Call(refit.fitted.step.narrowed(columns=columns), columns if refit.columns else None)
+    cause = "it stands on steps with folds of their own"
+    if not isinstance(call.step, FinalStep):
+        try:
+            bound = call.prepared(dict(plan.schema), Context())
+            return None if bound.idle else bound.with_state(bound.step.fit(plan.apply(frame), bound.columns, Context()))
+        except FeatureError as error:
+            if not refit.learned <= plan.schema.keys():
+                return None
+            cause = error.problem if error.column is None else f"{error.column!r}: {error.problem}"
+    problem = f"the earlier {call.step.verb} saw the labels, and cannot be fitted without one fold ({cause})"
+    raise FeatureError(f"{problem}; fit it on other rows, as in `steps.fit(other_rows).frozen() + card`")

@@ -41,7 +41,7 @@ class Design(NamedTuple):
 
     @classmethod
     def of(cls, codes: list[NDArray[Any]], values: list[Floats], labels: Labels) -> "Design":
-        """Of the rows that have a target."""
+        """The design of the rows that have a target."""
         assert labels.codes is not None
         known = labels.codes >= 0
         rows = slice(None) if known.all() else known
@@ -50,11 +50,10 @@ class Design(NamedTuple):
 
     def varying(self) -> Flags:
         """Whether each column has more than one value."""
-        held = (
-            values[np.bincount(codes, minlength=len(values)) > 0]
-            for codes, values in zip(self.codes, self.values, strict=True)
-        )
-        return np.array([np.ptp(values) > 0 for values in held], bool)
+        varies = []
+        for codes, values in zip(self.codes, self.values, strict=True):
+            varies.append(np.ptp(values[np.bincount(codes, minlength=len(values)) > 0]) > 0)
+        return np.array(varies, bool)
 
     def only(self, places: Sequence[int]) -> "Design":
         return self._replace(codes=[self.codes[at] for at in places], values=[self.values[at] for at in places])
@@ -70,7 +69,7 @@ class Design(NamedTuple):
 
 
 class Regression(NamedTuple):
-    """NaN stands for a figure that does not exist."""
+    """The result of a fit. NaN stands for a figure that does not exist."""
 
     coefficients: Floats
     std_errors: Floats
@@ -112,16 +111,14 @@ def entry_statistics(design: Design, coefficients: Floats, l2: float) -> Floats:
     """Each column's z in the score test of joining those that have a coefficient. It is under 0 for the wrong sign."""
     _, _, gradient, hessian = point = _measure(design, coefficients, l2)
     inside = np.append(True, coefficients[1:] > 0)
-    explained = np.einsum(
-        "ij,ij->j", hessian[inside], np.linalg.pinv(hessian[np.ix_(inside, inside)]) @ hessian[inside]
-    )
-    left = hessian.diagonal() - explained
+    regressed = np.linalg.pinv(hessian[np.ix_(inside, inside)]) @ hessian[inside]
+    left = hessian.diagonal() - np.einsum("ij,ij->j", hessian[inside], regressed)
     is_new = left > _FLAT * hessian.diagonal()
     return np.where(is_new, -gradient / np.sqrt(np.where(is_new, left, 1) * _design_effects(design, point)), 0.0)[1:]
 
 
 def p_value(z: float) -> float:
-    """Two-sided."""
+    """The two-sided p-value of a z statistic."""
     return math.erfc(abs(z) / math.sqrt(2))
 
 
@@ -170,7 +167,7 @@ def _descend(design: Design, point: _Point, step: Floats, l2: float) -> _Point:
 
 
 def _newton_step(point: _Point, varies: Flags) -> Floats:
-    """To the least of the loss's quadratic model, within the bounds."""
+    """The step to the minimum of the loss's quadratic model, within the bounds."""
     from scipy.linalg import cho_solve, cholesky, solve_triangular
     from scipy.optimize import nnls
 

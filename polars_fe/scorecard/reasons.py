@@ -18,8 +18,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context
 from polars_fe.scorecard.card import Card, Characteristic
 from polars_fe.steps.binning.bins import Bins
-from polars_fe.steps.binning.partitions import Intervals, LevelGroups
-from polars_fe.steps.binning.times import as_numbers, as_times
+from polars_fe.steps.binning.partitions import Intervals, LevelGroups, as_numbers, as_times
 
 
 class GivingReasons(FinalStep[Card]):
@@ -49,11 +48,7 @@ class GivingReasons(FinalStep[Card]):
     def check_reasons(self, columns: Sequence[str]) -> None:
         grouped = [name for names in (self.reason_codes or {}).values() for name in as_list(names)]
         profile = self.baseline if isinstance(self.baseline, Mapping) else {}
-        for option, names in {
-            "reason_codes": grouped,
-            "missing_codes": self.missing_codes,
-            "baseline": profile,
-        }.items():
+        for option, names in [("reason_codes", grouped), ("missing_codes", self.missing_codes), ("baseline", profile)]:
             for name in set(names or ()).difference(columns):
                 raise FeatureError(f"is in `{option}`, but not among the card's columns {quote(columns)}", column=name)
         for name in (name for name in grouped if grouped.count(name) > 1):
@@ -88,17 +83,15 @@ class GivingReasons(FinalStep[Card]):
     def warn_of_missing_codes(self, parts: Mapping[str, Characteristic], context: Context) -> None:
         for name, part in parts.items():
             if name in (self.missing_codes or {}) and _woe_of_missing(part.bins) is None:
-                context.warn(
-                    f"a missing {name!r} has the WOE of other values, so it gets their reason and not its own code"
-                )
+                problem = f"a missing {name!r} has the WOE of other values"
+                context.warn(f"{problem}, so it gets their reason and not its own code")
 
     def reason_outputs(self) -> list[Output]:
         parts: dict[str, pl.DataType] = {"": pl.String()}
         parts |= {"_text": pl.String()} if self.reason_texts else {}
         parts |= {"_shortfall": pl.Float64()} if self.shortfalls else {}
-        return [
-            Output(f"reason_{rank + 1}{end}", dtype) for rank in range(self.reasons) for end, dtype in parts.items()
-        ]
+        ranks = range(1, self.reasons + 1)
+        return [Output(f"reason_{rank}{end}", dtype) for rank in ranks for end, dtype in parts.items()]
 
     def reason_operations(self, card: Card, woe: Mapping[str, Op]) -> list[Op]:
         """The codes that cost each row most, ties by name; null once no other costs anything."""
@@ -113,6 +106,7 @@ class GivingReasons(FinalStep[Card]):
         return results
 
     def _costs(self, card: Card, woe: Mapping[str, Op]) -> dict[str, Op]:
+        """The points that each row loses under each reason code."""
         by_code: dict[str, list[Op]] = {}
         for name, part in card.characteristics.items():
             cost, of_missing = part.shortfall(woe[name]), _woe_of_missing(part.bins)
@@ -127,7 +121,7 @@ class GivingReasons(FinalStep[Card]):
 
 
 def _woe_of_missing(bins: Bins) -> float | None:
-    """The card sees only the WOE, which tells a missing value unless other values share it."""
+    """The WOE of a missing value, or None if other values share it. The card sees only the WOE."""
     by_slot, missing = bins.evidence[bins.bin_of_slot], bins.partition.slots.missing
     reachable = by_slot if isinstance(bins.partition, LevelGroups) else by_slot[: missing + 1]
     return float(by_slot[missing]) if np.count_nonzero(reachable == by_slot[missing]) == 1 else None

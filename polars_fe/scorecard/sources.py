@@ -6,17 +6,25 @@ from typing import Any, NamedTuple
 from polars_fe.protocol.bases.final import carried_by
 from polars_fe.protocol.step import Fitted, Step
 from polars_fe.steps.binning.base import BinningStep
-from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.binning.pairs import BinPair
 
 
 class Source(NamedTuple):
+    """Where a WOE column comes from."""
+
     step: BinningStep | BinPair
-    bins: Bins
     place: int
-    """That of the step in its pipeline."""
+    """The step's place in its pipeline."""
     columns: Sequence[str]
-    """Those that the step binned."""
+    """The one or two columns that the step binned."""
+    state: BinsByColumn
+    key: str
+    """The name of the bins in the step's `state`."""
+
+    @property
+    def bins(self) -> Bins:
+        return self.state[self.key]
 
 
 def writes_woe(step: Step[Any]) -> bool:
@@ -27,18 +35,15 @@ def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
     """The WOE columns that no later step has overwritten or dropped."""
     sources: dict[str, Source] = {}
     for place, fitted in enumerate(steps):
-        if fitted.idle:
-            continue
-        step = fitted.step
         if carried_by(fitted) is not None:
             sources.clear()
         touched = {name for output in fitted.outputs for name in (output.name, output.replaces) if name is not None}
-        for name in touched.union(step.dropped(sources, fitted.columns, fitted.state)) & sources.keys():
+        for name in touched.union(fitted.removed(sources)) & sources.keys():
             del sources[name]
-        if isinstance(step, BinningStep) and step.writes_woe:
-            for name, bins in fitted.state.items():
-                sources[step.output_name(name)] = Source(step, bins, place, [name])
-        elif isinstance(step, BinPair) and step.writes_woe:
-            for name, bins in fitted.state.items():
-                sources[name] = Source(step, bins, place, fitted.columns)
+        step = fitted.step
+        for key in fitted.state if writes_woe(step) and not fitted.idle else ():
+            if isinstance(step, BinningStep):
+                sources[step.output_name(key)] = Source(step, place, [key], fitted.state, key)
+            elif isinstance(step, BinPair):
+                sources[key] = Source(step, place, fitted.columns, fitted.state, key)
     return sources

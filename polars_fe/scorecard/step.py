@@ -1,4 +1,4 @@
-"""The `scorecard` verb."""
+"""The `scorecard` verb, and finding it in a fitted pipeline."""
 
 import math
 import warnings
@@ -11,6 +11,7 @@ import polars as pl
 
 from polars_fe.columns.names import Schema, as_list, check_present
 from polars_fe.columns.target import Event, Labels
+from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
@@ -18,15 +19,13 @@ from polars_fe.protocol.options import Count, Finite, Names, Positive, PValue, S
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, changed
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.scorecard.card import BASE, Card, Characteristic, estimates_table, total
-from polars_fe.scorecard.cross_fit import CrossFit, coded_woe
-from polars_fe.scorecard.design import folded_design
+from polars_fe.scorecard.card import Card, Characteristic, estimates_table, total, whole_points
+from polars_fe.scorecard.cross_fit import CrossFit, coded_woe, folded_design, refits_of
 from polars_fe.scorecard.logistic import Design, matching_intercept, regress
 from polars_fe.scorecard.reasons import GivingReasons
-from polars_fe.scorecard.refits import refits_of
-from polars_fe.scorecard.rounding import whole_points
 from polars_fe.scorecard.sources import Source, woe_sources
 from polars_fe.scorecard.stepwise import Direction, Rules, Stepwise
+from polars_fe.scorecard.table import BASE
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.numerics.folds import Folds
@@ -143,7 +142,7 @@ class Scorecard(GivingReasons):
         return state.carried
 
     def check_earlier(self, earlier: Sequence[Fitted[Any]], state: Card) -> None:
-        """A card's points are for the bins that it was fitted on."""
+        """Refuse other bins than those that the card's points were fitted on."""
         sources = woe_sources(earlier)
         for name, part in state.characteristics.items():
             if name in sources and not np.array_equal(sources[name].bins.evidence, part.bins.evidence):
@@ -195,8 +194,10 @@ class Scorecard(GivingReasons):
         results += points.values() if self.points else ()
         return {each.name: result.cast(each.dtype) for each, result in zip(fitted.outputs, results, strict=True)}
 
-    def shown(self, points: float) -> float:
-        return float(math.floor(points + 0.5)) if self.round_points else points
+    def check_whole(self, points: float) -> None:
+        """Refuse points that are given by hand, if the card could not show them."""
+        if points != (math.floor(points + 0.5) if self.round_points else points):
+            raise FeatureError(f"the card has whole points; got {points}")
 
     def probability(self, score: Op) -> Op:
         return ((self.even_score - score) / self.factor).logistic()
@@ -224,7 +225,7 @@ class Scorecard(GivingReasons):
         return self.even_score, self.factor
 
     def _at_prior(self, rows: Design) -> Design:
-        """With weights at which their event rate is the true one."""
+        """The rows, with weights at which their event rate is the `prior`."""
         if self.prior is None:
             return rows
         rate = np.average(rows.events, weights=rows.weights)
@@ -253,9 +254,8 @@ class Scorecard(GivingReasons):
         search = Stepwise(design, columns, allowed, self.l2, rules)
         search.run(self.select)
         if not search.chosen:
-            raise FeatureError(
-                f"no column predicts the target at max_pvalue={self.max_pvalue}; raise it, or use `keep`"
-            )
+            problem = f"no column predicts the target at max_pvalue={self.max_pvalue}"
+            raise FeatureError(f"{problem}; raise it, or use `keep`")
         return sorted(search.chosen), search.table()
 
     def _regress(self, design: Design, published: Design, chosen: list[int]) -> tuple[Floats, Floats, Floats]:
@@ -274,19 +274,36 @@ class Scorecard(GivingReasons):
 
     def _characteristic(self, name: str, source: Source, base: float, coefficient: float) -> Characteristic:
         part = Characteristic.of(source.bins, 0.0 if self.base_apart else base, -self.factor * coefficient)
-        sign = 1 if self.higher == "safer" else -1
         return replace(
             part,
             rounded=self.round_points,
             reference=self.reference(name, source.bins),
             from_mean=self.baseline == "mean",
-            sign=sign,
+            sign=1 if self.higher == "safer" else -1,
             lists_contents=len(source.columns) == 1,
         )
 
     def bands(self, scores: Floats, labels: Labels) -> Bins:
-        """The deciles of all rows, with a target or not."""
+        """The deciles of the scores of all rows, with a target or not."""
         x, binner = Values("score", pl.Float64(), scores, None), Psi(weight=self.weight)
         if not labels.complete and (cuts := binner.learn(x, Labels(weights=labels.weights)).cuts):
             binner = changed(binner, cuts={"score": cuts})
         return binner.learn(x, labels)
+
+
+def last_card(chain: Chain) -> tuple[int, Scorecard, Card]:
+    """The place, the step and the state of a pipeline's last scorecard."""
+    for place, fitted in reversed(list(enumerate(chain.steps))):
+        if isinstance(fitted.step, Scorecard) and not fitted.idle:
+            check_binners(chain, place)
+            return place, fitted.step, fitted.state
+    raise FeatureError("needs a pipeline with a `scorecard`; add one, and fit")
+
+
+def check_binners(chain: Chain, place: int) -> None:
+    """Refuse a card that was sliced from its binners. It still scores, but it cannot be described or changed."""
+    sources = woe_sources(chain.steps[:place])
+    for name in chain.steps[place].state.characteristics:
+        if name not in sources:
+            problem = "is on the scorecard, but its binner is not in this pipeline"
+            raise FeatureError(f"{problem}; start the slice at that binner, or before it", column=name)

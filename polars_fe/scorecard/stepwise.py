@@ -33,7 +33,7 @@ class _Verdict(NamedTuple):
 
 
 class Stepwise:
-    """A score test says which column to try next, and the Wald test decides. None comes back, so it cannot cycle."""
+    """The search. A score test says which column to try next, and the Wald test decides. No column gets two tries."""
 
     def __init__(self, design: Design, names: Sequence[str], allowed: Flags, l2: float, rules: Rules) -> None:
         self._design, self._names, self._allowed, self._l2, self._rules = design, names, allowed, l2, rules
@@ -60,7 +60,7 @@ class Stepwise:
         return table.select(pl.int_range(1, pl.len() + 1).alias("step"), pl.all())
 
     def _try_next(self) -> bool:
-        """Whether a column joined."""
+        """Try the waiting columns, the strongest first, and return whether one joined."""
         coefficients = np.zeros(len(self._names) + 1)
         coefficients[[0, *(place + 1 for place in self.chosen)]] = self._fit(self.chosen).coefficients
         z = entry_statistics(self._design, coefficients, self._l2)

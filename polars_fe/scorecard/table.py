@@ -1,6 +1,13 @@
-"""Reading a card that is in use from a table of bins and points."""
+"""Reading a card from a table of bins and points, and writing the column `holds` that lets a table be read back.
 
+`holds` has, as JSON, all that a bin takes and that its `lower` and `upper` do not tell.
+"""
+
+import json
 import math
+from collections.abc import Collection
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -8,18 +15,29 @@ import polars as pl
 
 from polars_fe.columns.names import check_present
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.scorecard.card import BASE
-from polars_fe.scorecard.contents import read_contents
 from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.partitions import Intervals
 
 Row = dict[str, Any]
+Contents = dict[str, Any]
+"""With any of the keys `levels`, `other`, `special`, `missing`, `unlisted`, `lower`, `includes` and `withheld`."""
+
+BASE = "(base points)"
+"""What the table has under `column` in the line of the base points."""
+
+_READERS: dict[str, Any] = {
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "microseconds": lambda count: timedelta(microseconds=count),
+    "decimal": Decimal,
+}
 
 
 class GivenColumn(NamedTuple):
     cuts: list[Any]
-    """As a binner takes them, with the column's settings at the end."""
+    """The cuts as a binner takes them, with the column's settings at the end."""
     points: list[float | None]
-    """Of each slot. None where the card refuses the value."""
+    """The points of each slot. None where the card refuses the value."""
 
     def by_label(self, bins: Bins) -> dict[str, float]:
         """The points of the bins that were made from these cuts."""
@@ -59,14 +77,14 @@ def read_card(table: pl.DataFrame) -> GivenCard:
 
 
 def _read_row(row: Row) -> Row:
-    """With the keys of `holds` among its own. A row that names no value is for missing ones."""
+    """The row with the keys of `holds` among its own. A row that names no value is for missing ones."""
     for bound in ("lower", "upper"):
         if isinstance(row.get(bound), str):  # A sheet has "-inf" as text.
             try:
                 row[bound] = float(row[bound])
             except ValueError:
                 raise FeatureError(f"has {row[bound]!r} under `{bound}`; give a number, or a date as a date") from None
-    held = read_contents(row.get("holds"))
+    held = _read_contents(row.get("holds"))
     if "withheld" in held:
         raise FeatureError("has rare levels that this table leaves out; use the card's own `table()`")
     row = row | held
@@ -99,7 +117,7 @@ def _read_column(rows: list[Row]) -> GivenColumn:
 
 
 def _read_intervals(rows: list[Row]) -> tuple[list[Any], dict[str, Any]]:
-    """It sorts the rows."""
+    """The cuts and their settings. It sorts the rows in place."""
     rows.sort(key=lambda row: (row.get("lower") is not None, row.get("lower") or 0))
     for below, above in pairwise(rows):
         if above.get("lower") is None or below.get("upper") not in (None, above["lower"]):
@@ -119,9 +137,58 @@ def _read_groups(rows: list[Row]) -> tuple[list[Any], dict[str, Any]]:
 
 
 def _includes_upper(row: Row) -> bool:
-    """By `includes`, or in a table without `holds` by a label such as `(1, 2]` or `1 to 2`."""
+    """Whether a bin includes its upper bound: by `includes` or, without `holds`, by a label such as `(1, 2]`."""
     if row.get("includes") is not None or "holds" in row:
         return row.get("includes") == "upper"
     last, upper = str(row.get("label")).partition(" or ")[0].rpartition(" ")[2], row.get("upper")
     ends_on_bound = isinstance(upper, int | float) and math.isfinite(upper) and last == f"{upper:.15g}"
     return last.endswith("]") or ends_on_bound
+
+
+def contents_of(bins: Bins, withheld: Collection[Any] = ()) -> list[str | None]:
+    """What each bin `holds`. Levels that are `withheld` are only counted."""
+    partition = bins.partition
+    found: list[Contents] = [{} for _ in bins.labels]
+    if isinstance(partition, Intervals):
+        for own, lower in zip(found, [None, *partition.shown_cuts], strict=False):
+            own |= {} if partition.time is None else {"lower": lower}
+            own |= {} if partition.closed == "left" else {"includes": "upper"}
+    else:
+        for own, group in zip(found, partition.cuts, strict=False):
+            own["levels"] = [level for level in group if level is not ... and level not in withheld]
+            own |= {"other": True} if ... in group else {}
+            if left_out := sum(level in withheld for level in group):
+                own["withheld"] = left_out
+        if partition.pool is None or not partition.pools_new:
+            found[-1]["unlisted"] = True
+    for code, slot in zip(partition.special, partition.slots.special, strict=True):
+        own = found[bins.bin_of_slot[slot]]
+        if code in withheld:
+            own["withheld"] = own.get("withheld", 0) + 1
+        else:
+            own.setdefault("special", []).append(code)
+    found[bins.bin_of_slot[partition.slots.missing]]["missing"] = True
+    return [json.dumps(own, ensure_ascii=False, default=_tagged) if own else None for own in found]
+
+
+def _read_contents(text: Any) -> Contents:
+    try:
+        return dict(json.loads(text, object_hook=_untagged)) if text else {}
+    except (ArithmeticError, TypeError, ValueError):
+        problem = f"has {text!r} under `holds`; write it as JSON, as the table of a card does"
+        raise FeatureError(problem) from None
+
+
+def _tagged(value: date | timedelta | Decimal) -> dict[str, Any]:
+    if isinstance(value, timedelta):
+        return {"microseconds": value // timedelta(microseconds=1)}
+    if isinstance(value, Decimal):
+        return {"decimal": str(value)}
+    return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
+
+
+def _untagged(parts: dict[str, Any]) -> Any:
+    for tag, read in _READERS.items():
+        if tag in parts:
+            return read(parts[tag])
+    return parts

@@ -13,8 +13,7 @@ from polars_fe.kernels.arrays import Integers
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import frame_of, read
-from polars_fe.scorecard.cross_fit import CrossFit, can_fold
-from polars_fe.scorecard.refits import refits_of
+from polars_fe.scorecard.cross_fit import CrossFit, can_fold, refits_of
 from polars_fe.scorecard.sources import woe_sources
 from polars_fe.steps.numerics.folds import deal_folds
 

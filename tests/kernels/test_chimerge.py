@@ -7,7 +7,7 @@ from scipy.stats import chi2, chi2_contingency
 from sklearn.datasets import load_iris
 
 from polars_fe.kernels.chimerge import chimerge
-from polars_fe.steps.binning.counts import count_table
+from polars_fe.steps.binning.tally import count_table
 from tests.kernels.tables import NO_LIMIT, bins_of, keeps_trend, random_table
 
 

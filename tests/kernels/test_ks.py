@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from polars_fe.kernels.ks import best_ks
-from polars_fe.steps.binning.counts import count_table
+from polars_fe.steps.binning.tally import count_table
 from tests.kernels.tables import NO_LIMIT, bins_of, keeps_trend, random_table
 
 

@@ -9,9 +9,8 @@ from polars_fe.monitoring.monitor import names_of_bins
 from polars_fe.plot.steps import information_value
 from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
-from polars_fe.scorecard.changes import check_binners
 from polars_fe.scorecard.sources import woe_sources
-from polars_fe.scorecard.step import Scorecard
+from polars_fe.scorecard.step import Scorecard, check_binners
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 
 

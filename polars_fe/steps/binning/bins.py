@@ -12,9 +12,9 @@ from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.ops.core import Field, Op, fail
 from polars_fe.ops.in_polars import expression
 from polars_fe.records import Record
-from polars_fe.steps.binning.agreed import Cuts
 from polars_fe.steps.binning.labels import special_label
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
+from polars_fe.steps.binning.settings import Cuts
 
 Unseen = Literal["neutral", "worst", "error"]
 
@@ -35,9 +35,9 @@ class Bins(Record):
     counts: Floats
     """The weight of the training rows that had a target."""
     sums: Floats | None
-    """That of the events, or the weighted sum of a continuous target."""
+    """The weight of the events, or the weighted sum of a continuous target."""
     woe: Floats | None
-    """For a binary target. A bin that training never filled has 0 or, with `unseen="worst"`, the highest WOE."""
+    """Only with a binary target. A bin that training never filled has 0 or, with `unseen="worst"`, the highest WOE."""
     iv: Floats | None
     population: Floats | None
     """The weight of all training rows, with a target or not. None until they are counted."""
@@ -50,7 +50,7 @@ class Bins(Record):
 
     @property
     def cuts(self) -> list[Any]:
-        """With whatever else a binner needs to make the same bins."""
+        """The cuts or lists of levels, with whatever else a binner needs to make the same bins."""
         partition, ordinary = self.partition, len(self.partition.slots.ordinary)
         settings: dict[str, Any] = {"special": {}, "merge": {}}
         for code, place in zip([*partition.special, None], self.bin_of_slot[ordinary:].tolist(), strict=False):
@@ -97,7 +97,7 @@ class Bins(Record):
 
     @property
     def baseline(self) -> Floats:
-        """What monitoring compares new rows with."""
+        """The weight of each bin that monitoring compares new rows with."""
         return self.counts if self.population is None else self.population
 
     @property
@@ -172,7 +172,7 @@ class BinsByColumn(Record, Mapping[str, Bins]):
         return {name: self.bins[name] for name in columns}
 
     def binned(self, name: str, inputs: Mapping[str, Field]) -> Op:
-        """What the bins of this name divide."""
+        """The value that the bins of this name divide: the column itself, or the cell of a pair."""
         return inputs[name]
 
     def __getitem__(self, column: str) -> Bins:

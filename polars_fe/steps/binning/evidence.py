@@ -32,18 +32,12 @@ def risk_order(totals: Floats, kind: TargetKind | None) -> Integers:
 
 
 def woe_and_iv(totals: Floats, whole: Floats) -> tuple[Floats, Floats]:
-    """For each bin of a column whose non-events and events come to `whole`. An empty bin has 0 of both."""
+    """The WOE and IV of each bin, if the column's non-events and events come to `whole`. An empty bin has 0."""
     lacking = totals == 0
     shares = (totals + 0.5 * lacking.any(axis=1, keepdims=True)) / whole
     woe = np.log(shares[:, 1] / shares[:, 0])
     woe = woe.clip(np.where(lacking[:, 0], 0, -np.inf), np.where(lacking[:, 1], 0, np.inf))
     return woe, (shares[:, 1] - shares[:, 0]) * woe + 0.0
-
-
-def shrunk(totals: Floats, factors: Floats) -> tuple[Floats, Floats]:
-    """The WOE of all a column's bins, each times its factor, and the IV that follows."""
-    woe, iv = woe_and_iv(totals, totals.sum(axis=0))
-    return woe * factors + 0.0, iv * factors
 
 
 def chance(totals: Floats, kind: TargetKind | None, variance: float, inflation: float) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +16,7 @@ _SHORT_LIST = 60
 
 
 def interval_labels(cuts: Sequence[float], closed: str, is_faithful: Callable[[int, float], bool]) -> list[str]:
-    """Such as `[1.5, 3)`. Long cuts are rounded, to as few digits as still tell them apart.
+    """Labels such as `[1.5, 3)`. Long cuts are rounded, to as few digits as still tell them apart.
 
     `is_faithful` says whether the cut at some place may be shown as some number.
     """
@@ -32,14 +33,15 @@ def interval_labels(cuts: Sequence[float], closed: str, is_faithful: Callable[[i
 
 
 def bracketed(cuts: Sequence[str], closed: str) -> list[str]:
-    opening = ["(", *("[" if closed == "left" else "(" for _ in cuts)]
-    closing = [*(")" if closed == "left" else "]" for _ in cuts), ")"]
-    parts = zip(opening, ["-inf", *cuts], [*cuts, "inf"], closing, strict=True)
-    return ["{}{}, {}{}".format(*part) for part in parts]
+    """The interval between each two cuts. An infinite end is always open."""
+    opening, closing = "[)" if closed == "left" else "(]"
+    lower = ["(-inf", *(opening + cut for cut in cuts)]
+    upper = [*(cut + closing for cut in cuts), "inf)"]
+    return [f"{low}, {high}" for low, high in zip(lower, upper, strict=True)]
 
 
 def whole_labels(cuts: Sequence[float], closed: str, least: float) -> list[str] | None:
-    """For whole numbers from `least` up: `0`, `1`, `2 to 4` and `5+`. None if a bin would hold no whole number."""
+    """Labels such as `0`, `2 to 4` and `5+`, for whole numbers from `least` up. None if a bin would hold none."""
     starts = [math.ceil(cut) if closed == "left" else math.floor(cut) + 1 for cut in cuts]
     if not starts or len(set(starts)) < len(starts) or max(map(abs, starts)) > 10**15:
         return None
@@ -49,7 +51,7 @@ def whole_labels(cuts: Sequence[float], closed: str, least: float) -> list[str] 
 
 
 def number_text(number: float, digits: int = 17) -> str:
-    """In full if that is short, and otherwise to `digits` significant digits, but with at least one decimal."""
+    """A number in full if that is short, and otherwise to `digits` significant digits, with at least one decimal."""
     text = repr(number + 0.0).removesuffix(".0")
     if len(text) <= _SHORT_NUMBER:
         return text
@@ -59,8 +61,13 @@ def number_text(number: float, digits: int = 17) -> str:
     return np.format_float_positional(number, digits, fractional=False, trim="-")
 
 
+def time_text(time: Any) -> str:
+    text = str(time)
+    return text.removesuffix(", 0:00:00") if isinstance(time, timedelta) else text.removesuffix(" 00:00:00")
+
+
 def level_text(level: Any) -> str:
-    """Text is quoted where it could be taken for something else."""
+    """A level as a label shows it. Text is quoted where it could be taken for something else."""
     if isinstance(level, str):
         return repr(level) if level in ("", MISSING, OTHER, UNLISTED) or level != level.strip() else level
     return number_text(level) if isinstance(level, float) else str(level)
@@ -71,7 +78,7 @@ def special_label(code: Any) -> str:
 
 
 def group_label(levels: Sequence[Any], pooled: Sequence[Any] = (), pool_size: int = 0) -> str:
-    """Such as `a, b and 12 more`, or `a, other` for a group with the pool. Only format 2 has `pooled` levels."""
+    """A label such as `a, b and 12 more`, or `a, other` with the pool. Only format 2 has `pooled` levels."""
     named = [level for level in levels if level is not ...]
     pool = [f"{OTHER} ({_some(pooled, pool_size)})" if pool_size else OTHER] * (... in levels)
     return ", ".join([_some(named, len(named))] * bool(named) + pool)
@@ -84,7 +91,7 @@ def _some(levels: Sequence[Any], count: int) -> str:
 
 
 def distinct(labels: Sequence[str]) -> list[str]:
-    """With a number after each repeat."""
+    """The labels, with a number after each repeat: `a`, `a (2)`."""
     taken, times, result = set(labels), Counter[str](), []
     for label in labels:
         times[label] += 1

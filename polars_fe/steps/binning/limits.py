@@ -18,10 +18,10 @@ class Limits(NamedTuple):
     max_bins: int
     min_size: float
     trend: str | None
-    """The column's `monotonic`. `split` never gets "auto"."""
+    """The column's `monotonic`. Only `split_either_way` has to deal with "auto"."""
     min_events: float = 0.0
     min_chi_square: float = 0.0
-    """Of each pair of neighbouring bins."""
+    """The least χ² between two neighbouring bins."""
 
     @property
     def direction(self) -> int:
@@ -38,9 +38,7 @@ def within_limits(tally: Tally, starts: Integers, limits: Limits) -> Integers:
     variance = tally.variance if tally.kind == "continuous" else -1.0
     while len(starts):
         apart = neighbours_apart(totals, variance)
-        lacking = (
-            totals[:, -1] * (1 + TOLERANCE) < limits.min_events if limits.min_events else np.zeros(len(totals), bool)
-        )
+        lacking = (totals[:, -1] * (1 + TOLERANCE) < limits.min_events) & (limits.min_events > 0)
         wrong = lacking[:-1] | lacking[1:] if lacking.any() else apart < limits.min_chi_square
         if not wrong.any():
             break

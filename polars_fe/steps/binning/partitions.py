@@ -1,37 +1,36 @@
-"""The two ways to divide a column: numbers into intervals, and levels into groups."""
+"""The two ways to divide a column, numbers into intervals and levels into groups, and where exactly a cut goes.
+
+Dates and durations are binned as the numbers that polars stores.
+"""
 
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from polars_fe.columns.dtypes import NUMBERS, kind_of
+from polars_fe.columns.dtypes import DATES, NUMBERS, Kind, kind_of
 from polars_fe.columns.levels import plain_word
 from polars_fe.columns.scalars import as_series
-from polars_fe.errors import FeatureError
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import FLOAT, Op, as_op
 from polars_fe.ops.tables import Closed, bucketize, look_up
 from polars_fe.records import Record
 from polars_fe.steps.binning.evidence import sizes, sum_between
-from polars_fe.steps.binning.labels import bracketed, group_label, interval_labels
+from polars_fe.steps.binning.labels import bracketed, group_label, interval_labels, time_text
 from polars_fe.steps.binning.tally import Tally
-from polars_fe.steps.binning.times import as_numbers, as_times, time_text
+from polars_fe.summaries.values import Values
 
+TIMES: frozenset[Kind] = DATES | {"duration"}
 
-def rounded(numbers: Sequence[Any] | Floats, *, float32: bool) -> Floats:
-    """At the precision of the column."""
-    with np.errstate(over="ignore"):
-        return np.asarray(numbers, np.float32 if float32 else np.float64).astype(np.float64)
-
-
-def special_numbers(codes: Sequence[Any], dtype: pl.DataType | None) -> Floats:
-    """As a tally of such a column holds them."""
-    is_time = dtype is not None and dtype.is_temporal()
-    return rounded(as_numbers(codes, dtype) if dtype and is_time else codes, float32=dtype == pl.Float32)
+_EXPONENTS = 300
+_TICKS_A_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+_ROUND_SECONDS = (86_400, 3600, 60, 1, 1e-3, 1e-6)
 
 
 class Slots(NamedTuple):
@@ -49,7 +48,7 @@ class Slots(NamedTuple):
 
 
 class Intervals(Record):
-    """Numbers are compared as Float64, or as Float32 if the column is, or was at fit."""
+    """Cuts between numbers, which are compared as Float64, or as Float32 if the column is, or was at fit."""
 
     cuts: list[float]
     special: list[Any]
@@ -67,7 +66,7 @@ class Intervals(Record):
         return Slots.of(len(self.cuts) + 1, len(self.special))
 
     def labels(self, tally: Tally) -> list[str]:
-        """With enough digits that each holds the values of its bin."""
+        """A label for each interval, with enough digits that it holds the values of its bin."""
         if self.time is not None:
             return bracketed([time_text(cut) for cut in self.shown_cuts], self.closed)
         starts = self._starts(self.cuts, tally)
@@ -85,6 +84,17 @@ class Intervals(Record):
     def _starts(self, cuts: Sequence[float], tally: Tally) -> Integers:
         return np.searchsorted(tally.values, rounded(cuts, float32=self.float32), side=self.closed)
 
+    def slots_of_rows(self, x: Values) -> NDArray[np.int32]:
+        """The slot of each row."""
+        from polars_fe.kernels.counts import place_among
+
+        slots = np.empty(len(x.array), np.int32)
+        place_among(x.array, rounded(self.cuts, float32=self.float32), self.closed == "right", slots)
+        for slot, code in zip(self.slots.special, special_numbers(self.special, x.dtype), strict=True):
+            slots[x.array == code] = slot
+        slots[np.isnan(x.array)] = self.slots.missing
+        return slots
+
     def map(self, x: Op, by_slot: pl.Series) -> Op:
         """The value of each row's slot."""
         if self.time is not None and x.dtype.is_temporal():
@@ -100,7 +110,7 @@ class Intervals(Record):
 
 
 class LevelGroups(Record):
-    """A group that holds `...` takes every level that is in no other."""
+    """Groups of levels. A group that holds `...` takes every level that is in no other."""
 
     cuts: list[list[Any]]
     special: list[Any]
@@ -120,18 +130,17 @@ class LevelGroups(Record):
         return deepcopy(self.cuts)
 
     def knowing(self, seen: Tally, min_count: int, *, pools_new: bool) -> "LevelGroups":
-        """These groups, given the rows that the fit has `seen`."""
+        """These groups with their `others` and `rare` levels, from the rows that the fit has `seen`."""
         levels = seen.levels
         assert levels is not None
-        named = set(self.listed()[0].to_list())
+        listed, slots = self.listed()
+        named = set(listed.to_list())
         pools_new |= self.pool is None
         spellings = {plain_word(level) for level in named if isinstance(level, str)}
-        others = [
-            place
-            for place, level in enumerate(levels.to_list() if spellings or not pools_new else [])
-            if level not in named and (not pools_new or plain_word(level) in spellings)
-        ]
-        listed, slots = self.listed()
+        others = []
+        for place, level in enumerate(levels.to_list() if spellings or not pools_new else []):
+            if level not in named and (not pools_new or plain_word(level) in spellings):
+                others.append(place)
         rows = np.bincount(seen.values.astype(np.int64), seen.sizes, levels.len() + 1)[places(listed, levels)] * 1.0
         for slot, of_code in zip(self.slots.special, sizes(seen.aside, seen.kind), strict=False):
             rows[slots[:-1] == slot] = of_code
@@ -156,6 +165,12 @@ class LevelGroups(Record):
         found = places(listed, levels)
         slot_of[found[found >= 0]] = slots[:-1][found >= 0]
         return slot_of
+
+    def slots_of_rows(self, x: Values) -> NDArray[np.int32]:
+        """The slot of each row."""
+        assert x.levels is not None
+        by_level = np.append(self.slots_of(x.levels), self.slots.missing)
+        return np.asarray(by_level.astype(np.int32)[np.fmin(x.array, x.levels.len()).astype(np.intp)])
 
     def count(self, tally: Tally) -> Floats:
         """The totals of each slot."""
@@ -182,6 +197,70 @@ class LevelGroups(Record):
         return named, np.array([*slots.values(), rest if self.pools_new else unlisted])
 
 
+class CutPlacer(NamedTuple):
+    """Places cuts so that rounding moves no value to the wrong side of one."""
+
+    closed: Closed
+    float32: bool
+
+    def before(self, values: Floats, starts: Integers, near: Floats | None = None) -> Floats:
+        """The cuts that start a bin at each of these rows of `values`: midway from the row before, or else at `near`.
+
+        Where rounding leaves no room, the cut is the value on the closed side.
+        """
+        below, above = values[starts - 1], values[starts]
+        cuts = self.tidy(below / 2 + above / 2 if near is None else near, above / 2 - below / 2)
+        return np.where((below < cuts) & (cuts < above), cuts, above if self.closed == "left" else below)
+
+    def round_ones(self, values: Floats, digits: int) -> tuple[Integers, Floats]:
+        """The rows of `values` at which a cut of so many significant digits can start a bin, and the roundest such."""
+        powers = np.array([float(f"1e{exponent}") for exponent in range(-_EXPONENTS, _EXPONENTS + 1)])
+        held = np.diff(np.searchsorted(values, powers)) + np.diff(np.searchsorted(values, -powers[::-1]))[::-1]
+        mantissas = np.arange(10 ** (digits - 1), 10**digits + 1)
+        zeros = sum(mantissas % 10**place == 0 for place in range(1, digits + 1))
+        sizes = [_times_ten_to(mantissas, int(at) - _EXPONENTS - digits + 1) for at in np.flatnonzero(held)]
+        cuts = rounded(np.concatenate([[0.0], *sizes, *(-each for each in sizes)]), float32=self.float32)
+        roundness = np.concatenate([[digits + 1], *[np.asarray(zeros)] * (2 * len(sizes))])
+        starts = np.searchsorted(values, cuts, side=self.closed)
+        inside = (starts > 0) & (starts < len(values))
+        starts, cuts, roundness = starts[inside], cuts[inside], roundness[inside]
+        order = np.lexsort([np.abs(cuts - (values[starts - 1] / 2 + values[starts] / 2)), -roundness, starts])
+        starts, firsts = np.unique(starts[order], return_index=True)
+        return starts, cuts[order][firsts]
+
+    def tidy(self, cuts: Floats, gaps: Floats | float) -> Floats:
+        """The cuts at the column's precision, without noise that is tiny beside `gaps`: 0.3 for 0.1 + 0.2."""
+        short = np.array([float(f"{cut:.14g}") for cut in cuts])
+        noise = 1e-9 * gaps
+        cuts = np.where(np.abs(cuts) <= 1e-14 * gaps, 0.0, np.where(np.abs(short - cuts) <= noise, short, cuts))
+        return rounded(cuts, float32=self.float32)
+
+    def written(self, cuts: Floats) -> list[float]:
+        """The cuts with no more digits than the column's precision needs."""
+        return [float(str(np.float32(cut))) if self.float32 else float(cut) for cut in cuts + 0.0]
+
+
+def _times_ten_to(mantissas: Integers, exponent: int) -> Floats:
+    """Each mantissa × 10^exponent, as Python would read it. Only small powers of ten are exact floats."""
+    if abs(exponent) > 22:
+        return np.array([float(f"{each}e{exponent}") for each in mantissas])
+    return np.asarray(mantissas * 10.0**exponent if exponent >= 0 else mantissas / 10.0**-exponent)
+
+
+def roundest(cuts: Floats, values: Floats, dtype: pl.DataType, closed: str) -> list[float]:
+    """Cuts that part the ascending `values` as these do, each on a whole day if it can be, or else hour and so on."""
+    ticks = _TICKS_A_SECOND.get(getattr(dtype, "time_unit", ""))
+    units = [1.0] if ticks is None else [max(seconds * ticks, 1.0) for seconds in _ROUND_SECONDS]
+    found = []
+    for cut in cuts:
+        place = np.searchsorted(values, cut, side="left" if closed == "left" else "right")
+        below, above = values[place - 1], values[place]
+        tries = [rounder(cut / unit) * unit for unit in units for rounder in (np.ceil, np.floor)]
+        fitting = (each for each in tries if (below < each <= above if closed == "left" else below <= each < above))
+        found.append(float(next(fitting, tries[-2])))
+    return sorted(set(found))
+
+
 def as_levels(option: str, levels: Sequence[Any], dtype: pl.DataType) -> pl.Series:
     """Levels from an option or a fit, ready to be matched with a column of `dtype`."""
     if dtype.is_integer() and all(type(level) is int for level in levels):
@@ -196,3 +275,38 @@ def places(wanted: pl.Series, levels: pl.Series) -> Integers:
     if found:
         found |= {level: place for place, level in enumerate(levels.to_list()) if level in found}
     return np.array([found[level] for level in wanted.to_list()], np.int64)
+
+
+def rounded(numbers: Sequence[Any] | Floats, *, float32: bool) -> Floats:
+    """The numbers at the precision of the column."""
+    with np.errstate(over="ignore"):
+        return np.asarray(numbers, np.float32 if float32 else np.float64).astype(np.float64)
+
+
+def special_numbers(codes: Sequence[Any], dtype: pl.DataType) -> Floats:
+    """Special codes as the numbers that the tally of such a column holds."""
+    return rounded(as_numbers(codes, dtype) if dtype.is_temporal() else codes, float32=dtype == pl.Float32)
+
+
+def is_time_for(value: object, dtype: pl.DataType) -> bool:
+    if dtype == pl.Duration:
+        return isinstance(value, timedelta)
+    return isinstance(value, date) and not (dtype == pl.Date and isinstance(value, datetime))
+
+
+def as_numbers(times: Sequence[Any], dtype: pl.DataType) -> list[float]:
+    """Times as polars stores them. A date among datetimes is its midnight, and the default zone is the column's."""
+    if wrong := [each for each in times if not is_time_for(each, dtype)]:
+        raise FeatureError(f"is {dtype}, so its cuts and special codes must be too; got {quote(wrong)}")
+    zone, numbers = getattr(dtype, "time_zone", None), []
+    for each in times:
+        one = pl.Series([each])
+        if zone and getattr(each, "tzinfo", None) is None:
+            one = one.cast(pl.Datetime()).dt.replace_time_zone(zone)
+        numbers.append(float(one.cast(dtype).to_physical().item()))
+    return numbers
+
+
+def as_times(numbers: Sequence[float], dtype: pl.DataType) -> list[Any]:
+    whole = pl.Series([int(each) for each in numbers], dtype=pl.Int64)
+    return whole.cast(dtype).to_list()

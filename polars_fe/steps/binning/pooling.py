@@ -66,6 +66,7 @@ class Pooling(BinningStep, accepts=NUMBERS_AND_FLAGS | TEXT):
         return chance(pooled.totals, tally.kind, tally.variance, tally.inflation) >= _NOISE_LEVEL
 
     def pool(self, levels: pl.Series, tally: Tally) -> Pooled:
+        """The levels and their totals, with the rare levels as one."""
         from polars_fe.kernels.constraints import TOLERANCE
 
         common = tally.sizes * (1 + TOLERANCE) >= max(self.rare * tally.size, self.min_count)

@@ -29,17 +29,22 @@ _SHAPES = {
 }
 
 
-class Found(NamedTuple):
+class Solution(NamedTuple):
     starts: Integers
     gain: float
     trend: str | None
 
 
 class Search:
-    def __init__(self, tally: Tally, limits: Limits, objective: int) -> None:
-        self.whole, self.limits, self.objective, self.rows = tally.whole, limits, objective, len(tally.totals)
-        centre = float(tally.whole[1] / tally.whole[0]) if tally.kind == "continuous" else None
-        self.variance = tally.variance if tally.kind == "continuous" else -1.0
+    """The search in one tally. An edge is the number of a row, at which a bin may start."""
+
+    def __init__(self, tally: Tally, limits: Limits, *, by_entropy: bool = False) -> None:
+        self.whole, self.limits, self.rows = tally.whole, limits, len(tally.totals)
+        self.objective = partition.ENTROPY if by_entropy else partition.INFORMATION_VALUE
+        centre, self.variance = None, -1.0
+        if tally.kind == "continuous":
+            self.objective = partition.SQUARED_ERROR
+            centre, self.variance = float(tally.whole[1] / tally.whole[0]), tally.variance
         self.running = Running.of(tally.totals, centre)
         self.size = float(totals_at(self.running, np.array([self.rows]))[0, -1])
         self.room = int(min(self.rows, self.size / limits.min_size + 1e-6)) if limits.min_size else self.rows
@@ -56,20 +61,18 @@ class Search:
         return next(found.starts for found in tries if found.gain >= top - TOLERANCE * abs(top))
 
     def rough_gains(self, trends: Sequence[str | None]) -> list[float]:
-        """Of each trend, on a few cells of equal size."""
+        """The gain of each trend, on a few cells of equal size."""
         grid = edges_at(self.running, self.size * np.arange(1, _ROUGH_CELLS) / _ROUGH_CELLS, True)
         edges = np.arange(self.rows + 1) if self.rows <= _ROUGH_CELLS else self._edges(grid)
         return [found.gain for found in self._solve(edges, trends)]
 
-    def _solve(self, edges: Integers, trends: Sequence[str | None]) -> list[Found]:
-        totals = totals_at(self.running, edges)
-        limits = self.limits
-        gains, rates = partition.score_bins(
-            totals, self.whole, self.objective, float(limits.min_size), limits.min_events
-        )
+    def _solve(self, edges: Integers, trends: Sequence[str | None]) -> list[Solution]:
+        """The best partition for each trend, if bins may start only at these edges."""
+        totals, limits, min_size = totals_at(self.running, edges), self.limits, float(self.limits.min_size)
+        gains, rates = partition.score_bins(totals, self.whole, self.objective, min_size, limits.min_events)
         apart = partition.Apart(limits.min_chi_square, totals, len(self.whole), self.variance)
         step, rounding = self._resolution(gains, rates)
-        max_bins = self.limits.max_bins if self.limits.max_bins < min(self.room, len(edges) - 1) else 0
+        max_bins = limits.max_bins if limits.max_bins < min(self.room, len(edges) - 1) else 0
         tries = []
         for trend in trends:
             shape, sign = _SHAPES[trend]
@@ -78,7 +81,7 @@ class Search:
             chosen, gain = solve(apart._replace(least=0.0))
             if apart.least and not partition.are_apart(apart, np.concatenate([[0], chosen, [len(edges) - 1]])):
                 chosen, gain = solve(apart)
-            tries.append(Found(edges[chosen], gain, trend))
+            tries.append(Solution(edges[chosen], gain, trend))
         return tries
 
     def _resolution(self, gains: Floats, rates: Floats) -> tuple[float, float]:
@@ -98,7 +101,7 @@ class Search:
         edges = self._edges(grid, bends(self.running, grid), tight, self._tight(tight), *steps)
         return self._edges(_thinned(edges[1:-1], EXACT_VALUES - 1))
 
-    def _refine(self, found: Found) -> Found:
+    def _refine(self, found: Solution) -> Solution:
         """Solve again on ever closer edges around the cuts. The cuts stay among them, so the gain never falls."""
         reach = 1.5 * self.size / _CELLS
         while True:
@@ -124,17 +127,15 @@ class Search:
 
 def much_better_shape(tally: Tally, limits: Limits) -> str | None:
     """A peak or valley that gains half as much again as the monotone trend, and more than chance could give it."""
-    is_binary = tally.kind == "binary"
-    search = Search(tally, limits, partition.INFORMATION_VALUE if is_binary else partition.SQUARED_ERROR)
+    is_binary, search = tally.kind == "binary", Search(tally, limits)
     *monotone, peak, valley = search.rough_gains(["ascending", "descending", "peak", "valley"])
     more = max(peak, valley) - max(monotone)
     # Times this, a gain is about a χ².
     evidence = tally.whole.prod() / tally.size if is_binary else search.size / (tally.variance or np.inf)
-    is_much = (
-        more > max(max(monotone) / 2, _LEAST_IV if is_binary else 0)
-        and more * evidence / tally.inflation > _BEYOND_CHANCE
-    )
-    return ("peak" if peak > valley else "valley") if is_much else None
+    is_much = more > max(max(monotone) / 2, _LEAST_IV if is_binary else 0)
+    if is_much and more * evidence / tally.inflation > _BEYOND_CHANCE:
+        return "peak" if peak > valley else "valley"
+    return None
 
 
 def _thinned(edges: Integers, most: int) -> Integers:

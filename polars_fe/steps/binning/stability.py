@@ -13,8 +13,8 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import collect
 from polars_fe.steps.binning.bins import Bins
-from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import woe_and_iv
+from polars_fe.steps.binning.partitions import CutPlacer
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.unsupervised import BinQuantile
 from polars_fe.summaries.values import Values

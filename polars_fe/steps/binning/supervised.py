@@ -1,9 +1,10 @@
-"""Binners that look at the target, under limits on the number, size and trend of the bins."""
+"""Binners whose cuts depend on the target, under limits on the number, size and trend of the bins."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import field
 from itertools import pairwise
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
 import polars as pl
@@ -13,22 +14,20 @@ from polars_fe.columns.target import TargetKind
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.protocol.options import Count, NonNegative, PValue, Share, Within
-from polars_fe.steps.binning.base import PER_COLUMN, Binner, TakingCodes
-from polars_fe.steps.binning.bins import Bins
-from polars_fe.steps.binning.cuts import CutPlacer
+from polars_fe.steps.binning.base import PER_COLUMN, TakingCodes
 from polars_fe.steps.binning.evidence import merit, risk_order, sum_between
 from polars_fe.steps.binning.limits import Limits, beyond_doubt, within_limits
+from polars_fe.steps.binning.partitions import TIMES, CutPlacer
 from polars_fe.steps.binning.pooling import Pooled, Pooling
 from polars_fe.steps.binning.tally import Tally
-from polars_fe.steps.binning.times import TIMES
 
 Monotonic = Literal["ascending", "descending", "auto"]
+Shape = Literal[Monotonic, "peak", "valley"]
 BinSize = Share | Literal["auto"]
 Digits = Annotated[int, Within(1, 4)]
 
 _USUAL_BIN_SIZE = 0.05
 _MOST_SMALL_BINS = 10
-
 
 LIMITS_PER_COLUMN = (*PER_COLUMN, "monotonic", "max_bins", "min_bin_size", "min_events", "max_pvalue", "round_cuts")
 
@@ -36,7 +35,6 @@ LIMITS_PER_COLUMN = (*PER_COLUMN, "monotonic", "max_bins", "min_bin_size", "min_
 class SupervisedBinner(
     Pooling,
     TakingCodes,
-    Binner,
     targets=frozenset({"binary", "classes"}),
     accepts=NUMBERS_AND_FLAGS | TEXT | TIMES,
     per_column=LIMITS_PER_COLUMN,
@@ -75,9 +73,6 @@ class SupervisedBinner(
     def keeps_trend(self, column: str) -> bool:
         return self.option_for("monotonic", column) is not None
 
-    def cuttable(self, tally: Tally) -> Tally:
-        return tally.finite(absorb=True)
-
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         trend, digits = self.option_for("monotonic", tally.name), self.option_for("round_cuts", tally.name)
         if digits is None or tally.dtype.is_temporal():
@@ -87,7 +82,7 @@ class SupervisedBinner(
         coarse = tally._replace(values=tally.values[np.append(0, starts)], totals=sum_between(tally.totals, starts))
         return cuts[self._starts(coarse, trend) - 1] if len(starts) else cuts
 
-    def note_on(self, bins: Bins, tally: Tally) -> str | None:
+    def note_on(self, tally: Tally) -> str | None:
         trend, is_fixed = self.option_for("monotonic", tally.name), self.option_for("cuts", tally.name) is not None
         if trend not in get_args(Monotonic) or is_fixed or tally.levels is not None or len(tally.values) < 3:
             return None
@@ -115,9 +110,8 @@ class SupervisedBinner(
         return [[pooled.levels[place] for place in sorted(order[start:end])] for start, end in pairwise(edges)]
 
     def _limits(self, tally: Tally, trend: str | None) -> Limits:
-        most, size, events, p_value = (
-            self.option_for(name, tally.name) for name in ("max_bins", "min_bin_size", "min_events", "max_pvalue")
-        )
+        most, size = self.option_for("max_bins", tally.name), self.option_for("min_bin_size", tally.name)
+        events, p_value = self.option_for("min_events", tally.name), self.option_for("max_pvalue", tally.name)
         min_size, chi_square = (_USUAL_BIN_SIZE if size == "auto" else size) * tally.size, 0.0
         if p_value is not None:
             from scipy.special import chdtri
@@ -126,6 +120,7 @@ class SupervisedBinner(
         return Limits(most or len(tally.values), min_size, trend, float(events), chi_square)
 
     def _starts(self, tally: Tally, trend: str | None) -> Integers:
+        """The rows at which a new bin starts. If that is none, `min_bin_size="auto"` tries again with smaller bins."""
         split, limits = self.split_either_way if trend == "auto" else self._split_within, self._limits(tally, trend)
         starts = split(tally, limits)
         if len(starts) or self.option_for("min_bin_size", tally.name) != "auto" or self.min_count >= limits.min_size:
@@ -140,11 +135,6 @@ class SupervisedBinner(
         """The better of the ascending and the descending split."""
         tries = [self._split_within(tally, limits._replace(trend=each)) for each in ("ascending", "descending")]
         return max(tries, key=lambda starts: merit(sum_between(tally.totals, starts), tally.whole, tally.kind))
-
-
-def _values(option: Any) -> list[Any]:
-    """Of an option that may be a dict by column."""
-    return list(option.values()) if isinstance(option, Mapping) else [option]
 
 
 class BinChimerge(SupervisedBinner):
@@ -205,3 +195,106 @@ class BinKs(SupervisedBinner, targets=frozenset({"binary"})):
         from polars_fe.kernels.ks import best_ks
 
         return best_ks(tally.totals, limits.max_bins, limits.min_size, limits.direction)
+
+
+class PartitionBinner(SupervisedBinner):
+    """A verb that finds the best of all partitions."""
+
+    by_entropy: ClassVar[bool] = False
+    """Whether the best leaves the least entropy. Otherwise it has the greatest IV, or the least squared error."""
+
+    def split(self, tally: Tally, limits: Limits) -> Integers:
+        from polars_fe.steps.binning.search import Search
+
+        trends = ["ascending", "descending"] if limits.trend == "auto" else [limits.trend]
+        return Search(tally, limits, by_entropy=self.by_entropy).best(trends)
+
+    def split_either_way(self, tally: Tally, limits: Limits) -> Integers:
+        return self.split(tally, limits)
+
+
+class BinOptimal(PartitionBinner, targets=frozenset({"binary", "continuous"})):
+    """Find the bins of greatest IV or, for a continuous target, of least squared error.
+
+    Where no cut meets the limits there is one bin. The IV is the one that the table reports. Up to 256 distinct values
+    the result is the best of all partitions. Beyond that it is the best over candidate cuts, refined around those
+    chosen, and has at most 256 bins. Levels are ordered as in `bin_chimerge`.
+
+    Options:
+
+    - `monotonic`: The trend that the event rate (or mean) must strictly follow, or a dict by column: `"ascending"`,
+      `"descending"`, `"auto"` (the better of the two), `"peak"` (up, then down), `"valley"` or None. A peak or valley
+      may lie at either end.
+
+    >>> df = pl.DataFrame({"x": [1] * 4 + [2] * 4 + [3] * 4, "bad": [0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 1, 1]})
+    >>> fe.Pipeline().bin_optimal("x", target="bad").fit(df).steps[0].cuts
+    {'x': [1.5]}
+    >>> fe.Pipeline().bin_optimal("x", target="bad", monotonic="peak").fit(df).steps[0].cuts
+    {'x': [1.5, 2.5]}
+    """
+
+    monotonic: Shape | Mapping[str, Shape | None] | None = "auto"  # type: ignore[assignment]
+
+
+class BinEntropy(PartitionBinner):
+    """Find the bins that leave the least entropy in a binary target or in classes.
+
+    It makes any cut that lowers the entropy and keeps within the limits; `bin_mdlp` stops by itself. The search is that
+    of `bin_optimal`, exact up to 256 distinct values. Levels are ordered as in `bin_chimerge`.
+
+    >>> df = pl.DataFrame({"x": range(6), "kind": ["a", "a", "b", "b", "b", "c"]})
+    >>> df.fe.bin_entropy("x", target="kind")["x"].to_list()
+    [0, 0, 1, 1, 1, 2]
+    """
+
+    by_entropy = True
+
+
+class BinTree(SupervisedBinner, targets=frozenset({"binary", "classes", "continuous"})):
+    """Cut as a decision tree does, always making the cut that gains most, until there are `max_bins`.
+
+    Only cuts that keep `min_bin_size` and `monotonic` are searched. Levels are ordered as in `bin_chimerge`, and the
+    time that it takes without limits is as in `bin_ks`.
+
+    Options:
+
+    - `criterion`: How a cut is judged: `"entropy"` (information gain), `"gini"` or `"gain_ratio"`. A continuous target
+      is always cut by squared error.
+    - `max_depth`: The greatest depth of the tree, which limits how often a bin is cut again. None is no limit.
+
+    >>> df = pl.DataFrame({"x": range(6), "grade": ["a", "a", "b", "b", "b", "c"]})
+    >>> df.fe.bin_tree("x", target="grade")["x"].to_list()
+    [0, 0, 1, 1, 1, 2]
+    """
+
+    criterion: Literal["entropy", "gini", "gain_ratio"] = "entropy"
+    max_depth: Count | None = None
+
+    def split(self, tally: Tally, limits: Limits) -> Integers:
+        from polars_fe.kernels.tree import grow_tree
+
+        criterion = "squared_error" if tally.kind == "continuous" else self.criterion
+        depth = self.max_depth or math.inf
+        return grow_tree(tally.totals, criterion, depth, limits.max_bins, limits.min_size, limits.direction)
+
+
+class BinMdlp(SupervisedBinner):
+    """Cut by information gain for as long as a cut saves more bits than it takes to describe (Fayyad and Irani).
+
+    A column that says nothing of the target stays one bin. The published method is `max_bins=None, min_bin_size=0`.
+    Weights count as rows. Levels are ordered as in `bin_chimerge`.
+
+    >>> df = pl.DataFrame({"x": range(10), "bad": [0] * 5 + [1] * 5})
+    >>> df.fe.bin_mdlp("x", target="bad")["x"].to_list()
+    [0, 0, 0, 0, 0, 1, 1, 1, 1, 1]
+    """
+
+    def split(self, tally: Tally, limits: Limits) -> Integers:
+        from polars_fe.kernels.tree import mdlp
+
+        return mdlp(tally.totals, limits.max_bins, limits.min_size, limits.direction)
+
+
+def _values(option: Any) -> list[Any]:
+    """All values of an option that may be a dict by column."""
+    return list(option.values()) if isinstance(option, Mapping) else [option]

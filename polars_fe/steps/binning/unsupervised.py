@@ -14,10 +14,9 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.tables import Closed
 from polars_fe.protocol.options import Finite, Within, check_ascending
 from polars_fe.steps.binning.base import PER_COLUMN, Binner, TakingCodes
-from polars_fe.steps.binning.by_hand import check_once
-from polars_fe.steps.binning.cuts import CutPlacer
+from polars_fe.steps.binning.partitions import TIMES, CutPlacer
+from polars_fe.steps.binning.settings import check_once
 from polars_fe.steps.binning.tally import Tally
-from polars_fe.steps.binning.times import TIMES
 
 BinCount = Annotated[int, Within(1, 100_000)]
 Range = tuple[Finite, Finite]
@@ -25,7 +24,7 @@ Range = tuple[Finite, Finite]
 _MOST_AUTO_BINS = 10
 
 
-class BinCustom(TakingCodes, Binner, accepts=NUMBERS_AND_FLAGS | TEXT | TIMES, per_column=(*PER_COLUMN, "labels")):
+class BinCustom(TakingCodes, accepts=NUMBERS_AND_FLAGS | TEXT | TIMES, per_column=(*PER_COLUMN, "labels")):
     """Bin numbers at your own cuts, or levels in your own groups.
 
     Options:
@@ -49,7 +48,7 @@ class BinCustom(TakingCodes, Binner, accepts=NUMBERS_AND_FLAGS | TEXT | TIMES, p
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         super().check_schema(schema, columns)
         for name in columns:
-            dtype = self.meant_dtype(name, schema[name])
+            dtype = self.settings(name).meant_dtype(schema[name])
             cuts, labels = self.fixed_cuts(name, dtype), self.fixed_labels(name)
             if cuts is None:
                 raise FeatureError("is not in `cuts`; give its cuts, or leave it out", column=name)

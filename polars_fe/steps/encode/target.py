@@ -15,8 +15,9 @@ from polars_fe.columns.names import Schema, as_list, check_kinds, check_present,
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.columns.target import Event, Labels, read_labels
+from polars_fe.columns.timeline import Timeline
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op, named
 from polars_fe.protocol.bases.kernel import KernelStep
@@ -29,14 +30,15 @@ from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.derive.base import check_several
-from polars_fe.steps.encode.combinations import CombinationCounts, Combinations
-from polars_fe.steps.encode.levels import as_text, with_missing
-from polars_fe.steps.encode.outcome_times import in_time_order
+from polars_fe.steps.encode.levels import CombinationCounts, Combinations, as_text, with_missing
 from polars_fe.steps.numerics.fingerprints import Fingerprints
 from polars_fe.steps.numerics.folds import Dealt, Folds, deal_entities, deal_rows
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import Values
+
+Delays = Sequence[Sequence[Length]]
+"""The `lengths` of each `Delay` of the target."""
 
 _MANY_ROWS = 100
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.
@@ -53,8 +55,7 @@ class TargetMeans(Record):
     classes: list[str] | None = None
     combinations: Combinations | None = None
     """For several columns together, whose levels are then the numbers of combinations."""
-    delays: Sequence[Sequence[Length]] = ()
-    """The `lengths` of each `Delay` of the target."""
+    delays: Delays = ()
 
     @property
     def levels(self) -> pl.Series:
@@ -127,11 +128,9 @@ class EncodeTarget(
 
     @cached_property
     def roles(self) -> Roles:
-        """Only the fit reads the time."""
+        """The time orders only the training rows, so `transform` does without it."""
         roles = Roles.of(names_by_role(self))
         return replace(roles, keys=[], beside=[], fit_only=roles.named(Role.TARGET, Role.WEIGHT, Role.FOLD, Role.TIME))
-
-    # The time orders only the training rows, so `transform` does without it.
 
     def check_options(self) -> None:
         if self.time == self.target:
@@ -188,11 +187,9 @@ class EncodeTarget(
         assert x.levels is not None
         codes = np.fmin(x.array, x.levels.len()).astype(np.intp)  # NaN takes the last place.
         classes = as_text(labels.classes).to_list() if labels.kind == "classes" and labels.classes is not None else None
-        smoothed = []
+        smoothed, width = [], x.levels.len() + 1
         for event in _events(classes):
-            sums, counts = (
-                np.bincount(codes, each, x.levels.len() + 1) for each in _amounts_and_weights(labels, event)
-            )
+            sums, counts = (np.bincount(codes, each, width) for each in _amounts_and_weights(labels, event))
             smoothed.append(self._smooth(sums, counts))
         means, priors = zip(*smoothed, strict=True)
         return TargetMeans(
@@ -218,10 +215,8 @@ class EncodeTarget(
         return results
 
     def summary(self, learned: TargetMeans) -> pl.DataFrame:
-        levels = (
-            as_text(learned.levels) if learned.combinations is None else learned.combinations.labels(learned.levels)
-        )
-        parts = []
+        combined, parts = learned.combinations, []
+        levels = as_text(learned.levels) if combined is None else combined.labels(learned.levels)
         for place, means in enumerate(learned.by_output):
             rows = pl.DataFrame({"level": levels, "count": learned.counts, "value": means[:-1], "prior": means[-1]})
             if learned.classes:
@@ -254,6 +249,7 @@ class EncodeTarget(
         return results
 
     def _sources(self, columns: Sequence[str]) -> Sequence[str]:
+        """The names under which the state holds its means."""
         return ["_x_".join(columns)] if self.combine else columns
 
     def _output_names(self, source: str, learned: TargetMeans | None) -> list[str]:
@@ -292,9 +288,8 @@ class EncodeTarget(
         hashes = plan.call(self.verb, fingerprint, inputs, dict.fromkeys(names, pl.UInt64()), rowwise=True)
         return plan.keep(map_columns(self.verb, by_contents, hashes | labels, pl.UInt8(), rowwise=False))
 
-    def _for_training(
-        self, code: str, fold: str, event: int, delays: Sequence[Sequence[Length]], rows: pl.DataFrame
-    ) -> pl.Series:
+    def _for_training(self, code: str, fold: str, event: int, delays: Delays, rows: pl.DataFrame) -> pl.Series:
+        """One output for the training rows. `code` and `fold` name the columns with each row's level and fold."""
         from polars_fe.kernels.target_means import means_before
 
         labels, codes = self.read_labels(rows), rows[code].to_numpy(writable=True)
@@ -305,7 +300,7 @@ class EncodeTarget(
         if self.time is None:
             assert folds is not None
             return pl.Series(self._from_other_folds(codes, amounts, weights, folds))
-        order = in_time_order(rows, self.time, delays, self.gap)
+        order = _in_time_order(rows, self.time, delays, self.gap)
         if folds is None:
             return pl.Series(means_before(codes, amounts, weights, *order, float(self.smoothing)), nan_to_null=True)
         result = np.empty(rows.height)
@@ -316,9 +311,9 @@ class EncodeTarget(
         return pl.Series(result, nan_to_null=True)
 
     def _of_counts(self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats) -> Floats:
-        """A line that was held out would learn from those of the other outcomes, and get the opposite of its own.
+        """The values for a table of counts: a level's mean if one row hardly moves that, and otherwise the prior.
 
-        A level's lines get one value instead: its mean if one row hardly moves that, and otherwise the prior.
+        No line is held out, as it would learn from the lines of the other outcomes and get the opposite of its own.
         """
         counts = np.bincount(codes, weights)
         means, prior = self._smooth(np.bincount(codes, amounts), counts)
@@ -365,3 +360,36 @@ def _amounts_and_weights(labels: Labels, event: int) -> tuple[Floats, Floats]:
     if labels.weights is None:
         return amounts, used.astype(np.float64)
     return amounts * labels.weights, used * labels.weights
+
+
+def _in_time_order(
+    rows: pl.DataFrame, time: str, delays: Delays, gap: Length | None
+) -> tuple[Integers, Integers, Integers]:
+    """The rows by time; the same rows as their outcomes become known; and for each row, how many were known before it.
+
+    An outcome is known once the longest of the `delays` has passed, and then the `gap`. Undated rows are left out.
+    """
+    timeline = Timeline.of(rows, [], time, as_typed=bool(delays) or gap is not None)
+    dated = slice(timeline.stops[0] if rows.height else 0)  # A row without a time is an entity of its own.
+    timeline = timeline._replace(rows=timeline.rows[dated], times=timeline.times[dated])
+    if not len(timeline.times) or timeline.times[0] == timeline.times[-1]:
+        problem = "has fewer than two different times, so no row has an earlier one to learn from"
+        raise FeatureError(f"{problem}; give `time=None` to use folds", column=time)
+    ends = timeline
+    if delays:
+        ends = ends._replace(times=np.max([_horizon_end(timeline, lengths).times for lengths in delays], axis=0))
+    if gap is not None:
+        ends = ends._replace(times=Span.of("gap", gap, may_be_zero=True).after(ends))
+    order = np.argsort(ends.times, kind="stable")
+    return timeline.rows, timeline.rows[order], np.searchsorted(ends.times[order], timeline.times)
+
+
+def _horizon_end(timeline: Timeline, lengths: Sequence[Length]) -> Timeline:
+    spans = [Span.of("horizon", length, may_be_zero=True) for length in lengths]
+    for span in spans:
+        timeline = timeline._replace(times=span.after(timeline))
+    if isinstance(timeline.dtype, pl.Datetime) and not any(span.nanoseconds for span in spans):
+        # If the events have only dates, the horizon takes in the whole of its last day.
+        days = pl.Series(timeline.times).cast(timeline.dtype).dt.truncate("1d").dt.offset_by("1d")
+        timeline = timeline._replace(times=days.to_physical().to_numpy() - 1)
+    return timeline

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from polars_fe.kernels import counts
-from polars_fe.steps.binning.counts import count_table
+from polars_fe.steps.binning.tally import count_table
 
 ODD_VALUES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, -1.7e308]
 

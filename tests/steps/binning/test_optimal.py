@@ -9,7 +9,7 @@ from scipy.stats import entropy
 from polars_fe.steps.binning import search
 from polars_fe.steps.binning.evidence import woe_and_iv
 from polars_fe.steps.binning.limits import Limits
-from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
+from polars_fe.steps.binning.supervised import BinEntropy, BinOptimal
 from polars_fe.steps.binning.tally import Tally
 from tests.kernels.tables import NO_LIMIT, bins_of, random_table
 from tests.steps.binning.loans import fit, loans, ordinary

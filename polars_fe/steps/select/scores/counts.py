@@ -7,9 +7,9 @@ import polars as pl
 
 from polars_fe.columns.target import MAX_CLASSES, Labels
 from polars_fe.kernels.arrays import Floats
-from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import risk_order, sum_between
-from polars_fe.steps.binning.optimal import BinOptimal
+from polars_fe.steps.binning.partitions import CutPlacer
+from polars_fe.steps.binning.supervised import BinOptimal
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.select.scores.pairs import UNRELATED, Score
 from polars_fe.summaries.values import Values

@@ -15,10 +15,8 @@ from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.ops.tables import Closed
 from polars_fe.protocol.options import Count, CountFromZero, NonNegative, PValue, Share
 from polars_fe.protocol.step import Context
-from polars_fe.steps.binning.base import MergeTarget
-from polars_fe.steps.binning.by_hand import Code, Codes
-from polars_fe.steps.binning.optimal import Shape
-from polars_fe.steps.binning.supervised import LIMITS_PER_COLUMN, BinSize, Digits
+from polars_fe.steps.binning.settings import Code, Codes, MergeTarget
+from polars_fe.steps.binning.supervised import LIMITS_PER_COLUMN, BinSize, Digits, Shape
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.counts import IvBinner, iv
 from polars_fe.steps.select.scores.information import mutual_info
