@@ -84,10 +84,10 @@ class Settings:
 
     def _codes_with_cuts(self) -> dict[str, list[Code]]:
         """The special codes that came with the cuts and are not in `special`, by the name of their bin."""
-        given, found = self.with_cuts.get("special") or {}, {}
-        named = given if isinstance(given, Mapping) else {special_label(code): [code] for code in given}
+        given, found = self.with_cuts.get("special", []), {}
+        named = given if isinstance(given, Mapping) else {special_label(code): code for code in _listed(given)}
         for name, codes in named.items():
-            if new := [code for code in codes if code not in self.typed_codes]:
+            if new := [code for code in _listed(codes) if code not in self.typed_codes]:
                 found[name] = new
         return found
 
@@ -147,7 +147,7 @@ class Cuts(list[Any]):
         """The bin that has taken over the first value of a fitted one, if the list was edited."""
         if self._fitted and isinstance(self._fitted[0], list):
             for level in (self._fitted[place][0], ...):
-                for now, group in enumerate(_groups(self)):
+                for now, group in enumerate(map(_listed, self)):
                     if level in group:
                         return now
             return place
@@ -161,13 +161,13 @@ def flat(groups: Iterable[Sequence[Any]] | None) -> list[Any]:
     return [member for group in groups or () for member in group]
 
 
-def _groups(cuts: Sequence[Any]) -> list[list[Any]]:
-    """Lists of levels. A level on its own is a list of one."""
-    return [list(group) if isinstance(group, list | tuple) else [group] for group in cuts]
+def _listed(values: Any) -> list[Any]:
+    """A level or code on its own is a list of one."""
+    return list(values) if isinstance(values, list | tuple) else [values]
 
 
 def _texts(cuts: Sequence[Any]) -> set[str]:
-    return {level for level in flat(_groups(cuts)) if isinstance(level, str)}
+    return {level for level in flat(map(_listed, cuts)) if isinstance(level, str)}
 
 
 def _suits(code: Code, dtype: pl.DataType) -> bool:
@@ -197,7 +197,7 @@ def read_cuts(cuts: Sequence[Any], dtype: pl.DataType) -> list[float]:
 
 def read_groups(cuts: Sequence[Any], dtype: pl.DataType) -> list[list[Any]]:
     """The cuts as lists of levels of this dtype, each level once."""
-    groups = _groups(cuts)
+    groups = [_listed(group) for group in cuts]
     levels = flat(groups)
     named = [level for level in levels if level is not ...]
     if None in named:

@@ -70,6 +70,16 @@ def test_a_merge_follows_its_bin_through_an_edit_and_yields_to_an_option():
     assert merged({name: list(each) for name, each in cuts.items()}) == ["missing", "missing"]
 
 
+@pytest.mark.parametrize(("column", "cut", "code"), [("x", 5, 0), ("x", 5, -1), ("home", ..., "n/a")])
+def test_one_code_after_the_cuts_is_a_list_of_one(column, cut, code):
+    def table(special):
+        return START.bin_custom(column, cuts=[cut, {"special": special}]).fit(LOANS).steps[0].table()
+
+    assert table(code).filter(bin=-1)["count"].item() == (LOANS[column] == code).sum()
+    assert_frame_equal(table(code), table([code]))
+    assert_frame_equal(table({"refused": code}), table({"refused": [code]}))
+
+
 @pytest.mark.parametrize("settings", [{"merg": {None: 0}}, {"closed": "both"}, {"merge": {None: -1}}])
 def test_wrong_settings_after_the_cuts_are_refused(settings):
     with pytest.raises(fe.FeatureError, match=next(iter(settings))):
