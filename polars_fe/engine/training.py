@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import polars as pl
 import polars.selectors as cs
@@ -17,7 +17,7 @@ from polars_fe.engine.passes import Stops, columns_in_use, needs_one_scan
 from polars_fe.protocol.bases.final import FinalStep, carried_by
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted, Step
-from polars_fe.runtime.frames import Frame, collect, height, interruptible, read
+from polars_fe.runtime.frames import Frame, collect, height, interruptible, read, schema_in
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
 from polars_fe.summaries.base import Summary
@@ -41,7 +41,7 @@ class Training:
         self._read_once = False
         self._copies: dict[tuple[int, str], str] = {}
         self._askers = [call.step for call, _ in stops if isinstance(call.step, FinalStep)]
-        self._plan, self._planned, self._repeated = Plan(source.collect_schema()), 0, 0
+        self._plan, self._planned, self._repeated = Plan(schema_in(source)), 0, 0
         # Only `result` needs the output of the last step.
         applied = stops if isinstance(source, pl.DataFrame) else stops[:-1]
         self._given = GivenColumns(self._plan, sum(isinstance(call.step, FinalStep) for call, _ in applied))
@@ -71,7 +71,7 @@ class Training:
 
     def empty_at_first(self) -> set[str]:
         """The columns in use that have no value."""
-        names = self._in_use(self.stops, self.source.collect_schema())
+        names = self._in_use(self.stops, schema_in(self.source))
         if names:
             self._open()
         return set() if self._read_once or not names else self.run(partial(empty_columns, names=names), names)
@@ -145,7 +145,7 @@ class Training:
 
     def result(self) -> pl.DataFrame:
         """All the columns, for a source in memory."""
-        return collect(self.plan.apply(self._frame), streaming=True)
+        return self.plan.result(cast(pl.DataFrame, self._frame))
 
     def with_nulls(self, names: Collection[str]) -> Self:
         """These rows, as if those columns had the dtype Null."""
@@ -195,7 +195,11 @@ class Training:
                 if name in self._costly:
                     self._costly.add(copy_name)
         self._given.save_from(plan, fitted)
-        extend_with_places(plan, fitted, self.places.pop(place, None))
+        if (places := self.places.pop(place, None)) is not None:
+            plan.hide(places_column(step.roles.keys), pl.lit(places), places.dtype)
+        fitted.extend(plan, training=True)
+        if places is not None:
+            plan.hidden.pop()
         if self._given.pending and carried_by(fitted) is not None:
             self._given.restore(plan, final_results(self.steps, self.declared)[place])
         reads_costly = not self._costly.isdisjoint(step.roles.inputs(fitted.columns)) if self._costly else False
@@ -235,15 +239,6 @@ class Training:
         used = {*columns_in_use(stops, schema), *self._wanted}
         used.update(as_list(self.declared.ids) if self._given.pending else ())
         return [name for name in schema if name in used]
-
-
-def extend_with_places(plan: Plan, fitted: Fitted[Any], places: pl.Series | None) -> None:
-    """Add a step for its training rows. With the `places` of their groups, it need not look up their keys again."""
-    if places is not None:
-        plan.hide(places_column(fitted.step.roles.keys), pl.lit(places), places.dtype)
-    fitted.extend(plan, training=True)
-    if places is not None:
-        plan.hidden.pop()
 
 
 def _padded(frame: pl.LazyFrame, schema: Schema) -> pl.LazyFrame:

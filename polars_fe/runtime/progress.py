@@ -43,18 +43,34 @@ class _Task:
 class _Bar:
     def __init__(self, name: str, rows: int) -> None:
         self.name, self.share, self.rows = name, 0.0, rows
-        self.started, self.finished = time.monotonic(), threading.Event()
-        self.owner = threading.get_ident()
+        self.started, self.owner = time.monotonic(), threading.get_ident()
+        self.waits = False
+        """Whether it is to be shown once it has run for long enough."""
         self.tasks: dict[object, _Task] = {}
+        self._drawing: tuple[threading.Thread, threading.Event] | None = None
 
-    def draw(self, delay: float) -> None:
-        if delay and self.finished.wait(delay):
-            return
+    def advance(self, done: int, out_of: int) -> None:
+        self.share = min(self.share + done / out_of, 1.0)
+
+    def show(self) -> None:
+        finished = threading.Event()
+        thread = threading.Thread(target=self._draw, args=[finished], daemon=True)
+        self.waits, self._drawing = False, (thread, finished)
+        thread.start()
+
+    def close(self) -> None:
+        """It returns once the bar has left the screen."""
+        if self._drawing is not None:
+            thread, finished = self._drawing
+            finished.set()
+            thread.join()
+
+    def _draw(self, finished: threading.Event) -> None:
         from tqdm import tqdm
 
         watched = "ipykernel" in sys.modules or sys.stderr.isatty()
         with tqdm(total=1, initial=self.share, desc=self.name, leave=False, bar_format="{l_bar}{bar}|{postfix}") as bar:
-            while not self.finished.wait(_SECONDS_BETWEEN_DRAWS if watched else _SECONDS_BETWEEN_LOGS):
+            while not finished.wait(_SECONDS_BETWEEN_DRAWS if watched else _SECONDS_BETWEEN_LOGS):
                 tasks, notes = list(self.tasks.values()), [tqdm.format_interval(time.monotonic() - self.started)]
                 bar.n = self.share
                 if tasks:
@@ -68,21 +84,41 @@ _running: list[_Bar] = []
 """The first is drawn. A verb that runs inside a fit gets no bar of its own."""
 
 
+_lock = threading.Lock()
+_watcher: list[threading.Thread] = []
+
+
+def _watch() -> None:
+    """Show the first bar once it has waited. One thread serves many short calls, for which a thread each would cost."""
+    while True:
+        time.sleep(min(_SECONDS_BETWEEN_DRAWS, SECONDS_BEFORE_SHOWING))
+        with _lock:
+            if not _running:
+                _watcher.clear()
+                return
+            if _running[0].waits and time.monotonic() - _running[0].started >= SECONDS_BEFORE_SHOWING:
+                _running[0].show()
+
+
 @contextmanager
 def progress_bar(name: str, shown: Progress = "auto", *, rows: int = 0) -> Iterator[_Bar]:
     """`rows` is the height of a frame that is about to reach each task in batches."""
     bar = _Bar(name, rows)
-    _running.append(bar)
-    drawing = threading.Thread(target=bar.draw, args=[SECONDS_BEFORE_SHOWING if shown == "auto" else 0], daemon=True)
     try:
-        if (shows_progress() if shown == "auto" else shown) and _running[0] is bar:
-            drawing.start()
-        yield _running[0]
+        with _lock:
+            _running.append(bar)
+            first = _running[0]
+            if first is bar and shown is True:
+                bar.show()
+            bar.waits = first is bar and shown == "auto" and shows_progress()
+            if bar.waits and not _watcher:
+                _watcher.append(threading.Thread(target=_watch, daemon=True))
+                _watcher[0].start()
+        yield first
     finally:
-        _running.remove(bar)
-        bar.finished.set()
-        if drawing.ident is not None:
-            drawing.join()
+        with _lock:
+            _running.remove(bar)
+        bar.close()
 
 
 def report(name: str, share: float) -> None:
