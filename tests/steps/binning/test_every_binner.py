@@ -13,8 +13,12 @@ BINNERS = [name for name, verb in VERBS.items() if issubclass(verb.step, Binner)
 FRAME = loans().with_columns(other=pl.col("x") * 2 + pl.col("w"))
 
 
+def case_of(verb):
+    return next(case for case in CASES if case.name == verb)
+
+
 def fit_any(verb, columns, **options):
-    case = next(case for case in CASES if case.name == verb)
+    case = case_of(verb)
     required = {option: case.options[option] for option in required_options(case.cls)}
     if "cuts" in required:
         required["cuts"] = {name: [-1, 0, 1] for name in columns}
@@ -25,7 +29,7 @@ def fit_any(verb, columns, **options):
 @pytest.mark.parametrize("closed", ["left", "right"])
 @pytest.mark.parametrize("output", ["index", "label"])
 def test_counting_the_output_gives_the_table(verb, closed, output):
-    columns = ["x", "job"] if "text" in VERBS[verb].step.traits.accepts and verb != "bin_custom" else ["x"]
+    columns = ["x", "job"] if "text" in case_of(verb).step.traits.accepts and verb != "bin_custom" else ["x"]
     for column in columns:
         assert_table_counts_the_output(fit_any(verb, [column], closed=closed, output=output), FRAME, column)
 
