@@ -1,8 +1,10 @@
-"""Write reference.md from the signatures and docstrings: `python docs/write_reference.py`."""
+"""Write reference.md and polars_fe/verbs.pyi from the signatures and docstrings: `python docs/write_reference.py`."""
 
+import ast
 import inspect
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ in [Frames, expressions and pipelines](pipelines.md).
 
 An option that several verbs share is described once on this page, and linked from the others. `help(df.fe.bin_ks)`
 shows all the options of a verb in full."""
+FITTED_STEP = f"{fe.FittedStep.__doc__} Its methods are under [Fitted steps](#fitted-steps)."
 FAMILIES = {
     "Missing values": ("impute_", "flag_missing", "drop_missing"),
     "Cleaning": ("parse_", "clean_text", "clean_names", "set_missing", "map_values", "round_values", "keep", "drop"),
@@ -75,6 +78,17 @@ def surfaces(verb: str) -> str:
     return "On frames and pipelines." if hasattr(pl.DataFrame.fe, verb) else "On pipelines only."
 
 
+def traits() -> str:
+    """Each trait with its default, and with the text that stands under it in the source."""
+    prose, _, example = Docstring.read(fe.Traits.__doc__)
+    rows = ["| trait | default | meaning |", "|---|---|---|"]
+    for field, text in pairwise(ast.parse(inspect.getsource(fe.Traits)).body[0].body):
+        if isinstance(field, ast.AnnAssign):
+            meaning = " ".join(text.value.value.split())
+            rows.append(f"| `{field.target.id}` | `{ast.unparse(field.value)}` | {meaning} |")
+    return "\n\n".join(["### fe.Traits", prose, f"```pycon\n{example}\n```", "\n".join(rows)])
+
+
 def sections() -> Iterator[tuple[str, dict[str, str]]]:
     pipe, frame = fe.Pipeline(), pl.DataFrame().fe
     verbs = sorted(name for cls in PipelineVerbs.__mro__ for name in public(cls))
@@ -88,12 +102,13 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
     yield "Reports", {name: entry(name, getattr(frame, name)) for name in public(Reports)}
     for title, prefix, owner, names in [
         ("Pipelines", "Pipeline", fe.Pipeline, methods),
-        ("Fitted steps", "step", fe.Fitted, ["table", "transform", "inverse_transform", "plot"]),
+        ("Fitted steps", "step", fe.FittedStep, ["table", "transform", "inverse_transform", *public(fe.FittedStep)]),
         ("Charts", "plot", frame.plot, public(type(frame.plot))),
         ("Functions", "fe", fe, ["auto", "on", "pool"]),
         ("Dask", "fe.dask", fe.dask, ["fit", "transform"]),
     ]:
         yield title, {f"{prefix}.{name}": entry(f"{prefix}.{name}", getattr(owner, name)) for name in names}
+    yield "Classes", {"fe.FittedStep": f"### fe.FittedStep\n\n{FITTED_STEP}", "fe.Traits": traits()}
 
 
 def reference() -> str:
@@ -106,4 +121,7 @@ def reference() -> str:
 
 
 if __name__ == "__main__":
+    from write_stub import stub
+
     PAGE.write_text(reference(), encoding="utf-8")
+    (PAGE.parent.parent / "polars_fe" / "verbs.pyi").write_text(stub(), encoding="utf-8")

@@ -1,7 +1,7 @@
 """What `.fe` is on frames, expressions and Series."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, overload
+from typing import Any, overload
 
 import polars as pl
 import polars.selectors as cs
@@ -19,7 +19,7 @@ from polars_fe.verbs import ExpressionVerbs, FrameVerbs, Reports
 _NOTHING_DECLARED = DeclaredColumns()
 
 
-class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
+class FrameNamespace(FrameVerbs[FrameT], Reports):
     """The verbs of a DataFrame or LazyFrame. Each learns from the frame itself."""
 
     def __init__(self, frame: FrameT) -> None:
@@ -41,7 +41,7 @@ class FrameNamespace(FrameVerbs, Reports, Generic[FrameT]):
         return result.drop(cs.by_name(keys)) if keys else result
 
 
-class ExpressionNamespace(ExpressionVerbs):
+class ExpressionNamespace(ExpressionVerbs[pl.Expr]):
     """The verbs of an expression. Each learns from the values that it is evaluated on."""
 
     def __init__(self, expr: pl.Expr) -> None:
@@ -52,7 +52,7 @@ class ExpressionNamespace(ExpressionVerbs):
         return on_expression(verb.make(options), self._expr, keys)
 
 
-class SeriesNamespace(ExpressionVerbs):
+class SeriesNamespace(ExpressionVerbs[pl.Series]):
     """The verbs of an expression, on a Series. An option such as `by` or `target` takes a Series of the same length."""
 
     def __init__(self, values: pl.Series) -> None:

@@ -1,4 +1,6 @@
-"""The vocabulary: a line per verb."""
+"""The vocabulary: a line per verb. Editors read verbs.pyi instead, which `python docs/write_reference.py` writes."""
+
+from typing import Any, Generic, TypeVar
 
 from polars_fe.evaluation.bands import calibration, gains, grades
 from polars_fe.evaluation.bin_table import bin_table
@@ -80,8 +82,11 @@ from polars_fe.steps.text.words import EncodeWords
 from polars_fe.steps.window.lags import WindowDiff, WindowLag, WindowPctChange, WindowSince
 from polars_fe.steps.window.statistics import WindowDecay, WindowStats
 
+Result = TypeVar("Result")
+"""What a verb returns."""
 
-class ExpressionVerbs:
+
+class ExpressionVerbs(Generic[Result]):
     """The verbs of expressions, frames and pipelines."""
 
     # Missing values
@@ -165,7 +170,7 @@ class ExpressionVerbs:
     window_since = verb(WindowSince)
 
 
-class FrameVerbs(ExpressionVerbs):
+class FrameVerbs(ExpressionVerbs[Result]):
     """The verbs of frames and pipelines: also those that read or write several columns."""
 
     # Missing values
@@ -241,7 +246,7 @@ class FrameVerbs(ExpressionVerbs):
     reduce_tsne = verb(ReduceTsne)
 
 
-class PipelineVerbs(FrameVerbs):
+class PipelineVerbs(FrameVerbs[Any]):
     """The verbs of pipelines: also those that stand on earlier steps."""
 
     scorecard = verb(Scorecard)

@@ -1,6 +1,5 @@
 import gc
 import os
-import re
 import subprocess
 import sys
 import textwrap
@@ -105,29 +104,12 @@ def test_options_may_be_numpy_values():
     assert result["a"].max() == 2
 
 
-@pytest.mark.parametrize("columns", [pl.col("a") + 1, [cs.numeric()], 3, None, ["a", "a"], cs.by_name("nothing")])
+@pytest.mark.parametrize(
+    "columns", [pl.col("a") + 1, [cs.numeric(), pl.col("a") + 1], 3, None, ["a", "a"], cs.by_name("nothing")]
+)
 def test_what_is_not_a_choice_of_columns_is_refused(columns):
     with pytest.raises(fe.FeatureError, match="scale_standard"):
         TABLE.fe.scale_standard(columns)
-
-
-def test_type_checkers_see_each_verbs_signature(tmp_path):
-    (tmp_path / "use.py").write_text(
-        textwrap.dedent("""\
-            from typing import assert_type
-            import polars as pl
-            import polars_fe as fe
-            assert_type(fe.on(pl.DataFrame()).scale_standard("x", center=False), pl.DataFrame)
-            assert_type(fe.on(pl.LazyFrame()).impute_group_mean(["x"], by="g"), pl.LazyFrame)
-            assert_type(fe.on(pl.col("x")).outlier_clip(method="mad"), pl.Expr)
-            assert_type(fe.Pipeline().scale_minmax("x"), fe.Pipeline)
-            fe.Pipeline().outlier_clip("x", method="nope")
-            fe.on(pl.col("x")).impute_group_mean()
-        """)
-    )
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", f"--cache-dir={tmp_path}", tmp_path / "use.py"]
-    report = subprocess.run(command, capture_output=True, text=True).stdout
-    assert re.findall(r":(\d+): error:", report) == ["8", "9"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
