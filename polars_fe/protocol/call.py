@@ -14,9 +14,10 @@ from polars_fe.columns.names import (
     as_list,
     check_kinds,
     is_expression,
-    is_selector,
     kind_errors,
     names_in,
+    parts_of_choice,
+    plain_names,
 )
 from polars_fe.errors import FeatureError, error_context, quote, raise_all
 from polars_fe.protocol.bases.final import FinalStep
@@ -155,7 +156,8 @@ class Call(NamedTuple):
         keys = {}
         for option, choice in choices(self.step, Role.KEY).items():
             if is_expression(choice):
-                own = [] if self.columns is None or is_selector(self.columns) else names_in(self.columns, schema)
+                parts = [] if self.columns is None else plain_names(parts_of_choice(self.columns))
+                own = [part for part in parts if isinstance(part, str)]
                 keys[option] = names_in(choice, schema, skip=[*own, *self.step.roles.labels])
                 if not keys[option]:
                     raise FeatureError(f"`{option}`, {choice}, matches no column; choose at least one")
