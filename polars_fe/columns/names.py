@@ -140,6 +140,16 @@ def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
         raise FeatureError(f"the selector names a column that is not in the frame: {error}".splitlines()[0]) from None
 
 
+def single_outputs(expr: pl.Expr, schema: Schema) -> dict[str, pl.Expr]:
+    """An expression for each column that `expr` gives, by the name of that column."""
+    if not expr.meta.has_multiple_outputs():
+        return {expr.meta.output_name(raise_if_undetermined=False) or "": expr}
+    names = _expand(expr, schema)
+    if is_choice(expr):
+        return {name: col(name) for name in names}
+    return {name: pl.struct(expr).struct[place] for place, name in enumerate(names)}
+
+
 def check_present(names: Iterable[str], schema: Schema) -> None:
     raise_all(absence_errors(names, schema))
 
