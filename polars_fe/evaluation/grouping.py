@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
-from polars_fe.columns.names import check_kinds, check_present, col, free_name, scratch_name
+from polars_fe.columns.names import check_kinds, check_present, col, free_name, scratch_name, single_outputs
 from polars_fe.errors import FeatureError
 from polars_fe.runtime.frames import Frame
 
@@ -30,10 +30,10 @@ class Grouping(NamedTuple):
         for expr in (col(each) if isinstance(each, str) else each for each in given):
             check_present(expr.meta.root_names(), schema)
             made = plan.select(expr).collect_schema()
-            if len(made) != 1:
-                raise FeatureError(f"each key in `by` must be one column; got {len(made)} from {expr}. Give a list")
             check_kinds(made, made, SCALARS)
-            columns.append(Column(made.names()[0], expr, made.dtypes()[0]))
+            columns += map(Column, made, single_outputs(expr, schema).values(), made.values())
+        if given and not columns:
+            raise FeatureError(f"`by`, {by}, matches no column; choose at least one")
         keys = {scratch_name(f"key{place}", schema): x.value for place, x in enumerate(columns)}
         return cls(plan.with_columns(**keys), list(keys), [x.name for x in columns])
 
