@@ -1,7 +1,7 @@
 """The calls to features that polars marks as unstable. `tests/runtime/test_unstable.py` holds what we rely on."""
 
 import json
-import textwrap
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import StringIO
 from typing import Any
@@ -11,6 +11,11 @@ from polars.io.plugins import register_io_source
 
 from polars_fe.runtime.config import client_thread, working_for
 from polars_fe.runtime.interrupts import stoppable
+
+_BAR = "│ "
+_SCAN = re.compile(r"(?<!\[polars_fe\]) SCAN \[|\bDF \[")
+_MOST_LINES = 80
+_LONGEST_LINE = 400
 
 
 def with_dtype(expr: pl.Expr, build: Callable[[pl.Expr, pl.DataType], pl.Expr]) -> pl.Expr:
@@ -90,5 +95,18 @@ def source(produce: Source, schema: Mapping[str, pl.DataType], detail: str | Non
 
 
 def explained(verbs: str, before: str) -> str:
-    """The `detail` of a source that applies these verbs to a query, which `explain` gave as `before`."""
-    return f"{verbs}\n  FROM\n{textwrap.indent(before, '    ')}"
+    """The `detail` of a source that applies these verbs to a query, which `explain` gave as `before`.
+
+    Of a long query it shows the last operations and the scans, or it would double with each join of a result to itself.
+    """
+    lines, margin = before.splitlines(), ""
+    for place, line in enumerate(lines):
+        if line.startswith(_BAR):  # polars indents only the first line of an earlier source's detail.
+            lines[place] = margin + line
+        else:
+            margin = line.removesuffix(line.lstrip())
+    if len(lines) > _MOST_LINES:
+        scans = dict.fromkeys(line.lstrip(_BAR + "…") for line in lines[_MOST_LINES:] if _SCAN.search(line))
+        lines = [*lines[:_MOST_LINES], "…", *(f"… {scan}" for scan in scans)]
+    shown = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…" for line in lines]
+    return f"\n{_BAR}".join([f"{verbs}, applied to", *shown])
