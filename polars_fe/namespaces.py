@@ -6,14 +6,15 @@ from typing import Any, overload
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.names import col, free_name, is_choice, is_expression, parts_of_choice
+from polars_fe.columns.names import col, free_name
 from polars_fe.engine.eager import fit_and_apply
 from polars_fe.engine.expressions import on_expression
+from polars_fe.engine.keys import computing_options, is_computed, named_keys
 from polars_fe.engine.lazy import on_plan
-from polars_fe.errors import FeatureError, quote
-from polars_fe.protocol.roles import DeclaredColumns, Role, options_with, roles_of
+from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.protocol.roles import DeclaredColumns, roles_of
 from polars_fe.protocol.verb import verb
-from polars_fe.runtime.frames import Frame, FrameT, check_frame, collect, frame_of
+from polars_fe.runtime.frames import FrameT, check_frame, frame_of
 from polars_fe.verbs import ExpressionVerbs, FrameVerbs, Reports
 
 _NOTHING_DECLARED = DeclaredColumns()
@@ -34,11 +35,13 @@ class FrameNamespace(FrameVerbs[FrameT], Reports):
         return Plots(self._frame)
 
     def _run(self, verb: verb, first: Sequence[Any], options: Mapping[str, Any]) -> FrameT:
-        options, keys = _with_computed_keys(verb, options, self._frame)
-        frame = self._frame.with_columns(expr.alias(name) for name, expr in keys.items()) if keys else self._frame
+        if computing := computing_options(verb.step, options):
+            with error_context(verb.name):
+                named, keys = named_keys(computing, self._frame.collect_schema())
+            keyed = self._frame.with_columns(key.alias(name) for name, key in keys.items())
+            return FrameNamespace(keyed)._run(verb, first, {**options, **named}).drop(cs.by_name(keys))
         call = verb.call(first, options, _NOTHING_DECLARED)
-        result = on_plan(call, frame) if isinstance(frame, pl.LazyFrame) else fit_and_apply(call, frame)
-        return result.drop(cs.by_name(keys)) if keys else result
+        return on_plan(call, self._frame) if isinstance(self._frame, pl.LazyFrame) else fit_and_apply(call, self._frame)
 
 
 class ExpressionNamespace(ExpressionVerbs[pl.Expr]):
@@ -48,8 +51,10 @@ class ExpressionNamespace(ExpressionVerbs[pl.Expr]):
         self._expr = expr
 
     def _wrap(self, verb: verb, options: Mapping[str, Any]) -> pl.Expr:
-        options, keys = _with_computed_keys(verb, options, self._expr)
-        return on_expression(verb.make(options), self._expr, keys)
+        computing = computing_options(verb.step, options)
+        # The options are checked at the call. Until the frame is known, its text stands for a computed key.
+        as_text = {name: [str(x) if is_computed(x) else x for x in parts] for name, parts in computing.items()}
+        return on_expression(verb.make({**options, **as_text}), self._expr, computing)
 
 
 class SeriesNamespace(ExpressionVerbs[pl.Series]):
@@ -59,46 +64,28 @@ class SeriesNamespace(ExpressionVerbs[pl.Series]):
         self._values = values
 
     def _wrap(self, verb: verb, options: Mapping[str, Any]) -> pl.Series:
-        columns, named = {self._values.name: self._values}, dict(options)
+        values = self._values
+        columns = {values.name: values}
+        fields = values.struct.fields if values.dtype == pl.Struct else []
 
-        def name_of(other: object) -> object:
+        def name_of(option: str, other: object) -> object:
             if isinstance(other, list | tuple):
-                return [name_of(each) for each in other]
-            if not isinstance(other, pl.Series):
+                return [name_of(option, each) for each in other]
+            if other is None or isinstance(other, pl.Expr):
                 return other
-            if other.len() != self._values.len():
-                problem = f"has {other.len():,} rows, but the Series has {self._values.len():,}; give them one length"
-                raise FeatureError(problem, verb=verb.name, column=other.name)
-            name = free_name(other.name, columns)
+            if not isinstance(other, pl.Series):
+                raise FeatureError(f"on a Series, `{option}` takes a Series of the same length; got {quote([other])}")
+            if other.len() != values.len():
+                problem = f"has {other.len():,} rows, but the Series has {values.len():,}; give them one length"
+                raise FeatureError(problem, column=other.name)
+            name = free_name(other.name, [*columns, *fields])
             columns[name] = other.alias(name)
             return name
 
-        for option in options.keys() & roles_of(verb.step):
-            named[option] = name_of(options[option])
-        expr = ExpressionNamespace(col(self._values.name))._wrap(verb, named)
-        return collect(frame_of(columns.values()).lazy().select(expr)).to_series()
-
-
-def _with_computed_keys(
-    verb: verb, options: Mapping[str, Any], subject: Frame | pl.Expr
-) -> tuple[Mapping[str, Any], dict[str, pl.Expr]]:
-    """The options with a name in place of each expression that computes a key, and those expressions by name."""
-    keys: dict[str, pl.Expr] = {}
-    for option in options_with(verb.step, Role.KEY):
-        if not is_expression(options.get(option)):
-            continue
-        parts = list(parts_of_choice(options[option]))
-        taken = {part for part in parts if isinstance(part, str)}
-        taken.update(subject.meta.root_names() if isinstance(subject, pl.Expr) else subject.collect_schema())
-        for place, part in enumerate(parts):
-            if isinstance(part, pl.Expr) and not is_choice(part):
-                if part.meta.has_multiple_outputs():
-                    problem = f"`{option}` has an expression that gives several columns, {quote([part])}"
-                    raise FeatureError(f"{problem}; list one expression for each key", verb=verb.name)
-                parts[place] = name = free_name(part.meta.output_name(), {*taken, *keys, *part.meta.root_names()})
-                keys[name] = part
-        options = {**options, option: parts}
-    return options, keys
+        with error_context(verb.name):
+            named = {option: name_of(option, options[option]) for option in roles_of(verb.step) if option in options}
+        expr = ExpressionNamespace(col(values.name))._wrap(verb, {**options, **named})
+        return frame_of(columns.values()).select(expr).to_series()
 
 
 @overload

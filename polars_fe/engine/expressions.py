@@ -13,6 +13,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.names import Schema, as_list, as_selector, col, free_name
 from polars_fe.engine.eager import fit_and_apply
+from polars_fe.engine.keys import KeyOptions, named_keys
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Integers
 from polars_fe.protocol.bases.column import ColumnStep
@@ -36,27 +37,46 @@ _UNREPEATABLE = re.compile(
 """What is random, leaves its order or its ties open, or runs Python other than our own checks."""
 
 
-def on_expression(step: Step[Any], expr: pl.Expr, keys: Mapping[str, pl.Expr]) -> pl.Expr:
-    """`keys` are the expressions behind those of the step's keys that are no columns of the frame."""
+def on_expression(step: Step[Any], expr: pl.Expr, computing: KeyOptions) -> pl.Expr:
+    """`computing` are the step's options that compute a key, which is named once the frame's columns are known."""
     wildcard = expr.meta.has_multiple_outputs()
+    if not computing:
+        return with_dtype(expr, partial(_on_column, step, {}, wildcard))
+    # In `.agg()`, the keys of the groups are matched only by name.
+    read = [name for parts in computing.values() for part in parts for name in _names_read(part)]
+    everything = [cs.all() | cs.by_name(read, require_all=False)]
+
+    def build(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        def with_keys(_: str, schema: Schema) -> pl.Expr:
+            with error_context(step.verb):
+                named, keys = named_keys(computing, schema)
+            return _on_column(changed(step, **named), keys, wildcard, x, dtype)
+
+        return _with_name_and_schema(x, everything, with_keys)
+
+    return with_dtype(expr, build)
+
+
+def _names_read(part: object) -> list[str]:
+    return part.meta.root_names() if isinstance(part, pl.Expr) else []
+
+
+def _on_column(step: Step[Any], keys: Mapping[str, pl.Expr], wildcard: bool, x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """`keys` are the computed ones. With `wildcard`, `x` is one of the columns that a selector matched."""
     others = as_selector([*step.roles.keys, *step.roles.fit_only])
     for choice in [*choices(step, Role.INPUT).values(), *choices(step, Role.KEY).values()]:
         others |= as_selector(choice)
     others = cs.all() if step.traits.reads_whole_rows else others
-    beside = [others - cs.by_name(keys, require_all=False), *(key.alias(name) for name, key in keys.items())]
 
-    def build(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        def named(name: str, schema: Schema) -> pl.Expr:
-            # As on a frame, a selector passes over the step's keys and labels.
-            with error_context(step.verb):
-                roles = Call(step, []).resolve(schema)[0].roles if wildcard else None
-            if roles is not None and name not in keys and name in [*roles.keys, *roles.fit_only]:
-                return x
-            return _expression(step, Column(name, x, dtype), schema, keys)
+    def named(name: str, schema: Schema) -> pl.Expr:
+        # As on a frame, a selector passes over the step's keys and labels.
+        with error_context(step.verb):
+            roles = Call(step, []).resolve(schema)[0].roles if wildcard else None
+        if roles is not None and name not in keys and name in [*roles.keys, *roles.fit_only]:
+            return x
+        return _expression(step, Column(name, x, dtype), schema, keys)
 
-        return _with_name_and_schema(x, beside, named)
-
-    return with_dtype(expr, build)
+    return _with_name_and_schema(x, [others, *(key.alias(name) for name, key in keys.items())], named)
 
 
 def _expression(step: Step[Any], x: Column, others: Schema, keys: Mapping[str, pl.Expr]) -> pl.Expr:

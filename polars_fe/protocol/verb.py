@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, get_type_hints
 
-from polars_fe.columns.names import Columns, check_choice
+from polars_fe.columns.names import Columns, check_choice, plain_names
 from polars_fe.errors import error_context
 from polars_fe.protocol.bases.final import FinalStep
 from polars_fe.protocol.call import Call
@@ -110,7 +110,9 @@ def report(function: Callable[..., Any]) -> Any:
     def method(namespace: Any, /, *arguments: Any, **options: Any) -> Any:
         with error_context(function.__name__):
             call = bound(function, namespace._frame, *arguments, **options)
-            call.arguments.update({name: checked(function, name, each) for name, each in call.arguments.items()})
+            for name, value in call.arguments.items():
+                # Text names a column in every argument but the event, which is a value.
+                call.arguments[name] = checked(function, name, value if name == "event" else plain_names(value))
             return function(*call.args, **call.kwargs)
 
     return method
@@ -123,8 +125,8 @@ COMMON = {
     "event": "The value of a two-valued target that counts as the event. By default it is 1, or True.",
     "weight": "The column that says how many rows each row counts for in the fit.",
     "by": (
-        "The column or columns whose groups each get their own statistics: names or selectors or, except in a\n"
-        "  pipeline, any expression."
+        "The column or columns whose groups each get their own statistics. It takes names and selectors, and\n"
+        "  outside a pipeline any expression."
     ),
     "min_count": (
         "A group with fewer values than this at fit uses a wider group. The keys of `by` are dropped from the\n"
