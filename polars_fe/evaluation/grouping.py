@@ -26,7 +26,7 @@ class Grouping(NamedTuple):
         plan, schema = frame.lazy(), frame.collect_schema()
         given = [] if by is None else [by] if isinstance(by, str | pl.Expr) else by
         check_present((each for each in given if isinstance(each, str)), schema)
-        columns = []
+        columns: list[Column] = []
         for expr in (col(each) if isinstance(each, str) else each for each in given):
             check_present(expr.meta.root_names(), schema)
             made = plan.select(expr).collect_schema()
