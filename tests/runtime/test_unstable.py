@@ -40,11 +40,11 @@ def test_a_source_gets_the_columns_but_never_a_filter_and_counts_rows_before_it(
         asked.append(sorted(columns))
         yield from pl.DataFrame({"x": range(9), "y": range(9), "z": range(9)}).select(columns).iter_slices(2)
 
-    plan = unstable.source(produce, dict.fromkeys("xyz", pl.Int64()), "name", "detail")
+    plan = unstable.source(produce, dict.fromkeys("xyz", pl.Int64()), "detail")
     assert plan.head(5).filter(pl.col("x") > 2).select("x").collect()["x"].to_list() == [3, 4]
     assert plan.filter(pl.col("x") > 2).head(2).select("x").collect()["x"].to_list() == [3, 4]
     assert asked == [["x"], ["x"]]
-    assert "PYTHON[name]" in plan.explain() and "detail" in plan.explain()
+    assert "PYTHON[polars_fe]" in plan.explain() and "detail" in plan.explain()
 
 
 def test_an_expression_has_a_tree_that_builds_it():
