@@ -144,6 +144,16 @@ def test_a_join_takes_the_same_keys(name, first, options):
     assert_frame_equal(join(SMALL.lazy().fe, by=pl.col("n") // 2, table_by="n").collect(), expected)
 
 
+def test_pl_col_stands_for_the_name_of_a_label_or_an_id():
+    frame = TABLE.with_columns(y=pl.col("y") + 1)
+    plain = fe.Pipeline(target="y", event=2, ids="h").encode_target("c", weight="w", fold_by="g")
+    pipe = fe.Pipeline(target=pl.col("y"), event=2, ids=[pl.col("h")])
+    pipe = pipe.encode_target("c", target=pl.col("y"), weight=pl.col("w"), fold_by=pl.col("g"))
+    assert_close(pipe.fit_transform(frame), plain.fit_transform(frame))
+    with pytest.raises(fe.FeatureError, match="encode_target: `target` must be text"):
+        plain.encode_target("g", target=pl.col("y") > 1)
+
+
 # Columns and lists.
 
 

@@ -180,8 +180,9 @@ class DeclaredColumns(Record):
             forms = [self.ids, as_list(self.ids), as_list(self.ids)[0]]
             taken[option] = next(form for form in forms if allows(cls, option, form))
         # The event is a value of the declared target, so it says nothing of another.
-        targets = [given.get(option, self.target) for option in options_with(cls, Role.TARGET)]
-        if hasattr(cls, "event") and any(each is not None and self.target in (None, each) for each in targets):
+        targets = [plain_names(given.get(option, self.target)) for option in options_with(cls, Role.TARGET)]
+        targets = [each for each in targets if each is not None and not is_expression(each)]
+        if hasattr(cls, "event") and targets and self.target in (None, *targets):
             taken["event"] = self.event
         return {option: value for option, value in taken.items() if value is not None and option not in given}
 
