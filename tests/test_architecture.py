@@ -17,6 +17,7 @@ from polars_fe.storage.codec import class_of
 
 PACKAGE = Path(fe.__file__).parent
 EDGES = {"dask", "export", "plot", "sklearn", "testing"}
+PUBLIC = {"fitted_step", "namespaces", "pipeline"}
 LAYERS = [
     {"kernels"},
     {"errors", "records", "version"},
@@ -103,20 +104,29 @@ def test_every_part_has_a_layer():
 
 
 def test_imports_point_down():
-    """Deferred and typing imports too. A method such as `to_sql` may import its edge when called."""
+    """Deferred and typing imports too. So `engine/` and `protocol/` import nothing from `steps/`.
+
+    A public method such as `to_sql` may import its edge when called.
+    """
     crossing = [each for each in imports() if each.part not in (None, each.importer)]
     upward = [each for each in crossing if HEIGHT[each.part] >= HEIGHT[each.importer]]
-    assert [each for each in upward if not (each.part in EDGES and each.when == "call")] == []
+    on_demand = [each for each in upward if each.importer in PUBLIC and each.part in EDGES and each.when == "call"]
+    assert upward == on_demand
+
+
+def test_the_core_imports_no_verb():
+    assert [each for each in imports() if each.importer in ("engine", "protocol") and each.part == "steps"] == []
 
 
 def test_no_modules_import_each_other():
+    """Deferred and typing imports too. No module is exempt."""
     modules = {
         "polars_fe." + file.removesuffix(".py").replace("/", ".").removesuffix(".__init__"): file for file in sources()
     }
     graph = {file: set() for file in sources()}
     for each in imports():
         file = modules.get(each.name) or modules.get(each.name.rpartition(".")[0])
-        if file not in (None, each.file) and not (each.part in EDGES and each.importer not in EDGES):
+        if file not in (None, each.file):
             graph[each.file].add(file)
     assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
 

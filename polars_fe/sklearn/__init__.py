@@ -1,7 +1,10 @@
-"""A pipeline as a scikit-learn transformer."""
+"""A pipeline as a scikit-learn transformer.
+
+`Pipeline.to_sklearn` imports this module, so this module does not import `Pipeline`: it knows one by its `Recipe`.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Self
@@ -11,27 +14,26 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.levels import levels_of
-from polars_fe.columns.names import as_list, check_present
+from polars_fe.columns.names import as_list, check_choice, check_present
+from polars_fe.engine.recipe import Recipe
 from polars_fe.engine.tables import Tables, calls_with, chain_with
 from polars_fe.errors import FeatureError, error_context, optional, quote
-from polars_fe.pipeline import Pipeline
 from polars_fe.protocol.bases.table import TableStep
+from polars_fe.protocol.call import Call, step_names
 from polars_fe.protocol.roles import Role
-from polars_fe.protocol.step import planned_outputs
-from polars_fe.runtime.frames import Frame, collect, frame_of, read
+from polars_fe.protocol.step import changed, planned_outputs
+from polars_fe.records import contents
+from polars_fe.runtime.frames import Frame
 from polars_fe.scorecard.sources import writes_woe
+from polars_fe.sklearn.frames import as_frame, categories_of, is_pandas, to_pandas, with_label
 from polars_fe.sklearn.history import TrainingRows
-from polars_fe.sklearn.pandas_frames import from_pandas, is_pandas, to_pandas
-from polars_fe.sklearn.parameters import named_calls, options_of, with_parameters
 from polars_fe.sklearn.training import training_features
-from polars_fe.steps.binning.bins import BinsByColumn
 
 optional("sklearn", extra="models")
 
 from joblib.externals.loky.backend.reduction import register  # type: ignore[import-untyped]  # noqa: E402
 from sklearn import get_config  # noqa: E402
-from sklearn.base import BaseEstimator, TransformerMixin  # noqa: E402
+from sklearn.base import BaseEstimator, TransformerMixin, clone  # noqa: E402
 from sklearn.utils.validation import check_is_fitted  # noqa: E402
 
 
@@ -44,7 +46,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     A pickle holds no `tables`, and only the training rows that the windows of later rows can reach.
     """
 
-    def __init__(self, pipeline: Pipeline, tables: Tables = None) -> None:
+    def __init__(self, pipeline: Any, tables: Tables = None) -> None:
         self.pipeline, self.tables = pipeline, tables
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -56,11 +58,10 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and give every row of `X` its features out of fold, WOE too, even if a step drops it from the fit."""
         frame, pipeline = self._labelled(X, y, sample_weight), self._unfitted()
-        if any(call.step.traits.drops_rows or writes_woe(call.step) for call in pipeline._recipe.calls):
+        recipe = self._recipe()
+        if any(call.step.traits.drops_rows or writes_woe(call.step) for call in recipe.calls):
             pipeline.fit(frame, tables=self.tables, progress=False)
-            result = training_features(
-                pipeline._with_tables(self.tables).steps, frame, as_list(pipeline._recipe.declared.ids)
-            )
+            result = training_features(pipeline._with_tables(self.tables).steps, frame, as_list(recipe.declared.ids))
         else:
             result = pipeline.fit_transform(frame, tables=self.tables, progress=False)
         self._keep(pipeline, X, frame)
@@ -70,7 +71,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The columns of `get_feature_names_out`, in that order. Windows see the training rows as their history."""
         check_is_fitted(self)
         with error_context("transform"):
-            frame = _as_frame(X).drop(cs.by_name(self._made, require_all=False))
+            frame = as_frame(X).drop(cs.by_name(self._made, require_all=False))
             self._check_tables(list(self.pipeline_.tables) if self.tables is None else [])
             if self._training is None:
                 return self._features(self.pipeline_.transform(frame, tables=self.tables), X)
@@ -91,9 +92,9 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = {"pipeline": self.pipeline, "tables": self.tables}
-        if deep and isinstance(self.pipeline, Pipeline):
-            for name, call in named_calls(self.pipeline._recipe.calls).items():
-                params |= {f"{name}__{option}": value for option, value in options_of(call).items()}
+        if deep and _is_pipeline(self.pipeline):
+            for name, call in _named_calls(self.pipeline._recipe.calls).items():
+                params |= {f"{name}__{option}": value for option, value in _options_of(call).items()}
         return params
 
     def set_params(self, **params: Any) -> Self:
@@ -101,7 +102,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         pipeline = params.pop("pipeline", self.pipeline)
         self.tables = params.pop("tables", self.tables)
         if params:
-            calls = named_calls(pipeline._recipe.calls)
+            calls = _named_calls(pipeline._recipe.calls)
             changes: dict[str, dict[str, Any]] = defaultdict(dict)
             for key, value in params.items():
                 name, _, option = key.partition("__")
@@ -109,9 +110,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                     problem = f"{key!r} names no step; start it with one of {quote(calls, len(calls))}"
                     raise FeatureError(problem, verb="set_params")
                 changes[name][option] = value
-            pipeline = pipeline._with(
-                pipeline._recipe.with_calls([with_parameters(call, changes[name]) for name, call in calls.items()])
-            )
+            new_calls = [_with_parameters(call, changes[name]) for name, call in calls.items()]
+            pipeline = pipeline._with(pipeline._recipe.with_calls(new_calls))
         self.pipeline = pipeline
         return self
 
@@ -141,25 +141,31 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             remedy = f"give them with `set_params(tables={{{names[0]!r}: frame}})`, which keeps what was fitted"
             raise FeatureError(f"needs the rows of {quote(names)}, which a pickle leaves out; {remedy}")
 
-    def _unfitted(self) -> Pipeline:
-        if not isinstance(self.pipeline, Pipeline):
+    def _recipe(self) -> Recipe:
+        """The steps of `pipeline`, without anything that they have learned."""
+        if not _is_pipeline(self.pipeline):
             raise FeatureError(f"`pipeline` must be an fe.Pipeline; got {quote([self.pipeline])}")
-        if self.pipeline._recipe.frozen is not None:
+        recipe: Recipe = self.pipeline._recipe
+        if recipe.frozen is not None:
             raise FeatureError("has frozen steps, but scikit-learn refits every step; use `transform` before it")
-        return self.pipeline._with(self.pipeline._recipe.with_calls(self.pipeline._recipe.calls))
+        return recipe.with_calls(recipe.calls)
+
+    def _unfitted(self) -> Any:
+        return self.pipeline._with(self._recipe())
 
     def _named(self, role: Role) -> list[str]:
-        pipeline = self._unfitted()
-        declared = pipeline._recipe.declared.target if role is Role.TARGET else pipeline._recipe.declared.weight
-        return sorted(
-            {*as_list(declared), *(name for call in pipeline._recipe.calls for name in call.step.roles.named(role))}
-        )
+        """The columns that the pipeline or any step names as a target, or as a weight."""
+        recipe = self._recipe()
+        names = set(as_list(recipe.declared.target if role is Role.TARGET else recipe.declared.weight))
+        for call in recipe.calls:
+            names.update(call.step.roles.named(role))
+        return sorted(names)
 
     def _made_targets(self, frame: pl.DataFrame) -> list[str]:
-        """Those that a step makes from other columns or tables, and that `y` therefore does not stand for."""
+        """The targets that a step makes from other columns or tables. `y` does not stand for those."""
         targets, schema = self._named(Role.TARGET), frame.schema
         made, read_first = list[str](), set[str]()
-        for call in calls_with(self._unfitted()._recipe.calls, self.tables):
+        for call in calls_with(self._recipe().calls, self.tables):
             with suppress(FeatureError):  # The fit will raise it, unless an earlier step makes the column.
                 step, columns = call.resolve(schema, targets)
                 own = {name: schema.get(name, pl.Float64()) for name in step.roles.inputs(columns)}
@@ -169,22 +175,24 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return made
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> pl.DataFrame:
+        """`X` as a polars frame, with `y` and `sample_weight` under the names that the steps use."""
         with error_context("fit"):
-            frame = _as_frame(X)
+            frame = as_frame(X)
             self._check_tables(
-                [str(c.step.table) for c in self._unfitted()._recipe.calls if isinstance(c.step, TableStep)]
+                [str(call.step.table) for call in self._recipe().calls if isinstance(call.step, TableStep)]
             )
             made = self._made_targets(frame)
             frame = frame.drop(cs.by_name(made, require_all=False))
             if y is not None and (targets := [name for name in self._named(Role.TARGET) if name not in made]):
-                frame = _with_label(frame, "y", y, targets)
+                frame = with_label(frame, "y", y, targets)
             if sample_weight is not None:
                 if not (weights := self._named(Role.WEIGHT)):
                     raise FeatureError('no step would use `sample_weight`; declare it, as in Pipeline(weight="weight")')
-                frame = _with_label(frame, "sample_weight", sample_weight, weights)
+                frame = with_label(frame, "sample_weight", sample_weight, weights)
         return frame
 
-    def _keep(self, pipeline: Pipeline, X: Any, frame: pl.DataFrame) -> None:
+    def _keep(self, pipeline: Any, X: Any, frame: pl.DataFrame) -> None:
+        """Set the attributes of a fitted transformer."""
         self.pipeline_ = pipeline
         labels = list(X.collect_schema() if isinstance(X, Frame) else X.columns)
         self.n_features_in_ = len(labels)
@@ -193,7 +201,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(labels, dtype=object)
         self._made = self._made_targets(frame)
         self._training = TrainingRows.of(pipeline._chain, frame)
-        self._categories = _categories(pipeline, X, pipeline.transform(frame.lazy(), tables=self.tables))
+        self._categories = categories_of(pipeline._chain, X, pipeline.transform(frame.lazy(), tables=self.tables))
 
     def _features(self, result: pl.DataFrame, X: Any) -> Any:
         features = self.pipeline_.features
@@ -203,7 +211,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
         if wanted == "polars" or (isinstance(X, Frame) and wanted != "pandas"):
             return result
-        return to_pandas(result, X if is_pandas(X) else None, _untouched(self.pipeline_), self._categories)
+        untouched = set(features) - self.pipeline_._chain.made
+        return to_pandas(result, X if is_pandas(X) else None, untouched, self._categories)
 
 
 def _restored(cls: Any, state: dict[str, Any]) -> Any:
@@ -216,64 +225,35 @@ def _restored(cls: Any, state: dict[str, Any]) -> Any:
 register(Transformer, lambda transformer: (_restored, (type(transformer), vars(transformer))))
 
 
-def _untouched(pipeline: Pipeline) -> set[str]:
-    return set(pipeline.features) - pipeline._chain.made
+def _is_pipeline(value: object) -> bool:
+    return isinstance(getattr(value, "_recipe", None), Recipe)
 
 
-def _categories(pipeline: Pipeline, X: Any, plan: pl.LazyFrame) -> dict[str, list[Any]]:
-    """Those of each categorical feature: as X has them, then a binner's labels, then the values made of training."""
-    found: dict[str, list[Any]] = {}
-    for label, column in X.items() if is_pandas(X) else ():
-        if hasattr(column, "cat"):
-            found[str(label)] = list(column.cat.categories)
-    for fitted in pipeline.steps:
-        for output in (output for output in fitted.outputs if output.name in pipeline._chain.made):
-            found.pop(output.name, None)
-            if output.dtype == pl.Categorical and isinstance(fitted.state, BinsByColumn) and output.source:
-                found[output.name] = fitted.state[output.source].shown_labels.drop_nulls().to_list()
-    schema = plan.collect_schema()
-    others = [name for name in pipeline.features if schema[name] == pl.Categorical and name not in found]
-    seen = read(plan, others)
-    found = {name: levels for name, levels in found.items() if name in pipeline.features}
-    return found | {name: levels_of(seen, name).drop_nulls().to_list() for name in others}
+def _named_calls(calls: Sequence[Call]) -> dict[str, Call]:
+    return dict(zip(step_names([call.step for call in calls]), calls, strict=True))
 
 
-def _as_frame(X: Any) -> pl.DataFrame:
-    if isinstance(X, Frame):
-        return collect(X, streaming=True)
-    if is_pandas(X) and X.ndim == 2:
-        return from_pandas(X)
-    remedy = 'after another transformer, call its set_output(transform="polars")'
-    raise FeatureError(f"X must be a polars or pandas frame, as steps name columns; got {type(X).__name__}. {remedy}")
+def _options_of(call: Call) -> dict[str, Any]:
+    """The parameters of one step: its columns, its options, and the parameters of any option that is an estimator."""
+    options = {"columns": call.columns, **contents(call.step)}
+    for name in call.step.object_options:
+        if hasattr(options[name], "get_params"):
+            options |= {f"{name}__{key}": value for key, value in options[name].get_params().items()}
+    return options
 
 
-def _with_label(frame: pl.DataFrame, argument: str, values: Any, names: Sequence[str]) -> pl.DataFrame:
-    """One column of `values` takes the one name that there is. Several are matched by their own names."""
-    given = _as_columns(values)
-    if given.height != frame.height:
-        raise FeatureError(f"`{argument}` has {given.height:,} rows but X has {frame.height:,}; give one for each")
-    if given.width == len(names) == 1:
-        return frame.with_columns(given.to_series().alias(names[0]))
-    if not set(names) <= set(given.columns):
-        problem = f"the steps name {quote(names)}, but `{argument}` has {given.width} column(s)"
-        raise FeatureError(f"{problem}; give it as a frame with those names")
-    return frame.with_columns(given[name] for name in names)
-
-
-def _as_columns(values: Any) -> pl.DataFrame:
-    if hasattr(values, "isna") and not is_pandas(values):  # An array of pandas' own, which may hold NA.
-        values = optional("pandas", extra="models").Series(values)
-    if isinstance(values, pl.Series) or (is_pandas(values) and values.ndim == 1):
-        values = values.to_frame()
-    if isinstance(values, Frame) or is_pandas(values):
-        return _as_frame(values)
-    array = np.asarray(values)
-    columns = array.T if array.ndim == 2 else [array]
-    return frame_of(pl.Series(str(place), _without_objects(each)) for place, each in enumerate(columns))
-
-
-def _without_objects(array: Any) -> Any:
-    """pandas leaves NaN or NA for the missing values of an array of objects, and neither equals itself."""
-    if array.dtype != object:
-        return array
-    return [value if isinstance(same := value == value, bool | np.bool_) and same else None for value in array]
+def _with_parameters(call: Call, changes: Mapping[str, Any]) -> Call:
+    with error_context(call.step.verb):
+        known = {"columns": call.columns, **contents(call.step)}
+        options = {key: value for key, value in changes.items() if key in known}
+        for key in changes:
+            if key in known:
+                continue
+            name, _, inner = key.partition("__")
+            owner = options.get(name, known.get(name))
+            if not hasattr(owner, "get_params"):
+                raise FeatureError(f"has no option {key!r}; choose from {quote(known, len(known))}")
+            options[name] = clone(owner).set_params(**{inner: changes[key]})
+        columns = options.pop("columns", call.columns)
+        chosen = None if columns is None else check_choice(columns)
+        return Call(changed(call.step, **options), chosen, call.inherited - options.keys())

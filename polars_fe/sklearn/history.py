@@ -29,7 +29,10 @@ from polars_fe.summaries.baselines import kept_dtypes
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Just the columns that feed an ordered step. The others only tell rows apart, for which a hash is enough."""
+    """The training rows, with just the columns that feed an ordered step.
+
+    The other columns only tell rows apart, and for that a hash is enough.
+    """
 
     rows: pl.DataFrame
     others: dict[str, pl.DataType]
@@ -43,9 +46,8 @@ class TrainingRows:
     @classmethod
     def of(cls, chain: Chain, frame: pl.DataFrame) -> Self | None:
         """None unless an ordered step has a time."""
-        if not any(
-            each.step.traits.ordered and each.step.roles.named(Role.TIME) for each in chain.steps if not each.idle
-        ):
+        steps = [fitted.step for fitted in chain.steps if not fitted.idle]
+        if not any(step.traits.ordered and step.roles.named(Role.TIME) for step in steps):
             return None
         kept = columns_of_history(chain.whole.stages)[0]
         labels = chain.labels[0] - set(chain.declared.identifiers)
@@ -79,6 +81,7 @@ class TrainingRows:
         return collect(scoring.transform(apart, frame, history), streaming=True)
 
     def _pairs(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The rows of `frame` that are training rows, each with its place in training as `old`."""
         shared = {name: dtype for name, dtype in self.rows.schema.items() if name in frame.schema}
         old, new = (dict[str, Any](own=_hashes(each, shared)) for each in (self.rows, frame))
         # A hash takes floats at the precision of Float32, which is too little for a time in seconds.
@@ -138,7 +141,7 @@ def _out_of_reach(chain: Chain, rows: pl.DataFrame) -> tuple[pl.Series, Flags] |
 
 
 def _hashes(rows: pl.DataFrame, fitted: Schema) -> Keys:
-    """Of these columns, alike in any dtype or spelling that they may come in."""
+    """A hash of the `fitted` columns for each row. It is the same in any dtype or spelling that they may come in."""
     values = [_as_fitted(name, dtype).alias(name) for name, dtype in kept_dtypes(fitted).items()]
     return Fingerprints.of(collect(rows.lazy().select(values)), rows.height).named
 

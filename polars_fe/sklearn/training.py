@@ -49,6 +49,7 @@ def training_features(steps: Sequence[Fitted[Any]], given: pl.DataFrame, ids: Se
 
 
 def _without_dropped(fitted: Fitted[Any], training: pl.DataFrame) -> tuple[pl.DataFrame, Integers]:
+    """The training rows after a step that drops some, and the places of those that it keeps."""
     index = scratch_name("row", training.schema)
     training = fitted.transform_training(training.with_row_index(index))
     return training.drop(index), training[index].to_numpy().astype(np.int64)
