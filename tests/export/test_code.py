@@ -19,7 +19,7 @@ from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, each_of
 from tests.formats.test_frozen import FOLDERS
 
-A, B, C, T = map(pl.col, "abct")
+A, B = pl.col("a"), pl.col("b")
 
 
 def rebuilt(pipe):
@@ -66,7 +66,7 @@ def test_old_files_and_joins(folder):
 def test_roles_are_written_once_and_a_step_may_decline_them():
     pipe = fe.Pipeline(target="y", event=0, weight="w", ids=["g"], time="t").bin_ks("a").bin_ks("b", weight=None)
     pipe = pipe.bin_quantile("z", target=None).bin_ks("n", target="flag").select_best("a", method="f", k=1)
-    pipe = pipe.join_stats(cs.float(), table="pay", by="g", where={"big": A > 1}) + fe.Pipeline().window_lag("a")
+    pipe = pipe.join_stats(cs.float(), table="pay", by="g", where={"big": "a > 1"}) + fe.Pipeline().window_lag("a")
     assert pipe.to_code().splitlines()[1:4] == [
         '    fe.Pipeline(target="y", event=0, weight="w", ids=["g"], time="t")',
         '    .bin_ks("a")',
@@ -106,7 +106,7 @@ def test_nan_comes_back():
 @pytest.mark.parametrize(
     "choice",
     [
-        *[cs.all(), pl.all(), A, pl.col("a", "b"), pl.col("^a.*$"), pl.exclude("a"), pl.col(pl.Int8), pl.nth(1)],
+        *[cs.all(), pl.all(), pl.col("a", "b"), pl.col("^a.*$"), pl.exclude("a"), pl.col(pl.Int8), pl.nth(1)],
         *[cs.numeric() - cs.by_name("a", "b'\""), ~cs.string(), cs.string(include_categorical=True), cs.last()],
         *[cs.starts_with("a.b", "c") & (cs.float() | cs.boolean()), cs.categorical() ^ cs.enum(), cs.alpha()],
         *[cs.by_dtype(pl.Int8, pl.Datetime("ms"), pl.Enum(["a"])), cs.by_index(1, -2), cs.by_name([]), cs.temporal()],
@@ -120,32 +120,37 @@ def test_selectors_come_back(choice):
     assert call.columns.meta.eq(choice) and call.step.using.meta.eq(choice)
 
 
-@pytest.mark.parametrize(
-    "formula",
-    [
-        *[(A / B).log() + 1, -(A**2) // 3 % 2, 1 - A, (A > 1) & ~B.is_null() | (C != "it's"), A.eq_missing(None)],
-        *[pl.when(A > 1.5).then(pl.lit("x")).when(B < 0).then(C).otherwise(None), pl.when(A > 1).then(1)],
-        *[A.cast(pl.Int8, strict=False).fill_null(0).clip(0, 3), A.clip(upper_bound=1), A.round(2).alias("z")],
-        *[A.is_in([1.0, 2.0]), C.is_in(["a"]), A.is_between(1, 2, closed="left"), A.abs().sqrt().log1p().sin()],
-        *[C.str.contains("a.", literal=True), C.str.to_lowercase().str.len_chars(), C.str.slice(0, 2), A.log(10)],
-        *[T.dt.year(), T.dt.weekday(), date(2020, 3, 1) < T, pl.date(2020, 3, 1) < T, (T - T).dt.total_days()],
-        *[pl.max_horizontal(A, B), pl.sum_horizontal(A, B), pl.coalesce(A, B, 0), A + pl.lit(1, pl.Int8)],
-        *[A.clip(-math.inf, math.inf), A.fill_null(math.nan), A.fill_nan(0), pl.lit(1).alias("x") + A],
-    ],
-    ids=str,
-)
-def test_expressions_come_back(formula):
-    pipe = fe.Pipeline().derive({"new": formula})
+def test_a_column_comes_back():
+    (call,) = rebuilt(fe.Pipeline().impute_knn(A, using=B))
+    assert call.columns.meta.eq(A) and call.step.using == "b"  # An option holds such a column as its name.
+
+
+def test_names_columns_and_selectors_may_be_mixed():
+    pipe = fe.Pipeline().impute_mean(["a", B, cs.starts_with("z")], by=["g", pl.col("h"), cs.boolean()])
     assert_frame_equal(rebuilt(pipe).fit_transform(TABLE), pipe.fit_transform(TABLE))
+    written = '.impute_mean(["a", pl.col("b"), cs.matches("^(z)")], by=["g", '
+    assert written in pipe.to_code() and "cs.boolean()])" in pipe.to_code()
+
+
+@pytest.mark.parametrize("formula", [A / B, A.alias("z"), pl.lit(1), A.map_batches(abs, pl.Float64)], ids=str)
+def test_an_expression_that_computes_is_refused_by_name(formula):
+    with pytest.raises(fe.FeatureError, match=r"derive: .* cannot be written as code; give it as SQL text") as raised:
+        fe.Pipeline().derive({"new": formula}).to_code()
+    assert str(formula)[:20] in str(raised.value)
+
+
+def test_a_refused_condition_names_its_option():
+    with pytest.raises(fe.FeatureError, match=r"join_stats: in `where`, .*col.* give it as SQL text"):
+        fe.Pipeline().join_stats("a", table="pay", by="g", where={"big": A > 1}).to_code()
 
 
 def test_code_is_laid_out_for_reading():
     names = [f"column_{number}" for number in range(12)]
-    pipe = fe.Pipeline().derive({"ratio": (A + 1) / B}).set_missing(names, between=(0, None)).drop(~cs.numeric())
+    pipe = fe.Pipeline().derive({"ratio": "(a + 1) / b"}).set_missing(names, between=(0, None)).drop(~cs.numeric())
     assert pipe.to_code().splitlines() == [
         "(",
         "    fe.Pipeline()",
-        '    .derive({"ratio": (pl.col("a") + 1) / pl.col("b")})',
+        '    .derive({"ratio": "(a + 1) / b"})',
         "    .set_missing(",
         "        [",
         '            "column_0", "column_1", "column_2", "column_3", "column_4", "column_5", "column_6",',
@@ -174,7 +179,6 @@ def test_what_code_cannot_build_is_refused(tmp_path):
     card = fe.Pipeline(target="y").bin_ks("a", output="woe").scorecard().fit(TABLE)
     refused = [
         (fe.Pipeline().add(ScaleStandard(), "a"), "scale_standard: is a step of your own"),
-        (fe.Pipeline().derive({"x": A.map_batches(abs, pl.Float64)}), "derive: .* cannot be written as code"),
         (fe.Pipeline().select_best("a", target="y", method=max, k=1), "in `method`, an object of type"),
         (card.frozen(), "has frozen steps"),
     ]
