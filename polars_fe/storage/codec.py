@@ -17,7 +17,6 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.records import RECORDS, Record, contents, tag_of
 from polars_fe.runtime.frames import frame_of
-from polars_fe.steps.impute.estimator_model import EstimatorModel
 
 _READABLE_ARRAY = 128
 """A longer array is saved as bytes."""
@@ -35,6 +34,7 @@ _DTYPE_ARGUMENTS: dict[str, Callable[[Any], list[Any]]] = {
 
 
 def encode(value: object) -> Any:
+    """`value` as plain JSON values. A class that cannot be saved may give its own message, as `why_not_saved`."""
     match value:
         case np.generic():
             return encode(value.item())
@@ -73,16 +73,14 @@ def encode(value: object) -> Any:
             return {"$": "series", "name": value.name, "dtype": encode(value.dtype), "values": encode(values)}
         case pl.DataFrame():
             return _tagged("frame", value.get_columns())
-        case EstimatorModel():
-            problem = "the estimator in `model` cannot be saved: `transform` needs it, and a file holds only plain data"
-            raise FeatureError(f"{problem}; use model='linear' or 'forest', or keep the pipeline with `pickle`")
         case pl.Expr():
             raise FeatureError("a polars expression cannot be saved; give it as SQL text or column names")
-    raise FeatureError(f"a value of type {type(value).__name__} cannot be saved; keep to plain data and fe.Record")
+    problem = f"a value of type {type(value).__name__} cannot be saved; keep to plain data and fe.Record"
+    raise FeatureError(getattr(value, "why_not_saved", problem))
 
 
 def decode(value: Any, upgrade: Callable[[str, dict[str, Any]], dict[str, Any]] | None = None) -> Any:
-    """`upgrade` gets the tag and the fields of each record, and gives the fields that it has today."""
+    """What `encode` was given. `upgrade` takes the tag and the fields of a record, and gives its fields today."""
     if isinstance(value, list):
         return [decode(item, upgrade) if isinstance(item, list | dict) else item for item in value]
     if not isinstance(value, dict):
@@ -127,11 +125,10 @@ def _array(dtype: str, shape: list[int], values: list[Any] | None = None, base64
     kind = np.dtype(dtype)
     if kind.kind not in "biuf":
         raise TypeError(f"{dtype!r} is not a dtype of numbers")
-    flat = (
-        np.array(values, kind)
-        if base64 is None
-        else np.frombuffer(b64decode(base64, validate=True), kind.newbyteorder("<"))
-    )
+    if base64 is None:
+        flat = np.array(values, kind)
+    else:
+        flat = np.frombuffer(b64decode(base64, validate=True), kind.newbyteorder("<"))
     if any(length < 0 for length in shape) or math.prod(shape) != flat.size:
         raise ValueError(f"an array of shape {shape} cannot have {flat.size} elements")
     return flat.astype(kind).reshape(shape)

@@ -54,7 +54,7 @@ def _without_objects(step: Step[Any]) -> Step[Any]:
 
 
 def _saved_schema(fitted: Fitted[Any]) -> dict[str, pl.DataType]:
-    """Bins name the levels that they need, and an Enum would add all the rare ones."""
+    """The step's schema, without the levels of a binner's Enums: bins name those they need, and the rest are rare."""
     if not isinstance(fitted.state, BinsByColumn):
         return fitted.schema
     return {name: pl.Enum([]) if isinstance(dtype, pl.Enum) else dtype for name, dtype in fitted.schema.items()}
@@ -109,7 +109,7 @@ def _decoded(parts: dict[str, Any]) -> Link:
 
 
 def _checksum(content: object) -> str:
-    """Of the content rather than the bytes, so that line endings and indentation may change."""
+    """A hash of the content rather than the bytes, so that line endings and indentation may change."""
     return hashlib.sha256(json.dumps(content, allow_nan=False).encode()).hexdigest()
 
 

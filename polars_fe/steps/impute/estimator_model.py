@@ -38,6 +38,11 @@ class EstimatorModel(NamedTuple):
     """The values to choose from, unless it is a regression of a number."""
     matches: Matches | None = None
 
+    @property
+    def why_not_saved(self) -> str:
+        problem = "the estimator in `model` cannot be saved: `transform` needs it, and a file holds only plain data"
+        return f"{problem}; use model='linear' or 'forest', or keep the pipeline with `pickle`"
+
     def predict(
         self, inputs: Sequence[ModelVariable], target: ModelVariable, rows: Floats, keys: Keys | None
     ) -> Floats:
