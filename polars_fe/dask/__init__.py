@@ -1,15 +1,14 @@
 """Fitting and applying a pipeline over many Parquet files, on a Dask cluster whose machines can all reach them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from polars_fe.dask.cluster import Client, ClusterTraining, Workers
 from polars_fe.dask.files import Files, PathLike, Paths, full_paths
 from polars_fe.dask.output import write_to_folder, write_to_store
 from polars_fe.dask.stores import Access, is_url
-from polars_fe.dask.tasks import Client, gather, spread
-from polars_fe.dask.training import ClusterTraining
 from polars_fe.engine.tables import Tables
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.monitoring.baselines import fit_with_baselines
@@ -76,13 +75,10 @@ def transform(
         files = access.attempt(Files.find, sources, access)
         apply = partial(pipe.transform, tables=tables)
         apply(files.scan()).collect_schema()  # Raises what the schema shows.
-
-        def run(job: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-            return gather(client, spread(client, partial(access.attempt, job), items))
-
+        workers = Workers(client, files.access)
         if is_url(folder):
-            return write_to_store(apply, files, folder, sources, run)
-        return write_to_folder(apply, files, Path(folder).resolve(), sources, run)
+            return write_to_store(apply, files, folder, sources, workers)
+        return write_to_folder(apply, files, Path(folder).resolve(), sources, workers)
 
 
 def _check(pipe: object, client: object, storage_options: object) -> None:

@@ -29,7 +29,7 @@ class Files(NamedTuple):
     """URLs or absolute paths, since workers have their own working folders."""
     access: Access
     options: dict[str, Any]
-    """Those that hold the files to one schema."""
+    """The options of `scan_parquet` that hold the files to one schema."""
     unwanted: Sequence[str] = ()
     """The columns that polars makes of folders above the one that was given."""
 
@@ -88,27 +88,27 @@ def reaches(source: str, folder: str) -> bool:
 
 
 def _expand(source: str, access: Access) -> list[str]:
-    """Sorted as text, as by polars: the order of the rows decides their folds."""
+    """The files of a path, a folder or a glob, sorted as by polars: the order of the rows decides their folds."""
     if not is_url(source) and Path(source).is_file():
         return [source]
     is_pattern = bool(_WILDCARD.search(source)) and (is_url(source) or not Path(source).is_dir())
     folder = _WILDCARD.split(source)[0].rpartition("/")[0] if is_pattern else source.rstrip("/")
     if is_url(source):
         sizes = access.sizes(folder)
-        if not (sizes or is_pattern or source.endswith("/")):
+        if not (sizes or is_pattern or source.endswith("/")):  # It may be one object.
             sizes = access.sizes(folder.rpartition("/")[0]) if folder.count("/") > 2 else {}
             if source in sizes:
                 return [source]
-        logs = [url.partition("/_delta_log/")[0] for url in sizes if "/_delta_log/" in url]
+        delta_tables = [url.partition("/_delta_log/")[0] for url in sizes if "/_delta_log/" in url]
         wanted = source.split("/") if is_pattern else [*folder.split("/"), "**"]
         sizes = {url: size for url, size in sizes.items() if _matches(url.split("/"), wanted)}
     else:
         matches = map(Path, _glob(source if is_pattern else f"{glob.escape(source)}/**"))
         sizes = {each.as_posix(): each.stat().st_size for each in matches if each.is_file()}
         parents = {Path(folder), *(parent for each in sizes for parent in Path(each).parents)}
-        logs = [parent.as_posix() for parent in parents if (parent / "_delta_log").is_dir()]
+        delta_tables = [parent.as_posix() for parent in parents if (parent / "_delta_log").is_dir()]
     files = _without_markers(sorted(file for file, size in sizes.items() if size), folder)
-    for table in set(logs):
+    for table in set(delta_tables):
         if any(file.startswith(f"{table}/") for file in files):
             problem = f"{table!r} is a Delta table, whose files include rows that were deleted"
             raise FeatureError(f"{problem}; list its live files in `paths`, or use pl.scan_delta with `pipe.fit`")
@@ -118,7 +118,7 @@ def _expand(source: str, access: Access) -> list[str]:
 
 
 def _without_markers(files: Sequence[str], folder: str) -> list[str]:
-    """polars reads a file whatever its name starts with, but stops at another tool's own, such as `.a.parquet.crc`."""
+    """Without other tools' own files, such as `.a.parquet.crc`. Like polars, it keeps `_a.parquet`."""
     plain = [file for file in files if not _HIDDEN.search(file.removeprefix(folder))]
     extensions = {Path(file).suffix for file in plain} or {".parquet"}
     finished = [file for file in files if not _WORKING_FOLDER.search(file.removeprefix(folder))]

@@ -2,24 +2,21 @@
 
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from polars_fe.columns.plan import Apply
+from polars_fe.dask.cluster import Workers
 from polars_fe.dask.files import Files, reaches
 from polars_fe.errors import FeatureError, quote
 
-Run = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
-"""Gives a job's result for each item, from the workers."""
 
-
-def write_to_folder(apply: Apply, files: Files, folder: Path, sources: Sequence[str], run: Run) -> list[Path]:
-    """Through drafts, which are renamed once all are written."""
+def write_to_folder(apply: Apply, files: Files, folder: Path, sources: Sequence[str], workers: Workers) -> list[Path]:
+    """Write a draft for each file, and rename the drafts once all are written."""
     with _staging(folder, sources) as drafts:
-        written = run(partial(_write_draft, apply, drafts), files.each())
+        written = workers.map(partial(_write_draft, apply, drafts), files.each())
         parts = [folder / name for name in _part_names(len(written))]
         try:
             return [draft.rename(part) for draft, part in zip(written, parts, strict=True)]
@@ -29,7 +26,7 @@ def write_to_folder(apply: Apply, files: Files, folder: Path, sources: Sequence[
             raise
 
 
-def write_to_store(apply: Apply, files: Files, folder: str, sources: Sequence[str], run: Run) -> list[str]:
+def write_to_store(apply: Apply, files: Files, folder: str, sources: Sequence[str], workers: Workers) -> list[str]:
     """A store cannot rename, but shows an object only once it is whole. A second attempt writes the same one again."""
     access, folder = files.access, folder.rstrip("/")
     if found := access.attempt(access.sizes, folder).keys() - {folder}:
@@ -37,7 +34,7 @@ def write_to_store(apply: Apply, files: Files, folder: str, sources: Sequence[st
     _check_apart(folder, sources)
     parts = [f"{folder}/{name}" for name in _part_names(len(files.paths))]
     try:
-        run(lambda job: _write(apply, *job), list(zip(files.each(), parts, strict=True)))
+        workers.map(lambda job: _write(apply, *job), zip(files.each(), parts, strict=True))
     except BaseException:
         with suppress(FeatureError):
             access.attempt(access.delete, parts)

@@ -20,7 +20,7 @@ _POLARS_OPTION = re.compile("max_retries|retry_.*|file_cache_ttl")
 
 
 def is_url(path: str) -> bool:
-    """Any other scheme is refused, or it would be taken for a local folder."""
+    """Whether it is the URL of an object store. Any other scheme is refused, or it would pass for a local folder."""
     found = _SCHEME.match(path)
     if found and not (found[1].lower() in _STORES and path.startswith("//", found.end(1) + 1)):
         remedy = f"give a path that every worker has mounted, or a URL that starts with {', '.join(_STORES)} and ://"
@@ -72,9 +72,10 @@ class Access(NamedTuple):
             self._store(_split(urls[0])[0]).delete([_split(url)[1] for url in urls])
 
     def _store(self, root: str) -> Any:
-        config = {key.lower(): str(value) for key, value in (self.options or {}).items()}
-        config = {key: value for key, value in config.items() if not _POLARS_OPTION.fullmatch(key)}
-        config = {key: value for key, value in config.items() if not key.endswith("allow_http")}
+        config = {}
+        for option, value in (self.options or {}).items():
+            if not (_POLARS_OPTION.fullmatch(key := option.lower()) or key.endswith("allow_http")):
+                config[key] = str(value)
         # As in polars, an endpoint is used as it is given.
         settings = {"client_options": {"allow_http": True}, "retry_config": {"max_retries": 2}}
         return optional("obstore.store", extra="dask").from_url(root, config=config, **settings)
