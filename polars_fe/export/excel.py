@@ -42,6 +42,11 @@ _FORMATS = {
     **dict.fromkeys(["points", "vif"], "0.00"),
 }
 _MOST_CHARTS, _CHART_ROWS = 40, 16
+_CHARTS = {
+    "Bins": ("column", "label", {"type": "column"}),
+    "Cut-offs": ("sample", "approval_rate", {"type": "scatter", "subtype": "straight"}),
+}
+"""By sheet: the column whose values each get a chart of the event rate, the column across, and the kind of chart."""
 
 
 def to_excel(
@@ -53,27 +58,17 @@ def to_excel(
     with Workbook(written, {"in_memory": True}) as book:
         for name, table in tables.items():
             sheet = _sheet(book, name, table, renamed)
-            if name == "Bins":
-                _charts(book, sheet, table, "column", "label", "event_rate", {"type": "column"})
-            if name == "Cut-offs":
-                _charts(
-                    book,
-                    sheet,
-                    table,
-                    "sample",
-                    "approval_rate",
-                    "event_rate",
-                    {"type": "scatter", "subtype": "straight"},
-                )
+            if name in _CHARTS:
+                _charts(book, sheet, table, *_CHARTS[name])
     write_atomically(path, written.getvalue())
 
 
 def _tables(
     chain: Chain, samples: Mapping[str, Frame] | None, history: Frame | None
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    place, step, card = last_card(chain)
-    min_count = min_count_of(chain)
-    table = card_lines(chain.steps[place], min_count).drop("holds", strict=False)
+    """The name and the table of each sheet."""
+    place, _, card = last_card(chain)
+    table = card_lines(chain.steps[place], min_count_of(chain)).drop("holds", strict=False)
     pairs = [name for name, source in woe_sources(chain.steps[:place]).items() if len(source.columns) > 1]
     included = {
         name: "lower" if part.bins.partition.closed == "left" else "upper"
@@ -91,30 +86,32 @@ def _tables(
     if card.path is not None:
         yield "Selection", card.path
     if samples is not None:
-        check_samples(samples)
-        figures, strategies = [], []
-        for name, frame in samples.items():
-            plan = through_card(chain, frame, history)
-            target, weight = (each if each in plan.collect_schema() else None for each in (step.target, step.weight))
-            rows = read(plan, ["score", *filter(None, [target, weight])])
-            rows = rows if target else rows.with_columns(pl.lit(None, pl.Boolean).alias(step.target))
-            options: dict[str, Any] = {
-                "target": step.target,
-                "higher": step.higher,
-                "event": step.event,
-                "weight": weight,
-            }
-            rows, scores = _counted(rows, step.target, weight, min_count)
-            figures.append(evaluate(rows, "score", **options).select(pl.lit(name).alias("sample"), pl.all()))
-            strategy = wide_cutoffs(rows, scores, min_count, **options)
-            strategies.append(strategy.select(pl.lit(name).alias("sample"), pl.all()))
-        yield "Performance", pl.concat(figures, how="vertical_relaxed")
-        by_bin = validate(chain, samples, None, None, None, history, min_count)
-        # A bin's part of the PSI would give its share away.
-        is_hidden = by_bin["share"].is_null() | by_bin["expected_share"].is_null()
-        yield "Validation", without_figures(by_bin, is_hidden.to_numpy(), ["psi"])
-        yield "Cut-offs", pl.concat(strategies, how="vertical_relaxed")
+        yield from _sample_tables(chain, samples, history)
     yield "Test cases", card_cases(chain)
+
+
+def _sample_tables(
+    chain: Chain, samples: Mapping[str, Frame], history: Frame | None
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    check_samples(samples)
+    step, min_count = last_card(chain)[1], min_count_of(chain)
+    figures, strategies = [], []
+    for name, frame in samples.items():
+        plan = through_card(chain, frame, history)
+        target, weight = (each if each in plan.collect_schema() else None for each in (step.target, step.weight))
+        rows = read(plan, ["score", *filter(None, [target, weight])])
+        rows = rows if target else rows.with_columns(pl.lit(None, pl.Boolean).alias(step.target))
+        rows, scores = _counted(rows, step.target, weight, min_count)
+        options: dict[str, Any] = {"target": step.target, "higher": step.higher, "event": step.event, "weight": weight}
+        sample = pl.lit(name).alias("sample")
+        figures.append(evaluate(rows, "score", **options).select(sample, pl.all()))
+        strategies.append(wide_cutoffs(rows, scores, min_count, **options).select(sample, pl.all()))
+    yield "Performance", pl.concat(figures, how="vertical_relaxed")
+    by_bin = validate(chain, samples, None, None, None, history, min_count)
+    # A bin's part of the PSI would give its share away.
+    is_hidden = by_bin["share"].is_null() | by_bin["expected_share"].is_null()
+    yield "Validation", without_figures(by_bin, is_hidden.to_numpy(), ["psi"])
+    yield "Cut-offs", pl.concat(strategies, how="vertical_relaxed")
 
 
 def _counted(rows: pl.DataFrame, target: str, weight: str | None, min_count: int) -> tuple[pl.DataFrame, pl.Series]:
@@ -145,11 +142,9 @@ def _levels(card: Card, pairs: Collection[str]) -> pl.DataFrame:
         if isinstance(partition, LevelGroups) and name not in pairs:
             hidden = {..., *partition.rare}
             for slot, group in enumerate(partition.cuts):
-                levels = [level for level in group if level not in hidden]
                 place = bins.bin_of_slot[slot]
-                rows += [
-                    (name, str(level), bins.labels[place], part.points(float(bins.evidence[place]))) for level in levels
-                ]
+                label, points = bins.labels[place], part.points(float(bins.evidence[place]))
+                rows += [(name, str(level), label, points) for level in group if level not in hidden]
     return pl.DataFrame(rows, ["column", "level", "label", "points"], orient="row")
 
 
@@ -166,11 +161,8 @@ def _sheet(book: Any, name: str, table: pl.DataFrame, renamed: Callable[[str], s
     sheet, head = book.add_worksheet(name), book.add_format({"bold": True, "bottom": 1})
     sheet.freeze_panes(1, 0)
     for place, column in enumerate(table):
-        form = (
-            "General"
-            if name == "Test cases" or (column.name == "points" and column.dtype.is_integer())
-            else _FORMATS.get(column.name, "General")
-        )
+        is_plain = name == "Test cases" or (column.name == "points" and column.dtype.is_integer())
+        form = "General" if is_plain else _FORMATS.get(column.name, "General")
         style, longest = book.add_format({"num_format": form}), len(column.name)
         sheet.write_string(0, place, renamed(column.name), head)
         # By type, as `write` would take some text for a formula or a link.
@@ -188,21 +180,17 @@ def _sheet(book: Any, name: str, table: pl.DataFrame, renamed: Callable[[str], s
     return sheet
 
 
-def _charts(book: Any, sheet: Any, table: pl.DataFrame, by: str, x: str, y: str, kind: Mapping[str, str]) -> None:
-    """One for each run of rows, beside the table."""
-    runs = (
-        table.with_row_index("row", 1)
-        .drop_nulls(x)
-        .group_by(by, maintain_order=True)
-        .agg(first=pl.min("row"), last=pl.max("row"))
-    )
-    across, up = table.columns.index(x), table.columns.index(y)
+def _charts(book: Any, sheet: Any, table: pl.DataFrame, by: str, x: str, kind: Mapping[str, str]) -> None:
+    """Put a chart of the event rate against `x` beside the table, for each value of `by`."""
+    rows = table.with_row_index("row", 1).drop_nulls(x)
+    runs = rows.group_by(by, maintain_order=True).agg(first=pl.min("row"), last=pl.max("row"))
+    title, across, up = map(table.columns.index, [by, x, "event_rate"])
     for number, (_, first, last) in enumerate(runs.head(_MOST_CHARTS).rows()):
-        chart, title = book.add_chart(dict(kind)), table.columns.index(by)
+        chart = book.add_chart(dict(kind))
         cells = {"categories": [sheet.name, first, across, last, across], "values": [sheet.name, first, up, last, up]}
         chart.add_series(cells)
         chart.set_title({"name": [sheet.name, first, title], "name_font": {"size": 11}})
         chart.set_x_axis({"name": x.replace("_", " ")})
-        chart.set_y_axis({"name": y.replace("_", " "), "num_format": "0%"})
+        chart.set_y_axis({"name": "event rate", "num_format": "0%"})
         chart.set_legend({"none": True})
         sheet.insert_chart(1 + number * _CHART_ROWS, table.width + 1, chart)

@@ -3,19 +3,24 @@
 import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from polars_fe.columns.dtypes import kind_of
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lineage import Lineage, Stage
 from polars_fe.engine.scoring import in_order
-from polars_fe.errors import FeatureError, error_context
+from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.export.portable import CURVES, Portable
-from polars_fe.ops.core import FLOAT, UNKNOWN, Field, Op, as_op, named
+from polars_fe.ops.core import FLOAT, UNKNOWN, Cast, Field, Op, as_op, named
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.walk import Lowering
+
+_EPOCH = datetime(1970, 1, 1)
 
 
 class Graph(NamedTuple):
@@ -38,9 +43,9 @@ def translate(
     """
     inputs = {each: Field(name=each, dtype=_dtype_at_fit(lineage, each)) for each in chain.in_order(lineage.inputs)}
     # A runtime may hold a Float32 in a double.
-    columns: dict[str, Op] = {
-        each: x.cast(FLOAT).cast(x.dtype) if x.dtype == pl.Float32 else x for each, x in inputs.items()
-    }
+    columns: dict[str, Op] = {}
+    for each, x in inputs.items():
+        columns[each] = x.cast(FLOAT).cast(x.dtype) if x.dtype == pl.Float32 else x
     for each in ids:
         dtype = FLOAT if chain.dtypes.get(each, UNKNOWN).is_float() else UNKNOWN
         columns.setdefault(each, Field(name=each, dtype=dtype))
@@ -66,7 +71,7 @@ def translate(
 
 
 def result_names(chain: Chain, lineage: Lineage, present: Sequence[str]) -> list[str]:
-    """The columns that `transform` makes of these."""
+    """The columns of the result of `transform`, in order, for a frame with the columns `present`."""
     names: Collection[str] = present
     given = dict.fromkeys(present)
     for stage in lineage.stages:
@@ -95,8 +100,37 @@ def _dtype_at_fit(lineage: Lineage, name: str) -> pl.DataType:
 
 @contextmanager
 def refusing(runtime: str) -> Iterator[None]:
+    """Turn a `NoForm` into the error that a user sees."""
     try:
         yield
     except NoForm as error:
         problem = f"{error} has no {runtime} form".lstrip()
         raise FeatureError(f"{problem}; compute it before the pipeline, or use `transform`") from None
+
+
+# For ONNX and PMML, which hold every value but text in a double.
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return kind_of(dtype) == "text"
+
+
+def as_double(value: Any) -> float:
+    """A date counts days since 1970, a datetime microseconds since then, and a duration microseconds."""
+    if isinstance(value, datetime) and value.tzinfo is None:
+        return float((value - _EPOCH) // timedelta(microseconds=1))
+    if isinstance(value, timedelta):
+        return float(value // timedelta(microseconds=1))
+    if type(value) is date:
+        return float((value - _EPOCH.date()).days)
+    if isinstance(value, Decimal) or (isinstance(value, int | float) and float(value) == value):
+        return float(value)
+    raise NoForm(f"the value {quote([value])}")
+
+
+def changes_nothing(cast: Cast) -> bool:
+    """Whether the operand, as it is held, is already the result."""
+    source, target = cast.operands[0].dtype, cast.dtype
+    if target == pl.Float32 or (target.is_integer() and not (source.is_integer() or source == pl.Boolean)):
+        return False
+    return kind_of(source) == kind_of(target) or (source == pl.Boolean and target.is_numeric())

@@ -2,6 +2,7 @@
 
 import math
 import os
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,9 +15,7 @@ from polars_fe.columns.names import free_name
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.scoring import in_order
 from polars_fe.errors import FeatureError
-from polars_fe.export.graph import Graph, translate
-from polars_fe.export.numbers import as_double, changes_nothing, is_text
-from polars_fe.export.patterns import any_spelling
+from polars_fe.export.graph import Graph, as_double, changes_nothing, is_text, translate
 from polars_fe.ops.core import FLOAT, Apply, Case, Cast, Constant, Fail, Field, Op
 from polars_fe.ops.tables import Bucketize, Lookup, Pick, Table
 from polars_fe.ops.walk import Lowering
@@ -29,6 +28,8 @@ _NO_TEXT = "\uffff\uffff"
 """Missing text inside the graph, where a formula may need "" itself. Unicode keeps this character for such use."""
 _DIRECT = {"negate": "Neg", "abs": "Abs", "floor": "Floor", "ceil": "Ceil", "sqrt": "Sqrt", "ln": "Log", "exp": "Exp"}
 _TESTS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual", "=": "Equal", "<>": "Equal"}
+_SPACES = r"[\t-\r\x{85}\p{Z}\x{200b}\x{feff}]*"
+_FULL_WIDTH = 0xFEE0
 
 
 def to_onnx(chain: Chain, path: str | os.PathLike[str]) -> None:
@@ -75,13 +76,12 @@ def _with_untouched(chain: Chain, graph: Graph) -> Graph:
 
 
 def _column(name: str, op: Op) -> ValueInfoProto:
-    return helper.make_tensor_value_info(
-        name, TensorProto.STRING if is_text(op.dtype) else TensorProto.DOUBLE, ["rows"]
-    )
+    kind = TensorProto.STRING if is_text(op.dtype) else TensorProto.DOUBLE
+    return helper.make_tensor_value_info(name, kind, ["rows"])
 
 
 class _Nodes(Lowering[str]):
-    """A form is the name of a tensor."""
+    """Adds the nodes that compute each operation, and gives the name of the tensor that holds it."""
 
     def __init__(self, taken: set[str]) -> None:
         super().__init__()
@@ -186,23 +186,17 @@ class _Nodes(Lowering[str]):
         return None
 
     def _places(self, op: Table, x: str) -> tuple[str, list[Any]]:
-        """The values, and the place of each row's among them. ONNX-ML's own tables would round to Float32."""
+        """The place of each row's value, and the list of values. ONNX-ML's own tables would round to Float32."""
         if isinstance(op, Pick):
             values = [*op.values.to_list(), None]
             places = self.add("Cast", self.add("Where", self.add("IsNaN", x), -1.0, x), to=TensorProto.INT64)
             return places, values
         if isinstance(op, Bucketize):
             ordinary, special, if_missing = op.entries()
-            places, values = (
-                self._count_below(x, list(map(as_double, op.cuts)), or_equal=op.closed == "left"),
-                [*ordinary],
-            )
-            for code, value in special.items():
-                places, values = (
-                    self.add("Where", self.add("Equal", x, as_double(code)), len(values), places),
-                    [*values, value],
-                )
-            return self.add("Where", self.add("IsNaN", x), -1, places), [*values, if_missing]
+            places = self._count_below(x, list(map(as_double, op.cuts)), or_equal=op.closed == "left")
+            for place, code in enumerate(special, len(ordinary)):
+                places = self.add("Where", self.add("Equal", x, as_double(code)), place, places)
+            return self.add("Where", self.add("IsNaN", x), -1, places), [*ordinary, *special.values(), if_missing]
         assert isinstance(op, Lookup)
         by_level, if_missing, otherwise = op.entries()
         if is_text(op.operands[0].dtype):
@@ -232,7 +226,7 @@ class _Nodes(Lowering[str]):
         lines += [(spellings[start::side], start) for start in range(1, side)]
         number = self._constant(np.array(0))
         for members, worth in lines:
-            matches = self.add("RegexFullMatch", text, pattern=any_spelling(members))
+            matches = self.add("RegexFullMatch", text, pattern=_any_spelling(members))
             number = self.add("Add", number, self.add("Where", matches, worth, 0))
         numbered = self._constant(np.array([-1, *(place_of[level] for _, level in spellings)]))
         return self.add("ScatterElements", places, rows, self.add("Gather", numbered, number))
@@ -273,3 +267,32 @@ class _Nodes(Lowering[str]):
 
     def _new_name(self) -> str:
         return free_name(f"fe{len(self.nodes) + len(self.constants)}", self.taken)
+
+
+def _any_spelling(levels: Iterable[tuple[str, str]]) -> str:
+    """An RE2 pattern that matches the levels despite case, outer spaces, width and decomposed accents.
+
+    Each level is a pair of its plain spelling and itself.
+    """
+    patterns = []
+    for plain, level in levels:
+        patterns.append("".join(map(_character, plain)))
+        if "SS" in plain and "ß" in level.lower():  # RE2 changes the case of one letter only into one letter.
+            patterns.append("".join(map(_character, level.strip())))
+    return f"(?i){_SPACES}(?:{'|'.join(patterns)}){_SPACES}"
+
+
+def _character(character: str) -> str:
+    own = _escaped(character)
+    if character == "|":  # `derive_cross` joins levels with it.
+        return f"{_SPACES}{own}{_SPACES}"
+    if character == " ":
+        return r"[ \x{a0}\x{3000}]"
+    if "!" <= character <= "~":
+        return f"[{own}{chr(ord(character) + _FULL_WIDTH)}]"
+    parts = unicodedata.normalize("NFD", character)
+    return own if parts == character else f"(?:{own}|{_escaped(parts)})"
+
+
+def _escaped(text: str) -> str:
+    return "".join(each if each.isalnum() else rf"\x{{{ord(each):x}}}" for each in text)

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.export.edges import Edges, carried_back
+from polars_fe.export.thresholds import Edges, carried_back
 from polars_fe.ops.core import (
     FLOAT,
     Apply,

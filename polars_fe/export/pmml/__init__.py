@@ -17,7 +17,6 @@ from polars_fe.ops.core import FLOAT, Case, Cast, Constant, Fail, Field, Op, cas
 from polars_fe.ops.models import Scorecard
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.tables import Bucketize, Lookup, Table
-from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.step import Scorecard as ScorecardStep
 from polars_fe.storage.file import write_atomically
 from polars_fe.version import VERSION
@@ -25,9 +24,7 @@ from polars_fe.version import VERSION
 
 def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
     """See `Pipeline.to_pmml`."""
-    fitted, chain = _ending_in_card(chain)
-    step = fitted.step
-    assert isinstance(step, ScorecardStep)
+    step, chain = _ending_in_card(chain)
     reasons = [each.name for each in step.reason_outputs()]
     outputs = ["score", "probability", *reasons]
     fields = Fields({*chain.columns, *outputs})
@@ -40,10 +37,11 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
         raise FeatureError("the card gives every row the same score, but PMML needs an input; give it other columns")
     # By name, as tied reasons go by their order.
     for name, points, baseline in sorted(zip(card.names, card.operands, card.baselines, strict=True)):
-        with error_context(fitted.step.verb, name), refusing("PMML"):
+        with error_context(step.verb, name), refusing("PMML"):
             code = step.code_of(name)
             labels = {"name": written(name), "reasonCode": written(code), "baselineScore": written(baseline)}
-            characteristics.append(element("Characteristic", *_attributes(points, fields), **labels))
+            bins = [element("Attribute", test, partialScore=written(value)) for test, value in _lines(points, fields)]
+            characteristics.append(element("Characteristic", *bins, **labels))
     # Engines rank reason codes each in their own way: some give one that costs nothing, and some repeat the last.
     ranked = {name: Field(name=fields.name_of(graph.made[name]), dtype=graph.made[name].dtype) for name in reasons}
     results = element("Output", *_outputs(step, ranked, graph.inputs, fields.failures))
@@ -66,12 +64,12 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
     write_atomically(path, tostring(document, encoding="utf-8", xml_declaration=True).replace(b"\r", b"&#13;"))
 
 
-def _ending_in_card(chain: Chain) -> tuple[Fitted[Any], Chain]:
-    """Steps that only remove columns may follow the card."""
+def _ending_in_card(chain: Chain) -> tuple[ScorecardStep, Chain]:
+    """The card, and the steps up to it. Only steps that remove columns may follow it."""
     writers = [place for place, each in enumerate(chain.steps) if each.outputs]
-    if not writers or not isinstance(chain.steps[writers[-1]].step, ScorecardStep):
+    if not writers or not isinstance(step := chain.steps[writers[-1]].step, ScorecardStep):
         raise FeatureError("needs a pipeline that ends in `scorecard`; add one, or use `to_onnx` or `to_sql`")
-    return chain.steps[writers[-1]], replace(chain, steps=chain.steps[: writers[-1] + 1])
+    return step, replace(chain, steps=chain.steps[: writers[-1] + 1])
 
 
 def _source(op: Op) -> Op:
@@ -92,28 +90,24 @@ def _outputs(
     def output(name: str, op: Op) -> Element:
         return element("OutputField", Inline(set())(op), name=name, feature="transformedValue", **field_type(op.dtype))
 
+    def predicted(name: str, **attributes: str) -> Element:
+        return element("OutputField", name=name, feature="predictedValue", **attributes, **field_type(FLOAT))
+
     # PMML cannot raise an error, so such a row gets no result.
     failed = [(Field(name=name, dtype=FLOAT).eq(1), None) for name in failures]
     if failed:
         total = Field(name=free_name("score (sum)", inputs), dtype=FLOAT)
-        yield element(
-            "OutputField", name=total.name, feature="predictedValue", isFinalResult="false", **field_type(FLOAT)
-        )
+        yield predicted(total.name, isFinalResult="false")
         yield output("score", case(failed, total))
     else:
-        yield element("OutputField", name="score", feature="predictedValue", **field_type(FLOAT))
+        yield predicted("score")
     yield output("probability", card.probability(Field(name="score", dtype=FLOAT)))
     for name, reason in reasons.items():
         yield output(name, case(failed, reason))
 
 
-def _attributes(points: Op, fields: Fields) -> Iterator[Element]:
-    """A line for each bin. The first whose test holds gives the points."""
-    for test, value in _lines(points, fields):
-        yield element("Attribute", test, partialScore=written(value))
-
-
 def _lines(points: Op, fields: Fields) -> Iterator[tuple[Element, float]]:
+    """The test and the points of each bin. The first whose test holds gives the points."""
     points = points.operands[0] if isinstance(points, Fail) else points
     field = fields.key_of(points) if isinstance(points, Bucketize | Lookup) else fields.name_of(points)
 

@@ -8,9 +8,19 @@ import polars as pl
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import by_spelling
 from polars_fe.columns.names import free_name
-from polars_fe.export.numbers import changes_nothing, is_text
-from polars_fe.export.pmml.elements import NOT_IN_XML, apply, constant, element, field_type, holds, if_present, written
-from polars_fe.export.pmml.tables import mapped, table
+from polars_fe.export.graph import changes_nothing, is_text
+from polars_fe.export.pmml.elements import (
+    NOT_IN_XML,
+    apply,
+    constant,
+    element,
+    field_type,
+    holds,
+    if_present,
+    mapped,
+    table,
+    written,
+)
 from polars_fe.ops.core import FLOAT, Apply, Case, Cast, Constant, Fail, Field, Op, case, is_null
 from polars_fe.ops.models import Scorecard
 from polars_fe.ops.simpler import NoForm, rounded_to_float32
@@ -38,7 +48,7 @@ class Fields(Lowering[Element]):
         self._respelled: dict[tuple[str, tuple[str, ...]], str] = {}
 
     def name_of(self, op: Op) -> str:
-        """The field that holds it."""
+        """The name of the field that holds the result of `op`."""
         return self._derive(self.kept(op), op.dtype).attrib["field"]
 
     def key_of(self, table: Table) -> str:
@@ -98,11 +108,9 @@ class Fields(Lowering[Element]):
         if not x.name:
             raise NoForm("the empty name")
         field = element("FieldRef", field=written(x.name))
-        return (
-            self._derive(if_present(apply("if", field, 1.0, 0.0), field), FLOAT, x.name)
-            if x.dtype == pl.Boolean
-            else field
-        )
+        if x.dtype == pl.Boolean:
+            return self._derive(if_present(apply("if", field, 1.0, 0.0), field), FLOAT, x.name)
+        return field
 
     def _derive(self, form: Element, dtype: pl.DataType, name: str = "part") -> Element:
         if form.tag == "FieldRef":

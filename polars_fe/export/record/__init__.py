@@ -15,8 +15,7 @@ from polars_fe.engine.chain import Chain
 from polars_fe.engine.scoring import transform
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.export.graph import result_names, translate
-from polars_fe.export.record.program import Program
-from polars_fe.export.record.values import Unusual
+from polars_fe.export.record.program import Program, Unusual
 from polars_fe.runtime.frames import collect, frame_of
 
 Record = Mapping[str, Any]
@@ -63,7 +62,7 @@ class RecordScorer:
             return self._by_frame(record)
 
     def _lay_out(self, keys: tuple[str, ...]) -> _Layout | None:
-        """None where only a frame will do, if just to give the error."""
+        """How to score a record with these keys. None if it must go through a frame, perhaps only to get its error."""
         chain, present = self._chain, frozenset(keys)
         if not (all(isinstance(key, str) for key in keys) and present.issuperset(chain.inputs)):
             return None

@@ -29,12 +29,11 @@ def to_sql(chain: Chain, table: str | Sequence[str], dialect: SqlDialect, column
         raise FeatureError("the query would have no column; name some of the table's in `columns`")
     sql.check_names(graph.inputs)
     sql.check_names(results)
-    return query.select(
-        {name: lowering(graph.made[name]) if name in graph.made else query.passed(name) for name in results}
-    )
+    terms = {name: lowering(graph.made[name]) if name in graph.made else query.passed(name) for name in results}
+    return query.select(terms)
 
 
 def _usual_columns(chain: Chain) -> list[str]:
-    """Those of the fitted frame, but for the labels, which a table of new rows does not have."""
+    """The columns of the fitted frame, but for the labels, which a table of new rows does not have."""
     labels = chain.labels[0] - set(chain.inputs)
     return [name for name in chain.columns if name not in labels]

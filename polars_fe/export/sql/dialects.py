@@ -1,4 +1,4 @@
-"""What differs between engines: quoting, types, literals and limits."""
+"""Pieces of SQL text, and what differs between engines: quoting, types, literals and limits."""
 
 import math
 import re
@@ -12,12 +12,62 @@ import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.errors import FeatureError, quote
-from polars_fe.export.sql.terms import Term, closed
 from polars_fe.ops.simpler import NoForm
 
 _EXACT_INTEGERS = 2**53
 _LARGEST_SHIFT = 62
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
+BREAK = "\0"
+"""Stands for a line break until the query is whole, so that indenting leaves a user's text alone."""
+
+
+class Term(NamedTuple):
+    """An SQL expression."""
+
+    text: str
+    reads: frozenset[str] = frozenset()
+    """The working columns that it names."""
+    is_closed: bool = True
+    """Whether it needs no brackets beside an operator."""
+
+
+def infix(template: str, *operands: Term) -> Term:
+    """Fill the template, with brackets around operands, so that the engine keeps this order of arithmetic."""
+    texts = (each.text if each.is_closed else f"({each.text})" for each in operands)
+    return Term(template.format(*texts), reads_of(operands), is_closed=False)
+
+
+def closed(template: str, *operands: Term) -> Term:
+    """Fill a template whose operands need no brackets, such as `CAST({} AS TEXT)`."""
+    return Term(template.format(*(each.text for each in operands)), reads_of(operands))
+
+
+def call(function: str, *arguments: Term) -> Term:
+    return closed(f"{function}({{}})", listed(arguments))
+
+
+def listed(terms: Iterable[Term]) -> Term:
+    terms = list(terms)
+    return Term(", ".join(each.text for each in terms), reads_of(terms))
+
+
+def case(branches: Iterable[tuple[Term, Term]], otherwise: Term | None = None) -> Term:
+    """A line for each branch, if there are several."""
+    lines = [closed("WHEN {} THEN {}", *branch) for branch in branches]
+    if not lines:
+        return otherwise or Term("NULL")
+    gap, end = (f"{BREAK}  ", BREAK) if len(lines) > 1 else (" ", " ")
+    lines += [] if otherwise is None else [closed("ELSE {}", otherwise)]
+    body = "".join(gap + (indented(line.text) if end == BREAK else line.text) for line in lines)
+    return Term(f"CASE{body}{end}END", reads_of(lines))
+
+
+def indented(text: str) -> str:
+    return text.replace(BREAK, f"{BREAK}  ")
+
+
+def reads_of(terms: Iterable[Term]) -> frozenset[str]:
+    return frozenset().union(*(each.reads for each in terms))
 
 
 class Dialect(NamedTuple):
@@ -78,7 +128,7 @@ class Dialect(NamedTuple):
         return closed(f"CAST({{}} AS {target})", term)
 
     def literal(self, value: object) -> Term:
-        """One that the engine reads back exactly."""
+        """`value` as text that the engine reads back exactly."""
         match value:
             case None:
                 return Term("NULL")

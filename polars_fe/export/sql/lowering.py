@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
+from polars_fe.export.sql.dialects import Term, call, case, closed, infix
 from polars_fe.export.sql.query import Query
 from polars_fe.export.sql.tables import Tables
-from polars_fe.export.sql.terms import Term, call, case, closed, infix
 from polars_fe.ops.core import FLOAT, TEXT, WHOLE, Apply, Case, Cast, Constant, Fail, Field, Op, is_null, named
 from polars_fe.ops.models import Scorecard, Total, WeightedSum
 from polars_fe.ops.simpler import rounded_to_float32
@@ -58,7 +58,8 @@ class InSql(Lowering[Term]):
                 is_untyped = not op.values.count() or (op.dtype.is_float() and self._dialect.name == "postgres")
                 return self._dialect.cast(term, op.dtype) if is_untyped else term
             case Scorecard():
-                return self._sum([self._query.bind(*each) for each in zip(operands, _points(op), strict=True)])
+                parts = zip(op.names, operands, strict=True)
+                return self._sum([self._query.bind(points, f"{name[:20]} points") for name, points in parts])
             case Total():
                 return self._sum(operands)
             case WeightedSum():
@@ -70,10 +71,10 @@ class InSql(Lowering[Term]):
     def _read(self, x: Field) -> Term:
         column, cast = self._query.source(x.name), self._dialect.cast
         if kind_of(x.dtype) == "text":
-            is_padded = self._dialect.name == "postgres"  # A cast would drop the padding of char(n).
-            column = (
-                case([(infix("{} IS NOT NULL", column), call("CONCAT", column))]) if is_padded else cast(column, TEXT)
-            )
+            if self._dialect.name == "postgres":  # A cast would drop the padding of char(n).
+                column = case([(infix("{} IS NOT NULL", column), call("CONCAT", column))])
+            else:
+                column = cast(column, TEXT)
         if not x.dtype.is_numeric():
             return self._query.bind(column, x.name)
         if self._dialect.name == "sqlite":  # Any column may hold text, and a cast would read a blank as 0.
@@ -92,7 +93,7 @@ class InSql(Lowering[Term]):
         return self._query.bind(self.kept(op.value))
 
     def _without_nan(self, x: Term) -> Term:
-        """Some dialects name `x` twice."""
+        """`x` with null for NaN. Some dialects name `x` twice."""
         if self._dialect.name == "sqlite":  # It has no NaN.
             return x
         if self._dialect.nan_equals_itself:
@@ -118,11 +119,9 @@ class InSql(Lowering[Term]):
                 return self._product(op, *op.operands)
             case "%":
                 bottom = call("NULLIF", operands[1], self._literal(0))
-                return (
-                    call("MOD", operands[0], bottom)
-                    if self._dialect.name == "bigquery"
-                    else infix("{} % {}", operands[0], bottom)
-                )
+                if self._dialect.name == "bigquery":
+                    return call("MOD", operands[0], bottom)
+                return infix("{} % {}", operands[0], bottom)
             case "greatest" | "least" if op.dtype.is_float():
                 return self._extreme(function, [self.kept(each) for each in op.operands])
             case "floor" | "ceil" | "sqrt" | "ln" | "exp":
@@ -153,11 +152,9 @@ class InSql(Lowering[Term]):
             case "ln":
                 return case([(infix("{} > 0", x), result), (infix("{} = 0", x), number(-math.inf))])
             case "exp":
-                ends = [
-                    (infix("{} > 709.78", x), number(math.inf)),
-                    (infix("{} < {}", x, number(_LEAST_LOG)), number(0.0)),
-                ]
-                return case(ends, result)
+                overflows = infix("{} > 709.78", x), number(math.inf)
+                underflows = infix("{} < {}", x, number(_LEAST_LOG)), number(0.0)
+                return case([overflows, underflows], result)
         # Spark gives a BIGINT, which would overflow.
         return case([(closed("ABS({}) < {}", x, number(2.0**52)), self._dialect.cast(result, FLOAT))], x)
 
@@ -219,10 +216,6 @@ class InSql(Lowering[Term]):
         # The others cannot raise an error, but they can be asked for the impossible.
         failure = call("JSON_EXTRACT", self._literal("{}"), message) if self._dialect.name == "sqlite" else message
         return case([(infix("{} = 0", case([(wrong, self._dialect.cast(failure, WHOLE))], self._literal(0))), result)])
-
-
-def _points(card: Scorecard) -> list[str]:
-    return [f"{name[:20]} points" for name in card.names]
 
 
 def _log_size(x: Term) -> Term:

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from polars_fe.errors import FeatureError
-from polars_fe.export.sql.dialects import Dialect
-from polars_fe.export.sql.terms import BREAK, Term, indented, reads_of
+from polars_fe.export.sql.dialects import BREAK, Dialect, Term, indented, reads_of
 
 _SOURCE = "fe_source"
 _JOINS_PER_LAYER = 8  # Engines limit them, and plan many of them slowly.

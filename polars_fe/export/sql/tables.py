@@ -1,22 +1,26 @@
 """Learned tables in SQL: a CASE that a reader can check while they are small, and then a search, a list or a join."""
 
 import math
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.levels import by_spelling
+from polars_fe.export.sql.dialects import Term, call, case, closed, infix, listed
 from polars_fe.export.sql.query import Query
-from polars_fe.export.sql.spelling import plain_spelling
-from polars_fe.export.sql.terms import Term, call, case, closed, infix, listed
 from polars_fe.ops.tables import Bucketize, Closed, Lookup, Pick, Table
 
 _FEW_LEVELS = 200
 """CASE tries its branches in turn, so past this many a join is used."""
 _BRANCHES = 32
+_SPACES = "\t\n\r\u00a0\u2009\u202f\u3000"
+_FULL_WIDTH = 0xFEE0
+_NESTED_CALLS = 12
+"""SQLite's parser has a short stack."""
 
 
 class Tables:
@@ -56,9 +60,8 @@ class Tables:
             return closed(self._dialect.element, listed(terms), place)
         if self._dialect.name == "trino":
             return self._query.joined(place, {at: value for at, value in enumerate(values) if value is not None})
-        return case(
-            [(infix("{} IS NOT NULL", place), case(*self._search(place, range(1, len(values)), terms, "left")))]
-        )
+        found = case(*self._search(place, range(1, len(values)), terms, "left"))
+        return case([(infix("{} IS NOT NULL", place), found)])
 
     def _trino_array(self, numbers: Iterable[Any], dtype: pl.DataType) -> Term:
         """Trino compiles a query to methods of limited size, in which a text is one constant."""
@@ -78,9 +81,8 @@ class Tables:
             return case([*first, *self._matches(x, present)], otherwise)
         if self._dialect.name == "sqlite":  # It would scan a joined list for each row, and it sorts as Python does.
             levels = sorted(present)
-            found = case(
-                *self._search(x, levels[1:], [case(self._matches(x, {at: present[at]})) for at in levels], "left")
-            )
+            results = [case(self._matches(x, {level: present[level]})) for level in levels]
+            found = case(*self._search(x, levels[1:], results, "left"))
         else:
             found = self._query.joined(x, present)
         return case(first, found if otherwise is None else call("COALESCE", found, otherwise))
@@ -90,25 +92,26 @@ class Tables:
         groups: dict[Any, list[Term]] = defaultdict(list)
         for level, value in by_level.items():
             groups[value].append(self._literal(level))
-        return [
-            (infix("{} = {}" if len(levels) == 1 else "{} IN ({})", x, listed(levels)), self._literal(value))
-            for value, levels in groups.items()
-        ]
+        branches = []
+        for value, levels in groups.items():
+            test = infix("{} = {}" if len(levels) == 1 else "{} IN ({})", x, listed(levels))
+            branches.append((test, self._literal(value)))
+        return branches
 
     def _search(
         self, x: Term, cuts: Sequence[Any], results: Sequence[Term], side: Closed
     ) -> tuple[list[tuple[Term, Term]], Term]:
         """The branches that find the interval of `x`, and the last result. Many cuts make a shallow tree of CASEs."""
         size = math.ceil(len(results) / _BRANCHES)
-        starts = range(0, len(results), size)
-        parts = [
-            case(*self._search(x, cuts[at : at + size - 1], results[at : at + size], side)) if size > 1 else results[at]
-            for at in starts
-        ]
-        tests = [
-            infix("{} < {}" if side == "left" else "{} <= {}", x, self._literal(cuts[at - 1])) for at in starts[1:]
-        ]
-        return list(zip(tests, parts, strict=False)), parts[-1]
+        test, branches = "{} < {}" if side == "left" else "{} <= {}", []
+        for start in range(0, len(results), size):
+            end = start + size
+            part = (
+                case(*self._search(x, cuts[start : end - 1], results[start:end], side)) if size > 1 else results[start]
+            )
+            if end < len(results):
+                branches.append((infix(test, x, self._literal(cuts[end - 1])), part))
+        return branches, part
 
     def _respell(self, x: Term, levels: tuple[str, ...]) -> Term:
         """`x`, or the level that it is another spelling of."""
@@ -117,7 +120,41 @@ class Tables:
             if spellings:
                 is_few = len(levels) <= _FEW_LEVELS
                 unknown = case([(infix("{} NOT IN ({})", x, listed(map(self._literal, levels))), x)]) if is_few else x
-                plain = self._query.bind(plain_spelling(unknown, spellings, self._query), "spelling")
+                plain = self._query.bind(_plain_spelling(unknown, spellings, self._query), "spelling")
                 found = self._query.bind(self._look_up(plain, spellings, [], x), x.text.rpartition("_")[0])
             self._respelled[x.text, levels] = found
         return self._respelled[x.text, levels]
+
+
+def _plain_spelling(text: Term, spellings: Collection[str], query: Query) -> Term:
+    """The plain spelling of `text`, which is right wherever it is one of `spellings`.
+
+    SQL has no portable way to normalize text or to fold its case beyond ASCII. So a query replaces just the characters
+    that could become part of one of its levels: other cases, full-width forms, decomposed accents and unusual spaces.
+    """
+    single, longer = _replacements({character for spelling in spellings for character in spelling})
+    text, literal = call("UPPER", text), query.dialect.literal
+    if query.dialect.name == "sqlite":  # It has no TRANSLATE.
+        longer = single | longer
+    else:
+        text = call("TRANSLATE", text, literal("".join(single)), literal("".join(single.values())))
+    for count, (old, new) in enumerate(longer.items(), 1):
+        text = call("REPLACE", text if count % _NESTED_CALLS else query.bind(text), literal(old), literal(new))
+    return call("TRIM", text)
+
+
+def _replacements(alphabet: set[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """What to replace: single characters by single characters, and then longer texts."""
+    parts = {part for character in alphabet for part in unicodedata.normalize("NFD", character)}
+    single, longer = dict.fromkeys(_SPACES, " "), {"\ufeff": "", "\u200b": ""}
+    for character in sorted(alphabet | parts):
+        forms = [character.lower(), "ς" if character == "Σ" else character]
+        if "!" <= character <= "~":
+            forms += [chr(ord(each) + _FULL_WIDTH) for each in (character, character.lower())]
+        single |= {form: character for form in forms if len(form) == 1 and not form.isascii() and form != character}
+        if len(decomposed := unicodedata.normalize("NFD", character)) > 1:
+            longer[decomposed] = character
+    if "S" in alphabet:
+        longer |= dict.fromkeys("ßẞ", "SS")
+    # The longest first, so that a letter with two accents is not taken for one with one.
+    return single, dict(sorted(longer.items(), key=lambda pair: -len(pair[0])))

@@ -1,4 +1,7 @@
-"""The numbers at which a test changes its answer, and where they lie before a function is applied."""
+"""The thresholds ("edges") at which a test changes its answer, and where they lie before a function is applied.
+
+For example, `ln(x) >= 2` holds from one exact float on, near 7.389. `portable.py` tests `x` against that float.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -41,7 +44,10 @@ class Edges(NamedTuple):
         return pl.Series([-np.inf, *least.tolist(), None], dtype=dtype)
 
     def widened(self, share: float, least_size: float) -> "Edges":
-        """So that a number beside a cut goes the way of one that equals it. A cut near 0 counts as `least_size`."""
+        """Edges moved by a `share` of their size, so that a number beside a cut goes the way of one that equals it.
+
+        A cut near 0 counts as `least_size`.
+        """
         sizes = np.where(np.isfinite(self.cuts), np.abs(self.cuts), 0.0)
         sizes = np.maximum(sizes, min(least_size, sizes.max(initial=0.0)))
         return Edges(self.cuts + np.where(self.strict, share, -share) * sizes, self.strict)
