@@ -43,7 +43,7 @@ def _title(recipe: Recipe) -> str:
 
 
 def _columns(member: Fitted[object] | Call) -> list[str]:
-    """Those that a step reads, writes and removes. Before the fit only its choice is known."""
+    """The columns that a step reads, writes and removes. Before the fit only its choice is known."""
     if isinstance(member, Call):
         return [_listed(member.step.roles.inputs([])) if member.columns is None else repr(member.columns), "", ""]
     reads = [] if member.idle else member.step.roles.inputs(member.columns)

@@ -19,7 +19,7 @@ from polars_fe.protocol.step import Step
 from polars_fe.runtime.frames import collect, frame_of
 
 Check = Callable[[Pipeline, pl.DataFrame], None]
-"""Of the last step of a pipeline, which has been fitted on the frame."""
+"""Checks the last step of a pipeline, which has been fitted on the frame."""
 
 CHECKS: list[Check] = []
 
@@ -108,9 +108,8 @@ def nan_is_missing_as_null_is(pipe: Pipeline, frame: pl.DataFrame) -> None:
 def transform_needs_only_the_inputs(pipe: Pipeline, frame: pl.DataFrame) -> None:
     if pipe.inputs:
         made = cs.by_name(_written(pipe))
-        _assert_same(
-            pipe.transform(frame.select(cs.by_name(pipe.inputs))).select(made), pipe.transform(frame).select(made)
-        )
+        inputs = frame.select(cs.by_name(pipe.inputs))
+        _assert_same(pipe.transform(inputs).select(made), pipe.transform(frame).select(made))
 
 
 @_promise

@@ -14,7 +14,7 @@ from polars_fe.evaluation.grouping import By, Grouping
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field
 from polars_fe.ops.in_polars import expression
-from polars_fe.plot.text import labels, level
+from polars_fe.plot.style import labels, level
 from polars_fe.runtime.frames import Frame, collect
 from polars_fe.steps.binning.partitions import Intervals
 
@@ -106,21 +106,19 @@ class Cells(NamedTuple):
             x, unit = (x if x.dtype.is_float() else x.cast(pl.Float64())).finite, 1
         # Counts are often floats, and bars narrower than 1 would leave gaps between them.
         whole = pl.lit(days) if dated else (x.number == x.number.floor()).all()
-        low, high, is_whole = collect(
-            frame.lazy().select(low=x.number.min(), high=x.number.max(), whole=whole), streaming=True
-        ).row(0)
+        ends = frame.lazy().select(low=x.number.min(), high=x.number.max(), whole=whole)
+        low, high, is_whole = collect(ends, streaming=True).row(0)
         if low is None:
             raise FeatureError("has no finite value to draw; `plot.missing()` shows the gaps", column=x.name)
         return cls(x, _round_edges(low / unit, high / unit, about, whole=is_whole) * unit)
 
     @property
     def cell(self) -> pl.Expr:
-        """Each value's interval, or null."""
+        """The number of each value's interval, or null."""
         cuts = self.edges[1:-1].tolist()
         intervals = Intervals(cuts=cuts, special=[], closed="left", float32=self.x.dtype == pl.Float32)
-        return expression(
-            intervals.map(Field.of(self.x), pl.Series([*range(len(cuts) + 1), None, None], dtype=pl.Int32))
-        )
+        numbers = pl.Series([*range(len(cuts) + 1), None, None], dtype=pl.Int32)
+        return expression(intervals.map(Field.of(self.x), numbers))
 
     def bounds(self, index: pl.Series, lower: str, upper: str) -> list[pl.Series]:
         places = index.to_numpy()

@@ -13,11 +13,9 @@ from polars_fe.columns.names import Columns, check_kinds, resolve_some
 from polars_fe.errors import FeatureError
 from polars_fe.evaluation import correlations as matrices
 from polars_fe.evaluation.grouping import By
-from polars_fe.plot import counting, look
+from polars_fe.plot import counting, style
 from polars_fe.plot.counting import Cells, ChartGroups
-from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, WIDTH, Chart
-from polars_fe.plot.style import finished
-from polars_fe.plot.text import counted, labels
+from polars_fe.plot.style import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, WIDTH, Chart, counted, finished, labels
 from polars_fe.protocol.options import Within
 from polars_fe.protocol.verb import report
 from polars_fe.runtime.frames import Frame, collect
@@ -33,7 +31,7 @@ _COLOURS = [
     "#d977a8",
     "#7a5a3a",
     "#a5b82e",
-    look.INK,
+    style.INK,
     GREY,
     "#e6c700",
 ]
@@ -57,15 +55,14 @@ def missing(frame: Frame, columns: Columns | None = None) -> Chart:
     rows, *counts = collect(frame.lazy().select(pl.len(), *gaps), streaming=True).row(0)
     if not rows:
         raise FeatureError("the frame has no rows to count")
-    data = pl.DataFrame(
-        {"label": labels(x.name for x in chosen), "missing": counts, "share": [n / rows for n in counts]}
-    )
+    shares = [count / rows for count in counts]
+    data = pl.DataFrame({"label": labels(x.name for x in chosen), "missing": counts, "share": shares})
     data = data.sort("missing", descending=True, maintain_order=True).head(MAX_BARS)
-    bars = look.row_chart(data, width=400).mark_bar(size=12)
-    bars = bars.encode(x=look.across("share", "Share of rows", "%", scale=alt.Scale(domain=[0, 1])))
+    bars = style.row_chart(data, width=400).mark_bar(size=12)
+    bars = bars.encode(x=style.across("share", "Share of rows", "%", scale=alt.Scale(domain=[0, 1])))
     note = f"{sum(map(bool, counts)):,} of {counted(len(counts), 'column')} with gaps, in {counted(rows, 'row')}"
-    title = look.heading("Missing values", note, look.shown(MAX_BARS, len(counts), "columns: the worst"))
-    return finished(look.with_figures(bars, "share:Q", ".3~p").properties(title=title))
+    title = style.heading("Missing values", note, style.shown(MAX_BARS, len(counts), "columns: the worst"))
+    return finished(style.with_figures(bars, "share:Q", ".3~p").properties(title=title))
 
 
 def distribution(
@@ -95,8 +92,8 @@ def distribution(
         return _curves(groups, x, title, noun, compared=compared)
     if counting.has_levels(x):
         data, levels = counting.level_counts(groups, x, bins)
-        bars = alt.Chart(width=WIDTH, height=look.ROW_HEIGHT * len(levels)).mark_bar(size=12)
-        bars = bars.encode(x=look.across("share", "Share of rows", "~%"), y=look.rows(levels))
+        bars = alt.Chart(width=WIDTH, height=style.ROW_HEIGHT * len(levels)).mark_bar(size=12)
+        bars = bars.encode(x=style.across("share", "Share of rows", "~%"), y=style.rows(levels))
     else:
         cells = Cells.of(groups.plan, x, bins)
         data = counting.histogram(groups, cells)
@@ -109,10 +106,10 @@ def distribution(
         )
     data = data.with_columns(share=pl.col("count") / pl.col("rows"))
     bars = bars.encode(tooltip=["count:Q", alt.Tooltip("share:Q", format=".2%")])
-    heading = look.heading(title, _drawn(int(data["count"].sum()), groups, noun))
+    heading = style.heading(title, _drawn(int(data["count"].sum()), groups, noun))
     if not compared:
         return finished(bars.properties(data=data, title=heading))
-    chart = look.Stack(vconcat=_panels(bars, data, groups), title=heading)
+    chart = style.Stack(vconcat=_panels(bars, data, groups), title=heading)
     return finished(chart.resolve_scale(x="shared", y="shared"))
 
 
@@ -131,8 +128,8 @@ def box(frame: Frame, columns: Columns, *, by: By = None) -> Chart:
     groups = ChartGroups.of(frame, by, most=MAX_BARS)
     panels = [_boxes(counting.boxes(groups, x), x.name, named=bool(groups.title)) for x in chosen]
     note = "Dots are the least and the greatest value; the count of outliers is at the right"
-    title = look.heading(f"Quartiles by {groups.title}" if groups.title else "Quartiles", note)
-    return finished(look.Stack(vconcat=panels, title=title))
+    title = style.heading(f"Quartiles by {groups.title}" if groups.title else "Quartiles", note)
+    return finished(style.Stack(vconcat=panels, title=title))
 
 
 def scatter(frame: Frame, x: str, y: str, *, by: By = None) -> Chart:
@@ -153,27 +150,23 @@ def scatter(frame: Frame, x: str, y: str, *, by: By = None) -> Chart:
     axes = {"x": alt.X("x", **_axis(first, across, padded=few)), "y": alt.Y("y", **_axis(second, up, padded=few))}
     data = counting.points(groups, across, up) if few else counting.grid(groups, across, up)
     drawn = data.height if few else int(data["count"].sum())
-    title = look.heading(_titled(f"{y} against {x}", groups), _drawn(drawn, groups))
+    title = style.heading(_titled(f"{y} against {x}", groups), _drawn(drawn, groups))
     whole = {"width": WIDTH, "height": 360, "title": title}
     if few and not groups.title:
-        return finished(
-            alt.Chart(data.drop("group")).mark_circle(size=18, opacity=0.45).encode(**axes).properties(**whole)
-        )
+        dots = alt.Chart(data.drop("group")).mark_circle(size=18, opacity=0.45)
+        return finished(dots.encode(**axes).properties(**whole))
     if few:
-        dots = (
-            alt.Chart(data)
-            .mark_circle(size=24, opacity=0.7)
-            .encode(**axes, color=_colours(groups), tooltip=["group:N"])
-        )
-        return finished(look.own_colours(alt.LayerChart(layer=[dots])).properties(**whole))
+        dots = alt.Chart(data).mark_circle(size=24, opacity=0.7)
+        dots = dots.encode(**axes, color=_colours(groups), tooltip=["group:N"])
+        return finished(style.own_colours(alt.LayerChart(layer=[dots])).properties(**whole))
     shade = alt.Color("count:Q", title="Rows", scale=alt.Scale(type="log", range=["#cfdcea", "#12304f"]))
     cells = alt.Chart(data.drop("group")).mark_rect().encode(**axes, x2="x2", y2="y2", color=shade, tooltip=["count:Q"])
     if not groups.title:
-        return finished(look.own_colours(alt.LayerChart(layer=[cells])).properties(**whole))
+        return finished(style.own_colours(alt.LayerChart(layer=[cells])).properties(**whole))
     panels = _panels(cells.properties(width=WIDTH // 2, height=180), data, groups)
-    grids = look.Grid(concat=panels, columns=2, title=title).resolve_scale(color="shared")
+    grids = style.Grid(concat=panels, columns=2, title=title).resolve_scale(color="shared")
     # The outer chart keeps these shades apart from the colours of a chart beside it.
-    return finished(look.Stack(vconcat=[grids]).resolve_scale(color="independent"))
+    return finished(style.Stack(vconcat=[grids]).resolve_scale(color="independent"))
 
 
 def correlations(frame: Frame, columns: Columns | None = None, *, method: Correlation = "pearson") -> Chart:
@@ -187,20 +180,21 @@ def correlations(frame: Frame, columns: Columns | None = None, *, method: Correl
     chosen = _columns(frame, cs.numeric() if columns is None else columns, NUMBERS_AND_FLAGS, most=_MAX_CORRELATED)
     matrix = matrices.correlations(frame, [x.name for x in chosen], method=method)
     names = labels(x.name for x in chosen)
-    cells = [
-        (a, b, r) for a, row in zip(names, matrix.rows(), strict=True) for b, r in zip(names, row[1:], strict=True)
-    ]
+    cells = []
+    for name, row in zip(names, matrix.rows(), strict=True):
+        cells += [(name, other, r) for other, r in zip(names, row[1:], strict=True)]
     data = pl.DataFrame(cells, {"label": pl.String, "other": pl.String, "r": pl.Float64}, orient="row")
     side = len(names) * (36 if len(names) <= _ROOM_FOR_FIGURES else 14)
     other = alt.X("other:N", title=None, scale=alt.Scale(domain=names), axis=alt.Axis(labelAngle=-45))
-    base = alt.Chart(data, width=side, height=side).encode(x=other, y=look.rows(names), tooltip=data.columns)
+    base = alt.Chart(data, width=side, height=side).encode(x=other, y=style.rows(names), tooltip=data.columns)
     scale = alt.Scale(domain=[-1, 0, 1], range=[RUST, "#f7f7f7", BLUE], interpolate="lab")
     layers = [base.mark_rect(stroke="white").encode(color=alt.Color("r:Q", title=None, scale=scale))]
     if len(names) <= _ROOM_FOR_FIGURES:
-        ink = look.either("abs(datum.r) > 0.6", "white", look.INK)
-        layers.append(base.mark_text().encode(text=alt.Text("r:Q", format=".2f"), color=ink, opacity=_hide_null("r")))
-    title = look.heading(f"{method.capitalize()} correlations")
-    return finished(look.own_colours(alt.LayerChart(layer=layers, title=title)))
+        ink = style.either("abs(datum.r) > 0.6", "white", style.INK)
+        unless_null = alt.when("isValid(datum.r)").then(alt.value(1)).otherwise(alt.value(0))
+        layers.append(base.mark_text().encode(text=alt.Text("r:Q", format=".2f"), color=ink, opacity=unless_null))
+    title = style.heading(f"{method.capitalize()} correlations")
+    return finished(style.own_colours(alt.LayerChart(layer=layers, title=title)))
 
 
 class Plots:
@@ -232,11 +226,7 @@ def _axis(x: Column, cells: Cells, *, padded: bool = False) -> dict[str, Any]:
     if padded:  # So that no point sits on the border.
         scale["padding"] = 8
     kind = "temporal" if dated else "quantitative"
-    return {"type": kind, "scale": scale, "title": look.title_text(x.name), "axis": alt.Axis(tickCount=7)}
-
-
-def _hide_null(field: str) -> Any:
-    return alt.when(f"isValid(datum.{field})").then(alt.value(1)).otherwise(alt.value(0))
+    return {"type": kind, "scale": scale, "title": style.title_text(x.name), "axis": alt.Axis(tickCount=7)}
 
 
 def _drawn(drawn: int, groups: ChartGroups, noun: str = "row") -> str:
@@ -251,17 +241,16 @@ def _titled(subject: str, groups: ChartGroups) -> str:
 def _colours(groups: ChartGroups) -> alt.Color:
     names = groups.table["group"].to_list()
     scale = alt.Scale(domain=names, range=_COLOURS[: len(names)])
-    title = look.title_text(groups.title) if groups.title else None
+    title = style.title_text(groups.title) if groups.title else None
     return alt.Color("group:N", title=title, scale=scale, legend=alt.Legend(symbolOpacity=1))
 
 
 def _panels(marks: alt.Chart, data: pl.DataFrame, groups: ChartGroups) -> list[alt.Chart]:
-    return [
-        marks.properties(
-            data=data.filter(group=group), title=alt.Title(f"{group} ({counted(rows, 'row')})", fontSize=11)
-        )
-        for group, rows in groups.table.select("group", "rows").iter_rows()
-    ]
+    panels = []
+    for group, rows in groups.table.select("group", "rows").iter_rows():
+        title = alt.Title(f"{group} ({counted(rows, 'row')})", fontSize=11)
+        panels.append(marks.properties(data=data.filter(group=group), title=title))
+    return panels
 
 
 def _curves(groups: ChartGroups, x: Column, title: str, noun: str, *, compared: bool) -> Chart:
@@ -273,28 +262,28 @@ def _curves(groups: ChartGroups, x: Column, title: str, noun: str, *, compared: 
     if len(counts) == groups.table.height:
         note = _drawn(int(counts.sum()), groups, noun)
     else:
-        note = look.shown(len(counts), groups.table.height, "curves: the others lack two different values")
+        note = style.shown(len(counts), groups.table.height, "curves: the others lack two different values")
     lines = alt.Chart(data.select("group", "x", "density")).mark_line(strokeWidth=2)
     lines = lines.encode(
         x=alt.X("x", **_axis(x, cells)).title(None),
         y=alt.Y("density:Q", title="Density, per day" if dated else "Density"),
     )
     lines = lines.encode(color=_colours(groups), tooltip=["group:N"]) if compared else lines
-    chart = alt.LayerChart(layer=[lines], width=WIDTH, height=240, title=look.heading(title, note))
-    return finished(look.own_colours(chart))
+    chart = alt.LayerChart(layer=[lines], width=WIDTH, height=240, title=style.heading(title, note))
+    return finished(style.own_colours(chart))
 
 
 def _boxes(figures: pl.DataFrame, name: str, *, named: bool) -> alt.LayerChart:
-    base = look.row_chart(figures.rename({"group": "label"}), named=named)
+    base = style.row_chart(figures.rename({"group": "label"}), named=named)
 
     def at(field: str) -> alt.X:
-        return look.across(field, None, scale=alt.Scale(zero=False))
+        return style.across(field, None, scale=alt.Scale(zero=False))
 
-    whiskers = base.mark_rule(color=look.MUTED).encode(x=at("low"), x2="high:Q")
+    whiskers = base.mark_rule(color=style.MUTED).encode(x=at("low"), x2="high:Q")
     marks = [
         base.mark_bar(size=12, color=GREY).encode(x=at("q1"), x2="q3:Q"),
         base.mark_tick(size=14, thickness=2, opacity=1).encode(x=at("median")),
         *(base.mark_circle(size=20, color=RUST, opacity=1).encode(x=at(end)) for end in ("min", "max")),
     ]
-    layers = [look.with_figures(whiskers, "outliers:Q", ","), *marks]
-    return alt.LayerChart(layer=layers, title=alt.Title(look.title_text(name), fontSize=11))
+    layers = [style.with_figures(whiskers, "outliers:Q", ","), *marks]
+    return alt.LayerChart(layer=layers, title=alt.Title(style.title_text(name), fontSize=11))

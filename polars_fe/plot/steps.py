@@ -1,17 +1,17 @@
 """Charts of what a step learned."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import as_list
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.plot import look
-from polars_fe.plot.look import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, Chart
-from polars_fe.plot.style import finished
-from polars_fe.plot.text import figure, labels
+from polars_fe.plot import style
+from polars_fe.plot.style import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, Chart, figure, finished, labels
 from polars_fe.protocol.options import Names
 from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
@@ -25,7 +25,7 @@ _PANEL_WIDTH = 150
 
 
 def plot(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
-    """See `Fitted.plot`."""
+    """See `FittedStep.plot`."""
     return finished(unstyled(fitted, columns))
 
 
@@ -41,7 +41,7 @@ def unstyled(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
             case Selection() as state:
                 chart = _scores(state.ranking, columns, fitted.step.verb)
                 if state.by_penalty is not None:
-                    chart = look.Stack(vconcat=[chart, _penalty_path(state.by_penalty)])
+                    chart = style.Stack(vconcat=[chart, _penalty_path(state.by_penalty)])
             case Projection() as state if columns is None:
                 chart = _scree(fitted.table()["component"], state)
             case Projection():
@@ -64,16 +64,14 @@ def bins_chart(bins: Bins, table: pl.DataFrame) -> alt.HConcatChart:
     data = _fullest(table.filter(pl.col("count") > 0) if table["count"].sum() else table)
 
     def panel(field: str, title: str, form: str, colour: Any, *, named: bool = False) -> alt.LayerChart:
-        bars = look.row_chart(data, width=_PANEL_WIDTH, named=named).mark_bar(size=12)
-        x = look.across(field, title, "%" if "%" in form else "").axis(
-            format="~%" if "%" in form else "~g", tickCount=3
-        )
-        return look.with_figures(bars.encode(x=x, color=colour), f"{field}:Q", form)
+        bars = style.row_chart(data, width=_PANEL_WIDTH, named=named).mark_bar(size=12)
+        x = style.across(field, title).axis(format="~%" if "%" in form else "~g", tickCount=3)
+        return style.with_figures(bars.encode(x=x, color=colour), f"{field}:Q", form)
 
     panels = [panel("share", "Share of rows", ".1%", alt.value(GREY), named=True)]
     if bins.kind == "binary":
         panels.append(panel("event_rate", "Event rate", ".1%", alt.value(BLUE)))
-        panels.append(panel("woe", "WOE (higher is riskier)", ".2f", look.either("datum.woe > 0", RUST, BLUE)))
+        panels.append(panel("woe", "WOE (higher is riskier)", ".2f", style.either("datum.woe > 0", RUST, BLUE)))
     if bins.kind == "continuous":
         panels.append(panel("mean", "Mean of the target", ".4~g", alt.value(BLUE)))
     return alt.HConcatChart(hconcat=panels)
@@ -81,7 +79,7 @@ def bins_chart(bins: Bins, table: pl.DataFrame) -> alt.HConcatChart:
 
 def bins_left_out(bins: Bins) -> str:
     filled = int((bins.counts > 0).sum())
-    return look.shown(MAX_BARS, filled, "bins: the fullest")
+    return style.shown(MAX_BARS, filled, "bins: the fullest")
 
 
 def _fullest(table: pl.DataFrame) -> pl.DataFrame:
@@ -93,7 +91,7 @@ def _chosen(strength: Mapping[str, float], columns: Names | None, most: int) -> 
     """The columns asked for or else the strongest, and a note if that leaves any out."""
     if columns is None:
         names = sorted(strength, key=lambda name: -strength[name])[:most]
-        return names, look.shown(len(names), len(strength), "columns; name others in plot([...])")
+        return names, style.shown(len(names), len(strength), "columns; name others in plot([...])")
     names = list(dict.fromkeys(as_list(columns))) if isinstance(columns, str | list | tuple) else []
     if not 0 < len(names) <= most:
         raise FeatureError(f"`columns` must be a name or a list of 1 to {most} names; got {quote([columns])}")
@@ -110,24 +108,21 @@ def _all_bins(state: BinsByColumn, columns: Names | None) -> Chart:
     for name in names:
         value = "" if values[name] is None else f"IV {values[name]:.3f}"
         chart = bins_chart(state[name], state[name].table())
-        charts.append(chart.properties(title=look.heading(name, value, bins_left_out(state[name]))))
-    return look.Stack(vconcat=charts, title=look.heading("Bins", note) if note else alt.Undefined)
+        charts.append(chart.properties(title=style.heading(name, value, bins_left_out(state[name]))))
+    return style.Stack(vconcat=charts, title=style.heading("Bins", note) if note else alt.Undefined)
 
 
 def _heat_map(state: PairBins) -> Chart:
     """A tile for each cell of the grid, in the colour of its rectangle."""
     ((name, bins),), (first, second) = state.items(), state.axes
-    rows, columns = (
-        labels(distinct([span_label(axis, cell, cell + 1) for cell in range(size)]))
-        for axis, size in zip(state.axes.values(), state.shape, strict=True)
-    )
-    tiles = [
-        (rows[row], columns[column], bins.labels[place], bins.counts[place], bins.rates[place], bins.evidence[place])
-        for place, (top, bottom, left, right) in enumerate(state.rectangles)
-        for row in range(top, bottom)
-        for column in range(left, right)
-        if bins.counts[place]
-    ]
+    axes = []
+    for axis, size in zip(state.axes.values(), state.shape, strict=True):
+        axes.append(labels(distinct([span_label(axis, cell, cell + 1) for cell in range(size)])))
+    (rows, columns), tiles = axes, []
+    for place, (top, bottom, left, right) in enumerate(state.rectangles):
+        if bins.counts[place]:
+            figures = bins.labels[place], bins.counts[place], bins.rates[place], bins.evidence[place]
+            tiles += [(row, column, *figures) for row, column in product(rows[top:bottom], columns[left:right])]
     data = pl.DataFrame(tiles, ["first", "second", "bin", "count", "event_rate", "woe"], orient="row")
     grid = alt.Chart(data, width=alt.Step(64), height=alt.Step(32)).encode(
         x=alt.X("second:N", title=second, sort=columns, axis=alt.Axis(labelAngle=-40)),
@@ -137,31 +132,28 @@ def _heat_map(state: PairBins) -> Chart:
     scale = alt.Scale(range=[BLUE, "white", RUST], domainMid=0, interpolate="rgb")
     colours = grid.mark_rect(opacity=0.7).encode(color=alt.Color("woe:Q", title="WOE", scale=scale))
     rates = grid.mark_text().encode(text=alt.Text("event_rate:Q", format=".1%"))
-    title = look.heading(name, f"IV {information_value(bins):.3f}", "The event rate of each cell's bin")
+    title = style.heading(name, f"IV {information_value(bins):.3f}", "The event rate of each cell's bin")
     return alt.LayerChart(layer=[colours, rates], title=title)
 
 
 def _points(card: Card, columns: Names | None) -> Chart:
     tables = {name: part.table().filter(pl.col("count") > 0) for name, part in card.characteristics.items()}
-    spans = {
-        name: float(table["points"].to_numpy().max() - table["points"].to_numpy().min())
-        for name, table in tables.items()
-    }
+    spans = {name: float(np.ptp(table["points"].to_numpy())) for name, table in tables.items()}
     names, note = _chosen(spans, columns, MAX_PANELS)
     panels = []
     for name in names:
         part = card.characteristics[name]
         data = _fullest(tables[name]).select("label", "count", "points", neutral=pl.lit(part.base))
-        bars = look.row_chart(data, width=220).mark_bar(size=12)
+        bars = style.row_chart(data, width=220).mark_bar(size=12)
         bars = bars.encode(
-            x=look.across("points", None, scale=alt.Scale(zero=False)),
+            x=style.across("points", None, scale=alt.Scale(zero=False)),
             x2="neutral:Q",
-            color=look.either("datum.points < datum.neutral", RUST, BLUE),
+            color=style.either("datum.points < datum.neutral", RUST, BLUE),
         )
-        title = look.heading(name, bins_left_out(part.bins))
-        panels.append(look.with_figures(bars, "points:Q", ".1f").properties(title=title))
-    title = look.heading("Points", "Bars start at the points of a bin of average risk", note)
-    return look.Grid(concat=panels, columns=2, title=title, resolve=alt.Resolve(scale={"x": "shared"}))
+        title = style.heading(name, bins_left_out(part.bins))
+        panels.append(style.with_figures(bars, "points:Q", ".1f").properties(title=title))
+    title = style.heading("Points", "Bars start at the points of a bin of average risk", note)
+    return style.Grid(concat=panels, columns=2, title=title, resolve=alt.Resolve(scale={"x": "shared"}))
 
 
 def _scores(ranking: pl.DataFrame, columns: Names | None, verb: str) -> Chart:
@@ -174,10 +166,10 @@ def _scores(ranking: pl.DataFrame, columns: Names | None, verb: str) -> Chart:
         outcome=pl.when("selected").then(pl.lit("kept")).otherwise(pl.lit("dropped")),
     )
     colour = alt.Color("outcome:N", title=None, scale=alt.Scale(domain=["kept", "dropped"], range=[BLUE, GREY]))
-    bars = look.row_chart(data, width=400).mark_bar(size=12)
-    bars = bars.encode(x=look.across("score", "Score"), color=colour.legend(orient="bottom"))
-    title = look.heading(verb, f"Keeps {ranking['selected'].sum():,} of {ranking.height:,} columns", note)
-    return look.own_colours(look.with_figures(bars, "text:N")).properties(title=title)
+    bars = style.row_chart(data, width=400).mark_bar(size=12)
+    bars = bars.encode(x=style.across("score", "Score"), color=colour.legend(orient="bottom"))
+    title = style.heading(verb, f"Keeps {ranking['selected'].sum():,} of {ranking.height:,} columns", note)
+    return style.own_colours(style.with_figures(bars, "text:N")).properties(title=title)
 
 
 def _penalty_path(path: pl.DataFrame) -> Chart:
@@ -190,20 +182,18 @@ def _penalty_path(path: pl.DataFrame) -> Chart:
         tooltip=["penalty:Q", "kept:Q"],
     )
     note = f"A {'smaller' if option == 'C' else 'larger'} {option} is a stronger penalty"
-    return alt.LayerChart(layer=[line], title=look.heading("Columns kept by penalty", note))
+    return alt.LayerChart(layer=[line], title=style.heading("Columns kept by penalty", note))
 
 
 def _scree(names: pl.Series, state: Projection) -> Chart:
     shares = state.variance_ratio
     data = pl.DataFrame({"number": range(1, len(names) + 1), "share": shares, "cumulative": shares.cumsum()})
-    base = alt.Chart(data.head(MAX_BARS), width=look.WIDTH, height=240).encode(
+    base = alt.Chart(data.head(MAX_BARS), width=style.WIDTH, height=240).encode(
         x=alt.X("number:O", title="Component", axis=alt.Axis(labelAngle=0, labelOverlap=True)), tooltip=data.columns
     )
     scale = alt.Scale(domain=[0, 1])
     bars = base.mark_bar().encode(y=alt.Y("share:Q", title="Share of variance", axis=alt.Axis(format="%"), scale=scale))
     line = base.mark_line(color=RUST, point=alt.OverlayMarkDef(color=RUST, aria=False)).encode(y="cumulative:Q")
-    notes = (
-        f"The line is the running total, which reaches {shares.sum():.1%}",
-        look.shown(MAX_BARS, len(names), "components"),
-    )
-    return alt.LayerChart(layer=[bars, line], title=look.heading("Variance by component", *notes))
+    note = f"The line is the running total, which reaches {shares.sum():.1%}"
+    title = style.heading("Variance by component", note, style.shown(MAX_BARS, len(names), "components"))
+    return alt.LayerChart(layer=[bars, line], title=title)

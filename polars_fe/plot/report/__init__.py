@@ -11,10 +11,10 @@ import jinja2
 from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError, optional
 from polars_fe.evaluation.grouping import By
-from polars_fe.plot.report import comparison, findings, model_sections, sample_sections
+from polars_fe.plot.report import findings, model_sections, sample_sections
 from polars_fe.plot.report.model import Model
 from polars_fe.plot.report.sample import measure
-from polars_fe.plot.text import printable
+from polars_fe.plot.style import printable
 from polars_fe.protocol.options import checked
 from polars_fe.runtime.frames import Frame
 from polars_fe.scorecard.samples import check_samples
@@ -50,7 +50,7 @@ def write(
     sections = {
         "Summary": findings.summary(model, samples, notes),
         "Scorecard": model_sections.scorecard(model),
-        "Samples": comparison.samples(model, samples),
+        "Samples": sample_sections.comparison(model, samples),
         "Performance": sample_sections.performance(model, sample),
         "Stability": sample_sections.stability(model, sample),
         "Bins": model_sections.bins(model),
@@ -72,7 +72,7 @@ def _checksum(chain: Chain) -> str:
 
 
 def _template(renamed: Callable[[str], str]) -> jinja2.Template:
-    """Whatever it prints is escaped, except the SVG of charts, whose text Vega has escaped."""
+    """The page's template. Whatever it prints is escaped, except the SVG of charts, whose text Vega has escaped."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_fe.plot import look, style
-from polars_fe.plot.text import figure
+from polars_fe.plot import style
+from polars_fe.plot.style import figure
 
 _LONGEST_CELL = 200
 
@@ -55,34 +55,53 @@ class Together(NamedTuple):
 Block = Heading | Paragraph | Bullets | Figures | Table | Drawing | Together
 Form = str | Callable[[Any], Cell]
 """A format specification, or a function of the value."""
+TableColumn = str | tuple[str, str, Form]
+"""The name of one of `_USUAL_COLUMNS`, or else a column's name, heading and form."""
+
+_USUAL_COLUMNS: dict[str, tuple[str, Form]] = {
+    "auc": ("AUC", ".3f"),
+    "band": ("Band", ""),
+    "column": ("Characteristic", ""),
+    "count": ("Count", ",.0f"),
+    "event_rate": ("Event rate", ".2%"),
+    "events": ("Events", ",.0f"),
+    "gini": ("Gini", ".3f"),
+    "ks": ("KS", ".3f"),
+    "label": ("Bin", ""),
+    "probability": ("Predicted rate", ".2%"),
+    "share": ("Share", ".1%"),
+    "vif": ("VIF", ".2f"),
+    "woe": ("WOE", "z.3f"),
+}
 
 
-def drawing(chart: look.Chart, description: str) -> Drawing:
+def drawing(chart: style.Chart, description: str) -> Drawing:
     import vl_convert
 
     return Drawing(vl_convert.vegalite_to_svg(style.finished(chart).to_dict(), allowed_base_urls=[]), description)
 
 
-def table(data: pl.DataFrame, columns: Mapping[str, tuple[str, Form]], *, most: int | None = None) -> Table:
-    """Those of `columns` that `data` has, each with its heading and form, down to `most` rows."""
-    present = {name: each for name, each in columns.items() if name in data}
-    head = [Cell(title, "number" if data.schema[name].is_numeric() else "") for name, (title, _) in present.items()]
+def table(data: pl.DataFrame, *columns: TableColumn, most: int | None = None) -> Table:
+    """Those of the `columns` that `data` has, down to `most` rows."""
     kept = data if most is None else data.head(most)
-    cells = [
-        [_cell(value, form, top.style) for value in kept[name].to_list()]
-        for top, (name, (_, form)) in zip(head, present.items(), strict=True)
-    ]
-    return Table(head, list(zip(*cells, strict=True)), look.shown(kept.height, data.height, "rows"))
+    head, cells = [], []
+    for column in columns:
+        name, heading, form = (column, *_USUAL_COLUMNS[column]) if isinstance(column, str) else column
+        if name in data:
+            alignment = "number" if data.schema[name].is_numeric() else ""
+            head.append(Cell(heading, alignment))
+            cells.append([_cell(value, form, alignment) for value in kept[name].to_list()])
+    return Table(head, list(zip(*cells, strict=True)), style.shown(kept.height, data.height, "rows"))
 
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def _cell(value: Any, form: Form, style: str) -> Cell:
+def _cell(value: Any, form: Form, alignment: str) -> Cell:
     if value is None:
-        return Cell("–", style)
+        return Cell("–", alignment)
     if not isinstance(form, str):
         return form(value)
     text = figure(value) if isinstance(value, float) and not form else format(value, form)
-    return Cell(shortened(text, _LONGEST_CELL), style)
+    return Cell(shortened(text, _LONGEST_CELL), alignment)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from polars_fe.plot.report.blocks import Block, Bullets, Figures, Heading, Paragraph, shortened
-from polars_fe.plot.report.model import Model, Scoring
+from polars_fe.plot.report.model import CardStep, Model
 from polars_fe.plot.report.sample import Performance, Sample
-from polars_fe.plot.text import counted
+from polars_fe.plot.style import counted
 from polars_fe.scorecard.card import Characteristic
 
 PSI_TO_WATCH, PSI_SHIFTED = 0.1, 0.25
@@ -64,9 +64,8 @@ def _description(model: Model, sample: Sample | None) -> Iterator[str]:
     if sample is None:
         yield "No sample was given, so all figures are those of training."
         return
-    yield f"The sample has {counted(sample.rows, 'row')}" + (
-        f", weighted by {sample.weight}." if sample.weight else "."
-    )
+    weighted = f", weighted by {sample.weight}" if sample.weight else ""
+    yield f"The sample has {counted(sample.rows, 'row')}{weighted}."
     if isinstance(sample.performance, str):
         yield sample.performance
 
@@ -98,19 +97,12 @@ def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str
         yield f"A p-value over {_GREATEST_P_VALUE}", _over(estimates, "p_value", _GREATEST_P_VALUE)
         yield f"A variance inflation factor over {_GREATEST_VIF}", _over(estimates, "vif", _GREATEST_VIF)
         parts = model.card.state.characteristics
-        thin = [
-            name for name, part in parts.items() if ((part.bins.counts > 0) & (part.bins.events < _FEW_EVENTS)).any()
-        ]
+        thin = [name for name, part in parts.items() if (part.bins.events[part.bins.counts > 0] < _FEW_EVENTS).any()]
         yield f"A bin with under {_FEW_EVENTS} events", thin
-        yield (
-            "Neutral points for a value that training never saw",
-            [name for name, part in parts.items() if _is_open(part)],
-        )
+        yield "Neutral points for a value that training never saw", [name for name in parts if _is_open(parts[name])]
         if found is not None and found.by_group is not None and sample is not None:
-            yield (
-                f"A group of {sample.groups.title} with a rate over {_GREATEST_MISS:.0%} from the predicted one",
-                _misses(found.by_group),
-            )
+            check = f"A group of {sample.groups.title} with a rate over {_GREATEST_MISS:.0%} from the predicted one"
+            yield check, _misses(found.by_group)
     values = [(each.name, each.iv) for each in model.binned if each.iv is not None and (each.on_card or not model.card)]
     if values:
         table = pl.DataFrame(values, ["name", "iv"], orient="row")
@@ -126,7 +118,7 @@ def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str
             yield f"A PSI over {PSI_SHIFTED} in a group of {sample.groups.title}", _over(worst, "worst", PSI_SHIFTED)
 
 
-def _performance_checks(card: Scoring, found: Performance | None) -> Iterator[tuple[str, list[str]]]:
+def _performance_checks(card: CardStep, found: Performance | None) -> Iterator[tuple[str, list[str]]]:
     aucs = {"training": training_auc(card)}
     aucs |= {} if found is None else {"the sample": found.overall["auc"].item()}
     yield f"An AUC under {_LEAST_AUC}", [f"{name} ({auc:.2f})" for name, auc in aucs.items() if auc < _LEAST_AUC]
@@ -157,13 +149,12 @@ def _misses(groups: pl.DataFrame) -> list[str]:
 def _is_open(part: Characteristic) -> bool:
     """Whether a missing value or a new level would get the points of an empty bin."""
     table = part.table()
-    return (
-        part.bins.unseen == "neutral" and not part.is_flat and bool(((table["count"] == 0) & (table["woe"] == 0)).any())
-    )
+    has_empty_bin = ((table["count"] == 0) & (table["woe"] == 0)).any()
+    return part.bins.unseen == "neutral" and not part.is_flat and bool(has_empty_bin)
 
 
-def training_auc(card: Scoring) -> float:
-    """To the deciles of the training scores."""
+def training_auc(card: CardStep) -> float:
+    """The AUC of the training rows, as far as the deciles of their scores tell it."""
     bands = card.state.bands
     others, events = (each / each.sum() for each in (bands.counts - bands.events, bands.events))
     auc = float(others @ (events.cumsum() - events / 2))
@@ -171,6 +162,7 @@ def training_auc(card: Scoring) -> float:
 
 
 def _over(table: pl.DataFrame, figure: str, limit: float) -> list[str]:
+    """The names whose `figure` is over the limit, each with that figure, greatest first."""
     caught = table.filter(pl.col(figure) > limit).sort(figure, descending=True, maintain_order=True)
     return [f"{shortened(name, 60)} ({value:.2f})" for name, value in caught.select("name", figure).iter_rows()]
 

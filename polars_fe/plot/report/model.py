@@ -15,6 +15,8 @@ from polars_fe.steps.binning.bins import Bins, BinsByColumn
 
 
 class Binned(NamedTuple):
+    """A column that a step has binned."""
+
     step: int
     column: str
     name: str
@@ -26,7 +28,7 @@ class Binned(NamedTuple):
     """Whether anything made from it reaches the pipeline's result."""
 
 
-class Scoring(NamedTuple):
+class CardStep(NamedTuple):
     step: int
     options: Scorecard
     state: Card
@@ -34,7 +36,7 @@ class Scoring(NamedTuple):
 
 class Model(NamedTuple):
     chain: Chain
-    card: Scoring | None
+    card: CardStep | None
     """The last scorecard that the result uses."""
     binned: list[Binned]
     """Those on the card first, then those used, each by information value."""
@@ -47,34 +49,20 @@ class Model(NamedTuple):
     def of(cls, chain: Chain) -> "Model":
         chain = without_rare_labels(chain)
         steps, stages, names = chain.steps, chain.whole.stages, names_of_bins(chain)
-        cards = [
-            Scoring(place, each.step, each.state)
-            for place, each in enumerate(steps)
-            if isinstance(each.step, Scorecard) and stages[place].live
-        ]
-        card, on_card = cards[-1] if cards else None, set()
+        card, on_card, binned = None, set(), []
+        for place, fitted in enumerate(steps):
+            if isinstance(fitted.step, Scorecard) and stages[place].live:
+                card = CardStep(place, fitted.step, fitted.state)
         if card:
             check_binners(chain, card.step)
             sources = woe_sources(steps[: card.step])
             on_card = {id(sources[name].bins) for name in card.state.characteristics}
-        found = [
-            (place, column, bins)
-            for place, each in enumerate(steps)
-            if isinstance(each.state, BinsByColumn)
-            for column, bins in each.state.items()
-        ]
-        binned = [
-            Binned(
-                place,
-                column,
-                names[place, column],
-                bins,
-                information_value(bins),
-                id(bins) in on_card,
-                bool(stages[place].live) and column in steps[place].state.made_from(stages[place].fitted.columns),
-            )
-            for place, column, bins in found
-        ]
+        for place, (fitted, stage) in enumerate(zip(steps, stages, strict=True)):
+            if isinstance(fitted.state, BinsByColumn):
+                used = fitted.state.made_from(stage.fitted.columns) if stage.live else ()
+                for column, bins in fitted.state.items():
+                    name, iv = names[place, column], information_value(bins)
+                    binned.append(Binned(place, column, name, bins, iv, id(bins) in on_card, column in used))
         binned.sort(key=lambda each: (not each.on_card, not each.used, -(each.iv or 0)))
         return cls(chain, card, binned, min_count_of(chain), renaming(chain))
 
@@ -86,6 +74,6 @@ class Model(NamedTuple):
     def training(self) -> Bins | None:
         """Bins that count the training rows, unless those are too few to speak of."""
         bins = self.card.state.bands if self.card else self.binned[0].bins if self.binned else None
-        return (
-            None if bins is None or (bins.counts if bins.rows is None else bins.rows).sum() < self.min_count else bins
-        )
+        if bins is None or (bins.counts if bins.rows is None else bins.rows).sum() < self.min_count:
+            return None
+        return bins

@@ -7,23 +7,23 @@ from typing import Any
 import polars as pl
 
 from polars_fe.monitoring.disclosure import bin_lines, card_lines
-from polars_fe.plot import look
 from polars_fe.plot import steps as charts
+from polars_fe.plot import style
 from polars_fe.plot.report.blocks import (
     Block,
     Cell,
-    Form,
     Heading,
     Paragraph,
     Table,
+    TableColumn,
     Together,
     drawing,
     shortened,
     table,
 )
-from polars_fe.plot.report.learned import shown_call, shown_table
 from polars_fe.plot.report.model import Binned, Model
-from polars_fe.plot.text import counted
+from polars_fe.plot.report.redaction import shown_call, shown_table
+from polars_fe.plot.style import counted
 from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
 from polars_fe.steps.binning.bins import BinsByColumn
@@ -33,18 +33,6 @@ from polars_fe.steps.select.base import Selection
 MAX_CHARTS = 40
 _MOST_BINS = 100
 _MOST_ROWS, _MOST_COLUMNS = 25, 9
-
-_BIN_COLUMNS: dict[str, tuple[str, Form]] = {
-    "label": ("Bin", ""),
-    "count": ("Count", ",.0f"),
-    "share": ("Share", ".1%"),
-    "mean": ("Mean of the target", ""),
-    "events": ("Events", ",.0f"),
-    "event_rate": ("Event rate", ".2%"),
-    "woe": ("WOE", "z.3f"),
-    "iv": ("IV", ".4f"),
-}
-_OVERRIDDEN: dict[str, tuple[str, Form]] = {"overridden": ("Set by hand", lambda is_set: Cell("yes" * is_set))}
 
 
 def scorecard(model: Model) -> Iterator[Block]:
@@ -64,23 +52,19 @@ def scorecard(model: Model) -> Iterator[Block]:
     yield Heading("Coefficients")
     yield table(
         pl.concat([card.estimates[:1], estimates], how="diagonal"),
-        {
-            "column": ("Characteristic", ""),
-            "coefficient": ("Coefficient", ".4f"),
-            "std_error": ("Std. error", ".4f"),
-            "p_value": ("p-value", lambda p: Cell("< 0.001" if p < 0.001 else f"{p:.3f}", "number")),
-            "vif": ("VIF", ".2f"),
-            "iv": ("IV", ".3f"),
-            "least": ("Least points", ".1f"),
-            "most": ("Most points", ".1f"),
-        },
+        "column",
+        ("coefficient", "Coefficient", ".4f"),
+        ("std_error", "Std. error", ".4f"),
+        ("p_value", "p-value", lambda p: Cell("< 0.001" if p < 0.001 else f"{p:.3f}", "number")),
+        "vif",
+        ("iv", "IV", ".3f"),
+        ("least", "Least points", ".1f"),
+        ("most", "Most points", ".1f"),
     )
     if card.path is not None:
         yield Heading("Selection")
-        steps = {name: (name.capitalize(), "") for name in ("step", "column", "action")}
-        yield table(
-            card.path, {**steps, "p_value": ("p-value", ".4f"), "vif": ("VIF", ".2f"), "reason": ("Because", "")}
-        )
+        moves = [(name, name.capitalize(), "") for name in ("step", "column", "action")]
+        yield table(card.path, *moves, ("p_value", "p-value", ".4f"), "vif", ("reason", "Because", ""))
     yield Heading("Points", "" if card.base_points is None else f"beside {card.base_points:g} base points")
     lines = card_lines(model.steps[model.card.step], model.min_count)
     yield _points(estimates.select("column").join(lines, on="column", maintain_order="left_right"))
@@ -88,8 +72,8 @@ def scorecard(model: Model) -> Iterator[Block]:
 
 def _points(lines: pl.DataFrame) -> Table:
     """The whole card, however long. A characteristic is named on its first line."""
-    columns = {name: _BIN_COLUMNS[name] for name in ("label", "share", "event_rate", "woe")}
-    plain = table(lines, {"column": ("Characteristic", ""), **columns, "points": ("Points", ".2f"), **_OVERRIDDEN})
+    by_hand = ("overridden", "Set by hand", lambda is_set: Cell("yes" if is_set else ""))
+    plain = table(lines, "column", "label", "share", "event_rate", "woe", ("points", "Points", ".2f"), by_hand)
     rows = [
         [Cell(row[0].text, "first") if first else Cell(""), *row[1:]]
         for row, first in zip(plain.rows, lines["column"].is_first_distinct(), strict=True)
@@ -108,10 +92,8 @@ def bins(model: Model) -> Iterator[Block]:
     )
     charted, rest = model.binned[:MAX_CHARTS], model.binned[MAX_CHARTS:]
     for each in charted:
-        chart = drawing(
-            charts.bins_chart(each.bins, bin_lines(each.bins, model.min_count)),
-            f"The bins of {each.name}, as in the table below",
-        )
+        lines = bin_lines(each.bins, model.min_count)
+        chart = drawing(charts.bins_chart(each.bins, lines), f"The bins of {each.name}, as in the table below")
         left_out = charts.bins_left_out(each.bins)
         notes = [Paragraph(left_out, "note")] if left_out else []
         yield Together([_bins_heading(model, each), chart, *notes, _bins_table(model, each)])
@@ -123,18 +105,26 @@ def bins(model: Model) -> Iterator[Block]:
 def _bins_heading(model: Model, each: Binned) -> Heading:
     notes = [] if each.iv is None else [f"IV {each.iv:.3f}"]
     notes.append(f"step {each.step}, {model.steps[each.step].step.verb}")
-    return Heading(each.column, " · ".join([*notes, *(["not on the card"] if model.card and not each.on_card else [])]))
+    if model.card and not each.on_card:
+        notes.append("not on the card")
+    return Heading(each.column, " · ".join(notes))
 
 
 def _bins_table(model: Model, each: Binned) -> Table:
-    return table(bin_lines(each.bins, model.min_count), _BIN_COLUMNS, most=_MOST_BINS)
+    outcome: list[TableColumn] = [
+        ("mean", "Mean of the target", ""),
+        "events",
+        "event_rate",
+        "woe",
+        ("iv", "IV", ".4f"),
+    ]
+    return table(bin_lines(each.bins, model.min_count), "label", "count", "share", *outcome, most=_MOST_BINS)
 
 
 def steps(model: Model) -> Iterator[Block]:
     for place, fitted in enumerate(model.steps):
-        heading = Heading(
-            f"Step {place}: {fitted.step.verb}", counted(len(fitted.columns), "column") * bool(fitted.columns)
-        )
+        size = counted(len(fitted.columns), "column") if fitted.columns else ""
+        heading = Heading(f"Step {place}: {fitted.step.verb}", size)
         call = Paragraph(shortened(model.renamed(shown_call(fitted)), 2000), "code")
         listed = shortened(model.renamed(", ".join(fitted.columns)), 600)
         names = [Paragraph(f"Columns: {listed}", "note")] if fitted.columns else []
@@ -145,10 +135,8 @@ def _learned(fitted: Fitted[Any], place: int, model: Model) -> Iterator[Block]:
     if fitted.idle:
         yield Paragraph("It matched no column, and does nothing.", "note")
         return
-    if isinstance(fitted.state, BinsByColumn) or (
-        isinstance(fitted.state, Card) and model.card and model.card.step == place
-    ):
-        return
+    if isinstance(fitted.state, BinsByColumn) or (model.card and model.card.step == place):
+        return  # It has a section of its own.
     if isinstance(fitted.state, Selection):
         ranking = fitted.state.ranking
         ranking = ranking.with_columns(column=pl.Series([model.renamed(name) for name in ranking["column"]]))
@@ -159,15 +147,16 @@ def _learned(fitted: Fitted[Any], place: int, model: Model) -> Iterator[Block]:
     if whole.columns == ["column"]:
         return
     is_card = isinstance(fitted.state, Card)
-    learned = card_lines(fitted, model.min_count) if is_card else shown_table(fitted, whole, model.chain)
-    learned = learned.drop("holds", strict=False) if is_card else learned
-    shown = table(learned, {name: (name, "") for name in learned.columns[:_MOST_COLUMNS]}, most=_MOST_ROWS)
-    notes = [note for note in (shown.note, look.shown(_MOST_COLUMNS, learned.width, "columns")) if note]
+    if is_card:
+        learned = card_lines(fitted, model.min_count).drop("holds", strict=False)
+    else:
+        learned = shown_table(fitted, whole, model.chain)
+    shown = table(learned, *((name, name, "") for name in learned.columns[:_MOST_COLUMNS]), most=_MOST_ROWS)
+    notes = [note for note in (shown.note, style.shown(_MOST_COLUMNS, learned.width, "columns")) if note]
     if learned.shape != whole.shape and not is_card:
         notes.append("Whatever could tell of a few rows is left out")
     note = ". ".join([*notes, f"pipe.steps[{place}].table() has all"]) if notes else ""
-    yield (
-        shown._replace(note=note)
-        if learned.height and learned.width > 1
-        else Paragraph(f"{note}." * bool(note), "note")
-    )
+    if learned.height and learned.width > 1:
+        yield shown._replace(note=note)
+    else:
+        yield Paragraph(f"{note}." if note else "", "note")

@@ -17,7 +17,7 @@ from polars_fe.monitoring.bin_counts import fitted_weight
 from polars_fe.monitoring.disclosure import spaced, wide_cutoffs
 from polars_fe.monitoring.monitor import validate
 from polars_fe.plot.counting import ChartGroups
-from polars_fe.plot.report.model import Model, Scoring
+from polars_fe.plot.report.model import CardStep, Model
 from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import Frame, collect
 from polars_fe.scorecard.samples import through_card
@@ -40,7 +40,7 @@ class Performance(NamedTuple):
 
 class Sample(NamedTuple):
     groups: ChartGroups
-    """Those that have enough rows to be shown."""
+    """The groups that have enough rows to be shown."""
     rows: int
     weight: str | None
     performance: Performance | str
@@ -63,11 +63,8 @@ def measure(model: Model, frame: Frame, by: By, period: By, history: Frame | Non
     reasons = _reasons(model, model.card, frame, history) if model.card and model.card.options.reasons else None
     performance = _performance(model, model.card, groups, history) if model.card else ""
     weight = fitted_weight(model.chain)
-    weight = (
-        weight
-        if weight in transform(model.chain, frame, history).collect_schema().names() + frame.collect_schema().names()
-        else None
-    )
+    if weight not in transform(model.chain, frame, history).collect_schema().names() + frame.collect_schema().names():
+        weight = None
     if rows < model.min_count or not any(each.used for each in model.binned):
         return Sample(groups, rows, weight, performance, None, None, None, reasons)
     counts, grouped = validate(model.chain, {"": frame}, None, None, None, history, model.min_count), None
@@ -83,11 +80,9 @@ def measure(model: Model, frame: Frame, by: By, period: By, history: Frame | Non
     return Sample(groups, rows, weight, performance, counts, psi, grouped if are_periods else None, reasons)
 
 
-def _reasons(model: Model, card: Scoring, frame: Frame, history: Frame | None) -> pl.DataFrame:
-    names, plan = (
-        [f"reason_{rank + 1}" for rank in range(card.options.reasons)],
-        through_card(model.chain, frame, history),
-    )
+def _reasons(model: Model, card: CardStep, frame: Frame, history: Frame | None) -> pl.DataFrame:
+    names = [f"reason_{rank + 1}" for rank in range(card.options.reasons)]
+    plan = through_card(model.chain, frame, history)
     size = col(weight).sum() if (weight := card.options.weight or "") in plan.collect_schema() else pl.len()
     counts = collect(plan.group_by(names).agg(size=size, rows=pl.len()), streaming=True)
     counts = counts.with_columns(pl.col("size") / pl.sum("size"))
@@ -97,13 +92,12 @@ def _reasons(model: Model, card: Scoring, frame: Frame, history: Frame | None) -
         rows = pl.col("rows").filter(where).sum()
         return pl.when((rows == 0) | (rows >= model.min_count)).then(pl.col("size").filter(where).sum())
 
-    shares = given.group_by("reason").agg(
-        first=share(pl.col("variable") == names[0]), anywhere=share(pl.col("rows") > 0)
-    )
+    is_first = pl.col("variable") == names[0]
+    shares = given.group_by("reason").agg(first=share(is_first), anywhere=share(pl.col("rows") > 0))
     return shares.drop_nulls("anywhere").sort("anywhere", "reason", descending=[True, False])
 
 
-def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Frame | None) -> Performance | str:
+def _performance(model: Model, card: CardStep, groups: ChartGroups, history: Frame | None) -> Performance | str:
     options = card.options
     plan = through_card(model.chain, groups.plan, history, groups.keys)
     # The target is read as the card read it: after the steps before it.
@@ -114,18 +108,15 @@ def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Fram
     outcome, size = scratch_name("outcome", schema), scratch_name("weight", schema)
     target = Column.of(options.target, schema).value
     copies = {outcome: target, size: col(weight).cast(pl.Float64) if weight else pl.lit(1.0)}
-    scored = collect(
-        plan.select("score", "probability", *groups.keys, **copies).drop_nulls([outcome, "score"]), streaming=True
-    )
-    scored = scored.filter(pl.col(size).ne_missing(0))
+    plan = plan.select("score", "probability", *groups.keys, **copies).drop_nulls([outcome, "score"])
+    scored = collect(plan, streaming=True).filter(pl.col(size).ne_missing(0))
     if 0 < scored.height < model.min_count:
         return f"The sample has under {model.min_count} outcomes, so performance is not measured."
     if scored[outcome].n_unique() < 2:
         return f"The sample does not hold both outcomes of {options.target!r}, so performance is not measured."
     # Under their own names again, for the sake of errors.
-    scored = scored.with_columns(
-        pl.col(outcome).alias(options.target), *([pl.col(size).alias(weight)] if weight else [])
-    )
+    scored = scored.with_columns(pl.col(outcome).alias(options.target))
+    scored = scored.with_columns(pl.col(size).alias(weight)) if weight else scored
     predicted = ((pl.col("probability") * pl.col(size)).sum() / pl.col(size).sum()).fill_nan(None).alias("probability")
     event_rate = (pl.col("events") / pl.col("count")).fill_nan(None).alias("event_rate")
 
@@ -143,7 +134,7 @@ def _performance(model: Model, card: Scoring, groups: ChartGroups, history: Fram
         by_group = groups.named(ranked(groups.keys).join(means, on=groups.keys, nulls_equal=True))
 
     def banded(report: Callable[..., pl.DataFrame], score: str, way: Higher, **given: Any) -> pl.DataFrame:
-        """With small bands joined to their neighbours."""
+        """The table of `report`, with small bands joined to their neighbours."""
         table = report(scored, score, **given)
         edges = spaced(table["lower" if way == "safer" else "upper"], scored[score], way, model.min_count)
         return table if len(edges) == table.height else report(scored, score, edges=edges[:-1], **given)

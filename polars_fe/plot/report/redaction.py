@@ -36,7 +36,7 @@ class _LeftOut:
 
 
 def shown_call(fitted: Fitted[Any]) -> str:
-    """Nothing tells how many rows have a level that an option lists."""
+    """The step as text, without the levels that its options list: nothing tells how many rows have those."""
     step = copy(fitted.step)
     for option, value in contents(step).items():
         if option in (*_LISTS_OF_LEVELS, *_MAY_HOLD_LEVELS) and isinstance(value, list | tuple | Mapping):
@@ -53,7 +53,10 @@ def _without_levels(value: Any, columns: Collection[str]) -> Any:
 
 
 def shown_table(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.DataFrame:
-    """Of the step's `table`. Nothing is known of what a user's own table holds."""
+    """The part of the step's `table` that may be shown.
+
+    The rules here know the tables of our own verbs. A user's own table may hold anything, so none of it is shown.
+    """
     if isinstance(fitted.state, Statistics | GroupSummaries):
         is_whole = table["depth"] == 0 if fitted.step.roles.keys else True
         is_enough = table["count"] >= max(min_count_of(chain), USUAL_MIN_COUNT)
