@@ -175,3 +175,16 @@ def test_groups_and_bands_of_a_sample_have_enough_rows(higher, page, book):
 def test_a_common_level_keeps_the_name_of_its_column(page):
     shown = page(START.encode_onehot("employer").scale_standard(cs.by_dtype(pl.UInt8)).fit(PEOPLE))
     assert shown.starting("employer_Mill") and shown.starting("employer_(level 3)")
+
+
+def test_the_table_of_a_users_step_is_left_out(page):
+    class Halve(fe.StatelessStep):
+        def operate(self, x):
+            return x / 2
+
+        def learned_table(self, fitted):
+            return PEOPLE.head(3).select(column=pl.lit("x"), who="employer")
+
+    pipe = START.add(Halve(), "x").fit(PEOPLE)
+    assert pipe.steps[0].table()["who"][0] == "Person0000 Ltd"
+    assert any("is left out" in text for text in page(pipe).texts)

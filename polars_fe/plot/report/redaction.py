@@ -55,7 +55,8 @@ def _without_levels(value: Any, columns: Collection[str]) -> Any:
 def shown_table(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.DataFrame:
     """The part of the step's `table` that may be shown.
 
-    The rules here know the tables of our own verbs. A user's own table may hold anything, so none of it is shown.
+    The rules here know the tables of our own verbs. A user's own table may hold anything, so none of it is shown,
+    unless it is the table of a `StatisticStep`, which counts the rows of each group.
     """
     if isinstance(fitted.state, Statistics | GroupSummaries):
         is_whole = table["depth"] == 0 if fitted.step.roles.keys else True
