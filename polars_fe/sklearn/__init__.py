@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 from uuid import uuid4
 
@@ -21,7 +22,7 @@ from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.protocol.bases.table import TableStep
 from polars_fe.protocol.call import Call, step_names
 from polars_fe.protocol.roles import Role
-from polars_fe.protocol.step import changed, planned_outputs
+from polars_fe.protocol.step import planned_outputs
 from polars_fe.records import contents
 from polars_fe.runtime.frames import Frame
 from polars_fe.scorecard.sources import writes_woe
@@ -256,4 +257,4 @@ def _with_parameters(call: Call, changes: Mapping[str, Any]) -> Call:
             options[name] = clone(owner).set_params(**{inner: changes[key]})
         columns = options.pop("columns", call.columns)
         chosen = None if columns is None else check_choice(columns)
-        return Call(changed(call.step, **options), chosen, call.inherited - options.keys())
+        return Call(replace(call.step, **options), chosen, call.inherited - options.keys())

@@ -304,7 +304,7 @@ def normal_score(share: float) -> float:
 
 
 _GLOBALS = {
-    **{name: getattr(math, name) for name in ("nan", "inf", "sqrt", "log", "log1p", "exp", "floor", "ceil", "fmod")},
+    **{name: getattr(math, name) for name in ("nan", "inf", "sqrt", "log", "log1p", "exp", "floor", "ceil")},
     **{each.__name__: each for each in (Unusual, power, expm1, normal_score, to_float32, bisect_left, bisect_right)},
     "LARGEST_LOG": math.log(sys.float_info.max),
 }
