@@ -1,5 +1,6 @@
 """A saved card, a report and a workbook tell nothing of a few rows."""
 
+from polars_fe.summaries.aggregates import MAX
 import re
 import zipfile
 from datetime import date
@@ -188,3 +189,17 @@ def test_the_table_of_a_users_step_is_left_out(page):
     pipe = START.add(Halve(), "x").fit(PEOPLE)
     assert pipe.steps[0].table()["who"][0] == "Person0000 Ltd"
     assert any("is left out" in text for text in page(pipe).texts)
+
+
+def test_a_users_statistic_is_left_out_as_it_may_be_one_rows_value(page):
+    class OfTop(fe.StatisticStep):
+        def aggregates(self):
+            return {"top": MAX}
+
+        def operate(self, x, stats):
+            return x / stats["top"]
+
+    people = PEOPLE.with_columns(x=pl.when(pl.int_range(pl.len()) == 0).then(987.0).otherwise("x"))
+    pipe = START.add(OfTop(), "x").fit(people)
+    assert pipe.steps[0].table()["top"].item() == 987
+    assert not any("987" in text for text in page(pipe).texts)

@@ -55,15 +55,15 @@ def _without_levels(value: Any, columns: Collection[str]) -> Any:
 def shown_table(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.DataFrame:
     """The part of the step's `table` that may be shown.
 
-    The rules here know the tables of our own verbs. A user's own table may hold anything, so none of it is shown,
-    unless it is the table of a `StatisticStep`, which counts the rows of each group.
+    The rules here know the tables of our own verbs. A user's own table may hold anything, such as one row's value
+    under any name, so none of it is shown.
     """
+    if not is_ours(type(fitted.step)):
+        return table.clear()
     if isinstance(fitted.state, Statistics | GroupSummaries):
         is_whole = table["depth"] == 0 if fitted.step.roles.keys else True
         is_enough = table["count"] >= max(min_count_of(chain), USUAL_MIN_COUNT)
         table = table.filter(is_common(fitted, table, chain) | (is_enough & is_whole))
-    elif not is_ours(type(fitted.step)):
-        return table.clear()
     elif table.columns[0] != "column":  # Its columns are named by the user's.
         return table
     elif _LEVEL_COLUMNS.intersection(table.columns):
