@@ -16,8 +16,7 @@ from polars_fe.steps.binning.pairs import BinPair
 from polars_fe.steps.binning.supervised import BinChimerge, BinKs
 from polars_fe.steps.binning.trees import BinMdlp, BinTree
 from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
-from polars_fe.steps.clean.columns import Drop, DropConstant, DropIds, Keep
-from polars_fe.steps.clean.names import CleanNames
+from polars_fe.steps.clean.columns import CleanNames, Drop, DropConstant, DropIds, Keep
 from polars_fe.steps.clean.values import MapValues, RoundValues, SetMissing
 from polars_fe.steps.derive.calendar import DeriveCyclical, DeriveDateParts
 from polars_fe.steps.derive.elapsed import DeriveElapsed
@@ -34,11 +33,10 @@ from polars_fe.steps.encode.indicators import EncodeBinary, EncodeOnehot
 from polars_fe.steps.encode.ordinal import EncodeOrdinal
 from polars_fe.steps.encode.target import EncodeTarget
 from polars_fe.steps.encode.woe import EncodeWoe
-from polars_fe.steps.impute.across import ImputeAcross
+from polars_fe.steps.impute.adjacent import ImputeAcross, ImputeBackward, ImputeForward, ImputeInterpolate
 from polars_fe.steps.impute.knn import ImputeKnn
 from polars_fe.steps.impute.missing import DropMissingColumns, DropMissingRows, FlagMissing
 from polars_fe.steps.impute.models import ImputeIterative, ImputeModel
-from polars_fe.steps.impute.ordered import ImputeBackward, ImputeForward, ImputeInterpolate
 from polars_fe.steps.impute.random import ImputeRandom
 from polars_fe.steps.impute.statistics import (
     ImputeConstant,
@@ -51,35 +49,27 @@ from polars_fe.steps.impute.statistics import (
 )
 from polars_fe.steps.join.outcome import JoinOutcome
 from polars_fe.steps.join.past import JoinLatest, JoinStats
-from polars_fe.steps.outliers.centres import OutlierCluster, OutlierMahalanobis
-from polars_fe.steps.outliers.density import OutlierLof
 from polars_fe.steps.outliers.fences import OutlierClip, OutlierDrop, OutlierFlag, OutlierReplace
-from polars_fe.steps.outliers.neighbours import OutlierKnn
-from polars_fe.steps.outliers.residual import OutlierResidual
-from polars_fe.steps.parse.dates import ParseDates
+from polars_fe.steps.outliers.neighbours import OutlierKnn, OutlierLof
+from polars_fe.steps.outliers.scores import OutlierCluster, OutlierMahalanobis, OutlierResidual
+from polars_fe.steps.parse.dates import ParseDates, ParseTimes, ParseTimestamps
 from polars_fe.steps.parse.numbers import ParseNumbers
-from polars_fe.steps.parse.times import ParseTimes
-from polars_fe.steps.parse.timestamps import ParseTimestamps
 from polars_fe.steps.reduce.dictionary import ReduceDictionary
 from polars_fe.steps.reduce.linear import ReduceLda, ReducePca, ReduceSvd
 from polars_fe.steps.reduce.tsne import ReduceTsne
-from polars_fe.steps.scale.curves import ScaleLog, ScaleLogistic
+from polars_fe.steps.scale.fixed import ScaleLog, ScaleLogistic, ScaleRows
 from polars_fe.steps.scale.linear import ScaleDecimal, ScaleMaxabs, ScaleMinmax, ScaleRobust, ScaleStandard
 from polars_fe.steps.scale.power import ScaleBoxcox, ScaleYeojohnson
 from polars_fe.steps.scale.quantile import ScaleQuantile
-from polars_fe.steps.scale.rows import ScaleRows
 from polars_fe.steps.search.step import DeriveSearch
 from polars_fe.steps.select.best import SelectBest, SelectVariance
 from polars_fe.steps.select.importance import SelectModel, SelectPermutation
 from polars_fe.steps.select.redundancy import SelectUncorrelated, SelectVif
 from polars_fe.steps.select.stability import SelectStable
 from polars_fe.steps.select.wrappers import SelectRfe, SelectSequential
-from polars_fe.steps.text.cleaning import CleanText
-from polars_fe.steps.text.hashing import EncodeHash
-from polars_fe.steps.text.lengths import DeriveLengths
+from polars_fe.steps.text.characters import CleanText, DeriveLengths
+from polars_fe.steps.text.encoders import EncodeHash, EncodeTags, EncodeWords
 from polars_fe.steps.text.ngrams import EncodeNgrams
-from polars_fe.steps.text.tags import EncodeTags
-from polars_fe.steps.text.words import EncodeWords
 from polars_fe.steps.window.lags import WindowDiff, WindowLag, WindowPctChange, WindowSince
 from polars_fe.steps.window.statistics import WindowDecay, WindowStats
 

@@ -17,7 +17,7 @@ from polars_fe.columns.names import free_name, quoted_name
 from polars_fe.errors import FeatureError
 from polars_fe.evaluation.parsers import FEW_LEVELS, GAP_WORDS
 from polars_fe.pipeline import Pipeline
-from polars_fe.steps.clean.names import plain_names
+from polars_fe.steps.clean.columns import plain_names
 
 Model = Literal["trees", "linear", "scorecard"]
 

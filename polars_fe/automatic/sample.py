@@ -9,8 +9,7 @@ from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
-from polars_fe.steps.numerics.draws import Keys, branch
-from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.draws import Fingerprints, Keys, branch
 from polars_fe.steps.numerics.folds import entity_keys
 
 _MOST_ROWS = 100_000

@@ -18,7 +18,7 @@ from polars_fe.evaluation.parsers import FEW_LEVELS, GAP_WORDS, Parsing, parsing
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
-from polars_fe.steps.clean.census import Census
+from polars_fe.steps.clean.columns import Census
 from polars_fe.steps.encode.levels import as_text
 
 Kinds = Mapping[str, ColumnKind]

@@ -8,7 +8,7 @@ import polars as pl
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.errors import quote
 from polars_fe.evaluation.parsers import CURRENCY_CODE, FEW_LEVELS, GAP_WORDS, Parsing, parsing_of, some_of
-from polars_fe.steps.clean.census import Census, may_be_id
+from polars_fe.steps.clean.columns import Census, may_be_id
 
 ColumnKind = Literal["quantitative", "qualitative", "text", "time", "id", "constant"]
 

@@ -12,9 +12,8 @@ from polars_fe.errors import FeatureError
 from polars_fe.protocol.call import Call
 from polars_fe.steps.parse.base import NO_VALUE, Parser, tidy
 from polars_fe.steps.parse.chinese import POWERS
-from polars_fe.steps.parse.dates import ParseDates
+from polars_fe.steps.parse.dates import ParseDates, ParseTimes
 from polars_fe.steps.parse.numbers import MULTIPLIERS, ParseNumbers
-from polars_fe.steps.parse.times import ParseTimes
 
 Options = dict[str, Any]
 

@@ -21,8 +21,7 @@ from polars_fe.steps.binning.labels import distinct, group_label, special_label
 from polars_fe.steps.binning.pairs import PairBins
 from polars_fe.steps.binning.partitions import LevelGroups
 from polars_fe.steps.encode.indicators import COMMON_ROWS, EncodeOnehot, IndicatorEncoder
-from polars_fe.steps.text.tags import EncodeTags
-from polars_fe.steps.text.words import EncodeWords
+from polars_fe.steps.text.encoders import EncodeTags, EncodeWords
 
 USUAL_MIN_COUNT = BinningStep.min_count
 RARE = "(rare)"

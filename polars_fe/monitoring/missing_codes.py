@@ -10,7 +10,7 @@ from polars_fe.ops.core import Field
 from polars_fe.ops.in_polars import expression
 from polars_fe.runtime.frames import column_of, frame_of
 from polars_fe.steps.binning.bins import BinsByColumn
-from polars_fe.steps.clean.names import CleanNames
+from polars_fe.steps.clean.columns import CleanNames
 from polars_fe.steps.clean.values import Matching
 
 

@@ -15,7 +15,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.protocol.bases.column import StatelessStep
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import Frame, collect, frame_of, interruptible, row_batches
-from polars_fe.steps.clean.names import CleanNames
+from polars_fe.steps.clean.columns import CleanNames
 from polars_fe.steps.parse.base import Parser
 from polars_fe.summaries.baselines import Baseline
 from polars_fe.summaries.survey import Questions, Survey, rows_at_once

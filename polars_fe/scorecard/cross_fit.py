@@ -22,7 +22,7 @@ from polars_fe.scorecard.refits import Copies, refits_for, without_fold
 from polars_fe.scorecard.sources import Source, woe_sources
 from polars_fe.steps.binning.folds import Fold, coded_by_fold, woe_out_of_fold
 from polars_fe.steps.binning.pairs import BinPair
-from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.draws import Fingerprints
 from polars_fe.steps.numerics.folds import Dealt
 from polars_fe.summaries.values import Values
 

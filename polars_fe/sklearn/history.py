@@ -21,8 +21,7 @@ from polars_fe.kernels.arrays import Flags
 from polars_fe.protocol.bases.ordered import Past
 from polars_fe.protocol.roles import Role
 from polars_fe.runtime.frames import collect, column_of
-from polars_fe.steps.numerics.draws import Keys
-from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.draws import Fingerprints, Keys
 from polars_fe.steps.window.base import WindowStep
 from polars_fe.summaries.baselines import kept_dtypes
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from polars_fe.steps.impute.donors import DonorIndex
+from polars_fe.steps.impute.knn import DonorIndex
 from polars_fe.steps.numerics.neighbours import NeighbourIndex
 from tests.numerics.test_neighbours import SHAPES as PLAIN_SHAPES
 from tests.numerics.test_neighbours import brute_force

@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import polars_fe as fe
 from polars_fe.protocol.step import Context
-from polars_fe.steps.text.hashing import EncodeHash
+from polars_fe.steps.text.encoders import EncodeHash
 from polars_fe.summaries.base import merged, parts_of, summarize
 from tests.contract.cases import CASES
 from tests.contract.harness import assert_close, each_of

@@ -1,18 +1,30 @@
-"""Keeping and dropping whole columns."""
+"""Keeping, dropping and renaming whole columns."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import polars as pl
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.names import Schema
 from polars_fe.columns.weights import weighted_part
+from polars_fe.ops.core import Field, Op
 from polars_fe.protocol.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.protocol.options import Share
-from polars_fe.protocol.step import Context
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.runtime.frames import GLANCE, Frame, read
-from polars_fe.steps.clean.census import Census, census, may_be_id
-from polars_fe.summaries.base import Found, Summary, summarize
+from polars_fe.summaries.base import EachColumn, Found, Summary, summarize
 from polars_fe.summaries.survey import ID_THRESHOLD
 from polars_fe.summaries.weights import weights_of, without_weightless
+
+_FEWEST_IDS = 20
+
+_WORDS = {"<=": "_le_", ">=": "_ge_", "<": "_lt_", ">": "_gt_", "+": "_plus_", "%": "_pct_"}
+
+Renaming = dict[str, str]
 
 
 class Keep(Removing[list[str]], selects=True, drops_for_good=True, drops_others=True):
@@ -103,3 +115,101 @@ class DropIds(Dropping):
             dropped=[name for name in columns if name in found and found[name].is_id(self.threshold)],
             evidence={"distinct_share": [found[name].distinct_share if name in found else None for name in columns]},
         )
+
+
+def may_be_id(dtype: pl.DataType) -> bool:
+    return dtype.is_integer() or kind_of(dtype) == "text"
+
+
+class Census(NamedTuple):
+    dtype: pl.DataType
+    present: int
+    missing: int
+    distinct: int | None
+    """Among the values present. None for Python objects, which polars cannot compare."""
+    span: int
+    """How many integers lie from the least to the greatest value. 0 for other dtypes."""
+
+    @classmethod
+    def of(cls, values: pl.Series) -> "Census":
+        alone = values.alias("x").to_frame()
+        x = Column.of("x", alone.schema)
+        missing = alone.select(x.missing.sum()).item()
+        present = alone.height - missing
+        if not present or x.dtype == pl.Object:
+            return cls(x.dtype, present, missing, None if present else 0, 0)
+        distinct = alone.select(x.value.n_unique()).item() - bool(missing)
+        low, high = alone.select(low=x.expr.min(), high=x.expr.max()).row(0) if x.dtype.is_integer() else (1, 0)
+        return cls(x.dtype, present, missing, distinct, high - low + 1)
+
+    @property
+    def is_constant(self) -> bool:
+        """Missing counts as a value: a column of "yes" and null tells rows apart."""
+        return self.distinct is not None and self.distinct + bool(self.missing) == 1
+
+    @property
+    def distinct_share(self) -> float | None:
+        return self.distinct / self.present if self.distinct else None
+
+    def is_id(self, threshold: float = ID_THRESHOLD) -> bool:
+        if not self.distinct or self.present < _FEWEST_IDS or not may_be_id(self.dtype):
+            return False
+        return self.distinct / self.present >= threshold and 2 * self.distinct >= self.span
+
+
+def census(columns: Sequence[str]) -> EachColumn:
+    return EachColumn(columns, lambda rows, name: Census.of(rows[name]))
+
+
+class CleanNames(Step[Renaming], accepts=SCALARS, reads_values=False):
+    """Rename columns so that LightGBM and XGBoost accept them: `income_[52000, 82000)` becomes `income_52000_82000`.
+
+    Letters, digits and underscores stay, in any script. Comparisons, plus, minus and percent signs become words, and
+    other signs an underscore. A name that is taken gets a number. The table has each `column` and its new `name`.
+
+    >>> pl.DataFrame({"age <= 30": [1], "income [k]": [2]}).fe.clean_names(cs.all()).columns
+    ['age_le_30', 'income_k']
+    """
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Renaming:
+        return plain_names(columns, schema)
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return True
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Renaming | None) -> list[Output]:
+        return [Output(name, schema[old], replaces=old, source=old) for old, name in (state or {}).items()]
+
+    def needed(self, columns: Sequence[str], state: Renaming) -> list[str]:
+        return list(state)
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Renaming]) -> Mapping[str, Op]:
+        return {name: inputs[old] for old, name in fitted.state.items()}
+
+    def learned_table(self, fitted: Fitted[Renaming]) -> pl.DataFrame:
+        return pl.DataFrame(
+            [(old, fitted.state.get(old, old)) for old in fitted.columns],
+            {"column": pl.String, "name": pl.String},
+            orient="row",
+        )
+
+
+def plain_names(columns: Sequence[str], others: Collection[str]) -> Renaming:
+    """For those that need a new one."""
+    taken, renaming = set(others), {}
+    for column in sorted(name for name in columns if not re.fullmatch(r"\w+", name)):
+        name = stem = _cleaned(column)
+        number = 1
+        while name in taken:
+            number += 1
+            name = f"{stem}_{number}"
+        taken.add(name)
+        renaming[column] = name
+    return renaming
+
+
+def _cleaned(name: str) -> str:
+    name = re.sub(r"(?<![^\W_])-(?=[0-9]|inf)", "_minus_", name)
+    for sign, word in _WORDS.items():
+        name = name.replace(sign, word)
+    return re.sub(r"[\W_]+", "_", name).strip("_") or "column"

@@ -19,9 +19,16 @@ from polars_fe.protocol.options import Names, Seed, TreeCount, Within, lost_opti
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.roles import Role
 from polars_fe.protocol.step import Fitted
-from polars_fe.steps.numerics.estimators import check_model, seeded, sklearn
-from polars_fe.steps.numerics.examples import Examples
-from polars_fe.steps.numerics.fitting import check_weight, draws, fit_copy, leaf_size
+from polars_fe.steps.numerics.estimators import (
+    Examples,
+    check_model,
+    check_weight,
+    draws,
+    fit_copy,
+    leaf_size,
+    seeded,
+    sklearn,
+)
 from polars_fe.steps.numerics.forest import Forest
 
 _LEAST_LEAF = 20

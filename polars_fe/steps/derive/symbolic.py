@@ -21,7 +21,7 @@ from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.steps.derive.lines import least_absolute, least_squares, median
-from polars_fe.steps.numerics.examples import Examples
+from polars_fe.steps.numerics.estimators import Examples
 from polars_fe.steps.numerics.pairwise import mid_ranks
 
 Function = Literal[

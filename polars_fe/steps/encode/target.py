@@ -32,7 +32,7 @@ from polars_fe.steps.derive.base import check_several
 from polars_fe.steps.encode.combinations import CombinationCounts, Combinations
 from polars_fe.steps.encode.levels import as_text, with_missing
 from polars_fe.steps.encode.outcome_times import in_time_order
-from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.draws import Fingerprints
 from polars_fe.steps.numerics.folds import Dealt, Folds, deal_entities, deal_rows
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Summary

@@ -27,9 +27,8 @@ from polars_fe.steps.impute.estimator_model import EstimatorModel, fit_estimator
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
 from polars_fe.steps.impute.variables import ModelVariable, blocks, hash_order, read_variables, repeated_rows
-from polars_fe.steps.numerics.draws import Keys, branch, row_keys
+from polars_fe.steps.numerics.draws import Fingerprints, Keys, branch, row_keys
 from polars_fe.steps.numerics.estimators import check_model, sklearn, splits_by_position
-from polars_fe.steps.numerics.fingerprints import Fingerprints
 
 
 class FillEquation(Record):

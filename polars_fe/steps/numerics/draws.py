@@ -1,9 +1,20 @@
-"""Random numbers that follow from a seed and a position or a row alone, on any machine or library version."""
+"""Random numbers that follow from a seed and from what the rows hold.
+
+They are the same on any machine, with any library version, and in any order of the rows.
+"""
+
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.columns.dtypes import SCALARS, kind_of
+from polars_fe.columns.target import Labels
+from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
+from polars_fe.summaries.numbers import as_array
 
 Keys = NDArray[np.uint64]
 """A hash for each row, from which its draws follow."""
@@ -69,3 +80,83 @@ def choose(weights: Floats, keys: Keys) -> Integers:
     ends = np.cumsum(weights, axis=1)
     chosen: Integers = (ends < uniform(keys)[:, None] * ends[:, -1:]).sum(axis=1)
     return chosen
+
+
+class Fingerprints(NamedTuple):
+    """Two hashes of each row, both sums over its columns. Neither depends on their order or their dtypes."""
+
+    plain: Keys
+    """Nor does this one depend on their names, so it cannot tell the row (1, 2) from (2, 1)."""
+    named: Keys
+
+    @classmethod
+    def of(cls, columns: Iterable[pl.Series], rows: int) -> "Fingerprints":
+        """Nested columns and objects are passed over. It runs queries, so no kernel's thread may call it."""
+        from polars_fe.kernels.fingerprints import add_column
+
+        plain, named = np.zeros((2, rows), np.uint64)
+        for column in columns:
+            if kind_of(column.dtype) in SCALARS:
+                salt = branch(np.array([zlib.crc32(column.name.encode())], np.uint64), 0)[0] | np.uint64(1)
+                words, missing = _words(column.alias(""))
+                add_column(frozen(words), frozen(missing), salt, plain, named)
+        return cls(plain, named)
+
+    def keys(self, labels: Labels, seed: int) -> Keys:
+        """A key for each row, as good as drawn at random. Shuffled rows keep theirs, though equal rows may swap.
+
+        Labels and names count only among rows that are otherwise alike. A row that a fit ignores moves no other key.
+        """
+        from polars_fe.kernels.fingerprints import spread
+
+        used, keys = labels.used(len(self.plain)), np.empty_like(self.plain)
+        rows = slice(None) if used.all() else used
+        # Measured from the least, a sum is the same with or without a constant column.
+        offset = int(splitmix64(1, seed)[0]) - int(self.plain[rows].min(initial=2**64 - 1))
+        spread(frozen(self.plain), np.uint64(offset % 2**64), keys)
+        keys[rows] = _told_apart(keys[rows], self.named[rows], labels.at(rows))
+        return keys
+
+
+def _told_apart(keys: Keys, named: Keys, labels: Labels) -> Keys:
+    """The keys, with other ones for the rows that share one. A sort is the quickest way to learn that none do."""
+    from polars_fe.kernels.fingerprints import tell_apart
+
+    apart = np.sort(keys)
+    distinct = 1 + int(np.count_nonzero(apart[1:] != apart[:-1]))
+    if distinct >= len(keys):
+        return keys
+    targets = labels.codes if labels.values is None else labels.values
+    targets = np.zeros(len(keys), np.int8) if targets is None else targets
+    has_classes_only = labels.values is None and labels.weights is None
+    kinds = min(distinct * (int(targets.max()) + 1), len(keys)) if has_classes_only else len(keys)
+
+    def in_order(rows: slice | Integers) -> bool:
+        weights = None if labels.weights is None else frozen(labels.weights[rows])
+        own = frozen(keys[rows]), frozen(named[rows]), frozen(targets[rows])
+        return tell_apart(*own, weights, distinct, kinds, apart)
+
+    if in_order(slice(None)):  # Some rows are only each other's mirror image, so their names must order them.
+        in_order(order := np.argsort(named))
+        apart[order] = apart.copy()
+    return apart
+
+
+def _words(column: pl.Series) -> tuple[Keys, Flags]:
+    """Each value in 64 bits, and whether it is missing."""
+    from polars_fe.kernels.fingerprints import words_of_floats, words_of_texts
+
+    dtype, words = column.dtype, np.empty(column.len(), np.uint64)
+    if dtype.is_float() or dtype.is_decimal() or dtype == pl.Null:
+        values = as_array(column)
+        words_of_floats(frozen(values), words)
+        return words, np.isnan(values)
+    if kind_of(dtype) == "text":
+        texts = column.cast(pl.String).rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+        _, ends, data = texts.buffers()
+        words_of_texts(
+            frozen(np.frombuffer(ends, np.int64)[texts.offset :]), frozen(np.frombuffer(data, np.uint8)), words
+        )
+    else:
+        words = column.to_physical().cast(pl.Int64, wrap_numerical=True).fill_null(0).to_numpy().view(np.uint64)
+    return words, column.is_null().to_numpy()

@@ -14,8 +14,7 @@ from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Integers
 from polars_fe.protocol.options import Within
 from polars_fe.runtime.frames import column_of
-from polars_fe.steps.numerics.draws import Keys, branch, splitmix64
-from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.draws import Fingerprints, Keys, branch, splitmix64
 
 Folds = Annotated[int, Within(2, 100)]
 Dealt = NDArray[np.uint8]

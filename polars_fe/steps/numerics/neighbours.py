@@ -11,10 +11,16 @@ from polars_fe.columns.row_finder import RowFinder
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.runtime import progress
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.steps.numerics.cells import CellIndex, homes_in_tree, index_of_centres, kmeans_centres
+from polars_fe.steps.numerics.cells import (
+    CellIndex,
+    build_tree,
+    homes_in_tree,
+    index_of_centres,
+    kmeans_centres,
+    scaled,
+)
 from polars_fe.steps.numerics.draws import sample_of
-from polars_fe.steps.numerics.kdtree import build_tree, scaled
-from polars_fe.steps.numerics.ordering import canonical_order
+from polars_fe.steps.numerics.points import canonical_order
 
 if TYPE_CHECKING:
     from polars_fe.kernels.kdtree import Tree

@@ -13,7 +13,7 @@ from polars_fe.protocol.step import Step
 from polars_fe.records import Record
 from polars_fe.steps.numerics.draws import sample_of
 from polars_fe.steps.numerics.neighbours import NeighbourIndex
-from polars_fe.steps.numerics.ordering import row_order
+from polars_fe.steps.numerics.points import row_order
 
 Index = TypeVar("Index", bound=NeighbourIndex)
 

@@ -1,22 +1,37 @@
-"""What the scores of whole rows share: they measure distances among the complete rows, and add one column."""
+"""Outlier scores of several columns together: the distance from the mean, from a cluster, or from a regression."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.dtypes import float_dtype
-from polars_fe.columns.names import Schema
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
+from polars_fe.columns.names import Columns, Schema, check_kinds
 from polars_fe.columns.rounding import flatten_columns
 from polars_fe.columns.target import Labels
-from polars_fe.columns.weights import weighted_part, weights_at
+from polars_fe.columns.weights import as_counts, rows_at, weights_at
+from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
+from polars_fe.protocol.options import Seed, Share, Within, check_listed, listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
-from polars_fe.steps.numerics.whitening import ScaledSpace
+from polars_fe.steps.numerics.draws import sample_of, splitmix64, uniform
+from polars_fe.steps.numerics.points import ScaledSpace, canonical_order, complete_rows, finite_rows
+
+_SAMPLE = 50_000
+_STARTS = 4
+_ROUNDS = 100
+# k-means has settled once a round removes less than this share of the squared error.
+_SETTLED = 1e-4
+
+ClusterCount = Annotated[int, Within(1, 10_000)]
+
+# In standard deviations of the column. Less is an exact fit, whose residuals are rounding noise.
+_LEAST_ERROR = 1e-10
 
 
 class DistanceScorer(Record):
@@ -72,15 +87,213 @@ def score_finite_rows(
     return scores
 
 
-def finite_rows(matrix: Floats) -> tuple[Floats, Integers | slice]:
-    """The rows without a missing or infinite value, and where they are."""
-    finite = np.isfinite(matrix)
-    where = slice(None) if finite.all() else np.flatnonzero(finite.all(axis=1))
-    return matrix[where], where
+class CentreScorer(DistanceScorer):
+    splits: Sequence[int] = ()
+    """Where the centres of each further clustering begin among `points`."""
+
+    def score(self, points: Floats) -> Floats:
+        farthest = np.zeros(len(points))
+        for centres in np.split(self.points, self.splits):
+            nearest = np.full(len(points), np.inf)
+            for centre in centres:
+                np.minimum(nearest, _squared_distances(points, centre), out=nearest)
+            np.maximum(farthest, nearest, out=farthest)
+        return np.asarray(np.sqrt(farthest))
 
 
-def complete_rows(frame: pl.DataFrame, columns: Sequence[str], weights: Floats | None) -> tuple[Floats, Floats | None]:
-    """The finite rows of a weight over 0, and their weights."""
-    frame, weights = weighted_part(frame, weights)
-    points, where = finite_rows(as_matrix(frame, columns))
-    return points, weights_at(weights, where)
+class OutlierMahalanobis(RowScore[CentreScorer]):
+    """Add a column with each row's Mahalanobis distance from the mean, by the sample covariance.
+
+    It finds rows that break the correlations, though each value is ordinary. For normal data its square is about χ²
+    with a degree of freedom per column. Constant and dependent columns are allowed. A row with a missing or infinite
+    value scores null.
+
+    >>> pl.DataFrame({"x": [1, 3, 5, None]}).fe.outlier_mahalanobis("x")["mahalanobis_score"].round(6).to_list()
+    [1.0, 0.0, 1.0, None]
+    """
+
+    name: str = "mahalanobis_score"
+
+    def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> CentreScorer:
+        return CentreScorer(
+            space=ScaledSpace.learn(points, weights, standardize=True, whiten=True), points=np.zeros_like(points[:1])
+        )
+
+
+class OutlierCluster(RowScore[CentreScorer], sorts_columns=True):
+    """Add a column with each row's distance from the centre of the nearest large cluster.
+
+    Only large clusters count, so outliers cannot hide in a cluster of their own. A row with a missing or infinite value
+    scores null.
+
+    Options:
+
+    - `clusters`: The greatest number of clusters that k-means finds. With a list, the score is the greatest of their
+      distances.
+    - `share`: The large clusters are the largest ones that together hold this share of the rows.
+    - `standardize`: Whether to divide each column by its population standard deviation first.
+
+    >>> frame = pl.DataFrame({"x": [0, 2] * 5 + [20, 22] * 5 + [100]})
+    >>> frame.fe.outlier_cluster("x", clusters=3, standardize=False)["cluster_score"].tail(3).to_list()
+    [1.0, 1.0, 79.0]
+    """
+
+    clusters: ClusterCount | Sequence[ClusterCount] = 8
+    share: Share = 0.9
+    standardize: bool = True
+    seed: Seed = 0
+    name: str = "cluster_score"
+
+    def check_options(self) -> None:
+        check_listed("clusters", listed(self.clusters))
+
+    def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> CentreScorer:
+        order = canonical_order(points, weights)
+        points, weights = points.take(order, axis=0), weights_at(weights, order)
+        space = ScaledSpace.learn(points, weights, standardize=self.standardize)
+        if not len(points):
+            return CentreScorer(space=space, points=points)
+        points = space.place(points)
+        # Assignment expands squares, which would lose all precision far from the origin.
+        origin = points[len(points) // 2].copy()
+        points -= origin
+        counts = None if weights is None else as_counts(weights)
+        found = [self._large_centres(points, counts, clusters) for clusters in listed(self.clusters)]
+        splits = np.cumsum([len(centres) for centres in found])[:-1].tolist()
+        return CentreScorer(space=space, points=np.concatenate(found) + origin, splits=splits)
+
+    def _large_centres(self, points: Floats, counts: Floats | None, clusters: int) -> Floats:
+        centres = _kmeans(points, counts, clusters, self.seed)
+        sizes = np.bincount(_assign(points, counts, centres)[0], counts, len(centres))
+        descending = np.sort(sizes)[::-1]
+        totals = descending.cumsum()
+        return np.asarray(centres[sizes >= descending[np.searchsorted(totals / totals[-1], self.share)]])
+
+
+def _kmeans(points: Floats, counts: Floats | None, clusters: int, seed: int) -> Floats:
+    """The centres of least squared error, over a few starts. Many rows start from the centres of a sample."""
+    total = len(points) if counts is None else counts.sum()
+    if len(points) > _SAMPLE:
+        if counts is None:
+            rows = sample_of(len(points), _SAMPLE, seed)
+        else:
+            rows = rows_at(counts, uniform(splitmix64(_SAMPLE, seed)) * total)
+        return _settle(points, counts, _kmeans(points[np.sort(rows)], None, clusters, seed))[0]
+    draws = (splitmix64(_STARTS * min(clusters, int(total)), seed) >> np.uint64(11)) / 2**53
+    runs = (_settle(points, counts, _spread_out(points, counts, each)) for each in draws.reshape(_STARTS, -1))
+    return min(runs, key=lambda run: run[1])[0]
+
+
+def _spread_out(points: Floats, counts: Floats | None, draws: Floats) -> Floats:
+    """k-means++: each centre is drawn in proportion to the squared distance from those before it."""
+    counts = np.ones(len(points)) if counts is None else counts
+    rows, nearest = [int(rows_at(counts, draws[:1] * counts.sum())[0])], np.full(len(points), np.inf)
+    for draw in draws[1:]:
+        totals = (counts * np.minimum(nearest, _squared_distances(points, points[rows[-1]]), out=nearest)).cumsum()
+        if not totals[-1]:
+            break
+        rows.append(int(np.searchsorted(totals[:-1], draw * totals[-1], side="right")))
+    return points[rows]
+
+
+def _settle(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Floats, float]:
+    """Lloyd's rounds: the centres, and their squared error."""
+    error, weighted = np.inf, points.T if counts is None else points.T * counts
+    for _ in range(_ROUNDS):
+        previous, (members, error) = error, _assign(points, counts, centres)
+        sizes = np.bincount(members, counts)
+        sums = np.column_stack([np.bincount(members, column) for column in weighted])
+        centres = sums[sizes > 0] / sizes[sizes > 0, None]
+        if error >= previous * (1 - _SETTLED):
+            break
+    return centres, error
+
+
+def _assign(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Integers, float]:
+    from scipy.cluster.vq import vq
+
+    members, distances = vq(points, centres, check_finite=False)
+    squares = np.square(distances)
+    return members.astype(np.int64), float((squares if counts is None else squares * counts).sum())
+
+
+def _squared_distances(points: Floats, centre: Floats) -> Floats:
+    offsets = points - centre
+    return np.asarray(np.einsum("ij,ij->i", offsets, offsets))
+
+
+class ResidualModel(Record):
+    """A regression of the first of `columns` on the rest, all standardized."""
+
+    columns: list[str]
+    count: int
+    space: ScaledSpace
+    weights: Floats
+    """Times a standardized row, they give its residual."""
+    error: float
+
+    @classmethod
+    def learn(cls, frame: pl.DataFrame, columns: list[str], row_weights: Floats | None) -> "ResidualModel":
+        points, row_weights = complete_rows(frame, columns, row_weights)
+        if 0 < len(points) <= len(columns):
+            raise FeatureError(
+                f"needs at least {len(columns) + 1} rows with finite values in all of {quote(columns)}; "
+                f"got {len(points)}. Use fewer columns, or fill the gaps first",
+                column=columns[0],
+            )
+        space = ScaledSpace.learn(points, row_weights, standardize=True)
+        points, rows = space.place(points), float(len(points))
+        if row_weights is not None:
+            counts = as_counts(row_weights)
+            points, rows = points * np.sqrt(counts)[:, None], counts.sum()
+        slopes, _, rank, _ = np.linalg.lstsq(points[:, 1:], points[:, 0], rcond=_LEAST_ERROR)
+        weights = np.append(1.0, -slopes)
+        error = float(np.sqrt(np.square(points @ weights).sum() / max(rows - rank - 1, 1)))
+        return cls(columns=columns, count=len(points), space=space, weights=weights, error=error)
+
+    def score(self, batch: pl.DataFrame) -> Floats:
+        scores = np.full(batch.height, np.nan)
+        if self.count:
+            points, where = finite_rows(as_matrix(batch, self.columns))
+            residuals = np.einsum("ij,j->i", self.space.place(points), self.weights)
+            scores[where] = np.abs(residuals) / (self.error if self.error > _LEAST_ERROR else 1)
+        return scores
+
+
+class OutlierResidual(MatrixStep[list[ResidualModel]], ColumnStep[list[ResidualModel]]):
+    """Add `{column}_residual`: how far each value is from a least-squares regression on other columns.
+
+    The distance is absolute, in residual standard errors, so over 3 is unusual. After an exact fit it is in standard
+    deviations of the column instead. A row with a missing or infinite value on either side scores null.
+
+    Options:
+
+    - `using`: The numeric columns to predict from. A column is never used to predict itself.
+    - `suffix`: The ending of the new column's name. With None the result replaces the column.
+
+    >>> frame = pl.DataFrame({"age": [20, 30, 40, 50, 60], "pay": [20, 30, 90, 50, 60]})
+    >>> frame.fe.outlier_residual("pay", using="age")["pay_residual"].round(2).to_list()
+    [0.39, 0.39, 1.55, 0.39, 0.39]
+    """
+
+    using: Columns
+    suffix: str | None = "_residual"
+    weight: str | None = None
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        check_kinds(self.roles.inputs(columns), schema, NUMBERS_AND_FLAGS)
+
+    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> list[ResidualModel]:
+        return [ResidualModel.learn(frame, self.roles.inputs([column]), labels.weights) for column in columns]
+
+    def apply(self, batch: pl.DataFrame, fitted: Fitted[list[ResidualModel]]) -> Results:
+        return [each.score(batch) for each in fitted.state]
+
+    def learned_table(self, fitted: Fitted[list[ResidualModel]]) -> pl.DataFrame:
+        rows = [
+            (each.columns[0], name, -weight * each.space.scale[0] / scale, each.error * each.space.scale[0])
+            for each in fitted.state
+            for name, weight, scale in zip(each.columns[1:], each.weights[1:], each.space.scale[1:], strict=True)
+        ]
+        schema = {"column": pl.String, "using": pl.String, "coefficient": pl.Float64, "residual_error": pl.Float64}
+        return pl.DataFrame(rows, schema, orient="row")

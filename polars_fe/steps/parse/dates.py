@@ -1,7 +1,8 @@
-"""Dates and times, and what a column's own values say about how to read the ambiguous ones."""
+"""The verbs that read dates, times of day and epoch counts. The patterns of their text are in `spellings.py`."""
 
+import re
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -14,13 +15,23 @@ from polars_fe.protocol.options import Within
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect
-from polars_fe.steps.parse.base import Doubt, Parser, Reading
-from polars_fe.steps.parse.spellings import Spelling, spell, with_first_day
+from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, tidy, tidy_word
+from polars_fe.steps.parse.numbers import whole_number
+from polars_fe.steps.parse.spellings import Spelling, spell, time_of_day, with_first_day
 from polars_fe.summaries.base import EachColumn, Found, Summary
 
 _ORDER = "set `day_first` to True or False"
 _ZONE = "set `time_zone` to the zone of the times that have no offset"
 _CENTURY = "cannot tell the century of {}; if the year comes last, set `first_year` to the earliest it may be"
+
+_ISO = "^(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?$"
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_YEARS_1980_TO_2100 = (315_532_800, 4_133_980_800)
+_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_800)
+_INT64 = 2**63 - 1
+# No exponent: a spreadsheet's 1.56358E+12 has lost the time of day.
+_COUNT = rf"^(?P<sign>[-+])?(?P<whole>{whole_number('.')})(?P<fraction>\.[0-9]+)?$"
 
 
 class DateHabits(Record):
@@ -195,3 +206,110 @@ def _as_text(x: Column) -> pl.Expr:
 
 def _shown(example: str | None, contrary: str | None) -> bool | None:
     return True if example else False if contrary else None
+
+
+class ParseTimes(Parser[None], accepts=TEXT | {"time"}):
+    """Read times of day as Time: `13:45`, `13:45:30.5`, `1:45 pm`, `1pm`, `noon`, `下午1点45分`, mixed in one column.
+
+    `derive_date_parts` then gives the hour and the minute.
+
+    >>> times = pl.DataFrame({"at": ["13:45", "1:45 PM", "12am"]}).fe.parse_times("at")
+    >>> times["at"].dt.to_string("%R").to_list()
+    ['13:45', '13:45', '00:00']
+    """
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
+        return pl.Time()
+
+    def unreadable(self, column: str, state: None) -> str:
+        return (
+            "cannot read {} as times of day from 0:00 to 23:59, such as '13:45' or '1:45 pm'; "
+            "null codes such as 'N/A' with set_missing, or use parse_dates with `with_time=True` if they have a date"
+        )
+
+    def read(self, x: Column, plan: Plan, state: None) -> Reading:
+        if kind_of(x.dtype) != "text":
+            return Reading(x.expr.cast(pl.Time))
+        raw = plan.keep(x.expr.cast(pl.String))
+        # The common spelling needs no slow pattern.
+        iso = pl.when(raw.str.contains(_ISO)).then(raw + ":00").str.head(8)
+        quick = plan.keep(iso.str.to_time("%T", strict=False))
+        text = plan.keep(tidy(pl.when(quick.is_null()).then(raw)).str.to_lowercase())
+        return Reading(pl.coalesce(quick, (time_of_day(text, plan) * 1000).cast(pl.Time)), text != "")
+
+
+class ParseTimestamps(Parser[None], accepts=NUMBERS | TEXT | DATES):
+    """Read epoch seconds, milliseconds, microseconds or nanoseconds, mixed in one column, as UTC Datetime.
+
+    The result counts microseconds, or nanoseconds with `unit="ns"`.
+
+    Options:
+
+    - `unit`: `"s"`, `"ms"`, `"us"` or `"ns"`. By default each value takes the one unit that puts it in 1980 to 2100, so
+      give it for other years.
+    - `invalid`: The codes that stand for no time, and become missing.
+
+    >>> stamps = pl.DataFrame({"t": ["1563580800", "1563580800000", "FFFF"]}).fe.parse_timestamps("t")
+    >>> stamps["t"].dt.to_string("%F %R").to_list()
+    ['2019-07-20 00:00', '2019-07-20 00:00', None]
+    """
+
+    unit: Literal["s", "ms", "us", "ns"] | None = None
+    invalid: Sequence[int | str] = (0, "FFFF")
+
+    def output_dtype(self, dtype: pl.DataType) -> pl.Datetime:
+        return pl.Datetime("ns" if self.unit == "ns" else "us", "UTC")
+
+    def unreadable(self, column: str, state: None) -> str:
+        counts = f"counts of `unit={self.unit!r}`" if self.unit else "times from 1980 to 2100 in any unit"
+        remedy = "set `unit`, list codes for no time in `invalid`, or use parse_dates for times that are written out"
+        return f"cannot read {{}} as epoch {counts}; {remedy}"
+
+    def read(self, x: Column, plan: Plan, state: None) -> Reading:
+        dtype = self.output_dtype(x.dtype)
+        if kind_of(x.dtype) in DATES:
+            return Reading(x.expr.cast(dtype))
+        words = [tidy_word(str(code)).lower() for code in self.invalid]
+        codes = [int(word) for word in words if re.fullmatch("-?[0-9]+", word)]
+        if kind_of(x.dtype) == "text":
+            whole, fraction, present = _split_text(plan.keep(x.expr.cast(pl.String)), words, plan)
+        else:
+            whole, fraction, present = _split_number(x, codes, plan)
+        coded = whole.is_in([code for code in codes if abs(code) <= _INT64]) & (fraction == 0)
+        usable = plan.keep(~coded.fill_null(False))
+        ticks = self._ticks(whole, fraction, _PER_SECOND[dtype.time_unit])
+        return Reading(pl.when(usable).then(ticks).cast(dtype), present & usable)
+
+    def _ticks(self, whole: pl.Expr, fraction: pl.Expr, ticks_per_second: int) -> pl.Expr:
+        first, end = _YEARS_1_TO_9999 if self.unit else _YEARS_1980_TO_2100
+        readings = []
+        for per_second in [_PER_SECOND[self.unit]] if self.unit else _PER_SECOND.values():
+            fits = whole.is_between(max(first * per_second, -_INT64), min(end * per_second - 1, _INT64))
+            if per_second > ticks_per_second:
+                ticks = whole // (per_second // ticks_per_second)
+            else:
+                factor = ticks_per_second // per_second
+                ticks = whole * factor + (fraction * factor).round().cast(pl.Int64, strict=False)
+            readings.append(pl.when(fits).then(ticks))
+        return pl.coalesce(readings)
+
+
+def _split_text(raw: pl.Expr, codes: list[str], plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+    """The whole part, the fraction, and whether there is anything to read. Float64 would round nanoseconds."""
+    quick = plan.keep(raw.cast(pl.Int64, strict=False))
+    text = plan.keep(tidy(pl.when(quick.is_null()).then(raw)).str.to_lowercase())
+    present = plan.keep(quick.is_not_null() | ~text.is_in(["", *codes]))
+    parts = Captures(plan, pl.when(present).then(text), _COUNT)
+    sign = pl.when(parts["sign"] == "-").then(-1).otherwise(1)
+    typed = parts["whole"].str.replace_all("[, ']", "").cast(pl.Int64, strict=False)
+    fraction = parts["fraction"].cast(pl.Float64).fill_null(0)
+    return plan.keep(pl.coalesce(quick, sign * typed)), plan.keep(sign * fraction), present
+
+
+def _split_number(x: Column, codes: list[int], plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+    if x.dtype.is_integer():
+        too_large = [code for code in codes if _INT64 < code < 2**127]
+        coded = x.expr.cast(pl.Int128, strict=False).is_in(pl.Series(too_large, dtype=pl.Int128).implode())
+        return plan.keep(x.expr.cast(pl.Int64, strict=False)), pl.lit(0.0), ~x.missing & ~coded.fill_null(False)
+    floor = x.value.floor()
+    return plan.keep(floor.cast(pl.Int64, strict=False)), plan.keep((x.value - floor).cast(pl.Float64)), ~x.missing

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,21 +15,80 @@ from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op
+from polars_fe.ops.in_polars import expressions, fields
+from polars_fe.ops.models import weighted_sum
 from polars_fe.protocol.options import Count, Seed, Within
 from polars_fe.protocol.outputs import Output, layout, schema_of
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
-from polars_fe.runtime.frames import Frame, read
-from polars_fe.steps.reduce.affine import Affine
+from polars_fe.runtime.blas import serial_blas, steady_product
+from polars_fe.runtime.frames import Frame, frame_of, read
 from polars_fe.steps.reduce.base import Reducing, component_table, with_fixed_signs
-from polars_fe.steps.reduce.component_count import count_for_share, kaiser_count, parallel_count
 from polars_fe.summaries.base import Found, Summary, summarize
-from polars_fe.summaries.moments import CoMoments, Moments
+from polars_fe.summaries.moments import CoMoments, Moments, as_arrays, blocks
+
+_NATIVE_TERMS = 64
+"""polars plans and runs each product apart, so past this many one matrix product per batch is quicker."""
 
 VarianceShare = Annotated[float, Within(0, 1, strict=True)]
 
 # A direction with less than this share of a standardized column's variance is rounding noise.
 _FLAT = 1e-12
+
+_ROUNDING = 1e-10
+_DRAWS = 100
+_QUANTILE = 0.95
+
+
+class Affine(NamedTuple):
+    """`weights @ (row - before) + after`; null where the row has a missing or infinite value."""
+
+    before: Floats
+    weights: Floats
+    after: Floats
+
+    def apply(self, plan: Plan, verb: str, inputs: Sequence[str], outputs: Schema) -> dict[str, pl.Expr]:
+        if self.weights.size <= _NATIVE_TERMS:
+            return expressions(self.operations(fields(plan, inputs), inputs, outputs), plan, verb)
+
+        def multiply(batch: pl.DataFrame) -> pl.DataFrame:
+            result, gaps = self._product(as_arrays(batch))
+            columns = zip(outputs.items(), result, strict=True)
+            return frame_of(_column(name, each, dtype, gaps=gaps) for (name, dtype), each in columns)
+
+        # polars turns nulls into NaN several times faster here than on their way to numpy.
+        numbers = {name: plan.column(name).expr.cast(pl.Float64).fill_null(np.nan) for name in inputs}
+        return plan.call(verb, multiply, numbers, outputs, rowwise=True)
+
+    @serial_blas()
+    def _product(self, columns: Sequence[Floats]) -> tuple[Floats, bool]:
+        """A row per output, with NaN for null, and whether there is any."""
+        result, gaps = np.empty((len(self.weights), len(columns[0]))), False
+        # A gap in any other input shows in some output.
+        unweighted = np.flatnonzero(~self.weights.any(axis=0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows, block in blocks(columns, self.before):
+                part = steady_product(self.weights, block, out=result[:, rows])
+                part += self.after[:, None]
+                if not (np.isfinite(part).all() and np.isfinite(block[unweighted]).all()):
+                    part[~(np.isfinite(part) & np.isfinite(block).all(axis=0))] = np.nan
+                    gaps = True
+        return result, gaps
+
+    def operations(self, columns: Mapping[str, Field], inputs: Sequence[str], outputs: Schema) -> dict[str, Op]:
+        centred = [columns[name] - before for name, before in zip(inputs, self.before.tolist(), strict=True)]
+        results = {}
+        for (name, dtype), weights, after in zip(
+            outputs.items(), self.weights.tolist(), self.after.tolist(), strict=True
+        ):
+            total = (weighted_sum(centred, weights) + after).cast(dtype)
+            results[name] = total.only_if(total.finite)
+        return results
+
+
+def _column(name: str, values: Floats, dtype: pl.DataType, *, gaps: bool) -> pl.Series:
+    column = pl.Series(name, values, nan_to_null=gaps)
+    return column if dtype == pl.Float64 else column.cast(dtype)
 
 
 class Projection(Record):
@@ -256,3 +315,33 @@ def _discriminants(parts: Sequence[Moments]) -> Projection:
         variance_ratio=power / (power.sum() or 1),
         rows=round(total.effective_rows),
     )
+
+
+def count_for_share(ratios: Floats, share: float) -> int:
+    """The fewest leading components that reach `share` of the variance."""
+    return int((ratios.cumsum() >= (share - _ROUNDING) * ratios.sum()).argmax()) + 1
+
+
+def kaiser_count(ratios: Floats, varying: int) -> int:
+    """The eigenvalues over their mean, which for standardized columns is 1. At least one."""
+    return max(1, int((ratios * varying > 1 + _ROUNDING).sum()))
+
+
+@serial_blas()
+def parallel_count(ratios: Floats, deviations: Floats, rows: int, seed: int) -> int:
+    """The leading components that beat those of independent normal columns with these deviations. At least one."""
+    spread = deviations[deviations > 0]
+    if len(spread) < 2:
+        return 1
+    rng, spread = np.random.default_rng(seed), spread / np.linalg.norm(spread)
+    by_chance = np.quantile([_noise_spectrum(spread, rows, rng) for _ in range(_DRAWS)], _QUANTILE, axis=0)
+    return max(1, int(np.cumprod(ratios[: len(by_chance)] > by_chance).sum()))
+
+
+def _noise_spectrum(spread: Floats, rows: int, rng: np.random.Generator) -> Floats:
+    """Bartlett's decomposition draws the scatter of any number of rows without drawing the rows."""
+    rank = min(len(spread), rows - 1)
+    root = np.triu(rng.normal(size=(rank, len(spread))), 1)
+    np.fill_diagonal(root, np.sqrt(rng.chisquare(rows - 1 - np.arange(rank))))
+    root *= spread / np.linalg.norm(root, axis=0)
+    return np.asarray(np.linalg.eigvalsh(root @ root.T)[::-1], np.float64)

@@ -19,7 +19,7 @@ from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas
 from polars_fe.runtime.frames import Frame, height
 from polars_fe.steps.numerics.neighbours import NeighbourIndex
-from polars_fe.steps.numerics.whitening import ScaledSpace
+from polars_fe.steps.numerics.points import ScaledSpace
 from polars_fe.steps.reduce.base import Reducing, map_complete_rows, training_points
 
 

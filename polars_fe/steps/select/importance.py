@@ -14,9 +14,7 @@ from polars_fe.protocol.options import Finite, Positive, Rounds
 from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.steps.numerics.draws import splitmix64, uniform
-from polars_fe.steps.numerics.estimators import explaining, sklearn
-from polars_fe.steps.numerics.examples import Examples
-from polars_fe.steps.numerics.fitting import Scorer, fit_copy
+from polars_fe.steps.numerics.estimators import Examples, Scorer, explaining, fit_copy, sklearn
 from polars_fe.steps.select.base import Selection
 from polars_fe.steps.select.thresholds import as_number, check_threshold
 from polars_fe.steps.select.trials import (

@@ -19,7 +19,7 @@ from polars_fe.runtime.frames import Frame, column_of, like, query, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.stability import Psi, count_slots, psi_terms
-from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.draws import Fingerprints
 from polars_fe.steps.select.base import Selection, Selector
 
 # Up to this many times are periods as they stand. More are moments, and are gathered into about twelve periods.

@@ -14,9 +14,22 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.protocol.options import Count, Names, Seed, lost_options
 from polars_fe.protocol.roles import Role
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.steps.numerics.estimators import check_estimator, seeded, sklearn, splits_by_position, takes_groups
-from polars_fe.steps.numerics.examples import Examples, Split
-from polars_fe.steps.numerics.fitting import Scorer, check_weight, draws, fit_copy, leaf_size, scorer_of, splits
+from polars_fe.steps.numerics.estimators import (
+    Examples,
+    Scorer,
+    Split,
+    check_estimator,
+    check_weight,
+    draws,
+    fit_copy,
+    leaf_size,
+    scorer_of,
+    seeded,
+    sklearn,
+    splits,
+    splits_by_position,
+    takes_groups,
+)
 from polars_fe.steps.select.base import Selector
 
 

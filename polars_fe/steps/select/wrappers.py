@@ -13,7 +13,7 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.protocol.options import Count, Finite, Within
 from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import Frame
-from polars_fe.steps.numerics.examples import Examples
+from polars_fe.steps.numerics.estimators import Examples
 from polars_fe.steps.select.base import Selection
 from polars_fe.steps.select.trials import Trial, ValidatingSelector, importances, linear_model
 

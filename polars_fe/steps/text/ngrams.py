@@ -12,7 +12,7 @@ from polars_fe.protocol.options import Within
 from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas
 from polars_fe.steps.numerics.draws import splitmix64, uniform
-from polars_fe.steps.text.base import Encoded, VocabularyEncoder
+from polars_fe.steps.text.encoders import Encoded, VocabularyEncoder
 from polars_fe.steps.text.terms import (
     LONGEST_RUN,
     UNSPACED,

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import polars_fe  # noqa: F401
-from polars_fe.steps.text.lengths import Length
+from polars_fe.steps.text.characters import Length
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from polars_fe.steps.numerics.whitening import ScaledSpace
+from polars_fe.steps.numerics.points import ScaledSpace
 
 
 def whiten(points):

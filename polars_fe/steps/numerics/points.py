@@ -1,13 +1,17 @@
-"""Putting columns on a common footing before distances are measured."""
+"""Rows as an array of points: choosing the complete ones, sorting them, and scaling them to measure distances."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from polars_fe.columns.rounding import is_flat
-from polars_fe.columns.weights import as_counts
-from polars_fe.kernels.arrays import Floats
+from polars_fe.columns.weights import as_counts, rows_at, weighted_part, weights_at
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.protocol.bases.matrix import as_matrix
 from polars_fe.records import Record
+from polars_fe.runtime.frames import collect
 
 # A direction with less than this share of the greatest variance is rounding noise.
 _FLAT = 1e-12
@@ -16,6 +20,48 @@ _FAR = 1e250
 # A factor of this many bits multiplies whole numbers up to a million without rounding.
 _FACTOR_BITS = 32
 _BATCH = 2**12
+_MARKS = 1000
+
+
+def finite_rows(matrix: Floats) -> tuple[Floats, Integers | slice]:
+    """The rows without a missing or infinite value, and where they are."""
+    finite = np.isfinite(matrix)
+    where = slice(None) if finite.all() else np.flatnonzero(finite.all(axis=1))
+    return matrix[where], where
+
+
+def complete_rows(frame: pl.DataFrame, columns: Sequence[str], weights: Floats | None) -> tuple[Floats, Floats | None]:
+    """The finite rows of a weight over 0, and their weights."""
+    frame, weights = weighted_part(frame, weights)
+    points, where = finite_rows(as_matrix(frame, columns))
+    return points, weights_at(weights, where)
+
+
+def row_order(points: Floats) -> Integers:
+    """By the first column, then the second and so on."""
+    order = np.argsort(points[:, 0])
+    firsts = points[order, 0]
+    if (firsts[1:] > firsts[:-1]).all():
+        return order
+    frame = pl.DataFrame(points, orient="row")
+    return collect(frame.lazy().select(pl.arg_sort_by(frame.columns))).to_series().to_numpy().astype(np.int64)
+
+
+def canonical_order(points: Floats, weights: Floats | None) -> Integers:
+    """An order of finite rows that does not depend on the order of the columns either."""
+    counts = None if weights is None else as_counts(weights)
+    marks = [_marks(column, counts) for column in points.T]
+    return row_order(points[:, sorted(range(len(marks)), key=marks.__getitem__)])
+
+
+def _marks(column: Floats, counts: Floats | None) -> list[float]:
+    """The values at evenly spaced ranks."""
+    if counts is None:
+        marks = np.sort(column)[:: len(column) // _MARKS + 1]
+    else:
+        order, total = np.argsort(column), int(counts.sum())
+        marks = column[order[rows_at(counts[order], np.arange(0, total, total // _MARKS + 1))]]
+    return list(marks.tolist())
 
 
 class ScaledSpace(Record):

@@ -1,0 +1,279 @@
+"""The base of the text encoders, and those that give a column for each word, tag or hash bucket."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_fe.columns.column import Column
+from polars_fe.columns.dtypes import SCALARS, TEXT, kind_of
+from polars_fe.columns.names import Schema, as_list, check_kinds
+from polars_fe.columns.plan import Plan
+from polars_fe.errors import FeatureError, error_context
+from polars_fe.kernels.arrays import Floats
+from polars_fe.protocol.bases.widening import Expanding
+from polars_fe.protocol.options import Count, check_listed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted, State
+from polars_fe.runtime.frames import column_of, frame_of
+from polars_fe.steps.derive.text import level_text
+from polars_fe.steps.text.terms import (
+    Terms,
+    commonest,
+    distinct_values,
+    listed_terms,
+    plain_text,
+    tf_idf,
+    with_rarity,
+    words_in,
+)
+from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.values import LevelCounts
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Learned = TypeVar("Learned")
+Encoded = Iterable[NDArray[Any]]
+"""An array for each output, with a value for each text."""
+
+_BETWEEN = "\x1f"
+"""ASCII's unit separator, which stands between tags whatever the input had."""
+_BRACKETED = r"(?s)^\s*[\[{](.*)[\]}]\s*$"
+_QUOTED = """^(?:"(.*)"|'(.*)')$"""
+
+
+class TextEncoder(Expanding[State], accepts=TEXT, costly=True, encodes=True):
+    """The verb supplies `output_names` and `encode`."""
+
+    def as_text(self, x: Column) -> pl.Expr:
+        return x.expr.cast(pl.String)
+
+    def encode(self, texts: pl.Series, column: str, state: State) -> Encoded:
+        """The outputs for distinct texts, of which one may be null."""
+        raise NotImplementedError
+
+    def build(self, plan: Plan, fitted: Fitted[State]) -> Mapping[str, pl.Expr]:
+        results: dict[str, pl.Expr] = {}
+        for column in fitted.columns:
+            if outputs := dict.fromkeys(self.output_names(column, fitted.state), self.output_dtype):
+                inputs = {"text": self.as_text(plan.column(column))}
+                results |= plan.call(self.verb, partial(self._apply, column, fitted), inputs, outputs, rowwise=True)
+        return results
+
+    def _apply(self, column: str, fitted: Fitted[State], batch: pl.DataFrame) -> pl.DataFrame:
+        texts, places = distinct_values(batch["text"])
+        outputs = zip(self.output_names(column, fitted.state), self.encode(texts, column, fitted.state), strict=True)
+        return frame_of(pl.Series(name, values[places]).cast(self.output_dtype) for name, values in outputs)
+
+
+class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
+    """One that learns from each column's distinct texts and their counts, and only then knows its outputs."""
+
+    weight: str | None = None
+
+    def learn(self, texts: pl.Series, counts: Floats) -> Learned:
+        raise NotImplementedError
+
+    def endings(self, learned: Learned) -> Iterable[object]:
+        """What follows the column's name in the name of each output."""
+        raise NotImplementedError
+
+    def summary(self, learned: Learned) -> pl.DataFrame:
+        """A row of the table for each output."""
+        raise NotImplementedError
+
+    def narrowing(self) -> str:
+        """How to get fewer outputs."""
+        raise NotImplementedError
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return True
+
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return LevelCounts(columns, self.weight, as_rows=True)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Mapping[str, Learned]:
+        state, width = {}, 0
+        for name in columns:
+            levels = found[name].drop_nulls("level")
+            with error_context(column=name):
+                texts = column_of(levels, self.as_text(Column(name, pl.col("level"), levels.schema["level"])))
+                state[name] = self.learn(texts, levels["count"].to_numpy().astype(np.float64))
+                width += len(self.output_names(name, state))
+                self.check_width(width, self.narrowing())
+        return state
+
+    def output_names(self, column: str, state: Mapping[str, Learned] | None) -> Sequence[str]:
+        assert state is not None
+        return [f"{self.stem(column)}_{ending}" for ending in self.endings(state[column])]
+
+    def learned_table(self, fitted: Fitted[Mapping[str, Learned]]) -> pl.DataFrame:
+        tables = []
+        for column, learned in fitted.state.items():
+            outputs = self.output_names(column, fitted.state)
+            names = pl.DataFrame(
+                [[column] * len(outputs), outputs], {"column": pl.String, "output": pl.String}, orient="col"
+            )
+            tables.append(names.hstack(self.summary(learned)))
+        return pl.concat(tables)
+
+
+def dense_columns(matrix: "csr_array") -> Encoded:
+    """One at a time, so that the whole matrix is never dense."""
+    by_column = matrix.tocsc()
+    for start, stop in zip(by_column.indptr[:-1], by_column.indptr[1:], strict=True):
+        column = np.zeros(matrix.shape[0], matrix.dtype)
+        column[by_column.indices[start:stop]] = by_column.data[start:stop]
+        yield column
+
+
+class EncodeWords(VocabularyEncoder[pl.DataFrame]):
+    """Put a Float64 column `{column}_word_{word}` for each of the commonest words in a text's place, with its TF-IDF.
+
+    Case and punctuation do not count. In Chinese, each character and each pair of characters is a word. A row's values
+    have a sum of squares of 1, or are zeros if it is missing or has none of the words. On a LazyFrame it
+    fits when called.
+
+    Options:
+
+    - `max_words`: The greatest number of words to take from a column. It takes those that are in the most rows.
+    - `min_count`: A word that is in fewer rows than this gets no column.
+
+    >>> jobs = pl.DataFrame({"job": ["Head nurse", "nurse", "Driver, bus", "driver", None]})
+    >>> jobs.fe.encode_words("job").to_dict(as_series=False)
+    {'job_word_driver': [0.0, 0.0, 1.0, 1.0, 0.0], 'job_word_nurse': [1.0, 1.0, 0.0, 0.0, 0.0]}
+    """
+
+    max_words: Count = 100
+    min_count: Count = 2
+
+    output_dtype = pl.Float64()
+
+    def learn(self, texts: pl.Series, counts: Floats) -> pl.DataFrame:
+        return with_rarity(commonest(words_in(texts), counts, self.min_count)[: self.max_words], counts.sum())
+
+    def encode(self, texts: pl.Series, column: str, state: Mapping[str, pl.DataFrame]) -> Encoded:
+        return dense_columns(tf_idf(words_in(texts), state[column]))
+
+    def endings(self, learned: pl.DataFrame) -> Iterable[object]:
+        return (f"word_{word}" for word in learned["term"])
+
+    def summary(self, learned: pl.DataFrame) -> pl.DataFrame:
+        return learned.rename({"term": "word"})
+
+    def narrowing(self) -> str:
+        return "lower `max_words`"
+
+
+class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
+    """Put a UInt8 column `{column}_{tag}` for each tag in the place of a List column, or of text such as `tv, wifi`.
+
+    Brackets around the text and quotes around a tag are dropped, so `['tv', 'wifi']` is read in the same way. Case and
+    padding do not count. The commonest tags come first. A missing value gives zeros, and an unseen tag is ignored. On a
+    LazyFrame it fits when called.
+
+    Options:
+
+    - `separator`: The text between tags, or a list of such texts.
+    - `min_count`: A tag that is in fewer rows than this gets no column.
+
+    >>> pl.DataFrame({"has": ["TV, wifi", "wifi", None]}).fe.encode_tags("has").to_dict(as_series=False)
+    {'has_wifi': [1, 1, 0], 'has_tv': [1, 0, 0]}
+    """
+
+    separator: str | Sequence[str] = (",", ";", "|", "，", "；", "、")
+    min_count: Count = 1
+
+    def check_options(self) -> None:
+        check_listed("separator", as_list(self.separator))
+        if "" in as_list(self.separator):
+            raise FeatureError("`separator` must not be empty; give the text between tags, such as ','")
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        for name in columns:
+            _check_dtype(name, schema[name])
+
+    def as_text(self, x: Column) -> pl.Expr:
+        _check_dtype(x.name, x.dtype)
+        if kind_of(x.dtype) == "other":
+            return x.expr.cast(pl.List(pl.String)).list.join(_BETWEEN)
+        separators = sorted(as_list(self.separator), key=len, reverse=True)
+        text = x.expr.cast(pl.String).str.replace(_BRACKETED, "${1}")
+        return text.str.replace_all("|".join(map(pl.escape_regex, separators)), _BETWEEN)
+
+    def learn(self, texts: pl.Series, counts: Floats) -> pl.DataFrame:
+        return commonest(_tags(texts), counts, self.min_count)
+
+    def encode(self, texts: pl.Series, column: str, state: Mapping[str, pl.DataFrame]) -> Encoded:
+        return dense_columns(_tags(texts).among(state[column]["term"]) > 0)
+
+    def endings(self, learned: pl.DataFrame) -> Iterable[object]:
+        return learned["term"]
+
+    def summary(self, learned: pl.DataFrame) -> pl.DataFrame:
+        return learned.rename({"term": "tag"})
+
+    def narrowing(self) -> str:
+        return "raise `min_count`, use encode_hash with `words=True`"
+
+
+def _tags(texts: pl.Series) -> Terms:
+    tag = plain_text(pl.element()).str.replace(_QUOTED, "${1}${2}").str.strip_chars()
+    return Terms.of(listed_terms(texts, pl.col("text").str.split(_BETWEEN).list.eval(tag)), texts.len())
+
+
+def _check_dtype(name: str, dtype: pl.DataType) -> None:
+    if isinstance(dtype, pl.List | pl.Array):
+        readable = dtype.inner.is_integer() or dtype.inner in (pl.String, pl.Categorical, pl.Enum, pl.Null)
+    else:
+        readable = kind_of(dtype) in TEXT
+    if not readable:
+        raise FeatureError(f"is {dtype}, but must be text, or a List of text or integers; convert it", column=name)
+
+
+class EncodeHash(TextEncoder[None], accepts=SCALARS):
+    """Put UInt8 columns `{column}_0`, `{column}_1`, ... in a column's place, with a 1 in the value's hash bucket.
+
+    It learns nothing, so a new level needs no refit; but levels may share a bucket. The bucket is the CRC-32 of the
+    value as trimmed, lower-case UTF-8 text, modulo `buckets`, and is the same on every machine and in every version.
+    Missing or blank text gives zeros.
+
+    Options:
+
+    - `buckets`: The number of buckets, and so of new columns for each column.
+    - `words`: If True, each word of a text marks its bucket, instead of the whole value.
+
+    >>> pl.DataFrame({"shop": ["Aldi", "ALDI ", None]}).fe.encode_hash("shop", buckets=3).rows()
+    [(0, 0, 1), (0, 0, 1), (0, 0, 0)]
+    """
+
+    buckets: Count = 32
+    words: bool = False
+
+    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        self._check_count(columns)
+        check_kinds(columns if self.words else [], schema, TEXT)
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
+        self._check_count(columns)  # A pipeline plans its outputs before it checks a schema.
+        return super().outputs(schema, columns, state)
+
+    def _check_count(self, columns: Sequence[str]) -> None:
+        self.check_width(len(columns) * self.buckets, "lower `buckets`")
+
+    def output_names(self, column: str, state: None) -> Sequence[str]:
+        return [f"{self.stem(column)}_{bucket}" for bucket in range(self.buckets)]
+
+    def as_text(self, x: Column) -> pl.Expr:
+        return level_text(x)
+
+    def encode(self, texts: pl.Series, column: str, state: None) -> Encoded:
+        whole = pl.concat_list(plain_text(pl.col("text")))
+        terms = words_in(texts) if self.words else Terms.of(listed_terms(texts, whole), texts.len())
+        hashes = np.fromiter(map(zlib.crc32, terms.distinct.cast(pl.Binary)), np.int64, terms.distinct.len())
+        return dense_columns(terms.gathered(pl.Series(hashes % self.buckets), self.buckets) > 0)
