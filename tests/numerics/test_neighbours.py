@@ -45,7 +45,8 @@ def test_matches_brute_force_with_ties_to_the_smallest_row(shape, size, dimensio
     found = index.query(k, new)
     assert_array_equal(found.rows, rows)
     assert_allclose(found.distances, distances, rtol=1e-14)
-    assert_array_equal(index.reduce_distances(lambda batch: batch.sum(axis=1), k, new), found.distances.sum(axis=1))
+    sums = index.summarize(lambda near: near.distances.sum(axis=1), k, new, with_rows=False)
+    assert_array_equal(sums, found.distances.sum(axis=1))
 
 
 @pytest.mark.parametrize(("metric", "p"), [("euclidean", 2), ("manhattan", 1)])

@@ -64,69 +64,18 @@ class Drop(Dropping, takes_label_sources=True):
         return DroppedColumns(dropped=list(columns), evidence={})
 
 
-class DropConstant(Dropping):
-    """Drop the columns in which every row has the same value.
-
-    Missing counts as a value: an all-missing column is dropped, and a column of one value with gaps stays. On a
-    LazyFrame it fits when called.
-
-    >>> pl.DataFrame({"same": [1, 1], "gaps": [1, None], "none": [None, None]}).fe.drop_constant(cs.all()).columns
-    ['gaps']
-    """
-
-    weight: str | None = None
-
-    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
-        # The first rows clear most columns, which then need not be read.
-        first = read(frame.head(GLANCE), [*columns, *self.roles.labels])
-        first, _ = weighted_part(first, weights_of(first, self.weight))
-        suspects = [name for name in columns if first.is_empty() or Census.of(first[name]).is_constant]
-        # With no suspect, one column is still read to check any weights.
-        suspects = suspects or list(columns[: len(self.roles.labels)])
-        counted = summarize(frame, without_weightless(census(suspects), self.weight))
-        return DroppedColumns(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
-
-
-class DropIds(Dropping):
-    """Drop the columns that identify rows rather than describe them.
-
-    An id has at least 20 values that are not missing, and nearly all are distinct. It is text, or integers that fill
-    half their range, so amounts are not ids. On a LazyFrame it fits when called.
-
-    Options:
-
-    - `threshold`: The least share of a column's values that must be distinct for it to be an id.
-    - `weight`: The column of weights. A row of weight 0 is left out, and any other counts once, since an id stays one
-      whatever its row stands for.
-
-    >>> frame = pl.DataFrame({"loan": range(100, 130), "amount": range(1000, 4000, 100)})
-    >>> frame.fe.drop_ids(cs.all()).columns
-    ['amount']
-    """
-
-    threshold: Share = ID_THRESHOLD
-    weight: str | None = None
-
-    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return without_weightless(census([name for name in columns if may_be_id(schema[name])]), self.weight)
-
-    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> DroppedColumns:
-        return DroppedColumns(
-            dropped=[name for name in columns if name in found and found[name].is_id(self.threshold)],
-            evidence={"distinct_share": [found[name].distinct_share if name in found else None for name in columns]},
-        )
-
-
 def may_be_id(dtype: pl.DataType) -> bool:
     return dtype.is_integer() or kind_of(dtype) == "text"
 
 
 class Census(NamedTuple):
+    """The counts of a column's values, and the rules that make it a constant or an id."""
+
     dtype: pl.DataType
     present: int
     missing: int
     distinct: int | None
-    """Among the values present. None for Python objects, which polars cannot compare."""
+    """How many of the values present differ. None for Python objects, which polars cannot compare."""
     span: int
     """How many integers lie from the least to the greatest value. 0 for other dtypes."""
 
@@ -157,8 +106,61 @@ class Census(NamedTuple):
         return self.distinct / self.present >= threshold and 2 * self.distinct >= self.span
 
 
-def census(columns: Sequence[str]) -> EachColumn:
+def _census(columns: Sequence[str]) -> EachColumn:
     return EachColumn(columns, lambda rows, name: Census.of(rows[name]))
+
+
+class DropConstant(Dropping):
+    """Drop the columns in which every row has the same value.
+
+    Missing counts as a value: an all-missing column is dropped, and a column of one value with gaps stays. On a
+    LazyFrame it fits when called.
+
+    >>> pl.DataFrame({"same": [1, 1], "gaps": [1, None], "none": [None, None]}).fe.drop_constant(cs.all()).columns
+    ['gaps']
+    """
+
+    weight: str | None = None
+
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
+        # The first rows clear most columns, which then need not be read.
+        first = read(frame.head(GLANCE), [*columns, *self.roles.labels])
+        first, _ = weighted_part(first, weights_of(first, self.weight))
+        suspects = [name for name in columns if first.is_empty() or Census.of(first[name]).is_constant]
+        # With no suspect, one column is still read to check any weights.
+        suspects = suspects or list(columns[: len(self.roles.labels)])
+        counted = summarize(frame, without_weightless(_census(suspects), self.weight))
+        return DroppedColumns(dropped=[name for name in suspects if counted[name].is_constant], evidence={})
+
+
+class DropIds(Dropping):
+    """Drop the columns that identify rows rather than describe them.
+
+    An id has at least 20 values that are not missing, and nearly all are distinct. It is text, or integers that fill
+    half their range, so amounts are not ids. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `threshold`: The least share of a column's values that must be distinct for it to be an id.
+    - `weight`: The column of weights. A row of weight 0 is left out, and any other counts once, since an id stays one
+      whatever its row stands for.
+
+    >>> frame = pl.DataFrame({"loan": range(100, 130), "amount": range(1000, 4000, 100)})
+    >>> frame.fe.drop_ids(cs.all()).columns
+    ['amount']
+    """
+
+    threshold: Share = ID_THRESHOLD
+    weight: str | None = None
+
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return without_weightless(_census([name for name in columns if may_be_id(schema[name])]), self.weight)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> DroppedColumns:
+        return DroppedColumns(
+            dropped=[name for name in columns if name in found and found[name].is_id(self.threshold)],
+            evidence={"distinct_share": [found[name].distinct_share if name in found else None for name in columns]},
+        )
 
 
 class CleanNames(Step[Renaming], accepts=SCALARS, reads_values=False):
@@ -187,15 +189,12 @@ class CleanNames(Step[Renaming], accepts=SCALARS, reads_values=False):
         return {name: inputs[old] for old, name in fitted.state.items()}
 
     def learned_table(self, fitted: Fitted[Renaming]) -> pl.DataFrame:
-        return pl.DataFrame(
-            [(old, fitted.state.get(old, old)) for old in fitted.columns],
-            {"column": pl.String, "name": pl.String},
-            orient="row",
-        )
+        rows = [(old, fitted.state.get(old, old)) for old in fitted.columns]
+        return pl.DataFrame(rows, {"column": pl.String, "name": pl.String}, orient="row")
 
 
 def plain_names(columns: Sequence[str], others: Collection[str]) -> Renaming:
-    """For those that need a new one."""
+    """The new name of each column that needs one. None of them is among the `others`."""
     taken, renaming = set(others), {}
     for column in sorted(name for name in columns if not re.fullmatch(r"\w+", name)):
         name = stem = _cleaned(column)

@@ -81,7 +81,7 @@ class SetMissing(Matching):
             wrong.append(~_is_listed(x, "allowed", self.allowed))
         for limit, upper in zip(self.between or (None, None), (False, True), strict=True):
             if limit is not None:
-                wrong.append(beyond(x, limit, upper=upper))
+                wrong.append(_beyond(x, limit, upper=upper))
         if self.pattern is not None:
             check_kinds([x.name], {x.name: x.dtype}, TEXT)
             whole_text = rf"\A(?:{self.pattern})\z"
@@ -90,15 +90,16 @@ class SetMissing(Matching):
 
 
 def _is_listed(x: Op, option: str, given: Any) -> Op:
-    values = listed_values(given)
-    kinds = kinds_by_type(values)
+    """Whether `x` is among the values of an option, which holds one value or several."""
+    values = [value for value in (given if isinstance(given, list | tuple) else [given]) if value is not None]
+    kinds = _kinds_by_type(values)
     own = [value for value in values if kinds[type(value)] == kind_of(x.dtype)]
     # With none of the column's kind, the others are passed on to be refused.
     return _is_among(x, option, own or values)
 
 
 def _is_among(x: Op, option: str, values: Sequence[Scalar]) -> Op:
-    return matched(x, option, values, pl.Series([True] * len(values) + [False, False]))
+    return _matched(x, option, values, pl.Series([True] * len(values) + [False, False]))
 
 
 class MapValues(Matching):
@@ -125,7 +126,7 @@ class MapValues(Matching):
 
     def check_options(self) -> None:
         new = [value for value in self._new_values() if value is not None]
-        if len(set(kinds_by_type(new).values())) > 1:
+        if len(set(_kinds_by_type(new).values())) > 1:
             examples = quote({type(value): value for value in new}.values())
             raise FeatureError(f"the values of `mapping` and `default` must be of one kind; got {examples}")
 
@@ -145,7 +146,7 @@ class MapValues(Matching):
         new = pl.Series(self._new_values(), strict=False).cast(dtype)
         if x.dtype == pl.Null:
             return Constant.of(new[-2:-1]).only_if(x.missing)
-        mapped = matched(x, "mapping", keys, new)
+        mapped = _matched(x, "mapping", keys, new)
         if self.default is not ...:
             return mapped
         unmapped = ~x.missing & ~_is_among(x, "mapping", keys)
@@ -156,7 +157,7 @@ class MapValues(Matching):
         return fail(mapped, unmapped, x, f"has {{}}, which cannot stay among {dtype} values; {remedy}")
 
     def _new_values(self) -> list[Scalar | None]:
-        """For each key, then for missing values, then for unmapped ones."""
+        """The new value for each key, then that for missing values, and then that for unmapped ones."""
         by_key = [value for key, value in self.mapping.items() if key is not None]
         return [*by_key, self.mapping.get(None), None if isinstance(self.default, EllipsisType) else self.default]
 
@@ -198,32 +199,28 @@ class RoundValues(StatelessStep):
 
 
 def _to_significant(value: pl.Expr, figures: int) -> pl.Expr:
-    """polars' `round_sig_figs` gives 99999.99999999999 for 100000, as negative powers of ten are inexact."""
+    """Round to so many figures. polars' `round_sig_figs` gives 99999.99999999999 for 100000."""
     digits = figures - 1 - value.abs().log10().floor()
+    # Negative powers of ten are inexact, so only positive ones are used.
     up, down = (pl.lit(10.0).pow(power.clip(lower_bound=0)) for power in (digits, -digits))
     rounded = (value * up / down).round(mode="half_to_even") * down / up
     return pl.when(rounded.is_finite()).then(rounded).otherwise(value)
 
 
-def listed_values(given: Scalar | Sequence[Scalar | None] | None) -> list[Any]:
-    """An option of one value or several as a list, without None."""
-    return [value for value in (given if isinstance(given, list | tuple) else [given]) if value is not None]
-
-
-def kinds_by_type(values: Sequence[Scalar]) -> dict[type, Kind]:
+def _kinds_by_type(values: Sequence[Scalar]) -> dict[type, Kind]:
     examples = {type(value): value for value in values}
     return {cls: kind_of(pl.Series([value]).dtype) for cls, value in examples.items()}
 
 
-def matched(x: Op, option: str, values: Sequence[Scalar], results: pl.Series) -> Op:
+def _matched(x: Op, option: str, values: Sequence[Scalar], results: pl.Series) -> Op:
     """The result for the first of `values` that `x` matches. The last two are for a missing `x`, and for any other."""
-    known = held(option, values, x.dtype).drop_nulls().unique("value", keep="first", maintain_order=True)
+    known = _as_dtype(option, values, x.dtype).drop_nulls().unique("value", keep="first", maintain_order=True)
     found = look_up(x, known["value"], results[known["index"].extend_constant(len(values) + 1, 1)])
     if_missing, otherwise = results[-2:].to_list()
     return found if if_missing == otherwise else case([(x.missing, Constant.of(results[-2:-1]))], found)
 
 
-def beyond(x: Op, limit: Any, *, upper: bool) -> Op:
+def _beyond(x: Op, limit: Any, *, upper: bool) -> Op:
     """Whether `x` is over an upper or under a lower limit."""
     typed = as_series("between", [limit], x.dtype)
     if x.dtype.is_float():
@@ -231,7 +228,7 @@ def beyond(x: Op, limit: Any, *, upper: bool) -> Op:
     elif isinstance(x.dtype, pl.Datetime) and x.dtype.time_zone:
         typed = typed.dt.convert_time_zone(x.dtype.time_zone)
     elif x.dtype.is_numeric():
-        typed = held("between", [_on_grid(limit, x.dtype, upper=upper)], x.dtype)["value"]
+        typed = _as_dtype("between", [_on_grid(limit, x.dtype, upper=upper)], x.dtype)["value"]
         if typed.has_nulls():  # The limit is outside the dtype's range, so all values lie on one side of it.
             return as_op((limit < 0) == upper)
     edge = Constant.of(typed)
@@ -249,7 +246,7 @@ def _on_grid(limit: float | Decimal, dtype: pl.DataType, *, upper: bool) -> Scal
     return Decimal(f"{steps}e-{scale}") if scale else steps
 
 
-def held(option: str, values: Sequence[Scalar], dtype: pl.DataType) -> pl.DataFrame:
+def _as_dtype(option: str, values: Sequence[Scalar], dtype: pl.DataType) -> pl.DataFrame:
     """The `index` of each value, and the `value` as `dtype`, or null if that cannot hold it."""
     common = pl.String() if kind_of(dtype) == "text" else dtype
     parts = [pl.DataFrame(schema={"index": pl.UInt32(), "value": common})]

@@ -91,21 +91,15 @@ class ImputeInterpolate(OrderedStep, ColumnStep[Seen]):
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         from polars_fe.kernels.interpolation import interpolate
 
+        times = timeline.times
         for name in columns:
             values = arranged[name].cast(pl.Float64).to_numpy(writable=True)
             known, gaps = np.isfinite(values), np.flatnonzero(np.isnan(values))
             known_before = np.concatenate([[0], np.cumsum(known)])
             afters, starts, stops = (known_before[at] for at in (gaps, timeline.starts[gaps], timeline.stops[gaps]))
             inside = (starts < afters) & (afters < stops)
-            values[gaps[inside]] = interpolate(
-                timeline.times[known],
-                values[known],
-                timeline.times[gaps[inside]],
-                afters[inside],
-                starts[inside],
-                stops[inside],
-                self.degree,
-            )
+            gaps, afters, starts, stops = gaps[inside], afters[inside], starts[inside], stops[inside]
+            values[gaps] = interpolate(times[known], values[known], times[gaps], afters, starts, stops, self.degree)
             yield pl.Series(values, nan_to_null=True)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.steps.impute.variables import ModelVariable
+from polars_fe.steps.impute.variables import ModelVariable, Observed
 from polars_fe.steps.numerics.draws import Keys, choose, uniform
 from polars_fe.steps.numerics.estimators import explaining, seeded, sklearn
 
@@ -28,7 +28,7 @@ class Matches(NamedTuple):
 
 
 class EstimatorModel(NamedTuple):
-    """It holds Python objects, so it is no `Record`, and cannot be saved."""
+    """Fitted copies of the user's estimator. They are Python objects, so this is no `Record`, and cannot be saved."""
 
     estimators: list[Any]
     """One; or, where a regressor fills levels, one for the share of each."""
@@ -57,18 +57,9 @@ class EstimatorModel(NamedTuple):
         return np.asarray(self.classes[chosen])
 
 
-def fit_estimator(
-    inputs: Sequence[ModelVariable],
-    target: ModelVariable,
-    rows: Floats,
-    values: Floats,
-    weights: Floats | None,
-    estimator: Any,
-    rng: np.random.Generator,
-    *,
-    draw: bool,
-) -> EstimatorModel:
-    """For draws, it is fitted on a bootstrap sample, so that it varies as the data might have."""
+def fit_estimator(observed: Observed, estimator: Any, rng: np.random.Generator, *, draw: bool) -> EstimatorModel:
+    """Fit copies of the estimator. For draws they take a bootstrap sample, to vary as the data might have."""
+    inputs, target, rows, values, weights = observed
     flagged = np.asarray(np.isnan(rows).any(axis=0))
     features = _features(inputs, flagged, rows)
     if draw:

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.errors import optional
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.records import Record
-from polars_fe.steps.impute.variables import ModelVariable, blocks
+from polars_fe.steps.impute.variables import ModelVariable, Observed, blocks
 from polars_fe.steps.numerics.draws import Keys, branch, choose, uniform
+from polars_fe.steps.numerics.estimators import sklearn
 from polars_fe.steps.numerics.forest import Forest
 
 _LEAST_LEAF = 5
@@ -49,25 +49,14 @@ class ForestModel(Record):
         totals = np.zeros((len(rows), self.contents.shape[1]))
         for leaf, share in zip(leaves, weights / sizes, strict=True):
             totals += self.contents[leaf] * share[:, None]
-        best: Floats = (
-            target.typical + target.scale * totals[:, 0] / weights.sum(axis=0)
-            if target.is_number
-            else totals[:, : target.common].argmax(axis=1).astype(np.float64)
-        )
-        return best
+        if target.is_number:
+            return np.asarray(target.typical + target.scale * totals[:, 0] / weights.sum(axis=0))
+        return np.asarray(totals[:, : target.common].argmax(axis=1), np.float64)
 
 
-def fit_forest(
-    inputs: Sequence[ModelVariable],
-    target: ModelVariable,
-    rows: Floats,
-    values: Floats,
-    growth: Growth,
-    rng: np.random.Generator,
-    *,
-    draw: bool,
-) -> ForestModel:
-    """For draws, the forest is grown on a bootstrap sample, so that it varies as the data might have."""
+def fit_forest(observed: Observed, growth: Growth, rng: np.random.Generator, *, draw: bool) -> ForestModel:
+    """Grow the forest and fill its leaves. For draws it takes a bootstrap sample, to vary as the data might have."""
+    inputs, target, rows, values, _ = observed
     if draw:
         sample = rng.integers(len(rows), size=len(rows))
         rows, values = rows[sample], values[sample]
@@ -97,7 +86,7 @@ def fit_forest(
 def _grow(
     features: NDArray[np.float32], labels: Floats, target: ModelVariable, growth: Growth, rng: np.random.Generator
 ) -> Forest:
-    ensemble = optional("sklearn.ensemble", extra="models")
+    ensemble = sklearn("ensemble")
     model = (ensemble.RandomForestRegressor if target.is_number else ensemble.RandomForestClassifier)(
         n_estimators=growth.trees,
         max_leaf_nodes=growth.max_leaves,

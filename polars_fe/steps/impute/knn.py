@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from threading import Lock
 
 import numpy as np
 import polars as pl
@@ -26,9 +24,16 @@ from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import Frame, column_of, read
 from polars_fe.steps.numerics.cells import homes_in_tree
-from polars_fe.steps.numerics.neighbours import MAX_EXPONENT, NeighbourIndex
+from polars_fe.steps.numerics.neighbours import MAX_EXPONENT, NeighbourIndex, built_once
 from polars_fe.steps.numerics.points import ScaledSpace
-from polars_fe.steps.numerics.probing import ADVICE, Goal, Probing, Searching, as_learned, recall, with_probing
+from polars_fe.steps.numerics.probing import (
+    ADVICE,
+    RECALL_GOAL,
+    Probing,
+    Searching,
+    as_learned,
+    with_probing,
+)
 
 _BATCH = 2**10
 # A search by cells lists so many more than k points, to see whether the ties with the k-th have ended.
@@ -38,9 +43,6 @@ _MANY_TIES = 2**8
 _MOST_REMEMBERED = 2**16
 
 _MAX_LEVELS = 100
-_GOAL = Goal(recall, 0.98)
-# Batches arrive on several threads at once, and only one of them should build an index.
-_INDEXING = Lock()
 
 
 class DonorIndex(NeighbourIndex):
@@ -51,16 +53,7 @@ class DonorIndex(NeighbourIndex):
 
     takes_gaps = True
 
-    def __init__(
-        self,
-        points: Floats,
-        values: Floats,
-        k: int,
-        classes: int = 0,
-        *,
-        counts: Floats | None = None,
-        advice: str = "",
-    ) -> None:
+    def __init__(self, points: Floats, values: Floats, k: int, classes: int = 0, counts: Floats | None = None) -> None:
         # Donors at one point (and of one class) are merged, or every query near a pile would visit all of it.
         firsts = RowFinder(np.column_stack([points, values]) if classes else points).firsts
         counts = np.ones(len(values)) if counts is None else counts
@@ -68,7 +61,7 @@ class DonorIndex(NeighbourIndex):
         kept = np.flatnonzero(copies)
         # Offsets from the first value keep the mean of equal values exact.
         offsets = np.bincount(firsts, (values - values[firsts]) / (copies[firsts] / counts))
-        super().__init__(points[kept], advice=advice)
+        super().__init__(points[kept], advice=ADVICE)
         self._values, self._copies = values[kept] + offsets[kept], copies[kept]
         self._k, self._classes = min(k, int(np.floor(self._copies).sum())), classes
         self.listed = min(k + _SPARE, self.size)
@@ -85,7 +78,7 @@ class DonorIndex(NeighbourIndex):
         originals = RowFinder(points).firsts
         firsts = np.flatnonzero(originals == np.arange(len(points)))
         estimates = np.full(len(points), np.nan)
-        remembered: dict[bytes, float] = self._part(("remembered", self._probes), dict)
+        remembered: dict[bytes, float] = built_once(self._parts, ("remembered", self._probes), dict)
         if remembered:
             estimates[firsts] = [remembered.get(point.tobytes(), np.nan) for point in points[firsts]]
             firsts = firsts[np.isnan(estimates[firsts])]
@@ -96,7 +89,7 @@ class DonorIndex(NeighbourIndex):
         return estimates[originals]
 
     def _search(self, points: Floats) -> tuple[Floats, Integers]:
-        """Each point's estimate, and from how many neighbours."""
+        """Each point's estimate, and the number of neighbours that made it."""
         from polars_fe.kernels.estimate import estimate
 
         limit = np.ldexp(1.0, MAX_EXPONENT - max(self._shift, 0))
@@ -106,13 +99,13 @@ class DonorIndex(NeighbourIndex):
         if not len(queries):
             return estimates, neighbours
         tree, cells = self._tree, None if self._tree_is_quicker(self.listed, queries) else self._cells(self.listed)
-        leaves = None if cells is None else self._part("leaves", lambda: homes_in_tree(tree, 1))
+        leaves = None if cells is None else built_once(self._parts, "leaves", lambda: homes_in_tree(tree, 1))
 
         def search(batch: Integers) -> None:
             shortlists = np.full((len(batch), 1), -1)
             if cells is not None and leaves is not None:
                 squares, rows = cells.nearest(queries[batch], self.listed, probes=self._probes)
-                shortlists = np.where(self._have_a_say(squares, rows), leaves[rows], -1)
+                shortlists = np.where(self._within_kth(squares, rows), leaves[rows], -1)
             estimates[batch], neighbours[batch] = estimate(
                 tree, self._values, self._copies, self._classes, self._k, queries[batch], shortlists
             )
@@ -124,7 +117,7 @@ class DonorIndex(NeighbourIndex):
             self._in_batches(search, self._batches(self.listed, cells.homes_of(queries)))
         return estimates, neighbours
 
-    def _have_a_say(self, squares: Floats, rows: Integers) -> Flags:
+    def _within_kth(self, squares: Floats, rows: Integers) -> Flags:
         """Which of the listed points are as near as the k-th. None is, where more such may follow the list."""
         from polars_fe.kernels.estimate import TIE
 
@@ -143,7 +136,7 @@ class KnnInput(Record):
 
     @classmethod
     def learn(cls, frame: pl.DataFrame, name: str, weights: Floats | None) -> "KnnInput | None":
-        """None for a column without values."""
+        """Learn the scale or the levels of a column. Returns None if it has no value."""
         if kind_of(frame.schema[name]) == "text":
             levels = levels_of(frame, name).drop_nulls()
             if levels.len() > _MAX_LEVELS:
@@ -157,7 +150,10 @@ class KnnInput(Record):
         return cls(name=name, measure=space, has_gaps=len(finite) < len(values)) if len(finite) else None
 
     def place(self, frame: pl.DataFrame, *, donors: bool) -> Floats:
-        """A gap is NaN, which the search leaves out. A donor's is the mean, and one further standard deviation away."""
+        """The coordinates of the rows. A gap is NaN, which the search leaves out.
+
+        With `donors`, a gap lies at the mean, and one standard deviation away on an axis of its own.
+        """
         if isinstance(self.measure, ScaledSpace):
             values = as_matrix(frame, [self.name])
             points = self.measure.place(values)
@@ -194,18 +190,12 @@ class Donors(Record):
     def estimate(self, frame: pl.DataFrame, k: int) -> Floats:
         if not (frame.height and len(self.values)):
             return np.full(frame.height, np.nan)
-        with _INDEXING:
-            if k not in self._indexes:
-                self._indexes[k] = as_learned(self.exact_index(k), self.probing)
-        return self._indexes[k].estimate(_place(frame, self.using, donors=False))
+        index = built_once(vars(self), f"_index_{k}", lambda: as_learned(self.exact_index(k), self.probing))
+        return index.estimate(_place(frame, self.using, donors=False))
 
     def exact_index(self, k: int) -> DonorIndex:
         classes = 0 if self.levels is None else self.levels.len()
-        return DonorIndex(self.points, self.values, k, classes, counts=self.counts, advice=ADVICE)
-
-    @cached_property
-    def _indexes(self) -> dict[int, DonorIndex]:
-        return {}
+        return DonorIndex(self.points, self.values, k, classes, self.counts)
 
 
 class ImputeKnn(
@@ -253,11 +243,10 @@ class ImputeKnn(
         rows = read(frame, [*self.roles.inputs(columns), *self.roles.labels])
         rows, weights = weighted_part(rows, self.read_labels(rows).weights)
         using = [each for name in self.roles.inputs([]) if (each := KnnInput.learn(rows, name, weights))]
-        return {
-            name: self._learn(rows, weights, name, [each for each in using if each.name != name]) for name in columns
-        }
+        return {name: self._learn(rows, weights, name, using) for name in columns}
 
     def _learn(self, frame: pl.DataFrame, weights: Floats | None, name: str, using: list[KnnInput]) -> Donors:
+        using = [each for each in using if each.name != name]
         levels = None if kind_of(frame.schema[name]) in NUMBERS else levels_of(frame, name).drop_nulls()
         values = as_matrix(frame, [name])[:, 0] if levels is None else _codes(frame, name, levels)
         known = np.isfinite(values)
@@ -269,7 +258,8 @@ class ImputeKnn(
         # The rows to be filled have gaps of their own, which call for more probes.
         queries = None if known.all() else _place(frame[np.flatnonzero(~known)], using, donors=False)
         index = donors.exact_index(self.k)
-        return replace(donors, probing=self.learn_probing(index, min(self.k, index.size - 1), _GOAL, queries)[1])
+        _, probing = self.learn_probing(index, min(self.k, index.size - 1), RECALL_GOAL, queries)
+        return replace(donors, probing=probing)
 
     def build(self, plan: Plan, fitted: Fitted[dict[str, Donors]]) -> Mapping[str, pl.Expr]:
         def fill(x: Column) -> pl.Expr:
@@ -288,7 +278,7 @@ class ImputeKnn(
         return table if self.search == "exact" else with_probing(table, [each.probing for each in donors])
 
     def _estimates(self, plan: Plan, x: Column, donors: Donors) -> pl.Expr:
-        """Null where `x` has a value."""
+        """The estimate for each gap of `x`, and null in the other rows."""
 
         def estimate(batch: pl.DataFrame) -> pl.Series:
             missing, estimates = batch[x.name], np.full(batch.height, np.nan)
@@ -300,11 +290,11 @@ class ImputeKnn(
 
 
 def _place(frame: pl.DataFrame, using: list[KnnInput], *, donors: bool) -> Floats:
-    """With nothing to go by, all rows lie at one point."""
+    """The rows as points. If `using` is empty, all rows lie at one point."""
     return np.hstack([each.place(frame, donors=donors) for each in using] or [np.zeros((frame.height, 1))])
 
 
 def _codes(frame: pl.DataFrame, name: str, levels: pl.Series) -> Floats:
-    """NaN where missing or unseen."""
+    """Each value's position among the levels; NaN where it is missing or unseen."""
     codes = position(Column.of(name, frame.schema), levels).cast(pl.Float64)
     return column_of(frame, codes).to_numpy()

@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.records import Record
-from polars_fe.steps.impute.variables import ModelVariable, blocks
+from polars_fe.steps.impute.variables import ModelVariable, Observed, blocks
 from polars_fe.steps.numerics.draws import Keys, choose, uniform
 
 _NEGLIGIBLE = 1e-10
@@ -32,37 +32,29 @@ class LinearModel(Record):
         scores = np.tile(self.intercept, (len(rows), 1))
         for variable, terms, values in zip(inputs, self.terms, rows.T, strict=True):
             if variable.is_number:
-                scores += np.where(
-                    np.isnan(values)[:, None], terms[1], variable.standardized(values)[:, None] * terms[0]
-                )
+                slope, of_gap = terms
+                scores += np.where(np.isnan(values)[:, None], of_gap, variable.standardized(values)[:, None] * slope)
             else:
                 scores += terms[_slots(variable, values)]
         if target.is_number:
             noise = 0.0 if keys is None else self.noise * ndtri(uniform(keys))
             return target.typical + target.scale * (scores[:, 0] + noise)
         if keys is None:
-            best: Floats = scores[:, : target.common].argmax(axis=1).astype(np.float64)
-            return best
+            return np.asarray(scores[:, : target.common].argmax(axis=1), np.float64)
         return choose(np.exp(scores - scores.max(axis=1, keepdims=True)), keys).astype(np.float64)
 
 
 class _Moments(NamedTuple):
-    """Of the design: its means, its centred cross-products, and those with the target's columns."""
+    """The design's means, its centred cross-products, and its cross-products with the target's columns."""
 
     means: Floats
     scatter: Floats
     cross: Floats
 
 
-def fit_linear(
-    inputs: Sequence[ModelVariable],
-    target: ModelVariable,
-    rows: Floats,
-    values: Floats,
-    weights: Floats | None,
-    rng: np.random.Generator | None,
-) -> LinearModel:
+def fit_linear(observed: Observed, rng: np.random.Generator | None) -> LinearModel:
     """The best fit or, with `rng`, a fit drawn from those that the data allow."""
+    inputs, target, rows, values, weights = observed
     weights = np.ones(len(rows)) if weights is None else weights / weights.mean()
     if target.is_number:
         return _least_squares(inputs, rows, target.standardized(values), weights, rng)
@@ -128,7 +120,7 @@ def _moments(
 
 
 def _design(inputs: Sequence[ModelVariable], rows: Floats, spare: int) -> Floats:
-    """A line per term, then `spare` empty ones. A number has its value and its gaps; a level has an indicator."""
+    """The design matrix, with a line per term and `spare` empty lines. The terms are as in `LinearModel`."""
     starts = _starts(inputs)
     design = np.zeros((starts[-1] + spare, len(rows)))
     for variable, start, values in zip(inputs, starts, rows.T, strict=False):
@@ -166,8 +158,10 @@ def _model(
 
 
 def _starts(inputs: Sequence[ModelVariable]) -> list[int]:
+    """Where each input's terms begin in the design, and then where they all end."""
     return [0, *np.cumsum([2 if each.is_number else each.classes + 1 for each in inputs], dtype=np.int64).tolist()]
 
 
 def _slots(variable: ModelVariable, codes: Floats) -> Integers:
+    """The term of each code. A gap has the last one."""
     return np.where(np.isnan(codes), variable.classes, codes).astype(np.int64)

@@ -107,7 +107,7 @@ class DropMissingColumns(Dropping):
 
 
 class _MissingShares(Summary[Floats]):
-    """A part is the weight of all the rows, and then that of each column's gaps."""
+    """Finds each column's share of gaps. A part is the weight of all rows, and then that of each column's gaps."""
 
     merges = streams = True
 

@@ -26,9 +26,19 @@ from polars_fe.runtime.frames import Frame, frame_of, read
 from polars_fe.steps.impute.estimator_model import EstimatorModel, fit_estimator
 from polars_fe.steps.impute.forest_model import ForestModel, Growth, fit_forest
 from polars_fe.steps.impute.linear_model import LinearModel, fit_linear
-from polars_fe.steps.impute.variables import ModelVariable, blocks, hash_order, read_variables, repeated_rows
+from polars_fe.steps.impute.variables import (
+    Dataset,
+    ModelVariable,
+    Observed,
+    blocks,
+    hash_order,
+    read_variables,
+    repeated_rows,
+)
 from polars_fe.steps.numerics.draws import Fingerprints, Keys, branch, row_keys
 from polars_fe.steps.numerics.estimators import check_model, sklearn, splits_by_position
+
+Model = LinearModel | ForestModel | EstimatorModel
 
 
 class FillEquation(Record):
@@ -36,10 +46,10 @@ class FillEquation(Record):
 
     target: int
     inputs: list[int]
-    model: LinearModel | ForestModel | EstimatorModel
+    model: Model
 
     def predict(self, variables: Sequence[ModelVariable], matrix: Floats, rows: Integers, keys: Keys | None) -> Floats:
-        """For those rows of the matrix. With `keys`, one for each row of the matrix, the values are drawn."""
+        """The predictions for some rows of the matrix. With `keys`, one for each of its rows, they are draws."""
         inputs, result = [variables[index] for index in self.inputs], np.empty(len(rows))
         for block in blocks(len(rows)):
             own = None if keys is None else branch(keys[rows[block]], self.target)
@@ -50,10 +60,6 @@ class FillEquation(Record):
 class FillEquations(Record):
     variables: list[ModelVariable]
     equations: list[FillEquation]
-
-    @property
-    def targets(self) -> list[ModelVariable]:
-        return [self.variables[equation.target] for equation in self.equations]
 
 
 class PredictedFill(
@@ -94,91 +100,20 @@ class PredictedFill(
         return float_dtype(dtype) if dtype.is_numeric() else dtype
 
     def build(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
-        return self._fill(plan, fitted, training=False)
-
-    def learned_table(self, fitted: Fitted[FillEquations]) -> pl.DataFrame:
-        """For each column, how many values its model learned from, and the columns that the model reads."""
-        variables = fitted.state.variables
-        learned = {
-            variables[each.target].name: (
-                variables[each.target].observed,
-                sorted(variables[i].name for i in each.inputs),
-            )
-            for each in fitted.state.equations
-        }
-        rows = [(name, *learned.get(name, (0, []))) for name in fitted.columns]
-        return pl.DataFrame(
-            rows, {"column": pl.String, "observed": pl.Int64, "using": pl.List(pl.String)}, orient="row"
-        )
-
-    def _read(
-        self, frame: Frame, names: Sequence[str], *, keep_rare: bool = False
-    ) -> tuple[list[ModelVariable], Floats, Floats | None]:
-        """The variables, the matrix and the weights, without the rows of weight 0."""
-        rows = read(frame, [*names, *self.roles.labels])
-        rows, weights = weighted_part(read(rows, names), self.read_labels(rows).weights)
-        return *read_variables(rows, weights, keep_rare=keep_rare), weights
-
-    def _arranged(
-        self, matrix: Floats, weights: Floats | None, columns: list[int] | slice, *, draw: bool = False
-    ) -> tuple[Floats, Floats | None]:
-        """The rows in an order that follows from those columns, and repeated if the model cannot be given weights."""
-        if not splits_by_position(self.model):
-            order = hash_order(matrix, columns)
-            matrix, weights = matrix.take(order, axis=0), weights_at(weights, order)
-        if weights is not None and (draw or not _takes_weights(self.model)):
-            rows = repeated_rows(weights)
-            # A column whose values are all in very light rows must still have some to learn from.
-            known = ~np.isnan(matrix[:, columns])
-            lost = ~known[rows].any(axis=0)
-            rows = np.append(rows, np.flatnonzero(known[:, lost].any(axis=1)))
-            return matrix.take(rows, axis=0), None
-        return matrix, weights
-
-    def _equation(
-        self,
-        variables: Sequence[ModelVariable],
-        matrix: Floats,
-        weights: Floats | None,
-        target: int,
-        inputs: list[int],
-        known: Flags,
-        rng: np.random.Generator,
-        *,
-        draw: bool = False,
-    ) -> FillEquation:
-        data = (
-            [variables[index] for index in inputs],
-            variables[target],
-            matrix.compress(known, axis=0)[:, inputs],
-            matrix[:, target][known],
-        )
-        weights = weights_at(weights, known)
-        if self.model == "linear" or not inputs:
-            return FillEquation(target=target, inputs=inputs, model=fit_linear(*data, weights, rng if draw else None))
-        if not isinstance(self.model, str):
-            model = fit_estimator(*data, weights, self.model, rng, draw=draw)
-            return FillEquation(target=target, inputs=inputs, model=model)
-        growth = Growth(self.trees, self.max_leaves, self.tree_rows, self.model == "proximity")
-        return FillEquation(target=target, inputs=inputs, model=fit_forest(*data, growth, rng, draw=draw))
-
-    def _fill(self, plan: Plan, fitted: Fitted[FillEquations], *, training: bool) -> Mapping[str, pl.Expr]:
-        state = fitted.state
-        targets = {variable.name: variable for variable in state.targets}
-        ids = {
-            f"id{i}": plan.column(name).expr for i, name in enumerate(self.roles.named(Role.FOLD) if training else [])
-        }
+        state, training = fitted.state, plan.training and self._draws
+        targets = {state.variables[each.target].name: each.target for each in state.equations}
+        id_names = self.roles.named(Role.FOLD) if training else []
+        ids = {f"id{i}": plan.column(name).expr for i, name in enumerate(id_names)}
 
         def predict(batch: pl.DataFrame) -> pl.DataFrame:
             matrix = as_matrix(batch, batch.columns[: len(state.variables)])
             matrix = self.complete(state, matrix, batch.select(list(ids)) if training else None)
-            pairs = zip(targets, state.equations, strict=True)
-            return frame_of(pl.Series(name, matrix[:, equation.target]) for name, equation in pairs)
+            return frame_of(pl.Series(name, matrix[:, index]) for name, index in targets.items())
 
         def express(x: Column) -> pl.Expr:
             if x.name not in targets:
                 return x.cast(self.output_dtype(x.dtype)).expr
-            levels, fill = targets[x.name].levels, fills[x.name]
+            levels, fill = state.variables[targets[x.name]].levels, fills[x.name]
             if levels is None:
                 return x.cast(pl.Float64()).filled(fill).cast(self.output_dtype(fitted.schema[x.name]))
             x = x.cast(widened_for(x.dtype, levels))
@@ -189,6 +124,59 @@ class PredictedFill(
             outputs = dict.fromkeys(targets, pl.Float64())
             fills = plan.call(self.verb, predict, inputs | ids, outputs, rowwise=not training)
         return self.write(plan, fitted, express)
+
+    def learned_table(self, fitted: Fitted[FillEquations]) -> pl.DataFrame:
+        """For each column, how many values its model learned from, and the columns that the model reads."""
+        variables, learned = fitted.state.variables, {}
+        for equation in fitted.state.equations:
+            target = variables[equation.target]
+            learned[target.name] = target.observed, sorted(variables[index].name for index in equation.inputs)
+        rows = [(name, *learned.get(name, (0, []))) for name in fitted.columns]
+        schema = {"column": pl.String(), "observed": pl.Int64(), "using": pl.List(pl.String)}
+        return pl.DataFrame(rows, schema, orient="row")
+
+    @property
+    def _draws(self) -> bool:
+        """Whether the fills are drawn at random, rather than the best predictions."""
+        return False
+
+    def _read(self, frame: Frame, names: Sequence[str]) -> Dataset:
+        rows = read(frame, [*names, *self.roles.labels])
+        rows, weights = weighted_part(read(rows, names), self.read_labels(rows).weights)
+        return read_variables(rows, weights, keep_rare=self._draws)
+
+    def _arranged(self, data: Dataset, columns: list[int] | slice) -> Dataset:
+        """The rows in an order that follows from those columns, and repeated if the model cannot be given weights."""
+        if not splits_by_position(self.model):
+            data = data.take(hash_order(data.matrix, columns))
+        if data.weights is None or (not self._draws and _takes_weights(self.model)):
+            return data
+        rows = repeated_rows(data.weights)
+        # A column whose values are all in very light rows must still have some to learn from.
+        known = ~np.isnan(data.matrix[:, columns])
+        lost = ~known[rows].any(axis=0)
+        return data._replace(weights=None).take(np.append(rows, np.flatnonzero(known[:, lost].any(axis=1))))
+
+    def _equation(
+        self, data: Dataset, target: int, inputs: list[int], known: Flags, rng: np.random.Generator
+    ) -> FillEquation:
+        """Fit the model of one variable, on the rows in which it is `known`."""
+        observed = Observed(
+            inputs=[data.variables[index] for index in inputs],
+            target=data.variables[target],
+            rows=data.matrix.compress(known, axis=0)[:, inputs],
+            values=data.matrix[:, target][known],
+            weights=weights_at(data.weights, known),
+        )
+        model: Model
+        if self.model == "linear" or not inputs:
+            model = fit_linear(observed, rng if self._draws else None)
+        elif isinstance(self.model, str):
+            growth = Growth(self.trees, self.max_leaves, self.tree_rows, self.model == "proximity")
+            model = fit_forest(observed, growth, rng, draw=self._draws)
+        else:
+            model = fit_estimator(observed, self.model, rng, draw=self._draws)
+        return FillEquation(target=target, inputs=inputs, model=model)
 
 
 class ImputeModel(PredictedFill):
@@ -222,15 +210,14 @@ class ImputeModel(PredictedFill):
                 raise FeatureError("has nothing to be predicted from; name other columns in `using`", column=column)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
-        using = self.roles.named(Role.INPUT)
-        variables, matrix, weights = self._read(frame, self.roles.inputs(columns))
-        equations = []
+        using, data = self.roles.named(Role.INPUT), self._read(frame, self.roles.inputs(columns))
+        variables, equations = data.variables, []
         for target in (index for index, each in enumerate(variables) if each.name in columns):
             inputs = [index for index, each in enumerate(variables) if each.name in using and index != target]
             # A column's fill must not depend on which others are filled with it, so its rows get their own order.
-            own, own_weights = self._arranged(matrix, weights, [*inputs, target])
-            known, rng = ~np.isnan(own[:, target]), np.random.default_rng(self.seed)
-            equations.append(self._equation(variables, own, own_weights, target, inputs, known, rng))
+            own = self._arranged(data, [*inputs, target])
+            known, rng = ~np.isnan(own.matrix[:, target]), np.random.default_rng(self.seed)
+            equations.append(self._equation(own, target, inputs, known, rng))
             context.report(len(equations) / len(columns))
         return FillEquations(variables=variables, equations=equations)
 
@@ -274,24 +261,25 @@ class ImputeIterative(PredictedFill, differs_in_training=True):
         """Only a draw reads the ids."""
         return Roles.of(names_by_role(self) | ({} if self.draw else {Role.FOLD: []}))
 
-    def build(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
-        return self._fill(plan, fitted, training=plan.training and self.draw)
+    @property
+    def _draws(self) -> bool:
+        return self.draw
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: FillEquations | None) -> list[Output]:
         return [output._replace(source=None) for output in super().outputs(schema, columns, state)]
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FillEquations:
-        variables, matrix, weights = self._read(frame, columns, keep_rare=self.draw)
-        matrix, weights = self._arranged(matrix, weights, slice(None), draw=self.draw)
+        variables, matrix, weights = self._arranged(self._read(frame, columns), slice(None))
         gaps, rng = np.isnan(matrix), np.random.default_rng(self.seed)
         matrix = np.where(gaps, [each.typical for each in variables], matrix)
+        data = Dataset(variables, matrix, weights)
         everything, gappy = range(len(variables)), np.flatnonzero(gaps.any(axis=0)).tolist()
         # A column without gaps is modelled once, last, for the gaps that later rows may have.
         turns = gappy * (self.rounds if len(gappy) > 1 else 1) + [each for each in everything if each not in gappy]
         equations = {}
         for turn, target in enumerate(turns):
             inputs, rows = [each for each in everything if each != target], np.flatnonzero(gaps[:, target])
-            equation = self._equation(variables, matrix, weights, target, inputs, ~gaps[:, target], rng, draw=self.draw)
+            equation = self._equation(data, target, inputs, ~gaps[:, target], rng)
             keys = rng.integers(2**64, size=len(matrix), dtype=np.uint64) if self.draw else None
             matrix[rows, target] = equation.predict(variables, matrix, rows, keys)
             equations[target] = equation

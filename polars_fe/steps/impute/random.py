@@ -32,7 +32,7 @@ from polars_fe.summaries.weights import weights_of
 
 
 class ValueDeck(Record):
-    """A column's observed rows, sorted by group and value, so that every group at every depth is one stretch."""
+    """The values that one column draws from, sorted by group and value, so that each group is one stretch of them."""
 
     values: pl.Series
     """The distinct values of each finest group."""
@@ -102,16 +102,14 @@ class ImputeRandom(
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> ValueDecks:
         decks = {name: self._deck(*found[name]) for name in columns}
-        return ValueDecks(
-            groups=found[columns[0]][1], decks=decks, labels=sorted(context.labels) if context.in_pipeline else None
-        )
+        labels = sorted(context.labels) if context.in_pipeline else None
+        return ValueDecks(groups=found[columns[0]][1], decks=decks, labels=labels)
 
     def build(self, plan: Plan, fitted: Fitted[ValueDecks]) -> Mapping[str, pl.Expr]:
         group = expression(fitted.state.groups.number(fields(plan, fitted.schema), fallback=self.fallback), plan)
         names = [_as_text(plan.column(name)) for name in self.roles.named(Role.INPUT)]
-        identity = plan.keep(
-            pl.concat_str(names, separator="\x1f") if names else self._position(plan, fitted.state.labels)
-        )
+        identity = pl.concat_str(names, separator="\x1f") if names else self._position(plan, fitted.state.labels)
+        identity = plan.keep(identity)
 
         def fill(x: Column) -> pl.Expr:
             deck = fitted.state.decks[x.name]
@@ -124,10 +122,9 @@ class ImputeRandom(
         return self.write(plan, fitted, fill)
 
     def learned_table(self, fitted: Fitted[ValueDecks]) -> pl.DataFrame:
-        rows = [
-            (name, round(deck.sizes[0] / deck.per_row), deck.values.n_unique())
-            for name, deck in fitted.state.decks.items()
-        ]
+        rows = []
+        for name, deck in fitted.state.decks.items():
+            rows.append((name, round(deck.sizes[0] / deck.per_row), deck.values.n_unique()))
         return pl.DataFrame(rows, schema=["column", "count", "distinct"], orient="row")
 
     def _position(self, plan: Plan, labels: list[str] | None) -> pl.Expr:
@@ -179,7 +176,7 @@ class ImputeRandom(
 
 
 class _CountsByGroup(Summary[None]):
-    """Finds how often each finite `value` is in each finest `group`, in that order; the groups; and `per_row`."""
+    """Finds, for each column, the sorted counts of its finite values by group, the groups, and `per_row`."""
 
     def __init__(self, columns: Sequence[str], keys: Sequence[str], weight: str | None) -> None:
         super().__init__(columns, [*keys, *as_list(weight)])

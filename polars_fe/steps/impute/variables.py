@@ -1,6 +1,6 @@
 """Columns of any kind as the numbers that a model reads, in an order that depends on their contents alone."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,8 +14,9 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect, column_of
 from polars_fe.steps.numerics.draws import Keys, row_keys, uniform
+from polars_fe.steps.numerics.points import row_slices
 
-MOST_LEVELS = 100
+_MOST_LEVELS = 100
 _BLOCK = 8192
 _MOST_REPEATS, _FEW_ROWS = 4, 10_000
 _FARTHEST = 1e30  # In units of `scale`: fits Float32, and its square fits Float64.
@@ -44,7 +45,7 @@ class ModelVariable(Record):
         return self.common + 1
 
     def encode(self, x: Column) -> pl.Expr:
-        """As Float64; null where missing or infinite."""
+        """The column's numbers or codes as Float64; null where it is missing or infinite."""
         if self.levels is None:
             return x.counted_as(self.dtype) if self.dtype.is_temporal() else x.finite.number
         code = position(x, self.levels.head(self.common)).fill_null(self.common)
@@ -61,20 +62,39 @@ class ModelVariable(Record):
         return np.where(codes == self.common, codes + np.searchsorted(ends, uniform(keys) * ends[-1]), codes)
 
 
-def read_variables(
-    frame: pl.DataFrame, weights: Floats | None, *, keep_rare: bool = False
-) -> tuple[list[ModelVariable], Floats]:
-    """The columns that have any value, and their matrix: in one order however the frame's are, fewer gaps first."""
+class Dataset(NamedTuple):
+    """The rows of a fit as numbers, with a column of `matrix` for each variable and NaN in the gaps."""
+
+    variables: list[ModelVariable]
+    matrix: Floats
+    weights: Floats | None
+
+    def take(self, rows: Integers) -> "Dataset":
+        return Dataset(self.variables, self.matrix.take(rows, axis=0), weights_at(self.weights, rows))
+
+
+class Observed(NamedTuple):
+    """What one model learns from: the `rows` of its inputs where its target has a value, and those `values`."""
+
+    inputs: list[ModelVariable]
+    target: ModelVariable
+    rows: Floats
+    values: Floats
+    weights: Floats | None
+
+
+def read_variables(frame: pl.DataFrame, weights: Floats | None, *, keep_rare: bool) -> Dataset:
+    """Read the columns that have any value. Those with fewer gaps come first, whatever the frame's order."""
     counts = None if weights is None else as_counts(weights)
     described = [_describe(frame, Column.of(name, frame.schema), counts, keep_rare) for name in frame.columns]
     variables = [variable for _, variable in sorted(filter(None, described), key=lambda pair: pair[0])]
     matrix = np.empty((frame.height, len(variables)))
     for index, variable in enumerate(variables):
         matrix[:, index] = column_of(frame, variable.encode(Column.of(variable.name, frame.schema))).to_numpy()
-    return variables, flatten_columns(matrix, [variable.dtype for variable in variables])
+    return Dataset(variables, flatten_columns(matrix, [variable.dtype for variable in variables]), weights)
 
 
-def hash_order(matrix: Floats, columns: list[int] | slice = slice(None)) -> Integers:
+def hash_order(matrix: Floats, columns: list[int] | slice) -> Integers:
     """An order of the rows that depends only on their values in those columns."""
     keys = np.empty(len(matrix), np.uint64)
     for block in blocks(len(matrix)):
@@ -93,25 +113,27 @@ def repeated_rows(weights: Floats) -> Integers:
     return rows_at(counts, (np.arange(size) + 0.5) * (total / max(size, 1)))
 
 
-def blocks(count: int) -> Iterator[slice]:
+def blocks(count: int) -> list[slice]:
     """Slices of rows, so that working memory does not grow with rows times levels or trees."""
-    return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
+    return row_slices(count, _BLOCK)
 
 
 def _describe(
     frame: pl.DataFrame, x: Column, counts: Floats | None, keep_rare: bool
 ) -> tuple[tuple[int, bool, list[float], str], ModelVariable] | None:
-    """The variable, after its key in the order of columns. The name only parts columns of equal distributions."""
+    """A key that sorts the columns, and the variable. The name only decides between equal distributions."""
     categorical = kind_of(x.dtype) in ("text", "boolean")
     expr = x.expr.cast(pl.String) if kind_of(x.dtype) == "text" else x.expr if categorical else x.finite.number
     values = column_of(frame, expr)
     values, counts = values.drop_nulls(), None if counts is None else counts[values.is_not_null().to_numpy()]
     if values.is_empty():
         return None
-    variable, shape = (
-        _describe_levels(x, values, counts, keep_rare) if categorical else _describe_numbers(x, values, counts)
-    )
-    return (-(len(values) if counts is None else round(counts.sum())), categorical, shape, x.name), variable
+    if categorical:
+        variable, shape = _describe_levels(x, values, counts, keep_rare)
+    else:
+        variable, shape = _describe_numbers(x, values, counts)
+    size = len(values) if counts is None else round(counts.sum())
+    return (-size, categorical, shape, x.name), variable
 
 
 def _describe_numbers(x: Column, values: pl.Series, counts: Floats | None) -> tuple[ModelVariable, list[float]]:
@@ -146,7 +168,7 @@ def _describe_levels(
     table = collect(rows.lazy().group_by("value").agg(count=count).sort("value"))
     counts = (table["count"] if weights is None else rounded_totals(table["count"])).to_numpy()
     # Levels that tie with the first one left out are left out too, so that an id costs nothing.
-    common = counts > (np.sort(counts)[-MOST_LEVELS - 1] if len(counts) > MOST_LEVELS else 0)
+    common = counts > (np.sort(counts)[-_MOST_LEVELS - 1] if len(counts) > _MOST_LEVELS else 0)
     common[counts.argmax()] = True
     rare = np.flatnonzero(~common & keep_rare)
     variable = ModelVariable(

@@ -1,1 +1,1 @@
-"""Methods that several families of verbs share: correlations, whitening, neighbours, forests and folds."""
+"""Methods that several families of verbs share: draws, folds, correlations, neighbours and estimators."""

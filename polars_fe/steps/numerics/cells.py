@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.draws import sample_of
+from polars_fe.steps.numerics.points import row_slices
 
 if TYPE_CHECKING:
     from polars_fe.kernels.kdtree import Tree
@@ -30,6 +31,7 @@ _ROUNDS = 6
 
 
 def build_tree(points: Floats, shift: int = 0) -> "Tree":
+    """Build a KD-tree of the points times 2 ** `shift`, on every core."""
     from polars_fe.kernels.kdtree import LEAF, Tree, fill_nodes, right_child, split_nodes
 
     size, dimensions = points.shape
@@ -52,7 +54,7 @@ def build_tree(points: Floats, shift: int = 0) -> "Tree":
         level = [child for children in parallel_map(split, level) for child in children]
 
     lows, highs = np.empty((2, len(spans), dimensions))
-    blocks = aligned((leaves, dimensions, LEAF), np.float64)
+    blocks = _aligned((leaves, dimensions, LEAF), np.float64)
     blocks[-1] = np.nan
     tree = Tree(blocks, rows.reshape(leaves, LEAF), spans, lows, highs, np.empty(len(spans), np.int64))
     fill_nodes(columns, tree)
@@ -60,11 +62,12 @@ def build_tree(points: Floats, shift: int = 0) -> "Tree":
 
 
 def scaled(values: Floats, shift: int) -> Floats:
+    """The values times 2 ** `shift`, which rounds nothing."""
     with np.errstate(over="ignore"):  # A new point too far out to measure is infinitely far.
         return np.ldexp(values, shift) if shift else values
 
 
-def aligned(shape: tuple[int, ...], dtype: type[Number]) -> NDArray[Number]:
+def _aligned(shape: tuple[int, ...], dtype: type[Number]) -> NDArray[Number]:
     """An empty array that starts on a cache line, so that no vector read straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _CACHE_LINE, np.uint8)
@@ -72,7 +75,7 @@ def aligned(shape: tuple[int, ...], dtype: type[Number]) -> NDArray[Number]:
 
 
 class CellIndex:
-    """These `rows` of the points, each in the cell that `homes` gives. With `gaps`, queries may have NaN coordinates.
+    """An index of some `rows` of the points, each in its cell of `homes`. With `gaps`, queries may hold NaN.
 
     A query starts in the cell whose centre is nearest. Without `centres`, a cell's centre is the mean of its points.
     """
@@ -96,15 +99,14 @@ class CellIndex:
         starts = np.concatenate([[0], np.cumsum(-(-self.sizes // BLOCK))])
         planes = dimensions if manhattan else 2 * dimensions if gaps else dimensions + 1
         origins, lows, highs = np.empty((3, count, dimensions))
-        blocks = aligned((starts[-1], planes, BLOCK), np.float32)
+        blocks = _aligned((starts[-1], planes, BLOCK), np.float32)
         self.cells = Cells(blocks, place_rows(rows, homes, starts), starts, origins, np.empty(count), lows, highs)
         parallel_map(
             lambda first: fill_cells(self.cells, points, first, min(first + _CELLS_A_BATCH, count)),
             range(0, count, _CELLS_A_BATCH),
         )
-        self._centres = (
-            None if count == 1 else index_of_centres(origins if centres is None else centres, manhattan, gaps=gaps)
-        )
+        centres = origins if centres is None else centres
+        self._centres = None if count == 1 else index_of_centres(centres, manhattan, gaps=gaps)
 
     def nearest(
         self, queries: Floats, k: int, own: Integers | None = None, probes: int | None = None
@@ -116,7 +118,10 @@ class CellIndex:
         from polars_fe.kernels.cells import search_cells
 
         everywhere = probes is None or probes >= len(self.sizes)
-        first = self._cells_near(queries, 1 if everywhere else probes or 1)
+        if self._centres is None:
+            first = np.zeros((len(queries), 1), np.int64)
+        else:
+            _, first = self._centres.nearest(queries, 1 if everywhere else probes or 1)
         own = np.full(len(queries), -1) if own is None else own
         best, found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         search_cells(self.cells, self._points, queries, own, first, everywhere, self._manhattan, best, found)
@@ -127,14 +132,9 @@ class CellIndex:
         return np.zeros(len(queries), np.int64) if self._centres is None else self._centres.nearest_rows(queries)
 
     def nearest_rows(self, queries: Floats) -> Integers:
-        """Of the one point that is nearest to each query, on every core."""
-        starts = range(0, len(queries), _BATCH)
-        return np.concatenate(parallel_map(lambda at: self.nearest(queries[at : at + _BATCH], 1)[1][:, 0], starts))
-
-    def _cells_near(self, queries: Floats, count: int) -> Integers:
-        if self._centres is None:
-            return np.zeros((len(queries), 1), np.int64)
-        return self._centres.nearest(queries, count)[1]
+        """The row of the point that is nearest to each query. On every core."""
+        batches = row_slices(len(queries), _BATCH)
+        return np.concatenate(parallel_map(lambda rows: self.nearest(queries[rows], 1)[1][:, 0], batches))
 
 
 def homes_in_tree(tree: "Tree", most_leaves: int) -> Integers:

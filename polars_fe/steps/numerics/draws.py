@@ -35,7 +35,7 @@ def splitmix64_at(positions: NDArray[np.uint64], seed: int) -> NDArray[np.uint64
         block = hashes[start : start + _BLOCK]
         block *= _GOLDEN_RATIO
         block += np.uint64(seed)
-        scramble(block)
+        _scramble(block)
     return hashes
 
 
@@ -46,7 +46,7 @@ def sample_of(size: int, count: int, seed: int) -> Integers:
     return chosen[np.argsort(hashes[chosen])]
 
 
-def scramble(states: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _scramble(states: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's output function, in place."""
     states ^= states >> np.uint64(30)
     states *= np.uint64(0xBF58476D1CE4E5B9)
@@ -66,12 +66,12 @@ def row_keys(matrix: Floats, seed: int) -> Keys:
 
 
 def branch(keys: Keys, number: int | Integers) -> Keys:
-    """Other keys, independent for each `number`."""
-    return scramble(keys + (np.array(number, np.uint64, ndmin=1) + np.uint64(1)) * _GOLDEN_RATIO)
+    """New keys, independent of the old ones and of those for any other `number`."""
+    return _scramble(keys + (np.array(number, np.uint64, ndmin=1) + np.uint64(1)) * _GOLDEN_RATIO)
 
 
 def uniform(keys: Keys) -> Floats:
-    """Strictly between 0 and 1."""
+    """A random number for each key, strictly between 0 and 1."""
     return ((keys >> np.uint64(12)) + 0.5) / 2.0**52
 
 
@@ -83,15 +83,15 @@ def choose(weights: Floats, keys: Keys) -> Integers:
 
 
 class Fingerprints(NamedTuple):
-    """Two hashes of each row, both sums over its columns. Neither depends on their order or their dtypes."""
+    """Two hashes of each row. Both are sums over its columns, so the columns' order and dtypes do not count."""
 
     plain: Keys
-    """Nor does this one depend on their names, so it cannot tell the row (1, 2) from (2, 1)."""
+    """It ignores the columns' names too, so it cannot tell the row (1, 2) from (2, 1)."""
     named: Keys
 
     @classmethod
     def of(cls, columns: Iterable[pl.Series], rows: int) -> "Fingerprints":
-        """Nested columns and objects are passed over. It runs queries, so no kernel's thread may call it."""
+        """Hash the rows, without nested and object columns. It runs queries, so no kernel's thread may call it."""
         from polars_fe.kernels.fingerprints import add_column
 
         plain, named = np.zeros((2, rows), np.uint64)

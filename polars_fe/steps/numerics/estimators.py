@@ -52,7 +52,7 @@ def check_estimator(option: str, value: object) -> None:
 
 
 def check_model(step: Any, built_in: Sequence[str], their_options: Sequence[str]) -> None:
-    """A step's `model` names one that is built in, or is an estimator, to which their options mean nothing."""
+    """Check that `step.model` is one of the `built_in` names, or else an estimator without `their_options`."""
     if isinstance(step.model, str):
         if step.model not in built_in:
             raise FeatureError(f"`model` must be {quote(built_in)} or a scikit-learn estimator; got {step.model!r}")
@@ -64,14 +64,14 @@ def check_model(step: Any, built_in: Sequence[str], their_options: Sequence[str]
 
 
 def splits_by_position(estimator: Any) -> bool:
-    """Whether it holds a splitter of its own, such as `TimeSeriesSplit`, to which the order of the rows matters."""
+    """Whether the estimator holds a splitter, such as `TimeSeriesSplit`, to which the order of the rows matters."""
     options = estimator.get_params() if hasattr(estimator, "get_params") else {}
     splitters = (value for name, value in options.items() if name.rpartition("__")[2] == "cv")
     return any(not isinstance(value, int | str | None) and not takes_groups(value) for value in splitters)
 
 
 def takes_groups(splitter: Any) -> bool:
-    """Whether it splits by `groups`, as `GroupKFold` does."""
+    """Whether the splitter splits by `groups`, as `GroupKFold` does."""
     routing = getattr(splitter, "get_metadata_routing", None)
     return routing is not None and bool(routing().consumes("split", ["groups"]))
 
@@ -84,13 +84,13 @@ def seeded(estimator: Any, seed: int) -> Any:
 
 
 class Examples(NamedTuple):
-    """The rows that have a target, and a weight over 0."""
+    """The rows that an estimator learns from: those with a target, and a weight over 0."""
 
     columns: Sequence[str]
     x: Floats
     y: NDArray[Any]
     classes: int
-    """How many the target has; 0 if it is continuous."""
+    """How many classes the target has; 0 if it is continuous."""
     weights: Floats | None
     entities: Integers
     """A number for each id, or else for each row. Their order is random, and owes nothing to that of the frame."""
@@ -108,7 +108,7 @@ class Examples(NamedTuple):
         ids: Sequence[str] = (),
         shuffle: bool = True,
     ) -> Self:
-        """With `shuffle`, the order of the rows follows from their values and the `seed` alone."""
+        """Read the examples of a frame. With `shuffle`, their order follows from their values and `seed` alone."""
         rows = np.flatnonzero(labels.used(frame.height))
         x, labels = as_matrix(frame, columns)[rows], labels.at(rows)
         # Named by their places, since an estimator sees no names either.
@@ -140,7 +140,7 @@ class Examples(NamedTuple):
         return bool(np.bincount(self.entities).max() > 1)
 
     def folds(self, count: int, *, stratified: bool) -> list[Split]:
-        """Entities are dealt out in turn. If `stratified`, those with the rarest class go first, and so on."""
+        """Split the rows, dealing whole entities out in turn. If `stratified`, rarer classes are dealt first."""
         entities, places = np.unique(self.entities, return_inverse=True)
         if len(entities) < count:
             found = f"{len(entities)} different ids" if self.shares_ids else f"{len(entities)} rows"
@@ -186,7 +186,7 @@ def _outcomes(labels: Labels) -> NDArray[Any]:
 
 
 def _ranks(values: Integers) -> Integers:
-    """From 0, and by position among equals."""
+    """The rank of each value, from 0. Equal values are ranked by position."""
     return np.argsort(np.argsort(values, kind="stable"))
 
 
@@ -197,6 +197,7 @@ def check_weight(estimator: Any, weight: str | None) -> None:
 
 
 def fit_copy(estimator: Any, examples: Examples) -> Any:
+    """Fit a copy of the estimator, with the weights, and with folds that keep each id's rows together."""
     model = sklearn("base").clone(estimator)
     arguments: dict[str, Any] = {}
     if examples.shares_ids:
@@ -211,7 +212,7 @@ def fit_copy(estimator: Any, examples: Examples) -> Any:
 
 
 def scorer_of(scoring: Any, weight: str | None) -> Scorer:
-    """`weight` is the name of the weights' column."""
+    """A function that scores a model on weighted examples. `weight` is the column's name, for an error."""
 
     def score(model: Any, examples: Examples) -> float:
         scorer = sklearn("metrics").check_scoring(model, scoring)
@@ -228,7 +229,7 @@ def scorer_of(scoring: Any, weight: str | None) -> Scorer:
 
 
 def splits(cv: Any, examples: Examples, model: Any, seed: int) -> list[Split]:
-    """By a number of folds or a splitter, which gets the ids as `groups`."""
+    """The splits that `cv` makes. It is a number of folds, or a splitter that gets the ids as `groups`."""
     classifier = sklearn("base").is_classifier(model)
     if isinstance(cv, int):
         return examples.folds(cv, stratified=classifier and examples.classes > 0)

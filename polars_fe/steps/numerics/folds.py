@@ -24,14 +24,14 @@ _FEW_ENTITIES = 10_000
 
 
 def deal_folds(features: Iterable[pl.Series], ids: pl.DataFrame, labels: Labels, folds: int, seed: int) -> Dealt:
-    """Rows that share one of the `ids` stay together. Without ids, a row's fold follows from its `features`."""
+    """Each row's fold. Rows that share one of the `ids` stay together; without ids, the `features` decide."""
     if ids.width:
         return deal_entities(ids, folds, seed)
     return deal_rows(Fingerprints.of(features, len(labels.numbers())).keys(labels, seed), folds)
 
 
 def deal_rows(keys: Keys, folds: int) -> Dealt:
-    """Each row by its own random key."""
+    """Each row's fold, from its own random key."""
     dealt = keys >> np.uint64(32)
     dealt *= np.uint64(folds)
     dealt >>= np.uint64(32)
@@ -39,7 +39,7 @@ def deal_rows(keys: Keys, folds: int) -> Dealt:
 
 
 def deal_entities(ids: pl.DataFrame, folds: int, seed: int) -> Dealt:
-    """Few entities are shuffled and dealt out in turn, so that they do not land in one fold by chance."""
+    """Each row's fold, from its ids. Few entities are dealt out in turn, so that chance cannot empty a fold."""
     keys = entity_keys(ids, seed)
     if not len(keys) or np.count_nonzero(np.diff(np.sort(keys))) > _FEW_ENTITIES:
         return deal_rows(keys, folds)
@@ -60,14 +60,14 @@ def entity_keys(ids: pl.DataFrame, seed: int) -> Keys:
     columns = [Fingerprints.of([column], ids.height).plain for column in ids]
     if len(columns) == 1 or not ids.height:
         return branch(columns[0], seed)
-    links = []
+    links, rows = [], np.arange(ids.height)
     for name, keys in zip(ids.columns, columns, strict=True):
         firsts = RowFinder(keys[:, None]).firsts
         missing = column_of(ids, Column.of(name, ids.schema).missing).to_numpy()
-        links.append((np.count_nonzero(firsts == np.arange(ids.height)), name, firsts, missing, keys))
-    links.sort(key=lambda link: link[:2])
+        links.append((np.count_nonzero(firsts == rows), name, np.where(missing, rows, firsts), keys))
+    links.sort(key=lambda link: link[:2])  # The column with the fewest distinct values is the first to be left out.
     while True:
-        entities = _connected([np.where(missing, np.arange(ids.height), firsts) for _, _, firsts, missing, _ in links])
+        entities = _connected([linked_rows for _, _, linked_rows, _ in links])
         if len(links) == 1 or np.bincount(entities).max() <= ids.height / 2:
             break
         del links[0]

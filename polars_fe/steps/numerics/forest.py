@@ -9,6 +9,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.records import Record
 from polars_fe.runtime.threads import parallel_map
+from polars_fe.steps.numerics.points import row_slices
 
 _BLOCK = 2048  # Rows that stay in the processor's cache while every tree reads them.
 
@@ -35,8 +36,8 @@ class Forest(Record):
 
     @classmethod
     def of(cls, model: Any) -> Self:
-        """From a fitted model of a kind that `read_trees` knows."""
-        trees, float32 = read_trees(model)
+        """Copy the trees of a fitted model."""
+        trees, float32 = _read_trees(model)
         roots, parts, splits, leaves = [], [], 0, 0
         for tree in trees:
             inner = tree.inner
@@ -88,18 +89,17 @@ class Forest(Record):
         leaves = np.empty((len(self.roots), len(rows)), np.int64)
         dtype: type[np.floating] = np.float32 if self.float32 else np.float64
 
-        def fill(start: int) -> None:
+        def fill(part: slice) -> None:
             with np.errstate(over="ignore"):
-                block = np.array(rows[start : start + _BLOCK], dtype, order="C")
-            found = walk(block, self.roots, self.features, self.thresholds, self.missing_left, self.children)
-            leaves[:, start : start + _BLOCK] = found
+                block = np.array(rows[part], dtype, order="C")
+            leaves[:, part] = walk(block, self.roots, self.features, self.thresholds, self.missing_left, self.children)
 
-        parallel_map(fill, range(0, len(rows), _BLOCK))
+        parallel_map(fill, row_slices(len(rows), _BLOCK))
         return leaves
 
 
-class Tree(NamedTuple):
-    """An entry for each node, the root first. Only those of `inner` nodes mean anything."""
+class _Tree(NamedTuple):
+    """One tree, with an entry for each node, the root first. The entries of a leaf mean nothing, but for `inner`."""
 
     inner: Flags
     features: Integers
@@ -109,7 +109,7 @@ class Tree(NamedTuple):
     right: Integers
 
 
-def read_trees(model: Any) -> tuple[list[Tree], bool]:
+def _read_trees(model: Any) -> tuple[list[_Tree], bool]:
     """The trees, and whether the model rounds values to Float32 before it compares them."""
     if hasattr(model, "booster_"):
         dump = model.booster_.dump_model()
@@ -127,17 +127,17 @@ def read_trees(model: Any) -> tuple[list[Tree], bool]:
     return [_of_decision_tree(member.tree_) for member in members], True
 
 
-def _of_decision_tree(tree: Any) -> Tree:
+def _of_decision_tree(tree: Any) -> _Tree:
     left, right = tree.children_left, tree.children_right
-    return Tree(left >= 0, tree.feature, tree.threshold, tree.missing_go_to_left != 0, left, right)
+    return _Tree(left >= 0, tree.feature, tree.threshold, tree.missing_go_to_left != 0, left, right)
 
 
-def _of_histograms(nodes: Any) -> Tree:
+def _of_histograms(nodes: Any) -> _Tree:
     inner, missing_left = nodes["is_leaf"] == 0, nodes["missing_go_to_left"] != 0
-    return Tree(inner, nodes["feature_idx"], nodes["num_threshold"], missing_left, nodes["left"], nodes["right"])
+    return _Tree(inner, nodes["feature_idx"], nodes["num_threshold"], missing_left, nodes["left"], nodes["right"])
 
 
-def _of_lightgbm(root: dict[str, Any], leaves: int) -> Tree:
+def _of_lightgbm(root: dict[str, Any], leaves: int) -> _Tree:
     """The splits come first, and then the leaves in LightGBM's own order."""
     splits, size = leaves - 1, 2 * leaves - 1
     features, left, right = np.zeros((3, size), np.int64)
@@ -161,4 +161,4 @@ def _of_lightgbm(root: dict[str, Any], leaves: int) -> Tree:
         # Where the fit saw no gap, LightGBM reads one as 0.
         missing_left[at] = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
         pending += [node["left_child"], node["right_child"]]
-    return Tree(np.arange(size) < splits, features, thresholds, missing_left, left, right)
+    return _Tree(np.arange(size) < splits, features, thresholds, missing_left, left, right)

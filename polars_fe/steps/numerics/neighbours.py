@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from threading import RLock
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -42,8 +42,16 @@ _TRIAL_QUERIES = 32
 # In the time that a search by cells takes to read one point.
 _COST_IN_TREE, _COST_OF_A_BOX, _COST_OF_A_NEIGHBOUR = 4, 64, 1500
 
-# Batches arrive on several threads at once, and only one of them should build each part of an index.
 _BUILDING = RLock()
+
+
+def built_once(cache: dict[Any, Any], name: object, build: Callable[[], Part]) -> Part:
+    """`cache[name]`, which the first caller builds. Batches arrive on several threads at once, so the others wait."""
+    if name not in cache:
+        with _BUILDING:
+            if name not in cache:
+                cache[name] = build()
+    return cast(Part, cache[name])
 
 
 class Neighbours(NamedTuple):
@@ -51,6 +59,9 @@ class Neighbours(NamedTuple):
 
     distances: Floats
     rows: Integers
+
+
+Keeper = Callable[[Integers, Neighbours], None]
 
 
 class NeighbourIndex:
@@ -79,7 +90,7 @@ class NeighbourIndex:
         self._parts: dict[object, Any] = {}
 
     def learn_centres(self, seed: int) -> Floats:
-        """Of k-means cells, for `probing`."""
+        """The centres of k-means cells, for `probing`."""
         distinct = np.flatnonzero(self.finder.firsts == np.arange(self.size))
         distinct = distinct[canonical_order(self._given[distinct], None)]
         return kmeans_centres(self._points, distinct, self._manhattan, seed)
@@ -102,7 +113,7 @@ class NeighbourIndex:
 
     @property
     def finder(self) -> RowFinder:
-        return self._part("finder", lambda: RowFinder(self._given))
+        return built_once(self._parts, "finder", lambda: RowFinder(self._given))
 
     def query(self, k: int, points: Floats | None = None, *, rows: Integers | None = None) -> Neighbours:
         """The k neighbours of `points`, or else of the indexed points, each of which is then not its own neighbour.
@@ -115,35 +126,27 @@ class NeighbourIndex:
         def keep(queries: Integers, batch: Neighbours) -> None:
             result.distances[queries], result.rows[queries] = batch
 
-        self.visit(keep, k, points, rows=rows)
+        self._visit(keep, k, points, rows, with_rows=True)
         return result
 
-    def reduce_distances(
+    def summarize(
         self,
-        function: Callable[[Floats], Floats],
-        k: int,
-        points: Floats | None = None,
-        *,
-        rows: Integers | None = None,
-    ) -> Floats:
-        """One number per query, as `function(self.query(k, points).distances)`, but faster and in bounded memory."""
-        result = np.empty(self._count(points, rows))
-
-        def keep(queries: Integers, batch: Neighbours) -> None:
-            result[queries] = function(batch.distances)
-
-        self.visit(keep, k, points, rows=rows, with_rows=False)
-        return result
-
-    def visit(
-        self,
-        keep: Callable[[Integers, Neighbours], None],
+        function: Callable[[Neighbours], Floats],
         k: int,
         points: Floats | None = None,
         *,
         rows: Integers | None = None,
         with_rows: bool = True,
-    ) -> None:
+    ) -> Floats:
+        """One number per query, as `function(self.query(k, points))`, but faster and in bounded memory.
+
+        A function that reads only the distances is faster still with `with_rows=False`.
+        """
+        result = np.empty(self._count(points, rows))
+        self._visit(lambda queries, near: result.put(queries, function(near)), k, points, rows, with_rows)
+        return result
+
+    def _visit(self, keep: Keeper, k: int, points: Floats | None, rows: Integers | None, with_rows: bool) -> None:
         """Hand `keep` small batches of query positions with their neighbours, from several threads, in any order."""
         own = points is None
         # The kernels check no bounds.
@@ -157,10 +160,8 @@ class NeighbourIndex:
             return
 
         def found(queries: Integers, distances: Floats, neighbours: Integers) -> None:
-            keep(
-                queries,
-                Neighbours(scaled(distances if self._manhattan else np.sqrt(distances), -self._shift), neighbours),
-            )
+            distances = distances if self._manhattan else np.sqrt(distances)
+            keep(queries, Neighbours(scaled(distances, -self._shift), neighbours))
 
         queries = self._points if points is None else scaled(np.ascontiguousarray(points, np.float64), self._shift)
         if rows is None and not self.takes_gaps and self._tree_is_quicker(k, queries):
@@ -195,7 +196,7 @@ class NeighbourIndex:
         self._in_batches(search_from, [range(at, min(at + length, len(order))) for at in range(0, len(order), length)])
 
     def _batches(self, k: int, homes: Integers) -> list[Integers]:
-        """Queries that start in the same cell go together, as they go on to much the same cells."""
+        """The queries' positions in batches. Those that start in one cell go together, as they read the same cells."""
         length = _BATCH_NEIGHBOURS // k if self._probes else min(_BATCH_NEIGHBOURS // k, _BATCH_PAIRS // self.size)
         length = max(_LEAST_BATCH, min(length, len(homes) // _LEAST_BATCH))
         return np.split(np.argsort(homes), range(length, len(homes), length))
@@ -210,7 +211,7 @@ class NeighbourIndex:
             parallel_map(search_and_count, batches)
 
     def _tree_is_quicker(self, k: int, queries: Floats) -> bool:
-        """Judged by the points that each search would read for a few of the queries."""
+        """Whether the tree beats the cells, judged by the points that each would read for a few queries."""
         from polars_fe.kernels.cells import boxes_within
         from polars_fe.kernels.kdtree import LEAF
 
@@ -230,11 +231,11 @@ class NeighbourIndex:
 
     @property
     def _points(self) -> Floats:
-        return self._part("points", lambda: scaled(self._given, self._shift))
+        return built_once(self._parts, "points", lambda: scaled(self._given, self._shift))
 
     @property
     def _tree(self) -> "Tree":
-        return self._part("tree", lambda: build_tree(self._given, self._shift))
+        return built_once(self._parts, "tree", lambda: build_tree(self._given, self._shift))
 
     @property
     def _homes(self) -> Integers:
@@ -245,7 +246,7 @@ class NeighbourIndex:
                 return homes_in_tree(self._tree, _LEAVES_A_CELL)
             return index_of_centres(self._centres, self._manhattan).nearest_rows(self._points)
 
-        return self._part("homes", find)
+        return built_once(self._parts, "homes", find)
 
     def _cells(self, k: int) -> CellIndex:
         def build() -> CellIndex:
@@ -258,15 +259,7 @@ class NeighbourIndex:
                 homes = np.cumsum(np.bincount(homes) > 0)[homes] - 1
             return CellIndex(self._points, rows, homes, self._manhattan, gaps=self.takes_gaps, centres=self._centres)
 
-        return self._part(("cells", k), build)
-
-    def _part(self, name: object, build: Callable[[], Part]) -> Part:
-        if name not in self._parts:
-            with _BUILDING:
-                if name not in self._parts:
-                    self._parts[name] = build()
-        part: Part = self._parts[name]
-        return part
+        return built_once(self._parts, ("cells", k), build)
 
     def _count(self, points: Floats | None, rows: Integers | None) -> int:
         return len(rows) if rows is not None else self.size if points is None else len(points)

@@ -8,12 +8,14 @@ import polars as pl
 
 from polars_fe.columns.names import as_list, col
 from polars_fe.columns.rounding import flattened, is_flat
-from polars_fe.columns.target import read_labels
+from polars_fe.columns.weights import weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.runtime.frames import Frame, height, read
 from polars_fe.runtime.threads import parallel_map
+from polars_fe.steps.numerics.points import row_slices
 from polars_fe.summaries.moments import as_block, number_batches
+from polars_fe.summaries.weights import weights_of
 
 Correlation = Literal["pearson", "spearman", "kendall"]
 
@@ -38,11 +40,7 @@ class _Block(NamedTuple):
 
     @classmethod
     def of(cls, rows: pl.DataFrame, columns: Sequence[str], weight: str | None) -> "_Block":
-        weights = read_labels(rows, target=None, event=None, weight=weight, kinds=()).weights
-        return cls(as_block(rows)[: len(columns)], weights)
-
-    def at(self, rows: slice) -> "_Block":
-        return _Block(self.values[:, rows], None if self.weights is None else self.weights[rows])
+        return cls(as_block(rows)[: len(columns)], weights_of(rows, weight))
 
 
 def correlate(frame: Frame, columns: Sequence[str], method: Correlation, weight: str | None = None) -> Pairs:
@@ -54,14 +52,14 @@ def correlate(frame: Frame, columns: Sequence[str], method: Correlation, weight:
 
 
 def ranked(values: Floats, weights: Floats | None) -> tuple[Integers, Floats]:
-    """Each value's place among the distinct ones, and the mean rank of each of those less the mean of all ranks."""
+    """Each value's place among the distinct values, and the rank of each distinct value as in `mid_ranks`."""
     _, places = np.unique(values, return_inverse=True)
     counts = np.bincount(places, weights)
     return places, counts.cumsum() - counts / 2 - counts.sum() / 2
 
 
 def mid_ranks(values: Floats, weights: Floats | None) -> Floats:
-    """Centred on 0. Ties share their mean rank, and a row fills as many ranks as it weighs."""
+    """The ranks of the values, centred on 0. Ties share their mean rank, and a row fills as many as it weighs."""
     places, ranks = ranked(values, weights)
     return ranks[places]
 
@@ -80,7 +78,7 @@ def _pearson(frame: Frame, columns: Sequence[str], weight: str | None) -> Pairs:
 
 
 def _near_zero(blocks: Callable[[], Iterator[_Block]], width: int) -> Iterator[_Block]:
-    """Each column less the middle one of its first finite values, in units that keep its squares in range."""
+    """The blocks, with each column less a median of its first values, and scaled to keep its squares in range."""
     origin, low, high = np.full(width, np.nan), np.full(width, np.inf), np.full(width, -np.inf)
     for block, _ in blocks():
         finite = np.isfinite(block)
@@ -138,7 +136,7 @@ def _by_ranks(frame: Frame, columns: Sequence[str], method: Correlation, weight:
     width = len(columns)
     if method == "kendall":
         _check_work(width * (width - 1) // 2, height(frame))
-    values, weights = whole = _Block.of(read(frame, [*columns, *as_list(weight)]), columns, weight)
+    values, weights = _Block.of(read(frame, [*columns, *as_list(weight)]), columns, weight)
     finite = np.isfinite(values)
     # Columns with the same gaps keep their ranks when paired, so a matrix product serves them.
     patterns: dict[bytes, int] = {}
@@ -154,7 +152,7 @@ def _by_ranks(frame: Frame, columns: Sequence[str], method: Correlation, weight:
         return len(ranks)
 
     tops = np.array(parallel_map(rank, range(width)))
-    blocks = (whole.at(slice(start, start + _BLOCK_ROWS)) for start in range(0, values.shape[1], _BLOCK_ROWS))
+    blocks = (_Block(values[:, rows], weights_at(weights, rows)) for rows in row_slices(values.shape[1], _BLOCK_ROWS))
     pairs, _ = _from_sums(blocks, width)
 
     def pair_up(column: int) -> None:

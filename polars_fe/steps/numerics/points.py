@@ -23,6 +23,11 @@ _BATCH = 2**12
 _MARKS = 1000
 
 
+def row_slices(count: int, size: int) -> list[slice]:
+    """Slices of `size` rows that cover `count` rows."""
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def finite_rows(matrix: Floats) -> tuple[Floats, Integers | slice]:
     """The rows without a missing or infinite value, and where they are."""
     finite = np.isfinite(matrix)
@@ -38,7 +43,7 @@ def complete_rows(frame: pl.DataFrame, columns: Sequence[str], weights: Floats |
 
 
 def row_order(points: Floats) -> Integers:
-    """By the first column, then the second and so on."""
+    """The order that sorts the rows by the first column, then by the second and so on."""
     order = np.argsort(points[:, 0])
     firsts = points[order, 0]
     if (firsts[1:] > firsts[:-1]).all():
@@ -48,14 +53,17 @@ def row_order(points: Floats) -> Integers:
 
 
 def canonical_order(points: Floats, weights: Floats | None) -> Integers:
-    """An order of finite rows that does not depend on the order of the columns either."""
+    """An order of finite rows that follows from their values, so that the input's order cannot steer a search.
+
+    Unlike `row_order`, it does not depend on the order of the columns.
+    """
     counts = None if weights is None else as_counts(weights)
     marks = [_marks(column, counts) for column in points.T]
     return row_order(points[:, sorted(range(len(marks)), key=marks.__getitem__)])
 
 
 def _marks(column: Floats, counts: Floats | None) -> list[float]:
-    """The values at evenly spaced ranks."""
+    """A column's values at evenly spaced ranks, by which the columns themselves are sorted."""
     if counts is None:
         marks = np.sort(column)[:: len(column) // _MARKS + 1]
     else:
@@ -65,7 +73,7 @@ def _marks(column: Floats, counts: Floats | None) -> list[float]:
 
 
 class ScaledSpace(Record):
-    """Coordinates in which plain distance is the distance that is wanted."""
+    """Standardizes points, or whitens them, so that plain distance between them is the distance that is wanted."""
 
     centre: Floats
     scale: Floats
@@ -83,7 +91,7 @@ class ScaledSpace(Record):
         whiten: bool = False,
         keep_ties: bool = False,
     ) -> Self:
-        """From finite points, with any weights over 0.
+        """Learn the space from finite points, whose weights must be over 0.
 
         Whitening makes Euclidean distance Mahalanobis distance, and implies standardizing.
         """
@@ -104,8 +112,8 @@ class ScaledSpace(Record):
 
     def place_over(self, points: Floats) -> Floats:
         """`place`, written over the points to save memory."""
-        for start in range(0, len(points), _BATCH):
-            points[start : start + _BATCH] = self.place(points[start : start + _BATCH])
+        for rows in row_slices(len(points), _BATCH):
+            points[rows] = self.place(points[rows])
         return points
 
     def _standardize(self, points: Floats) -> Floats:

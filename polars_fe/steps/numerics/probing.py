@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, TypeVar
 
-import numpy as np
 import polars as pl
 
 from polars_fe.errors import FeatureError
@@ -35,9 +34,19 @@ class Probing(Record):
 
 
 class Goal(NamedTuple):
+    """How well an approximate search must agree with the exact one."""
+
     measure: Callable[[Floats, Floats], float]
     """The agreement of each query's distances with its exact ones."""
     least: float
+
+
+def _recall(distances: Floats, exact: Floats) -> float:
+    """The share of the neighbours found that are as near as the true ones."""
+    return float((distances <= exact[:, -1:]).mean())
+
+
+RECALL_GOAL = Goal(_recall, 0.98)
 
 
 class Searching(Step[Any]):
@@ -87,6 +96,7 @@ class Searching(Step[Any]):
 
 
 def _trials(cells: int) -> Iterator[int]:
+    """The numbers of probes to try, each a quarter more than the last."""
     probes = 2
     while probes < cells:
         yield probes
@@ -95,21 +105,8 @@ def _trials(cells: int) -> Iterator[int]:
 
 
 def as_learned(index: Index, probing: Probing | None) -> Index:
+    """The index, set to the approximate search that a fit has learned, if there is one."""
     return index if probing is None else index.probing(probing.centres, probing.probes)
-
-
-def recall(distances: Floats, exact: Floats) -> float:
-    """The share of the neighbours found that are as near as the true ones."""
-    return float((distances <= exact[:, -1:]).mean())
-
-
-def rank_correlation(scores: Floats, exact: Floats) -> float:
-    """Spearman's. Where either side has no ranks, it is the share of equal scores."""
-    from scipy.stats import rankdata
-
-    if (scores == scores[0]).all() or (exact == exact[0]).all() or (scores == exact).all():
-        return float((scores == exact).mean())
-    return float(np.corrcoef(rankdata(scores), rankdata(exact))[0, 1])
 
 
 def with_probing(table: pl.DataFrame, probings: list[Probing | None]) -> pl.DataFrame:

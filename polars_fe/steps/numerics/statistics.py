@@ -34,7 +34,7 @@ _QUANTILE = re.compile("q[0-9]{1,2}")
 
 
 def check_statistics(stats: Sequence[str], own: Sequence[str]) -> None:
-    """`own` are those that the verb has beside the shared ones."""
+    """Refuse an unknown statistic. `own` are those that the verb has beside the shared ones."""
     check_listed("stats", stats)
     for stat in stats:
         if stat not in SHARED and stat not in own and quantile_share(stat) is None:
@@ -43,7 +43,7 @@ def check_statistics(stats: Sequence[str], own: Sequence[str]) -> None:
 
 
 def quantile_share(stat: str) -> float | None:
-    """0.9 for "q90". None for what is no quantile."""
+    """The share of a quantile, such as 0.9 for "q90". None for any other statistic."""
     if stat == "median":
         return 0.5
     return int(stat[1:]) / 100 if _QUANTILE.fullmatch(stat) else None

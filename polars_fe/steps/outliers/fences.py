@@ -14,13 +14,7 @@ from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.columns.scalars import as_series
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
-from polars_fe.ops.core import (
-    FLOAT,
-    Constant,
-    Field,
-    Op,
-    case,
-)
+from polars_fe.ops.core import FLOAT, Constant, Field, Op, case
 from polars_fe.ops.in_polars import expression, expressions, fields
 from polars_fe.protocol.bases.statistic import Parameters, Statistics, StatisticStep, as_parameters
 from polars_fe.protocol.options import Count, Finite, Names, Positive, Share, check_ascending
@@ -31,6 +25,7 @@ from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.weighted import Weighted
 
 _FACTORS = {"iqr": 1.5, "sigma": 3.0, "mad": 3.5}
+_CENTRES = {"mean": MEAN.on_floats(), "median": MEDIAN.on_floats(), "mode": MODE}
 _MAD_TO_SIGMA = 1.4826
 _MAD = Aggregate(
     lambda x: (x - x.median()).abs().median(),
@@ -72,16 +67,16 @@ class FenceOptions(Step[Statistics]):
 
 
 class Fenced(FenceOptions, StatisticStep):
-    """Learns the fences `lower` and `upper`."""
+    """A verb that learns a `lower` and an `upper` fence for each column."""
 
     def aggregates(self) -> Mapping[str, Aggregate]:
-        low, high = self.quantiles if self.method == "quantile" else (0.25, 0.75)
         if self.method == "range":
             return {}
         if self.method == "sigma":
             return {"mean": MEAN, "std": STD}
         if self.method == "mad":
             return {"median": MEDIAN, "mad": _MAD}
+        low, high = self.quantiles if self.method == "quantile" else (0.25, 0.75)
         return {"low": quantile(low), "high": quantile(high)}
 
     def parameters(self, stats: Stats, dtype: pl.DataType) -> Stats:
@@ -90,7 +85,12 @@ class Fenced(FenceOptions, StatisticStep):
             if dtype == pl.Float32:
                 lower, upper = (limit.cast(pl.Float32).cast(pl.Float64) for limit in (lower, upper))
             return {"lower": lower, "upper": upper}
-        low, high, spread = self._core(stats)
+        if self.method == "sigma":
+            low, high, spread = stats["mean"], stats["mean"], stats["std"]
+        elif self.method == "mad":
+            low, high, spread = stats["median"], stats["median"], _MAD_TO_SIGMA * stats["mad"]
+        else:
+            low, high, spread = stats["low"], stats["high"], stats["high"] - stats["low"]
         reach = (self.factor or _FACTORS.get(self.method, 0)) * spread
         # With no spread, fences would flatten a column of mostly zeros.
         flat = pl.when(is_rounding_error(spread, low, dtype))
@@ -98,14 +98,6 @@ class Fenced(FenceOptions, StatisticStep):
             "lower": flat.then(-math.inf).otherwise(low - reach),
             "upper": flat.then(math.inf).otherwise(high + reach),
         }
-
-    def _core(self, stats: Stats) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
-        """Where the two fences are measured from, and the unit."""
-        if self.method == "sigma":
-            return stats["mean"], stats["mean"], stats["std"]
-        if self.method == "mad":
-            return stats["median"], stats["median"], _MAD_TO_SIGMA * stats["mad"]
-        return stats["low"], stats["high"], stats["high"] - stats["low"]
 
     def _is_outlier(self, x: Op, fences: Parameters) -> Op:
         """False where the value or the fences are missing."""
@@ -256,6 +248,8 @@ class OutlierReplace(Fenced, moves_values=True):
         return self.value in ("mean", "median")
 
     def _of_inliers(self, centre: str, dtype: pl.DataType) -> Aggregate:
+        """The aggregate that gives the mean, median or mode of the values within the fences."""
+
         def of(x: pl.Expr) -> pl.Expr:
             number = x.cast(pl.Float64)
             stats = {name: each.of(number) for name, each in Fenced.aggregates(self).items()}
@@ -271,6 +265,3 @@ class OutlierReplace(Fenced, moves_values=True):
             return _CENTRES[centre].weighted(x.only((lower <= x.numbers) & (x.numbers <= upper)))  # type: ignore[misc]
 
         return Aggregate(of, weighted=weighted)
-
-
-_CENTRES = {"mean": MEAN.on_floats(), "median": MEDIAN.on_floats(), "mode": MODE}

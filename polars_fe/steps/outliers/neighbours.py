@@ -1,6 +1,6 @@
 """Outlier scores from a row's nearest neighbours: the distance to them, and the local outlier factor."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from threading import Lock
 from typing import Literal, Self, TypeVar
@@ -17,27 +17,25 @@ from polars_fe.protocol.bases.matrix import Results
 from polars_fe.protocol.options import CountFromZero, NeighbourCount, check_listed, listed
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.steps.numerics.neighbours import Metric, NeighbourIndex, Neighbours
-from polars_fe.steps.numerics.points import ScaledSpace, row_order
+from polars_fe.steps.numerics.neighbours import Metric, NeighbourIndex, Neighbours, built_once
+from polars_fe.steps.numerics.points import ScaledSpace, row_order, row_slices
 from polars_fe.steps.numerics.probing import (
     ADVICE,
+    RECALL_GOAL,
     Goal,
     Probing,
     Searching,
     as_learned,
-    rank_correlation,
-    recall,
     with_probing,
 )
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, score_finite_rows
 
-# Batches arrive on several threads at once, and only one of them should fill each cache.
-_INDEXING, _SCORING = Lock(), Lock()
+# Batches arrive on several threads at once, and only one of them should score the training rows.
+_SCORING = Lock()
 _LEAST_SPEARMAN = 0.995
 _ROUNDING = 1e-9
 
 _BATCH = 2**12
-_GOAL = Goal(recall, 0.98)
 # Rows so close that their distances round to zero would otherwise have infinite density.
 _LEAST_REACH = 1e-290
 
@@ -50,11 +48,11 @@ class NeighbourScorer(DistanceScorer):
     probing: Probing | None = None
 
     def score_own(self) -> Floats:
-        """Of each of `points` among the others."""
+        """The score of each of `points`, which is not its own neighbour."""
         raise NotImplementedError
 
     def score_training(self, points: Floats) -> Floats:
-        """Of any batch of placed training rows. All are scored at once, which is faster, and then looked up."""
+        """The scores of a batch of training rows. All rows are scored once, which is faster, and then looked up."""
         with _SCORING:
             scores = self._training_scores
         rows = self.index.finder.find(points)
@@ -72,12 +70,10 @@ class NeighbourScorer(DistanceScorer):
 
     @property
     def index(self) -> NeighbourIndex:
-        with _INDEXING:
-            return self._index
+        def build() -> NeighbourIndex:
+            return as_learned(NeighbourIndex(self.points, self.metric, advice=ADVICE), self.probing)
 
-    @cached_property
-    def _index(self) -> NeighbourIndex:
-        return as_learned(NeighbourIndex(self.points, self.metric, advice=ADVICE), self.probing)
+        return built_once(vars(self), "_index", build)
 
     @cached_property
     def _training_scores(self) -> Floats:
@@ -123,10 +119,8 @@ class NeighbourScore(Searching, RowScore[State]):
             )
 
 
-_AGGREGATES: Mapping[str, Callable[[Floats], Floats]] = {
-    "kth": lambda distances: distances[:, -1],
-    "mean": lambda distances: distances.mean(axis=1),
-}
+def _aggregated(distances: Floats, aggregate: str) -> Floats:
+    return distances[:, -1] if aggregate == "kth" else distances.mean(axis=1)
 
 
 class KnnScorer(NeighbourScorer):
@@ -155,25 +149,24 @@ class KnnScorer(NeighbourScorer):
         return scores
 
     def _scores(self, index: NeighbourIndex, points: Floats | None = None, rows: Integers | None = None) -> Floats:
-        """Of the queries, which are given as for `NeighbourIndex.query`."""
-        if (counts := self.counts) is None:
-            return index.reduce_distances(_AGGREGATES[self.aggregate], self.k, points, rows=rows)
-        scores = np.empty(len(rows) if rows is not None else len(self.points if points is None else points))
+        """The scores of the queries, which are given as for `NeighbourIndex.query`."""
+        return index.summarize(self._from_neighbours, self.k, points, rows=rows, with_rows=self.counts is not None)
 
-        def keep(queries: Integers, near: Neighbours) -> None:
-            # How many of the k places each neighbour fills.
-            places = np.diff(counts[near.rows].cumsum(axis=1).clip(max=self.k), axis=1, prepend=0)
-            distances = np.where(places > _ROUNDING, near.distances, 0)
-            is_mean = self.aggregate == "mean"
-            scores[queries] = (distances * places).sum(axis=1) / self.k if is_mean else distances.max(axis=1)
-
-        index.visit(keep, self.k, points, rows=rows)
-        return scores
+    def _from_neighbours(self, near: Neighbours) -> Floats:
+        if self.counts is None:
+            return _aggregated(near.distances, self.aggregate)
+        # How many of the k places each neighbour fills.
+        places = np.diff(self.counts[near.rows].cumsum(axis=1).clip(max=self.k), axis=1, prepend=0)
+        distances = np.where(places > _ROUNDING, near.distances, 0)
+        if self.aggregate == "kth":
+            return np.asarray(distances.max(axis=1))
+        return np.asarray((distances * places).sum(axis=1) / self.k)
 
     def _make_top_exact(self, scores: Floats) -> None:
-        """A score can only fall, so once the highest are all exact, no other row can belong among them.
+        """Score the highest rows again by an exact search, until the `exact_top` highest are all exact.
 
-        Of equal rows only the first is mended, as the others are looked up by it.
+        An exact score is never higher, so no other row can then belong among them. Of equal rows only the first is
+        scored again, as the others are looked up by it.
         """
         distinct = np.flatnonzero(self.index.finder.firsts == np.arange(len(scores)))
         ranked = distinct[np.argsort(-scores[distinct], kind="stable")]
@@ -237,7 +230,7 @@ class OutlierKnn(NeighbourScore[KnnScorer]):
         ).with_index(index)
 
     def _agreement(self, distances: Floats, exact: Floats) -> float:
-        return rank_correlation(_AGGREGATES[self.aggregate](distances), _AGGREGATES[self.aggregate](exact))
+        return _rank_correlation(_aggregated(distances, self.aggregate), _aggregated(exact, self.aggregate))
 
 
 def _evened(counts: Floats, points: Floats) -> Floats:
@@ -247,7 +240,10 @@ def _evened(counts: Floats, points: Floats) -> Floats:
 
 
 class LofScorer(NeighbourScorer):
-    """`points` are the distinct rows in ascending order, and the arrays have an entry for each."""
+    """The local outlier factor (Breunig, Kriegel, Ng and Sander, 2000), on distinct rows weighted by their copies.
+
+    `points` are the distinct rows in ascending order, and the arrays have an entry for each.
+    """
 
     ks: list[int]
     """`k` is the greatest of them."""
@@ -260,18 +256,15 @@ class LofScorer(NeighbourScorer):
     def score(self, points: Floats) -> Floats:
         if len(self.points) == 1:
             return np.where((points == self.points).all(axis=1), 1.0, np.inf)
-        scores = np.empty(len(points))
+        return self.index.summarize(self._from_neighbours, self.k, points)
 
-        def keep(queries: Integers, near: Neighbours) -> None:
-            factors = []
-            for k, radii, densities in zip(self.ks, self.radii, self.densities, strict=True):
-                distances, rows = _nearest(near, k)
-                weights = self.counts[rows]
-                factors.append(_mean(np.maximum(distances, radii[rows]), weights) * _mean(densities[rows], weights))
-            scores[queries] = np.max(factors, axis=0)
-
-        self.index.visit(keep, self.k, points)
-        return scores
+    def _from_neighbours(self, near: Neighbours) -> Floats:
+        factors = []
+        for k, radii, densities in zip(self.ks, self.radii, self.densities, strict=True):
+            distances, rows = _nearest(near, k)
+            weights = self.counts[rows]
+            factors.append(_mean(np.maximum(distances, radii[rows]), weights) * _mean(densities[rows], weights))
+        return np.asarray(np.max(factors, axis=0))
 
     def score_own(self) -> Floats:
         return self.factors
@@ -315,7 +308,7 @@ class OutlierLof(NeighbourScore[LofScorer], sorts_columns=True):
         radii, densities, factors = np.ones((3, len(ks), len(points)))
         if len(points) > 1:
             self._check_enough(max(ks), len(points), "distinct rows", columns)
-            index, probing = self.learn_probing(NeighbourIndex(points, metric, advice=ADVICE), max(ks), _GOAL)
+            index, probing = self.learn_probing(NeighbourIndex(points, metric, advice=ADVICE), max(ks), RECALL_GOAL)
             near = index.query(max(ks))
             for place, k in enumerate(ks):
                 radii[place], densities[place], factors[place] = _measure(_nearest(near, k), counts)
@@ -348,11 +341,10 @@ def _measure(near: Neighbours, counts: Floats) -> tuple[Floats, Floats, Floats]:
     """The radius, density and factor of each distinct row."""
 
     def average(of_neighbours: Callable[[slice], Floats], own: Floats) -> Floats:
-        def of_batch(start: int) -> Floats:
-            rows = slice(start, start + _BATCH)
+        def of_batch(rows: slice) -> Floats:
             return _mean(of_neighbours(rows), counts.take(near.rows[rows]), own[rows], counts[rows] - 1)
 
-        return np.concatenate(parallel_map(of_batch, range(0, len(counts), _BATCH)))
+        return np.concatenate(parallel_map(of_batch, row_slices(len(counts), _BATCH)))
 
     radii = near.distances[:, -1].clip(_LEAST_REACH)
     densities = 1 / average(lambda rows: np.maximum(near.distances[rows], radii.take(near.rows[rows])), radii)
@@ -362,3 +354,12 @@ def _measure(near: Neighbours, counts: Floats) -> tuple[Floats, Floats, Floats]:
 def _mean(values: Floats, weights: Floats, own: Floats | float = 0.0, copies: Floats | float = 0.0) -> Floats:
     """Each row's weighted mean, with `copies` of its `own` value."""
     return np.asarray((np.einsum("ij,ij->i", values, weights) + own * copies) / (weights.sum(axis=1) + copies))
+
+
+def _rank_correlation(scores: Floats, exact: Floats) -> float:
+    """Spearman's correlation. Where either side has no ranks, it is the share of equal scores."""
+    from scipy.stats import rankdata
+
+    if (scores == scores[0]).all() or (exact == exact[0]).all() or (scores == exact).all():
+        return float((scores == exact).mean())
+    return float(np.corrcoef(rankdata(scores), rankdata(exact))[0, 1])

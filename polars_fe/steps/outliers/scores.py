@@ -40,7 +40,7 @@ class DistanceScorer(Record):
     """What distances are measured to, placed in `space`. There are none if no training row was complete."""
 
     def score(self, points: Floats) -> Floats:
-        """Of placed points."""
+        """The score of each point, which is already placed in `space`."""
         raise NotImplementedError
 
 
@@ -48,7 +48,7 @@ State = TypeVar("State", bound=DistanceScorer)
 
 
 class RowScore(MatrixStep[State]):
-    """The verb supplies `learn_points`. A row with a missing or infinite value is not fitted, and scores null.
+    """A verb that adds one score for each row. A row with a missing or infinite value is not fitted, and scores null.
 
     Options:
 
@@ -59,7 +59,7 @@ class RowScore(MatrixStep[State]):
     weight: str | None = None
 
     def learn_points(self, points: Floats, weights: Floats | None, columns: Sequence[str]) -> State:
-        """From the complete rows. Any weights are over 0."""
+        """Learn the scorer from the complete rows, whose weights are all over 0."""
         raise NotImplementedError
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: State | None) -> list[Output]:
@@ -88,6 +88,8 @@ def score_finite_rows(
 
 
 class CentreScorer(DistanceScorer):
+    """Scores a point by the distance to its nearest centre. With several clusterings, the greatest distance counts."""
+
     splits: Sequence[int] = ()
     """Where the centres of each further clustering begin among `points`."""
 
@@ -178,13 +180,13 @@ def _kmeans(points: Floats, counts: Floats | None, clusters: int, seed: int) -> 
             rows = sample_of(len(points), _SAMPLE, seed)
         else:
             rows = rows_at(counts, uniform(splitmix64(_SAMPLE, seed)) * total)
-        return _settle(points, counts, _kmeans(points[np.sort(rows)], None, clusters, seed))[0]
+        return _lloyd(points, counts, _kmeans(points[np.sort(rows)], None, clusters, seed))[0]
     draws = (splitmix64(_STARTS * min(clusters, int(total)), seed) >> np.uint64(11)) / 2**53
-    runs = (_settle(points, counts, _spread_out(points, counts, each)) for each in draws.reshape(_STARTS, -1))
+    runs = (_lloyd(points, counts, _first_centres(points, counts, each)) for each in draws.reshape(_STARTS, -1))
     return min(runs, key=lambda run: run[1])[0]
 
 
-def _spread_out(points: Floats, counts: Floats | None, draws: Floats) -> Floats:
+def _first_centres(points: Floats, counts: Floats | None, draws: Floats) -> Floats:
     """k-means++: each centre is drawn in proportion to the squared distance from those before it."""
     counts = np.ones(len(points)) if counts is None else counts
     rows, nearest = [int(rows_at(counts, draws[:1] * counts.sum())[0])], np.full(len(points), np.inf)
@@ -196,8 +198,8 @@ def _spread_out(points: Floats, counts: Floats | None, draws: Floats) -> Floats:
     return points[rows]
 
 
-def _settle(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Floats, float]:
-    """Lloyd's rounds: the centres, and their squared error."""
+def _lloyd(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Floats, float]:
+    """Improve the centres by Lloyd's rounds. Returns them, and their squared error."""
     error, weighted = np.inf, points.T if counts is None else points.T * counts
     for _ in range(_ROUNDS):
         previous, (members, error) = error, _assign(points, counts, centres)
@@ -210,6 +212,7 @@ def _settle(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Flo
 
 
 def _assign(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Integers, float]:
+    """Each point's nearest centre, and the squared error of all points."""
     from scipy.cluster.vq import vq
 
     members, distances = vq(points, centres, check_finite=False)
@@ -229,7 +232,7 @@ class ResidualModel(Record):
     count: int
     space: ScaledSpace
     weights: Floats
-    """Times a standardized row, they give its residual."""
+    """A standardized row times these weights is its residual."""
     error: float
 
     @classmethod
@@ -290,10 +293,10 @@ class OutlierResidual(MatrixStep[list[ResidualModel]], ColumnStep[list[ResidualM
         return [each.score(batch) for each in fitted.state]
 
     def learned_table(self, fitted: Fitted[list[ResidualModel]]) -> pl.DataFrame:
-        rows = [
-            (each.columns[0], name, -weight * each.space.scale[0] / scale, each.error * each.space.scale[0])
-            for each in fitted.state
-            for name, weight, scale in zip(each.columns[1:], each.weights[1:], each.space.scale[1:], strict=True)
-        ]
+        rows = []
+        for model in fitted.state:
+            column, unit = model.columns[0], model.space.scale[0]
+            for name, weight, scale in zip(model.columns[1:], model.weights[1:], model.space.scale[1:], strict=True):
+                rows.append((column, name, -weight * unit / scale, model.error * unit))
         schema = {"column": pl.String, "using": pl.String, "coefficient": pl.Float64, "residual_error": pl.Float64}
         return pl.DataFrame(rows, schema, orient="row")

@@ -29,7 +29,7 @@ NO_VALUE = ["n/a", "na", "#n/a", "<na>", "nan", "nat", "null", "none"]
 
 
 def tidy(text: pl.Expr) -> pl.Expr:
-    """With plain digits, signs and spaces, and none at the ends."""
+    """The text with plain digits, signs and spaces, and no space at the ends."""
     return text.str.replace_many(_PLAIN).str.strip_chars()
 
 
@@ -89,12 +89,10 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
         raise NotImplementedError
 
     def build(self, plan: Plan, fitted: Fitted[State]) -> Mapping[str, pl.Expr]:
-        return self.write(
-            plan, fitted, lambda x: self._checked(_as_reader_saw_it(x, fitted.schema[x.name]), plan, fitted.state)
-        )
+        return self.write(plan, fitted, lambda x: self._checked(x, plan, fitted))
 
     def attempt(self, x: Column, plan: Plan, state: State) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
-        """Without raising: the value, the rows that cannot be read, and those of them that `build` refuses."""
+        """Read without raising. Returns the value, the rows that cannot be read, and those that `build` refuses."""
         reading = self.read(x, plan, state)
         value = plan.keep(reading.value)
         in_doubt = plan.keep(pl.any_horizontal(False, *(doubt.rows for doubt in reading.doubts)).fill_null(False))
@@ -102,7 +100,8 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
         unreadable = plan.keep(in_doubt | (present & value.is_null()))
         return pl.when(~unreadable).then(value), unreadable, unreadable if self.strict else in_doubt
 
-    def _checked(self, x: Column, plan: Plan, state: State) -> pl.Expr:
+    def _checked(self, x: Column, plan: Plan, fitted: Fitted[State]) -> pl.Expr:
+        x, state = _with_words_as_gaps(x, fitted.schema[x.name]), fitted.state
         reading = self.read(x, plan, state)
         value, faults = plan.keep(reading.value), list(reading.doubts)
         if self.strict and reading.present is not None:
@@ -114,8 +113,8 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
         return value
 
 
-def _as_reader_saw_it(x: Column, at_fit: pl.DataType) -> Column:
-    """A column that was not text at fit had its gaps as nulls. As text, it has the usual words for them."""
+def _with_words_as_gaps(x: Column, at_fit: pl.DataType) -> Column:
+    """If a column is text now but was not at fit, make words such as "NA" null, as a file reader did then."""
     if kind_of(x.dtype) != "text" or kind_of(at_fit) == "text":
         return x
     text = x.expr.cast(pl.String)

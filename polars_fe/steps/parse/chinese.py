@@ -60,5 +60,5 @@ def read_numeral(numeral: pl.Expr, plan: Plan) -> tuple[pl.Expr, pl.Expr]:
 
 
 def with_digits(text: pl.Expr) -> pl.Expr:
-    """With the numerals of a date or a time, which are under 60 or go digit by digit, as digits."""
+    """The text with the numerals of a date or a time as digits. Those are under 60, or go digit by digit."""
     return text.str.replace_many(_TENS | _DIGITS, leftmost=True)

@@ -24,7 +24,7 @@ _ORDER = "set `day_first` to True or False"
 _ZONE = "set `time_zone` to the zone of the times that have no offset"
 _CENTURY = "cannot tell the century of {}; if the year comes last, set `first_year` to the earliest it may be"
 
-_ISO = "^(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?$"
+_ISO_TIME = "^(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?$"
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEARS_1980_TO_2100 = (315_532_800, 4_133_980_800)
@@ -161,6 +161,7 @@ class ParseDates(Parser[dict[str, DateHabits]], accepts=NUMBERS | TEXT | DATES):
         return spell(with_first_day(text) if self.months else text, plan, self.first_year)
 
     def _habits(self, rows: pl.DataFrame, name: str) -> DateHabits:
+        """Learn how a column is written from its own values. Refuse it if they contradict each other."""
         x, plan = Column.of(name, rows.schema), Plan({"text": pl.String()})
         texts, shows = rows.lazy().select(text=_as_text(x)), _Evidence.of(self._spell(pl.col("text"), plan))
         plan.write({kind: pl.when(shown).then("text") for kind, shown in shows._asdict().items()})
@@ -232,7 +233,7 @@ class ParseTimes(Parser[None], accepts=TEXT | {"time"}):
             return Reading(x.expr.cast(pl.Time))
         raw = plan.keep(x.expr.cast(pl.String))
         # The common spelling needs no slow pattern.
-        iso = pl.when(raw.str.contains(_ISO)).then(raw + ":00").str.head(8)
+        iso = pl.when(raw.str.contains(_ISO_TIME)).then(raw + ":00").str.head(8)
         quick = plan.keep(iso.str.to_time("%T", strict=False))
         text = plan.keep(tidy(pl.when(quick.is_null()).then(raw)).str.to_lowercase())
         return Reading(pl.coalesce(quick, (time_of_day(text, plan) * 1000).cast(pl.Time)), text != "")

@@ -38,7 +38,7 @@ MULTIPLIERS = {
     }.items()
     for word in words.split()
 }
-"""The power of ten of each."""
+"""The power of ten that each word stands for."""
 _WORDS = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 _WORDS |= {"infinity": math.inf, "+infinity": math.inf, "-infinity": -math.inf}
 
@@ -119,23 +119,19 @@ class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
         quick = plan.keep(self._read_plain(raw, state.get(x.name, []), plan))
         text = plan.keep(tidy(pl.when(~quick.is_finite().fill_null(False)).then(raw)))
         typed = plan.keep(self._read_typed(text, units, plan))
-        word = plan.keep(
-            pl.when(typed.is_null())
-            .then(text)
-            .str.to_lowercase()
-            .replace_strict(_WORDS, default=None, return_dtype=pl.Float64)
-        )
+        unread = pl.when(typed.is_null()).then(text).str.to_lowercase()
+        word = plan.keep(unread.replace_strict(_WORDS, default=None, return_dtype=pl.Float64))
         value = pl.coalesce(pl.when(quick.is_finite()).then(quick), pl.when(typed.is_finite()).then(typed), word)
         value = plan.keep(value.fill_nan(None))
         doubts = [_rounded(raw, value, self.decimal)]
         if self.ranges:
             rest = plan.keep(pl.when(value.is_null()).then(text))
-            end = read_range(rest, self.ranges, lambda part: self._read_typed(part, units, plan), plan)
+            end = _read_range(rest, self.ranges, lambda part: self._read_typed(part, units, plan), plan)
             value = pl.coalesce(value, end)
         return Reading(value, (text != "") & word.is_null(), doubts)
 
     def _read_plain(self, raw: pl.Expr, currency: list[str], plan: Plan) -> pl.Expr:
-        """The common spellings, which need no slow pattern."""
+        """Read the common spellings, which need no slow pattern. The others give null."""
         castable = raw if self.decimal == "." else pl.when(~raw.str.contains(".", literal=True)).then(raw)
         cast = plan.keep(castable.cast(pl.Float64, strict=False))
         rest = plan.keep(pl.when(cast.is_null()).then(raw))
@@ -144,6 +140,7 @@ class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
         return pl.coalesce(cast, digits.cast(pl.Float64, strict=False))
 
     def _read_typed(self, text: pl.Expr, units: Mapping[str, float], plan: Plan) -> pl.Expr:
+        """Read any spelling of one number, with its sign, scale and unit."""
         parts = Captures(plan, text, _pattern(self.decimal, units, MULTIPLIERS if self.multipliers else ()))
         numeral, numeral_power = read_numeral(parts["numeral"], plan)
         digits = _ungrouped(parts["digits"], self.decimal)
@@ -159,7 +156,7 @@ class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
 
 
 def _rounded(typed: pl.Expr, value: pl.Expr, decimal: str) -> Doubt:
-    """A whole number with more digits than Float64 holds is an id, and two ids must not become one."""
+    """The whole numbers with more digits than Float64 holds. Those are ids, and two ids must not become one."""
     text = tidy(typed.cast(pl.String)).str.replace(f"[{decimal}]0*$", "")
     digits = pl.when(~text.str.contains(f"[{decimal}eE]")).then(text.str.replace_all("[^0-9]", ""))
     changed = (digits.cast(pl.Int128, strict=False) != value.abs().cast(pl.Int128, strict=False)).fill_null(True)
@@ -169,7 +166,7 @@ def _rounded(typed: pl.Expr, value: pl.Expr, decimal: str) -> Doubt:
 
 
 def _maybe_grouped(x: Column) -> Doubt:
-    """A CSV reader that guesses dtypes takes 1.234 for a fraction, where the file means over a thousand."""
+    """The floats such as 1.234, which a CSV reader took for a fraction where the file may mean 1234."""
     problem = (
         "already holds floats such as {}, whose point may have marked thousands; "
         "read the file with `infer_schema=False`, or leave the column out if it is right"
@@ -207,7 +204,7 @@ def _pattern(decimal: str, units: Iterable[str], multipliers: Iterable[str]) -> 
 
 
 def _is_well_formed(parts: Captures, units: Mapping[str, float]) -> pl.Expr:
-    """At most one sign, one unit and one scale, and brackets that pair."""
+    """Whether a number has at most one sign, one unit and one scale, and brackets that pair."""
     signs = pl.sum_horizontal(map(parts.has, ["open", "sign", "inner_sign", "last_sign"]))
     opened = parts.has("open") | parts["inner_sign"].eq_missing("(")
     # In 一亿零五万元 the 万 multiplies only the 五.
@@ -246,6 +243,7 @@ def _unit_scale(unit: pl.Expr, units: Mapping[str, float]) -> tuple[pl.Expr, pl.
 
 
 def _currency(frame: pl.DataFrame, column: str) -> list[str]:
+    """The spellings of the column's currency sign, if it has one. Two currencies are an error."""
     text = pl.col("text")
     priced = frame.lazy().select(text=col(column).cast(pl.String)).filter(text.str.contains(_SIGNS))
     sign = tidy(text.str.extract(_SIGNS, 0)).replace("元", "¥")
@@ -257,7 +255,7 @@ def _currency(frame: pl.DataFrame, column: str) -> list[str]:
     return list(_YUAN) if signs == ["¥"] else signs
 
 
-def read_range(text: pl.Expr, end: End, read: Callable[[pl.Expr], pl.Expr], plan: Plan) -> pl.Expr:
+def _read_range(text: pl.Expr, end: End, read: Callable[[pl.Expr], pl.Expr], plan: Plan) -> pl.Expr:
     """That end of each range, or null for other text. `read` reads one number."""
 
     def number(part: pl.Expr) -> pl.Expr:
@@ -274,13 +272,12 @@ def read_range(text: pl.Expr, end: End, read: Callable[[pl.Expr], pl.Expr], plan
 
 
 def _ends(text: pl.Expr, number: Callable[[pl.Expr], pl.Expr], plan: Plan) -> tuple[pl.Expr, pl.Expr]:
-    """An end without a unit takes that of the other, as in `$10-20` and `10-20%`."""
+    """The two ends of a range. An end without a unit takes that of the other, as in `$10-20` and `10-20%`."""
     parts = Captures(plan, text, _BETWEEN)
     low, high = parts["low"], parts["high"]
     before = pl.when(high.str.contains("^[0-9.]")).then(low.str.extract(r"^([^-+.0-9]+)[.0-9]"))
-    after = pl.when(low.str.contains("[0-9一二两三四五六七八九十]$")).then(
-        high.str.extract("[0-9一二两三四五六七八九十]([^0-9一二两三四五六七八九十]+)$")
-    )
+    digits = "0-9一二两三四五六七八九十"
+    after = pl.when(low.str.contains(f"[{digits}]$")).then(high.str.extract(f"[{digits}]([^{digits}]+)$"))
     upper = plan.keep(number(before.fill_null("") + high))
     with_unit = plan.keep(number(low + after))
     # In 500-2k the unit belongs to the upper end alone.

@@ -76,7 +76,7 @@ class Spelling(NamedTuple):
 
 
 def with_first_day(text: pl.Expr) -> pl.Expr:
-    """A month without a day is spelled as its first day. Other text stays."""
+    """The text with a month such as `2019-07` written as its first day. Other text stays."""
     text = tidy(text)
     for month, day in _WHOLE_MONTHS.items():
         text = text.str.replace(month, day)
@@ -84,6 +84,7 @@ def with_first_day(text: pl.Expr) -> pl.Expr:
 
 
 def spell(raw: pl.Expr, plan: Plan, first_year: int | None) -> Spelling:
+    """Read every part of a date and its time from text."""
     raw = plan.keep(raw)
     iso_day, iso_time, iso_offset = _read_iso(raw, plan)
     text = plan.keep(tidy(pl.when(iso_day.is_null()).then(raw)).str.to_lowercase())
@@ -119,7 +120,7 @@ def spell(raw: pl.Expr, plan: Plan, first_year: int | None) -> Spelling:
 
 
 def time_of_day(text: pl.Expr, plan: Plan) -> pl.Expr:
-    """Microseconds since midnight, of tidy text in lower case that holds a time alone. Otherwise null."""
+    """Read tidy, lower-case text that holds a time alone, as microseconds since midnight. Other text gives null."""
     text = with_digits(text)
     for other, usual in _OTHER_TIMES.items():
         text = text.str.replace(other, usual)
@@ -145,7 +146,7 @@ def _offset(clock: Captures) -> pl.Expr:
 
 
 def _date(year: pl.Expr, month: pl.Expr, day: pl.Expr, plan: Plan) -> pl.Expr:
-    """Null where there is no such day; `pl.date` would raise."""
+    """The date, or null where there is no such day; `pl.date` would raise."""
     start = plan.keep(pl.date(year, pl.when(month.is_between(1, 12) & (year >= 1)).then(month), 1))
     return pl.when(day.is_between(1, start.dt.days_in_month())).then(start.to_physical() + day - 1).cast(pl.Date)
 

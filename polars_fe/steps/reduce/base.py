@@ -18,7 +18,7 @@ from polars_fe.summaries.moments import check_complete
 
 
 class Reducing(Widening[State], accepts=NUMBERS_AND_FLAGS):
-    """The verb supplies `width`.
+    """A verb that replaces its columns with numbered components. It supplies `width`, their number.
 
     Options:
 

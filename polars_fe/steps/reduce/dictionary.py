@@ -16,7 +16,7 @@ from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas, steady_product
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.steps.numerics.points import ScaledSpace
+from polars_fe.steps.numerics.points import ScaledSpace, row_slices
 from polars_fe.steps.reduce.base import Reducing, component_table, map_complete_rows, training_points, with_fixed_signs
 
 Algorithm = Literal["omp", "lars", "lasso", "threshold"]
@@ -91,14 +91,14 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary], sor
             points, counts = points[rows_at(counts, places)], np.ones(self.fit_rows)
         count = self.components or len(columns)
         with serial_blas():
-            atoms = learn_atoms(space.place(points), counts, count, self.alpha, self.iterations, self.tol, rng)
+            atoms = _learn_atoms(space.place(points), counts, count, self.alpha, self.iterations, self.tol, rng)
         return AtomDictionary(space=space, atoms=with_fixed_signs(atoms))
 
     def apply(self, batch: pl.DataFrame, fitted: Fitted[AtomDictionary]) -> Results:
         state, nonzero = fitted.state, self.nonzero or max(len(fitted.columns) // 10, 1)
 
         def encode(points: Floats) -> Floats:
-            codes = sparse_codes(state.space.place(points), state.atoms, self.algorithm, self.alpha, nonzero)
+            codes = _sparse_codes(state.space.place(points), state.atoms, self.algorithm, self.alpha, nonzero)
             return np.hstack([codes, -codes]).clip(0) + 0.0 if self.split_sign else codes
 
         return map_complete_rows(as_matrix(batch, fitted.columns), encode)
@@ -107,8 +107,8 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary], sor
         return component_table(self.name, fitted.columns, fitted.state.atoms)
 
 
-def sparse_codes(points: Floats, atoms: Floats, algorithm: Algorithm, alpha: float, nonzero: int) -> Floats:
-    """`alpha` is for `"lasso"` and `"threshold"`, and `nonzero` for the others."""
+def _sparse_codes(points: Floats, atoms: Floats, algorithm: Algorithm, alpha: float, nonzero: int) -> Floats:
+    """Each point's weight on each atom. `alpha` is for `"lasso"` and `"threshold"`, and `nonzero` for the others."""
     from polars_fe.kernels.sparse_codes import least_angle, matching_pursuit
 
     atoms = np.ascontiguousarray(atoms)
@@ -118,18 +118,17 @@ def sparse_codes(points: Floats, atoms: Floats, algorithm: Algorithm, alpha: flo
     gram, codes = atoms @ atoms.T, np.zeros_like(products)
     most = len(atoms) if algorithm == "lasso" else min(nonzero, len(atoms))
 
-    def encode_from(start: int) -> None:
-        rows = slice(start, start + _BATCH_ROWS)
+    def encode(rows: slice) -> None:
         if algorithm == "omp":
             matching_pursuit(gram, products[rows], most, codes[rows])
         else:
             least_angle(gram, products[rows], most, float(alpha * (algorithm == "lasso")), codes[rows])
 
-    parallel_map(encode_from, range(0, len(points), _BATCH_ROWS))
+    parallel_map(encode, row_slices(len(points), _BATCH_ROWS))
     return codes
 
 
-def learn_atoms(
+def _learn_atoms(
     points: Floats, copies: Floats, count: int, alpha: float, iterations: int, tol: float, rng: np.random.Generator
 ) -> Floats:
     """From the singular vectors on, find the best codes for the atoms and the best atoms for the codes, in turn.
@@ -144,7 +143,7 @@ def learn_atoms(
     atoms = np.vstack([atoms, *(_fresh_atom(points, copies, rng) for _ in range(count - len(atoms)))])
     previous = np.inf
     for _ in range(iterations):
-        codes = sparse_codes(points, atoms, "lasso", alpha, count)
+        codes = _sparse_codes(points, atoms, "lasso", alpha, count)
         if not codes.any():
             break
         _move_atoms(atoms, codes, points, copies, rng)
@@ -156,7 +155,7 @@ def learn_atoms(
 
 
 def _move_atoms(atoms: Floats, codes: Floats, points: Floats, copies: Floats, rng: np.random.Generator) -> None:
-    """Each in turn goes to the direction that fits best, while the codes and the other atoms stay."""
+    """Move each atom in turn to the direction that fits best, while the codes and the other atoms stay."""
     weighted = codes.T * copies
     overlaps, sums = weighted @ codes, weighted @ points
     for place in range(len(atoms)):
@@ -166,7 +165,7 @@ def _move_atoms(atoms: Floats, codes: Floats, points: Floats, copies: Floats, rn
 
 
 def _fresh_atom(points: Floats, copies: Floats, rng: np.random.Generator) -> Floats:
-    """Near a random row, but not on it, so that no two atoms are equal."""
+    """A new atom near a random row. It is not on the row, so that no two atoms are equal."""
     row = points[rows_at(copies, rng.integers(int(min(copies.sum(), 2**62)), size=1))[0]]
     atom = row / (np.abs(row).max() or 1) + rng.normal(0, 0.01, len(row))
     return np.asarray(atom / np.linalg.norm(atom))

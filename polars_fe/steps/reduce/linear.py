@@ -62,7 +62,7 @@ class Affine(NamedTuple):
 
     @serial_blas()
     def _product(self, columns: Sequence[Floats]) -> tuple[Floats, bool]:
-        """A row per output, with NaN for null, and whether there is any."""
+        """The result with a row per output and NaN for null, and whether it has any NaN."""
         result, gaps = np.empty((len(self.weights), len(columns[0]))), False
         # A gap in any other input shows in some output.
         unweighted = np.flatnonzero(~self.weights.any(axis=0))
@@ -78,10 +78,8 @@ class Affine(NamedTuple):
     def operations(self, columns: Mapping[str, Field], inputs: Sequence[str], outputs: Schema) -> dict[str, Op]:
         centred = [columns[name] - before for name, before in zip(inputs, self.before.tolist(), strict=True)]
         results = {}
-        for (name, dtype), weights, after in zip(
-            outputs.items(), self.weights.tolist(), self.after.tolist(), strict=True
-        ):
-            total = (weighted_sum(centred, weights) + after).cast(dtype)
+        for name, weights, after in zip(outputs, self.weights.tolist(), self.after.tolist(), strict=True):
+            total = (weighted_sum(centred, weights) + after).cast(outputs[name])
             results[name] = total.only_if(total.finite)
         return results
 
@@ -108,17 +106,19 @@ class Projection(Record):
 
 
 class Projecting(Reducing[Projection]):
-    """The verb supplies `project`."""
+    """A verb that multiplies each row by a matrix. It supplies `project`."""
 
     components: Count | VarianceShare | Literal["kaiser", "parallel"] | None = None
 
     def project(self, by_class: Sequence[Moments]) -> Projection:
-        """Every component, best first."""
+        """Find every component, best first."""
         raise NotImplementedError
 
     def count(self, whole: Projection) -> int:
+        """How many components to keep. For a share, it is the fewest that reach it."""
         if isinstance(self.components, float):
-            return count_for_share(whole.variance_ratio, self.components)
+            ratios = whole.variance_ratio
+            return int((ratios.cumsum() >= (self.components - _ROUNDING) * ratios.sum()).argmax()) + 1
         return self.components if isinstance(self.components, int) else len(whole.loadings)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
@@ -230,9 +230,9 @@ class ReducePca(Rotating):
             return super().count(whole)
         shares = whole.variance_ratio @ np.square(whole.loadings)  # Each column's part of the variance.
         deviations = np.sqrt(np.where(shares > _FLAT**2, shares, 0))
-        if self.components == "kaiser":
-            return kaiser_count(whole.variance_ratio, int(np.count_nonzero(deviations)))
-        return parallel_count(whole.variance_ratio, deviations, whole.rows, self.seed)
+        if self.components == "kaiser":  # The eigenvalues over their mean.
+            return max(1, int((whole.variance_ratio * np.count_nonzero(deviations) > 1 + _ROUNDING).sum()))
+        return _parallel_count(whole.variance_ratio, deviations, whole.rows, self.seed)
 
 
 class ReduceSvd(Rotating):
@@ -297,7 +297,7 @@ class ReduceLda(Projecting, targets=frozenset({"classes"})):
 
 
 def _discriminants(parts: Sequence[Moments]) -> Projection:
-    """Whitened by the total scatter rather than that within classes, a column that separates perfectly is not lost."""
+    """Fisher's discriminants. Whitening by the total scatter keeps a column that separates the classes perfectly."""
     total = reduce(Moments.merge, parts)
     strengths, directions = np.linalg.eigh(total.correlation)
     whitening = directions / np.sqrt(np.where(strengths > _FLAT, strengths, np.inf)) / total.scale[:, None]
@@ -317,19 +317,9 @@ def _discriminants(parts: Sequence[Moments]) -> Projection:
     )
 
 
-def count_for_share(ratios: Floats, share: float) -> int:
-    """The fewest leading components that reach `share` of the variance."""
-    return int((ratios.cumsum() >= (share - _ROUNDING) * ratios.sum()).argmax()) + 1
-
-
-def kaiser_count(ratios: Floats, varying: int) -> int:
-    """The eigenvalues over their mean, which for standardized columns is 1. At least one."""
-    return max(1, int((ratios * varying > 1 + _ROUNDING).sum()))
-
-
 @serial_blas()
-def parallel_count(ratios: Floats, deviations: Floats, rows: int, seed: int) -> int:
-    """The leading components that beat those of independent normal columns with these deviations. At least one."""
+def _parallel_count(ratios: Floats, deviations: Floats, rows: int, seed: int) -> int:
+    """How many leading components beat those of independent normal columns with these deviations. At least 1."""
     spread = deviations[deviations > 0]
     if len(spread) < 2:
         return 1
@@ -339,7 +329,7 @@ def parallel_count(ratios: Floats, deviations: Floats, rows: int, seed: int) -> 
 
 
 def _noise_spectrum(spread: Floats, rows: int, rng: np.random.Generator) -> Floats:
-    """Bartlett's decomposition draws the scatter of any number of rows without drawing the rows."""
+    """The eigenvalues of one draw of noise. Bartlett's decomposition gives them without drawing the rows."""
     rank = min(len(spread), rows - 1)
     root = np.triu(rng.normal(size=(rank, len(spread))), 1)
     np.fill_diagonal(root, np.sqrt(rng.chisquare(rows - 1 - np.arange(rank))))

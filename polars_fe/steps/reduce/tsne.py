@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import refuse_weight
-from polars_fe.errors import FeatureError, optional
+from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.protocol.options import Count, NeighbourCount, Positive, Seed, Within
@@ -18,6 +18,7 @@ from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas
 from polars_fe.runtime.frames import Frame, height
+from polars_fe.steps.numerics.estimators import sklearn
 from polars_fe.steps.numerics.neighbours import NeighbourIndex
 from polars_fe.steps.numerics.points import ScaledSpace
 from polars_fe.steps.reduce.base import Reducing, map_complete_rows, training_points
@@ -35,7 +36,7 @@ class TsneMap(Record):
         return NeighbourIndex(self.points)
 
     def locate(self, points: Floats, k: int) -> Floats:
-        """The neighbours' places, weighted by inverse distance. A training row gets exactly its own."""
+        """Each point's place: the mean of its neighbours', by inverse distance. A training row gets exactly its own."""
         distances, rows = self.index.query(min(k, len(self.points)), self.space.place(points))
         nearest = distances[:, :1]
         weights = np.divide(nearest, distances, out=np.ones_like(distances), where=distances > nearest)
@@ -94,7 +95,7 @@ class ReduceTsne(Reducing[TsneMap], MatrixStep[TsneMap], sorts_columns=True):
         # scikit-learn works in Float32, which a large offset or unit would swamp.
         centred = points - points.mean(axis=0)
         centred /= np.abs(centred).max()
-        model = optional("sklearn.manifold", extra="models").TSNE(
+        model = sklearn("manifold").TSNE(
             self.components,
             perplexity=min(self.perplexity, max(1, (len(points) - 1) / 3)),
             max_iter=self.iterations,

@@ -133,10 +133,6 @@ class ScaleRows(RowStep):
 
     norm: Literal["l1", "l2", "max"] | Positive = "l2"
 
-    @property
-    def power(self) -> float:
-        return _POWERS[self.norm] if isinstance(self.norm, str) else self.norm
-
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
         numbers = {name: inputs[name].number for name in fitted.columns}
         sizes = {name: case([(x.finite, abs(x))], 0.0) for name, x in numbers.items()}
@@ -144,10 +140,11 @@ class ScaleRows(RowStep):
         return self.each(inputs, fitted, lambda x: case([(sizes[x.name] > 0, x.number / norm)], x.number))
 
     def _norm(self, sizes: list[Op]) -> Op:
+        power = _POWERS[self.norm] if isinstance(self.norm, str) else self.norm
         largest = extreme("greatest", sizes)
-        if self.power == math.inf:
+        if power == math.inf:
             return largest
-        if self.power == 1:
+        if power == 1:
             return weighted_sum(sizes, [1.0] * len(sizes))
         # Relative to the largest, the powers neither overflow nor vanish.
-        return total([(size / largest) ** self.power for size in sizes]) ** (1 / self.power) * largest
+        return total([(size / largest) ** power for size in sizes]) ** (1 / power) * largest

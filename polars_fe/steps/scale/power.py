@@ -7,6 +7,7 @@ is steepest (its anchor), and in units of that slope.
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ class Side(NamedTuple):
 
     @property
     def total(self) -> float:
-        """Of the signed logarithms."""
+        """The weighted sum of the signed logarithms."""
         return self.sign * float((self.logs if self.weights is None else self.logs * self.weights).sum())
 
     def power(self, lambda_: float) -> float:
@@ -96,21 +97,16 @@ class Shape(NamedTuple):
 
     def standardized(self) -> list[PowerCurve]:
         std = math.sqrt(self.variance)
-        return [
-            PowerCurve(
-                power=each.power, anchor=each.anchor, gain=each.gain / std, offset=(each.offset - self.mean) / std
-            )
-            for each in self.curves
-        ]
+        return [replace(each, gain=each.gain / std, offset=(each.offset - self.mean) / std) for each in self.curves]
 
 
-def span(sides: list[Side]) -> float:
+def _span(sides: list[Side]) -> float:
     """The range of the signed logarithms."""
     ends = [side.sign * float(side.logs[end]) for side in sides if len(side.logs) for end in (0, -1)]
     return max(ends) - min(ends)
 
 
-def most_likely_lambda(sides: list[Side]) -> float:
+def _most_likely_lambda(sides: list[Side]) -> float:
     from scipy.optimize import minimize_scalar
 
     mean_log = sum(side.total for side in sides) / sum(side.size for side in sides)
@@ -119,7 +115,7 @@ def most_likely_lambda(sides: list[Side]) -> float:
         shape = Shape.of(sides, float(lambda_))
         return math.log(shape.variance) + 2 * (shape.log_unit - lambda_ * mean_log)
 
-    step = 1 / span(sides)
+    step = 1 / _span(sides)
     return float(minimize_scalar(deviance, bracket=(1 - step, 1 + step), method="brent").x)
 
 
@@ -157,7 +153,7 @@ class PowerScaler(KernelStep[PowerFit]):
     weight: str | None = None
 
     def sides(self, finite: Floats, weights: Floats | None) -> list[Side]:
-        """The logarithms of ascending values."""
+        """Split ascending values by their side of zero, and take their logarithms."""
         raise NotImplementedError
 
     def check_least(self, least: float) -> None:
@@ -181,10 +177,10 @@ class PowerScaler(KernelStep[PowerFit]):
         count = sum(len(side.logs) for side in sides)
         if not count:
             return PowerFit(count=0, curves=[])
-        varies = span(sides) > _LEAST_SPAN
+        varies = _span(sides) > _LEAST_SPAN
         lambda_ = 1.0 if self.power is None else float(self.power)
         if varies and self.power is None:
-            lambda_ = most_likely_lambda(sides)
+            lambda_ = _most_likely_lambda(sides)
         raw = [PowerCurve(power=side.power(lambda_), gain=float(side.sign)) for side in sides]
         if not varies:
             constant = float(finite[0]) if self.standardize else None
@@ -274,12 +270,14 @@ def _finite(ascending: Floats) -> Floats:
 
 
 def _along(curve: PowerCurve, log: Op) -> Op:
+    """The value of the curve at a logarithm."""
     distance = log - curve.anchor
     rise = (distance * curve.power).expm1().times_reciprocal(curve.power) if curve.power else distance
     return rise * curve.gain + curve.offset
 
 
 def _log_at(curve: PowerCurve, y: Op) -> Op:
+    """The logarithm at which the curve has the value `y`."""
     rise = (y - curve.offset).times_reciprocal(curve.gain)
     return ((rise * curve.power).log1p().times_reciprocal(curve.power) if curve.power else rise) + curve.anchor
 

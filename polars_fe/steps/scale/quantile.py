@@ -78,7 +78,7 @@ class ScaleQuantile(KernelStep[Floats]):
 
 
 def _quantiles(finite: Floats, counts: Floats | None) -> Floats:
-    """Of ascending values, each of which fills its count of ranks."""
+    """Evenly spaced quantiles of ascending values, each of which fills its count of ranks."""
     if len(finite) and finite[-1] / 2 - finite[0] / 2 > np.finfo(np.float64).max / 2:
         raise FeatureError("holds values so far apart that their range overflows Float64; rescale it")
     # Whole-number arithmetic, so that a quantile that falls on a value is exactly that value.
@@ -86,9 +86,8 @@ def _quantiles(finite: Floats, counts: Floats | None) -> Floats:
     count = int(min(_QUANTILES, total))
     steps = max(count - 1, 1)
     below, remainder = np.divmod(np.arange(count) * (total - 1), steps)
-    low, high = (
-        finite[ranks if counts is None else rows_at(counts, ranks)] for ranks in (below, below + (remainder > 0))
-    )
+    ranks = np.array([below, below + (remainder > 0)])
+    low, high = finite[ranks if counts is None else rows_at(counts, ranks)]
     return np.asarray(low + (high - low) * (remainder / steps))
 
 

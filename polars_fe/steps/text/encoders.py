@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import polars as pl
@@ -48,7 +48,7 @@ _QUOTED = """^(?:"(.*)"|'(.*)')$"""
 
 
 class TextEncoder(Expanding[State], accepts=TEXT, costly=True, encodes=True):
-    """The verb supplies `output_names` and `encode`."""
+    """A verb that encodes each distinct text of a batch once. It supplies `output_names` and `encode`."""
 
     def as_text(self, x: Column) -> pl.Expr:
         return x.expr.cast(pl.String)
@@ -72,9 +72,12 @@ class TextEncoder(Expanding[State], accepts=TEXT, costly=True, encodes=True):
 
 
 class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
-    """One that learns from each column's distinct texts and their counts, and only then knows its outputs."""
+    """An encoder that learns from each column's distinct texts and their counts, and only then knows its outputs."""
 
     weight: str | None = None
+
+    width_remedy: ClassVar[str]
+    """How to get fewer outputs, for the error when there are too many."""
 
     def learn(self, texts: pl.Series, counts: Floats) -> Learned:
         raise NotImplementedError
@@ -85,10 +88,6 @@ class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
 
     def summary(self, learned: Learned) -> pl.DataFrame:
         """A row of the table for each output."""
-        raise NotImplementedError
-
-    def narrowing(self) -> str:
-        """How to get fewer outputs."""
         raise NotImplementedError
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
@@ -105,7 +104,7 @@ class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
                 texts = column_of(levels, self.as_text(Column(name, pl.col("level"), levels.schema["level"])))
                 state[name] = self.learn(texts, levels["count"].to_numpy().astype(np.float64))
                 width += len(self.output_names(name, state))
-                self.check_width(width, self.narrowing())
+                self.check_width(width, self.width_remedy)
         return state
 
     def output_names(self, column: str, state: Mapping[str, Learned] | None) -> Sequence[str]:
@@ -116,15 +115,13 @@ class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
         tables = []
         for column, learned in fitted.state.items():
             outputs = self.output_names(column, fitted.state)
-            names = pl.DataFrame(
-                [[column] * len(outputs), outputs], {"column": pl.String, "output": pl.String}, orient="col"
-            )
-            tables.append(names.hstack(self.summary(learned)))
+            names = {"column": [column] * len(outputs), "output": outputs}
+            tables.append(pl.DataFrame(names, dict.fromkeys(names, pl.String)).hstack(self.summary(learned)))
         return pl.concat(tables)
 
 
-def dense_columns(matrix: "csr_array") -> Encoded:
-    """One at a time, so that the whole matrix is never dense."""
+def _dense_columns(matrix: "csr_array") -> Encoded:
+    """The columns of a sparse matrix, one at a time, so that the whole matrix is never dense."""
     by_column = matrix.tocsc()
     for start, stop in zip(by_column.indptr[:-1], by_column.indptr[1:], strict=True):
         column = np.zeros(matrix.shape[0], matrix.dtype)
@@ -153,21 +150,19 @@ class EncodeWords(VocabularyEncoder[pl.DataFrame]):
     min_count: Count = 2
 
     output_dtype = pl.Float64()
+    width_remedy = "lower `max_words`"
 
     def learn(self, texts: pl.Series, counts: Floats) -> pl.DataFrame:
         return with_rarity(commonest(words_in(texts), counts, self.min_count)[: self.max_words], counts.sum())
 
     def encode(self, texts: pl.Series, column: str, state: Mapping[str, pl.DataFrame]) -> Encoded:
-        return dense_columns(tf_idf(words_in(texts), state[column]))
+        return _dense_columns(tf_idf(words_in(texts), state[column]))
 
     def endings(self, learned: pl.DataFrame) -> Iterable[object]:
         return (f"word_{word}" for word in learned["term"])
 
     def summary(self, learned: pl.DataFrame) -> pl.DataFrame:
         return learned.rename({"term": "word"})
-
-    def narrowing(self) -> str:
-        return "lower `max_words`"
 
 
 class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
@@ -188,6 +183,8 @@ class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
 
     separator: str | Sequence[str] = (",", ";", "|", "，", "；", "、")
     min_count: Count = 1
+
+    width_remedy = "raise `min_count`, use encode_hash with `words=True`"
 
     def check_options(self) -> None:
         check_listed("separator", as_list(self.separator))
@@ -210,16 +207,13 @@ class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
         return commonest(_tags(texts), counts, self.min_count)
 
     def encode(self, texts: pl.Series, column: str, state: Mapping[str, pl.DataFrame]) -> Encoded:
-        return dense_columns(_tags(texts).among(state[column]["term"]) > 0)
+        return _dense_columns(_tags(texts).among(state[column]["term"]) > 0)
 
     def endings(self, learned: pl.DataFrame) -> Iterable[object]:
         return learned["term"]
 
     def summary(self, learned: pl.DataFrame) -> pl.DataFrame:
         return learned.rename({"term": "tag"})
-
-    def narrowing(self) -> str:
-        return "raise `min_count`, use encode_hash with `words=True`"
 
 
 def _tags(texts: pl.Series) -> Terms:
@@ -276,4 +270,4 @@ class EncodeHash(TextEncoder[None], accepts=SCALARS):
         whole = pl.concat_list(plain_text(pl.col("text")))
         terms = words_in(texts) if self.words else Terms.of(listed_terms(texts, whole), texts.len())
         hashes = np.fromiter(map(zlib.crc32, terms.distinct.cast(pl.Binary)), np.int64, terms.distinct.len())
-        return dense_columns(terms.gathered(pl.Series(hashes % self.buckets), self.buckets) > 0)
+        return _dense_columns(terms.gathered(pl.Series(hashes % self.buckets), self.buckets) > 0)

@@ -13,22 +13,11 @@ from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas
 from polars_fe.steps.numerics.draws import splitmix64, uniform
 from polars_fe.steps.text.encoders import Encoded, VocabularyEncoder
-from polars_fe.steps.text.terms import (
-    LONGEST_RUN,
-    UNSPACED,
-    Terms,
-    commonest,
-    ngrams_in,
-    tf_idf,
-    with_rarity,
-    words_in,
-)
+from polars_fe.steps.text.terms import commonest, ngrams_in, tf_idf, with_rarity
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_SIZES = (3, 4)
-_WORD = rf"[^\s{UNSPACED}]{{1,{LONGEST_RUN}}}"
 _MOST_NGRAMS = 2**14
 _SAMPLED_CHARACTERS = 10**6
 _LEAST_SAMPLE = 2000
@@ -65,10 +54,11 @@ class EncodeNgrams(VocabularyEncoder[NgramSpace]):
     components: Annotated[int, Within(1, 500)] = 30
 
     output_dtype = pl.Float64()
+    width_remedy = "lower `components`"
 
     def learn(self, texts: pl.Series, counts: Floats) -> NgramSpace:
         texts, weights = _sample(texts, counts)
-        ngrams = _ngrams(texts)
+        ngrams = ngrams_in(texts)
         vocabulary = with_rarity(commonest(ngrams, weights)[:_MOST_NGRAMS], weights.sum()).drop("count")
         if vocabulary.is_empty():
             return NgramSpace(vocabulary=vocabulary, loadings=np.empty((0, 0), np.float32))
@@ -83,7 +73,7 @@ class EncodeNgrams(VocabularyEncoder[NgramSpace]):
 
     def encode(self, texts: pl.Series, column: str, state: Mapping[str, NgramSpace]) -> Encoded:
         space = state[column]
-        return np.ascontiguousarray((tf_idf(_ngrams(texts), space.vocabulary) @ space.loadings).T)
+        return np.ascontiguousarray((tf_idf(ngrams_in(texts), space.vocabulary) @ space.loadings).T)
 
     def endings(self, learned: NgramSpace) -> Iterable[object]:
         return range(learned.loadings.shape[1])
@@ -92,16 +82,6 @@ class EncodeNgrams(VocabularyEncoder[NgramSpace]):
         strongest = np.argsort(-learned.loadings.T, axis=1, kind="stable")[:, :_SHOWN]
         ngrams = [learned.vocabulary["term"].gather(places).to_list() for places in strongest]
         return pl.Series("ngrams", ngrams, pl.List(pl.String)).to_frame()
-
-    def narrowing(self) -> str:
-        return "lower `components`"
-
-
-def _ngrams(texts: pl.Series) -> Terms:
-    """Texts share most of their words, so each distinct word is cut only once."""
-    words = words_in(texts, _WORD)
-    ngrams = ngrams_in(words.distinct, _SIZES)
-    return Terms(ngrams.distinct, words.counts @ ngrams.counts)
 
 
 def _sample(texts: pl.Series, counts: Floats) -> tuple[pl.Series, Floats]:

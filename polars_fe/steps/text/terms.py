@@ -18,7 +18,7 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 """The scripts that put no spaces between words."""
 LETTERS = rf"[\w--{UNSPACED}]+(?:['’][\w--{UNSPACED}]+)*"
 """A word of any other script, such as `don't`."""
-LONGEST_RUN = 100
+_LONGEST_RUN = 100
 """A longer run of characters is cut in pieces, since the time to slice it grows with the square of its length."""
 
 _TERM = pl.col("term")
@@ -33,7 +33,7 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, found: pl.LazyFrame, texts: int) -> "Terms":
-        """From the `row` and `term` of each occurrence."""
+        """Count the terms of so many texts, from the `row` and `term` of each occurrence."""
         from scipy.sparse import csr_array
 
         rows, terms = collect(found.select("row", "term"))
@@ -64,7 +64,7 @@ def distinct_values(values: pl.Series) -> tuple[pl.Series, Integers]:
 
 
 def plain_text(text: pl.Expr) -> pl.Expr:
-    """In lower case, and equal for the spellings that match one level."""
+    """The text in lower case, with one spelling for all those that match one level."""
     # Most text is ASCII, and is spared the slow steps.
     is_odd = text.str.contains("[^ -{]")
     return pl.coalesce(plain_spelling(pl.when(is_odd).then(text)), text.str.strip_chars()).str.to_lowercase()
@@ -81,15 +81,18 @@ def words_in(texts: pl.Series, word: str = LETTERS) -> Terms:
     plain = column_of(texts.to_frame("text"), plain_text(pl.col("text")).str.replace_all("’", "'", literal=True))
     found = listed_terms(plain, pl.col("text").str.extract_all(word))
     if plain.str.contains(f"[{UNSPACED}]").any():
-        runs = listed_terms(plain, pl.col("text").str.extract_all(f"[{UNSPACED}]{{1,{LONGEST_RUN}}}"))
+        runs = listed_terms(plain, pl.col("text").str.extract_all(f"[{UNSPACED}]{{1,{_LONGEST_RUN}}}"))
         found = pl.concat([found, _slices(runs, (1, 2))])
     return Terms.of(found, texts.len())
 
 
-def ngrams_in(words: pl.Series, sizes: Iterable[int]) -> Terms:
-    """The runs of so many characters in each word, which has a space at either end."""
-    padded = words.to_frame("term").lazy().with_row_index("row").with_columns(term=" " + _TERM + " ")
-    return Terms.of(_slices(padded, sizes), words.len())
+def ngrams_in(texts: pl.Series) -> Terms:
+    """The runs of 3 and 4 characters in each word of the texts, where a word has a space at either end."""
+    words = words_in(texts, rf"[^\s{UNSPACED}]{{1,{_LONGEST_RUN}}}")
+    # Texts share most of their words, so each distinct word is cut only once.
+    padded = words.distinct.to_frame("term").lazy().with_row_index("row").with_columns(term=" " + _TERM + " ")
+    ngrams = Terms.of(_slices(padded, (3, 4)), words.distinct.len())
+    return Terms(ngrams.distinct, words.counts @ ngrams.counts)
 
 
 def commonest(terms: Terms, weights: Floats, min_count: int = 1) -> pl.DataFrame:
@@ -102,7 +105,7 @@ def commonest(terms: Terms, weights: Floats, min_count: int = 1) -> pl.DataFrame
 
 
 def with_rarity(vocabulary: pl.DataFrame, rows: float) -> pl.DataFrame:
-    """With each term's `idf`, its inverse document frequency, as if one more row had every term."""
+    """The vocabulary with each term's `idf` (inverse document frequency), as if one more row had every term."""
     return vocabulary.with_columns(idf=pl.Series(np.log((1 + rows) / (1 + vocabulary["count"].to_numpy())) + 1))
 
 
@@ -117,6 +120,7 @@ def tf_idf(terms: Terms, vocabulary: pl.DataFrame) -> "csr_array":
 
 
 def _slices(found: pl.LazyFrame, sizes: Iterable[int]) -> pl.LazyFrame:
+    """Every run of so many characters in each `term`, with its `row`."""
     parts = []
     for size in sizes:
         starts = pl.int_ranges(_TERM.str.len_chars().cast(pl.Int64) - size + 1)
