@@ -22,7 +22,7 @@ from polars_fe.summaries.weights import weights_of, without_weightless
 
 _FEWEST_IDS = 20
 
-_WORDS = {"<=": "_le_", ">=": "_ge_", "<": "_lt_", ">": "_gt_", "+": "_plus_", "%": "_pct_"}
+_SIGNS_AS_WORDS = {"<=": "_le_", ">=": "_ge_", "<": "_lt_", ">": "_gt_", "+": "_plus_", "%": "_pct_"}
 
 Renaming = dict[str, str]
 
@@ -209,6 +209,6 @@ def plain_names(columns: Sequence[str], others: Collection[str]) -> Renaming:
 
 def _cleaned(name: str) -> str:
     name = re.sub(r"(?<![^\W_])-(?=[0-9]|inf)", "_minus_", name)
-    for sign, word in _WORDS.items():
+    for sign, word in _SIGNS_AS_WORDS.items():
         name = name.replace(sign, word)
     return re.sub(r"[\W_]+", "_", name).strip("_") or "column"

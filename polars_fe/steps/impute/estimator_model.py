@@ -7,8 +7,8 @@ import numpy as np
 
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.steps.impute.variables import ModelVariable, Observed
-from polars_fe.steps.numerics.draws import Keys, choose, uniform
+from polars_fe.steps.impute.variables import ModelVariable, Observed, choose
+from polars_fe.steps.numerics.draws import Keys, uniform
 from polars_fe.steps.numerics.estimators import explaining, seeded, sklearn
 
 _DONORS_EACH_SIDE = 5

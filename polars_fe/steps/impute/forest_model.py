@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.records import Record
-from polars_fe.steps.impute.variables import ModelVariable, Observed, blocks
-from polars_fe.steps.numerics.draws import Keys, branch, choose, uniform
+from polars_fe.steps.impute.variables import ModelVariable, Observed, blocks, choose
+from polars_fe.steps.numerics.draws import Keys, branch, uniform
 from polars_fe.steps.numerics.estimators import sklearn
 from polars_fe.steps.numerics.forest import Forest
 

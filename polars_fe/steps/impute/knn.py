@@ -26,14 +26,7 @@ from polars_fe.runtime.frames import Frame, column_of, read
 from polars_fe.steps.numerics.cells import homes_in_tree
 from polars_fe.steps.numerics.neighbours import MAX_EXPONENT, NeighbourIndex, built_once
 from polars_fe.steps.numerics.points import ScaledSpace
-from polars_fe.steps.numerics.probing import (
-    ADVICE,
-    RECALL_GOAL,
-    Probing,
-    Searching,
-    as_learned,
-    with_probing,
-)
+from polars_fe.steps.numerics.probing import ADVICE, RECALL_GOAL, Probing, Searching, as_learned, with_probing
 
 _BATCH = 2**10
 # A search by cells lists so many more than k points, to see whether the ties with the k-th have ended.

@@ -7,8 +7,8 @@ import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.records import Record
-from polars_fe.steps.impute.variables import ModelVariable, Observed, blocks
-from polars_fe.steps.numerics.draws import Keys, choose, uniform
+from polars_fe.steps.impute.variables import ModelVariable, Observed, blocks, choose
+from polars_fe.steps.numerics.draws import Keys, uniform
 
 _NEGLIGIBLE = 1e-10
 """A direction with under this share of the greatest variance is rounding error."""

@@ -34,8 +34,9 @@ from polars_fe.steps.impute.variables import (
     hash_order,
     read_variables,
     repeated_rows,
+    row_keys,
 )
-from polars_fe.steps.numerics.draws import Fingerprints, Keys, branch, row_keys
+from polars_fe.steps.numerics.draws import Fingerprints, Keys, branch
 from polars_fe.steps.numerics.estimators import check_model, sklearn, splits_by_position
 
 Model = LinearModel | ForestModel | EstimatorModel

@@ -13,7 +13,7 @@ from polars_fe.columns.weights import as_counts, rounded_totals, rows_at, weight
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect, column_of
-from polars_fe.steps.numerics.draws import Keys, row_keys, uniform
+from polars_fe.steps.numerics.draws import Keys, branch, uniform
 from polars_fe.steps.numerics.points import row_slices
 
 _MOST_LEVELS = 100
@@ -92,6 +92,22 @@ def read_variables(frame: pl.DataFrame, weights: Floats | None, *, keep_rare: bo
     for index, variable in enumerate(variables):
         matrix[:, index] = column_of(frame, variable.encode(Column.of(variable.name, frame.schema))).to_numpy()
     return Dataset(variables, flatten_columns(matrix, [variable.dtype for variable in variables]), weights)
+
+
+def choose(weights: Floats, keys: Keys) -> Integers:
+    """For each row, a column drawn in proportion to its weight."""
+    ends = np.cumsum(weights, axis=1)
+    chosen: Integers = (ends < uniform(keys)[:, None] * ends[:, -1:]).sum(axis=1)
+    return chosen
+
+
+def row_keys(matrix: Floats, seed: int) -> Keys:
+    """A hash of each row's contents."""
+    keys = np.full(len(matrix), seed, np.uint64)
+    for column in matrix.T:
+        # NaN and zero each have several bit patterns.
+        keys = branch(keys ^ np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64), 0)
+    return keys
 
 
 def hash_order(matrix: Floats, columns: list[int] | slice) -> Integers:

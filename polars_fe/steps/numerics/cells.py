@@ -27,7 +27,7 @@ _LEAVES_OF_CENTRES = 8
 _CELLS_SQUARED_A_POINT = 3
 _LEAST_CELL = 250
 _SAMPLED_A_CELL = 32
-_ROUNDS = 6
+_KMEANS_ROUNDS = 6
 
 
 def build_tree(points: Floats, shift: int = 0) -> "Tree":
@@ -162,7 +162,7 @@ def kmeans_centres(points: Floats, rows: Integers, manhattan: "Manhattan", seed:
     count = max(1, min(math.isqrt(_CELLS_SQUARED_A_POINT * len(rows)), len(rows) // _LEAST_CELL))
     sample = points[rows[sample_of(len(rows), count * _SAMPLED_A_CELL, seed)]]
     centres = sample[:count]
-    for _ in range(_ROUNDS):
+    for _ in range(_KMEANS_ROUNDS):
         homes = index_of_centres(centres, manhattan).nearest_rows(sample)
         sizes = np.bincount(homes)
         sums = np.column_stack([np.bincount(homes, column) for column in sample.T])

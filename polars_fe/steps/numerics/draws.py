@@ -1,6 +1,6 @@
-"""Random numbers that follow from a seed and from what the rows hold.
+"""Random numbers that follow from a seed and a position, or from a seed and what a row holds.
 
-They are the same on any machine, with any library version, and in any order of the rows.
+They are the same on any machine and with any library version. Those of a row do not depend on the order of the rows.
 """
 
 import zlib
@@ -56,15 +56,6 @@ def _scramble(states: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return states
 
 
-def row_keys(matrix: Floats, seed: int) -> Keys:
-    """A hash of each row's contents."""
-    keys = np.full(len(matrix), seed, np.uint64)
-    for column in matrix.T:
-        # NaN and zero each have several bit patterns.
-        keys = branch(keys ^ np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64), 0)
-    return keys
-
-
 def branch(keys: Keys, number: int | Integers) -> Keys:
     """New keys, independent of the old ones and of those for any other `number`."""
     return _scramble(keys + (np.array(number, np.uint64, ndmin=1) + np.uint64(1)) * _GOLDEN_RATIO)
@@ -73,13 +64,6 @@ def branch(keys: Keys, number: int | Integers) -> Keys:
 def uniform(keys: Keys) -> Floats:
     """A random number for each key, strictly between 0 and 1."""
     return ((keys >> np.uint64(12)) + 0.5) / 2.0**52
-
-
-def choose(weights: Floats, keys: Keys) -> Integers:
-    """For each row, a column drawn in proportion to its weight."""
-    ends = np.cumsum(weights, axis=1)
-    chosen: Integers = (ends < uniform(keys)[:, None] * ends[:, -1:]).sum(axis=1)
-    return chosen
 
 
 class Fingerprints(NamedTuple):

@@ -19,15 +19,7 @@ from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.neighbours import Metric, NeighbourIndex, Neighbours, built_once
 from polars_fe.steps.numerics.points import ScaledSpace, row_order, row_slices
-from polars_fe.steps.numerics.probing import (
-    ADVICE,
-    RECALL_GOAL,
-    Goal,
-    Probing,
-    Searching,
-    as_learned,
-    with_probing,
-)
+from polars_fe.steps.numerics.probing import ADVICE, RECALL_GOAL, Goal, Probing, Searching, as_learned, with_probing
 from polars_fe.steps.outliers.scores import DistanceScorer, RowScore, score_finite_rows
 
 # Batches arrive on several threads at once, and only one of them should score the training rows.

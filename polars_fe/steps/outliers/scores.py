@@ -22,15 +22,15 @@ from polars_fe.records import Record
 from polars_fe.steps.numerics.draws import sample_of, splitmix64, uniform
 from polars_fe.steps.numerics.points import ScaledSpace, canonical_order, complete_rows, finite_rows
 
-_SAMPLE = 50_000
-_STARTS = 4
-_ROUNDS = 100
+_KMEANS_SAMPLE = 50_000
+_KMEANS_STARTS = 4
+_KMEANS_ROUNDS = 100
 # k-means has settled once a round removes less than this share of the squared error.
 _SETTLED = 1e-4
 
 ClusterCount = Annotated[int, Within(1, 10_000)]
 
-# In standard deviations of the column. Less is an exact fit, whose residuals are rounding noise.
+# A regression whose error is under so many standard deviations is exact, and its residuals are rounding noise.
 _LEAST_ERROR = 1e-10
 
 
@@ -175,14 +175,14 @@ class OutlierCluster(RowScore[CentreScorer], sorts_columns=True):
 def _kmeans(points: Floats, counts: Floats | None, clusters: int, seed: int) -> Floats:
     """The centres of least squared error, over a few starts. Many rows start from the centres of a sample."""
     total = len(points) if counts is None else counts.sum()
-    if len(points) > _SAMPLE:
+    if len(points) > _KMEANS_SAMPLE:
         if counts is None:
-            rows = sample_of(len(points), _SAMPLE, seed)
+            rows = sample_of(len(points), _KMEANS_SAMPLE, seed)
         else:
-            rows = rows_at(counts, uniform(splitmix64(_SAMPLE, seed)) * total)
+            rows = rows_at(counts, uniform(splitmix64(_KMEANS_SAMPLE, seed)) * total)
         return _lloyd(points, counts, _kmeans(points[np.sort(rows)], None, clusters, seed))[0]
-    draws = (splitmix64(_STARTS * min(clusters, int(total)), seed) >> np.uint64(11)) / 2**53
-    runs = (_lloyd(points, counts, _first_centres(points, counts, each)) for each in draws.reshape(_STARTS, -1))
+    draws = (splitmix64(_KMEANS_STARTS * min(clusters, int(total)), seed) >> np.uint64(11)) / 2**53
+    runs = (_lloyd(points, counts, _first_centres(points, counts, each)) for each in draws.reshape(_KMEANS_STARTS, -1))
     return min(runs, key=lambda run: run[1])[0]
 
 
@@ -201,7 +201,7 @@ def _first_centres(points: Floats, counts: Floats | None, draws: Floats) -> Floa
 def _lloyd(points: Floats, counts: Floats | None, centres: Floats) -> tuple[Floats, float]:
     """Improve the centres by Lloyd's rounds. Returns them, and their squared error."""
     error, weighted = np.inf, points.T if counts is None else points.T * counts
-    for _ in range(_ROUNDS):
+    for _ in range(_KMEANS_ROUNDS):
         previous, (members, error) = error, _assign(points, counts, centres)
         sizes = np.bincount(members, counts)
         sums = np.column_stack([np.bincount(members, column) for column in weighted])

@@ -22,7 +22,7 @@ from polars_fe.steps.reduce.base import Reducing, component_table, map_complete_
 Algorithm = Literal["omp", "lars", "lasso", "threshold"]
 
 _BATCH_ROWS = 2**10
-_LONGEST = 1e4
+_LONGEST_ATOM = 1e4
 
 
 class AtomDictionary(Record):
@@ -139,7 +139,7 @@ def _learn_atoms(
     points, alpha = points / size, alpha / size
     _, lengths, directions = np.linalg.svd(points * np.sqrt(copies)[:, None], full_matrices=False)
     # At these lengths every atom is used in the first turn. At length 1 the fit ends in a worse minimum more often.
-    atoms = directions[:count] * (lengths[:count, None] * min(size, _LONGEST)).clip(1, _LONGEST)
+    atoms = directions[:count] * (lengths[:count, None] * min(size, _LONGEST_ATOM)).clip(1, _LONGEST_ATOM)
     atoms = np.vstack([atoms, *(_fresh_atom(points, copies, rng) for _ in range(count - len(atoms)))])
     previous = np.inf
     for _ in range(iterations):

@@ -36,8 +36,8 @@ VarianceShare = Annotated[float, Within(0, 1, strict=True)]
 _FLAT = 1e-12
 
 _ROUNDING = 1e-10
-_DRAWS = 100
-_QUANTILE = 0.95
+_NOISE_DRAWS = 100
+_NOISE_QUANTILE = 0.95
 
 
 class Affine(NamedTuple):
@@ -324,7 +324,7 @@ def _parallel_count(ratios: Floats, deviations: Floats, rows: int, seed: int) ->
     if len(spread) < 2:
         return 1
     rng, spread = np.random.default_rng(seed), spread / np.linalg.norm(spread)
-    by_chance = np.quantile([_noise_spectrum(spread, rows, rng) for _ in range(_DRAWS)], _QUANTILE, axis=0)
+    by_chance = np.quantile([_noise_spectrum(spread, rows, rng) for _ in range(_NOISE_DRAWS)], _NOISE_QUANTILE, axis=0)
     return max(1, int(np.cumprod(ratios[: len(by_chance)] > by_chance).sum()))
 
 

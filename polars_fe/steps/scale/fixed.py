@@ -21,7 +21,7 @@ from polars_fe.summaries.aggregates import Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.weights import without_weightless
 
-_POWERS: dict[str, float] = {"l1": 1, "l2": 2, "max": math.inf}
+_POWERS_OF_NORMS: dict[str, float] = {"l1": 1, "l2": 2, "max": math.inf}
 
 
 def shifted_log(x: Op, shift: float) -> Op:
@@ -140,7 +140,7 @@ class ScaleRows(RowStep):
         return self.each(inputs, fitted, lambda x: case([(sizes[x.name] > 0, x.number / norm)], x.number))
 
     def _norm(self, sizes: list[Op]) -> Op:
-        power = _POWERS[self.norm] if isinstance(self.norm, str) else self.norm
+        power = _POWERS_OF_NORMS[self.norm] if isinstance(self.norm, str) else self.norm
         largest = extreme("greatest", sizes)
         if power == math.inf:
             return largest
