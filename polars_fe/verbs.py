@@ -1,4 +1,6 @@
-"""The vocabulary: a line per verb."""
+"""The vocabulary: a line per verb. Editors read verbs.pyi instead, which `python docs/write_reference.py` writes."""
+
+from typing import Any, Generic, TypeVar
 
 from polars_fe.evaluation.bands import calibration, gains, grades
 from polars_fe.evaluation.bin_table import bin_table
@@ -11,10 +13,8 @@ from polars_fe.evaluation.strategy import cutoffs, swaps
 from polars_fe.monitoring.psi import psi
 from polars_fe.protocol.verb import columnless_verb, report, verb
 from polars_fe.scorecard.step import Scorecard
-from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal
 from polars_fe.steps.binning.pairs import BinPair
-from polars_fe.steps.binning.supervised import BinChimerge, BinKs
-from polars_fe.steps.binning.trees import BinMdlp, BinTree
+from polars_fe.steps.binning.supervised import BinChimerge, BinEntropy, BinKs, BinMdlp, BinOptimal, BinTree
 from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
 from polars_fe.steps.clean.columns import CleanNames, Drop, DropConstant, DropIds, Keep
 from polars_fe.steps.clean.values import MapValues, RoundValues, SetMissing
@@ -28,9 +28,8 @@ from polars_fe.steps.derive.rows import DeriveRows
 from polars_fe.steps.derive.splines import DeriveSplines
 from polars_fe.steps.derive.symbolic import DeriveSymbolic
 from polars_fe.steps.derive.text import DeriveCross, DeriveExtract
+from polars_fe.steps.encode.codes import EncodeBinary, EncodeOnehot, EncodeOrdinal
 from polars_fe.steps.encode.frequency import EncodeFrequency, EncodeRare
-from polars_fe.steps.encode.indicators import EncodeBinary, EncodeOnehot
-from polars_fe.steps.encode.ordinal import EncodeOrdinal
 from polars_fe.steps.encode.target import EncodeTarget
 from polars_fe.steps.encode.woe import EncodeWoe
 from polars_fe.steps.impute.adjacent import ImputeAcross, ImputeBackward, ImputeForward, ImputeInterpolate
@@ -73,8 +72,11 @@ from polars_fe.steps.text.ngrams import EncodeNgrams
 from polars_fe.steps.window.lags import WindowDiff, WindowLag, WindowPctChange, WindowSince
 from polars_fe.steps.window.statistics import WindowDecay, WindowStats
 
+Result = TypeVar("Result")
+"""What a verb returns."""
 
-class ExpressionVerbs:
+
+class ExpressionVerbs(Generic[Result]):
     """The verbs of expressions, frames and pipelines."""
 
     # Missing values
@@ -158,7 +160,7 @@ class ExpressionVerbs:
     window_since = verb(WindowSince)
 
 
-class FrameVerbs(ExpressionVerbs):
+class FrameVerbs(ExpressionVerbs[Result]):
     """The verbs of frames and pipelines: also those that read or write several columns."""
 
     # Missing values
@@ -234,7 +236,7 @@ class FrameVerbs(ExpressionVerbs):
     reduce_tsne = verb(ReduceTsne)
 
 
-class PipelineVerbs(FrameVerbs):
+class PipelineVerbs(FrameVerbs[Any]):
     """The verbs of pipelines: also those that stand on earlier steps."""
 
     scorecard = verb(Scorecard)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from polars_fe.columns.dtypes import NUMBERS, SCALARS
 from polars_fe.columns.names import (
     Columns,
@@ -12,9 +14,10 @@ from polars_fe.columns.names import (
     as_list,
     check_kinds,
     is_expression,
-    is_selector,
     kind_errors,
     names_in,
+    parts_of_choice,
+    plain_names,
 )
 from polars_fe.errors import FeatureError, error_context, quote, raise_all
 from polars_fe.protocol.bases.final import FinalStep
@@ -23,7 +26,9 @@ from polars_fe.protocol.outputs import layout
 from polars_fe.protocol.roles import DeclaredColumns, Role, choices
 from polars_fe.protocol.step import Context, Fitted, Step, changed, describe, has_own_fit, learns, options_by_column
 from polars_fe.records import contents
-from polars_fe.summaries.base import Found, Summary
+from polars_fe.runtime.frames import Frame
+from polars_fe.summaries.aggregates import Aggregates
+from polars_fe.summaries.base import Beside, Found, Summary
 
 
 class Bound(NamedTuple):
@@ -40,6 +45,22 @@ class Bound(NamedTuple):
     @property
     def fits_itself(self) -> bool:
         return not self.idle and has_own_fit(self.step)
+
+    @property
+    def fit_columns(self) -> list[str]:
+        """What a step that `fits_itself` is given."""
+        return [*self.step.roles.inputs(self.columns), *self.step.roles.fit_only, *self.context.copies.values()]
+
+    def fitted_on(self, frame: Frame) -> Fitted[Any]:
+        """The fitted step, from its own `fit`."""
+        with error_context(self.step.verb):
+            return self.with_state(self.step.fit(frame, self.columns, self.context))
+
+    def places(self, beside: Beside) -> pl.Series | None:
+        """The number of each row's group, if the step's summary has found that and its outputs can use it."""
+        keys = self.step.roles.keys
+        is_known = keys and isinstance(self.summary, Aggregates) and not self.step.traits.drops_rows
+        return beside.grouped(*keys).places if is_known else None
 
     def finished(self, found: Found) -> Fitted[Any]:
         """The fitted step, from what its summary found."""
@@ -135,7 +156,8 @@ class Call(NamedTuple):
         keys = {}
         for option, choice in choices(self.step, Role.KEY).items():
             if is_expression(choice):
-                own = [] if self.columns is None or is_selector(self.columns) else names_in(self.columns, schema)
+                parts = [] if self.columns is None else plain_names(parts_of_choice(self.columns))
+                own = [part for part in parts if isinstance(part, str)]
                 keys[option] = names_in(choice, schema, skip=[*own, *self.step.roles.labels])
                 if not keys[option]:
                     raise FeatureError(f"`{option}`, {choice}, matches no column; choose at least one")

@@ -13,8 +13,7 @@ from polars_fe.kernels.arrays import Integers
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import frame_of, read
-from polars_fe.scorecard.cross_fit import CrossFit, can_fold
-from polars_fe.scorecard.refits import refits_of
+from polars_fe.scorecard.cross_fit import CrossFit, can_fold, refits_of
 from polars_fe.scorecard.sources import woe_sources
 from polars_fe.steps.numerics.folds import deal_folds
 
@@ -50,6 +49,7 @@ def training_features(steps: Sequence[Fitted[Any]], given: pl.DataFrame, ids: Se
 
 
 def _without_dropped(fitted: Fitted[Any], training: pl.DataFrame) -> tuple[pl.DataFrame, Integers]:
+    """The training rows after a step that drops some, and the places of those that it keeps."""
     index = scratch_name("row", training.schema)
     training = fitted.transform_training(training.with_row_index(index))
     return training.drop(index), training[index].to_numpy().astype(np.int64)
