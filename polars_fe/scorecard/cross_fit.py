@@ -34,8 +34,7 @@ from polars_fe.scorecard.sources import Source, woe_sources
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.pairs import BinPair
-from polars_fe.steps.numerics.draws import Keys
-from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.draws import Fingerprints, Keys
 from polars_fe.steps.numerics.folds import Dealt, deal_entities, deal_rows, entity_keys
 from polars_fe.summaries.values import Values
 

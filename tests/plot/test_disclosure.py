@@ -1,6 +1,5 @@
 """A saved card, a report and a workbook tell nothing of a few rows."""
 
-from polars_fe.summaries.aggregates import MAX
 import re
 import zipfile
 from datetime import date
@@ -13,6 +12,7 @@ import polars.selectors as cs
 import pytest
 
 import polars_fe as fe
+from polars_fe.summaries.aggregates import MAX
 from tests.plot.test_report import Page
 
 START = fe.Pipeline(target="bad")

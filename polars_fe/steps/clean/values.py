@@ -1,8 +1,11 @@
-"""Blanking, mapping and rounding values."""
+"""Blanking, mapping and rounding values. A value that the user typed is compared in the column's own dtype."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from functools import reduce
 from operator import or_
 from types import EllipsisType
@@ -11,14 +14,15 @@ from typing import Annotated, Any
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.dtypes import SCALARS, TEXT, kind_of, widened_for
+from polars_fe.columns.dtypes import SCALARS, TEXT, Kind, kind_of, widened_for
+from polars_fe.columns.levels import exactly
 from polars_fe.columns.names import Schema, check_kinds
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.ops.core import FLAG, Constant, Field, Op, case, fail, opaque
+from polars_fe.ops.core import FLAG, Constant, Field, Op, as_op, case, fail, opaque
+from polars_fe.ops.tables import look_up
 from polars_fe.protocol.bases.column import StatelessStep
 from polars_fe.protocol.options import Within
-from polars_fe.steps.clean.matching import beyond, kinds_by_type, listed_values, matched
 
 Limit = int | float | Decimal | date | time | timedelta | None
 Values = Scalar | Sequence[Scalar | None] | None
@@ -77,7 +81,7 @@ class SetMissing(Matching):
             wrong.append(~_is_listed(x, "allowed", self.allowed))
         for limit, upper in zip(self.between or (None, None), (False, True), strict=True):
             if limit is not None:
-                wrong.append(beyond(x, limit, upper=upper))
+                wrong.append(_beyond(x, limit, upper=upper))
         if self.pattern is not None:
             check_kinds([x.name], {x.name: x.dtype}, TEXT)
             whole_text = rf"\A(?:{self.pattern})\z"
@@ -86,15 +90,16 @@ class SetMissing(Matching):
 
 
 def _is_listed(x: Op, option: str, given: Any) -> Op:
-    values = listed_values(given)
-    kinds = kinds_by_type(values)
+    """Whether `x` is among the values of an option, which holds one value or several."""
+    values = [value for value in (given if isinstance(given, list | tuple) else [given]) if value is not None]
+    kinds = _kinds_by_type(values)
     own = [value for value in values if kinds[type(value)] == kind_of(x.dtype)]
     # With none of the column's kind, the others are passed on to be refused.
     return _is_among(x, option, own or values)
 
 
 def _is_among(x: Op, option: str, values: Sequence[Scalar]) -> Op:
-    return matched(x, option, values, pl.Series([True] * len(values) + [False, False]))
+    return _matched(x, option, values, pl.Series([True] * len(values) + [False, False]))
 
 
 class MapValues(Matching):
@@ -121,7 +126,7 @@ class MapValues(Matching):
 
     def check_options(self) -> None:
         new = [value for value in self._new_values() if value is not None]
-        if len(set(kinds_by_type(new).values())) > 1:
+        if len(set(_kinds_by_type(new).values())) > 1:
             examples = quote({type(value): value for value in new}.values())
             raise FeatureError(f"the values of `mapping` and `default` must be of one kind; got {examples}")
 
@@ -141,7 +146,7 @@ class MapValues(Matching):
         new = pl.Series(self._new_values(), strict=False).cast(dtype)
         if x.dtype == pl.Null:
             return Constant.of(new[-2:-1]).only_if(x.missing)
-        mapped = matched(x, "mapping", keys, new)
+        mapped = _matched(x, "mapping", keys, new)
         if self.default is not ...:
             return mapped
         unmapped = ~x.missing & ~_is_among(x, "mapping", keys)
@@ -152,7 +157,7 @@ class MapValues(Matching):
         return fail(mapped, unmapped, x, f"has {{}}, which cannot stay among {dtype} values; {remedy}")
 
     def _new_values(self) -> list[Scalar | None]:
-        """For each key, then for missing values, then for unmapped ones."""
+        """The new value for each key, then that for missing values, and then that for unmapped ones."""
         by_key = [value for key, value in self.mapping.items() if key is not None]
         return [*by_key, self.mapping.get(None), None if isinstance(self.default, EllipsisType) else self.default]
 
@@ -194,8 +199,72 @@ class RoundValues(StatelessStep):
 
 
 def _to_significant(value: pl.Expr, figures: int) -> pl.Expr:
-    """polars' `round_sig_figs` gives 99999.99999999999 for 100000, as negative powers of ten are inexact."""
+    """Round to so many figures. polars' `round_sig_figs` gives 99999.99999999999 for 100000."""
     digits = figures - 1 - value.abs().log10().floor()
+    # Negative powers of ten are inexact, so only positive ones are used.
     up, down = (pl.lit(10.0).pow(power.clip(lower_bound=0)) for power in (digits, -digits))
     rounded = (value * up / down).round(mode="half_to_even") * down / up
     return pl.when(rounded.is_finite()).then(rounded).otherwise(value)
+
+
+def _kinds_by_type(values: Sequence[Scalar]) -> dict[type, Kind]:
+    examples = {type(value): value for value in values}
+    return {cls: kind_of(pl.Series([value]).dtype) for cls, value in examples.items()}
+
+
+def _matched(x: Op, option: str, values: Sequence[Scalar], results: pl.Series) -> Op:
+    """The result for the first of `values` that `x` matches. The last two are for a missing `x`, and for any other."""
+    known = _as_dtype(option, values, x.dtype).drop_nulls().unique("value", keep="first", maintain_order=True)
+    found = look_up(x, known["value"], results[known["index"].extend_constant(len(values) + 1, 1)])
+    if_missing, otherwise = results[-2:].to_list()
+    return found if if_missing == otherwise else case([(x.missing, Constant.of(results[-2:-1]))], found)
+
+
+def _beyond(x: Op, limit: Any, *, upper: bool) -> Op:
+    """Whether `x` is over an upper or under a lower limit."""
+    typed = as_series("between", [limit], x.dtype)
+    if x.dtype.is_float():
+        typed = typed.cast(x.dtype)
+    elif isinstance(x.dtype, pl.Datetime) and x.dtype.time_zone:
+        typed = typed.dt.convert_time_zone(x.dtype.time_zone)
+    elif x.dtype.is_numeric():
+        typed = _as_dtype("between", [_on_grid(limit, x.dtype, upper=upper)], x.dtype)["value"]
+        if typed.has_nulls():  # The limit is outside the dtype's range, so all values lie on one side of it.
+            return as_op((limit < 0) == upper)
+    edge = Constant.of(typed)
+    return x > edge if upper else x < edge
+
+
+def _on_grid(limit: float | Decimal, dtype: pl.DataType, *, upper: bool) -> Scalar:
+    """The nearest number within the limit that has no more decimals than `dtype`."""
+    if math.isinf(limit):
+        return limit
+    scale = dtype.scale if isinstance(dtype, pl.Decimal) else 0
+    steps = (math.floor if upper else math.ceil)(Fraction(str(limit)) * 10**scale)
+    if abs(steps) >= 10**38:
+        return float(limit)
+    return Decimal(f"{steps}e-{scale}") if scale else steps
+
+
+def _as_dtype(option: str, values: Sequence[Scalar], dtype: pl.DataType) -> pl.DataFrame:
+    """The `index` of each value, and the `value` as `dtype`, or null if that cannot hold it."""
+    common = pl.String() if kind_of(dtype) == "text" else dtype
+    parts = [pl.DataFrame(schema={"index": pl.UInt32(), "value": common})]
+    # One type at a time: a float in the list would round the large integers beside it.
+    places: dict[type, list[int]] = defaultdict(list)
+    for index, value in enumerate(values):
+        places[type(value)].append(index)
+    for cls, indices in places.items():
+        alike = [values[index] for index in indices]
+        as_series(option, alike[:1], dtype)
+        typed = pl.Series(alike, dtype=pl.Int128 if cls is int else None)
+        part = pl.DataFrame({"index": pl.Series(indices, dtype=pl.UInt32), "value": typed})
+        parts.append(part.with_columns(value=_converted(Column.of("value", part.schema), common)))
+    return pl.concat(parts)
+
+
+def _converted(x: Column, dtype: pl.DataType) -> pl.Expr:
+    if dtype != pl.Float32:
+        return exactly(x, dtype)
+    rounded = x.expr.cast(dtype)
+    return pl.when(rounded.is_finite() == x.number.is_finite()).then(rounded)

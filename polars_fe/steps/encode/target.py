@@ -31,7 +31,7 @@ from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.derive.base import check_several
 from polars_fe.steps.encode.levels import CombinationCounts, Combinations, as_text, with_missing
-from polars_fe.steps.numerics.fingerprints import Fingerprints
+from polars_fe.steps.numerics.draws import Fingerprints
 from polars_fe.steps.numerics.folds import Dealt, Folds, deal_entities, deal_rows
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Summary

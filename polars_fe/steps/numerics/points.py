@@ -1,13 +1,17 @@
-"""Putting columns on a common footing before distances are measured."""
+"""Rows as an array of points: choosing the complete ones, sorting them, and scaling them to measure distances."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from polars_fe.columns.rounding import is_flat
-from polars_fe.columns.weights import as_counts
-from polars_fe.kernels.arrays import Floats
+from polars_fe.columns.weights import as_counts, rows_at, weighted_part, weights_at
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.protocol.bases.matrix import as_matrix
 from polars_fe.records import Record
+from polars_fe.runtime.frames import collect
 
 # A direction with less than this share of the greatest variance is rounding noise.
 _FLAT = 1e-12
@@ -16,10 +20,60 @@ _FAR = 1e250
 # A factor of this many bits multiplies whole numbers up to a million without rounding.
 _FACTOR_BITS = 32
 _BATCH = 2**12
+_MARKS = 1000
+
+
+def row_slices(count: int, size: int) -> list[slice]:
+    """Slices of `size` rows that cover `count` rows."""
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def finite_rows(matrix: Floats) -> tuple[Floats, Integers | slice]:
+    """The rows without a missing or infinite value, and where they are."""
+    finite = np.isfinite(matrix)
+    where = slice(None) if finite.all() else np.flatnonzero(finite.all(axis=1))
+    return matrix[where], where
+
+
+def complete_rows(frame: pl.DataFrame, columns: Sequence[str], weights: Floats | None) -> tuple[Floats, Floats | None]:
+    """The finite rows of a weight over 0, and their weights."""
+    frame, weights = weighted_part(frame, weights)
+    points, where = finite_rows(as_matrix(frame, columns))
+    return points, weights_at(weights, where)
+
+
+def row_order(points: Floats) -> Integers:
+    """The order that sorts the rows by the first column, then by the second and so on."""
+    order = np.argsort(points[:, 0])
+    firsts = points[order, 0]
+    if (firsts[1:] > firsts[:-1]).all():
+        return order
+    frame = pl.DataFrame(points, orient="row")
+    return collect(frame.lazy().select(pl.arg_sort_by(frame.columns))).to_series().to_numpy().astype(np.int64)
+
+
+def canonical_order(points: Floats, weights: Floats | None) -> Integers:
+    """An order of finite rows that follows from their values, so that the input's order cannot steer a search.
+
+    Unlike `row_order`, it does not depend on the order of the columns.
+    """
+    counts = None if weights is None else as_counts(weights)
+    marks = [_marks(column, counts) for column in points.T]
+    return row_order(points[:, sorted(range(len(marks)), key=marks.__getitem__)])
+
+
+def _marks(column: Floats, counts: Floats | None) -> list[float]:
+    """A column's values at evenly spaced ranks, by which the columns themselves are sorted."""
+    if counts is None:
+        marks = np.sort(column)[:: len(column) // _MARKS + 1]
+    else:
+        order, total = np.argsort(column), int(counts.sum())
+        marks = column[order[rows_at(counts[order], np.arange(0, total, total // _MARKS + 1))]]
+    return list(marks.tolist())
 
 
 class ScaledSpace(Record):
-    """Coordinates in which plain distance is the distance that is wanted."""
+    """Standardizes points, or whitens them, so that plain distance between them is the distance that is wanted."""
 
     centre: Floats
     scale: Floats
@@ -37,7 +91,7 @@ class ScaledSpace(Record):
         whiten: bool = False,
         keep_ties: bool = False,
     ) -> Self:
-        """From finite points, with any weights over 0.
+        """Learn the space from finite points, whose weights must be over 0.
 
         Whitening makes Euclidean distance Mahalanobis distance, and implies standardizing.
         """
@@ -58,8 +112,8 @@ class ScaledSpace(Record):
 
     def place_over(self, points: Floats) -> Floats:
         """`place`, written over the points to save memory."""
-        for start in range(0, len(points), _BATCH):
-            points[start : start + _BATCH] = self.place(points[start : start + _BATCH])
+        for rows in row_slices(len(points), _BATCH):
+            points[rows] = self.place(points[rows])
         return points
 
     def _standardize(self, points: Floats) -> Floats:
