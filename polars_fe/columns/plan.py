@@ -24,8 +24,6 @@ from polars_fe.runtime.unstable import is_row_wise
 Apply = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 _FEW_FIELDS = 16
-_FEW_ROWS = 2**16
-"""On a frame no longer than this, the streaming engine of polars only adds a cost for each column."""
 
 
 class Plan:
@@ -182,9 +180,9 @@ class Plan:
     def apply(self, frame: Frame, names: Iterable[str] | None = None) -> pl.LazyFrame:
         return self.compiled(names)(frame.lazy())
 
-    def result(self, frame: pl.DataFrame, *, streaming: bool = True) -> pl.DataFrame:
-        """The result for a frame in memory. A call from within a polars plan must not ask for `streaming`."""
-        if streaming and frame.height > _FEW_ROWS:
+    def result(self, frame: pl.DataFrame, *, streaming: bool) -> pl.DataFrame:
+        """`apply`, collected. A call from within a polars plan must not ask for `streaming`."""
+        if streaming:
             return collect(self.apply(frame), streaming=True)
         places = {name: self._places[name] for name in self.schema}
         if self._earlier or (written := self._layers.one_layer(places)) is None:

@@ -13,6 +13,9 @@ from polars_fe.runtime.frames import read, schema_in
 from polars_fe.summaries.base import Beside, Rows, summarize
 from polars_fe.summaries.groups import places_column
 
+_FEW_ROWS = 2**16
+"""On a frame no longer than this, the streaming engine of polars only adds a cost for each column."""
+
 
 def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) -> pl.DataFrame:
     """Resolve the columns, summarize them, finish the step, and write its outputs.
@@ -37,4 +40,6 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) ->
         plan = Plan(schema, hidden)
         plan.finite = rows.finite
         fitted.extend(plan, training=True)
-        return plan.result(frame, streaming=streaming)
+        # polars' two engines add across columns in different orders, so such a step streams, as `transform` does.
+        is_short = frame.height <= _FEW_ROWS and bound.step.traits.by_column
+        return plan.result(frame, streaming=streaming and not is_short)

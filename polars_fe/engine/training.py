@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import polars as pl
 import polars.selectors as cs
@@ -145,7 +145,7 @@ class Training:
 
     def result(self) -> pl.DataFrame:
         """All the columns, for a source in memory."""
-        return self.plan.result(cast(pl.DataFrame, self._frame))
+        return collect(self.plan.apply(self._frame), streaming=True)
 
     def with_nulls(self, names: Collection[str]) -> Self:
         """These rows, as if those columns had the dtype Null."""
