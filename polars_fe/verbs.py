@@ -19,13 +19,13 @@ from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans,
 from polars_fe.steps.clean.columns import Drop, DropConstant, DropIds, Keep
 from polars_fe.steps.clean.names import CleanNames
 from polars_fe.steps.clean.values import MapValues, RoundValues, SetMissing
-from polars_fe.steps.derive.calendar import DeriveCyclical, DeriveDateParts
-from polars_fe.steps.derive.elapsed import DeriveElapsed
+from polars_fe.steps.derive.dates import DeriveCyclical, DeriveDateParts, DeriveElapsed
 from polars_fe.steps.derive.formulas import Derive
 from polars_fe.steps.derive.groups import GroupDeviation, GroupStats
 from polars_fe.steps.derive.leaves import DeriveLeaves
 from polars_fe.steps.derive.products import DeriveArithmetic, DerivePolynomial
 from polars_fe.steps.derive.rows import DeriveRows
+from polars_fe.steps.derive.search import DeriveSearch
 from polars_fe.steps.derive.splines import DeriveSplines
 from polars_fe.steps.derive.symbolic import DeriveSymbolic
 from polars_fe.steps.derive.text import DeriveCross, DeriveExtract
@@ -68,11 +68,10 @@ from polars_fe.steps.scale.linear import ScaleDecimal, ScaleMaxabs, ScaleMinmax,
 from polars_fe.steps.scale.power import ScaleBoxcox, ScaleYeojohnson
 from polars_fe.steps.scale.quantile import ScaleQuantile
 from polars_fe.steps.scale.rows import ScaleRows
-from polars_fe.steps.search.step import DeriveSearch
-from polars_fe.steps.select.best import SelectBest, SelectVariance
 from polars_fe.steps.select.importance import SelectModel, SelectPermutation
 from polars_fe.steps.select.redundancy import SelectUncorrelated, SelectVif
 from polars_fe.steps.select.stability import SelectStable
+from polars_fe.steps.select.univariate import SelectBest, SelectVariance
 from polars_fe.steps.select.wrappers import SelectRfe, SelectSequential
 from polars_fe.steps.text.cleaning import CleanText
 from polars_fe.steps.text.hashing import EncodeHash

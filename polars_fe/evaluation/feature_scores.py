@@ -10,7 +10,7 @@ from polars_fe.engine.fitting import fit_alone
 from polars_fe.protocol.call import Call
 from polars_fe.runtime.frames import Frame
 from polars_fe.steps.select.scores.methods import MethodName
-from polars_fe.steps.select.scores.step import ScoreFeatures
+from polars_fe.steps.select.univariate import ScoreFeatures
 
 _SCHEMA = {"column": pl.String(), "score": pl.Float64(), "p_value": pl.Float64()}
 

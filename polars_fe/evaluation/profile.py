@@ -9,7 +9,7 @@ from polars_fe.evaluation.kinds import judge
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.runtime.store import Store, is_plain
-from polars_fe.steps.derive.summaries import MEAN_DEVIATION
+from polars_fe.steps.derive.groups import MEAN_DEVIATION
 from polars_fe.steps.outliers.fences import Fenced
 from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, STD, Aggregate, Aggregates, quantile
 from polars_fe.summaries.base import summarize

@@ -10,7 +10,7 @@ from polars_fe.engine.chain import Chain
 from polars_fe.engine.lineage import Lineage
 from polars_fe.runtime.frames import Frame, frame_of, read
 from polars_fe.steps.join.base import JoinStep, shares_of
-from polars_fe.steps.join.stopped import is_beyond_chance
+from polars_fe.steps.join.past import is_beyond_chance
 
 
 def tables_read(chain: Chain) -> dict[str, tuple[Frame, dict[str, pl.DataType]]]:

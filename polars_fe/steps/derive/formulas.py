@@ -24,9 +24,9 @@ from polars_fe.protocol.step import Fitted, Step, changed
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.unstable import is_row_wise
-from polars_fe.steps.derive.arithmetic import computed
 from polars_fe.steps.derive.base import without_nan
-from polars_fe.steps.derive.syntax import parse, short_pieces
+from polars_fe.steps.derive.sql_arithmetic import computed
+from polars_fe.steps.derive.sql_parser import parse, short_pieces
 
 _CONVERSION = re.compile("strict_cast|strptime")
 """What can fail on a value. Such a formula is run from Python, batch by batch, so that its error can be explained."""

@@ -1,16 +1,17 @@
 """Features from the group that a row belongs to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema, scratch_name
-from polars_fe.columns.rounding import decimals_of, to_decimals
+from polars_fe.columns.rounding import decimals_of, is_flat, is_rounding_error, to_decimals
 from polars_fe.errors import FeatureError
 from polars_fe.ops.core import Field, Op
 from polars_fe.protocol.bases.statistic import Parameters, Statistics, StatisticStep, check_finite, plain
@@ -20,11 +21,86 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import frame_of, read
-from polars_fe.steps.derive.summaries import aggregates_for, summary
-from polars_fe.steps.numerics.statistics import COUNTS, OF_GROUPS, check_statistics, statistic_dtype, suits
-from polars_fe.summaries.aggregates import MEAN, MEDIAN, PRESENT, Aggregate, Aggregates
+from polars_fe.steps.numerics.statistics import (
+    COUNTS,
+    OF_GROUPS,
+    check_statistics,
+    quantile_share,
+    statistic_dtype,
+    suits,
+)
+from polars_fe.summaries.aggregates import (
+    COUNT,
+    MAX,
+    MEAN,
+    MEDIAN,
+    MIN,
+    MODE,
+    PRESENT,
+    STD,
+    SUM,
+    Aggregate,
+    Aggregates,
+    Stats,
+    quantile,
+)
 from polars_fe.summaries.base import Found, Rows, Summary, summarize
+from polars_fe.summaries.weighted import Weighted
 
+MEAN_DEVIATION = Aggregate(lambda x: (x - MEAN.of(x)).abs().mean(), weighted=lambda x: x.average(abs(x.deviations())))
+
+
+def _shape(of: Callable[[pl.Expr], pl.Expr], power: int) -> Aggregate:
+    """The skew or the kurtosis, by the power of its moment. A constant has no shape; it gets 0, as in pandas."""
+
+    def weighted(x: Weighted) -> pl.Series:
+        n, moment = x.count(), x.average((x.deviations() / x.std()[x.places]) ** power)
+        if power == 3:
+            shape = moment * np.sqrt(n * (n - 1)) / (n - 2)
+        else:
+            shape = ((n + 1) * (moment - 3) + 6) * (n - 1) / ((n - 2) * (n - 3))
+        low, high = (pl.lit(each.cast(pl.Float64)) for each in (x.least(), x.greatest()))
+        return pl.select(of_enough(pl.lit(n), low, high, pl.lit(shape))).to_series()
+
+    def of_enough(count: pl.Expr, low: pl.Expr, high: pl.Expr, shape: pl.Expr) -> pl.Expr:
+        return pl.when(count < power).then(None).when(is_flat(low, high)).then(0.0).otherwise(shape)
+
+    return Aggregate(lambda x: of_enough(x.count(), x.min(), x.max(), of(x)), weighted=weighted)
+
+
+def _variance(learned: Stats) -> pl.Expr:
+    count = learned["count"]
+    std = pl.when(is_rounding_error(learned["std"], learned["mean"])).then(0.0).otherwise(learned["std"])
+    return pl.when(count > 1).then(std**2 * count / (count - 1))
+
+
+_OF_NUMBERS = {
+    "mean": MEAN,
+    "std": STD,
+    "median": MEDIAN,
+    "sum": SUM,
+    "skew": _shape(lambda x: x.skew(bias=False), 3),
+    "kurtosis": _shape(lambda x: x.kurtosis(bias=False), 4),
+    "mean_deviation": MEAN_DEVIATION,
+}
+_AGGREGATES = {
+    **{name: aggregate.on_floats() for name, aggregate in _OF_NUMBERS.items()},
+    "min": MIN,
+    "max": MAX,
+    "mode": MODE,
+    "present": PRESENT,
+    "n_unique": Aggregate(
+        lambda x: x.drop_nulls().n_unique().cast(pl.Int64), with_infinities=True, weighted=Weighted.n_unique
+    ),
+}
+_COMPOUND: dict[str, tuple[list[str], Callable[[Stats], pl.Expr]]] = {
+    "std": (["mean", "std"], lambda learned: _variance(learned).sqrt()),
+    "var": (["mean", "std"], _variance),
+    "cv": (["mean", "std"], lambda learned: _variance(learned).sqrt() / learned["mean"].replace(0, None)),
+    "range": (["min", "max"], lambda learned: learned["max"].cast(pl.Float64) - learned["min"].cast(pl.Float64)),
+    "iqr": (["q25", "q75"], lambda learned: learned["q75"] - learned["q25"]),
+    "count": (["present"], lambda learned: learned["present"]),
+}
 _TOTALS = (*COUNTS, "sum")
 """These grow with the group, so a larger group's value is no estimate of them."""
 
@@ -185,3 +261,17 @@ class GroupDeviation(StatisticStep):
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
         return self.invert_with(frame, fitted, lambda x, stats: x.number + stats[self.center])
+
+
+def aggregates_for(stats: Iterable[str]) -> dict[str, Aggregate]:
+    """What to learn. `count`, of the finite values, is always there."""
+    names = (name for stat in stats for name in (_COMPOUND[stat][0] if stat in _COMPOUND else [stat]))
+    return {"count": COUNT, **{name: _aggregate(name) for name in names}}
+
+
+def _aggregate(name: str) -> Aggregate:
+    return _AGGREGATES[name] if name in _AGGREGATES else quantile(cast(float, quantile_share(name))).on_floats()
+
+
+def summary(stat: str, learned: Stats) -> pl.Expr:
+    return _COMPOUND[stat][1](learned) if stat in _COMPOUND else learned[stat]

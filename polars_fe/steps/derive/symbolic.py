@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event
+from polars_fe.columns.weights import weighted_quantiles
 from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
 from polars_fe.protocol.bases.widening import Widening
@@ -20,7 +21,6 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.steps.derive.lines import least_absolute, least_squares, median
 from polars_fe.steps.numerics.examples import Examples
 from polars_fe.steps.numerics.pairwise import mid_ranks
 
@@ -34,6 +34,7 @@ _NEAR_ZERO = 0.001
 _GREATEST_EXPONENT = 80.0  # Its power still fits Float32.
 # Rounds of `least_absolute`: a few are enough to rank the formulas.
 _SEARCH_ROUNDS, _FINAL_ROUNDS = 3, 300
+_ROUNDING = 1e-10
 _GUARDED: dict[str, Callable[..., pl.Expr]] = {
     "div": lambda a, b: pl.when(b.abs() > _NEAR_ZERO).then(a / divisor(a, b)).otherwise(1.0),
     "log": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(a.abs().log()).otherwise(0.0),
@@ -245,3 +246,54 @@ def _text(tree: Tree) -> str:
     if isinstance(tree, list):
         return f"{tree[0]}({', '.join(map(_text, tree[1:]))})"
     return tree if isinstance(tree, str) else f"{tree:.6g}"
+
+
+class Line(NamedTuple):
+    slope: float
+    intercept: float
+    error: float
+
+
+def least_squares(x: Floats, y: Floats, weights: Floats | None = None) -> Line:
+    """With its mean squared error."""
+    slope = _slope(x, y, np.ones(len(x)) if weights is None else weights)
+    rest = y - slope * x if slope else y
+    intercept = np.average(rest, weights=weights)
+    return Line(slope, float(intercept), float(np.average((rest - intercept) ** 2, weights=weights)))
+
+
+def least_absolute(x: Floats, y: Floats, rounds: int, weights: Floats | None = None) -> Line:
+    """With its mean absolute error. Each round is least squares, with less weight on the rows that were far off."""
+    best, nearness = _through_median(0.0, y, weights)[0], np.ones(len(x))
+    for _ in range(rounds):
+        slope = _slope(x, y, nearness if weights is None else nearness * weights)
+        if not slope or not best.error:
+            break
+        line, distances = _through_median(slope, y - slope * x, weights)
+        best = min(best, line, key=lambda each: each.error)
+        # The row at the median is at no distance, and would take all the weight.
+        nearness = 1 / np.maximum(distances, max(line.error / rounds**2, _ROUNDING * best.error, np.finfo(float).tiny))
+    return best
+
+
+def median(values: Floats, weights: Floats | None) -> float:
+    if weights is None:
+        return float(np.median(values))
+    order = np.argsort(values)
+    return float(weighted_quantiles(values[order], weights[order], [0.5])[0])
+
+
+def _through_median(slope: float, rest: Floats, weights: Floats | None) -> tuple[Line, Floats]:
+    intercept = median(rest, weights)
+    distances = np.abs(rest - intercept)
+    return Line(slope, intercept, float(np.average(distances, weights=weights))), distances
+
+
+def _slope(x: Floats, y: Floats, weights: Floats) -> float:
+    """0 where `x` overflows, or is constant but for rounding."""
+    weights = weights / weights.sum()
+    centre = weights @ x
+    weighted = weights * (x - centre)
+    variance = weighted @ (x - centre)
+    slope = weighted @ (y - weights @ y) / variance
+    return float(slope) if np.isfinite(slope) and variance > (_ROUNDING * centre) ** 2 else 0.0

@@ -10,7 +10,7 @@ from polars_fe.columns.levels import as_written
 from polars_fe.columns.timeline import Timeline, by_entity_and_time, ticks_of
 from polars_fe.errors import FeatureError
 from polars_fe.runtime.frames import column_of
-from polars_fe.steps.window.sweep import Sweep
+from polars_fe.steps.window.statistics import Sweep
 
 _FINEST_FIRST = ("ns", "us", "ms")
 

@@ -18,7 +18,7 @@ from polars_fe.protocol.traits import Delay
 from polars_fe.runtime.frames import column_of
 from polars_fe.steps.join.base import JoinStep
 from polars_fe.steps.join.clocks import common_clock, meet, on_clock
-from polars_fe.steps.join.events import Condition, TableColumns
+from polars_fe.steps.join.tables import Condition, TableColumns
 from polars_fe.steps.window.spans import Length, Span
 
 

@@ -1,5 +1,6 @@
 """Features from the rows of another table that were known at the time."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import field
 from itertools import product
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.column import present
+from polars_fe.columns.column import Column, present
 from polars_fe.columns.last_time import last_time
 from polars_fe.columns.names import Columns, Schema, as_list, check_choice, is_selector, names_in
 from polars_fe.errors import FeatureError
@@ -18,15 +19,19 @@ from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Names, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import changed
-from polars_fe.runtime.frames import frame_of
+from polars_fe.runtime.frames import collect, frame_of
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.join.base import JoinStep, OtherTable
 from polars_fe.steps.join.clocks import meet
-from polars_fe.steps.join.events import Condition, TableColumns, columns_read
-from polars_fe.steps.join.stopped import FEWEST_KEYS, asked_about, is_beyond_chance, is_blank, keys_after
+from polars_fe.steps.join.tables import Condition, TableColumns, columns_read
 from polars_fe.steps.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
 from polars_fe.steps.window.spans import Length, Span, listed_lengths
-from polars_fe.steps.window.sweep import Sweep
+from polars_fe.steps.window.statistics import Sweep
+
+_CHANCE = 1e-6
+_MOST_ACTIVE = 0.9
+"""However busy the training keys were, one in ten may have lapsed since."""
+FEWEST_KEYS = math.floor(math.log(_CHANCE, 1 - _MOST_ACTIVE))
 
 
 class PastJoin(JoinStep):
@@ -300,3 +305,31 @@ def _where(matching: pl.Series, values: pl.Series) -> pl.Series:
 def _order(times: pl.Series) -> Integers:
     rows = times.to_frame("time").with_row_index().sort("time", maintain_order=True)
     return rows["index"].cast(pl.Int64).to_numpy()
+
+
+def asked_about(rows: pl.DataFrame, by: Sequence[str], time: str) -> pl.DataFrame:
+    """The rows that can have a past: the place of each as `row`, its keys as `key0`..., and its `time`."""
+    keys = {f"key{place}": Column.of(name, rows.schema).value for place, name in enumerate(by)}
+    asked = rows.lazy().select(**keys, time=Column.of(time, rows.schema).finite.expr)
+    return collect(asked.with_row_index("row").drop_nulls())
+
+
+def is_blank(values: pl.Series) -> bool:
+    """Whether they are all what an empty window gives."""
+    values = values.alias("").drop_nulls()
+    is_count = values.dtype.is_numeric() or values.dtype == pl.Boolean
+    return values.is_empty() or (is_count and not values.cast(pl.Float64).to_numpy().any())
+
+
+def keys_after(asked: pl.DataFrame, last: pl.Series, clock: pl.DataType, window: Span, gap: Span | None) -> int:
+    """How many different keys have a row whose window opens after the `last` time."""
+    as_one = pl.lit(0, pl.UInt32).alias("entity")
+    sweep = meet(asked.with_columns(as_one), last.to_frame("time").with_columns(as_one), clock)
+    is_late = sweep.locate(window.before(sweep.asking, gap=gap)) > sweep.asking.starts
+    return asked[sweep.asking.rows[is_late]].drop("row", "time").n_unique()
+
+
+def is_beyond_chance(silent: int, coverage: float, entities: int) -> bool:
+    """Whether so many keys cannot all be without an event, given the `coverage` of the `entities` of training."""
+    active = min(coverage * entities / (entities + 2), _MOST_ACTIVE)
+    return bool((1 - active) ** silent < _CHANCE)

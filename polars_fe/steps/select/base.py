@@ -1,9 +1,12 @@
 """What every selector learns: a ranking of its candidates, and which of them stay."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.names import check_present
@@ -11,6 +14,8 @@ from polars_fe.errors import FeatureError
 from polars_fe.protocol.bases.removing import Removing
 from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
+
+_RELATIVE = re.compile(r"(?:(\d*\.?\d+) *\* *)?(mean|median)")
 
 
 class Selection(Record):
@@ -77,3 +82,16 @@ class Selector(Removing[Selection], accepts=NUMBERS_AND_FLAGS, sorts_columns=Tru
 
     def learned_table(self, fitted: Fitted[Selection]) -> pl.DataFrame:
         return fitted.state.ranking.clone()
+
+
+def check_threshold(threshold: float | str | None) -> None:
+    if isinstance(threshold, str) and not _RELATIVE.fullmatch(threshold):
+        wanted = "a number, 'mean', 'median' or a multiple such as '1.5*mean'"
+        raise FeatureError(f"`threshold` must be {wanted}; got {threshold!r}")
+
+
+def as_number(threshold: float | str, scores: ArrayLike) -> float:
+    if not isinstance(threshold, str):
+        return float(threshold)
+    factor, statistic = _RELATIVE.findall(threshold)[0]
+    return float(factor or 1) * float(getattr(np, statistic)(scores))

@@ -17,9 +17,8 @@ from polars_fe.steps.numerics.draws import splitmix64, uniform
 from polars_fe.steps.numerics.estimators import explaining, sklearn
 from polars_fe.steps.numerics.examples import Examples
 from polars_fe.steps.numerics.fitting import Scorer, fit_copy
-from polars_fe.steps.select.base import Selection
-from polars_fe.steps.select.thresholds import as_number, check_threshold
-from polars_fe.steps.select.trials import (
+from polars_fe.steps.select.base import Selection, as_number, check_threshold
+from polars_fe.steps.select.estimators import (
     ModelSelector,
     Trial,
     ValidatingSelector,

@@ -17,7 +17,7 @@ from polars_fe.runtime.frames import Frame
 from polars_fe.steps.numerics.pairwise import Correlation, correlate
 from polars_fe.steps.select.base import Selection, Selector
 from polars_fe.steps.select.scores.methods import MethodName
-from polars_fe.steps.select.scores.step import ScoreFeatures
+from polars_fe.steps.select.univariate import ScoreFeatures
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.moments import CoMoments
 

@@ -15,7 +15,7 @@ from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import Frame
 from polars_fe.steps.numerics.examples import Examples
 from polars_fe.steps.select.base import Selection
-from polars_fe.steps.select.trials import Trial, ValidatingSelector, importances, linear_model
+from polars_fe.steps.select.estimators import Trial, ValidatingSelector, importances, linear_model
 
 MAX_EXHAUSTIVE = 15
 

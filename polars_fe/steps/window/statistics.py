@@ -3,23 +3,29 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import field
 from itertools import cycle
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.column import present
 from polars_fe.columns.names import Schema, as_list
+from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.columns.timeline import Timeline, Times
-from polars_fe.kernels.arrays import Integers
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.protocol.bases.ordered import Seen
 from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Names, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.steps.numerics.statistics import IN_TIME, check_statistics, statistic_dtype
-from polars_fe.steps.window.base import WindowStep, finite_numbers, taken
-from polars_fe.steps.window.spans import Length, Span, listed_lengths
-from polars_fe.steps.window.sweep import Sweep
+from polars_fe.steps.numerics.statistics import IN_TIME, check_statistics, quantile_share, statistic_dtype
+from polars_fe.steps.window.base import WindowStep, count_between, finite_numbers, in_decimals_of, numbers, taken
+from polars_fe.steps.window.spans import Length, Span, listed_lengths, ticks_per_day
+
+_HUGE = 1e70
+"""The fourth power of a larger value could overflow."""
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class WindowStats(WindowStep, Widening[Seen]):
@@ -128,3 +134,180 @@ class WindowDecay(WindowStep):
         for name in columns:
             means = decayed_means(finite_numbers(arranged[name]), timeline.times, timeline.starts, half_life)
             yield taken(means, latest, timeline.starts)
+
+
+class Sweep(NamedTuple):
+    """`asking` has a row for each window, with the `starts` and `stops` of its entity among the arranged rows."""
+
+    asking: Timeline
+    rows: Integers
+    """The place of each arranged row in its own frame."""
+    times: Times
+    arrivals: Integers = _NO_ROWS
+    """If rows become known late: the arranged rows in that order."""
+    arrived: Integers = _NO_ROWS
+    """For each window, how many of those were known."""
+
+    def locate(self, targets: Times, *, inclusive: bool = False) -> Integers:
+        """For each window, one past its entity's last row before the target time (or at it)."""
+        from polars_fe.kernels.timeline import locate
+
+        return locate(self.times, self.asking.starts, self.asking.stops, targets, inclusive)
+
+    def days(self) -> Floats:
+        """For each row, since its entity's first, so that large times lose no precision."""
+        firsts = np.zeros(len(self.times) + 1, np.int64)
+        firsts[self.asking.starts] = self.asking.starts
+        days: Floats = (self.times - self.times[np.maximum.accumulate(firsts[:-1])]) / ticks_per_day(self.asking)
+        return days
+
+    def statistics(
+        self, column: pl.Series, stats: Sequence[str], lows: Sequence[Integers], highs: Integers
+    ) -> list[pl.Series]:
+        """For each of `lows`, each statistic. `column` is arranged."""
+        values = _Values.of(present(column), stats)
+        windows = [_Windows(self, values, each, highs) for each in lows]
+        # One window's statistics build on each other, so they share a thread unless that would leave others idle.
+        shares = [list(stats)] if len(lows) >= pl.thread_pool_size() else [[stat] for stat in stats]
+        jobs = [(each, share) for each in windows for share in shares]
+        found = parallel_map(lambda job: [job[0].statistic(stat) for stat in job[1]], jobs)
+        results = [array for arrays in found for array in arrays]
+        return [values.result(stat, array) for stat, array in zip(list(stats) * len(lows), results, strict=True)]
+
+
+class _Values(NamedTuple):
+    """A column, in the forms that the statistics read."""
+
+    column: pl.Series
+    present: Flags
+    finite: Floats
+    """For dates and times, their ranks."""
+    is_finite: Flags
+    ranks: Floats
+    """Only if they are needed."""
+
+    @classmethod
+    def of(cls, column: pl.Series, stats: Sequence[str]) -> "_Values":
+        is_number = column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
+        ranks = finite = np.empty(0)
+        if column.dtype == pl.Null:
+            ranks = numbers(column)
+        elif "n_unique" in stats or column.dtype.is_temporal():
+            ranks = finite = numbers(column.to_physical().rank("dense"))
+        if is_number:
+            finite = finite_numbers(column)
+        return cls(column, column.is_not_null().to_numpy(), finite, ~np.isnan(finite), ranks)
+
+    def result(self, stat: str, array: Any) -> pl.Series:
+        found = pl.Series(array, nan_to_null=True)
+        if stat in ("first", "last"):
+            return self.column.gather(found.cast(pl.Int64))
+        if stat in ("min", "max") and self.column.dtype.is_temporal():
+            return self.column.drop_nulls().unique().sort().gather(found.cast(pl.Int64) - 1)
+        return in_decimals_of(self.column, found) if stat in ("sum", "range") else found
+
+
+class _Windows:
+    """One column in the windows of one length. It runs on a kernel's thread. NaN stands for no result."""
+
+    def __init__(self, sweep: Sweep, values: _Values, lows: Integers, highs: Integers) -> None:
+        self._sweep, self._values, self._lows, self._highs = sweep, values, lows, highs
+        self._known: dict[str, Any] = {}
+
+    def statistic(self, stat: str) -> Any:
+        """For `first` and `last`, the row."""
+        if stat not in self._known:
+            with np.errstate(all="ignore"):
+                self._known[stat] = self._find(stat)
+        return self._known[stat]
+
+    def _find(self, stat: str) -> Any:
+        from polars_fe.kernels import tallies, windows
+
+        values, get = self._values, self.statistic
+        match stat:
+            case "count":
+                return self._count(values.present)
+            case "n_unique":
+                return self._tally(values.ranks, tallies.DISTINCT).astype(np.int64)
+            case "sum":
+                return self._without_overflow(windows.SUM)
+            case "mean":
+                counts = self._count(values.is_finite)
+                means = get("sum") / counts
+                return self._without_overflow(windows.SUM, counts) if np.isinf(means).any() else means
+            case "min" | "max":
+                return _finite(self._reduce(values.finite, windows.MIN if stat == "min" else windows.MAX))
+            case "first" | "last":
+                rows = np.where(values.present, np.arange(len(values.present)), np.nan)
+                return _finite(self._reduce(rows, windows.MIN if stat == "first" else windows.MAX))
+            case "since":
+                return self._days_since(get("last"))
+            case "range":
+                return get("max") - get("min")
+            case "iqr":
+                return get("q75") - get("q25")
+            case "std":
+                deviations = self._without_overflow(windows.STD)
+                return np.where(is_rounding_error(deviations, get("mean")), 0.0, deviations)
+            case "var":
+                return get("std") ** 2
+            case "cv":
+                return _finite(get("std") / get("mean"))
+            case "skew" | "kurtosis":
+                shapes = self._without_overflow(windows.SKEW if stat == "skew" else windows.KURTOSIS)
+                enough = self._count(values.is_finite) >= (3 if stat == "skew" else 4)
+                return np.where(enough & (get("std") == 0), 0.0, shapes)
+            case "slope":
+                return self._without_overflow(windows.SLOPE)
+        share = quantile_share(stat)
+        assert share is not None
+        return self._tally(values.finite, share)
+
+    def _count(self, flags: Flags) -> Integers:
+        from polars_fe.kernels.windows import SUM
+
+        if len(self._sweep.arrived):
+            return self._reduce(flags.astype(np.float64), SUM).astype(np.int64)
+        return self._highs - self._lows if flags.all() else count_between(flags, self._lows, self._highs)
+
+    def _without_overflow(self, operation: int, divisors: Integers | int = 1) -> Floats:
+        """Taken again in larger units for the windows in which it overflowed."""
+        from polars_fe.kernels.windows import KURTOSIS, SKEW
+
+        values = self._values.finite
+        result = self._reduce(values, operation) / divisors
+        if np.isfinite(result).all() or not (np.abs(values) > _HUGE).any():
+            return result
+        for unit in (2.0**300, 2.0**600, 2.0**900):
+            again = self._reduce(values / unit, operation) / divisors * (1 if operation in (SKEW, KURTOSIS) else unit)
+            result = np.where(np.isfinite(result), result, again)
+        return result
+
+    def _reduce(self, values: Floats, operation: int) -> Floats:
+        from polars_fe.kernels import windows
+
+        asking, _, _, arrivals, arrived = self._sweep
+        days = self._sweep.days() if operation == windows.SLOPE else values
+        if len(arrived):
+            edges = asking.starts, asking.stops, self._lows, self._highs
+            return windows.late_windows(values, days, *edges, arrivals, arrived, operation)
+        if operation < windows.STD:
+            return windows.reduce_windows(values, self._lows, self._highs, operation)
+        return windows.window_moments(values, days, self._lows, self._highs, operation)
+
+    def _tally(self, values: Floats, share: float) -> Floats:
+        from polars_fe.kernels.tallies import tally_windows
+
+        asking, _, _, arrivals, arrived = self._sweep
+        return tally_windows(values, asking.starts, asking.stops, self._lows, self._highs, arrivals, arrived, share)
+
+    def _days_since(self, rows: Floats) -> Floats:
+        asking, _, times, *_ = self._sweep
+        found, days = ~np.isnan(rows), np.full(len(rows), np.nan)
+        days[found] = (asking.times[found] - times[rows[found].astype(np.int64)]) / ticks_per_day(asking)
+        return days
+
+
+def _finite(values: Floats) -> Floats:
+    return np.where(np.isinf(values), np.nan, values)

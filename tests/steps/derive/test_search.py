@@ -8,7 +8,8 @@ from polars.testing import assert_frame_equal
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import polars_fe as fe
-from polars_fe.steps.search.boosting import Binned, QuickModel
+from polars_fe.steps.derive.search_candidates import Binned
+from polars_fe.steps.derive.search_trials import QuickModel
 
 a, b, c = (pl.col(name) for name in "abc")
 

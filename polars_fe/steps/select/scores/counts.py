@@ -11,7 +11,7 @@ from polars_fe.steps.binning.cuts import CutPlacer
 from polars_fe.steps.binning.evidence import risk_order, sum_between
 from polars_fe.steps.binning.optimal import BinOptimal
 from polars_fe.steps.binning.tally import Tally
-from polars_fe.steps.select.scores.pairs import UNRELATED, Score
+from polars_fe.steps.select.scores.base import UNRELATED, Score
 from polars_fe.summaries.values import Values
 
 FEW_VALUES = 20

@@ -6,7 +6,7 @@ from polars_fe.columns.target import MAX_CLASSES, Labels
 from polars_fe.columns.weights import refuse_weight
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.steps.numerics.draws import splitmix64
-from polars_fe.steps.select.scores.pairs import Score, paired, size_of, standardized, vary
+from polars_fe.steps.select.scores.base import Score, paired, size_of, standardized, vary
 from polars_fe.summaries.values import Values
 
 NEIGHBOURS = 3

@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from polars_fe.columns.sampling import by_effective_size, inflation, is_table_of_counts
 from polars_fe.columns.target import Labels, TargetKind
 from polars_fe.errors import FeatureError
-from polars_fe.steps.select.scores import correlation, counts, information, moments
-from polars_fe.steps.select.scores.pairs import UNRELATED, Score, paired, vary
-from polars_fe.steps.select.scores.weights import as_seen, at_least_rows
+from polars_fe.kernels.arrays import Floats
+from polars_fe.steps.numerics.pairwise import mid_ranks
+from polars_fe.steps.select.scores import correlation, counts, information
+from polars_fe.steps.select.scores.base import UNRELATED, Score, paired, vary
 from polars_fe.summaries.values import Values
 
 MethodName = Literal[
@@ -34,6 +36,9 @@ BINARY: frozenset[TargetKind] = frozenset({"binary"})
 CLASSES: frozenset[TargetKind] = BINARY | {"classes"}
 QUANTITY: frozenset[TargetKind] = BINARY | {"continuous"}
 ANY: frozenset[TargetKind] = CLASSES | QUANTITY
+
+
+_FEW_OUTCOMES = 20
 
 
 class Method(NamedTuple):
@@ -69,13 +74,13 @@ _of_quantities = partial(Method, targets=QUANTITY, target_as_number=True)
 _chi_square = partial(Method, targets=CLASSES, has_p_value=True, has_dof=True)
 
 METHODS: dict[MethodName, Method] = {
-    "variance": Method(moments.variance, ANY, target_as_number=True),
+    "variance": Method(correlation.variance, ANY, target_as_number=True),
     "pearson": _of_quantities(correlation.pearson, has_p_value=True, signed=True),
     "spearman": _of_quantities(correlation.spearman, has_p_value=True, signed=True, by_ranks=True),
     "kendall": _of_quantities(correlation.kendall, has_p_value=True, signed=True, by_ranks=True),
-    "chi2": _chi_square(moments.chi2),
+    "chi2": _chi_square(correlation.chi2),
     "chi2_independence": _chi_square(counts.chi2_independence, takes_text=True),
-    "f": Method(moments.f, ANY, takes_text=True, has_p_value=True),
+    "f": Method(correlation.f, ANY, takes_text=True, has_p_value=True),
     "mutual_info": Method(information.mutual_info, ANY, takes_text=True),
     "gain_ratio": Method(counts.gain_ratio, CLASSES, takes_text=True),
     "mic": _of_quantities(information.mic, takes_weight=False, max_rows=information.MIC_ROWS),
@@ -103,3 +108,23 @@ def of_function(function: Callable[..., Any]) -> Method:
 
     takes_weight = callable(function) and "sample_weight" in inspect.signature(function).parameters
     return Method(score, ANY, target_as_number=True, takes_weight=takes_weight, has_p_value=True)
+
+
+def at_least_rows(weights: Floats) -> Floats:
+    """Scaled up if they average under 1, since shares that sum to 1 would leave no degrees of freedom."""
+    return weights / min(float(weights.mean()), 1)
+
+
+def as_seen(labels: Labels, cells: Floats, *, by_ranks: bool) -> Labels:
+    """With weights that sum to the rows really seen. One weight for each class changes no test."""
+    weights, codes = labels.weights, labels.codes
+    assert weights is not None
+    if codes is None:
+        outcomes, places = np.unique(labels.numbers(), return_inverse=True)
+        if len(outcomes) > _FEW_OUTCOMES:
+            tested = labels._replace(values=mid_ranks(labels.numbers(), weights)) if by_ranks else labels
+            return labels._replace(weights=weights / inflation(tested, cells))
+        codes = places.astype(np.int8)
+    if is_table_of_counts(Labels("classes", codes=codes, weights=weights), cells):
+        return labels
+    return labels._replace(weights=by_effective_size(codes, weights))

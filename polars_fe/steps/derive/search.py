@@ -24,14 +24,12 @@ from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, column_of, read
 from polars_fe.runtime.memory import column_batches
+from polars_fe.steps.derive.search_candidates import Feature, Term, level_means
+from polars_fe.steps.derive.search_trials import Judges, QuickModel, search
 from polars_fe.steps.encode.levels import as_text, with_missing
 from polars_fe.steps.numerics.draws import Keys, branch
 from polars_fe.steps.numerics.fingerprints import Fingerprints
 from polars_fe.steps.numerics.folds import deal_entities, deal_rows, entity_keys
-from polars_fe.steps.search.boosting import QuickModel
-from polars_fe.steps.search.candidates import Feature, level_means
-from polars_fe.steps.search.terms import Term
-from polars_fe.steps.search.trials import Judges, search
 
 _FOLDS = 3
 _PARTS = 4

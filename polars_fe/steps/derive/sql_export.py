@@ -34,7 +34,7 @@ from polars_fe.ops.core import (
 )
 from polars_fe.ops.simpler import NoForm, fits
 from polars_fe.runtime.frames import collect
-from polars_fe.steps.derive.syntax import Node, parse
+from polars_fe.steps.derive.sql_parser import Node, parse
 
 _COMPARISONS: Mapping[str, Any] = {"==": "=", "!=": "<>", **{each: each for each in ("=", "<>", "<", "<=", ">", ">=")}}
 _NUMBER = re.compile(r"[-+( ]*[\d.]+(e[-+]?\d+)?[ )]*", re.IGNORECASE)

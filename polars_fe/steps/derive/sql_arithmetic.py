@@ -16,8 +16,8 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, kind_of
 from polars_fe.columns.rounding import decimals_of
 from polars_fe.ops.core import FLOAT, Op, Opaque
-from polars_fe.steps.derive.meaning import constant, meaning
-from polars_fe.steps.derive.syntax import Node
+from polars_fe.steps.derive.sql_export import constant, meaning
+from polars_fe.steps.derive.sql_parser import Node
 
 Tokens = tuple[str | Op, ...]
 """SQL text, in which an operation stands for a column."""

@@ -1,13 +1,19 @@
-"""Trying formulas one by one in a quick model, and keeping those that help it on rows that it did not learn from."""
+"""A quick model that says how well some columns predict rows that it did not learn from."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.steps.search.boosting import Binned, QuickModel, Trial
-from polars_fe.steps.search.candidates import Feature, shortlist
+from polars_fe.runtime.threads import parallel_map
+from polars_fe.steps.derive.search_candidates import Binned, Feature, shortlist
+
+_TREES = 60
+_LEAVES = 16
+_RATE = 0.3
+
 
 _MOST_NUMBERS = 24
 _MOST_KEYS = 8
@@ -18,6 +24,49 @@ _RANKING_TREES = 20
 _EACH_Z = 1.0
 _ALL_Z = 2.0
 """How many standard errors the fall in loss must be: for each formula, and for all together."""
+
+
+class Trial(NamedTuple):
+    """Each row's score and loss come from the model of the other folds."""
+
+    scores: Floats
+    losses: Floats
+    gains: Floats
+    """For each column, in training."""
+
+
+class QuickModel(NamedTuple):
+    y: Floats
+    binary: bool
+    folds: Integers
+    weights: Floats
+    """On the scale of the rows that were seen, as the ridge of a leaf is."""
+
+    def at(self, rows: Integers) -> "QuickModel":
+        return self._replace(y=self.y[rows], folds=self.folds[rows], weights=self.weights[rows])
+
+    def tried(self, columns: Sequence[Binned], *, trees: int = _TREES) -> Trial:
+        from polars_fe.kernels.boosting import boost
+
+        cells = np.ascontiguousarray(np.stack([each.cells for each in columns], axis=1))
+        firsts = np.append(0, np.cumsum(cells.max(axis=0).astype(np.int64) + 1))
+        data = cells, firsts, np.array([each.unordered for each in columns]), self.y, self.weights, self.binary
+        held = [self.folds == fold for fold in np.unique(self.folds)]
+
+        def without(rows: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:
+            return boost(*data, np.flatnonzero(~rows), np.flatnonzero(rows), trees, _LEAVES, _RATE)
+
+        trial = Trial(np.empty(len(self.y)), np.empty(len(self.y)), np.zeros(len(columns)))
+        for rows, (scores, losses, gains) in zip(held, parallel_map(without, held), strict=True):
+            trial.scores[rows], trial.losses[rows] = scores, losses
+            trial.gains[:] += gains
+        return trial
+
+    def slopes(self, scores: Floats) -> Floats:
+        """Each row's residual, and the curvature of its loss, both times its weight."""
+        guesses = 1 / (1 + np.exp(-scores)) if self.binary else scores
+        curvatures = guesses * (1 - guesses) if self.binary else np.ones(len(scores))
+        return np.column_stack([self.y - guesses, curvatures]) * self.weights[:, None]
 
 
 class Judges(NamedTuple):

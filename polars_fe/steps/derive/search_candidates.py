@@ -1,19 +1,116 @@
-"""The formulas that are worth a model's time: those whose histograms explain most of its residuals."""
+"""A formula that the search can find: how it reads, and what it computes."""
 
-from collections.abc import Iterator, Sequence
+import operator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from polars_fe.columns.names import quoted_name
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.ops.core import Field, Op, extreme, named, whole
+from polars_fe.ops.tables import look_up, pick, position
+from polars_fe.records import Record
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.steps.search.boosting import Binned
-from polars_fe.steps.search.terms import ARITHMETIC, Term
 
+Function = Literal["+", "-", "*", "/", "least", "greatest", "count", "mean", "cross"]
+
+ARITHMETIC: tuple[Function, ...] = ("+", "-", "*", "/", "least", "greatest")
+"""In the order of the kernel's operations."""
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
+
+_ROWS_TO_A_CELL = 20
+_MOST_CELLS = 128
+_MOST_LEVELS = 255
 _MOST_CROSSED = 64
 _SCREENED_AT_ONCE = 128
+
+
+class Term(Record):
+    """A count's operand is its key, and a mean's are its values and then its key."""
+
+    function: Function
+    operands: "list[Term | str]"
+    levels: "list[pl.Series] | None" = None
+    """Those of each key, with missing last."""
+    values: pl.Series | None = None
+    """For each level and then an unseen one, or for each pair of levels."""
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that `transform` reads."""
+        read = self.operands[-1:] if self.function == "mean" else self.operands
+        return list(
+            dict.fromkeys(name for each in read for name in ([each] if isinstance(each, str) else each.columns))
+        )
+
+    def __str__(self) -> str:
+        """Arithmetic is written as `derive` takes it."""
+        parts = [_quoted(each) if isinstance(each, str) else str(each) for each in self.operands]
+        if self.function == "mean":
+            return f"mean({parts[0]} by {parts[1]})"
+        if self.function not in _OPERATORS:
+            return f"{self.function}({', '.join(parts)})"
+        for place, each in enumerate(self.operands):
+            if isinstance(each, Term) and each.function in _OPERATORS:
+                parts[place] = f"({parts[place]})"
+        return f" {self.function} ".join(parts)
+
+    def operation(self, inputs: Mapping[str, Field]) -> Op:
+        if self.levels is not None and self.values is not None:
+            keys = [inputs[str(each)] for each in self.operands[-len(self.levels) :]]
+            if self.function != "cross":
+                return look_up(keys[0], self.levels[0], self.values)
+            first, second = map(position, keys, self.levels)
+            return pick(self.values, whole("+", whole("*", first, self.levels[1].len()), second))
+        a, b = (
+            _finite(inputs[each].number) if isinstance(each, str) else each.operation(inputs) for each in self.operands
+        )
+        if self.function in ("least", "greatest"):
+            return extreme(self.function, [a, b]).only_if(~a.missing & ~b.missing)
+        return _finite(_OPERATORS[self.function](a, b.only_if(b.ne(0)) if self.function == "/" else b))
+
+
+def _finite(x: Op) -> Op:
+    once = named("term", x)
+    return once.only_if(once.finite)
+
+
+def _quoted(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else quoted_name(name)
+
+
+class Binned(NamedTuple):
+    """A column as the quick model reads it: a cell number for each row. Cell 0 is for missing values."""
+
+    cells: NDArray[np.uint8]
+    unordered: bool
+
+    @classmethod
+    def of_numbers(cls, values: Floats) -> "Binned":
+        known = np.sort(values[~np.isnan(values)])
+        count = min(max(len(known) // _ROWS_TO_A_CELL, 8), _MOST_CELLS)
+        cuts = np.unique(known)
+        if len(cuts) > count:
+            cuts = np.unique(known[np.arange(count) * len(known) // count])
+        return cls(np.where(np.isnan(values), 0, np.searchsorted(cuts, values, "right")).astype(np.uint8), False)
+
+    @classmethod
+    def of_levels(cls, codes: Integers) -> "Binned":
+        """Levels that are too rare to learn from share cell 0."""
+        counts = np.bincount(codes)
+        common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        cells = np.zeros(len(counts), np.uint8)
+        cells[common] = np.where(counts[common] >= _ROWS_TO_A_CELL, np.arange(1, len(common) + 1), 0)
+        return cls(cells[codes], True)
+
+    def at(self, rows: Integers) -> "Binned":
+        return self._replace(cells=self.cells[rows])
 
 
 class Feature(NamedTuple):
