@@ -1,12 +1,21 @@
 """What the verbs that make new columns share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
+from polars_fe.ops.core import Op
 from polars_fe.protocol.step import Fitted, Step
+
+OPERATORS: Mapping[str, Callable[[Op, Op], Op]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
 
 
 class Adding(Step[None]):
@@ -17,10 +26,10 @@ class Adding(Step[None]):
 
 
 class Construction(Adding):
-    """One that only polars can run: it supplies `outputs`, and an expression for each."""
+    """A verb that adds columns by polars expressions, so that it cannot be exported. It supplies `outputs` too."""
 
     def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        """In the order of `outputs`."""
+        """An expression for each output, in the order of `outputs`."""
         raise NotImplementedError
 
     def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
@@ -29,7 +38,7 @@ class Construction(Adding):
 
 
 def without_nan(result: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """As `dtype`, with null where the arithmetic had no answer."""
+    """The result as `dtype`, with null in place of NaN."""
     return result.cast(dtype).fill_nan(None) if dtype.is_float() else result.cast(dtype)
 
 

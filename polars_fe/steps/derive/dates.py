@@ -1,7 +1,8 @@
-"""The parts of dates and times, and positions on a cycle."""
+"""Features from dates and times: their parts, positions on a cycle, and the time between two columns."""
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Annotated, Literal
 
 import polars as pl
@@ -61,7 +62,7 @@ class DeriveDateParts(Construction, accepts=DATES | {"time"}):
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
             for part in self.parts or ():
-                if not _has(schema[name], part):
+                if not _has_part(schema[name], part):
                     other = ", or give parse_dates `with_time=True`" if schema[name] == pl.Date else ""
                     problem = f"is {schema[name]}, which has no {part}; leave that out of `parts`{other}"
                     raise FeatureError(problem, column=name)
@@ -77,14 +78,14 @@ class DeriveDateParts(Construction, accepts=DATES | {"time"}):
             zone = self.time_zone or getattr(at_fit, "time_zone", None)
             moment = x.expr.dt.convert_time_zone(zone) if zone and x.dtype == pl.Datetime else x.expr
             for part in self._parts(at_fit):
-                known = x.dtype != pl.Null and _has(x.dtype, part)
+                known = x.dtype != pl.Null and _has_part(x.dtype, part)
                 yield getattr(moment.dt, part)() if known else pl.lit(None)
 
     def _parts(self, dtype: pl.DataType) -> Sequence[Part]:
-        return self.parts or [part for part in _USUAL if _has(dtype, part)]
+        return self.parts or [part for part in _USUAL if _has_part(dtype, part)]
 
 
-def _has(dtype: pl.DataType, part: Part) -> bool:
+def _has_part(dtype: pl.DataType, part: Part) -> bool:
     return dtype != (pl.Date if part in _CLOCK else pl.Time)
 
 
@@ -104,11 +105,8 @@ class DeriveCyclical(Construction):
     period: Positive
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
-        return [
-            Output(f"{name}_{wave}", float_dtype(schema[name]), source=name)
-            for name in columns
-            for wave in ("sin", "cos")
-        ]
+        waves = product(columns, ("sin", "cos"))
+        return [Output(f"{name}_{wave}", float_dtype(schema[name]), source=name) for name, wave in waves]
 
     def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         for name in fitted.columns:
@@ -174,12 +172,12 @@ class DeriveElapsed(Construction, accepts=DATES | {"time"}):
                 yield divide((last - first).cast(pl.Float64), pl.lit(_SECONDS[self.unit] * 1e6))
 
     def _starts(self, columns: Sequence[str]) -> list[str]:
-        """A selector of dates also matches `until`."""
+        """The columns at which the time starts: all but `until`, which a selector of dates matches too."""
         return [name for name in columns if name != self.until]
 
 
 def _on_one_clock(start: Column, end: Column) -> tuple[pl.Expr, pl.Expr]:
-    """As Datetimes of the same unit and zone."""
+    """Both columns as Datetimes of the same unit and zone."""
     if pl.Date in (start.dtype, end.dtype):
         return start.expr.dt.date().cast(pl.Datetime("us")), end.expr.dt.date().cast(pl.Datetime("us"))
     zone = getattr(end.dtype, "time_zone", None)
@@ -188,7 +186,7 @@ def _on_one_clock(start: Column, end: Column) -> tuple[pl.Expr, pl.Expr]:
 
 
 def _whole_months(start: pl.Expr, end: pl.Expr) -> pl.Expr:
-    """Rounded towards zero."""
+    """The calendar months from `start` to `end`, rounded towards zero."""
 
     def into_month(moment: pl.Expr) -> pl.Expr:
         return moment.dt.day().cast(pl.Int64) * (_SECONDS["days"] * 10**9) + moment.dt.time().to_physical()

@@ -25,8 +25,8 @@ from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.unstable import is_row_wise
 from polars_fe.steps.derive.base import without_nan
-from polars_fe.steps.derive.sql_arithmetic import computed
-from polars_fe.steps.derive.sql_parser import parse, short_pieces
+from polars_fe.steps.derive.sql_arithmetic import formula_operation
+from polars_fe.steps.derive.sql_parser import short_pieces
 
 _CONVERSION = re.compile("strict_cast|strptime")
 """What can fail on a value. Such a formula is run from Python, batch by batch, so that its error can be explained."""
@@ -79,7 +79,9 @@ class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
         for name in self.formulas:
             reads = self.reads(name)
             after = tuple(each for each in reads if each in outputs)
-            roots = (root for each in reads for root in (outputs[each].reads or () if each in after else [each]))
+            roots: list[str] = []
+            for each in reads:
+                roots += (outputs[each].reads or ()) if each in after else [each]
             replaces = name if name in reads else None
             outputs[name] = Output(name, pl.Null(), replaces, reads=tuple(dict.fromkeys(roots)), after=after)
         return list(outputs.values())
@@ -89,8 +91,9 @@ class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
             return self._untyped_outputs()
         known, outputs = dict(schema), []
         for output in self._untyped_outputs():
-            known[output.name] = self._dtype(output.name, {each: known[each] for each in self.reads(output.name)})
-            outputs.append(output._replace(dtype=_stored(known[output.name])))
+            dtype = self._dtype(output.name, {each: known[each] for each in self.reads(output.name)})
+            known[output.name] = dtype
+            outputs.append(output._replace(dtype=pl.Float64() if dtype.is_decimal() else dtype))
         return outputs
 
     def narrowed(self, *, columns: Collection[str] | None = None, outputs: Collection[str] | None = None) -> Self:
@@ -109,25 +112,22 @@ class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
             formula, readable = self.formulas[name], _as_read(known[each] for each in self.reads(name))
             if not isinstance(formula, str):
                 raise NoForm(f"column {name!r}: a polars expression, unlike SQL text,")
-            result = computed(parse(formula, readable), readable)
-            is_money = result.dtype.is_decimal() and any(x.dtype.is_decimal() for x in readable.values())
-            known[name] = named(name, result if is_money else result.cast(dtype).value)
+            result = formula_operation(formula, readable)
+            is_decimal = result.dtype.is_decimal() and any(x.dtype.is_decimal() for x in readable.values())
+            known[name] = named(name, result if is_decimal else result.cast(dtype).value)
         return {output.name: known[output.name].cast(output.dtype) for output in fitted.outputs}
 
     def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
         """Unlike `operations`, it may be given other dtypes than those of the fit."""
         at_fit, known = dict(fitted.schema), {name: plan.column(name) for name in fitted.schema}
-        for output in fitted.outputs:
-            inputs = {each: at_fit[each] for each in self.reads(output.name)}
-            known[output.name] = self._written(
-                plan, output.name, [known[each] for each in inputs], inputs, output.dtype
-            )
-            exact = any(dtype.is_decimal() for dtype in inputs.values())
-            at_fit[output.name] = self._dtype(output.name, inputs) if exact else output.dtype
-        results = (
-            known[each.name].cast(each.dtype) if each.dtype.is_float() else known[each.name] for each in fitted.outputs
-        )
-        return {x.name: x.expr for x in results}
+        results = {}
+        for name, dtype, *_ in fitted.outputs:
+            inputs = {each: at_fit[each] for each in self.reads(name)}
+            known[name] = self._as_at_fit(plan, name, [known[each] for each in inputs], inputs, dtype)
+            results[name] = (known[name].cast(dtype) if dtype.is_float() else known[name]).expr
+            has_decimal = any(each.is_decimal() for each in inputs.values())
+            at_fit[name] = self._dtype(name, inputs) if has_decimal else dtype
+        return results
 
     def learned_table(self, fitted: Fitted[None]) -> pl.DataFrame:
         rows = [(name, str(formula)) for name, formula in self.formulas.items()]
@@ -144,8 +144,12 @@ class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
         return list(dict.fromkeys(self._parsed(name).meta.root_names()))
 
     def _dtype(self, name: str, inputs: Schema) -> pl.DataType:
+        """The dtype of a formula's result on such inputs. A formula that cannot run on them is refused."""
         with self._explaining(name, _dtype_advice(inputs)):
-            self._check_rowwise(name, inputs)
+            if not is_row_wise(self._parsed(name), {each: _readable_dtype(inputs[each]) for each in inputs}):
+                problem = f"{quote([str(self.formulas[name])])} is not a function of one row, so a row's value would"
+                remedy = "first make that part with `group_stats`, a window verb or, for dates in text, `parse_dates`"
+                raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
             # On no rows, because polars finds some faults only when it runs.
             dtype = self._on_rows(pl.DataFrame(schema=inputs), name).dtype
         numbers = [each for each in inputs.values() if each.is_numeric()]
@@ -153,14 +157,11 @@ class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
             return dtype  # Later formulas read it as it is.
         return float_dtype(*numbers or [dtype]) if dtype.is_decimal() or dtype == pl.Float64 else dtype
 
-    def _check_rowwise(self, name: str, inputs: Schema) -> None:
-        if not is_row_wise(self._parsed(name), _readable(inputs)):
-            problem = f"{quote([str(self.formulas[name])])} is not a function of one row, so a row's value would"
-            remedy = "first make that part with `group_stats`, a window verb or, for dates in text, `parse_dates`"
-            raise FeatureError(f"{problem} depend on its batch; {remedy}", column=name)
+    def _as_at_fit(self, plan: Plan, name: str, inputs: list[Column], at_fit: Schema, dtype: pl.DataType) -> Column:
+        """A formula's result. Rows are converted to the dtypes of the fit wherever that loses nothing.
 
-    def _written(self, plan: Plan, name: str, inputs: list[Column], at_fit: Schema, dtype: pl.DataType) -> Column:
-        """A formula may mean something else in another dtype, so a row is read as at fit if that loses nothing."""
+        The same formula may mean something else in another dtype, so only the other rows are read as they come.
+        """
         converted = {}
         for x, then in zip(inputs, at_fit.values(), strict=True):
             if then.is_numeric() and x.dtype.is_numeric() and _readable_dtype(then) != _readable_dtype(x.dtype):
@@ -178,7 +179,7 @@ class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
         return plan.kept(name, pl.when(lossless).then(exact.expr).otherwise(rest))
 
     def _as_received(self, plan: Plan, name: str, inputs: list[Column], at_fit: Schema, dtype: pl.DataType) -> Column:
-        """`dtype` is that of the result at fit."""
+        """A formula's result on the inputs in the dtypes that they have. `dtype` is that of the result at fit."""
         schema = {x.name: x.dtype for x in inputs}
         # A formula that picked integers at fit may now be given fractions, which must not be cut.
         if schema != at_fit or any(each.is_decimal() for each in schema.values()):
@@ -206,7 +207,7 @@ class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
     def _computed(self, plan: Plan, name: str, inputs: Sequence[Column]) -> pl.Expr:
         formula, readable = self.formulas[name], _as_read(map(Field.of, inputs))
         if isinstance(formula, str):
-            return expression(computed(parse(formula, readable), readable), plan)
+            return expression(formula_operation(formula, readable), plan)
         columns = [plan.kept(each, expression(x, plan), x.dtype) for each, x in readable.items()]
         made = pl.LazyFrame(schema={x.name: x.dtype for x in columns}).select(formula).collect_schema()
         return plan.keep_by_name(formula, columns, made.dtypes()[0])
@@ -246,21 +247,13 @@ def _as_read(inputs: Iterable[Field]) -> dict[str, Op]:
     return {x.name: x.value.cast(_readable_dtype(x.dtype)) for x in inputs}
 
 
-def _readable(inputs: Schema) -> dict[str, pl.DataType]:
-    """The dtypes in which a formula gets its inputs: text as String, and integers with room to grow."""
-    return {name: _readable_dtype(dtype) for name, dtype in inputs.items()}
-
-
 def _readable_dtype(dtype: pl.DataType) -> pl.DataType:
+    """The dtype in which a formula gets an input: text as String, and integers with room to grow."""
     if dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128):
         return pl.Int128() if dtype == pl.UInt64 else pl.Int64()
     if isinstance(dtype, pl.Decimal):
         return pl.Decimal(38, dtype.scale)
     return pl.String() if kind_of(dtype) == "text" else dtype
-
-
-def _stored(dtype: pl.DataType) -> pl.DataType:
-    return pl.Float64() if dtype.is_decimal() else dtype
 
 
 def _same(error: FeatureError, values: pl.Series) -> FeatureError:

@@ -1,9 +1,9 @@
-"""Features from the group that a row belongs to."""
+"""Features from the group that a row belongs to, and the aggregates from which each statistic is made."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from itertools import product
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -41,7 +41,6 @@ from polars_fe.summaries.aggregates import (
     SUM,
     Aggregate,
     Aggregates,
-    Stats,
     quantile,
 )
 from polars_fe.summaries.base import Found, Rows, Summary, summarize
@@ -68,23 +67,22 @@ def _shape(of: Callable[[pl.Expr], pl.Expr], power: int) -> Aggregate:
     return Aggregate(lambda x: of_enough(x.count(), x.min(), x.max(), of(x)), weighted=weighted)
 
 
-def _variance(learned: Stats) -> pl.Expr:
-    count = learned["count"]
-    std = pl.when(is_rounding_error(learned["std"], learned["mean"])).then(0.0).otherwise(learned["std"])
+def _variance() -> pl.Expr:
+    """The variance over n - 1, from a table of the groups' aggregates."""
+    count, std = pl.col("count"), pl.col("std")
+    std = pl.when(is_rounding_error(std, pl.col("mean"))).then(0.0).otherwise(std)
     return pl.when(count > 1).then(std**2 * count / (count - 1))
 
 
-_OF_NUMBERS = {
-    "mean": MEAN,
-    "std": STD,
-    "median": MEDIAN,
-    "sum": SUM,
-    "skew": _shape(lambda x: x.skew(bias=False), 3),
-    "kurtosis": _shape(lambda x: x.kurtosis(bias=False), 4),
-    "mean_deviation": MEAN_DEVIATION,
-}
 _AGGREGATES = {
-    **{name: aggregate.on_floats() for name, aggregate in _OF_NUMBERS.items()},
+    "mean": MEAN.on_floats(),
+    "std": STD.on_floats(),
+    "median": MEDIAN.on_floats(),
+    "sum": SUM.on_floats(),
+    "skew": _shape(lambda x: x.skew(bias=False), 3).on_floats(),
+    "kurtosis": _shape(lambda x: x.kurtosis(bias=False), 4).on_floats(),
+    "mean_deviation": MEAN_DEVIATION.on_floats(),
+    "count": COUNT,
     "min": MIN,
     "max": MAX,
     "mode": MODE,
@@ -93,21 +91,22 @@ _AGGREGATES = {
         lambda x: x.drop_nulls().n_unique().cast(pl.Int64), with_infinities=True, weighted=Weighted.n_unique
     ),
 }
-_COMPOUND: dict[str, tuple[list[str], Callable[[Stats], pl.Expr]]] = {
-    "std": (["mean", "std"], lambda learned: _variance(learned).sqrt()),
-    "var": (["mean", "std"], _variance),
-    "cv": (["mean", "std"], lambda learned: _variance(learned).sqrt() / learned["mean"].replace(0, None)),
-    "range": (["min", "max"], lambda learned: learned["max"].cast(pl.Float64) - learned["min"].cast(pl.Float64)),
-    "iqr": (["q25", "q75"], lambda learned: learned["q75"] - learned["q25"]),
-    "count": (["present"], lambda learned: learned["present"]),
+_COMPOUND = {
+    "std": _variance().sqrt(),
+    "var": _variance(),
+    "cv": _variance().sqrt() / pl.col("mean").replace(0, None),
+    "range": pl.col("max").cast(pl.Float64) - pl.col("min").cast(pl.Float64),
+    "iqr": pl.col("q75") - pl.col("q25"),
+    "count": pl.col("present"),
 }
+"""The statistics that are computed from other aggregates. The aggregate `count` is of the finite values alone."""
 _TOTALS = (*COUNTS, "sum")
 """These grow with the group, so a larger group's value is no estimate of them."""
 
 
 class GroupSummaries(Record):
     dtypes: dict[str, pl.DataType]
-    """Of the columns and the weight at fit, which `transform` may not receive."""
+    """The dtypes of the columns and the weight at fit, which `transform` may not receive."""
     statistics: Statistics
     frequencies: dict[str, Statistics]
     """For each column, the `count` of the rows in groups whose last key is that column."""
@@ -149,9 +148,8 @@ class GroupStats(Widening[GroupSummaries], accepts=SCALARS, by_column=lambda ste
         for name in columns:
             for stat in self.stats:
                 if not suits(stat, schema[name]):
-                    raise FeatureError(
-                        f"is {schema[name]}, which has no {stat}; convert it or leave it out", column=name
-                    )
+                    problem = f"is {schema[name]}, which has no {stat}"
+                    raise FeatureError(f"{problem}; convert it or leave it out", column=name)
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: GroupSummaries | None) -> list[Output]:
         keys, dtypes = "_".join(self.roles.keys), schema if state is None else state.dtypes
@@ -166,58 +164,61 @@ class GroupStats(Widening[GroupSummaries], accepts=SCALARS, by_column=lambda ste
         return self.roles.inputs(columns if "frequency" in self.stats else [])
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        wanted = aggregates_for(self._own_stats)
+        wanted = {"count": COUNT}
+        for statistic in self._from_aggregates():
+            for name in statistic.meta.root_names():
+                share = None if name in _AGGREGATES else quantile_share(name)
+                wanted[name] = _AGGREGATES[name] if share is None else quantile(share).on_floats()
         aggregates = Aggregates(columns, self.roles.keys, wanted, as_numbers=False, weight=self.weight)
         return _WithFrequencies(aggregates) if "frequency" in self.stats else aggregates
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> GroupSummaries:
-        stats, values, frequencies = self._own_stats, {}, {}
+        stats, values, frequencies = self._from_aggregates(), {}, {}
         exact = ["sum", "range"] if self.weight is None else ["range"]
         for name in columns:
             groups, table, *counted = found[name]
             if counted:
                 frequencies[name] = counted[0]
             check_finite(table, name)
-            own = table.select(
-                summary(stat, {each: pl.col(each) for each in table.columns}).alias(stat) for stat in stats
-            )
-            own = own.with_columns(
-                to_decimals(cs.by_name(exact, require_all=False).as_expr(), decimals_of(schema[name]))
-            )
+            to_round = cs.by_name(exact, require_all=False).as_expr()
+            own = table.select(stats).with_columns(to_decimals(to_round, decimals_of(schema[name])))
             wider = own[groups.fallback_groups(table["count"].to_numpy() >= self.min_count)]
-            values[name] = pl.DataFrame([plain((wider if self.borrows(stat) else own)[stat]) for stat in stats])
+            values[name] = pl.DataFrame(
+                [plain((wider if self.falls_back(stat) else own)[stat]) for stat in own.columns]
+            )
         dtypes = {name: schema[name] for name in [*columns, *self.roles.labels]}
-        return GroupSummaries(
-            dtypes=dtypes, statistics=Statistics(groups=groups, values=values), frequencies=frequencies
-        )
+        statistics = Statistics(groups=groups, values=values)
+        return GroupSummaries(dtypes=dtypes, statistics=statistics, frequencies=frequencies)
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[GroupSummaries]) -> Mapping[str, Op]:
         found, results = {}, []
-        for borrows in sorted({self.borrows(stat) for stat in self.stats}):
-            found[borrows] = fitted.state.statistics.look_up(inputs, fallback=borrows)
+        for falls_back in sorted({self.falls_back(stat) for stat in self.stats}):
+            found[falls_back] = fitted.state.statistics.look_up(inputs, fallback=falls_back)
         for name in fitted.columns:
-            stats = {borrows: look_up(name) for borrows, look_up in found.items()}
+            stats = {falls_back: look_up(name) for falls_back, look_up in found.items()}
             for stat in self.stats:
                 if stat == "frequency":
                     result = fitted.state.frequencies[name].look_up(inputs, fallback=False)(name)["count"]
                 else:
-                    result = stats[self.borrows(stat)][stat]
+                    result = stats[self.falls_back(stat)][stat]
                 results.append(result.fill(0) if stat in _TOTALS else result)
         return {output.name: result.cast(output.dtype) for result, output in zip(results, fitted.outputs, strict=True)}
 
     def learned_table(self, fitted: Fitted[GroupSummaries]) -> pl.DataFrame:
         return fitted.state.statistics.table()
 
-    def borrows(self, stat: str) -> bool:
+    def falls_back(self, stat: str) -> bool:
+        """Whether a small or unseen group takes this statistic from a wider group."""
         return self.fallback and stat not in _TOTALS
 
-    @property
-    def _own_stats(self) -> list[str]:
-        return list(dict.fromkeys(["count", *(stat for stat in self.stats if stat != "frequency")]))
+    def _from_aggregates(self) -> list[pl.Expr]:
+        """For `count` and each statistic but `frequency`, an expression over a table of the groups' aggregates."""
+        stats = dict.fromkeys(["count", *self.stats])
+        return [_COMPOUND.get(stat, pl.col(stat)).alias(stat) for stat in stats if stat != "frequency"]
 
 
 class _WithFrequencies(Summary[None]):
-    """Beside each column's aggregates, the `Statistics` that count the rows in groups whose last key is that column."""
+    """Adds to each column's aggregates the `Statistics` that count each of its values within each group."""
 
     def __init__(self, aggregates: Aggregates) -> None:
         super().__init__(aggregates.columns, aggregates.beside)
@@ -261,17 +262,3 @@ class GroupDeviation(StatisticStep):
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[Statistics]) -> pl.LazyFrame:
         return self.invert_with(frame, fitted, lambda x, stats: x.number + stats[self.center])
-
-
-def aggregates_for(stats: Iterable[str]) -> dict[str, Aggregate]:
-    """What to learn. `count`, of the finite values, is always there."""
-    names = (name for stat in stats for name in (_COMPOUND[stat][0] if stat in _COMPOUND else [stat]))
-    return {"count": COUNT, **{name: _aggregate(name) for name in names}}
-
-
-def _aggregate(name: str) -> Aggregate:
-    return _AGGREGATES[name] if name in _AGGREGATES else quantile(cast(float, quantile_share(name))).on_floats()
-
-
-def summary(stat: str, learned: Stats) -> pl.Expr:
-    return _COMPOUND[stat][1](learned) if stat in _COMPOUND else learned[stat]

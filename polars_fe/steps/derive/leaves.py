@@ -92,9 +92,8 @@ class DeriveLeaves(
             else:
                 forest = self._boost(examples) if self.model == "boosting" else self._bag(examples)
         trees, leaves = len(forest.roots), forest.leaf_count
-        self.check_width(
-            {"index": trees, "onehot": leaves, "path": 2 * leaves - trees}[self.output], "grow fewer or smaller trees"
-        )
+        widths = {"index": trees, "onehot": leaves, "path": 2 * leaves - trees}
+        self.check_width(widths[self.output], "grow fewer or smaller trees")
         return forest
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: Forest | None) -> list[Output]:
@@ -135,14 +134,12 @@ class DeriveLeaves(
     def _boost(self, examples: Examples) -> Forest:
         ensemble = sklearn("ensemble")
         kind = ensemble.GradientBoostingClassifier if examples.classes else ensemble.GradientBoostingRegressor
-        model = kind(
-            learning_rate=_LEARNING_RATE, **self._growth(examples, max(_variances(examples)) / _evidence(examples))
-        )
+        chance = max(_variances(examples)) / _evidence(examples)
+        model = kind(learning_rate=_LEARNING_RATE, **self._growth(examples, chance))
         # Boosting takes no missing values, so they stand below all others, where every split sends them left.
         lowest = np.fmin.reduce(examples.x, axis=0, initial=0)
-        forest = Forest.of(
-            fit_copy(model, examples._replace(x=np.where(np.isnan(examples.x), 2 * lowest - 1, examples.x)))
-        )
+        filled = np.where(np.isnan(examples.x), 2 * lowest - 1, examples.x)
+        forest = Forest.of(fit_copy(model, examples._replace(x=filled)))
         return replace(forest, missing_left=np.ones_like(forest.missing_left))
 
     def _bag(self, examples: Examples) -> Forest:
@@ -159,7 +156,7 @@ class DeriveLeaves(
         return Forest.of(fit_copy(model, examples))
 
     def _growth(self, examples: Examples, chance: float) -> dict[str, Any]:
-        """A split of noise gains `chance` times a chi2."""
+        """The options that limit a model's trees. A split of pure noise gains `chance` times a chi2 variable."""
         # Chi2 holds only where a leaf expects five events; a smaller one looks pure by luck.
         least = 5 / max(_variances(examples)) if examples.classes else _LEAST_LEAF
         return {
@@ -173,7 +170,7 @@ class DeriveLeaves(
 
 
 def _residuals(examples: Examples) -> Iterator[Floats]:
-    """Of a continuous target, or of the indicator of each class."""
+    """The deviations from the mean of a continuous target, or of each class's 0/1 indicator."""
     outcomes = (examples.y == each for each in np.unique(examples.y)) if examples.classes else [examples.y]
     for outcome in outcomes:
         yield outcome - np.average(outcome, weights=examples.weights)
@@ -203,7 +200,7 @@ def _leaves_by_tree(forest: Forest) -> list[range]:
 
 class _Node(NamedTuple):
     leaves: list[int]
-    """Those that can be reached from it."""
+    """The leaves below the node."""
     conditions: list[str]
 
     @property
@@ -212,7 +209,7 @@ class _Node(NamedTuple):
 
 
 def _nodes(forest: Forest, tree: int, columns: Sequence[str]) -> list[_Node]:
-    """Each node, then those on its left, then those on its right."""
+    """The nodes of a tree: each node first, then those on its left, then those on its right."""
     nodes = []
     pending = [(forest.roots[tree], [_Node([], [])])]
     while pending:

@@ -15,7 +15,7 @@ from polars_fe.steps.derive.base import Construction
 from polars_fe.steps.numerics.statistics import COUNTS, check_statistics, quantile_share
 
 RowStat = Literal["slope", "missing"]
-"""Those that a row has beside the shared statistics."""
+"""The statistics that a row has, and a group has not."""
 
 _COUNTS = (*COUNTS, "missing")
 
@@ -49,20 +49,19 @@ class DeriveRows(Construction, accepts=NUMBERS_AND_FLAGS):
         return [Output(f"{self.name}_{stat}", pl.Int64() if stat in _COUNTS else dtype) for stat in self.stats]
 
     def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        values = _values(plan, fitted.columns)
+        values = [plan.keep(plan.column(name).finite.expr.cast(pl.Float64), pl.Float64()) for name in fitted.columns]
+        places = [pl.when(x.is_not_null()).then(float(place)) for place, x in enumerate(values)]
         # The centres are columns of their own: written into each deviation, the plan would grow as the width squared.
         mean = plan.keep(pl.mean_horizontal(values).clip(pl.min_horizontal(values), pl.max_horizontal(values)))
-        middle = plan.keep(pl.mean_horizontal(_places(values)))
+        middle = plan.keep(pl.mean_horizontal(places))
         deviations = [plan.keep(x - mean, pl.Float64()) for x in values]
-        steps = [plan.keep(place - middle, pl.Float64()) for place in _places(values)]
+        steps = [plan.keep(place - middle, pl.Float64()) for place in places]
         size = plan.keep(pl.sum_horizontal(x.is_not_null() for x in values).cast(pl.Float64))
         low, high = plan.keep(pl.min_horizontal(values)), plan.keep(pl.max_horizontal(values))
         missing = pl.sum_horizontal(plan.column(name).missing for name in fitted.columns).cast(pl.Int64)
         flat = is_flat(low, high)
-        variance: pl.Expr = pl.when(size > 1).then(
-            pl.when(flat).then(0.0).otherwise(_dot(deviations, deviations) / (size - 1))
-        )
-        variance = plan.keep(variance)
+        spread = pl.when(flat).then(0.0).otherwise(_dot(deviations, deviations) / (size - 1))
+        variance = plan.keep(pl.when(size > 1).then(spread))
         std = pl.when(variance.is_infinite()).then(_huge_std(deviations, size)).otherwise(variance.sqrt())
         decimals = decimals_of(*(fitted.schema[name] for name in fitted.columns))
         stats = {
@@ -91,20 +90,12 @@ class DeriveRows(Construction, accepts=NUMBERS_AND_FLAGS):
         return (stats[stat] for stat in self.stats)
 
 
-def _values(plan: Plan, columns: Sequence[str]) -> list[pl.Expr]:
-    return [plan.keep(plan.column(name).finite.expr.cast(pl.Float64), pl.Float64()) for name in columns]
-
-
-def _places(values: Sequence[pl.Expr]) -> list[pl.Expr]:
-    return [pl.when(x.is_not_null()).then(float(place)) for place, x in enumerate(values)]
-
-
 def _dot(left: Sequence[pl.Expr], right: Sequence[pl.Expr]) -> pl.Expr:
     return pl.sum_horizontal(a * b for a, b in zip(left, right, strict=True))
 
 
 def _huge_std(deviations: Sequence[pl.Expr], size: pl.Expr) -> pl.Expr:
-    """For deviations whose squares overflow."""
+    """The standard deviation, for deviations whose squares overflow."""
     shrunk = [each * 2.0**-600 for each in deviations]
     return (_dot(shrunk, shrunk) / (size - 1)).sqrt() * 2.0**600
 
@@ -130,7 +121,7 @@ def _shapes(deviations: Sequence[pl.Expr], n: pl.Expr, flat: pl.Expr) -> dict[st
 
 
 def _percentile(stat: str, ascending: pl.Expr, size: pl.Expr) -> pl.Expr:
-    """By linear interpolation in each row's list of values. `stat` may also be "iqr"."""
+    """A percentile such as "q90", or "iqr", by linear interpolation in each row's sorted list of values."""
     share = quantile_share(stat)
     if share is None:
         return _percentile("q75", ascending, size) - _percentile("q25", ascending, size)

@@ -1,6 +1,6 @@
-"""The verb that searches for features."""
+"""The verb `derive_search`: it samples the rows, runs the search, and learns the formulas that were kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Annotated
@@ -25,7 +25,7 @@ from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, column_of, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.steps.derive.search_candidates import Feature, Term, level_means
-from polars_fe.steps.derive.search_trials import Judges, QuickModel, search
+from polars_fe.steps.derive.search_trials import LossTest, QuickModel, search
 from polars_fe.steps.encode.levels import as_text, with_missing
 from polars_fe.steps.numerics.draws import Keys, branch
 from polars_fe.steps.numerics.fingerprints import Fingerprints
@@ -89,14 +89,11 @@ class DeriveSearch(
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: FoundFormulas | None) -> list[Output]:
         assert state is not None
-        return [
-            Output(
-                f"{self.name}_{place}",
-                pl.String() if term.function == "cross" else pl.Float64(),
-                reads=tuple(term.columns),
-            )
-            for place, term in enumerate(state.terms)
-        ]
+        outputs = []
+        for place, term in enumerate(state.terms):
+            dtype = pl.String() if term.function == "cross" else pl.Float64()
+            outputs.append(Output(f"{self.name}_{place}", dtype, reads=tuple(term.columns)))
+        return outputs
 
     def needed(self, columns: Sequence[str], state: FoundFormulas) -> list[str]:
         return sorted({name for term in state.terms for name in term.columns})
@@ -104,9 +101,8 @@ class DeriveSearch(
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> FoundFormulas:
         beside = read(frame, self.roles.fit_only)
         labels = self.read_labels(beside)
-        candidates = (each for batch in column_batches(frame, columns) for each in read(frame, batch))
         ids = read(beside, self.roles.named(Role.FOLD))
-        row_keys = Fingerprints.of(chain(candidates, ids), beside.height).keys(labels, self.seed)
+        row_keys = Fingerprints.of(chain(_each_column(frame, columns), ids), beside.height).keys(labels, self.seed)
         labelled = np.flatnonzero(labels.used(beside.height))
         places, parts, entities = self._sample(row_keys[labelled], ids[labelled] if ids.width else None)
         rows = labelled[places]
@@ -118,21 +114,20 @@ class DeriveSearch(
             y = y / np.abs(y).max()
             y = (y - y.mean()) / y.std()
         weights = _weights_as_seen(sample)
-        features = [
-            _feature(each.gather(rows)) for batch in column_batches(frame, columns) for each in read(frame, batch)
-        ]
+        features = [_feature(each.gather(rows)) for each in _each_column(frame, columns)]
         keys = [str(each.term) for each in features if each.codes is not None and _is_key(each.codes)]
         model = QuickModel(y, labels.kind == "binary", parts % _FOLDS, weights)
-        judges = Judges(entities, weights, parts // _FOLDS == _PARTS - 1)
-        barred = [str(Term(function="count", operands=[key])) for key in keys] if _tell(sample.weights, y) else []
+        test = LossTest(entities, weights, parts // _FOLDS == _PARTS - 1)
+        no_counts = _weights_show_target(sample.weights, y)
+        barred = [str(Term(function="count", operands=[key])) for key in keys if no_counts]
         with np.errstate(all="ignore"):
-            kept = search(features, keys, model, judges, barred, self.n, context.report)
+            kept = search(features, keys, model, test, barred, self.n, context.report)
         kept.sort(key=lambda each: -each[1])
         terms = [_learned(feature.term, frame, labels) for feature, _ in kept if isinstance(feature.term, Term)]
         return FoundFormulas(terms=terms, gains=[gain for _, gain in kept])
 
     def _sample(self, row_keys: Keys, ids: pl.DataFrame | None) -> tuple[Integers, Integers, Integers]:
-        """Up to `max_rows` places in random order, and for each its part and the number of its entity."""
+        """The numbers of up to `max_rows` rows in random order; the part of each; and the number of its entity."""
         draws = branch(row_keys, 1)
         if ids is None:
             places = np.argsort(draws)[: self.max_rows]
@@ -154,6 +149,11 @@ class DeriveSearch(
         return pl.DataFrame(columns, {"column": pl.String, "formula": pl.String, "gain": pl.Float64}, orient="col")
 
 
+def _each_column(frame: Frame, columns: Sequence[str]) -> Iterator[pl.Series]:
+    for batch in column_batches(frame, columns):
+        yield from read(frame, batch)
+
+
 def _feature(values: pl.Series) -> Feature:
     rows = values.to_frame()
     numbers = None if kind_of(values.dtype) == "text" else _numbers(rows, values.name)
@@ -167,7 +167,7 @@ def _is_key(codes: Integers) -> bool:
 
 
 def _weights_as_seen(sample: Labels) -> Floats:
-    """At its full weight, an undersampled class would hide what the rows of the other can teach."""
+    """The weights, scaled to the rows really seen. Otherwise an undersampled class would drown the other."""
     if sample.weights is None:
         return np.ones(len(sample.numbers()))
     if sample.codes is not None:
@@ -175,7 +175,7 @@ def _weights_as_seen(sample: Labels) -> Floats:
     return sample.weights / inflation(sample, sample.weights)
 
 
-def _tell(weights: Floats | None, y: Floats) -> bool:
+def _weights_show_target(weights: Floats | None, y: Floats) -> bool:
     """Whether the weights say something of the target, beyond chance."""
     if weights is None or not np.ptp(weights):
         return False
@@ -193,12 +193,10 @@ def _codes(rows: pl.DataFrame, name: str) -> tuple[pl.Series, Integers]:
 
 
 def _learned(term: Term, frame: Frame, labels: Labels) -> Term:
-    """With its counts, means or crossed levels, from all the rows that have a target."""
+    """The term with its counts, means or crossed levels, learned from all the rows that have a target."""
     if term.function not in ("count", "mean", "cross"):
-        return replace(
-            term,
-            operands=[each if isinstance(each, str) else _learned(each, frame, labels) for each in term.operands],
-        )
+        operands = [each if isinstance(each, str) else _learned(each, frame, labels) for each in term.operands]
+        return replace(term, operands=operands)
     names = list(map(str, term.operands))
     rows = read(frame, names)
     labelled = np.flatnonzero(labels.used(rows.height))

@@ -1,9 +1,12 @@
-"""A formula that the search can find: how it reads, and what it computes."""
+"""The formulas that `derive_search` can find, and a quick screening of which are worth a model's time.
 
-import operator
+A formula is promising if a histogram of its values explains much of the model's residuals.
+"""
+
+import heapq
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,12 +19,12 @@ from polars_fe.ops.core import Field, Op, extreme, named, whole
 from polars_fe.ops.tables import look_up, pick, position
 from polars_fe.records import Record
 from polars_fe.runtime.threads import parallel_map
+from polars_fe.steps.derive.base import OPERATORS
 
 Function = Literal["+", "-", "*", "/", "least", "greatest", "count", "mean", "cross"]
 
 ARITHMETIC: tuple[Function, ...] = ("+", "-", "*", "/", "least", "greatest")
 """In the order of the kernel's operations."""
-_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
 _ROWS_TO_A_CELL = 20
@@ -32,32 +35,32 @@ _SCREENED_AT_ONCE = 128
 
 
 class Term(Record):
-    """A count's operand is its key, and a mean's are its values and then its key."""
+    """A formula. A count's operand is its key, and a mean's operands are its values and then its key."""
 
     function: Function
     operands: "list[Term | str]"
     levels: "list[pl.Series] | None" = None
-    """Those of each key, with missing last."""
+    """The levels of each key, with missing last."""
     values: pl.Series | None = None
-    """For each level and then an unseen one, or for each pair of levels."""
+    """The result for each level and then for an unseen one; of a cross, for each pair of levels."""
 
     @property
     def columns(self) -> list[str]:
-        """Those that `transform` reads."""
-        read = self.operands[-1:] if self.function == "mean" else self.operands
-        return list(
-            dict.fromkeys(name for each in read for name in ([each] if isinstance(each, str) else each.columns))
-        )
+        """The columns that `transform` reads."""
+        names: list[str] = []
+        for each in self.operands[-1:] if self.function == "mean" else self.operands:
+            names += [each] if isinstance(each, str) else each.columns
+        return list(dict.fromkeys(names))
 
     def __str__(self) -> str:
         """Arithmetic is written as `derive` takes it."""
         parts = [_quoted(each) if isinstance(each, str) else str(each) for each in self.operands]
         if self.function == "mean":
             return f"mean({parts[0]} by {parts[1]})"
-        if self.function not in _OPERATORS:
+        if self.function not in OPERATORS:
             return f"{self.function}({', '.join(parts)})"
         for place, each in enumerate(self.operands):
-            if isinstance(each, Term) and each.function in _OPERATORS:
+            if isinstance(each, Term) and each.function in OPERATORS:
                 parts[place] = f"({parts[place]})"
         return f" {self.function} ".join(parts)
 
@@ -73,7 +76,7 @@ class Term(Record):
         )
         if self.function in ("least", "greatest"):
             return extreme(self.function, [a, b]).only_if(~a.missing & ~b.missing)
-        return _finite(_OPERATORS[self.function](a, b.only_if(b.ne(0)) if self.function == "/" else b))
+        return _finite(OPERATORS[self.function](a, b.only_if(b.ne(0)) if self.function == "/" else b))
 
 
 def _finite(x: Op) -> Op:
@@ -118,9 +121,9 @@ class Feature(NamedTuple):
 
     term: Term | str
     numbers: Floats | None
-    """With NaN for what is missing or infinite."""
+    """Its values, unless it is text. NaN stands for what is missing or infinite."""
     codes: Integers | None
-    """From 0, if it has few enough levels to be a key."""
+    """Its levels, numbered from 0, if it is text or whole numbers."""
 
     def binned(self) -> Binned:
         if self.numbers is not None:
@@ -132,13 +135,14 @@ class Feature(NamedTuple):
 def shortlist(
     numbers: Sequence[Feature], keys: Sequence[Feature], rows: Integers, slopes: Floats, count: int
 ) -> list[Feature]:
-    """The best `count` formulas, judged by the `slopes` of those `rows` alone."""
-    scored = _of_pairs(numbers, rows, slopes, count)
-    others = sorted(_scored(_of_keys(numbers, keys), rows, slopes, count), key=lambda each: -each[0])
-    return [feature for score, feature in sorted([*scored, *others], key=lambda each: -each[0])[:count] if score > 0]
+    """The best `count` formulas, judged by the residuals and curvatures (`slopes`) of those `rows` alone."""
+    of_keys = ((_score(feature, rows, slopes), feature) for feature in _of_keys(numbers, keys))
+    best = heapq.nlargest(count, chain(_of_pairs(numbers, rows, slopes, count), of_keys), key=lambda pair: pair[0])
+    return [feature for score, feature in best if score > 0]
 
 
 def _of_pairs(numbers: Sequence[Feature], rows: Integers, slopes: Floats, count: int) -> list[tuple[float, Feature]]:
+    """The best `count` formulas of two numbers, each after its score."""
     from polars_fe.kernels.boosting import OVER, combine, screen
 
     if len(numbers) < 2:
@@ -150,9 +154,8 @@ def _of_pairs(numbers: Sequence[Feature], rows: Integers, slopes: Floats, count:
         for operation in range(len(ARITHMETIC)):
             # A ratio and its inverse split rows alike, so take the one that is defined more often.
             formulas.append((b, a, operation) if operation == OVER and zeros[b] > zeros[a] else (a, b, operation))
-    batches = [
-        np.array(formulas[at : at + _SCREENED_AT_ONCE]).T.copy() for at in range(0, len(formulas), _SCREENED_AT_ONCE)
-    ]
+    starts = range(0, len(formulas), _SCREENED_AT_ONCE)
+    batches = [np.array(formulas[at : at + _SCREENED_AT_ONCE]).T.copy() for at in starts]
     scores = np.concatenate(parallel_map(lambda batch: screen(searched, batch[0], batch[1], batch[2], slopes), batches))
     found: list[tuple[float, Feature]] = []
     for place in np.argsort(-scores, kind="stable"):
@@ -167,7 +170,7 @@ def _of_pairs(numbers: Sequence[Feature], rows: Integers, slopes: Floats, count:
 
 
 def _is_nearly(result: Floats, operand: Floats) -> bool:
-    """The least of an age and an income is the age."""
+    """Whether a formula only repeats one of its operands, as the least of an age and an income repeats the age."""
     return bool(np.mean((result == operand) | np.isnan(result)) > 0.98)
 
 
@@ -178,9 +181,8 @@ def _of_keys(numbers: Sequence[Feature], keys: Sequence[Feature]) -> Iterator[Fe
     """
     for key in keys:
         assert key.codes is not None
-        yield Feature(
-            Term(function="count", operands=[key.term]), np.bincount(key.codes)[key.codes].astype(np.float64), None
-        )
+        counts = np.bincount(key.codes)[key.codes].astype(np.float64)
+        yield Feature(Term(function="count", operands=[key.term]), counts, None)
         for x in numbers:
             if isinstance(x.term, str) and x.term != key.term and x.numbers is not None:
                 means = level_means(key.codes, x.numbers, key.codes.max() + 1)[key.codes]
@@ -190,35 +192,24 @@ def _of_keys(numbers: Sequence[Feature], keys: Sequence[Feature]) -> Iterator[Fe
     for a, b in combinations([key for key in keys if key.numbers is None], 2):
         assert a.codes is not None and b.codes is not None
         if (a.codes.max() + 1) * (b.codes.max() + 1) <= _MOST_CROSSED:
-            yield Feature(
-                Term(function="cross", operands=[a.term, b.term]), None, a.codes * (b.codes.max() + 1) + b.codes
-            )
+            crossed = a.codes * (b.codes.max() + 1) + b.codes
+            yield Feature(Term(function="cross", operands=[a.term, b.term]), None, crossed)
 
 
-def _scored(features: Iterator[Feature], rows: Integers, slopes: Floats, count: int) -> list[tuple[float, Feature]]:
-    """The best of them, without holding the rest."""
+def _score(feature: Feature, rows: Integers, slopes: Floats) -> float:
+    """How much of the residuals one feature's histogram explains."""
     from polars_fe.kernels.boosting import ALONE, screen
 
-    best: list[tuple[float, Feature]] = []
-    first, alone = np.zeros(1, np.int64), np.full(1, ALONE)
-    for feature in features:
-        if feature.numbers is None:
-            score = _explained(feature.binned().cells[rows], slopes)
-        else:
-            score = screen(feature.numbers[rows][None], first, first, alone, slopes)[0]
-        best.append((score, feature))
-        best = sorted(best, key=lambda each: -each[0])[:count]
-    return best
-
-
-def _explained(cells: NDArray[np.uint8], slopes: Floats) -> float:
-    """As `screen` has it, for levels."""
+    if feature.numbers is not None:
+        first = np.zeros(1, np.int64)
+        return float(screen(feature.numbers[rows][None], first, first, np.full(1, ALONE), slopes)[0])
+    cells = feature.binned().cells[rows]  # The same sum as in `screen`, with a cell for each level.
     gradients, curvatures, squares = (np.bincount(cells, each) for each in (*slopes.T, slopes[:, 0] ** 2))
     return float(((gradients**2 - squares) / (curvatures + 1)).sum())
 
 
 def level_means(codes: Integers, values: Floats, levels: int, weights: Floats | None = None) -> Floats:
-    """A level without a value has the mean of all."""
+    """The mean of the values for each level. A level without a value gets the mean of all."""
     known = ~np.isnan(values)
     codes, own = codes[known], None if weights is None else weights[known]
     counts = np.bincount(codes, own, levels)

@@ -1,4 +1,4 @@
-"""A quick model that says how well some columns predict rows that it did not learn from."""
+"""How `derive_search` tries formulas: one by one in a quick boosted model, keeping those that help on held-out rows."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -27,12 +27,12 @@ _ALL_Z = 2.0
 
 
 class Trial(NamedTuple):
-    """Each row's score and loss come from the model of the other folds."""
+    """The result of cross-validating the quick model. Each row's score and loss come from the other folds."""
 
     scores: Floats
     losses: Floats
     gains: Floats
-    """For each column, in training."""
+    """How much each column lowered the loss in training."""
 
 
 class QuickModel(NamedTuple):
@@ -40,7 +40,7 @@ class QuickModel(NamedTuple):
     binary: bool
     folds: Integers
     weights: Floats
-    """On the scale of the rows that were seen, as the ridge of a leaf is."""
+    """Scaled to the number of rows really seen, since the ridge penalty of a leaf is on that scale."""
 
     def at(self, rows: Integers) -> "QuickModel":
         return self._replace(y=self.y[rows], folds=self.folds[rows], weights=self.weights[rows])
@@ -69,8 +69,8 @@ class QuickModel(NamedTuple):
         return np.column_stack([self.y - guesses, curvatures]) * self.weights[:, None]
 
 
-class Judges(NamedTuple):
-    """What says whether a fall in the rows' losses is more than chance."""
+class LossTest(NamedTuple):
+    """Tests whether a fall in the rows' losses is more than chance."""
 
     entities: Integers
     """A number for each id, or else for each row."""
@@ -79,7 +79,7 @@ class Judges(NamedTuple):
     """The rows that proposals never look at."""
 
     def z(self, fall: Floats, rows: Flags | slice = slice(None)) -> float:
-        """The sum over its standard error. An entity is one observation, whatever its rows and their weights."""
+        """The total fall over its standard error. An entity is one observation, whatever its rows and their weights."""
         fall, weights = fall[rows], self.weights[rows]
         if not len(fall):
             return 0.0
@@ -92,13 +92,13 @@ def search(
     columns: Sequence[Feature],
     keys: Sequence[str],
     model: QuickModel,
-    judges: Judges,
+    test: LossTest,
     barred: Collection[str],
     n: int,
     report: Callable[[float], None],
 ) -> list[tuple[Feature, float]]:
     """Up to `n` formulas, each with the share of the loss that it removed. None of them is `barred`."""
-    unseen = judges.unseen
+    unseen = test.unseen
     features, binned = list(columns), [each.binned() for each in columns]
     first = best = model.tried(binned)
     kept: list[tuple[Feature, float]] = []
@@ -109,14 +109,14 @@ def search(
             tried.add(str(feature.term))
             trial = model.tried([*binned, own := feature.binned()])
             fall = best.losses - trial.losses
-            if len(kept) < n and judges.z(fall) > _EACH_Z and fall[unseen].sum() > 0:
+            if len(kept) < n and test.z(fall) > _EACH_Z and fall[unseen].sum() > 0:
                 kept.append((feature, float(fall.sum() / first.losses.sum())))
                 features, binned, best = [*features, feature], [*binned, own], trial
                 report(len(kept) / n)
         if len(kept) == before:
             break
     fall = first.losses - best.losses
-    return kept if judges.z(fall) > _ALL_Z and judges.z(fall, unseen) > _EACH_Z else []
+    return kept if test.z(fall) > _ALL_Z and test.z(fall, unseen) > _EACH_Z else []
 
 
 def _proposals(
@@ -128,11 +128,15 @@ def _proposals(
     rows: Integers,
     tried: set[str],
 ) -> list[Feature]:
-    """A full model's residuals show what it cannot learn, and a young model's show what it learns slowly."""
+    """The formulas to try next, best first.
+
+    They are screened against two sets of residuals. A full model's show what it cannot learn, and those of a model of
+    few trees show what it learns slowly.
+    """
     by_gain = [features[place] for place in np.argsort(-best.gains, kind="stable")]
     numbers = [each for each in by_gain if each.numbers is not None][:_MOST_NUMBERS]
     own_keys = [each for each in by_gain if each.term in keys][:_MOST_KEYS]
-    searcher, known = model.at(rows), [each._replace(cells=each.cells[rows]) for each in binned]
+    searcher, known = model.at(rows), [each.at(rows) for each in binned]
     listed: dict[str, Feature] = {}
     for scores in (best.scores[rows], searcher.tried(known, trees=_FEW_TREES).scores):
         for feature in shortlist(numbers, own_keys, rows, searcher.slopes(scores), _SHORTLISTED // 2 + len(tried)):
@@ -140,7 +144,7 @@ def _proposals(
                 listed.setdefault(str(feature.term), feature)
     if not listed:
         return []
-    new = [each._replace(cells=each.cells[rows]) for each in (feature.binned() for feature in listed.values())]
+    new = [feature.binned().at(rows) for feature in listed.values()]
     gains = searcher.tried([*known, *new], trees=_RANKING_TREES).gains[len(known) :]
     ranked = list(listed.values())
     return [ranked[place] for place in np.argsort(-gains, kind="stable")[:_TRIED_IN_A_ROUND] if gains[place] > 0]

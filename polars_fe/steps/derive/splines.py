@@ -54,18 +54,18 @@ class DeriveSplines(Widening[Knots]):
         return True
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return ColumnValues(self, columns, self._learn, lambda name, dtype: False)
+        return ColumnValues(self, columns, self._find_knots, lambda name, dtype: False)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Knots:
         return {name: found[name] for name in columns}
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: Knots | None) -> list[Output]:
         assert state is not None
-        return [
-            Output(f"{name}_spline_{index}", float_dtype(schema[name]), source=name)
-            for name in columns
-            for index in range(len(state[name]) + self.degree - 1 if len(state[name]) > 1 else 0)
-        ]
+        outputs = []
+        for name in columns:
+            for index in range(len(state[name]) + self.degree - 1 if len(state[name]) > 1 else 0):
+                outputs.append(Output(f"{name}_spline_{index}", float_dtype(schema[name]), source=name))
+        return outputs
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Knots]) -> Mapping[str, Op]:
         curves: list[Op] = []
@@ -78,7 +78,7 @@ class DeriveSplines(Widening[Knots]):
         rows = [(name, knot) for name, knots in fitted.state.items() for knot in knots]
         return pl.DataFrame(rows, schema={"column": pl.String, "knot": pl.Float64}, orient="row")
 
-    def _learn(self, x: Values, labels: Labels) -> Floats:
+    def _find_knots(self, x: Values, labels: Labels) -> Floats:
         if labels.weights is None:
             finite, weights = x.without_rounding_error().array[np.isfinite(x.array)], None
         else:
@@ -93,7 +93,7 @@ class DeriveSplines(Widening[Knots]):
         )
 
     def _curves(self, x: Field, knots: Floats) -> list[Op]:
-        """Each curve is a polynomial in how far the value is along its interval."""
+        """The basis of one column. Each curve is a polynomial in how far the value is along its interval."""
         inside = named(x.name, x.number.clip(float(knots[0]), float(knots[-1])))
         cuts = knots[1:-1].tolist()
         # A missing value takes the first interval, and stays missing through `along`.
@@ -110,7 +110,7 @@ class DeriveSplines(Widening[Knots]):
 
 
 def _coefficients(knots: Floats, degree: int) -> Floats:
-    """By curve, power and interval, from the recursion of Cox and de Boor."""
+    """The polynomials' coefficients by curve, power and interval, from the recursion of Cox and de Boor."""
     widths, steps = np.diff(knots), np.arange(1, degree + 1)
     extended = np.concatenate([knots[0] - widths[0] * steps[::-1], knots, knots[-1] + widths[-1] * steps])
     # The curves of degree 0 are each 1 in one interval.

@@ -6,30 +6,23 @@ and polars' SQL reads all the rest, in which such a part stands as a working col
 
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, kind_of
-from polars_fe.columns.rounding import decimals_of
+from polars_fe.columns.rounding import decimals_after
 from polars_fe.ops.core import FLOAT, Op, Opaque
-from polars_fe.steps.derive.sql_export import constant, meaning
-from polars_fe.steps.derive.sql_parser import Node
+from polars_fe.steps.derive.base import OPERATORS
+from polars_fe.steps.derive.sql_export import constant, translate
+from polars_fe.steps.derive.sql_parser import Node, parse
 
 Tokens = tuple[str | Op, ...]
-"""SQL text, in which an operation stands for a column."""
 
-_IN_FLOATS: Mapping[str, Callable[[Op, Op], Op]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "POW": operator.pow,
-    "POWER": operator.pow,
-}
+_IN_FLOATS = {**OPERATORS, "POW": operator.pow, "POWER": operator.pow}
 _WHOLE_DIVISIONS = ("%", "//", "MOD", "DIV")
 _LARGEST_QUOTIENT = 9.2e18
 """Just under 2 ** 63, so that a division in Float32 cannot round past that."""
@@ -41,15 +34,21 @@ _DEEPEST = 24
 
 
 class _Part(NamedTuple):
+    """A part of a formula: SQL text, in which the pieces that are already translated stand as operations."""
+
     tokens: Tokens
     depth: int = 0
-    has_money: bool = False
+    has_decimal: bool = False
     """Whether it reads a Decimal column. polars also reads a literal such as 0.5 as a Decimal."""
 
     @classmethod
     def of(cls, tokens: Tokens, operands: Sequence["_Part"]) -> "_Part":
         depth = 1 + max((each.depth for each in operands), default=0)
-        return cls(tokens, depth, any(each.has_money for each in operands))
+        return cls(tokens, depth, any(each.has_decimal for each in operands))
+
+    @property
+    def is_operation(self) -> bool:
+        return len(self.tokens) == 1 and isinstance(self.tokens[0], Op)
 
     @property
     def is_number(self) -> bool:
@@ -58,40 +57,37 @@ class _Part(NamedTuple):
 
     @property
     def text(self) -> Tokens:
-        """For polars' SQL, which would take NaN for the greatest number."""
+        """The tokens for polars' SQL: with null in place of NaN, which it would take for the greatest number."""
         return tuple(each if isinstance(each, str) else each.value for each in self.tokens)
 
     @property
     def op(self) -> Op:
-        if len(self.tokens) == 1 and isinstance(self.tokens[0], Op):
-            return self.tokens[0]
+        if self.is_operation:
+            return cast(Op, self.tokens[0])
         if self.is_number:
-            return constant(_written(self.tokens, {}))
+            return constant(_sql_text(self.tokens, {}))
         operands = tuple(dict.fromkeys(each for each in self.tokens if isinstance(each, Op)))
         schema = {f"c{place}": each.dtype for place, each in enumerate(operands)}
-        text = _written(self.tokens, dict(zip(operands, schema, strict=True)))
+        text = _sql_text(self.tokens, dict(zip(operands, schema, strict=True)))
         dtype = pl.LazyFrame(schema=schema).select(pl.sql_expr(text)).collect_schema().dtypes()[0]
 
         def in_polars(columns: Sequence[Column]) -> pl.Expr:
             names = (x.expr.meta.output_name() for x in columns)
-            return pl.sql_expr(_written(self.tokens, dict(zip(operands, names, strict=True))))
+            return pl.sql_expr(_sql_text(self.tokens, dict(zip(operands, names, strict=True))))
 
         return Opaque(
             dtype=dtype,
             operands=operands,
             may_be_nan=dtype.is_float(),
             in_polars=in_polars,
-            meaning=partial(meaning, text, schema, dtype),
+            meaning=partial(translate, text, schema, dtype),
             needs_columns=True,
         )
 
-    def settled(self) -> "_Part":
-        """As one operation."""
-        return self._replace(tokens=(self.op,), depth=0)
 
-
-def computed(formula: Node, columns: Mapping[str, Op]) -> Op:
-    part = _part(formula, columns)
+def formula_operation(formula: str, columns: Mapping[str, Op]) -> Op:
+    """The operation that computes SQL text from the columns that it names."""
+    part = _part(parse(formula, columns), columns)
     # A lone literal keeps the dtype that polars gives it.
     return (part._replace(tokens=("(", *part.tokens, ")")) if part.is_number else part).op
 
@@ -99,7 +95,7 @@ def computed(formula: Node, columns: Mapping[str, Op]) -> Op:
 def _part(node: Node, columns: Mapping[str, Op]) -> _Part:
     if node.kind == "column":
         x = columns[node.words[0]]
-        return _Part((x,), has_money=x.dtype.is_decimal())
+        return _Part((x,), has_decimal=x.dtype.is_decimal())
     operands = [_part(each, columns) for each in node.operands]
     if node.kind == "operators":
         left = operands[0]
@@ -107,12 +103,7 @@ def _part(node: Node, columns: Mapping[str, Op]) -> _Part:
             left = _shallow(_binary(symbol, left, right, ("", symbol, "")))
         return left
     name = node.words[0].upper()
-    if (
-        node.kind == "brackets"
-        and len(operands) == 1
-        and isinstance(operands[0].tokens[0], Op)
-        and not operands[0].tokens[1:]
-    ):
+    if node.kind == "brackets" and len(operands) == 1 and operands[0].is_operation:
         return operands[0]
     if node.kind == "prefix" and name in "+-" and not operands[0].is_number:
         return _shallow(_binary(name, _Part(("0",)), operands[0], ("(", name, ")")))
@@ -131,7 +122,7 @@ def _part(node: Node, columns: Mapping[str, Op]) -> _Part:
 
 
 def _binary(symbol: str, left: _Part, right: _Part, words: tuple[str, str, str]) -> _Part:
-    """`words` go before, between and after the sides."""
+    """An operator and its two sides. If it stays SQL text, the `words` go before, between and after the sides."""
     sides, second = [left, right], right.text
     if symbol in _WHOLE_DIVISIONS:
         second = ("NULLIF(", *second, ", 0)")
@@ -140,8 +131,8 @@ def _binary(symbol: str, left: _Part, right: _Part, words: tuple[str, str, str])
     elif symbol in _IN_FLOATS:
         ops = [side.op for side in sides]
         dtypes = [each.dtype for each in ops]
-        is_money = any(side.has_money and dtype.is_decimal() for side, dtype in zip(sides, dtypes, strict=True))
-        exact = symbol in ("+", "-", "*") and is_money and decimals_of(*dtypes, multiplied=symbol == "*")
+        is_decimal = any(side.has_decimal and dtype.is_decimal() for side, dtype in zip(sides, dtypes, strict=True))
+        exact = symbol in OPERATORS and is_decimal and decimals_after(symbol, *dtypes)
         if not exact and all(kind_of(dtype) in NUMBERS_AND_FLAGS for dtype in dtypes):
             floats = (_as_float(side, op) for side, op in zip(sides, ops, strict=True))
             return _Part.of((_IN_FLOATS[symbol](*floats),), sides)._replace(depth=0)
@@ -159,12 +150,13 @@ def _quotient_fits(left: _Part, right: _Part) -> Op | None:
 
 
 def _as_float(side: _Part, op: Op) -> Op:
-    return constant(_written(side.tokens, {}), FLOAT) if side.is_number else op.cast(FLOAT)
+    return constant(_sql_text(side.tokens, {}), FLOAT) if side.is_number else op.cast(FLOAT)
 
 
 def _shallow(part: _Part) -> _Part:
-    return part.settled() if part.depth > _DEEPEST else part
+    """The part, made into one operation if it is too deep."""
+    return part._replace(tokens=(part.op,), depth=0) if part.depth > _DEEPEST else part
 
 
-def _written(tokens: Tokens, names: Mapping[Op, str]) -> str:
+def _sql_text(tokens: Tokens, names: Mapping[Op, str]) -> str:
     return " ".join(each if isinstance(each, str) else '"{}"'.format(names[each].replace('"', '""')) for each in tokens)

@@ -1,9 +1,9 @@
-"""What a piece of polars' SQL computes, as operations for the other runtimes.
+"""Translating a piece of polars' SQL into operations, so that a formula can be exported.
 
-Only what means the same in every engine is understood. Arithmetic in floats is never part of such a piece.
+Only SQL that means the same in every engine is translated, and the rest is refused. Arithmetic in floats never comes
+here, since `sql_arithmetic` has already made operations of it.
 """
 
-import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -13,7 +13,7 @@ import polars as pl
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, kind_of
 from polars_fe.columns.names import Schema
-from polars_fe.columns.rounding import decimals_of
+from polars_fe.columns.rounding import decimals_after, decimals_of
 from polars_fe.errors import quote
 from polars_fe.ops.core import (
     FLAG,
@@ -34,12 +34,12 @@ from polars_fe.ops.core import (
 )
 from polars_fe.ops.simpler import NoForm, fits
 from polars_fe.runtime.frames import collect
+from polars_fe.steps.derive.base import OPERATORS
 from polars_fe.steps.derive.sql_parser import Node, parse
 
 _COMPARISONS: Mapping[str, Any] = {"==": "=", "!=": "<>", **{each: each for each in ("=", "<>", "<", "<=", ">", ">=")}}
 _NUMBER = re.compile(r"[-+( ]*[\d.]+(e[-+]?\d+)?[ )]*", re.IGNORECASE)
-_MONEY = {"+": operator.add, "-": operator.sub, "*": operator.mul}
-_CURVES: Mapping[str, Callable[[Op], Op]] = {
+_MATH_FUNCTIONS: Mapping[str, Callable[[Op], Op]] = {
     "ABS": abs,
     "FLOOR": Op.floor,
     "CEIL": Op.ceil,
@@ -53,9 +53,9 @@ _CURVES: Mapping[str, Callable[[Op], Op]] = {
 class _Value(NamedTuple):
     op: Op
     dtype: pl.DataType
-    """In polars. A Decimal that is computed is held in a float, rounded to its decimals."""
+    """Its dtype in polars. A Decimal that is computed is held in a float, rounded to its decimals."""
     is_literal: bool = False
-    """Whether it is a number as typed."""
+    """Whether it is a number that is written in the formula."""
 
     @classmethod
     def of(cls, op: Op) -> "_Value":
@@ -64,24 +64,24 @@ class _Value(NamedTuple):
 
 @lru_cache(4096)
 def constant(text: str, dtype: pl.DataType | None = None) -> Constant:
-    """As polars reads it."""
+    """The value of SQL text that reads no column, as polars computes it."""
     expr = pl.sql_expr(text)
     return Constant.of(collect(pl.LazyFrame().select(expr if dtype is None else expr.cast(dtype))).to_series())
 
 
-def meaning(text: str, schema: Schema, dtype: pl.DataType, operands: Sequence[Op]) -> Op:
-    """`operands` stand for the columns of `schema`, and `dtype` is that of the result in polars."""
+def translate(text: str, schema: Schema, dtype: pl.DataType, operands: Sequence[Op]) -> Op:
+    """SQL text as an operation. `operands` stand for the columns of `schema`; `dtype` is polars' for the result."""
     columns = {name: _Value(op, schema[name]) for name, op in zip(schema, operands, strict=True)}
-    result = _read(parse(text, schema), columns).op
+    result = _translated(parse(text, schema), columns).op
     return result.cast(dtype) if dtype.is_float() or (dtype.is_integer() and result.dtype.is_float()) else result
 
 
-def _read(node: Node, columns: Mapping[str, _Value]) -> _Value:
+def _translated(node: Node, columns: Mapping[str, _Value]) -> _Value:
     if node.kind == "column":
         return columns[node.words[0]]
-    if (text := _without_columns(node)) is not None:
+    if (text := _constant_text(node)) is not None:
         return _Value(constant(text), constant(text).dtype, is_literal=bool(_NUMBER.fullmatch(text)))
-    values, words = [_read(each, columns) for each in node.operands], [word.upper() for word in node.words]
+    values, words = [_translated(each, columns) for each in node.operands], [word.upper() for word in node.words]
     match node.kind, words:
         case "operators", _:
             result = values[0]
@@ -105,9 +105,9 @@ def _read(node: Node, columns: Mapping[str, _Value]) -> _Value:
     raise _refusal(words[0])
 
 
-def _without_columns(node: Node) -> str | None:
-    """Its text, if it is a constant."""
-    parts = [part if isinstance(part, str) else _without_columns(part) for part in node.parts]
+def _constant_text(node: Node) -> str | None:
+    """The node's text if it reads no column, and otherwise None."""
+    parts = [part if isinstance(part, str) else _constant_text(part) for part in node.parts]
     words = [part for part in parts if part is not None]
     return " ".join(words) if node.kind != "column" and len(words) == len(parts) else None
 
@@ -122,8 +122,8 @@ def _binary(symbol: str, left: _Value, right: _Value) -> _Value:
         return _Value.of(whole("%", left.op, right.op))
     if symbol == "||" and all(kind_of(dtype) in ("text", "null") for dtype in dtypes):
         return _Value.of(apply("concat", TEXT, left.op.cast(TEXT), right.op.cast(TEXT)))
-    if symbol in _MONEY and (decimals := decimals_of(*dtypes, multiplied=symbol == "*")):
-        return _Value(to_decimals(_MONEY[symbol](left.op, right.op), decimals), pl.Decimal(38, decimals))
+    if symbol in OPERATORS and (decimals := decimals_after(symbol, *dtypes)):
+        return _Value(to_decimals(OPERATORS[symbol](left.op, right.op), decimals), pl.Decimal(38, decimals))
     raise _refusal(f"{left.dtype} {symbol} {right.dtype}")
 
 
@@ -142,7 +142,7 @@ def _test(words: list[str], x: _Value, others: list[_Value]) -> Op:
 
 
 def _any(tests: list[Op]) -> Op:
-    """By halves, so that a long list is no deep tree."""
+    """Whether any of the tests holds. They are joined by halves, so that a long list makes no deep tree."""
     half = len(tests) // 2
     return _any(tests[:half]) | _any(tests[half:]) if half else tests[0]
 
@@ -158,7 +158,7 @@ def _case(words: list[str], values: list[_Value], *, has_subject: bool) -> _Valu
 
 def _call(function: str, values: list[_Value]) -> _Value:
     x = values[0]
-    if function in _CURVES and len(values) == 1 and kind_of(x.dtype) in NUMBERS_AND_FLAGS:
+    if function in _MATH_FUNCTIONS and len(values) == 1 and kind_of(x.dtype) in NUMBERS_AND_FLAGS:
         if function == "ABS" and x.dtype.is_integer():
             return _Value.of(case([(x.op < 0, whole("*", x.op, -1))], x.op))
         if function in ("LN", "EXP") and x.dtype == pl.Float32:
@@ -167,7 +167,7 @@ def _call(function: str, values: list[_Value]) -> _Value:
         keeps_dtype = function in ("ABS", "FLOOR", "CEIL", "CEILING")
         if keeps_dtype and x.dtype.is_integer():
             return x
-        return _Value(_CURVES[function](x.op).value, x.dtype if keeps_dtype else FLOAT)
+        return _Value(_MATH_FUNCTIONS[function](x.op).value, x.dtype if keeps_dtype else FLOAT)
     if function == "MOD":
         return _binary(function, *values)
     if function == "IF":
@@ -201,9 +201,10 @@ def _compare(comparison: Any, left: _Value, right: _Value, *, narrows: bool = Fa
 
 
 def _alike(values: Sequence[_Value], *, narrows: bool = False) -> tuple[list[Op], pl.DataType]:
-    """Values that are compared or chosen among, and the dtype that they share in polars.
+    """Values that are compared or chosen among, converted to one dtype; and the dtype that polars gives them.
 
-    Beside a Float32, polars rounds a typed number to that. One with decimals it `narrows` only in a plain comparison.
+    Beside a Float32, polars rounds a literal to Float32. For a literal with decimals it does so only in a plain
+    comparison, which is what `narrows` says.
     """
     ops, dtypes = [each.op for each in values], [each.dtype for each in values if each.dtype != pl.Null]
     kinds = set(map(kind_of, dtypes))

@@ -1,6 +1,6 @@
-"""The structure of a formula in polars' SQL. polars itself has already accepted the text.
+"""Parsing a formula in polars' SQL into a tree. polars itself has already accepted the text.
 
-Only as much is understood as it takes to find the operands of each operator. All other words are kept as they are.
+The parser understands only enough to find the operands of each operator. It keeps all other words as they are.
 """
 
 import re
@@ -17,26 +17,8 @@ _TOKEN = re.compile(
     | -> | \#> | <> | [<>!=]= | \|\| | // | :: | \^@ | . )""",
     re.VERBOSE | re.DOTALL,
 )
-_COMPARISONS = [
-    "=",
-    "==",
-    "<>",
-    "!=",
-    "<",
-    "<=",
-    ">",
-    ">=",
-    "<=>",
-    "^@",
-    "~",
-    "~*",
-    "!~",
-    "!~*",
-    "~~",
-    "~~*",
-    "!~~",
-    "!~~*",
-]
+_COMPARISONS = ["=", "==", "<>", "!=", "<", "<=", ">", ">=", "<=>"]
+_TEXT_MATCHES = ["^@", "~", "~*", "!~", "!~*", "~~", "~~*", "!~~", "!~~*"]
 _BINARY = {
     **dict.fromkeys(["*", "/", "%", "//", "||"], 40),
     **dict.fromkeys(["+", "-"], 30),
@@ -44,12 +26,12 @@ _BINARY = {
     "&": 23,
     "^": 22,
     "|": 21,
-    **dict.fromkeys(_COMPARISONS, 20),
+    **dict.fromkeys(_COMPARISONS + _TEXT_MATCHES, 20),
     **dict.fromkeys(["->", "->>", "#>", "#>>"], 16),
     "AND": 10,
     "OR": 5,
 }
-"""How tightly each binds, as in the parser that polars uses."""
+"""How tightly each operator binds, as in the parser that polars uses."""
 _TESTS = {"IN": 20, "BETWEEN": 20, **dict.fromkeys(["LIKE", "ILIKE", "RLIKE", "REGEXP"], 19), "IS": 17}
 _POSTFIX = {".": 100, "::": 50, "[": 50, "AT": 41, "ISNULL": 17, "NOTNULL": 17}
 _PREFIX = {"-": 40, "+": 40, "~": 30, "NOT": 15}
@@ -74,14 +56,14 @@ class Node(NamedTuple):
 
 
 def parse(formula: str, columns: Collection[str]) -> Node:
-    """`columns` are those that polars finds in it."""
+    """The tree of a formula. `columns` are the names that polars reads as columns in it."""
     parts = _Parser(_tokens(formula), columns).sequence("")
     assert isinstance(parts[0], Node)
     return parts[0]  # What follows can only be an alias.
 
 
 def short_pieces(formula: str) -> list[str]:
-    """Texts that between them hold all of a formula, and no long run of operators: polars parses one in cubic time."""
+    """The formula cut into texts without a long run of operators, which polars would parse in cubic time."""
     pieces: list[str] = []
 
     def text_of(node: Node) -> str:

@@ -32,7 +32,7 @@ Tree = str | float | list[Any]
 
 _NEAR_ZERO = 0.001
 _GREATEST_EXPONENT = 80.0  # Its power still fits Float32.
-# Rounds of `least_absolute`: a few are enough to rank the formulas.
+# Rounds of `_least_absolute`: a few are enough to rank the formulas.
 _SEARCH_ROUNDS, _FINAL_ROUNDS = 3, 300
 _ROUNDING = 1e-10
 _GUARDED: dict[str, Callable[..., pl.Expr]] = {
@@ -138,12 +138,12 @@ class DeriveSymbolic(
         labels = self.read_labels(frame)
         # The search draws columns by position. In the order of their medians, renaming one seldom changes the draws.
         examples = Examples.of(frame, columns, labels, self.seed)
-        medians = [median(each, examples.weights) for each in examples.x.T]
+        medians = [_median(each, examples.weights) for each in examples.x.T]
         examples = examples.only(np.argsort(medians, kind="stable").tolist())
         # A formula that overflows scores 0, and dies out.
         with examples.explaining(), np.errstate(all="ignore"):
             programs = list(search.fit(examples.x, examples.y, examples.weights))
-            found = [self._finished(each, examples) for each in self._least_alike(programs, examples)]
+            found = [self._scored_tree(each, examples) for each in self._least_alike(programs, examples)]
         found.sort(key=lambda pair: pair[1], reverse=self.metric in ("pearson", "spearman"))
         return SymbolicFormulas(
             trees=[tree for tree, _ in found],
@@ -175,14 +175,14 @@ class DeriveSymbolic(
         def rank_correlation(y: Floats, values: Floats, weights: Floats) -> float:
             """gplearn's own ranks count each row once."""
             ranks = np.array([mid_ranks(y, weights), mid_ranks(values, weights)])
-            return 0.0 if np.isnan(values).any() else float(np.nan_to_num(_likeness(ranks, weights)[0, 1]))
+            return 0.0 if np.isnan(values).any() else float(np.nan_to_num(_correlations(ranks, weights)[0, 1]))
 
         def absolute_error_saved(y: Floats, values: Floats, weights: Floats) -> float:
             """The share of the median's error that a formula removes."""
             given = None if self.weight is None else weights
             with np.errstate(all="ignore"):
-                baseline = least_absolute(values, y, 0, given).error
-                return 1 - least_absolute(values, y, _SEARCH_ROUNDS, given).error / baseline if baseline else 0.0
+                baseline = _least_absolute(values, y, 0, given).error
+                return 1 - _least_absolute(values, y, _SEARCH_ROUNDS, given).error / baseline if baseline else 0.0
 
         # The least squared error of a line falls as the correlation rises.
         if self.metric in ("pearson", "mse"):
@@ -196,7 +196,7 @@ class DeriveSymbolic(
         values = [program.execute(examples.x) for program in best_first]
         if self.metric == "spearman":
             values = [mid_ranks(each, examples.weights) for each in values]
-        likeness = _likeness(np.array(values), examples.weights)
+        likeness = _correlations(np.array(values), examples.weights)
         likeness[np.isnan(likeness.diagonal())] = 2  # A constant goes first.
         likeness = np.tril(np.nan_to_num(likeness).round(12), -1)
         kept = list(range(len(best_first)))
@@ -204,19 +204,18 @@ class DeriveSymbolic(
             del kept[-1 - likeness[np.ix_(kept, kept)].max(axis=1)[::-1].argmax()]
         return [best_first[place] for place in kept]
 
-    def _finished(self, program: Any, examples: Examples) -> tuple[Tree, float]:
-        """A formula as it is kept, and its score."""
+    def _scored_tree(self, program: Any, examples: Examples) -> tuple[Tree, float]:
+        """One of gplearn's programs as a tree, with its score. Under an error metric it is scaled to the target."""
         tree = _tree(iter(program.program), examples.columns)
         if self.metric in ("pearson", "spearman"):
             return tree, float(program.raw_fitness_)
-        x, y = program.execute(examples.x), examples.y.astype(np.float64)
-        weights = examples.weights
-        line = least_squares(x, y, weights) if self.metric == "mse" else least_absolute(x, y, _FINAL_ROUNDS, weights)
+        x, y, weights = program.execute(examples.x), examples.y.astype(np.float64), examples.weights
+        line = _least_squares(x, y, weights) if self.metric == "mse" else _least_absolute(x, y, _FINAL_ROUNDS, weights)
         return ["add", ["mul", line.slope, tree], line.intercept] if line.slope else line.intercept, line.error
 
 
-def _likeness(lines: Floats, weights: Floats | None) -> Floats:
-    """The absolute correlations, with NaN for a constant."""
+def _correlations(lines: Floats, weights: Floats | None) -> Floats:
+    """The absolute correlations between the rows of `lines`, with NaN for a constant one."""
     with np.errstate(all="ignore"):
         products = np.cov(lines, ddof=0, aweights=weights)
         deviations = np.sqrt(products.diagonal())
@@ -229,7 +228,7 @@ def _exp() -> Any:
 
 
 def _tree(nodes: Iterator[Any], columns: Sequence[str]) -> Tree:
-    """From gplearn's prefix order, in which a whole number is a column."""
+    """A tree from gplearn's nodes, which come in prefix order. A whole number among them is a column."""
     node = next(nodes)
     if isinstance(node, int | float):
         return columns[node] if isinstance(node, int) else float(node)
@@ -248,22 +247,27 @@ def _text(tree: Tree) -> str:
     return tree if isinstance(tree, str) else f"{tree:.6g}"
 
 
-class Line(NamedTuple):
+class _Line(NamedTuple):
+    """The slope and intercept that bring a formula's values closest to the target, and the mean error that is left.
+
+    Evolution finds shapes well and constants badly, so the constants come from a regression: Keijzer's linear scaling.
+    """
+
     slope: float
     intercept: float
     error: float
 
 
-def least_squares(x: Floats, y: Floats, weights: Floats | None = None) -> Line:
-    """With its mean squared error."""
+def _least_squares(x: Floats, y: Floats, weights: Floats | None = None) -> _Line:
+    """The line of least squared error."""
     slope = _slope(x, y, np.ones(len(x)) if weights is None else weights)
     rest = y - slope * x if slope else y
     intercept = np.average(rest, weights=weights)
-    return Line(slope, float(intercept), float(np.average((rest - intercept) ** 2, weights=weights)))
+    return _Line(slope, float(intercept), float(np.average((rest - intercept) ** 2, weights=weights)))
 
 
-def least_absolute(x: Floats, y: Floats, rounds: int, weights: Floats | None = None) -> Line:
-    """With its mean absolute error. Each round is least squares, with less weight on the rows that were far off."""
+def _least_absolute(x: Floats, y: Floats, rounds: int, weights: Floats | None = None) -> _Line:
+    """The line of least absolute error. Each round is least squares, with less weight on rows that were far off."""
     best, nearness = _through_median(0.0, y, weights)[0], np.ones(len(x))
     for _ in range(rounds):
         slope = _slope(x, y, nearness if weights is None else nearness * weights)
@@ -276,21 +280,21 @@ def least_absolute(x: Floats, y: Floats, rounds: int, weights: Floats | None = N
     return best
 
 
-def median(values: Floats, weights: Floats | None) -> float:
+def _median(values: Floats, weights: Floats | None) -> float:
     if weights is None:
         return float(np.median(values))
     order = np.argsort(values)
     return float(weighted_quantiles(values[order], weights[order], [0.5])[0])
 
 
-def _through_median(slope: float, rest: Floats, weights: Floats | None) -> tuple[Line, Floats]:
-    intercept = median(rest, weights)
+def _through_median(slope: float, rest: Floats, weights: Floats | None) -> tuple[_Line, Floats]:
+    intercept = _median(rest, weights)
     distances = np.abs(rest - intercept)
-    return Line(slope, intercept, float(np.average(distances, weights=weights))), distances
+    return _Line(slope, intercept, float(np.average(distances, weights=weights))), distances
 
 
 def _slope(x: Floats, y: Floats, weights: Floats) -> float:
-    """0 where `x` overflows, or is constant but for rounding."""
+    """The least-squares slope. It is 0 where `x` overflows, or is constant but for rounding."""
     weights = weights / weights.sum()
     centre = weights @ x
     weighted = weights * (x - centre)
