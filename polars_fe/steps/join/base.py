@@ -33,11 +33,11 @@ class OtherTable(Record):
     """What a join keeps: none of the table's rows."""
 
     schema: dict[str, pl.DataType]
-    """Of the columns that it reads."""
+    """The dtypes of the table's columns that it reads."""
     coverage: dict[str, float]
     """For each output, the share of the training rows for which the table gave it a value."""
     loose_keys: list[str] | None
-    """As its training rows showed them. None outside a pipeline."""
+    """The keys in which all spellings of a value are one entity, by the training rows. None outside a pipeline."""
     entities: int = 0
     """How many different keys its training rows had. With 0, no table is refused for having stopped."""
     stopped: str | None = None
@@ -45,7 +45,7 @@ class OtherTable(Record):
 
 
 class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
-    """The verb supplies `reading`, `written` and `along`.
+    """A verb that adds columns from another table's rows, the events. It supplies `reading`, `written` and `along`.
 
     Options:
 
@@ -69,11 +69,11 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
     """The verb's own options that mean nothing without `time`."""
 
     def reading(self) -> TableColumns:
-        """What it reads of the table."""
+        """The columns that it reads of the other table."""
         raise NotImplementedError
 
     def written(self, at_fit: Schema, received: Schema) -> list[Output]:
-        """The outputs, from the table's schemas."""
+        """The outputs, from the dtypes that the table had at fit and has now."""
         raise NotImplementedError
 
     def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterable[pl.Series]:
@@ -81,14 +81,14 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
         raise NotImplementedError
 
     def spans(self) -> list[Span]:
-        """The verb's own lengths of time."""
+        """The lengths of time in the verb's own options."""
         return []
 
     def clock(self, own: pl.DataType, other: pl.DataType) -> pl.DataType:
         return common_clock(self.time or "", own, other)
 
     def prepared(self, rows: pl.DataFrame, asking: pl.DataFrame, table: pl.LazyFrame) -> pl.DataFrame:
-        """`asking`, with whatever `along` must know of the whole table."""
+        """`asking`, the entity and time of each row, with whatever `along` must know of the whole table."""
         return asking
 
     def covered(self, rows: pl.DataFrame, state: OtherTable) -> pl.DataFrame:
@@ -99,7 +99,7 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
         return frame_of(rows[name].alias(str(place)) for place, name in enumerate(as_list(self.by))).n_unique()
 
     def stop_in(self, rows: pl.DataFrame, found: pl.DataFrame, state: OtherTable) -> str | None:
-        """How the table has stopped too early for these rows, if it has. `found` has some of their outputs."""
+        """The problem, if the table stops too early for these rows. `found` has some of their outputs."""
         return None
 
     def check_options(self) -> None:
@@ -109,7 +109,7 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
         for option in ("table_time", "known_at", "gap", *self.needs_time):
             if self.time is None and getattr(self, option) is not None:
                 raise FeatureError(f"`{option}` needs `time`, the column that says when each row is asked about")
-        self.reading().columns()
+        self.table_columns()  # These refuse a `where` or a length that cannot be read.
         self._lengths()
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
@@ -142,9 +142,8 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> OtherTable:
         state = next(iter(found.values()), OtherTable(schema=self._schema(), coverage={}, loose_keys=None))
         if state.coverage and not any(state.coverage.values()):
-            context.warn(
-                f"{self.table!r} gave no training row a value; check that the keys and times of both tables agree"
-            )
+            remedy = "check that the keys and times of both tables agree"
+            context.warn(f"{self.table!r} gave no training row a value; {remedy}")
         elif state.stopped:
             context.warn(state.stopped)
         return state
@@ -157,7 +156,7 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
         return plan.through(partial(self._with_outputs, fitted=fitted), [output.name for output in fitted.outputs])
 
     def _with_outputs(self, frame: pl.LazyFrame, fitted: Fitted[OtherTable]) -> pl.LazyFrame:
-        """A source node, since only that may stream the other table while a plan runs."""
+        """The frame with the outputs. It is a polars source node, since only such a node may stream another table."""
         if not fitted.outputs:
             return frame
         at_fit, inputs = fitted.state.schema, self.roles.inputs([])
@@ -201,30 +200,30 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
             for part, output, values in zip(parts, outputs, self.along(own, events, at_fit), strict=True):
                 part.append(values.alias("").cast(output.dtype))
             places[own["row"].to_numpy()] = np.arange(done, done := done + own.height)
-        in_order = len(parts[0]) == 1
-        columns = (pl.concat(parts.pop(0)) for _ in outputs)
-        return frame_of(
-            (values if in_order else values.gather(places)).alias(output.name)
-            for output, values in zip(outputs, columns, strict=True)
-        )
+        results = []
+        for output in outputs:
+            part = parts.pop(0)  # So that its memory is freed before the next.
+            results.append((part[0] if len(part) == 1 else pl.concat(part).gather(places)).alias(output.name))
+        return frame_of(results)
 
     def learned_table(self, fitted: Fitted[OtherTable]) -> pl.DataFrame:
         rows = [(output.name, fitted.state.coverage.get(output.name)) for output in fitted.outputs]
         return pl.DataFrame(rows, schema={"column": pl.String, "coverage": pl.Float64}, orient="row")
 
     @property
-    def gap_span(self) -> Span | None:
-        span = Span.of("gap", self.gap or 0, may_be_zero=True)
-        return None if span.is_zero else span
+    def gap_span(self) -> Span:
+        return Span.of("gap", self.gap or 0, may_be_zero=True)
 
     def _lengths(self) -> list[Span]:
-        return [*([self.gap_span] if self.gap_span else []), *self.spans()]
+        return [self.gap_span, *self.spans()]
 
     def _schema(self) -> dict[str, pl.DataType]:
         return self.reading().schema_in(self.other_rows().collect_schema())
 
 
 class _Coverage(Summary[None]):
+    """Finds the state of a join, by joining the training rows."""
+
     def __init__(self, step: JoinStep, table: dict[str, pl.DataType]) -> None:
         super().__init__(step.roles.keys[:1], step.roles.keys)
         self._step, self._table = step, table
@@ -240,4 +239,5 @@ class _Coverage(Summary[None]):
 
 
 def shares_of(covered: pl.DataFrame) -> dict[str, float]:
+    """For each column of flags, the share that are True."""
     return {each.name: float(each.alias("").sum()) / max(covered.height, 1) for each in covered}

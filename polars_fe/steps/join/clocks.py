@@ -39,7 +39,7 @@ def common_clock(name: str, own: pl.DataType, other: pl.DataType, *, by_day: boo
 
 
 def on_clock(times: pl.Series, clock: pl.DataType) -> pl.Series:
-    """An instant that is compared with a date has the date of its own time zone."""
+    """The times in the dtype `clock`. An instant that is compared with a date has the date of its own time zone."""
     x, zone = Column(times.name, pl.col("t"), times.dtype), getattr(clock, "time_zone", None)
     if x.dtype == pl.Float32 and clock != pl.Float32:
         x = Column(x.name, as_written(x.expr), pl.Float64())
@@ -50,8 +50,14 @@ def on_clock(times: pl.Series, clock: pl.DataType) -> pl.Series:
     return column_of(times.to_frame("t"), in_unit("", x, clock))
 
 
-def meet(rows: pl.DataFrame, events: pl.DataFrame, clock: pl.DataType, time: str = "time") -> Sweep:
-    """Both by `entity` and then time. The frame's times are in `time`, and the events' as named."""
+def sweep_to(rows: pl.DataFrame, last: pl.Series, clock: pl.DataType) -> Sweep:
+    """A sweep whose only event is a table's `last` time, if it has one, and which every row sees."""
+    one_entity = pl.lit(0, pl.UInt32).alias("entity")
+    return sweep_of(rows.with_columns(one_entity), last.to_frame("time").drop_nulls().with_columns(one_entity), clock)
+
+
+def sweep_of(rows: pl.DataFrame, events: pl.DataFrame, clock: pl.DataType, time: str = "time") -> Sweep:
+    """The rows and the events, arranged by `entity` and time on one clock. `time` is the events' column."""
     both = pl.concat([on_clock(rows["time"], clock), on_clock(events[time], clock)]).to_frame("time")
     counted, scale = ticks_of(both, "time", as_typed=True)
     ticks = column_of(both, counted)

@@ -17,7 +17,7 @@ from polars_fe.protocol.step import changed
 from polars_fe.protocol.traits import Delay
 from polars_fe.runtime.frames import column_of
 from polars_fe.steps.join.base import JoinStep
-from polars_fe.steps.join.clocks import common_clock, meet, on_clock
+from polars_fe.steps.join.clocks import common_clock, on_clock, sweep_of, sweep_to
 from polars_fe.steps.join.tables import Condition, TableColumns
 from polars_fe.steps.window.spans import Length, Span
 
@@ -32,7 +32,7 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
 
     Options:
 
-    - `where`: A condition that the other table's row must meet, as SQL text or a polars expression.
+    - `where`: A condition that the other table's row must sweep_of, as SQL text or a polars expression.
     - `horizon`: The length of the window, such as "12mo". It is required with `time`.
     - `name`: The name of the new column.
     - `as_of`: The time up to which the other table is complete. By default it is that table's last time, apart
@@ -55,20 +55,20 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
     needs_time: ClassVar[tuple[str, ...]] = ("horizon", "as_of")
 
     def _delay(self) -> Delay | None:
-        lengths = tuple(span.given for span in [self.gap_span, *self.spans()] if span is not None)
+        lengths = tuple(span.given for span in self._lengths() if not span.is_zero)
         return None if self.time is None else Delay(self.time, lengths, is_open_ended=self.known_at is not None)
 
     def check_options(self) -> None:
         super().check_options()
         if self.time is not None and self.horizon is None:
             raise FeatureError('needs a `horizon`, such as "12mo", so that old and young rows are judged alike')
-        self._last_time()
+        self._as_of()
 
     def spans(self) -> list[Span]:
         return [] if self.horizon is None else [Span.of("horizon", self.horizon)]
 
     def clock(self, own: pl.DataType, other: pl.DataType) -> pl.DataType:
-        clock, last = common_clock(self.time or "", own, other, by_day=True), self._last_time()
+        clock, last = common_clock(self.time or "", own, other, by_day=True), self._as_of()
         if last is None or (kind_of(clock) in DATES and kind_of(last.dtype) in DATES):
             return clock
         return common_clock(f"{self.time}", clock, last.dtype)
@@ -86,14 +86,13 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
         return self if outputs is None else changed(self, name=self.name)
 
     def prepared(self, rows: pl.DataFrame, asking: pl.DataFrame, table: pl.LazyFrame) -> pl.DataFrame:
-        """With `closed`: whether the outcome is known."""
+        """`asking` with the column `closed`: whether each row's outcome is known."""
         keys = (Column.of(name, rows.schema).missing for name in as_list(self.by))
         closed = column_of(rows, ~pl.any_horizontal(keys)).to_numpy(writable=True)
         for horizon in self.spans():
-            clock, last = self.clock(asking.schema["time"], table.collect_schema()["time"]), self._last_time()
+            clock, last = self.clock(asking.schema["time"], table.collect_schema()["time"]), self._as_of()
             last = _complete_until(last_time(table, "time") if last is None else last, clock)
-            as_one = pl.lit(0, pl.UInt32).alias("entity")
-            sweep = meet(asking.with_columns(as_one), last.to_frame("time").drop_nulls().with_columns(as_one), clock)
+            sweep = sweep_to(asking, last, clock)
             ends = horizon.after(sweep.asking, gap=self.gap_span, round_up=True)
             closed[sweep.asking.rows] &= sweep.locate(ends) < sweep.asking.stops
         return asking.with_columns(closed=pl.Series(closed))
@@ -101,19 +100,19 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
     def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterator[pl.Series]:
         if self.where is not None:
             events = events.filter("where0")
-        if self.known_at is not None and (last := self._last_time()) is not None:
+        if self.known_at is not None and (last := self._as_of()) is not None:
             clock = self.clock(rows.schema["time"], events.schema["known"])
             events = events.filter(on_clock(events["known"], clock) <= on_clock(_complete_until(last, clock), clock))
-        sweep = meet(rows, events, self.clock(rows.schema["time"], events.schema["time"]))
+        sweep = sweep_of(rows, events, self.clock(rows.schema["time"], events.schema["time"]))
         asking = sweep.asking
         lows, highs = asking.starts, asking.stops
         for horizon in self.spans():
-            lows = sweep.locate(self.gap_span.after(asking) if self.gap_span else asking.times, inclusive=True)
+            lows = sweep.locate(self.gap_span.after(asking), inclusive=True)
             highs = sweep.locate(horizon.after(asking, gap=self.gap_span), inclusive=True)
         happened = asking.restore(pl.DataFrame({"happened": highs > lows})).to_series()
         yield happened.scatter((~rows["closed"]).arg_true(), None)
 
-    def _last_time(self) -> pl.Series | None:
+    def _as_of(self) -> pl.Series | None:
         if not isinstance(self.as_of, str):
             return None if self.as_of is None else pl.Series([self.as_of])
         try:
@@ -124,7 +123,10 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
 
 
 def _complete_until(last: pl.Series, clock: pl.DataType) -> pl.Series:
-    """A date stands for its whole day. A day is not complete at noon, but midnight is how many tools keep a date."""
+    """The time on this clock up to which a table is complete, if `last` is its last time.
+
+    A date stands for its whole day. A day is not complete at noon, but midnight is how many tools keep a date.
+    """
     if last.dtype == pl.Date and clock == pl.Datetime:
         return last.cast(pl.Datetime("us")) + timedelta(days=1, microseconds=-1)
     if last.dtype == pl.Datetime and clock == pl.Date and last.len() and last.item().time() != time():

@@ -1,10 +1,11 @@
-"""Features from the rows of another table that were known at the time."""
+"""Features from the rows of another table that were known at the time, and the check that the table has not stopped."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import field
+from functools import partial
 from itertools import product
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,7 @@ from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import collect, frame_of
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.join.base import JoinStep, OtherTable
-from polars_fe.steps.join.clocks import meet
+from polars_fe.steps.join.clocks import sweep_of, sweep_to
 from polars_fe.steps.join.tables import Condition, TableColumns, columns_read
 from polars_fe.steps.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
 from polars_fe.steps.window.spans import Length, Span, listed_lengths
@@ -31,11 +32,23 @@ from polars_fe.steps.window.statistics import Sweep
 _CHANCE = 1e-6
 _MOST_ACTIVE = 0.9
 """However busy the training keys were, one in ten may have lapsed since."""
-FEWEST_KEYS = math.floor(math.log(_CHANCE, 1 - _MOST_ACTIVE))
+_FEWEST_KEYS = math.floor(math.log(_CHANCE, 1 - _MOST_ACTIVE))
+
+
+WindowStatistics = Callable[[pl.Series, Sequence[str]], list[pl.Series]]
+"""From a column of the events and the names of statistics, computes each one for each window in turn."""
+
+
+class Feature(NamedTuple):
+    """An output of a join, with the window that it reads."""
+
+    name: str
+    dtype: pl.DataType
+    window: Span | None
 
 
 class PastJoin(JoinStep):
-    """The verb supplies `lengths`, `features` and `of_column`.
+    """A join that reads earlier events. The verb supplies `lengths`, `features` and `of_column`.
 
     Options:
 
@@ -51,23 +64,15 @@ class PastJoin(JoinStep):
     where: Mapping[str, Condition] | None = None
 
     def lengths(self) -> list[Span | None]:
-        """Of the windows. None is the whole past."""
+        """The lengths of the windows. None is the whole past."""
         raise NotImplementedError
 
-    def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
-        """What is made of a column: the ending of each name, with its dtype, window by window."""
+    def features(self, at_fit: pl.DataType, received: pl.DataType) -> Iterator[Feature]:
+        """What is made of one column, window by window. Each name is only what follows the column's own."""
         raise NotImplementedError
 
-    def of_column(
-        self,
-        sweep: Sweep,
-        values: pl.Series,
-        matching: pl.Series | None,
-        at_fit: pl.DataType,
-        lows: list[Integers],
-        highs: Integers,
-    ) -> Sequence[pl.Series]:
-        """The `features`, from the rows that are `matching`."""
+    def of_column(self, values: pl.Series, at_fit: pl.DataType, statistics: WindowStatistics) -> list[pl.Series]:
+        """The values of the `features` of one column of the events."""
         raise NotImplementedError
 
     def check_options(self) -> None:
@@ -83,12 +88,7 @@ class PastJoin(JoinStep):
         return self.read_with(self._columns, list((self.where or {}).values()))
 
     def written(self, at_fit: Schema, received: Schema) -> list[Output]:
-        return [
-            Output(f"{self._prefix}{column}{feature}{ending}", dtype)
-            for ending in self._endings
-            for column in self._columns
-            for feature, dtype in self.features(at_fit[column], received[column]).items()
-        ]
+        return [Output(name, dtype) for name, dtype, _ in self._all_features(at_fit, received)]
 
     def table_sources(self, output: str) -> list[str]:
         tests = [test for label, test in (self.where or {}).items() if output.endswith(f"_{label}")]
@@ -103,34 +103,39 @@ class PastJoin(JoinStep):
     def along(self, rows: pl.DataFrame, events: pl.DataFrame, at_fit: Schema) -> Iterator[pl.Series]:
         sweep = self._sweep(rows, events)
         gap, asking = self.gap_span, sweep.asking
-        edges = [asking.times if gap is None else gap.before(asking)]
-        edges += [span.before(asking, gap=gap) for span in self.spans()]
+        edges = [gap.before(asking), *(span.before(asking, gap=gap) for span in self.spans())]
         highs, *openings = parallel_map(sweep.locate, edges)
         lows = [asking.starts if span is None else openings.pop(0) for span in self.lengths()]
         arranged = events.select(cs.starts_with("value", "where")).rechunk()[sweep.rows]
+
+        def statistics(matching: pl.Series | None, values: pl.Series, stats: Sequence[str]) -> list[pl.Series]:
+            if matching is not None:
+                values = pl.select(pl.when(pl.lit(matching)).then(pl.lit(values))).to_series()
+            return sweep.statistics(values, stats, lows, highs)
+
         for matching in [None, *arranged.select(cs.starts_with("where"))]:
             for place, name in enumerate(self._columns):
-                results = self.of_column(sweep, arranged[f"value{place}"], matching, at_fit[name], lows, highs)
+                results = self.of_column(arranged[f"value{place}"], at_fit[name], partial(statistics, matching))
                 yield from asking.restore(frame_of(each.alias(str(at)) for at, each in enumerate(results)))
 
     def spans(self) -> list[Span]:
         return [span for span in self.lengths() if span is not None]
 
     def stop_in(self, rows: pl.DataFrame, found: pl.DataFrame, state: OtherTable) -> str | None:
-        if self.time is None or not (state.entities and self.spans()) or rows.height < FEWEST_KEYS:
+        if self.time is None or not (state.entities and self.spans()) or rows.height < _FEWEST_KEYS:
             return None
-        asked = asked_about(rows, as_list(self.by), self.time)
-        latest = found[asked.top_k(FEWEST_KEYS, by="time")["row"]]
+        asked = _asked_about(rows, as_list(self.by), self.time)
+        latest = found[asked.top_k(_FEWEST_KEYS, by="time")["row"]]
         # The table is read again only if the latest rows found nothing in some window.
         suspects: dict[Span, float] = {}
-        for name, window in self._windows(state.schema).items():
-            if window is not None and name in latest.schema and is_blank(latest[name]):
+        for name, _, window in self._all_features(state.schema, state.schema):
+            if window is not None and name in latest.schema and _is_blank(latest[name]):
                 suspects[window] = max(suspects.get(window, 0), state.coverage[name])
         if not any(suspects.values()):
             return None
         last = last_time(self.reading().plan(self, self.other_rows().lazy(), state.schema), "time")
         for window, coverage in suspects.items() if last.len() else ():
-            late = keys_after(asked, last, self.clock(asked.schema["time"], last.dtype), window, self.gap_span)
+            late = _keys_after(asked, last, self.clock(asked.schema["time"], last.dtype), window, self.gap_span)
             if is_beyond_chance(late, coverage, state.entities):
                 return (
                     f"{self.table!r} stops at {last.item()}, so {late:,} keys find nothing in their window of "
@@ -138,14 +143,10 @@ class PastJoin(JoinStep):
                 )
         return None
 
-    def _windows(self, at_fit: Schema) -> dict[str, Span | None]:
-        """Of each output."""
-        windows, lengths = {}, self.lengths()
+    def _all_features(self, at_fit: Schema, received: Schema) -> Iterator[Feature]:
         for ending, column in product(self._endings, self._columns):
-            features = self.features(at_fit[column], at_fit[column])
-            for place, feature in enumerate(features):
-                windows[f"{self._prefix}{column}{feature}{ending}"] = lengths[place * len(lengths) // len(features)]
-        return windows
+            for feature in self.features(at_fit[column], received[column]):
+                yield feature._replace(name=f"{self._prefix}{column}{feature.name}{ending}")
 
     def _columns_for(self, output: str) -> list[str]:
         return [name for name in self._columns if output.startswith(self._prefix + name)]
@@ -154,12 +155,12 @@ class PastJoin(JoinStep):
         own = rows.schema["time"]
         clock = self.clock(own, events.schema["time"])
         if self.known_at is None:
-            return meet(rows, events, clock)
+            return sweep_of(rows, events, clock)
         # So that both clocks give one order of rows, and of two events of one time the later known is the last.
         by_time, by_known = _order(rows["time"]), _order(events["known"])
         rows, events = rows[by_time], events.select("entity", "time", "known")[by_known]
-        asking, order, times, *_ = meet(rows, events, clock)
-        late = meet(rows, events, self.clock(own, events.schema["known"]), "known")
+        asking, order, times, *_ = sweep_of(rows, events, clock)
+        late = sweep_of(rows, events, self.clock(own, events.schema["known"]), "known")
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         asking = asking._replace(rows=by_time[asking.rows])
@@ -218,27 +219,16 @@ class JoinStats(PastJoin, Widening[OtherTable]):
                 raise FeatureError(f"{problem}; ask for count, n_unique, first, last or since", column=name)
         return super().written(at_fit, received)
 
-    def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
-        return {
-            f"_{stat}_{_label(span)}": statistic_dtype(stat, received if stat in ("first", "last") else at_fit)
-            for span in self.lengths()
-            for stat in self._suited(at_fit)
-        }
+    def features(self, at_fit: pl.DataType, received: pl.DataType) -> Iterator[Feature]:
+        for window, stat in product(self.lengths(), self._suited(at_fit)):
+            dtype = statistic_dtype(stat, received if stat in ("first", "last") else at_fit)
+            yield Feature(f"_{stat}_{_label(window)}", dtype, window)
 
-    def of_column(
-        self,
-        sweep: Sweep,
-        values: pl.Series,
-        matching: pl.Series | None,
-        at_fit: pl.DataType,
-        lows: list[Integers],
-        highs: Integers,
-    ) -> Sequence[pl.Series]:
-        values = values if matching is None else _where(matching, values)
-        return sweep.statistics(values, self._suited(at_fit), lows, highs)
+    def of_column(self, values: pl.Series, at_fit: pl.DataType, statistics: WindowStatistics) -> list[pl.Series]:
+        return statistics(values, self._suited(at_fit))
 
     def covered(self, rows: pl.DataFrame, state: OtherTable) -> pl.DataFrame:
-        """An empty window has totals too, so those go by the count."""
+        """An empty window has a count and a sum too, of 0. So those are covered where the count is over 0."""
         totals, flags = (*COUNTS, "sum"), []
         others = [stat for stat in as_list(self.stats) if stat not in totals]
         found = changed(self, stats=["count", *others], max_columns=10**6).joined(rows, state)
@@ -277,20 +267,11 @@ class JoinLatest(PastJoin):
     def lengths(self) -> list[Span | None]:
         return [None if self.max_age is None else Span.of("max_age", self.max_age)]
 
-    def features(self, at_fit: pl.DataType, received: pl.DataType) -> dict[str, pl.DataType]:
-        return {"": received}
+    def features(self, at_fit: pl.DataType, received: pl.DataType) -> Iterator[Feature]:
+        yield Feature("", received, self.lengths()[0])
 
-    def of_column(
-        self,
-        sweep: Sweep,
-        values: pl.Series,
-        matching: pl.Series | None,
-        at_fit: pl.DataType,
-        lows: list[Integers],
-        highs: Integers,
-    ) -> Sequence[pl.Series]:
-        rows = pl.arange(values.len(), eager=True)
-        [latest] = sweep.statistics(rows if matching is None else _where(matching, rows), ["last"], lows, highs)
+    def of_column(self, values: pl.Series, at_fit: pl.DataType, statistics: WindowStatistics) -> list[pl.Series]:
+        [latest] = statistics(pl.arange(values.len(), eager=True), ["last"])
         return [present(values).gather(latest)]
 
 
@@ -298,38 +279,33 @@ def _label(window: Span | None) -> str | float:
     return "all" if window is None else window.given
 
 
-def _where(matching: pl.Series, values: pl.Series) -> pl.Series:
-    return pl.select(pl.when(pl.lit(matching)).then(pl.lit(values))).to_series()
-
-
 def _order(times: pl.Series) -> Integers:
     rows = times.to_frame("time").with_row_index().sort("time", maintain_order=True)
     return rows["index"].cast(pl.Int64).to_numpy()
 
 
-def asked_about(rows: pl.DataFrame, by: Sequence[str], time: str) -> pl.DataFrame:
+def _asked_about(rows: pl.DataFrame, by: Sequence[str], time: str) -> pl.DataFrame:
     """The rows that can have a past: the place of each as `row`, its keys as `key0`..., and its `time`."""
     keys = {f"key{place}": Column.of(name, rows.schema).value for place, name in enumerate(by)}
     asked = rows.lazy().select(**keys, time=Column.of(time, rows.schema).finite.expr)
     return collect(asked.with_row_index("row").drop_nulls())
 
 
-def is_blank(values: pl.Series) -> bool:
-    """Whether they are all what an empty window gives."""
+def _is_blank(values: pl.Series) -> bool:
+    """Whether all the values are what an empty window gives: null or 0."""
     values = values.alias("").drop_nulls()
     is_count = values.dtype.is_numeric() or values.dtype == pl.Boolean
     return values.is_empty() or (is_count and not values.cast(pl.Float64).to_numpy().any())
 
 
-def keys_after(asked: pl.DataFrame, last: pl.Series, clock: pl.DataType, window: Span, gap: Span | None) -> int:
+def _keys_after(asked: pl.DataFrame, last: pl.Series, clock: pl.DataType, window: Span, gap: Span) -> int:
     """How many different keys have a row whose window opens after the `last` time."""
-    as_one = pl.lit(0, pl.UInt32).alias("entity")
-    sweep = meet(asked.with_columns(as_one), last.to_frame("time").with_columns(as_one), clock)
+    sweep = sweep_to(asked, last, clock)
     is_late = sweep.locate(window.before(sweep.asking, gap=gap)) > sweep.asking.starts
     return asked[sweep.asking.rows[is_late]].drop("row", "time").n_unique()
 
 
 def is_beyond_chance(silent: int, coverage: float, entities: int) -> bool:
-    """Whether so many keys cannot all be without an event, given the `coverage` of the `entities` of training."""
+    """Whether so many `silent` keys are too many for chance, given the `coverage` of training's `entities`."""
     active = min(coverage * entities / (entities + 2), _MOST_ACTIVE)
     return bool((1 - active) ** silent < _CHANCE)

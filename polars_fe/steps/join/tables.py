@@ -1,4 +1,4 @@
-"""The other table as a join reads it: under working names, and a range of keys at a time."""
+"""Reading the other table of a join: its columns under working names, its keys matched, a range of keys at a time."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ _ENOUGH_KEYS = 5
 
 
 class TableColumns(NamedTuple):
-    """The table's columns. In a plan they are `key0`..., `time`, `known`, `value0`... and `where0`..."""
+    """The columns that a join reads. Its `plan` names them `key0`..., `time`, `known`, `value0`... and `where0`..."""
 
     keys: Sequence[str]
     time: str | None
@@ -50,7 +50,7 @@ class TableColumns(NamedTuple):
         return list(dict.fromkeys([*self.keys, *as_list(self.time), *as_list(self.known), *self.values, *tested]))
 
     def schema_in(self, table: Schema) -> dict[str, pl.DataType]:
-        """That of its columns, which must be there."""
+        """The dtypes of these columns in a table. A column that is absent, or of the wrong kind, is refused."""
         errors = absence_errors(self.columns(), table, "the other table")
         for place, error in enumerate(errors):
             problem = error.problem
@@ -62,31 +62,31 @@ class TableColumns(NamedTuple):
         return {name: table[name] for name in self.columns()}
 
     def plan(self, step: Step[Any], table: pl.LazyFrame, at_fit: Schema) -> pl.LazyFrame:
-        """Its columns are read as at fit. Without a time, every event has the time 0."""
+        """The table under the working names, with its columns read as at fit. Without a time, every time is 0."""
         plan = Plan(table.collect_schema())
         self.schema_in(plan.schema)
         plan.write(Inputs(step, [], {name: at_fit[name] for name in self.columns()}, (), True).read(plan).expressions)
-        made = {key: plan.column(name).value for key, name in zip(self.key_names, self.keys, strict=True)}
+        made = {}
+        for key, name in zip(self.key_names, self.keys, strict=True):
+            x = plan.column(name)
+            made[key] = x.value.cast(pl.String) if x.dtype in (pl.Categorical, pl.Enum) else x.value
         made["time"] = pl.lit(0, pl.Int64) if self.time is None else plan.column(self.time).finite.expr
         if self.known is not None:
             made["known"] = plan.column(self.known).finite.expr
         made |= {f"value{place}": plan.column(name).expr for place, name in enumerate(self.values)}
         made |= {f"where{place}": _test(each, plan) for place, each in enumerate(self.conditions)}
-        for key, name in zip(self.key_names, self.keys, strict=True):
-            if plan.schema[name] in (pl.Categorical, pl.Enum):
-                made[key] = made[key].cast(pl.String)
         plan.write(made)
         return plan.apply(table, made)
 
     def received(self, plan: pl.LazyFrame) -> dict[str, pl.DataType]:
-        """The dtypes that the values have in that plan."""
+        """The dtypes that the value columns have in a result of `plan`."""
         schema = plan.collect_schema()
         return {name: schema[f"value{place}"] for place, name in enumerate(self.values)}
 
 
 class Matches(NamedTuple):
     keys: pl.DataFrame
-    """Those that the frame has too, as the table spells them, with the number of their `entity`."""
+    """The keys that both have, as the table spells them, with the number of their `entity`."""
     sizes: Integers
     """How many rows each entity has in the table."""
     of_rows: pl.Series
@@ -96,7 +96,7 @@ class Matches(NamedTuple):
 def by_ranges(
     rows: pl.DataFrame, table: pl.LazyFrame, matches: Matches, keys: Sequence[str]
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """Some of the rows, numbered as `row`, with all the events of their entities: as many as the budget allows."""
+    """Pairs of some rows, numbered as `row`, and all the events of their entities. Each pair fits the budget."""
     schema, rows = table.collect_schema(), rows.with_row_index("row")
     size = _BYTES_TO_SORT + 2 * sum(bytes_of(dtype, 1) for dtype in schema.dtypes())
     counts = matches.sizes
@@ -121,7 +121,7 @@ def columns_read(condition: Condition) -> list[str]:
 
 
 def _test(condition: Condition, plan: Plan) -> pl.Expr:
-    """A row for which it is not known does not match."""
+    """A `where` condition as an expression. It is False where the answer is not known."""
     name = scratch_name("where", plan.schema)
     try:
         Call(Derive({name: condition}), None).prepared(plan.schema, Context()).finished({}).extend(plan)
@@ -148,7 +148,7 @@ def loose_keys(rows: pl.DataFrame, names: Sequence[str]) -> list[str]:
 def match(
     rows: pl.DataFrame, names: Sequence[str], loose: Collection[str], table: pl.LazyFrame, keys: Sequence[str]
 ) -> Matches:
-    """`names` are columns of `rows`, and `keys` of `table`. A missing key matches nothing."""
+    """Number the entities that both have. `names` are keys of `rows`, and `keys` of `table`. Null matches nothing."""
     counts = collect(table.group_by(keys).agg(rows=pl.len().cast(pl.Int64)).drop_nulls(), streaming=True)
     ours, theirs = {}, {}
     for name, key in zip(names, keys, strict=True):
@@ -177,7 +177,7 @@ def _places(values: pl.DataFrame, levels: pl.Series) -> pl.Series:
 
 
 def _check_spelling(name: str, own: pl.Series, others: pl.Series) -> None:
-    """No key matches. That is right for new customers, and wrong if the two tables write their keys differently."""
+    """When no key matches, refuse tables that seem to write their keys differently. New customers are no fault."""
     ours, theirs = _forms(own), _forms(others)
 
     def shared(form: str, other_form: str | None = None) -> pl.Series:

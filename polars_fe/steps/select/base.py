@@ -1,4 +1,4 @@
-"""What every selector learns: a ranking of its candidates, and which of them stay."""
+"""What selectors share: the ranking that each one learns, and thresholds that are relative to its scores."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -34,7 +34,7 @@ class Selection(Record):
         ranks: Iterable[int] | None = None,
         **figures: pl.Series,
     ) -> Self:
-        """Each argument has an entry per column. Without `ranks`, higher scores rank first, and ties go by name."""
+        """A ranking from one entry per column. Without `ranks`, higher scores rank first, and ties go by name."""
         table = pl.DataFrame(
             {
                 "column": columns,
@@ -90,7 +90,8 @@ def check_threshold(threshold: float | str | None) -> None:
         raise FeatureError(f"`threshold` must be {wanted}; got {threshold!r}")
 
 
-def as_number(threshold: float | str, scores: ArrayLike) -> float:
+def threshold_value(threshold: float | str, scores: ArrayLike) -> float:
+    """The threshold as a number. One such as "1.5*mean" is computed from the candidates' scores."""
     if not isinstance(threshold, str):
         return float(threshold)
     factor, statistic = _RELATIVE.findall(threshold)[0]

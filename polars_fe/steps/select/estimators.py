@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Event
@@ -16,7 +15,7 @@ from polars_fe.protocol.roles import Role
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.steps.numerics.estimators import check_estimator, seeded, sklearn, splits_by_position, takes_groups
 from polars_fe.steps.numerics.examples import Examples, Split
-from polars_fe.steps.numerics.fitting import Scorer, check_weight, draws, fit_copy, leaf_size, scorer_of, splits
+from polars_fe.steps.numerics.fitting import Scorer, check_weight, fit_copy, scorer_of, splits
 from polars_fe.steps.select.base import Selector
 
 
@@ -32,10 +31,7 @@ class Trial(NamedTuple):
         return fit_copy(self.model, self.examples.only(columns).at(rows))
 
     def score(self, model: Any, columns: Sequence[int], rows: Integers) -> float:
-        return float(defined(np.asarray(self.scorer(model, self.examples.only(columns).at(rows)))))
-
-    def cross_validate(self, columns: Sequence[int]) -> Floats:
-        return np.array([self.score(self.fit(columns, train), columns, test) for train, test in self.folds])
+        return float(check_defined(np.asarray(self.scorer(model, self.examples.only(columns).at(rows)))))
 
 
 class ModelSelector(Selector, targets=frozenset({"classes", "continuous"})):
@@ -66,11 +62,18 @@ class ModelSelector(Selector, targets=frozenset({"classes", "continuous"})):
             check_weight(self.estimator, self.weight)
 
     def default_estimator(self, examples: Examples) -> Any:
-        raise NotImplementedError
+        """A logistic or ridge regression on standardized columns, so that its coefficients compare."""
+        linear = sklearn("linear_model")
+        imputer, scaler = sklearn("impute").SimpleImputer, sklearn("preprocessing").StandardScaler
+        filling = [imputer(keep_empty_features=True)]
+        if examples.weights is not None:  # The imputer takes no weights, but the mean of a centred column is 0.
+            filling = [scaler(with_std=False), imputer(strategy="constant", keep_empty_features=True)]
+        model = linear.LogisticRegression(max_iter=1000) if examples.classes else linear.Ridge()
+        return sklearn("pipeline").make_pipeline(*filling, scaler(), model)
 
     @contextmanager
     def trial(self, frame: Frame, columns: Sequence[str], cv: Any = None, scoring: Any = None) -> Iterator[Trial]:
-        """The estimator's errors are explained while it lasts."""
+        """A block with the model, its rows and its folds. Errors of the estimator within it become ours."""
         frame, ids = read(frame, [*columns, *self.roles.fit_only]), self.roles.named(Role.FOLD)
         if takes_groups(cv) and not ids:
             raise FeatureError(f"{type(cv).__name__} needs groups; name them with `fold_by`, or declare the `ids`")
@@ -87,11 +90,15 @@ class ModelSelector(Selector, targets=frozenset({"classes", "continuous"})):
             yield Trial(examples, model, folds, self.scorer(model, examples, scoring))
 
     def scorer(self, model: Any, examples: Examples, scoring: Any) -> Scorer:
-        return scorer_of(default_scoring(model, examples) if scoring is None else scoring, self.weight)
+        """By default AUC for two classes: where events are rare, accuracy cannot tell a good column from none."""
+        ranks = hasattr(model, "decision_function") or hasattr(model, "predict_proba")
+        if scoring is None and sklearn("base").is_classifier(model) and ranks and examples.classes == 2:
+            scoring = "roc_auc"
+        return scorer_of(scoring, self.weight)
 
 
 class ValidatingSelector(ModelSelector):
-    """One that scores the estimator on held-out rows.
+    """A selector that scores the estimator on held-out rows.
 
     Options:
 
@@ -115,38 +122,6 @@ class ValidatingSelector(ModelSelector):
             raise FeatureError(f"`cv` must be {wanted}; got {quote([self.cv])}")
         if not (isinstance(self.scoring, str | None) or callable(self.scoring)):
             raise FeatureError(f"`scoring` must be a name such as 'roc_auc', or a scorer; got {quote([self.scoring])}")
-
-
-def default_scoring(model: Any, examples: Examples) -> str | None:
-    """AUC for two classes: where events are rare, accuracy cannot tell a good column from none."""
-    ranks = hasattr(model, "decision_function") or hasattr(model, "predict_proba")
-    return "roc_auc" if sklearn("base").is_classifier(model) and ranks and examples.classes == 2 else None
-
-
-def linear_model(examples: Examples) -> Any:
-    """Standardized, so that coefficients compare."""
-    linear = sklearn("linear_model")
-    imputer, scaler = sklearn("impute").SimpleImputer, sklearn("preprocessing").StandardScaler
-    filling = [imputer(keep_empty_features=True)]
-    if examples.weights is not None:  # The imputer takes no weights, but the mean of a centred column is 0.
-        filling = [scaler(with_std=False), imputer(strategy="constant", keep_empty_features=True)]
-    return sklearn("pipeline").make_pipeline(
-        *filling,
-        scaler(),
-        linear.LogisticRegression(max_iter=1000) if examples.classes else linear.Ridge(),
-    )
-
-
-def forest_model(examples: Examples) -> Any:
-    ensemble = sklearn("ensemble")
-    forest = ensemble.RandomForestClassifier if examples.classes else ensemble.RandomForestRegressor
-    # Deeper trees spend their splits on noise, and credit it to the columns with the most distinct values.
-    return forest(
-        max_depth=8,
-        max_samples=None if examples.weights is None else draws(examples),
-        n_jobs=pl.thread_pool_size(),
-        **leaf_size(examples, 5),
-    )
 
 
 def final_model(model: Any) -> Any:
@@ -173,7 +148,7 @@ def importances(model: Any, *, norm: int) -> Floats:
     raise FeatureError(f"{problem}; use `select_permutation` or `select_sequential`, which take any estimator")
 
 
-def defined(scores: Floats) -> Floats:
+def check_defined(scores: Floats) -> Floats:
     if not np.isfinite(scores).all():
         problem = "the score of a fold is undefined, as when it has too few rows or only one class"
         raise FeatureError(f"{problem}; use fewer folds in `cv`, or another `scoring`")
@@ -181,6 +156,6 @@ def defined(scores: Floats) -> Floats:
 
 
 def _among_examples(given: Iterable[Any], labelled: Any) -> list[Split]:
-    """Row numbers of the frame as row numbers of those that have a target."""
+    """The user's folds, renumbered from the rows of the frame to the rows that have a target."""
     places = np.where(labelled, np.cumsum(labelled) - 1, -1)
     return [(places[train][labelled[train]], places[test][labelled[test]]) for train, test in given]

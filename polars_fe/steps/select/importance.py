@@ -16,15 +16,14 @@ from polars_fe.runtime.frames import Frame, read
 from polars_fe.steps.numerics.draws import splitmix64, uniform
 from polars_fe.steps.numerics.estimators import explaining, sklearn
 from polars_fe.steps.numerics.examples import Examples
-from polars_fe.steps.numerics.fitting import Scorer, fit_copy
-from polars_fe.steps.select.base import Selection, as_number, check_threshold
+from polars_fe.steps.numerics.fitting import Scorer, draws, fit_copy, leaf_size
+from polars_fe.steps.select.base import Selection, check_threshold, threshold_value
 from polars_fe.steps.select.estimators import (
     ModelSelector,
     Trial,
     ValidatingSelector,
-    defined,
+    check_defined,
     final_model,
-    forest_model,
     importances,
 )
 
@@ -76,7 +75,7 @@ class SelectModel(ModelSelector, sorts_columns=False):
             super().check_schema(schema, columns)
 
     def default_estimator(self, examples: Examples) -> Any:
-        return forest_model(examples)
+        return _forest(examples)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
         if self.prefit:
@@ -108,7 +107,7 @@ class SelectModel(ModelSelector, sorts_columns=False):
 
     def _threshold(self, model: Any, scores: Floats) -> float | None:
         if self.threshold is not None:
-            return as_number(self.threshold, scores)
+            return threshold_value(self.threshold, scores)
         if self.k is not None:
             return None
         # scikit-learn knows which of its models have an L1 penalty.
@@ -154,7 +153,7 @@ class SelectPermutation(ValidatingSelector, sorts_columns=False):
             super().check_schema(schema, columns)
 
     def default_estimator(self, examples: Examples) -> Any:
-        return forest_model(examples)
+        return _forest(examples)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
         if self.prefit:
@@ -195,24 +194,18 @@ class SelectPermutation(ValidatingSelector, sorts_columns=False):
             return self._losses(model, score_with_names if hasattr(model, "feature_names_in_") else scorer, examples)
 
     def _losses(self, model: Any, scorer: Scorer, held: Examples) -> Floats:
-        """For each column and repeat."""
-        baseline = defined(np.asarray(scorer(model, held)))
+        """For each column and repeat, how much the score falls when that column is shuffled."""
+
+        def score(model: Any, x: Floats, _: Any) -> float:
+            return scorer(model, held._replace(x=x))
+
+        baseline = check_defined(np.asarray(scorer(model, held)))
         if held.weights is None:
-            losses = (
-                sklearn("inspection")
-                .permutation_importance(
-                    model,
-                    held.x,
-                    held.y,
-                    scoring=lambda model, x, _: scorer(model, held._replace(x=x)),
-                    n_repeats=self.repeats,
-                    random_state=self.seed,
-                )
-                .importances
-            )
+            options = {"scoring": score, "n_repeats": self.repeats, "random_state": self.seed}
+            losses = sklearn("inspection").permutation_importance(model, held.x, held.y, **options).importances
         else:
             losses = baseline - self._redrawn_scores(model, scorer, held, held.weights)
-        return np.where(abs(defined(losses)) > _ROUNDING * abs(baseline), losses, 0)
+        return np.where(abs(check_defined(losses)) > _ROUNDING * abs(baseline), losses, 0)
 
     def _redrawn_scores(self, model: Any, scorer: Scorer, held: Examples, weights: Floats) -> Floats:
         """Each row takes the value of one that is drawn by its weight. A shuffle would ignore how common values are."""
@@ -228,13 +221,21 @@ class SelectPermutation(ValidatingSelector, sorts_columns=False):
         return scores
 
 
+def _forest(examples: Examples) -> Any:
+    ensemble = sklearn("ensemble")
+    forest = ensemble.RandomForestClassifier if examples.classes else ensemble.RandomForestRegressor
+    drawn = None if examples.weights is None else draws(examples)
+    # Deeper trees spend their splits on noise, and credit it to the columns with the most distinct values.
+    return forest(max_depth=8, max_samples=drawn, n_jobs=pl.thread_pool_size(), **leaf_size(examples, 5))
+
+
 def _check_prefit(prefit: bool, estimator: Any) -> None:
     if prefit and estimator is None:
         raise FeatureError("prefit=True needs a fitted `estimator`")
 
 
 def _fitted_columns(estimator: Any, columns: Sequence[str]) -> list[str]:
-    """In the order that the estimator was fitted on."""
+    """The columns in the order that the estimator was fitted on. Any other set of columns is refused."""
     sklearn("utils.validation").check_is_fitted(estimator)
     names = [str(name) for name in getattr(estimator, "feature_names_in_", columns)]
     for name in sorted(set(names) ^ set(columns)):
@@ -257,5 +258,6 @@ def _penalty_option(estimator: Any) -> str:
 
 
 def _best(columns: Sequence[str], scores: Floats, passing: Flags, k: int | None, **figures: pl.Series) -> Selection:
+    """A selection of the columns that are `passing`, and among the best `k`."""
     ranking = Selection.of(columns, scores, passing, ranks=None, **figures).ranking
     return Selection(ranking=ranking.with_columns(pl.col("selected") & (pl.col("rank") <= (k or len(columns)))))

@@ -153,7 +153,7 @@ def _independent(correlation: Floats) -> Flags:
 
 
 def _inverse(correlation: Floats, live: Flags) -> Floats:
-    """Of the live columns' matrix, in their places. Its diagonal holds their VIFs."""
+    """The inverse of the live columns' correlation matrix, with zeros for the others. Its diagonal has the VIFs."""
     inverse, among = np.zeros_like(correlation), np.ix_(live, live)
     strengths, directions = np.linalg.eigh(correlation[among])
     inverse[among] = directions / strengths.clip(np.finfo(float).eps) @ directions.T

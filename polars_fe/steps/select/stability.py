@@ -101,6 +101,7 @@ class SelectStable(Selector, accepts=NUMBERS_AND_FLAGS | TEXT):
 
 
 def _rows_by_time(frame: Frame, time: Column, weight: str | None) -> tuple[pl.Series, Floats]:
+    """The distinct times in order, and the number or the weight of the rows at each."""
     size = pl.len() if weight is None else col(weight).sum()
     counts = query(frame, frame.lazy().group_by(time.value.alias("time")).agg(len=size).drop_nulls().sort("time"))
     if counts.height < 2:
@@ -114,7 +115,7 @@ def _rows_by_time(frame: Frame, time: Column, weight: str | None) -> tuple[pl.Se
 
 
 def _sorts_as_time(times: pl.Series) -> bool:
-    """ISO dates do, and texts of one shape that begin with a year (2018Q1) or hold one short number (P01)."""
+    """Whether text sorts by time: ISO dates, or one shape that starts with a year (2018Q1) or short number (P01)."""
     if times.str.contains(r"^[0-9]{4}-[0-9]{2}(-[0-9]{2}([T ][0-9]{2}:.*)?)?$").all():
         return True
     shapes = times.str.replace_all("[0-9]", "9")
@@ -123,7 +124,7 @@ def _sorts_as_time(times: pl.Series) -> bool:
 
 
 def _period_starts(sizes: Floats, min_rows: float) -> Integers:
-    """The first time of each period, as a place among the times, which have these many rows."""
+    """The place of each period's first time among the distinct times, which have `sizes` rows each."""
     before, total = sizes.cumsum() - sizes, sizes.sum()
     candidates = np.arange(1, len(sizes))
     if len(sizes) > _MOST_PERIODS:

@@ -1,4 +1,4 @@
-"""Scoring every candidate by one method, a few columns at a time."""
+"""Scoring each column on its own, and keeping the best."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
 from polars_fe.columns.names import Schema, col
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.columns.weights import refuse_weight
-from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.errors import FeatureError, quote
 from polars_fe.ops.tables import Closed
 from polars_fe.protocol.options import Count, CountFromZero, Finite, NonNegative, PValue, Share
 from polars_fe.protocol.step import Context
@@ -20,7 +20,7 @@ from polars_fe.steps.binning.base import MergeTarget
 from polars_fe.steps.binning.by_hand import Code, Codes
 from polars_fe.steps.binning.optimal import Shape
 from polars_fe.steps.binning.supervised import LIMITS_PER_COLUMN, BinSize, Digits
-from polars_fe.steps.select.base import Selection, Selector, as_number, check_threshold
+from polars_fe.steps.select.base import Selection, Selector, check_threshold, threshold_value
 from polars_fe.steps.select.scores.base import Score
 from polars_fe.steps.select.scores.counts import IvBinner, iv
 from polars_fe.steps.select.scores.information import mutual_info
@@ -36,7 +36,7 @@ _IV_OPTIONS = (
 
 
 class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMITS_PER_COLUMN):
-    """Ranks its columns. A verb supplies `keeps`; the report of this name keeps them all.
+    """Ranks its columns by one method. A verb says which it `keeps`; the report `score_features` keeps them all.
 
     Options:
 
@@ -80,9 +80,9 @@ class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMIT
 
     object_options = ("method",)
 
-    def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
-        """`merit` is the score that ranks: the absolute value of a signed one."""
-        return True
+    def keeps(self, names: Sequence[str], scores: Sequence[Score]) -> list[bool]:
+        """For each column, best first, whether it stays."""
+        return [True] * len(names)
 
     @property
     def scorer(self) -> Method:
@@ -114,9 +114,8 @@ class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMIT
     def read_labels(self, frame: pl.DataFrame) -> Labels:
         method, target = self.scorer, self.target
         read = partial(read_labels, target=target, event=self.event, weight=self.weight)
-        if target is None or self.event is not None or not method.target_as_number:
-            return read(frame, kinds=method.targets)
-        if not frame.schema[target].is_numeric():
+        as_number = method.target_as_number and self.event is None
+        if target is None or not (as_number and frame.schema[target].is_numeric()):
             return read(frame, kinds=method.targets)
         labels = read(frame.with_columns(col(target).cast(pl.Float64)), kinds=ANY)
         if labels.classes is None or labels.codes is None:
@@ -137,24 +136,19 @@ class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMIT
         return ColumnValues(self, columns, score, lambda _, dtype: kind_of(dtype) in kinds, from_counts=by_bins)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
-        method, scores = self.scorer, found
-        merits = {name: abs(score.value) if method.signed else score.value for name, score in scores.items()}
-        # Scores that differ only by rounding are tied, so that row order cannot part them.
-        names = sorted(columns, key=lambda name: (-float(f"{merits[name]:.12g}"), name))
-        figures = {"p_value": pl.Series([scores[name].p_value for name in names], dtype=pl.Float64)}
-        if method.has_dof:
-            figures["dof"] = pl.Series([scores[name].dof for name in names], dtype=pl.Int64)
-        return Selection.of(
-            names,
-            [scores[name].value for name in names],
-            [self._keeps(name, rank, merits[name], scores) for rank, name in enumerate(names, 1)],
-            ranks=range(1, len(names) + 1),
-            **figures,
-        )
+        method = self.scorer
 
-    def _keeps(self, name: str, rank: int, merit: float, scores: Mapping[str, Score]) -> bool:
-        with error_context(column=name):
-            return self.keeps(rank, merit, scores[name], len(scores))
+        def order(name: str) -> tuple[float, str]:
+            # Scores that differ only by rounding are tied, so that row order cannot part them.
+            return -float(f"{method.merit(found[name]):.12g}"), name
+
+        names = sorted(columns, key=order)
+        scores: list[Score] = [found[name] for name in names]
+        figures = {"p_value": pl.Series([score.p_value for score in scores], dtype=pl.Float64)}
+        if method.has_dof:
+            figures["dof"] = pl.Series([score.dof for score in scores], dtype=pl.Int64)
+        values, ranks = [score.value for score in scores], range(1, len(names) + 1)
+        return Selection.of(names, values, self.keeps(names, scores), ranks=ranks, **figures)
 
     @property
     def _binner(self) -> IvBinner:
@@ -201,14 +195,20 @@ class SelectBest(ScoreFeatures):
             tests = quote((name for name, method in METHODS.items() if method.has_p_value), len(METHODS))
             raise FeatureError(f"`alpha` needs a p-value, which {self.method!r} lacks; use `k`, or one of {tests}")
 
-    def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
+    def keeps(self, names: Sequence[str], scores: Sequence[Score]) -> list[bool]:
         if self.threshold is not None:
-            return merit > self.threshold
+            method = self.scorer
+            return [method.merit(score) > self.threshold for score in scores]
         if self.alpha is None:
-            return rank <= (self.k or _count_of_share(self.share or 0, candidates))
-        if score.p_value is None:
-            raise FeatureError("gets no p-value from this method; use `k`, `share` or `threshold` instead of `alpha`")
-        return score.p_value < self.alpha
+            count = self.k or _count_of_share(self.share or 0, len(names))
+            return [place < count for place in range(len(names))]
+        kept = []
+        for name, score in zip(names, scores, strict=True):
+            if score.p_value is None:
+                remedy = "use `k`, `share` or `threshold` instead of `alpha`"
+                raise FeatureError(f"gets no p-value from this method; {remedy}", column=name)
+            kept.append(score.p_value < self.alpha)
+        return kept
 
 
 def _count_of_share(share: float, candidates: int) -> int:
@@ -242,6 +242,6 @@ class SelectVariance(Selector):
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
         scores = [found[name].value for name in columns]
-        threshold = as_number(self.threshold, scores)
+        threshold = threshold_value(self.threshold, scores)
         kept = [score > threshold for score in scores]
         return Selection.of(columns, scores, kept, threshold=pl.Series([threshold] * len(scores)))

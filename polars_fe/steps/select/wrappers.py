@@ -13,11 +13,10 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.protocol.options import Count, Finite, Within
 from polars_fe.protocol.step import Context
 from polars_fe.runtime.frames import Frame
-from polars_fe.steps.numerics.examples import Examples
 from polars_fe.steps.select.base import Selection
-from polars_fe.steps.select.estimators import Trial, ValidatingSelector, importances, linear_model
+from polars_fe.steps.select.estimators import Trial, ValidatingSelector, importances
 
-MAX_EXHAUSTIVE = 15
+_MOST_EXHAUSTIVE = 15
 
 
 class SelectRfe(ValidatingSelector):
@@ -46,9 +45,6 @@ class SelectRfe(ValidatingSelector):
         super().check_options()
         if self.scoring is not None and self.cv is None:
             raise FeatureError("`scoring` is for held-out rows; give `cv` too, as in cv=5")
-
-    def default_estimator(self, examples: Examples) -> Any:
-        return linear_model(examples)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
         count = len(columns)
@@ -84,7 +80,7 @@ def _eliminate(trial: Trial, sizes: list[int], rows: Integers | slice) -> Iterat
 
 
 def _ranks(*keys: Any) -> list[int]:
-    """From 1, by ascending keys, and then by position."""
+    """Ranks from 1, by ascending keys and then by position."""
     return [int(place) + 1 for place in np.argsort(np.lexsort(keys[::-1]))]
 
 
@@ -127,12 +123,9 @@ class SelectSequential(ValidatingSelector):
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         super().check_schema(schema, columns)
-        if self.direction == "exhaustive" and len(columns) > MAX_EXHAUSTIVE:
-            problem = f"an exhaustive search takes up to {MAX_EXHAUSTIVE} columns; got {len(columns)}"
+        if self.direction == "exhaustive" and len(columns) > _MOST_EXHAUSTIVE:
+            problem = f"an exhaustive search takes up to {_MOST_EXHAUSTIVE} columns; got {len(columns)}"
             raise FeatureError(f"{problem}. Use direction='forward', or `select_best` first")
-
-    def default_estimator(self, examples: Examples) -> Any:
-        return linear_model(examples)
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Selection:
         count = len(columns)
@@ -147,13 +140,16 @@ class SelectSequential(ValidatingSelector):
                 walk = self._walk(trial, k, context)
                 tried = sorted(walk, key=lambda each: len(each.columns))
                 chosen = max(tried, key=lambda each: each.score) if k is None and self.tol is None else walk[-1]
-        places = [next((at for at, each in enumerate(tried) if index in each.columns), None) for index in range(count)]
-        found = [None if at is None else tried[at] for at in places]
+        places = [len(tried)] * count  # For each column, the first set that holds it.
+        for at in reversed(range(len(tried))):
+            for index in tried[at].columns:
+                places[index] = at
+        found = [tried[at] if at < len(tried) else None for at in places]
         return Selection.of(
             columns,
             [each and each.score for each in found],
             [index in chosen.columns for index in range(count)],
-            ranks=_ranks([len(tried) if at is None else at for at in places]),
+            ranks=_ranks(places),
             size=pl.Series([each and len(each.columns) for each in found], dtype=pl.Int32),
             std=pl.Series([each and each.std for each in found], dtype=pl.Float64),
         )
@@ -175,6 +171,7 @@ class SelectSequential(ValidatingSelector):
 
 
 def _try(trial: Trial, sets: Iterable[Sequence[int]]) -> Iterator[_Tried]:
-    for columns in sets:
-        scores = trial.cross_validate(list(columns))
-        yield _Tried(columns, float(scores.mean()), float(scores.std()))
+    """Each set of columns with its cross-validated score."""
+    for columns in map(list, sets):
+        scores = [trial.score(trial.fit(columns, train), columns, test) for train, test in trial.folds]
+        yield _Tried(columns, float(np.mean(scores)), float(np.std(scores)))

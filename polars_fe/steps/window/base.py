@@ -23,11 +23,11 @@ from polars_fe.steps.window.spans import Length, Span
 
 _ENOUGH_FOR_A_RATE = 10
 _LEAST_SHARE = 0.25
-"""Of the earlier rows that the windows should find, at the rate of training or of the later rows, whichever is less."""
+"""A frame lacks its past if it has under this share of the earlier rows that its windows should find."""
 
 
 class WindowStep(OrderedStep, ColumnStep[Seen], accepts=NUMBERS_AND_FLAGS, reach=lambda step: step._reach()):
-    """The verb supplies `features` and `along`. It always adds columns.
+    """A verb that adds columns from each entity's earlier rows. It supplies `features` and `along`.
 
     Options:
 
@@ -49,7 +49,7 @@ class WindowStep(OrderedStep, ColumnStep[Seen], accepts=NUMBERS_AND_FLAGS, reach
         raise NotImplementedError
 
     def spans(self) -> list[Span]:
-        """The verb's own lengths of time."""
+        """The lengths of time in the verb's own options."""
         return []
 
     def oldest(self, timeline: Timeline) -> Times | None:
@@ -57,7 +57,7 @@ class WindowStep(OrderedStep, ColumnStep[Seen], accepts=NUMBERS_AND_FLAGS, reach
         return None
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
-        """For each row, the rows that it reads: those from the first of a pair, and before the second."""
+        """The rows that each row reads, as pairs of arrays: the first row of a range, and one past its last."""
         return [(timeline.starts, self.ends(timeline))]
 
     def _reach(self) -> Reach:
@@ -103,16 +103,16 @@ class WindowStep(OrderedStep, ColumnStep[Seen], accepts=NUMBERS_AND_FLAGS, reach
         return self.outputs({column: pl.Float64()}, [column], None)[0].name
 
     def outputs(self, schema: Schema, columns: Sequence[str], state: Seen) -> list[Output]:
-        ending = (f"_by_{'_'.join(as_list(self.by))}" if as_list(self.by) else "") + (self.suffix or "")
-        return [
-            Output(f"{column}_{feature}{ending}", dtype, source=column)
-            for column in columns
-            for feature, dtype in self.features(schema[column]).items()
-        ]
+        keys, outputs = "_".join(as_list(self.by)), []
+        ending = (f"_by_{keys}" if as_list(self.by) else "") + (self.suffix or "")
+        for column in columns:
+            for feature, dtype in self.features(schema[column]).items():
+                outputs.append(Output(f"{column}_{feature}{ending}", dtype, source=column))
+        return outputs
 
     def horizon(self, timeline: Timeline) -> Times:
         """For each row, the time up to which it may see."""
-        return timeline.times if self._gap.is_zero else self._gap.before(timeline, round_up=self.include_current)
+        return self._gap.before(timeline, round_up=self.include_current)
 
     def ends(self, timeline: Timeline) -> Integers:
         """For each row, one past the last row that it may see."""
@@ -144,35 +144,37 @@ def _lacks_past(ages: Floats, is_later: Flags, reach: float | None, past: Past, 
     if not earlier or len(later) < _ENOUGH_FOR_A_RATE:
         return not earlier
     length = 2 * float(np.median(later))
+    # Rows should come at the rate of training or of the later rows, whichever is less.
     expected = min(past.rows / span, len(later) / (length or 1)) * (min(reached, length) if reach is None else reached)
     return bool(earlier < _LEAST_SHARE * expected)
 
 
 def numbers(column: pl.Series) -> Floats:
-    """With NaN for what is missing."""
+    """A column as a Float64 array, with NaN for what is missing."""
     return column.cast(pl.Float64).to_numpy(writable=True)
 
 
 def finite_numbers(column: pl.Series) -> Floats:
-    """With NaN for infinities too."""
+    """A column as a Float64 array, with NaN for what is missing or infinite."""
     values = numbers(column)
     infinite = np.isinf(values)
     return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 def in_decimals_of(column: pl.Series, sums: pl.Series) -> pl.Series:
-    """Sums or differences of a column's values, which are exact if it is Decimal."""
+    """Sums or differences of a column's values, rounded to its decimals if it is Decimal."""
     decimals = decimals_of(column.dtype)
     return sums.round(decimals) if decimals else sums
 
 
 def count_between(flags: Flags, lows: Integers, highs: Integers) -> Integers:
+    """How many flags are set from each of `lows` up to, but without, each of `highs`."""
     before = np.zeros(len(flags) + 1, np.int64)
     np.cumsum(flags, out=before[1:])
     return np.subtract(before[highs], before[lows])
 
 
-def taken(values: Floats, rows: Integers, starts: Integers) -> pl.Series:
+def values_at_rows(values: Floats, rows: Integers, starts: Integers) -> pl.Series:
     """The value at each of `rows`; null where that is before the entity's start, or the value is not finite."""
     found = values[np.maximum(rows, 0)]
     return pl.Series(np.where((rows >= starts) & np.isfinite(found), found, np.nan), nan_to_null=True)

@@ -19,8 +19,8 @@ from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Within, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
-from polars_fe.steps.window.base import WindowStep, finite_numbers, in_decimals_of, numbers, taken
-from polars_fe.steps.window.spans import Length, Span, ticks_per_day
+from polars_fe.steps.window.base import WindowStep, finite_numbers, in_decimals_of, numbers, values_at_rows
+from polars_fe.steps.window.spans import Length, Span, listed_lengths, ticks_per_day
 
 Lag = Annotated[int, Within(1, 10**9)] | str | timedelta
 """A number of rows, or a length of time."""
@@ -77,9 +77,9 @@ class WindowLag(WindowStep, Widening[Seen], accepts=SCALARS, moves_values=True):
         return self.outputs(received, fitted.columns, None)
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        sources = [
-            pl.Series(rows).scatter(np.flatnonzero(rows < timeline.starts), None) for rows in self._sources(timeline)
-        ]
+        sources = []
+        for places in self._sources(timeline):
+            sources.append(pl.Series(places).scatter(np.flatnonzero(places < timeline.starts), None))
         for name in columns:
             values = present(arranged[name])
             for rows in sources:
@@ -95,7 +95,7 @@ class WindowLag(WindowStep, Widening[Seen], accepts=SCALARS, moves_values=True):
         return [(rows, rows + 1) for rows in self._sources(timeline)]
 
     def _sources(self, timeline: Timeline) -> Iterator[Integers]:
-        """For each lag, the row that each row reads. One before its entity's start stands for none."""
+        """For each lag, the row that each row reads. A row before its entity's start stands for none."""
         ends = np.minimum(self.ends(timeline), np.arange(len(timeline.times)))
         for lag in self._lags:
             if isinstance(lag, Span):
@@ -111,8 +111,7 @@ class WindowLag(WindowStep, Widening[Seen], accepts=SCALARS, moves_values=True):
 
     @property
     def _lags(self) -> list[int | Span]:
-        given = [self.lags] if isinstance(self.lags, int | str | timedelta) else self.lags
-        return [lag if isinstance(lag, int) else Span.of("lags", lag) for lag in given]
+        return [lag if isinstance(lag, int) else Span.of("lags", lag) for lag in listed_lengths(self.lags)]
 
     @property
     def _names(self) -> list[str | float]:
@@ -127,7 +126,7 @@ class WindowDiff(WindowStep):
 
     Options:
 
-    - `order`: How many times the difference is taken: 2 gives the change in the change.
+    - `order`: How many times the difference is values_at_rows: 2 gives the change in the change.
     - `period`: A length such as "1d" or "1y", to subtract the value exactly that long before, as in
       `window_pct_change`. The name is then `{column}_diff_{order}_{period}`.
 
@@ -155,13 +154,13 @@ class WindowDiff(WindowStep):
             for _ in range(self.order):
                 with np.errstate(all="ignore"):
                     changes = changes - _values_at(changes, bases)
-            yield in_decimals_of(arranged[name], taken(changes, latest, timeline.starts))
+            yield in_decimals_of(arranged[name], values_at_rows(changes, latest, timeline.starts))
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
         return _steps_back(timeline, self.ends(timeline) - 1, self._bases(timeline), self.order)
 
     def _bases(self, timeline: Timeline) -> Integers:
-        """For each row, the row whose value is taken from its own, or -1."""
+        """For each row, the row whose value is subtracted from its own, or -1."""
         if self.period is not None:
             return _rows_before(timeline, self.spans()[0])
         previous = np.arange(len(timeline.times)) - 1
@@ -200,7 +199,7 @@ class WindowPctChange(WindowStep):
             base = _values_at(values, bases)
             with np.errstate(all="ignore"):
                 changes = (values - base) / base
-            yield taken(changes, latest, timeline.starts)
+            yield values_at_rows(changes, latest, timeline.starts)
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
         return _steps_back(timeline, self.ends(timeline) - 1, _rows_before(timeline, self.spans()[0]), 1)

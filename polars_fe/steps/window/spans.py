@@ -39,7 +39,7 @@ class Span(NamedTuple):
     @classmethod
     def of(cls, option: str, given: Length, *, may_be_zero: bool = False) -> "Span":
         if isinstance(given, timedelta):
-            given = _written(given)
+            given = _as_text(given)
         span, parts = cls(option, given), _PART.findall(given) if isinstance(given, str) else []
         if isinstance(given, str) and (not parts or _PART.sub("", given)):
             raise span._error(f"must be a number, or whole numbers with units ({', '.join(_UNITS)}) such as '7d'")
@@ -59,7 +59,7 @@ class Span(NamedTuple):
 
     @property
     def parts(self) -> tuple[int, int]:
-        """The months, and the rest in nanoseconds. Of a length with units."""
+        """A length with units as its months, and the rest in nanoseconds."""
         return self.months, self.days * _DAY + self.nanoseconds
 
     def check(self, dtype: pl.DataType) -> None:
@@ -81,23 +81,25 @@ class Span(NamedTuple):
             raise self._error("needs a fixed length, which months and years lack; give days, as in '90d'")
 
     def ticks(self, timeline: Timeline) -> Fraction:
-        """All but the months, in the unit of the timeline's times."""
+        """The length without its months, in the unit of the timeline's times."""
         if isinstance(self.given, str):
             return Fraction((self.days * _DAY + self.nanoseconds) // _tick(timeline.dtype))
         return Fraction(str(min(self.given, _LONGEST))) * timeline.scale
 
     def before(self, timeline: Timeline, *, gap: "Span | None" = None, round_up: bool = False) -> Times:
-        """Each time, less the `gap` and this length. Months, and the days of a time zone, go by the calendar.
+        """Each time, minus the `gap` and this length. Months, and the days of a time zone, go by the calendar.
 
         Between whole times, a fraction of a tick is dropped unless `round_up`.
         """
         return self._moved(timeline, -1, gap, round_up)
 
     def after(self, timeline: Timeline, *, gap: "Span | None" = None, round_up: bool = False) -> Times:
-        """`before`, the other way."""
+        """Each time, plus the `gap` and this length. See `before`."""
         return self._moved(timeline, 1, gap, round_up)
 
     def _moved(self, timeline: Timeline, sign: int, gap: "Span | None", round_up: bool) -> Times:
+        if self.is_zero and gap is None:
+            return timeline.times
         times, dtype, ticks = timeline.times, timeline.dtype, self.ticks(timeline)
         if gap is not None and dtype.is_temporal():
             times = gap._moved(timeline, sign, None, False)
@@ -117,11 +119,11 @@ class Span(NamedTuple):
     def month_end_before(self, timeline: Timeline) -> Times:
         """`before`, except that the last day of a month goes to the last day of the earlier month."""
         times, earlier = timeline.times, self.before(timeline)
-        now, then = (_counted(pl.Series(each).cast(timeline.dtype).dt.month_end()) for each in (times, earlier))
+        now, then = (_as_ticks(pl.Series(each).cast(timeline.dtype).dt.month_end()) for each in (times, earlier))
         return np.where(now == times, then, earlier)
 
     def _by_calendar(self, times: Times, dtype: pl.DataType, sign: int) -> Integers:
-        """Moved by the months and days."""
+        """The times, moved by the months and days of this length."""
         try:
             moved = pl.Series(times).cast(dtype).dt.offset_by(f"{'-' * (sign < 0)}{self.months}mo{self.days}d")
         except pl.exceptions.ComputeError as error:
@@ -129,7 +131,7 @@ class Span(NamedTuple):
             raise self._error(f"leads to no time ({cause}), so convert `time` to UTC") from None
         if moved.has_nulls():
             raise self._error("goes by the calendar, but `time` has values beyond it, so make those missing")
-        ticks = _counted(moved)
+        ticks = _as_ticks(moved)
         # Nanoseconds wrap round before 1677 and after 2262.
         return np.where(ticks < times, 2**63 - 1, ticks) if sign > 0 else np.where(ticks > times, -(2**63), ticks)
 
@@ -138,24 +140,19 @@ class Span(NamedTuple):
 
 
 def listed_lengths(given: Length | Sequence[Length]) -> Sequence[Length]:
-    """Of an option that takes one length or several."""
+    """The value of an option that takes one length or several, as a list."""
     return [given] if isinstance(given, str | timedelta | int | float) else given
 
 
 def ticks_per_day(timeline: Timeline) -> int:
-    """A numeric time counts its own unit as a day."""
+    """How many units of the timeline's times make a day. For a numeric time, a day is 1."""
     return _DAY // _tick(timeline.dtype) if timeline.dtype.is_temporal() else timeline.scale
 
 
-def _written(length: timedelta) -> str:
-    seconds = length.seconds
-    counts = {
-        "d": length.days,
-        "h": seconds // 3600,
-        "m": seconds // 60 % 60,
-        "s": seconds % 60,
-        "us": length.microseconds,
-    }
+def _as_text(length: timedelta) -> str:
+    """The length as text, such as "1d12h"."""
+    minutes, seconds = divmod(length.seconds, 60)
+    counts = {"d": length.days, "h": minutes // 60, "m": minutes % 60, "s": seconds, "us": length.microseconds}
     return "".join(f"{count}{unit}" for unit, count in counts.items() if count) or "0d"
 
 
@@ -164,5 +161,5 @@ def _tick(dtype: pl.DataType) -> int:
     return _DAY if dtype == pl.Date else _NANOSECONDS[getattr(dtype, "time_unit", "ns")]
 
 
-def _counted(times: pl.Series) -> Integers:
+def _as_ticks(times: pl.Series) -> Integers:
     return times.to_physical().cast(pl.Int64).to_numpy()

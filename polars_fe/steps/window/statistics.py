@@ -1,8 +1,8 @@
-"""Statistics of the recent past."""
+"""Statistics of the recent past. `Sweep` computes them for many windows at once, here and in the joins."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import field
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,14 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.statistics import IN_TIME, check_statistics, quantile_share, statistic_dtype
-from polars_fe.steps.window.base import WindowStep, count_between, finite_numbers, in_decimals_of, numbers, taken
+from polars_fe.steps.window.base import (
+    WindowStep,
+    count_between,
+    finite_numbers,
+    in_decimals_of,
+    numbers,
+    values_at_rows,
+)
 from polars_fe.steps.window.spans import Length, Span, listed_lengths, ticks_per_day
 
 _HUGE = 1e70
@@ -61,17 +68,13 @@ class WindowStats(WindowStep, Widening[Seen]):
         check_statistics(as_list(self.stats), IN_TIME)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        self.check_width(
-            len(columns) * len(self.spans()) * len(as_list(self.stats)), "take fewer columns, windows or stats"
-        )
+        count = len(columns) * len(self.spans()) * len(as_list(self.stats))
+        self.check_width(count, "take fewer columns, windows or stats")
         super().check_schema(schema, columns)
 
     def features(self, dtype: pl.DataType) -> dict[str, pl.DataType]:
-        return {
-            f"{stat}_{span.given}": statistic_dtype(stat, dtype)
-            for span in self.spans()
-            for stat in as_list(self.stats)
-        }
+        pairs = product(self.spans(), as_list(self.stats))
+        return {f"{stat}_{span.given}": statistic_dtype(stat, dtype) for span, stat in pairs}
 
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         """`first` and `last` keep the dtype that is received."""
@@ -82,10 +85,9 @@ class WindowStats(WindowStep, Widening[Seen]):
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         edges = [(self.horizon(timeline), self.include_current), *((each, False) for each in self._openings(timeline))]
         highs, *lows = parallel_map(lambda edge: timeline.locate(edge[0], inclusive=edge[1]), edges)
+        sweep = Sweep(timeline, timeline.rows, timeline.times)
         for name in columns:
-            yield from Sweep(timeline, timeline.rows, timeline.times).statistics(
-                arranged[name], as_list(self.stats), lows, highs
-            )
+            yield from sweep.statistics(arranged[name], as_list(self.stats), lows, highs)
 
     def oldest(self, timeline: Timeline) -> Times:
         oldest: Times = np.minimum.reduce(self._openings(timeline))
@@ -95,8 +97,8 @@ class WindowStats(WindowStep, Widening[Seen]):
         return [(timeline.locate(self.oldest(timeline)), self.ends(timeline))]
 
     def _openings(self, timeline: Timeline) -> list[Times]:
-        """For each window, the time at which each row's begins."""
-        return [span.before(timeline, gap=None if self._gap.is_zero else self._gap) for span in self.spans()]
+        """For each length in `windows`, the time at which each row's window begins."""
+        return [span.before(timeline, gap=self._gap) for span in self.spans()]
 
 
 class WindowDecay(WindowStep):
@@ -133,29 +135,33 @@ class WindowDecay(WindowStep):
         half_life, latest = float(self.spans()[0].ticks(timeline)), self.ends(timeline) - 1
         for name in columns:
             means = decayed_means(finite_numbers(arranged[name]), timeline.times, timeline.starts, half_life)
-            yield taken(means, latest, timeline.starts)
+            yield values_at_rows(means, latest, timeline.starts)
 
 
 class Sweep(NamedTuple):
-    """`asking` has a row for each window, with the `starts` and `stops` of its entity among the arranged rows."""
+    """Events that are arranged by entity and time, and the rows that ask for statistics of windows over them.
+
+    In a window verb the events are the asking rows themselves. In a join they are the rows of the other table.
+    """
 
     asking: Timeline
+    """The rows that ask. Their `starts` and `stops` are those of their entity among the events."""
     rows: Integers
-    """The place of each arranged row in its own frame."""
+    """The place of each event in its own frame."""
     times: Times
     arrivals: Integers = _NO_ROWS
-    """If rows become known late: the arranged rows in that order."""
+    """If events become known late: the events in the order in which they did."""
     arrived: Integers = _NO_ROWS
-    """For each window, how many of those were known."""
+    """For each asking row, how many of the `arrivals` were known."""
 
     def locate(self, targets: Times, *, inclusive: bool = False) -> Integers:
-        """For each window, one past its entity's last row before the target time (or at it)."""
+        """For each asking row, one past its entity's last event before the target time (or at it)."""
         from polars_fe.kernels.timeline import locate
 
         return locate(self.times, self.asking.starts, self.asking.stops, targets, inclusive)
 
     def days(self) -> Floats:
-        """For each row, since its entity's first, so that large times lose no precision."""
+        """For each event, the days since its entity's first. Counted from there, large times lose no precision."""
         firsts = np.zeros(len(self.times) + 1, np.int64)
         firsts[self.asking.starts] = self.asking.starts
         days: Floats = (self.times - self.times[np.maximum.accumulate(firsts[:-1])]) / ticks_per_day(self.asking)
@@ -164,7 +170,7 @@ class Sweep(NamedTuple):
     def statistics(
         self, column: pl.Series, stats: Sequence[str], lows: Sequence[Integers], highs: Integers
     ) -> list[pl.Series]:
-        """For each of `lows`, each statistic. `column` is arranged."""
+        """Each statistic of the events' `column`, for the windows from each of `lows` to `highs` in turn."""
         values = _Values.of(present(column), stats)
         windows = [_Windows(self, values, each, highs) for each in lows]
         # One window's statistics build on each other, so they share a thread unless that would leave others idle.
@@ -181,10 +187,10 @@ class _Values(NamedTuple):
     column: pl.Series
     present: Flags
     finite: Floats
-    """For dates and times, their ranks."""
+    """The values, with NaN for infinities. Dates and times have their ranks here."""
     is_finite: Flags
     ranks: Floats
-    """Only if they are needed."""
+    """Empty unless a statistic needs them."""
 
     @classmethod
     def of(cls, column: pl.Series, stats: Sequence[str]) -> "_Values":
@@ -215,7 +221,7 @@ class _Windows:
         self._known: dict[str, Any] = {}
 
     def statistic(self, stat: str) -> Any:
-        """For `first` and `last`, the row."""
+        """The statistic of each window. For `first` and `last` it is the number of that event."""
         if stat not in self._known:
             with np.errstate(all="ignore"):
                 self._known[stat] = self._find(stat)
@@ -272,7 +278,7 @@ class _Windows:
         return self._highs - self._lows if flags.all() else count_between(flags, self._lows, self._highs)
 
     def _without_overflow(self, operation: int, divisors: Integers | int = 1) -> Floats:
-        """Taken again in larger units for the windows in which it overflowed."""
+        """A reduction of each window. Where it overflows, it is computed again in larger units."""
         from polars_fe.kernels.windows import KURTOSIS, SKEW
 
         values = self._values.finite

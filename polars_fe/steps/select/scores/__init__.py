@@ -1,1 +1,1 @@
-"""Scoring one column against the target. `methods` is the table that the steps and the report share."""
+"""Scoring one column against the target. `methods` has the table that the selectors and the report share."""

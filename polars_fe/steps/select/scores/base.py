@@ -1,4 +1,4 @@
-"""What every method shares: its result, and the rows that it may read."""
+"""What scoring methods share: their result, and the rows that they may read."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ def paired(x: Values, labels: Labels, *, infinite: bool = False) -> tuple[Floats
 
 
 def size_of(values: Floats, weights: Floats | None) -> float:
-    """How many rows these count for."""
+    """How many rows the values count for, given their weights."""
     return len(values) if weights is None else float(weights.sum())
 
 
@@ -37,7 +37,7 @@ def vary(*arrays: Floats) -> bool:
 
 
 def standardized(values: Floats, weights: Floats | None = None) -> Floats:
-    """With mean 0 and deviation 1. The values vary."""
+    """Values that are not constant, scaled to mean 0 and standard deviation 1."""
     if np.abs(values).max() > 1e300:
         values = values * 2.0**-100  # So that no sum overflows.
     centred: Floats = values - np.average(values, weights=weights)

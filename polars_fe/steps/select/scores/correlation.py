@@ -1,4 +1,4 @@
-"""Scores between two quantities."""
+"""Correlations between two quantities, and scores from the means and spreads of groups."""
 
 import math
 from typing import NamedTuple
@@ -15,12 +15,12 @@ from polars_fe.summaries.values import Values
 
 
 def pearson(x: Values, labels: Labels) -> Score:
-    return linear(*paired(x, labels))
+    return _pearson_test(*paired(x, labels))
 
 
 def spearman(x: Values, labels: Labels) -> Score:
     a, b, weights = paired(x, labels, infinite=True)
-    return linear(mid_ranks(a, weights), mid_ranks(b, weights), weights)
+    return _pearson_test(mid_ranks(a, weights), mid_ranks(b, weights), weights)
 
 
 def kendall(x: Values, labels: Labels) -> Score:
@@ -57,7 +57,7 @@ def distance_correlation(x: Values, labels: Labels) -> Score:
     return Score(float(np.sqrt(np.clip(covariance / np.sqrt(variances), 0, 1))))
 
 
-def linear(a: Floats, b: Floats, weights: Floats | None) -> Score:
+def _pearson_test(a: Floats, b: Floats, weights: Floats | None) -> Score:
     """Pearson's r, with the two-sided p-value of its t-test."""
     from scipy.special import betainc
 
@@ -92,12 +92,13 @@ def _weighted_kendall(a: Floats, b: Floats, weights: Floats) -> Score:
 
 
 def _mean_distances(ascending: Floats, shares: Floats) -> Floats:
+    """For each of the sorted values, its weighted mean distance from them all."""
     running = np.cumsum(shares * ascending)
     return np.asarray((2 * np.cumsum(shares) - 1) * ascending + running[-1] - 2 * running)
 
 
 class GroupMoments(NamedTuple):
-    """The finite values of the groups that have any."""
+    """The sums of squares of an analysis of variance, over the groups that have finite values."""
 
     sizes: Floats
     mean: float
@@ -149,7 +150,7 @@ def f(x: Values, labels: Labels) -> Score:
     a, b, weights = paired(x, labels)
     if x.levels is not None:
         return _anova(GroupMoments.of(b, a.astype(np.int64), weights))
-    (r, p_value, _), rows = linear(a, b, weights), size_of(a, weights)
+    (r, p_value, _), rows = _pearson_test(a, b, weights), size_of(a, weights)
     if rows <= 2:
         return UNRELATED
     return Score(r * r / (1 - r * r) * (rows - 2) if abs(r) < 1 else math.inf, p_value)

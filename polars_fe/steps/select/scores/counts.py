@@ -14,7 +14,7 @@ from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.select.scores.base import UNRELATED, Score
 from polars_fe.summaries.values import Values
 
-FEW_VALUES = 20
+_FEW_VALUES = 20
 
 _ROUNDING = 1e-12
 _LARGE_SAMPLE = 10_000
@@ -92,12 +92,12 @@ def _tally(x: Values, labels: Labels) -> Tally:
 
 
 def _has_few_values(tally: Tally) -> bool:
-    """A short column of ids has few values too, but none of them repeats."""
-    return len(tally.values) <= FEW_VALUES and bool((tally.sizes != 1).any())
+    """Whether each value can be a bin. A short column of ids has few values too, but none of them repeats."""
+    return len(tally.values) <= _FEW_VALUES and bool((tally.sizes != 1).any())
 
 
 def _deciles(table: Floats) -> Floats:
-    """Cut on both sides of a value that holds over a tenth of the rows, so that mostly zeros are still split."""
+    """The counts in ten bins. A value with over a tenth of the rows, such as a common 0, gets a bin of its own."""
     running = np.cumsum(table.sum(axis=1))
     ends = np.searchsorted(running, running[-1] * np.arange(1, 10) / 10)
     return sum_between(table, np.union1d(ends + 1, ends[table[ends].sum(axis=1) > running[-1] / 10]))

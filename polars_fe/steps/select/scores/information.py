@@ -9,7 +9,7 @@ from polars_fe.steps.numerics.draws import splitmix64
 from polars_fe.steps.select.scores.base import Score, paired, size_of, standardized, vary
 from polars_fe.summaries.values import Values
 
-NEIGHBOURS = 3
+_NEIGHBOURS = 3
 MIC_ROWS = 20_000
 
 _GRID_EXPONENT = 0.6
@@ -18,7 +18,7 @@ _NUDGE = 1e-8
 
 
 def mutual_info(x: Values, labels: Labels, weight: str | None = None) -> Score:
-    """`weight` is the name of the weights' column."""
+    """Counted exactly, or estimated from nearest neighbours. `weight` names the weights' column, for an error."""
     a, b, weights = paired(x, labels)
     if not vary(a, b):
         return Score(0.0)
@@ -38,7 +38,7 @@ def mic(x: Values, labels: Labels) -> Score:
 
 
 def _is_discrete(values: Floats, weights: Floats | None) -> bool:
-    """Two values, or few whole numbers that repeat. Counting would take amounts and ids for perfect predictors."""
+    """Whether there are two values, or few whole numbers that repeat. Counting would make ids perfect predictors."""
     distinct = np.unique(values)
     few = len(distinct) <= min(MAX_CLASSES, max(len(values), size_of(values, weights)) / 2)
     return len(distinct) == 2 or (few and bool((distinct == distinct.round()).all()))
@@ -68,8 +68,8 @@ def _ross(values: Floats, groups: Floats) -> float:
     values = _untied(values, seed=0)
     for group in np.split(values, np.cumsum(sizes)[:-1]):
         group.sort()
-    closer = count_closer(np.sort(values), values, kth_distances(values, sizes, NEIGHBOURS))
-    by_group = np.average(digamma(np.minimum(sizes - 1, NEIGHBOURS)) - digamma(sizes), weights=sizes)
+    closer = count_closer(np.sort(values), values, kth_distances(values, sizes, _NEIGHBOURS))
+    by_group = np.average(digamma(np.minimum(sizes - 1, _NEIGHBOURS)) - digamma(sizes), weights=sizes)
     return float(digamma(len(values)) + by_group - digamma(closer).mean())
 
 
@@ -80,7 +80,7 @@ def _kraskov(a: Floats, b: Floats) -> float:
 
     from polars_fe.kernels.dependence import count_closer
 
-    order, k = np.lexsort((b, a)), min(NEIGHBOURS, len(a) - 1)
+    order, k = np.lexsort((b, a)), min(_NEIGHBOURS, len(a) - 1)
     a, b = a[order], b[order]
     axes = [_untied(each, seed) / (np.ptp(each) / np.ptp(standardized(each))) for seed, each in enumerate((a, b))]
     points = np.column_stack(axes)

@@ -1,4 +1,4 @@
-"""The table of methods."""
+"""The table of scoring methods, and how each one is given weights."""
 
 import inspect
 from collections.abc import Callable
@@ -43,7 +43,7 @@ _FEW_OUTCOMES = 20
 
 class Method(NamedTuple):
     score: Callable[[Values, Labels], Score]
-    """Runs on a worker thread."""
+    """It runs on a worker thread."""
     targets: frozenset[TargetKind]
     target_as_number: bool = False
     """Whether a numeric target counts by its values, even if they are integers."""
@@ -56,7 +56,12 @@ class Method(NamedTuple):
     by_ranks: bool = False
     max_rows: int | None = None
 
+    def merit(self, score: Score) -> float:
+        """The number by which a score ranks."""
+        return abs(score.value) if self.signed else score.value
+
     def of(self, x: Values, labels: Labels) -> Score:
+        """The score of one column. With weights, the p-value comes from a second run, on the rows really seen."""
         if labels.weights is None:
             return self.score(x.without_rounding_error(), labels)
         rows = np.flatnonzero(labels.used(len(x.array)))
@@ -64,10 +69,11 @@ class Method(NamedTuple):
         assert labels.weights is not None
         if not self.has_p_value:
             return self.score(x, labels)
-        score = self.score(x, labels._replace(weights=at_least_rows(labels.weights)))
+        # Weights that average under 1 are scaled up, since shares that sum to 1 would leave no degrees of freedom.
+        score = self.score(x, labels._replace(weights=labels.weights / min(float(labels.weights.mean()), 1)))
         if score.p_value is None:
             return score
-        return score._replace(p_value=self.score(x, as_seen(labels, x.array, by_ranks=self.by_ranks)).p_value)
+        return score._replace(p_value=self.score(x, _as_seen(labels, x.array, by_ranks=self.by_ranks)).p_value)
 
 
 _of_quantities = partial(Method, targets=QUANTITY, target_as_number=True)
@@ -110,13 +116,8 @@ def of_function(function: Callable[..., Any]) -> Method:
     return Method(score, ANY, target_as_number=True, takes_weight=takes_weight, has_p_value=True)
 
 
-def at_least_rows(weights: Floats) -> Floats:
-    """Scaled up if they average under 1, since shares that sum to 1 would leave no degrees of freedom."""
-    return weights / min(float(weights.mean()), 1)
-
-
-def as_seen(labels: Labels, cells: Floats, *, by_ranks: bool) -> Labels:
-    """With weights that sum to the rows really seen. One weight for each class changes no test."""
+def _as_seen(labels: Labels, cells: Floats, *, by_ranks: bool) -> Labels:
+    """The labels, with weights that sum to the rows really seen. One weight for each class changes no test."""
     weights, codes = labels.weights, labels.codes
     assert weights is not None
     if codes is None:
