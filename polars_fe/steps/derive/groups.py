@@ -166,7 +166,7 @@ class GroupStats(Widening[GroupSummaries], accepts=SCALARS, by_column=lambda ste
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
         wanted = {"count": COUNT}
         for statistic in self._from_aggregates():
-            for name in statistic.meta.root_names():
+            for name in sorted(statistic.meta.root_names()):
                 share = None if name in _AGGREGATES else quantile_share(name)
                 wanted[name] = _AGGREGATES[name] if share is None else quantile(share).on_floats()
         aggregates = Aggregates(columns, self.roles.keys, wanted, as_numbers=False, weight=self.weight)
