@@ -23,8 +23,15 @@ from polars_fe.runtime.callbacks import leaving_python
 from polars_fe.runtime.frames import frame_of, interruptible, read, stream
 from polars_fe.runtime.store import Store, batch_rows, is_plain
 from polars_fe.runtime.unstable import explained, source
-from polars_fe.steps.join.clocks import common_clock
-from polars_fe.steps.join.tables import Condition, TableColumns, by_ranges, check_comparable, loose_keys, match
+from polars_fe.steps.join.tables import (
+    Condition,
+    TableColumns,
+    by_ranges,
+    check_comparable,
+    common_clock,
+    loose_keys,
+    match,
+)
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Rows, Summary
 

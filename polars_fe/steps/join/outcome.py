@@ -17,8 +17,7 @@ from polars_fe.protocol.step import changed
 from polars_fe.protocol.traits import Delay
 from polars_fe.runtime.frames import column_of
 from polars_fe.steps.join.base import JoinStep
-from polars_fe.steps.join.clocks import common_clock, on_clock, sweep_of, sweep_to
-from polars_fe.steps.join.tables import Condition, TableColumns
+from polars_fe.steps.join.tables import Condition, TableColumns, common_clock, on_clock, sweep_of, sweep_to
 from polars_fe.steps.window.spans import Length, Span
 
 

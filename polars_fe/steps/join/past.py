@@ -23,8 +23,7 @@ from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import collect, frame_of
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.join.base import JoinStep, OtherTable
-from polars_fe.steps.join.clocks import sweep_of, sweep_to
-from polars_fe.steps.join.tables import Condition, TableColumns, columns_read
+from polars_fe.steps.join.tables import Condition, TableColumns, columns_read, sweep_of, sweep_to
 from polars_fe.steps.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
 from polars_fe.steps.window.spans import Length, Span, listed_lengths
 from polars_fe.steps.window.statistics import Sweep
