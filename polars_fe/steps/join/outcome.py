@@ -82,6 +82,7 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
         return []
 
     def narrowed(self, *, columns: Collection[str] | None = None, outputs: Collection[str] | None = None) -> Self:
+        """A copy, which tells a pipeline that the step may be left out where its label is not wanted."""
         return self if outputs is None else changed(self, name=self.name)
 
     def prepared(self, rows: pl.DataFrame, asking: pl.DataFrame, table: pl.LazyFrame) -> pl.DataFrame:
