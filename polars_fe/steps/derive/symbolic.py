@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event
+from polars_fe.columns.weights import weighted_quantiles
 from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
 from polars_fe.protocol.bases.widening import Widening
@@ -20,7 +21,6 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.steps.derive.lines import least_absolute, least_squares, median
 from polars_fe.steps.numerics.estimators import Examples
 from polars_fe.steps.numerics.pairwise import mid_ranks
 
@@ -32,8 +32,9 @@ Tree = str | float | list[Any]
 
 _NEAR_ZERO = 0.001
 _GREATEST_EXPONENT = 80.0  # Its power still fits Float32.
-# Rounds of `least_absolute`: a few are enough to rank the formulas.
+# Rounds of `_least_absolute`: a few are enough to rank the formulas.
 _SEARCH_ROUNDS, _FINAL_ROUNDS = 3, 300
+_ROUNDING = 1e-10
 _GUARDED: dict[str, Callable[..., pl.Expr]] = {
     "div": lambda a, b: pl.when(b.abs() > _NEAR_ZERO).then(a / divisor(a, b)).otherwise(1.0),
     "log": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(a.abs().log()).otherwise(0.0),
@@ -137,12 +138,12 @@ class DeriveSymbolic(
         labels = self.read_labels(frame)
         # The search draws columns by position. In the order of their medians, renaming one seldom changes the draws.
         examples = Examples.of(frame, columns, labels, self.seed)
-        medians = [median(each, examples.weights) for each in examples.x.T]
+        medians = [_median(each, examples.weights) for each in examples.x.T]
         examples = examples.only(np.argsort(medians, kind="stable").tolist())
         # A formula that overflows scores 0, and dies out.
         with examples.explaining(), np.errstate(all="ignore"):
             programs = list(search.fit(examples.x, examples.y, examples.weights))
-            found = [self._finished(each, examples) for each in self._least_alike(programs, examples)]
+            found = [self._scored_tree(each, examples) for each in self._least_alike(programs, examples)]
         found.sort(key=lambda pair: pair[1], reverse=self.metric in ("pearson", "spearman"))
         return SymbolicFormulas(
             trees=[tree for tree, _ in found],
@@ -174,14 +175,14 @@ class DeriveSymbolic(
         def rank_correlation(y: Floats, values: Floats, weights: Floats) -> float:
             """gplearn's own ranks count each row once."""
             ranks = np.array([mid_ranks(y, weights), mid_ranks(values, weights)])
-            return 0.0 if np.isnan(values).any() else float(np.nan_to_num(_likeness(ranks, weights)[0, 1]))
+            return 0.0 if np.isnan(values).any() else float(np.nan_to_num(_correlations(ranks, weights)[0, 1]))
 
         def absolute_error_saved(y: Floats, values: Floats, weights: Floats) -> float:
             """The share of the median's error that a formula removes."""
             given = None if self.weight is None else weights
             with np.errstate(all="ignore"):
-                baseline = least_absolute(values, y, 0, given).error
-                return 1 - least_absolute(values, y, _SEARCH_ROUNDS, given).error / baseline if baseline else 0.0
+                baseline = _least_absolute(values, y, 0, given).error
+                return 1 - _least_absolute(values, y, _SEARCH_ROUNDS, given).error / baseline if baseline else 0.0
 
         # The least squared error of a line falls as the correlation rises.
         if self.metric in ("pearson", "mse"):
@@ -195,7 +196,7 @@ class DeriveSymbolic(
         values = [program.execute(examples.x) for program in best_first]
         if self.metric == "spearman":
             values = [mid_ranks(each, examples.weights) for each in values]
-        likeness = _likeness(np.array(values), examples.weights)
+        likeness = _correlations(np.array(values), examples.weights)
         likeness[np.isnan(likeness.diagonal())] = 2  # A constant goes first.
         likeness = np.tril(np.nan_to_num(likeness).round(12), -1)
         kept = list(range(len(best_first)))
@@ -203,19 +204,18 @@ class DeriveSymbolic(
             del kept[-1 - likeness[np.ix_(kept, kept)].max(axis=1)[::-1].argmax()]
         return [best_first[place] for place in kept]
 
-    def _finished(self, program: Any, examples: Examples) -> tuple[Tree, float]:
-        """A formula as it is kept, and its score."""
+    def _scored_tree(self, program: Any, examples: Examples) -> tuple[Tree, float]:
+        """One of gplearn's programs as a tree, with its score. Under an error metric it is scaled to the target."""
         tree = _tree(iter(program.program), examples.columns)
         if self.metric in ("pearson", "spearman"):
             return tree, float(program.raw_fitness_)
-        x, y = program.execute(examples.x), examples.y.astype(np.float64)
-        weights = examples.weights
-        line = least_squares(x, y, weights) if self.metric == "mse" else least_absolute(x, y, _FINAL_ROUNDS, weights)
+        x, y, weights = program.execute(examples.x), examples.y.astype(np.float64), examples.weights
+        line = _least_squares(x, y, weights) if self.metric == "mse" else _least_absolute(x, y, _FINAL_ROUNDS, weights)
         return ["add", ["mul", line.slope, tree], line.intercept] if line.slope else line.intercept, line.error
 
 
-def _likeness(lines: Floats, weights: Floats | None) -> Floats:
-    """The absolute correlations, with NaN for a constant."""
+def _correlations(lines: Floats, weights: Floats | None) -> Floats:
+    """The absolute correlations between the rows of `lines`, with NaN for a constant one."""
     with np.errstate(all="ignore"):
         products = np.cov(lines, ddof=0, aweights=weights)
         deviations = np.sqrt(products.diagonal())
@@ -228,7 +228,7 @@ def _exp() -> Any:
 
 
 def _tree(nodes: Iterator[Any], columns: Sequence[str]) -> Tree:
-    """From gplearn's prefix order, in which a whole number is a column."""
+    """A tree from gplearn's nodes, which come in prefix order. A whole number among them is a column."""
     node = next(nodes)
     if isinstance(node, int | float):
         return columns[node] if isinstance(node, int) else float(node)
@@ -245,3 +245,59 @@ def _text(tree: Tree) -> str:
     if isinstance(tree, list):
         return f"{tree[0]}({', '.join(map(_text, tree[1:]))})"
     return tree if isinstance(tree, str) else f"{tree:.6g}"
+
+
+class _Line(NamedTuple):
+    """The slope and intercept that bring a formula's values closest to the target, and the mean error that is left.
+
+    Evolution finds shapes well and constants badly, so the constants come from a regression: Keijzer's linear scaling.
+    """
+
+    slope: float
+    intercept: float
+    error: float
+
+
+def _least_squares(x: Floats, y: Floats, weights: Floats | None = None) -> _Line:
+    """The line of least squared error."""
+    slope = _slope(x, y, np.ones(len(x)) if weights is None else weights)
+    rest = y - slope * x if slope else y
+    intercept = np.average(rest, weights=weights)
+    return _Line(slope, float(intercept), float(np.average((rest - intercept) ** 2, weights=weights)))
+
+
+def _least_absolute(x: Floats, y: Floats, rounds: int, weights: Floats | None = None) -> _Line:
+    """The line of least absolute error. Each round is least squares, with less weight on rows that were far off."""
+    best, nearness = _through_median(0.0, y, weights)[0], np.ones(len(x))
+    for _ in range(rounds):
+        slope = _slope(x, y, nearness if weights is None else nearness * weights)
+        if not slope or not best.error:
+            break
+        line, distances = _through_median(slope, y - slope * x, weights)
+        best = min(best, line, key=lambda each: each.error)
+        # The row at the median is at no distance, and would take all the weight.
+        nearness = 1 / np.maximum(distances, max(line.error / rounds**2, _ROUNDING * best.error, np.finfo(float).tiny))
+    return best
+
+
+def _median(values: Floats, weights: Floats | None) -> float:
+    if weights is None:
+        return float(np.median(values))
+    order = np.argsort(values)
+    return float(weighted_quantiles(values[order], weights[order], [0.5])[0])
+
+
+def _through_median(slope: float, rest: Floats, weights: Floats | None) -> tuple[_Line, Floats]:
+    intercept = _median(rest, weights)
+    distances = np.abs(rest - intercept)
+    return _Line(slope, intercept, float(np.average(distances, weights=weights))), distances
+
+
+def _slope(x: Floats, y: Floats, weights: Floats) -> float:
+    """The least-squares slope. It is 0 where `x` overflows, or is constant but for rounding."""
+    weights = weights / weights.sum()
+    centre = weights @ x
+    weighted = weights * (x - centre)
+    variance = weighted @ (x - centre)
+    slope = weighted @ (y - weights @ y) / variance
+    return float(slope) if np.isfinite(slope) and variance > (_ROUNDING * centre) ** 2 else 0.0

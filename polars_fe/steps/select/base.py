@@ -1,9 +1,12 @@
-"""What every selector learns: a ranking of its candidates, and which of them stay."""
+"""What selectors share: the ranking that each one learns, and thresholds that are relative to its scores."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.names import check_present
@@ -11,6 +14,8 @@ from polars_fe.errors import FeatureError
 from polars_fe.protocol.bases.removing import Removing
 from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
+
+_RELATIVE = re.compile(r"(?:(\d*\.?\d+) *\* *)?(mean|median)")
 
 
 class Selection(Record):
@@ -29,7 +34,7 @@ class Selection(Record):
         ranks: Iterable[int] | None = None,
         **figures: pl.Series,
     ) -> Self:
-        """Each argument has an entry per column. Without `ranks`, higher scores rank first, and ties go by name."""
+        """A ranking from one entry per column. Without `ranks`, higher scores rank first, and ties go by name."""
         table = pl.DataFrame(
             {
                 "column": columns,
@@ -77,3 +82,17 @@ class Selector(Removing[Selection], accepts=NUMBERS_AND_FLAGS, sorts_columns=Tru
 
     def learned_table(self, fitted: Fitted[Selection]) -> pl.DataFrame:
         return fitted.state.ranking.clone()
+
+
+def check_threshold(threshold: float | str | None) -> None:
+    if isinstance(threshold, str) and not _RELATIVE.fullmatch(threshold):
+        wanted = "a number, 'mean', 'median' or a multiple such as '1.5*mean'"
+        raise FeatureError(f"`threshold` must be {wanted}; got {threshold!r}")
+
+
+def threshold_value(threshold: float | str, scores: ArrayLike) -> float:
+    """The threshold as a number. One such as "1.5*mean" is computed from the candidates' scores."""
+    if not isinstance(threshold, str):
+        return float(threshold)
+    factor, statistic = _RELATIVE.findall(threshold)[0]
+    return float(factor or 1) * float(getattr(np, statistic)(scores))

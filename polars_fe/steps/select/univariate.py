@@ -1,5 +1,6 @@
-"""Scoring every candidate by one method, a few columns at a time."""
+"""Scoring each column on its own, and keeping the best."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -11,17 +12,17 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
 from polars_fe.columns.names import Schema, col
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.columns.weights import refuse_weight
-from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.errors import FeatureError, quote
 from polars_fe.ops.tables import Closed
-from polars_fe.protocol.options import Count, CountFromZero, NonNegative, PValue, Share
+from polars_fe.protocol.options import Count, CountFromZero, Finite, NonNegative, PValue, Share
 from polars_fe.protocol.step import Context
 from polars_fe.steps.binning.settings import Code, Codes, MergeTarget
 from polars_fe.steps.binning.supervised import LIMITS_PER_COLUMN, BinSize, Digits, Shape
-from polars_fe.steps.select.base import Selection, Selector
+from polars_fe.steps.select.base import Selection, Selector, check_threshold, threshold_value
+from polars_fe.steps.select.scores.base import Score
 from polars_fe.steps.select.scores.counts import IvBinner, iv
 from polars_fe.steps.select.scores.information import mutual_info
 from polars_fe.steps.select.scores.methods import ANY, METHODS, Method, MethodName, of_function
-from polars_fe.steps.select.scores.pairs import Score
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import ColumnValues, Values
 
@@ -33,7 +34,7 @@ _IV_OPTIONS = (
 
 
 class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMITS_PER_COLUMN):
-    """Ranks its columns. A verb supplies `keeps`; the report of this name keeps them all.
+    """Ranks its columns by one method. A verb says which it `keeps`; the report `score_features` keeps them all.
 
     Options:
 
@@ -77,9 +78,9 @@ class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMIT
 
     object_options = ("method",)
 
-    def keeps(self, rank: int, merit: float, score: Score, candidates: int) -> bool:
-        """`merit` is the score that ranks: the absolute value of a signed one."""
-        return True
+    def keeps(self, names: Sequence[str], scores: Sequence[Score]) -> list[bool]:
+        """For each column, best first, whether it stays."""
+        return [True] * len(names)
 
     @property
     def scorer(self) -> Method:
@@ -111,9 +112,8 @@ class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMIT
     def read_labels(self, frame: pl.DataFrame) -> Labels:
         method, target = self.scorer, self.target
         read = partial(read_labels, target=target, event=self.event, weight=self.weight)
-        if target is None or self.event is not None or not method.target_as_number:
-            return read(frame, kinds=method.targets)
-        if not frame.schema[target].is_numeric():
+        as_number = method.target_as_number and self.event is None
+        if target is None or not (as_number and frame.schema[target].is_numeric()):
             return read(frame, kinds=method.targets)
         labels = read(frame.with_columns(col(target).cast(pl.Float64)), kinds=ANY)
         if labels.classes is None or labels.codes is None:
@@ -134,26 +134,112 @@ class ScoreFeatures(Selector, accepts=NUMBERS_AND_FLAGS | TEXT, per_column=LIMIT
         return ColumnValues(self, columns, score, lambda _, dtype: kind_of(dtype) in kinds, from_counts=by_bins)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
-        method, scores = self.scorer, found
-        merits = {name: abs(score.value) if method.signed else score.value for name, score in scores.items()}
-        # Scores that differ only by rounding are tied, so that row order cannot part them.
-        names = sorted(columns, key=lambda name: (-float(f"{merits[name]:.12g}"), name))
-        figures = {"p_value": pl.Series([scores[name].p_value for name in names], dtype=pl.Float64)}
-        if method.has_dof:
-            figures["dof"] = pl.Series([scores[name].dof for name in names], dtype=pl.Int64)
-        return Selection.of(
-            names,
-            [scores[name].value for name in names],
-            [self._keeps(name, rank, merits[name], scores) for rank, name in enumerate(names, 1)],
-            ranks=range(1, len(names) + 1),
-            **figures,
-        )
+        method = self.scorer
 
-    def _keeps(self, name: str, rank: int, merit: float, scores: Mapping[str, Score]) -> bool:
-        with error_context(column=name):
-            return self.keeps(rank, merit, scores[name], len(scores))
+        def order(name: str) -> tuple[float, str]:
+            # Scores that differ only by rounding are tied, so that row order cannot part them.
+            return -float(f"{method.merit(found[name]):.12g}"), name
+
+        names = sorted(columns, key=order)
+        scores: list[Score] = [found[name] for name in names]
+        figures = {"p_value": pl.Series([score.p_value for score in scores], dtype=pl.Float64)}
+        if method.has_dof:
+            figures["dof"] = pl.Series([score.dof for score in scores], dtype=pl.Int64)
+        values, ranks = [score.value for score in scores], range(1, len(names) + 1)
+        return Selection.of(names, values, self.keeps(names, scores), ranks=ranks, **figures)
 
     @property
     def _binner(self) -> IvBinner:
         options = {name: getattr(self, name) for name in _IV_OPTIONS}
         return IvBinner(target=self.target or "", weight=self.weight, **options)
+
+
+class SelectBest(ScoreFeatures):
+    """Keep the columns that score best against the target.
+
+    Give exactly one of `k`, `share`, `threshold` and `alpha`. Correlations count by their absolute value, and ties go
+    to the first name. On a LazyFrame it fits when called.
+
+    `"mutual_info"` is exact or the 3-nearest-neighbour estimate, and `"mic"` is ApproxMaxMI on at most 20,000 rows. The
+    options for `"iv"` take the same values as in `bin_optimal`. A score function of your own is called on one column at
+    a time, without that column's missing and infinite values, and is not saved with a pipeline.
+
+    Options:
+
+    - `k`: Keep this many columns, or all if there are fewer.
+    - `share`: Keep this share of the columns, and at least one. A share under 1 of n columns keeps share * (n - 1),
+      rounded up, as scikit-learn's `SelectPercentile` does.
+    - `threshold`: Keep the columns whose score is strictly over this.
+    - `alpha`: Keep the columns whose p-value is strictly under this. It is not corrected for the number of columns.
+
+    >>> df = pl.DataFrame({"noise": [1, 2, 2, 1], "signal": [1, 2, 8, 9], "bad": [0, 0, 1, 1]})
+    >>> df.fe.select_best(["noise", "signal"], target="bad", method="f", k=1).columns
+    ['signal', 'bad']
+    """
+
+    k: Count | None = None
+    share: Share | None = None
+    threshold: Finite | None = None
+    alpha: Share | None = None
+
+    def check_options(self) -> None:
+        super().check_options()
+        given = [name for name in ("k", "share", "threshold", "alpha") if getattr(self, name) is not None]
+        if len(given) != 1:
+            raise FeatureError(f"give one of `k`, `share`, `threshold` and `alpha`; got {quote(given) or 'none'}")
+        if self.share == 0:
+            raise FeatureError("`share` must be over 0; got 0")
+        if self.alpha is not None and not self.scorer.has_p_value:
+            tests = quote((name for name, method in METHODS.items() if method.has_p_value), len(METHODS))
+            raise FeatureError(f"`alpha` needs a p-value, which {self.method!r} lacks; use `k`, or one of {tests}")
+
+    def keeps(self, names: Sequence[str], scores: Sequence[Score]) -> list[bool]:
+        if self.threshold is not None:
+            method = self.scorer
+            return [method.merit(score) > self.threshold for score in scores]
+        if self.alpha is None:
+            count = self.k or _count_of_share(self.share or 0, len(names))
+            return [place < count for place in range(len(names))]
+        kept = []
+        for name, score in zip(names, scores, strict=True):
+            if score.p_value is None:
+                remedy = "use `k`, `share` or `threshold` instead of `alpha`"
+                raise FeatureError(f"gets no p-value from this method; {remedy}", column=name)
+            kept.append(score.p_value < self.alpha)
+        return kept
+
+
+def _count_of_share(share: float, candidates: int) -> int:
+    """How many distinct scores lie over their quantile at 1 - `share`."""
+    return candidates if share == 1 else max(math.ceil(round(share * (candidates - 1), 9)), 1)
+
+
+class SelectVariance(Selector):
+    """Keep the columns whose variance is strictly over a threshold.
+
+    It is the population variance of the finite values, as in scikit-learn, so it depends on the unit. By default only
+    constant and all-missing columns are dropped. On a LazyFrame it fits when called.
+
+    Options:
+
+    - `threshold`: A number, the `"mean"` or `"median"` of the columns' variances, or a multiple such as `"0.1*mean"`.
+      The table shows it as a number.
+
+    >>> pl.DataFrame({"flat": [0.1, 0.1, None], "varied": [1, 2, 4]}).fe.select_variance(cs.all()).columns
+    ['varied']
+    """
+
+    threshold: NonNegative | str = 0
+    weight: str | None = None
+
+    def check_options(self) -> None:
+        check_threshold(self.threshold)
+
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        return ColumnValues(self, columns, METHODS["variance"].of, lambda *_: False)
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
+        scores = [found[name].value for name in columns]
+        threshold = threshold_value(self.threshold, scores)
+        kept = [score > threshold for score in scores]
+        return Selection.of(columns, scores, kept, threshold=pl.Series([threshold] * len(scores)))
