@@ -50,11 +50,12 @@ def _questions(stops: Stops, declared: DeclaredColumns, schema: Schema) -> Quest
             matched.update(columns if step.traits.matches_values else ())
             codes.update(step.roles.named(Role.KEY), as_list(getattr(step, "categorical", None)))
             codes.update(columns if step.traits.encodes else ())
-    used, roles = set(columns_in_use(stops, schema)), set(declared.names)
-    others_pass = not any(call.step.traits.drops_others for call, _ in stops)
+    wanted = set() if any(call.step.traits.drops_others for call, _ in stops) else set(schema) - set(declared.names)
+    if len(wanted) < len(schema):
+        wanted.update(columns_in_use(stops, schema))
     readings: dict[str, Reading] = {}
     for name, dtype in schema.items():
-        if dtype == pl.Object or not (name in used or (others_pass and name not in roles)):
+        if name not in wanted or isinstance(dtype, pl.Object):
             continue
         kind = kind_of(dtype)
         if kind in ("null", "other") or (kind == "text" and name in parsed):

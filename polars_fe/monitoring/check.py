@@ -23,7 +23,7 @@ from polars_fe.runtime.frames import GLANCE, Frame, column_of, interruptible, li
 from polars_fe.runtime.memory import budget
 from polars_fe.steps.binning.stability import psi_terms
 from polars_fe.steps.join.base import JoinStep
-from polars_fe.summaries.baselines import Baseline, as_text, level_hashes
+from polars_fe.summaries.baselines import Baseline, as_text, count_levels, count_numbers, level_hashes
 
 _EXAMPLES = 5
 _CANDIDATES = 1000
@@ -193,12 +193,12 @@ class _Comparison:
             else:
                 self._unseen += size
                 self._examples[level] += size
-        self._counts += baseline.count_levels(hashes, sizes)
+        self._counts += count_levels(hashes, sizes, baseline.common)
         self._examples = Counter(dict(self._commonest(_CANDIDATES)))
 
     def _add_numbers(self, values: pl.Series, baseline: Baseline) -> None:
         numbers = np.sort(values.drop_nulls().to_numpy())
-        self._counts += baseline.count_numbers(numbers)
+        self._counts += count_numbers(numbers, baseline.cuts)
         # 3.99 is the same number in Float32 and in Float64.
         precision = np.float32 if pl.Float32 in (self._then, self._now) else np.float64
         with np.errstate(over="ignore"):

@@ -14,11 +14,11 @@ from polars_fe.engine.scoring import numbers_as_text
 from polars_fe.errors import FeatureError
 from polars_fe.protocol.bases.column import StatelessStep
 from polars_fe.protocol.step import Fitted
-from polars_fe.runtime.frames import Frame, collect, frame_of, interruptible, row_batches
+from polars_fe.runtime.frames import Frame, collect, frame_of
 from polars_fe.steps.clean.names import CleanNames
 from polars_fe.steps.parse.base import Parser
 from polars_fe.summaries.baselines import Baseline
-from polars_fe.summaries.survey import Questions, Survey, rows_at_once
+from polars_fe.summaries.survey import Questions, Survey, batches_of
 
 
 class Route(NamedTuple):
@@ -108,7 +108,7 @@ def parsed_baselines(routes: Mapping[str, Route], frame: Frame, names: Sequence[
     baselines = {}
     for name in names:
         route, survey, unreadable = routes[name], Survey(Questions({"value": "coarse amounts"})), 0
-        for batch in interruptible(row_batches(frame, [name], rows_at_once(frame))):
+        for batch in batches_of(frame, [name]):
             parsed = route.read(batch.to_series())
             unreadable += int(parsed["unreadable"].sum())
             survey.add(frame_of([parsed["value"]]))

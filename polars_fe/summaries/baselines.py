@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -18,6 +20,8 @@ from polars_fe.records import Record
 _BINS = 10
 _COMMON_SHARE = 0.01
 _DIGITS = 4
+_ONE = Decimal(1)
+_FINITE_RANGE = np.array([np.finfo(np.float64).min, np.inf])
 
 
 class Baseline(Record):
@@ -59,37 +63,47 @@ class Baseline(Record):
             return levels_in(self.seen) == 1
         return len(self.cuts) == 2 and not (self.counts[0] or self.counts[2])
 
-    def count_numbers(self, ascending: Floats) -> Integers:
-        return np.diff([0, *np.searchsorted(ascending, self.cuts), len(ascending)])
 
-    def count_levels(self, hashes: Hashes, sizes: Integers) -> Integers:
-        own = [sizes[hashes[:, 0] == each].sum() for each in self.common]
-        return np.array([*own, sizes.sum() - sum(own)], np.int64)
+def count_numbers(ascending: Floats, cuts: Sequence[float]) -> list[int]:
+    """The number of values in each bin."""
+    places = [0, *ascending.searchsorted(cuts).tolist(), len(ascending)]
+    return [stop - start for start, stop in pairwise(places)]
+
+
+def count_levels(hashes: Hashes, sizes: Integers, common: Sequence[int]) -> list[int]:
+    """The number of rows of each `common` level, and then of all the others."""
+    own = [int(sizes[hashes[:, 0] == each].sum()) for each in common]
+    return [*own, int(sizes.sum()) - sum(own)]
 
 
 def deciles(ascending: Floats) -> list[float]:
     """Cuts that lie well between values, so that rounding moves no row. A pile of equal values gets its own bin."""
-    finite = ascending[np.isfinite(ascending)]
-    if not len(finite):
+    first, stop = ascending.searchsorted(_FINITE_RANGE).tolist()
+    finite, size = ascending[first:stop], stop - first
+    if not size:
         return []
-    if finite[0] == finite[-1]:
-        value = float(finite[0])
+    if (value := finite.item(0)) == finite.item(-1):
         margin = abs(value) * 1e-6 or 1e-300
         return [value - margin, value + margin]
-    marks = finite[np.arange(1, _BINS) * len(finite) // _BINS]
-    starts, ends = np.searchsorted(finite, marks), np.searchsorted(finite, marks, side="right")
-    places = np.union1d(starts, ends[ends - starts >= len(finite) / _BINS])
-    places = places[(places > 0) & (places < len(finite))]
-    cuts: list[float] = (finite[places - 1] / 2 + finite[places] / 2).tolist()
-    return cuts
+    marks = finite[_tenths_of(size)]
+    starts, ends = finite.searchsorted(marks).tolist(), finite.searchsorted(marks, "right").tolist()
+    pile_ends = [end for start, end in zip(starts, ends, strict=True) if (end - start) * _BINS >= size]
+    places = sorted({*starts, *pile_ends} - {0, size})
+    return [finite.item(place - 1) / 2 + finite.item(place) / 2 for place in places]
+
+
+@lru_cache(maxsize=8)
+def _tenths_of(size: int) -> Integers:
+    return np.arange(1, _BINS) * size // _BINS
 
 
 def coarse_cuts(cuts: Sequence[float]) -> list[float]:
     """Each in the middle of the numbers that share its first digits, so that it tells no more of its neighbours."""
     moved = set()
     for cut in cuts:
-        unit = _last_digit(cut)
-        moved.add(_rounded(cut, unit, ROUND_FLOOR) + float(unit / 2) if math.isfinite(cut) else cut)
+        digits = Decimal(repr(cut))
+        unit = _last_digit(digits)
+        moved.add(_rounded(digits, unit, ROUND_FLOOR) + float(unit / 2) if math.isfinite(cut) else cut)
     return sorted(moved)
 
 
@@ -98,26 +112,31 @@ def round_range(low: float, high: float, middle: float, *, coarse: bool) -> tupl
 
     A `coarse` end, and one that is also the middle, keeps only its first digits.
     """
-    ends = []
-    for end, rounding in ((low, ROUND_FLOOR), (high, ROUND_CEILING)):
-        room = abs(end / 5 - middle / 5)
-        if not math.isfinite(room):
-            room = abs(end) / 5
-        if not math.isfinite(end) or end == 0:
-            ends.append(end)
-            continue
-        power = Decimal(1).scaleb(Decimal(room).adjusted())
-        unit = max((each * power for each in (1, 2, 5) if each * power <= room), default=_last_digit(end))
-        ends.append(_rounded(end, max(unit, _last_digit(end)) if coarse else unit, rounding))
-    return ends[0], ends[1]
+    return _round_end(low, middle, ROUND_FLOOR, coarse), _round_end(high, middle, ROUND_CEILING, coarse)
 
 
-def _last_digit(value: float) -> Decimal:
-    return Decimal(1).scaleb(Decimal(repr(value)).adjusted() + 1 - _DIGITS)
+def _round_end(end: float, middle: float, rounding: str, coarse: bool) -> float:
+    if not math.isfinite(end) or end == 0:
+        return end
+    room, digits = abs(end / 5 - middle / 5), Decimal(repr(end))
+    if not math.isfinite(room):
+        room = abs(end) / 5
+    unit = _round_unit(Decimal(room)) if room else _last_digit(digits)
+    return _rounded(digits, max(unit, _last_digit(digits)) if coarse else unit, rounding)
 
 
-def _rounded(value: float, unit: Decimal, rounding: str) -> float:
-    return float((Decimal(repr(value)) / unit).to_integral_value(rounding) * unit)
+def _round_unit(room: Decimal) -> Decimal:
+    """The greatest of 1, 2, 5, 10, 20... and 0.5, 0.2, 0.1... that fits in `room`."""
+    power = _ONE.scaleb(room.adjusted())
+    return 5 * power if 5 * power <= room else 2 * power if 2 * power <= room else power
+
+
+def _last_digit(value: Decimal) -> Decimal:
+    return _ONE.scaleb(value.adjusted() + 1 - _DIGITS)
+
+
+def _rounded(value: Decimal, unit: Decimal, rounding: str) -> float:
+    return float((value / unit).to_integral_value(rounding) * unit)
 
 
 def common_levels(hashes: Hashes, sizes: Integers) -> list[int]:

@@ -1,17 +1,16 @@
 """Gathering baselines as the training rows go by. They are the same however the rows are cut into batches."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
+from numpy.typing import NDArray
 
-from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import col
 from polars_fe.columns.sketch import sketch_of
+from polars_fe.kernels.arrays import Floats
 from polars_fe.kernels.totals import LANES, extremes_in_lanes
 from polars_fe.runtime.frames import Frame, collect, interruptible, row_batches, this_thread
 from polars_fe.runtime.memory import budget
@@ -20,6 +19,8 @@ from polars_fe.summaries.baselines import (
     Baseline,
     coarse_cuts,
     common_levels,
+    count_levels,
+    count_numbers,
     deciles,
     level_hashes,
     novelty,
@@ -33,7 +34,10 @@ MOST_LEVELS = 100_000
 _FEWEST_IDS = 100
 _ROWS_AT_ONCE = 2**18
 _ROWS_FOR_THREADS = 2**17
+_ROWS_FOR_A_QUERY = 2**12
 _COLUMNS_AT_ONCE = 32
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
+_NO_NUMBERS: Floats = np.empty(0)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """Its multiples spread evenly over the 64-bit integers, and keep step with no period in the rows."""
 
@@ -55,14 +59,21 @@ class Questions(NamedTuple):
         for start in range(0, len(asked), _COLUMNS_AT_ONCE):
             some = asked[start : start + _COLUMNS_AT_ONCE]
             survey = Survey(Questions({name: self.readings[name] for name in some}), streaming=streaming)
-            for batch in interruptible(row_batches(frame, some, rows_at_once(frame))):
+            for batch in batches_of(frame, some):
                 survey.add(batch)
             baselines |= survey.baselines()
         return baselines
 
 
-def rows_at_once(frame: Frame) -> int:
-    return _ROWS_AT_ONCE * (4 if isinstance(frame, pl.DataFrame) else 1)  # A slice of a frame takes no memory.
+def batches_of(frame: Frame, names: list[str]) -> Iterator[pl.DataFrame]:
+    """Those columns, in batches of a size that suits a survey."""
+    if isinstance(frame, pl.DataFrame):  # A slice takes no memory, so it may be longer.
+        return interruptible(_only(frame, names).iter_slices(4 * _ROWS_AT_ONCE))
+    return interruptible(row_batches(frame, names, _ROWS_AT_ONCE))
+
+
+def _only(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    return frame if frame.columns == names else frame[names]
 
 
 class Survey:
@@ -75,129 +86,162 @@ class Survey:
         self._waiting: list[pl.DataFrame] = []
         self._waiting_bytes = 0.0
         self._sample: list[pl.DataFrame] = []
-        self._keys = np.empty(0, np.uint64)
+        self._keys: NDArray[np.uint64] | None = None
+        """The key of each row of the sample. None while the sample is every row."""
 
     def add(self, batch: pl.DataFrame) -> None:
         """Small batches wait for more, since the work on a wide one is mostly by column."""
         if batch.height and self._tallies:
-            self._waiting.append(
-                batch if batch.width == len(self._tallies) else batch.select(cs.by_name(self._tallies))
-            )
+            self._waiting.append(_only(batch, list(self._tallies)))
             self._waiting_bytes += batch.estimated_size()
             if self._waiting_bytes > budget() / 32 or batch.height >= _ROWS_AT_ONCE:
                 self._count_waiting()
 
     def baselines(self) -> dict[str, Baseline]:
+        """The baseline of each column, from the rows that have been added. Without rows there are none."""
         self._count_waiting()
         if not self._rows:
             return {}
         self._thin_sample()
-        return {values.name: self._tallies[values.name].baseline(self._rows, values) for values in self._sample[0]}
+        columns = zip(self._tallies.items(), self._sample[0].get_columns(), strict=True)
+        return {name: tally.baseline(self._rows, sample) for (name, tally), sample in columns}
 
     def _count_waiting(self) -> None:
         if not self._waiting:
             return
         batch, self._waiting, self._waiting_bytes = pl.concat(self._waiting), [], 0
-        columns = [(self._tallies[values.name], _physical(values)) for values in batch]
         apply = parallel_map if batch.height >= _ROWS_FOR_THREADS else map
-        found = apply(lambda column: column[0].extremes(column[1]), columns)
-        for (tally, values), extremes in zip(columns, found, strict=True):
-            tally.add(values, extremes)
-        # In one query, so that they share the cores.
-        listing = [name for name, tally in self._tallies.items() if tally.levels is not None]
-        distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in listing)
-        for levels in collect(batch.lazy().select(distinct), streaming=self._streaming) if listing else ():
-            self._tallies[levels.name].add_levels(levels.item())
+        list(apply(lambda pair: pair[0].add(pair[1]), zip(self._tallies.values(), batch.get_columns(), strict=True)))
+        if listing := [name for name, tally in self._tallies.items() if tally.levels is not None]:
+            for name, levels in zip(listing, self._levels_in(batch, listing), strict=True):
+                self._tallies[name].add_levels(levels)
+        self._add_to_sample(batch)
 
-        keys = np.arange(self._rows, self._rows + batch.height, dtype=np.uint64) * _GOLDEN
-        self._rows += batch.height
+    def _levels_in(self, batch: pl.DataFrame, names: list[str]) -> list[pl.Series]:
+        if batch.height <= _ROWS_FOR_A_QUERY:
+            return [_level_sizes(batch[name])[0] for name in names]
+        # In one query, so that the columns share the cores.
+        distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in names)
+        return [levels.item() for levels in collect(batch.lazy().select(distinct), streaming=self._streaming)]
+
+    def _add_to_sample(self, batch: pl.DataFrame) -> None:
+        """The sample is the rows with the least keys, about `SAMPLE_ROWS` of them. A row's place gives its key."""
+        start, self._rows = self._rows, self._rows + batch.height
+        if self._rows <= SAMPLE_ROWS:
+            self._sample.append(batch)
+            return
+        earlier, keys = _keys_of(0, start) if self._keys is None else self._keys, _keys_of(start, self._rows)
         chosen = np.flatnonzero(keys <= self._greatest_key)
         self._sample.append(batch[chosen])
-        self._keys = np.concatenate([self._keys, keys[chosen]])
+        self._keys = np.concatenate([earlier, keys[chosen]])
         if len(self._keys) > 2 * SAMPLE_ROWS:
             self._thin_sample()
 
     @property
     def _greatest_key(self) -> np.uint64:
         """It only falls as rows come, so a row that was passed over is never wanted later."""
-        return np.uint64((2**64 - 1) * SAMPLE_ROWS // max(self._rows, SAMPLE_ROWS))
+        return np.uint64((2**64 - 1) * SAMPLE_ROWS // self._rows)
 
     def _thin_sample(self) -> None:
-        kept = np.flatnonzero(self._keys <= self._greatest_key)
         sample = pl.concat(self._sample)
-        self._sample, self._keys = [sample if len(kept) == sample.height else sample[kept]], self._keys[kept]
+        if self._keys is not None:
+            kept = np.flatnonzero(self._keys <= self._greatest_key)
+            sample, self._keys = sample if len(kept) == sample.height else sample[kept], self._keys[kept]
+        self._sample = [sample]
 
 
-class _Extremes(NamedTuple):
-    low: float
-    high: float
-    may_have_nan: bool
-
-
-def _extremes_in_one_read(values: pl.Series) -> _Extremes:
-    """polars would read the column three times. This is worth loading numba for only if the column is long."""
-    lows, highs, nans = np.full(LANES, np.inf), np.full(LANES, -np.inf), np.zeros(LANES)
-    for piece in pieces(values):
-        extremes_in_lanes(piece.values, piece.valid, lows, highs, nans)
-    low, high = float(lows.min()), float(highs.max())
-    return _Extremes(low, high, bool(nans.any())) if low <= high else _Extremes(np.nan, np.nan, True)
+def _keys_of(start: int, stop: int) -> NDArray[np.uint64]:
+    return np.arange(start, stop, dtype=np.uint64) * _GOLDEN
 
 
 class _Tally:
-    """What every row so far has shown of one column."""
+    """What every row so far has shown of one column.
+
+    It calls only those methods of a Series that run no query: a query costs more than all the work on a short column.
+    """
 
     def __init__(self, reading: Reading) -> None:
-        self._reading, self._missing, self._low, self._high = reading, 0, np.nan, np.nan
+        self._reading, self._missing = reading, 0
+        self._low, self._high = math.inf, -math.inf
         self.levels = pl.Series(dtype=pl.String) if reading in ("levels", "matched levels") else None
         """None also once they are too many."""
 
-    def extremes(self, values: Any) -> _Extremes | None:
-        """It runs no query, so any thread may call it. A sum is the quickest way to learn that there is no NaN."""
-        if self._reading == "gaps" or kind_of(values.dtype) == "text" or values.null_count() == values.len():
-            return None
-        if values.dtype == pl.Float64 and values.len() >= _ROWS_FOR_THREADS:
-            return _extremes_in_one_read(values)
-        return _Extremes(float(values.min()), float(values.max()), values.dtype.is_float() and math.isnan(values.sum()))
-
-    def add(self, values: pl.Series, extremes: _Extremes | None) -> None:
-        self._missing += values.null_count()
-        if extremes is not None:
-            self._missing += int(values.is_nan().sum()) if extremes.may_have_nan else 0
-            self._low, self._high = np.fmin(self._low, extremes.low), np.fmax(self._high, extremes.high)
+    def add(self, values: pl.Series) -> None:
+        """Note the missing values and the range of a batch. Any thread may call this."""
+        nulls = values.null_count()
+        self._missing += nulls
+        if self._reading != "gaps" and nulls < values.len() and not isinstance(values.dtype, _TEXT):
+            low, high, nans = _extremes(values)
+            self._missing += nans
+            # A NaN never wins, as it comes second.
+            self._low, self._high = min(self._low, low), max(self._high, high)
 
     def add_levels(self, found: pl.Series) -> None:
         if self.levels is not None:
-            levels = pl.concat([self.levels, found]).unique()
+            levels = pl.concat([self.levels, found]).unique() if self.levels.len() else found
             self.levels = levels if levels.len() <= MOST_LEVELS else None
 
     def baseline(self, rows: int, sample: pl.Series) -> Baseline:
-        baseline, sample = Baseline(rows=rows, missing=self._missing), sample.alias("x")
+        """The baseline of a column of so many `rows`, with the bins of its `sample`."""
         if self._missing == rows:
-            return replace(baseline, counts=[0, sample.len()])
-        coarse, ascending = self._reading != "amounts", np.empty(0)
-        if not np.isnan(self._low):
-            numbers = _physical(sample).cast(pl.Float64).to_numpy()
-            ascending = np.sort(numbers[~np.isnan(numbers)])
-            middle = float(ascending[len(ascending) // 2]) if len(ascending) else 0.0
-            low, high = round_range(float(self._low), float(self._high), middle, coarse=coarse)
-            baseline = replace(baseline, low=low, high=high)
+            return Baseline(rows=rows, missing=rows, counts=[0, sample.len()])
+        fields: dict[str, Any] = {}
+        coarse, ascending = self._reading != "amounts", _NO_NUMBERS
+        if self._low <= self._high:
+            ascending = _ascending(sample)
+            middle = ascending.item(len(ascending) // 2) if len(ascending) else 0.0
+            fields["low"], fields["high"] = round_range(self._low, self._high, middle, coarse=coarse)
         if self._reading in ("amounts", "coarse amounts"):
-            baseline = replace(baseline, cuts=coarse_cuts(deciles(ascending)) if coarse else deciles(ascending))
-            counts = baseline.count_numbers(ascending)
-        elif self.levels is None or self.levels.len() >= max(_FEWEST_IDS, ID_THRESHOLD * (rows - self._missing)):
-            return baseline  # Ids and free text are always new, so there is nothing to compare.
+            fields["cuts"] = coarse_cuts(deciles(ascending)) if coarse else deciles(ascending)
+            fields["counts"] = count_numbers(ascending, fields["cuts"])
         else:
-            any_spelling = self._reading == "matched levels"
-            sampled = sample.drop_nulls().cast(pl.String).value_counts()
-            hashes = level_hashes(sampled["x"], any_spelling=any_spelling)
-            sizes = sampled["count"].to_numpy().astype(np.int64)
-            seen = sketch_of(level_hashes(self.levels, any_spelling=any_spelling))
-            baseline = replace(baseline, seen=seen, any_spelling=any_spelling, common=common_levels(hashes, sizes))
-            baseline = replace(baseline, novelty=novelty(sizes, self.levels.len(), rows - self._missing))
-            counts = baseline.count_levels(hashes, sizes)
-        return replace(baseline, counts=[*counts.tolist(), sample.len() - int(counts.sum())])
+            fields |= self._fields_of_levels(rows - self._missing, sample)
+        if "counts" in fields:
+            fields["counts"].append(sample.len() - sum(fields["counts"]))
+        return Baseline(rows=rows, missing=self._missing, **fields)
+
+    def _fields_of_levels(self, known_rows: int, sample: pl.Series) -> dict[str, Any]:
+        if self.levels is None or self.levels.len() >= max(_FEWEST_IDS, ID_THRESHOLD * known_rows):
+            return {}  # Ids and free text are always new, so there is nothing to compare.
+        any_spelling = self._reading == "matched levels"
+        levels, counts = _level_sizes(sample)
+        hashes, sizes = level_hashes(levels, any_spelling=any_spelling), counts.to_numpy().astype(np.int64)
+        common = common_levels(hashes, sizes)
+        return {
+            "seen": sketch_of(level_hashes(self.levels, any_spelling=any_spelling)),
+            "any_spelling": any_spelling,
+            "common": common,
+            "novelty": novelty(sizes, self.levels.len(), known_rows),
+            "counts": count_levels(hashes, sizes, common),
+        }
 
 
-def _physical(values: pl.Series) -> pl.Series:
-    """Without its name, which a Series' own methods could read as a pattern."""
-    return values.alias("").to_physical() if values.dtype.is_temporal() else values.alias("")
+def _extremes(values: pl.Series) -> tuple[float, float, int]:
+    """The least and the greatest value, and the number of NaNs."""
+    dtype = values.dtype
+    if values.len() >= _ROWS_FOR_THREADS and dtype == pl.Float64:
+        # polars would read the column three times. This is worth loading numba for only if the column is long.
+        lows, highs, nans = np.full(LANES, np.inf), np.full(LANES, -np.inf), np.zeros(LANES)
+        for piece in pieces(values):
+            extremes_in_lanes(piece.values, piece.valid, lows, highs, nans)
+        return float(lows.min()), float(highs.max()), int(nans.sum())
+    numbers: Any = values.cast(pl.Int64) if dtype.is_temporal() else values
+    # A sum is the quickest way to learn that there is no NaN. To polars, NaN is greater than infinity.
+    has_nan = dtype.is_float() and math.isnan(numbers.sum())
+    return float(numbers.min()), float(numbers.max()), (numbers > math.inf).sum() if has_nan else 0
+
+
+def _ascending(values: pl.Series) -> Floats:
+    """The values that are not missing, in order. Dates and times count their own unit."""
+    if not isinstance(values.dtype, pl.Float64):
+        values = (values.cast(pl.Int64) if values.dtype.is_temporal() else values).cast(pl.Float64)
+    numbers = values.to_numpy().copy()
+    numbers.sort()
+    return numbers[: numbers.searchsorted(math.nan)]
+
+
+def _level_sizes(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The levels as text, and the number of rows of each."""
+    levels, sizes = values.alias("x").cast(pl.String).value_counts().get_columns()
+    known = levels == levels  # Null for a null. `drop_nulls` would run a query.
+    return levels.filter(known), sizes.filter(known)

@@ -135,6 +135,14 @@ def test_a_long_columns_range_and_gaps_are_those_of_every_row():
         assert all(ends[0] <= end <= ends[1] for end in (present.min(), present.max()) if end is not None)
 
 
+def test_the_baselines_of_a_small_frame_take_no_query(monkeypatch):
+    days = pl.Series([0, 1, None]).cast(pl.Date)
+    frame = pl.DataFrame({"x": [1.0, math.nan, None], "day": days, "job": ["a", "b", None], "other": 0})
+    monkeypatch.delattr(pl.LazyFrame, "collect")
+    baselines = Questions({"x": "amounts", "day": "amounts", "job": "levels"}).answered(frame, frame.columns)
+    assert {name: each.missing for name, each in baselines.items()} == {"x": 2, "day": 1, "job": 1}
+
+
 def test_columns_that_cannot_be_features_are_not_read():
     plan, runs = watched(TABLE)
     fe.Pipeline().impute_median("a").keep(["a", "b"]).fit(plan)
