@@ -1,14 +1,12 @@
 """The vocabulary: a line per verb."""
 
+from polars_fe.evaluation.associations import bin_table, correlations, score_features
 from polars_fe.evaluation.bands import calibration, gains, grades
-from polars_fe.evaluation.bin_table import bin_table
-from polars_fe.evaluation.correlations import correlations
-from polars_fe.evaluation.feature_scores import score_features
 from polars_fe.evaluation.multiple_imputation import multiple_imputations
 from polars_fe.evaluation.profile import profile
 from polars_fe.evaluation.ranking import compare_scores, evaluate
 from polars_fe.evaluation.strategy import cutoffs, swaps
-from polars_fe.monitoring.psi import psi
+from polars_fe.monitoring.monitor import psi
 from polars_fe.protocol.verb import columnless_verb, report, verb
 from polars_fe.scorecard.step import Scorecard
 from polars_fe.steps.binning.optimal import BinEntropy, BinOptimal

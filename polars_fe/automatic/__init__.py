@@ -1,14 +1,16 @@
-"""From a raw table to a pipeline."""
+"""`fe.auto`: from a raw table to a pipeline.
+
+It reads the `target`, makes its `findings` on each column, looking for `leaks`, and gives them to the `writer`.
+"""
 
 import warnings
 from collections.abc import Mapping
 
 import polars as pl
 
-from polars_fe.automatic.recipes import Model, Recipe
-from polars_fe.automatic.sample import Sample
-from polars_fe.automatic.survey import ALONE, repeating_ids, survey
-from polars_fe.automatic.target import Target
+from polars_fe.automatic.findings import ALONE, findings_of, repeating_ids
+from polars_fe.automatic.target import Sample, Target
+from polars_fe.automatic.writer import Model, PipelineWriter
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.names import as_list, check_kinds, check_present
 from polars_fe.columns.target import Event, read_labels
@@ -49,10 +51,8 @@ def auto(
     with error_context("auto"):
         check_frame(frame)
         model, kinds = checked(auto, "model", model), checked(auto, "kinds", kinds) or {}
-        declared, schema = (
-            Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)._recipe.declared,
-            frame.collect_schema(),
-        )
+        declared = Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)._recipe.declared
+        schema = frame.collect_schema()
         check_present([*declared.names, *kinds], schema)
         check_kinds(as_list(weight), schema, NUMBERS_AND_FLAGS)
         frame = Store().keep(frame) if isinstance(frame, pl.LazyFrame) and not is_plain(frame) else frame
@@ -69,19 +69,17 @@ def auto(
             ids = [*as_list(ids), *parties] if parties else ids
             sample = Sample.of(frame, names, as_list(ids), outcome.labels)
         weights = read_labels(roles, target=None, event=None, weight=weight, kinds=()).weights
-        found = survey(frame, names, time, kinds, sample, weights, for_card=model == "scorecard")
+        found = findings_of(frame, names, time, kinds, sample, weights, for_card=model == "scorecard")
         findings = [found[name] for name in names]
         start = Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)
-        recipe = Recipe(start, findings, outcome, set(schema), rows, model)
-        pipe = recipe.written(None if time is None else found[time], parties)
+        writer = PipelineWriter(start, findings, outcome, set(schema), rows, model)
+        pipe = writer.written(None if time is None else found[time], parties)
 
+    table = []
     for each in findings:
+        table.append((each.name, each.kind, ", ".join(writer.actions[each.name]) or "kept as it is", each.reason))
         if each.reason.startswith((UNREAD, ALONE)):
             warnings.warn(f"auto: column {each.name!r}: {each.reason}", stacklevel=2)
-    table = [
-        (each.name, each.kind, ", ".join(recipe.actions[each.name]) or "kept as it is", each.reason)
-        for each in findings
-    ]
     decisions = pl.DataFrame(table, dict.fromkeys(["column", "kind", "action", "reason"], pl.String), orient="row")
     return pipe._with(pipe._recipe._replace(decisions=decisions))
 

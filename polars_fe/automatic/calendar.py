@@ -16,7 +16,7 @@ _DAYS_OF_THIS_CENTURY = 30 * 365, 70 * 365
 
 
 def parts_of(dtype: pl.DataType) -> list[str]:
-    """Those that come round again."""
+    """The parts of a date or a time that come round again."""
     if dtype == pl.Time:
         return ["hour", "minute"]
     if dtype == pl.Datetime:
@@ -25,7 +25,7 @@ def parts_of(dtype: pl.DataType) -> list[str]:
 
 
 def days_of(dates: pl.Series) -> pl.Series:
-    """Since 1970."""
+    """The days since 1970."""
     return dates.dt.epoch("us") / _MICROSECONDS_OF_DAY
 
 

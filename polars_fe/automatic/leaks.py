@@ -1,11 +1,14 @@
 """Telling a column that gives the label away from one that is only strong. Every test allows a few stray rows."""
 
 import math
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain, combinations, islice
 
 import numpy as np
 import polars as pl
 
-from polars_fe.automatic.sample import Sample
+from polars_fe.automatic.calendar import days_of, parts_of
+from polars_fe.automatic.target import Sample
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 
 _FEWEST_ROWS = 20
@@ -22,6 +25,12 @@ _TIMES_AS_OFTEN = 50
 _BY_CHANCE = 1e-15
 _COPY = 0.9995
 _OUT_OF_BAND = 0.03
+_MOST_PAIRS_OF_DATES = 200
+_MOST_PAIRS_OF_NUMBERS = 20
+_ALIKE = 0.5
+
+_Pair = tuple[str, str, str, Floats]
+"""The suspect column, the other one, the words for how they are combined, and the combined values."""
 
 
 def leak_in(values: pl.Series, sample: Sample) -> str | None:
@@ -43,9 +52,37 @@ def leak_in(values: pl.Series, sample: Sample) -> str | None:
     return "its levels are bands of the target" if are_levels and others >= _FEWEST_ROWS and _are_bands(*rows) else None
 
 
+def derived_leaks(
+    columns: Mapping[str, pl.Series], time: str | None, trusted: Collection[str], sample: Sample
+) -> dict[str, str]:
+    """The columns that leak through a part of a date or beside another column, each with the reason.
+
+    `columns` are numbers and times in the rows of the `sample`. Of a pair, one must go: with both, a model or a search
+    would make the leak again.
+    """
+    leaks: dict[str, str] = {}
+    for name, values in columns.items():
+        for part in () if name in trusted else parts_of(values.dtype):
+            if leak_in(getattr(values.dt, part)(), sample):
+                leaks[name] = f"its {part} tells the target"
+    for suspect, other, how, made in chain(_dates(columns, time), _numbers(columns, time, sample)):
+        if suspect in trusted or suspect in leaks or (other in leaks and other != time):
+            continue
+        if leak_in(pl.Series(np.where(np.isfinite(made), made, np.nan), nan_to_null=True), sample):
+            leaks[suspect] = f"{how} {other!r} tells the target"
+    return leaks
+
+
 def codes_of(values: pl.Series) -> Integers:
     """Ranks from 1, with 0 for what is missing."""
     return values.to_physical().rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
+def standard_ranks(values: pl.Series) -> Floats:
+    """Ranks with a mean of 0, which gaps get too, and a length of 1. A product of two is a rank correlation."""
+    ranks = values.to_physical().rank().cast(pl.Float64).to_numpy()
+    centred = np.nan_to_num(ranks - (values.count() + 1) / 2)
+    return np.asarray(centred / (np.linalg.norm(centred) or 1))
 
 
 def _leak_of_classes(codes: Integers, sample: Sample, *, are_levels: bool, has_order: bool) -> str | None:
@@ -59,9 +96,8 @@ def _leak_of_classes(codes: Integers, sample: Sample, *, are_levels: bool, has_o
     totals, others = weights.sum(axis=1), seen.sum() - seen.sum(axis=1).max()
     can_cut = seen.sum() >= _FEWEST_ROWS_TO_CUT and others >= _FEWEST_ROWS
     if are_levels and others >= 5:
-        if _errors(weights, seen).sum() <= _ERRORS_LEFT * (totals.sum() - totals.max()):
-            return "its value tells the target in nearly every row"
-        if can_cut and _tells_classes(_errors(weights / totals[:, None], seen) * totals, totals, seen):
+        is_right = _errors(weights, seen).sum() <= _ERRORS_LEFT * (totals.sum() - totals.max())
+        if is_right or (can_cut and _tells_classes(_errors(weights / totals[:, None], seen) * totals, totals, seen)):
             return "its value tells the target in nearly every row"
     if has_order and can_cut:
         is_cut = len(totals) == 2 and _tells_classes(_errors_of_cut(weights), totals, seen)
@@ -97,10 +133,11 @@ def _errors_of_cut(weights: Floats) -> Floats:
 
 
 def _tells_classes(errors: Floats, totals: Floats, seen: Floats) -> bool:
-    """By balanced accuracy, so that stray rows of a common class do not hide a rare one.
+    """Whether a guess with these errors has a balanced accuracy that only a leak would have.
 
-    Each class is charged one more error, since a small one may be told by luck. The guess must also beat always
-    guessing the commonest class, which a segment that merely holds all the events does not.
+    So stray rows of a common class do not hide a rare one. Each class is charged one more error, since a small one may
+    be told by luck. The guess must also beat always guessing the commonest class, which a segment that merely holds all
+    the events does not.
     """
     missed = errors / totals + 1 / seen.sum(axis=1)
     return bool(1 - missed.mean() >= _VALUES_TELL and errors.sum() < totals.sum() - totals.max())
@@ -115,7 +152,7 @@ def _changes(seen: Floats) -> float:
 
 
 def _gaps_tell(weights: Floats, seen: Floats) -> bool:
-    """A lifeboat's number is known for survivors."""
+    """Whether being missing tells a class from the others, as a lifeboat's number is known only for survivors."""
     totals, gaps, rows = weights.sum(axis=1), weights[:, 0], seen.sum(axis=1)
     right = (gaps / totals + 1 - (gaps.sum() - gaps) / (totals.sum() - totals)) / 2
     are_many = np.minimum(rows, rows.sum() - rows) >= _FEWEST_ROWS
@@ -143,7 +180,7 @@ def _marks_a_class(marked: Flags, weights: Floats, seen: Floats, suspects: Flags
 
 
 def _is_copy(codes: Integers, y: Integers, weights: Floats) -> bool:
-    """By rank correlation, without the rows whose ranks differ most."""
+    """Whether the rank correlation with the target is nearly perfect, without the rows whose ranks differ most."""
     whole = _rank_correlation(codes, y, weights)
     if not 0.9 < abs(whole) < _COPY:
         return abs(whole) >= _COPY
@@ -154,7 +191,7 @@ def _is_copy(codes: Integers, y: Integers, weights: Floats) -> bool:
 
 
 def _ranks(codes: Integers, weights: Floats) -> Floats:
-    """Measured from the middle rank."""
+    """The weighted rank of each row, measured from the middle rank."""
     sizes = np.bincount(codes, weights)
     return np.asarray((np.cumsum(sizes) - sizes / 2 - sizes.sum() / 2)[codes])
 
@@ -176,3 +213,30 @@ def _are_bands(codes: Integers, y: Integers, weights: Floats) -> bool:
     width = np.bincount(y, weights)[y]
     inside = np.minimum(ranks + width / 2, ends[codes]) - np.maximum(ranks - width / 2, (ends - sizes)[codes])
     return bool(weights @ (1 - inside.clip(0) / width) <= _OUT_OF_BAND * (sizes.sum() - sizes.max()))
+
+
+def _dates(columns: Mapping[str, pl.Series], time: str | None) -> Iterator[_Pair]:
+    """The time between each two dates. The suspect is the one that runs later, as a payment does after it is due."""
+    names = [name for name in sorted(columns) if columns[name].dtype in (pl.Date, pl.Datetime)]
+    days = {name: days_of(columns[name]).to_numpy() for name in sorted(names, key=lambda name: name != time)}
+    for first, second in islice(combinations(days, 2), _MOST_PAIRS_OF_DATES):
+        between = days[second] - days[first]
+        if np.isfinite(between).any():
+            is_later = first == time or np.nanquantile(between, [0.01, 0.99]).sum() >= 0
+            suspect, other = (second, first) if is_later else (first, second)
+            yield suspect, other, "the time between it and", between
+
+
+def _numbers(columns: Mapping[str, pl.Series], time: str | None, sample: Sample) -> Iterator[_Pair]:
+    """The difference and ratio of the numbers that are most alike. The suspect is the one closer to the target."""
+    names = [name for name in sorted(columns) if columns[name].dtype.is_numeric() and name != time]
+    if len(names) < 2:
+        return
+    ranks = np.array([standard_ranks(columns[name]) for name in names], np.float32)
+    to_target, alike = np.abs(ranks @ standard_ranks(pl.Series(sample.y))), np.triu(ranks @ ranks.T, 1).round(3)
+    pairs = np.argwhere(alike >= _ALIKE)
+    for pair in pairs[np.argsort(-alike[alike >= _ALIKE], kind="stable")[:_MOST_PAIRS_OF_NUMBERS]]:
+        other, suspect = (names[place] for place in sorted(pair, key=lambda place: to_target[place].round(4)))
+        x, base = (columns[name].cast(pl.Float64) for name in (suspect, other))
+        yield suspect, other, "its difference from", (x - base).round_sig_figs(9).to_numpy()
+        yield suspect, other, "its ratio to", (x / base).round_sig_figs(9).to_numpy()

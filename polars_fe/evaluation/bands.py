@@ -1,18 +1,16 @@
-"""A score in bands: the lift table, calibration and rating grades."""
+"""A score in bands: the lift table, rating grades, and how well its probabilities are calibrated."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.target import Event
+from polars_fe.columns.target import Event, Labels
 from polars_fe.engine.fitting import fit_alone
 from polars_fe.errors import FeatureError
-from polars_fe.evaluation.calibration import slope_of
 from polars_fe.evaluation.grouping import By
-from polars_fe.evaluation.ranking import shares_passed
-from polars_fe.evaluation.scored import Figures, Higher, Scored, as_held, by_group
+from polars_fe.evaluation.ranking import Figures, Higher, Scored, as_held, by_group, risk_sign, shares_passed
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.protocol.call import Call
 from polars_fe.protocol.options import Count, Finite, PValue, Share, Within
@@ -22,6 +20,8 @@ from polars_fe.steps.binning.counts import CountTable
 from polars_fe.steps.binning.optimal import BinOptimal
 
 Bands = Annotated[int, Within(1, 100_000)]
+
+_MAX_STEPS = 50
 
 
 def gains(
@@ -49,9 +49,7 @@ def gains(
     edges = edges and as_held(frame, score, edges).tolist()
 
     def summarize(rows: Scored) -> Figures:
-        table = rows.counted(higher)
-        band, count = _banded(table, higher, bins, edges)
-        figures, totals = _described(table, band, count, "band")
+        _, figures, totals = _banded(rows.counted(higher), higher, bins, edges)
         share, events, passed = figures["share"], figures["events"], shares_passed(totals)
         return {
             **figures,
@@ -95,9 +93,8 @@ def calibration(
         from scipy.special import logit
 
         rows = rows.complete()
-        (predicted,), table = rows.numbers, rows.counted("riskier")
-        figures = _tested(rows, table, "riskier", _banded(table, "riskier", bins, edges), "band", probability)
-        slope, _ = slope_of(logit(predicted.clip(1e-15, 1 - 1e-15)), rows.codes.astype(np.float64), rows.weights)
+        predicted, figures = rows.numbers[0], _tested(rows, "riskier", bins, edges, probability)
+        slope, _ = _slope(logit(predicted.clip(1e-15, 1 - 1e-15)), rows.codes.astype(np.float64), rows.weights)
         return {**figures, "brier": rows.weights @ (predicted - rows.codes) ** 2 / rows.weights.sum(), "slope": slope}
 
     return by_group(summarize, frame, [probability], target, event, weight, by)
@@ -138,55 +135,48 @@ def grades(
         edges = fit_alone(Call(binner, [score]), frame).state.cuts[score]
     # The riskiest grade has no cutoff.
     cuts = np.unique(as_held(frame, score, [edge for edge in edges if edge is not None])).tolist()
-    cutoffs = np.append(np.nan, cuts[:: 1 if higher == "safer" else -1])
+    cutoffs = np.append(np.nan, cuts[:: -risk_sign(higher)])
 
     def summarize(rows: Scored) -> Figures:
-        rows = rows.complete()
-        table = rows.counted(higher)
-        figures = _tested(rows, table, higher, _banded(table, higher, 0, cuts), "grade", probability)
-        safest_first = {name: values[::-1] for name, values in figures.items()}
-        return {"grade": figures["grade"], "cutoff": cutoffs[::-1]} | safest_first | {"grade": figures["grade"]}
+        figures = {"cutoff": cutoffs, **_tested(rows.complete(), higher, 0, cuts, probability)}
+        numbers = figures.pop("band")
+        return {"grade": numbers} | {name: values[::-1] for name, values in figures.items()}  # Safest first.
 
     return by_group(summarize, frame, [score, probability], target, event, weight, by)
 
 
-def _banded(table: CountTable, higher: Higher, bins: int, edges: Sequence[float] | None) -> tuple[Integers, int]:
-    """The band of each score, and how many bands there are."""
+def _banded(
+    table: CountTable, higher: Higher, bins: int, edges: Sequence[float] | None
+) -> tuple[Integers, dict[str, Any], Floats]:
+    """The band of each score, the figures that every table of bands has, and the non-events and events of each band."""
     if edges is not None:
-        sign = 1 if higher == "safer" else -1
-        cuts = np.unique(sign * np.array(edges, np.float64))
-        return np.searchsorted(cuts, sign * table.values, side="right"), len(cuts) + 1
-    sizes = table.weights.sum(axis=1)
-    # A score goes to the band that holds the middle of its rows.
-    band = (bins * (sizes.cumsum() - sizes / 2) / sizes.sum()).astype(np.int64).clip(max=bins - 1)
-    filled, band = np.unique(band, return_inverse=True)
-    return band, len(filled)
-
-
-def _described(table: CountTable, band: Integers, count: int, name: str) -> tuple[dict[str, Any], Floats]:
-    """The figures that all bands have, and the non-events and events of each."""
+        cuts = np.unique(-risk_sign(higher) * np.array(edges, np.float64))
+        band, count = np.searchsorted(cuts, -risk_sign(higher) * table.values, side="right"), len(cuts) + 1
+    else:
+        sizes = table.weights.sum(axis=1)
+        # A score goes to the band that holds the middle of its rows.
+        middles = (bins * (sizes.cumsum() - sizes / 2) / sizes.sum()).astype(np.int64).clip(max=bins - 1)
+        filled, band = np.unique(middles, return_inverse=True)
+        count = len(filled)
     totals = np.column_stack([np.bincount(band, each, count) for each in table.weights.T]).astype(np.float64)
     counts, lower, upper = totals.sum(axis=1), np.full(count, np.nan), np.full(count, np.nan)
     np.fmin.at(lower, band, table.values)
     np.fmax.at(upper, band, table.values)
-    figures = {name: np.arange(1, count + 1), "lower": lower, "upper": upper, "count": counts}
+    figures = {"band": np.arange(1, count + 1), "lower": lower, "upper": upper, "count": counts}
     rates = {"share": counts / counts.sum(), "events": totals[:, 1], "event_rate": totals[:, 1] / counts}
-    return {**figures, **rates}, totals
+    return band, figures | rates, totals
 
 
-def _tested(
-    rows: Scored, table: CountTable, higher: Higher, bands: tuple[Integers, int], name: str, probability: str
-) -> dict[str, Any]:
-    """Each band's event rate against the mean of its probabilities, which are the last of the numbers."""
+def _tested(rows: Scored, higher: Higher, bins: int, edges: Sequence[float] | None, probability: str) -> dict[str, Any]:
+    """The figures of each band, with its event rate tested against its probabilities, the last of the numbers."""
     from scipy.special import betainc, betaincinv
 
-    (band, count), sign, chances = bands, 1 if higher == "safer" else -1, rows.numbers[-1]
+    table, chances = rows.counted(higher), rows.numbers[-1]
     if ((chances < 0) | (chances > 1)).any():
         raise FeatureError("must hold probabilities, from 0 to 1; name that column", column=probability)
-    figures, totals = _described(table, band, count, name)
+    band, figures, totals = _banded(table, higher, bins, edges)
     (others, events), counts = totals.T, figures["count"]
-    of_rows = band[np.searchsorted(sign * table.values, sign * rows.numbers[0])]
-    predicted = np.bincount(of_rows, rows.weights * chances, count) / counts
+    predicted = np.bincount(band[rows.places_in(table, higher)], rows.weights * chances, len(counts)) / counts
     tests = {
         "rate_lower": np.where(events > 0, betaincinv(events, others + 1, 0.025), 0.0),
         "rate_upper": np.where(others > 0, betaincinv(events + 1, others, 0.975), 1.0),
@@ -194,3 +184,50 @@ def _tested(
         "p_value": np.where(events > 0, betainc(events, others + 1, predicted), 1.0),
     }
     return figures | {name: np.where(counts > 0, values, np.nan) for name, values in tests.items()}
+
+
+class Calibration(NamedTuple):
+    """How well predicted log-odds match the outcomes, as the model report shows it.
+
+    The standard errors count rows, not weights, so that an undersampled table claims no more than it shows.
+    """
+
+    slope: float
+    """Of a logistic regression of the outcomes on the log-odds: under 1, the scores are too far apart. May be NaN."""
+    slope_error: float
+    rate_error: float
+    """The standard error of the event rate, if the probabilities were right."""
+    events: int
+    non_events: int
+
+    @classmethod
+    def of(cls, log_odds: Floats, labels: Labels) -> "Calibration":
+        from scipy.special import expit
+
+        known = ~np.isnan(labels.numbers())
+        log_odds, outcomes = log_odds[known], labels.numbers()[known]
+        weights = np.ones(len(outcomes)) if labels.weights is None else labels.weights[known]
+        predicted = expit(log_odds)
+        rate_error = np.sqrt((weights**2 * predicted * (1 - predicted)).sum()) / weights.sum()
+        events = int(outcomes.sum())
+        return cls(*_slope(log_odds, outcomes, weights), float(rate_error), events, len(outcomes) - events)
+
+
+def _slope(log_odds: Floats, outcomes: Floats, weights: Floats) -> tuple[float, float]:
+    """`Calibration.slope` and its sandwich error. NaN if the log-odds are constant, or separate the outcomes."""
+    from scipy.special import expit
+
+    if len(np.unique(outcomes)) < 2 or not np.ptp(log_odds) > 0:
+        return np.nan, np.nan
+    rate = np.average(outcomes, weights=weights)
+    design = np.array([np.ones(len(log_odds)), log_odds - np.average(log_odds, weights=weights)])
+    coefficients = np.array([np.log(rate / (1 - rate)), 0.0])
+    for _ in range(_MAX_STEPS):  # Newton's method.
+        predicted = expit(coefficients @ design)
+        pulls = design * (weights * (outcomes - predicted))
+        inverse = np.linalg.pinv((design * (weights * predicted * (1 - predicted))) @ design.T)
+        step = inverse @ pulls.sum(axis=1)
+        coefficients += step
+        if np.abs(step).max() < 1e-9:
+            return float(coefficients[1]), float(np.sqrt((inverse @ pulls @ pulls.T @ inverse)[1, 1]))
+    return np.nan, np.nan

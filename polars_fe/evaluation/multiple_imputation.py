@@ -66,7 +66,12 @@ def pool(
 
     with error_context("pool"):
         confidence, dof = checked(pool, "confidence", confidence), checked(pool, "dof", dof)
-        terms, values, squares = _read_results(estimates, variances)
+        names, values = _read("estimates", estimates, None)
+        _, squares = _read("variances", variances, names)
+        if values.shape != squares.shape:
+            raise FeatureError(f"needs a variance for each estimate; got shapes {values.shape} and {squares.shape}")
+        if (squares < 0).any():
+            raise FeatureError(f"`variances` cannot be negative; got {quote(squares[squares < 0].tolist())}")
     m, estimate = len(values), values.mean(axis=0)
     within, between = squares.mean(axis=0), (values - values[0]).var(axis=0, ddof=1)
     total = within + (1 + 1 / m) * between
@@ -79,7 +84,7 @@ def pool(
         margin = stdtrit(freedom, (1 + confidence) / 2) * error
         p_value = 2 * stdtr(freedom, -np.abs(estimate) / error)
     table = {
-        "term": terms,
+        "term": [str(name) for name in names or range(values.shape[1])],
         "estimate": estimate,
         "std_error": error,
         "lower": estimate - margin,
@@ -93,18 +98,8 @@ def pool(
     return pl.DataFrame(table, nan_to_null=True)
 
 
-def _read_results(estimates: Any, variances: Any) -> tuple[list[str], Floats, Floats]:
-    names, values = _read("estimates", estimates, None)
-    _, squares = _read("variances", variances, names)
-    if values.shape != squares.shape:
-        raise FeatureError(f"needs a variance for each estimate; got shapes {values.shape} and {squares.shape}")
-    if (squares < 0).any():
-        raise FeatureError(f"`variances` cannot be negative; got {quote(squares[squares < 0].tolist())}")
-    return [str(name) for name in names or range(values.shape[1])], values, squares
-
-
 def _read(option: str, results: Any, names: list[Any] | None) -> tuple[list[Any] | None, Floats]:
-    """A row per imputation. Named results are matched by name."""
+    """The names of the results, if they have any, and an array with a row for each imputation."""
     try:
         entries: list[Any] = results.rows(named=True) if isinstance(results, pl.DataFrame) else list(results)
         if entries and all(hasattr(entry, "keys") for entry in entries):

@@ -80,14 +80,8 @@ def _describe_numbers(values: pl.Series) -> dict[str, Any]:
     fences = Fenced().parameters(quartiles, x.dtype)
     far = finite.select((~pl.col("x").is_between(fences["lower"], fences["upper"])).sum()).item()
     infinite = alone.select(x.number.is_infinite().sum()).item()
-    return {**stats, **_spreads(stats), "infinite": infinite, "outliers": far + infinite}
-
-
-def _spreads(stats: dict[str, Any]) -> dict[str, float | None]:
-    if stats["min"] is None:
-        return {}
-    return {
-        "range": stats["max"] - stats["min"],
-        "iqr": None if None in (stats["q25"], stats["q75"]) else stats["q75"] - stats["q25"],
-        "cv": stats["std"] / stats["mean"] if stats["mean"] and stats["std"] is not None else None,
-    }
+    if stats["min"] is not None:
+        stats["range"] = stats["max"] - stats["min"]
+        stats["iqr"] = None if None in (stats["q25"], stats["q75"]) else stats["q75"] - stats["q25"]
+        stats["cv"] = stats["std"] / stats["mean"] if stats["mean"] and stats["std"] is not None else None
+    return {**stats, "infinite": infinite, "outliers": far + infinite}

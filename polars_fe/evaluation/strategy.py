@@ -9,8 +9,8 @@ from polars_fe.columns.names import as_list
 from polars_fe.columns.target import Event
 from polars_fe.errors import FeatureError
 from polars_fe.evaluation.grouping import By
-from polars_fe.evaluation.scored import Figures, Higher, Scored, as_held, both_ways, by_group
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.evaluation.ranking import Figures, Higher, Scored, as_held, both_ways, by_group, risk_sign
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.protocol.options import Finite, NonNegative, Share
 from polars_fe.runtime.frames import Frame
 
@@ -55,16 +55,14 @@ def cutoffs(
         raise FeatureError("a profit needs both `gain` and `loss`")
 
     def summarize(rows: Scored) -> Figures:
-        rows, sign = rows.where(~np.isnan(rows.numbers[0]) & (rows.weights > 0)), _risk_sign(higher)
+        rows, sign = rows.where(~np.isnan(rows.numbers[0]) & (rows.weights > 0)), risk_sign(higher)
         risks, places = np.unique(sign * rows.numbers[0], return_inverse=True)
 
-        def approved(values: Floats) -> Floats:
+        def approved(values: Floats | Flags | float) -> Floats:
             """The sum over none of the scores, over the safest, over the two safest and so on."""
             return np.append(0.0, np.bincount(places, rows.weights * values, len(risks)).cumsum())
 
-        counts, known, events = (
-            approved(each.astype(np.float64)) for each in (rows.codes > -2, rows.codes >= 0, rows.codes == 1)
-        )
+        counts, known, events = approved(1.0), approved(rows.codes >= 0), approved(rows.codes == 1)
         if at is not None:
             chosen = np.atleast_1d(np.array(at, np.float64))
             taken = np.searchsorted(risks, sign * as_held(frame, score, at), side="right")
@@ -111,15 +109,14 @@ def swaps(
     >>> df.fe.swaps(["old", "new"], at=(3, 3), higher="safer", target="bad").select("approved_by", "event_rate").rows()
     [('both', 0.0), ('first', 1.0), ('second', 0.0), ('neither', 1.0)]
     """
-    signs = [_risk_sign(way) for way in both_ways(scores, higher)]
+    signs = [risk_sign(way) for way in both_ways(scores, higher)]
     cuts = [as_held(frame, score, cut) for score, cut in zip(scores, at, strict=True)]
 
     def summarize(rows: Scored) -> Figures:
         rows = rows.where(~np.isnan(rows.numbers[0]) & ~np.isnan(rows.numbers[1]))
-        first, second = (sign * score > sign * cut for score, cut, sign in zip(rows.numbers, cuts, signs, strict=True))
-        counts, known, events = (
-            np.bincount(2 * first + second, rows.weights * (rows.codes >= least), 4) * 1.0 for least in (-1, 0, 1)
-        )
+        declined = [sign * score > sign * cut for score, cut, sign in zip(rows.numbers, cuts, signs, strict=True)]
+        cells, counted = 2 * declined[0] + declined[1], (True, rows.codes >= 0, rows.codes == 1)
+        counts, known, events = (np.bincount(cells, rows.weights * each, 4) * 1.0 for each in counted)
         return {
             "approved_by": np.array(["both", "first", "second", "neither"]),
             "count": counts,
@@ -129,10 +126,6 @@ def swaps(
         }
 
     return by_group(summarize, frame, scores, target, event, weight, by)
-
-
-def _risk_sign(higher: Higher) -> int:
-    return 1 if higher == "riskier" else -1
 
 
 def _solved(

@@ -1,4 +1,4 @@
-"""A frame's columns beside the baselines of a fit."""
+"""`Pipeline.check`: comparing the columns of a frame, and of its other tables, with the baselines of the fit."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,20 +10,23 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, SCALARS, kind_of
-from polars_fe.columns.levels import plain_word
+from polars_fe.columns.levels import exactly, plain_word
 from polars_fe.columns.names import Schema, scratch_name
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.sketch import Sketch, holds
 from polars_fe.engine.chain import Chain
+from polars_fe.engine.lineage import Lineage
 from polars_fe.errors import FeatureError
-from polars_fe.monitoring.missing_codes import are_all_codes
-from polars_fe.monitoring.other_tables import coverage_rows, tables_read
-from polars_fe.monitoring.parsed_text import Route, routes_of
+from polars_fe.monitoring.inputs import Route, are_all_codes, routes_of
 from polars_fe.protocol.inputs import CONVERTIBLE
-from polars_fe.runtime.frames import GLANCE, Frame, column_of, interruptible, like, row_batches
+from polars_fe.runtime.frames import GLANCE, Frame, column_of, frame_of, interruptible, like, read, row_batches
 from polars_fe.runtime.memory import budget
 from polars_fe.steps.binning.stability import psi_terms
-from polars_fe.steps.join.base import JoinStep
-from polars_fe.summaries.baselines import Baseline, as_text, count_levels, count_numbers, level_hashes
+from polars_fe.steps.join.base import JoinStep, shares_of
+from polars_fe.steps.join.stopped import is_beyond_chance
+from polars_fe.summaries.baselines import Baseline, count_levels, count_numbers, level_hashes
+
+Row = dict[str, Any]
 
 _EXAMPLES = 5
 _CANDIDATES = 1000
@@ -51,19 +54,26 @@ _SCHEMA: dict[str, Any] = {
 
 def check(chain: Chain, frame: Frame) -> pl.DataFrame:
     """See `Pipeline.check`. The tables that are to be checked have been lent to `chain`."""
-    rows = _of_frame(chain, frame)
-    for name, (table, dtypes) in tables_read(chain).items():
-        rows += _of_table(name, table, dtypes)
+    tables: dict[str, tuple[Frame, dict[str, pl.DataType]]] = {}
+    joins = []
     for place, (fitted, live, *_) in enumerate(chain.least.stages):
-        if live and isinstance(fitted.step, JoinStep) and fitted.step.rows is not None:
-            try:
-                rows += coverage_rows(chain, frame, place)
-            except FeatureError as error:
-                rows.append({"column": str(fitted.step.table), "problem": "refused", "examples": [str(error)]})
+        if live and isinstance(step := fitted.step, JoinStep) and step.rows is not None:
+            _, dtypes = tables.setdefault(str(step.table), (step.rows, {}))
+            dtypes.update({name: fitted.state.schema[name] for name in step.table_columns()})
+            joins.append((place, step))
+    rows = _of_frame(chain, frame)
+    for name, (table, dtypes) in tables.items():
+        rows += _of_table(name, table, dtypes)
+    for place, step in joins:
+        try:
+            rows += _of_join(chain, frame, place, step)
+        except FeatureError as error:
+            rows.append({"column": str(step.table), "problem": "refused", "examples": [str(error)]})
     return pl.DataFrame(rows, schema=_SCHEMA)
 
 
-def _of_frame(chain: Chain, frame: Frame) -> list[dict[str, Any]]:
+def _of_frame(chain: Chain, frame: Frame) -> list[Row]:
+    """A row for each checked column, and one more if the frame has rows that are wholly empty."""
     schema, dtypes = frame.collect_schema(), chain.dtypes_after(0)
     parsed = {name for fitted in chain.steps if fitted.step.traits.parses for name in fitted.columns}
     routes, comparisons = routes_of(chain), dict[str, _Comparison]()
@@ -82,7 +92,7 @@ def _of_frame(chain: Chain, frame: Frame) -> list[dict[str, Any]]:
     for batch in _batches(flagged, [*(name for name in comparisons if name in schema), flag]):
         empty, height = empty + int(batch[flag].sum()), height + batch.height
         for values in batch.drop(flag):
-            comparisons[values.name].add(values.alias("x").to_frame())
+            comparisons[values.name].add(values.alias("x"))
     rows = [_row(name, dtypes.get(name), schema.get(name), each) for name, each in comparisons.items()]
     # If every column had gaps at fit, they may have fallen together then too.
     usual = min((each.missing / each.rows if each else 0 for each in map(chain.baselines.get, schema)), default=0)
@@ -91,16 +101,36 @@ def _of_frame(chain: Chain, frame: Frame) -> list[dict[str, Any]]:
     return rows
 
 
-def _of_table(table: str, rows: Frame, dtypes: Schema) -> list[dict[str, Any]]:
+def _of_table(table: str, rows: Frame, dtypes: Schema) -> list[Row]:
+    """A row for each column that the joins read of another table. `dtypes` are those of the fit."""
     schema = rows.collect_schema()
     comparisons = {name: _Comparison(dtype, schema.get(name), None, parsed=False) for name, dtype in dtypes.items()}
     for batch in _batches(rows, [name for name in dtypes if name in schema]):
         for values in batch:
-            comparisons[values.name].add(values.alias("x").to_frame())
+            comparisons[values.name].add(values.alias("x"))
     return [_row(f"{table}.{name}", dtypes[name], schema.get(name), each) for name, each in comparisons.items()]
 
 
-def _row(name: str, then: pl.DataType | None, now: pl.DataType | None, comparison: "_Comparison") -> dict[str, Any]:
+def _of_join(chain: Chain, frame: Frame, place: int, step: JoinStep) -> Iterator[Row]:
+    """For each output of the join at this place, the share of rows that get no value from its table, then and now."""
+    fitted, live, *_ = chain.least.stages[place]
+    state, plan = fitted.state, Plan(frame.collect_schema())
+    for stage in Lineage.of(chain.scored[:place], only=step.roles.keys).stages:
+        stage.extend(plan)
+    keys = read(fitted.reading(plan).apply(frame, step.roles.keys), step.roles.keys)
+    covered = step.covered(keys, state)
+    for name, share in shares_of(covered).items():
+        if name in live:
+            then, problem = state.coverage[name], None
+            if step.stop_in(keys, frame_of([covered[name]]), state):
+                problem = "stopped"
+            elif not share and is_beyond_chance(step.entities_in(keys), then, state.entities):
+                problem = "empty"
+            now = 1 - share if keys.height else None
+            yield {"column": name, "problem": problem, "missing_then": 1 - then, "missing_now": now}
+
+
+def _row(name: str, then: pl.DataType | None, now: pl.DataType | None, comparison: "_Comparison") -> Row:
     return {"column": name, "dtype_then": _name(then), "dtype_now": _name(now), **comparison.row()}
 
 
@@ -115,7 +145,10 @@ def _batches(frame: Frame, names: list[str]) -> Iterator[pl.DataFrame]:
 
 
 class _Comparison:
-    """One column, batch by batch. `then` is None if the pipeline does not know it, and `now` if the frame lacks it."""
+    """One column beside its baseline, counted batch by batch.
+
+    `then` and `now` are its dtypes at fit and in the frame, or None if the pipeline or the frame does not have it.
+    """
 
     def __init__(
         self,
@@ -125,16 +158,19 @@ class _Comparison:
         parsed: bool,
         are_codes: Callable[[pl.Series], bool] | None = None,
     ) -> None:
+        self._then, self._now, self._baseline, self._parsed = then, now, baseline, parsed
         self._are_codes = are_codes
+        self._was_empty = then == pl.Null or (baseline is not None and baseline.missing == baseline.rows)
+        self._was_constant = baseline is not None and baseline.was_constant
         self._values = pl.DataFrame(schema={"x": now}) if now is not None and kind_of(now) in SCALARS else None
         """Its different values, while they are few."""
-        self._then, self._now, self._baseline, self._parsed = then, now, baseline, parsed
         self._rows = self._missing = self._unseen = self._outside = 0
         self._counts = np.zeros(len(baseline.counts) - 1 if baseline and baseline.counts else 0, np.int64)
         self._examples = Counter[str]()
 
-    def add(self, batch: pl.DataFrame) -> None:
-        x, baseline = Column.of("x", batch.schema), self._baseline
+    def add(self, values: pl.Series) -> None:
+        """Count a batch of the column, under the name `x`."""
+        batch, x, baseline = values.to_frame(), Column.of("x", {"x": values.dtype}), self._baseline
         missing = int(column_of(batch, x.missing.sum()).item())
         self._rows += batch.height
         self._missing += missing
@@ -147,19 +183,19 @@ class _Comparison:
         elif self._then is None or not self._is_same_kind:
             return
         elif baseline.seen is not None:
-            self._add_levels(column_of(batch, as_text(x, self._then).drop_nulls()), baseline, baseline.seen)
+            self._add_levels(column_of(batch, _as_levels(x, self._then).drop_nulls()), baseline, baseline.seen)
         else:
             self._add_numbers(column_of(batch, _as_numbers(x, self._then)), baseline)
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> Row:
         baseline, rows = self._baseline, self._rows
-        row: dict[str, Any] = {"problem": self._problem}
+        row: Row = {"problem": self._problem}
         row["missing_then"] = None if baseline is None else baseline.missing / baseline.rows
         row["missing_now"] = 1.0 if self._now is None else self._missing / rows if rows else None
         if baseline is None or not baseline.counts or not rows or self._counts.sum() + self._missing < rows:
             return row
         if baseline.seen is not None:
-            row |= {"unseen": self._unseen / rows, "examples": [level for level, _ in self._commonest(_EXAMPLES)]}
+            row |= {"unseen": self._unseen / rows, "examples": list(self._commonest(_EXAMPLES))}
         elif baseline.low is not None:
             row["out_of_range"] = self._outside / rows
         return row | {"psi": self._psi(baseline)}
@@ -194,7 +230,7 @@ class _Comparison:
                 self._unseen += size
                 self._examples[level] += size
         self._counts += count_levels(hashes, sizes, baseline.common)
-        self._examples = Counter(dict(self._commonest(_CANDIDATES)))
+        self._examples = Counter(self._commonest(_CANDIDATES))
 
     def _add_numbers(self, values: pl.Series, baseline: Baseline) -> None:
         numbers = np.sort(values.drop_nulls().to_numpy())
@@ -205,12 +241,8 @@ class _Comparison:
             rounded, (low, high) = numbers.astype(precision), np.array([baseline.low, baseline.high], precision)
         self._outside += int(np.count_nonzero((rounded < low) | (rounded > high)))
 
-    def _commonest(self, most: int) -> list[tuple[str, int]]:
-        return sorted(self._examples.items(), key=lambda each: (-each[1], each[0]))[:most]
-
-    @property
-    def _was_empty(self) -> bool:
-        return self._then == pl.Null or (self._baseline is not None and self._baseline.missing == self._baseline.rows)
+    def _commonest(self, most: int) -> dict[str, int]:
+        return dict(sorted(self._examples.items(), key=lambda each: (-each[1], each[0]))[:most])
 
     @property
     def _is_same_kind(self) -> bool:
@@ -236,10 +268,6 @@ class _Comparison:
             return "only codes"
         return "one value" if self._values.height == 1 and self._is_stuck(self._values) else None
 
-    @property
-    def _was_constant(self) -> bool:
-        return self._baseline is not None and self._baseline.was_constant
-
     def _is_stuck(self, value: pl.DataFrame) -> bool:
         """Whether so many rows cannot have this one value by chance. All of today's rows may well have one date."""
         baseline, rows = self._baseline, self._rows - self._missing
@@ -263,22 +291,21 @@ class _ParsedComparison(_Comparison):
         super().__init__(route.dtype, route.dtype if self._is_taken else now, baseline, parsed=False)
         self._unreadable = self._refused = 0
 
-    def add(self, batch: pl.DataFrame) -> None:
+    def add(self, values: pl.Series) -> None:
         if not self._is_taken:
-            super().add(batch)
+            super().add(values)
             return
-        parsed = self._route.read(batch["x"])
-        super().add(parsed.select(x="value"))
+        parsed = self._route.read(values)
+        super().add(parsed["value"].alias("x"))
         self._refused += int(parsed["refused"].sum())
-        unreadable = batch["x"].filter(parsed["unreadable"]).cast(pl.String)
+        unreadable = values.filter(parsed["unreadable"]).cast(pl.String)
         self._unreadable += unreadable.len()
         commonest = unreadable.drop_nulls().value_counts().sort("count", "x", descending=[True, False])
         self._examples.update(dict(commonest.head(_CANDIDATES).rows()))
-        self._examples = Counter(dict(self._commonest(_CANDIDATES)))
+        self._examples = Counter(self._commonest(_CANDIDATES))
 
-    def row(self) -> dict[str, Any]:
-        examples = [text for text, _ in self._commonest(_EXAMPLES)]
-        return super().row() | {"examples": examples or None}
+    def row(self) -> Row:
+        return super().row() | {"examples": list(self._commonest(_EXAMPLES)) or None}
 
     @property
     def _is_same_kind(self) -> bool:
@@ -292,8 +319,15 @@ class _ParsedComparison(_Comparison):
         return "unreadable" if self._refused or self._unreadable > allowed else super()._problem
 
 
+def _as_levels(x: Column, then: pl.DataType) -> pl.Expr:
+    """The values as the text that is hashed. The code 7.0 is the code 7."""
+    if kind_of(x.dtype) == "text":
+        return x.expr.cast(pl.String)
+    return pl.coalesce(exactly(x._replace(expr=x.value), then).cast(pl.String), x.value.cast(pl.String))
+
+
 def _as_numbers(x: Column, then: pl.DataType) -> pl.Expr:
-    """In the unit of the fit. A time of day is no new date."""
+    """The values as numbers, in the unit of the fit. Beside a Date, the time of day is left out."""
     if pl.Date in (then, x.dtype):
         return x.cast(then).number
     return x.counted_as(then) if then.is_temporal() else x.number

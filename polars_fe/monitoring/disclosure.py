@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.engine.chain import Chain
-from polars_fe.evaluation.scored import Higher
+from polars_fe.evaluation.ranking import Higher, risk_sign
 from polars_fe.evaluation.strategy import cutoffs
 from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.protocol.step import Fitted
@@ -31,13 +31,13 @@ _FIGURES = ("count", "share", "mean", "events", "event_rate", "woe", "iv")
 
 
 def min_count_of(chain: Chain) -> int:
-    """The greatest of the binners'. It holds for their bins, and for the samples that are counted in them."""
+    """The greatest `min_count` of the binners. It holds for their bins, and for the samples counted in them."""
     limits = [each.step.min_count for each in chain.steps if isinstance(each.step, BinningStep)]
     return max(limits, default=USUAL_MIN_COUNT)
 
 
 def are_few(rows: Floats, min_count: int) -> Flags:
-    """No rows at all give nobody away."""
+    """Which of these numbers of rows are too small to show. A count of 0 gives nobody away."""
     return (rows > 0) & (rows < min_count)
 
 
@@ -46,7 +46,7 @@ def small_bins(bins: Bins, min_count: int) -> Flags:
 
 
 def without_figures(table: pl.DataFrame, hidden: Flags, names: Sequence[str] = _FIGURES) -> pl.DataFrame:
-    """With null for these figures in the `hidden` rows."""
+    """The table with null for these figures in the `hidden` rows."""
     is_shown = pl.Series(~hidden[: table.height])
     return table.with_columns(pl.when(is_shown).then(name) for name in names if name in table)
 
@@ -62,7 +62,7 @@ def card_lines(fitted: Fitted[Card], min_count: int) -> pl.DataFrame:
 
 
 def without_rare_labels(chain: Chain) -> Chain:
-    """With no pooled or rare level in the label of any bin, and with all the `rare` ones marked. It scores the same."""
+    """A chain that scores the same, with no pooled or rare level in a bin's label, and all the `rare` ones marked."""
     min_count, steps = min_count_of(chain), list[Fitted[Any]]()
     for fitted in chain.steps:
         state = fitted.state
@@ -73,9 +73,8 @@ def without_rare_labels(chain: Chain) -> Chain:
         elif isinstance(state, Card):
             sources, parts = woe_sources(steps), dict(state.characteristics)
             for name, part in parts.items():
-                parts[name] = replace(
-                    part, bins=sources[name].bins if name in sources else _relabelled(part.bins, min_count)
-                )
+                bins = sources[name].bins if name in sources else _relabelled(part.bins, min_count)
+                parts[name] = replace(part, bins=bins)
             state = replace(state, characteristics=parts)
         steps.append(replace(fitted, state=state))
     return replace(chain, steps=tuple(steps))
@@ -111,7 +110,12 @@ def _relabelled_pair(state: PairBins) -> PairBins:
 
 
 def _common_groups(groups: list[list[Any]], rare: set[Any]) -> list[list[Any]]:
-    return [[level for level in group if level not in rare] + [RARE] * bool(rare & set(group)) for group in groups]
+    """The groups of levels, in which one `RARE` stands for all the rare levels."""
+    shown = []
+    for group in groups:
+        common = [level for level in group if level not in rare]
+        shown.append(common if len(common) == len(group) else [*common, RARE])
+    return shown
 
 
 def renaming(chain: Chain) -> Callable[[str], str]:
@@ -142,7 +146,7 @@ def is_common(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.Seri
 
 def spaced(cutoffs: pl.Series, scores: pl.Series, higher: Higher, min_count: int) -> list[float]:
     """Those of the cut-offs that leave `min_count` scores between any two, and as many or none after the last."""
-    sign = -1 if higher == "safer" else 1
+    sign = risk_sign(higher)
     risks, kept, before = np.sort(sign * scores.to_numpy()), [], 0
     for risk in np.unique(sign * cutoffs.drop_nulls().to_numpy()):
         approved = int(np.searchsorted(risks, risk, side="right"))

@@ -11,7 +11,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import ANYTHING, DATES, NUMBERS, NUMBERS_AND_FLAGS, TEXT, Kind
 from polars_fe.columns.names import Columns, check_kinds, resolve_some
 from polars_fe.errors import FeatureError
-from polars_fe.evaluation import correlations as matrices
+from polars_fe.evaluation import associations as matrices
 from polars_fe.evaluation.grouping import By
 from polars_fe.plot import counting, look
 from polars_fe.plot.counting import Cells, ChartGroups

@@ -9,9 +9,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.levels import exactly, plain_word
+from polars_fe.columns.levels import plain_word
 from polars_fe.columns.names import Schema
 from polars_fe.columns.sketch import Hashes, Sketch, hashes_of, levels_in
 from polars_fe.kernels.arrays import Floats, Integers
@@ -58,7 +57,7 @@ class Baseline(Record):
 
     @property
     def was_constant(self) -> bool:
-        """As far as its bins tell. A constant amount lies between two close cuts."""
+        """Whether it had one value, as far as its bins tell. A constant amount lies between two close cuts."""
         if self.seen is not None:
             return levels_in(self.seen) == 1
         return len(self.cuts) == 2 and not (self.counts[0] or self.counts[2])
@@ -98,7 +97,7 @@ def _tenths_of(size: int) -> Integers:
 
 
 def coarse_cuts(cuts: Sequence[float]) -> list[float]:
-    """Each in the middle of the numbers that share its first digits, so that it tells no more of its neighbours."""
+    """Each cut, moved to the middle of the numbers that share its first digits, so that it tells less of a value."""
     moved = set()
     for cut in cuts:
         digits = Decimal(repr(cut))
@@ -151,13 +150,6 @@ def novelty(sizes: Integers, levels: int, rows: int) -> float:
     A sample has a greater share of those than all the `rows`, which cannot have more of them than `levels`.
     """
     return min(float(np.count_nonzero(sizes == 1) / sizes.sum()) if len(sizes) else 1.0, levels / rows)
-
-
-def as_text(x: Column, fitted: pl.DataType) -> pl.Expr:
-    """Levels as they are hashed. The code 7.0 is the code 7."""
-    if kind_of(x.dtype) == "text":
-        return x.expr.cast(pl.String)
-    return pl.coalesce(exactly(x._replace(expr=x.value), fitted).cast(pl.String), x.value.cast(pl.String))
 
 
 def level_hashes(levels: pl.Series, *, any_spelling: bool) -> Hashes:

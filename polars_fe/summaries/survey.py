@@ -39,8 +39,9 @@ _COLUMNS_AT_ONCE = 32
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _NO_NUMBERS: Floats = np.empty(0)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-"""Its multiples spread evenly over the 64-bit integers, and keep step with no period in the rows."""
+"""A row's key is its place times this. Keys spread evenly, and keep step with no period in the rows."""
 
+_Keys = NDArray[np.uint64]
 Reading = Literal["amounts", "coarse amounts", "levels", "matched levels", "gaps"]
 """What is noted of a column besides its missing values. With "gaps", nothing. Unread amounts are coarse."""
 
@@ -86,8 +87,7 @@ class Survey:
         self._waiting: list[pl.DataFrame] = []
         self._waiting_bytes = 0.0
         self._sample: list[pl.DataFrame] = []
-        self._keys: NDArray[np.uint64] | None = None
-        """The key of each row of the sample. None while the sample is every row."""
+        self._keys = np.empty(0, np.uint64)
 
     def add(self, batch: pl.DataFrame) -> None:
         """Small batches wait for more, since the work on a wide one is mostly by column."""
@@ -115,7 +115,13 @@ class Survey:
         if listing := [name for name, tally in self._tallies.items() if tally.levels is not None]:
             for name, levels in zip(listing, self._levels_in(batch, listing), strict=True):
                 self._tallies[name].add_levels(levels)
-        self._add_to_sample(batch)
+        keys = np.arange(self._rows, self._rows + batch.height, dtype=np.uint64) * _GOLDEN
+        self._rows += batch.height
+        batch, keys = self._sampled(batch, keys)
+        self._sample.append(batch)
+        self._keys = np.concatenate([self._keys, keys])
+        if len(self._keys) > 2 * SAMPLE_ROWS:
+            self._thin_sample()
 
     def _levels_in(self, batch: pl.DataFrame, names: list[str]) -> list[pl.Series]:
         if batch.height <= _ROWS_FOR_A_QUERY:
@@ -124,34 +130,19 @@ class Survey:
         distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in names)
         return [levels.item() for levels in collect(batch.lazy().select(distinct), streaming=self._streaming)]
 
-    def _add_to_sample(self, batch: pl.DataFrame) -> None:
-        """The sample is the rows with the least keys, about `SAMPLE_ROWS` of them. A row's place gives its key."""
-        start, self._rows = self._rows, self._rows + batch.height
-        if self._rows <= SAMPLE_ROWS:
-            self._sample.append(batch)
-            return
-        earlier, keys = _keys_of(0, start) if self._keys is None else self._keys, _keys_of(start, self._rows)
-        chosen = np.flatnonzero(keys <= self._greatest_key)
-        self._sample.append(batch[chosen])
-        self._keys = np.concatenate([earlier, keys[chosen]])
-        if len(self._keys) > 2 * SAMPLE_ROWS:
-            self._thin_sample()
-
-    @property
-    def _greatest_key(self) -> np.uint64:
-        """It only falls as rows come, so a row that was passed over is never wanted later."""
-        return np.uint64((2**64 - 1) * SAMPLE_ROWS // self._rows)
-
     def _thin_sample(self) -> None:
-        sample = pl.concat(self._sample)
-        if self._keys is not None:
-            kept = np.flatnonzero(self._keys <= self._greatest_key)
-            sample, self._keys = sample if len(kept) == sample.height else sample[kept], self._keys[kept]
+        sample, self._keys = self._sampled(pl.concat(self._sample), self._keys)
         self._sample = [sample]
 
+    def _sampled(self, rows: pl.DataFrame, keys: _Keys) -> tuple[pl.DataFrame, _Keys]:
+        """The rows whose keys are among the least `SAMPLE_ROWS` or so of all so far, and those keys.
 
-def _keys_of(start: int, stop: int) -> NDArray[np.uint64]:
-    return np.arange(start, stop, dtype=np.uint64) * _GOLDEN
+        The limit only falls as rows come, so a row that was passed over is never wanted later.
+        """
+        if self._rows <= SAMPLE_ROWS:
+            return rows, keys
+        chosen = np.flatnonzero(keys <= np.uint64((2**64 - 1) * SAMPLE_ROWS // self._rows))
+        return rows if len(chosen) == rows.height else rows[chosen], keys[chosen]
 
 
 class _Tally:

@@ -8,14 +8,11 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import col, scratch_name
 from polars_fe.engine.scoring import transform
-from polars_fe.evaluation.bands import calibration, gains
-from polars_fe.evaluation.calibration import Calibration
+from polars_fe.evaluation.bands import Calibration, calibration, gains
 from polars_fe.evaluation.grouping import By
-from polars_fe.evaluation.ranking import evaluate
-from polars_fe.evaluation.scored import Higher
-from polars_fe.monitoring.bin_counts import fitted_weight
+from polars_fe.evaluation.ranking import Higher, evaluate
 from polars_fe.monitoring.disclosure import spaced, wide_cutoffs
-from polars_fe.monitoring.monitor import validate
+from polars_fe.monitoring.monitor import fitted_weight, validate
 from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.model import Model, Scoring
 from polars_fe.protocol.step import changed

@@ -84,6 +84,23 @@ def test_the_text_is_followed_through_names_cleaning_and_fills():
     assert pipe.check(new)["problem", "missing_then", "missing_now", "out_of_range"].row(0) == (None, 0.25, 0.5, 0.25)
 
 
+class FillWithTwo(fe.StatelessStep, accepts={"text"}, moves_values=True):
+    def express(self, x):
+        return x.expr.fill_null("2")
+
+
+def test_a_users_fill_hides_no_gaps():
+    train = pl.DataFrame({"pay": ["$1", "$2", None, "$3"]})
+    pipe = fe.Pipeline().add(FillWithTwo(), "pay").parse_numbers("pay").fit(train)
+    assert pipe.check(train[1:3])["missing_then", "missing_now"].row(0) == (0.25, 0.5)
+
+
+def test_a_lag_is_no_fill():
+    train = pl.DataFrame({"pay": ["$1", "$2", "$3", "$1"], "month": range(4)})
+    pipe = fe.Pipeline(time="month").window_lag("pay").parse_numbers("pay_lag_1").fit(train)
+    assert pipe.check(train.with_columns(pay=pl.Series(["$1", "$2", "$3", "$9"])))["unseen"][0] == 0.25
+
+
 @pytest.mark.parametrize("memory", [1024, 1])
 @pytest.mark.parametrize("learns", [True, False])
 def test_every_source_gives_the_same_baselines_and_is_run_once(learns, memory, tmp_path):

@@ -7,14 +7,12 @@ import numpy as np
 import polars as pl
 
 from polars_fe.automatic.calendar import are_periods, days_of, extent
-from polars_fe.automatic.derived import derived_leaks, standard_ranks
-from polars_fe.automatic.leaks import codes_of, leak_in
-from polars_fe.automatic.sample import Sample
+from polars_fe.automatic.leaks import codes_of, derived_leaks, leak_in, standard_ranks
+from polars_fe.automatic.target import Sample
 from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import DATES, SCALARS, kind_of
 from polars_fe.errors import FeatureError
-from polars_fe.evaluation.kinds import ColumnKind, judge, names_a_party
-from polars_fe.evaluation.parsers import FEW_LEVELS, GAP_WORDS, Parsing, parsing_of
+from polars_fe.evaluation.kinds import FEW_LEVELS, GAP_WORDS, ColumnKind, Parsing, judge, names_a_party, parsing_of
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.runtime.memory import column_batches
@@ -29,7 +27,7 @@ _FOLLOWS_TIME = 0.98
 
 
 class Finding(NamedTuple):
-    """All that the recipes need of a column."""
+    """What a column was found to be. The pipeline is written from this alone."""
 
     name: str
     kind: ColumnKind | Literal["leak", "calendar", "unusable"]
@@ -62,7 +60,7 @@ def repeating_ids(frame: Frame, names: list[str], kinds: Kinds) -> list[str]:
     return found
 
 
-def survey(
+def findings_of(
     frame: Frame,
     names: list[str],
     time: str | None,
@@ -72,7 +70,7 @@ def survey(
     *,
     for_card: bool,
 ) -> dict[str, Finding]:
-    """Of these columns and the `time`. The user's `kinds` are taken on trust, even where a column seems to leak."""
+    """A finding for each of these columns and the `time`. `kinds` are trusted, even where a column seems to leak."""
     findings, ordered = dict[str, Finding](), dict[str, pl.Series]()
     for batch in column_batches(frame, names if time is None else [*names, time]):
         for values in read(frame, batch):
@@ -112,7 +110,7 @@ def _tested(finding: Finding, sampled: pl.Series, sample: Sample, *, is_alone: b
 
 
 def _examine(values: pl.Series, given: ColumnKind | None, weights: Floats | None) -> tuple[Finding, pl.Series]:
-    """Also the values, parsed."""
+    """The finding for a column by itself, and its parsed values."""
     name, dtype = values.name, values.dtype
     if kind_of(dtype) not in SCALARS:
         is_tags = isinstance(dtype, pl.List) and kind_of(dtype.inner) == "text"  # type: ignore[arg-type]

@@ -11,7 +11,6 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
 
 import polars_fe as fe
-from polars_fe.automatic import sample
 
 ROWS = 2000
 
@@ -271,8 +270,8 @@ def test_a_few_large_groups_hide_no_leak(rng):
 
 @pytest.mark.parametrize("ids", [None, "who"])
 def test_the_order_of_rows_changes_no_decision(rng, monkeypatch, ids):
-    monkeypatch.setattr(sample, "_MOST_ROWS", 600)
-    monkeypatch.setattr(sample, "_MOST_ROWS_FOR_PAIRS", 300)
+    monkeypatch.setattr("polars_fe.automatic.target._MOST_ROWS", 600)
+    monkeypatch.setattr("polars_fe.automatic.target._MOST_ROWS_FOR_PAIRS", 300)
     frame = table(rng, who=rng.integers(0, 900, ROWS), price=[f"${each}" for each in range(5000, 5000 + 9 * ROWS, 9)])
     doubtful = {f"flag{n}": frame["y"] ^ pl.Series(rng.random(ROWS) < n / 400) for n in range(1, 20)}
     frame = frame.with_columns(pl.col("price").replace({"$5009": "free", "$5090": "ask"}), **doubtful)

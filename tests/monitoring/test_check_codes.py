@@ -21,6 +21,13 @@ TRAIN = pl.DataFrame(
 )
 
 
+class NegativeAsMissing(fe.StatelessStep, moves_values=True, matches_values=True):
+    categorical: bool = False  # A binner's option of this name holds columns.
+
+    def express(self, x):
+        return pl.when(x.expr > -100).then(x.expr)
+
+
 def problems(pipe, frame):
     return dict(pipe.check(frame).drop_nulls("problem")["column", "problem"].rows())
 
@@ -41,8 +48,9 @@ def test_rows_that_are_wholly_empty():
         fe.Pipeline().clean_names(cs.all()).map_values("a", mapping={-999: None, -998: None}),
         fe.Pipeline().set_missing("a", values=-998).bin_quantile("a", special=[-999]),
         fe.Pipeline().bin_quantile("a", special=[-999, -998], merge={"a": {-998: 0}}),
+        fe.Pipeline().add(NegativeAsMissing(), "a"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_column_of_codes(pipe):
     pipe.fit(TRAIN)

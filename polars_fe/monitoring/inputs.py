@@ -1,24 +1,29 @@
-"""Reading an input as its parser will, by itself and without raising, for baselines and for `check`."""
+"""Following an input column through the fitted steps, to see it as they do: parsed, or as codes for no value."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
+from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, kind_of
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lineage import narrowed
 from polars_fe.engine.scoring import numbers_as_text
 from polars_fe.errors import FeatureError
+from polars_fe.ops.core import Field
+from polars_fe.ops.in_polars import expression
 from polars_fe.protocol.bases.column import StatelessStep
-from polars_fe.protocol.step import Fitted
-from polars_fe.runtime.frames import Frame, collect, frame_of
-from polars_fe.steps.clean.names import CleanNames
+from polars_fe.protocol.bases.widening import Widening
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Fitted, Step
+from polars_fe.runtime.frames import collect, column_of, frame_of
+from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.parse.base import Parser
-from polars_fe.summaries.baselines import Baseline
-from polars_fe.summaries.survey import Questions, Survey, batches_of
+
+Note = TypeVar("Note")
 
 
 class Route(NamedTuple):
@@ -76,42 +81,64 @@ class Route(NamedTuple):
 
 
 def routes_of(chain: Chain) -> dict[str, Route]:
-    """For each checked column of text that reaches a parser, if only cleaning, renaming and fills come between."""
+    """The route of each checked column of text that reaches a parser through only cleaners, renaming and fills."""
     if not any(fitted.step.traits.parses for fitted in chain.steps):
         return {}
     dtypes, routes = chain.dtypes_after(0), dict[str, Route]()
     texts = [name for name in chain.checked if name in dtypes and kind_of(dtypes[name]) == "text"]
     # For each column so far, the input that it comes from and the cleaners on its way.
     ways: dict[str, tuple[str, list[Fitted[Any]]]] = {name: (name, []) for name in texts}
-    for fitted in chain.steps:
-        step, before = fitted.step, dict(ways)
-        for output in fitted.outputs:
-            ways.pop(output.name, None)
-        for output in fitted.outputs:
-            source = output.source if output.source is not None else output.replaces
-            if source not in before:
-                continue
-            name, cleaners = before[source]
-            if isinstance(step, Parser):
-                routes.setdefault(name, Route(cleaners, narrowed(fitted, [output.name], [source])))
-            elif kind_of(output.dtype) != "text":
-                continue
-            elif step.verb.startswith("impute_") or isinstance(step, CleanNames):
-                ways[output.name] = name, cleaners  # A fill is passed over, as it would hide the gaps.
-            elif isinstance(step, StatelessStep):
-                ways[output.name] = name, [*cleaners, narrowed(fitted, [output.name], [source])]
+    for fitted, output, source, (name, cleaners) in _outputs_from(ways, chain):
+        if isinstance(fitted.step, Parser):
+            routes.setdefault(name, Route(cleaners, narrowed(fitted, [output.name], [source])))
+        elif kind_of(output.dtype) != "text":
+            continue
+        elif not fitted.step.traits.reads_values or _only_fills(fitted.step):  # A fill would hide the gaps.
+            ways[output.name] = name, cleaners
+        elif isinstance(fitted.step, StatelessStep):
+            ways[output.name] = name, [*cleaners, narrowed(fitted, [output.name], [source])]
     return routes
 
 
-def parsed_baselines(routes: Mapping[str, Route], frame: Frame, names: Sequence[str]) -> dict[str, Baseline]:
-    """Of these columns, from a frame that is cheap to read again."""
-    baselines = {}
-    for name in names:
-        route, survey, unreadable = routes[name], Survey(Questions({"value": "coarse amounts"})), 0
-        for batch in batches_of(frame, [name]):
-            parsed = route.read(batch.to_series())
-            unreadable += int(parsed["unreadable"].sum())
-            survey.add(frame_of([parsed["value"]]))
-        for baseline in survey.baselines().values():
-            baselines[name] = replace(baseline, parsed=route.dtype, unreadable=unreadable)
-    return baselines
+def are_all_codes(chain: Chain, name: str, values: pl.Series) -> bool:
+    """Whether a step such as `set_missing` wipes out all these values of an input, or a binner has them as special."""
+    versions = {name: values}
+    for fitted, output, source, version in _outputs_from(versions, chain):
+        rows, traits, state = frame_of([version.alias(source)]), fitted.step.traits, fitted.state
+        with suppress(FeatureError):  # `transform` refuses these values, and says why.
+            if not traits.reads_values:
+                versions[output.name] = version
+            elif traits.matches_values and traits.moves_values:
+                versions[output.name] = narrowed(fitted, [output.name], [source]).transform(rows)[output.name]
+                if versions[output.name].null_count() == values.len():
+                    return True
+            elif isinstance(state, BinsByColumn) and source in state and _are_all_special(rows, state[source]):
+                return True
+    return False
+
+
+def _outputs_from(followed: dict[str, Note], chain: Chain) -> Iterator[tuple[Fitted[Any], Output, str, Note]]:
+    """Each output that is made from one `followed` column, with its step, that column and the caller's note on it.
+
+    A column that is overwritten leaves `followed`. The caller adds the outputs that it wants to follow further.
+    """
+    for fitted in chain.steps:
+        before = dict(followed)
+        for output in fitted.outputs:
+            followed.pop(output.name, None)
+        for output in fitted.outputs:
+            source = output.source if output.source is not None else output.replaces
+            if source in before:
+                yield fitted, output, source, before[source]
+
+
+def _only_fills(step: Step[Any]) -> bool:
+    """Whether a step leaves each value that is there as it is. A lag also moves values, but makes other columns."""
+    traits = step.traits
+    return traits.fills or (traits.moves_values and not traits.matches_values and not isinstance(step, Widening))
+
+
+def _are_all_special(rows: pl.DataFrame, bins: Bins) -> bool:
+    x, slots = Field.of(Column.of(rows.columns[0], rows.schema)), bins.partition.slots
+    found = column_of(rows, expression(bins.partition.map(x, pl.Series(range(len(bins.bin_of_slot))))))
+    return bool(slots.special) and set(found) <= {*slots.special, slots.missing}

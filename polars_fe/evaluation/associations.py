@@ -1,14 +1,21 @@
-"""How much each column, on its own, says about the target."""
+"""How columns relate to the target and to each other: `score_features`, `bin_table` and `correlations`."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from polars_fe.columns.names import Columns, check_choice
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
+from polars_fe.columns.names import Columns, as_list, check_choice, check_kinds, check_present, free_name, resolve_some
 from polars_fe.engine.fitting import fit_alone
+from polars_fe.errors import FeatureError, quote
 from polars_fe.protocol.call import Call
-from polars_fe.runtime.frames import Frame
+from polars_fe.protocol.step import Step
+from polars_fe.records import RECORDS
+from polars_fe.runtime.frames import Frame, frame_of
+from polars_fe.steps.numerics.pairwise import Correlation, correlate
 from polars_fe.steps.select.scores.methods import MethodName
 from polars_fe.steps.select.scores.step import ScoreFeatures
 
@@ -60,3 +67,50 @@ def score_features(
     fitted = fit_alone(Call(step, check_choice(columns)), frame)
     schema = pl.Schema({**_SCHEMA, "dof": pl.Int64()} if step.scorer.has_dof else _SCHEMA)
     return schema.to_frame() if fitted.idle else fitted.table().select(schema.names())
+
+
+def bin_table(
+    frame: Frame, /, columns: Columns, *, target: str | None = None, method: str = "optimal", **options: Any
+) -> pl.DataFrame:
+    """A row per bin of the verb `bin_{method}`, which takes the `options`: its count, event rate, WOE and IV.
+
+    `columns` are names or a selector. `target` is the column of outcomes. `method` is the end of a binning verb's name,
+    such as `"optimal"` or `"quantile"`.
+
+    >>> df = pl.DataFrame({"x": range(6), "bad": [0, 0, 0, 1, 0, 1]})
+    >>> df.fe.bin_table("x", target="bad", method="ks", max_bins=2).select("label", "count", "events").rows()
+    [('up to 2', 3, 0), ('3+', 3, 2), ('missing', 0, 0)]
+    """
+    binners: dict[str, Any] = {}
+    for name, cls in RECORDS.items():
+        if issubclass(cls, Step) and (found := re.fullmatch("Bin([A-Z][a-z]+)", name)):
+            binners[found[1].lower()] = cls
+    if method not in binners:
+        raise FeatureError(f"`method` must be one of {quote(sorted(binners), len(binners))}; got {method!r}")
+    step = binners[method](target=target, **options)
+    return fit_alone(Call(step, check_choice(columns)), frame).table()
+
+
+def correlations(
+    frame: Frame, columns: Columns, *, method: Correlation = "pearson", weight: str | None = None
+) -> pl.DataFrame:
+    """The correlation matrix of `columns`, after a first column `column` that names the rows.
+
+    `method` is `"pearson"`, `"spearman"` or `"kendall"` (tau-b). Each pair uses every row where both values are finite.
+    It has 0 if either is constant there, and null if there are under two such rows. Pearson streams. The others hold
+    the columns in memory, and are refused past 2 × 10¹⁰ pairs × rows; Spearman counts only the pairs whose gaps differ.
+    `weight` is a column that says how many rows each row counts for.
+
+    >>> frame = pl.DataFrame({"a": [1, 2, 3, 4], "b": [9, 4, 1, None]})
+    >>> frame.fe.correlations(["a", "b"], method="spearman").rows()
+    [('a', 1.0, -1.0), ('b', -1.0, 1.0)]
+    """
+    schema = frame.collect_schema()
+    names = resolve_some(columns, schema, skip=as_list(weight))
+    check_kinds(names, schema, NUMBERS_AND_FLAGS)
+    check_present(as_list(weight), schema)
+    check_kinds(as_list(weight), schema, NUMBERS_AND_FLAGS)
+    pairs = correlate(frame, names, method, weight)
+    matrix = np.where(pairs.shared < 2, np.nan, pairs.correlation)
+    values = (pl.Series(name, each, nan_to_null=True) for name, each in zip(names, matrix, strict=True))
+    return frame_of([pl.Series(free_name("column", names), names), *values])
