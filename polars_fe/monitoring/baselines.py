@@ -20,7 +20,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.monitoring.inputs import Route, routes_of
 from polars_fe.monitoring.monitor import bins_of, count_in_bins, fitted_weight
 from polars_fe.protocol.roles import DeclaredColumns, Role
-from polars_fe.runtime.frames import Frame
+from polars_fe.runtime.frames import Frame, schema_in
 from polars_fe.scorecard.card import Card
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.summaries.baselines import Baseline
@@ -29,7 +29,7 @@ from polars_fe.summaries.survey import Questions, Reading, Survey, batches_of
 
 def fit_with_baselines(training: Training, dry_run: DryRun) -> Chain:
     """`fit_chain`, with the baselines that the same reads of the rows give."""
-    training.questions = _questions(dry_run.stops, dry_run.declared, training.source.collect_schema())
+    training.questions = _questions(dry_run.stops, dry_run.declared, schema_in(training.source))
     chain = fit_chain(training, dry_run)
     chain = replace(chain, baselines=_baselines(training, without_tables(chain)))
     return without_tables(training.of_source(partial(_recounted, chain)) if _needs_recount(chain) else chain)

@@ -12,7 +12,7 @@ from polars_fe.columns.names import col
 from polars_fe.columns.sketch import sketch_of
 from polars_fe.kernels.arrays import Floats
 from polars_fe.kernels.totals import LANES, extremes_in_lanes
-from polars_fe.runtime.frames import Frame, collect, interruptible, row_batches, this_thread
+from polars_fe.runtime.frames import Frame, collect, interruptible, read, row_batches, this_thread
 from polars_fe.runtime.memory import budget
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.baselines import (
@@ -69,12 +69,8 @@ class Questions(NamedTuple):
 def batches_of(frame: Frame, names: list[str]) -> Iterator[pl.DataFrame]:
     """Those columns, in batches of a size that suits a survey."""
     if isinstance(frame, pl.DataFrame):  # A slice takes no memory, so it may be longer.
-        return interruptible(_only(frame, names).iter_slices(4 * _ROWS_AT_ONCE))
+        return interruptible(read(frame, names).iter_slices(4 * _ROWS_AT_ONCE))
     return interruptible(row_batches(frame, names, _ROWS_AT_ONCE))
-
-
-def _only(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    return frame if frame.columns == names else frame[names]
 
 
 class Survey:
@@ -92,7 +88,7 @@ class Survey:
     def add(self, batch: pl.DataFrame) -> None:
         """Small batches wait for more, since the work on a wide one is mostly by column."""
         if batch.height and self._tallies:
-            self._waiting.append(_only(batch, list(self._tallies)))
+            self._waiting.append(read(batch, list(self._tallies)))
             self._waiting_bytes += batch.estimated_size()
             if self._waiting_bytes > budget() / 32 or batch.height >= _ROWS_AT_ONCE:
                 self._count_waiting()
