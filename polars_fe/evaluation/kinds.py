@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.engine.fitting import fit_and_apply
+from polars_fe.engine.eager import fit_and_apply
 from polars_fe.errors import FeatureError, quote
 from polars_fe.protocol.call import Call
 from polars_fe.steps.clean.census import Census, may_be_id
