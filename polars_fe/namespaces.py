@@ -15,6 +15,7 @@ from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.protocol.roles import DeclaredColumns, roles_of
 from polars_fe.protocol.verb import verb
 from polars_fe.runtime.frames import FrameT, check_frame, frame_of
+from polars_fe.steps.join.base import JoinStep, with_keys_in_table
 from polars_fe.verbs import ExpressionVerbs, FrameVerbs, Reports
 
 _NOTHING_DECLARED = DeclaredColumns()
@@ -39,6 +40,7 @@ class FrameNamespace(FrameVerbs[FrameT], Reports):
             with error_context(verb.name):
                 named, keys = named_keys(computing, self._frame.collect_schema())
             keyed = self._frame.with_columns(key.alias(name) for name, key in keys.items())
+            options = with_keys_in_table(options, keys) if issubclass(verb.step, JoinStep) else options
             return FrameNamespace(keyed)._run(verb, first, {**options, **named}).drop(cs.by_name(keys))
         call = verb.call(first, options, _NOTHING_DECLARED)
         return on_plan(call, self._frame) if isinstance(self._frame, pl.LazyFrame) else fit_and_apply(call, self._frame)

@@ -53,6 +53,7 @@ def auto(
         model, kinds = checked(auto, "model", model), checked(auto, "kinds", kinds) or {}
         declared = Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)._recipe.declared
         schema = frame.collect_schema()
+        target, weight, ids, time = declared.target, declared.weight, declared.ids, declared.time
         check_present([*declared.names, *kinds], schema)
         check_kinds(as_list(weight), schema, NUMBERS_AND_FLAGS)
         frame = Store().keep(frame) if isinstance(frame, pl.LazyFrame) and not is_plain(frame) else frame

@@ -152,13 +152,14 @@ class Call(NamedTuple):
         return step, columns
 
     def _with_named_keys(self, schema: Schema) -> Step[Any]:
-        """A selector in `by` takes ids and the time too, but not the columns that the call names for other uses."""
+        """A selector in `by` takes ids too, but no column that the call uses otherwise, such as its own `time`."""
         keys = {}
         for option, choice in choices(self.step, Role.KEY).items():
             if is_expression(choice):
                 parts = [] if self.columns is None else plain_names(parts_of_choice(self.columns))
                 own = [part for part in parts if isinstance(part, str)]
-                keys[option] = names_in(choice, schema, skip=[*own, *self.step.roles.labels])
+                used = self.step.roles.named(Role.TARGET, Role.WEIGHT, Role.TIME)
+                keys[option] = names_in(choice, schema, skip=[*own, *used])
                 if not keys[option]:
                     raise FeatureError(f"`{option}`, {choice}, matches no column; choose at least one")
         return changed(self.step, **keys)

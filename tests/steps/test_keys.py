@@ -50,3 +50,21 @@ def test_a_computed_key_is_as_good_as_its_column(verb, surface):
     table = REFUNDS.with_columns(key)
     expected = run(verb, surface, "key", SALES.with_columns(key), table).drop("key")
     assert_frame_equal(run(verb, surface, key, table=table), expected)
+
+
+@pytest.mark.parametrize("surface", ["frame", "lazy", "pipeline"])
+@pytest.mark.parametrize("verb", [verb for verb in CALLS if "time" in CALLS[verb]])
+def test_a_selector_leaves_out_the_time(verb, surface):
+    """With the time among the keys, no row would have a past."""
+    assert_frame_equal(run(verb, surface, cs.integer()), run(verb, surface, "till"))
+
+
+@pytest.mark.parametrize("surface", ["frame", "lazy"])
+@pytest.mark.parametrize("verb", ["join_stats", "join_latest", "join_outcome"])
+def test_a_join_computes_its_key_in_both_tables(verb, surface):
+    assert_frame_equal(run(verb, surface, pl.col("till") * 10), run(verb, surface, "till"))
+    tens = REFUNDS.with_columns(pl.col("till") * 10)
+    found = run(verb, surface, pl.col("till") * 10, table=tens, table_by="till")
+    assert_frame_equal(found, run(verb, surface, "till"))
+    with pytest.raises(fe.FeatureError, match="is not in the other table"):
+        run(verb, surface, pl.col("till").rank())

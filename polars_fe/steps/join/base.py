@@ -22,7 +22,7 @@ from polars_fe.records import Record
 from polars_fe.runtime.callbacks import leaving_python
 from polars_fe.runtime.frames import frame_of, interruptible, read, stream
 from polars_fe.runtime.store import Store, batch_rows, is_plain
-from polars_fe.runtime.unstable import explained, source
+from polars_fe.runtime.unstable import explained, is_row_wise, source
 from polars_fe.steps.join.tables import (
     Condition,
     TableColumns,
@@ -56,7 +56,8 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
 
     Options:
 
-    - `by`: The key column or columns, which rows of the two tables must share.
+    - `by`: The key column or columns, which rows of the two tables must share. On a frame a key may be an expression,
+      which is computed in the other table too, unless `table_by` is given.
     - `time`: The column with each row's time, t. Without it, every row of the other table with the same keys counts.
     - `table_by`: The other table's key columns, if their names differ from `by`.
     - `table_time`: The other table's time column, if its name differs from `time`.
@@ -243,6 +244,19 @@ class _Coverage(Summary[None]):
         # If training met such a silence too, the next one is no surprise.
         stopped = self._step.stop_in(keys, covered, state)
         return dict.fromkeys(columns, replace(state, entities=0, stopped=stopped) if stopped else state)
+
+
+def with_keys_in_table(options: Mapping[str, Any], keys: Mapping[str, pl.Expr]) -> Mapping[str, Any]:
+    """A join's options, with each computed key added to the other table too, unless that has its own keys."""
+    table = options.get("table")
+    if options.get("table_by") is not None or not isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return options
+    schema = table.collect_schema()
+    for name, key in keys.items():
+        # A key such as a rank would mean something else in each table.
+        if name not in schema and set(key.meta.root_names()) <= set(schema) and is_row_wise(key, schema):
+            table = table.with_columns(key.alias(name))
+    return {**options, "table": table}
 
 
 def shares_of(covered: pl.DataFrame) -> dict[str, float]:
