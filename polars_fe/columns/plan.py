@@ -113,7 +113,8 @@ class Plan:
 
     def placed(self, results: Mapping[str, pl.Expr], dtypes: Schema | None = None) -> dict[str, str]:
         """The first half of `write`: the place of a working column for each. Any `dtypes` spare a query."""
-        return {name: self._place(expr, (dtypes or {}).get(name)) for name, expr in results.items()}
+        known = dtypes or {}
+        return {name: self._place(expr, known.get(name)) for name, expr in results.items()}
 
     def put(self, places: Mapping[str, str]) -> None:
         """The second half of `write`."""
@@ -277,7 +278,8 @@ class _Layers:
         return self._dtypes[place] if place in self._dtypes else self.dtypes([place])[0]
 
     def dtypes(self, places: Collection[str]) -> list[pl.DataType]:
-        for layer in self._needed(places, self._dtypes):
+        unknown = [place for place in places if place not in self._dtypes]
+        for layer in self._needed(unknown, self._dtypes) if unknown else ():
             inputs = {name: self._dtypes[name] for place in layer for name in self.working[place].reads}
             exprs = [self.working[place].expr.alias(place) for place in layer]
             self._dtypes |= no_rows(inputs).select(exprs).collect_schema()

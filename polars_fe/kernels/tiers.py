@@ -20,12 +20,12 @@ def helper(function: Function) -> Function:
 
 
 def kernel_when_needed(function: Function) -> Function:
-    """Its work must be in proportion to the length of its first argument. Both ways give the same bits."""
+    """Its work must be in proportion to the length of its first array, or tuple of arrays. Both ways give the same bits."""
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
         global rows_left
-        rows_left -= len(arguments[0])
+        rows_left -= sum(map(len, arguments[0])) if isinstance(arguments[0], tuple) else len(arguments[0])
         if rows_left < 0:
             return _compiled(function)(*arguments)
         with np.errstate(all="ignore"):

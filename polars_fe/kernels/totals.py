@@ -18,8 +18,12 @@ COUNT, SUM, REST, LOW, HIGH, SQUARES, ROWS, WIDTH = range(8)
 With weights, `COUNT` is their total and `ROWS` the number of rows.
 """
 
+TOO_LARGE = 1e150
+"""From such a sum on, the range is always found: it gives the mean of a constant that is too large to add."""
+
 LANES = 128
 """Without groups, neighbouring rows are added to different totals, so that vector instructions can do it."""
+_IN_EACH_BYTE, _A_BIT_OF_EACH_BYTE = np.uint64(0x0101010101010101), np.uint64(0x8040201008040201)
 
 
 def no_totals(groups: int) -> Floats:
@@ -69,27 +73,38 @@ def means_of(totals: Floats) -> Floats:
     return means
 
 
-@kernel_when_needed
-def add_in_lanes(values: Floats, valid: Bytes, totals: Floats, group: int) -> None:
-    """Add all the values to the totals of one group."""
-    counts, sums, rests = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
+@helper
+def _add_in_lanes(values: Floats, valid: Bytes, totals: Floats, group: int, extremes: bool) -> None:
+    """Add all the values to the totals of one group. Without `extremes`, its range may be left open."""
+    own, count, sums, rests = totals[group], 0, np.zeros(LANES), np.zeros(LANES)
+    for start in range(0, len(values), LANES):
+        row, present = values[start : start + LANES], valid[start : start + LANES]
+        for lane in range(len(row)):
+            finite = (abs(row[lane]) < np.inf) & (present[lane] != 0)
+            sums[lane], lost = _two_sum(sums[lane], row[lane] if finite else 0.0)
+            rests[lane] += lost
+            count += finite
+    own[COUNT] += count
+    for lane in range(min(LANES, len(values))):
+        own[SUM], lost = _two_sum(own[SUM], sums[lane])
+        own[REST] += lost + rests[lane]
+    if extremes or not abs(own[SUM]) < TOO_LARGE:
+        _widen_range(values, valid, own)
+    elif count:
+        own[LOW], own[HIGH] = -np.inf, np.inf
+
+
+@helper
+def _widen_range(values: Floats, valid: Bytes, own: Floats) -> None:
     lows, highs = np.full(LANES, np.inf), np.full(LANES, -np.inf)
     for start in range(0, len(values), LANES):
         row, present = values[start : start + LANES], valid[start : start + LANES]
         for lane in range(len(row)):
-            value = row[lane]
-            finite = (abs(value) < np.inf) & (present[lane] != 0)
-            sums[lane], lost = _two_sum(sums[lane], value if finite else 0.0)
-            rests[lane] += lost
-            counts[lane] += 1.0 if finite else 0.0
-            lows[lane] = value if finite & (value < lows[lane]) else lows[lane]
-            highs[lane] = value if finite & (value > highs[lane]) else highs[lane]
-    own = totals[group]
-    for lane in range(min(LANES, len(values))):
-        own[SUM], lost = _two_sum(own[SUM], sums[lane])
-        own[REST] += lost + rests[lane]
-        own[COUNT] += counts[lane]
-        own[LOW], own[HIGH] = min(own[LOW], lows[lane]), max(own[HIGH], highs[lane])
+            finite = (abs(row[lane]) < np.inf) & (present[lane] != 0)
+            # With 0 added every lane is stored. Storing only those that change takes three times as long.
+            lows[lane] = min(lows[lane], row[lane] if finite else np.inf) + 0.0
+            highs[lane] = max(highs[lane], row[lane] if finite else -np.inf) + 0.0
+    own[LOW], own[HIGH] = min(own[LOW], lows.min()), max(own[HIGH], highs.max())
 
 
 @kernel_when_needed
@@ -130,8 +145,8 @@ def extremes_by_group(values: Floats, valid: Bytes, groups: NDArray[np.uint32], 
             totals[group, LOW], totals[group, HIGH] = min(value, totals[group, LOW]), max(value, totals[group, HIGH])
 
 
-@kernel_when_needed
-def add_squares_in_lanes(values: Floats, valid: Bytes, totals: Floats, squares: Floats, group: int) -> None:
+@helper
+def _add_squares_in_lanes(values: Floats, valid: Bytes, totals: Floats, squares: Floats, group: int) -> None:
     """`add_squares_by_group`, where all the values are of one group."""
     mean, sums, rests = _mean(totals, group)[0], np.zeros(LANES), np.zeros(LANES)
     for start in range(0, len(values), LANES):
@@ -143,6 +158,33 @@ def add_squares_in_lanes(values: Floats, valid: Bytes, totals: Floats, squares: 
     for lane in range(min(LANES, len(values))):
         squares[group, 0], lost = _two_sum(squares[group, 0], sums[lane])
         squares[group, 1] += lost + rests[lane]
+
+
+add_in_lanes, add_squares_in_lanes = kernel_when_needed(_add_in_lanes), kernel_when_needed(_add_squares_in_lanes)
+
+
+@kernel_when_needed
+def add_columns(
+    columns: tuple[Floats, ...],
+    bits: tuple[Bytes, ...],
+    first: int,
+    totals: Floats,
+    squares: Floats | None,
+    extremes: bool,
+) -> None:
+    """The totals of short columns, from the row `first` on. One call takes many, since threads are slow to take turns.
+
+    `bits` tell which values are valid, as in Arrow. Without any, all are.
+    """
+    words = np.empty(len(columns[0]) // 8 + 1, np.uint64)
+    for at in range(len(columns)):
+        if len(columns[at]):
+            words[:] = _IN_EACH_BYTE
+            for byte in range(len(bits[at])):
+                words[byte] = (np.uint64(bits[at][byte]) * _IN_EACH_BYTE) & _A_BIT_OF_EACH_BYTE
+            _add_in_lanes(columns[at], words.view(np.uint8), totals, first + at, extremes)
+            if squares is not None:
+                _add_squares_in_lanes(columns[at], words.view(np.uint8), totals, squares, first + at)
 
 
 @kernel_when_needed

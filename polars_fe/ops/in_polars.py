@@ -94,9 +94,7 @@ def expressions(ops: Mapping[str, Op], plan: Plan, verb: str) -> dict[str, pl.Ex
 
 def for_each_column(op: Op, columns: int, plan: Plan, verb: str) -> list[pl.Expr]:
     """An operation whose `Alike` leaves stand for so many columns, as an expression for each column."""
-    forms = _InPolars(plan, verb).again(op, lambda leaf: leaf.expr_at if isinstance(leaf, Alike) else None, columns)
-    dtype = _known(op)
-    return [plan.keep(form, dtype) for form in forms]
+    return _InPolars(plan, verb).again(op, lambda leaf: leaf.expr_at if isinstance(leaf, Alike) else None, columns)
 
 
 def evaluate(build: Callable[[Field], Op], values: pl.Series) -> pl.Series:

@@ -26,7 +26,7 @@ from polars_fe.ops.core import Field, Op
 from polars_fe.ops.simpler import NoForm
 from polars_fe.protocol.inputs import Inputs
 from polars_fe.protocol.options import checked, lost_options
-from polars_fe.protocol.outputs import Output, layout
+from polars_fe.protocol.outputs import Output, layout, schema_of
 from polars_fe.protocol.roles import Role, Roles, names_by_role, roles_of
 from polars_fe.protocol.traits import Delay, Reach, Traits
 from polars_fe.records import Record, contents, once_for_each_class
@@ -379,7 +379,9 @@ class Fitted(Record, Generic[State]):
         with error_context(self.step.verb):
             readings, names = self.inputs.read(plan), list(self.layout(plan.schema))
             with plan.for_step(readings.expressions, self._readable(training), self._refusal, training=training):
-                results = plan.placed((build or self.step.build)(plan, self))
+                # The outputs of a group of columns are known to have their dtypes, which spares polars a query.
+                dtypes = schema_of(self.outputs) if self.step.traits.columns_alike else {}
+                results = plan.placed((build or self.step.build)(plan, self), dtypes)
             for output in self.outputs if readings.left else ():
                 if (source := output.source or output.replaces) in readings.left:
                     results |= plan.placed({output.name: plan.column(source).expr})

@@ -23,8 +23,7 @@ GLANCE = 1000
 """The first rows, which show most columns not to be empty or constant."""
 
 _SECONDS_BETWEEN_LOOKS = 0.2
-_FEW_CHUNKS = 16
-_COMMON = {kind: kind() for kind in (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.String)}
+_COMMON: dict[type, pl.DataType] = {kind: kind() for kind in (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.String)}
 _queried_by: set[int] = set()
 """The process that has run a query. A child forked from it lacks polars' threads, and would wait for them for ever."""
 
@@ -112,14 +111,6 @@ def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
     """`pl.DataFrame(columns)`, except that the empty name is kept. It also takes a third of the time."""
     distinct = list({each.name: each for each in columns}.values())
     return distinct[0].to_frame().hstack(distinct[1:]) if distinct else pl.DataFrame()
-
-
-def stacked(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Tables of one schema, one under the other. For a few short ones `pl.concat` takes longer."""
-    whole = tables[0].clone()
-    for table in tables[1:]:
-        whole.vstack(table, in_place=True)
-    return whole if len(tables) <= _FEW_CHUNKS else whole.rechunk()
 
 
 def no_rows(schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:

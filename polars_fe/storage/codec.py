@@ -2,7 +2,7 @@
 
 import math
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -50,9 +50,9 @@ def encode(value: object) -> Any:
             return {"$": tag_of(type(value)), **{name: encode(item) for name, item in contents(value).items()}}
         case tuple() if type(value) is tuple:
             return _tagged("tuple", list(value))
-        case dict() if all(isinstance(key, str) and key != "$" for key in value):
+        case Mapping() if all(isinstance(key, str) and key != "$" for key in value):
             return {key: encode(item) for key, item in value.items()}
-        case dict():
+        case Mapping():
             return _tagged("dict", [list(pair) for pair in value.items()])
         case datetime():
             return _tagged("datetime", [value.isoformat(), getattr(value.tzinfo, "key", None)])

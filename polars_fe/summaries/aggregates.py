@@ -73,9 +73,27 @@ _MERGES: Mapping[Total | None, Callable[[pl.Expr], pl.Expr]] = {"count": pl.Expr
 
 
 class Aggregated(NamedTuple):
+    """One column's aggregates. They lie in one table with those of the other columns of its dtype."""
+
     groups: Groups
-    table: pl.DataFrame
-    """A column for each aggregate, and a row for each group."""
+    stack: pl.DataFrame
+    place: int
+    """That of the column in `stack`."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A column for each aggregate, and a row for each group."""
+        size = self.groups.starts[-1]
+        return self.stack.slice(self.place * size, size)
+
+
+def stacked(columns: Sequence[Aggregated]) -> pl.DataFrame:
+    """Their tables, one under the other."""
+    groups, stack, _ = columns[0]
+    if stack.height == len(columns) * groups.starts[-1]:
+        if all(each.stack is stack and each.place == place for place, each in enumerate(columns)):
+            return stack
+    return pl.concat([each.table for each in columns], rechunk=True)
 
 
 class _Totals(NamedTuple):
@@ -165,9 +183,7 @@ class Aggregates(Summary[_Part]):
         found, count = {}, _finest_count(grouped)
         for names in parts[0].totals:
             all_owners = np.concatenate([totals.repeated(own, count, len(names)) for own in owners])
-            found[names] = self._merged(
-                _stacked([part.totals[names] for part in parts]), all_owners, count * len(names)
-            )
+            found[names] = self._merged(_joined([part.totals[names] for part in parts]), all_owners, count * len(names))
         return _Part(_keys_of(grouped, keys), found)
 
     def found(self, whole: _Part) -> Found:
@@ -249,8 +265,8 @@ class Aggregates(Summary[_Part]):
                 figures[name] = totals.figure(floats, total, weighted=self.weight is not None)
         for tables in ([tier.exact for tier in tiers if tier.exact is not None], others):
             figures |= _column_after_column(tables, len(names)).to_dict() if tables else {}
-        table, count = frame_of(figures[name].alias(name) for name in self._aggregates), sum(sizes)
-        return {name: Aggregated(groups, table.slice(at * count, count)) for at, name in enumerate(names)}
+        stack = frame_of(figures[name].alias(name) for name in self._aggregates)
+        return {name: Aggregated(groups, stack, place) for place, name in enumerate(names)}
 
 
 def _column_after_column(tiers: Sequence[pl.DataFrame], columns: int) -> pl.DataFrame:
@@ -263,7 +279,7 @@ def _column_after_column(tiers: Sequence[pl.DataFrame], columns: int) -> pl.Data
     return pl.concat(tiers, rechunk=True)[pl.Series(np.hstack(rows).ravel())]
 
 
-def _stacked(parts: Sequence[_Totals]) -> _Totals:
+def _joined(parts: Sequence[_Totals]) -> _Totals:
     floats = [part.floats for part in parts if part.floats is not None]
     exact = [part.exact for part in parts if part.exact is not None]
     return _Totals(np.concatenate(floats) if floats else None, pl.concat(exact, rechunk=True) if exact else None)

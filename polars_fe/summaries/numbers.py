@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from polars_fe.runtime.memory import large_array
 
 _PIECE_ROWS = 2**19
 _FEW_ROWS = 2**12
+NO_BITS = frozen(np.empty(0, np.uint8))
 
 
 class Piece(NamedTuple):
@@ -44,10 +45,30 @@ def pieces(column: pl.Series) -> Iterator[Piece]:
 
 
 def _piece(part: pl.Series, start: int) -> Piece:
-    if not isinstance(dtype := part.dtype, pl.Float64):
-        part = (part.cast(pl.Int64) if dtype.is_temporal() else part).cast(pl.Float64)
-    values, valid = _buffers(part)
+    values, valid = _buffers(_as_floats(part))
     return Piece(slice(start, start + len(values)), frozen(values), frozen(valid))
+
+
+def with_bits(column: pl.Series) -> tuple[Floats, NDArray[np.uint8]]:
+    """A short column's values, and Arrow's bits for those that are valid. Without any bits, a null is NaN."""
+    column = _as_floats(column)
+    if column.len() >= _FEW_ROWS and column.has_nulls():
+        array = column.to_arrow()
+        if not array.offset:
+            bits, data = array.buffers()
+            return _read_only(data, np.float64, len(array)), _read_only(bits, np.uint8, (len(array) + 7) // 8)
+    return frozen(column.to_numpy()), NO_BITS
+
+
+def _read_only(buffer: Any, dtype: type, count: int) -> Any:
+    array: NDArray[Any] = np.frombuffer(buffer, dtype, count)
+    return frozen(array) if array.flags.writeable else array
+
+
+def _as_floats(column: pl.Series) -> pl.Series:
+    if isinstance(dtype := column.dtype, pl.Float64):
+        return column
+    return (column.cast(pl.Int64) if dtype.is_temporal() else column).cast(pl.Float64)
 
 
 def as_array(column: pl.Series) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -12,13 +12,16 @@ from polars_fe.kernels import totals as kernels
 from polars_fe.kernels.arrays import Floats, frozen
 from polars_fe.kernels.totals import COUNT, HIGH, LOW, REST, ROWS, SQUARES, SUM
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.summaries.numbers import Piece, as_array, pieces
+from polars_fe.summaries.numbers import NO_BITS, Piece, as_array, pieces, with_bits
 
 Total = Literal["count", "sum", "mean", "std", "min", "max"]
 
-_TOO_LARGE = 1e150
 _FEW_VALUES = 2**15
-_ROWS_FOR_A_THREAD = 2**18
+_SHORT = 2**16
+"""The rows up to which a column is too short to be a job for a thread."""
+_COLUMNS_IN_A_CALL = 16
+_VALUES_AT_ONCE = 2**22
+_NO_COLUMN = frozen(np.empty(0)), NO_BITS
 
 
 def totals_of(
@@ -32,37 +35,19 @@ def totals_of(
 
     `places` has the group of each row, unless the column is one group.
     """
-    totals, squares = kernels.no_totals(len(columns) * groups), np.zeros((len(columns) * groups, 2))
-    spread, extremes, rows = "std" in wanted, "min" in wanted or "max" in wanted, columns[0].len()
-    if places is None and weights is not None:
-        places = frozen(np.zeros(rows, np.uint32))
-
-    def add(some: range) -> None:
-        for at in some:
-            if places is None:
-                _add_column(columns[at], totals, squares if spread else None, at)
-            else:
-                own = slice(at * groups, (at + 1) * groups)
-                _add_groups(
-                    partial(pieces, columns[at]),
-                    weights,
-                    places,
-                    totals[own],
-                    squares[own] if spread else None,
-                    extremes,
-                )
-
-    if (
-        places is not None and rows * len(columns) <= _FEW_VALUES
-    ):  # Short columns go end to end, as one column with more groups.
-        all_places = frozen(repeated(places, groups, len(columns)).astype(np.uint32))
-        all_weights = None if weights is None else np.tile(weights, len(columns))
-        whole = Piece.of(np.concatenate([as_array(each) for each in columns]))
-        _add_groups(lambda: [whole], all_weights, all_places, totals, squares if spread else None, extremes)
+    totals, rows = kernels.no_totals(len(columns) * groups), columns[0].len()
+    squares = np.zeros((len(totals), 2)) if "std" in wanted else None
+    extremes = "min" in wanted or "max" in wanted
+    if places is not None or weights is not None:
+        places = frozen(np.zeros(rows, np.uint32)) if places is None else places
+        _add_by_group(columns, weights, places, totals, squares, extremes)
+    elif rows > _SHORT:
+        parallel_map(lambda at: _add_long_column(columns[at], at, totals, squares, extremes), range(len(columns)))
     else:
-        size, everything = _ROWS_FOR_A_THREAD // max(rows, 1) + 1, range(len(columns))
-        parallel_map(add, [everything[start : start + size] for start in everything[::size]])
-    if spread:
+        size = _VALUES_AT_ONCE // max(rows, 1)
+        for first in range(0, len(columns), size):
+            _add_short_columns(columns[first : first + size], first, totals, squares, extremes)
+    if squares is not None:
         kernels.set_squares(totals, squares)
     return totals
 
@@ -72,14 +57,55 @@ def repeated(owners: NDArray[np.integer], groups: int, columns: int) -> NDArray[
     return (np.arange(columns)[:, None] * groups + owners).ravel()
 
 
-def _add_column(column: pl.Series, totals: Floats, squares: Floats | None, at: int) -> None:
-    # A short column is read once for both passes. A long one may need converting, which should go piece by piece.
-    parts = list(pieces(column)) if column.len() <= _ROWS_FOR_A_THREAD else None
-    for _, values, valid in parts or pieces(column):
-        kernels.add_in_lanes(values, valid, totals, at)
+def _add_long_column(column: pl.Series, at: int, totals: Floats, squares: Floats | None, extremes: bool) -> None:
+    for _, values, valid in pieces(column):
+        kernels.add_in_lanes(values, valid, totals, at, extremes)
     if squares is not None:
-        for _, values, valid in parts or pieces(column):
+        for _, values, valid in pieces(column):
             kernels.add_squares_in_lanes(values, valid, totals, squares, at)
+
+
+def _add_short_columns(
+    columns: Sequence[pl.Series], first: int, totals: Floats, squares: Floats | None, extremes: bool
+) -> None:
+    # numba compiles again for each length of a tuple, so the last call is filled up.
+    arrays = [*map(with_bits, columns), *[_NO_COLUMN] * (-len(columns) % _COLUMNS_IN_A_CALL)]
+
+    def add(starts: range) -> None:
+        for start in starts:
+            values, bits = zip(*arrays[start : start + _COLUMNS_IN_A_CALL], strict=True)
+            kernels.add_columns(values, bits, first + start, totals, squares, extremes)
+
+    starts = range(0, len(arrays), _COLUMNS_IN_A_CALL)
+    threads = min(pl.thread_pool_size(), len(starts), len(columns) * columns[0].len() // _SHORT + 1)
+    parallel_map(add, [starts[thread::threads] for thread in range(threads)])
+
+
+def _add_by_group(
+    columns: Sequence[pl.Series],
+    weights: Floats | None,
+    places: NDArray[np.uint32],
+    totals: Floats,
+    squares: Floats | None,
+    extremes: bool,
+) -> None:
+    groups = len(totals) // len(columns)
+
+    def add(at: int) -> None:
+        own = slice(at * groups, (at + 1) * groups)
+        own_squares = None if squares is None else squares[own]
+        _add_groups(partial(pieces, columns[at]), weights, places, totals[own], own_squares, extremes)
+
+    if len(places) * len(columns) <= _FEW_VALUES:  # They go end to end, as one column with more groups.
+        whole = Piece.of(np.concatenate([as_array(each) for each in columns]))
+        weights = None if weights is None else np.tile(weights, len(columns))
+        places = frozen(repeated(places, groups, len(columns)).astype(np.uint32))
+        _add_groups(lambda: [whole], weights, places, totals, squares, extremes)
+    elif len(places) > _SHORT:
+        parallel_map(add, range(len(columns)))
+    else:
+        for at in range(len(columns)):
+            add(at)
 
 
 def _add_groups(
@@ -90,7 +116,7 @@ def _add_groups(
     squares: Floats | None,
     extremes: bool,
 ) -> None:
-    def parts() -> Iterator[tuple[Floats, kernels.Bytes, Floats | None, NDArray[np.uint32]]]:
+    def parts() -> Iterator[Any]:
         for rows, values, valid in read():
             if weights is None:
                 yield values, valid, None, places[rows]
@@ -100,7 +126,7 @@ def _add_groups(
     for part in parts():
         kernels.add_by_group(*part, totals)
     # The extremes also give the mean of a constant that is too large to add, or that its weights would round.
-    if extremes or weights is not None or not np.abs(totals[:, SUM]).max(initial=0) < _TOO_LARGE:
+    if extremes or weights is not None or not np.abs(totals[:, SUM]).max(initial=0) < kernels.TOO_LARGE:
         for values, valid, _, own_places in parts():
             kernels.extremes_by_group(values, valid, own_places, totals)
     else:

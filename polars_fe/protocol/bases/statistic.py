@@ -1,7 +1,7 @@
 """Verbs that learn plain statistics, for the whole column or by group."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar, cast
@@ -23,17 +23,36 @@ from polars_fe.protocol.options import Count, Names
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.runtime.frames import frame_of, stacked
-from polars_fe.summaries.aggregates import COUNT, Aggregate, Aggregates, Stats
+from polars_fe.runtime.frames import frame_of
+from polars_fe.summaries.aggregates import COUNT, Aggregate, Aggregated, Aggregates, Stats, stacked
 from polars_fe.summaries.base import Found
 from polars_fe.summaries.groups import Groups, places_column
 
 Parameters = Mapping[str, Op]
 
 
+class _Tables(Mapping[str, pl.DataFrame]):
+    """The table of each column, cut from that of its dtype only when it is asked for."""
+
+    def __init__(self, columns: Mapping[str, Aggregated]) -> None:
+        self.columns = columns
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        return self.columns[name].table
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
 class Statistics(Record):
     groups: Groups
-    values: dict[str, pl.DataFrame]
+    values: Mapping[str, pl.DataFrame]
     """For each column, a row per group: its own `count`, and the parameters that it uses."""
 
     def look_up(self, inputs: Mapping[str, Field], *, fallback: bool) -> Callable[[str], Parameters]:
@@ -48,7 +67,11 @@ class Statistics(Record):
 
         `group` is the number of each row's group, less that of the `first` which it can be.
         """
-        table, size = stacked([self.values[name] for name in names]), self.groups.starts[-1]
+        if isinstance(self.values, _Tables):
+            table = stacked([self.values.columns[name] for name in names])
+        else:
+            table = pl.concat([self.values[name] for name in names], rechunk=True)
+        size = self.groups.starts[-1]
         if group is None:
             return {each.name: Alike.constants(each) for each in table.get_columns()}
 
@@ -117,7 +140,7 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
         size = groups.starts[-1]
         for dtype, names in by_dtype(columns, schema).items():
             # One table holds all the columns of a dtype, so that one query finds their parameters.
-            table = stacked([found[name].table for name in names])
+            table = stacked([found[name] for name in names])
             check_finite(table, *names)
             count = table.get_column("count")
             if self.fallback and groups.tiers and cast(float, count.min()) < self.min_count:
@@ -131,8 +154,8 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
             table = frame_of([count, *map(plain, learned)])
             check_finite([each for each in learned if each.name == "scale"], *names)
             for at, name in enumerate(names):
-                values[name] = table.slice(at * size, size)
-        return Statistics(groups=groups, values={name: values[name] for name in columns})
+                values[name] = Aggregated(groups, table, at)
+        return Statistics(groups=groups, values=_Tables({name: values[name] for name in columns}))
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
         look_up = fitted.state.look_up(inputs, fallback=self.fallback)

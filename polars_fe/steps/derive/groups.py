@@ -176,7 +176,8 @@ class GroupStats(Widening[GroupSummaries], accepts=SCALARS, by_column=lambda ste
         stats, values, frequencies = self._from_aggregates(), {}, {}
         exact = ["sum", "range"] if self.weight is None else ["range"]
         for name in columns:
-            groups, table, *counted = found[name]
+            aggregated, *counted = found[name] if "frequency" in self.stats else [found[name]]
+            groups, table = aggregated.groups, aggregated.table
             if counted:
                 frequencies[name] = counted[0]
             check_finite(table, name)
@@ -230,8 +231,8 @@ class _WithFrequencies(Summary[None]):
             marked, row = frame_of([*keys, rows.frame[name]]), scratch_name("row", [*self.beside, name])
             by, weight = [*self._aggregates.keys, name], self._aggregates.weight
             counts = Aggregates([row], list(dict.fromkeys(by)), {"count": PRESENT}, as_numbers=False, weight=weight)
-            groups, table = summarize(marked.with_columns(pl.lit(True).alias(row)), counts)[row]
-            found[name] = (*found[name], Statistics(groups=groups, values={name: table}))
+            counted = summarize(marked.with_columns(pl.lit(True).alias(row)), counts)[row]
+            found[name] = (found[name], Statistics(groups=counted.groups, values={name: counted.table}))
         return found
 
 

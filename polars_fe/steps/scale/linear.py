@@ -112,7 +112,8 @@ class ScaleMinmax(LinearScaler):
 
     def operate(self, x: Field, stats: Parameters) -> Op:
         low, high = self.between
-        return super().operate(x, stats) * (high - low) + low
+        share = super().operate(x, stats)
+        return share if (low, high) == (0, 1) else share * (high - low) + low
 
     def invert(self, y: Op, stats: Parameters) -> Op:
         low, high = self.between
