@@ -74,7 +74,6 @@ def filled(frame, **options):
         (pl.col("n") > 2, pl.col("n") > 0),
         [(pl.col("n") > 0).alias("g"), cs.string()],
     ],
-    ids=str,
 )
 def test_by_takes_what_group_by_takes(by):
     assert filled(SMALL, by=by) == BY_G
