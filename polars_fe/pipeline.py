@@ -113,7 +113,7 @@ class Pipeline(PipelineVerbs):
         with error_context("explain"):
             check_frame(frame)
             rows = self._recipe.past_frozen(frame, tables)
-            return explain(self._recipe.dry_run(rows, tables).stops, rows)
+            return explain(self._recipe.dry_run(rows, tables).calls, rows)
 
     def transform(self, frame: FrameT, *, history: Frame | None = None, tables: Tables = None) -> FrameT:
         """Apply what was learned. On a LazyFrame this only extends the plan, which streams.
@@ -630,7 +630,7 @@ class Pipeline(PipelineVerbs):
         with progress_bar("fit", progress):
             rows = self._recipe.past_frozen(frame, tables)
             dry_run = self._recipe.dry_run(rows, tables)
-            training = Training(rows, dry_run.stops)
+            training = Training(rows, dry_run.calls)
             recipe = self._recipe.fitted_as(fit_with_baselines(training, dry_run))
             result = recipe.training_rows(training, frame, tables) if transform else None
         self._recipe = recipe

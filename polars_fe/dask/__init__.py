@@ -42,7 +42,7 @@ def fit(
         if pipe._recipe.frozen is not None:
             raise FeatureError("has frozen steps; fit the others on a LazyFrame, with `pipe.fit`")
         dry_run = pipe._recipe.dry_run(files.scan(), tables)
-        chain = fit_with_baselines(ClusterTraining(client, files, dry_run.stops), dry_run)
+        chain = fit_with_baselines(ClusterTraining(client, files, dry_run.calls), dry_run)
         pipe._recipe = pipe._recipe.fitted_as(chain)
     return pipe
 

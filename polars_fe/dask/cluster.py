@@ -9,7 +9,7 @@ from typing import Any
 
 from polars_fe.dask.files import Files
 from polars_fe.dask.stores import Access
-from polars_fe.engine.passes import Stops
+from polars_fe.engine.passes import PlannedCalls
 from polars_fe.engine.training import Result, Training
 from polars_fe.errors import optional
 from polars_fe.runtime.frames import Frame
@@ -67,8 +67,8 @@ class ClusterTraining(Training):
     Jobs are closures, which must not hold `self`: a client cannot travel.
     """
 
-    def __init__(self, client: Client, files: Files, stops: Stops) -> None:
-        super().__init__(files.scan(), stops)
+    def __init__(self, client: Client, files: Files, calls: PlannedCalls) -> None:
+        super().__init__(files.scan(), calls)
         self._workers, self._files = Workers(client, files.access), files
 
     def prefers_rows(self, summaries: Sequence[Summary[Any]]) -> bool:

@@ -175,7 +175,7 @@ class Chain(Record):
 
     @property
     def needs_cut_off(self) -> bool:
-        """Whether the steps that were cut off know something about labels that these do not."""
+        """Whether a saved slice must keep the steps that were cut off, to know which columns are labels."""
         return any(self.cut_off) and tells_of_labels(self.cut_off, self.links, self.declared)
 
     def check_labels(self) -> None:

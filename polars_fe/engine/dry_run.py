@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_fe.columns.names import Schema, is_selector
 from polars_fe.engine.labels import CutOff, Link, graph_of, tells_of_labels
-from polars_fe.engine.passes import Stops
+from polars_fe.engine.passes import PlannedCalls
 from polars_fe.errors import FeatureError
 from polars_fe.protocol.call import Call
 from polars_fe.protocol.roles import DeclaredColumns, Role, choices
@@ -18,7 +18,7 @@ from polars_fe.protocol.traits import Delay
 
 
 class DryRun(NamedTuple):
-    stops: Stops
+    calls: PlannedCalls
     """Each call with its `labels` and those `carried`."""
     declared: DeclaredColumns
     cut_off: CutOff[Link]
@@ -31,7 +31,10 @@ def dry_run_of(
     cut_off: CutOff[Call | Link],
     frozen: Sequence[Link] = (),
 ) -> DryRun:
-    """The leaks that show already are refused."""
+    """Find the labels that each of the calls in `own` must skip, and refuse any leak that the schema already shows.
+
+    `cut_off` are the steps that a slice has left out, and `frozen` those that run before the calls.
+    """
     start, stop = len(cut_off.before), len(cut_off.before) + len(own)
     named, cut, linked = _linked(own, declared, schema, cut_off)
     graph, links = graph_of(cut, linked, declared), [*cut.before, *linked, *cut.after]
@@ -45,13 +48,13 @@ def dry_run_of(
             context = replace(context, labels=(labels[place] - graph.target_sources(place)) | named)
         contexts.append(context)
         carried = carried | graph.target_sources(place)
-    stops, delays = [], _delays([*frozen, *links])[len(frozen) + start :]
+    calls, delays = [], _delays([*frozen, *links])[len(frozen) + start :]
     for call, context, known in zip(own, contexts[::-1][start:stop], delays, strict=False):
         # A step that can go by time does so, if its target has one.
         for delay in known.get(call.step.roles.target or "", [])[:1]:
             call = call if call.step.roles.named(Role.TIME) else call.under(DeclaredColumns(time=delay.time))
-        stops.append((call, replace(context, delays=known)))
-    return DryRun(stops, declared, cut)
+        calls.append((call, replace(context, delays=known)))
+    return DryRun(calls, declared, cut)
 
 
 def _delays(links: Sequence[Link]) -> list[dict[str, list[Delay]]]:
@@ -69,7 +72,10 @@ def _delays(links: Sequence[Link]) -> list[dict[str, list[Delay]]]:
 
 
 def needs_cut_off(own: Sequence[Call], declared: DeclaredColumns, cut_off: CutOff[Call | Link]) -> bool:
-    """`Chain.needs_cut_off`, before the fit. A selector's new columns are not known yet, so one may be the target."""
+    """Whether an unfitted slice needs the steps that it has left out, to know which columns are labels.
+
+    The new columns of a selector are not known yet, so any of them may be the target.
+    """
     named, cut, links = _linked(own, declared, {}, cut_off)
     for link in [*cut.before, *cut.after] if named - set(declared.identifiers) else ():
         if link.by_selector and (getattr(link.step, "name", None) or getattr(link.step, "suffix", None)):
@@ -82,11 +88,9 @@ def _linked(
 ) -> tuple[set[str], CutOff[Link], list[Link]]:
     """The columns that have a role, and the links of the steps that were cut off and of the others."""
     calls, start, stop = [*cut_off.before, *own, *cut_off.after], len(cut_off.before), len(cut_off.before) + len(own)
-    named = {
-        *declared.names,
-        *(name for call in calls for name in [*call.step.roles.labels, *call.step.traits.made_labels]),
-    }
-    known, links = dict(schema), []
+    named, known, links = set(declared.names), dict(schema), []
+    for call in calls:
+        named.update(call.step.roles.labels, call.step.traits.made_labels)
     for call in calls:
         links.append(call if isinstance(call, Link) else _link(call, known, named))
         for output in links[-1].outputs:

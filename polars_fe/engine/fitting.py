@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe.columns.checks import empty_columns
 from polars_fe.columns.names import absence_errors
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.column_batches import ColumnPass, Learned, joined
+from polars_fe.engine.column_pass import ColumnPass, Learned, joined
 from polars_fe.engine.dry_run import DryRun
 from polars_fe.engine.passes import independent, next_pass, summaries_of
 from polars_fe.engine.training import Training
@@ -55,9 +55,9 @@ def fit_alone(call: Call, frame: Frame, *, empty: bool = False) -> Fitted[Any]:
 def fit_steps(training: Training, empty: set[str]) -> None:
     """Add every step to `training.steps`. The columns in `empty` have no value."""
     empty_at_first = empty
-    while (place := len(training.steps)) < len(training.stops):
-        call = training.stops[place][0]
-        progress.report(call.step.verb, place / len(training.stops))
+    while (place := len(training.steps)) < len(training.calls):
+        call = training.calls[place][0]
+        progress.report(call.step.verb, place / len(training.calls))
         if place and carried_by(training.steps[-1]) is not None:  # The columns are as they were given again.
             empty = empty_at_first.intersection(training.plan.schema)
         elif empty and place:
@@ -74,17 +74,17 @@ def fit_steps(training: Training, empty: set[str]) -> None:
 
 def _fit_pass(training: Training, call: Call, empty: set[str]) -> list[Fitted[Any]]:
     """The next step, which `call` stands for, and those that can share its read."""
-    first, stops = len(training.steps), training.stops
+    first, calls = len(training.steps), training.calls
     earlier, copies = tuple(training.steps), training.copies(call.step)
 
-    def stop(place: int) -> tuple[Call, Context]:
-        own, context = stops[place]
-        report = partial(_report, own.step.verb, place, len(stops))
+    def with_context(place: int) -> tuple[Call, Context]:
+        own, context = calls[place]
+        report = partial(_report, own.step.verb, place, len(calls))
         return call if place == first else own, replace(
             context, earlier=earlier, copies=copies, empty=empty, report=report, warn=partial(warn, own.step.verb)
         )
 
-    members = next_pass(map(stop, range(first, len(stops))), dict(training.plan.schema), empty)
+    members = next_pass(map(with_context, range(first, len(calls))), dict(training.plan.schema), empty)
     if members[0].fits_itself:
         return [_checked(members[0], training.run(members[0].fitted_on, members[0].fit_columns))]
     members, learned = _summarized(training, members)
@@ -132,7 +132,7 @@ def _report(verb: str, place: int, steps: int, share: float) -> None:
 
 def _without_guesses(training: Training, call: Call, empty: Collection[str]) -> tuple[Training, Call] | None:
     """The rows with the step's empty inputs as the dtype Null, and its call by name. None if it has none."""
-    schema, context = training.plan.schema, training.stops[len(training.steps)][1]
+    schema, context = training.plan.schema, training.calls[len(training.steps)][1]
     with error_context(call.step.verb):
         step, columns = call.resolve(schema, call.skipped(context))
     guessed = [name for name in step.roles.inputs(columns) if name in empty and schema[name] != pl.Null]

@@ -318,7 +318,10 @@ def labels_within(cut_off: CutOff[Link], links: Sequence[Link], declared: Declar
 
 
 def tells_of_labels(cut_off: CutOff[Link], links: Sequence[Link], declared: DeclaredColumns) -> bool:
-    """Whether the steps that were cut off know something about labels that `links` do not."""
+    """Whether some columns are known to be labels only through the steps that were cut off.
+
+    For example, `derive({"bad": "dpd > 90"})` makes `dpd` a label, also in a slice that starts after it.
+    """
     if any(link.step.traits.cross_fits or link.step.traits.delay for link in cut_off.before):
         return True
     return labels_within(cut_off, links, declared) != labels_within(CutOff(), links, declared)

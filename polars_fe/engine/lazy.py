@@ -1,4 +1,7 @@
-"""Verbs on a LazyFrame. One that learns nothing is plain expressions; those that learn form a source node."""
+"""Verbs on a LazyFrame. One that learns nothing is plain expressions.
+
+Those that learn become a source node: a place where a polars plan asks Python for its rows, and the fit then runs.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast

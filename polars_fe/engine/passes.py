@@ -19,17 +19,17 @@ from polars_fe.runtime.store import is_plain
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import Summary
 
-Stops = Sequence[tuple[Call, Context]]
-"""Steps that are yet to be fitted."""
+PlannedCalls = Sequence[tuple[Call, Context]]
+"""The calls of a pipeline that are yet to be fitted, each with what it may know of the others."""
 
 _BY_POSITION = re.compile(r"\b(by_index|nth|first|last)\(")
 
 
-def next_pass(stops: Iterable[tuple[Call, Context]], schema: Schema, empty: Collection[str] = ()) -> list[Bound]:
+def next_pass(calls: Iterable[tuple[Call, Context]], schema: Schema, empty: Collection[str] = ()) -> list[Bound]:
     """The first step, and those after it that work column by column and so can be fitted while each is loaded."""
     members: list[Bound] = []
     written: set[str] = set()
-    for call, context in stops:
+    for call, context in calls:
         if members and has_own_fit(call.step):
             break
         try:
@@ -72,11 +72,11 @@ def summaries_of(members: Sequence[Bound]) -> list[Summary[Any]]:
     return [member.summary for member in members if member.summary is not None]
 
 
-def forecast(stops: Stops, schema: Schema) -> Iterator[list[Bound] | None]:
+def forecast(calls: PlannedCalls, schema: Schema) -> Iterator[list[Bound] | None]:
     """The passes, as far as a schema tells. None stands for one step whose columns only the fit will find."""
-    while stops:
+    while calls:
         try:
-            members = next_pass(stops, schema)
+            members = next_pass(calls, schema)
             last = members[-1]
             schema = layout(
                 last.schema, outputs_of(last), () if last.idle else last.step.dropped(last.schema, last.columns, None)
@@ -84,13 +84,13 @@ def forecast(stops: Stops, schema: Schema) -> Iterator[list[Bound] | None]:
         except FeatureError:
             members = []
         yield members or None
-        stops = stops[len(members) or 1 :]
+        calls = calls[len(members) or 1 :]
 
 
-def needs_one_scan(stops: Stops, schema: Schema) -> bool:
+def needs_one_scan(calls: PlannedCalls, schema: Schema) -> bool:
     """Whether the whole fit can be done as the rows stream past, once."""
     scans = 0
-    for members in forecast(stops, schema):
+    for members in forecast(calls, schema):
         if members is None or members[0].fits_itself or len(independent(members)) < len(members):
             return False
         summaries = summaries_of(members)
@@ -101,12 +101,12 @@ def needs_one_scan(stops: Stops, schema: Schema) -> bool:
     return scans <= 1
 
 
-def columns_in_use(stops: Stops, schema: Schema) -> list[str]:
+def columns_in_use(calls: PlannedCalls, schema: Schema) -> list[str]:
     """Those of `schema` that these steps may read."""
     used: set[str] = set()
-    for place, (call, _) in enumerate(stops, 1):
+    for place, (call, _) in enumerate(calls, 1):
         if call.step.traits.reads_whole_rows and place < len(
-            stops
+            calls
         ):  # A fit never computes the outputs of its last step.
             return list(schema)
         choice = [call.columns, *choices(call.step, Role.INPUT).values(), *choices(call.step, Role.KEY).values()]
@@ -141,13 +141,13 @@ def _can_be_followed(member: Bound) -> bool:
     return not member.step.fits_when_called(member.schema, member.columns)
 
 
-def explain(stops: Stops, frame: Frame) -> str:
+def explain(calls: PlannedCalls, frame: Frame) -> str:
     schema = frame.collect_schema()
-    lines = [f"source: {_source(stops, frame)}"]
+    lines = [f"source: {_source(calls, frame)}"]
     origins = {name: {name} for name in schema}
     place = count = 0
-    for members in forecast(stops, schema):
-        verbs = [call.step.verb for call, _ in stops[place : place + (len(members) if members else 1)]]
+    for members in forecast(calls, schema):
+        verbs = [call.step.verb for call, _ in calls[place : place + (len(members) if members else 1)]]
         steps = ", ".join(verbs)
         place += len(verbs)
         read: set[str] = set()
@@ -164,14 +164,14 @@ def explain(stops: Stops, frame: Frame) -> str:
     return "\n".join(part for line in lines for part in textwrap.wrap(line, 100, subsequent_indent="    "))
 
 
-def _source(stops: Stops, frame: Frame) -> str:
+def _source(calls: PlannedCalls, frame: Frame) -> str:
     if isinstance(frame, pl.DataFrame):
         return "in memory"
     if is_plain(frame):
         return "read in place, a few columns at a time"
-    if needs_one_scan(stops, frame.collect_schema()):
+    if needs_one_scan(calls, frame.collect_schema()):
         return "run once, and streamed"
-    kept = _listed(columns_in_use(stops, frame.collect_schema()))
+    kept = _listed(columns_in_use(calls, frame.collect_schema()))
     return f"run once; kept in memory or, over {budget() / 2**21:,g} MB, in a temporary file: {kept}"
 
 

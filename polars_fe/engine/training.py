@@ -13,7 +13,7 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, as_list, col, scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.final_result import GivenColumns, final_results
-from polars_fe.engine.passes import Stops, columns_in_use, needs_one_scan
+from polars_fe.engine.passes import PlannedCalls, columns_in_use, needs_one_scan
 from polars_fe.protocol.bases.final import FinalStep, carried_by
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted, Step
@@ -32,18 +32,21 @@ _MOST_REPEATED = 16
 
 
 class Training:
-    """On this machine. `wanted` are the columns that will be read once every step is fitted."""
+    """The rows of a fit on this machine; Dask has a subclass.
 
-    def __init__(self, source: Frame, stops: Stops, wanted: Collection[str] = ()) -> None:
-        self.source, self.stops, self.steps = source, stops, list[Fitted[Any]]()
+    `wanted` are the columns that will be read once every step is fitted.
+    """
+
+    def __init__(self, source: Frame, calls: PlannedCalls, wanted: Collection[str] = ()) -> None:
+        self.source, self.calls, self.steps = source, calls, list[Fitted[Any]]()
         self._frame, self._wanted = source, wanted
         self._store: Store | None = None
         self._read_once = False
         self._copies: dict[tuple[int, str], str] = {}
-        self._askers = [call.step for call, _ in stops if isinstance(call.step, FinalStep)]
+        self._askers = [call.step for call, _ in calls if isinstance(call.step, FinalStep)]
         self._plan, self._planned, self._repeated = Plan(schema_in(source)), 0, 0
         # Only `result` needs the output of the last step.
-        applied = stops if isinstance(source, pl.DataFrame) else stops[:-1]
+        applied = calls if isinstance(source, pl.DataFrame) else calls[:-1]
         self._given = GivenColumns(self._plan, sum(isinstance(call.step, FinalStep) for call, _ in applied))
         self.declared = DeclaredColumns()
         self._costly: set[str] = set()
@@ -71,7 +74,7 @@ class Training:
 
     def empty_at_first(self) -> set[str]:
         """The columns in use that have no value."""
-        names = self._in_use(self.stops, schema_in(self.source))
+        names = self._in_use(self.calls, schema_in(self.source))
         if names:
             self._open()
         return set() if self._read_once or not names else self.run(partial(empty_columns, names=names), names)
@@ -161,7 +164,7 @@ class Training:
         if isinstance(source, pl.DataFrame) or is_plain(source):
             return
         schema = source.collect_schema()
-        names = self._in_use(self.stops, schema) or schema.names()[:1]
+        names = self._in_use(self.calls, schema) or schema.names()[:1]
         survey = self._survey = Survey(self.questions)
 
         def surveyed(batch: pl.DataFrame) -> pl.DataFrame:
@@ -174,15 +177,15 @@ class Training:
         if rest is None:
             kept = pl.concat(held).lazy()
         else:
-            one_scan = not (self._wanted or self._parses_text(schema)) and needs_one_scan(self.stops, schema)
+            one_scan = not (self._wanted or self._parses_text(schema)) and needs_one_scan(self.calls, schema)
             self._read_once = one_scan and not empty_columns(pl.concat(held), names)
             kept = once(held, rest) if self._read_once else spill(once(held, rest))
         self.source = self._frame = _padded(kept, schema)
 
     def _parses_text(self, schema: Schema) -> bool:
         """If so its baselines need the rows again, once the parser is fitted."""
-        texts = [name for name in self._in_use(self.stops, schema) if kind_of(schema[name]) == "text"]
-        return any(call.step.traits.parses for call, _ in self.stops) and any(map(self.questions.readings.get, texts))
+        texts = [name for name in self._in_use(self.calls, schema) if kind_of(schema[name]) == "text"]
+        return any(call.step.traits.parses for call, _ in self.calls) and any(map(self.questions.readings.get, texts))
 
     def _extend(self, fitted: Fitted[Any], place: int) -> None:
         plan, step = self._plan, fitted.step
@@ -222,7 +225,7 @@ class Training:
         assert self._store is not None
         plan, hidden = self._plan, self._still_wanted()
         schema = {name: plan.column(name).dtype for name in [*plan.schema, *hidden]}
-        used = {*needed, *hidden, *self._in_use(self.stops[len(self.steps) :], plan.schema)}
+        used = {*needed, *hidden, *self._in_use(self.calls[len(self.steps) :], plan.schema)}
         if self._reordered or self._repeated > _MOST_REPEATED:
             frame = self._store.keep(plan.apply(self._frame, [name for name in schema if name in used]))
         else:
@@ -235,8 +238,8 @@ class Training:
         self._frame, self._plan = frame, Plan(frame.collect_schema(), hidden)
         self._costly, self._reordered, self._repeated = set(), False, 0
 
-    def _in_use(self, stops: Stops, schema: Schema) -> list[str]:
-        used = {*columns_in_use(stops, schema), *self._wanted}
+    def _in_use(self, calls: PlannedCalls, schema: Schema) -> list[str]:
+        used = {*columns_in_use(calls, schema), *self._wanted}
         used.update(as_list(self.declared.ids) if self._given.pending else ())
         return [name for name in schema if name in used]
 

@@ -20,7 +20,7 @@ def helper(function: Function) -> Function:
 
 
 def kernel_when_needed(function: Function) -> Function:
-    """Its work must be in proportion to the length of its first array, or tuple of arrays. Both ways give the same bits."""
+    """Its work must be in proportion to its first array, or tuple of arrays. Both ways give the same bits."""
 
     @wraps(function)
     def run(*arguments: Any) -> Any:

@@ -13,7 +13,7 @@ from polars_fe.columns.names import Schema, as_list
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.dry_run import DryRun
 from polars_fe.engine.fitting import fit_chain
-from polars_fe.engine.passes import Stops, columns_in_use
+from polars_fe.engine.passes import PlannedCalls, columns_in_use
 from polars_fe.engine.tables import without_tables
 from polars_fe.engine.training import Training
 from polars_fe.errors import FeatureError
@@ -29,16 +29,16 @@ from polars_fe.summaries.survey import Questions, Reading, Survey, batches_of
 
 def fit_with_baselines(training: Training, dry_run: DryRun) -> Chain:
     """`fit_chain`, with the baselines that the same reads of the rows give."""
-    training.questions = _questions(dry_run.stops, dry_run.declared, schema_in(training.source))
+    training.questions = _questions(dry_run.calls, dry_run.declared, schema_in(training.source))
     chain = fit_chain(training, dry_run)
     chain = replace(chain, baselines=_baselines(training, without_tables(chain)))
     return without_tables(training.of_source(partial(_recounted, chain)) if _needs_recount(chain) else chain)
 
 
-def _questions(stops: Stops, declared: DeclaredColumns, schema: Schema) -> Questions:
+def _questions(calls: PlannedCalls, declared: DeclaredColumns, schema: Schema) -> Questions:
     """How to read each column that may turn out to be an input or a feature."""
     matched, codes, parsed, read = set[str](), set[str](), set[str](), set[str]()
-    for call, context in stops:
+    for call, context in calls:
         with suppress(FeatureError):  # Its fit will raise this, unless an earlier step makes the column.
             step, columns = call.resolve(schema, context.labels)
             read.update(step.roles.inputs(columns) if step.traits.reads_values else ())
@@ -47,9 +47,9 @@ def _questions(stops: Stops, declared: DeclaredColumns, schema: Schema) -> Quest
             codes.update(step.roles.named(Role.KEY), columns if step.traits.encodes else ())
             if isinstance(categorical := getattr(step, "categorical", None), str | Sequence):
                 codes.update(as_list(categorical))
-    wanted = set() if any(call.step.traits.drops_others for call, _ in stops) else set(schema) - set(declared.names)
+    wanted = set() if any(call.step.traits.drops_others for call, _ in calls) else set(schema) - set(declared.names)
     if len(wanted) < len(schema):
-        wanted.update(columns_in_use(stops, schema))
+        wanted.update(columns_in_use(calls, schema))
     readings: dict[str, Reading] = {}
     for name, dtype in schema.items():
         if name not in wanted or isinstance(dtype, pl.Object):

@@ -13,7 +13,6 @@ from polars_fe.columns.dtypes import DATES, SCALARS, kind_of
 from polars_fe.columns.levels import exactly, plain_word
 from polars_fe.columns.names import Schema, scratch_name
 from polars_fe.columns.plan import Plan
-from polars_fe.columns.sketch import Sketch, holds
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lineage import Lineage
 from polars_fe.errors import FeatureError
@@ -24,7 +23,7 @@ from polars_fe.runtime.memory import budget
 from polars_fe.steps.binning.stability import psi_terms
 from polars_fe.steps.join.base import JoinStep, shares_of
 from polars_fe.steps.join.past import is_beyond_chance
-from polars_fe.summaries.baselines import Baseline, count_levels, count_numbers, level_hashes
+from polars_fe.summaries.baselines import Baseline, Sketch, count_levels, count_numbers, holds, level_hashes
 
 Row = dict[str, Any]
 

@@ -261,7 +261,9 @@ def _check_members(cls: type, traits: Mapping[str, Any]) -> None:
                 raise TypeError(f"{cls.__name__}: `{name}` is a member of {base.__name__}; rename the option")
 
 
-_NEVER_CALLED = {"transform": "build", "check": "check_options", "table": "learned_table"}
+_NEVER_CALLED = {"check": "check_options", "table": "learned_table"}
+_NEVER_CALLED |= dict.fromkeys(["transform", "transform_training", "build_training", "kept_rows"], "build")
+"""Methods that a step might be expected to have. Ignoring one in silence would give wrong rows."""
 
 
 @once_for_each_class

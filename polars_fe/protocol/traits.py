@@ -1,6 +1,6 @@
 """The facts about a step that the engine goes by, in place of knowing any verb."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -42,7 +42,7 @@ class Traits:
     """
 
     # What it takes.
-    accepts: frozenset[Kind] = NUMBERS
+    accepts: Set[Kind] = NUMBERS
     """The kinds of column that `columns` may be."""
     targets: frozenset[TargetKind] = frozenset({"binary"})
     """The kinds of target that it takes, if it has that option."""

@@ -18,8 +18,8 @@ from polars_fe.columns.levels import position
 from polars_fe.columns.names import scratch_name
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.row_finder import RowFinder
-from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import is_table_of_counts
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.protocol.bases.final import FinalStep, carried_by

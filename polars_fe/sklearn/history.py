@@ -14,8 +14,7 @@ from polars_fe.columns.names import Schema, col
 from polars_fe.columns.timeline import Timeline
 from polars_fe.engine import scoring
 from polars_fe.engine.chain import Chain
-from polars_fe.engine.history import columns_of_history
-from polars_fe.engine.overlap import comparable, equal_rows
+from polars_fe.engine.history import columns_of_history, comparable, equal_rows
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags
 from polars_fe.protocol.bases.ordered import Past

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import scratch_name
-from polars_fe.columns.sampling import is_table_of_counts
+from polars_fe.columns.weights import is_table_of_counts
 from polars_fe.engine.final_result import final_frame, final_results
 from polars_fe.kernels.arrays import Integers
 from polars_fe.protocol.roles import DeclaredColumns

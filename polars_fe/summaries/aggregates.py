@@ -17,11 +17,10 @@ from polars_fe.kernels import totals as kernels
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import collect, column_of, frame_of, schema_in
 from polars_fe.summaries import totals
-from polars_fe.summaries.base import Found, Rows, Summary
+from polars_fe.summaries.base import Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import Grouped, Groups, group_rows
 from polars_fe.summaries.totals import Total
 from polars_fe.summaries.weighted import Weighted
-from polars_fe.summaries.weights import weights_of
 
 Stats = Mapping[str, pl.Expr]
 
@@ -90,9 +89,9 @@ class Aggregated(NamedTuple):
 def stacked(columns: Sequence[Aggregated]) -> pl.DataFrame:
     """Their tables, one under the other."""
     groups, stack, _ = columns[0]
-    if stack.height == len(columns) * groups.starts[-1]:
-        if all(each.stack is stack and each.place == place for place, each in enumerate(columns)):
-            return stack
+    is_whole = stack.height == len(columns) * groups.starts[-1]
+    if is_whole and all(each.stack is stack and each.place == place for place, each in enumerate(columns)):
+        return stack
     return pl.concat([each.table for each in columns], rechunk=True)
 
 

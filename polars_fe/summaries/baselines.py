@@ -1,19 +1,23 @@
-"""What a pipeline keeps of each input column, so that `check` can compare new rows with it."""
+"""What a pipeline keeps of each input column, so that `check` can compare new rows with it.
+
+The levels that were seen are remembered without being kept: in a Bloom filter, over hashes that no release will change.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from functools import lru_cache
+from hashlib import blake2b
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import plain_word
 from polars_fe.columns.names import Schema
-from polars_fe.columns.sketch import Hashes, Sketch, hashes_of, levels_in
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.records import Record
 
 _BINS = 10
@@ -21,6 +25,12 @@ _COMMON_SHARE = 0.01
 _DIGITS = 4
 _ONE = Decimal(1)
 _FINITE_RANGE = np.array([np.finfo(np.float64).min, np.inf])
+Hashes = NDArray[np.uint32]
+"""Two for each level."""
+Sketch = NDArray[np.uint8]
+_BITS_PER_LEVEL = 10
+_PROBES = 7
+_SPARE_BYTES = 256
 
 
 class Baseline(Record):
@@ -163,3 +173,36 @@ def kept_dtypes(schema: Schema) -> dict[str, pl.DataType]:
         if kind_of(dtype) != "other":
             kept[name] = pl.Enum([]) if isinstance(dtype, pl.Enum) else dtype
     return kept
+
+
+# With these, under 1% of new levels pass for known ones. The spare bytes make that far rarer among few levels.
+
+
+def hashes_of(levels: Iterable[str]) -> Hashes:
+    digests = b"".join(blake2b(level.encode(), digest_size=8).digest() for level in levels)
+    return np.frombuffer(digests, "<u4").reshape(-1, 2)
+
+
+def sketch_of(hashes: Hashes) -> Sketch:
+    bits = np.zeros(8 * (_SPARE_BYTES + _BITS_PER_LEVEL * len(hashes) // 8), bool)
+    bits[_places(hashes, len(bits))] = True
+    return np.packbits(bits)
+
+
+def levels_in(sketch: Sketch) -> int:
+    """How many levels it was made of."""
+    return -(-8 * (len(sketch) - _SPARE_BYTES) // _BITS_PER_LEVEL)
+
+
+def holds(sketch: Sketch, hashes: Hashes) -> Flags:
+    """True for every level that the sketch was made of, and for hardly any other."""
+    bits = np.unpackbits(sketch)
+    found: Flags = np.asarray(bits[_places(hashes, len(bits))].all(axis=1))
+    return found
+
+
+def _places(hashes: Hashes, bits: int) -> NDArray[np.int64]:
+    start, stride = hashes.astype(np.int64).T[:, :, None]
+    probes = np.arange(_PROBES)
+    places: NDArray[np.int64] = (start + probes * stride + probes**3) % bits
+    return places

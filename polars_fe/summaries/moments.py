@@ -14,8 +14,7 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.runtime.blas import serial_blas
 from polars_fe.runtime.frames import Frame, row_batches
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.summaries.base import Found, Summary
-from polars_fe.summaries.weights import weights_of
+from polars_fe.summaries.base import Found, Summary, weights_of
 
 # A batch fits the processor's cache, unless that would leave too few rows for a quick matrix product.
 _BATCH_CELLS = 2**19

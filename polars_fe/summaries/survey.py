@@ -9,7 +9,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.columns.names import col
-from polars_fe.columns.sketch import sketch_of
 from polars_fe.kernels.arrays import Floats
 from polars_fe.kernels.totals import LANES, extremes_in_lanes
 from polars_fe.runtime.frames import Frame, collect, interruptible, read, row_batches, this_thread
@@ -25,6 +24,7 @@ from polars_fe.summaries.baselines import (
     level_hashes,
     novelty,
     round_range,
+    sketch_of,
 )
 from polars_fe.summaries.numbers import pieces
 

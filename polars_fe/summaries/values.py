@@ -18,10 +18,9 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.memory import reusing_arrays
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.summaries.base import Found, Rows, Summary
+from polars_fe.summaries.base import Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import group_rows
 from polars_fe.summaries.numbers import as_array
-from polars_fe.summaries.weights import weights_of
 
 Counts = dict[str, pl.DataFrame]
 

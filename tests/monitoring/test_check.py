@@ -12,7 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.columns.sketch import hashes_of, holds, sketch_of
+from polars_fe.summaries.baselines import hashes_of, holds, sketch_of
 from polars_fe.summaries.survey import Questions
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, each_of

@@ -11,8 +11,8 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.rounding import is_flat
-from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.columns.target import Event, Labels, TargetKind, read_labels
+from polars_fe.columns.weights import is_table_of_counts
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Field, Op

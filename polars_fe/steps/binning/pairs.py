@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.names import Schema
-from polars_fe.columns.sampling import inflation, is_table_of_counts
 from polars_fe.columns.target import Event, Labels
+from polars_fe.columns.weights import inflation, is_table_of_counts
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Field, Op, named, whole

@@ -10,8 +10,8 @@ import polars as pl
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.levels import plain_word
 from polars_fe.columns.names import Schema
-from polars_fe.columns.sampling import inflation
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import inflation
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.protocol.step import Context

@@ -16,9 +16,8 @@ from polars_fe.protocol.options import Share
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.runtime.frames import GLANCE, Frame, read
-from polars_fe.summaries.base import EachColumn, Found, Summary, summarize
+from polars_fe.summaries.base import EachColumn, Found, Summary, summarize, weights_of, without_weightless
 from polars_fe.summaries.survey import ID_THRESHOLD
-from polars_fe.summaries.weights import weights_of, without_weightless
 
 _FEWEST_IDS = 20
 

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import Schema
-from polars_fe.columns.sampling import by_effective_size
 from polars_fe.columns.target import Event, Labels
+from polars_fe.columns.weights import by_effective_size
 from polars_fe.kernels.arrays import Floats
 from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.protocol.bases.widening import Widening

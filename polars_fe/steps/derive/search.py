@@ -13,8 +13,8 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, kind_of
 from polars_fe.columns.levels import levels_of, position
 from polars_fe.columns.names import Schema
 from polars_fe.columns.rounding import flattened
-from polars_fe.columns.sampling import by_effective_size, inflation
 from polars_fe.columns.target import Event, Labels
+from polars_fe.columns.weights import by_effective_size, inflation
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Field, Op
 from polars_fe.protocol.options import Names, Seed, Within

@@ -13,9 +13,9 @@ from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, as_list, check_kinds, check_present, scratch_name
 from polars_fe.columns.plan import Plan
-from polars_fe.columns.sampling import is_table_of_counts
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.columns.timeline import Timeline
+from polars_fe.columns.weights import is_table_of_counts
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops import tables

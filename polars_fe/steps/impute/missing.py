@@ -18,8 +18,7 @@ from polars_fe.protocol.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.protocol.options import Share
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted
-from polars_fe.summaries.base import Found, Rows, Summary
-from polars_fe.summaries.weights import weights_of
+from polars_fe.summaries.base import Found, Rows, Summary, weights_of
 
 _SUFFIX = "_missing"
 

@@ -26,9 +26,8 @@ from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import collect
 from polars_fe.steps.numerics.draws import splitmix64_at
-from polars_fe.summaries.base import Found, Rows, Summary
+from polars_fe.summaries.base import Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import Groups
-from polars_fe.summaries.weights import weights_of
 
 
 class ValueDeck(Record):

@@ -11,9 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.sampling import inflation
 from polars_fe.columns.target import Labels
-from polars_fe.columns.weights import refuse_weight
+from polars_fe.columns.weights import inflation, refuse_weight
 from polars_fe.errors import FeatureError, optional, quote
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.protocol.bases.matrix import as_matrix

@@ -14,8 +14,8 @@ from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.runtime.frames import Frame, height, read
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.points import row_slices
+from polars_fe.summaries.base import weights_of
 from polars_fe.summaries.moments import as_block, number_batches
-from polars_fe.summaries.weights import weights_of
 
 Correlation = Literal["pearson", "spearman", "kendall"]
 

@@ -18,8 +18,7 @@ from polars_fe.protocol.options import Finite, Positive
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime.callbacks import raise_where
 from polars_fe.summaries.aggregates import Aggregate, Aggregates
-from polars_fe.summaries.base import Found, Summary
-from polars_fe.summaries.weights import without_weightless
+from polars_fe.summaries.base import Found, Summary, without_weightless
 
 _POWERS_OF_NORMS: dict[str, float] = {"l1": 1, "l2": 2, "max": math.inf}
 

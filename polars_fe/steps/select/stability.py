@@ -9,8 +9,8 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.levels import pick, position
 from polars_fe.columns.names import as_list, col, scratch_name
-from polars_fe.columns.sampling import inflation, is_table_of_counts
 from polars_fe.columns.target import Labels
+from polars_fe.columns.weights import inflation, is_table_of_counts
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.protocol.options import Count, NonNegative

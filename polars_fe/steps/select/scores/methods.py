@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from polars_fe.columns.sampling import by_effective_size, inflation, is_table_of_counts
 from polars_fe.columns.target import Labels, TargetKind
+from polars_fe.columns.weights import by_effective_size, inflation, is_table_of_counts
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
 from polars_fe.steps.numerics.pairwise import mid_ranks

@@ -26,6 +26,8 @@ _ROWS_AT_ONCE = 2**20
 
 
 class _Turn(NamedTuple):
+    """What one step of the pass does with each batch of columns."""
+
     member: Bound
     outputs: list[Output]
     """Those that a later step of the pass learns from."""
@@ -34,6 +36,8 @@ class _Turn(NamedTuple):
 
 
 class Learned(NamedTuple):
+    """What the summaries of one pass have found."""
+
     found: list[dict[str, Any]]
     """For each step before the first that failed."""
     error: FeatureError | None
@@ -43,6 +47,11 @@ class Learned(NamedTuple):
 
 
 class ColumnPass:
+    """One read of the rows, a few columns at a time, that serves several steps.
+
+    For `impute_mean("x").bin_optimal("x")` it loads `x`, finds its mean, fills it, and finds the bins of the result.
+    """
+
     def __init__(self, members: Sequence[Bound], questions: Questions) -> None:
         self._questions = questions
         self._turns: list[_Turn] = []
@@ -54,11 +63,9 @@ class ColumnPass:
             read = [*(member.summary.columns if member.summary else ()), *(each.source or "" for each in outputs)]
             self._turns.insert(0, _Turn(member, outputs, {name for name in read if name not in wanted}))
             wanted |= dict.fromkeys(read)
-        in_order = (
-            name
-            for member in members
-            for name in [*member.columns, *(member.summary.columns if member.summary else ())]
-        )
+        in_order: list[str] = []
+        for member in members:
+            in_order += [*member.columns, *(member.summary.columns if member.summary else ())]
         self.columns = [name for name in dict.fromkeys(in_order) if name in wanted]
         """Those that are loaded."""
         self.beside = list(dict.fromkeys(name for each in summaries_of(members) for name in each.beside))
