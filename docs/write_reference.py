@@ -26,7 +26,7 @@ shows all the options of a verb in full."""
 FITTED_STEP = f"{fe.FittedStep.__doc__} Its methods are under [Fitted steps](#fitted-steps)."
 FAMILIES = {
     "Missing values": ("impute_", "flag_missing", "drop_missing"),
-    "Cleaning": ("parse_", "clean_text", "clean_names", "set_missing", "map_values", "round_values", "keep", "drop"),
+    "Cleaning": ("parse_", "clean_", "set_missing", "map_values", "round_values", "keep", "drop"),
     "Outliers": ("outlier_",),
     "Binning": ("bin",),
     "Encoding": ("encode_",),
@@ -37,6 +37,7 @@ FAMILIES = {
     "Selection": ("select_",),
     "Reduction": ("reduce_",),
     "Scorecards": ("scorecard",),
+    "Other verbs": ("",),
 }
 
 
@@ -97,8 +98,8 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
     for family, prefixes in FAMILIES.items():
         own = [verb for verb in verbs if verb.startswith(prefixes)]
         verbs = [verb for verb in verbs if verb not in own]
-        yield family, {verb: entry(verb, getattr(pipe, verb), surfaces(verb), links) for verb in own}
-    assert not verbs, f"{verbs} are in no family"
+        if own:
+            yield family, {verb: entry(verb, getattr(pipe, verb), surfaces(verb), links) for verb in own}
     yield "Reports", {name: entry(name, getattr(frame, name)) for name in public(Reports)}
     for title, prefix, owner, names in [
         ("Pipelines", "Pipeline", fe.Pipeline, methods),

@@ -155,14 +155,15 @@ class Plan:
         spares = {name: scratch_name(f"received_{name}_", self._places) for name in others}
         for name, spare in spares.items():
             self.hide(spare, self.column(name).expr)
-        self.write(others)
+        if others:
+            self.write(others)
         self._readable, self._refusal, self.training = readable, refusal, training
         try:
             yield
         finally:
             self._readable, self.training, self.finite = None, False, ()
-        self.put({name: self._places[spare] for name, spare in spares.items()})
-        for spare in spares.values():
+        for name, spare in spares.items():
+            self.put({name: self._places[spare]})
             self.hidden.remove(spare)
 
     def is_untouched(self, name: str) -> bool:

@@ -384,6 +384,13 @@ class Fitted(Record, Generic[State]):
                 # The outputs of a group of columns are known to have their dtypes, which spares polars a query.
                 dtypes = schema_of(self.outputs) if self.step.traits.columns_alike else {}
                 results = plan.placed((build or self.step.build)(plan, self), dtypes)
+            for name in sorted(results.keys() ^ {output.name for output in self.outputs}):
+                problem = (
+                    "is computed, but is not among the step's `outputs`" if name in results else "is never computed"
+                )
+                raise FeatureError(
+                    f"{problem}; `outputs` must list exactly the columns that the step computes", column=name
+                )
             for output in self.outputs if readings.left else ():
                 if (source := output.source or output.replaces) in readings.left:
                     results |= plan.placed({output.name: plan.column(source).expr})
@@ -399,7 +406,8 @@ class Fitted(Record, Generic[State]):
         """The outputs for a runtime other than polars."""
         # A `build` may compute something else than the operations that its class inherits.
         nearest = next(vars(cls) for cls in type(self.step).__mro__ if vars(cls).keys() & {"build", "operations"})
-        if self.outputs and nearest.get("operations", Step.operations) is Step.operations:
+        is_built = "operations" not in nearest and not self.step.traits.drops_rows
+        if is_built or (self.outputs and nearest.get("operations", Step.operations) is Step.operations):
             raise NoForm("")
         return self.step.operations(inputs, self)
 

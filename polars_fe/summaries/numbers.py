@@ -1,6 +1,6 @@
 """A column as Float64 arrays. Nothing here runs a query."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -49,15 +49,22 @@ def _piece(part: pl.Series, start: int) -> Piece:
     return Piece(slice(start, start + len(values)), frozen(values), frozen(valid))
 
 
-def with_bits(column: pl.Series) -> tuple[Floats, NDArray[np.uint8]]:
-    """A short column's values, and Arrow's bits for those that are valid. Without any bits, a null is NaN."""
-    column = _as_floats(column)
-    if column.len() >= _FEW_ROWS and column.has_nulls():
-        array = column.to_arrow()
-        if not array.offset:
-            bits, data = array.buffers()
-            return _read_only(data, np.float64, len(array)), _read_only(bits, np.uint8, (len(array) + 7) // 8)
-    return frozen(column.to_numpy()), NO_BITS
+def with_bits(columns: Sequence[pl.Series]) -> Iterator[tuple[Floats, NDArray[np.uint8]]]:
+    """The values of short columns of one dtype, each with Arrow's bits for the valid ones, or else with NaN."""
+    rows = columns[0].len()
+    if not isinstance(columns[0].dtype, pl.Float64):
+        columns = [_as_floats(each) for each in columns]
+    if rows < _FEW_ROWS:
+        yield from ((frozen(each.to_numpy()), NO_BITS) for each in columns)
+        return
+    # As one struct they go to Arrow in a third of the time.
+    struct = columns[0].to_frame().hstack(list(columns[1:])).to_struct().to_arrow()
+    buffers = struct.buffers()
+    for at, (column, bits, data) in enumerate(zip(columns, buffers[1::2], buffers[2::2], strict=True)):
+        if bits is None or struct.offset or struct.field(at).offset:
+            yield frozen(column.to_numpy()), NO_BITS
+        else:
+            yield _read_only(data, np.float64, rows), _read_only(bits, np.uint8, (rows + 7) // 8)
 
 
 def _read_only(buffer: Any, dtype: type, count: int) -> Any:

@@ -54,7 +54,7 @@ def totals_of(
 
 def repeated(owners: NDArray[np.integer], groups: int, columns: int) -> NDArray[np.integer]:
     """`owners`, which number so many `groups`, repeated for each of the columns in a table of totals."""
-    return (np.arange(columns)[:, None] * groups + owners).ravel()
+    return np.add.outer(np.arange(columns) * groups, owners.astype(np.int64)).ravel()
 
 
 def _add_long_column(column: pl.Series, at: int, totals: Floats, squares: Floats | None, extremes: bool) -> None:
@@ -69,7 +69,7 @@ def _add_short_columns(
     columns: Sequence[pl.Series], first: int, totals: Floats, squares: Floats | None, extremes: bool
 ) -> None:
     # numba compiles again for each length of a tuple, so the last call is filled up.
-    arrays = [*map(with_bits, columns), *[_NO_COLUMN] * (-len(columns) % _COLUMNS_IN_A_CALL)]
+    arrays = [*with_bits(columns), *[_NO_COLUMN] * (-len(columns) % _COLUMNS_IN_A_CALL)]
 
     def add(starts: range) -> None:
         for start in starts:

@@ -43,7 +43,9 @@ def from_example(name):
         elif isinstance(value, str) and value in frame.columns:
             needed[option] = f"{option}_column"
             given[f"{option}_column"] = repeated(frame[value], missing=TABLE["g"].is_null())
-    return Case(name, ours, given=given, **needed)
+    case = Case(name, ours, given=given, **needed)
+    case.is_listed = False
+    return case
 
 
 def example_call(name):

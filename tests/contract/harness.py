@@ -68,6 +68,7 @@ class Case:
     """
 
     exports = True
+    is_listed = True
 
     def __init__(
         self,

@@ -33,7 +33,8 @@ def reads_any(kind):
 def matches_text(case):
     """Patterns, formulas and parsers read the text itself. Ordered verbs have no levels but those of a history."""
     verbatim = case.name in ("derive", "derive_extract") or case.options.get("pattern") or case.step.traits.parses
-    return reads_any("text")(case) and not verbatim
+    is_promised = case.is_listed or case.step.traits.matches_values  # A new verb says so by that trait.
+    return reads_any("text")(case) and is_promised and not verbatim
 
 
 def reads_exact_values(case):

@@ -131,3 +131,20 @@ def test_columns_in_a_group_give_what_each_gives_alone(verb, rows, by):
         assert_frame_equal(together.select(name), alone.transform(frame).select(name), check_exact=True)
     filled = frame["x7"].fill_null(frame["x7"].mean())
     np.testing.assert_allclose(frame.fe.impute_mean(cs.numeric())["x7"], filled)
+
+
+@pytest.mark.parametrize(
+    ("listed", "built", "message"), [([], "x", "is not among"), (["y"], None, "is never computed")]
+)
+def test_it_computes_exactly_its_outputs(listed, built, message):
+    class Mine(fe.Step):
+        def outputs(self, schema, columns, state):
+            return [fe.Output(name, pl.Float64()) for name in listed]
+
+        def build(self, plan, fitted):
+            return {built: plan.column("x").expr - 1} if built else {}
+
+    pipe = fe.Pipeline().add(Mine(), "x").fit(FRAME)
+    for score in (lambda: pipe.transform(FRAME), lambda: pipe.transform_one({"x": 1.0})):
+        with pytest.raises(fe.FeatureError, match=message):
+            score()

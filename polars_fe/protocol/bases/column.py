@@ -10,7 +10,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, float_dtype
 from polars_fe.columns.names import Schema, check_kinds, check_present
 from polars_fe.columns.plan import Plan
-from polars_fe.errors import error_context
+from polars_fe.errors import FeatureError, error_context
 from polars_fe.ops.core import Field, Op, opaque
 from polars_fe.ops.in_polars import expression, expressions
 from polars_fe.protocol.outputs import Output
@@ -52,6 +52,10 @@ class ColumnStep(Step[State]):
         for column, output in zip(fitted.columns, fitted.outputs, strict=True):
             with error_context(column=column):
                 result = operate(inputs[column])
+                if not isinstance(result, Op):
+                    raise FeatureError(
+                        "`operate` must give an fe.Op; for a polars expression, define `express` instead"
+                    )
             results[output.name] = result if self.traits.moves_values else result.value.cast(output.dtype)
         return results
 

@@ -45,7 +45,7 @@ class KernelStep(ColumnStep[Mapping[str, Learned]], by_column=True):
 
     def summary(self, learned: Learned) -> pl.DataFrame:
         """One column's rows of the table."""
-        raise NotImplementedError
+        return pl.DataFrame({"learned": [repr(learned)]})
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
         return ColumnValues(self, columns, self.learn, self.reads_levels, from_counts=self.learns_from_counts)
