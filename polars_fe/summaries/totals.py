@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -116,7 +116,7 @@ def _add_groups(
     squares: Floats | None,
     extremes: bool,
 ) -> None:
-    def parts() -> Iterator[Any]:
+    def parts() -> Iterator[tuple[Floats, kernels.Bytes, Floats | None, NDArray[np.uint32]]]:
         for rows, values, valid in read():
             if weights is None:
                 yield values, valid, None, places[rows]
