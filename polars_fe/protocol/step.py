@@ -250,7 +250,11 @@ def _check_members(cls: type, traits: Mapping[str, Any]) -> None:
     for name in traits.keys() - known.keys():
         raise TypeError(f"{cls.__name__}: `{name}` is not a trait; see help(fe.Traits)")
     options = [name for name, hint in get_annotations(cls).items() if ClassVar not in (hint, get_origin(hint))]
-    for name, member in vars(cls).items():
+    members: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        if base is cls or not issubclass(base, Step):  # A mixin has had no check of its own.
+            members |= vars(base)
+    for name, member in members.items():
         if name in known and name not in options and name not in getattr(cls, "__dataclass_fields__", ()):
             raise TypeError(f"{cls.__name__}: `{name}` is a trait; state it beside the bases, as `{name}=...`")
         if name in _NEVER_CALLED and name not in options and callable(member):

@@ -49,6 +49,12 @@ def test_what_the_engine_would_ignore_is_refused(members, traits, message):
         type("Mine", (fe.StatelessStep,), members, **traits)
 
 
+@pytest.mark.parametrize("members", [{"transform": lambda self, frame, fitted: frame}, {"ordered": True}])
+def test_that_is_refused_in_a_mixin_too(members):
+    with pytest.raises(TypeError, match=f"`{next(iter(members))}`"):
+        type("Mine", (type("Mixin", (), members), fe.StatelessStep), {})
+
+
 def test_traits_are_inherited_and_may_depend_on_options():
     class Base(fe.StatelessStep, accepts={"text"}, costly=True):
         pass
