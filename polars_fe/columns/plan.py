@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from operator import methodcaller
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 import polars.selectors as cs
@@ -22,6 +22,8 @@ from polars_fe.runtime.frames import Frame, collect, frame_of, no_rows, read, wi
 from polars_fe.runtime.unstable import is_row_wise
 
 Apply = Callable[[pl.LazyFrame], pl.LazyFrame]
+Results = Mapping[str, pl.Expr | pl.Series]
+"""A Series is what a step has computed of the plan's `values`."""
 
 _FEW_FIELDS = 16
 
@@ -43,6 +45,7 @@ class Plan:
         self._readable: Collection[str] | None = None
         self._refusal: Callable[[str], Exception] = KeyError
         self._earlier: list[Apply] = []
+        self._made: dict[str, pl.Series] = {}
         self._start_from(schema)
         self._first_places = dict(self._places)
 
@@ -53,6 +56,13 @@ class Plan:
             raise self._refusal(name)
         place = self._places[name]
         return Column(name, pl.col(place), self._layers.dtype(place))
+
+    def values(self, names: Sequence[str]) -> list[pl.Series] | None:
+        """Those columns, if the plan `holds` them all."""
+        try:
+            return [self._held[self._places[name]] for name in names]
+        except KeyError:
+            return None
 
     def keep(self, expr: pl.Expr, dtype: pl.DataType | None = None) -> pl.Expr:
         """`expr` as a working column, so that it is computed once however often it is used."""
@@ -107,11 +117,15 @@ class Plan:
 
     # What those who run the steps call.
 
+    def holds(self, frame: pl.DataFrame) -> None:
+        """Tell the plan the only rows that it will be applied to, so that steps may compute on them at once."""
+        self._held = {} if self._earlier else frame.to_dict()
+
     def write(self, results: Mapping[str, pl.Expr]) -> None:
         """As `with_columns`."""
         self.put(self.placed(results))
 
-    def placed(self, results: Mapping[str, pl.Expr], dtypes: Schema | None = None) -> dict[str, str]:
+    def placed(self, results: Results, dtypes: Schema | None = None) -> dict[str, str]:
         """The first half of `write`: the place of a working column for each. Any `dtypes` spare a query."""
         known = dtypes or {}
         return {name: self._place(expr, known.get(name)) for name, expr in results.items()}
@@ -120,8 +134,11 @@ class Plan:
         """The second half of `write`."""
         self.schema.update(zip(places, self._layers.dtypes(places.values()), strict=True))
         self._places.update(places)
+        if len(self._made) > len(places) and not (self._layers.working or self._earlier):
+            for place in self._made.keys() - set(self._places.values()):  # Nothing can read it any more.
+                del self._made[place], self._held[place]
 
-    def hide(self, name: str, expr: pl.Expr, dtype: pl.DataType | None = None) -> None:
+    def hide(self, name: str, expr: pl.Expr | pl.Series, dtype: pl.DataType | None = None) -> None:
         """Add a hidden column, or replace it."""
         self._places[name] = self._place(expr, dtype)
         if name not in self.hidden:
@@ -180,19 +197,27 @@ class Plan:
         return partial(_in_turn, [*self._earlier, *self._layers.calls(results)])
 
     def apply(self, frame: Frame, names: Iterable[str] | None = None) -> pl.LazyFrame:
-        return self.compiled(names)(frame.lazy())
+        return self.compiled(names)(self._with_made(frame).lazy())
 
     def result(self, frame: pl.DataFrame, *, streaming: bool) -> pl.DataFrame:
         """`apply`, collected. A call from within a polars plan must not ask for `streaming`."""
+        if self._made and (columns := self.values(list(self.schema))):
+            return frame_of(each.alias(name) for name, each in zip(self.schema, columns, strict=True))
         if streaming:
             return collect(self.apply(frame), streaming=True)
         places = {name: self._places[name] for name in self.schema}
         if self._earlier or (written := self._layers.one_layer(places)) is None:
             return collect(self.apply(frame))
-        return read(with_columns(frame, written), list(places))  # There is nothing for polars to optimize.
+        return read(
+            with_columns(cast(pl.DataFrame, self._with_made(frame)), written), list(places)
+        )  # polars has nothing to optimize.
+
+    def _with_made(self, frame: Frame) -> Frame:
+        made = [each.alias(place) for place, each in self._made.items()]
+        return cast(pl.DataFrame, frame).hstack(made) if made else frame
 
     def _start_from(self, schema: Schema) -> None:
-        self._layers = _Layers(schema)
+        self._layers, self._held = _Layers(schema), dict[str, pl.Series]()
         self._places: MutableMapping[str, str] = {name: name for name in schema}
         # An expression does not tell which column it reads if polars could take that name for a pattern.
         for name in filter(is_pattern, schema):
@@ -207,7 +232,13 @@ class Plan:
         self.schema = {name: dtype for name, dtype in schema.items() if name not in self.hidden}
         self._start_from(schema)
 
-    def _place(self, expr: pl.Expr, dtype: pl.DataType | None = None) -> str:
+    def _place(self, expr: pl.Expr | pl.Series, dtype: pl.DataType | None = None) -> str:
+        if isinstance(expr, pl.Series):
+            if not self._held:
+                return self._layers.add(pl.lit(expr), [], expr.dtype)
+            place = self._layers.add_to_source(expr.dtype if dtype is None else dtype)
+            self._made[place] = self._held[place] = expr
+            return place
         meta = expr.meta
         reads = meta.root_names()
         if self._readable is not None and (named := self._read_by_name(reads, self._readable)):
@@ -264,6 +295,11 @@ class _Layers:
         self.working[place] = _Working(expr, reads, depth, bound)
         if dtype is not None:
             self._dtypes[place] = dtype
+        return place
+
+    def add_to_source(self, dtype: pl.DataType) -> str:
+        place = free_name(f"__fe_made_{len(self._source)}", self._source)
+        self._source[place], self._dtypes[place] = None, dtype
         return place
 
     def add_fields(self, struct: pl.Expr, dtypes: Sequence[pl.DataType]) -> list[str]:

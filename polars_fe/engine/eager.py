@@ -17,14 +17,14 @@ _FEW_ROWS = 2**16
 """On a frame no longer than this, the streaming engine of polars only adds a cost for each column."""
 
 
-def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) -> pl.DataFrame:
+def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True, apart: bool = False) -> pl.DataFrame:
     """Resolve the columns, summarize them, finish the step, and write its outputs.
 
-    A call from within a polars plan must not ask for `streaming`.
+    A call from within a polars plan must not ask for `streaming`. `apart` is as in `Context`.
     """
     verb, schema = call.step.verb, schema_in(frame)
     with progress.progress_bar(verb, "auto" if streaming else False) as bar, error_context(verb):
-        context = Context(report=partial(progress.report, verb), warn=partial(warn, verb))
+        context = Context(report=partial(progress.report, verb), warn=partial(warn, verb), used_once=True, apart=apart)
         bound = call.prepared(schema, context)
         rows = Rows(frame, Beside(frame), partial(bar.advance, out_of=len(bound.columns) or 1))
         if bound.fits_itself:
@@ -33,11 +33,10 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True) ->
             fitted = bound.finished({} if bound.summary is None else summarize(frame, bound.summary, rows))
 
         # The outputs use what the summary has found out on its way: each row's group, and which columns are finite.
-        hidden = []
+        plan = Plan(schema)
+        plan.holds(frame)
         if (places := bound.places(rows.beside)) is not None:
-            hidden.append(places_column(bound.step.roles.keys))
-            frame, schema = frame.hstack([places.alias(hidden[0])]), {**schema, hidden[0]: places.dtype}
-        plan = Plan(schema, hidden)
+            plan.hide(places_column(bound.step.roles.keys), places)
         plan.finite = rows.finite
         fitted.extend(plan, training=True)
         # polars' two engines add across columns in different orders, so such a step streams, as `transform` does.

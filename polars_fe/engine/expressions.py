@@ -11,20 +11,19 @@ import polars.selectors as cs
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
-from polars_fe.columns.names import Schema, as_list, as_selector, col, free_name
+from polars_fe.columns.names import Schema, as_selector, col, free_name
 from polars_fe.engine.eager import fit_and_apply
 from polars_fe.engine.keys import KeyOptions, named_keys
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Integers
 from polars_fe.protocol.bases.column import ColumnStep
-from polars_fe.protocol.bases.ordered import OrderedStep
 from polars_fe.protocol.call import Call
 from polars_fe.protocol.outputs import unplanned_error
 from polars_fe.protocol.roles import Role, choices
 from polars_fe.protocol.step import Step, changed, learns
 from polars_fe.runtime.callbacks import CHECK, map_columns
 from polars_fe.runtime.frames import frame_of
-from polars_fe.runtime.unstable import is_row_wise, is_scalar, with_dtype
+from polars_fe.runtime.unstable import is_scalar, with_dtype
 
 _NATIVE_LIMIT = 400
 """How many times a native expression may name columns. Each verb of a chain multiplies that number."""
@@ -93,30 +92,24 @@ def _expression(step: Step[Any], x: Column, others: Schema, keys: Mapping[str, p
     if step.traits.reads_whole_rows:
         read = [other for other, dtype in others.items() if kind_of(dtype) in SCALARS]
     beside = [other for other in read if other not in own]
-    by = [Column(key, keys.get(key, col(key)), schema[key]) for key in step.roles.keys]
     with error_context(step.verb, x.name):
-        can_repeat_keys = all(_may_repeat(key, key, learns=True) for key in keys.values())
-        native = step.native(x, by) if isinstance(step, ColumnStep) and can_repeat_keys else None
-        is_learning = step.traits.ordered or learns(step, schema, columns)
-        if native is not None and _may_repeat(x.expr, native, learns=is_learning):
+        native = step.native(x) if isinstance(step, ColumnStep) else None
+        if native is not None and _may_repeat(x.expr, native):
             return native.cast(output.dtype).alias(result_name)
-        # In `struct.with_fields`, polars takes only what it knows to keep the rows, which `explode` is not.
-        may_explode = _FIELD not in str(x.expr)
-        if native is not None and is_learning and not beside and may_explode:
-            result = _with_input_once(cast(ColumnStep[Any], step), x, by)
-            return (result.first() if is_scalar(x.expr) else result).cast(output.dtype).alias(result_name)
+        is_learning = step.traits.ordered or learns(step, schema, columns)
     slot, inputs = free_name("input", schema), {other: keys.get(other, col(other)) for other in beside}
 
-    def apply(step: Step[Any], batch: pl.DataFrame) -> pl.Series:
+    def apply(step: Step[Any], batch: pl.DataFrame, apart: bool = False) -> pl.Series:
         values = batch.drop_in_place(slot)
         frame = frame_of([*(values.struct.unnest() if fields else [values.alias(name)]), *batch])
-        result = fit_and_apply(Call(step, columns), frame, streaming=False)
+        result = fit_and_apply(Call(step, columns), frame, streaming=False, apart=apart)
         planned = step.outputs(frame.schema, columns, None)[0].name
         if planned not in result.columns:
             raise unplanned_error([each for each in result.columns if each not in frame.columns], step.verb)
         return result[planned]
 
-    if isinstance(step, OrderedStep) and may_explode:
+    # In `struct.with_fields`, polars takes only what it knows to keep the rows, which `explode` is not.
+    if step.traits.fits_apart and _FIELD not in str(x.expr):
         result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)
     else:
         result = map_columns(
@@ -125,50 +118,48 @@ def _expression(step: Step[Any], x: Column, others: Schema, keys: Mapping[str, p
     return (result.first() if not beside and is_scalar(x.expr) else result).alias(result_name)
 
 
-def _may_repeat(x: pl.Expr, native: pl.Expr, *, learns: bool) -> bool:
+def _may_repeat(x: pl.Expr, native: pl.Expr) -> bool:
     """Whether polars may repeat the input: that must be cheap, and give the same values in the same order each time."""
-    if learns and not is_row_wise(x):
-        return False
     text = str(x)
     fields = str(native).count(_FIELD) if _FIELD in text else 0
     return len(native.meta.root_names()) + fields <= _NATIVE_LIMIT and not _UNREPEATABLE.search(text)
 
 
-def _with_input_once(step: ColumnStep[Any], x: Column, keys: Sequence[Column]) -> pl.Expr:
-    """The native form, of the values gathered in a list. polars has no other way to name a result."""
-    native = step.native(x._replace(expr=pl.element()), keys)
-    assert native is not None
-    return x.expr.implode().list.eval(native).explode(empty_as_null=False)
-
-
 def _all_groups_at_once(
-    step: OrderedStep,
-    apply: Callable[[Step[Any], pl.DataFrame], pl.Series],
-    inputs: Mapping[str, pl.Expr],
-    dtype: pl.DataType,
+    step: Step[Any], apply: Callable[..., pl.Series], inputs: Mapping[str, pl.Expr], dtype: pl.DataType
 ) -> pl.Expr:
     """Under `.over()` and `.agg()`, Python is called once with a list for each group, which becomes one more key."""
-    group = free_name("group", inputs)
+    group = free_name("group", [*inputs, *step.roles.named(*Role)])
 
     def call(lists: pl.DataFrame) -> pl.Series:
-        sizes = lists["rows"].list.len().to_numpy()
-        rows = lists["rows"].explode(empty_as_null=False).struct.unnest()
+        sizes, values = _unpacked(lists.to_series())
+        rows = values.struct.unnest() if len(inputs) > 1 else values.to_frame()
         rows.columns = list(inputs)
-        if len(sizes) > 1:
-            rows = rows.with_columns(pl.Series(group, np.repeat(np.arange(len(sizes)), sizes)))
-        result = apply(changed(step, by=[*as_list(step.by), group]) if len(sizes) > 1 else step, rows).cast(dtype)
-        ends = np.cumsum(sizes, dtype=np.int64)
-        return _in_lists(result, ends)
+        if len(sizes) == 1:
+            return _in_lists(apply(step, rows).cast(dtype), sizes)
+        rows = rows.hstack([pl.Series(group, np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))])
+        grouped = changed(step, by=[group, *step.roles.keys])
+        return _in_lists(apply(grouped, rows, apart=True).cast(dtype), sizes)
 
-    packed = pl.struct(expr.alias(str(index)) for index, expr in enumerate(inputs.values())).implode()
+    fields = [expr.alias(str(index)) for index, expr in enumerate(inputs.values())]
+    packed = (pl.struct(fields) if len(fields) > 1 else fields[0]).implode()
     return map_columns(step.verb, call, {"rows": packed}, pl.List(dtype), rowwise=True).explode(empty_as_null=False)
 
 
-def _in_lists(values: pl.Series, ends: Integers) -> pl.Series:
+def _unpacked(lists: pl.Series) -> tuple[Integers, pl.Series]:
+    """The length of each list, and all their values."""
+    if lists.len() == 1:
+        return np.array([(values := lists[0]).len()]), values
+    return lists.list.len().to_numpy().astype(np.int64), lists.explode(empty_as_null=False)
+
+
+def _in_lists(values: pl.Series, sizes: Integers) -> pl.Series:
+    if len(sizes) == 1:
+        return values.alias("").implode()
     import pyarrow as pa
 
     flat = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-    return pl.Series(pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), flat)).cast(pl.List(values.dtype))
+    return pl.Series(pa.LargeListArray.from_arrays(np.append(0, np.cumsum(sizes)), flat)).cast(pl.List(values.dtype))
 
 
 def _with_name_and_schema(x: pl.Expr, columns: Sequence[pl.Expr], build: Callable[[str, Schema], pl.Expr]) -> pl.Expr:

@@ -44,7 +44,7 @@ class _LazyChain(NamedTuple):
         with leaving_python():
             calls, inputs = self._needed_for(columns)
             start = self.start.select(cs.by_name(inputs))
-            training = Training(start, [(call, Context()) for call in calls], wanted=[*inputs, *columns])
+            training = Training(start, [(call, Context(used_once=True)) for call in calls], wanted=[*inputs, *columns])
             with progress_bar(self.links[0].call.step.verb):
                 fit_steps(training, set())
             planned = {output.name for link in self.links for output in link.outputs}

@@ -1,5 +1,6 @@
 """Names for the arrays that kernels and steps exchange. This module does not import numba."""
 
+import ctypes
 from typing import TypeVar
 
 import numpy as np
@@ -16,3 +17,9 @@ def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def array_at(address: int, count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
+    """The memory there, which its owner must keep alive. Kernels can call this too."""
+    memory = (ctypes.c_char * int(count * np.dtype(dtype).itemsize)).from_address(int(address))
+    return np.frombuffer(memory, dtype)

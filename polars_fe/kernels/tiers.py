@@ -8,24 +8,31 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_helpers: list[Callable[..., Any]] = []
+_helpers: dict[Callable[..., Any], bool] = {}
 rows_left = 20_000
 """Python takes about as long over these as numba takes to load."""
 
 
 def helper(function: Function) -> Function:
-    """A function that such kernels call."""
-    _helpers.append(function)
+    """A function that such kernels call. It is copied into each."""
+    _helpers[function] = True
     return function
 
 
-def kernel_when_needed(function: Function) -> Function:
-    """Its work must be in proportion to its first array, or tuple of arrays. Both ways give the same bits."""
+def long_helper(function: Function) -> Function:
+    """A `helper` that does so much that a call costs nothing beside it."""
+    _helpers[function] = False
+    return function
+
+
+def kernel_when_needed(function: Function, work: Callable[..., int] = lambda first, *_: len(first)) -> Function:
+    """`work` gives the rows that its arguments hold. Both ways give the same bits."""
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
         global rows_left
-        rows_left -= sum(map(len, arguments[0])) if isinstance(arguments[0], tuple) else len(arguments[0])
+        if rows_left >= 0:
+            rows_left -= work(*arguments)
         if rows_left < 0:
             return _compiled(function)(*arguments)
         with np.errstate(all="ignore"):
@@ -34,10 +41,15 @@ def kernel_when_needed(function: Function) -> Function:
     return cast(Function, run)
 
 
+def would_compile(rows: int) -> bool:
+    """Whether a kernel over so many rows would run in numba."""
+    return rows > rows_left
+
+
 @cache
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     from polars_fe.kernels.jit import callable_from_kernels, kernel
 
-    for each in _helpers:
-        callable_from_kernels(each)
+    for each, inline in list(_helpers.items()):
+        callable_from_kernels(each, inline)
     return kernel(function)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.tiers import helper, kernel_when_needed
+from polars_fe.kernels.spans import BLOCK, over_spans, read_block
+from polars_fe.kernels.tiers import helper, kernel_when_needed, long_helper
 
-Bytes = NDArray[np.uint8]
+Places = NDArray[np.uint32]
 
 COUNT, SUM, REST, LOW, HIGH, SQUARES, ROWS, WIDTH = range(8)
 """The columns of a table of totals, which has a row per group. `SQUARES` are those of the deviations from the mean.
@@ -21,9 +22,8 @@ With weights, `COUNT` is their total and `ROWS` the number of rows.
 TOO_LARGE = 1e150
 """From such a sum on, the range is always found: it gives the mean of a constant that is too large to add."""
 
-LANES = 128
+LANES = 64
 """Without groups, neighbouring rows are added to different totals, so that vector instructions can do it."""
-_IN_EACH_BYTE, _A_BIT_OF_EACH_BYTE = np.uint64(0x0101010101010101), np.uint64(0x8040201008040201)
 
 
 def no_totals(groups: int) -> Floats:
@@ -37,12 +37,6 @@ def _two_sum(a: float, b: float) -> tuple[float, float]:
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
-
-
-@helper
-def _or_zero(value: float, wanted: bool) -> float:
-    """By its bits, or the compiler would branch."""
-    return np.int64(np.float64(value).view(np.int64) * np.int64(wanted)).view(np.float64)
 
 
 @helper
@@ -73,140 +67,178 @@ def means_of(totals: Floats) -> Floats:
     return means
 
 
+@over_spans
+def add_columns(
+    columns: Integers, rows: int, spans: Integers, totals: Floats, sums: bool, extremes: bool, squares: bool
+) -> None:
+    """The count of each column, and the other totals that are asked for. Without `extremes` a range may be open."""
+    space, lanes = np.empty(BLOCK), np.empty((4, LANES))
+    for column in columns:
+        own, wants_range = totals[column], extremes
+        while True:
+            lanes[:2], lanes[2], lanes[3], count = 0.0, np.inf, -np.inf, 0
+            for row in range(0, rows, BLOCK):
+                block = read_block(spans, rows, column, row, space)
+                for lane in range(len(block)):
+                    count += abs(block[lane]) < np.inf
+                if sums:
+                    _add_in_lanes(block, 0.0, False, lanes[0], lanes[1])
+                if wants_range:
+                    _widen_in_lanes(block, lanes[2], lanes[3])
+            own[COUNT], (own[SUM], own[REST]) = count, _sum_of_lanes(lanes[0, :rows], lanes[1])
+            if wants_range or abs(own[SUM]) < TOO_LARGE:
+                break
+            wants_range = True
+        for lane in range(LANES):
+            own[LOW], own[HIGH] = min(own[LOW], lanes[2, lane]), max(own[HIGH], lanes[3, lane])
+        if count and not wants_range:
+            own[LOW], own[HIGH] = -np.inf, np.inf
+        if squares:
+            lanes[:2], mean = 0.0, _mean(totals, column)[0]
+            for row in range(0, rows, BLOCK):
+                _add_in_lanes(read_block(spans, rows, column, row, space), mean, True, lanes[0], lanes[1])
+            total, rest = _sum_of_lanes(lanes[0, :rows], lanes[1])
+            _set_squares(totals, column, total + rest)
+
+
 @helper
-def _add_in_lanes(values: Floats, valid: Bytes, totals: Floats, group: int, extremes: bool) -> None:
-    """Add all the values to the totals of one group. Without `extremes`, its range may be left open."""
-    own, count, sums, rests = totals[group], 0, np.zeros(LANES), np.zeros(LANES)
+def _add_in_lanes(values: Floats, mean: float, squared: bool, sums: Floats, rests: Floats) -> None:
     for start in range(0, len(values), LANES):
-        row, present = values[start : start + LANES], valid[start : start + LANES]
+        row = values[start : start + LANES]
         for lane in range(len(row)):
-            finite = (abs(row[lane]) < np.inf) & (present[lane] != 0)
-            sums[lane], lost = _two_sum(sums[lane], row[lane] if finite else 0.0)
+            term = (row[lane] - mean) * (row[lane] - mean) if squared else row[lane]
+            sums[lane], lost = _two_sum(sums[lane], term if abs(row[lane]) < np.inf else 0.0)
             rests[lane] += lost
-            count += finite
-    own[COUNT] += count
-    for lane in range(min(LANES, len(values))):
-        own[SUM], lost = _two_sum(own[SUM], sums[lane])
-        own[REST] += lost + rests[lane]
-    if extremes or not abs(own[SUM]) < TOO_LARGE:
-        _widen_range(values, valid, own)
-    elif count:
-        own[LOW], own[HIGH] = -np.inf, np.inf
 
 
 @helper
-def _widen_range(values: Floats, valid: Bytes, own: Floats) -> None:
-    lows, highs = np.full(LANES, np.inf), np.full(LANES, -np.inf)
+def _sum_of_lanes(sums: Floats, rests: Floats) -> tuple[float, float]:
+    total, rest = 0.0, 0.0
+    for lane in range(len(sums)):
+        total, lost = _two_sum(total, sums[lane])
+        rest += lost + rests[lane]
+    return total, rest
+
+
+@helper
+def _widen_in_lanes(values: Floats, lows: Floats, highs: Floats) -> None:
     for start in range(0, len(values), LANES):
-        row, present = values[start : start + LANES], valid[start : start + LANES]
+        row = values[start : start + LANES]
         for lane in range(len(row)):
-            finite = (abs(row[lane]) < np.inf) & (present[lane] != 0)
+            finite = abs(row[lane]) < np.inf
             # With 0 added every lane is stored. Storing only those that change takes three times as long.
             lows[lane] = min(lows[lane], row[lane] if finite else np.inf) + 0.0
             highs[lane] = max(highs[lane], row[lane] if finite else -np.inf) + 0.0
-    own[LOW], own[HIGH] = min(own[LOW], lows.min()), max(own[HIGH], highs.max())
-
-
-@kernel_when_needed
-def extremes_in_lanes(values: Floats, valid: Bytes, lows: Floats, highs: Floats, nans: Floats) -> None:
-    """Infinities count as values."""
-    for start in range(0, len(values), LANES):
-        row, present = values[start : start + LANES], valid[start : start + LANES]
-        for lane in range(len(row)):
-            value, known = row[lane], present[lane] != 0
-            lows[lane] = value if known & (value < lows[lane]) else lows[lane]
-            highs[lane] = value if known & (value > highs[lane]) else highs[lane]
-            nans[lane] += 1.0 if known & np.isnan(value) else 0.0
-
-
-@kernel_when_needed
-def add_by_group(
-    values: Floats, valid: Bytes, weights: Floats | None, groups: NDArray[np.uint32], totals: Floats
-) -> None:
-    """Only the counts and sums."""
-    cells = totals.reshape(-1)
-    for row in range(len(values)):
-        value, at = values[row], np.uint64(groups[row]) * np.uint64(WIDTH)
-        # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
-        finite = (abs(value) < np.inf) & (valid[row] != 0)
-        weight = 1.0 if weights is None else weights[row]
-        cells[at + np.uint64(SUM)], lost = _two_sum(cells[at + np.uint64(SUM)], _or_zero(weight * value, finite))
-        cells[at + np.uint64(REST)] += lost
-        cells[at + np.uint64(COUNT)] += _or_zero(weight, finite)
-        if weights is not None:
-            cells[at + np.uint64(ROWS)] += _or_zero(1.0, finite)
-
-
-@kernel_when_needed
-def extremes_by_group(values: Floats, valid: Bytes, groups: NDArray[np.uint32], totals: Floats) -> None:
-    for row in range(len(values)):
-        value, group = values[row], groups[row]
-        if valid[row] and abs(value) < np.inf:
-            totals[group, LOW], totals[group, HIGH] = min(value, totals[group, LOW]), max(value, totals[group, HIGH])
 
 
 @helper
-def _add_squares_in_lanes(values: Floats, valid: Bytes, totals: Floats, squares: Floats, group: int) -> None:
-    """`add_squares_by_group`, where all the values are of one group."""
-    mean, sums, rests = _mean(totals, group)[0], np.zeros(LANES), np.zeros(LANES)
-    for start in range(0, len(values), LANES):
-        row, present = values[start : start + LANES], valid[start : start + LANES]
-        for lane in range(len(row)):
-            deviation = row[lane] - mean if (abs(row[lane]) < np.inf) & (present[lane] != 0) else 0.0
-            sums[lane], lost = _two_sum(sums[lane], deviation * deviation)
-            rests[lane] += lost
-    for lane in range(min(LANES, len(values))):
-        squares[group, 0], lost = _two_sum(squares[group, 0], sums[lane])
-        squares[group, 1] += lost + rests[lane]
+def _set_squares(totals: Floats, group: int, squares: float) -> None:
+    """From those of the deviations from the rounded mean."""
+    own = squares - totals[group, COUNT] * _mean(totals, group)[1] ** 2
+    totals[group, SQUARES] = 0.0 if own < 0 else own
 
 
-add_in_lanes, add_squares_in_lanes = kernel_when_needed(_add_in_lanes), kernel_when_needed(_add_squares_in_lanes)
-
-
-@kernel_when_needed
-def add_columns(
-    columns: tuple[Floats, ...],
-    bits: tuple[Bytes, ...],
-    first: int,
+@over_spans
+def add_groups(
+    columns: Integers,
+    rows: int,
+    spans: Integers,
+    places: Places,
+    weights: Floats | None,
     totals: Floats,
-    squares: Floats | None,
+    sums: bool,
     extremes: bool,
+    squares: bool,
 ) -> None:
-    """The totals of short columns, from the row `first` on. One call takes many, since threads are slow to take turns.
+    """As `add_columns`, where `totals` has a table for each column. A row of weight 0 does not count."""
+    space, terms, counted, size = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK), totals.shape[1]
+    for column in columns:
+        # Each pass has a table of its own, so that more groups fit the cache.
+        own, added, weighed = totals[column], np.zeros((size, 4)), np.zeros((0 if weights is None else size, 4))
+        for row in range(0, rows, BLOCK):
+            block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), places[row:]
+            for lane in range(len(block)):  # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
+                is_finite = block[lane] == block[lane]
+                terms[lane], counted[lane] = block[lane] if is_finite else 0.0, is_finite
+            if weights is not None:
+                _add_by_group(counted[: len(block)], counted, weights, row, groups, weighed)
+            if sums:
+                _add_by_group(terms[: len(block)], counted, weights, row, groups, added)
+            else:
+                for lane in range(len(block)):
+                    added[groups[lane], 2] += counted[lane]
+        # The extremes also give the mean of a constant that is too large to add, or that its weights would round.
+        wants_range = extremes or weights is not None
+        for group in range(size):
+            own[group, SUM], own[group, REST], own[group, COUNT] = added[group, 0], added[group, 1], added[group, 2]
+            if weights is not None:
+                own[group, ROWS], own[group, COUNT] = added[group, 2], weighed[group, 0] + weighed[group, 1]
+            wants_range |= not abs(added[group, 0]) < TOO_LARGE
+        ranges = np.full(2 * size, np.inf if wants_range else -np.inf)  # Of the least value, and of minus the greatest.
+        for row in range(0, rows if wants_range else 0, BLOCK):
+            block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), places[row:]
+            for lane in range(len(block)):
+                value, low = block[lane], np.uint64(2) * np.uint64(groups[lane])
+                high = low + np.uint64(1)
+                if (value < ranges[low]) | (-value < ranges[high]):
+                    ranges[low], ranges[high] = min(value, ranges[low]), min(-value, ranges[high])
+        for group in range(size):
+            own[group, LOW], own[group, HIGH] = ranges[2 * group], -ranges[2 * group + 1]
+        if squares:
+            added, means = np.zeros((size, 4)), np.empty(size)
+            for group in range(size):
+                means[group] = _mean(own, group)[0]
+            for row in range(0, rows, BLOCK):
+                block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), places[row:]
+                for lane in range(len(block)):
+                    terms[lane] = block[lane] - means[groups[lane]]
+                for lane in range(len(block)):
+                    square = terms[lane] * terms[lane]
+                    terms[lane] = square if block[lane] == block[lane] else 0.0
+                _add_by_group(terms[: len(block)], counted, weights, row, groups, added)
+            for group in range(size):
+                _set_squares(own, group, added[group, 0] + added[group, 1])
 
-    `bits` tell which values are valid, as in Arrow. Without any, all are.
-    """
-    words = np.empty(len(columns[0]) // 8 + 1, np.uint64)
-    for at in range(len(columns)):
-        if len(columns[at]):
-            words[:] = _IN_EACH_BYTE
-            for byte in range(len(bits[at])):
-                words[byte] = (np.uint64(bits[at][byte]) * _IN_EACH_BYTE) & _A_BIT_OF_EACH_BYTE
-            _add_in_lanes(columns[at], words.view(np.uint8), totals, first + at, extremes)
-            if squares is not None:
-                _add_squares_in_lanes(columns[at], words.view(np.uint8), totals, squares, first + at)
+
+@helper
+def _counting(block: Floats, weights: Floats | None, row: int) -> Floats:
+    """With NaN for each value that does not count."""
+    for lane in range(len(block)):
+        block[lane] += block[lane] - block[lane]
+    if weights is not None:
+        for lane in range(len(block)):
+            if not weights[row + lane] > 0:
+                block[lane] = np.nan
+    return block
 
 
-@kernel_when_needed
-def add_squares_by_group(
-    values: Floats, valid: Bytes, weights: Floats | None, groups: NDArray[np.uint32], means: Floats, squares: Floats
+@long_helper
+def _add_by_group(
+    terms: Floats, counted: Floats, weights: Floats | None, row: int, groups: Places, added: Floats
 ) -> None:
-    """`squares` has a sum and a rest for each group."""
-    for row in range(len(values)):
-        value, group = values[row], groups[row]
-        deviation = _or_zero(value - means[group], (abs(value) < np.inf) & (valid[row] != 0))
-        weight = 1.0 if weights is None else weights[row]
-        squares[group, 0], lost = _two_sum(squares[group, 0], weight * deviation * deviation)
-        squares[group, 1] += lost
+    """`added` has a sum, its rest and a count for each group."""
+    cells, one = added.reshape(-1), np.uint64(1)
+    for lane in range(len(terms)):
+        at = np.uint64(4) * np.uint64(groups[lane])
+        total, lost = _two_sum(cells[at], terms[lane] if weights is None else weights[row + lane] * terms[lane])
+        rest, count = cells[at + one] + lost, cells[at + one + one] + counted[lane]
+        cells[at], cells[at + one], cells[at + one + one] = total, rest, count
 
 
-@kernel_when_needed
-def set_squares(totals: Floats, squares: Floats) -> None:
-    """From those of the deviations from each rounded mean."""
-    for group in range(len(totals)):
-        excess = totals[group, COUNT] * _mean(totals, group)[1] ** 2
-        own = squares[group, 0] + squares[group, 1] - excess
-        totals[group, SQUARES] = 0.0 if own < 0 else own
+@over_spans
+def extremes_of(columns: Integers, rows: int, spans: Integers, found: Floats) -> None:
+    """For each column its least and greatest value, of which infinities are two, and the number that are missing."""
+    space = np.empty(BLOCK)
+    for column in columns:
+        lows, highs, missing = np.full(BLOCK, np.inf), np.full(BLOCK, -np.inf), 0
+        for row in range(0, rows, BLOCK):
+            block = read_block(spans, rows, column, row, space)
+            for lane in range(len(block)):
+                value = block[lane]
+                lows[lane] = (value if value < lows[lane] else lows[lane]) + 0.0
+                highs[lane] = (value if value > highs[lane] else highs[lane]) + 0.0
+                missing += value != value
+        found[column, 0], found[column, 1], found[column, 2] = lows.min(), highs.max(), missing
 
 
 @kernel_when_needed
@@ -225,9 +257,3 @@ def merge_totals(parts: Floats, owners: Integers, totals: Floats) -> None:
             (own, own_rest), (whole, whole_rest) = _mean(parts, part), _mean(totals, owners[part])
             gap = (own - whole) + (own_rest - whole_rest)
             totals[owners[part], SQUARES] += parts[part, SQUARES] + parts[part, COUNT] * gap * gap
-
-
-@kernel_when_needed
-def with_nan_for_null(values: Floats, valid: Bytes, out: Floats) -> None:
-    for row in range(len(values)):
-        out[row] = values[row] if valid[row] else np.nan

@@ -18,7 +18,7 @@ from polars_fe.columns.names import (
     parts_of_choice,
     plain_names,
 )
-from polars_fe.columns.plan import Plan
+from polars_fe.columns.plan import Plan, Results
 from polars_fe.columns.target import Labels, read_labels
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.ops import in_polars
@@ -34,7 +34,7 @@ from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
 from polars_fe.summaries.base import Found, Summary, summarize
 
 State = TypeVar("State")
-Build = Callable[[Plan, "Fitted[Any]"], Mapping[str, pl.Expr]]
+Build = Callable[[Plan, "Fitted[Any]"], Results]
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class Context:
     """The columns in which every value is missing."""
     in_pipeline: bool = False
     """Whether the fitted step will meet other rows."""
+    used_once: bool = False
+    """Whether it is dropped once it has transformed the rows of its fit, and so needs to learn for no others."""
+    apart: bool = False
+    """Whether its first key stands for the groups of `.over()` or `.agg()`, each of which is a frame of its own."""
     report: Callable[[float], None] = lambda share: None
     """Tells the progress bar which share of this step is done."""
     warn: Callable[[str], None] = lambda problem: None
@@ -177,7 +181,7 @@ class Step(Record, Generic[State]):
         """An operation for each output, by name. Every runtime can run these."""
         return {}
 
-    def build(self, plan: Plan, fitted: "Fitted[State]") -> Mapping[str, pl.Expr]:
+    def build(self, plan: Plan, fitted: "Fitted[State]") -> Results:
         """A polars expression for each output. Override it only for what operations cannot say: exports refuse that."""
         inputs = in_polars.fields(plan, fitted.schema)
         return in_polars.expressions(self.operations(inputs, fitted), plan, self.verb)

@@ -32,6 +32,7 @@ def map_columns(
 
     # Fields go by position, because polars reads some field names as patterns.
     packed = pl.struct(expr.alias(str(index)) for index, expr in enumerate(inputs.values()))
+    packed = packed.alias(verb) if verb else packed  # So that `explain` shows it.
     return packed.map_batches(call, dtype, is_elementwise=rowwise)
 
 

@@ -1,6 +1,7 @@
 """Named aggregates of each column, for the whole of it and for every group."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from typing import NamedTuple, cast
@@ -12,19 +13,23 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import as_list, by_dtype
+from polars_fe.columns.numbers import Numbers
 from polars_fe.columns.weights import refuse_weight
 from polars_fe.kernels import totals as kernels
 from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.quantiles import DEVIATION
 from polars_fe.runtime.frames import collect, column_of, frame_of, schema_in
 from polars_fe.summaries import totals
 from polars_fe.summaries.base import Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import Grouped, Groups, group_rows
+from polars_fe.summaries.quantiles import quantiles_of
 from polars_fe.summaries.totals import Total
 from polars_fe.summaries.weighted import Weighted
 
 Stats = Mapping[str, pl.Expr]
 
 _GROUPS_AT_ONCE = 2**16
+_NO_GROUPS = Groups(tiers=[])
 
 
 class Aggregate(NamedTuple):
@@ -32,6 +37,8 @@ class Aggregate(NamedTuple):
     """From values that are finite or null."""
     total: Total | None = None
     """Which of the totals it is. These merge."""
+    share: float | None = None
+    """Which of the quantiles it is."""
     adds: bool = True
     """Whether it adds floats, so that its last bit would depend on where the chunks of a column end."""
     floats: bool = False
@@ -53,7 +60,10 @@ def _mean(x: pl.Expr) -> pl.Expr:
 
 def quantile(share: float) -> Aggregate:
     return Aggregate(
-        lambda x: x.quantile(share, interpolation="linear"), adds=False, weighted=lambda x: x.quantile(share)
+        lambda x: x.quantile(share, interpolation="linear"),
+        share=share,
+        adds=False,
+        weighted=lambda x: x.quantile(share),
     )
 
 
@@ -65,6 +75,11 @@ MEAN = Aggregate(_mean, "mean", weighted=Weighted.mean)
 STD = Aggregate(lambda x: pl.when(x.min() == x.max()).then(0.0).otherwise(x.std(ddof=0)), "std", weighted=Weighted.std)
 """That of the population."""
 MEDIAN = quantile(0.5)._replace(of=pl.Expr.median)
+MEDIAN_DEVIATION = Aggregate(
+    lambda x: (x - x.median()).abs().median(),
+    share=DEVIATION,
+    weighted=lambda x: x.with_numbers(np.abs(x.numbers - x.quantile(0.5)[x.places])).quantile(0.5),
+)
 MODE = Aggregate(lambda x: x.drop_nulls().mode().min(), adds=False, weighted=Weighted.mode)
 PRESENT = COUNT._replace(with_infinities=True, weighted=Weighted.total)
 
@@ -109,7 +124,10 @@ class _Part(NamedTuple):
 
 
 class Aggregates(Summary[_Part]):
-    """Finds an `Aggregated` for each column. `as_numbers` gives every aggregate Float64, and not the column's dtype."""
+    """Finds an `Aggregated` for each column. `as_numbers` gives every aggregate Float64, and not the column's dtype.
+
+    If each finest group has `enough` values, the wider groups get only what costs nothing, and otherwise nulls.
+    """
 
     def __init__(
         self,
@@ -119,11 +137,13 @@ class Aggregates(Summary[_Part]):
         *,
         as_numbers: bool,
         weight: str | None = None,
+        enough: float = math.inf,
     ) -> None:
         super().__init__(columns, list(dict.fromkeys([*keys, *as_list(weight)])))
         self.keys, self.weight = list(keys), weight
-        self._aggregates, self._as_numbers = aggregates, as_numbers
+        self._aggregates, self._as_numbers, self._enough = aggregates, as_numbers, enough
         self._floats: dict[str, Total] = {}
+        self._shares: dict[str, float] = {}
         self._exact: list[str] = []
         self._others: list[str] = []
         for name, each in aggregates.items():
@@ -132,45 +152,55 @@ class Aggregates(Summary[_Part]):
             in_floats = (as_numbers or each.floats) and not each.with_infinities
             if in_floats and each.total:
                 self._floats[name] = each.total
+            elif in_floats and each.share is not None and weight is None:
+                self._shares[name] = each.share
             else:
                 (self._exact if each.total and weight is None else self._others).append(name)
-        self.merges = self.streams = not self._others
-
-    def expressions(self, x: Column, names: Iterable[str] | None = None, *, finite: bool = False) -> dict[str, pl.Expr]:
-        """The aggregates as polars computes them. A column that is known to be `finite` needs no mask."""
-        values = x.expr if finite else x.finite.expr
-        if self._as_numbers:
-            values = (values.to_physical() if x.dtype.is_temporal() else values).cast(pl.Float64)
-        chosen = self._aggregates if names is None else {name: self._aggregates[name] for name in names}
-        return {name: each.of(x.value if each.with_infinities else values) for name, each in chosen.items()}
+        self.merges = self.streams = not (self._others or self._shares)
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
         grouped = rows.beside.grouped(*self.keys) if self.keys else None
-        groups = grouped.groups if grouped else Groups(tiers=[])
+        groups = grouped.groups if grouped else _NO_GROUPS
         weights = weights_of(rows, self.weight)
         size = max(_GROUPS_AT_ONCE // groups.starts[-1], pl.thread_pool_size())
         found: dict[str, Aggregated] = {}
         for alike in by_dtype(columns, schema_in(rows.frame)).values():
             for names in (alike[start : start + size] for start in range(0, len(alike), size)):
-                values = [rows.frame.get_column(name) for name in names]
-                finest = self._totals(values, grouped, weights)
-                finite = _finite_among(values, finest) if weights is None else []
-                rows.finite.update(finite)
-                tiers = []
-                for places, count in zip(_places(grouped) if self._others else [], groups.sizes, strict=False):
-                    if weights is None:
-                        tiers.append(self._query(values, self._others, places, finite=len(finite) == len(names)))
-                    else:
-                        tiers.append(pl.concat(self._weighted(each, weights, places, count) for each in values))
-                found |= self._aggregated(names, groups, finest, tiers)
+                found |= self._of_alike(rows, names, grouped, weights)
                 rows.done(len(names))
         return found
+
+    def _of_alike(self, rows: Rows, names: list[str], grouped: Grouped | None, weights: Floats | None) -> Found:
+        groups, values = grouped.groups if grouped else _NO_GROUPS, list(map(rows.frame.get_column, names))
+        numbers = Numbers(values) if self._floats or self._shares else None
+        finest = self._totals(values, numbers, grouped, weights)
+        finite = _finite_among(values, finest) if weights is None else []
+        rows.finite.update(finite)
+        only_finest = not self.merges and grouped is not None and _least_count(finest) >= self._enough
+        figures: dict[str, pl.Series] = {}
+        if numbers is not None and self._shares:
+            counts = cast(Floats, finest.floats)[:, kernels.COUNT].astype(np.int64).reshape(len(names), -1)
+            found = quantiles_of(numbers, grouped, counts, list(self._shares.values()), only_finest=only_finest)
+            figures = {name: pl.Series(found[:, at], nan_to_null=True) for at, name in enumerate(self._shares)}
+        tiers: list[pl.DataFrame] = []
+        for depth in reversed(range(len(groups.sizes) if self._others else 0)):
+            size = groups.sizes[depth]
+            if tiers and only_finest:
+                tiers.append(tiers[0].clear(size * len(names)))
+            elif weights is None:
+                tiers.append(self._query(values, self._others, _places(grouped, depth), finite=finite == names))
+            else:
+                places = _places(grouped, depth)
+                tiers.append(pl.concat(self._weighted(each, weights, places, size) for each in values))
+        figures |= _column_after_column(tiers[::-1], len(names)).to_dict() if tiers else {}
+        return self._aggregated(names, groups, finest, figures)
 
     def part(self, rows: pl.DataFrame) -> _Part:
         grouped = group_rows(rows, self.keys) if self.keys else None
         weights, found = weights_of(rows, self.weight), {}
         for names in by_dtype(self.columns, schema_in(rows)).values():
-            found[tuple(names)] = self._totals([rows.get_column(name) for name in names], grouped, weights)
+            values = list(map(rows.get_column, names))
+            found[tuple(names)] = self._totals(values, Numbers(values) if self._floats else None, grouped, weights)
         return _Part(_keys_of(grouped, rows), found)
 
     def merge(self, parts: Sequence[_Part]) -> _Part:
@@ -186,18 +216,20 @@ class Aggregates(Summary[_Part]):
         return _Part(_keys_of(grouped, keys), found)
 
     def found(self, whole: _Part) -> Found:
-        groups = group_rows(whole.keys, self.keys).groups if self.keys else Groups(tiers=[])
+        groups = group_rows(whole.keys, self.keys).groups if self.keys else _NO_GROUPS
         found: dict[str, Aggregated] = {}
         for names, finest in whole.totals.items():
-            found |= self._aggregated(names, groups, finest, [])
+            found |= self._aggregated(names, groups, finest, {})
         return found
 
-    def _totals(self, columns: Sequence[pl.Series], grouped: Grouped | None, weights: Floats | None) -> _Totals:
+    def _totals(
+        self, columns: Sequence[pl.Series], numbers: Numbers | None, grouped: Grouped | None, weights: Floats | None
+    ) -> _Totals:
         """Those of the finest groups."""
         floats = exact = None
-        if self._floats:
+        if numbers is not None:
             places = grouped.places.to_numpy() if grouped else None
-            floats = totals.totals_of(columns, weights, places, _finest_count(grouped), list(self._floats.values()))
+            floats = totals.totals_of(numbers, weights, places, _finest_count(grouped), list(self._floats.values()))
         if self._exact:
             exact = self._query(columns, self._exact, grouped.places if grouped else None)
         return _Totals(floats, exact)
@@ -209,8 +241,12 @@ class Aggregates(Summary[_Part]):
         rows = frame_of(each.alias(str(slot)) for slot, each in enumerate(columns))
         if any(self._aggregates[name].adds for name in names if name in self._others):
             rows = rows.rechunk()
-        stats = self.expressions(Column("", cs.digit().as_expr(), columns[0].dtype), names, finite=finite)
-        queries = [stat.name.keep().name.prefix(f"{slot}_") for slot, stat in enumerate(stats.values())]
+        x, queries = Column("", cs.digit().as_expr(), columns[0].dtype), []
+        values = x.expr if finite else x.finite.expr
+        if self._as_numbers:
+            values = (values.to_physical() if x.dtype.is_temporal() else values).cast(pl.Float64)
+        for slot, each in enumerate(self._aggregates[name] for name in names):
+            queries.append(each.of(x.value if each.with_infinities else values).name.keep().name.prefix(f"{slot}_"))
         table = collect(rows.lazy().select(queries)) if places is None else _by_place(rows, places, queries)
         results = iter(table.get_columns())
         return frame_of(pl.concat(list(islice(results, len(columns))), rechunk=True).alias(name) for name in names)
@@ -249,21 +285,20 @@ class Aggregates(Summary[_Part]):
         return _Totals(floats, exact)
 
     def _aggregated(
-        self, names: Sequence[str], groups: Groups, finest: _Totals, others: Sequence[pl.DataFrame]
+        self, names: Sequence[str], groups: Groups, finest: _Totals, figures: dict[str, pl.Series]
     ) -> dict[str, Aggregated]:
-        """From the totals of the finest groups, and the `others` of each tier."""
+        """From the totals of the finest groups, and the other `figures` of all groups."""
         tiers, sizes = [finest], groups.sizes
         for tier, above in zip(groups.tiers[::-1], sizes[-2::-1], strict=True):
             owners = totals.repeated(tier.parents, above, len(names))
             tiers.insert(0, self._merged(tiers[0], owners, above * len(names)))
-        figures: dict[str, pl.Series] = {}
         if finest.floats is not None:
             by_column = [cast(Floats, tier.floats).reshape(len(names), -1, kernels.WIDTH) for tier in tiers]
             floats = np.concatenate(by_column, axis=1).reshape(-1, kernels.WIDTH)
             for name, total in self._floats.items():
                 figures[name] = totals.figure(floats, total, weighted=self.weight is not None)
-        for tables in ([tier.exact for tier in tiers if tier.exact is not None], others):
-            figures |= _column_after_column(tables, len(names)).to_dict() if tables else {}
+        if finest.exact is not None:
+            figures |= _column_after_column([cast(pl.DataFrame, tier.exact) for tier in tiers], len(names)).to_dict()
         stack = frame_of(figures[name].alias(name) for name in self._aggregates)
         return {name: Aggregated(groups, stack, place) for place, name in enumerate(names)}
 
@@ -303,14 +338,21 @@ def _keys_of(grouped: Grouped | None, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _places(grouped: Grouped | None) -> list[pl.Series | None]:
-    """None for the whole column, and then each row's place in each tier."""
-    if grouped is None:
-        return [None]
-    places = [grouped.places]
-    for tier in reversed(grouped.groups.tiers[1:]):
-        places.insert(0, pl.Series(tier.parents.astype(np.uint32)).gather(places[0]))
-    return [None, *places]
+def _places(grouped: Grouped | None, depth: int) -> pl.Series | None:
+    """Each row's place in the tier of so many keys. None for the whole column."""
+    if grouped is None or not depth:
+        return None
+    places = grouped.places
+    for tier in reversed(grouped.groups.tiers[depth:]):
+        places = pl.Series(tier.parents.astype(np.uint32)).gather(places)
+    return places
+
+
+def _least_count(found: _Totals) -> float:
+    """That of the group with the fewest values, or 0 if it is unknown."""
+    if found.floats is not None:
+        return float(found.floats[:, kernels.COUNT].min(initial=math.inf))
+    return cast(float, found.exact["count"].min() or 0) if found.exact is not None and "count" in found.exact else 0
 
 
 def _by_place(rows: pl.DataFrame, places: pl.Series, queries: Sequence[pl.Expr]) -> pl.DataFrame:

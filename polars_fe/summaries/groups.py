@@ -1,9 +1,10 @@
 """The groups of `by=`, at every depth: the whole column, then `[a]`, then `[a, b]`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,11 +14,12 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import scratch_name
 from polars_fe.kernels.arrays import Flags, Integers, frozen
-from polars_fe.kernels.codes import Codes, mark_pairs, number_pairs
+from polars_fe.kernels.codes import MOST_TEXTS, Codes, mark_pairs, number_pairs, number_texts
 from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op, as_op, named, whole
 from polars_fe.records import Record
-from polars_fe.runtime.frames import Frame, collect, frame_of, query, schema_in
+from polars_fe.runtime.frames import Frame, collect, column_of, frame_of, query, schema_in
+from polars_fe.runtime.threads import parallel_map
 
 _FEW_PAIRS = 2**16
 _FEW_ROWS = 2**11
@@ -102,15 +104,19 @@ def places_column(keys: Sequence[str]) -> str:
 def group_rows(frame: Frame, keys: Sequence[str]) -> Grouped:
     """The groups of these keys, from one scan of them."""
     schema, streaming = schema_in(frame), isinstance(frame, pl.LazyFrame)
-    if isinstance(frame, pl.DataFrame) and all(_is_short(frame.get_column(key)) for key in keys):
-        unread = [frame.get_column(key) for key in keys]
+    if isinstance(frame, pl.DataFrame):
+        unread = list(map(frame.get_column, keys))
     else:
         compact = [_compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(keys)]
         unread = query(frame, frame.lazy().select(compact)).get_columns()
-    levels, places = _encoded(unread.pop(0), streaming=streaming)
+    is_long = sum(key.dtype == pl.String and not _is_short(key) for key in unread) > 1
+    texts = list((parallel_map if is_long else map)(_short_texts, unread))
+    levels, places = texts.pop(0) or _encoded(unread[0], streaming=streaming)
+    del unread[0]
     tiers = [GroupTier(levels=levels.alias(keys[0]), paths=_counting_to(levels.len()))]
     for key in keys[1:]:
-        levels, codes = _encoded(unread.pop(0), streaming=streaming)
+        levels, codes = texts.pop(0) or _encoded(unread[0], streaming=streaming)
+        del unread[0]
         paths, places = _pairs(places, tiers[-1].paths.len(), codes, levels.len(), streaming=streaming)
         tiers.append(GroupTier(levels=levels.alias(key), paths=paths))
     return Grouped(Groups(tiers=tiers), pl.Series(places))
@@ -137,22 +143,57 @@ def _encoded(key: pl.Series, *, streaming: bool) -> tuple[pl.Series, Codes]:
         in_order = [*sorted(set(values) - {None}), *[None] * key.has_nulls()]
         place_of = {value: place for place, value in enumerate(in_order)}
         return pl.Series(in_order, dtype=key.dtype), np.fromiter(map(place_of.get, values), np.uint32)
-    if kind_of(key.dtype) != "text":
+    if key.dtype == pl.String or key.dtype.is_float():
+        key = column_of(key.to_frame("key"), _compact(Column.of("key", {"key": key.dtype})))
+    key, is_text = key.alias(""), kind_of(key.dtype) == "text"
+    whole_numbers: Any = key.to_physical()
+    has_range = whole_numbers.dtype.is_integer() and not key.dtype.is_decimal()
+    low, high = (whole_numbers.min() or 0, whole_numbers.max() or 0) if has_range else (0, math.inf)
+    if not is_text and (high - low > max(key.len(), _FEW_PAIRS) or max(-low, high) >= 2**62):
         rows, x = key.to_frame("key").lazy(), Column.of("key", {"key": key.dtype})
         levels = collect(rows.select(x.expr.unique()), streaming=streaming).to_series().sort(nulls_last=True).alias("")
         return levels, collect(rows.select(position(x, levels)), streaming=streaming).to_series().to_numpy()
-    dtype, key = key.dtype, key.alias("").to_physical()
-    physical, null = key.dtype, cast(int, key.max() or 0) + 1
-    codes = (key.cast(pl.UInt32).fill_null(null) if key.has_nulls() else key.cast(pl.UInt32)).to_numpy(writable=True)
-    del key
-    # As pairs with a first code that is always 0.
-    zeros, seen = np.broadcast_to(np.uint32(0), len(codes)), np.zeros((1, null + 1), bool)
-    mark_pairs(zeros, frozen(codes), seen)
+    # Numbers that lie close together index a table.
+    dtype, physical, low = key.dtype, whole_numbers.dtype, 0 if 0 <= low <= _FEW_PAIRS else low
+    null, shifted = int(high) - low + 1, (whole_numbers.cast(pl.Int64) - low if low else whole_numbers).cast(pl.UInt32)
+    codes = (shifted.fill_null(null) if shifted.has_nulls() else shifted).to_numpy()
+    key = whole_numbers = shifted = key.clear()  # Categories last only as long as a column of them does.
+    seen = np.zeros((1, null + 1), bool)
+    mark_pairs(_zeros(len(codes)), frozen(codes), seen)
     found = np.flatnonzero(seen)
-    levels = pl.Series(found).replace(null, None).cast(physical).cat.to(dtype)
-    order, numbers = levels.arg_sort(nulls_last=True).to_numpy(), np.zeros(seen.shape, np.uint32)
+    levels = pl.Series(found + low).cast(physical, strict=False)
+    levels = levels.scatter(len(found) - 1, None) if seen[0, null] else levels
+    return _in_order(levels.cat.to(dtype) if is_text else levels.cast(dtype), found, codes)
+
+
+def _short_texts(key: pl.Series) -> tuple[pl.Series, Codes] | None:
+    """`_encoded`, if the key is a long column of few and short texts. It runs no query."""
+    if key.dtype != pl.String or _is_short(key):
+        return None
+    array = key.to_arrow(compat_level=pl.CompatLevel.newest())
+    views = np.frombuffer(array.buffers()[1], np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
+    valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else np.empty(0, bool)
+    firsts, codes = np.empty(MOST_TEXTS, np.int64), np.empty(len(array), np.uint32)
+    count = number_texts(frozen(views), frozen(valid.view(np.uint8)), firsts, codes)
+    if not count:
+        return None
+    levels = key[firsts[:count]].to_list()
+    order = sorted(range(count), key=lambda code: (levels[code] is None, levels[code]))
+    numbers = np.argsort(order).astype(np.uint32)[None, :]
+    return pl.Series([levels[code] for code in order], dtype=pl.String), _numbered(_zeros(len(codes)), codes, numbers)
+
+
+def _in_order(levels: pl.Series, found: Integers, codes: Codes) -> tuple[pl.Series, Codes]:
+    """`_encoded`, from each row's code, and the `levels` of the codes that were `found`."""
+    order, numbers = levels.arg_sort(nulls_last=True).to_numpy(), np.zeros((1, found.max(initial=0) + 1), np.uint32)
     numbers[0, found[order]] = np.arange(len(found))
-    return levels[order].cast(pl.String), _numbered(zeros, codes, numbers)
+    levels = levels[order].cast(pl.String) if kind_of(levels.dtype) == "text" else levels[order]
+    return levels, _numbered(_zeros(len(codes)), codes, numbers)
+
+
+def _zeros(rows: int) -> Codes:
+    """The first codes of pairs that stand for one key alone."""
+    return np.broadcast_to(np.uint32(0), rows)
 
 
 def _pairs(parents: Codes, above: int, codes: Codes, levels: int, *, streaming: bool) -> tuple[pl.Series, Codes]:

@@ -9,8 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.columns.names import col
+from polars_fe.columns.numbers import Numbers
 from polars_fe.kernels.arrays import Floats
-from polars_fe.kernels.totals import LANES, extremes_in_lanes
+from polars_fe.kernels.totals import extremes_of
 from polars_fe.runtime.frames import Frame, collect, interruptible, read, row_batches, this_thread
 from polars_fe.runtime.memory import budget
 from polars_fe.runtime.threads import parallel_map
@@ -26,7 +27,6 @@ from polars_fe.summaries.baselines import (
     round_range,
     sketch_of,
 )
-from polars_fe.summaries.numbers import pieces
 
 ID_THRESHOLD = 0.99
 SAMPLE_ROWS = 10_000
@@ -208,10 +208,9 @@ def _extremes(values: pl.Series) -> tuple[float, float, int]:
     dtype = values.dtype
     if values.len() >= _ROWS_FOR_THREADS and dtype == pl.Float64:
         # polars would read the column three times. This is worth loading numba for only if the column is long.
-        lows, highs, nans = np.full(LANES, np.inf), np.full(LANES, -np.inf), np.zeros(LANES)
-        for piece in pieces(values):
-            extremes_in_lanes(piece.values, piece.valid, lows, highs, nans)
-        return float(lows.min()), float(highs.max()), int(nans.sum())
+        found = np.empty((1, 3))
+        Numbers([values]).run(extremes_of, found)
+        return found.item(0), found.item(1), int(found.item(2)) - values.null_count()
     numbers: Any = values.cast(pl.Int64) if dtype.is_temporal() else values
     # A sum is the quickest way to learn that there is no NaN. To polars, NaN is greater than infinity.
     has_nan = dtype.is_float() and math.isnan(numbers.sum())

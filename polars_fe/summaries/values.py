@@ -10,6 +10,7 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import as_list, col, scratch_name
+from polars_fe.columns.numbers import as_array
 from polars_fe.columns.rounding import flattened
 from polars_fe.columns.target import Labels, read_labels
 from polars_fe.columns.weights import rounded_totals, row_weight
@@ -20,7 +21,6 @@ from polars_fe.runtime.memory import reusing_arrays
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.base import Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import group_rows
-from polars_fe.summaries.numbers import as_array
 
 Counts = dict[str, pl.DataFrame]
 

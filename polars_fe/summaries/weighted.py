@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.numbers import as_array
 from polars_fe.columns.weights import quantiles_by_group
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.summaries.numbers import as_array
 
 _SAME = 1 - 1e-12
 

@@ -77,8 +77,6 @@ def with_refusals(case):
     calls = {hardship: lambda hardship=hardship: case.on(case.hard_table(hardship)) for hardship in HARDSHIPS}
     if "a" not in case.columns:
         del calls["infinite"], calls["overflow"]
-    elif case.on_expressions:
-        calls["overflow in expressions"] = lambda: case.hard_table("overflow").with_columns(case.expressions())
     if case.has("weight"):
         calls["weight"] = lambda: case.but(weight="w").result()
 

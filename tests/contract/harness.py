@@ -60,8 +60,8 @@ class Case:
     """One call of a verb on `TABLE`.
 
     `given` adds or replaces columns, for a verb that needs special input. `positional` marks a result that follows the
-    row order by design (folds, random draws). `refuses` names what gets a FeatureError: any of `HARDSHIPS`, "weight",
-    "save", or "overflow in expressions" where only an expression refuses that.
+    row order by design (folds, random draws). `refuses` names what gets a FeatureError: any of `HARDSHIPS`, "weight"
+    or "save".
     `after` is the case that must come before a verb of pipelines only; it gets the same columns, target and weight.
     `several` marks a call of a column's verb that does not give one column for each, and so is no expression.
     `naming` lists the outputs whose values are column names. In `formulas`, `{0}` and `{1}` stand for the columns.

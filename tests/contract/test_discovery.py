@@ -39,8 +39,8 @@ def test_a_parser_gets_the_text_of_its_example():
 @pytest.mark.parametrize(
     ("name", "refuses", "exports"),
     [
-        ("impute_median", ["overflow in expressions"], True),
-        ("scale_log", ["infinite", "overflow", "overflow in expressions"], True),
+        ("impute_median", [], True),
+        ("scale_log", ["infinite", "overflow"], True),
         ("outlier_lof", ["constant", "weight"], False),
         ("round_values", [], False),
     ],

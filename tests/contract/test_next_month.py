@@ -147,7 +147,7 @@ def test_overflow_gives_values_or_is_refused_as_the_case_says(case):
 @each_of(CASES, lambda case: "a" in case.columns and case.on_expressions)
 def test_overflow_in_an_expression_gives_values_or_is_refused_as_the_case_says(case):
     frame = case.hard_table("overflow")
-    if {"overflow", "overflow in expressions"} & set(case.refuses):
+    if "overflow" in case.refuses:
         with pytest.raises(fe.FeatureError, match=f"^{case.name}: column '"):
             frame.with_columns(case.expressions())
     else:

@@ -42,8 +42,8 @@ class ColumnStep(Step[State]):
             outputs.append(Output(name, dtype, column if name == column else None, column, None, (), is_code))
         return outputs
 
-    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
-        """Learning and applying as one polars expression, if there is one. `pl.col("x").fe` uses it."""
+    def native(self, x: Column) -> pl.Expr | None:
+        """The step as one polars expression of each row, if it has such a form. `pl.col("x").fe` uses it."""
         return None
 
     def each(self, inputs: Mapping[str, Field], fitted: Fitted[State], operate: Callable[[Field], Op]) -> dict[str, Op]:
@@ -103,7 +103,7 @@ class StatelessStep(ColumnStep[None], by_column=True):
             return self.each(inputs, fitted, self.operate)
         return self.each(inputs, fitted, partial(opaque, self.express))
 
-    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
+    def native(self, x: Column) -> pl.Expr | None:
         return self.express(x)
 
 

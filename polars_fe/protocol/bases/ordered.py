@@ -42,7 +42,7 @@ class Past(Record):
 Seen = Past | None
 
 
-class OrderedStep(Step[Seen], ordered=True, by_column=True):
+class OrderedStep(Step[Seen], ordered=True, by_column=True, fits_apart=True):
     """The verb supplies `outputs` and `along`. It keeps no rows, and holds the columns that it reads in memory.
 
     Options:

@@ -13,16 +13,16 @@ from polars_fe.columns import levels
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import float_dtype, kind_of
 from polars_fe.columns.names import Schema, by_dtype, free_name
-from polars_fe.columns.plan import Plan
-from polars_fe.errors import FeatureError, quote
+from polars_fe.columns.plan import Plan, Results
+from polars_fe.errors import FeatureError
 from polars_fe.ops.core import UNKNOWN, Alike, Constant, Field, Op, Opaque
+from polars_fe.ops.in_arrays import computed
 from polars_fe.ops.in_polars import expression, fields, for_each_column
 from polars_fe.ops.tables import pick
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.options import Count, Names
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
-from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import frame_of
 from polars_fe.summaries.aggregates import COUNT, Aggregate, Aggregated, Aggregates, Stats, stacked
 from polars_fe.summaries.base import Found
@@ -105,7 +105,7 @@ class Statistics(Record):
         )
 
 
-class StatisticStep(ColumnStep[Statistics], by_column=True):
+class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
     """The verb supplies named aggregates, and one operation on the column and what follows from them."""
 
     by: Names | None = None
@@ -133,7 +133,10 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Aggregates:
         wanted = {"count": COUNT, **self.aggregates()}
-        return Aggregates(columns, self.roles.keys, wanted, as_numbers=self.on_numbers, weight=self.roles.weight)
+        keys, weight = self.roles.keys, self.roles.weight
+        falls_back = self.fallback and not (context.apart and len(keys) == 1)
+        enough = self.min_count * falls_back if context.used_once else math.inf
+        return Aggregates(columns, keys, wanted, as_numbers=self.on_numbers, weight=weight, enough=enough)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
         groups, values = found[columns[0]].groups, {}
@@ -141,11 +144,14 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
         for dtype, names in by_dtype(columns, schema).items():
             # One table holds all the columns of a dtype, so that one query finds their parameters.
             table = stacked([found[name] for name in names])
+            count, starts = table.get_column("count"), np.arange(0, table.height, size)[:, None]
+            if context.apart and size > 1:  # The whole column means nothing, and must not be refused.
+                table = table[(np.maximum(np.arange(size), 1) + starts).ravel()]
             check_finite(table, *names)
-            count = table.get_column("count")
             if self.fallback and groups.tiers and cast(float, count.min()) < self.min_count:
-                sources = groups.fallback_groups(count.to_numpy().reshape(-1, size) >= self.min_count)
-                table = table[(sources + np.arange(0, table.height, size)[:, None]).ravel()]
+                is_enough = count.to_numpy().reshape(-1, size) >= self.min_count
+                is_enough[:, : groups.starts[1]] |= context.apart
+                table = table[(groups.fallback_groups(is_enough) + starts).ravel()]
             parameters = self.parameters({name: pl.col(name) for name in table.columns}, dtype)
             if all(each.meta.is_column() for each in parameters.values()):
                 learned = [table.get_column(each.meta.output_name()).alias(name) for name, each in parameters.items()]
@@ -174,7 +180,7 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
 
         return self.each(inputs, fitted, operate)
 
-    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Mapping[str, pl.Expr]:
+    def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Results:
         """The numeric columns of one dtype share one operation, if the step treats `columns_alike`."""
         alike: dict[tuple[pl.DataType, bool], list[str]] = {}
         others, shares = [], self.traits.columns_alike and type(self).express is StatisticStep.express
@@ -186,20 +192,19 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
                 else:
                     others.append(name)
         results = dict(super().build(plan, replace(fitted, columns=others))) if others else {}
-        groups, group, first = fitted.state.groups, None, 0
-        if (places := places_column(self.roles.keys)) in plan.hidden:
-            group, first = plan.column(places).expr, groups.starts[-2]
+        groups, group, first, places = fitted.state.groups, None, 0, None
+        if (hidden := places_column(self.roles.keys)) in plan.hidden:
+            group, first, (places,) = plan.column(hidden).expr, groups.starts[-2], plan.values([hidden]) or [None]
         elif alike and groups.tiers:
             group = plan.keep(expression(groups.number(fields(plan, self.roles.keys), fallback=self.fallback), plan))
         for (dtype, may_be_nan), names in alike.items():
-            x = Alike(
-                dtype=dtype, expr_at=[plan.column(name).expr for name in names].__getitem__, may_be_nan=may_be_nan
-            )
-            stats = fitted.state.of_columns(names, group, first)
-            result = self.operate(cast(Field, x), stats)
+            x = Alike(dtype=dtype, expr_at=partial(_read, plan, names), may_be_nan=may_be_nan)
+            result = self.operate(cast(Field, x), fitted.state.of_columns(names, group, first))
             result = result if self.traits.moves_values else result.value.cast(self.output_dtype(dtype))
-            exprs = for_each_column(result, len(names), plan, self.verb)
-            results.update(zip(map(self.output_name, names), exprs, strict=True))
+            values = plan.values(names) if group is None or places is not None else None
+            in_memory = computed(result, values, places, first) if values else None
+            made = in_memory or for_each_column(result, len(names), plan, self.verb)
+            results.update(zip(map(self.output_name, names), made, strict=True))
         return results
 
     def invert_with(
@@ -214,38 +219,14 @@ class StatisticStep(ColumnStep[Statistics], by_column=True):
     def learned_table(self, fitted: Fitted[Statistics]) -> pl.DataFrame:
         return fitted.state.table()
 
-    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
-        if self.roles.weight is not None:
-            return None
-        by = [key.value for key in keys]
-        own = self.request({}, [], Context()).expressions(x)
-        stats = {name: stat.over(by) for name, stat in own.items()} if by and not self.fallback else own
-        for depth in range(len(by) if self.fallback else 0):
-            tier = by[: depth + 1]
-            enough = own["count"].over(tier) >= self.min_count
-            stats = {name: pl.when(enough).then(own[name].over(tier)).otherwise(stats[name]) for name in own}
-        result = self.express(x, self.parameters(stats, x.dtype))
-        if x.dtype != pl.Float64 or not self.on_numbers or len(own) == 1:
-            return result
-        huge = x.expr.abs().is_between(1e153 if "std" in own else 1e300, math.inf, closed="none")
-        return (
-            pl.when(huge)
-            .then(pl.when(raise_where(self.verb, x.expr, huge, _too_large(x.name))).then(None))
-            .otherwise(result)
-        )
-
 
 def as_parameters(stats: Stats) -> Parameters:
     """Statistics that polars has yet to compute."""
     return {name: Field(name=name, dtype=UNKNOWN, expr=stat) for name, stat in stats.items()}
 
 
-def _too_large(column: str) -> Callable[[pl.Series], FeatureError]:
-    def error(values: pl.Series) -> FeatureError:
-        problem = f"holds values so large that arithmetic on them overflows Float64, such as {quote(values)}"
-        return FeatureError(f"{problem}; rescale it, or make them missing if they are codes", column=column)
-
-    return error
+def _read(plan: Plan, names: Sequence[str], at: int) -> pl.Expr:
+    return plan.column(names[at]).expr
 
 
 def check_finite(aggregates: pl.DataFrame | Sequence[pl.Series], *columns: str) -> None:

@@ -329,7 +329,7 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return {"index": pl.Int32(), "label": pl.Categorical(), "woe": pl.Float64()}[self.output]
 
-    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
+    def native(self, x: Column) -> pl.Expr | None:
         """The index among cuts that are given by hand needs no rows."""
         if self.output != "index" or self.roles.labels or self.reads_levels(x.name, x.dtype) or x.dtype == pl.Null:
             return None

@@ -1,5 +1,6 @@
 """Features from the group that a row belongs to, and the aggregates from which each statistic is made."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from itertools import product
@@ -169,7 +170,8 @@ class GroupStats(Widening[GroupSummaries], accepts=SCALARS, by_column=lambda ste
             for name in sorted(statistic.meta.root_names()):
                 share = None if name in _AGGREGATES else quantile_share(name)
                 wanted[name] = _AGGREGATES[name] if share is None else quantile(share).on_floats()
-        aggregates = Aggregates(columns, self.roles.keys, wanted, as_numbers=False, weight=self.weight)
+        enough = self.min_count if context.used_once else math.inf
+        aggregates = Aggregates(columns, self.roles.keys, wanted, as_numbers=False, weight=self.weight, enough=enough)
         return _WithFrequencies(aggregates) if "frequency" in self.stats else aggregates
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> GroupSummaries:
@@ -236,7 +238,7 @@ class _WithFrequencies(Summary[None]):
         return found
 
 
-class GroupDeviation(StatisticStep):
+class GroupDeviation(StatisticStep, columns_alike=True):
     """Subtract from each value the mean or median that its group had at fit.
 
     Options:

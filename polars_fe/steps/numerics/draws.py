@@ -12,9 +12,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.columns.dtypes import SCALARS, kind_of
+from polars_fe.columns.numbers import as_array
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
-from polars_fe.summaries.numbers import as_array
 
 Keys = NDArray[np.uint64]
 """A hash for each row, from which its draws follow."""

@@ -20,17 +20,24 @@ from polars_fe.protocol.bases.statistic import Parameters, Statistics, Statistic
 from polars_fe.protocol.options import Count, Finite, Names, Positive, Share, check_ascending
 from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.records import contents
-from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, STD, Aggregate, Stats, quantile
+from polars_fe.summaries.aggregates import (
+    MAX,
+    MEAN,
+    MEDIAN,
+    MEDIAN_DEVIATION,
+    MIN,
+    MODE,
+    STD,
+    Aggregate,
+    Stats,
+    quantile,
+)
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.weighted import Weighted
 
 _FACTORS = {"iqr": 1.5, "sigma": 3.0, "mad": 3.5}
 _CENTRES = {"mean": MEAN.on_floats(), "median": MEDIAN.on_floats(), "mode": MODE}
 _MAD_TO_SIGMA = 1.4826
-_MAD = Aggregate(
-    lambda x: (x - x.median()).abs().median(),
-    weighted=lambda x: x.with_numbers(np.abs(x.numbers - x.quantile(0.5)[x.places])).quantile(0.5),
-)
 
 
 class FenceOptions(Step[Statistics]):
@@ -75,7 +82,7 @@ class Fenced(FenceOptions, StatisticStep):
         if self.method == "sigma":
             return {"mean": MEAN, "std": STD}
         if self.method == "mad":
-            return {"median": MEDIAN, "mad": _MAD}
+            return {"median": MEDIAN, "mad": MEDIAN_DEVIATION}
         low, high = self.quantiles if self.method == "quantile" else (0.25, 0.75)
         return {"low": quantile(low), "high": quantile(high)}
 
@@ -106,7 +113,7 @@ class Fenced(FenceOptions, StatisticStep):
         return (beyond if self.method == "range" else beyond | abs(number).eq(math.inf)).fill(False)
 
 
-class OutlierClip(Fenced):
+class OutlierClip(Fenced, columns_alike=True):
     """Clip values to a lower and an upper limit, which are called the fences.
 
     Where the spread is zero no finite value is an outlier, and infinities go to the least or greatest value seen.
@@ -129,7 +136,7 @@ class OutlierClip(Fenced):
         return case([(abs(clipped).eq(math.inf), x.clip(stats["min"], stats["max"]))], clipped)
 
 
-class OutlierFlag(Fenced):
+class OutlierFlag(Fenced, columns_alike=True):
     """Add a Boolean `{column}_outlier`: whether the value is beyond the fences of `outlier_clip`.
 
     A value on a fence is no outlier, and neither is a missing one.

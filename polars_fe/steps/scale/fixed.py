@@ -80,7 +80,7 @@ class ScaleLog(ColumnStep[None], by_column=True):
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
         return self.each(inputs, fitted, self._log)
 
-    def native(self, x: Column, keys: Sequence[Column]) -> pl.Expr | None:
+    def native(self, x: Column) -> pl.Expr | None:
         if self.weight is not None:
             return None
 
