@@ -43,8 +43,8 @@ def _versions() -> Iterator[str]:
             yield f"{package} {metadata.version(package)}"
 
 
-def header() -> str:
-    return "\n".join([_line(COLUMNS), _line(["---"] * len(COLUMNS))])
+def header(titles: list[str] = COLUMNS) -> str:
+    return "\n".join([line(titles), line(["---"] * len(titles))])
 
 
 def judge(target: Target, measured: Mapping[str, Measurement]) -> Verdict | None:
@@ -80,12 +80,12 @@ def lines(
     for name, outcome in outcomes.items():
         title = job.title.format(rows=f"{job.table.rows:,}") if name == OURS else ""
         if isinstance(outcome, str):
-            yield _line([title, name, "", "", "", "", "", outcome])
+            yield line([title, name, "", "", "", "", "", outcome])
             continue
         own = [verdict for verdict in verdicts if verdict.contender == name]
         speedup = _speedup(outcome.time / measured[OURS].time) if name != OURS and OURS in measured else ""
         answer = {True: "agrees", False: "**differs**", None: ""}[answers.get(name)]
-        yield _line(
+        yield line(
             [
                 title,
                 name,
@@ -104,5 +104,5 @@ def _speedup(ratio: float) -> str:
     return f"{ratio:,.{2 if ratio < 10 else 0}f} × as fast"
 
 
-def _line(cells: list[str]) -> str:
+def line(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"

@@ -9,7 +9,6 @@ from benchmarks.jobs import Call, Job, Within
 VALUES = pl.col(NUMERIC)
 ONE_PLAN = "hand-written polars, one plan"
 TWO_PASSES = "hand-written polars, two passes"
-NEAR_HAND_WRITTEN = [Within(1.5, "hand-written")]
 
 
 def one_plan(table: Table, expression: pl.Expr) -> Call:
@@ -102,7 +101,7 @@ JOBS = [
         LOANS,
         our_group_mean,
         {ONE_PLAN: window_group_mean, TWO_PASSES: joined_group_mean, "pandas": pandas_group_mean},
-        NEAR_HAND_WRITTEN,
+        [Within(0.5, "hand-written")],
         same_answer=True,
     ),
     Job(
@@ -110,7 +109,7 @@ JOBS = [
         LOANS,
         our_standard,
         {ONE_PLAN: one_plan_standard, TWO_PASSES: two_pass_standard, "scikit-learn": sklearn_standard},
-        NEAR_HAND_WRITTEN,
+        [Within(1, "hand-written")],
         same_answer=True,
     ),
     Job(
@@ -118,7 +117,7 @@ JOBS = [
         LOANS,
         our_median,
         {ONE_PLAN: one_plan_median, TWO_PASSES: two_pass_median, "scikit-learn": sklearn_median},
-        NEAR_HAND_WRITTEN,
+        [Within(1, "hand-written")],
         same_answer=True,
     ),
 ]

@@ -1,14 +1,10 @@
 """The case of a verb that `cases.py` does not list. It is made from the example in the verb's docstring."""
 
-import ast
-import doctest
-import inspect
-
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 import polars_fe as fe
+from benchmarks.surfaces.examples import example_call
 from tests.contract.harness import HARDSHIPS, JOINS, TABLE, USUAL, VERBS, Case, required_options
 
 NUMBERS = ["a", "n", "b", "z"]
@@ -22,7 +18,7 @@ def discover(listed):
 
 def from_example(name):
     """A call of the verb on the kind of column that its example has, with those of the options that it needs."""
-    frame, columns, options = example_call(name)
+    frame, columns, options = example_call(name, VERBS[name].step)
     needed = {option: options[option] for option in required_options(VERBS[name].step) if option in options}
     if error_of(lambda: VERBS[name].step(**needed)):  # It needs one of several options.
         needed = options
@@ -46,24 +42,6 @@ def from_example(name):
     case = Case(name, ours, given=given, **needed)
     case.is_listed = False
     return case
-
-
-def example_call(name):
-    """The frame, the columns and the options of the first `frame.fe.name(...)` in the verb's docstring."""
-    variables = {"pl": pl, "cs": cs, "fe": fe}
-
-    def value_of(node):
-        return eval(ast.unparse(node), variables)
-
-    for example in doctest.DocTestParser().get_examples(inspect.getdoc(VERBS[name].step)):
-        for node in ast.walk(ast.parse(example.source)):
-            if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(f".fe.{name}"):
-                frame = value_of(node.func.value.value)
-                if isinstance(frame, pl.DataFrame):
-                    options = {keyword.arg: value_of(keyword.value) for keyword in node.keywords}
-                    return frame, frame.select(value_of(node.args[0])).columns, options
-        exec(example.source, variables)
-    raise LookupError(f"give {name} an example on a DataFrame in its docstring, or a Case in tests/contract/cases.py")
 
 
 def repeated(values, *, missing):

@@ -1,0 +1,1 @@
+"""Every verb on every surface, beside plain polars."""
