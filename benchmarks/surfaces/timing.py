@@ -9,15 +9,15 @@ from polars.testing import assert_frame_equal
 
 import polars_fe as fe
 from benchmarks.surfaces.calls import Call, Skip
-from benchmarks.surfaces.plain import by_hand
+from benchmarks.surfaces.plain import COLUMNS, FRAMES, by_hand
 from benchmarks.surfaces.tables import DTYPES, Size, generate
 
 PLAIN, FRAME = "plain polars", "its frame form"
 # A call is repeated until its runs have taken this long.
-ENOUGH_SECONDS = 0.1
+ENOUGH_SECONDS = 0.04
 MOST_RUNS = 5
-# A table grows tenfold only while a call on it takes less than this.
-GROWTH_SECONDS = 0.015
+# A verb gets no table on which a call is expected to take longer.
+SLOW_SECONDS = 0.25
 COMPARED_ROWS = 5_000
 TARGETS = {"frame": 1.5, "lazy": 1.5, "expression": 1.5, "pipeline": 2, "over": 2}
 
@@ -45,9 +45,10 @@ class Result:
     @property
     def target(self) -> float | None:
         """The greatest ratio that a fill, a fence or a scaler may have on the tall table."""
-        is_judged = self.table == "tall" and self.yardstick == PLAIN and self.variant != "weights"
-        families = ("scale_",) if self.surface == "over" else ("impute_", "outlier_", "scale_")
-        return TARGETS[self.surface] if is_judged and self.verb.startswith(families) else None
+        is_judged = self.table == "tall" and self.yardstick == PLAIN and _has_target(self.verb, self.variant)
+        if not is_judged or (self.surface == "over" and not self.verb.startswith("scale_")):
+            return None
+        return TARGETS[self.surface]
 
 
 @dataclass(frozen=True)
@@ -75,18 +76,27 @@ class Bench:
 
     def affordable(self, call: Call, size: Size, variant: str) -> Size:
         """The whole size if the verb has a target or is quick, and otherwise a tenth, a hundredth or a thousandth."""
-        smaller = list(dict.fromkeys(size.divided(factor) for factor in (1_000, 100, 10, 1)))
-        has_target = call.verb.startswith(("impute_", "outlier_", "scale_")) and variant != "weights"
-        for each in smaller:
-            frame = self.table(call, each, variant)
-            if not self.shrinks or (has_target and by_hand(call, frame, over=False)):
-                each = size
-                frame = self.table(call, each, variant)
-            run = call.on("frame", frame)
-            run()  # Larger tables take other kernels, which must be loaded.
-            if each == size or replace(self, most_runs=1).time(run).seconds > GROWTH_SECONDS:
-                return each
-        return size
+        sizes = list(dict.fromkeys(size.divided(factor) for factor in (1_000, 100, 10, 1)))
+        if not self.shrinks or (_has_target(call.verb, variant) and call.verb in {**COLUMNS, **FRAMES}):
+            sizes = [size]
+        before = None
+        for each in sizes:
+            run = call.on("frame", self.table(call, each, variant))
+            seconds = replace(self, most_runs=1).time(run).seconds
+            if each == size:
+                break
+            if self._would_be_slow(seconds, before):  # The first run may have loaded a kernel.
+                seconds = replace(self, most_runs=1).time(run).seconds
+            if self._would_be_slow(seconds, before):
+                break
+            before = seconds
+        return each
+
+    @staticmethod
+    def _would_be_slow(seconds: float, before: float | None) -> bool:
+        """Whether a call on the next table would be. `before` is the time on the last, which shows the fixed cost."""
+        growth = 0 if before is None else max(seconds - before, 0)
+        return seconds + 10 * growth > SLOW_SECONDS
 
     def surfaces(
         self, call: Call, variant: str, table: str, size: Size, surfaces: Sequence[str]
@@ -136,3 +146,10 @@ def _agree(ours: pl.DataFrame, other: pl.DataFrame) -> bool:
     except AssertionError:
         return False
     return True
+
+
+def _has_target(verb: str, variant: str) -> bool:
+    """Plain polars fills a column without nulls in no time, as it does not look for NaN. So that is not judged."""
+    if verb.startswith("impute_"):
+        return variant in ("plain", "groups")
+    return verb.startswith(("outlier_", "scale_")) and variant != "weights"
