@@ -65,11 +65,12 @@ def _arrow_chunks(columns: Sequence[pl.Series]) -> list[Any]:
 
 
 def as_array(column: pl.Series) -> Floats:
-    """With NaN where missing. The array may be read-only."""
-    if column.len() < FEW_ROWS:
-        return _as_floats(column).to_numpy()
-    if isinstance(column.dtype, pl.Float64) and column.n_chunks() == 1 and not column.has_nulls():
+    """With NaN where missing. That of a Float64 column may be read-only."""
+    is_plain = column.n_chunks() == 1 and not column.has_nulls()
+    if isinstance(column.dtype, pl.Float64) and (is_plain or column.len() < FEW_ROWS):
         return column.to_numpy()
+    if column.len() < FEW_ROWS:
+        return _as_floats(column).to_numpy(writable=True)
     array = large_array(column.len())
     Numbers([column]).run(spans.read_all, array)
     return array

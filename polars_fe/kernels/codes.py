@@ -7,6 +7,7 @@ from polars_fe.kernels.arrays import Flags, Integers
 from polars_fe.kernels.tiers import kernel_when_needed
 
 Codes = NDArray[np.uint32]
+Words = NDArray[np.uint64]
 
 MOST_TEXTS = 2**14
 _SLOT_BITS = 16
@@ -27,24 +28,41 @@ def number_pairs(firsts: Codes, seconds: Codes, numbers: Codes, out: Codes) -> N
         out[row] = numbers[firsts[row], seconds[row]]
 
 
+def new_text_table() -> tuple[NDArray[np.uint16], Words]:
+    """A hash table. Its slots hold a text's number, counted from 1, and the second array that text's view."""
+    return np.zeros(2**_SLOT_BITS, np.uint16), np.empty(2 * MOST_TEXTS + 2, np.uint64)
+
+
 @kernel_when_needed
-def number_texts(views: NDArray[np.uint64], valid: NDArray[np.uint8], firsts: Integers, out: Codes) -> int:
-    """Number the texts as they first occur, and give how many there are, or 0 if they are too many or too long.
+def number_texts(
+    views: Words,
+    valid: Flags,
+    start: int,
+    slots: NDArray[np.uint16],
+    seen: Words,
+    count: int,
+    firsts: Integers,
+    out: Codes,
+) -> int:
+    """Number the texts of the rows from `start` on as they first occur. Give the new `count`, or 0 if it cannot.
 
     A view is two words, which hold a text of up to 12 bytes. `firsts` gets the row where each text first occurs.
     """
-    slots, seen, count = np.zeros(2**_SLOT_BITS, np.uint16), np.empty((len(firsts) + 1, 2), np.uint64), 0
+    one, own = np.uint64(1), out[start:]
     for row in range(len(views)):
         low, high = views[row, 0], views[row, 1]
         if len(valid) and not valid[row]:
             low, high = _NULL, _NULL
         slot = ((low * _GOLDEN ^ high) * _GOLDEN) >> np.uint64(64 - _SLOT_BITS)
-        while slots[slot] and (seen[slots[slot], 0] != low or seen[slots[slot], 1] != high):
-            slot = (slot + np.uint64(1)) & np.uint64(2**_SLOT_BITS - 1)
-        if not slots[slot]:
-            if count == len(firsts) or low & np.uint64(2**32 - 1) > 12:
+        number = np.uint64(slots[slot])
+        while (seen[number + number] != low) | (seen[number + number + one] != high) | (number == 0):
+            if number:
+                slot = (slot + one) & np.uint64(2**_SLOT_BITS - 1)
+            elif count == MOST_TEXTS or low & np.uint64(2**32 - 1) > 12:
                 return 0
-            firsts[count], count = row, count + 1
-            slots[slot], seen[count, 0], seen[count, 1] = count, low, high
-        out[row] = slots[slot] - 1
+            else:
+                firsts[count], count = start + row, count + 1
+                slots[slot], seen[2 * count], seen[2 * count + 1] = count, low, high
+            number = np.uint64(slots[slot])
+        own[row] = number - one
     return count

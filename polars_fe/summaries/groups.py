@@ -14,7 +14,7 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import scratch_name
 from polars_fe.kernels.arrays import Flags, Integers, frozen
-from polars_fe.kernels.codes import MOST_TEXTS, Codes, mark_pairs, number_pairs, number_texts
+from polars_fe.kernels.codes import MOST_TEXTS, Codes, mark_pairs, new_text_table, number_pairs, number_texts
 from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op, as_op, named, whole
 from polars_fe.records import Record
@@ -170,17 +170,27 @@ def _short_texts(key: pl.Series) -> tuple[pl.Series, Codes] | None:
     """`_encoded`, if the key is a long column of few and short texts. It runs no query."""
     if key.dtype != pl.String or _is_short(key):
         return None
-    array = key.to_arrow(compat_level=pl.CompatLevel.newest())
-    views = np.frombuffer(array.buffers()[1], np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
-    valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else np.empty(0, bool)
-    firsts, codes = np.empty(MOST_TEXTS, np.int64), np.empty(len(array), np.uint32)
-    count = number_texts(frozen(views), frozen(valid.view(np.uint8)), firsts, codes)
-    if not count:
+    if (found := numbered_texts(key)) is None:
         return None
-    levels = key[firsts[:count]].to_list()
+    levels, codes, count = found[0].to_list(), found[1], found[0].len()
     order = sorted(range(count), key=lambda code: (levels[code] is None, levels[code]))
     numbers = np.argsort(order).astype(np.uint32)[None, :]
     return pl.Series([levels[code] for code in order], dtype=pl.String), _numbered(_zeros(len(codes)), codes, numbers)
+
+
+def numbered_texts(texts: pl.Series) -> tuple[pl.Series, Codes] | None:
+    """The distinct values as they first occur, and each row's place among them. None if they are many or long."""
+    firsts, codes, count = np.empty(MOST_TEXTS, np.int64), np.empty(texts.len(), np.uint32), 0
+    table, start = new_text_table(), 0
+    for chunk in filter(len, texts.get_chunks()):
+        array = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
+        views = np.frombuffer(array.buffers()[1], np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
+        valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else np.empty(0, bool)
+        count = number_texts(frozen(views), frozen(valid), start, *table, count, firsts, codes)
+        if not count:
+            return None
+        start += len(array)
+    return texts[firsts[:count]], codes
 
 
 def _in_order(levels: pl.Series, found: Integers, codes: Codes) -> tuple[pl.Series, Codes]:

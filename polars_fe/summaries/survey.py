@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from polars_fe.columns.names import col
+from polars_fe.columns.names import by_dtype, col
 from polars_fe.columns.numbers import Numbers
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.tiers import would_compile
 from polars_fe.kernels.totals import extremes_of
-from polars_fe.runtime.frames import Frame, collect, interruptible, read, row_batches, this_thread
+from polars_fe.runtime.frames import Frame, collect, interruptible, read, row_batches, schema_in, this_thread
 from polars_fe.runtime.memory import budget
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.baselines import (
@@ -27,6 +27,7 @@ from polars_fe.summaries.baselines import (
     round_range,
     sketch_of,
 )
+from polars_fe.summaries.groups import numbered_texts
 
 ID_THRESHOLD = 0.99
 SAMPLE_ROWS = 10_000
@@ -35,13 +36,13 @@ _FEWEST_IDS = 100
 _ROWS_AT_ONCE = 2**18
 _ROWS_FOR_THREADS = 2**17
 _ROWS_FOR_A_QUERY = 2**12
+_KEYS_AT_ONCE = 2**15
 _COLUMNS_AT_ONCE = 32
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _NO_NUMBERS: Floats = np.empty(0)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """A row's key is its place times this. Keys spread evenly, and keep step with no period in the rows."""
 
-_Keys = NDArray[np.uint64]
 Reading = Literal["amounts", "coarse amounts", "levels", "matched levels", "gaps"]
 """What is noted of a column besides its missing values. With "gaps", nothing. Unread amounts are coarse."""
 
@@ -69,7 +70,7 @@ class Questions(NamedTuple):
 def batches_of(frame: Frame, names: list[str]) -> Iterator[pl.DataFrame]:
     """Those columns, in batches of a size that suits a survey."""
     if isinstance(frame, pl.DataFrame):  # A slice takes no memory, so it may be longer.
-        return interruptible(read(frame, names).iter_slices(4 * _ROWS_AT_ONCE))
+        return interruptible(read(frame, names).iter_slices(16 * _ROWS_AT_ONCE))
     return interruptible(row_batches(frame, names, _ROWS_AT_ONCE))
 
 
@@ -106,39 +107,58 @@ class Survey:
         if not self._waiting:
             return
         batch, self._waiting, self._waiting_bytes = pl.concat(self._waiting), [], 0
-        apply = parallel_map if batch.height >= _ROWS_FOR_THREADS else map
-        list(apply(lambda pair: pair[0].add(pair[1]), zip(self._tallies.values(), batch.get_columns(), strict=True)))
+        schema, ranged = schema_in(batch), []
+        for name, tally in self._tallies.items():
+            if tally.reading == "gaps" or isinstance(schema[name], _TEXT):
+                tally.add(math.inf, -math.inf, batch.get_column(name).null_count())
+            else:
+                ranged.append(name)
+        for names in by_dtype(ranged, schema).values():
+            for name, found in zip(names, _extremes([batch.get_column(name) for name in names]), strict=True):
+                self._tallies[name].add(*found)
         if listing := [name for name, tally in self._tallies.items() if tally.levels is not None]:
             for name, levels in zip(listing, self._levels_in(batch, listing), strict=True):
                 self._tallies[name].add_levels(levels)
-        keys = np.arange(self._rows, self._rows + batch.height, dtype=np.uint64) * _GOLDEN
-        self._rows += batch.height
-        batch, keys = self._sampled(batch, keys)
-        self._sample.append(batch)
-        self._keys = np.concatenate([self._keys, keys])
+        first, self._rows = self._rows, self._rows + batch.height
+        chosen = _sampled_among(first, self._rows)
+        self._sample.append(batch if len(chosen) == batch.height else batch[chosen - first])
+        self._keys = np.concatenate([self._keys, chosen.astype(np.uint64) * _GOLDEN])
         if len(self._keys) > 2 * SAMPLE_ROWS:
             self._thin_sample()
 
     def _levels_in(self, batch: pl.DataFrame, names: list[str]) -> list[pl.Series]:
         if batch.height <= _ROWS_FOR_A_QUERY:
             return [_level_sizes(batch[name])[0] for name in names]
-        # In one query, so that the columns share the cores.
-        distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in names)
-        return [levels.item() for levels in collect(batch.lazy().select(distinct), streaming=self._streaming)]
+        columns, found = list(map(batch.get_column, names)), {}
+        if would_compile(batch.height * len(names)):
+            numbered = parallel_map(lambda each: numbered_texts(each) if each.dtype == pl.String else None, columns)
+            found = {name: each[0].alias("").drop_nulls() for name, each in zip(names, numbered, strict=True) if each}
+        if others := [name for name in names if name not in found]:  # In one query, so that they share the cores.
+            distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in others)
+            lists = collect(batch.lazy().select(distinct), streaming=self._streaming)
+            found |= {name: levels.item() for name, levels in zip(others, lists, strict=True)}
+        return [found[name] for name in names]
 
     def _thin_sample(self) -> None:
-        sample, self._keys = self._sampled(pl.concat(self._sample), self._keys)
-        self._sample = [sample]
+        """The limit of the keys only falls as rows come, so a row that was passed over is never wanted later."""
+        sample = pl.concat(self._sample) if len(self._sample) > 1 else self._sample[0]
+        chosen = np.flatnonzero(self._keys <= _limit(self._rows))
+        self._sample, self._keys = [sample if len(chosen) == sample.height else sample[chosen]], self._keys[chosen]
 
-    def _sampled(self, rows: pl.DataFrame, keys: _Keys) -> tuple[pl.DataFrame, _Keys]:
-        """The rows whose keys are among the least `SAMPLE_ROWS` or so of all so far, and those keys.
 
-        The limit only falls as rows come, so a row that was passed over is never wanted later.
-        """
-        if self._rows <= SAMPLE_ROWS:
-            return rows, keys
-        chosen = np.flatnonzero(keys <= np.uint64((2**64 - 1) * SAMPLE_ROWS // self._rows))
-        return rows if len(chosen) == rows.height else rows[chosen], keys[chosen]
+def _limit(rows: int) -> np.uint64:
+    """The greatest key in a sample of so many rows. About `SAMPLE_ROWS` are no greater."""
+    return np.uint64((2**64 - 1) * min(SAMPLE_ROWS, rows) // rows)
+
+
+def _sampled_among(first: int, rows: int) -> Integers:
+    """The rows from `first` on that belong to the sample of so many."""
+    limit, found = _limit(rows), []
+    keys = np.arange(first, min(first + _KEYS_AT_ONCE, rows), dtype=np.uint64) * _GOLDEN
+    for start in range(first, rows, _KEYS_AT_ONCE):
+        found.append(start + np.flatnonzero(keys[: rows - start] <= limit))
+        keys += np.uint64(_KEYS_AT_ONCE * int(_GOLDEN) % 2**64)
+    return np.concatenate(found)
 
 
 class _Tally:
@@ -148,20 +168,15 @@ class _Tally:
     """
 
     def __init__(self, reading: Reading) -> None:
-        self._reading, self._missing = reading, 0
+        self.reading, self._missing = reading, 0
         self._low, self._high = math.inf, -math.inf
         self.levels = pl.Series(dtype=pl.String) if reading in ("levels", "matched levels") else None
         """None also once they are too many."""
 
-    def add(self, values: pl.Series) -> None:
-        """Note the missing values and the range of a batch. Any thread may call this."""
-        nulls = values.null_count()
-        self._missing += nulls
-        if self._reading != "gaps" and nulls < values.len() and not isinstance(values.dtype, _TEXT):
-            low, high, nans = _extremes(values)
-            self._missing += nans
-            # A NaN never wins, as it comes second.
-            self._low, self._high = min(self._low, low), max(self._high, high)
+    def add(self, low: float, high: float, missing: float) -> None:
+        """Note the range and the missing values of a batch."""
+        self._missing += int(missing)
+        self._low, self._high = min(self._low, low), max(self._high, high)
 
     def add_levels(self, found: pl.Series) -> None:
         if self.levels is not None:
@@ -173,12 +188,12 @@ class _Tally:
         if self._missing == rows:
             return Baseline(rows=rows, missing=rows, counts=[0, sample.len()])
         fields: dict[str, Any] = {}
-        coarse, ascending = self._reading != "amounts", _NO_NUMBERS
+        coarse, ascending = self.reading != "amounts", _NO_NUMBERS
         if self._low <= self._high:
             ascending = _ascending(sample)
             middle = ascending.item(len(ascending) // 2) if len(ascending) else 0.0
             fields["low"], fields["high"] = round_range(self._low, self._high, middle, coarse=coarse)
-        if self._reading in ("amounts", "coarse amounts"):
+        if self.reading in ("amounts", "coarse amounts"):
             fields["cuts"] = coarse_cuts(deciles(ascending)) if coarse else deciles(ascending)
             fields["counts"] = count_numbers(ascending, fields["cuts"])
         else:
@@ -190,7 +205,7 @@ class _Tally:
     def _fields_of_levels(self, known_rows: int, sample: pl.Series) -> dict[str, Any]:
         if self.levels is None or self.levels.len() >= max(_FEWEST_IDS, ID_THRESHOLD * known_rows):
             return {}  # Ids and free text are always new, so there is nothing to compare.
-        any_spelling = self._reading == "matched levels"
+        any_spelling = self.reading == "matched levels"
         levels, counts = _level_sizes(sample)
         hashes, sizes = level_hashes(levels, any_spelling=any_spelling), counts.to_numpy().astype(np.int64)
         common = common_levels(hashes, sizes)
@@ -203,18 +218,16 @@ class _Tally:
         }
 
 
-def _extremes(values: pl.Series) -> tuple[float, float, int]:
-    """The least and the greatest value, and the number of NaNs."""
-    dtype = values.dtype
-    if values.len() >= _ROWS_FOR_THREADS and dtype == pl.Float64:
-        # polars would read the column three times. This is worth loading numba for only if the column is long.
-        found = np.empty((1, 3))
-        Numbers([values]).run(extremes_of, found)
-        return found.item(0), found.item(1), int(found.item(2)) - values.null_count()
-    numbers: Any = values.cast(pl.Int64) if dtype.is_temporal() else values
-    # A sum is the quickest way to learn that there is no NaN. To polars, NaN is greater than infinity.
-    has_nan = dtype.is_float() and math.isnan(numbers.sum())
-    return float(numbers.min()), float(numbers.max()), (numbers > math.inf).sum() if has_nan else 0
+def _extremes(columns: Sequence[pl.Series]) -> list[list[float]]:
+    """For each column of one dtype: its least and its greatest value, and how many values are missing."""
+    found = np.empty((len(columns), 3))
+    if would_compile(len(columns) * columns[0].len()):
+        Numbers(columns).run(extremes_of, found)
+    else:
+        for own, column in zip(found, columns, strict=True):
+            values = _ascending(column)
+            own[:] = values.min(initial=np.inf), values.max(initial=-np.inf), column.len() - len(values)
+    return cast(list[list[float]], found.tolist())
 
 
 def _ascending(values: pl.Series) -> Floats:
