@@ -23,3 +23,7 @@ def array_at(address: int, count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
     """The memory there, which its owner must keep alive. Kernels can call this too."""
     memory = (ctypes.c_char * int(count * np.dtype(dtype).itemsize)).from_address(int(address))
     return np.frombuffer(memory, dtype)
+
+
+def fetch_early(address: int) -> None:
+    """In a kernel, ask the processor for the memory there, which need not exist, while it does other work."""

@@ -13,7 +13,8 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
 from numba.extending import intrinsic, overload, register_jitable
 
-from polars_fe.kernels.arrays import array_at
+from polars_fe.kernels.arrays import array_at, fetch_early
+from polars_fe.kernels.simd import prefetch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,6 +49,11 @@ def _pointer(typing_context: Any, address: Any) -> Any:
 @overload(array_at, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
 def _array_at(address, count, dtype):  # type: ignore[no-untyped-def]  # numba wants the lambda's very signature.
     return lambda address, count, dtype: numba.carray(_pointer(address), count, dtype)
+
+
+@overload(fetch_early, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+def _fetch_early(address):  # type: ignore[no-untyped-def]
+    return lambda address: prefetch(numba.carray(_pointer(address), (1, 1), numba.uint8), 0, 0)
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]

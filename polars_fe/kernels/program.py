@@ -6,9 +6,9 @@ A register holds a block of floats. NaN is missing, and a flag is 0 or 1.
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats, Integers, array_at
-from polars_fe.kernels.spans import BLOCK, FLOAT32, FLOAT64, copy, over_spans, read_block
-from polars_fe.kernels.tiers import helper, long_helper
+from polars_fe.kernels.arrays import Floats, Integers, array_at, fetch_early
+from polars_fe.kernels.spans import BLOCK, FLOAT32, FLOAT64, copy, groups_of, over_spans, read_block
+from polars_fe.kernels.tiers import helper
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, ABS, FILL, CLIP, LESS, EQUAL, OR, CHOOSE, PICK, CONSTANT = range(13)
 """An instruction is one of these and three registers. Register 0 is the column, and each instruction writes the next.
@@ -32,26 +32,33 @@ def run_program(
     nulls: Integers,
 ) -> None:
     """Write the last register of each column at its two `addresses`, as Arrow's bits and values. Count its `nulls`."""
-    registers = np.zeros((len(program) + 1, BLOCK + 8))  # Rows that are 4,096 bytes apart would slow each other.
+    space = np.zeros((len(program) + 1) * (BLOCK + 8))  # The first register is the space of `read_block`.
     for column in columns:
         bits, values = addresses[column, 0], addresses[column, 1]
         for row in range(0, rows, BLOCK):
-            size = len(read_block(spans, rows, column, row, registers[0, :BLOCK]))
+            size = len(read_block(spans, rows, column, row, space))
             for at in range(len(program)):
                 code, a, b, c = program[at, 0], program[at, 1], program[at, 2], program[at, 3]
-                out = registers[at + 1, :size]
+                out = _register(space, at + 1)
                 if code == PICK:
-                    table, groups = tables[a, column], places[row:]
+                    table = array_at(
+                        tables.ctypes.data + 8 * (a * tables.shape[1] + column) * tables.shape[2],
+                        tables.shape[2],
+                        np.float64,
+                    )
+                    groups = groups_of(places, row)
                     for lane in range(size):
                         out[lane] = table[groups[lane]]
                 elif code != CONSTANT:
-                    _compute(code, registers[a], registers[b], registers[c], out)
+                    _compute(code, _register(space, a), _register(space, b), _register(space, c), out)
                 elif row == 0:
                     for lane in range(size):
                         out[lane] = tables[a, column, 0]
-            result, words = registers[len(program)], (size + 63) // 64
+            result, words = _register(space, len(program)), (size + 63) // 64
             if kind == FLOAT64:
                 copy(result[:size], array_at(values + 8 * row, size, np.float64))
+                for line in range(0, 8 * BLOCK, 64):
+                    fetch_early(values + 8 * (row + 2 * BLOCK) + line)
             elif kind == FLOAT32:
                 copy(result[:size], array_at(values + 4 * row, size, np.float32))
             else:
@@ -69,6 +76,11 @@ def run_program(
 
 
 @helper
+def _register(space: Floats, number: int) -> Floats:
+    return array_at(space.ctypes.data + 8 * (BLOCK + 8) * number, BLOCK, np.float64)
+
+
+@helper
 def _mark_from(values: Floats, least: float, words: Integers) -> None:
     """A bit for each value: whether it is at least so large."""
     for word in range(len(words)):
@@ -78,7 +90,7 @@ def _mark_from(values: Floats, least: float, words: Integers) -> None:
         words[word] = bits
 
 
-@long_helper
+@helper
 def _compute(code: int, a: Floats, b: Floats, c: Floats, out: Floats) -> None:
     lanes = range(len(out))
     if code == ADD:

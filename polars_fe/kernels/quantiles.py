@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.spans import BLOCK, over_spans, read, read_block
+from polars_fe.kernels.spans import BLOCK, groups_of, new_space, over_spans, read, read_block
 from polars_fe.kernels.tiers import helper, long_helper
 
 DEVIATION = -1.0
@@ -63,14 +63,14 @@ def quantiles_of_columns(
 
     `counts` are those of the finite values. `found` has a row for each column, and a column for each share.
     """
-    space, kept = np.empty(BLOCK), np.empty(rows + 1)
+    space, kept = new_space(), np.empty(rows + 1)
     runs = int(rows ** (2 / 3)) // _RUN // 2 if rows > _FEW_FOR_A_SAMPLE else 0
     sample = np.empty(runs * _RUN + 1)
     for column in columns:
         size = 0
         for run in range(runs):
             row = int((run + run * _GOLDEN % 1) / runs * (rows - _RUN))
-            read(spans, column * rows + row, space[:_RUN])
+            read(spans, column * rows + row, space.ctypes.data, _RUN)
             for value in space[:_RUN]:
                 sample[size] = value
                 size += abs(value) < np.inf
@@ -111,14 +111,14 @@ def quantiles_of_groups(
     `counts` has a row for each column, with the finite values of each finest group. Each row of `ranges` is a wanted
     group: its number in `found`, its first finest group, and the one after its last. Parts come before their whole.
     """
-    space, ordered = np.empty(BLOCK), np.empty(rows + 1)
+    space, ordered = new_space(), np.empty(rows + 1)
     starts = np.zeros(counts.shape[1] + 1, np.int64)
     for column in columns:
         for group in range(counts.shape[1]):
             starts[group + 1] = starts[group] + counts[column, group]
         ends = starts.copy()
         for row in range(0, rows, BLOCK):
-            block, groups = read_block(spans, rows, column, row, space), places[row:]
+            block, groups = read_block(spans, rows, column, row, space), groups_of(places, row)
             for lane in range(len(block)):
                 is_finite, end = abs(block[lane]) < np.inf, ends[groups[lane]]
                 ordered[np.uint64(rows + (end - rows) * is_finite)] = block[lane]

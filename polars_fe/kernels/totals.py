@@ -7,9 +7,9 @@ about 32 digits, so the 16 that are used are the same however the rows were orde
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.spans import BLOCK, over_spans, read_block
-from polars_fe.kernels.tiers import helper, kernel_when_needed, long_helper
+from polars_fe.kernels.arrays import Floats, Integers, array_at
+from polars_fe.kernels.spans import BLOCK, groups_of, new_space, over_spans, read_block
+from polars_fe.kernels.tiers import helper, kernel_when_needed
 
 Places = NDArray[np.uint32]
 
@@ -21,9 +21,6 @@ With weights, `COUNT` is their total and `ROWS` the number of rows.
 
 TOO_LARGE = 1e150
 """From such a sum on, the range is always found: it gives the mean of a constant that is too large to add."""
-
-LANES = 64
-"""Without groups, neighbouring rows are added to different totals, so that vector instructions can do it."""
 
 
 def no_totals(groups: int) -> Floats:
@@ -72,63 +69,63 @@ def add_columns(
     columns: Integers, rows: int, spans: Integers, totals: Floats, sums: bool, extremes: bool, squares: bool
 ) -> None:
     """The count of each column, and the other totals that are asked for. Without `extremes` a range may be open."""
-    space, lanes = np.empty(BLOCK), np.empty((4, LANES))
+    space = new_space()
     for column in columns:
         own, wants_range = totals[column], extremes
         while True:
-            lanes[:2], lanes[2], lanes[3], count = 0.0, np.inf, -np.inf, 0
+            # Neighbouring rows go to different lanes, so that vector instructions can do the work.
+            added, rests, count = np.zeros(BLOCK), np.zeros(BLOCK), 0
+            lows, highs = np.full(BLOCK, np.inf), np.full(BLOCK, -np.inf)
             for row in range(0, rows, BLOCK):
-                block = read_block(spans, rows, column, row, space)
+                block = _counting(read_block(spans, rows, column, row, space), None, row)
                 for lane in range(len(block)):
-                    count += abs(block[lane]) < np.inf
-                if sums:
-                    _add_in_lanes(block, 0.0, False, lanes[0], lanes[1])
+                    count += block[lane] == block[lane]
+                for lane in range(len(block) if sums else 0):
+                    added[lane], lost = _two_sum(added[lane], block[lane] if block[lane] == block[lane] else 0.0)
+                    rests[lane] += lost
                 if wants_range:
-                    _widen_in_lanes(block, lanes[2], lanes[3])
-            own[COUNT], (own[SUM], own[REST]) = count, _sum_of_lanes(lanes[0, :rows], lanes[1])
+                    _widen(block, lows, highs)
+            own[COUNT], (own[SUM], own[REST]) = count, _sum_of_lanes(added, rests, rows)
             if wants_range or abs(own[SUM]) < TOO_LARGE:
                 break
             wants_range = True
-        for lane in range(LANES):
-            own[LOW], own[HIGH] = min(own[LOW], lanes[2, lane]), max(own[HIGH], lanes[3, lane])
-        if count and not wants_range:
-            own[LOW], own[HIGH] = -np.inf, np.inf
+        own[LOW], own[HIGH] = _range_of_lanes(lows, highs, rows) if wants_range or not count else (-np.inf, np.inf)
         if squares:
-            lanes[:2], mean = 0.0, _mean(totals, column)[0]
+            added, rests, mean = np.zeros(BLOCK), np.zeros(BLOCK), _mean(totals, column)[0]
             for row in range(0, rows, BLOCK):
-                _add_in_lanes(read_block(spans, rows, column, row, space), mean, True, lanes[0], lanes[1])
-            total, rest = _sum_of_lanes(lanes[0, :rows], lanes[1])
+                block = read_block(spans, rows, column, row, space)
+                for lane in range(len(block)):
+                    deviation = block[lane] - mean if abs(block[lane]) < np.inf else 0.0
+                    added[lane], lost = _two_sum(added[lane], deviation * deviation)
+                    rests[lane] += lost
+            total, rest = _sum_of_lanes(added, rests, rows)
             _set_squares(totals, column, total + rest)
 
 
 @helper
-def _add_in_lanes(values: Floats, mean: float, squared: bool, sums: Floats, rests: Floats) -> None:
-    for start in range(0, len(values), LANES):
-        row = values[start : start + LANES]
-        for lane in range(len(row)):
-            term = (row[lane] - mean) * (row[lane] - mean) if squared else row[lane]
-            sums[lane], lost = _two_sum(sums[lane], term if abs(row[lane]) < np.inf else 0.0)
-            rests[lane] += lost
-
-
-@helper
-def _sum_of_lanes(sums: Floats, rests: Floats) -> tuple[float, float]:
+def _sum_of_lanes(sums: Floats, rests: Floats, rows: int) -> tuple[float, float]:
     total, rest = 0.0, 0.0
-    for lane in range(len(sums)):
+    for lane in range(min(rows, BLOCK)):
         total, lost = _two_sum(total, sums[lane])
         rest += lost + rests[lane]
     return total, rest
 
 
 @helper
-def _widen_in_lanes(values: Floats, lows: Floats, highs: Floats) -> None:
-    for start in range(0, len(values), LANES):
-        row = values[start : start + LANES]
-        for lane in range(len(row)):
-            finite = abs(row[lane]) < np.inf
-            # With 0 added every lane is stored. Storing only those that change takes three times as long.
-            lows[lane] = min(lows[lane], row[lane] if finite else np.inf) + 0.0
-            highs[lane] = max(highs[lane], row[lane] if finite else -np.inf) + 0.0
+def _widen(block: Floats, lows: Floats, highs: Floats) -> None:
+    for lane in range(len(block)):
+        # With 0 added every lane is stored. Storing only those that change takes three times as long.
+        value = block[lane]
+        lows[lane] = (value if value < lows[lane] else lows[lane]) + 0.0
+        highs[lane] = (value if value > highs[lane] else highs[lane]) + 0.0
+
+
+@helper
+def _range_of_lanes(lows: Floats, highs: Floats, rows: int) -> tuple[float, float]:
+    low, high = np.inf, -np.inf
+    for lane in range(min(rows, BLOCK)):
+        low, high = min(low, lows[lane]), max(high, highs[lane])
+    return low, high
 
 
 @helper
@@ -151,19 +148,19 @@ def add_groups(
     squares: bool,
 ) -> None:
     """As `add_columns`, where `totals` has a table for each column. A row of weight 0 does not count."""
-    space, terms, counted, size = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK), totals.shape[1]
+    space, terms, counted, size = new_space(), np.empty(BLOCK), np.empty(BLOCK), totals.shape[1]
     for column in columns:
         # Each pass has a table of its own, so that more groups fit the cache.
         own, added, weighed = totals[column], np.zeros((size, 4)), np.zeros((0 if weights is None else size, 4))
         for row in range(0, rows, BLOCK):
-            block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), places[row:]
+            block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), groups_of(places, row)
             for lane in range(len(block)):  # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
                 is_finite = block[lane] == block[lane]
                 terms[lane], counted[lane] = block[lane] if is_finite else 0.0, is_finite
             if weights is not None:
-                _add_by_group(counted[: len(block)], counted, weights, row, groups, weighed)
+                _add_by_group(len(block), counted, counted, weights, row, groups, weighed)
             if sums:
-                _add_by_group(terms[: len(block)], counted, weights, row, groups, added)
+                _add_by_group(len(block), terms, counted, weights, row, groups, added)
             else:
                 for lane in range(len(block)):
                     added[groups[lane], 2] += counted[lane]
@@ -176,7 +173,7 @@ def add_groups(
             wants_range |= not abs(added[group, 0]) < TOO_LARGE
         ranges = np.full(2 * size, np.inf if wants_range else -np.inf)  # Of the least value, and of minus the greatest.
         for row in range(0, rows if wants_range else 0, BLOCK):
-            block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), places[row:]
+            block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), groups_of(places, row)
             for lane in range(len(block)):
                 value, low = block[lane], np.uint64(2) * np.uint64(groups[lane])
                 high = low + np.uint64(1)
@@ -189,13 +186,16 @@ def add_groups(
             for group in range(size):
                 means[group] = _mean(own, group)[0]
             for row in range(0, rows, BLOCK):
-                block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), places[row:]
+                block, groups = (
+                    _counting(read_block(spans, rows, column, row, space), weights, row),
+                    groups_of(places, row),
+                )
                 for lane in range(len(block)):
                     terms[lane] = block[lane] - means[groups[lane]]
                 for lane in range(len(block)):
                     square = terms[lane] * terms[lane]
                     terms[lane] = square if block[lane] == block[lane] else 0.0
-                _add_by_group(terms[: len(block)], counted, weights, row, groups, added)
+                _add_by_group(len(block), terms, counted, weights, row, groups, added)
             for group in range(size):
                 _set_squares(own, group, added[group, 0] + added[group, 1])
 
@@ -212,13 +212,13 @@ def _counting(block: Floats, weights: Floats | None, row: int) -> Floats:
     return block
 
 
-@long_helper
+@helper
 def _add_by_group(
-    terms: Floats, counted: Floats, weights: Floats | None, row: int, groups: Places, added: Floats
+    size: int, terms: Floats, counted: Floats, weights: Floats | None, row: int, groups: Places, added: Floats
 ) -> None:
     """`added` has a sum, its rest and a count for each group."""
-    cells, one = added.reshape(-1), np.uint64(1)
-    for lane in range(len(terms)):
+    cells, one = array_at(added.ctypes.data, added.size, np.float64), np.uint64(1)
+    for lane in range(size):
         at = np.uint64(4) * np.uint64(groups[lane])
         total, lost = _two_sum(cells[at], terms[lane] if weights is None else weights[row + lane] * terms[lane])
         rest, count = cells[at + one] + lost, cells[at + one + one] + counted[lane]
@@ -228,17 +228,15 @@ def _add_by_group(
 @over_spans
 def extremes_of(columns: Integers, rows: int, spans: Integers, found: Floats) -> None:
     """For each column its least and greatest value, of which infinities are two, and the number that are missing."""
-    space = np.empty(BLOCK)
+    space = new_space()
     for column in columns:
         lows, highs, missing = np.full(BLOCK, np.inf), np.full(BLOCK, -np.inf), 0
         for row in range(0, rows, BLOCK):
             block = read_block(spans, rows, column, row, space)
+            _widen(block, lows, highs)
             for lane in range(len(block)):
-                value = block[lane]
-                lows[lane] = (value if value < lows[lane] else lows[lane]) + 0.0
-                highs[lane] = (value if value > highs[lane] else highs[lane]) + 0.0
-                missing += value != value
-        found[column, 0], found[column, 1], found[column, 2] = lows.min(), highs.max(), missing
+                missing += block[lane] != block[lane]
+        (found[column, 0], found[column, 1]), found[column, 2] = _range_of_lanes(lows, highs, rows), missing
 
 
 @kernel_when_needed
