@@ -116,11 +116,11 @@ JOBS = [
             LARGE,
             fit_parquet,
             {COLLECT: collect_parquet},
-            [Within(3), MemoryUnder(1.5)],
+            [Within(2), MemoryUnder(1.5)],
         ),
         Job("their fit from CSV, {rows} × 20", LARGE, fit_csv, {COLLECT: collect_csv}, [Within(3)]),
         Job("their fit from a join, {rows} × 20", LARGE, fit_join, {COLLECT: collect_join}, [Within(3)]),
-        Job("their fit from Parquet, {rows} × 20", HUGE, fit_parquet, targets=[MemoryUnder(2.5)]),
-        Job("the lazy chain, Parquet to Parquet, {rows} × 20", HUGE, lazy_chain, targets=[MemoryUnder(2.5)]),
+        Job("their fit from Parquet, {rows} × 20", HUGE, fit_parquet, targets=[MemoryUnder(1.5)]),
+        Job("the lazy chain, Parquet to Parquet, {rows} × 20", HUGE, lazy_chain, targets=[MemoryUnder(1.5)]),
     ]
 ]

@@ -17,6 +17,7 @@ from polars_fe.protocol.call import Bound
 from polars_fe.protocol.outputs import Output
 from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible, read
 from polars_fe.runtime.memory import bytes_of, column_batches, fits, reusing_arrays
+from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import Beside, Found, Rows
 from polars_fe.summaries.baselines import Baseline
 from polars_fe.summaries.groups import places_column
@@ -76,6 +77,8 @@ class ColumnPass:
         in_memory = isinstance(frame, pl.DataFrame)
         batches = [list(columns)] if in_memory and len(self._turns) == 1 else column_batches(frame, columns)
         run, beside, baselines = _Run(self._turns), Beside(frame), dict[str, Baseline]()
+        if not in_memory:
+            self._encode_keys(beside)
         *earlier, last = range(len(self._turns))
         # A kernel on one long column leaves cores idle, so the last step works while the next columns are prepared.
         overlaps = (
@@ -100,6 +103,13 @@ class ColumnPass:
             for each in working:
                 each.result()
         return Learned(run.found, run.error, beside if in_memory else None, baselines)
+
+    def _encode_keys(self, beside: Beside) -> None:
+        """Number the groups before a column is loaded, since that takes as much memory as a column."""
+        for summary in summaries_of([turn.member for turn in self._turns]):
+            if isinstance(summary, Aggregates) and summary.keys and summary.columns:
+                beside.grouped(*summary.keys)
+                return
 
 
 class _Run:

@@ -14,7 +14,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
+from polars_fe.engine import column_pass
 from polars_fe.runtime import progress, store
+from polars_fe.summaries import base
 from tests.contract.harness import TABLE, assert_close
 from tests.engine.test_chains import NUMBERS, watched
 
@@ -67,6 +69,15 @@ def test_parquet_is_read_in_place(tmp_path, no_memory, spilled):
     pipe = fe.Pipeline(target="y").impute_median(NUMBERS).bin_ks(NUMBERS)
     pipe.fit(pl.scan_parquet(tmp_path / "table.parquet").drop("t"))
     assert spilled == []
+
+
+def test_no_column_is_held_while_the_keys_are_numbered(tmp_path, no_memory, monkeypatch):
+    calls, read, group_rows = [], column_pass.read, base.group_rows
+    monkeypatch.setattr(column_pass, "read", lambda frame, names: calls.append(names) or read(frame, names))
+    monkeypatch.setattr(base, "group_rows", lambda frame, keys: calls.append(list(keys)) or group_rows(frame, keys))
+    TABLE.write_parquet(tmp_path / "table.parquet")
+    fe.Pipeline().impute_median(["a", "b"], by="g").fit(pl.scan_parquet(tmp_path / "table.parquet"))
+    assert calls == [["g"], ["a"], ["b"]]
 
 
 def test_what_merges_streams_past_without_a_file(no_memory, spilled):
