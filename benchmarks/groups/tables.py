@@ -7,7 +7,7 @@ import polars as pl
 
 import polars_fe as fe
 from benchmarks.data import Table
-from benchmarks.jobs import Call, Faster, Job, MemoryUnder
+from benchmarks.jobs import Call, Faster, Job, MemoryUnder, Scaled, Within
 
 COLUMNS = ["sales_value", "quantity", "retail_disc"]
 DAYS = [7, 30, 90, 180]
@@ -32,6 +32,9 @@ def many_purchases(rows: int, seed: int = 0) -> pl.DataFrame:
     return frame.with_columns(household=rng.integers(0, 10**6, rows) * 7919, time=times)
 
 
+PURCHASES = Table(purchases, 1_469_307)
+
+
 def questions(events: pl.DataFrame) -> pl.DataFrame:
     dates = pl.DataFrame({"time": [FIRST_DAY + timedelta(weeks=12 + week) for week in range(40)]})
     return events.select(pl.col("household").unique().sort()).join(dates, how="cross", maintain_order="left_right")
@@ -52,6 +55,14 @@ def ours_from_parquet(table: Table) -> Call:
     households = np.arange(table.rows // 50) * 7919
     rows, events = pl.LazyFrame({"household": households, "time": datetime(2017, 12, 1)}), table.scan()
     return lambda: with_features(rows, events).sink_parquet("out.parquet")
+
+
+def ours_scaled_up(table: Table) -> Call:
+    """As if each event of the large table took as long as one of the purchases in memory."""
+    small = PURCHASES.with_rows(min(table.rows, PURCHASES.rows))
+    call = ours(small)
+    call()  # The large job has no warm-up.
+    return Scaled(call, table.rows / small.rows)
 
 
 def _aggregates(days: int, within: pl.Expr | None = None) -> list[pl.Expr]:
@@ -135,7 +146,7 @@ def featuretools_dfs(table: Table) -> Call:
 JOBS = [
     Job(
         "`join_stats`, {rows} purchases, each household on 40 dates, 48 features",
-        Table(purchases, 1_469_307),
+        PURCHASES,
         ours,
         {
             "hand-written polars, stacked rolling windows": polars_rolling,
@@ -150,7 +161,8 @@ JOBS = [
         "the same features, Parquet to Parquet, {rows} events and a row for every 50",
         Table(many_purchases, 50_000_000, files=5),
         ours_from_parquet,
-        targets=[MemoryUnder(2)],
+        {"polars_fe on the purchases, scaled up": ours_scaled_up},
+        [MemoryUnder(2), Within(3)],
         run_once=True,
     ),
 ]

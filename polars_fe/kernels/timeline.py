@@ -8,7 +8,8 @@ import numpy as np
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.kernels.jit import kernel
 
-_MOST_INSERTED = 64
+_ONE = np.uint64(1)
+_MOST_RANKED = 80
 _MOST_DIGIT_BITS = 11
 
 
@@ -27,26 +28,31 @@ def sort_entities(rows: Integers, times: Integers, bounds: Integers, spare: Inte
     `spare` has two lines as long as the longest entity.
     """
     for entity in range(len(bounds) - 1):
-        start, stop = bounds[entity], bounds[entity + 1]
-        if stop - start > _MOST_INSERTED:
+        start, stop = np.uint64(bounds[entity]), np.uint64(bounds[entity + 1])  # numba tests a signed index.
+        ascending = True
+        for at in range(start + _ONE, stop):
+            ascending &= times[at - _ONE] <= times[at]
+        if ascending:
+            continue
+        if stop - start > _MOST_RANKED:
             _radix_sort(rows[start:stop], times[start:stop], spare)
             continue
-        for unsorted in range(start + 1, stop):
-            row, time, at = rows[unsorted], times[unsorted], unsorted
-            while at > start and times[at - 1] > time:
-                rows[at], times[at] = rows[at - 1], times[at - 1]
-                at -= 1
-            rows[at], times[at] = row, time
+        # Each row counts those that go before it. That has no branch, and so is quicker than an insertion sort.
+        for at in range(start, stop):
+            time, rank = times[at], 0
+            for other in range(start, stop):
+                rank += (times[other] < time) | ((times[other] == time) & (other < at))
+            spare[0, rank], spare[1, rank] = rows[at], time
+        for at in range(start, stop):
+            rows[at], times[at] = spare[0, at - start], spare[1, at - start]
 
 
 @kernel
 def _radix_sort(rows: Integers, times: Integers, spare: Integers) -> None:
     """By the digits of the time since the first, lowest digit first. A few years of dates take one pass."""
-    first, last, ascending = times[0], times[0], True
-    for at in range(1, len(times)):
-        first, last, ascending = min(first, times[at]), max(last, times[at]), ascending & (times[at - 1] <= times[at])
-    if ascending:
-        return
+    first, last = times[0], times[0]
+    for time in times:
+        first, last = min(first, time), max(last, time)
     bits = min(int(np.log2(len(times))) + 1, _MOST_DIGIT_BITS)
     free, mask = np.empty(2**bits + 1, np.int64), 2**bits - 1
     for shift in range(0, 64, bits):

@@ -74,17 +74,21 @@ def spill(plan: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def in_parts(plan: pl.LazyFrame, part: str, parts: int) -> Iterator[pl.DataFrame]:
-    """The rows whose `part` is 0, then 1 and so on, each in order. The plan runs once, into a temporary file."""
-    schema = plan.collect_schema()
+    """The rows whose `part` is 0, then 1 and so on, in order and without that column.
+
+    The plan runs once, into a temporary file.
+    """
+    schema = plan.drop(part).collect_schema()
     pieces: list[list[tuple[int, int]]] = [[] for _ in range(parts)]
     with temporary_file() as file:
         for batch in stream(plan, batch_rows(len(schema))):
-            for (number,), piece in batch.partition_by(part, as_dict=True).items():
-                piece.write_ipc(content := io.BytesIO())
+            for (number,), piece in batch.partition_by(part, as_dict=True, include_key=False).items():
+                # `write_ipc` and `read_ipc` would each start a query, which takes longer than the copy.
+                piece.write_ipc_stream(content := io.BytesIO())
                 pieces[number].append((file.tell(), file.write(content.getbuffer())))
         for places in pieces:
             frames = [pl.DataFrame(schema=schema)]
             for start, size in places:
                 file.seek(start)
-                frames.append(pl.read_ipc(file.read(size)))
+                frames.append(pl.read_ipc_stream(file.read(size)))
             yield pl.concat(frames)

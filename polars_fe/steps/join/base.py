@@ -208,10 +208,10 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
             for part, output, values in zip(parts, outputs, self.along(own, events, at_fit), strict=True):
                 part.append(values.alias("").cast(output.dtype))
             places[own["row"].to_numpy()] = np.arange(done, done := done + own.height)
-        results = []
+        results, in_order = [], (places[:-1] < places[1:]).all()
         for output in outputs:
-            part = parts.pop(0)  # So that its memory is freed before the next.
-            results.append((part[0] if len(part) == 1 else pl.concat(part).gather(places)).alias(output.name))
+            values = pl.concat(parts.pop(0), rechunk=True)  # So that the parts are freed before the next.
+            results.append((values if in_order else values.gather(places)).alias(output.name))
         return frame_of(results)
 
     def learned_table(self, fitted: Fitted[OtherTable]) -> pl.DataFrame:

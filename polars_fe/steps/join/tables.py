@@ -5,10 +5,12 @@ later row can pass for an earlier one.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_fe.columns.checks import in_unit
 from polars_fe.columns.column import Column
@@ -16,6 +18,7 @@ from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.levels import as_written, levels_of, plain_spelling, position
 from polars_fe.columns.names import Schema, absence_errors, as_list, kind_errors, scratch_name
 from polars_fe.columns.plan import Plan
+from polars_fe.columns.row_finder import RowFinder
 from polars_fe.columns.timeline import Timeline, by_entity_and_time, ticks_of
 from polars_fe.errors import FeatureError, quote, raise_all
 from polars_fe.kernels.arrays import Integers
@@ -23,6 +26,7 @@ from polars_fe.protocol.bases.ordered import spelled_once
 from polars_fe.protocol.call import Call
 from polars_fe.protocol.inputs import Inputs
 from polars_fe.protocol.step import Context, Step
+from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import collect, column_of
 from polars_fe.runtime.memory import budget, bytes_of
 from polars_fe.runtime.store import in_parts
@@ -33,12 +37,12 @@ Condition = str | pl.Expr
 
 _BYTES_TO_SORT = 128
 """For each event, while it is arranged and swept."""
-
-
+_EVENTS_IN_CACHE = 2**19
+"""A part of this size is sorted faster than one that fills the budget."""
+_FEW_PARTS = 64
+"""Each batch of events is cut into all the parts, so more are made only if the budget needs them."""
 _ENOUGH_KEYS = 5
 """So many keys show how a column is spelled."""
-
-
 _FINEST_FIRST = ("ns", "us", "ms")
 
 
@@ -96,7 +100,7 @@ class TableColumns(NamedTuple):
 
 class Matches(NamedTuple):
     keys: pl.DataFrame
-    """The keys that both have, as the table spells them, with the number of their `entity`."""
+    """The table's distinct keys, as it spells them, with the number of their `entity`, or null if no row has it."""
     sizes: Integers
     """How many rows each entity has in the table."""
     of_rows: pl.Series
@@ -107,20 +111,36 @@ def by_ranges(
     rows: pl.DataFrame, table: pl.LazyFrame, matches: Matches, keys: Sequence[str]
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Pairs of some rows, numbered as `row`, and all the events of their entities. Each pair fits the budget."""
-    schema, rows = table.collect_schema(), rows.with_row_index("row")
-    size = _BYTES_TO_SORT + 2 * sum(bytes_of(dtype, 1) for dtype in schema.dtypes())
-    counts = matches.sizes
-    ranges, parts = np.unique((np.cumsum(counts) - counts) // max(budget() // size, 1), return_inverse=True)
-    part_of = pl.Series(parts, dtype=pl.UInt32)
-    found = matches.keys.with_columns(part=part_of.gather(matches.keys["entity"]))
-    timed = table.drop_nulls([name for name in ("time", "known") if name in schema])
-    events = timed.join(found.lazy(), on=keys, maintain_order="left").drop(keys)
-    if len(ranges) <= 1:
+    schema, rows, counts = table.collect_schema(), rows.with_row_index("row"), matches.sizes
+    events = table.drop_nulls([name for name in (*keys, "time", "known") if name in schema])
+    events = events.with_columns(entity=_entity_of(matches.keys, keys)).drop(keys).drop_nulls("entity")
+    before = np.cumsum(counts) - counts
+    most = max(budget() // (_BYTES_TO_SORT + 2 * sum(bytes_of(dtype, 1) for dtype in schema.dtypes())), 1)
+    if before.max(initial=0) < most:
         yield rows, collect(events, streaming=True)
         return
-    own = rows.with_columns(part=part_of.gather(rows["entity"]).fill_null(0)).partition_by("part", as_dict=True)
-    for part, each in enumerate(in_parts(events, "part", len(ranges))):
-        yield own.pop((part,)), each
+    most = min(most, max(_EVENTS_IN_CACHE, before[-1] // _FEW_PARTS))
+    _, firsts, parts = np.unique(before // most, return_index=True, return_inverse=True)
+    part = pl.lit(pl.Series(parts, dtype=pl.UInt32)).gather(pl.col("entity")).fill_null(0).alias("part")
+    own = rows.with_columns(part).partition_by("part", as_dict=True)
+    for number, some in enumerate(in_parts(events.with_columns(part), "part", len(firsts))):
+        # A sweep has arrays as long as its greatest entity's number.
+        from_zero = pl.col("entity") - int(firsts[number])
+        yield own.pop((number,)).with_columns(from_zero), some.with_columns(from_zero)
+
+
+def _entity_of(distinct: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:
+    """Each event's `entity`, from the table's `distinct` keys. A join that keeps the order takes four times as long.
+
+    Keys are looked up by their hashes. That is exact, because the seed is one that gives no two of them the same.
+    """
+    for seed in count():
+        hashes = {key: pl.col(key).hash(seed) for key in keys}
+        finder = RowFinder(distinct.select(**hashes).to_numpy())
+        if np.array_equal(finder.firsts, np.arange(distinct.height)):
+            break
+    entities = distinct["entity"].extend_constant(None, 1).rechunk()  # The last is for a key that is not found.
+    return map_columns("", lambda batch: entities[finder.find(batch.to_numpy())], hashes, pl.UInt32(), rowwise=True)
 
 
 def columns_read(condition: Condition) -> list[str]:
@@ -160,24 +180,31 @@ def match(
 ) -> Matches:
     """Number the entities that both have. `names` are keys of `rows`, and `keys` of `table`. Null matches nothing."""
     counts = collect(table.group_by(keys).agg(rows=pl.len().cast(pl.Int64)).drop_nulls(), streaming=True)
-    ours, theirs = {}, {}
+    ours, theirs = [], []
     for name, key in zip(names, keys, strict=True):
         own, others = rows[name].to_frame("key"), counts[key].to_frame("key")
         is_text = kind_of(own["key"].dtype) == kind_of(others["key"].dtype) == "text"
         if is_text and name in loose:
             own, others = (each.select(plain_spelling(pl.col("key").cast(pl.String))) for each in (own, others))
-        levels, code = levels_of(others, "key"), f"{key}_code"
-        ours[code], theirs[code] = (_places(each, levels) for each in (own, others))
-        if is_text and ours[code].null_count() == rows.height:
+        levels = levels_of(others, "key")
+        ours.append(_places(own, levels))
+        theirs.append(_places(others, levels))
+        if is_text and ours[-1].null_count() == rows.height:
             _check_spelling(name, levels_of(rows, name).drop_nulls(), levels_of(counts, key))
-    codes, asked, counted = list(ours), pl.LazyFrame(ours), counts.with_columns(**theirs).lazy()
-    sizes = counted.group_by(codes).agg(pl.col("rows").sum())
+    finder = RowFinder(_as_words(theirs))
+    found = finder.find(_as_words(ours))
     # In the frame's order: the results for a frame that is sorted by key then need no moving.
-    entities = asked.unique(maintain_order=True).join(sizes, on=codes, maintain_order="left")
-    numbered = collect(entities.with_row_index("entity"))
-    of_rows = asked.join(numbered.lazy(), on=codes, how="left", maintain_order="left").select("entity")
-    found = counted.join(numbered.lazy(), on=codes).select(*keys, "entity")
-    return Matches(collect(found), numbered["rows"].to_numpy(), collect(of_rows).to_series())
+    shared = pl.Series(found[found >= 0]).unique(maintain_order=True).to_numpy()
+    numbers = np.full(counts.height + 1, np.nan)  # The last is for a key that is not found.
+    numbers[shared] = np.arange(len(shared))
+    entities = pl.Series(numbers, nan_to_null=True).cast(pl.UInt32)
+    sizes = np.bincount(finder.firsts, counts["rows"].to_numpy()).astype(np.int64)[shared]
+    return Matches(counts.select(*keys, entity=entities[finder.firsts]), sizes, entities[found])
+
+
+def _as_words(places: Sequence[pl.Series]) -> NDArray[np.uint64]:
+    """The places of keys, as the columns of an array. Null becomes a number that is no place."""
+    return np.column_stack([each.cast(pl.UInt64).fill_null(2**32).to_numpy() for each in places])
 
 
 def _places(values: pl.DataFrame, levels: pl.Series) -> pl.Series:

@@ -31,6 +31,9 @@ def zoned(times, zone, unit="us"):
     [
         ([" AB", "ab", "ａｂ", "cd", None], ["ab", "ab", None], [3, 3, 3, 0, 0]),
         (["ab", "AB", "Ab"], ["ab", "AB"], [1, 2, 0]),
+        ([0.0, float("inf"), None], [-0.0, 0.0, float("inf"), float("nan"), None], [3, 4, 0]),
+        ([False, None], [False, True, None], [1, 0]),
+        (pl.Series([2**64, 0], dtype=pl.Int128), pl.Series([0, 2**64, 2**65], dtype=pl.Int128), [2, 1]),
         ([1.0, 1.5, float("nan")], [1, 2], [1, 0, 0]),
         ([2**60, 2**60 + 1], pl.Series([2**60 + 1], dtype=pl.UInt64), [0, 1]),
         (pl.Series(["b", "a"], dtype=pl.Categorical), pl.Series(["a", "b"], dtype=pl.Enum(["b", "a"])), [2, 1]),
