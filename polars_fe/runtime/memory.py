@@ -109,6 +109,16 @@ def reusing_arrays() -> Iterator[None]:
             _Spares.arrays.clear()
 
 
+def pooled_array(*shape: int) -> Floats:
+    """`np.empty` from Arrow's pool, which hands back memory that was used before."""
+    size = math.prod(shape)
+    if size < _LARGE:
+        return np.empty(shape)
+    import pyarrow as pa
+
+    return np.frombuffer(pa.allocate_buffer(8 * size), np.float64).reshape(shape)
+
+
 def large_array(*shape: int) -> Floats:
     """`np.empty`, in a temporary file if it would take half the budget."""
     size = math.prod(shape)

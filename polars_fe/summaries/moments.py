@@ -1,5 +1,6 @@
 """Means and co-moments of the complete rows, from one streaming scan."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.runtime.blas import serial_blas
-from polars_fe.runtime.frames import Frame, row_batches
+from polars_fe.runtime.frames import Frame, read, row_batches
+from polars_fe.runtime.memory import pooled_array
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.base import Found, Summary, weights_of
 
@@ -45,7 +47,7 @@ class Moments(NamedTuple):
         origin = block[:, 0].copy()
         with np.errstate(over="ignore", invalid="ignore"):
             block -= origin[:, None]
-            shift = np.average(block, axis=1, weights=weights)
+            shift = _row_sums(block) / block.shape[1] if weights is None else np.average(block, 1, weights)
             block -= shift[:, None]
             rows = effective_rows = float(block.shape[1])
             unit = 1.0
@@ -136,7 +138,9 @@ class CoMoments(Summary[MomentTotals]):
             parts = blocks(as_arrays(batch), np.zeros(len(names)))
             return self.merge([_of_block(block, width, weighted=weighted) for _, block in parts])
 
-        return self.merge(parallel_map(of_batch, row_batches(rows, names, _block_rows(len(names), _BLOCKS_PER_BATCH))))
+        batches = math.ceil(rows.height / _block_rows(len(names), _BLOCKS_PER_BATCH))
+        size = math.ceil(rows.height / batches) if batches else 1  # Equal, so that the threads end together.
+        return self.merge(parallel_map(of_batch, list(read(rows, names).iter_slices(size))))
 
     def merge(self, parts: Sequence[MomentTotals]) -> MomentTotals:
         return reduce(MomentTotals.merge, parts, MomentTotals(0, 0, np.zeros(len(self.columns), np.int64), {}))
@@ -164,7 +168,7 @@ def blocks(columns: Sequence[Floats], origin: Floats) -> Iterator[tuple[slice, F
     """Runs of rows that fit the cache, each with its (columns, rows) array less `origin`, which the next overwrites."""
     height = len(columns[0])
     size = _block_rows(len(columns))
-    space = np.empty((len(columns), min(size, height)))
+    space = pooled_array(len(columns), min(size, height))
     for start in range(0, height, size):
         rows, block = slice(start, start + size), space[:, : height - start]
         for column, first, line in zip(columns, origin, block, strict=True):
@@ -189,7 +193,14 @@ def _merge_classes(first: dict[float, Moments], second: dict[float, Moments]) ->
 
 
 def _block_rows(width: int, count: int = 1) -> int:
-    return max(_BATCH_CELLS // width * count, _LEAST_BATCH_ROWS)
+    return max(math.ceil(_BATCH_CELLS / width) * count, _LEAST_BATCH_ROWS)
+
+
+def _row_sums(block: Floats) -> Floats:
+    """BLAS adds twice as fast as `sum`."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums: Floats = np.dot(block, np.ones(block.shape[1]))
+    return sums
 
 
 def _of_block(block: Floats, width: int, *, weighted: bool) -> MomentTotals:
@@ -201,8 +212,8 @@ def _of_block(block: Floats, width: int, *, weighted: bool) -> MomentTotals:
     if weighted and not block[-1].all():
         block = block.compress(block[-1] > 0, axis=1)
     rows, gaps = block.shape[1], np.zeros(width, np.int64)
-    finite = np.isfinite(block[:width])
-    if not finite.all():
+    if not np.isfinite(_row_sums(block[:width])).all():
+        finite = np.isfinite(block[:width])
         gaps, block = block.shape[1] - finite.sum(axis=1), block.compress(finite.all(axis=0), axis=1)
     if len(block) == width + weighted:
         return MomentTotals(rows, block.shape[1], gaps, {0: moments(block)} if block.size else {})

@@ -23,6 +23,7 @@ from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.blas import serial_blas, steady_product
 from polars_fe.runtime.frames import Frame, frame_of, read
+from polars_fe.runtime.memory import pooled_array
 from polars_fe.steps.reduce.base import Reducing, component_table, with_fixed_signs
 from polars_fe.summaries.base import Found, Summary, summarize
 from polars_fe.summaries.moments import CoMoments, Moments, as_arrays, blocks
@@ -63,7 +64,7 @@ class Affine(NamedTuple):
     @serial_blas()
     def _product(self, columns: Sequence[Floats]) -> tuple[Floats, bool]:
         """The result with a row per output and NaN for null, and whether it has any NaN."""
-        result, gaps = np.empty((len(self.weights), len(columns[0]))), False
+        result, gaps = pooled_array(len(self.weights), len(columns[0])), False
         # A gap in any other input shows in some output.
         unweighted = np.flatnonzero(~self.weights.any(axis=0))
         with np.errstate(over="ignore", invalid="ignore"):
