@@ -3,25 +3,25 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.kernels.jit import kernel
 
 
 @kernel
-def totals_outside(
-    codes: NDArray[np.uint32], amounts: Floats, weights: Floats, folds: NDArray[np.uint8], held_out: int, levels: int
-) -> Floats:
-    """For each level, the sums of `amounts` and of `weights` over the rows that are not in fold `held_out`.
-
-    Those rows are never added in. Subtracting them from a total would leave their trace in its rounding.
-    """
-    totals = np.zeros((levels + 1, 2))
+def add_by_fold(
+    codes: NDArray[np.uint32],
+    amounts: Floats | Flags,
+    weights: Floats | Flags,
+    folds: NDArray[np.uint8],
+    first: int,
+    totals: Floats,
+) -> None:
+    """Add each row's amount and weight to `totals[its fold - first, its level]`. The last line takes other folds."""
+    last = np.uint64(len(totals) - 1)
     for row in range(len(codes)):
-        # A spare slot takes the held-out rows, which is faster than a branch that cannot be predicted.
-        slot = levels if folds[row] == held_out else np.int64(codes[row])
-        totals[slot, 0] += amounts[row]
-        totals[slot, 1] += weights[row]
-    return totals[:levels]
+        line = min(np.uint64(folds[row]) - np.uint64(first), last)  # An earlier fold wraps round.
+        totals[line, codes[row], 0] += amounts[row]
+        totals[line, codes[row], 1] += weights[row]
 
 
 @kernel
@@ -36,8 +36,8 @@ def fill_folds(result: Floats, means: Floats, codes: NDArray[np.uint32], folds: 
 @kernel
 def means_before(
     codes: NDArray[np.uint32],
-    amounts: Floats,
-    weights: Floats,
+    amounts: Floats | Flags,
+    weights: Floats | Flags,
     rows: Integers,
     outcomes: Integers,
     known: Integers,

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Annotated, Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.columns.timeline import Timeline
 from polars_fe.columns.weights import is_table_of_counts
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op, named
 from polars_fe.protocol.bases.kernel import KernelStep
@@ -39,9 +39,11 @@ from polars_fe.summaries.values import Values
 
 Delays = Sequence[Sequence[Length]]
 """The `lengths` of each `Delay` of the target."""
+Amounts = Floats | Flags
+"""A number for each row. Flags stand for 0 and 1, in an eighth of the memory."""
 
 _MANY_ROWS = 100
-_FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds a mean for every level.
+_FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds totals and a mean for every level.
 
 
 class TargetMeans(Record):
@@ -185,11 +187,12 @@ class EncodeTarget(
 
     def learn(self, x: Values, labels: Labels) -> TargetMeans:
         assert x.levels is not None
-        codes = np.fmin(x.array, x.levels.len()).astype(np.intp)  # NaN takes the last place.
+        codes = np.empty(len(x.array), np.intp)
+        np.fmin(x.array, x.levels.len(), out=codes, casting="unsafe")  # NaN takes the last place.
         classes = as_text(labels.classes).to_list() if labels.kind == "classes" and labels.classes is not None else None
         smoothed, width = [], x.levels.len() + 1
         for event in _events(classes):
-            sums, counts = (np.bincount(codes, each, width) for each in _amounts_and_weights(labels, event))
+            sums, counts = (_by_level(codes, each, width) for each in _amounts_and_weights(labels, event))
             smoothed.append(self._smooth(sums, counts))
         means, priors = zip(*smoothed, strict=True)
         return TargetMeans(
@@ -310,7 +313,7 @@ class EncodeTarget(
             np.copyto(result, means, where=~outside)
         return pl.Series(result, nan_to_null=True)
 
-    def _of_counts(self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats) -> Floats:
+    def _of_counts(self, codes: NDArray[np.uint32], amounts: Amounts, weights: Amounts) -> Floats:
         """The values for a table of counts: a level's mean if one row hardly moves that, and otherwise the prior.
 
         No line is held out, as it would learn from the lines of the other outcomes and get the opposite of its own.
@@ -319,13 +322,14 @@ class EncodeTarget(
         means, prior = self._smooth(np.bincount(codes, amounts), counts)
         return np.where(counts >= _MANY_ROWS, means, prior)[codes]
 
-    def _from_other_folds(self, codes: NDArray[np.uint32], amounts: Floats, weights: Floats, folds: Dealt) -> Floats:
-        from polars_fe.kernels.target_means import fill_folds, totals_outside
+    def _from_other_folds(self, codes: NDArray[np.uint32], amounts: Amounts, weights: Amounts, folds: Dealt) -> Floats:
+        from polars_fe.kernels.target_means import add_by_fold, fill_folds
 
         levels, result = int(codes.max()) + 1, np.zeros(len(codes))
 
-        def means_outside(fold: int) -> Floats:
-            sums, counts = totals_outside(codes, amounts, weights, folds, fold, levels).T
+        def means_outside(totals: Floats, held_out: int) -> Floats:
+            # Subtracting the held-out rows from a total would leave their trace in its rounding.
+            sums, counts = reduce(np.add, [each for line, each in enumerate(totals) if line != held_out]).T
             if not counts.any():
                 remedy = "fit on more rows" if self.fold_by is None else "give `fold_by` a column with more values"
                 problem = f"every row with a target is in one fold, which has no other to learn from; {remedy}"
@@ -333,8 +337,11 @@ class EncodeTarget(
             return self._smooth(sums, counts)[0]
 
         for first in range(0, self.folds, _FOLDS_AT_ONCE):
-            wave = range(first, min(first + _FOLDS_AT_ONCE, self.folds))
-            fill_folds(result, np.array(parallel_map(means_outside, wave)), codes, folds, first)
+            count = min(_FOLDS_AT_ONCE, self.folds - first)
+            totals = np.zeros((count + (count < self.folds), levels, 2))
+            add_by_fold(codes, amounts, weights, folds, first, totals)
+            means = parallel_map(partial(means_outside, totals), range(count))
+            fill_folds(result, np.array(means), codes, folds, first)
         return result
 
     def _smooth(self, sums: NDArray[np.number], counts: NDArray[np.number]) -> tuple[Floats, float]:
@@ -350,16 +357,23 @@ def _events(classes: Sequence[str] | None) -> Sequence[int]:
     return range(len(classes)) if classes else [1]
 
 
-def _amounts_and_weights(labels: Labels, event: int) -> tuple[Floats, Floats]:
+def _amounts_and_weights(labels: Labels, event: int) -> tuple[Amounts, Amounts]:
     """Each row's weight × target, and its weight; both are 0 where the row is ignored. `event` is a class's code."""
     if labels.codes is None:
         used = ~np.isnan(labels.numbers())
         amounts = np.where(used, labels.numbers(), 0.0)
     else:
-        used, amounts = labels.codes >= 0, (labels.codes == event).astype(np.float64)
+        used, amounts = labels.codes >= 0, labels.codes == event
     if labels.weights is None:
-        return amounts, used.astype(np.float64)
+        return amounts, used
     return amounts * labels.weights, used * labels.weights
+
+
+def _by_level(codes: Integers, amounts: Amounts, levels: int) -> NDArray[np.number]:
+    """The total amount of each level."""
+    if amounts.dtype != bool:
+        return np.bincount(codes, amounts, levels)
+    return np.bincount(codes if amounts.all() else codes[amounts], minlength=levels)
 
 
 def _in_time_order(

@@ -41,20 +41,20 @@ def test_transform_agrees_with_scikit_learn(target):
     assert ours.transform(new)["c"].to_numpy() == approx(theirs.transform(new.to_numpy()).ravel())
 
 
-@pytest.mark.parametrize("smoothing", [0, 7])
+@pytest.mark.parametrize(("smoothing", "fold_count"), [(0, 3), (7, 3), (7, 12)])
 @pytest.mark.parametrize("target", ["y", "z"])
-def test_cross_fitting_equals_direct_sums_over_the_other_folds(target, smoothing):
+def test_cross_fitting_equals_direct_sums_over_the_other_folds(target, smoothing, fold_count):
     frame = sample()
     frame = frame.with_columns(frame[target].scatter([4, 50, 51], None))
     y, w, c = frame[target].to_numpy(), frame["w"].to_numpy(), frame["c"].fill_null("").to_numpy()
     labels = read_labels(frame, target=target, event=None, weight="w", kinds={"continuous"})
-    folds, expected = deal_folds(frame.drop(target, "w"), pl.DataFrame(), labels, 3, 9), []
+    folds, expected = deal_folds(frame.drop(target, "w"), pl.DataFrame(), labels, fold_count, 9), []
     for row in range(frame.height):
         others = (folds != folds[row]) & ~np.isnan(y)
         prior, same = np.average(y[others], weights=w[others]), others & (c == c[row])
         count = w[same].sum()
         expected.append((y[same] @ w[same] + smoothing * prior) / (count + smoothing) if count else prior)
-    result = frame.fe.encode_target("c", target=target, weight="w", smoothing=smoothing, folds=3, seed=9)
+    result = frame.fe.encode_target("c", target=target, weight="w", smoothing=smoothing, folds=fold_count, seed=9)
     assert result["c"].to_list() == approx(expected)
 
 
