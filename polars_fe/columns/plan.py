@@ -347,9 +347,11 @@ class _Layers:
         for place in last if layers else ():
             wanted.update(self.working[place].reads)
         finished: list[list[str]] = [[] for _ in layers]
-        last_use = {
-            name: at for at, layer in enumerate(layers) for place in layer for name in self.working[place].reads
-        }
+        last_use: dict[str, int] = {}
+        for at, layer in enumerate(layers):
+            # The fields of a struct share one `_Working`, which may read thousands of columns.
+            for working in {id(self.working[place]): self.working[place] for place in layer}.values():
+                last_use.update(dict.fromkeys(working.reads, at))
         for name in last_use.keys() - wanted:
             finished[last_use[name]].append(name)
 

@@ -46,6 +46,7 @@ class History:
                 plan.hide(self._marks[name], mark)
         raise_all(absence_errors(sorted(wanted[0]), plan.schema, "`history`"))
         self._fields: dict[int, dict[str, str]] = {}
+        self._latest: dict[str, str] = {}
         plan.arrange([name for name in plan.schema if name in wanted[0]])
         given = GivenColumns(plan, sum(stage.final_result is not None for stage in stages))
         for place, (stage, before, after) in enumerate(zip(stages, wanted, wanted[1:], strict=False)):
@@ -55,9 +56,7 @@ class History:
             plan.write({name: pl.lit(None, dtype) for name, dtype in step.schema.items() if name not in plan.schema})
             if step.step.traits.ordered and stage.live:
                 view = step.reading(plan)
-                self._fields[place] = {name: f"{column}{place}_{slot}" for slot, name in enumerate(step.schema)}
-                for name, field in self._fields[place].items():
-                    plan.hide(field, view.column(name).expr)
+                self._fields[place] = {name: self._field_for(view.column(name), plan, place) for name in step.schema}
             if stage.live & after:  # The history needs no history of its own.
                 has_past = isinstance(step.state, Past)
                 (replace(step, state=replace(step.state, last=None)) if has_past else step).extend(plan)
@@ -65,6 +64,14 @@ class History:
                 given.restore(plan, stage.final_result)
         self._rows = plan.apply(old, plan.hidden)
         self._dtypes = {field: plan.column(field).dtype for field in plan.hidden}
+
+    def _field_for(self, x: Column, plan: Plan, place: int) -> str:
+        """The hidden column that holds `x`. Steps share it until the column changes, since each unpacks them all."""
+        field = self._latest.get(x.name)
+        if field is None or not plan.column(field).expr.meta.eq(x.expr):
+            field = self._latest[x.name] = f"{self.column}{place}_{x.name}"
+            plan.hide(field, x.expr)
+        return field
 
     def beside(self, new: pl.LazyFrame) -> pl.LazyFrame:
         """With the history in the first row of `column`, and in every row the marks that it is known by."""

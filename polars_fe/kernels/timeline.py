@@ -4,6 +4,7 @@ Large arrays come from the caller: numpy asks for huge pages, which are far quic
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.kernels.jit import kernel
@@ -78,7 +79,7 @@ def _digits(time: int, first: int, shift: int) -> int:
 
 
 @kernel
-def carry(known: Flags, starts: Integers, limit: int, backward: bool, sources: Integers) -> None:
+def carry(known: Flags, starts: Integers, limit: int, backward: bool, sources: NDArray[np.uint32]) -> None:
     """Write for each row the nearest known row before it (or after) in its entity within `limit`, or else itself."""
     last = len(known) - 1 if backward else 0
     for step in range(len(known)):

@@ -5,8 +5,9 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
-from polars_fe.columns.column import Column, present
+from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
@@ -17,6 +18,7 @@ from polars_fe.protocol.options import Count, Within
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.protocol.traits import Reach
+from polars_fe.runtime.frames import with_columns
 from polars_fe.summaries.aggregates import MODE
 
 
@@ -37,11 +39,12 @@ class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=Tru
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         from polars_fe.kernels.timeline import carry
 
-        sources, limit = np.empty(arranged.height, np.int64), min(self.limit or arranged.height, arranged.height)
-        for name in columns:
-            values = present(arranged[name])
-            carry(values.is_not_null().to_numpy(), timeline.starts, limit, self.backward, sources)
-            yield values.gather(sources)
+        sources, limit = np.empty(arranged.height, np.uint32), min(self.limit or arranged.height, arranged.height)
+        # Two queries for all the columns: `fill_nan` and `gather` of a Series would each run one.
+        values = with_columns(arranged, [cs.float().fill_nan(None)])
+        for each, known in zip(values, with_columns(values, [pl.all().is_not_null()]), strict=True):
+            carry(known.to_numpy(), timeline.starts, limit, self.backward, sources)
+            yield each[pl.Series(sources)]
 
 
 class ImputeForward(CarryFill, reach=Reach.OWN_AND_EARLIER):
