@@ -32,9 +32,10 @@ class Plan:
     """The columns of a frame after some steps. A step reads one with `column`, and computes a part once with `keep`.
 
     `hidden` columns pass through every step unseen, for those who run the steps.
+    A plan that is given its `rows` can be applied only to those, and a step may compute on their `values` at once.
     """
 
-    def __init__(self, schema: Schema, hidden: Collection[str] = ()) -> None:
+    def __init__(self, schema: Schema, hidden: Collection[str] = (), rows: Frame | None = None) -> None:
         self.schema: MutableMapping[str, pl.DataType] = dict(schema)
         self.hidden = list(hidden)
         self.drop(hidden)
@@ -45,7 +46,7 @@ class Plan:
         self._readable: Collection[str] | None = None
         self._refusal: Callable[[str], Exception] = KeyError
         self._earlier: list[Apply] = []
-        self._made: dict[str, pl.Series] = {}
+        self._frame, self._made = rows if isinstance(rows, pl.DataFrame) else None, dict[str, pl.Series]()
         self._start_from(schema)
         self._first_places = dict(self._places)
 
@@ -58,11 +59,11 @@ class Plan:
         return Column(name, pl.col(place), self._layers.dtype(place))
 
     def values(self, names: Sequence[str]) -> list[pl.Series] | None:
-        """Those columns, if the plan `holds` them all."""
-        try:
-            return [self._held[self._places[name]] for name in names]
-        except KeyError:
+        """Those columns, if the plan has its rows and no expression is needed to make them."""
+        places = [self._places[name] for name in names]
+        if self._frame is None or self._earlier or not self._layers.working.keys().isdisjoint(places):
             return None
+        return [self._made[place] if place in self._made else self._frame.get_column(place) for place in places]
 
     def keep(self, expr: pl.Expr, dtype: pl.DataType | None = None) -> pl.Expr:
         """`expr` as a working column, so that it is computed once however often it is used."""
@@ -117,10 +118,6 @@ class Plan:
 
     # What those who run the steps call.
 
-    def holds(self, frame: pl.DataFrame) -> None:
-        """Tell the plan the only rows that it will be applied to, so that steps may compute on them at once."""
-        self._held = {} if self._earlier else frame.to_dict()
-
     def write(self, results: Mapping[str, pl.Expr]) -> None:
         """As `with_columns`."""
         self.put(self.placed(results))
@@ -134,9 +131,6 @@ class Plan:
         """The second half of `write`."""
         self.schema.update(zip(places, self._layers.dtypes(places.values()), strict=True))
         self._places.update(places)
-        if len(self._made) > len(places) and not (self._layers.working or self._earlier):
-            for place in self._made.keys() - set(self._places.values()):  # Nothing can read it any more.
-                del self._made[place], self._held[place]
 
     def hide(self, name: str, expr: pl.Expr | pl.Series, dtype: pl.DataType | None = None) -> None:
         """Add a hidden column, or replace it."""
@@ -147,6 +141,8 @@ class Plan:
     def arrange(self, names: Iterable[str]) -> None:
         """As `select`."""
         self.schema = {name: self.schema[name] for name in names}
+        if self._made and not (self._layers.working or self._earlier):  # Nothing can read one that was replaced.
+            self._made = {place: self._made[place] for place in self._places.values() if place in self._made}
 
     def drop(self, names: Iterable[str]) -> None:
         for name in names:
@@ -199,25 +195,23 @@ class Plan:
     def apply(self, frame: Frame, names: Iterable[str] | None = None) -> pl.LazyFrame:
         return self.compiled(names)(self._with_made(frame).lazy())
 
-    def result(self, frame: pl.DataFrame, *, streaming: bool) -> pl.DataFrame:
-        """`apply`, collected. A call from within a polars plan must not ask for `streaming`."""
-        if self._made and (columns := self.values(list(self.schema))):
-            return frame_of(each.alias(name) for name, each in zip(self.schema, columns, strict=True))
-        if streaming:
-            return collect(self.apply(frame), streaming=True)
-        places = {name: self._places[name] for name in self.schema}
-        if self._earlier or (written := self._layers.one_layer(places)) is None:
-            return collect(self.apply(frame))
-        return read(
-            with_columns(cast(pl.DataFrame, self._with_made(frame)), written), list(places)
-        )  # polars has nothing to optimize.
+    def result(self, names: Iterable[str] | None = None, *, streaming: bool) -> pl.DataFrame:
+        """`apply` to its rows, collected. A call from within a polars plan must not ask for `streaming`."""
+        assert self._frame is not None
+        places = {name: self._places[name] for name in (self.schema if names is None else names)}
+        if self._made and (columns := self.values(list(places))):
+            return frame_of(each.alias(name) for name, each in zip(places, columns, strict=True))
+        if streaming or self._earlier or (written := self._layers.one_layer(places)) is None:
+            return collect(self.apply(self._frame, places), streaming=streaming)
+        frame = cast(pl.DataFrame, self._with_made(self._frame))
+        return read(with_columns(frame, written), list(places))  # There is nothing for polars to optimize.
 
     def _with_made(self, frame: Frame) -> Frame:
         made = [each.alias(place) for place, each in self._made.items()]
         return cast(pl.DataFrame, frame).hstack(made) if made else frame
 
     def _start_from(self, schema: Schema) -> None:
-        self._layers, self._held = _Layers(schema), dict[str, pl.Series]()
+        self._layers = _Layers(schema)
         self._places: MutableMapping[str, str] = {name: name for name in schema}
         # An expression does not tell which column it reads if polars could take that name for a pattern.
         for name in filter(is_pattern, schema):
@@ -234,10 +228,10 @@ class Plan:
 
     def _place(self, expr: pl.Expr | pl.Series, dtype: pl.DataType | None = None) -> str:
         if isinstance(expr, pl.Series):
-            if not self._held:
+            if self._frame is None or self._earlier:
                 return self._layers.add(pl.lit(expr), [], expr.dtype)
             place = self._layers.add_to_source(expr.dtype if dtype is None else dtype)
-            self._made[place] = self._held[place] = expr
+            self._made[place] = expr
             return place
         meta = expr.meta
         reads = meta.root_names()

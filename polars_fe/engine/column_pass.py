@@ -158,18 +158,23 @@ def _take_turn(turn: _Turn, rows: Rows) -> Found:
 
 
 def _outputs(member: Bound, found: Found, rows: Rows, outputs: Sequence[Output]) -> list[pl.Series]:
-    """A slice at a time, so that each part of an input can go as its output is made."""
+    """Long columns from files go a slice at a time, so that each part of an input can go as its output is made."""
     inputs = [rows.take(name) for name in member.columns]
     schema, hidden = {each.name: each.dtype for each in inputs}, []
     if keys := member.step.roles.keys:
         hidden = [places_column(keys)]
         inputs.append(rows.beside.grouped(*keys).places.alias(hidden[0]))
-    plan = Plan({each.name: each.dtype for each in inputs}, hidden)
+    is_whole = isinstance(rows.beside.frame, pl.DataFrame) or inputs[0].len() <= _ROWS_AT_ONCE
+    plan = Plan({each.name: each.dtype for each in inputs}, hidden, frame_of(inputs) if is_whole else None)
+    plan.finite = rows.finite.copy()
+    rows.finite.difference_update(output.name for output in outputs)
     member = member._replace(context=replace(member.context, warn=lambda problem: None))  # Its own fit will warn.
     replace(member.finished(found), schema=schema).extend(plan, training=True)
+    if is_whole:
+        return plan.result([output.name for output in outputs], streaming=True).get_columns()
     apply = plan.compiled(output.name for output in outputs)
-    rows_in_all, alike = inputs[0].len() or 1, member.step.traits.columns_alike
-    size = _ROWS_AT_ONCE if rows_in_all > _ROWS_AT_ONCE and (alike or plan.is_row_wise()) else rows_in_all
+    rows_in_all, alike = inputs[0].len(), member.step.traits.columns_alike
+    size = _ROWS_AT_ONCE if alike or plan.is_row_wise() else rows_in_all
     starts = range(0, rows_in_all, size)
     slices = [frame_of(each.slice(start, size) for each in inputs) for start in starts]
     inputs.clear()

@@ -9,7 +9,7 @@ from polars_fe.errors import error_context, warn
 from polars_fe.protocol.call import Call
 from polars_fe.protocol.step import Context
 from polars_fe.runtime import progress
-from polars_fe.runtime.frames import read, schema_in
+from polars_fe.runtime.frames import begin_query, read, schema_in
 from polars_fe.summaries.base import Beside, Rows, summarize
 from polars_fe.summaries.groups import places_column
 
@@ -22,6 +22,7 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True, ap
 
     A call from within a polars plan must not ask for `streaming`. `apart` is as in `Context`.
     """
+    begin_query(streaming=False)  # Even if these rows need none, others would.
     verb, schema = call.step.verb, schema_in(frame)
     with progress.progress_bar(verb, "auto" if streaming else False) as bar, error_context(verb):
         context = Context(report=partial(progress.report, verb), warn=partial(warn, verb), used_once=True, apart=apart)
@@ -33,12 +34,11 @@ def fit_and_apply(call: Call, frame: pl.DataFrame, *, streaming: bool = True, ap
             fitted = bound.finished({} if bound.summary is None else summarize(frame, bound.summary, rows))
 
         # The outputs use what the summary has found out on its way: each row's group, and which columns are finite.
-        plan = Plan(schema)
-        plan.holds(frame)
+        plan = Plan(schema, rows=frame)
         if (places := bound.places(rows.beside)) is not None:
             plan.hide(places_column(bound.step.roles.keys), places)
         plan.finite = rows.finite
         fitted.extend(plan, training=True)
         # polars' two engines add across columns in different orders, so such a step streams, as `transform` does.
         is_short = frame.height <= _FEW_ROWS and bound.step.traits.by_column
-        return plan.result(frame, streaming=streaming and not is_short)
+        return plan.result(streaming=streaming and not is_short)

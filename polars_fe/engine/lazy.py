@@ -16,9 +16,10 @@ from polars_fe.protocol.call import Call
 from polars_fe.protocol.outputs import Output, layout, unplanned_error
 from polars_fe.protocol.step import Context, learns
 from polars_fe.runtime.callbacks import leaving_python
-from polars_fe.runtime.frames import stream
+from polars_fe.runtime.frames import Frame, collect, height, stream
+from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.progress import progress_bar
-from polars_fe.runtime.store import batch_rows
+from polars_fe.runtime.store import batch_rows, is_plain
 from polars_fe.runtime.unstable import explained, source
 
 _CHAIN = "_fe_chain"
@@ -43,7 +44,7 @@ class _LazyChain(NamedTuple):
         """Each run learns afresh, from all the rows, just what these columns need."""
         with leaving_python():
             calls, inputs = self._needed_for(columns)
-            start = self.start.select(cs.by_name(inputs))
+            start = _in_memory_if_small(self.start.select(cs.by_name(inputs)))
             training = Training(start, [(call, Context(used_once=True)) for call in calls], wanted=[*inputs, *columns])
             with progress_bar(self.links[0].call.step.verb):
                 fit_steps(training, set())
@@ -69,6 +70,15 @@ class _LazyChain(NamedTuple):
             wanted.update(step.roles.inputs(names), step.roles.fit_only, before if step.traits.reads_whole_rows else ())
             calls.append(Call(step, None if own is None else names))
         return calls[::-1], [name for name in self.start.collect_schema() if name in wanted]
+
+
+def _in_memory_if_small(plan: pl.LazyFrame) -> Frame:
+    """Then it is read once, and the outputs use the groups that the fit has numbered."""
+    if not is_plain(plan):
+        return plan
+    rows = height(plan)
+    is_small = fits(sum(bytes_of(dtype, rows) for dtype in plan.collect_schema().dtypes()))
+    return collect(plan) if is_small else plan
 
 
 def on_plan(call: Call, plan: pl.LazyFrame) -> pl.LazyFrame:

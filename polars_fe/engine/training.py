@@ -17,7 +17,7 @@ from polars_fe.engine.passes import PlannedCalls, columns_in_use, needs_one_scan
 from polars_fe.protocol.bases.final import FinalStep, carried_by
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted, Step
-from polars_fe.runtime.frames import Frame, collect, height, interruptible, read, schema_in
+from polars_fe.runtime.frames import Frame, height, interruptible, read, schema_in
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
 from polars_fe.summaries.base import Summary
@@ -44,7 +44,7 @@ class Training:
         self._read_once = False
         self._copies: dict[tuple[int, str], str] = {}
         self._askers = [call.step for call, _ in calls if isinstance(call.step, FinalStep)]
-        self._plan, self._planned, self._repeated = Plan(schema_in(source)), 0, 0
+        self._plan, self._planned, self._repeated = Plan(schema_in(source), rows=source), 0, 0
         # Only `result` needs the output of the last step.
         applied = calls if isinstance(source, pl.DataFrame) else calls[:-1]
         self._given = GivenColumns(self._plan, sum(isinstance(call.step, FinalStep) for call, _ in applied))
@@ -148,7 +148,7 @@ class Training:
 
     def result(self) -> pl.DataFrame:
         """All the columns, for a source in memory."""
-        return collect(self.plan.apply(self._frame), streaming=True)
+        return self.plan.result(streaming=True)
 
     def with_nulls(self, names: Collection[str]) -> Self:
         """These rows, as if those columns had the dtype Null."""
@@ -199,7 +199,7 @@ class Training:
                     self._costly.add(copy_name)
         self._given.save_from(plan, fitted)
         if (places := self.places.pop(place, None)) is not None:
-            plan.hide(places_column(step.roles.keys), pl.lit(places), places.dtype)
+            plan.hide(places_column(step.roles.keys), places, places.dtype)
         fitted.extend(plan, training=True)
         if places is not None:
             plan.hidden.pop()
@@ -218,7 +218,7 @@ class Training:
 
     def _keep_all(self) -> None:
         hidden = self._still_wanted()
-        self._start_from(collect(self._plan.apply(self._frame, [*self._plan.schema, *hidden]), streaming=True), hidden)
+        self._start_from(self._plan.result([*self._plan.schema, *hidden], streaming=True), hidden)
 
     def _keep_some(self, needed: Sequence[str]) -> None:
         """Those that will be read again. Where rows still match, only the costly ones, so that no others are held."""
@@ -235,7 +235,7 @@ class Training:
         self._start_from(_padded(frame, schema), hidden)
 
     def _start_from(self, frame: Frame, hidden: Sequence[str]) -> None:
-        self._frame, self._plan = frame, Plan(frame.collect_schema(), hidden)
+        self._frame, self._plan = frame, Plan(schema_in(frame), hidden, frame)
         self._costly, self._reordered, self._repeated = set(), False, 0
 
     def _in_use(self, calls: PlannedCalls, schema: Schema) -> list[str]:

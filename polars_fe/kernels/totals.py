@@ -66,48 +66,71 @@ def means_of(totals: Floats) -> Floats:
 
 @over_spans
 def add_columns(
-    columns: Integers, rows: int, spans: Integers, totals: Floats, sums: bool, extremes: bool, squares: bool
+    columns: Integers,
+    rows: int,
+    spans: Integers,
+    weights: Floats | None,
+    totals: Floats,
+    sums: bool,
+    extremes: bool,
+    squares: bool,
 ) -> None:
-    """The count of each column, and the other totals that are asked for. Without `extremes` a range may be open."""
+    """The count of each column, and the other totals that are asked for. Without `extremes` a range may be open.
+
+    A row of weight 0 does not count.
+    """
     space = new_space()
     for column in columns:
-        own, wants_range = totals[column], extremes
+        # The extremes also give the mean of a constant that is too large to add, or that its weights would round.
+        own, wants_range = totals[column], extremes or weights is not None
         while True:
             # Neighbouring rows go to different lanes, so that vector instructions can do the work.
-            added, rests, count = np.zeros(BLOCK), np.zeros(BLOCK), 0
+            added, weighed, count = np.zeros(2 * BLOCK), np.zeros(2 * BLOCK), 0
             lows, highs = np.full(BLOCK, np.inf), np.full(BLOCK, -np.inf)
             for row in range(0, rows, BLOCK):
-                block = _counting(read_block(spans, rows, column, row, space), None, row)
+                block = _counting(read_block(spans, rows, column, row, space), weights, row)
                 for lane in range(len(block)):
                     count += block[lane] == block[lane]
-                for lane in range(len(block) if sums else 0):
-                    added[lane], lost = _two_sum(added[lane], block[lane] if block[lane] == block[lane] else 0.0)
-                    rests[lane] += lost
+                if sums:
+                    _add_powers(block, 0.0, 1, weights, row, added)
+                if weights is not None:
+                    _add_powers(block, 0.0, 0, weights, row, weighed)
                 if wants_range:
                     _widen(block, lows, highs)
-            own[COUNT], (own[SUM], own[REST]) = count, _sum_of_lanes(added, rests, rows)
+            own[COUNT], (own[SUM], own[REST]) = count, _sum_of_lanes(added, rows)
             if wants_range or abs(own[SUM]) < TOO_LARGE:
                 break
             wants_range = True
         own[LOW], own[HIGH] = _range_of_lanes(lows, highs, rows) if wants_range or not count else (-np.inf, np.inf)
+        if weights is not None:
+            total, rest = _sum_of_lanes(weighed, rows)
+            own[ROWS], own[COUNT] = count, total + rest
         if squares:
-            added, rests, mean = np.zeros(BLOCK), np.zeros(BLOCK), _mean(totals, column)[0]
+            added, mean = np.zeros(2 * BLOCK), _mean(totals, column)[0]
             for row in range(0, rows, BLOCK):
-                block = read_block(spans, rows, column, row, space)
-                for lane in range(len(block)):
-                    deviation = block[lane] - mean if abs(block[lane]) < np.inf else 0.0
-                    added[lane], lost = _two_sum(added[lane], deviation * deviation)
-                    rests[lane] += lost
-            total, rest = _sum_of_lanes(added, rests, rows)
+                block = _counting(read_block(spans, rows, column, row, space), weights, row)
+                _add_powers(block, mean, 2, weights, row, added)
+            total, rest = _sum_of_lanes(added, rows)
             _set_squares(totals, column, total + rest)
 
 
 @helper
-def _sum_of_lanes(sums: Floats, rests: Floats, rows: int) -> tuple[float, float]:
+def _add_powers(block: Floats, origin: float, power: int, weights: Floats | None, row: int, lanes: Floats) -> None:
+    """Of each value's distance from `origin`. `lanes` has a block of sums, and then a block of their rests."""
+    for lane in range(len(block)):
+        term = 1.0 if power == 0 else block[lane] if power == 1 else (block[lane] - origin) * (block[lane] - origin)
+        if weights is not None:
+            term *= weights[np.uint64(row + lane)]
+        lanes[lane], lost = _two_sum(lanes[lane], term if block[lane] == block[lane] else 0.0)
+        lanes[np.uint64(BLOCK + lane)] += lost
+
+
+@helper
+def _sum_of_lanes(lanes: Floats, rows: int) -> tuple[float, float]:
     total, rest = 0.0, 0.0
     for lane in range(min(rows, BLOCK)):
-        total, lost = _two_sum(total, sums[lane])
-        rest += lost + rests[lane]
+        total, lost = _two_sum(total, lanes[lane])
+        rest += lost + lanes[BLOCK + lane]
     return total, rest
 
 
@@ -147,7 +170,7 @@ def add_groups(
     extremes: bool,
     squares: bool,
 ) -> None:
-    """As `add_columns`, where `totals` has a table for each column. A row of weight 0 does not count."""
+    """As `add_columns`, where `totals` has a table for each column."""
     space, terms, counted, size = new_space(), np.empty(BLOCK), np.empty(BLOCK), totals.shape[1]
     for column in columns:
         # Each pass has a table of its own, so that more groups fit the cache.
@@ -164,7 +187,6 @@ def add_groups(
             else:
                 for lane in range(len(block)):
                     added[groups[lane], 2] += counted[lane]
-        # The extremes also give the mean of a constant that is too large to add, or that its weights would round.
         wants_range = extremes or weights is not None
         for group in range(size):
             own[group, SUM], own[group, REST], own[group, COUNT] = added[group, 0], added[group, 1], added[group, 2]
@@ -207,8 +229,7 @@ def _counting(block: Floats, weights: Floats | None, row: int) -> Floats:
         block[lane] += block[lane] - block[lane]
     if weights is not None:
         for lane in range(len(block)):
-            if not weights[row + lane] > 0:
-                block[lane] = np.nan
+            block[lane] += 0.0 if weights[np.uint64(row + lane)] > 0 else np.nan
     return block
 
 

@@ -62,7 +62,7 @@ def collect(plan: Frame, *, streaming: bool = False) -> pl.DataFrame:
     """Code that polars calls back must not ask for `streaming`, and a kernel's thread may run no query at all."""
     if isinstance(plan, pl.DataFrame):
         return plan
-    _begin_query(streaming=streaming)
+    begin_query(streaming=streaming)
     try:
         return plan.collect(engine="auto" if streaming else "in-memory")
     except KeyboardInterrupt:
@@ -72,7 +72,7 @@ def collect(plan: Frame, *, streaming: bool = False) -> pl.DataFrame:
 
 def with_columns(frame: pl.DataFrame, exprs: Sequence[pl.Expr]) -> pl.DataFrame:
     """As `collect`, with the least delay."""
-    _begin_query(streaming=False)
+    begin_query(streaming=False)
     return frame.with_columns(exprs)
 
 
@@ -90,7 +90,7 @@ def stream(plan: Frame, rows: int) -> Iterator[pl.DataFrame]:
     """The result in order, so many rows at a time."""
     if isinstance(plan, pl.DataFrame):
         return plan.iter_slices(rows)
-    _begin_query(streaming=True)
+    begin_query(streaming=True)
     return batches(plan, rows)
 
 
@@ -152,8 +152,8 @@ def row_batches(frame: Frame, names: Sequence[str], rows: int) -> Iterator[pl.Da
     return stream(frame.select(cs.by_name(list(dict.fromkeys(names)))), rows)
 
 
-def _begin_query(*, streaming: bool) -> None:
-    # Such a query can wait for ever for the threads that wait for it.
+def begin_query(*, streaming: bool) -> None:
+    """Refuse a query that could wait for ever for the threads that wait for it."""
     if this_thread.runs_kernels or (streaming and this_thread.holds_polars):
         remedy = "work on the arrays or Series that you are given, or write a `fit` or `transform` of your own"
         raise FeatureError(f"a verb or a query cannot run inside `learn` or `apply`, as polars could hang; {remedy}")

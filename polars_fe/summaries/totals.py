@@ -24,12 +24,12 @@ def totals_of(
     """
     totals = kernels.no_totals(numbers.width * groups)
     asked = "sum" in wanted or "mean" in wanted or "std" in wanted, "min" in wanted or "max" in wanted, "std" in wanted
-    if places is None and weights is None:
-        numbers.run(kernels.add_columns, totals, *asked)
+    weights = None if weights is None else frozen(np.ascontiguousarray(weights))
+    if places is None:
+        numbers.run(kernels.add_columns, weights, totals, *asked)
     else:
-        places = frozen(np.zeros(numbers.rows, np.uint32) if places is None else places)
         by_column = totals.reshape(numbers.width, groups, kernels.WIDTH)
-        numbers.run(kernels.add_groups, places, None if weights is None else frozen(weights), by_column, *asked)
+        numbers.run(kernels.add_groups, frozen(places), weights, by_column, *asked)
     return totals
 
 
