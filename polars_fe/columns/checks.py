@@ -43,4 +43,7 @@ def _begins_with_a_value(values: pl.Series) -> bool:
     """A look without a query, which clears most columns."""
     if not values.dtype.is_float():
         return values.null_count() < values.len()
-    return any(value is not None and not math.isnan(value) for value in values.slice(0, _FIRST_ROWS).to_list())
+    for row in range(min(values.len(), _FIRST_ROWS)):
+        if (value := values[row]) is not None and not math.isnan(value):
+            return True
+    return False

@@ -132,9 +132,18 @@ def resolve_some(columns: Columns, schema: Schema, *, skip: Collection[str] = ()
     return names
 
 
+_last_expansion: tuple[object, object, Sequence[str]] = None, None, ()
+"""A fit asks for the columns of one selector and schema several times."""
+
+
 def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
+    global _last_expansion
+    rows, (last_selector, last_rows, names) = no_rows(schema), _last_expansion
     try:
-        return no_rows(schema).select(selector).collect_schema().names()
+        if selector is not last_selector or rows is not last_rows:
+            names = rows.select(selector).collect_schema().names()
+            _last_expansion = selector, rows, names
+        return list(names)
     except pl.exceptions.ColumnNotFoundError as error:
         check_present(re.findall(r'^"(.*)" not found', str(error)), schema)
         raise FeatureError(f"the selector names a column that is not in the frame: {error}".splitlines()[0]) from None

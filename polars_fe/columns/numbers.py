@@ -11,7 +11,8 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.memory import large_array
 from polars_fe.runtime.threads import parallel_map
 
-FEW_ROWS = 2**12
+_FEW_ROWS = 2**12
+_VERY_FEW_ROWS = 2**9
 """A shorter column is copied in less time than Arrow takes to show where it is."""
 _VALUES_IN_A_CALL = 2**21
 """Threads are slow to take turns, and between two calls Ctrl-C is seen."""
@@ -31,7 +32,7 @@ class Numbers:
             is_narrow = dtype in (pl.Boolean, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16)
             columns = [each.cast(pl.Int32 if is_narrow else pl.Float64) for each in columns]
         self._memory: Any
-        if self.rows < FEW_ROWS:
+        if self.rows < _VERY_FEW_ROWS:
             self._memory = np.concatenate([_as_floats(each).to_numpy() for each in columns])
             found = [(0, len(self._memory), spans.FLOAT64, self._memory.ctypes.data, 0, 0)]
         else:
@@ -59,7 +60,7 @@ def _arrow_chunks(columns: Sequence[pl.Series]) -> list[Any]:
         return list(columns[0].to_frame().hstack(list(columns[1:])).to_struct().to_arrow().flatten())
     chunks = []
     for column in columns:
-        in_crumbs = column.n_chunks() * FEW_ROWS > column.len()
+        in_crumbs = column.n_chunks() * _FEW_ROWS > column.len()
         chunks += [each.to_arrow() for each in ([column] if in_crumbs else column.get_chunks())]
     return chunks
 
@@ -67,9 +68,9 @@ def _arrow_chunks(columns: Sequence[pl.Series]) -> list[Any]:
 def as_array(column: pl.Series) -> Floats:
     """With NaN where missing. That of a Float64 column may be read-only."""
     is_plain = column.n_chunks() == 1 and not column.has_nulls()
-    if isinstance(column.dtype, pl.Float64) and (is_plain or column.len() < FEW_ROWS):
+    if isinstance(column.dtype, pl.Float64) and (is_plain or column.len() < _FEW_ROWS):
         return column.to_numpy()
-    if column.len() < FEW_ROWS:
+    if column.len() < _FEW_ROWS:
         return _as_floats(column).to_numpy(writable=True)
     array = large_array(column.len())
     Numbers([column]).run(spans.read_all, array)
