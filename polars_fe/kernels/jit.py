@@ -21,12 +21,17 @@ def kernel(function: Function) -> Function:
 
     Callers spread the work over threads: numba's own `parallel=True` aborts when called from a polars thread.
     """
-    return _compile(function, forceinline=False)
+    return _compile(function, fastmath=False)
 
 
 def inlined(function: Function) -> Function:
     """A kernel for a hot loop, copied into its callers: a call costs more than its few dozen operations."""
-    return _compile(function, forceinline=True)
+    return _compile(function, fastmath=False, forceinline=True)
+
+
+def summing(function: Function) -> Function:
+    """A kernel whose sums may be taken in any order, and so several terms at a time. Last bits vary by processor."""
+    return _compile(function, fastmath={"reassoc", "contract"})
 
 
 @cache
@@ -79,8 +84,8 @@ def _digest_of_kernels() -> str:
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
-def _compile(function: Function, *, forceinline: bool) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", forceinline=forceinline)(function)
+def _compile(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError, OSError):  # A read-only install has nowhere to cache, and compiles in every process.
         compiled._cache = _Cache(function)
     return cast(Function, compiled)

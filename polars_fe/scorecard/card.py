@@ -1,6 +1,6 @@
 """What a scorecard learns, how it scores rows, and how its points are rounded."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from polars_fe.ops import models
 from polars_fe.ops.core import FLOAT, Op, as_op, case
 from polars_fe.ops.tables import each_value
 from polars_fe.records import Record
-from polars_fe.scorecard.logistic import Design, p_value
+from polars_fe.scorecard.logistic import Design, p_value, row_totals
 from polars_fe.scorecard.table import BASE, contents_of
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import LevelGroups
@@ -140,15 +140,10 @@ class Card(Record):
         return points if self.base_points is None else {**points, BASE: as_op(self.base_points, FLOAT)}
 
     def score(self, points: Mapping[str, Op]) -> Op:
-        """The sum of the points, in the same order as in `total`."""
+        """The sum of the points, in the same order as in `row_totals`, so that a score is the same to the last bit."""
         baselines = [part.baseline for part in self.characteristics.values()]
         baselines += [] if self.base_points is None else [self.base_points]
         return models.Scorecard(dtype=FLOAT, operands=tuple(points.values()), names=list(points), baselines=baselines)
-
-
-def total(points: Iterable[Floats], base_points: float | None) -> Floats:
-    """The scores. They are added in the card's order, so that a row's is the same to the last bit in any batch."""
-    return np.asarray(sum(points) + (base_points or 0.0))
 
 
 def estimates_table(names: list[str], coefficients: Floats, std_errors: Floats, vifs: Floats, fit: str) -> pl.DataFrame:
@@ -180,7 +175,7 @@ def whole_points(
         codes.append(np.zeros(len(shares), np.uint8))
 
     def probabilities(points: list[Floats]) -> Floats:
-        scores = total((each[own] for each, own in zip(points, codes, strict=True)), None)
+        scores = row_totals(codes, points)
         return np.asarray(expit((even_score - scores) / factor))
 
     rate = float(np.sum(shares * probabilities(exact))) if rate is None else rate

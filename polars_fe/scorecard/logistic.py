@@ -4,7 +4,8 @@ Every vector and matrix here has the intercept first.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
+from polars_fe.runtime.frames import GLANCE
+from polars_fe.runtime.threads import parallel_map
 
-_BLOCK_ROWS = 4096
-# BLAS spreads a product of more multiplications over threads. A thin one then stalls on a busy machine.
-_SERIAL_PRODUCT = 2**18
-_THIN = 100
+_PART_ROWS, _MOST_PARTS = 2**15, 32
+_SAMPLE_STEP, _LEAST_SAMPLE = 32, 2000
 _MAX_STEPS = 200
 # The fit ends once a step would gain under this share of the first loss. That step is taken, and doubles the digits.
 _CONVERGED = 1e-15
@@ -49,23 +50,23 @@ class Design(NamedTuple):
         return cls([each[rows] for each in codes], values, labels.codes[rows] == 1, weights)
 
     def varying(self) -> Flags:
-        """Whether each column has more than one value."""
+        """Whether each column has more than one value. The first rows mostly show that."""
         varies = []
         for codes, values in zip(self.codes, self.values, strict=True):
-            varies.append(np.ptp(values[np.bincount(codes, minlength=len(values)) > 0]) > 0)
+            varies.append(any(np.ptp(values[part]) > 0 for part in (codes[:GLANCE], codes)))
         return np.array(varies, bool)
+
+    def class_weights(self) -> tuple[float, float]:
+        """The total weight of the events, and that of the other rows."""
+        events, others = (float(np.einsum("i,i->", self.weights, rows)) for rows in (self.events, ~self.events))
+        return events, others
 
     def only(self, places: Sequence[int]) -> "Design":
         return self._replace(codes=[self.codes[at] for at in places], values=[self.values[at] for at in places])
 
-    def blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """A few rows at a time, as a matrix with a line per column."""
-        for start in range(0, len(self.events), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
-            block = np.ones((len(self.codes) + 1, len(self.events[rows])))
-            for line, codes, values in zip(block[1:], self.codes, self.values, strict=True):
-                values.take(codes[rows], out=line, mode="clip")
-            yield rows, block
+    def log_odds(self, coefficients: Floats) -> Floats:
+        terms = [coefficient * values for coefficient, values in zip(coefficients[1:], self.values, strict=True)]
+        return row_totals(self.codes, terms, coefficients[0]) if terms else np.full(len(self.events), coefficients[0])
 
 
 class Regression(NamedTuple):
@@ -91,11 +92,13 @@ def regress(design: Design, l2: float, allowed: Flags | bool = True, near: Float
     Only the `allowed` columns, and none that is constant, get a coefficient. A guess `near` the result saves steps.
     """
     varies = np.append(True, design.varying() & allowed)
-    start = np.zeros(len(varies))
-    start[0] = np.log(design.weights[design.events].sum() / design.weights[~design.events].sum())
+    start, (events, others) = np.zeros(len(varies)), design.class_weights()
+    start[0] = np.log(events / others)
     first = _measure(design, start, 0.0)
     point = first._replace(hessian=first.hessian + np.diag(_ridge(start, l2)))
-    point = point if near is None else _measure(design, near, l2)
+    near = _guess(design, l2, allowed) if near is None else near
+    if near is not None and (guessed := _measure(design, near, l2)).loss < point.loss:
+        point = guessed
     for _ in range(_MAX_STEPS):
         step = _newton_step(point, varies)
         converged = -point.gradient @ step <= _CONVERGED * first.loss
@@ -109,12 +112,15 @@ def regress(design: Design, l2: float, allowed: Flags | bool = True, near: Float
 
 def entry_statistics(design: Design, coefficients: Floats, l2: float) -> Floats:
     """Each column's z in the score test of joining those that have a coefficient. It is under 0 for the wrong sign."""
-    _, _, gradient, hessian = point = _measure(design, coefficients, l2)
-    inside = np.append(True, coefficients[1:] > 0)
-    regressed = np.linalg.pinv(hessian[np.ix_(inside, inside)]) @ hessian[inside]
-    left = hessian.diagonal() - np.einsum("ij,ij->j", hessian[inside], regressed)
+    # Those columns go first, since only their lines of the Hessian are needed.
+    order, inside = np.argsort(coefficients[1:] <= 0, stable=True), 1 + int(np.count_nonzero(coefficients[1:] > 0))
+    design = design.only(order.tolist())
+    _, _, gradient, hessian = point = _measure(design, coefficients[np.append(0, order + 1)], l2, lines=inside)
+    regressed = np.linalg.pinv(hessian[:inside, :inside]) @ hessian[:inside]
+    left = hessian.diagonal() - np.einsum("ij,ij->j", hessian[:inside], regressed)
     is_new = left > _FLAT * hessian.diagonal()
-    return np.where(is_new, -gradient / np.sqrt(np.where(is_new, left, 1) * _design_effects(design, point)), 0.0)[1:]
+    z = np.where(is_new, -gradient / np.sqrt(np.where(is_new, left, 1) * _design_effects(design, point)), 0.0)
+    return z[1 + np.argsort(order)]
 
 
 def p_value(z: float) -> float:
@@ -125,38 +131,82 @@ def p_value(z: float) -> float:
 def matching_intercept(design: Design, coefficients: Floats) -> float:
     """The intercept at which the mean probability of these rows is their event rate, given the other coefficients."""
     from scipy.optimize import brentq
-    from scipy.special import expit
 
-    offsets = np.concatenate([coefficients[1:] @ block[1:] for _, block in design.blocks()])
-    events = design.weights[design.events].sum()
-    even = float(np.log(events / design.weights[~design.events].sum()))
+    from polars_fe.kernels.logistic import expected_events
+
+    offsets, weights = design.log_odds(np.append(0.0, coefficients[1:])), frozen(design.weights)
+    events, others = design.class_weights()
+    even = math.log(events / others)
 
     def excess(intercept: float) -> float:
-        return float(np.einsum("i,i->", design.weights, expit(offsets + intercept)) - events)
+        parts = parallel_map(
+            lambda rows: expected_events(offsets[rows], intercept, weights[rows]), _parts(len(offsets))
+        )
+        return math.log(sum(parts) / events)  # Nearly a straight line, whose root takes half as many steps.
 
     return float(brentq(excess, even - offsets.max() - 1, even - offsets.min() + 1, xtol=1e-13))
+
+
+def row_totals(codes: Sequence[NDArray[Any]], values: Sequence[Floats], base: float = 0.0) -> Floats:
+    """Each row's sum of `values[j][codes[j]]` and `base`. They are added in that order, as a card adds its points."""
+    from polars_fe.kernels.logistic import add_values
+
+    totals, table = np.zeros(len(codes[0])), _table(values)
+    parallel_map(lambda rows: add_values(_stacked(codes, rows, table), table, totals[rows]), _parts(len(totals)))
+    totals += base
+    return totals
+
+
+def _parts(rows: int) -> list[slice]:
+    """Shares of the rows, for threads. Their number does not depend on the machine, so no sum of theirs does."""
+    parts = min(max(rows // _PART_ROWS, 1), _MOST_PARTS)
+    return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
+
+
+def _table(values: Sequence[Floats]) -> Floats:
+    """The values as a matrix, with a line for each column."""
+    table = np.zeros((len(values), max(map(len, values), default=1)))
+    for line, own in zip(table, values, strict=True):
+        line[: len(own)] = own
+    return table
+
+
+def _stacked(codes: Sequence[NDArray[Any]], rows: slice, table: Floats) -> NDArray[Any]:
+    """The codes of these rows as a matrix, of bytes unless a line of the `table` is too long."""
+    dtype = np.uint8 if table.shape[1] <= 256 else np.uint32
+    return np.array([each[rows] for each in codes], dtype, ndmin=2)[: len(codes)]
+
+
+def _guess(design: Design, l2: float, allowed: Flags | bool) -> Floats | None:
+    """The coefficients of a sample of many rows. None without a penalty, where the start may decide the result."""
+    rows = slice(None, None, _SAMPLE_STEP)
+    events, weights = design.events[rows].copy(), design.weights[rows] * _SAMPLE_STEP
+    if not l2 or len(events) < _LEAST_SAMPLE:
+        return None
+    sample = Design([codes[rows].copy() for codes in design.codes], design.values, events, weights)
+    with suppress(FeatureError):
+        return regress(sample, l2, allowed).coefficients if min(sample.class_weights()) > 0 else None
+    return None
 
 
 def _ridge(coefficients: Floats, l2: float) -> Floats:
     return l2 * (np.arange(len(coefficients)) > 0).astype(np.float64)
 
 
-def _measure(design: Design, coefficients: Floats, l2: float) -> _Point:
-    ridge = _ridge(coefficients, l2)
-    loss, gradient, hessian = ridge @ coefficients**2 / 2, ridge * coefficients, np.diag(ridge)
-    for rows, block in design.blocks():
-        weights, sign = design.weights[rows], 1.0 - 2.0 * design.events[rows]
-        # The log-odds of the class that the row is not in: nothing cancels when the fit is nearly perfect.
-        wrong = sign * (coefficients @ block)
-        odds = np.exp(-np.abs(wrong))
-        loss += weights @ (np.maximum(wrong, 0) + np.log1p(odds))
-        gradient += block @ (weights * sign * np.where(wrong > 0, 1, odds) / (1 + odds))
-        block *= np.sqrt(weights * odds) / (1 + odds)
-        length = _SERIAL_PRODUCT // len(block) ** 2 if len(block) <= _THIN else _BLOCK_ROWS
-        for start in range(0, block.shape[1], length):
-            part = block[:, start : start + length]
-            hessian += part @ part.T
-    return _Point(coefficients, float(loss), gradient, hessian)
+def _measure(design: Design, coefficients: Floats, l2: float, lines: int | None = None) -> _Point:
+    """The loss and its derivatives. With `lines`, the Hessian has only so many lines, their mirror and its diagonal."""
+    from polars_fe.kernels.logistic import add_derivatives
+
+    size, table, ridge = len(coefficients), _table(design.values), _ridge(coefficients, l2)
+
+    def of_part(rows: slice) -> tuple[float, Floats, Floats]:
+        gradient, hessian = np.zeros(size), np.zeros((size + -size % 3,) * 2)
+        own = _stacked(design.codes, rows, table), table, frozen(design.events[rows]), frozen(design.weights[rows])
+        return add_derivatives(*own, coefficients, lines or size, gradient, hessian), gradient, hessian[:size, :size]
+
+    loss, gradient, upper = map(sum, zip(*parallel_map(of_part, _parts(len(design.events))), strict=True))
+    hessian = np.triu(upper) + np.triu(upper, 1).T + np.diag(ridge)
+    return _Point(coefficients, float(loss + ridge @ coefficients**2 / 2), gradient + ridge * coefficients, hessian)
 
 
 def _descend(design: Design, point: _Point, step: Floats, l2: float) -> _Point:
@@ -204,7 +254,7 @@ def _design_effects(design: Design, point: _Point) -> Floats:
     effects = np.ones(len(point.coefficients))
     if not design.is_sample and design.entities is None:
         return effects
-    log_odds = np.concatenate([point.coefficients @ block for _, block in design.blocks()])
+    log_odds = design.log_odds(point.coefficients)
     residuals = design.events - (1 + np.tanh(log_odds / 2)) / 2
     centres = point.hessian[0] / point.hessian[0, 0]
     for place in range(len(effects)):

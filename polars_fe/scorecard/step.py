@@ -19,9 +19,9 @@ from polars_fe.protocol.options import Count, Finite, Names, Positive, PValue, S
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, changed
 from polars_fe.runtime.frames import Frame, read
-from polars_fe.scorecard.card import Card, Characteristic, estimates_table, total, whole_points
+from polars_fe.scorecard.card import Card, Characteristic, estimates_table, whole_points
 from polars_fe.scorecard.cross_fit import CrossFit, coded_woe, folded_design, refits_of
-from polars_fe.scorecard.logistic import Design, matching_intercept, regress
+from polars_fe.scorecard.logistic import Design, matching_intercept, regress, row_totals
 from polars_fe.scorecard.reasons import GivingReasons
 from polars_fe.scorecard.sources import Source, woe_sources
 from polars_fe.scorecard.stepwise import Direction, Rules, Stepwise
@@ -174,11 +174,12 @@ class Scorecard(GivingReasons):
         if self.round_points:
             parts, base_points = whole_points(parts, base_points, self._at_prior(published.only(chosen)), self.scale)
         self.warn_of_missing_codes(parts, context)
-        points = (part.points(values[place])[codes[place]] for part, place in zip(parts.values(), chosen, strict=True))
+        points = [part.points(values[place]) for part, place in zip(parts.values(), chosen, strict=True)]
+        scores = row_totals([codes[place] for place in chosen], points, base_points or 0.0)
         return Card(
             characteristics=parts,
             estimates=estimates_table(names, coefficients, std_errors, vifs, how),
-            bands=self.bands(total(points, base_points), labels),
+            bands=self.bands(scores, labels),
             base_points=base_points,
             path=path,
             carried=sorted(context.carried),
@@ -268,8 +269,8 @@ class Scorecard(GivingReasons):
         if design.codes is not published.codes:
             coefficients[0] = matching_intercept(own, coefficients)
         if self.prior is not None:
-            sampled_odds = own.weights[own.events].sum() / own.weights[~own.events].sum()
-            coefficients[0] += math.log(self.prior / (1 - self.prior) / sampled_odds)
+            events, others = own.class_weights()
+            coefficients[0] += math.log(self.prior / (1 - self.prior) / (events / others))
         return coefficients, std_errors, vifs
 
     def _characteristic(self, name: str, source: Source, base: float, coefficient: float) -> Characteristic:
