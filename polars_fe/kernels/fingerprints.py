@@ -23,15 +23,14 @@ def _scrambled(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
-@kernel
-def words_of_floats(values: Floats, words: Words) -> None:
+@inlined
+def _word_of_float(number: float) -> np.uint64:
     """A whole number gets the word that it has as an integer. NaN gets any."""
     half = np.uint64(1) << (_NOISY_BITS - np.uint64(1))
-    for row in range(len(values)):
-        bits = (np.float64(values[row]).view(np.uint64) + half) >> _NOISY_BITS << _NOISY_BITS
-        value = values[row] if values[row] == np.floor(values[row]) else np.uint64(bits).view(np.float64)
-        is_whole = value == np.floor(value) and abs(value) < 2.0**63
-        words[row] = np.uint64(np.int64(value)) if is_whole else bits
+    bits = (np.float64(number).view(np.uint64) + half) >> _NOISY_BITS << _NOISY_BITS
+    value = number if number == np.floor(number) else np.uint64(bits).view(np.float64)
+    is_whole = (value == np.floor(value)) & (abs(value) < 2.0**63)
+    return np.uint64(np.int64(value)) if is_whole else bits
 
 
 @kernel
@@ -44,13 +43,30 @@ def words_of_texts(ends: NDArray[np.int64], data: NDArray[np.uint8], words: Word
         words[row] = word
 
 
+@inlined
+def _terms(word: np.uint64, is_present: bool, salt: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """What a value adds to its row's two sums. The terms have 48 bits, so that the sums do not wrap."""
+    term = _scrambled(word) * np.uint64(is_present)
+    return term >> np.uint64(16), (term * salt) >> np.uint64(16)
+
+
 @kernel
-def add_column(words: Words, missing: NDArray[np.bool_], salt: np.uint64, plain: Words, named: Words) -> None:
-    """Add a column to each row's two sums. The terms have 48 bits, so that the sums do not wrap."""
+def add_words(words: Words, missing: NDArray[np.bool_], salt: np.uint64, plain: Words, named: Words) -> None:
+    """Add a column to each row's two sums."""
     for row in range(len(words)):
-        term = np.uint64(0) if missing[row] else _scrambled(words[row])
-        plain[row] += term >> np.uint64(16)
-        named[row] += (term * salt) >> np.uint64(16)
+        to_plain, to_named = _terms(words[row], not missing[row], salt)
+        plain[row] += to_plain
+        named[row] += to_named
+
+
+@kernel
+def add_floats(values: Floats, valid: NDArray[np.uint8], salt: np.uint64, plain: Words, named: Words) -> None:
+    """`add_words` for floats. A value is missing if it is NaN or not `valid`."""
+    for row in range(len(values)):
+        value = values[row]
+        to_plain, to_named = _terms(_word_of_float(value), (valid[row] != 0) & (value == value), salt)
+        plain[row] += to_plain
+        named[row] += to_named
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Running kernels on every core."""
 
+import math
 from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -11,6 +12,8 @@ from polars_fe.runtime.frames import interruptible, this_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_MOST_SLICES = 32
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -40,3 +43,13 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
             futures.append(pool.submit(work, item))
             unfinished.add(futures[-1])
     return [future.result() for future in futures]
+
+
+def map_rows(function: Callable[[slice], Result], rows: int, least: int) -> list[Result]:
+    """`parallel_map` over slices of at `least` so many rows. They are the same on any machine, and so is their sum."""
+    count = min(max(rows // least, 1), _MOST_SLICES)
+    slices = [slice(rows * at // count, rows * (at + 1) // count) for at in range(count)]
+    # A thread gets all its slices at once, since a short one is done before the next could be handed over.
+    length = math.ceil(count / pl.thread_pool_size())
+    shares = [slices[start : start + length] for start in range(0, count, length)]
+    return [result for results in parallel_map(lambda share: [*map(function, share)], shares) for result in results]

@@ -14,13 +14,15 @@ from numpy.typing import NDArray
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
-from polars_fe.summaries.numbers import as_array
+from polars_fe.runtime.threads import map_rows
+from polars_fe.summaries.numbers import pieces
 
 Keys = NDArray[np.uint64]
 """A hash for each row, from which its draws follow."""
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK = 2**14  # Stays in the processor's cache through all the passes.
+_SLICE = 2**18  # The fewest rows that are worth a thread.
 
 
 def splitmix64(count: int, seed: int) -> NDArray[np.uint64]:
@@ -76,15 +78,28 @@ class Fingerprints(NamedTuple):
     @classmethod
     def of(cls, columns: Iterable[pl.Series], rows: int) -> "Fingerprints":
         """Hash the rows, without nested and object columns. It runs queries, so no kernel's thread may call it."""
-        from polars_fe.kernels.fingerprints import add_column
-
-        plain, named = np.zeros((2, rows), np.uint64)
+        found = cls(*np.zeros((2, rows), np.uint64))
         for column in columns:
             if kind_of(column.dtype) in SCALARS:
-                salt = branch(np.array([zlib.crc32(column.name.encode())], np.uint64), 0)[0] | np.uint64(1)
-                words, missing = _words(column.alias(""))
-                add_column(frozen(words), frozen(missing), salt, plain, named)
-        return cls(plain, named)
+                found._add(column)
+        return found
+
+    def _add(self, column: pl.Series) -> None:
+        from polars_fe.kernels.fingerprints import add_floats, add_words
+
+        dtype, length = column.dtype, column.len()
+        salt = branch(np.array([zlib.crc32(column.name.encode())], np.uint64), 0)[0] | np.uint64(1)
+
+        def add_part(part: slice) -> None:
+            plain, named = self.plain[part], self.named[part]
+            for rows, values, valid in pieces(column[part]):
+                add_floats(values, valid, salt, plain[rows], named[rows])
+
+        if dtype.is_float() or dtype.is_decimal() or dtype == pl.Null:
+            map_rows(add_part, length, _SLICE)
+        else:
+            words, missing = map(frozen, _words(column.alias("")))
+            map_rows(lambda at: add_words(words[at], missing[at], salt, self.plain[at], self.named[at]), length, _SLICE)
 
     def keys(self, labels: Labels, seed: int) -> Keys:
         """A key for each row, as good as drawn at random. Shuffled rows keep theirs, though equal rows may swap.
@@ -127,15 +142,11 @@ def _told_apart(keys: Keys, named: Keys, labels: Labels) -> Keys:
 
 
 def _words(column: pl.Series) -> tuple[Keys, Flags]:
-    """Each value in 64 bits, and whether it is missing."""
-    from polars_fe.kernels.fingerprints import words_of_floats, words_of_texts
+    """Each value of a column that is not of floats in 64 bits, and whether it is missing."""
+    from polars_fe.kernels.fingerprints import words_of_texts
 
-    dtype, words = column.dtype, np.empty(column.len(), np.uint64)
-    if dtype.is_float() or dtype.is_decimal() or dtype == pl.Null:
-        values = as_array(column)
-        words_of_floats(frozen(values), words)
-        return words, np.isnan(values)
-    if kind_of(dtype) == "text":
+    if kind_of(column.dtype) == "text":
+        words = np.empty(column.len(), np.uint64)
         texts = column.cast(pl.String).rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
         _, ends, data = texts.buffers()
         words_of_texts(
