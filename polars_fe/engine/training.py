@@ -137,12 +137,15 @@ class Training:
         """These columns. Each read gives their rows in the same order."""
         self._open()
         names, plan = list(dict.fromkeys(names)), self.plan
+        costly = self._reordered or not self._costly.isdisjoint(names) or self._repeated > _MOST_REPEATED
         if isinstance(self._frame, pl.DataFrame):
+            rest = self.calls[len(self.steps) :]
+            if len(rest) == 1 and isinstance(rest[0][0].step, FinalStep) and not costly:
+                return plan.apply(self._frame, names)  # It may do with its copies, and then its columns are never made.
             if not all(map(plan.is_untouched, names)):
                 self._keep_all()
             return read(self._frame, names)
-        costly = self._reordered or not self._costly.isdisjoint(names)
-        if (costly or self._repeated > _MOST_REPEATED) and not self._read_once:
+        if costly and not self._read_once:
             self._keep_some(names)
         return self.plan.apply(self._frame, names)
 

@@ -5,7 +5,6 @@ every step through which the labels reached the columns is fitted again for each
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -27,13 +26,15 @@ from polars_fe.protocol.call import Call
 from polars_fe.protocol.roles import Role
 from polars_fe.protocol.step import Context, Fitted, Step, sources_of
 from polars_fe.runtime.frames import Frame, collect, frame_of, height, query, read
-from polars_fe.runtime.memory import column_batches
+from polars_fe.runtime.memory import column_batches, reusing_arrays
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.scorecard.logistic import Design
 from polars_fe.scorecard.sources import Source, woe_sources
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
+from polars_fe.steps.binning.folds import FoldedLabels, woe_out_of_fold
 from polars_fe.steps.binning.pairs import BinPair
+from polars_fe.steps.binning.partitions import Intervals
 from polars_fe.steps.numerics.draws import Fingerprints, Keys
 from polars_fe.steps.numerics.folds import Dealt, deal_entities, deal_rows, entity_keys
 from polars_fe.summaries.values import Values
@@ -53,8 +54,36 @@ def coded_woe(frame: Frame, sources: Mapping[str, Source]) -> list[Coded]:
         values.append(np.unique(source.bins.evidence))
         place = position(Column.of(name, schema), pl.Series(values[-1]))
         places.append(place.cast(pl.UInt8 if len(values[-1]) <= 256 else pl.UInt32).alias(str(len(places))))
-    coded = query(frame, frame.lazy().select(places))
+    coded = query(frame, frame.lazy().select(places)) if places else []
     return [(codes.to_numpy(), woe) for codes, woe in zip(coded, values, strict=True)]
+
+
+@reusing_arrays()
+def published_woe(frame: Frame, sources: Mapping[str, Source], copies: Copies) -> list[Coded]:
+    """As `coded_woe`. Numbers of which the frame has `copies` are binned again, so that their WOE is never made."""
+    schema, raw = frame.collect_schema(), {}
+    for name, source in sources.items():
+        copy, bins = copies.get((source.place, source.key)), source.bins
+        is_cut = isinstance(bins.partition, Intervals) and bins.unseen != "error"
+        if is_cut and copy is not None and (schema[copy].is_float() or schema[copy].is_integer()):
+            raw[name] = copy
+    others = {name: source for name, source in sources.items() if name not in raw}
+    coded = dict(zip(others, coded_woe(frame, others), strict=True))
+    jobs = zip((sources[name].bins for name in raw), _columns_of(frame, list(raw.values())), strict=True)
+    coded |= zip(raw, parallel_map(lambda job: _slots_of(*job), jobs), strict=True)
+    return [coded[name] for name in sources]
+
+
+def _slots_of(bins: Bins, column: pl.Series) -> Coded:
+    slots, woe = bins.partition.slots_of_rows(Values.read(column, as_levels=False)), bins.evidence[bins.bin_of_slot]
+    return slots.astype(np.min_scalar_type(len(woe))), woe
+
+
+def _columns_of(frame: Frame, names: Sequence[str]) -> Iterator[pl.Series]:
+    """These columns, which are read a few at a time."""
+    for batch in column_batches(frame, names):
+        rows = read(frame, batch)
+        yield from (rows[name] for name in batch)
 
 
 def can_fold(labels: Labels, dealt: Dealt) -> bool:
@@ -65,7 +94,8 @@ def can_fold(labels: Labels, dealt: Dealt) -> bool:
 
 def _every_fold_can_learn(labels: Labels, dealt: Dealt) -> bool:
     """Whether both outcomes are outside every fold."""
-    return all(np.ptp(dealt[labels.codes == code]) > 0 for code in (0, 1))
+    outcomes = (labels.codes == code for code in (0, 1))
+    return all((rows & (dealt != dealt[rows.argmax()])).any() for rows in outcomes)
 
 
 class CrossFit:
@@ -90,11 +120,12 @@ class CrossFit:
         """The columns of the frame in which the steps get a label of this name."""
         return {self._copies[refit.place, name] for refit in self._refits if name in refit.copied}
 
+    @reusing_arrays()
     def woe(self, dealt: Dealt, report: Callable[[float], None] = lambda share: None) -> list[Coded]:
         """Each column out of fold, where `dealt` has the fold of each row."""
-        members = [np.flatnonzero(dealt == fold) for fold in np.flatnonzero(np.bincount(dealt))]
         if self._only_binners:
-            return parallel_map(lambda job: job(), self._recounts(dealt, members, report))
+            return parallel_map(lambda job: job(), self._recounts(dealt, report))
+        members = _members(dealt)
         column, found = scratch_name("fold", self.frame.collect_schema()), list[list[Coded]]()
         frame = self.frame.with_columns(pl.Series(column, dealt))
         for rows in members:
@@ -115,11 +146,9 @@ class CrossFit:
         places = {source.place for source in self._sources.values()}
         return all(refit.place in places and not refit.learned for refit in self._refits)
 
-    def _recounts(
-        self, dealt: Dealt, members: Sequence[NDArray[np.intp]], report: Callable[[float], None]
-    ) -> Iterator[Callable[[], Coded]]:
+    def _recounts(self, dealt: Dealt, report: Callable[[float], None]) -> Iterator[Callable[[], Coded]]:
         """A job for each column, which a worker thread can run."""
-        by_step: dict[int, tuple[Labels, list[_Fold]]] = {}
+        by_step: dict[int, FoldedLabels] = {}
         raw = self._raw_columns()
         for done, source in enumerate(self._sources.values()):
             step, place, names = source.step, source.place, source.columns
@@ -130,20 +159,18 @@ class CrossFit:
                 if not _every_fold_can_learn(labels, dealt):
                     problem = "has one of its outcomes in one fold only; give the scorecard `folds=None`"
                     raise FeatureError(problem, column=step.target)
-                by_step[place] = labels, [_Fold(each, labels.at(each)) for each in members]
+                by_step[place] = FoldedLabels(labels, dealt)
             if isinstance(step, BinPair):
-                yield partial(_pair_out_of_fold, step, [*map(step.values_of, columns)], *by_step[place])
+                yield partial(_pair_out_of_fold, step, [*map(step.values_of, columns)], by_step[place].labels, dealt)
             else:
-                x = Values.read(columns[0], as_levels=step.reads_levels(names[0], columns[0].dtype))
-                yield partial(_binner_out_of_fold, step, source.bins, x, *by_step[place])
+                # Levels take a query, so only numbers are left for the worker to read.
+                x = Values.read(columns[0], as_levels=True) if step.reads_levels(names[0], columns[0].dtype) else None
+                yield partial(_binner_out_of_fold, step, source.bins, x or columns[0], by_step[place])
 
     def _read(self, keys: Sequence[tuple[int, str]]) -> Iterator[pl.Series]:
-        """These copies under the names that their steps know. They are read a few at a time."""
-        names = (name for _, name in keys)
-        for batch in column_batches(self.frame, [self._copies[key] for key in keys]):
-            rows = read(self.frame, batch)
-            for copy in batch:
-                yield rows[copy].alias(next(names))
+        """These copies under the names that their steps know."""
+        columns = _columns_of(self.frame, [self._copies[key] for key in keys])
+        return (column.alias(name) for column, (_, name) in zip(columns, keys, strict=True))
 
 
 def folded_design(
@@ -194,29 +221,18 @@ def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> tuple[In
     return lines[places], dealt.astype(np.uint8), pl.Series(np.array(parts)[dealt, places])
 
 
-class _Fold(NamedTuple):
-    rows: Integers
-    labels: Labels
+def _binner_out_of_fold(step: BinningStep, published: Bins, x: Values | pl.Series, folded: FoldedLabels) -> Coded:
+    return woe_out_of_fold(step, published, x if isinstance(x, Values) else Values.read(x, as_levels=False), folded)
 
 
-def _binner_out_of_fold(step: BinningStep, published: Bins, x: Values, labels: Labels, folds: Sequence[_Fold]) -> Coded:
-    """A column's WOE out of fold. Its rows are counted once in all and once by fold, and the counts are subtracted."""
-    x = step.as_meant(x)
-    whole, found = step.count(x, labels), []
-    for fold in folds:
-        own = x._replace(array=x.array[fold.rows])
-        rest, bins = whole.less(step.count(own, fold.labels)), None
-        if step.supervised:
-            with suppress(FeatureError):  # `merge` may name a bin that these rows do not make.
-                bins = step.fill(step.divide(rest), rest)
-        bins = bins or step.fill(published.partition, rest)
-        found.append((bins.partition.slots_of_rows(own), bins.evidence[bins.bin_of_slot]))
-    return _joined(found, [fold.rows for fold in folds])
-
-
-def _pair_out_of_fold(step: BinPair, values: Sequence[Values], labels: Labels, folds: Sequence[_Fold]) -> Coded:
-    members = [fold.rows for fold in folds]
+def _pair_out_of_fold(step: BinPair, values: Sequence[Values], labels: Labels, dealt: Dealt) -> Coded:
+    members = _members(dealt)
     return _joined([step.woe_without(values, labels, rows) for rows in members], members)
+
+
+def _members(dealt: Dealt) -> list[Integers]:
+    """The rows of each fold that has any."""
+    return [np.flatnonzero(dealt == fold) for fold in np.flatnonzero(np.bincount(dealt))]
 
 
 def _joined(by_fold: Sequence[Coded], members: Sequence[Integers]) -> Coded:

@@ -15,9 +15,10 @@ from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
 from polars_fe.runtime.frames import GLANCE
-from polars_fe.runtime.threads import parallel_map
+from polars_fe.runtime.threads import map_rows
 
-_PART_ROWS, _MOST_PARTS = 2**15, 32
+_SLICE = 2**15
+"""The fewest rows that are worth a thread."""
 _SAMPLE_STEP, _LEAST_SAMPLE = 32, 2000
 _MAX_STEPS = 200
 # The fit ends once a step would gain under this share of the first loss. That step is taken, and doubles the digits.
@@ -139,9 +140,7 @@ def matching_intercept(design: Design, coefficients: Floats) -> float:
     even = math.log(events / others)
 
     def excess(intercept: float) -> float:
-        parts = parallel_map(
-            lambda rows: expected_events(offsets[rows], intercept, weights[rows]), _parts(len(offsets))
-        )
+        parts = map_rows(lambda rows: expected_events(offsets[rows], intercept, weights[rows]), len(offsets), _SLICE)
         return math.log(sum(parts) / events)  # Nearly a straight line, whose root takes half as many steps.
 
     return float(brentq(excess, even - offsets.max() - 1, even - offsets.min() + 1, xtol=1e-13))
@@ -152,15 +151,9 @@ def row_totals(codes: Sequence[NDArray[Any]], values: Sequence[Floats], base: fl
     from polars_fe.kernels.logistic import add_values
 
     totals, table = np.zeros(len(codes[0])), _table(values)
-    parallel_map(lambda rows: add_values(_stacked(codes, rows, table), table, totals[rows]), _parts(len(totals)))
+    map_rows(lambda rows: add_values(_stacked(codes, rows, table), table, totals[rows]), len(totals), _SLICE)
     totals += base
     return totals
-
-
-def _parts(rows: int) -> list[slice]:
-    """Shares of the rows, for threads. Their number does not depend on the machine, so no sum of theirs does."""
-    parts = min(max(rows // _PART_ROWS, 1), _MOST_PARTS)
-    return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
 
 
 def _table(values: Sequence[Floats]) -> Floats:
@@ -204,7 +197,7 @@ def _measure(design: Design, coefficients: Floats, l2: float, lines: int | None 
         own = _stacked(design.codes, rows, table), table, frozen(design.events[rows]), frozen(design.weights[rows])
         return add_derivatives(*own, coefficients, lines or size, gradient, hessian), gradient, hessian[:size, :size]
 
-    loss, gradient, upper = map(sum, zip(*parallel_map(of_part, _parts(len(design.events))), strict=True))
+    loss, gradient, upper = map(sum, zip(*map_rows(of_part, len(design.events), _SLICE), strict=True))
     hessian = np.triu(upper) + np.triu(upper, 1).T + np.diag(ridge)
     return _Point(coefficients, float(loss + ridge @ coefficients**2 / 2), gradient + ridge * coefficients, hessian)
 

@@ -20,7 +20,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, changed
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.scorecard.card import Card, Characteristic, estimates_table, whole_points
-from polars_fe.scorecard.cross_fit import CrossFit, coded_woe, folded_design, refits_of
+from polars_fe.scorecard.cross_fit import CrossFit, folded_design, published_woe, refits_of
 from polars_fe.scorecard.logistic import Design, matching_intercept, regress, row_totals
 from polars_fe.scorecard.reasons import GivingReasons
 from polars_fe.scorecard.sources import Source, woe_sources
@@ -155,7 +155,7 @@ class Scorecard(GivingReasons):
         self.check_reasons(columns)
         check_present(self.roles.fit_only, frame.collect_schema())
         sources = {name: sources[name] for name in columns}
-        codes, values = map(list, zip(*coded_woe(frame, sources), strict=True))
+        codes, values = map(list, zip(*published_woe(frame, sources, context.copies), strict=True))
         labels = self.read_labels(read(frame, self.roles.labels))
         published = Design.of(codes, values, labels)
         design, how = published, "in sample"
