@@ -1,4 +1,4 @@
-"""Coarse classing, selection and two-way bins."""
+"""Coarse classing, cards, selection and two-way bins."""
 
 from functools import partial
 
@@ -8,6 +8,7 @@ import polars.selectors as cs
 
 import polars_fe as fe
 from benchmarks.data import LOANS, NUMERIC, Table
+from benchmarks.groups.binning import SORT, sort
 from benchmarks.jobs import Call, Faster, Job, Quality, Within
 
 
@@ -35,6 +36,11 @@ def our_bins(limits: dict[str, float], table: Table) -> Call:
 
 def woe_bins() -> fe.Pipeline:
     return fe.Pipeline(target="bad").bin_optimal(cs.all(), output="woe")
+
+
+def our_card(table: Table) -> Call:
+    frame = table.polars([*NUMERIC, "bad"])
+    return lambda: woe_bins().scorecard().fit(frame, progress=False)
 
 
 def our_stepwise(table: Table) -> Call:
@@ -77,12 +83,13 @@ JOBS = [
         {"without them": partial(our_bins, {})},
         [Within(1.5)],
     ),
+    Job("bins and a default `scorecard`, five folds, {rows} × 20", LOANS, our_card, {SORT: sort}, [Within(7)]),
     Job(
         "bins and stepwise selection, {rows} × 100",
         Table(candidates, 200_000),
         our_stepwise,
         {"toad": toad_stepwise},
-        [Faster(20)],
+        [Faster(60)],
         run_once=True,
     ),
     Job(

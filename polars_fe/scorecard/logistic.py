@@ -23,6 +23,8 @@ _SAMPLE_STEP, _LEAST_SAMPLE = 32, 2000
 _MAX_STEPS = 200
 # The fit ends once a step would gain under this share of the first loss. That step is taken, and doubles the digits.
 _CONVERGED = 1e-15
+# A shorter step changes only the last digits of the derivatives, so the rows are not read again.
+_NEGLIGIBLE = 1e-11
 # Keeps steps finite among collinear columns. It slows them imperceptibly, and does not move the optimum.
 _DAMPING = 1e-10
 # In a correlation matrix, an eigenvalue or a squared loading under this is rounding noise.
@@ -204,6 +206,8 @@ def _measure(design: Design, coefficients: Floats, l2: float, lines: int | None 
 
 def _descend(design: Design, point: _Point, step: Floats, l2: float) -> _Point:
     """Take the step, halved until the loss does not rise by more than its rounding."""
+    if np.abs(step).max() < _NEGLIGIBLE:
+        return point._replace(coefficients=point.coefficients + step, gradient=point.gradient + point.hessian @ step)
     while (reached := _measure(design, point.coefficients + step, l2)).loss > point.loss * (1 + 1e-12):
         step = step / 2
     return reached
