@@ -17,7 +17,7 @@ from polars_fe.protocol.options import Count, Finite, PValue, Share, Within
 from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import Frame
 from polars_fe.steps.binning.supervised import BinOptimal
-from polars_fe.steps.binning.tally import CountTable
+from polars_fe.steps.binning.tables import CountTable
 
 Bands = Annotated[int, Within(1, 100_000)]
 

@@ -16,7 +16,8 @@ from polars_fe.evaluation.grouping import By, Grouping
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.steps.binning.partitions import rounded
-from polars_fe.steps.binning.tally import CountTable, count_table
+from polars_fe.steps.binning.tables import CountTable
+from polars_fe.steps.binning.tally import count_table
 
 Higher = Literal["safer", "riskier"]
 Figures = Mapping[str, Any]

@@ -1,6 +1,6 @@
 """Names for the arrays that kernels and steps exchange. This module does not import numba."""
 
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,25 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
 Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+class Marked(Protocol):
+    """A long table of whole counts that is read in parts. Edge `e` lies before row `e`."""
+
+    marks: Integers
+    """Ascending edges, which may repeat, from the first to the last."""
+    totals_at_marks: Floats
+
+    def __len__(self) -> int: ...
+    def before(self, edges: Integers) -> Floats: ...
+
+
+def ranges(starts: Integers, ends: Integers) -> Integers:
+    """The numbers from each start to before its end, one range after the other."""
+    lengths = ends - starts
+    return np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
 
 
 def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:

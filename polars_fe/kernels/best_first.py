@@ -7,13 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.constraints import follows_trend
+from polars_fe.kernels.arrays import Floats, Integers, Marked
+from polars_fe.kernels.constraints import NO_BIN, Pair
+from polars_fe.kernels.gains import contenders
 from polars_fe.kernels.jit import kernel
-
-Pair = tuple[float, float]  # Non-events and events, or a weight and a weighted sum.
-
-_NO_BIN = (0.0, 0.0)
 
 
 class Bin(NamedTuple):
@@ -26,10 +23,12 @@ class Bin(NamedTuple):
 
 
 def split_best_first(
-    totals: Floats,
+    totals: Floats | Marked,
     best_cut: Callable[[Bin], tuple[int, float]],
+    criterion: int,
     *,
     max_bins: int,
+    min_size: float,
     trend: int,
     max_depth: float = math.inf,
     ceiling: Callable[[Floats], float] = lambda whole: math.inf,
@@ -38,6 +37,8 @@ def split_best_first(
 
     `best_cut` gives the row at which to cut a bin (0 for none) and the priority of doing so. A bin is not searched
     while the `ceiling` on its priority, given its totals, is under the priority of another.
+
+    In a long table, the rows of a bin are first joined wherever no cut can be the best by `criterion`.
     """
     starting_at: dict[int, Pair] = {}
     ending_at: dict[int, Pair] = {}
@@ -45,21 +46,31 @@ def split_best_first(
     searched: dict[tuple[int, int, Pair, Pair], tuple[int, float]] = {}
 
     def add(start: int, end: int, depth: int) -> None:
-        # Summed afresh, as a difference could leave a trace of a class that the bin lacks.
-        whole = column_totals(totals[start:end])
+        if isinstance(totals, np.ndarray):
+            # Summed afresh, as a difference of weights could leave a trace of a class that the bin lacks.
+            whole = column_totals(totals[start:end])
+        else:
+            whole = np.diff(totals.before(np.array([start, end])), axis=0)[0]
         if trend:
             starting_at[start] = ending_at[end] = (whole[0], whole[1])
         if depth < max_depth and end - start > 1:
             heapq.heappush(waiting, (_rank(ceiling(whole)), start, end, depth, whole))
 
+    def search(start: int, end: int, whole: Floats, before: Pair, after: Pair) -> tuple[int, float]:
+        if isinstance(totals, np.ndarray):
+            return best_cut(Bin(totals[start:end], whole, before, after))
+        edges = contenders(totals, start, end, criterion, float(min_size), trend, before, after)
+        offset, priority = best_cut(Bin(np.diff(totals.before(edges), axis=0), whole, before, after))
+        return int(edges[offset]) - start, priority
+
     add(0, len(totals), 0)
     cuts: list[int] = []
     while waiting and len(cuts) + 1 < max_bins:
         rank, start, end, depth, whole = heapq.heappop(waiting)
-        neighbours = ending_at.get(start, _NO_BIN), starting_at.get(end, _NO_BIN)
+        neighbours = ending_at.get(start, NO_BIN), starting_at.get(end, NO_BIN)
         key = (start, end, *neighbours)
         if key not in searched:
-            searched[key] = best_cut(Bin(totals[start:end], whole, *neighbours))
+            searched[key] = search(start, end, whole, *neighbours)
         offset, priority = searched[key]
         # Cutting its neighbours only narrows what the trend allows a bin, so a priority can fall but never rise.
         if offset and _rank(priority) > rank:
@@ -87,13 +98,3 @@ def column_totals(rows: Floats) -> Floats:
             other += rows[row, second]
         totals[first], totals[second] = one, other
     return totals
-
-
-@kernel
-def fits_trend(trend: int, before: Pair, left: Pair, right: Pair, after: Pair) -> bool:
-    """Whether the two halves of a bin keep the trend, with each other and with its neighbours."""
-    return (
-        follows_trend(trend, left, right)
-        and (before == _NO_BIN or follows_trend(trend, before, left))
-        and (after == _NO_BIN or follows_trend(trend, right, after))
-    )

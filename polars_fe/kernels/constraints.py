@@ -8,6 +8,9 @@ from polars_fe.kernels.jit import kernel
 # Two figures this close, relatively, are the same figure reached by different arithmetic.
 TOLERANCE = 1e-12
 
+Pair = tuple[float, float]  # Non-events and events, or a weight and a weighted sum.
+NO_BIN = (0.0, 0.0)
+
 
 @kernel
 def exceeds(first: float, second: float) -> bool:
@@ -22,13 +25,23 @@ def differ(first: float, second: float) -> bool:
 
 
 @kernel
-def follows_trend(trend: int, left: tuple[float, float], right: tuple[float, float]) -> bool:
+def follows_trend(trend: int, left: Pair, right: Pair) -> bool:
     """Whether the event rate strictly rises (trend 1) or falls (-1) between two bins of (non-events, events).
 
     Trend 0 allows anything. Bins of (weight, weighted sum) are likewise compared by their means, of either sign.
     """
     rise, fall = right[1] * left[0], left[1] * right[0]
     return trend == 0 or trend * (rise - fall) > TOLERANCE * abs(fall)
+
+
+@kernel
+def fits_trend(trend: int, before: Pair, left: Pair, right: Pair, after: Pair) -> bool:
+    """Whether the two halves of a bin keep the trend, with each other and with its neighbours."""
+    return (
+        follows_trend(trend, left, right)
+        and (before == NO_BIN or follows_trend(trend, before, left))
+        and (after == NO_BIN or follows_trend(trend, right, after))
+    )
 
 
 @kernel

@@ -1,12 +1,13 @@
 """Best-KS binning: bins are cut where their events and non-events are furthest apart."""
 
-from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.best_first import Bin, Pair, fits_trend, split_best_first
-from polars_fe.kernels.constraints import TOLERANCE, exceeds
+from polars_fe.kernels.arrays import Floats, Integers, Marked
+from polars_fe.kernels.best_first import Bin, split_best_first
+from polars_fe.kernels.constraints import TOLERANCE, Pair, exceeds, fits_trend
+from polars_fe.kernels.gains import KS
 from polars_fe.kernels.jit import kernel
 
 
-def best_ks(weights: Floats, max_bins: int, min_size: float, trend: int) -> Integers:
+def best_ks(weights: Floats | Marked, max_bins: int, min_size: float, trend: int) -> Integers:
     """The rows of a two-class count table at which a new bin starts.
 
     The most populous bin that can be cut is cut at its own largest KS, the leftmost on ties, until there are
@@ -16,7 +17,7 @@ def best_ks(weights: Floats, max_bins: int, min_size: float, trend: int) -> Inte
     def best_cut(part: Bin) -> tuple[int, float]:
         return _best_cut(*part, float(min_size), trend), sum(part.whole)
 
-    return split_best_first(weights, best_cut, max_bins=max_bins, trend=trend, ceiling=sum)
+    return split_best_first(weights, best_cut, KS, max_bins=max_bins, min_size=min_size, trend=trend, ceiling=sum)
 
 
 @kernel

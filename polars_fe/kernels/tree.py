@@ -4,19 +4,21 @@ import math
 
 import numpy as np
 
-from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.best_first import Bin, Pair, column_totals, fits_trend, split_best_first
-from polars_fe.kernels.constraints import TOLERANCE, exceeds
+from polars_fe.kernels.arrays import Floats, Integers, Marked
+from polars_fe.kernels.best_first import Bin, column_totals, split_best_first
+from polars_fe.kernels.constraints import TOLERANCE, Pair, exceeds, fits_trend
+from polars_fe.kernels.gains import ENTROPY, GAIN_RATIO, GINI, gain_of_cut
 from polars_fe.kernels.jit import kernel
 
-_ENTROPY, _GINI, _GAIN_RATIO = range(3)
-_CRITERIA = {"entropy": _ENTROPY, "gini": _GINI, "gain_ratio": _GAIN_RATIO}
+_CRITERIA = {"entropy": ENTROPY, "gini": GINI, "gain_ratio": GAIN_RATIO, "squared_error": -1}
 
 # Means of one and the same number, summed over millions of rows, can differ by this much.
 _MEAN_TOLERANCE = 1e-10
 
 
-def grow_tree(totals: Floats, criterion: str, max_depth: float, max_bins: int, min_size: float, trend: int) -> Integers:
+def grow_tree(
+    totals: Floats | Marked, criterion: str, max_depth: float, max_bins: int, min_size: float, trend: int
+) -> Integers:
     """The rows at which a new bin starts, the cut of greatest gain being made first.
 
     The columns of `totals` are classes or, for the criterion "squared_error", the weight and the weighted sum.
@@ -27,17 +29,19 @@ def grow_tree(totals: Floats, criterion: str, max_depth: float, max_bins: int, m
             return _best_mean_cut(*part, float(min_size), trend)
         return _best_class_cut(*part, float(min_size), trend, _CRITERIA[criterion])
 
-    return split_best_first(totals, best_cut, max_bins=max_bins, trend=trend, max_depth=max_depth)
+    return split_best_first(
+        totals, best_cut, _CRITERIA[criterion], max_bins=max_bins, min_size=min_size, trend=trend, max_depth=max_depth
+    )
 
 
-def mdlp(weights: Floats, max_bins: int, min_size: float, trend: int) -> Integers:
+def mdlp(weights: Floats | Marked, max_bins: int, min_size: float, trend: int) -> Integers:
     """The cuts of an entropy tree that stops by Fayyad and Irani's rule (1993)."""
 
     def best_cut(part: Bin) -> tuple[int, float]:
-        offset, gain = _best_class_cut(*part, float(min_size), trend, _ENTROPY)
+        offset, gain = _best_class_cut(*part, float(min_size), trend, ENTROPY)
         return (offset, gain) if offset and gain > _description_length(part, offset) else (0, 0.0)
 
-    return split_best_first(weights, best_cut, max_bins=max_bins, trend=trend)
+    return split_best_first(weights, best_cut, ENTROPY, max_bins=max_bins, min_size=min_size, trend=trend)
 
 
 def _description_length(part: Bin, offset: int) -> float:
@@ -51,11 +55,6 @@ def _description_length(part: Bin, offset: int) -> float:
     subsets = math.log(3 ** int(np.count_nonzero(part.whole)) - 2)
     halves = sum(class_code(column_totals(half)) for half in (part.rows[:offset], part.rows[offset:]))
     return place + subsets + halves - class_code(part.whole)
-
-
-@kernel
-def _divergence(observed: float, expected: float) -> float:
-    return observed * math.log(observed / expected) if observed > 0 else 0.0
 
 
 @kernel
@@ -76,15 +75,7 @@ def _best_class_cut(
             continue
         if trend and not fits_trend(trend, before, (left[0], left[1]), (whole[0] - left[0], whole[1] - left[1]), after):
             continue
-        gain = 0.0
-        for code in range(len(whole)):
-            if criterion == _GINI:
-                gain += (left[code] - shares[code] * left_size) ** 2 * (size / left_size / right_size)
-            else:
-                gain += _divergence(left[code], shares[code] * left_size)
-                gain += _divergence(whole[code] - left[code], shares[code] * right_size)
-        if criterion == _GAIN_RATIO and gain > rounding:
-            gain *= -size / (_divergence(left_size, size) + _divergence(right_size, size))
+        gain = gain_of_cut(left, left_size, whole, shares, size, criterion)
         if gain > best_gain + rounding:
             best, best_gain = row + 1, gain
     return best, best_gain

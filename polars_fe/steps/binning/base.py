@@ -116,6 +116,10 @@ class BinningStep(
         """Whether a `"best"` merge must keep the order of the event rates."""
         return False
 
+    def inflation_in(self, x: Values, labels: Labels) -> float:
+        """The factor by which sampling weights overstate a χ², for a verb that tests any."""
+        return 1.0
+
     def pools_new_levels(self, tally: Tally) -> bool:
         """Whether a level that the fit never saw joins the rare ones."""
         return bool(self.option_for("unseen", tally.name) == "neutral")
@@ -212,16 +216,20 @@ class BinningStep(
         return respelled(x, [*listed, *settings.codes(x.dtype)], keep_apart=... in listed)
 
     def count(self, x: Values, labels: Labels) -> Tally:
+        return Tally.of(x, labels, self.special_values(x))._replace(inflation=self.inflation_in(x, labels))
+
+    def special_values(self, x: Values) -> Floats:
+        """The special codes, as the column's array holds them."""
         special = self.settings(x.name).codes(x.dtype)
         if x.levels is None:
-            return Tally.of(x, labels, special_numbers(special, x.dtype))
-        return Tally.of(x, labels, places(as_levels("special", special, x.dtype), x.levels).astype(np.float64))
+            return special_numbers(special, x.dtype)
+        return places(as_levels("special", special, x.dtype), x.levels).astype(np.float64)
 
     def count_rows(self, x: Values, labels: Labels, tally: Tally) -> Tally:
         """A tally of the rows that were seen. That is `tally` itself, unless it holds sampling weights."""
         if is_table_of_counts(labels, x.array):
             return tally
-        return BinningStep.count(self, x._replace(array=x.array[labels.used(len(x.array))], is_spare=True), Labels())
+        return self.count(x._replace(array=x.array[labels.used(len(x.array))], is_spare=True), Labels())
 
     def divide(self, tally: Tally) -> Intervals | LevelGroups:
         """The groups of a column's levels. A `Binner` also cuts numbers."""
@@ -285,11 +293,11 @@ class BinningStep(
 
     def _whole_labels(self, partition: Intervals | LevelGroups, tally: Tally) -> list[str] | None:
         """Labels such as `2 to 4`, as a modeller writes them, if there is a target and the values are whole numbers."""
-        values = tally.values
-        if self.target is None or isinstance(partition, LevelGroups) or partition.time is not None or not len(values):
+        if self.target is None or isinstance(partition, LevelGroups) or partition.time is not None:
             return None
-        is_whole = all((part == np.floor(part)).all() for part in (values[:: len(values) // 100 + 1], values))
-        return whole_labels(partition.cuts, partition.closed, values[0]) if is_whole else None
+        if not (tally.table.height and tally.table.is_whole()):
+            return None
+        return whole_labels(partition.cuts, partition.closed, tally.span[0])
 
 
 class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})):
@@ -321,9 +329,10 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
         time = tally.dtype if tally.dtype.is_temporal() else None
         if cuts is None:
             tally = tally.finite(absorb=self.supervised)
-            varies = len(tally.values) > 1 and not is_flat(tally.values[0], tally.values[-1], tally.dtype)
+            table = tally.table
+            varies = table.height > 1 and not is_flat(*tally.span, tally.dtype)
             cuts = placer.written(self.find_cuts(tally, placer)) if varies else []
-            cuts = cuts if time is None else roundest(np.array(cuts), tally.values, time, closed)
+            cuts = cuts if time is None else roundest(np.array(cuts), table.near(np.array(cuts)).values, time, closed)
         return Intervals(cuts=cuts, special=special, closed=closed, float32=placer.float32, time=time)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.kernels.arrays import Integers
-from polars_fe.steps.binning.evidence import chance, sum_between
+from polars_fe.steps.binning.evidence import chance
 from polars_fe.steps.binning.tally import Tally
 
 _BEYOND_DOUBT = 1e-4
@@ -34,7 +34,7 @@ def within_limits(tally: Tally, starts: Integers, limits: Limits) -> Integers:
         return starts
     from polars_fe.kernels.constraints import TOLERANCE, neighbours_apart
 
-    totals = sum_between(tally.totals, starts)
+    totals = tally.table.sum_between(starts)
     variance = tally.variance if tally.kind == "continuous" else -1.0
     while len(starts):
         apart = neighbours_apart(totals, variance)
@@ -51,10 +51,10 @@ def within_limits(tally: Tally, starts: Integers, limits: Limits) -> Integers:
 def beyond_doubt(tally: Tally, starts: Integers) -> Integers:
     """The `starts` that are left once the neighbouring bins that chance could explain are merged, likeliest first."""
     while len(starts):
-        totals = sum_between(tally.totals, starts)
+        totals = tally.table.sum_between(starts)
         pairs = (totals[place : place + 2] for place in range(len(starts)))
         chances = [chance(pair, tally.kind, tally.variance, tally.inflation) for pair in pairs]
-        if max(chances) < _BEYOND_DOUBT / min(len(tally.values) - 1, 1000):
+        if max(chances) < _BEYOND_DOUBT / min(tally.table.height - 1, 1000):
             break
         starts = np.delete(starts, np.argmax(chances))
     return starts

@@ -29,6 +29,7 @@ from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 from polars_fe.steps.binning.settings import flat
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.binning.supervised import BinOptimal
+from polars_fe.steps.binning.tables import CountTable
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.steps.binning.unsupervised import BinCustom
 from polars_fe.summaries.values import Values
@@ -200,7 +201,7 @@ class BinPair(Step[PairBins], accepts=NUMBERS_AND_FLAGS | TEXT, matches_values=T
         groups = [numbers[top:bottom, left:right].ravel().tolist() for top, bottom, left, right in rectangles]
         totals, cells = counts.reshape(-1, 2), pl.Series(np.arange(numbers.size - 1))
         places = np.arange(cells.len(), dtype=np.float64)
-        tally = Tally("", "binary", places, totals[:-1], totals[-1:], totals.sum(axis=0), pl.Int64(), cells)
+        tally = Tally("", "binary", CountTable(places, totals[:-1]), totals[-1:], totals.sum(axis=0), pl.Int64(), cells)
         is_strip = [bottom == len(numbers) or right == counts.shape[1] for _, bottom, _, right in rectangles]
         partition = LevelGroups(cuts=groups, special=[], dtype=pl.Int64())
         return self._binner.fill(partition, tally, np.flatnonzero(is_strip))

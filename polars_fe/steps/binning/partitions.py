@@ -3,6 +3,7 @@
 Dates and durations are binned as the numbers that polars stores.
 """
 
+import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -11,17 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from polars_fe.columns.dtypes import DATES, NUMBERS, Kind, kind_of
 from polars_fe.columns.levels import plain_word
 from polars_fe.columns.scalars import as_series
 from polars_fe.errors import FeatureError, quote
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Bytes, Floats, Integers, frozen
 from polars_fe.ops.core import FLOAT, Op, as_op
 from polars_fe.ops.tables import Closed, bucketize, look_up
 from polars_fe.records import Record
-from polars_fe.steps.binning.evidence import sizes, sum_between
+from polars_fe.steps.binning.evidence import sizes
 from polars_fe.steps.binning.labels import bracketed, group_label, interval_labels, time_text
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.summaries.values import Values
@@ -69,31 +70,44 @@ class Intervals(Record):
         """A label for each interval, with enough digits that it holds the values of its bin."""
         if self.time is not None:
             return bracketed([time_text(cut) for cut in self.shown_cuts], self.closed)
-        starts = self._starts(self.cuts, tally)
+        values = tally.table.near(rounded(self.cuts, float32=self.float32)).values
+        starts = self._starts(self.cuts, values)
 
         def is_faithful(place: int, shown: float) -> bool:
-            return shown == self.cuts[place] or self._starts([shown], tally)[0] == starts[place]
+            return shown == self.cuts[place] or self._starts([shown], values)[0] == starts[place]
 
         return interval_labels(self.cuts, self.closed, is_faithful)
 
     def count(self, tally: Tally) -> Floats:
         """The totals of each slot."""
-        ordinary = sum_between(tally.totals, self._starts(self.cuts, tally))
+        table = tally.table.near(rounded(self.cuts, float32=self.float32))
+        ordinary = table.sum_between(self._starts(self.cuts, table.values))
         return np.vstack([ordinary, tally.aside, np.zeros_like(tally.whole)])
 
-    def _starts(self, cuts: Sequence[float], tally: Tally) -> Integers:
-        return np.searchsorted(tally.values, rounded(cuts, float32=self.float32), side=self.closed)
+    def _starts(self, cuts: Sequence[float], values: Floats) -> Integers:
+        return np.searchsorted(values, rounded(cuts, float32=self.float32), side=self.closed)
 
     def slots_of_rows(self, x: Values) -> NDArray[np.int32]:
         """The slot of each row."""
+        return self.slots_by_fold([self], x, np.zeros(len(x.array), np.uint8), np.int32)
+
+    @staticmethod
+    def slots_by_fold(by_fold: Sequence["Intervals"], x: Values, folds: Bytes, dtype: DTypeLike) -> NDArray[Any]:
+        """The slot of each row among the intervals of its fold. The slots of a fold follow those of the one before."""
         from polars_fe.kernels.counts import place_among
 
-        slots = np.empty(len(x.array), np.int32)
-        place_among(x.array, rounded(self.cuts, float32=self.float32), self.closed == "right", slots)
-        for slot, code in zip(self.slots.special, special_numbers(self.special, x.dtype), strict=True):
-            slots[x.array == code] = slot
-        slots[np.isnan(x.array)] = self.slots.missing
-        return slots
+        width = 2 ** max(len(each.cuts) for each in by_fold).bit_length() - 1
+        cuts, slots, first = np.full((len(by_fold), width), np.nan), [], 0
+        for row, each in zip(cuts, by_fold, strict=True):
+            own = rounded(each.cuts, float32=each.float32)
+            if each.closed == "right":
+                own = np.array([math.nextafter(cut, math.inf) for cut in own if cut < math.inf])
+            row[: len(own)] = own
+            slots.append([first + slot for slot in (0, *each.slots.special, each.slots.missing)])
+            first += each.slots.unlisted + 1
+        special, places = special_numbers(by_fold[0].special, x.dtype), np.empty(len(x.array), dtype)
+        place_among(frozen(x.array), frozen(folds), cuts, special, np.array(slots), places)
+        return places
 
     def map(self, x: Op, by_slot: pl.Series) -> Op:
         """The value of each row's slot."""
@@ -168,9 +182,21 @@ class LevelGroups(Record):
 
     def slots_of_rows(self, x: Values) -> NDArray[np.int32]:
         """The slot of each row."""
+        return self.slots_by_fold([self], x, np.zeros(len(x.array), np.uint8), np.int32)
+
+    @staticmethod
+    def slots_by_fold(by_fold: Sequence["LevelGroups"], x: Values, folds: Bytes, dtype: DTypeLike) -> NDArray[Any]:
+        """The slot of each row among the groups of its fold. The slots of a fold follow those of the one before."""
+        from polars_fe.kernels.counts import look_up_levels
+
         assert x.levels is not None
-        by_level = np.append(self.slots_of(x.levels), self.slots.missing)
-        return np.asarray(by_level.astype(np.int32)[np.fmin(x.array, x.levels.len()).astype(np.intp)])
+        by_level, first = np.empty((x.levels.len() + 1, len(by_fold)), dtype), 0
+        for column, each in zip(by_level.T, by_fold, strict=True):
+            column[:] = first + np.append(each.slots_of(x.levels), each.slots.missing)
+            first += each.slots.unlisted + 1
+        places = np.empty(len(x.array), dtype)
+        look_up_levels(frozen(x.array), frozen(folds), by_level, places)
+        return places
 
     def count(self, tally: Tally) -> Floats:
         """The totals of each slot."""
@@ -208,7 +234,10 @@ class CutPlacer(NamedTuple):
 
         Where rounding leaves no room, the cut is the value on the closed side.
         """
-        below, above = values[starts - 1], values[starts]
+        return self.between(values[starts - 1], values[starts], near)
+
+    def between(self, below: Floats, above: Floats, near: Floats | None = None) -> Floats:
+        """As `before`, given the values on both sides of each cut."""
         cuts = self.tidy(below / 2 + above / 2 if near is None else near, above / 2 - below / 2)
         return np.where((below < cuts) & (cuts < above), cuts, above if self.closed == "left" else below)
 

@@ -54,10 +54,9 @@ class Pooling(BinningStep, accepts=NUMBERS_AND_FLAGS | TEXT):
 
     supervised = True
 
-    def count(self, x: Values, labels: Labels) -> Tally:
-        tally = super().count(x, labels)
-        has_means = tally.kind == "continuous" and x.levels is not None and len(x.array) <= x.levels.len() + 1
-        return tally if self.weight is None or has_means else tally._replace(inflation=inflation(labels, x.array))
+    def inflation_in(self, x: Values, labels: Labels) -> float:
+        has_means = labels.kind == "continuous" and x.levels is not None and len(x.array) <= x.levels.len() + 1
+        return 1.0 if self.weight is None or has_means else inflation(labels, x.array)
 
     def is_noise(self, pooled: Pooled, tally: Tally) -> bool:
         """Whether there are many levels, and chance would explain how they differ. Ordering them would then overfit."""

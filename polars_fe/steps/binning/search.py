@@ -9,8 +9,9 @@ import numpy as np
 from polars_fe.kernels import partition
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import TOLERANCE
-from polars_fe.kernels.running import Running, bends, corners, edges_at, totals_at
+from polars_fe.kernels.running import Running, bends, corners
 from polars_fe.steps.binning.limits import Limits
+from polars_fe.steps.binning.tables import CountTable
 from polars_fe.steps.binning.tally import Tally
 
 EXACT_VALUES = 256
@@ -39,14 +40,14 @@ class Search:
     """The search in one tally. An edge is the number of a row, at which a bin may start."""
 
     def __init__(self, tally: Tally, limits: Limits, *, by_entropy: bool = False) -> None:
-        self.whole, self.limits, self.rows = tally.whole, limits, len(tally.totals)
+        self.whole, self.limits, self.rows = tally.whole, limits, tally.table.height
         self.objective = partition.ENTROPY if by_entropy else partition.INFORMATION_VALUE
         centre, self.variance = None, -1.0
         if tally.kind == "continuous":
             self.objective = partition.SQUARED_ERROR
             centre, self.variance = float(tally.whole[1] / tally.whole[0]), tally.variance
-        self.running = Running.of(tally.totals, centre)
-        self.size = float(totals_at(self.running, np.array([self.rows]))[0, -1])
+        self.running = Running(tally.totals if isinstance(tally.table, CountTable) else tally.table, centre)
+        self.size = float(self.running.totals_at(np.array([self.rows]))[0, -1])
         self.room = int(min(self.rows, self.size / limits.min_size + 1e-6)) if limits.min_size else self.rows
 
     def best(self, trends: Sequence[str | None]) -> Integers:
@@ -62,13 +63,13 @@ class Search:
 
     def rough_gains(self, trends: Sequence[str | None]) -> list[float]:
         """The gain of each trend, on a few cells of equal size."""
-        grid = edges_at(self.running, self.size * np.arange(1, _ROUGH_CELLS) / _ROUGH_CELLS, True)
+        grid = self.running.edges_at(self.size * np.arange(1, _ROUGH_CELLS) / _ROUGH_CELLS)
         edges = np.arange(self.rows + 1) if self.rows <= _ROUGH_CELLS else self._edges(grid)
         return [found.gain for found in self._solve(edges, trends)]
 
     def _solve(self, edges: Integers, trends: Sequence[str | None]) -> list[Solution]:
         """The best partition for each trend, if bins may start only at these edges."""
-        totals, limits, min_size = totals_at(self.running, edges), self.limits, float(self.limits.min_size)
+        totals, limits, min_size = self.running.totals_at(edges), self.limits, float(self.limits.min_size)
         gains, rates = partition.score_bins(totals, self.whole, self.objective, min_size, limits.min_events)
         apart = partition.Apart(limits.min_chi_square, totals, len(self.whole), self.variance)
         step, rounding = self._resolution(gains, rates)
@@ -86,7 +87,7 @@ class Search:
 
     def _resolution(self, gains: Floats, rates: Floats) -> tuple[float, float]:
         """The differences in rate and in gain that are only rounding."""
-        if not self.running.continuous:
+        if self.running.centre is None:
             return TOLERANCE, TOLERANCE
         step = TOLERANCE * float(np.abs(rates).max() + abs(self.running.centre) / 100)
         return step, TOLERANCE * max(float(gains.max()), 0.0) + step * step
@@ -95,20 +96,26 @@ class Search:
         """Cells of equal size, the sharpest bend in each, the smallest allowed outer bins, and isotonic steps."""
         cells = max(_CELLS, min(2 * min(self.limits.max_bins, self.room), EXACT_VALUES // 2 - 4))
         sizes = self.size * np.arange(1, cells) / cells
-        grid = self._edges(edges_at(self.running, sizes, True))
+        grid = self._edges(self.running.edges_at(sizes))
         first, last = tight = self._tight(np.array([0, self.rows]))
-        steps = [_thinned(corners(self.running, first, last, sign), _CELLS) for sign in (1, -1)]
-        edges = self._edges(grid, bends(self.running, grid), tight, self._tight(tight), *steps)
+        steps = [
+            _thinned(corners(self.running.marks, self.running.stride, first, last, sign), _CELLS) for sign in (1, -1)
+        ]
+        edges = self._edges(
+            grid, bends(self.running.marks, self.running.stride, grid), tight, self._tight(tight), *steps
+        )
         return self._edges(_thinned(edges[1:-1], EXACT_VALUES - 1))
 
     def _refine(self, found: Solution) -> Solution:
         """Solve again on ever closer edges around the cuts. The cuts stay among them, so the gain never falls."""
         reach = 1.5 * self.size / _CELLS
         while True:
-            sizes = totals_at(self.running, found.starts)[:, -1]
-            near = edges_at(self.running, (sizes[:, None] + reach * _OFFSETS).ravel(), True)
+            sizes = self.running.totals_at(found.starts)[:, -1]
+            near = self.running.edges_at((sizes[:, None] + reach * _OFFSETS).ravel())
             kept = self._edges(found.starts)
-            extra = np.concatenate([near, self._tight(kept), bends(self.running, kept), found.starts - 1])
+            extra = np.concatenate(
+                [near, self._tight(kept), bends(self.running.marks, self.running.stride, kept), found.starts - 1]
+            )
             extra = _thinned(extra, EXACT_VALUES + 1 - len(kept))
             (found,) = self._solve(self._edges(kept, extra), [found.trend])
             if reach <= _ZOOM * self.size / self.rows:
@@ -117,8 +124,8 @@ class Search:
 
     def _tight(self, edges: Integers) -> Integers:
         """The far edges of the smallest allowed bins on both sides of these."""
-        sizes, least = totals_at(self.running, edges)[:, -1], self.limits.min_size
-        after, before = edges_at(self.running, sizes + least, True), edges_at(self.running, sizes - least, False)
+        sizes, least = self.running.totals_at(edges)[:, -1], self.limits.min_size
+        after, before = self.running.edges_at(sizes + least), self.running.edges_at(sizes - least, upward=False)
         return np.concatenate([after[edges < self.rows], before[edges > 0]])
 
     def _edges(self, *parts: Integers) -> Integers:

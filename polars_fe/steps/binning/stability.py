@@ -27,6 +27,7 @@ class Psi(BinQuantile, accepts=NUMBERS_AND_FLAGS | TEXT):
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         """Well between values: a cut on a value would turn the slightest change of that value into a shift."""
+        tally = self.near_quantiles(tally)
         cuts = super().find_cuts(tally, placer)
         starts = np.searchsorted(tally.values, cuts, side=placer.closed)
         beside_pile = np.maximum(tally.sizes[starts - 1], tally.sizes[starts]) > 1

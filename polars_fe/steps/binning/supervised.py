@@ -12,13 +12,14 @@ import polars as pl
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.target import TargetKind
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Floats, Integers, Marked
 from polars_fe.protocol.options import Count, NonNegative, PValue, Share, Within
 from polars_fe.steps.binning.base import PER_COLUMN, TakingCodes
 from polars_fe.steps.binning.evidence import merit, risk_order, sum_between
 from polars_fe.steps.binning.limits import Limits, beyond_doubt, within_limits
 from polars_fe.steps.binning.partitions import TIMES, CutPlacer
 from polars_fe.steps.binning.pooling import Pooled, Pooling
+from polars_fe.steps.binning.tables import CountTable
 from polars_fe.steps.binning.tally import Tally
 
 Monotonic = Literal["ascending", "descending", "auto"]
@@ -28,6 +29,7 @@ Digits = Annotated[int, Within(1, 4)]
 
 _USUAL_BIN_SIZE = 0.05
 _MOST_SMALL_BINS = 10
+_FEW_BINS = 200
 
 LIMITS_PER_COLUMN = (*PER_COLUMN, "monotonic", "max_bins", "min_bin_size", "min_events", "max_pvalue", "round_cuts")
 
@@ -76,15 +78,16 @@ class SupervisedBinner(
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         trend, digits = self.option_for("monotonic", tally.name), self.option_for("round_cuts", tally.name)
         if digits is None or tally.dtype.is_temporal():
-            return placer.before(tally.values, self._starts(tally, trend))
+            starts = self._starts(tally, trend)
+            return placer.between(tally.table.values_at(starts - 1), tally.table.values_at(starts))
         # The search sees only the round cuts, so that every limit holds on those that are shown.
         starts, cuts = placer.round_ones(tally.values, digits)
-        coarse = tally._replace(values=tally.values[np.append(0, starts)], totals=sum_between(tally.totals, starts))
+        coarse = tally._replace(table=CountTable(tally.values[np.append(0, starts)], sum_between(tally.totals, starts)))
         return cuts[self._starts(coarse, trend) - 1] if len(starts) else cuts
 
     def note_on(self, tally: Tally) -> str | None:
         trend, is_fixed = self.option_for("monotonic", tally.name), self.option_for("cuts", tally.name) is not None
-        if trend not in get_args(Monotonic) or is_fixed or tally.levels is not None or len(tally.values) < 3:
+        if trend not in get_args(Monotonic) or is_fixed or tally.levels is not None or tally.table.height < 3:
             return None
         from polars_fe.steps.binning.search import much_better_shape
 
@@ -105,7 +108,7 @@ class SupervisedBinner(
                 order = order[::-1]
             elif trend is not None:
                 trend = "ascending"
-        ranked = tally._replace(values=np.arange(len(order), dtype=np.float64), totals=pooled.totals[order])
+        ranked = tally._replace(table=CountTable(np.arange(len(order), dtype=np.float64), pooled.totals[order]))
         edges = [0, *(self._starts(ranked, trend) if len(order) > 1 else ()), len(order)]
         return [[pooled.levels[place] for place in sorted(order[start:end])] for start, end in pairwise(edges)]
 
@@ -117,7 +120,7 @@ class SupervisedBinner(
             from scipy.special import chdtri
 
             chi_square = float(chdtri(len(tally.whole) - 1, p_value)) * tally.inflation
-        return Limits(most or len(tally.values), min_size, trend, float(events), chi_square)
+        return Limits(most or tally.table.height, min_size, trend, float(events), chi_square)
 
     def _starts(self, tally: Tally, trend: str | None) -> Integers:
         """The rows at which a new bin starts. If that is none, `min_bin_size="auto"` tries again with smaller bins."""
@@ -134,7 +137,7 @@ class SupervisedBinner(
     def split_either_way(self, tally: Tally, limits: Limits) -> Integers:
         """The better of the ascending and the descending split."""
         tries = [self._split_within(tally, limits._replace(trend=each)) for each in ("ascending", "descending")]
-        return max(tries, key=lambda starts: merit(sum_between(tally.totals, starts), tally.whole, tally.kind))
+        return max(tries, key=lambda starts: merit(tally.table.sum_between(starts), tally.whole, tally.kind))
 
 
 class BinChimerge(SupervisedBinner):
@@ -194,7 +197,7 @@ class BinKs(SupervisedBinner, targets=frozenset({"binary"})):
     def split(self, tally: Tally, limits: Limits) -> Integers:
         from polars_fe.kernels.ks import best_ks
 
-        return best_ks(tally.totals, limits.max_bins, limits.min_size, limits.direction)
+        return best_ks(_to_split(tally, limits), limits.max_bins, limits.min_size, limits.direction)
 
 
 class PartitionBinner(SupervisedBinner):
@@ -275,7 +278,7 @@ class BinTree(SupervisedBinner, targets=frozenset({"binary", "classes", "continu
 
         criterion = "squared_error" if tally.kind == "continuous" else self.criterion
         depth = self.max_depth or math.inf
-        return grow_tree(tally.totals, criterion, depth, limits.max_bins, limits.min_size, limits.direction)
+        return grow_tree(_to_split(tally, limits), criterion, depth, limits.max_bins, limits.min_size, limits.direction)
 
 
 class BinMdlp(SupervisedBinner):
@@ -292,7 +295,15 @@ class BinMdlp(SupervisedBinner):
     def split(self, tally: Tally, limits: Limits) -> Integers:
         from polars_fe.kernels.tree import mdlp
 
-        return mdlp(tally.totals, limits.max_bins, limits.min_size, limits.direction)
+        return mdlp(_to_split(tally, limits), limits.max_bins, limits.min_size, limits.direction)
+
+
+def _to_split(tally: Tally, limits: Limits) -> Floats | Marked:
+    """The totals for a best-first search. A long table of two classes is read in parts, if the cuts are few."""
+    few_cuts = limits.max_bins <= _FEW_BINS or limits.min_size * _FEW_BINS >= tally.size
+    if isinstance(tally.table, CountTable) or len(tally.whole) != 2 or not few_cuts:
+        return tally.totals
+    return tally.table
 
 
 def _values(option: Any) -> list[Any]:

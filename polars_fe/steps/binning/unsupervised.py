@@ -90,7 +90,7 @@ class BinWidth(Binner, per_column=(*PER_COLUMN, "between")):
         return placer.written(self._even_cuts(between[0], between[1], placer))
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
-        return self._even_cuts(tally.values[0], tally.values[-1], placer)
+        return self._even_cuts(*tally.span, placer)
 
     def _even_cuts(self, low: float, high: float, placer: CutPlacer) -> Floats:
         low, high = low / 2, high / 2  # Halved, so that the range cannot overflow.
@@ -115,6 +115,7 @@ class BinQuantile(Binner):
     bins: BinCount = 10
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
+        tally = self.near_quantiles(tally)
         values, sizes = tally.values, tally.sizes
         # Weights count rows. Smaller ones are scaled up, since every value must fill at least one rank.
         ends = np.cumsum(sizes) / min(sizes.min(), 1)
@@ -133,6 +134,10 @@ class BinQuantile(Binner):
         cuts, at_quantile = placer.before(values, starts), first < self.bins - 1
         cuts[at_quantile] = placer.before(values, starts[at_quantile], near=quantiles[1:][first[at_quantile]])
         return cuts
+
+    def near_quantiles(self, tally: Tally) -> Tally:
+        """The tally, in which a long table's rows are joined where they are far from any quantile."""
+        return tally._replace(table=tally.table.near_shares(np.arange(self.bins + 1) / self.bins))
 
 
 class BinKmeans(Binner):

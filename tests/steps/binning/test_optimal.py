@@ -10,6 +10,7 @@ from polars_fe.steps.binning import search
 from polars_fe.steps.binning.evidence import woe_and_iv
 from polars_fe.steps.binning.limits import Limits
 from polars_fe.steps.binning.supervised import BinEntropy, BinOptimal
+from polars_fe.steps.binning.tables import CountTable
 from polars_fe.steps.binning.tally import Tally
 from tests.kernels.tables import NO_LIMIT, bins_of, random_table
 from tests.steps.binning.loans import fit, loans, ordinary
@@ -23,7 +24,7 @@ CASES = [
 
 
 def split(verb, kind, table, whole, limits):
-    step, tally = verb(target="y"), Tally("x", kind, np.arange(len(table)), table, whole[None] * 0, whole)
+    step, tally = verb(target="y"), Tally("x", kind, CountTable(np.arange(len(table)), table), whole[None] * 0, whole)
     return (step.split_either_way if limits.trend == "auto" else step.split)(tally, limits).tolist()
 
 

@@ -1,0 +1,197 @@
+"""Counting a column of many distinct values: its rows are sorted once, with the class and the fold of each."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polars_fe.columns.weights import weights_at
+from polars_fe.kernels import sorted_rows as kernels
+from polars_fe.kernels.arrays import Flags, Floats, Integers, Scalar, frozen, ranges
+from polars_fe.runtime.memory import large_array
+from polars_fe.steps.binning.evidence import sizes
+from polars_fe.steps.binning.tables import CountTable, RowLabels, are_whole
+
+_SPACING = 128
+"""The rows from one mark to the next. Fewer make more marks to search, and more make more rows to read."""
+_LONG = 1 << 15
+"""With fewer distinct values, a table is quicker to write out than to read in parts."""
+
+
+class Marks(NamedTuple):
+    """Points about evenly spread through sorted rows, each between two values, with the counts of the rows before."""
+
+    places: Integers
+    by_label: Floats
+    by_class: Floats
+    values: Integers
+    alone: Integers
+    """For each fold, how many of those values are in no other."""
+
+
+class SortedRows:
+    """The rows that have a value, a label and a weight, as the entries that `kernels.sorted_rows` describes."""
+
+    def __init__(self, values: Floats, labels: RowLabels, *, overwrite: bool) -> None:
+        self.labels, self.bits = labels, (labels.count - 1).bit_length()
+        self.weights: Floats | None = None
+        self.decode: Callable[[Integers], Floats]
+        """The values of some entries, which it may overwrite."""
+        used = np.zeros(kernels.EXPONENTS, bool)
+        kernels.find_exponents(frozen(values), used)
+        # The greatest number must not reach the exponent of a NaN, once it has made way for the label.
+        if labels.weights is None and (used.sum() + 1) << self.bits < kernels.EXPONENTS:
+            self._sort_entries(
+                values, used, values if overwrite and values.flags.writeable else large_array(len(values))
+            )
+        else:
+            self._sort_row_numbers(values)
+
+    def _sort_entries(self, values: Floats, used: Flags, space: Floats) -> None:
+        codes, entries = frozen(self.labels.codes), space.view(np.int64)
+        found = kernels.pack(frozen(values), codes, self.labels.count, self.bits, used.cumsum(), entries)
+        # numpy takes as long over values that are in order, and the first few show most that are not.
+        parts = (space[: min(found, 100)], space[:found])
+        if not all((part[:-1] <= part[1:]).all() for part in parts):
+            space[:found].sort()
+        self.entries, self.decode = entries[:found], partial(_unpacked, self.bits, np.append(0, np.flatnonzero(used)))
+
+    def _sort_row_numbers(self, values: Floats) -> None:
+        """The slower way, for rows that have more than fits in an entry. A value's code is then its rank."""
+        codes, weights, bits = self.labels.codes, self.labels.weights, self.bits
+        rows = np.flatnonzero(~np.isnan(values) & (codes < self.labels.count) & (weights is None or weights > 0))
+        values = values[rows]
+        order = np.argsort(values)
+        rows, values = rows[order], values[order]
+        is_new = np.ones(len(rows), bool)
+        is_new[1:] = values[1:] != values[:-1]
+        distinct = values[is_new] + 0.0
+        self.entries = (is_new.cumsum() - 1) << bits | codes[rows]
+        self.weights, self.decode = weights_at(weights, rows), lambda entries: distinct[entries >> bits]
+
+    def take_out(self, value: float) -> Floats:
+        """Remove the rows of a value, and return their weight by label. It must come before any table is made."""
+
+        def value_at(place: int) -> float:
+            return float(self.decode(self.entries[place : place + 1].copy())[0])
+
+        start, end = (find(range(len(self.entries)), value, key=value_at) for find in (bisect_left, bisect_right))
+        labels = self.entries[start:end] & (1 << self.bits) - 1
+        totals = np.bincount(labels, weights_at(self.weights, slice(start, end)), self.labels.count)
+        self.entries = _without(self.entries, start, end)
+        self.weights = None if self.weights is None else _without(self.weights, start, end)
+        return totals.astype(np.float64)
+
+    @property
+    def totals(self) -> Floats:
+        """The weight of each label."""
+        if self.weights is None:
+            return np.asarray(self.marks.by_label[-1])
+        return np.bincount(self.entries & (1 << self.bits) - 1, self.weights, self.labels.count).astype(np.float64)
+
+    @cached_property
+    def marks(self) -> Marks:
+        count, folds, classes = self.labels.count, self.labels.folds, self.labels.classes
+        spacing = max(_SPACING, 8 * count)
+        most = len(self.entries) // spacing + 2
+        places, counts, alone = (np.zeros(shape, np.int64) for shape in (most, (most, count), (most, folds + 1)))
+        fold_of = (np.arange(count) // classes).astype(np.uint8)
+        found = kernels.mark(self.entries, self.bits, fold_of, spacing, places, counts, alone)
+        by_label = counts[:found].astype(np.float64)
+        by_class = np.einsum("mfc->mc", by_label.reshape(found, folds, classes))
+        return Marks(places[:found], by_label, by_class, np.einsum("mf->m", alone[:found]), alone[:found])
+
+    def table(self, without: int | None = None) -> "CountTable | LongTable":
+        """The count table of all rows, or of those `without` one fold."""
+        table = LongTable(self, without)
+        # Sums of weights do not subtract exactly, as reading in parts requires.
+        return table if table.height >= _LONG and self.weights is None else table.written
+
+
+class LongTable:
+    """A count table that is not written out. It has the totals before each mark, and counts on from there as needed.
+
+    An edge is a number of rows of the table, that is, of distinct values.
+    """
+
+    def __init__(self, rows: SortedRows, without: int | None) -> None:
+        self._rows, marks, classes = rows, rows.marks, rows.labels.classes
+        self._class_of = (np.arange(rows.labels.count) % classes).astype(np.uint8)
+        edges, totals = marks.values, marks.by_class
+        if without is not None:
+            held_out = slice(without * classes, (without + 1) * classes)
+            self._class_of[held_out] = classes
+            edges, totals = edges - marks.alone[:, without], totals - marks.by_label[:, held_out]
+        self._places = marks.places
+        self.marks, self.totals_at_marks = np.ascontiguousarray(edges), totals
+        """The edge of each mark, which may repeat, and the totals before it."""
+        self.height = int(edges[-1])
+
+    def __len__(self) -> int:
+        return self.height
+
+    @cached_property
+    def written(self) -> CountTable:
+        """The whole table, for a method that needs every row."""
+        rows, firsts = self._rows, large_array(self.height).view(np.int64)
+        totals = large_array(self.height, rows.labels.classes)
+        totals.fill(0)
+        kernels.count_values(rows.entries, rows.bits, self._class_of, rows.weights, firsts, totals)
+        return CountTable(rows.decode(firsts), totals)
+
+    def before(self, edges: Integers) -> Floats:
+        """The totals of the rows before each edge. It is quickest if they ascend."""
+        return self._read(edges)[1]
+
+    def values_at(self, rows: Integers) -> Floats:
+        return self._rows.decode(self._read(rows)[0])
+
+    def sum_between(self, starts: Integers) -> Floats:
+        return np.diff(self.before(np.concatenate([[0], starts, [self.height]])), axis=0)
+
+    def near(self, values: Floats) -> CountTable:
+        """A short table in which the rows around these values are as they are, and those between are joined."""
+        rows = self._rows
+        blocks = np.searchsorted(rows.decode(rows.entries[self._places[:-1]]), values, side="right") - 1
+        return self._opened(blocks)
+
+    def near_shares(self, shares: Floats) -> CountTable:
+        """As `near`, for the quantiles at these shares of the rows."""
+        rows_before = sizes(self.totals_at_marks, None)
+        ranks = np.add.outer((rows_before[-1] - 1) * shares, [-1, 0, 1])  # Rounding may move a quantile by a row.
+        return self._opened(np.searchsorted(rows_before[:-1], ranks, side="right") - 1)
+
+    def is_whole(self) -> bool:
+        ends = self.values_at(self.marks[:-1:100])
+        return are_whole(ends) and are_whole(self._rows.decode(self._rows.entries.copy()))
+
+    def _opened(self, blocks: Integers) -> CountTable:
+        """The table with a row for each value in these blocks, beside them and at the ends. A block follows a mark."""
+        blocks = np.unique(blocks.clip(0))
+        inside = ranges(self.marks[blocks] - 1, self.marks[blocks + 1] + 2)
+        edges = np.unique(np.append(inside, [0, 1, self.height - 1, self.height]).clip(0, self.height))
+        firsts, before = self._read(edges)
+        return CountTable(self._rows.decode(firsts[:-1]), np.diff(before, axis=0))
+
+    def _read(self, edges: Integers) -> tuple[Integers, Floats]:
+        rows, marks = self._rows, (self._places, self.marks, self.totals_at_marks)
+        firsts, before = np.empty(len(edges), np.int64), np.empty((len(edges), rows.labels.classes))
+        kernels.read_at(rows.entries, rows.bits, self._class_of, marks, np.array(edges, np.int64), firsts, before)
+        return firsts, before
+
+
+def _unpacked(label_bits: int, exponents: Integers, entries: Integers) -> Floats:
+    kernels.unpack(entries, label_bits, exponents)
+    return entries.view(np.float64)
+
+
+def _without(array: NDArray[Scalar], start: int, end: int) -> NDArray[Scalar]:
+    """The array without some rows, in its own memory. Such rows are mostly at an end, where nothing has to move."""
+    if start < len(array) - end:
+        array[end - start : end] = array[:start]
+        return array[end - start :]
+    array[start : len(array) - end + start] = array[end:]
+    return array[: len(array) - end + start]
