@@ -54,36 +54,8 @@ def coded_woe(frame: Frame, sources: Mapping[str, Source]) -> list[Coded]:
         values.append(np.unique(source.bins.evidence))
         place = position(Column.of(name, schema), pl.Series(values[-1]))
         places.append(place.cast(pl.UInt8 if len(values[-1]) <= 256 else pl.UInt32).alias(str(len(places))))
-    coded = query(frame, frame.lazy().select(places)) if places else []
+    coded = query(frame, frame.lazy().select(places))
     return [(codes.to_numpy(), woe) for codes, woe in zip(coded, values, strict=True)]
-
-
-@reusing_arrays()
-def published_woe(frame: Frame, sources: Mapping[str, Source], copies: Copies) -> list[Coded]:
-    """As `coded_woe`. Numbers of which the frame has `copies` are binned again, so that their WOE is never made."""
-    schema, raw = frame.collect_schema(), {}
-    for name, source in sources.items():
-        copy, bins = copies.get((source.place, source.key)), source.bins
-        is_cut = isinstance(bins.partition, Intervals) and bins.unseen != "error"
-        if is_cut and copy is not None and (schema[copy].is_float() or schema[copy].is_integer()):
-            raw[name] = copy
-    others = {name: source for name, source in sources.items() if name not in raw}
-    coded = dict(zip(others, coded_woe(frame, others), strict=True))
-    jobs = zip((sources[name].bins for name in raw), _columns_of(frame, list(raw.values())), strict=True)
-    coded |= zip(raw, parallel_map(lambda job: _slots_of(*job), jobs), strict=True)
-    return [coded[name] for name in sources]
-
-
-def _slots_of(bins: Bins, column: pl.Series) -> Coded:
-    slots, woe = bins.partition.slots_of_rows(Values.read(column, as_levels=False)), bins.evidence[bins.bin_of_slot]
-    return slots.astype(np.min_scalar_type(len(woe))), woe
-
-
-def _columns_of(frame: Frame, names: Sequence[str]) -> Iterator[pl.Series]:
-    """These columns, which are read a few at a time."""
-    for batch in column_batches(frame, names):
-        rows = read(frame, batch)
-        yield from (rows[name] for name in batch)
 
 
 def can_fold(labels: Labels, dealt: Dealt) -> bool:
@@ -105,10 +77,33 @@ class CrossFit:
         sources = woe_sources(steps)
         self._sources = {name: sources[name] for name in names}
         self._refits = _refits_for(steps, names)
-        self.frame, self._copies = frame, copies
+        self._copies = copies
+        self.use(frame)
+
+    def use(self, frame: Frame) -> None:
+        """Take the rows from this frame. Its copies are wanted three times, so they are read once if they fit."""
+        names = [self._copies[refit.place, name] for refit in self._refits for name in refit.copied]
+        self.frame = frame
+        self._copied = read(frame, names) if len(column_batches(frame, names)) == 1 else frame
+
+    @reusing_arrays()
+    def published(self) -> list[Coded]:
+        """Each column with the WOE of all rows. Numbers are binned again, which is quicker than to make their WOE."""
+        schema, numbers = self._copied.collect_schema(), {}
+        for name, source in self._sources.items():
+            copy = self._copies.get((source.place, source.key))
+            dtype = pl.Null() if copy is None else schema[copy]
+            is_cut = isinstance(source.bins.partition, Intervals) and (dtype.is_float() or dtype.is_integer())
+            if is_cut and source.bins.unseen != "error":
+                numbers[name] = source
+        others = {name: source for name, source in self._sources.items() if name not in numbers}
+        coded = dict(zip(others, coded_woe(self.frame, others), strict=True)) if others else {}
+        jobs = zip(numbers.values(), self._read([(each.place, each.key) for each in numbers.values()]), strict=True)
+        coded |= zip(numbers, parallel_map(lambda job: _binned(job[0].bins, job[1]), jobs), strict=True)
+        return [coded[name] for name in self._sources]
 
     def fingerprints(self) -> Fingerprints:
-        return Fingerprints.of(self._raw_columns(), height(self.frame))
+        return Fingerprints.of(self._raw_columns(), height(self._copied))
 
     def _raw_columns(self) -> Iterator[pl.Series]:
         """The columns that the WOE is made from, as they were before any step saw a label."""
@@ -168,9 +163,12 @@ class CrossFit:
                 yield partial(_binner_out_of_fold, step, source.bins, x or columns[0], by_step[place])
 
     def _read(self, keys: Sequence[tuple[int, str]]) -> Iterator[pl.Series]:
-        """These copies under the names that their steps know."""
-        columns = _columns_of(self.frame, [self._copies[key] for key in keys])
-        return (column.alias(name) for column, (_, name) in zip(columns, keys, strict=True))
+        """These copies under the names that their steps know. They are read a few at a time."""
+        names = (name for _, name in keys)
+        for batch in column_batches(self._copied, [self._copies[key] for key in keys]):
+            rows = read(self._copied, batch)
+            for copy in batch:
+                yield rows[copy].alias(next(names))
 
 
 def folded_design(
@@ -191,8 +189,9 @@ def folded_design(
         rows, dealt, counts = _split_counts(labels, fingerprints().keys(labels, seed), folds, seed)
         weights = {card.roles.weight, *cross_fit.copies_of(card.roles.weight)}
         split = collect(cross_fit.frame, streaming=True)[rows]
-        cross_fit.frame = split.with_columns(counts.alias(name) for name in weights)
-        labels = card.read_labels(cross_fit.frame)
+        split = split.with_columns(counts.alias(name) for name in weights)
+        labels = card.read_labels(split)
+        cross_fit.use(split)
     columns = cross_fit.woe(dealt, lambda share: context.report(share / 2))
     design = Design.of([codes for codes, _ in columns], [woe for _, woe in columns], labels)
     return design._replace(is_sample=is_sample, entities=entities), "out of fold"
@@ -219,6 +218,11 @@ def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> tuple[In
         left = left - parts[-1]
     dealt, places = np.nonzero(parts)
     return lines[places], dealt.astype(np.uint8), pl.Series(np.array(parts)[dealt, places])
+
+
+def _binned(bins: Bins, column: pl.Series) -> Coded:
+    slots, woe = bins.partition.slots_of_rows(Values.read(column, as_levels=False)), bins.evidence[bins.bin_of_slot]
+    return slots.astype(np.min_scalar_type(len(woe))), woe
 
 
 def _binner_out_of_fold(step: BinningStep, published: Bins, x: Values | pl.Series, folded: FoldedLabels) -> Coded:

@@ -20,7 +20,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, changed
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.scorecard.card import Card, Characteristic, estimates_table, whole_points
-from polars_fe.scorecard.cross_fit import CrossFit, folded_design, published_woe, refits_of
+from polars_fe.scorecard.cross_fit import CrossFit, coded_woe, folded_design, refits_of
 from polars_fe.scorecard.logistic import Design, matching_intercept, regress, row_totals
 from polars_fe.scorecard.reasons import GivingReasons
 from polars_fe.scorecard.sources import Source, woe_sources
@@ -155,12 +155,13 @@ class Scorecard(GivingReasons):
         self.check_reasons(columns)
         check_present(self.roles.fit_only, frame.collect_schema())
         sources = {name: sources[name] for name in columns}
-        codes, values = map(list, zip(*published_woe(frame, sources, context.copies), strict=True))
+        cross_fit = None if self.folds is None else CrossFit(context.earlier, columns, frame, context.copies)
+        coded = coded_woe(frame, sources) if cross_fit is None else cross_fit.published()
+        codes, values = map(list, zip(*coded, strict=True))
         labels = self.read_labels(read(frame, self.roles.labels))
         published = Design.of(codes, values, labels)
         design, how = published, "in sample"
-        if self.folds is not None:
-            cross_fit = CrossFit(context.earlier, columns, frame, context.copies)
+        if cross_fit is not None and self.folds is not None:
             design, how = folded_design(self, published, labels, cross_fit, self.folds, self.seed, context)
         chosen, path = self._selected(design, columns, published.varying())
         names = [columns[place] for place in chosen]
