@@ -8,6 +8,7 @@ from polars_fe.kernels.jit import kernel
 
 # Past this many distinct values the hash table leaves the cache, and sorting is faster.
 MOST_HASHED = 1 << 13
+_BLOCK = 512
 _SLOT_BITS = 16
 _FREE = 0xFFFF
 _LEFT_OUT = np.uint64(2**64 - 1)  # The bits of a NaN, so no value has them.
@@ -47,26 +48,25 @@ def count_by_hashing(values: Floats, codes: Bytes, classes: int, weights: Floats
 
 
 @kernel
-def place_among(
-    values: Floats, folds: Bytes, cuts: Floats, special: Floats, slots: Integers, places: NDArray[np.integer]
-) -> None:
-    """Write the slot of each value among the cuts of its row's fold.
+def place_among(values: Floats, folds: Bytes, bounds: Floats, slots: Integers, places: NDArray[np.integer]) -> None:
+    """Write the slot of each value: its fold's `slots` at the number of its fold's `bounds` that are not above it.
 
-    `cuts` has a row for each fold, padded with NaN to a power of two less one. A value on a cut goes above it.
-    `slots` has each fold's first slot, then those of the `special` codes, and last that of a missing value.
+    Each row of `bounds` ascends, and has NaN at its end up to a length that is a power of two.
     """
-    for row in range(len(values)):
-        value, fold = values[row], folds[row]
-        place, step = np.uint64(0), np.uint64(cuts.shape[1] + 1) >> np.uint64(1)
-        while step:  # The search has no branch, since each would be a guess.
-            place += step * np.uint64(cuts[fold, place + step - np.uint64(1)] <= value)
+    width, all_bounds, all_slots = np.uint64(bounds.shape[1]), bounds.ravel(), slots.ravel()
+    found = np.empty(_BLOCK, np.uint64)
+    # Each step of the search is taken for a whole block, so that no row waits for another or for a branch.
+    for start in range(0, len(values), _BLOCK):
+        own_values, own_folds, own_places = values[start:], folds[start:], places[start:]
+        rows, step = range(min(_BLOCK, len(own_values))), width >> np.uint64(1)
+        for row in rows:
+            found[row] = own_folds[row] * width
+        while step:
+            for row in rows:
+                found[row] += step * np.uint64(all_bounds[found[row] + step - np.uint64(1)] <= own_values[row])
             step >>= np.uint64(1)
-        # A NaN is below every cut.
-        kind = (len(special) + 1) * np.isnan(value)
-        slot = slots[fold, np.uint64(kind)] + np.int64(place)
-        for code in range(len(special)):
-            slot = slots[fold, code + 1] if value == special[code] else slot
-        places[row] = slot
+        for row in rows:
+            own_places[row] = all_slots[found[row]]
 
 
 @kernel

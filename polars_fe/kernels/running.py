@@ -3,9 +3,11 @@
 Edge `e` lies before row `e`. Its running totals are those of the earlier rows, followed by their size.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from polars_fe.kernels.arrays import Floats, Integers, Marked
+from polars_fe.kernels.arrays import Floats, Integers, Marked, ranges
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import kernel
 
@@ -20,29 +22,39 @@ class Running:
 
     def __init__(self, totals: Floats | Marked, centre: float | None) -> None:
         self.rows, self.centre, self.stride = len(totals), centre, 1 + len(totals) // _MOST_MARKS
-        self._before = _accumulated(totals, centre).__getitem__ if isinstance(totals, np.ndarray) else totals.before
-        self.marks = self._with_sizes(np.arange(0, self.rows + 1, self.stride))
-        self._reached = self.marks[:, -1] * (1 + TOLERANCE)
+        self._long = None if isinstance(totals, np.ndarray) else totals
+        known = _accumulated(totals, centre) if isinstance(totals, np.ndarray) else totals.totals_at_marks
+        self._known = self._with_sizes(known)
+        """The running totals of every edge or, in a long table, of that table's own marks."""
+        self._reached = self._known[:, -1] * (1 + TOLERANCE)
+
+    @cached_property
+    def marks(self) -> Floats:
+        return self.totals_at(np.arange(0, self.rows + 1, self.stride))
 
     def totals_at(self, edges: Integers) -> Floats:
-        return self.marks[edges] if self.stride == 1 else self._with_sizes(edges)
+        return self._known[edges] if self._long is None else self._with_sizes(self._long.before(edges))
 
     def edges_at(self, sizes: Floats, *, upward: bool = True) -> Integers:
         """The first edge that has at least each size before it or, if not `upward`, the last that has at most that."""
-        edges = np.searchsorted(self._reached, sizes)
-        if self.stride > 1:
-            firsts = (edges - 1).clip(0) * self.stride
-            between = np.minimum(firsts[:, None] + np.arange(self.stride), self.rows)
-            reached = self.totals_at(between.ravel())[:, -1].reshape(between.shape) * (1 + TOLERANCE)
-            edges = firsts + (reached < sizes[:, None]).sum(axis=1)
-        edges = np.minimum(edges, self.rows)
+        edges = np.minimum(self._reached.searchsorted(sizes), len(self._reached) - 1)
+        if self._long is not None:
+            marks = np.unique(edges)
+            near = ranges(self._long.marks[np.maximum(marks - 1, 0)], self._long.marks[marks] + 1)
+            reached = self.totals_at(near)[:, -1] * (1 + TOLERANCE)
+            edges = near[np.minimum(reached.searchsorted(sizes), len(near) - 1)]
         if upward:
             return edges
         return np.asarray(edges - ((edges > 0) & (self.totals_at(edges)[:, -1] > sizes * (1 + TOLERANCE))))
 
-    def _with_sizes(self, edges: Integers) -> Floats:
-        totals = self._before(edges)
-        return np.column_stack([totals, sum(totals.T) if self.centre is None else totals[:, 0]])
+    def _with_sizes(self, totals: Floats) -> Floats:
+        running = np.empty((len(totals), totals.shape[1] + 1))
+        running[:, -1] = 0
+        for code, column in enumerate(totals.T):
+            running[:, code] = column
+            if self.centre is None or code == 0:
+                running[:, -1] += column
+        return running
 
 
 def _accumulated(totals: Floats, centre: float | None) -> Floats:

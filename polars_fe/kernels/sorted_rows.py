@@ -11,6 +11,10 @@ from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers
 from polars_fe.kernels.jit import inlined, kernel
 
 EXPONENTS = 1 << 11
+LEFT_OUT = 128
+"""The class of a label that is not counted."""
+
+_BLOCK = 1024
 _MANTISSA_BITS = 52
 _MANTISSA = (1 << _MANTISSA_BITS) - 1
 _SIGN = -(1 << 63)
@@ -28,21 +32,27 @@ def find_exponents(values: Floats, used: Flags) -> None:
         used[_exponent(np.float64(values[row]).view(np.int64))] = True
 
 
+def moves_of(used: Flags, label_bits: int) -> Integers:
+    """For each sign and exponent, what turns a value's shifted bits into its entry. The `used` ones count from 1."""
+    tops = np.arange(2 * EXPONENTS) << _MANTISSA_BITS
+    numbers = np.tile(used.cumsum(), 2) << _MANTISSA_BITS
+    return (tops & _SIGN | numbers << label_bits) - (tops << label_bits)
+
+
 @kernel
-def pack(values: Floats, labels: Bytes, label_count: int, label_bits: int, numbers: Integers, entries: Integers) -> int:
+def pack(values: Floats, labels: Bytes, label_count: int, label_bits: int, moves: Integers, entries: Integers) -> int:
     """Write an entry for each row that has a value and a label, and return how many there are.
 
-    `numbers` has the new number of each exponent. `entries` may lie where `values` does.
+    `moves` is what `moves_of` gives. `entries` may lie where `values` does.
     """
-    found = 0
+    found = np.uint64(0)
     for row in range(len(values)):
         value, label = values[row] + 0.0, labels[row]  # Adding 0.0 turns -0.0 into 0.0.
         bits = np.float64(value).view(np.int64)
-        size = numbers[_exponent(bits)] << _MANTISSA_BITS | bits & _MANTISSA
         # An unwanted entry is overwritten by the next, which is cheaper than a branch that cannot be predicted.
-        entries[np.uint64(found)] = bits & _SIGN | size << label_bits | label
-        found += (value == value) & (label < label_count)
-    return found
+        entries[found] = (bits << label_bits) + moves[np.uint64(bits) >> np.uint64(_MANTISSA_BITS)] + label
+        found += np.uint64((value == value) & (label < label_count))
+    return int(found)
 
 
 @kernel
@@ -54,44 +64,52 @@ def unpack(entries: Integers, label_bits: int, exponents: Integers) -> None:
 
 
 @kernel
-def mark(
-    entries: Integers,
-    label_bits: int,
-    fold_of: Bytes,
-    spacing: int,
-    places: Integers,
-    counts: Integers,
-    alone: Integers,
-) -> int:
+def mark(entries: Integers, label_bits: int, spacing: int, places: Integers, counts: Integers, values: Integers) -> int:
     """Set a mark at the first new value after every `spacing` entries, and one at each end. Returns how many.
 
-    A mark has its place, the `counts` of each label before it, and how many values before it are in one fold `alone`.
-    The last column of `alone` is for the values that are in several folds. All must start as 0.
+    A mark has its place, the `counts` of each label since the mark before, and the number of `values` since then.
     """
-    several, mask = np.uint8(alone.shape[1] - 1), (1 << label_bits) - 1
-    at, marks = 0, 1
+    mask, at, marks = (1 << label_bits) - 1, 0, 1
     while at < len(entries):
-        own_counts, own_alone = counts[marks], alone[marks]
-        for label in range(len(own_counts)):
-            own_counts[label] = counts[marks - 1, label]
-        for fold in range(len(own_alone)):
-            own_alone[fold] = alone[marks - 1, fold]
         end = min(at + spacing, len(entries))
         while end < len(entries) and entries[end] >> label_bits == entries[end - 1] >> label_bits:
             end += 1
-        block = entries[at:end]
-        last, only = block[0] >> label_bits, fold_of[block[0] & mask]
-        for entry in block:
-            label, value = np.uint64(entry & mask), entry >> label_bits
-            own_counts[label] += 1
-            is_new, fold = value != last, fold_of[label]
-            own_alone[only] += is_new
-            only = fold if is_new | (fold == only) else several
-            last = value
-        own_alone[only] += 1
-        places[marks] = at = end
-        marks += 1
+        # These loops run on vectors, which is quicker than one loop that counts in memory.
+        block, later, repeats, left = entries[at:end], entries[at + 1 : end], 0, end - at
+        for place in range(len(later)):
+            repeats += (block[place] ^ later[place]) & ~mask == 0
+        for label in range(1, counts.shape[1]):
+            count = 0
+            for place in range(len(block)):
+                count += block[place] & mask == label
+            counts[marks, label] = count
+            left -= count
+        places[marks], counts[marks, 0], values[marks] = end, left, len(block) - repeats
+        at, marks = end, marks + 1
     return marks
+
+
+@kernel
+def count_lone_values(entries: Integers, label_bits: int, places: Integers, values: Integers, lone: Integers) -> None:
+    """From the rows of each fold since the mark before, make the number of values that are in that fold alone.
+
+    The labels must be those of two classes.
+    """
+    mask = (1 << label_bits) - 1
+    for mark in range(1, len(places)):
+        block, own = entries[places[mark - 1] : places[mark]], lone[mark]
+        if values[mark] == len(block):
+            continue
+        for fold in range(len(own)):
+            own[fold] = 0
+        # A value's rows are in order of their labels, so it is in one fold if its first and its last are.
+        first = block[0]
+        for place in range(len(block) - 1):
+            entry, following = block[place], block[place + 1]
+            is_last = -np.int64((entry ^ following) & ~mask != 0)
+            own[np.uint64(entry & mask) >> np.uint64(1)] += is_last & ((entry ^ first) & ~1 == 0)
+            first += is_last & (following - first)
+        own[(first & mask) >> 1] += (block[-1] ^ first) & ~1 == 0
 
 
 @kernel
@@ -106,53 +124,55 @@ def read_at(
 ) -> None:
     """For each edge, write the totals of the values `before` it, and the first entry after it.
 
-    An edge is a number of distinct values. `marks` has the place, the edge and the totals of each mark. A label whose
-    class is past the last is left out.
+    An edge is a number of distinct values. `marks` has the place, the edge and the totals of each mark. There are one
+    or two classes, and a label of the class `LEFT_OUT` is not counted.
     """
     places, mark_edges, mark_totals = marks
-    classes, mask = before.shape[1], (1 << label_bits) - 1
-    counts = np.empty(classes + 1, np.int64)
-    at, passed, nearest = 0, -1, 0
+    mask, last_mark = (1 << label_bits) - 1, len(places) - 1
+    at = nearest = passed = rows = events = 0
     for index, edge in enumerate(edges):
-        if edge < passed or mark_edges[min(nearest + 4, len(places) - 1)] <= edge:
-            nearest, passed, beyond = 0, -1, len(places)
-            while beyond - nearest > 1:
-                middle = (nearest + beyond) // 2
-                nearest, beyond = (middle, beyond) if mark_edges[middle] <= edge else (nearest, middle)
-        while nearest + 1 < len(places) and mark_edges[nearest + 1] <= edge:
-            nearest += 1
+        if edge < passed:
+            nearest, passed = 0, -1
+        while nearest < last_mark and mark_edges[nearest + 1] <= edge:
+            step = 1
+            while nearest + 2 * step <= last_mark and mark_edges[nearest + 2 * step] <= edge:
+                step *= 2
+            nearest += step
         if passed < mark_edges[nearest]:
             at, passed = places[nearest], mark_edges[nearest]
-            for code in range(classes):
-                counts[code] = mark_totals[nearest, code]
+            events = np.int64(mark_totals[nearest, 1]) if before.shape[1] > 1 else 0
+            rows = np.int64(mark_totals[nearest, 0]) + events
         last = _NO_VALUE
         while at < len(entries):
             entry = entries[np.uint64(at)]
-            code, value = class_of[np.uint64(entry & mask)], entry >> label_bits
-            is_kept = code < classes
+            code, value = np.int64(class_of[np.uint64(entry & mask)]), entry & ~mask
+            is_kept = 1 - (code >> 7)
             is_new = is_kept & (value != last)
             if passed + is_new > edge:
                 break
-            counts[code] += 1
-            passed += is_new
-            last = value if is_kept else last
-            at += 1
-        firsts[index] = entries[min(at, len(entries) - 1)]
-        for code in range(classes):
-            before[index, code] = counts[code]
+            # Arithmetic stands in for a branch that cannot be predicted.
+            passed, rows, events, at = passed + is_new, rows + is_kept, events + (code & 1), at + 1
+            last ^= (last ^ value) & -is_kept
+        firsts[index], before[index, -1] = entries[min(at, len(entries) - 1)], events
+        before[index, 0] = rows - events
 
 
 @kernel
 def count_values(
     entries: Integers, label_bits: int, class_of: Bytes, weights: Floats | None, firsts: Integers, totals: Floats
 ) -> None:
-    """Write the first entry of each distinct value, and add its rows to `totals`. Labels are as in `read_at`."""
-    classes, mask = totals.shape[1], (1 << label_bits) - 1
-    found, last = -1, _NO_VALUE
-    for at in range(len(entries)):
-        entry = entries[at]
-        code, value = class_of[np.uint64(entry & mask)], entry >> label_bits
-        if code < classes:
-            found += value != last
-            firsts[np.uint64(found)], last = entry, value
-            totals[np.uint64(found), code] += 1.0 if weights is None else weights[at]
+    """Write an entry of each distinct value, and the value's weight in each class."""
+    mask, found, last, cleared = (1 << label_bits) - 1, -1, _NO_VALUE, 0
+    cells = totals.ravel()
+    for start in range(0, len(entries), _BLOCK):
+        block = entries[start : start + _BLOCK]
+        # Cleared just ahead, the totals are still in the cache when they are added to.
+        ahead = cells[cleared : (found + 1 + len(block)) * totals.shape[1]]
+        ahead.fill(0)
+        cleared += len(ahead)
+        for at in range(len(block)):
+            code, value = class_of[np.uint64(block[at] & mask)], block[at] & ~mask
+            if code != LEFT_OUT:
+                found += value != last
+                firsts[np.uint64(found)] = last = value
+                totals[np.uint64(found), code] += 1.0 if weights is None else weights[start + at]

@@ -96,18 +96,28 @@ class Intervals(Record):
         """The slot of each row among the intervals of its fold. The slots of a fold follow those of the one before."""
         from polars_fe.kernels.counts import place_among
 
-        width = 2 ** max(len(each.cuts) for each in by_fold).bit_length() - 1
-        cuts, slots, first = np.full((len(by_fold), width), np.nan), [], 0
-        for row, each in zip(cuts, by_fold, strict=True):
-            own = rounded(each.cuts, float32=each.float32)
-            if each.closed == "right":
-                own = np.array([math.nextafter(cut, math.inf) for cut in own if cut < math.inf])
-            row[: len(own)] = own
-            slots.append([first + slot for slot in (0, *each.slots.special, each.slots.missing)])
+        special = special_numbers(by_fold[0].special, x.dtype)
+        width = 2 ** (max(len(each.cuts) for each in by_fold) + 2 * len(special) + 1).bit_length()
+        bounds, slots, first = np.full((len(by_fold), width), np.nan), np.zeros((len(by_fold), width), np.int64), 0
+        for fold, each in enumerate(by_fold):
+            own_bounds, own_slots = each._steps(special)
+            bounds[fold, : len(own_bounds)] = own_bounds
+            slots[fold, : len(own_bounds) + 1] = first + np.append(each.slots.missing, own_slots)
             first += each.slots.unlisted + 1
-        special, places = special_numbers(by_fold[0].special, x.dtype), np.empty(len(x.array), dtype)
-        place_among(frozen(x.array), frozen(folds), cuts, special, np.array(slots), places)
+        places = np.empty(len(x.array), dtype)
+        place_among(frozen(x.array), frozen(folds), bounds, slots, places)
         return places
+
+    def _steps(self, special: Floats) -> tuple[Floats, Integers]:
+        """The values at which the slot can change, from minus infinity up, and the slot of each."""
+        cuts = rounded(self.cuts, float32=self.float32)
+        last_values = [*special, *(cuts if self.closed == "right" else ())]
+        after = [math.nextafter(value, math.inf) for value in last_values]
+        bounds = np.unique([-math.inf, *special, *after, *(cuts if self.closed == "left" else ())])
+        slots = np.searchsorted(cuts, bounds, side="right" if self.closed == "left" else "left")
+        for slot, code in zip(self.slots.special, special, strict=True):
+            slots[bounds == code] = slot
+        return bounds, slots
 
     def map(self, x: Op, by_slot: pl.Series) -> Op:
         """The value of each row's slot."""

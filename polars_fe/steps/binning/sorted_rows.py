@@ -13,7 +13,7 @@ from polars_fe.kernels import sorted_rows as kernels
 from polars_fe.kernels.arrays import Flags, Floats, Integers, Scalar, frozen, ranges
 from polars_fe.runtime.memory import large_array
 from polars_fe.steps.binning.evidence import sizes
-from polars_fe.steps.binning.tables import CountTable, RowLabels, are_whole
+from polars_fe.steps.binning.tables import CountTable, RowLabels, are_whole, without_fold
 
 _SPACING = 128
 """The rows from one mark to the next. Fewer make more marks to search, and more make more rows to read."""
@@ -28,7 +28,7 @@ class Marks(NamedTuple):
     by_label: Floats
     by_class: Floats
     values: Integers
-    alone: Integers
+    lone: Integers
     """For each fold, how many of those values are in no other."""
 
 
@@ -52,7 +52,9 @@ class SortedRows:
 
     def _sort_entries(self, values: Floats, used: Flags, space: Floats) -> None:
         codes, entries = frozen(self.labels.codes), space.view(np.int64)
-        found = kernels.pack(frozen(values), codes, self.labels.count, self.bits, used.cumsum(), entries)
+        found = kernels.pack(
+            frozen(values), codes, self.labels.count, self.bits, kernels.moves_of(used, self.bits), entries
+        )
         # numpy takes as long over values that are in order, and the first few show most that are not.
         parts = (space[: min(found, 100)], space[:found])
         if not all((part[:-1] <= part[1:]).all() for part in parts):
@@ -70,6 +72,9 @@ class SortedRows:
         is_new[1:] = values[1:] != values[:-1]
         distinct = values[is_new] + 0.0
         self.entries = (is_new.cumsum() - 1) << bits | codes[rows]
+        if self.labels.folds > 1:  # The rows of a value must be in order of their labels.
+            order = np.argsort(self.entries, kind="stable")
+            self.entries, rows = self.entries[order], rows[order]
         self.weights, self.decode = weights_at(weights, rows), lambda entries: distinct[entries >> bits]
 
     def take_out(self, value: float) -> Floats:
@@ -97,18 +102,20 @@ class SortedRows:
         count, folds, classes = self.labels.count, self.labels.folds, self.labels.classes
         spacing = max(_SPACING, 8 * count)
         most = len(self.entries) // spacing + 2
-        places, counts, alone = (np.zeros(shape, np.int64) for shape in (most, (most, count), (most, folds + 1)))
-        fold_of = (np.arange(count) // classes).astype(np.uint8)
-        found = kernels.mark(self.entries, self.bits, fold_of, spacing, places, counts, alone)
-        by_label = counts[:found].astype(np.float64)
-        by_class = np.einsum("mfc->mc", by_label.reshape(found, folds, classes))
-        return Marks(places[:found], by_label, by_class, np.einsum("mf->m", alone[:found]), alone[:found])
+        places, counts, values = (np.zeros(shape, np.int64) for shape in (most, (most, count), most))
+        found = kernels.mark(self.entries, self.bits, spacing, places, counts, values)
+        places, counts, values = places[:found], counts[:found], values[:found]
+        lone = np.einsum("mfc->mf", counts.reshape(found, folds, classes))
+        if folds > 1:
+            kernels.count_lone_values(self.entries, self.bits, places, values, lone)
+        by_label = counts.cumsum(axis=0, dtype=np.float64)
+        return Marks(places, by_label, without_fold(by_label, classes, None), values.cumsum(), lone.cumsum(axis=0))
 
     def table(self, without: int | None = None) -> "CountTable | LongTable":
         """The count table of all rows, or of those `without` one fold."""
         table = LongTable(self, without)
         # Sums of weights do not subtract exactly, as reading in parts requires.
-        return table if table.height >= _LONG and self.weights is None else table.written
+        return table if table.height >= _LONG and self.weights is None and self.labels.classes <= 2 else table.written
 
 
 class LongTable:
@@ -123,8 +130,8 @@ class LongTable:
         edges, totals = marks.values, marks.by_class
         if without is not None:
             held_out = slice(without * classes, (without + 1) * classes)
-            self._class_of[held_out] = classes
-            edges, totals = edges - marks.alone[:, without], totals - marks.by_label[:, held_out]
+            self._class_of[held_out] = kernels.LEFT_OUT
+            edges, totals = edges - marks.lone[:, without], totals - marks.by_label[:, held_out]
         self._places = marks.places
         self.marks, self.totals_at_marks = np.ascontiguousarray(edges), totals
         """The edge of each mark, which may repeat, and the totals before it."""
@@ -138,7 +145,6 @@ class LongTable:
         """The whole table, for a method that needs every row."""
         rows, firsts = self._rows, large_array(self.height).view(np.int64)
         totals = large_array(self.height, rows.labels.classes)
-        totals.fill(0)
         kernels.count_values(rows.entries, rows.bits, self._class_of, rows.weights, firsts, totals)
         return CountTable(rows.decode(firsts), totals)
 

@@ -299,9 +299,9 @@ class BinMdlp(SupervisedBinner):
 
 
 def _to_split(tally: Tally, limits: Limits) -> Floats | Marked:
-    """The totals for a best-first search. A long table of two classes is read in parts, if the cuts are few."""
+    """The totals for a best-first search. A long table is read in parts, if the cuts are few."""
     few_cuts = limits.max_bins <= _FEW_BINS or limits.min_size * _FEW_BINS >= tally.size
-    if isinstance(tally.table, CountTable) or len(tally.whole) != 2 or not few_cuts:
+    if isinstance(tally.table, CountTable) or not few_cuts:
         return tally.totals
     return tally.table
 
