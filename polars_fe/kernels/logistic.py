@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Flags, Floats
-from polars_fe.kernels.jit import inlined, kernel, summing
+from polars_fe.kernels.jit import kernel, summing
 
 _BLOCK = 496
 """So many rows are turned into floats at a time, and stay in the processor's cache."""
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
-# ln 2 in two parts. The first has few bits, so that its multiples are exact.
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(12, -1, -1))
+"""The series of 2^x, highest power first. For |x| <= 1/2 its error is that of rounding."""
 
 
-@kernel
+@summing
 def add_derivatives(
     codes: NDArray[Any],
     values: Floats,
@@ -86,19 +85,18 @@ def expected_events(log_odds: Floats, shift: float, weights: Floats) -> float:
     return total
 
 
-@inlined
+@summing
 def _lesser_odds(log_odds: float) -> float:
     """exp(-|log_odds|), but at least exp(-700). Unlike a call of `exp`, this is compiled for several rows at once."""
-    exponent = max(-abs(log_odds), -700.0)
-    twos = np.floor(exponent * (1 / math.log(2)) + 0.5)
-    rest, series = exponent - twos * _LN2_HIGH - twos * _LN2_LOW, 0.0
+    exponent = max(-abs(log_odds), -700.0) * (1 / math.log(2))
+    twos, series = np.floor(exponent + 0.5), 0.0
     for term in _TAYLOR:
-        series = series * rest + term
+        series = series * (exponent - twos) + term
     power_of_two: float = np.int64((np.int32(twos) + 1023) << 52).view(np.float64)
     return series * power_of_two
 
 
-@inlined
+@summing
 def _loss(wrong: Floats, odds: Floats, weights: Floats) -> float:
     """Rows of weight 1 share one logarithm: that of the product of their `1 + odds`, which is kept less 1."""
     loss = product = 0.0
