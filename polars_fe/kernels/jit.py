@@ -30,7 +30,7 @@ def inlined(function: Function) -> Function:
 
 
 def summing(function: Function) -> Function:
-    """A kernel whose sums may be taken in any order, and so several terms at a time. Last bits vary by processor."""
+    """An inlined kernel whose sums may be taken in any order, several terms at once. Last bits vary by processor."""
     return _compile(function, fastmath={"reassoc", "contract"}, forceinline=True)
 
 

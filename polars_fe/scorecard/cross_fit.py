@@ -66,7 +66,7 @@ def can_fold(labels: Labels, dealt: Dealt) -> bool:
 
 def _every_fold_can_learn(labels: Labels, dealt: Dealt) -> bool:
     """Whether both outcomes are outside every fold."""
-    outcomes = (labels.codes == code for code in (0, 1))
+    outcomes = (np.asarray(labels.codes == code) for code in (0, 1))
     return all((rows & (dealt != dealt[rows.argmax()])).any() for rows in outcomes)
 
 

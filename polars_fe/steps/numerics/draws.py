@@ -98,7 +98,7 @@ class Fingerprints(NamedTuple):
         if dtype.is_float() or dtype.is_decimal() or dtype == pl.Null:
             map_rows(add_part, length, _SLICE)
         else:
-            words, missing = map(frozen, _words(column.alias("")))
+            words, missing = _words(column.alias(""))
             map_rows(lambda at: add_words(words[at], missing[at], salt, self.plain[at], self.named[at]), length, _SLICE)
 
     def keys(self, labels: Labels, seed: int) -> Keys:
@@ -154,4 +154,4 @@ def _words(column: pl.Series) -> tuple[Keys, Flags]:
         )
     else:
         words = column.to_physical().cast(pl.Int64, wrap_numerical=True).fill_null(0).to_numpy().view(np.uint64)
-    return words, column.is_null().to_numpy()
+    return frozen(words), frozen(column.is_null().to_numpy())
