@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import differ, exceeds, follows_trend
 from polars_fe.kernels.jit import inlined, kernel
-from polars_fe.kernels.tournament import leftmost_least, new_tournament, play, replay, replay_three
+from polars_fe.kernels.tournament import leftmost_least, new_tournament, play, replay
 
 Codes = tuple[np.uint64, np.uint64] | NDArray[np.uint64]
 """The columns of a table. A pair has its length in its type, so loops over a binary target's are unrolled."""
@@ -54,19 +54,18 @@ def chimerge(weights: Floats, threshold: float, min_bins: int, max_bins: int, mi
 def _run_pass(weights: Floats, rule: _Pass) -> tuple[Floats, Integers]:
     """The merged table, and the row of `weights` at which each of its bins starts."""
     # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
-    starts = np.empty(len(weights), np.int64)
-    classes = weights.shape[1]
+    starts, classes = np.empty(len(weights), np.int64), weights.shape[1]
     codes: Codes = (np.uint64(0), np.uint64(1)) if classes == 2 else np.arange(classes, dtype=np.uint64)
     bins = _join_alike(weights, codes, rule, starts)
     # A bin's links follow its counts, so that one read from memory brings both.
-    table = np.empty((bins, classes + 1))
+    table, kept = np.empty((bins, classes + 1)), np.empty(bins + 2, np.int64)
     _add_rows(weights, codes, starts[:bins], table)
-    kept = _merge_least(table, codes, rule, table.view(np.int32)[:, -2:], *new_tournament(bins))
-    return table[kept, :-1], starts[kept]
+    bins = _merge_least(table, codes, rule, table.view(np.int32)[:, -2:], *new_tournament(bins), kept)
+    return table[:bins, :-1].copy(), starts[kept[:bins]]
 
 
 @inlined
-def _size(table: Floats, codes: Codes, row: int) -> float:
+def _size(table: Floats, codes: Codes, row: int | np.uint64) -> float:
     size = 0.0
     for code in codes:
         size += table[row, code]
@@ -79,7 +78,7 @@ def _small_enough(left_size: float, right_size: float, rule: _Pass) -> bool:
 
 
 @inlined
-def _cost(table: Floats, codes: Codes, left: int, right: int, rule: _Pass) -> float:
+def _cost(table: Floats, codes: Codes, left: np.uint64, right: np.uint64, rule: _Pass) -> float:
     """Pearson's χ² of two bins, or infinity if the pass may not merge them."""
     left_size, right_size = _size(table, codes, left), _size(table, codes, right)
     eligible = _small_enough(left_size, right_size, rule)
@@ -106,15 +105,16 @@ def _join_alike(weights: Floats, codes: Codes, rule: _Pass, starts: Integers) ->
     spare = len(weights) - rule.while_over
     bin_size = last_size = _size(weights, codes, 0)
     for row in range(1, len(weights)):
-        size = _size(weights, codes, row)
-        joins = (spare > 0) & _small_enough(bin_size, size, rule)
+        size = _size(weights, codes, np.uint64(row))
+        joins = spare > 0
         for code in codes:
-            joins &= not differ(weights[row - 1, code] * size, weights[row, code] * last_size)
+            joins &= not differ(weights[np.uint64(row - 1), code] * size, weights[np.uint64(row), code] * last_size)
+        if rule.undersized_bins:  # Only then does a row have to wait for the one before.
+            joins &= _small_enough(bin_size, size, rule)
+            bin_size = bin_size * joins + size
         # Arithmetic stands in for a branch that cannot be predicted.
-        starts[bins] = row
-        bins += not joins
-        spare -= joins
-        bin_size, last_size = bin_size * joins + size, size
+        starts[np.uint64(bins)] = row
+        bins, spare, last_size = bins + (not joins), spare - joins, size
     return bins
 
 
@@ -125,54 +125,58 @@ def _add_rows(weights: Floats, codes: Codes, starts: Integers, table: Floats) ->
         for code in codes:
             total = 0.0
             for row in range(starts[index], end):
-                total += weights[row, code]
+                total += weights[np.uint64(row), code]
             table[index, code] = total
 
 
 @kernel
 def _merge_least(
-    table: Floats, codes: Codes, rule: _Pass, links: NDArray[np.int32], costs: Floats, levels: Integers
-) -> Integers:
-    """Merge eligible pairs in place, least χ² first, and return the rows that remain.
+    table: Floats, codes: Codes, rule: _Pass, links: NDArray[np.int32], costs: Floats, levels: Integers, kept: Integers
+) -> int:
+    """Merge eligible pairs in place, least χ² first. Returns how many bins are left.
 
-    Bins form a linked list. A pair's cost is held in the tournament under its left bin.
+    Those end up at the top of the table, and `kept` gets the rows that they had. Until then each bin `links` to the
+    one before and the one after. A pair's cost is held in the tournament under its left bin.
     """
-    rows = len(table)
-    before, after = links[:, 0], links[:, 1]
+    rows, changed = len(table), kept  # Until the end, its memory is free.
     for row in range(rows):
-        before[row], after[row] = row - 1, row + 1
+        links[row, 0], links[row, 1] = row - 1, row + 1
         if row + 1 < rows:
-            costs[row] = _cost(table, codes, row, row + 1, rule)
+            costs[row] = _cost(table, codes, np.uint64(row), np.uint64(row + 1), rule)
     play(costs, levels)
 
-    bins, left, least = rows, -1, 0.0
-    while bins > rule.while_over:
-        if left < 0:
-            left, least = leftmost_least(costs, levels), costs[-1]
-            if left < 0:
+    bins = rows
+    while bins > rule.while_over and costs[-1] < np.inf:
+        left, least, count = np.uint64(leftmost_least(costs, levels, table)), costs[-1], 0
+        right = np.uint64(links[left, 1])
+        previous, following = links[left, 0], links[right, 1]
+        while True:
+            for code in codes:
+                table[left, code] += table[right, code]
+            costs[right], changed[count] = np.inf, right
+            bins, count = bins - 1, count + 1
+            previous_cost = _cost(table, codes, np.uint64(previous), left, rule) if previous >= 0 else np.inf
+            own_cost = _cost(table, codes, left, np.uint64(following), rule) if following < rows else np.inf
+            if bins <= rule.while_over or not exceeds(least, min(previous_cost, own_cost)):
                 break
-        right = after[left]
-        previous, following = before[left], after[right]
-        for code in codes:
-            table[left, code] += table[right, code]
-        after[left] = following
-        bins -= 1
-        if following < rows:
-            before[following] = left
-        previous_cost = _cost(table, codes, previous, left, rule) if previous >= 0 else np.inf
-        own_cost = _cost(table, codes, left, following, rule) if following < rows else np.inf
-        if exceeds(least, min(previous_cost, own_cost)):
             # Every other pair costs more, and the next merge changes both of these, so the tournament can wait.
-            replay(costs, levels, right, np.inf)
-            left = left if exceeds(previous_cost, own_cost) else previous
-        else:
-            costs[right], costs[left] = np.inf, own_cost
-            if previous >= 0:
-                costs[previous] = previous_cost
-            replay_three(costs, levels, previous if previous >= 0 else left, left, right)
-            left = -1
+            if exceeds(previous_cost, own_cost):
+                right = np.uint64(following)
+                following = links[right, 1]
+            else:
+                left, right = np.uint64(previous), left
+                previous = links[left, 0]
+        links[left, 1], costs[left] = following, own_cost
+        if following < rows:
+            links[following, 0] = left
+        if previous >= 0:
+            costs[previous] = previous_cost
+        changed[count], changed[count + 1] = left, max(previous, 0)
+        replay(costs, levels, changed, count + 2)
 
-    kept = np.zeros(bins, np.int64)
+    kept[0] = 0
     for index in range(1, bins):
-        kept[index] = after[kept[index - 1]]
-    return kept
+        kept[index] = row = links[kept[index - 1], 1]
+        for code in codes:
+            table[index, code] = table[row, code]
+    return bins

@@ -1,40 +1,34 @@
 """A tournament tree: the leftmost least of many costs, kept up to date as they change.
 
 One array holds every level, the costs first and the overall least last. `levels` says where each level starts.
+A match is written as vector instructions, which LLVM would not choose itself.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.constraints import exceeds
+from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import inlined, kernel
 
-# The entrants of one match fill a cache line.
-_BITS = 3
+_BITS = 4
 _WIDTH = 1 << _BITS
+_FLOATS_A_LINE = 8
+_INT, _MATCH = ir.IntType(32), ir.VectorType(ir.DoubleType(), _WIDTH)
 
 
 def new_tournament(entrants: int) -> tuple[Floats, Integers]:
     """A tree of infinite costs, and its levels. Write the costs at its start, then `play`."""
     levels = [0]
-    while entrants > 1:
+    while entrants > 1 or len(levels) == 1:
         entrants = -(-entrants // _WIDTH)
         levels.append(levels[-1] + entrants * _WIDTH)
     return np.full(levels[-1] + 1, np.inf), np.array(levels, np.int64)
-
-
-@inlined
-def _match(tree: Floats, first: int) -> float:
-    """In pairs, so that the comparisons do not wait for each other."""
-    a, b = _pair(tree, first), _pair(tree, first + 2)
-    c, d = _pair(tree, first + 4), _pair(tree, first + 6)
-    return min(min(a, b), min(c, d))
-
-
-@inlined
-def _pair(tree: Floats, first: int) -> float:
-    least: float = min(tree[np.uint64(first)], tree[np.uint64(first + 1)])
-    return least
 
 
 @kernel
@@ -42,44 +36,85 @@ def play(tree: Floats, levels: Integers) -> None:
     """Fill every level from the costs."""
     for level in range(1, len(levels)):
         for match in range((levels[level] - levels[level - 1]) // _WIDTH):
-            tree[levels[level] + match] = _match(tree, levels[level - 1] + match * _WIDTH)
+            tree[levels[level] + match] = _least(tree, levels[level - 1] + match * _WIDTH)
 
 
 @inlined
-def replay(tree: Floats, levels: Integers, entrant: int, cost: float) -> None:
-    """Change one cost, and the matches above it as far as their results change."""
-    tree[entrant] = cost
+def replay(tree: Floats, levels: Integers, changed: Integers, count: int) -> None:
+    """Play the matches above the first `count` entrants of `changed`, which it overwrites. Their paths soon join."""
     for level in range(1, len(levels)):
-        entrant //= _WIDTH
-        least = _match(tree, levels[level - 1] + entrant * _WIDTH)
-        if tree[levels[level] + entrant] == least:
-            break
-        tree[levels[level] + entrant] = least
+        below, above, kept, last = levels[level - 1], levels[level], 0, -1
+        for place in range(count):
+            match = changed[place] >> _BITS
+            tree[np.uint64(above + match)] = _least(tree, below + match * _WIDTH)
+            changed[np.uint64(kept)] = match
+            kept, last = kept + (match != last), match
+        count = kept
 
 
 @inlined
-def leftmost_least(tree: Floats, levels: Integers) -> int:
-    """The first entrant whose cost is the least but for rounding, or -1 if all are infinite."""
-    least = tree[-1]
-    if least == np.inf:
+def leftmost_least(tree: Floats, levels: Integers, table: Floats) -> int:
+    """The first entrant whose cost is the least but for rounding, or -1 if all are infinite.
+
+    `table` has a row for each entrant. Those near the winner are fetched from memory while its match is still read.
+    """
+    limit, match = tree[-1] * (1 + TOLERANCE), 0
+    if limit == np.inf:
         return -1
-    entrant = 0
-    for level in range(len(levels) - 2, -1, -1):
-        first = levels[level] + entrant * _WIDTH
-        winner = 0
-        for offset in range(_WIDTH - 1, -1, -1):
-            winner = winner if exceeds(tree[np.uint64(first + offset)], least) else offset
-        entrant = entrant * _WIDTH + winner
-    return entrant
+    for level in range(len(levels) - 2, 0, -1):
+        match = match * _WIDTH + _first_within(tree, levels[np.uint64(level)] + match * _WIDTH, limit)
+    first, columns = match * _WIDTH, table.shape[1]
+    for cell in range((first - 2) * columns, (first + _WIDTH + 4) * columns, _FLOATS_A_LINE):
+        _prefetch(table, cell)
+    winner: int = first + _first_within(tree, first, limit)
+    return winner
 
 
-@inlined
-def replay_three(tree: Floats, levels: Integers, first: int, second: int, third: int) -> None:
-    """The matches above three ascending entrants whose costs have changed. Their paths soon join."""
-    for level in range(1, len(levels)):
-        below, above = levels[level - 1], levels[level]
-        first, second, third = first >> _BITS, second >> _BITS, third >> _BITS
-        tree[np.uint64(above + second)] = _match(tree, below + second * _WIDTH)
-        if first != third:
-            tree[np.uint64(above + first)] = _match(tree, below + first * _WIDTH)
-            tree[np.uint64(above + third)] = _match(tree, below + third * _WIDTH)
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of the cell that the first two arguments name: an array, and a place in it."""
+    return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+
+
+def _load_match(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = _address(context, builder, signature, arguments)
+    return builder.load(builder.bitcast(address, _MATCH.as_pointer()), align=8, typ=_MATCH)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _least(_: Any, tree: Any, first: Any) -> Any:
+    """The least cost in the match that starts at `first`."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        kind, name = ir.FunctionType(_MATCH.element, [_MATCH]), f"llvm.vector.reduce.fmin.v{_WIDTH}f64"
+        least = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(least, [_load_match(context, builder, *call)], fastmath=("nnan", "nsz"))
+
+    return types.float64(tree, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _first_within(_: Any, tree: Any, first: Any, limit: Any) -> Any:
+    """The place in that match of the first cost that is at most `limit`. There must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        empty, lanes = ir.Constant(_MATCH, ir.Undefined), ir.Constant(ir.VectorType(_INT, _WIDTH), None)
+        limits = builder.shuffle_vector(builder.insert_element(empty, arguments[2], _INT(0)), empty, lanes)
+        within = builder.fcmp_ordered("<=", _load_match(context, builder, signature, arguments), limits)
+        bits = builder.zext(builder.bitcast(within, ir.IntType(_WIDTH)), ir.IntType(64))
+        return builder.cttz(bits, cgutils.true_bit)
+
+    return types.int64(tree, types.int64, types.float64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, table: Any, cell: Any) -> Any:
+    """Start to load a cell into the cache. One outside the table does no harm."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> None:
+        address = _address(context, builder, *call)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        to_read, every_level, as_data = _INT(0), _INT(3), _INT(1)
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, [address, to_read, every_level, as_data])
+
+    return types.void(table, types.int64), generate
