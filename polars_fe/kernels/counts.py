@@ -10,41 +10,55 @@ from polars_fe.kernels.jit import kernel
 MOST_HASHED = 1 << 13
 _BLOCK = 512
 _SLOT_BITS = 16
-_FREE = 0xFFFF
 _LEFT_OUT = np.uint64(2**64 - 1)  # The bits of a NaN, so no value has them.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-@kernel
-def _first_slot(bits: np.uint64) -> np.uint64:
-    # Whole numbers differ only in their high bits, which a product would not spread.
-    mixed = (bits ^ (bits >> np.uint64(32))) * _GOLDEN_RATIO
-    return mixed >> np.uint64(64 - _SLOT_BITS)
+def count_by_hashing(
+    values: Floats, codes: Bytes, classes: int, weights: Floats | None
+) -> tuple[Floats, Floats] | None:
+    """The distinct values, unsorted, and their weight in each class. None if there are too many."""
+    most = min(len(values), MOST_HASHED)
+    slots, keys, totals = (
+        np.zeros(1 << _SLOT_BITS, np.uint16),
+        np.empty(most + 2, np.uint64),
+        np.zeros((most + 2, classes)),
+    )
+    found = _count_by_hashing(values, codes, weights, slots, keys, totals)
+    if found < 0:
+        return None
+    counted = np.flatnonzero(keys[1:found] != _LEFT_OUT) + 1
+    return keys.view(np.float64)[counted], totals[counted]
 
 
 @kernel
-def count_by_hashing(values: Floats, codes: Bytes, classes: int, weights: Floats | None) -> tuple[bool, Floats, Floats]:
-    """Whether there were few enough distinct values to finish; those values, unsorted; and their class weights."""
-    # Entry 0 takes the rows that are left out, which is cheaper than a branch that cannot be predicted.
-    slots = np.full(1 << _SLOT_BITS, _FREE, np.uint16)
-    keys = np.empty(MOST_HASHED + 1, np.uint64)
-    totals = np.zeros((MOST_HASHED + 1, classes))
-    slots[_first_slot(_LEFT_OUT)], keys[0], found = 0, _LEFT_OUT, 1
+def _count_by_hashing(
+    values: Floats,
+    codes: Bytes,
+    weights: Floats | None,
+    slots: NDArray[np.uint16],
+    keys: NDArray[np.uint64],
+    totals: Floats,
+) -> int:
+    """Returns where the entries end, or -1 if they did not fit. They start at 1, since a slot of 0 is free."""
+    found, classes = 1, np.uint8(totals.shape[1])
     for row in range(len(values)):
         value, code = values[row] + 0.0, codes[row]
         weight = 1.0 if weights is None else weights[row]
-        left_out = np.isnan(value) | (code >= classes) | (not weight > 0)
-        key = np.float64(value).view(np.uint64) | (_LEFT_OUT * np.uint64(left_out))
-        slot = _first_slot(key)
-        while slots[slot] != _FREE and keys[slots[slot]] != key:
-            slot = (slot + np.uint64(1)) % np.uint64(1 << _SLOT_BITS)
-        if slots[slot] == _FREE:
-            if found > MOST_HASHED:
-                return False, keys.view(np.float64), totals
+        # One entry takes the rows that are left out, which is cheaper than a branch that cannot be predicted.
+        is_kept = (value == value) & (code < classes) & (weight > 0)
+        key = np.float64(value).view(np.uint64) | (np.uint64(is_kept) - np.uint64(1))
+        # Whole numbers differ only in their high bits, which a product would not spread.
+        slot = np.uint16((key ^ (key >> np.uint64(32))) * _GOLDEN_RATIO >> np.uint64(64 - _SLOT_BITS))
+        while slots[slot] and keys[slots[slot]] != key:
+            slot = np.uint16(slot + 1)
+        if not slots[slot]:
+            if found == len(keys):
+                return -1
             slots[slot], keys[found] = found, key
             found += 1
-        totals[slots[slot], min(code, np.uint8(classes - 1))] += weight
-    return True, keys[1:found].view(np.float64), totals[1:found]
+        totals[slots[slot], np.uint8(code * is_kept)] += weight
+    return found
 
 
 @kernel

@@ -47,6 +47,20 @@ class Running:
             return edges
         return np.asarray(edges - ((edges > 0) & (self.totals_at(edges)[:, -1] > sizes * (1 + TOLERANCE))))
 
+    def bends(self, edges: Integers) -> Integers:
+        """Between each two of the ascending edges, the mark whose sides differ most in the target, as KS has it."""
+        found = np.full(len(edges) - 1, -1)
+        _find_bends(self.marks, edges // self.stride, found)
+        return np.where(found < 0, edges[:-1], found * self.stride)
+
+    def corners(self, first: int, last: int, sign: int) -> Integers:
+        """The marks between two edges where the isotonic fit of the rate steps up (sign 1) or down (-1).
+
+        They are the corners of the convex hull of the running totals. But for limits, monotone bins are cut only there.
+        """
+        hull = np.empty(len(self.marks), np.int64)
+        return hull[: _find_corners(self.marks, first // self.stride, last // self.stride, sign, hull)] * self.stride
+
     def _with_sizes(self, totals: Floats) -> Floats:
         running = np.empty((len(totals), totals.shape[1] + 1))
         running[:, -1] = 0
@@ -66,28 +80,21 @@ def _accumulated(totals: Floats, centre: float | None) -> Floats:
 
 
 @kernel
-def bends(marks: Floats, stride: int, edges: Integers) -> Integers:
-    """Between each two of the ascending edges, the mark whose sides differ most in the target, as KS measures it."""
-    found = edges[:-1].copy()
+def _find_bends(marks: Floats, ends: Integers, found: Integers) -> None:
     for place in range(len(found)):
-        first, last, widest = edges[place] // stride, edges[place + 1] // stride, 0.0
+        first, last, widest = ends[place], ends[place + 1], 0.0
         for code in range(1, marks.shape[1] - 1):
             slope = (marks[last, code] - marks[first, code]) / (marks[last, -1] - marks[first, -1])
             for mark in range(first + 1, last):
                 gap = abs(marks[mark, code] - marks[first, code] - slope * (marks[mark, -1] - marks[first, -1]))
                 if gap > widest * (1 + 1e-9):
-                    found[place], widest = mark * stride, gap
-    return found
+                    found[place], widest = mark, gap
 
 
 @kernel
-def corners(marks: Floats, stride: int, first: int, last: int, sign: int) -> Integers:
-    """The marks between two edges where the isotonic fit of the rate steps up (sign 1) or down (-1).
-
-    They are the corners of the convex hull of the running totals. But for limits, monotone bins are cut nowhere else.
-    """
-    hull, found = np.empty(len(marks), np.int64), 0
-    for mark in range(first // stride, last // stride + 1):
+def _find_corners(marks: Floats, first: int, last: int, sign: int, hull: Integers) -> int:
+    found = 0
+    for mark in range(first, last + 1):
         while found > 1:
             a, b = hull[found - 2], hull[found - 1]
             before = (marks[b, 1] - marks[a, 1]) * (marks[mark, -1] - marks[b, -1])
@@ -97,4 +104,4 @@ def corners(marks: Floats, stride: int, first: int, last: int, sign: int) -> Int
             found -= 1
         hull[found] = mark
         found += 1
-    return hull[:found] * stride
+    return found

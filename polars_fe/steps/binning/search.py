@@ -9,7 +9,7 @@ import numpy as np
 from polars_fe.kernels import partition
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import TOLERANCE
-from polars_fe.kernels.running import Running, bends, corners
+from polars_fe.kernels.running import Running
 from polars_fe.steps.binning.limits import Limits
 from polars_fe.steps.binning.tables import CountTable
 from polars_fe.steps.binning.tally import Tally
@@ -79,7 +79,7 @@ class Search:
             shape, sign = _SHAPES[trend]
             solve = partial(partition.best_partition, gains, sign * rates, shape, max_bins, step, rounding)
             # The search is quicker without the limit on χ², and its result often meets that anyway.
-            chosen, gain = solve(apart._replace(least=0.0))
+            chosen, gain = solve(None)
             if apart.least and not partition.are_apart(apart, np.concatenate([[0], chosen, [len(edges) - 1]])):
                 chosen, gain = solve(apart)
             tries.append(Solution(edges[chosen], gain, trend))
@@ -98,12 +98,8 @@ class Search:
         sizes = self.size * np.arange(1, cells) / cells
         grid = self._edges(self.running.edges_at(sizes))
         first, last = tight = self._tight(np.array([0, self.rows]))
-        steps = [
-            _thinned(corners(self.running.marks, self.running.stride, first, last, sign), _CELLS) for sign in (1, -1)
-        ]
-        edges = self._edges(
-            grid, bends(self.running.marks, self.running.stride, grid), tight, self._tight(tight), *steps
-        )
+        steps = [_thinned(self.running.corners(first, last, sign), _CELLS) for sign in (1, -1)]
+        edges = self._edges(grid, self.running.bends(grid), tight, self._tight(tight), *steps)
         return self._edges(_thinned(edges[1:-1], EXACT_VALUES - 1))
 
     def _refine(self, found: Solution) -> Solution:
@@ -113,9 +109,7 @@ class Search:
             sizes = self.running.totals_at(found.starts)[:, -1]
             near = self.running.edges_at((sizes[:, None] + reach * _OFFSETS).ravel())
             kept = self._edges(found.starts)
-            extra = np.concatenate(
-                [near, self._tight(kept), bends(self.running.marks, self.running.stride, kept), found.starts - 1]
-            )
+            extra = np.concatenate([near, self._tight(kept), self.running.bends(kept), found.starts - 1])
             extra = _thinned(extra, EXACT_VALUES + 1 - len(kept))
             (found,) = self._solve(self._edges(kept, extra), [found.trend])
             if reach <= _ZOOM * self.size / self.rows:

@@ -151,8 +151,8 @@ def _count(values: Floats, labels: RowLabels, *, overwrite: bool = False) -> "Co
 
     values = np.ascontiguousarray(values)
     weights = None if labels.weights is None else frozen(np.ascontiguousarray(labels.weights))
-    complete, distinct, totals = count_by_hashing(frozen(values), frozen(labels.codes), labels.count, weights)
-    if complete:
+    if hashed := count_by_hashing(frozen(values), frozen(labels.codes), labels.count, weights):
+        distinct, totals = hashed
         order = np.argsort(distinct)
         return CountedRows(CountTable(distinct[order], totals[order]), labels.classes)
     from polars_fe.steps.binning.sorted_rows import SortedRows

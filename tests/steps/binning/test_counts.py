@@ -55,7 +55,7 @@ def test_values_that_begin_in_order(classes, in_order):
 @pytest.mark.parametrize("classes", [1, 2, 3])
 def test_tiny_columns_with_empty_classes(monkeypatch, classes, weighted, hashed):
     if not hashed:
-        monkeypatch.setattr(counts, "count_by_hashing", lambda *_: (False, None, None))
+        monkeypatch.setattr(counts, "count_by_hashing", lambda *_: None)
     rng = np.random.default_rng(1)
     for rows in list(range(12)) * 20:
         assert_counts(*random_column(rng, rows, 2, classes, weighted))
