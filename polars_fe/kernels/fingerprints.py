@@ -60,11 +60,11 @@ def add_words(words: Words, missing: NDArray[np.bool_], salt: np.uint64, plain: 
 
 
 @kernel
-def add_floats(values: Floats, valid: NDArray[np.uint8], salt: np.uint64, plain: Words, named: Words) -> None:
-    """`add_words` for floats. A value is missing if it is NaN or not `valid`."""
+def add_floats(values: Floats, salt: np.uint64, plain: Words, named: Words) -> None:
+    """`add_words` for floats. NaN is missing."""
     for row in range(len(values)):
         value = values[row]
-        to_plain, to_named = _terms(_word_of_float(value), (valid[row] != 0) & (value == value), salt)
+        to_plain, to_named = _terms(_word_of_float(value), value == value, salt)
         plain[row] += to_plain
         named[row] += to_named
 

@@ -12,10 +12,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.columns.dtypes import SCALARS, kind_of
+from polars_fe.columns.numbers import as_array
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
 from polars_fe.runtime.threads import map_rows
-from polars_fe.summaries.numbers import pieces
 
 Keys = NDArray[np.uint64]
 """A hash for each row, from which its draws follow."""
@@ -90,10 +90,8 @@ class Fingerprints(NamedTuple):
         dtype, length = column.dtype, column.len()
         salt = branch(np.array([zlib.crc32(column.name.encode())], np.uint64), 0)[0] | np.uint64(1)
 
-        def add_part(part: slice) -> None:
-            plain, named = self.plain[part], self.named[part]
-            for rows, values, valid in pieces(column[part]):
-                add_floats(values, valid, salt, plain[rows], named[rows])
+        def add_part(rows: slice) -> None:
+            add_floats(frozen(as_array(column[rows])), salt, self.plain[rows], self.named[rows])
 
         if dtype.is_float() or dtype.is_decimal() or dtype == pl.Null:
             map_rows(add_part, length, _SLICE)
