@@ -12,9 +12,10 @@ from typing import IO, ClassVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Scalar
 from polars_fe.runtime.config import memory_mb, temporary_folder
 from polars_fe.runtime.frames import Frame, height
 
@@ -125,16 +126,30 @@ def large_array(*shape: int) -> Floats:
     if size < _LARGE:
         return np.empty(shape)
     space = _Spares.take(size)
-    space = _new_array(size + size // 16) if space is None else space
+    if space is None:
+        room = size + size // 16
+        space = _array_in_file(room, np.float64) if _is_too_long(room) else np.empty(room)
     array = np.frombuffer(space.data, np.float64, size)  # Every view of this keeps it alive.
     weakref.finalize(array, _Spares.give, space)
     return array.reshape(shape)
 
 
-def _new_array(size: int) -> Floats:
-    if 8 * size <= budget() / 2:
-        return np.empty(size)
+def set_aside(numbers: pl.Series) -> pl.Series:
+    """Numbers without nulls, moved to a temporary file if a column of their length would take half the budget."""
+    if numbers.len() < _LARGE or not _is_too_long(numbers.len()):
+        return numbers
+    array = numbers.to_numpy()
+    moved = _array_in_file(len(array), array.dtype.type)
+    moved[:] = array
+    return pl.Series(moved)
+
+
+def _is_too_long(size: int) -> bool:
+    return 8 * size > budget() / 2
+
+
+def _array_in_file(size: int, dtype: type[Scalar]) -> NDArray[Scalar]:
     with temporary_file() as file:
         if hasattr(os, "posix_fallocate"):  # Otherwise a full disk would kill the process as the array is written.
-            os.posix_fallocate(file.fileno(), 0, 8 * size)
-        return np.asarray(np.memmap(file, np.float64, "w+", shape=size))
+            os.posix_fallocate(file.fileno(), 0, size * np.dtype(dtype).itemsize)
+        return np.asarray(np.memmap(file, dtype, "w+", shape=size))

@@ -10,7 +10,7 @@ from polars_fe.columns.weights import weighted_part
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Floats
 from polars_fe.runtime.frames import Frame, frame_of, read, row_batches
-from polars_fe.runtime.memory import column_batches
+from polars_fe.runtime.memory import column_batches, set_aside
 from polars_fe.summaries.groups import Grouped, group_rows
 
 Part = TypeVar("Part")
@@ -30,7 +30,11 @@ class Beside:
         self._labels: dict[object, Labels] = {}
 
     def grouped(self, *keys: str) -> Grouped:
-        return _remembered(self._groups, keys, lambda: group_rows(self.frame, keys))
+        def find() -> Grouped:
+            groups, places = group_rows(self.frame, keys)
+            return Grouped(groups, places if isinstance(self.frame, pl.DataFrame) else set_aside(places))
+
+        return _remembered(self._groups, keys, find)
 
     def labels(self, reader: Callable[[pl.DataFrame], Labels], *names: str) -> Labels:
         return _remembered(self._labels, (reader, *names), lambda: reader(read(self.frame, names)))

@@ -161,6 +161,17 @@ def test_large_arrays_in_files_give_the_same_bins(tmp_path):
         assert_frame_equal(pipe.fit(frame.lazy()).steps[1].table(), expected, check_exact=True)
 
 
+@on_linux
+def test_the_groups_of_a_column_over_the_budget_wait_in_a_file(tmp_path):
+    frame = pl.select(g=pl.int_range(2**17) * 7 % 5)
+    with fe.Config(memory_mb=1, temp_dir=tmp_path):
+        in_memory = base.Beside(frame).grouped("g").places
+        assert open_in(tmp_path) == []
+        in_file = base.Beside(frame.lazy()).grouped("g").places
+    assert len(open_in(tmp_path)) == 1
+    assert in_file.equals(in_memory, check_dtypes=True)
+
+
 @pytest.mark.parametrize("options", [{"memory_mb": 0}, {"memory_mb": "1GB"}, {"temp_dir": "no such folder"}])
 def test_a_wrong_setting_is_named(options):
     with pytest.raises(fe.FeatureError, match=f"Config: `{next(iter(options))}` must be"):
