@@ -1,18 +1,21 @@
 """What the parsers share: tidy text, and the refusal of what cannot be read."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.plan import Plan
+from polars_fe.columns.plan import Apply, Plan
 from polars_fe.errors import FeatureError, quote
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.step import Fitted, State
-from polars_fe.runtime.callbacks import raise_where
+from polars_fe.runtime.callbacks import map_columns, raise_where
+from polars_fe.runtime.frames import collect
+from polars_fe.steps.text.terms import distinct_values
 
 # Not NFKC, which would turn 10² into 102.
 _PLAIN = {
@@ -25,6 +28,8 @@ _PLAIN = {
     "\uffe1": "£",
     "\uffe5": "¥",
 }
+_FEW_ROWS = 500
+"""Reading so many costs less than finding out which of them are distinct."""
 NO_VALUE = ["n/a", "na", "#n/a", "<na>", "nan", "nat", "null", "none"]
 
 
@@ -84,12 +89,19 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
     def read(self, x: Column, plan: Plan, state: State) -> Reading:
         raise NotImplementedError
 
+    def read_usual(self, x: Column, plan: Plan, state: State) -> pl.Expr | None:
+        """What `read` gives for the values that are quick to read and leave no doubt. The others give null.
+
+        Only those others then go through `read`. If this returns None, all do.
+        """
+        return None
+
     def unreadable(self, column: str, state: State) -> str:
         """The message for values that cannot be read, with `{}` for the examples."""
         raise NotImplementedError
 
     def build(self, plan: Plan, fitted: Fitted[State]) -> Mapping[str, pl.Expr]:
-        return self.write(plan, fitted, lambda x: self._checked(x, plan, fitted))
+        return self.write(plan, fitted, lambda x: self._parsed(x, plan, fitted))
 
     def attempt(self, x: Column, plan: Plan, state: State) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
         """Read without raising. Returns the value, the rows that cannot be read, and those that `build` refuses."""
@@ -100,8 +112,17 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
         unreadable = plan.keep(in_doubt | (present & value.is_null()))
         return pl.when(~unreadable).then(value), unreadable, unreadable if self.strict else in_doubt
 
-    def _checked(self, x: Column, plan: Plan, fitted: Fitted[State]) -> pl.Expr:
+    def _parsed(self, x: Column, plan: Plan, fitted: Fitted[State]) -> pl.Expr:
         x, state = _with_words_as_gaps(x, fitted.schema[x.name]), fitted.state
+        usual = self.read_usual(x, plan, state)
+        if usual is None:
+            return self._checked(x, plan, state)
+        dtype = self.output_dtype(x.dtype)
+        usual = plan.keep(usual.cast(dtype), dtype)
+        rest = x._replace(expr=pl.when(usual.is_null()).then(x.expr))
+        return usual.fill_null(when_needed(partial(self._checked, state=state), rest, dtype, self.verb))
+
+    def _checked(self, x: Column, plan: Plan, state: State) -> pl.Expr:
         reading = self.read(x, plan, state)
         value, faults = plan.keep(reading.value), list(reading.doubts)
         if self.strict and reading.present is not None:
@@ -111,6 +132,42 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
             sound = raise_where(self.verb, x.expr, rows.fill_null(False), partial(_error, x.name, problem))
             value = plan.keep(pl.when(sound).then(value))
         return value
+
+
+def when_needed(read: Callable[[Column, Plan], pl.Expr], x: Column, dtype: pl.DataType, verb: str = "") -> pl.Expr:
+    """`read(x, plan)` as `dtype`, for a long plan that gives null for null, and that most rows may not need.
+
+    The plan is built only when a batch has a value, and it reads each distinct value of a batch once.
+    """
+    return map_columns(verb, _Reader(read, x.name, x.dtype, dtype), {"x": x.expr}, dtype, rowwise=True)
+
+
+@dataclass
+class _Reader:
+    read: Callable[[Column, Plan], pl.Expr]
+    column: str
+    given: pl.DataType
+    result: pl.DataType
+
+    def __call__(self, batch: pl.DataFrame) -> pl.Series:
+        x = batch["x"]
+        if x.null_count() == x.len():
+            return pl.Series(dtype=self.result).clear(x.len())
+        if x.len() <= _FEW_ROWS:
+            return self._values(x)
+        distinct, places = distinct_values(x.drop_nulls())
+        rows = x.is_not_null().arg_true()
+        return self._values(distinct).gather(rows.clear(x.len()).scatter(rows, places))
+
+    def _values(self, x: pl.Series) -> pl.Series:
+        return collect(self._apply(x.to_frame("x").lazy())).to_series()
+
+    @cached_property
+    def _apply(self) -> Apply:
+        plan = Plan({"x": self.given})
+        x = plan.column("x")._replace(name=self.column)
+        plan.put(plan.placed({"x": self.read(x, plan).cast(self.result)}, {"x": self.result}))
+        return plan.compiled()
 
 
 def _with_words_as_gaps(x: Column, at_fit: pl.DataType) -> Column:

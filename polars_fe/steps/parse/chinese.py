@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from polars_fe.columns.column import Column
 from polars_fe.columns.plan import Plan
-from polars_fe.steps.parse.base import Captures
+from polars_fe.steps.parse.base import Captures, when_needed
 
 _DIGITS = {
     character: str(digit)
@@ -49,14 +50,20 @@ _TENS = {
 
 def read_numeral(numeral: pl.Expr, plan: Plan) -> tuple[pl.Expr, pl.Expr]:
     """The decimal digits of a numeral, null if it is malformed, and the power of ten that multiplies them."""
-    text = numeral.str.replace_many(_DIGITS | _MARKS)
+    dtype = pl.Struct({"digits": pl.String, "power": pl.Int64})
+    found = plan.keep(when_needed(_digits_and_power, Column("", numeral, pl.String()), dtype), dtype)
+    return found.struct.field("digits"), found.struct.field("power").fill_null(0)
+
+
+def _digits_and_power(numeral: Column, plan: Plan) -> pl.Expr:
+    text = numeral.expr.str.replace_many(_DIGITS | _MARKS)
     for pattern, full in _LEFT_UNSAID.items():
         text = text.str.replace_all(pattern, full)
     text = plan.keep(text)
     parts = Captures(plan, pl.when(~text.str.contains(_MALFORMED)).then(text), _PLACES)
     places = pl.sum_horizontal(parts.integer("spelled"), *(parts.integer(f"p{n}") * 10**n for n in range(12)))
     digits = pl.when(parts.has("end")).then(places).cast(pl.String) + "." + parts["fraction"].fill_null("0")
-    return digits, parts["times"].replace_strict(POWERS, default=0, return_dtype=pl.Int64)
+    return pl.struct(digits=digits, power=parts["times"].replace_strict(POWERS, default=0, return_dtype=pl.Int64))
 
 
 def with_digits(text: pl.Expr) -> pl.Expr:

@@ -14,10 +14,10 @@ from polars_fe.errors import FeatureError
 from polars_fe.protocol.options import Within
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
-from polars_fe.runtime.frames import collect
+from polars_fe.runtime.frames import collect, column_of
 from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, tidy, tidy_word
 from polars_fe.steps.parse.numbers import whole_number
-from polars_fe.steps.parse.spellings import Spelling, spell, time_of_day, with_first_day
+from polars_fe.steps.parse.spellings import Spelling, is_iso, spell, spell_iso, time_of_day, with_first_day
 from polars_fe.summaries.base import EachColumn, Found, Summary
 
 _ORDER = "set `day_first` to True or False"
@@ -138,7 +138,18 @@ class ParseDates(Parser[dict[str, DateHabits]], accepts=NUMBERS | TEXT | DATES):
     def read(self, x: Column, plan: Plan, state: dict[str, DateHabits]) -> Reading:
         if kind_of(x.dtype) in DATES:
             return self._read_temporal(x)
-        habits, spelling = state[x.name], self._spell(_as_text(x), plan)
+        return self._read_spelled(self._spell(_as_text(x), plan), state[x.name], plan)
+
+    def read_usual(self, x: Column, plan: Plan, state: dict[str, DateHabits]) -> pl.Expr | None:
+        if kind_of(x.dtype) in DATES:
+            return None
+        spelling = spell_iso(plan.keep(_as_text(x)), plan)
+        if not self.with_time:
+            return spelling.day_first
+        value, _, doubts = self._read_spelled(spelling, state[x.name], plan)
+        return pl.when(pl.any_horizontal(False, *(doubt.rows for doubt in doubts))).then(None).otherwise(value)
+
+    def _read_spelled(self, spelling: Spelling, habits: DateHabits, plan: Plan) -> Reading:
         shows, doubts = _Evidence.of(spelling), []
         if self.first_year is None:
             doubts.append(Doubt(spelling.short_year, _CENTURY))
@@ -163,10 +174,12 @@ class ParseDates(Parser[dict[str, DateHabits]], accepts=NUMBERS | TEXT | DATES):
     def _habits(self, rows: pl.DataFrame, name: str) -> DateHabits:
         """Learn how a column is written from its own values. Refuse it if they contradict each other."""
         x, plan = Column.of(name, rows.schema), Plan({"text": pl.String()})
-        texts, shows = rows.lazy().select(text=_as_text(x)), _Evidence.of(self._spell(pl.col("text"), plan))
-        plan.write({kind: pl.when(shown).then("text") for kind, shown in shows._asdict().items()})
         # Days repeat, so each is read once; times hardly do.
-        examples = collect(plan.apply(texts if self.with_time else texts.unique(), shows._fields).min())
+        texts = column_of(rows, _as_text(x) if self.with_time else _as_text(x).unique()).to_frame("text")
+        spell_all = spell_iso if column_of(texts, is_iso(pl.col("text")).all()).item() else self._spell
+        shows = _Evidence.of(spell_all(pl.col("text"), plan))
+        plan.write({kind: pl.when(shown).then("text") for kind, shown in shows._asdict().items()})
+        examples = collect(plan.apply(texts, shows._fields).min())
         by_day, by_month, either, local, shifted = examples.row(0)
         day_first = self.day_first
         if day_first is None:
@@ -232,11 +245,18 @@ class ParseTimes(Parser[None], accepts=TEXT | {"time"}):
         if kind_of(x.dtype) != "text":
             return Reading(x.expr.cast(pl.Time))
         raw = plan.keep(x.expr.cast(pl.String))
-        # The common spelling needs no slow pattern.
-        iso = pl.when(raw.str.contains(_ISO_TIME)).then(raw + ":00").str.head(8)
-        quick = plan.keep(iso.str.to_time("%T", strict=False))
+        quick = plan.keep(_iso_time(raw))
         text = plan.keep(tidy(pl.when(quick.is_null()).then(raw)).str.to_lowercase())
         return Reading(pl.coalesce(quick, (time_of_day(text, plan) * 1000).cast(pl.Time)), text != "")
+
+    def read_usual(self, x: Column, plan: Plan, state: None) -> pl.Expr | None:
+        return _iso_time(plan.keep(x.expr.cast(pl.String))) if kind_of(x.dtype) == "text" else None
+
+
+def _iso_time(raw: pl.Expr) -> pl.Expr:
+    """The common spelling, which needs no slow pattern."""
+    with_seconds = pl.when(raw.str.len_bytes() == 5).then(raw + ":00").otherwise(raw)
+    return pl.when(raw.str.contains(_ISO_TIME)).then(with_seconds).str.to_time("%T", strict=False)
 
 
 class ParseTimestamps(Parser[None], accepts=NUMBERS | TEXT | DATES):
@@ -272,27 +292,37 @@ class ParseTimestamps(Parser[None], accepts=NUMBERS | TEXT | DATES):
             return Reading(x.expr.cast(dtype))
         words = [tidy_word(str(code)).lower() for code in self.invalid]
         codes = [int(word) for word in words if re.fullmatch("-?[0-9]+", word)]
+        fraction: pl.Expr | None
         if kind_of(x.dtype) == "text":
             whole, fraction, present = _split_text(plan.keep(x.expr.cast(pl.String)), words, plan)
         else:
             whole, fraction, present = _split_number(x, codes, plan)
-        coded = whole.is_in([code for code in codes if abs(code) <= _INT64]) & (fraction == 0)
-        usable = plan.keep(~coded.fill_null(False))
+        coded = whole.is_in([code for code in codes if abs(code) <= _INT64])
+        usable = plan.keep(~(coded if fraction is None else coded & (fraction == 0)).fill_null(False))
         ticks = self._ticks(whole, fraction, _PER_SECOND[dtype.time_unit])
         return Reading(pl.when(usable).then(ticks).cast(dtype), present & usable)
 
-    def _ticks(self, whole: pl.Expr, fraction: pl.Expr, ticks_per_second: int) -> pl.Expr:
+    def read_usual(self, x: Column, plan: Plan, state: None) -> pl.Expr | None:
+        if kind_of(x.dtype) != "text":
+            return None
+        whole = plan.keep(x.expr.cast(pl.String).cast(pl.Int64, strict=False), pl.Int64())
+        return self.read(Column(x.name, whole, pl.Int64()), plan, state).value
+
+    def _ticks(self, whole: pl.Expr, fraction: pl.Expr | None, ticks_per_second: int) -> pl.Expr:
         first, end = _YEARS_1_TO_9999 if self.unit else _YEARS_1980_TO_2100
-        readings = []
+        readings: Any = pl
         for per_second in [_PER_SECOND[self.unit]] if self.unit else _PER_SECOND.values():
             fits = whole.is_between(max(first * per_second, -_INT64), min(end * per_second - 1, _INT64))
             if per_second > ticks_per_second:
                 ticks = whole // (per_second // ticks_per_second)
             else:
                 factor = ticks_per_second // per_second
-                ticks = whole * factor + (fraction * factor).round().cast(pl.Int64, strict=False)
-            readings.append(pl.when(fits).then(ticks))
-        return pl.coalesce(readings)
+                ticks = whole * factor
+                if fraction is not None:
+                    ticks += (fraction * factor).round().cast(pl.Int64, strict=False)
+            readings = readings.when(fits).then(ticks)
+        result: pl.Expr = readings.otherwise(None)
+        return result
 
 
 def _split_text(raw: pl.Expr, codes: list[str], plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
@@ -307,10 +337,13 @@ def _split_text(raw: pl.Expr, codes: list[str], plan: Plan) -> tuple[pl.Expr, pl
     return plan.keep(pl.coalesce(quick, sign * typed)), plan.keep(sign * fraction), present
 
 
-def _split_number(x: Column, codes: list[int], plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+def _split_number(x: Column, codes: list[int], plan: Plan) -> tuple[pl.Expr, pl.Expr | None, pl.Expr]:
+    """As `_split_text`. An integer has no fraction."""
     if x.dtype.is_integer():
-        too_large = [code for code in codes if _INT64 < code < 2**127]
-        coded = x.expr.cast(pl.Int128, strict=False).is_in(pl.Series(too_large, dtype=pl.Int128).implode())
-        return plan.keep(x.expr.cast(pl.Int64, strict=False)), pl.lit(0.0), ~x.missing & ~coded.fill_null(False)
+        present = ~x.missing
+        if too_large := [code for code in codes if _INT64 < code < 2**127]:
+            coded = x.expr.cast(pl.Int128, strict=False).is_in(pl.Series(too_large, dtype=pl.Int128).implode())
+            present &= ~coded.fill_null(False)
+        return plan.keep(x.expr.cast(pl.Int64, strict=False)), None, present
     floor = x.value.floor()
     return plan.keep(floor.cast(pl.Int64, strict=False)), plan.keep((x.value - floor).cast(pl.Float64)), ~x.missing

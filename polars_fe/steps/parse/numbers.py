@@ -130,14 +130,21 @@ class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
             value = pl.coalesce(value, end)
         return Reading(value, (text != "") & word.is_null(), doubts)
 
+    def read_usual(self, x: Column, plan: Plan, state: Currencies) -> pl.Expr | None:
+        if kind_of(x.dtype) != "text":
+            return None
+        value = plan.keep(self._read_plain(x.expr.cast(pl.String), state.get(x.name, []), plan), pl.Float64())
+        return pl.when(value.abs() < _EXACT_INTEGERS).then(value)
+
     def _read_plain(self, raw: pl.Expr, currency: list[str], plan: Plan) -> pl.Expr:
         """Read the common spellings, which need no slow pattern. The others give null."""
         castable = raw if self.decimal == "." else pl.when(~raw.str.contains(".", literal=True)).then(raw)
         cast = plan.keep(castable.cast(pl.Float64, strict=False))
-        rest = plan.keep(pl.when(cast.is_null()).then(raw))
+        rest = pl.when(cast.is_null()).then(raw)
         pattern = f"^-?(?:{_any_of(currency)})?(?:{whole_number(self.decimal)})(?:[{self.decimal}][0-9]+)?$"
-        digits = _ungrouped(pl.when(rest.str.contains(pattern)).then(rest), self.decimal, currency)
-        return pl.coalesce(cast, digits.cast(pl.Float64, strict=False))
+        digits = _ungrouped(pl.when(rest.str.contains(pattern)).then(raw), self.decimal, currency)
+        # polars skips a branch that no row takes.
+        return pl.when(cast.is_null() & raw.is_not_null()).then(digits.cast(pl.Float64, strict=False)).otherwise(cast)
 
     def _read_typed(self, text: pl.Expr, units: Mapping[str, float], plan: Plan) -> pl.Expr:
         """Read any spelling of one number, with its sign, scale and unit."""

@@ -119,6 +119,23 @@ def spell(raw: pl.Expr, plan: Plan, first_year: int | None) -> Spelling:
     )
 
 
+def is_iso(raw: pl.Expr) -> pl.Expr:
+    return raw.str.contains(f"{_ISO}(?:{_ISO_TIME}{_ISO_OFFSET}?)?$")
+
+
+def spell_iso(raw: pl.Expr, plan: Plan) -> Spelling:
+    """As `spell`, for the text that `is_iso`. Other text gives no date."""
+    day, time, offset = _read_iso(raw, plan)
+    return Spelling(
+        present=raw.is_not_null(),
+        day_first=day,
+        month_first=day,
+        time=time.fill_null(0).cast(pl.Duration("us")),
+        offset=plan.keep((offset * 60_000_000).cast(pl.Duration("us"))),
+        short_year=pl.lit(False),
+    )
+
+
 def time_of_day(text: pl.Expr, plan: Plan) -> pl.Expr:
     """Read tidy, lower-case text that holds a time alone, as microseconds since midnight. Other text gives null."""
     text = with_digits(text)
@@ -129,8 +146,8 @@ def time_of_day(text: pl.Expr, plan: Plan) -> pl.Expr:
 
 def _read_iso(raw: pl.Expr, plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
     """The day, time and offset of plain ISO 8601, which is common and needs none of the slower patterns."""
-    iso = plan.keep(pl.when(raw.str.contains(f"{_ISO}(?:{_ISO_TIME}{_ISO_OFFSET}?)?$")).then(raw))
-    day = plan.keep(iso.str.head(10).str.to_date("%Y-%m-%d", strict=False))
+    iso = plan.keep(pl.when(is_iso(raw)).then(raw))
+    day = plan.keep(iso.str.head(10).str.to_date("%Y-%m-%d", strict=False, cache=False))
     clock = plan.keep(pl.when(iso.str.len_bytes() > 10).then(iso).str.slice(11))
     zone = plan.keep(clock.str.strip_chars_start("0123456789:."))
     time = clock.str.strip_suffix(zone).str.to_time("%H:%M:%S%.f", strict=False)
