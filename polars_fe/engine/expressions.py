@@ -108,8 +108,9 @@ def _expression(step: Step[Any], x: Column, others: Schema, keys: Mapping[str, p
             raise unplanned_error([each for each in result.columns if each not in frame.columns], step.verb)
         return result[planned]
 
+    in_groups = getattr(type(step), "in_groups", ColumnStep.in_groups) is not ColumnStep.in_groups and not beside
     # In `struct.with_fields`, polars takes only what it knows to keep the rows, which `explode` is not.
-    if step.traits.fits_apart and _FIELD not in str(x.expr):
+    if (step.traits.fits_apart or in_groups) and _FIELD not in str(x.expr):
         result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)
     else:
         result = map_columns(
@@ -128,18 +129,24 @@ def _may_repeat(x: pl.Expr, native: pl.Expr) -> bool:
 def _all_groups_at_once(
     step: Step[Any], apply: Callable[..., pl.Series], inputs: Mapping[str, pl.Expr], dtype: pl.DataType
 ) -> pl.Expr:
-    """Under `.over()` and `.agg()`, Python is called once with a list for each group, which becomes one more key."""
+    """Under `.over()` and `.agg()`, Python is called once with a list for each group."""
     group = free_name("group", [*inputs, *step.roles.named(*Role)])
 
     def call(lists: pl.DataFrame) -> pl.Series:
         sizes, values = _unpacked(lists.to_series())
         rows = values.struct.unnest() if len(inputs) > 1 else values.to_frame()
         rows.columns = list(inputs)
-        if len(sizes) == 1:
-            return _in_lists(apply(step, rows).cast(dtype), sizes)
-        rows = rows.hstack([pl.Series(group, np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))])
-        grouped = changed(step, by=[group, *step.roles.keys])
-        return _in_lists(apply(grouped, rows, apart=True).cast(dtype), sizes)
+        result = apply(step, rows) if len(sizes) == 1 or rows.is_empty() else of_groups(rows, sizes[sizes > 0])
+        return _in_lists(result.cast(dtype), sizes)
+
+    def of_groups(rows: pl.DataFrame, sizes: Integers) -> pl.Series:
+        groups = pl.Series(group, np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))
+        if step.traits.fits_apart:
+            return apply(changed(step, by=[group, *step.roles.keys]), rows.hstack([groups]), apart=True)
+        if (result := cast(ColumnStep[Any], step).in_groups(rows.to_series().alias(""), groups)) is not None:
+            return result
+        starts = np.cumsum(sizes) - sizes
+        return pl.concat(apply(step, rows.slice(*part)) for part in zip(starts.tolist(), sizes.tolist(), strict=True))
 
     fields = [expr.alias(str(index)) for index, expr in enumerate(inputs.values())]
     packed = (pl.struct(fields) if len(fields) > 1 else fields[0]).implode()

@@ -46,6 +46,13 @@ class ColumnStep(Step[State]):
         """The step as one polars expression of each row, if it has such a form. `pl.col("x").fe` uses it."""
         return None
 
+    def in_groups(self, values: pl.Series, groups: pl.Series) -> pl.Series | None:
+        """The result under `.over()`, if there is a quicker way to it than a fit for each group.
+
+        `groups` numbers the group of each value. It ascends from 0, and leaves no number out.
+        """
+        return None
+
     def each(self, inputs: Mapping[str, Field], fitted: Fitted[State], operate: Callable[[Field], Op]) -> dict[str, Op]:
         """`operate` of each column, under its output's name and dtype."""
         results = {}

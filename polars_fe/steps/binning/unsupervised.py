@@ -9,10 +9,13 @@ import polars as pl
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.names import Schema
+from polars_fe.columns.numbers import as_array
+from polars_fe.columns.rounding import is_flat
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.tables import Closed
 from polars_fe.protocol.options import Finite, Within, check_ascending
+from polars_fe.runtime.frames import column_of
 from polars_fe.steps.binning.base import PER_COLUMN, Binner, TakingCodes
 from polars_fe.steps.binning.partitions import TIMES, CutPlacer
 from polars_fe.steps.binning.settings import check_once
@@ -119,21 +122,54 @@ class BinQuantile(Binner):
         values, sizes = tally.values, tally.sizes
         # Weights count rows. Smaller ones are scaled up, since every value must fill at least one rank.
         ends = np.cumsum(sizes) / min(sizes.min(), 1)
-        ranks = (ends[-1] - 1) * np.arange(self.bins + 1) / self.bins
-        low = np.searchsorted(ends, ranks, side="right").clip(max=len(values) - 1)
-        low[-1] = len(values) - 1
-        past = (ranks - (ends[low] - 1)).clip(0) * (low < len(values) - 1)
+        starts, low, past = self._starts(ends, np.array([0, len(values)]), placer.closed)
+        cuts, near = placer.before(values, starts), low >= 0
+        low, past = low[near], past[near]
         quantiles = values[low] * (1 - past) + values[low + (past > 0)] * past
-
-        starts = (low + ((past > 0) | (placer.closed == "right")))[1:-1]
-        on_value = low[past == 0]
-        piles = on_value[1:][np.diff(on_value) == 0]
-        starts, first = np.unique(np.concatenate([starts, piles, piles + 1]), return_index=True)
-        inside = (starts > 0) & (starts < len(values))
-        starts, first = starts[inside], first[inside]
-        cuts, at_quantile = placer.before(values, starts), first < self.bins - 1
-        cuts[at_quantile] = placer.before(values, starts[at_quantile], near=quantiles[1:][first[at_quantile]])
+        cuts[near] = placer.before(values, starts[near], near=quantiles)
         return cuts
+
+    def in_groups(self, values: pl.Series, groups: pl.Series) -> pl.Series | None:
+        is_plain = self.output == "index" and not (self.special or self.cuts or self.merge or self.unseen == "error")
+        count = groups[-1] + 1
+        if not (is_plain and values.dtype.is_numeric()) or count * self.bins > max(10 * values.len(), 2**20):
+            return None
+        numbers, owners = as_array(values), groups.to_numpy()
+        rows, x = pl.DataFrame({"x": numbers, "group": groups}), pl.col("x")
+        rank = column_of(rows, pl.when(x.is_finite()).then(x).rank("dense").over("group").fill_null(0)).to_numpy()
+        distinct = np.maximum.reduceat(rank, owners.searchsorted(np.arange(count, dtype=owners.dtype)))
+        bounds = np.append(0, np.cumsum(distinct.clip(1), dtype=np.int64))
+        # Each row's place among the distinct values of all groups. An infinity goes with the nearest.
+        places = bounds[owners] + np.where(numbers == np.inf, distinct[owners], rank).clip(1) - 1
+        ascending, known = np.zeros(bounds[-1]), places[rank > 0]
+        ascending[known] = numbers[rank > 0]
+        ends = np.cumsum(np.bincount(known, minlength=bounds[-1]).clip(1), dtype=np.float64)
+        begins_a_bin, lengths = np.zeros(bounds[-1], bool), np.diff(bounds)
+        begins_a_bin[self._starts(ends, bounds, self.closed)[0]] = True
+        begins_a_bin &= np.repeat(~is_flat(ascending[bounds[:-1]], ascending[bounds[1:] - 1], values.dtype), lengths)
+        bins = np.cumsum(begins_a_bin)
+        bins -= np.repeat(bins[bounds[:-1]], lengths)
+        return pl.Series(bins[places]).set(pl.Series(np.isnan(numbers)), None)
+
+    def _starts(self, ends: Floats, bounds: Integers, closed: Closed) -> tuple[Integers, Integers, Floats]:
+        """The places of the distinct values that begin a bin, for groups whose values lie between `bounds`.
+
+        `ends` counts the rows up to each value. A start's quantile lies `past` the value at `low`, which is -1 at
+        a pile.
+        """
+        first, last = bounds[:-1, None], bounds[1:, None] - 1
+        before = np.where(first > 0, ends[first - 1], 0)
+        ranks = (ends[last] - before - 1) * np.arange(self.bins + 1) / self.bins
+        low = np.searchsorted(ends, before + ranks, side="right").clip(max=last)
+        low[:, -1:] = last
+        past = (ranks - (ends[low] - before - 1)).clip(0) * (low < last)
+        is_pile = (past[:, 1:] == 0) & (past[:, :-1] == 0) & (low[:, 1:] == low[:, :-1])
+        piles = np.where(is_pile, low[:, 1:], -1)
+        starts = np.hstack([(low + ((past > 0) | (closed == "right")))[:, 1:-1], piles, piles + 1])
+        inside, unused = (starts > first) & (starts <= last), np.full((len(low), 2 * self.bins), -1)
+        low, past = (np.hstack([each[:, 1:-1], unused])[inside] for each in (low, past))
+        starts, chosen = np.unique(starts[inside], return_index=True)
+        return starts, low[chosen], past[chosen]
 
     def near_quantiles(self, tally: Tally) -> Tally:
         """The tally, in which a long table's rows are joined where they are far from any quantile."""

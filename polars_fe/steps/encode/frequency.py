@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.dtypes import SCALARS, widened_for
@@ -14,8 +15,10 @@ from polars_fe.ops.tables import look_up
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.options import Share
 from polars_fe.protocol.step import Context, Fitted
+from polars_fe.runtime.frames import frame_of
 from polars_fe.steps.encode.levels import as_text, level_table
 from polars_fe.summaries.base import Found, Summary
+from polars_fe.summaries.groups import group_rows
 from polars_fe.summaries.values import LevelCounts
 
 Counts = Mapping[str, pl.DataFrame]
@@ -65,6 +68,11 @@ class EncodeFrequency(CountingEncoder):
     def operate(self, x: Field, counts: pl.DataFrame, dtype: pl.DataType) -> Op:
         seen = counts["share" if self.normalize else "count"]
         return look_up(x, counts["level"], pl.concat([seen, pl.Series([0], dtype=seen.dtype)]))
+
+    def in_groups(self, values: pl.Series, groups: pl.Series) -> pl.Series:
+        pairs, places = group_rows(frame_of([groups.alias("group"), values.alias("level")]), ["group", "level"])
+        counts, owners = np.bincount(places.to_numpy()), pairs.tiers[1].parents
+        return pl.Series(counts / np.bincount(owners, counts)[owners] if self.normalize else counts).gather(places)
 
 
 class EncodeRare(CountingEncoder, keeps_codes=True):
