@@ -45,6 +45,8 @@ class Learned(NamedTuple):
     beside: Beside | None = None
     """For a frame in memory: its keys as they were encoded."""
     baselines: dict[str, Baseline] | None = None
+    finite: Sequence[set[str]] = ()
+    """For each step, those of its columns that hold no NaN and no infinity."""
 
 
 class ColumnPass:
@@ -102,7 +104,7 @@ class ColumnPass:
                     run.take_turn(last, rows)
             for each in working:
                 each.result()
-        return Learned(run.found, run.error, beside if in_memory else None, baselines)
+        return Learned(run.found, run.error, beside if in_memory else None, baselines, run.finite)
 
     def _encode_keys(self, beside: Beside) -> None:
         """Number the groups before a column is loaded, since that takes as much memory as a column."""
@@ -117,12 +119,13 @@ class _Run:
 
     def __init__(self, turns: Sequence[_Turn]) -> None:
         self.found: list[dict[str, Any]] = [{} for _ in turns]
+        self.finite: list[set[str]] = [set() for _ in turns]
         self.error: FeatureError | None = None
         self._turns, self._lock = turns, threading.Lock()
         self._done, self._total = 0, sum(len(each.columns) for each in summaries_of([turn.member for turn in turns]))
 
     def take_turn(self, place: int, rows: Rows) -> None:
-        rows.done = partial(self.report, place)
+        rows.done, rows.finite = partial(self.report, place), self.finite[place]
         try:
             for found in self.found[place : place + 1]:
                 with error_context(self._turns[place].member.step.verb):
@@ -166,8 +169,7 @@ def _outputs(member: Bound, found: Found, rows: Rows, outputs: Sequence[Output])
         inputs.append(rows.beside.grouped(*keys).places.alias(hidden[0]))
     is_whole = isinstance(rows.beside.frame, pl.DataFrame) or inputs[0].len() <= _ROWS_AT_ONCE
     plan = Plan({each.name: each.dtype for each in inputs}, hidden, frame_of(inputs) if is_whole else None)
-    plan.finite = rows.finite.copy()
-    rows.finite.difference_update(output.name for output in outputs)
+    plan.finite = rows.finite
     member = member._replace(context=replace(member.context, warn=lambda problem: None))  # Its own fit will warn.
     replace(member.finished(found), schema=schema).extend(plan, training=True)
     if is_whole:

@@ -94,6 +94,8 @@ def _fit_pass(training: Training, call: Call, empty: set[str]) -> list[Fitted[An
     for place, member in enumerate(members, first):
         if learned.beside and (places := member.places(learned.beside)) is not None:
             training.places[place] = places
+        if learned.beside:
+            training.finite[place] = learned.finite[place - first]
     return fitted
 
 

@@ -54,6 +54,8 @@ class Training:
         self._reordered = False
         self.places: dict[int, pl.Series] = {}
         """For rows in memory: by the place of a step, the number of each row's group, as its fit found that."""
+        self.finite: dict[int, set[str]] = {}
+        """Likewise, the columns in which its fit saw no NaN and no infinity."""
         self.questions, self.answers = Questions({}), dict[str, Baseline]()
         """What a pipeline wants to know of the source's columns, and the baselines that passes have found."""
         self._survey: Survey | None = None
@@ -203,6 +205,7 @@ class Training:
         self._given.save_from(plan, fitted)
         if (places := self.places.pop(place, None)) is not None:
             plan.hide(places_column(step.roles.keys), places, places.dtype)
+        plan.finite = self.finite.pop(place, ())
         fitted.extend(plan, training=True)
         if places is not None:
             plan.hidden.pop()
