@@ -17,7 +17,12 @@ _VERY_FEW_ROWS = 2**9
 _VALUES_IN_A_CALL = 2**21
 """Threads are slow to take turns, and between two calls Ctrl-C is seen."""
 _VALUES_FOR_A_THREAD = 2**17
-_KINDS = {pl.Float64: spans.FLOAT64, pl.Float32: spans.FLOAT32, pl.Int64: spans.INT64, pl.Int32: spans.INT32}
+_KINDS: dict[type, int] = {
+    pl.Float64: spans.FLOAT64,
+    pl.Float32: spans.FLOAT32,
+    pl.Int64: spans.INT64,
+    pl.Int32: spans.INT32,
+}
 
 
 class Numbers:

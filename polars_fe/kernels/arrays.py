@@ -40,7 +40,7 @@ def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
 def array_at(address: int, count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
     """The memory there, which its owner must keep alive. Kernels can call this too."""
     memory = (ctypes.c_char * int(count * np.dtype(dtype).itemsize)).from_address(int(address))
-    return np.frombuffer(memory, dtype)
+    return np.frombuffer(memoryview(memory), dtype)
 
 
 def fetch_early(address: int) -> None:

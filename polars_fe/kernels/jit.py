@@ -51,12 +51,12 @@ def _pointer(typing_context: Any, address: Any) -> Any:
     return numba.types.voidptr(numba.int64), generate
 
 
-@overload(array_at, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+@overload(array_at, jit_options={"forceinline": True})
 def _array_at(address, count, dtype):  # type: ignore[no-untyped-def]  # numba wants the lambda's very signature.
     return lambda address, count, dtype: numba.carray(_pointer(address), count, dtype)
 
 
-@overload(fetch_early, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+@overload(fetch_early, jit_options={"forceinline": True})
 def _fetch_early(address):  # type: ignore[no-untyped-def]
     return lambda address: prefetch(numba.carray(_pointer(address), (1, 1), numba.uint8), 0, 0)
 

@@ -84,7 +84,7 @@ def _register(space: Floats, number: int) -> Floats:
 def _mark_from(values: Floats, least: float, words: Integers) -> None:
     """A bit for each value: whether it is at least so large."""
     for word in range(len(words)):
-        bits, part = 0, values[64 * word :]
+        bits, part = np.int64(0), values[64 * word :]
         for lane in range(64):
             bits |= np.int64(part[lane] >= least) << lane
         words[word] = bits

@@ -61,7 +61,7 @@ def groups_of(places: NDArray[np.uint32], row: int) -> NDArray[np.uint32]:
 
 
 @helper
-def _word(bits: int, first: int) -> int:
+def _word(bits: int, first: int) -> Any:
     """The 64 bits from `first` on. It reads nine bytes."""
     if not bits:
         return -1

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.codes import numbered_texts
 from polars_fe.columns.names import by_dtype, col
 from polars_fe.columns.numbers import Numbers
 from polars_fe.kernels.arrays import Floats, Integers
@@ -14,7 +15,6 @@ from polars_fe.kernels.tiers import would_compile
 from polars_fe.kernels.totals import extremes_of
 from polars_fe.runtime.frames import Frame, collect, interruptible, read, row_batches, schema_in, this_thread
 from polars_fe.runtime.memory import budget
-from polars_fe.runtime.threads import parallel_map
 from polars_fe.summaries.baselines import (
     Baseline,
     coarse_cuts,
@@ -27,7 +27,6 @@ from polars_fe.summaries.baselines import (
     round_range,
     sketch_of,
 )
-from polars_fe.summaries.groups import numbered_texts
 
 ID_THRESHOLD = 0.99
 SAMPLE_ROWS = 10_000
@@ -129,10 +128,10 @@ class Survey:
     def _levels_in(self, batch: pl.DataFrame, names: list[str]) -> list[pl.Series]:
         if batch.height <= _ROWS_FOR_A_QUERY:
             return [_level_sizes(batch[name])[0] for name in names]
-        columns, found = list(map(batch.get_column, names)), {}
+        columns, found = list(map(batch.get_column, names)), dict[str, pl.Series]()
         if would_compile(batch.height * len(names)):
-            numbered = parallel_map(lambda each: numbered_texts(each) if each.dtype == pl.String else None, columns)
-            found = {name: each[0].alias("").drop_nulls() for name, each in zip(names, numbered, strict=True) if each}
+            for column, texts in zip(columns, numbered_texts(columns), strict=True):
+                found |= {column.name: column.alias("")[texts.firsts].drop_nulls()} if texts else {}
         if others := [name for name in names if name not in found]:  # In one query, so that they share the cores.
             distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in others)
             lists = collect(batch.lazy().select(distinct), streaming=self._streaming)
@@ -227,7 +226,7 @@ def _extremes(columns: Sequence[pl.Series]) -> list[list[float]]:
         for own, column in zip(found, columns, strict=True):
             values = _ascending(column)
             own[:] = values.min(initial=np.inf), values.max(initial=-np.inf), column.len() - len(values)
-    return cast(list[list[float]], found.tolist())
+    return found.tolist()
 
 
 def _ascending(values: pl.Series) -> Floats:

@@ -194,7 +194,8 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         results = dict(super().build(plan, replace(fitted, columns=others))) if others else {}
         groups, group, first, places = fitted.state.groups, None, 0, None
         if (hidden := places_column(self.roles.keys)) in plan.hidden:
-            group, first, (places,) = plan.column(hidden).expr, groups.starts[-2], plan.values([hidden]) or [None]
+            group, first = plan.column(hidden).expr, groups.starts[-2]
+            places = known[0] if (known := plan.values([hidden])) else None
         elif alike and groups.tiers:
             group = plan.keep(expression(groups.number(fields(plan, self.roles.keys), fallback=self.fallback), plan))
         for (dtype, may_be_nan), names in alike.items():
