@@ -71,11 +71,14 @@ def test_an_expression_names_an_absent_key():
         TABLE.select(pl.col("a").fe.impute_mean(by="town"))
 
 
-def test_the_namespace_does_not_keep_its_frame_alive():
+@pytest.mark.parametrize(
+    ("verb", "options"), [("scale_standard", {}), ("impute_mean", {"by": "g"}), ("bin_width", {}), ("window_lag", {})]
+)
+def test_the_namespace_does_not_keep_its_frame_alive(verb, options):
     gc.disable()
     try:
         frame = TABLE.clone()
-        frame.fe.scale_standard("a")
+        getattr(frame.fe, verb)("a", **options)
         alive = weakref.ref(frame)
         del frame
         assert alive() is None

@@ -199,12 +199,15 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         elif alike and groups.tiers:
             group = plan.keep(expression(groups.number(fields(plan, self.roles.keys), fallback=self.fallback), plan))
         for (dtype, may_be_nan), names in alike.items():
-            x = Alike(dtype=dtype, expr_at=partial(_read, plan, names), may_be_nan=may_be_nan)
+            inputs: list[pl.Expr] = []  # Only polars needs them.
+            x = Alike(dtype=dtype, expr_at=inputs.__getitem__, may_be_nan=may_be_nan)
             result = self.operate(cast(Field, x), fitted.state.of_columns(names, group, first))
             result = result if self.traits.moves_values else result.value.cast(self.output_dtype(dtype))
             values = plan.values(names) if group is None or places is not None else None
-            in_memory = computed(result, values, places, first) if values else None
-            made = in_memory or for_each_column(result, len(names), plan, self.verb)
+            made: Sequence[pl.Expr | pl.Series] | None = computed(result, values, places, first) if values else None
+            if made is None:
+                inputs += [plan.column(name).expr for name in names]
+                made = for_each_column(result, len(names), plan, self.verb)
             results.update(zip(map(self.output_name, names), made, strict=True))
         return results
 
@@ -224,10 +227,6 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
 def as_parameters(stats: Stats) -> Parameters:
     """Statistics that polars has yet to compute."""
     return {name: Field(name=name, dtype=UNKNOWN, expr=stat) for name, stat in stats.items()}
-
-
-def _read(plan: Plan, names: Sequence[str], at: int) -> pl.Expr:
-    return plan.column(names[at]).expr
 
 
 def check_finite(aggregates: pl.DataFrame | Sequence[pl.Series], *columns: str) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, as_list, check_kinds, check_present, scratch_name
-from polars_fe.columns.plan import Plan
+from polars_fe.columns.plan import Plan, Results
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.columns.timeline import Timeline
 from polars_fe.columns.weights import is_table_of_counts
@@ -227,7 +227,7 @@ class EncodeTarget(
             parts.append(rows.filter(pl.col("count") > 0))
         return pl.concat(parts)
 
-    def build(self, plan: Plan, fitted: Fitted[Means]) -> Mapping[str, pl.Expr]:
+    def build(self, plan: Plan, fitted: Fitted[Means]) -> Results:
         if not plan.training:
             return super().build(plan, fitted)
         check_present(self.roles.fit_only, plan.schema)
