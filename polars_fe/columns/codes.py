@@ -89,6 +89,7 @@ def _by_table(key: pl.Series, numbers: pl.Series, low: int, high: int) -> tuple[
 
 def _in_order(levels: pl.Series, found: Integers, codes: Codes) -> tuple[pl.Series, Codes]:
     """`encoded`, from each row's code, and the `levels` of the codes that were `found`."""
+    levels = levels.cast(pl.String) if levels.dtype == pl.Categorical else levels  # Categories are slow to compare.
     order, numbers = levels.arg_sort(nulls_last=True).to_numpy(), np.zeros((1, found.max(initial=0) + 1), np.uint32)
     numbers[0, found[order]] = np.arange(len(found))
     levels = levels[order].cast(pl.String) if kind_of(levels.dtype) == "text" else levels[order]

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, as_list, check_kinds, check_present, scratch_name
@@ -28,6 +29,7 @@ from polars_fe.protocol.step import Context, Fitted, changed
 from polars_fe.protocol.traits import Delay
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import map_columns
+from polars_fe.runtime.frames import column_of
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.derive.base import check_several
 from polars_fe.steps.encode.levels import CombinationCounts, Combinations, as_text, with_missing
@@ -35,6 +37,7 @@ from polars_fe.steps.numerics.draws import Fingerprints
 from polars_fe.steps.numerics.folds import Dealt, Folds, deal_entities, deal_rows
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Summary
+from polars_fe.columns.codes import numbered_texts
 from polars_fe.summaries.values import Values
 
 Delays = Sequence[Sequence[Length]]
@@ -43,6 +46,7 @@ Amounts = Floats | Flags
 """A number for each row. Flags stand for 0 and 1, in an eighth of the memory."""
 
 _MANY_ROWS = 100
+_LONG = 2**17
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds totals and a mean for every level.
 
 
@@ -240,10 +244,11 @@ class EncodeTarget(
         for name in self._sources(fitted.columns):
             learned = fitted.state[name]
             if learned.combinations is None:
-                x = plan.column(name)
+                x, held = plan.column(name), plan.values([name])
             else:
-                x = plan.kept(name, learned.combinations.number_in_polars([*map(plan.column, fitted.columns)]))
-            inputs = {code: plan.keep(position(x, learned.levels).fill_null(learned.levels.len())), **roles}
+                numbers = learned.combinations.number_in_polars([*map(plan.column, fitted.columns)])
+                x, held = plan.kept(name, numbers), None
+            inputs = {code: plan.keep(_codes(x, learned.levels, held[0] if held else None)), **roles}
             # Labels are read again beside the values, as a second scan may order the rows differently. Each output has
             # its own call, so a query that needs one of them does not compute the others.
             for output, event in zip(self._output_names(name, learned), _events(learned.classes), strict=True):
@@ -350,6 +355,14 @@ class EncodeTarget(
         means = np.full(len(sums), prior)
         np.divide(sums + self.smoothing * prior, counts + self.smoothing, out=means, where=counts > 0)
         return means, prior
+
+
+def _codes(x: Column, levels: pl.Series, values: pl.Series | None) -> pl.Expr:
+    """Each row's place among `levels`. If its `values` are in memory, each distinct text is looked up only once."""
+    if values is None or x.dtype != pl.String or values.len() < _LONG or not (numbered := numbered_texts(values)):
+        return position(x, levels).fill_null(levels.len())
+    distinct = numbered[0].to_frame("text")
+    return pl.lit(column_of(distinct, _codes(Column.of("text", distinct.schema), levels, None)).gather(numbered[1]))
 
 
 def _events(classes: Sequence[str] | None) -> Sequence[int]:

@@ -58,6 +58,14 @@ def test_cross_fitting_equals_direct_sums_over_the_other_folds(target, smoothing
     assert result["c"].to_list() == approx(expected)
 
 
+def test_a_long_text_in_memory_is_encoded_as_in_a_plan():
+    rng = np.random.default_rng(0)
+    levels = pl.Series(["a", "A", "", "b ", None])
+    frame = pl.DataFrame({"c": levels[rng.integers(0, 5, 2**17)], "y": rng.random(2**17) < 0.3})
+    planned = fe.Pipeline().encode_target("c", target="y").fit_transform(frame.lazy()).collect()
+    assert frame.fe.encode_target("c", target="y").equals(planned)
+
+
 def test_a_huge_own_label_leaves_no_trace_even_in_rounding():
     frame = sample()
     changed = frame.with_columns(frame["z"].clone().scatter(20, 1e18))
