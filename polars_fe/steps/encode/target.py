@@ -13,7 +13,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import Schema, as_list, check_kinds, check_present, scratch_name
-from polars_fe.columns.plan import Plan
+from polars_fe.columns.plan import Plan, Results
 from polars_fe.columns.target import Event, Labels, read_labels
 from polars_fe.columns.timeline import Timeline
 from polars_fe.columns.weights import is_table_of_counts
@@ -231,7 +231,7 @@ class EncodeTarget(
             parts.append(rows.filter(pl.col("count") > 0))
         return pl.concat(parts)
 
-    def build(self, plan: Plan, fitted: Fitted[Means]) -> Mapping[str, pl.Expr]:
+    def build(self, plan: Plan, fitted: Fitted[Means]) -> Results:
         if not plan.training:
             return super().build(plan, fitted)
         check_present(self.roles.fit_only, plan.schema)
@@ -386,7 +386,7 @@ def _by_level(codes: Integers, amounts: Amounts, levels: int) -> NDArray[np.numb
     """The total amount of each level."""
     if amounts.dtype != bool:
         return np.bincount(codes, amounts, levels)
-    return np.bincount(codes if amounts.all() else codes[amounts], minlength=levels)
+    return np.bincount(codes if amounts.all() else codes[amounts.view(np.bool_)], minlength=levels)
 
 
 def _in_time_order(
