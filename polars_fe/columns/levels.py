@@ -22,7 +22,9 @@ from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import Frame, collect, column_of
 
 _FEW_SLOTS = 2**16
+_FEW_LEVELS = 500
 _MANY_LEVELS = 10_000
+_SHORT_PATTERN = 2_000
 _SPACE = "[\\s\u200b\ufeff]"
 _BLANK = f"^{_SPACE}*$"
 _PADDING = rf"^{_SPACE}+|{_SPACE}+$|{_SPACE}*(\|){_SPACE}*"
@@ -106,13 +108,31 @@ def _search_text(text: pl.Expr, known: pl.Series) -> pl.Expr:
     found, (spellings, places) = _search(text, known), _spellings(known)
     if spellings.is_empty():
         return found
-    alike = plain_spelling(text).replace_strict(spellings, places, default=None, return_dtype=pl.UInt32)
+    unmatched = pl.when(found.is_null()).then(text)
+    if spellings.len() <= _FEW_LEVELS and len(pattern := _may_be_among(spellings)) <= _SHORT_PATTERN:
+        unmatched = pl.when(unmatched.str.contains(pattern)).then(text)
+    alike = plain_spelling(unmatched).replace_strict(spellings, places, default=None, return_dtype=pl.UInt32)
     # polars skips a branch that no row takes, so clean text pays nothing.
     return pl.when(found.is_null() & text.is_not_null()).then(alike).otherwise(found)
 
 
+def _may_be_among(spellings: pl.Series) -> str:
+    """A pattern that rules out most other text, in a tenth of the time that `plain_spelling` takes.
+
+    It lets through all text but simple ASCII, whose spellings differ only in case and in spaces at the ends.
+    """
+    simple = pl.escape_regex("\n".join(filter(str.isascii, spellings.to_list()))).replace("\n", "|")
+    return f"[^ -{{]|^ *(?i-u:{simple}) *$"
+
+
 def _spellings(known: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The plain spellings that only one level has, and the place of that level."""
+    if known.len() <= _FEW_LEVELS and all(map(str.isascii, levels := known.to_list())):  # A query would take longer.
+        places = {level: place for place, level in enumerate(levels)}
+        spelled = by_spelling(levels)
+        return pl.Series(list(spelled), dtype=pl.String), pl.Series(
+            [places[x] for x in spelled.values()], dtype=pl.UInt32
+        )
     table = known.to_frame("level").lazy().select(plain_spelling(pl.col("level"))).with_row_index()
     alone = collect(table.filter(pl.col("level").is_unique()))
     return alone["level"], alone["index"].cast(pl.UInt32)

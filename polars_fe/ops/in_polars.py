@@ -40,6 +40,8 @@ from polars_fe.runtime.unstable import intervals
 # Up to here, comparing a column with every cut is faster than searching the cuts for each row.
 _FEW_CUTS = 16
 _FEW_BRANCHES = 8
+_FEW_LEVELS = 4
+_FEW_ROWS = 5_000
 
 _FUNCTIONS: Mapping[str, Callable[..., pl.Expr]] = {
     "+": operator.add,
@@ -208,6 +210,11 @@ class _InPolars(Lowering[pl.Expr]):
         if isinstance(op, Pick):
             return pick(op.values, self(op.operands[0]))
         x = self._column(op.operands[0])
+        if isinstance(op, Lookup) and _has_few_numbers(op):
+            *values, otherwise = (pl.lit(value, op.dtype) for value in op.values)
+            for level, value in zip(op.levels, values, strict=True):
+                otherwise = pl.when(x.expr == pl.lit(level, x.dtype)).then(value).otherwise(otherwise)
+            return otherwise
         if isinstance(op, Lookup):
             place = position(x, op.levels)
             return place if op.gives_places else pick(op.values, place.fill_null(op.levels.len()))
@@ -227,6 +234,13 @@ class _InPolars(Lowering[pl.Expr]):
             return pl.Series(function(batch["x"].to_numpy()), nan_to_null=True)
 
         return map_columns(self._verb, call, {"x": x}, FLOAT, rowwise=True)
+
+
+def _has_few_numbers(op: Lookup) -> bool:
+    """Whether comparing a column with each level is faster than searching the levels, and gives the same."""
+    levels, dtype = op.levels, op.operands[0].dtype
+    is_plain = levels.dtype == dtype and (dtype.is_float() or dtype.is_integer()) and not levels.has_nulls()
+    return is_plain and 0 < levels.len() <= _FEW_LEVELS and (op.dtype.is_numeric() or op.dtype == pl.Boolean)
 
 
 def _by_interval(op: Bucketize, x: Column, by_slot: pl.Series) -> pl.Expr:
@@ -249,10 +263,18 @@ def _by_interval(op: Bucketize, x: Column, by_slot: pl.Series) -> pl.Expr:
 
 
 def _interpolated(x: Floats, knots: Floats, values: Floats) -> Floats:
-    # Among equal knots, one direction finds the last and the other the first.
-    result = (np.interp(x, knots, values) + np.interp(-x, -knots[::-1], values[::-1])) / 2
-    result[x <= knots[0]], result[x >= knots[-1]] = values[0], values[-1]
-    return result
+    knots, firsts, copies = np.unique(knots, return_index=True, return_counts=True)
+    reached, left = values[firsts], values[firsts + copies - 1]
+    width, rise = np.append(np.diff(knots), 1), np.append(reached[1:] - left[:-1], 0)
+    on_knot = (reached + left) / 2
+    on_knot[0], on_knot[-1] = values[0], values[-1]
+    inside = x.clip(knots[0], knots[-1])
+    if len(x) <= _FEW_ROWS:
+        knot = np.searchsorted(knots, inside, side="right") - 1
+    else:  # polars takes longer to start, but searches several times as fast.
+        knot = pl.Series(knots).search_sorted(pl.Series(inside), side="right").to_numpy().astype(np.intp) - 1
+    past = inside - knots[knot]
+    return np.where(past == 0, on_knot[knot], past / width[knot] * rise[knot] + left[knot])
 
 
 def _normal_scores(shares: Floats) -> Floats:

@@ -1,11 +1,12 @@
 import math
 from decimal import Decimal
 
+import numpy as np
 import polars as pl
 import pytest
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.levels import position
+from polars_fe.columns.levels import by_spelling, plain_word, position
 
 
 def places(values, levels):
@@ -28,6 +29,18 @@ def places(values, levels):
     ],
 )
 def test_levels_match_by_exact_value(values, levels, expected):
+    assert places(values, levels) == expected
+
+
+@pytest.mark.parametrize("count", [3, 40, 600])
+@pytest.mark.parametrize("signs", ["aAkK .|*(-\t\n", "aAkK\u212asß ａ\u00a0|"])
+def test_unseen_text_matches_the_one_level_that_is_spelled_alike(count, signs):
+    rng = np.random.default_rng(0)
+    values = ["".join(rng.choice(list(signs), rng.integers(0, 5))) for _ in range(2_000)]
+    levels = list(dict.fromkeys(values))[:count]
+    values += [" " + level.upper().replace("K", "\u212a") for level in levels]
+    place_of, alike = {level: place for place, level in enumerate(levels)}, by_spelling(levels)
+    expected = [place_of.get(value if value in place_of else alike.get(plain_word(value))) for value in values]
     assert places(values, levels) == expected
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from types import EllipsisType
 from typing import Annotated, Any
@@ -32,9 +32,12 @@ class Matching(StatelessStep, accepts=SCALARS, moves_values=True, matches_values
     """A verb whose options hold values of the column's kind."""
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        checked = set()
         for name in columns:
-            with error_context(column=name):
-                self.operate(Field.of(Column.of(name, schema)))
+            if schema[name] not in checked:
+                checked.add(schema[name])
+                with error_context(column=name):
+                    self.operate(Field.of(Column.of(name, schema)))
 
 
 class SetMissing(Matching):
@@ -149,10 +152,13 @@ class MapValues(Matching):
         mapped = _matched(x, "mapping", keys, new)
         if self.default is not ...:
             return mapped
+        stays = kind_of(dtype) == kind_of(x.dtype)
+        same = (x.cast(pl.String()) if isinstance(dtype, pl.Enum) else x).cast(dtype, strict=False)
+        if stays and not new[: len(keys)].has_nulls() and not dtype.is_float():  # One search then tells all.
+            return mapped.fill(same)
         unmapped = ~x.missing & ~_is_among(x, "mapping", keys)
-        if kind_of(dtype) == kind_of(x.dtype):
-            same = x.cast(pl.String()) if isinstance(dtype, pl.Enum) else x
-            return case([(unmapped, same.cast(dtype, strict=False))], mapped)
+        if stays:
+            return case([(unmapped, same)], mapped)
         remedy = "add them to `mapping`, or give `default`"
         return fail(mapped, unmapped, x, f"has {{}}, which cannot stay among {dtype} values; {remedy}")
 
@@ -214,10 +220,20 @@ def _kinds_by_type(values: Sequence[Scalar]) -> dict[type, Kind]:
 
 def _matched(x: Op, option: str, values: Sequence[Scalar], results: pl.Series) -> Op:
     """The result for the first of `values` that `x` matches. The last two are for a missing `x`, and for any other."""
-    known = _as_dtype(option, values, x.dtype).drop_nulls().unique("value", keep="first", maintain_order=True)
-    found = look_up(x, known["value"], results[known["index"].extend_constant(len(values) + 1, 1)])
+    levels, places = _levels(option, x.dtype, *values)
+    found = look_up(x, levels, results.gather(places))
     if_missing, otherwise = results[-2:].to_list()
     return found if if_missing == otherwise else case([(x.missing, Constant.of(results[-2:-1]))], found)
+
+
+@lru_cache(4, typed=True)
+def _levels(option: str, dtype: pl.DataType, *values: Scalar) -> tuple[pl.Series, pl.Series]:
+    """The distinct values that `dtype` can hold, and the place of each one's result, and then that for other values.
+
+    Neighbouring columns often share their dtype, so the last few answers are kept.
+    """
+    known = _as_dtype(option, values, dtype).drop_nulls().unique("value", keep="first", maintain_order=True)
+    return known["value"], known["index"].extend_constant(len(values) + 1, 1)
 
 
 def _beyond(x: Op, limit: Any, *, upper: bool) -> Op:

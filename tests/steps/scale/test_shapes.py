@@ -78,3 +78,10 @@ def test_rows(norm, size):
 def test_rows_with_gaps_and_infinities():
     frame = pl.DataFrame({"a": [math.nan, math.inf, None, math.inf], "b": [-2, 2, None, 0]})
     assert frame.fe.scale_rows(cs.all()).rows() == [(None, -1), (math.inf, 1), (None, None), (math.inf, 0)]
+
+
+def test_a_row_gets_the_same_share_in_a_short_and_in_a_long_batch():
+    values = np.random.default_rng(0).normal(size=30_000).round(2)
+    pipe = fe.Pipeline().scale_quantile("x").fit(pl.DataFrame({"x": values[:2_000]}))
+    frame = pl.DataFrame({"x": [None, np.inf, -np.inf, *values]})
+    assert pipe.transform(frame).head(300).equals(pipe.transform(frame.head(300)))
