@@ -112,7 +112,7 @@ class DeriveCyclical(Construction):
         for name in fitted.columns:
             # Whole cycles go first, so that values a period apart give the very same result.
             x = plan.column(name).number
-            angle = x % divisor(x, self.period) * (math.tau / self.period)
+            angle = plan.keep(x % divisor(x, self.period) * (math.tau / self.period), pl.Float64())
             yield from (angle.sin(), angle.cos())
 
 
@@ -167,6 +167,8 @@ class DeriveElapsed(Construction, accepts=DATES | {"time"}):
             elif self.unit in _MONTHS:
                 months = plan.keep(_whole_months(*map(plan.keep, _on_one_clock(start, end))))
                 yield months.sign() * (months.abs() // _MONTHS[self.unit])
+            elif start.dtype == end.dtype == pl.Date and self.unit == "days":
+                yield end.number - start.number
             else:
                 first, last = (each.dt.epoch("us") for each in _on_one_clock(start, end))
                 yield divide((last - first).cast(pl.Float64), pl.lit(_SECONDS[self.unit] * 1e6))

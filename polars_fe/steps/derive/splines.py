@@ -12,7 +12,7 @@ from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import as_counts, weighted_quantiles
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
-from polars_fe.ops.core import Field, Op, named
+from polars_fe.ops.core import Field, Op, as_float, case, named
 from polars_fe.ops.tables import bucketize, pick
 from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Within
@@ -100,13 +100,21 @@ class DeriveSplines(Widening[Knots]):
         interval = named(x.name, bucketize(inside, cuts, pl.Series([*range(len(cuts) + 1), 0], dtype=pl.UInt32)))
         start, width = (pick(pl.Series(each), interval) for each in (knots[:-1], np.diff(knots)))
         along = named(x.name, (inside - start) / width)
-        curves = []
+        is_in = [interval.eq(place) for place in range(len(knots) - 1)]
+        curves, zero = [], along * 0
         for by_power in _coefficients(knots, self.degree):
-            curve = pick(pl.Series(by_power[-1]), interval)
-            for coefficients in by_power[-2::-1]:
-                curve = curve * along + pick(pl.Series(coefficients), interval)
-            curves.append(curve)
+            # A curve is 0 in all but a few intervals.
+            places = np.flatnonzero(by_power.any(axis=0))
+            curves.append(case([(is_in[at], _polynomial(by_power[:, at].tolist(), along)) for at in places], zero))
         return curves
+
+
+def _polynomial(coefficients: list[float], x: Op) -> Op:
+    """The first coefficient is the constant."""
+    result = as_float(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        result = result * x + coefficient
+    return result
 
 
 def _coefficients(knots: Floats, degree: int) -> Floats:

@@ -297,7 +297,7 @@ class ParseTimestamps(Parser[None], accepts=NUMBERS | TEXT | DATES):
             whole, fraction, present = _split_text(plan.keep(x.expr.cast(pl.String)), words, plan)
         else:
             whole, fraction, present = _split_number(x, codes, plan)
-        coded = whole.is_in([code for code in codes if abs(code) <= _INT64])
+        coded = pl.any_horizontal(False, *(whole == code for code in codes if abs(code) <= _INT64))
         usable = plan.keep(~(coded if fraction is None else coded & (fraction == 0)).fill_null(False))
         ticks = self._ticks(whole, fraction, _PER_SECOND[dtype.time_unit])
         return Reading(pl.when(usable).then(ticks).cast(dtype), present & usable)

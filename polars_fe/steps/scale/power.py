@@ -173,10 +173,12 @@ class PowerScaler(KernelStep[PowerFit]):
             finite = _finite(np.sort(x.without_rounding_error().array))
         else:
             finite, weights = x.finite_ascending(weights)
-        sides = self.sides(finite, None if weights is None else as_counts(weights))
-        count = sum(len(side.logs) for side in sides)
+        count = len(finite)
         if not count:
             return PowerFit(count=0, curves=[])
+        if self.power is not None and not self.standardize:  # Nothing is learned, and only the ends are checked.
+            finite, weights = finite[[0, -1]], None
+        sides = self.sides(finite, None if weights is None else as_counts(weights))
         varies = _span(sides) > _LEAST_SPAN
         lambda_ = 1.0 if self.power is None else float(self.power)
         if varies and self.power is None:
@@ -235,7 +237,8 @@ class ScaleBoxcox(PowerScaler):
         return [Side(1, np.log(logs, out=logs), weights)]
 
     def forward(self, x: Op, curves: list[PowerCurve]) -> Op:
-        return _along(curves[0], shifted_log(x, self.shift))
+        log = shifted_log(x, self.shift)
+        return _along(curves[0], log, _exponent(curves[0], log).expm1())
 
     def backward(self, y: Op, curves: list[PowerCurve]) -> Op:
         return shifted_exp(_log_at(curves[0], y), self.shift)
@@ -257,8 +260,10 @@ class ScaleYeojohnson(PowerScaler):
         return [Side(1, np.log1p(finite[zero:]), above), Side(-1, np.log1p(-finite[:zero][::-1]), below)]
 
     def forward(self, x: Op, curves: list[PowerCurve]) -> Op:
-        log = abs(x).log1p()
-        return case([(x >= 0, _along(curves[0], log))], _along(curves[1], log))
+        log, is_above = abs(x).log1p(), x >= 0
+        # Each row needs the exponential of one curve only.
+        growth = case([(is_above, _exponent(curves[0], log))], _exponent(curves[1], log)).expm1()
+        return case([(is_above, _along(curves[0], log, growth))], _along(curves[1], log, growth))
 
     def backward(self, y: Op, curves: list[PowerCurve]) -> Op:
         above, below = (_log_at(curve, y).expm1() for curve in curves)
@@ -269,10 +274,13 @@ def _finite(ascending: Floats) -> Floats:
     return ascending[np.searchsorted(ascending, -np.inf, side="right") : np.searchsorted(ascending, np.inf)]
 
 
-def _along(curve: PowerCurve, log: Op) -> Op:
-    """The value of the curve at a logarithm."""
-    distance = log - curve.anchor
-    rise = (distance * curve.power).expm1().times_reciprocal(curve.power) if curve.power else distance
+def _exponent(curve: PowerCurve, log: Op) -> Op:
+    return (log - curve.anchor) * curve.power
+
+
+def _along(curve: PowerCurve, log: Op, growth: Op) -> Op:
+    """The value of the curve at a logarithm. `growth` is expm1 of its `_exponent` there."""
+    rise = growth.times_reciprocal(curve.power) if curve.power else log - curve.anchor
     return rise * curve.gain + curve.offset
 
 

@@ -59,12 +59,23 @@ class CleanText(StatelessStep, accepts=TEXT):
         return pl.String()
 
     def express(self, x: Column) -> pl.Expr:
-        text = x.expr.cast(pl.String).str.replace_all(_INVISIBLE, "").str.normalize("NFKD")
+        text = x.expr.cast(pl.String)
+        decomposed = _unless_ascii(text).str.replace_all(_INVISIBLE, "").str.normalize("NFKD")
+        as_ascii = self._removed(text.str.replace_all(_INVISIBLE, ""))
+        text = self._removed(decomposed).str.normalize("NFC").fill_null(as_ascii)
+        text = text.str.replace_all(r"\s{2,}|[\s-- ]", " ").str.strip_chars()
+        return (text.str.to_lowercase() if self.lowercase else text).replace("", None)
+
+    def _removed(self, text: pl.Expr) -> pl.Expr:
         for kind in self.remove:
             for pattern, replacement in _REPLACEMENTS[kind]:
                 text = text.str.replace_all(pattern, replacement)
-        text = text.str.normalize("NFC").str.replace_all(r"\s{2,}|[\s-- ]", " ").str.strip_chars()
-        return (text.str.to_lowercase() if self.lowercase else text).replace("", None)
+        return text
+
+
+def _unless_ascii(text: pl.Expr) -> pl.Expr:
+    """The text, with null for ASCII. Normalizing that changes nothing, and would take most of a verb's time."""
+    return pl.when(text.str.len_bytes() != text.str.len_chars()).then(text)
 
 
 class DeriveLengths(Construction, accepts=TEXT):
@@ -92,6 +103,8 @@ class DeriveLengths(Construction, accepts=TEXT):
 
     def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
         for name in fitted.columns:
-            text = plan.keep(plan.column(name).expr.cast(pl.String).str.normalize("NFKC").str.strip_chars())
+            text = plan.column(name).expr.cast(pl.String)
+            normalized = _unless_ascii(text).str.normalize("NFKC")
+            text = plan.keep(normalized.fill_null(text).str.strip_chars(), pl.String())
             for stat in self.stats:
                 yield text.str.len_chars() if stat == "characters" else text.str.count_matches(_COUNTED[stat])
