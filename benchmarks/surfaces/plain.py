@@ -44,7 +44,9 @@ def bin_index(x: pl.Expr, cuts: list) -> pl.Expr:
 
 
 def equal_widths(x: pl.Expr, per: Per) -> pl.Expr:
-    return ((x - x.min()) / (x.max() - x.min()) * 10).floor().clip(upper_bound=9).cast(pl.Int32)
+    """The small term keeps a value that lies on a cut from being rounded below it."""
+    x = x.cast(pl.Float64)
+    return ((x - x.min()) / (x.max() - x.min()) * 10 + 1e-9).floor().clip(upper_bound=9).cast(pl.Int32)
 
 
 # One column from each column. These also stand beside the verb's expression.

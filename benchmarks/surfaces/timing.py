@@ -118,6 +118,8 @@ class Bench:
                 name, other = yardsticks[over]
                 is_yardstick = (name, surface) == (FRAME, "frame")
                 timing = other if is_yardstick else self.time(run)
+                if timing.seconds > max(ENOUGH_SECONDS, 2 * other.seconds):  # Its only run may have loaded a kernel.
+                    timing = min(timing, self.time(run), key=lambda each: each.seconds)
             except (Skip, fe.FeatureError) as reason:
                 yield surface, str(reason)
                 continue
