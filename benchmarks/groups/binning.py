@@ -1,4 +1,4 @@
-"""Supervised binners. Sorting the columns is the floor for any method that orders the data."""
+"""Binners. Sorting the columns is the floor for any method that orders the data."""
 
 from functools import partial
 
@@ -38,8 +38,14 @@ def optbinning_fit(table: Table) -> Call:
     return lambda: parallel_map(lambda column: peer_binner("numerical").fit(column, target), columns)
 
 
+def beside_sort(verb: str, factor: float) -> Job:
+    ours = partial(our_fit, verb, NUMERIC)
+    return Job(f"`{verb}` fit, {{rows}} × 20", LOANS, ours, {SORT: sort}, [Within(factor)])
+
+
 JOBS = [
-    Job("`bin_optimal` fit, {rows} × 20", LOANS, partial(our_fit, "bin_optimal", NUMERIC), {SORT: sort}, [Within(2.5)]),
+    *(beside_sort(verb, 1.25) for verb in ("bin_optimal", "bin_ks", "bin_tree", "bin_quantile")),
+    beside_sort("bin_chimerge", 3),
     Job(
         "`bin_optimal` fit, {rows} × 4",
         LOANS,
@@ -47,8 +53,6 @@ JOBS = [
         {"optbinning": optbinning_fit},
         [Faster(20)],
     ),
-    Job("`bin_ks` fit, {rows} × 20", LOANS, partial(our_fit, "bin_ks", NUMERIC), {SORT: sort}, [Within(2.5)]),
-    Job("`bin_chimerge` fit, {rows} × 20", LOANS, partial(our_fit, "bin_chimerge", NUMERIC), {SORT: sort}, [Within(6)]),
     Job(
         "`bin_chimerge` fit, {rows} × 1",
         LOANS.with_rows(100_000),

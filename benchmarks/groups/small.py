@@ -71,6 +71,7 @@ JOBS = [
         "a new interpreter's first `bin_optimal`, imports included, without numba's cache",
         TRAINING,
         partial(first_fit, cached=False),
+        targets=[TimeUnder(5)],
         measure_memory=False,
     ),
 ]

@@ -1,4 +1,4 @@
-"""Counting a column's distinct values by class. Adding 0.0 to a value turns -0.0 into 0.0."""
+"""Counting a column of few distinct values by class, and finding the slot of each row."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,25 +10,27 @@ from polars_fe.kernels.jit import kernel
 MOST_HASHED = 1 << 13
 _BLOCK = 512
 _SLOT_BITS = 16
-_LEFT_OUT = np.uint64(2**64 - 1)  # The bits of a NaN, so no value has them.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 def count_by_hashing(
     values: Floats, codes: Bytes, classes: int, weights: Floats | None
 ) -> tuple[Floats, Floats] | None:
-    """The distinct values, unsorted, and their weight in each class. None if there are too many."""
-    most = min(len(values), MOST_HASHED)
-    slots, keys, totals = (
-        np.zeros(1 << _SLOT_BITS, np.uint16),
-        np.empty(most + 2, np.uint64),
-        np.zeros((most + 2, classes)),
-    )
-    found = _count_by_hashing(values, codes, weights, slots, keys, totals)
+    """The distinct values, ascending, and their weight in each class. None if there are too many.
+
+    Rows with a NaN, with a code of no class, or without weight are left out.
+    """
+    distinct = np.empty(min(len(values), MOST_HASHED) + 1)
+    distinct[0] = -0.0  # A free slot leads to entry 0, and no value is kept as -0.0.
+    slots, totals = np.zeros(1 << _SLOT_BITS, np.uint16), np.zeros((len(distinct), classes + 1))
+    found = _count_by_hashing(values, codes, weights, slots, distinct.view(np.uint64), totals)
     if found < 0:
         return None
-    counted = np.flatnonzero(keys[1:found] != _LEFT_OUT) + 1
-    return keys.view(np.float64)[counted], totals[counted]
+    # Rows that are left out were counted too, which is cheaper than a branch that cannot be predicted.
+    distinct, totals = distinct[:found], totals[:found, :-1]
+    kept = np.flatnonzero((np.einsum("vc->v", totals) > 0) & ~np.isnan(distinct))
+    kept = kept[distinct[kept].argsort()]
+    return distinct[kept], totals.take(kept, axis=0)
 
 
 @kernel
@@ -40,24 +42,23 @@ def _count_by_hashing(
     keys: NDArray[np.uint64],
     totals: Floats,
 ) -> int:
-    """Returns where the entries end, or -1 if they did not fit. They start at 1, since a slot of 0 is free."""
-    found, classes = 1, np.uint8(totals.shape[1])
+    """Returns the number of entries, or -1 if they did not fit."""
+    found, no_class = 1, np.uint8(totals.shape[1] - 1)
     for row in range(len(values)):
-        value, code = values[row] + 0.0, codes[row]
-        weight = 1.0 if weights is None else weights[row]
-        # One entry takes the rows that are left out, which is cheaper than a branch that cannot be predicted.
-        is_kept = (value == value) & (code < classes) & (weight > 0)
-        key = np.float64(value).view(np.uint64) | (np.uint64(is_kept) - np.uint64(1))
+        key = np.float64(values[row] + 0.0).view(np.uint64)  # Adding 0.0 turns -0.0 into 0.0.
         # Whole numbers differ only in their high bits, which a product would not spread.
         slot = np.uint16((key ^ (key >> np.uint64(32))) * _GOLDEN_RATIO >> np.uint64(64 - _SLOT_BITS))
-        while slots[slot] and keys[slots[slot]] != key:
-            slot = np.uint16(slot + 1)
-        if not slots[slot]:
-            if found == len(keys):
-                return -1
-            slots[slot], keys[found] = found, key
-            found += 1
-        totals[slots[slot], np.uint8(code * is_kept)] += weight
+        entry = slots[slot]
+        if keys[entry] != key:
+            while slots[slot] and keys[slots[slot]] != key:
+                slot = np.uint16(slot + 1)
+            if not slots[slot]:
+                if found == len(keys):
+                    return -1
+                slots[slot], keys[found] = found, key
+                found += 1
+            entry = slots[slot]
+        totals[entry, codes[row] if codes[row] < no_class else no_class] += 1.0 if weights is None else weights[row]
     return found
 
 

@@ -14,7 +14,6 @@ EXPONENTS = 1 << 11
 LEFT_OUT = 128
 """The class of a label that is not counted."""
 
-_BLOCK = 1024
 _MANTISSA_BITS = 52
 _MANTISSA = (1 << _MANTISSA_BITS) - 1
 _SIGN = -(1 << 63)
@@ -160,19 +159,13 @@ def read_at(
 @kernel
 def count_values(
     entries: Integers, label_bits: int, class_of: Bytes, weights: Floats | None, firsts: Integers, totals: Floats
-) -> None:
-    """Write an entry of each distinct value, and the value's weight in each class."""
-    mask, found, last, cleared = (1 << label_bits) - 1, -1, _NO_VALUE, 0
-    cells = totals.ravel()
-    for start in range(0, len(entries), _BLOCK):
-        block = entries[start : start + _BLOCK]
-        # Cleared just ahead, the totals are still in the cache when they are added to.
-        ahead = cells[cleared : (found + 1 + len(block)) * totals.shape[1]]
-        ahead.fill(0)
-        cleared += len(ahead)
-        for at in range(len(block)):
-            code, value = class_of[np.uint64(block[at] & mask)], block[at] & ~mask
-            if code != LEFT_OUT:
-                found += value != last
-                firsts[np.uint64(found)] = last = value
-                totals[np.uint64(found), code] += 1.0 if weights is None else weights[start + at]
+) -> int:
+    """Write an entry of each distinct value, and add its rows to its `totals`. Returns how many there are."""
+    mask, found, last = (1 << label_bits) - 1, -1, _NO_VALUE
+    for at in range(len(entries)):
+        code, value = class_of[np.uint64(entries[at] & mask)], entries[at] & ~mask
+        if code != LEFT_OUT:
+            found += value != last
+            firsts[np.uint64(found)] = last = value
+            totals[np.uint64(found), code] += 1.0 if weights is None else weights[at]
+    return found + 1

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.weights import weights_at
 from polars_fe.kernels import sorted_rows as kernels
-from polars_fe.kernels.arrays import Flags, Floats, Integers, Scalar, frozen, ranges
+from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers, Scalar, frozen, ranges
 from polars_fe.runtime.memory import large_array
 from polars_fe.steps.binning.evidence import sizes
 from polars_fe.steps.binning.tables import CountTable, RowLabels, are_whole, without_fold
@@ -44,17 +44,14 @@ class SortedRows:
         kernels.find_exponents(frozen(values), used)
         # The greatest number must not reach the exponent of a NaN, once it has made way for the label.
         if labels.weights is None and (used.sum() + 1) << self.bits < kernels.EXPONENTS:
-            self._sort_entries(
-                values, used, values if overwrite and values.flags.writeable else large_array(len(values))
-            )
+            self._sort_entries(values, used, overwrite=overwrite)
         else:
             self._sort_row_numbers(values)
 
-    def _sort_entries(self, values: Floats, used: Flags, space: Floats) -> None:
-        codes, entries = frozen(self.labels.codes), space.view(np.int64)
-        found = kernels.pack(
-            frozen(values), codes, self.labels.count, self.bits, kernels.moves_of(used, self.bits), entries
-        )
+    def _sort_entries(self, values: Floats, used: Flags, *, overwrite: bool) -> None:
+        space = values if overwrite and values.flags.writeable else large_array(len(values))
+        codes, moves, entries = frozen(self.labels.codes), kernels.moves_of(used, self.bits), space.view(np.int64)
+        found = kernels.pack(frozen(values), codes, self.labels.count, self.bits, moves, entries)
         # numpy takes as long over values that are in order, and the first few show most that are not.
         parts = (space[: min(found, 100)], space[:found])
         if not all((part[:-1] <= part[1:]).all() for part in parts):
@@ -72,9 +69,8 @@ class SortedRows:
         is_new[1:] = values[1:] != values[:-1]
         distinct = values[is_new] + 0.0
         self.entries = (is_new.cumsum() - 1) << bits | codes[rows]
-        if self.labels.folds > 1:  # The rows of a value must be in order of their labels.
-            order = np.argsort(self.entries, kind="stable")
-            self.entries, rows = self.entries[order], rows[order]
+        if self.labels.folds > 1 and weights is None:  # For marks, the rows of a value must be in order of label.
+            self.entries.sort()
         self.weights, self.decode = weights_at(weights, rows), lambda entries: distinct[entries >> bits]
 
     def take_out(self, value: float) -> Floats:
@@ -91,9 +87,14 @@ class SortedRows:
         return totals.astype(np.float64)
 
     @property
+    def is_long(self) -> bool:
+        """Whether it is worth marks. Weights are not, as their sums do not subtract exactly."""
+        return self.weights is None and len(self.entries) >= _LONG
+
+    @property
     def totals(self) -> Floats:
         """The weight of each label."""
-        if self.weights is None:
+        if self.is_long:
             return np.asarray(self.marks.by_label[-1])
         return np.bincount(self.entries & (1 << self.bits) - 1, self.weights, self.labels.count).astype(np.float64)
 
@@ -113,9 +114,22 @@ class SortedRows:
 
     def table(self, without: int | None = None) -> "CountTable | LongTable":
         """The count table of all rows, or of those `without` one fold."""
+        if not self.is_long:
+            return self.written(without, 1 + int(np.count_nonzero(np.diff(self.entries >> self.bits))))
         table = LongTable(self, without)
-        # Sums of weights do not subtract exactly, as reading in parts requires.
-        return table if table.height >= _LONG and self.weights is None and self.labels.classes <= 2 else table.written
+        return table if table.height >= _LONG and self.labels.classes <= 2 else table.written
+
+    def written(self, without: int | None, most: int) -> CountTable:
+        """That table written out, given the `most` rows that it can have."""
+        firsts, totals = large_array(most).view(np.int64), large_array(most, self.labels.classes)
+        totals.fill(0)
+        found = kernels.count_values(self.entries, self.bits, self.class_of(without), self.weights, firsts, totals)
+        return CountTable(self.decode(firsts[:found]), totals[:found])
+
+    def class_of(self, without: int | None) -> Bytes:
+        """The class of each label, as the kernels take it."""
+        fold, code = np.divmod(np.arange(self.labels.count), self.labels.classes)
+        return np.where(fold == without, kernels.LEFT_OUT, code).astype(np.uint8)
 
 
 class LongTable:
@@ -125,15 +139,13 @@ class LongTable:
     """
 
     def __init__(self, rows: SortedRows, without: int | None) -> None:
-        self._rows, marks, classes = rows, rows.marks, rows.labels.classes
-        self._class_of = (np.arange(rows.labels.count) % classes).astype(np.uint8)
-        edges, totals = marks.values, marks.by_class
+        self._rows, self._without, self._class_of = rows, without, rows.class_of(without)
+        marks, classes = rows.marks, rows.labels.classes
+        self._places, edges, totals = marks.places, marks.values, marks.by_class
         if without is not None:
-            held_out = slice(without * classes, (without + 1) * classes)
-            self._class_of[held_out] = kernels.LEFT_OUT
-            edges, totals = edges - marks.lone[:, without], totals - marks.by_label[:, held_out]
-        self._places = marks.places
-        self.marks, self.totals_at_marks = np.ascontiguousarray(edges), totals
+            held_out = marks.by_label[:, without * classes : (without + 1) * classes]
+            edges, totals = edges - marks.lone[:, without], totals - held_out
+        self.marks, self.totals_at_marks = edges, totals
         """The edge of each mark, which may repeat, and the totals before it."""
         self.height = int(edges[-1])
 
@@ -143,10 +155,7 @@ class LongTable:
     @cached_property
     def written(self) -> CountTable:
         """The whole table, for a method that needs every row."""
-        rows, firsts = self._rows, large_array(self.height).view(np.int64)
-        totals = large_array(self.height, rows.labels.classes)
-        kernels.count_values(rows.entries, rows.bits, self._class_of, rows.weights, firsts, totals)
-        return CountTable(rows.decode(firsts), totals)
+        return self._rows.written(self._without, self.height)
 
     def before(self, edges: Integers) -> Floats:
         """The totals of the rows before each edge. It is quickest if they ascend."""

@@ -152,9 +152,7 @@ def _count(values: Floats, labels: RowLabels, *, overwrite: bool = False) -> "Co
     values = np.ascontiguousarray(values)
     weights = None if labels.weights is None else frozen(np.ascontiguousarray(labels.weights))
     if hashed := count_by_hashing(frozen(values), frozen(labels.codes), labels.count, weights):
-        distinct, totals = hashed
-        order = np.argsort(distinct)
-        return CountedRows(CountTable(distinct[order], totals[order]), labels.classes)
+        return CountedRows(CountTable(*hashed), labels.classes)
     from polars_fe.steps.binning.sorted_rows import SortedRows
 
     return SortedRows(values, labels, overwrite=overwrite)
