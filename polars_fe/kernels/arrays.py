@@ -17,11 +17,12 @@ class Marked(Protocol):
     """A long table of whole counts that is read in parts. Edge `e` lies before row `e`."""
 
     marks: Integers
-    """Ascending edges, which may repeat, from the first to the last."""
+    """Ascending edges, from the first to the last. A block is what lies between two marks."""
     totals_at_marks: Floats
 
     def __len__(self) -> int: ...
     def before(self, edges: Integers) -> Floats: ...
+    def edges_in(self, blocks: Integers) -> Integers: ...
 
 
 def ranges(starts: Integers, ends: Integers) -> Integers:

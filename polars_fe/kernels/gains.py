@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from polars_fe.kernels.arrays import Flags, Floats, Integers, Marked, ranges
+from polars_fe.kernels.arrays import Flags, Floats, Integers, Marked
 from polars_fe.kernels.constraints import TOLERANCE, Pair, exceeds, fits_trend, follows_trend
 from polars_fe.kernels.jit import inlined, kernel
 
@@ -44,15 +44,12 @@ def contenders(
     table: Marked, start: int, end: int, criterion: int, min_size: float, trend: int, before: Pair, after: Pair
 ) -> Integers:
     """The edges of a bin of two classes: its own two and, between them, all that could be its best allowed cut."""
-    inside = slice(np.searchsorted(table.marks, start, side="right"), np.searchsorted(table.marks, end))
-    first, last = table.before(np.array([start, end]))
-    marks, totals = (
-        np.concatenate([[start], table.marks[inside], [end]]),
-        np.vstack([first, table.totals_at_marks[inside], last]),
-    )
-    blocks = np.flatnonzero(_could_win(totals, criterion, min_size, trend, before, after))
-    edges = np.concatenate([[start], ranges(marks[blocks], marks[blocks + 1] + 1), [end]])
-    return edges[np.append(True, edges[1:] > edges[:-1])]
+    first, last = table.marks.searchsorted(start, side="right"), table.marks.searchsorted(end)
+    at_start, at_end = table.before(np.array([start, end]))
+    totals = np.vstack([at_start, table.totals_at_marks[first:last], at_end])
+    could_win = _could_win(totals, criterion, min_size, trend, before, after)
+    edges = table.edges_in(np.flatnonzero(could_win) + first - 1)
+    return np.concatenate([[start], edges[(start < edges) & (edges < end)], [end]])
 
 
 @kernel

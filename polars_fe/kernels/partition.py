@@ -97,7 +97,6 @@ def best_partition(
     count, layers, phases = len(gains), max(max_bins, 1), 1 + (shape == PEAK)
     # Arrays are made here, because making them in a kernel takes long to compile.
     best, leaders = np.empty((phases, count, count, layers)), np.empty((count + 1, layers))
-    best[0, :, 0], best[1:, :, 0], leaders[0] = gains[0, :, None] - toll, -np.inf, -np.inf
     edges, shift, sign = np.empty(count, np.int64), int(max_bins > 0), float(shape != FREE)
     _fill_endings(gains, rates, sign, shift, step, toll, apart, best, leaders, edges, np.empty(count))
     found, total = _trace_back(gains, rates, sign, shift, step, rounding, apart, best, edges, np.empty(2 * count))
@@ -167,6 +166,11 @@ def _fill_endings(
     a free shape and otherwise 1, and `shift` is 1 if the bins are counted. The last three arrays are space to work in.
     """
     count, layers = len(gains), best.shape[3]
+    for k in range(layers):
+        leaders[0, k] = -np.inf
+        for end in range(1, count):
+            best[-1, end, 0, k] = -np.inf
+            best[0, end, 0, k] = gains[0, end] - toll
     for edge in range(1, count - 1):
         for phase in range(len(best)):
             sign = rising * (1 - 2 * phase)

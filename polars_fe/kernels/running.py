@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polars_fe.kernels.arrays import Floats, Integers, Marked, ranges
+from polars_fe.kernels.arrays import Floats, Integers, Marked
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import kernel
 
@@ -23,29 +23,32 @@ class Running:
     def __init__(self, totals: Floats | Marked, centre: float | None) -> None:
         self.rows, self.centre, self.stride = len(totals), centre, 1 + len(totals) // _MOST_MARKS
         self._long = None if isinstance(totals, np.ndarray) else totals
-        known = _accumulated(totals, centre) if isinstance(totals, np.ndarray) else totals.totals_at_marks
-        self._known = self._with_sizes(known)
-        """The running totals of every edge or, in a long table, of that table's own marks."""
-        self._reached = self._known[:, -1] * (1 + TOLERANCE)
+        # Known are the running totals of every edge or, in a long table, those of that table's own marks.
+        if isinstance(totals, np.ndarray):
+            self._known = np.empty((self.rows + 1, totals.shape[1] + 1))
+            _accumulate(np.ascontiguousarray(totals), centre is not None, centre or 0.0, self._known)
+        else:
+            self._known = _with_sizes(totals.totals_at_marks)
+        self._reached = self._known[:-1, -1] * (1 + TOLERANCE)
 
     @cached_property
     def marks(self) -> Floats:
+        if self._long is None:
+            return np.ascontiguousarray(self._known[:: self.stride])
         return self.totals_at(np.arange(0, self.rows + 1, self.stride))
 
     def totals_at(self, edges: Integers) -> Floats:
-        return self._known[edges] if self._long is None else self._with_sizes(self._long.before(edges))
+        return self._known.take(edges, axis=0) if self._long is None else _with_sizes(self._long.before(edges))
 
     def edges_at(self, sizes: Floats, *, upward: bool = True) -> Integers:
         """The first edge that has at least each size before it or, if not `upward`, the last that has at most that."""
-        edges = np.minimum(self._reached.searchsorted(sizes), len(self._reached) - 1)
+        edges = self._reached.searchsorted(sizes)
         if self._long is not None:
-            marks = np.unique(edges)
-            near = ranges(self._long.marks[np.maximum(marks - 1, 0)], self._long.marks[marks] + 1)
-            reached = self.totals_at(near)[:, -1] * (1 + TOLERANCE)
-            edges = near[np.minimum(reached.searchsorted(sizes), len(near) - 1)]
+            near = self._long.edges_in(np.maximum(edges - 1, 0))
+            edges = near[(self.totals_at(near[:-1])[:, -1] * (1 + TOLERANCE)).searchsorted(sizes)]
         if upward:
             return edges
-        return np.asarray(edges - ((edges > 0) & (self.totals_at(edges)[:, -1] > sizes * (1 + TOLERANCE))))
+        return np.maximum(edges - (self.totals_at(edges)[:, -1] > sizes * (1 + TOLERANCE)), 0)
 
     def bends(self, edges: Integers) -> Integers:
         """Between each two of the ascending edges, the mark whose sides differ most in the target, as KS has it."""
@@ -61,22 +64,25 @@ class Running:
         hull = np.empty(len(self.marks), np.int64)
         return hull[: _find_corners(self.marks, first // self.stride, last // self.stride, sign, hull)] * self.stride
 
-    def _with_sizes(self, totals: Floats) -> Floats:
-        running = np.empty((len(totals), totals.shape[1] + 1))
-        running[:, -1] = 0
-        for code, column in enumerate(totals.T):
-            running[:, code] = column
-            if self.centre is None or code == 0:
-                running[:, -1] += column
-        return running
+
+def _with_sizes(counts: Floats) -> Floats:
+    return np.column_stack([counts, counts[:, 0] + counts[:, 1]])
 
 
-def _accumulated(totals: Floats, centre: float | None) -> Floats:
-    """The totals before every edge. Adding in row order leaves exactly 0 of a class that a bin lacks."""
-    before = np.zeros((len(totals) + 1, totals.shape[1]))
-    for code, column in enumerate(totals.T):
-        np.cumsum(column - centre * totals[:, 0] if centre and code else column, out=before[1:, code])
-    return before
+@kernel
+def _accumulate(totals: Floats, continuous: bool, centre: float, running: Floats) -> None:
+    """Adding in row order leaves exactly 0 of a class that a bin lacks."""
+    classes = totals.shape[1]
+    for code in range(classes):
+        total, offset = 0.0, centre if code == 1 else 0.0
+        for edge in range(len(running)):
+            running[edge, code] = total
+            if code == 0:
+                running[edge, classes] = total
+            elif not continuous:
+                running[edge, classes] += total
+            if edge < len(totals):
+                total += totals[edge, code] - offset * totals[edge, 0]
 
 
 @kernel

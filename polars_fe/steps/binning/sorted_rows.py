@@ -12,12 +12,11 @@ from polars_fe.columns.weights import weights_at
 from polars_fe.kernels import sorted_rows as kernels
 from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers, Scalar, frozen, ranges
 from polars_fe.runtime.memory import large_array
-from polars_fe.steps.binning.evidence import sizes
-from polars_fe.steps.binning.tables import CountTable, RowLabels, are_whole, without_fold
+from polars_fe.steps.binning.tables import CountTable, LongTable, RowLabels, are_whole, without_fold
 
 _SPACING = 128
 """The rows from one mark to the next. Fewer make more marks to search, and more make more rows to read."""
-_LONG = 1 << 15
+_LONG = 1 << 18
 """With fewer distinct values, a table is quicker to write out than to read in parts."""
 
 
@@ -112,11 +111,11 @@ class SortedRows:
         by_label = counts.cumsum(axis=0, dtype=np.float64)
         return Marks(places, by_label, without_fold(by_label, classes, None), values.cumsum(), lone.cumsum(axis=0))
 
-    def table(self, without: int | None = None) -> "CountTable | LongTable":
+    def table(self, without: int | None = None) -> CountTable | LongTable:
         """The count table of all rows, or of those `without` one fold."""
         if not self.is_long:
             return self.written(without, 1 + int(np.count_nonzero(np.diff(self.entries >> self.bits))))
-        table = LongTable(self, without)
+        table = SortedTable(self, without)
         return table if table.height >= _LONG and self.labels.classes <= 2 else table.written
 
     def written(self, without: int | None, most: int) -> CountTable:
@@ -132,64 +131,44 @@ class SortedRows:
         return np.where(fold == without, kernels.LEFT_OUT, code).astype(np.uint8)
 
 
-class LongTable:
-    """A count table that is not written out. It has the totals before each mark, and counts on from there as needed.
-
-    An edge is a number of rows of the table, that is, of distinct values.
-    """
+class SortedTable(LongTable):
+    """Counts on from the nearest mark of some sorted rows. Its rows are numbered without gaps."""
 
     def __init__(self, rows: SortedRows, without: int | None) -> None:
         self._rows, self._without, self._class_of = rows, without, rows.class_of(without)
         marks, classes = rows.marks, rows.labels.classes
-        self._places, edges, totals = marks.places, marks.values, marks.by_class
+        edges, totals = marks.values, marks.by_class
         if without is not None:
             held_out = marks.by_label[:, without * classes : (without + 1) * classes]
             edges, totals = edges - marks.lone[:, without], totals - held_out
-        self.marks, self.totals_at_marks = edges, totals
-        """The edge of each mark, which may repeat, and the totals before it."""
-        self.height = int(edges[-1])
-
-    def __len__(self) -> int:
-        return self.height
+        kept = np.flatnonzero(np.append(edges[:-1] < edges[1:], True))  # A block may have only rows of that fold.
+        self._places = marks.places[kept]
+        super().__init__(edges[kept], totals.take(kept, axis=0))
 
     @cached_property
     def written(self) -> CountTable:
-        """The whole table, for a method that needs every row."""
         return self._rows.written(self._without, self.height)
 
     def before(self, edges: Integers) -> Floats:
-        """The totals of the rows before each edge. It is quickest if they ascend."""
         return self._read(edges)[1]
 
     def values_at(self, rows: Integers) -> Floats:
         return self._rows.decode(self._read(rows)[0])
 
-    def sum_between(self, starts: Integers) -> Floats:
-        return np.diff(self.before(np.concatenate([[0], starts, [self.height]])), axis=0)
+    def edges_in(self, blocks: Integers) -> Integers:
+        blocks = np.unique(blocks)
+        is_apart = np.append(blocks[1:] > blocks[:-1] + 1, True)[: len(blocks)]
+        return ranges(self.marks[blocks], self.marks[blocks + 1] + is_apart)
 
-    def near(self, values: Floats) -> CountTable:
-        """A short table in which the rows around these values are as they are, and those between are joined."""
-        rows = self._rows
-        blocks = np.searchsorted(rows.decode(rows.entries[self._places[:-1]]), values, side="right") - 1
-        return self._opened(blocks)
-
-    def near_shares(self, shares: Floats) -> CountTable:
-        """As `near`, for the quantiles at these shares of the rows."""
-        rows_before = sizes(self.totals_at_marks, None)
-        ranks = np.add.outer((rows_before[-1] - 1) * shares, [-1, 0, 1])  # Rounding may move a quantile by a row.
-        return self._opened(np.searchsorted(rows_before[:-1], ranks, side="right") - 1)
+    def blocks_of(self, values: Floats) -> Integers:
+        return self._first_values.searchsorted(values, side="right") - 1
 
     def is_whole(self) -> bool:
-        ends = self.values_at(self.marks[:-1:100])
-        return are_whole(ends) and are_whole(self._rows.decode(self._rows.entries.copy()))
+        return are_whole(self._first_values) and are_whole(self._rows.decode(self._rows.entries.copy()))
 
-    def _opened(self, blocks: Integers) -> CountTable:
-        """The table with a row for each value in these blocks, beside them and at the ends. A block follows a mark."""
-        blocks = np.unique(blocks.clip(0))
-        inside = ranges(self.marks[blocks] - 1, self.marks[blocks + 1] + 2)
-        edges = np.unique(np.append(inside, [0, 1, self.height - 1, self.height]).clip(0, self.height))
-        firsts, before = self._read(edges)
-        return CountTable(self._rows.decode(firsts[:-1]), np.diff(before, axis=0))
+    @cached_property
+    def _first_values(self) -> Floats:
+        return self._rows.decode(self._rows.entries[self._places[:-1]])
 
     def _read(self, edges: Integers) -> tuple[Integers, Floats]:
         rows, marks = self._rows, (self._places, self.marks, self.totals_at_marks)

@@ -1,12 +1,13 @@
 """A count table, which has a column's distinct values and their weight in each class, and the labels that fill it."""
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Bytes, Floats, Integers
-from polars_fe.steps.binning.evidence import sum_between
+from polars_fe.steps.binning.evidence import sizes, sum_between
 
 
 class RowLabels(NamedTuple):
@@ -86,6 +87,59 @@ class CountTable(NamedTuple):
         if rest := [row - first for row in inner if first <= row < end]:
             values, totals = np.delete(values, rest), np.delete(totals, rest, axis=0)
         return CountTable(values, totals)
+
+
+class LongTable(ABC):
+    """A count table of one or two classes that is not written out. It is `Marked`, and read in blocks as needed.
+
+    Its rows are numbered in order, but perhaps with gaps. An edge is the number of the row that starts there.
+    """
+
+    def __init__(self, marks: Integers, totals_at_marks: Floats) -> None:
+        self.marks, self.totals_at_marks, self.height = marks, totals_at_marks, int(marks[-1])
+
+    def __len__(self) -> int:
+        return self.height
+
+    @property
+    @abstractmethod
+    def written(self) -> CountTable:
+        """The whole table, for a method that needs every row."""
+
+    @abstractmethod
+    def before(self, edges: Integers) -> Floats:
+        """The totals of the rows before each edge. It is quickest if they ascend."""
+
+    @abstractmethod
+    def edges_in(self, blocks: Integers) -> Integers:
+        """The edges in these blocks and at their ends, ascending."""
+
+    @abstractmethod
+    def blocks_of(self, values: Floats) -> Integers:
+        """The block in which each value would be, or the one before that."""
+
+    @abstractmethod
+    def values_at(self, rows: Integers) -> Floats: ...
+
+    @abstractmethod
+    def is_whole(self) -> bool: ...
+
+    def sum_between(self, starts: Integers) -> Floats:
+        return np.diff(self.before(np.concatenate([[0], starts, [self.height]])), axis=0)
+
+    def near(self, values: Floats) -> CountTable:
+        """A short table in which the rows around these values are as they are, and those between are joined."""
+        return self._around(self.blocks_of(values))
+
+    def near_shares(self, shares: Floats) -> CountTable:
+        """As `near`, for the quantiles at these shares of the rows."""
+        rows_before = sizes(self.totals_at_marks, None)
+        return self._around(rows_before.searchsorted((rows_before[-1] - 1) * shares, side="right") - 1)
+
+    def _around(self, blocks: Integers) -> CountTable:
+        last = len(self.marks) - 2
+        edges = self.edges_in(np.append(np.add.outer(blocks, [-1, 0, 1]), [0, last]).clip(0, last))
+        return CountTable(self.values_at(edges[:-1]), np.diff(self.before(edges), axis=0))
 
 
 class CountedRows:

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from polars_fe.columns.target import Labels, TargetKind
 from polars_fe.kernels.arrays import Floats, frozen
 from polars_fe.steps.binning.evidence import sizes
-from polars_fe.steps.binning.tables import CountedRows, CountTable, RowLabels, without_fold
+from polars_fe.steps.binning.tables import CountedRows, CountTable, LongTable, RowLabels, without_fold
 from polars_fe.summaries.values import Values
 
 if TYPE_CHECKING:
-    from polars_fe.steps.binning.sorted_rows import LongTable, SortedRows
+    from polars_fe.steps.binning.sorted_rows import SortedRows
 
 _FLOAT = pl.Float64()
 
@@ -24,7 +24,7 @@ class Tally(NamedTuple):
 
     name: str
     kind: TargetKind | None
-    table: "CountTable | LongTable"
+    table: CountTable | LongTable
     """The ordinary rows. A method that asks it only for parts spares writing out a long column's `totals`."""
     aside: Floats
     """A row for each special code, then one for the missing rows."""

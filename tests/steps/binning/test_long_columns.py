@@ -10,7 +10,7 @@ from polars_fe.steps.binning import sorted_rows, tally
 from polars_fe.steps.binning.folds import FoldedLabels, woe_out_of_fold
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.binning.supervised import BinKs, BinMdlp, BinOptimal, BinTree
-from polars_fe.steps.binning.tables import CountedRows, CountTable
+from polars_fe.steps.binning.tables import CountedRows, CountTable, LongTable
 from polars_fe.steps.binning.unsupervised import BinQuantile
 from polars_fe.summaries.values import Values
 
@@ -72,7 +72,7 @@ def described(bins):
 @pytest.mark.parametrize("column", COLUMNS)
 def test_bins_equal_those_of_a_plain_sort(monkeypatch, column, weighted):
     x, labels = sample(column, weighted=weighted)
-    assert isinstance(BINNERS[0].count(x, labels).table, CountTable if weighted else sorted_rows.LongTable)
+    assert isinstance(BINNERS[0].count(x, labels).table, CountTable if weighted else LongTable)
     found = [described(binner.learn(x._replace(array=x.array.copy(), is_spare=True), labels)) for binner in BINNERS]
     monkeypatch.setattr(tally, "_count", plain_count)
     assert found == [described(binner.learn(x, labels)) for binner in BINNERS]
