@@ -3,6 +3,7 @@
 Edge `e` lies before row `e`. Its running totals are those of the earlier rows, followed by their size.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -17,15 +18,16 @@ _MOST_MARKS = 1 << 15
 class Running:
     """Every `stride`-th edge is a mark, and only the marks are scanned: the other edges are looked up as needed.
 
-    The `centre` is taken from a continuous target, so that a large mean costs no precision.
+    The `centre` is taken from a continuous target, so that a large mean costs no precision. `new_array` gives the
+    memory for a table of some rows and columns.
     """
 
-    def __init__(self, totals: Floats | Marked, centre: float | None) -> None:
+    def __init__(self, totals: Floats | Marked, centre: float | None, new_array: Callable[[int, int], Floats]) -> None:
         self.rows, self.centre, self.stride = len(totals), centre, 1 + len(totals) // _MOST_MARKS
         self._long = None if isinstance(totals, np.ndarray) else totals
         # Known are the running totals of every edge or, in a long table, those of that table's own marks.
         if isinstance(totals, np.ndarray):
-            self._known = np.empty((self.rows + 1, totals.shape[1] + 1))
+            self._known = new_array(self.rows + 1, totals.shape[1] + 1)
             _accumulate(np.ascontiguousarray(totals), centre is not None, centre or 0.0, self._known)
         else:
             self._known = _with_sizes(totals.totals_at_marks)

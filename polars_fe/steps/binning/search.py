@@ -10,6 +10,7 @@ from polars_fe.kernels import partition
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.running import Running
+from polars_fe.runtime.memory import large_array
 from polars_fe.steps.binning.limits import Limits
 from polars_fe.steps.binning.tables import CountTable
 from polars_fe.steps.binning.tally import Tally
@@ -46,7 +47,9 @@ class Search:
         if tally.kind == "continuous":
             self.objective = partition.SQUARED_ERROR
             centre, self.variance = float(tally.whole[1] / tally.whole[0]), tally.variance
-        self.running = Running(tally.totals if isinstance(tally.table, CountTable) else tally.table, centre)
+        self.running = Running(
+            tally.totals if isinstance(tally.table, CountTable) else tally.table, centre, large_array
+        )
         self.size = float(self.running.totals_at(np.array([self.rows]))[0, -1])
         self.room = int(min(self.rows, self.size / limits.min_size + 1e-6)) if limits.min_size else self.rows
 
