@@ -90,6 +90,8 @@ class BinningStep(
 
     supervised: ClassVar[bool] = False
     """Whether the target decides its cuts."""
+    reads_few_values: ClassVar[bool] = False
+    """Whether its cuts need only some parts of a `LongTable`, and not how many distinct values lie between them."""
 
     # What a verb may supply.
 
@@ -216,7 +218,8 @@ class BinningStep(
         return respelled(x, [*listed, *settings.codes(x.dtype)], keep_apart=... in listed)
 
     def count(self, x: Values, labels: Labels) -> Tally:
-        return Tally.of(x, labels, self.special_values(x))._replace(inflation=self.inflation_in(x, labels))
+        tally = Tally.of(x, labels, self.special_values(x), in_cells=self.reads_few_values)
+        return tally._replace(inflation=self.inflation_in(x, labels))
 
     def special_values(self, x: Values) -> Floats:
         """The special codes, as the column's array holds them."""

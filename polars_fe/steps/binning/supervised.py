@@ -194,6 +194,8 @@ class BinKs(SupervisedBinner, targets=frozenset({"binary"})):
     ['up to 2', '3+']
     """
 
+    reads_few_values = True
+
     def split(self, tally: Tally, limits: Limits) -> Integers:
         from polars_fe.kernels.ks import best_ks
 
@@ -273,6 +275,8 @@ class BinTree(SupervisedBinner, targets=frozenset({"binary", "classes", "continu
     criterion: Literal["entropy", "gini", "gain_ratio"] = "entropy"
     max_depth: Count | None = None
 
+    reads_few_values = True
+
     def split(self, tally: Tally, limits: Limits) -> Integers:
         from polars_fe.kernels.tree import grow_tree
 
@@ -291,6 +295,8 @@ class BinMdlp(SupervisedBinner):
     >>> df.fe.bin_mdlp("x", target="bad")["x"].to_list()
     [0, 0, 0, 0, 0, 1, 1, 1, 1, 1]
     """
+
+    reads_few_values = True
 
     def split(self, tally: Tally, limits: Limits) -> Integers:
         from polars_fe.kernels.tree import mdlp

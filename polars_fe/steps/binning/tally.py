@@ -14,8 +14,13 @@ from polars_fe.steps.binning.tables import CountedRows, CountTable, LongTable, R
 from polars_fe.summaries.values import Values
 
 if TYPE_CHECKING:
+    from polars_fe.steps.binning.cells import CellRows
     from polars_fe.steps.binning.sorted_rows import SortedRows
 
+    Rows = CountedRows | SortedRows | CellRows
+
+_MANY_ROWS = 1 << 20
+"""From here on, cells take less time than a sort."""
 _FLOAT = pl.Float64()
 
 
@@ -39,12 +44,12 @@ class Tally(NamedTuple):
     """The factor by which sampling weights overstate a χ²."""
 
     @classmethod
-    def of(cls, x: Values, labels: Labels, special: Floats) -> "Tally":
-        """Count a column, and set the values `special` aside."""
+    def of(cls, x: Values, labels: Labels, special: Floats, *, in_cells: bool = False) -> "Tally":
+        """Count a column, and set the values `special` aside. A method that reads few values asks `in_cells`."""
         if labels.values is None:
             classes = 1 if labels.classes is None else labels.classes.len()
             row_labels = RowLabels.of(labels.codes, labels.weights, classes, len(x.array))
-            return next(cls.without_folds(x, labels.kind, row_labels, special, [None]))
+            return next(cls.without_folds(x, labels.kind, row_labels, special, [None], in_cells=in_cells))
         rows, gaps = CountedRows(_sums(x.array, labels), 2), np.flatnonzero(np.isnan(x.array))
         of_codes, present = _take_out(rows, special)
         missing = _sums(np.zeros(len(gaps)), labels.at(gaps)).weights.sum(axis=0)
@@ -53,10 +58,17 @@ class Tally(NamedTuple):
 
     @classmethod
     def without_folds(
-        cls, x: Values, kind: TargetKind | None, labels: RowLabels, special: Floats, folds: Iterable[int | None]
+        cls,
+        x: Values,
+        kind: TargetKind | None,
+        labels: RowLabels,
+        special: Floats,
+        folds: Iterable[int | None],
+        *,
+        in_cells: bool = False,
     ) -> Iterator["Tally"]:
         """For each of `folds`, the tally of the rows in the other folds. The column is counted once."""
-        rows = _count(x.array, labels, overwrite=x.is_spare)
+        rows = _count(x.array, labels, overwrite=x.is_spare, in_cells=in_cells and x.levels is None)
         of_codes, present = _take_out(rows, special)
         missing = _missing_totals(x.array, labels, present)
         aside, whole = np.vstack([*of_codes, missing]), present + missing
@@ -91,11 +103,10 @@ class Tally(NamedTuple):
 
     def finite(self, *, absorb: bool = False) -> "Tally":
         """This tally without infinities. To `absorb` them counts them as the nearest value, whose bin they share."""
-        height = self.table.height
-        ends = np.array([0, height - 1][:height], np.int64)
-        infinite = ends[np.isinf(self.table.values_at(ends))]
-        if not len(infinite):
+        if not self.table.height or np.isfinite(self.span).all():
             return self
+        ends = np.unique([0, len(self.values) - 1])
+        infinite = ends[np.isinf(self.values[ends])]
         finite = self.table.written.without(infinite)
         if absorb and finite.height:
             finite = finite._replace(weights=finite.weights.copy())
@@ -104,7 +115,7 @@ class Tally(NamedTuple):
         return self._replace(table=finite)
 
 
-def _take_out(rows: "CountedRows | SortedRows", special: Floats) -> tuple[list[Floats], Floats]:
+def _take_out(rows: "Rows", special: Floats) -> tuple[list[Floats], Floats]:
     """Remove the special codes from the rows. Returns the totals of each code, and those of all rows before."""
     taken = {code: rows.take_out(code) for code in dict.fromkeys(special.tolist())}
     return [taken[code] for code in special.tolist()], rows.totals + sum(taken.values())
@@ -145,14 +156,18 @@ def count_table(values: Floats, codes: NDArray[np.int8] | None, classes: int, we
     return _count(values, RowLabels.of(codes, weights, classes, len(values))).table().written
 
 
-def _count(values: Floats, labels: RowLabels, *, overwrite: bool = False) -> "CountedRows | SortedRows":
-    """Few distinct values are counted in a hash table, and many by sorting, which may `overwrite` them."""
+def _count(values: Floats, labels: RowLabels, *, overwrite: bool = False, in_cells: bool = False) -> "Rows":
+    """Few distinct values are counted in a hash table, and many `in_cells` or by a sort, which may `overwrite` them."""
     from polars_fe.kernels.counts import count_by_hashing
 
     values = np.ascontiguousarray(values)
     weights = None if labels.weights is None else frozen(np.ascontiguousarray(labels.weights))
     if hashed := count_by_hashing(frozen(values), frozen(labels.codes), labels.count, weights):
         return CountedRows(CountTable(*hashed), labels.classes)
+    if in_cells and weights is None and labels.classes <= 2 and _MANY_ROWS <= len(values) < 2**32:
+        from polars_fe.steps.binning.cells import CellRows
+
+        return CellRows(values, labels, lambda *part: _count(*part).table().written)
     from polars_fe.steps.binning.sorted_rows import SortedRows
 
     return SortedRows(values, labels, overwrite=overwrite)

@@ -41,6 +41,8 @@ class BinCustom(TakingCodes, accepts=NUMBERS_AND_FLAGS | TEXT | TIMES, per_colum
     cuts: Sequence[Any] | Mapping[str, Sequence[Any]] = field()  # type: ignore[assignment]
     labels: Sequence[str] | Mapping[str, Sequence[str]] | None = None
 
+    reads_few_values = True
+
     def fixed_labels(self, column: str) -> Sequence[str] | None:
         labels: Sequence[str] | None = self.option_for("labels", column)
         return labels
@@ -75,6 +77,8 @@ class BinWidth(Binner, per_column=(*PER_COLUMN, "between")):
 
     bins: BinCount = 10
     between: Range | Mapping[str, Range] | None = None
+
+    reads_few_values = True
 
     def check_options(self) -> None:
         super().check_options()
@@ -113,6 +117,8 @@ class BinQuantile(Binner):
     """
 
     bins: BinCount = 10
+
+    reads_few_values = True
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         tally = self.near_quantiles(tally)

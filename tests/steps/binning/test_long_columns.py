@@ -1,4 +1,4 @@
-"""A column that is sorted once and read in parts gives the bins of a table that a plain sort writes out."""
+"""A long column, counted in cells or sorted and read in parts, gives the bins that a plain sort gives."""
 
 import numpy as np
 import polars as pl
@@ -6,11 +6,11 @@ import pytest
 
 from polars_fe.columns.target import Labels
 from polars_fe.kernels import counts, running
-from polars_fe.steps.binning import sorted_rows, tally
+from polars_fe.steps.binning import cells, sorted_rows, tally
 from polars_fe.steps.binning.folds import FoldedLabels, woe_out_of_fold
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.binning.supervised import BinKs, BinMdlp, BinOptimal, BinTree
-from polars_fe.steps.binning.tables import CountedRows, CountTable, LongTable
+from polars_fe.steps.binning.tables import CountedRows, CountTable
 from polars_fe.steps.binning.unsupervised import BinQuantile
 from polars_fe.summaries.values import Values
 
@@ -41,6 +41,8 @@ BINNERS = [
 @pytest.fixture(autouse=True)
 def short_columns_count_as_long(monkeypatch):
     monkeypatch.setattr(counts, "MOST_HASHED", 8)
+    monkeypatch.setattr(cells, "_ROWS_A_CELL", 8)
+    monkeypatch.setattr(cells, "_SAMPLE", 200)
     monkeypatch.setattr(running, "_MOST_MARKS", 200)
     monkeypatch.setattr(sorted_rows, "_LONG", 16)
     monkeypatch.setattr(sorted_rows, "_SPACING", 16)
@@ -55,7 +57,7 @@ def sample(column, *, weighted=False):
     return Values("x", pl.Float64(), array, None), Labels("binary", pl.Series([0, 1]), codes, weights=weights)
 
 
-def plain_count(values, labels, *, overwrite):
+def plain_count(values, labels, **_):
     weights = np.ones(len(values)) if labels.weights is None else labels.weights
     kept = ~np.isnan(values) & (labels.codes < labels.count) & (weights > 0)
     distinct, rows = np.unique(values[kept] + 0.0, return_inverse=True)
@@ -68,11 +70,13 @@ def described(bins):
     return bins.partition.cuts, bins.labels, bins.counts.tolist(), bins.woe.tolist(), bins.note
 
 
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("table", [cells.CellTable, sorted_rows.SortedTable, CountTable])
 @pytest.mark.parametrize("column", COLUMNS)
-def test_bins_equal_those_of_a_plain_sort(monkeypatch, column, weighted):
-    x, labels = sample(column, weighted=weighted)
-    assert isinstance(BINNERS[0].count(x, labels).table, CountTable if weighted else LongTable)
+def test_bins_equal_those_of_a_plain_sort(monkeypatch, column, table):
+    x, labels = sample(column, weighted=table is CountTable)
+    if table is cells.CellTable:
+        monkeypatch.setattr(tally, "_MANY_ROWS", 0)
+    assert isinstance(BINNERS[0].count(x, labels).table, table)
     found = [described(binner.learn(x._replace(array=x.array.copy(), is_spare=True), labels)) for binner in BINNERS]
     monkeypatch.setattr(tally, "_count", plain_count)
     assert found == [described(binner.learn(x, labels)) for binner in BINNERS]
