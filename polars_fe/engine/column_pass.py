@@ -18,7 +18,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible, read
 from polars_fe.runtime.memory import bytes_of, column_batches, fits, reusing_arrays
 from polars_fe.summaries.aggregates import Aggregates
-from polars_fe.summaries.base import Beside, Found, Rows
+from polars_fe.summaries.base import Beside, Finite, Found, Rows
 from polars_fe.summaries.baselines import Baseline
 from polars_fe.summaries.groups import places_column
 from polars_fe.summaries.survey import Questions
@@ -45,7 +45,7 @@ class Learned(NamedTuple):
     beside: Beside | None = None
     """For a frame in memory: its keys as they were encoded."""
     baselines: dict[str, Baseline] | None = None
-    finite: Sequence[set[str]] = ()
+    finite: Sequence[Finite] = ()
     """For each step, those of its columns that hold no NaN and no infinity."""
 
 
@@ -119,7 +119,7 @@ class _Run:
 
     def __init__(self, turns: Sequence[_Turn]) -> None:
         self.found: list[dict[str, Any]] = [{} for _ in turns]
-        self.finite: list[set[str]] = [set() for _ in turns]
+        self.finite: list[Finite] = [{} for _ in turns]
         self.error: FeatureError | None = None
         self._turns, self._lock = turns, threading.Lock()
         self._done, self._total = 0, sum(len(each.columns) for each in summaries_of([turn.member for turn in turns]))

@@ -62,6 +62,9 @@ def _names_read(part: object) -> list[str]:
 
 def _on_column(step: Step[Any], keys: Mapping[str, pl.Expr], wildcard: bool, x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """`keys` are the computed ones. With `wildcard`, `x` is one of the columns that a selector matched."""
+    is_alone = not (step.traits.reads_whole_rows or any(choices(step, role) for role in Role))
+    if is_alone and x.meta.is_column():  # Asking polars for the schema would take longer than all the rest.
+        return _expression(step, Column(x.meta.output_name(), x, dtype), {}, keys)
     others = as_selector([*step.roles.keys, *step.roles.fit_only])
     for choice in [*choices(step, Role.INPUT).values(), *choices(step, Role.KEY).values()]:
         others |= as_selector(choice)

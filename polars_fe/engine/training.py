@@ -20,7 +20,7 @@ from polars_fe.protocol.step import Fitted, Step
 from polars_fe.runtime.frames import Frame, height, interruptible, read, schema_in
 from polars_fe.runtime.memory import bytes_of, fits
 from polars_fe.runtime.store import Store, is_plain, once, spill
-from polars_fe.summaries.base import Summary
+from polars_fe.summaries.base import Finite, Summary
 from polars_fe.summaries.baselines import Baseline
 from polars_fe.summaries.groups import places_column
 from polars_fe.summaries.survey import Questions, Survey
@@ -54,7 +54,7 @@ class Training:
         self._reordered = False
         self.places: dict[int, pl.Series] = {}
         """For rows in memory: by the place of a step, the number of each row's group, as its fit found that."""
-        self.finite: dict[int, set[str]] = {}
+        self.finite: dict[int, Finite] = {}
         """Likewise, the columns in which its fit saw no NaN and no infinity."""
         self.questions, self.answers = Questions({}), dict[str, Baseline]()
         """What a pipeline wants to know of the source's columns, and the baselines that passes have found."""
@@ -95,7 +95,8 @@ class Training:
                 pass
             self.answers |= self._survey.baselines()
         elif unanswered := [name for name in names if name not in self.answers]:
-            for part in self.of_source_columns(self.questions.answered, unanswered):
+            answered = partial(self.questions.answered, finite=self.finite.get(0))
+            for part in self.of_source_columns(answered, unanswered):
                 self.answers |= part
         return {name: self.answers[name] for name in names if name in self.answers}
 
@@ -205,7 +206,7 @@ class Training:
         self._given.save_from(plan, fitted)
         if (places := self.places.pop(place, None)) is not None:
             plan.hide(places_column(step.roles.keys), places, places.dtype)
-        plan.finite = self.finite.pop(place, ())
+        plan.finite = self.finite.get(place, ())
         fitted.extend(plan, training=True)
         if places is not None:
             plan.hidden.pop()

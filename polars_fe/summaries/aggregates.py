@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from itertools import islice
+from itertools import islice, repeat
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,7 +20,7 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.kernels.quantiles import DEVIATION
 from polars_fe.runtime.frames import collect, column_of, frame_of, schema_in
 from polars_fe.summaries import totals
-from polars_fe.summaries.base import Found, Rows, Summary, weights_of
+from polars_fe.summaries.base import Finite, Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import Grouped, Groups, group_rows
 from polars_fe.summaries.quantiles import quantiles_of
 from polars_fe.summaries.totals import Total
@@ -29,6 +29,7 @@ from polars_fe.summaries.weighted import Weighted
 Stats = Mapping[str, pl.Expr]
 
 _GROUPS_AT_ONCE = 2**16
+_NO_RANGE = -math.inf, math.inf
 _NO_GROUPS = Groups(tiers=[])
 
 
@@ -127,6 +128,7 @@ class Aggregates(Summary[_Part]):
     """Finds an `Aggregated` for each column. `as_numbers` gives every aggregate Float64, and not the column's dtype.
 
     If each finest group has `enough` values, the wider groups get only what costs nothing, and otherwise nulls.
+    `with_ranges` asks for those of `Rows.finite`, which a baseline then need not find.
     """
 
     def __init__(
@@ -138,6 +140,7 @@ class Aggregates(Summary[_Part]):
         as_numbers: bool,
         weight: str | None = None,
         enough: float = math.inf,
+        with_ranges: bool = False,
     ) -> None:
         super().__init__(columns, list(dict.fromkeys([*keys, *as_list(weight)])))
         self.keys, self.weight = list(keys), weight
@@ -156,6 +159,9 @@ class Aggregates(Summary[_Part]):
                 self._shares[name] = each.share
             else:
                 (self._exact if each.total and weight is None else self._others).append(name)
+        self._wanted: list[Total] = list(self._floats.values())
+        if with_ranges and not keys:
+            self._wanted.append("min")
         self.merges = self.streams = not (self._others or self._shares)
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
@@ -174,7 +180,7 @@ class Aggregates(Summary[_Part]):
         groups, values = grouped.groups if grouped else _NO_GROUPS, list(map(rows.frame.get_column, names))
         numbers = Numbers(values) if self._floats or self._shares else None
         finest = self._totals(values, numbers, grouped, weights)
-        finite = _finite_among(values, finest) if weights is None else []
+        finite = _finite_among(values, finest) if weights is None else {}
         rows.finite.update(finite)
         only_finest = not self.merges and grouped is not None and _least_count(finest) >= self._enough
         figures: dict[str, pl.Series] = {}
@@ -188,7 +194,9 @@ class Aggregates(Summary[_Part]):
             if tiers and only_finest:
                 tiers.append(tiers[0].clear(size * len(names)))
             elif weights is None:
-                tiers.append(self._query(values, self._others, _places(grouped, depth), finite=finite == names))
+                tiers.append(
+                    self._query(values, self._others, _places(grouped, depth), finite=len(finite) == len(names))
+                )
             else:
                 places = _places(grouped, depth)
                 tiers.append(pl.concat(self._weighted(each, weights, places, size) for each in values))
@@ -229,7 +237,7 @@ class Aggregates(Summary[_Part]):
         floats = exact = None
         if numbers is not None:
             places = grouped.places.to_numpy() if grouped else None
-            floats = totals.totals_of(numbers, weights, places, _finest_count(grouped), list(self._floats.values()))
+            floats = totals.totals_of(numbers, weights, places, _finest_count(grouped), self._wanted)
         if self._exact:
             exact = self._query(columns, self._exact, grouped.places if grouped else None)
         return _Totals(floats, exact)
@@ -319,12 +327,17 @@ def _joined(parts: Sequence[_Totals]) -> _Totals:
     return _Totals(np.concatenate(floats) if floats else None, pl.concat(exact, rechunk=True) if exact else None)
 
 
-def _finite_among(columns: Sequence[pl.Series], found: _Totals) -> list[str]:
-    """The columns in which every value was counted as finite."""
-    if found.floats is None:
-        return []
-    counts = found.floats[:, kernels.COUNT].reshape(len(columns), -1).sum(axis=1).tolist()
-    return [each.name for each, count in zip(columns, counts, strict=True) if count == each.len() - each.null_count()]
+def _finite_among(columns: Sequence[pl.Series], found: _Totals) -> Finite:
+    """The columns that have values, all of which were counted as finite."""
+    finite: Finite = {}
+    if found.floats is not None:
+        own = found.floats.reshape(len(columns), -1, kernels.WIDTH)
+        counts = own[:, :, kernels.COUNT].sum(axis=1).tolist()
+        ranges = own[:, 0, kernels.LOW : kernels.HIGH + 1].tolist() if own.shape[1] == 1 else repeat(_NO_RANGE)
+        for each, count, (low, high) in zip(columns, counts, ranges, strict=False):
+            if count and count == each.len() - each.null_count():
+                finite[each.name] = low, high
+    return finite
 
 
 def _finest_count(grouped: Grouped | None) -> int:

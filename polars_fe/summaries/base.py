@@ -16,6 +16,8 @@ from polars_fe.summaries.groups import Grouped, group_rows
 Part = TypeVar("Part")
 Found = Mapping[str, Any]
 """What a summary found, by column."""
+Finite = dict[str, tuple[float, float]]
+"""The columns in which a summary saw no NaN and no infinity, with their ranges. One that is not known is infinite."""
 
 _PART_CELLS = 2**23
 _REMEMBERED = 4
@@ -58,8 +60,7 @@ class Rows:
         """Tells the progress bar that so many more columns are summarized."""
         self.spare: set[str] = set()
         """The columns that nothing will read again."""
-        self.finite: set[str] = set()
-        """The columns in which a summary has seen that there is no NaN and no infinity."""
+        self.finite: Finite = {}
 
     def take(self, name: str) -> pl.Series:
         """A column, which is let go here if it is spare."""

@@ -15,6 +15,7 @@ from polars_fe.kernels.tiers import would_compile
 from polars_fe.kernels.totals import extremes_of
 from polars_fe.runtime.frames import Frame, collect, interruptible, read, row_batches, schema_in, this_thread
 from polars_fe.runtime.memory import budget
+from polars_fe.summaries.base import Finite
 from polars_fe.summaries.baselines import (
     Baseline,
     coarse_cuts,
@@ -51,15 +52,15 @@ class Questions(NamedTuple):
 
     readings: dict[str, Reading]
 
-    def answered(self, frame: Frame, names: Sequence[str]) -> dict[str, Baseline]:
-        """The baselines of these columns, from a frame that is cheap to read again."""
+    def answered(self, frame: Frame, names: Sequence[str], finite: Finite | None = None) -> dict[str, Baseline]:
+        """The baselines of these columns, from a frame that is cheap to read again and has those `finite` columns."""
         asked, baselines = [name for name in names if name in self.readings], dict[str, Baseline]()
         # The streaming engine finds levels in two thirds of the time, but must not start within another query.
         streaming = isinstance(frame, pl.DataFrame) and frame.height >= _ROWS_FOR_THREADS
         streaming = streaming and not this_thread.holds_polars
         for start in range(0, len(asked), _COLUMNS_AT_ONCE):
             some = asked[start : start + _COLUMNS_AT_ONCE]
-            survey = Survey(Questions({name: self.readings[name] for name in some}), streaming=streaming)
+            survey = Survey(Questions({name: self.readings[name] for name in some}), finite, streaming=streaming)
             for batch in batches_of(frame, some):
                 survey.add(batch)
             baselines |= survey.baselines()
@@ -76,8 +77,8 @@ def batches_of(frame: Frame, names: list[str]) -> Iterator[pl.DataFrame]:
 class Survey:
     """Missing values, ranges and levels come from every row. Only the bins come from a sample."""
 
-    def __init__(self, questions: Questions, *, streaming: bool = False) -> None:
-        self._streaming = streaming
+    def __init__(self, questions: Questions, finite: Finite | None = None, *, streaming: bool = False) -> None:
+        self._finite, self._streaming = finite or {}, streaming
         self._tallies = {name: _Tally(reading) for name, reading in questions.readings.items()}
         self._rows = 0
         self._waiting: list[pl.DataFrame] = []
@@ -110,6 +111,8 @@ class Survey:
         for name, tally in self._tallies.items():
             if tally.reading == "gaps" or isinstance(schema[name], _TEXT):
                 tally.add(math.inf, -math.inf, batch.get_column(name).null_count())
+            elif name in self._finite and math.isfinite(self._finite[name][0]):
+                tally.add(*self._finite[name], batch.get_column(name).null_count())
             else:
                 ranged.append(name)
         for names in by_dtype(ranged, schema).values():

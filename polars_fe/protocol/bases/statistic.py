@@ -136,7 +136,15 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         keys, weight = self.roles.keys, self.roles.weight
         falls_back = self.fallback and not (context.apart and len(keys) == 1)
         enough = self.min_count * falls_back if context.used_once else math.inf
-        return Aggregates(columns, keys, wanted, as_numbers=self.on_numbers, weight=weight, enough=enough)
+        return Aggregates(
+            columns,
+            keys,
+            wanted,
+            as_numbers=self.on_numbers,
+            weight=weight,
+            enough=enough,
+            with_ranges=context.in_pipeline,
+        )
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
         groups, values = found[columns[0]].groups, {}

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_fe.columns.codes import numbered_texts
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
@@ -37,7 +38,6 @@ from polars_fe.steps.numerics.draws import Fingerprints
 from polars_fe.steps.numerics.folds import Dealt, Folds, deal_entities, deal_rows
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Summary
-from polars_fe.columns.codes import numbered_texts
 from polars_fe.summaries.values import Values
 
 Delays = Sequence[Sequence[Length]]
