@@ -61,7 +61,7 @@ def quantiles_of_columns(
 ) -> None:
     """A sample brackets each quantile, so that only the values inside are kept (Floyd and Rivest, 1975).
 
-    `counts` are those of the finite values. `found` has a row for each column, and a column for each share.
+    It sets the `counts` of the finite values. `found` has a row for each column, and a column for each share.
     """
     space, kept = new_space(), np.empty(rows + 1)
     runs = int(rows ** (2 / 3)) // _RUN // 2 if rows > _FEW_FOR_A_SAMPLE else 0
@@ -74,25 +74,27 @@ def quantiles_of_columns(
             for value in space[:_RUN]:
                 sample[size] = value
                 size += abs(value) < np.inf
-        for at in range(len(shares) if counts[column] else 0):
-            share = shares[at]
-            place, margin = share * (counts[column] - 1), 4 * np.sqrt(size * share * (1 - share)) + _RUN
+        for at, share in enumerate(shares):
+            margin = 3 * np.sqrt(size * share * (1 - share)) + _RUN / 2
             first, last = np.floor(share * size - margin), np.ceil(share * size + margin)
             low = _between(sample[:size], first) if first >= 0 else -_LARGEST
             high = _between(sample[:size], last) if last < size else _LARGEST
             while True:
-                below, inside = 0, np.uint64(0)
+                count, below, inside = 0, 0, np.uint64(0)
                 for row in range(0, rows, BLOCK):
                     block = read_block(spans, rows, column, row, space)
                     for lane in range(len(block)):
+                        count += abs(block[lane]) < np.inf
                         below += (block[lane] < low) & (block[lane] > -np.inf)
                     for lane in range(len(block)):
                         kept[inside] = block[lane]
                         inside += np.uint64((low <= block[lane]) & (block[lane] <= high))
-                if below <= place <= below + int(inside) - 1:
+                counts[column], place = count, share * (count - 1)
+                if not count or below <= place <= below + int(inside) - 1:
                     break
                 low, high = -_LARGEST, _LARGEST  # The sample misled.
-            found[column, at] = low if low == high else _between(kept[: int(inside)], place - below)
+            if count:
+                found[column, at] = low if low == high else _between(kept[: int(inside)], place - below)
 
 
 @over_spans

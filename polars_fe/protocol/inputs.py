@@ -99,7 +99,9 @@ class Inputs(NamedTuple):
 
     def read_present(self, plan: Plan, names: Iterable[str]) -> Readings:
         readings, received = Readings({}, [], []), plan.schema
-        changed = [name for name in names if name in received and received[name] != self.schema[name]]
+        # Dtypes are slow to compare, and are often the same object.
+        others = [name for name in names if name in received and received[name] is not self.schema[name]]
+        changed = [name for name in others if received[name] != self.schema[name]]
         own = set(self.columns) if changed else set()
         for x in map(plan.column, changed):
             fitted = self.schema[x.name]

@@ -22,7 +22,7 @@ from polars_fe.runtime.frames import collect, column_of, frame_of, schema_in
 from polars_fe.summaries import totals
 from polars_fe.summaries.base import Finite, Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import Grouped, Groups, group_rows
-from polars_fe.summaries.quantiles import quantiles_of
+from polars_fe.summaries.quantiles import finds_counts, quantiles_of
 from polars_fe.summaries.totals import Total
 from polars_fe.summaries.weighted import Weighted
 
@@ -159,9 +159,11 @@ class Aggregates(Summary[_Part]):
                 self._shares[name] = each.share
             else:
                 (self._exact if each.total and weight is None else self._others).append(name)
-        self._wanted: list[Total] = list(self._floats.values())
+        self._wanted: set[Total] = {"count", *self._floats.values()}
         if with_ranges and not keys:
-            self._wanted.append("min")
+            self._wanted.add("min")
+        if finds_counts(self._shares.values(), has_keys=bool(keys)):
+            self._wanted.remove("count")
         self.merges = self.streams = not (self._others or self._shares)
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
@@ -180,14 +182,14 @@ class Aggregates(Summary[_Part]):
         groups, values = grouped.groups if grouped else _NO_GROUPS, list(map(rows.frame.get_column, names))
         numbers = Numbers(values) if self._floats or self._shares else None
         finest = self._totals(values, numbers, grouped, weights)
-        finite = _finite_among(values, finest) if weights is None else {}
-        rows.finite.update(finite)
         only_finest = not self.merges and grouped is not None and _least_count(finest) >= self._enough
         figures: dict[str, pl.Series] = {}
         if numbers is not None and self._shares:
-            counts = cast(Floats, finest.floats)[:, kernels.COUNT].astype(np.int64).reshape(len(names), -1)
-            found = quantiles_of(numbers, grouped, counts, list(self._shares.values()), only_finest=only_finest)
+            floats, shares = cast(Floats, finest.floats), list(self._shares.values())
+            found = quantiles_of(numbers, grouped, floats, shares, only_finest=only_finest)
             figures = {name: pl.Series(found[:, at], nan_to_null=True) for at, name in enumerate(self._shares)}
+        finite = _finite_among(values, finest) if weights is None else {}
+        rows.finite.update(finite)
         tiers: list[pl.DataFrame] = []
         for depth in reversed(range(len(groups.sizes) if self._others else 0)):
             size = groups.sizes[depth]

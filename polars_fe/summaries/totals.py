@@ -23,6 +23,8 @@ def totals_of(
     `places` has the group of each row, unless the column is one group.
     """
     totals = kernels.no_totals(numbers.width * groups)
+    if not wanted:
+        return totals
     asked = "sum" in wanted or "mean" in wanted or "std" in wanted, "min" in wanted or "max" in wanted, "std" in wanted
     weights = None if weights is None else frozen(np.ascontiguousarray(weights))
     if places is None:

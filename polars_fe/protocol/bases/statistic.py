@@ -194,11 +194,11 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         others, shares = [], self.traits.columns_alike and type(self).express is StatisticStep.express
         for dtype, names in by_dtype(fitted.columns, plan.schema).items():
             is_plain = shares and (dtype.is_float() or dtype.is_integer())
+            clean, unknown = alike.setdefault((dtype, False), []), alike.setdefault((dtype, dtype.is_float()), [])
             for name in names:
-                if is_plain and (fitted.schema[name] is dtype or fitted.schema[name] == dtype):
-                    alike.setdefault((dtype, dtype.is_float() and name not in plan.finite), []).append(name)
-                else:
-                    others.append(name)
+                is_alike = is_plain and (fitted.schema[name] is dtype or fitted.schema[name] == dtype)
+                (others if not is_alike else clean if name in plan.finite else unknown).append(name)
+        alike = {kind: names for kind, names in alike.items() if names}
         results = dict(super().build(plan, replace(fitted, columns=others))) if others else {}
         groups, group, first, places = fitted.state.groups, None, 0, None
         if (hidden := places_column(self.roles.keys)) in plan.hidden:
