@@ -359,10 +359,10 @@ class EncodeTarget(
 
 def _codes(x: Column, levels: pl.Series, values: pl.Series | None) -> pl.Expr:
     """Each row's place among `levels`. If its `values` are in memory, each distinct text is looked up only once."""
-    if values is None or x.dtype != pl.String or values.len() < _LONG or not (numbered := numbered_texts(values)):
+    if values is None or values.len() < _LONG or (texts := numbered_texts([values])[0]) is None:
         return position(x, levels).fill_null(levels.len())
-    distinct = numbered[0].to_frame("text")
-    return pl.lit(column_of(distinct, _codes(Column.of("text", distinct.schema), levels, None)).gather(numbered[1]))
+    distinct = values[texts.firsts].to_frame("text")
+    return pl.lit(column_of(distinct, _codes(Column.of("text", distinct.schema), levels, None)).gather(texts.codes))
 
 
 def _events(classes: Sequence[str] | None) -> Sequence[int]:
