@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
-from polars_fe.columns.names import Schema, as_selector, col, free_name
+from polars_fe.columns.names import Schema, as_selector, col, free_name, scratch_name
 from polars_fe.engine.eager import fit_and_apply
 from polars_fe.engine.keys import KeyOptions, named_keys
 from polars_fe.errors import error_context
@@ -133,7 +133,7 @@ def _all_groups_at_once(
     step: Step[Any], apply: Callable[..., pl.Series], inputs: Mapping[str, pl.Expr], dtype: pl.DataType
 ) -> pl.Expr:
     """Under `.over()` and `.agg()`, Python is called once with a list for each group."""
-    group = free_name("group", [*inputs, *step.roles.named(*Role)])
+    group = scratch_name("group", [*inputs, *step.roles.named(*Role)])
 
     def call(lists: pl.DataFrame) -> pl.Series:
         sizes, values = _unpacked(lists.to_series())

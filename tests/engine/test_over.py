@@ -53,3 +53,10 @@ def test_groups_are_not_fitted_one_by_one_and_may_be_empty(verb, monkeypatch):
     result = frame.group_by("g").agg(getattr(x.fe, verb)(), size=x.len())
     assert result["x"].list.len().to_list() == result["size"].to_list()
     assert len(fits) <= 1
+
+
+@pytest.mark.parametrize(("name", "suffix"), [("group", None), ("gro", "up")])
+def test_a_column_may_be_called_group(name, suffix):
+    frame = pl.DataFrame({name: [1.0, 3.0, 10.0, 30.0], "g": [0, 0, 1, 1]})
+    result = frame.select(pl.col(name).fe.scale_standard(suffix=suffix).over("g"))
+    assert result["group"].to_list() == [-1, 1, -1, 1]
