@@ -168,7 +168,8 @@ def _in_lists(values: pl.Series, sizes: Integers) -> pl.Series:
         return values.alias("").implode()
     import pyarrow as pa
 
-    flat = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    is_foreign = values.dtype in (pl.Int128, pl.UInt128)  # Arrow has no such integers.
+    flat = (values.cast(pl.String) if is_foreign else values).rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     return pl.Series(pa.LargeListArray.from_arrays(np.append(0, np.cumsum(sizes)), flat)).cast(pl.List(values.dtype))
 
 

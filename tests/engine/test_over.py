@@ -60,3 +60,10 @@ def test_a_column_may_be_called_group(name, suffix):
     frame = pl.DataFrame({name: [1.0, 3.0, 10.0, 30.0], "g": [0, 0, 1, 1]})
     result = frame.select(pl.col(name).fe.scale_standard(suffix=suffix).over("g"))
     assert result["group"].to_list() == [-1, 1, -1, 1]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_a_result_may_have_128_bits(dtype):
+    frame = pl.DataFrame({"x": pl.Series([2**100 + 1, None, 3, None], dtype=dtype), "g": [0, 0, 1, 1]})
+    result = frame.select(pl.col("x").fe.impute_mode().over("g"))
+    assert_frame_equal(result, frame.select(pl.col("x").forward_fill()))
