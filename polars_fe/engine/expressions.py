@@ -23,12 +23,13 @@ from polars_fe.protocol.roles import Role, choices
 from polars_fe.protocol.step import Step, changed, learns
 from polars_fe.runtime.callbacks import CHECK, map_columns
 from polars_fe.runtime.frames import frame_of
-from polars_fe.runtime.unstable import is_scalar, with_dtype
+from polars_fe.runtime.unstable import is_scalar, keeps_length, with_dtype
 
 _NATIVE_LIMIT = 400
 """How many times a native expression may name columns. Each verb of a chain multiplies that number."""
 _FIELD = "pl.field("
 """How polars prints a field of a struct, which `Expr.meta` overlooks."""
+_ELEMENT = "element()"
 _UNREPEATABLE = re.compile(
     r"\.(sample|shuffle|rank|sort_by|arg_sort\w*|(arg_)?unique\w*|value_counts|(top|bottom)_k\w*|approx_\w+|set_\w+)\("
     rf'|\.mode\(\)(?!\.min\()|\.python_udf\(\)(?!\.alias\("{CHECK}"\))'
@@ -113,8 +114,10 @@ def _expression(step: Step[Any], x: Column, others: Schema, keys: Mapping[str, p
 
     in_groups = getattr(type(step), "in_groups", ColumnStep.in_groups) is not ColumnStep.in_groups and not beside
     # In `struct.with_fields`, polars takes only what it knows to keep the rows, which `explode` is not.
-    if (step.traits.fits_apart or in_groups) and _FIELD not in str(x.expr):
+    if (step.traits.fits_apart or in_groups) and _FIELD not in (text := str(x.expr)):
         result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)
+        if _ELEMENT in text and keeps_length(x.expr):  # So does `arr.eval`, and it knows that of `gather`.
+            result = result.gather(pl.element().is_null().cum_count() - 1)
     else:
         result = map_columns(
             step.verb, partial(apply, step), {slot: x.expr, **inputs}, output.dtype, rowwise=not is_learning

@@ -40,6 +40,14 @@ def is_scalar(expr: pl.Expr) -> bool:
         return False
 
 
+def keeps_length(expr: pl.Expr) -> bool:
+    """False also where only a schema could tell."""
+    try:
+        return expr.meta.is_length_preserving()
+    except pl.exceptions.PolarsError:
+        return False
+
+
 def is_row_wise(expr: pl.Expr, schema: Mapping[str, pl.DataType] | None = None) -> bool:
     """Whether each row's value depends on that row alone. Without a schema, False where only that could tell."""
     try:

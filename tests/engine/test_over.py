@@ -67,3 +67,9 @@ def test_a_result_may_have_128_bits(dtype):
     frame = pl.DataFrame({"x": pl.Series([2**100 + 1, None, 3, None], dtype=dtype), "g": [0, 0, 1, 1]})
     result = frame.select(pl.col("x").fe.impute_mode().over("g"))
     assert_frame_equal(result, frame.select(pl.col("x").forward_fill()))
+
+
+def test_each_array_is_a_group():
+    arrays = pl.Series([[1.0, None, 3.0], None, [2.0, 6.0, None]], dtype=pl.Array(pl.Float64, 3))
+    result = arrays.arr.eval(pl.element().fe.impute_median().fe.scale_minmax())
+    assert result.to_list() == [[0, 0.5, 1], None, [0, 1, 0.5]]
