@@ -127,7 +127,7 @@ def quantiles_of_groups(
             values = ordered[starts[ranges[wanted, 1]] : starts[ranges[wanted, 2]]]
             for at in range(len(shares) if len(values) else 0):
                 result = _between(values, (0.5 if shares[at] == DEVIATION else shares[at]) * (len(values) - 1))
-                if shares[at] == DEVIATION:
+                if shares[at] == DEVIATION and abs(result) < np.inf:  # An overflow stays, to be refused.
                     distances = np.empty(len(values))
                     for lane in range(len(values)):
                         distances[lane] = abs(values[lane] - result)

@@ -134,3 +134,8 @@ def test_under_over_no_group_learns_from_another(verb, options):
     frame = pl.DataFrame({"g": g, "h": rng.integers(0, 4, 235), "w": rng.integers(1, 4, 235), "x": x})
     apart = pl.concat(getattr(part.fe, verb)("x", **options) for part in frame.partition_by("g"))
     assert_frame_equal(frame.with_columns(getattr(pl.col("x").fe, verb)(**options).over("g")), apart)
+
+
+def test_a_median_that_overflows_is_refused():
+    with pytest.raises(fe.FeatureError, match="overflows Float64"):
+        pl.DataFrame({"x": [-1.7e308, 1.7e308]}).fe.outlier_clip("x", method="mad")
