@@ -116,8 +116,7 @@ def _expression(step: Step[Any], x: Column, others: Schema, keys: Mapping[str, p
     # In `struct.with_fields`, polars takes only what it knows to keep the rows, which `explode` is not.
     if (step.traits.fits_apart or in_groups) and _FIELD not in (text := str(x.expr)):
         result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)
-        if _ELEMENT in text and keeps_length(x.expr):  # So does `arr.eval`, and it knows that of `gather`.
-            result = result.gather(pl.element().is_null().cum_count() - 1)
+        result = _for_arrays(result, x.expr) if _ELEMENT in text else result
     else:
         result = map_columns(
             step.verb, partial(apply, step), {slot: x.expr, **inputs}, output.dtype, rowwise=not is_learning
@@ -157,6 +156,14 @@ def _all_groups_at_once(
     fields = [expr.alias(str(index)) for index, expr in enumerate(inputs.values())]
     packed = (pl.struct(fields) if len(fields) > 1 else fields[0]).implode()
     return map_columns(step.verb, call, {"rows": packed}, pl.List(dtype), rowwise=True).explode(empty_as_null=False)
+
+
+def _for_arrays(result: pl.Expr, x: pl.Expr) -> pl.Expr:
+    """`arr.eval` also takes only what it knows to keep the rows, and it knows that of `gather`."""
+    rows = pl.element().is_null().cum_count() - 1
+    # polars cannot tell for the result of an earlier verb, which holds `pl.element()` in a struct.
+    is_gathered = re.search(rf'\.gather\(\[?{re.escape(str(rows))}\]?\)(\.alias\("[^"]*"\))*$', str(x))
+    return result.gather(rows) if not x.meta.root_names() and (is_gathered or keeps_length(x)) else result
 
 
 def _unpacked(lists: pl.Series) -> tuple[Integers, pl.Series]:
