@@ -61,6 +61,8 @@ class Numbers:
 
 def _arrow_chunks(columns: Sequence[pl.Series]) -> list[Any]:
     if len(columns) > 1 and all(each.n_chunks() == 1 for each in columns):
+        if len({each.name for each in columns}) < len(columns):  # What a step has computed has no name.
+            columns = [each.alias(str(slot)) for slot, each in enumerate(columns)]
         # As one struct they go to Arrow in a third of the time.
         return list(columns[0].to_frame().hstack(list(columns[1:])).to_struct().to_arrow().flatten())
     chunks = []

@@ -139,3 +139,9 @@ def test_under_over_no_group_learns_from_another(verb, options):
 def test_a_median_that_overflows_is_refused():
     with pytest.raises(fe.FeatureError, match="overflows Float64"):
         pl.DataFrame({"x": [-1.7e308, 1.7e308]}).fe.outlier_clip("x", method="mad")
+
+
+def test_a_step_reads_the_columns_that_the_step_before_computed():
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), schema=["a", "b"])
+    pipe = fe.Pipeline().impute_mean(["a", "b"]).scale_standard(["a", "b"])
+    assert_frame_equal(pipe.fit_transform(frame), pipe.fit(frame).transform(frame), check_exact=True)
