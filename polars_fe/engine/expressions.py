@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
-from polars_fe.columns.names import Schema, as_selector, col, free_name
+from polars_fe.columns.names import Schema, as_selector, col, free_name, scratch_name
 from polars_fe.engine.eager import fit_and_apply
 from polars_fe.engine.keys import KeyOptions, named_keys
 from polars_fe.errors import error_context
@@ -23,12 +23,13 @@ from polars_fe.protocol.roles import Role, choices
 from polars_fe.protocol.step import Step, changed, learns
 from polars_fe.runtime.callbacks import CHECK, map_columns
 from polars_fe.runtime.frames import frame_of
-from polars_fe.runtime.unstable import is_scalar, with_dtype
+from polars_fe.runtime.unstable import is_scalar, keeps_length, with_dtype
 
 _NATIVE_LIMIT = 400
 """How many times a native expression may name columns. Each verb of a chain multiplies that number."""
 _FIELD = "pl.field("
 """How polars prints a field of a struct, which `Expr.meta` overlooks."""
+_ELEMENT = "element()"
 _UNREPEATABLE = re.compile(
     r"\.(sample|shuffle|rank|sort_by|arg_sort\w*|(arg_)?unique\w*|value_counts|(top|bottom)_k\w*|approx_\w+|set_\w+)\("
     rf'|\.mode\(\)(?!\.min\()|\.python_udf\(\)(?!\.alias\("{CHECK}"\))'
@@ -113,8 +114,9 @@ def _expression(step: Step[Any], x: Column, others: Schema, keys: Mapping[str, p
 
     in_groups = getattr(type(step), "in_groups", ColumnStep.in_groups) is not ColumnStep.in_groups and not beside
     # In `struct.with_fields`, polars takes only what it knows to keep the rows, which `explode` is not.
-    if (step.traits.fits_apart or in_groups) and _FIELD not in str(x.expr):
+    if (step.traits.fits_apart or in_groups) and _FIELD not in (text := str(x.expr)):
         result = _all_groups_at_once(step, apply, {slot: x.expr, **inputs}, output.dtype)
+        result = _for_arrays(result, x.expr) if _ELEMENT in text else result
     else:
         result = map_columns(
             step.verb, partial(apply, step), {slot: x.expr, **inputs}, output.dtype, rowwise=not is_learning
@@ -133,7 +135,7 @@ def _all_groups_at_once(
     step: Step[Any], apply: Callable[..., pl.Series], inputs: Mapping[str, pl.Expr], dtype: pl.DataType
 ) -> pl.Expr:
     """Under `.over()` and `.agg()`, Python is called once with a list for each group."""
-    group = free_name("group", [*inputs, *step.roles.named(*Role)])
+    group = scratch_name("group", [*inputs, *step.roles.named(*Role)])
 
     def call(lists: pl.DataFrame) -> pl.Series:
         sizes, values = _unpacked(lists.to_series())
@@ -156,6 +158,14 @@ def _all_groups_at_once(
     return map_columns(step.verb, call, {"rows": packed}, pl.List(dtype), rowwise=True).explode(empty_as_null=False)
 
 
+def _for_arrays(result: pl.Expr, x: pl.Expr) -> pl.Expr:
+    """`arr.eval` also takes only what it knows to keep the rows, and it knows that of `gather`."""
+    rows = pl.element().is_null().cum_count() - 1
+    # polars cannot tell for the result of an earlier verb, which holds `pl.element()` in a struct.
+    is_gathered = re.search(rf'\.gather\(\[?{re.escape(str(rows))}\]?\)(\.alias\("[^"]*"\))*$', str(x))
+    return result.gather(rows) if not x.meta.root_names() and (is_gathered or keeps_length(x)) else result
+
+
 def _unpacked(lists: pl.Series) -> tuple[Integers, pl.Series]:
     """The length of each list, and all their values."""
     if lists.len() == 1:
@@ -168,7 +178,8 @@ def _in_lists(values: pl.Series, sizes: Integers) -> pl.Series:
         return values.alias("").implode()
     import pyarrow as pa
 
-    flat = values.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    is_foreign = values.dtype in (pl.Int128, pl.UInt128)  # Arrow has no such integers.
+    flat = (values.cast(pl.String) if is_foreign else values).rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     return pl.Series(pa.LargeListArray.from_arrays(np.append(0, np.cumsum(sizes)), flat)).cast(pl.List(values.dtype))
 
 

@@ -53,3 +53,23 @@ def test_groups_are_not_fitted_one_by_one_and_may_be_empty(verb, monkeypatch):
     result = frame.group_by("g").agg(getattr(x.fe, verb)(), size=x.len())
     assert result["x"].list.len().to_list() == result["size"].to_list()
     assert len(fits) <= 1
+
+
+@pytest.mark.parametrize(("name", "suffix"), [("group", None), ("gro", "up")])
+def test_a_column_may_be_called_group(name, suffix):
+    frame = pl.DataFrame({name: [1.0, 3.0, 10.0, 30.0], "g": [0, 0, 1, 1]})
+    result = frame.select(pl.col(name).fe.scale_standard(suffix=suffix).over("g"))
+    assert result["group"].to_list() == [-1, 1, -1, 1]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_a_result_may_have_128_bits(dtype):
+    frame = pl.DataFrame({"x": pl.Series([2**100 + 1, None, 3, None], dtype=dtype), "g": [0, 0, 1, 1]})
+    result = frame.select(pl.col("x").fe.impute_mode().over("g"))
+    assert_frame_equal(result, frame.select(pl.col("x").forward_fill()))
+
+
+def test_each_array_is_a_group():
+    arrays = pl.Series([[1.0, None, 3.0], None, [2.0, 6.0, None]], dtype=pl.Array(pl.Float64, 3))
+    result = arrays.arr.eval(pl.element().fe.impute_median().fe.scale_minmax())
+    assert result.to_list() == [[0, 0.5, 1], None, [0, 1, 0.5]]
