@@ -14,6 +14,8 @@ from polars_fe.kernels.jit import inlined, kernel
 
 ENTROPY, GINI, GAIN_RATIO, KS = range(4)
 
+_STEPS = (32, 1)
+"""Long runs of blocks are ruled out first, and then single ones."""
 _MARGIN = 1000 * TOLERANCE
 """Cuts that are this close to the best are kept too, so that near ties are settled as in a scan of every row."""
 
@@ -47,7 +49,9 @@ def contenders(
     first, last = table.marks.searchsorted(start, side="right"), table.marks.searchsorted(end)
     at_start, at_end = table.before(np.array([start, end]))
     totals = np.vstack([at_start, table.totals_at_marks[first:last], at_end])
-    could_win = _could_win(totals, criterion, min_size, trend, before, after)
+    could_win = np.ones(len(totals) - 1, bool)
+    for step in _STEPS:
+        _rule_out(totals, step, criterion, min_size, trend, before, after, could_win)
     edges = table.edges_in(np.flatnonzero(could_win) + first - 1)
     return np.concatenate([[start], edges[(start < edges) & (edges < end)], [end]])
 
@@ -63,41 +67,52 @@ def _gain(left: Pair, whole: Pair, criterion: int) -> float:
 
 
 @inlined
-def _less(totals: Floats, non_events_at: int, events_at: int, other: int) -> Pair:
-    return abs(totals[non_events_at, 0] - totals[other, 0]), abs(totals[events_at, 1] - totals[other, 1])
+def _between(totals: Floats, first: int, last: int) -> Pair:
+    return totals[last, 0] - totals[first, 0], totals[last, 1] - totals[first, 1]
 
 
 @kernel
-def _could_win(totals: Floats, criterion: int, min_size: float, trend: int, before: Pair, after: Pair) -> Flags:
-    """For each two marks of a bin, whether an allowed cut at or between them could be the best. `totals` is theirs."""
+def _rule_out(
+    totals: Floats, step: int, criterion: int, min_size: float, trend: int, before: Pair, after: Pair, could_win: Flags
+) -> None:
+    """Clear `could_win` for each run of `step` blocks in which no allowed cut can be the best of the bin.
+
+    `totals` are those before the bin's start, before each mark in it, and before its end.
+    """
     last = len(totals) - 1
-    whole, could = _less(totals, last, last, 0), np.zeros(last, np.bool_)
-    if whole[0] == 0 or whole[1] == 0:
-        return could
-    gains, best = np.empty(last + 1), 0.0
-    for mark in range(last + 1):
-        left, right = _less(totals, mark, mark, 0), _less(totals, mark, mark, last)
-        gains[mark] = _gain(left, whole, criterion)
-        if not exceeds(min_size, min(sum(left), sum(right))) and fits_trend(trend, before, left, right, after):
-            best = max(best, gains[mark])
+    whole, best = _between(totals, 0, last), 0.0
+    for mark in range(0, last, step):
+        left, right = _between(totals, 0, mark), _between(totals, mark, last)
+        is_tried = could_win[mark] and not exceeds(min_size, min(sum(left), sum(right)))
+        if is_tried and fits_trend(trend, before, left, right, after):
+            best = max(best, _gain(left, whole, criterion))
     to_reach = best - _MARGIN * sum(whole)
-    for mark in range(last):
-        if exceeds(min_size, min(sum(_less(totals, mark + 1, mark + 1, 0)), sum(_less(totals, mark, mark, last)))):
+    for mark in range(0, last, step):
+        if not could_win[mark]:
             continue
-        # These two corners give the left half its lowest and its highest event rate.
-        low, high = _less(totals, mark + 1, mark, 0), _less(totals, mark, mark + 1, 0)
-        left = low if trend > 0 else high
-        other = high if trend > 0 else low
-        right, other_right = (whole[0] - left[0], whole[1] - left[1]), (whole[0] - other[0], whole[1] - other[1])
-        if trend and (
-            follows_trend(-trend, left, right)
-            or follows_trend(-trend, before, other)
-            or follows_trend(-trend, other_right, after)
-        ):
-            continue
-        could[mark] = (
-            max(gains[mark], gains[mark + 1]) >= to_reach
-            or _gain(low, whole, criterion) >= to_reach
-            or _gain(high, whole, criterion) >= to_reach
+        end = min(mark + step, last)
+        least, most = _between(totals, 0, mark), _between(totals, 0, end)
+        # The other two corners give the left half its lowest and its highest event rate.
+        low, high = (most[0], least[1]), (least[0], most[1])
+        is_allowed = min(whole) > 0 and not (
+            exceeds(min_size, min(sum(most), sum(whole) - sum(least)))
+            or _breaks_trend(trend, whole, before, after, low if trend > 0 else high, high if trend > 0 else low)
         )
-    return could
+        reaches = False
+        for corner in (low, high, least, most):
+            reaches = reaches or (is_allowed and _gain(corner, whole, criterion) >= to_reach)
+        if not reaches:
+            could_win[mark:end] = False
+
+
+@kernel
+def _breaks_trend(trend: int, whole: Pair, before: Pair, after: Pair, widest: Pair, narrowest: Pair) -> bool:
+    """Whether even the left half that suits a comparison best goes against the trend.
+
+    `widest` makes the greatest step from the left half to the right, and `narrowest` the greatest to their neighbours.
+    """
+    return trend != 0 and (
+        follows_trend(-trend, widest, (whole[0] - widest[0], whole[1] - widest[1]))
+        or follows_trend(-trend, before, narrowest)
+        or follows_trend(-trend, (whole[0] - narrowest[0], whole[1] - narrowest[1]), after)
+    )

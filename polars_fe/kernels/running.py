@@ -68,7 +68,9 @@ class Running:
 
 
 def _with_sizes(counts: Floats) -> Floats:
-    return np.column_stack([counts, counts[:, 0] + counts[:, 1]])
+    running = np.empty((len(counts), 3))
+    running[:, 0], running[:, 1], running[:, 2] = counts[:, 0], counts[:, 1], counts[:, 0] + counts[:, 1]
+    return running
 
 
 @kernel
