@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import inlined, kernel
+from polars_fe.kernels.simd import prefetch
 
 _BITS = 4
 _WIDTH = 1 << _BITS
@@ -65,18 +66,14 @@ def leftmost_least(tree: Floats, levels: Integers, table: Floats) -> int:
         match = match * _WIDTH + _first_within(tree, levels[np.uint64(level)] + match * _WIDTH, limit)
     first, columns = match * _WIDTH, table.shape[1]
     for cell in range((first - 2) * columns, (first + _WIDTH + 4) * columns, _FLOATS_A_LINE):
-        _prefetch(table, cell)
+        prefetch(table, 0, cell)
     winner: int = first + _first_within(tree, first, limit)
     return winner
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Of the cell that the first two arguments name: an array, and a place in it."""
-    return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
-
-
 def _load_match(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    address = _address(context, builder, signature, arguments)
+    """The costs that the first two arguments name: the tree, and where a match starts."""
+    address = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
     return builder.load(builder.bitcast(address, _MATCH.as_pointer()), align=8, typ=_MATCH)
 
 
@@ -104,17 +101,3 @@ def _first_within(_: Any, tree: Any, first: Any, limit: Any) -> Any:
         return builder.cttz(bits, cgutils.true_bit)
 
     return types.int64(tree, types.int64, types.float64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, table: Any, cell: Any) -> Any:
-    """Start to load a cell into the cache. One outside the table does no harm."""
-
-    def generate(context: Any, builder: Any, *call: Any) -> None:
-        address = _address(context, builder, *call)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        to_read, every_level, as_data = _INT(0), _INT(3), _INT(1)
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(prefetch, [address, to_read, every_level, as_data])
-
-    return types.void(table, types.int64), generate
