@@ -10,9 +10,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Floats, Integers, fetch_early
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import inlined, kernel
 from polars_fe.kernels.simd import prefetch
@@ -57,18 +58,35 @@ def replay(tree: Floats, levels: Integers, changed: Integers, count: int) -> Non
 def leftmost_least(tree: Floats, levels: Integers, table: Floats) -> int:
     """The first entrant whose cost is the least but for rounding, or -1 if all are infinite.
 
-    `table` has a row for each entrant. Those near the winner are fetched from memory while its match is still read.
+    `table` has a row for each entrant. The rows near the winner are fetched from memory while its match is still
+    read, and so are those near the next entrant of that cost, which is likely to win next.
     """
     limit, match = tree[-1] * (1 + TOLERANCE), 0
     if limit == np.inf:
         return -1
+    tie, tie_level = 0, 0
     for level in range(len(levels) - 2, 0, -1):
-        match = match * _WIDTH + _first_within(tree, levels[np.uint64(level)] + match * _WIDTH, limit)
+        within = _within(tree, levels[np.uint64(level)] + match * _WIDTH, limit)
+        others = within & (within - 1)
+        if others:
+            tie, tie_level = match * _WIDTH + trailing_zeros(others), level
+        match = match * _WIDTH + trailing_zeros(within)
+    _fetch(tree, table, match)
+    if tie_level:
+        for level in range(tie_level - 1, 0, -1):
+            tie = tie * _WIDTH + trailing_zeros(_within(tree, levels[np.uint64(level)] + tie * _WIDTH, limit))
+        _fetch(tree, table, tie)
+    winner: int = match * _WIDTH + trailing_zeros(_within(tree, match * _WIDTH, limit))
+    return winner
+
+
+@inlined
+def _fetch(tree: Floats, table: Floats, match: int) -> None:
     first, columns = match * _WIDTH, table.shape[1]
     for cell in range((first - 2) * columns, (first + _WIDTH + 4) * columns, _FLOATS_A_LINE):
         prefetch(table, 0, cell)
-    winner: int = first + _first_within(tree, first, limit)
-    return winner
+    for entrant in range(first, first + _WIDTH + 1, _FLOATS_A_LINE):
+        fetch_early(tree.ctypes.data + tree.itemsize * entrant)
 
 
 def _load_match(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -90,14 +108,13 @@ def _least(_: Any, tree: Any, first: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _first_within(_: Any, tree: Any, first: Any, limit: Any) -> Any:
-    """The place in that match of the first cost that is at most `limit`. There must be one."""
+def _within(_: Any, tree: Any, first: Any, limit: Any) -> Any:
+    """A bit for each cost in that match, which is set if the cost is at most `limit`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         empty, lanes = ir.Constant(_MATCH, ir.Undefined), ir.Constant(ir.VectorType(_INT, _WIDTH), None)
         limits = builder.shuffle_vector(builder.insert_element(empty, arguments[2], _INT(0)), empty, lanes)
         within = builder.fcmp_ordered("<=", _load_match(context, builder, signature, arguments), limits)
-        bits = builder.zext(builder.bitcast(within, ir.IntType(_WIDTH)), ir.IntType(64))
-        return builder.cttz(bits, cgutils.true_bit)
+        return builder.zext(builder.bitcast(within, ir.IntType(_WIDTH)), ir.IntType(64))
 
     return types.int64(tree, types.int64, types.float64), generate
