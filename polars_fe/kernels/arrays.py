@@ -28,7 +28,7 @@ class Marked(Protocol):
 def ranges(starts: Integers, ends: Integers) -> Integers:
     """The numbers from each start to before its end, one range after the other."""
     lengths = ends - starts
-    return np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths))
 
 
 def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:

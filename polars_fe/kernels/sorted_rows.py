@@ -21,7 +21,7 @@ _NO_VALUE = _SIGN  # The bits of -0.0, which no entry has.
 
 
 @inlined
-def _exponent(bits: int) -> np.uint64:
+def _exponent(bits: np.int64) -> np.uint64:
     return np.uint64((bits >> _MANTISSA_BITS) & (EXPONENTS - 1))
 
 
@@ -35,7 +35,7 @@ def moves_of(used: Flags, label_bits: int) -> Integers:
     """For each sign and exponent, what turns a value's shifted bits into its entry. The `used` ones count from 1."""
     tops = np.arange(2 * EXPONENTS) << _MANTISSA_BITS
     numbers = np.tile(used.cumsum(), 2) << _MANTISSA_BITS
-    return (tops & _SIGN | numbers << label_bits) - (tops << label_bits)
+    return np.asarray((tops & _SIGN | numbers << label_bits) - (tops << label_bits))
 
 
 @kernel
@@ -139,12 +139,12 @@ def read_at(
             nearest += step
         if passed < mark_edges[nearest]:
             at, passed = places[nearest], mark_edges[nearest]
-            events = np.int64(mark_totals[nearest, 1]) if before.shape[1] > 1 else 0
-            rows = np.int64(mark_totals[nearest, 0]) + events
+            events = int(mark_totals[nearest, 1]) if before.shape[1] > 1 else 0
+            rows = int(mark_totals[nearest, 0]) + events
         last = _NO_VALUE
         while at < len(entries):
             entry = entries[np.uint64(at)]
-            code, value = np.int64(class_of[np.uint64(entry & mask)]), entry & ~mask
+            code, value = int(class_of[np.uint64(entry & mask)]), entry & ~mask
             is_kept = 1 - (code >> 7)
             is_new = is_kept & (value != last)
             if passed + is_new > edge:

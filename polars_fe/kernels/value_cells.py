@@ -4,7 +4,7 @@ With its sign folded, a float's bits are a key that rises with its value. The ra
 stretches, and each stretch into as many equal cells as suit the rows that a sample finds in it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ class CellMap(NamedTuple):
     @classmethod
     def of(cls, sample: Floats, cells: int) -> "CellMap":
         """A map to about so many cells. The sample only sets their widths."""
-        keys = _key.py_func((sample[~np.isnan(sample)] + 0.0).view(np.int64))
+        keys = cast(Any, _key).py_func((sample[~np.isnan(sample)] + 0.0).view(np.int64))
         low, high = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
         shift = max((high - low).bit_length() - _STRETCH_BITS, 0)
         stretches = np.arange((high - low >> shift) + 1, dtype=np.uint64)
@@ -41,7 +41,7 @@ class CellMap(NamedTuple):
 
 
 @inlined
-def _key(bits: int) -> int:
+def _key(bits: np.int64) -> np.int64:
     return bits ^ (bits >> 63) & (2**63 - 1)
 
 
@@ -57,7 +57,7 @@ def count_cells(values: Floats, codes: Bytes, cell_map: CellMap, cells: Cells, c
         rows = range(len(own_values))
         for row in rows:
             key = _key(np.float64(own_values[row] + 0.0).view(np.int64))
-            offsets[row] = min(max(key, low), high) - low
+            offsets[row] = min(max(int(key), low), high) - low
         for row in rows:
             stretch = offsets[row] >> np.uint64(stretch_shift)
             own_cells[row] = (offsets[row] >> shifts[stretch]) + firsts[stretch]

@@ -14,6 +14,8 @@ from polars_fe.steps.binning.tables import CountTable, LongTable, RowLabels, are
 
 _MOST_CELLS = 43_000
 """A map may have √2 times as many as it is asked for, and one for each stretch. All must be under `NO_CELL`."""
+_FEW_CELLS = 1024
+"""With more, there are so many distinct values that no limit on bins depends on their number."""
 _ROWS_A_CELL = 64
 _SAMPLE = 20_000
 
@@ -44,8 +46,10 @@ class CellRows:
     def totals(self) -> Floats:
         return np.asarray(np.einsum("cl->l", self.counts), np.float64)
 
-    def table(self, without: int | None = None) -> "CellTable":
-        return CellTable(self)
+    def table(self, without: int | None = None) -> "CellTable | CountTable":
+        """The count table. There are no folds to leave out."""
+        table = CellTable(self)
+        return table if len(table.marks) > _FEW_CELLS else table.written
 
     def cells_of(self, values: Floats) -> Cells:
         return self._count(values, np.zeros(len(values), np.uint8))[0]

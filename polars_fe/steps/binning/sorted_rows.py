@@ -35,7 +35,7 @@ class SortedRows:
     """The rows that have a value, a label and a weight, as the entries that `kernels.sorted_rows` describes."""
 
     def __init__(self, values: Floats, labels: RowLabels, *, overwrite: bool) -> None:
-        self.labels, self.bits = labels, (labels.count - 1).bit_length()
+        self.labels, self.bits = labels, (labels.label_count - 1).bit_length()
         self.weights: Floats | None = None
         self.decode: Callable[[Integers], Floats]
         """The values of some entries, which it may overwrite."""
@@ -50,7 +50,7 @@ class SortedRows:
     def _sort_entries(self, values: Floats, used: Flags, *, overwrite: bool) -> None:
         space = values if overwrite and values.flags.writeable else large_array(len(values))
         codes, moves, entries = frozen(self.labels.codes), kernels.moves_of(used, self.bits), space.view(np.int64)
-        found = kernels.pack(frozen(values), codes, self.labels.count, self.bits, moves, entries)
+        found = kernels.pack(frozen(values), codes, self.labels.label_count, self.bits, moves, entries)
         # numpy takes as long over values that are in order, and the first few show most that are not.
         parts = (space[: min(found, 100)], space[:found])
         if not all((part[:-1] <= part[1:]).all() for part in parts):
@@ -60,7 +60,7 @@ class SortedRows:
     def _sort_row_numbers(self, values: Floats) -> None:
         """The slower way, for rows that have more than fits in an entry. A value's code is then its rank."""
         codes, weights, bits = self.labels.codes, self.labels.weights, self.bits
-        rows = np.flatnonzero(~np.isnan(values) & (codes < self.labels.count) & (weights is None or weights > 0))
+        rows = np.flatnonzero(~np.isnan(values) & (codes < self.labels.label_count) & (weights is None or weights > 0))
         values = values[rows]
         order = np.argsort(values)
         rows, values = rows[order], values[order]
@@ -80,7 +80,7 @@ class SortedRows:
 
         start, end = (find(range(len(self.entries)), value, key=value_at) for find in (bisect_left, bisect_right))
         labels = self.entries[start:end] & (1 << self.bits) - 1
-        totals = np.bincount(labels, weights_at(self.weights, slice(start, end)), self.labels.count)
+        totals = np.bincount(labels, weights_at(self.weights, slice(start, end)), self.labels.label_count)
         self.entries = _without(self.entries, start, end)
         self.weights = None if self.weights is None else _without(self.weights, start, end)
         return totals.astype(np.float64)
@@ -95,11 +95,13 @@ class SortedRows:
         """The weight of each label."""
         if self.is_long:
             return np.asarray(self.marks.by_label[-1])
-        return np.bincount(self.entries & (1 << self.bits) - 1, self.weights, self.labels.count).astype(np.float64)
+        return np.bincount(self.entries & (1 << self.bits) - 1, self.weights, self.labels.label_count).astype(
+            np.float64
+        )
 
     @cached_property
     def marks(self) -> Marks:
-        count, folds, classes = self.labels.count, self.labels.folds, self.labels.classes
+        count, folds, classes = self.labels.label_count, self.labels.folds, self.labels.classes
         spacing = max(_SPACING, 8 * count)
         most = len(self.entries) // spacing + 2
         places, counts, values = (np.zeros(shape, np.int64) for shape in (most, (most, count), most))
@@ -127,7 +129,7 @@ class SortedRows:
 
     def class_of(self, without: int | None) -> Bytes:
         """The class of each label, as the kernels take it."""
-        fold, code = np.divmod(np.arange(self.labels.count), self.labels.classes)
+        fold, code = np.divmod(np.arange(self.labels.label_count), self.labels.classes)
         return np.where(fold == without, kernels.LEFT_OUT, code).astype(np.uint8)
 
 

@@ -33,12 +33,12 @@ class RowLabels(NamedTuple):
         return cls(codes.view(np.uint8), weights, classes)
 
     @property
-    def count(self) -> int:
+    def label_count(self) -> int:
         return self.classes * self.folds
 
     def count_rows(self) -> Floats:
         """The number of rows of each label."""
-        return np.array([np.count_nonzero(self.codes == code) for code in range(self.count)], np.float64)
+        return np.array([np.count_nonzero(self.codes == code) for code in range(self.label_count)], np.float64)
 
 
 class CountTable(NamedTuple):

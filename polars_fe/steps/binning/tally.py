@@ -135,7 +135,8 @@ def _missing_totals(array: Floats, labels: RowLabels, present: Floats) -> Floats
     """The weight of each label in the rows without a value. `present` has that of all other rows."""
     if labels.weights is not None:
         missing = np.flatnonzero(np.isnan(array))
-        return np.bincount(labels.codes[missing], labels.weights[missing], labels.count)[: labels.count] + 0.0
+        totals = np.bincount(labels.codes[missing], labels.weights[missing], labels.label_count)
+        return totals[: labels.label_count].astype(np.float64)
     # Whole counts subtract exactly, which spares a pass over the column.
     return (labels.count_rows() if labels.sizes is None else labels.sizes) - present
 
@@ -162,7 +163,7 @@ def _count(values: Floats, labels: RowLabels, *, overwrite: bool = False, in_cel
 
     values = np.ascontiguousarray(values)
     weights = None if labels.weights is None else frozen(np.ascontiguousarray(labels.weights))
-    if hashed := count_by_hashing(frozen(values), frozen(labels.codes), labels.count, weights):
+    if hashed := count_by_hashing(frozen(values), frozen(labels.codes), labels.label_count, weights):
         return CountedRows(CountTable(*hashed), labels.classes)
     if in_cells and weights is None and labels.classes <= 2 and _MANY_ROWS <= len(values) < 2**32:
         from polars_fe.steps.binning.cells import CellRows

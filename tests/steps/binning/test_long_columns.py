@@ -42,6 +42,7 @@ BINNERS = [
 def short_columns_count_as_long(monkeypatch):
     monkeypatch.setattr(counts, "MOST_HASHED", 8)
     monkeypatch.setattr(cells, "_ROWS_A_CELL", 8)
+    monkeypatch.setattr(cells, "_FEW_CELLS", 16)
     monkeypatch.setattr(cells, "_SAMPLE", 200)
     monkeypatch.setattr(running, "_MOST_MARKS", 200)
     monkeypatch.setattr(sorted_rows, "_LONG", 16)
@@ -59,9 +60,9 @@ def sample(column, *, weighted=False):
 
 def plain_count(values, labels, **_):
     weights = np.ones(len(values)) if labels.weights is None else labels.weights
-    kept = ~np.isnan(values) & (labels.codes < labels.count) & (weights > 0)
+    kept = ~np.isnan(values) & (labels.codes < labels.label_count) & (weights > 0)
     distinct, rows = np.unique(values[kept] + 0.0, return_inverse=True)
-    totals = np.zeros((len(distinct), labels.count))
+    totals = np.zeros((len(distinct), labels.label_count))
     np.add.at(totals, (rows, labels.codes[kept]), weights[kept])
     return CountedRows(CountTable(distinct, totals), labels.classes)
 
@@ -78,6 +79,19 @@ def test_bins_equal_those_of_a_plain_sort(monkeypatch, column, table):
         monkeypatch.setattr(tally, "_MANY_ROWS", 0)
     assert isinstance(BINNERS[0].count(x, labels).table, table)
     found = [described(binner.learn(x._replace(array=x.array.copy(), is_spare=True), labels)) for binner in BINNERS]
+    monkeypatch.setattr(tally, "_count", plain_count)
+    assert found == [described(binner.learn(x, labels)) for binner in BINNERS]
+
+
+@pytest.mark.parametrize("in_cells", [False, True])
+@pytest.mark.parametrize("labelled", [0, 1, 5])
+def test_many_values_of_which_few_have_a_target(monkeypatch, labelled, in_cells):
+    x, labels = sample("distinct")
+    gaps, rows = np.isnan(x.array), np.arange(ROWS)
+    labels = labels._replace(codes=np.where(gaps | (rows < labelled), rows % 2, -1).astype(np.int8))
+    if in_cells:
+        monkeypatch.setattr(tally, "_MANY_ROWS", 0)
+    found = [described(binner.learn(x, labels)) for binner in BINNERS]
     monkeypatch.setattr(tally, "_count", plain_count)
     assert found == [described(binner.learn(x, labels)) for binner in BINNERS]
 
