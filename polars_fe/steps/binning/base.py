@@ -298,7 +298,7 @@ class BinningStep(
         """Labels such as `2 to 4`, as a modeller writes them, if there is a target and the values are whole numbers."""
         if self.target is None or isinstance(partition, LevelGroups) or partition.time is not None:
             return None
-        if not (tally.table.height and tally.table.is_whole()):
+        if not (tally.table.height and (tally.dtype.is_integer() or tally.table.is_whole())):
             return None
         return whole_labels(partition.cuts, partition.closed, tally.span[0])
 

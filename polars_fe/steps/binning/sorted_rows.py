@@ -52,7 +52,9 @@ class SortedRows:
         codes, moves, entries = frozen(self.labels.codes), kernels.moves_of(used, self.bits), space.view(np.int64)
         found = kernels.pack(frozen(values), codes, self.labels.label_count, self.bits, moves, entries)
         # numpy takes as long over values that are in order, and the first few show most that are not.
-        parts = (space[: min(found, 100)], space[:found])
+        # Only the marks of folds need the rows of a value in order of label.
+        significant = -1 << (self.bits if self.labels.folds == 1 else 0)
+        parts = ((entries[:end] & significant).view(np.float64) for end in (min(found, 100), found))
         if not all((part[:-1] <= part[1:]).all() for part in parts):
             space[:found].sort()
         self.entries, self.decode = entries[:found], partial(_unpacked, self.bits, np.append(0, np.flatnonzero(used)))

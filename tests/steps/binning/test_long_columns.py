@@ -22,6 +22,7 @@ COLUMNS = {
     "huge range": lambda z, luck: np.sign(z) * 10.0 ** (200 * np.abs(z) - 323).clip(max=308),
     "piles": lambda z, luck: np.where(luck < 0.4, 0.25, np.where(luck > 0.9, -9.0, z)),
     "integers": lambda z, luck: (300 * z).round(),
+    "in order": lambda z, luck: np.arange(ROWS) // 3 - 200.0,
     "infinities": lambda z, luck: np.where(luck < 0.02, np.copysign(np.inf, z), z),
     "last bits": lambda z, luck: 1 + (300 * z).round() * 2.0**-52,
 }
