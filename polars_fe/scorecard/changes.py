@@ -56,7 +56,7 @@ def recalibrated(chain: Chain, frame: Frame) -> Chain:
     _, step, card = last_card(chain)
     rows = _scored(chain, frame)
     log_odds, codes = np.unique((step.even_score - rows["score"].to_numpy()) / step.factor, return_inverse=True)
-    (shift, slope), _, _, separated = regress(Design.of([codes], [log_odds], step.read_labels(rows)), 0.0)
+    (shift, slope), _, _, separated = regress(Design.of([(codes, log_odds)], step.read_labels(rows)), 0.0)
     if separated or slope <= 0:
         raise FeatureError("the score separates these outcomes, or does not rank them at all; use a larger sample")
     # The new score is this, plus slope times the old one.
@@ -117,13 +117,12 @@ def _woe_of_rows(chain: Chain, frame: Frame) -> Design:
         scoring.add(earlier)
     names = [*chain.steps[place].schema, *step.roles.labels]
     rows = read(scoring.plan.apply(scoring.source, names), names)
-    codes, values = [], []
+    columns = []
     for name in card.characteristics:
         woe = rows[name].to_numpy() if name in rows else np.zeros(rows.height)
         distinct, places = np.unique(woe, return_inverse=True)
-        codes.append(places.astype(np.min_scalar_type(len(distinct))))
-        values.append(distinct)
-    return Design.of(codes, values, step.read_labels(rows))
+        columns.append((places.astype(np.min_scalar_type(len(distinct))), distinct))
+    return Design.of(columns, step.read_labels(rows))
 
 
 def _scored(chain: Chain, frame: Frame) -> pl.DataFrame:

@@ -5,6 +5,7 @@ every step through which the labels reached the columns is fitted again for each
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -28,23 +29,31 @@ from polars_fe.protocol.step import Context, Fitted, Step, sources_of
 from polars_fe.runtime.frames import Frame, collect, frame_of, height, query, read
 from polars_fe.runtime.memory import column_batches, reusing_arrays
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.scorecard.logistic import Design
+from polars_fe.scorecard.logistic import Coded, Design
 from polars_fe.scorecard.sources import Source, woe_sources
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
-from polars_fe.steps.binning.folds import FoldedLabels, woe_out_of_fold
+from polars_fe.steps.binning.folds import FoldedLabels, bins_out_of_fold
 from polars_fe.steps.binning.pairs import BinPair
 from polars_fe.steps.binning.partitions import Intervals
 from polars_fe.steps.numerics.draws import Fingerprints, Keys
 from polars_fe.steps.numerics.folds import Dealt, deal_entities, deal_rows, entity_keys
 from polars_fe.summaries.values import Values
 
-Coded = tuple[NDArray[Any], Floats]
-"""A column as a code for each row, and the WOE of each code."""
 Copies = Mapping[tuple[int, str], str]
 """For the place of a step and a column that it read, the name under which a frame holds what the step got."""
 
+OUT_OF_FOLD = "out of fold"
 _FEWEST_EVENTS = 20
+
+
+class OutOfFold(NamedTuple):
+    """A column as a code for each row. Every fold has codes of its own."""
+
+    codes: NDArray[Any]
+    woe: Floats
+    published: Floats | None = None
+    """The WOE of each code by the bins of all rows, if the codes tell that."""
 
 
 def coded_woe(frame: Frame, sources: Mapping[str, Source]) -> list[Coded]:
@@ -81,25 +90,17 @@ class CrossFit:
         self.use(frame)
 
     def use(self, frame: Frame) -> None:
-        """Take the rows from this frame. Its copies are wanted three times, so they are read once if they fit."""
+        """Take the rows from this frame. Its copies are wanted twice, so they are read once if they fit."""
         names = [self._copies[refit.place, name] for refit in self._refits for name in refit.copied]
         self.frame = frame
         self._copied = read(frame, names) if len(column_batches(frame, names)) == 1 else frame
 
-    @reusing_arrays()
-    def published(self) -> list[Coded]:
-        """Each column with the WOE of all rows. Numbers are binned again, which is quicker than to make their WOE."""
-        schema, numbers = self._copied.collect_schema(), {}
-        for name, source in self._sources.items():
-            copy = self._copies.get((source.place, source.key))
-            dtype = pl.Null() if copy is None else schema[copy]
-            is_cut = isinstance(source.bins.partition, Intervals) and (dtype.is_float() or dtype.is_integer())
-            if is_cut and source.bins.unseen != "error":
-                numbers[name] = source
-        others = {name: source for name, source in self._sources.items() if name not in numbers}
-        coded = dict(zip(others, coded_woe(self.frame, others), strict=True)) if others else {}
-        jobs = zip(numbers.values(), self._read([(each.place, each.key) for each in numbers.values()]), strict=True)
-        coded |= zip(numbers, parallel_map(lambda job: _binned(job[0].bins, job[1]), jobs), strict=True)
+    def published(self, folded: Sequence[OutOfFold] = ()) -> list[Coded]:
+        """Each column with the WOE of all rows. It is made only where the codes of the `folded` ones do not tell it."""
+        found = zip(self._sources, folded, strict=False)
+        coded = {name: (each.codes, each.published) for name, each in found if each.published is not None}
+        if others := {name: source for name, source in self._sources.items() if name not in coded}:
+            coded |= zip(others, coded_woe(self.frame, others), strict=True)
         return [coded[name] for name in self._sources]
 
     def fingerprints(self) -> Fingerprints:
@@ -116,7 +117,7 @@ class CrossFit:
         return {self._copies[refit.place, name] for refit in self._refits if name in refit.copied}
 
     @reusing_arrays()
-    def woe(self, dealt: Dealt, report: Callable[[float], None] = lambda share: None) -> list[Coded]:
+    def woe(self, dealt: Dealt, report: Callable[[float], None] = lambda share: None) -> list[OutOfFold]:
         """Each column out of fold, where `dealt` has the fold of each row."""
         if self._only_binners:
             return parallel_map(lambda job: job(), self._recounts(dealt, report))
@@ -141,7 +142,7 @@ class CrossFit:
         places = {source.place for source in self._sources.values()}
         return all(refit.place in places and not refit.learned for refit in self._refits)
 
-    def _recounts(self, dealt: Dealt, report: Callable[[float], None]) -> Iterator[Callable[[], Coded]]:
+    def _recounts(self, dealt: Dealt, report: Callable[[float], None]) -> Iterator[Callable[[], OutOfFold]]:
         """A job for each column, which a worker thread can run."""
         by_step: dict[int, FoldedLabels] = {}
         raw = self._raw_columns()
@@ -172,9 +173,12 @@ class CrossFit:
 
 
 def folded_design(
-    card: Step[Any], published: Design, labels: Labels, cross_fit: CrossFit, folds: int, seed: int, context: Context
-) -> tuple[Design, str]:
-    """The rows for a card's regression, and how they were made. With too few events they have the `published` WOE."""
+    card: Step[Any], labels: Labels, cross_fit: CrossFit, folds: int, seed: int, context: Context
+) -> tuple[Design, str, list[Coded]]:
+    """The rows for a card's regression, how they were made, and the frame's columns with their published WOE.
+
+    With too few events, that is the WOE of the regression too.
+    """
     ids, fingerprints = read(cross_fit.frame, card.roles.named(Role.FOLD)), cache(cross_fit.fingerprints)
     entities = _repeated_entities(ids, labels) if ids.width else None
     dealt = deal_entities(ids, folds, seed) if ids.width else deal_rows(fingerprints().keys(labels, seed), folds)
@@ -184,8 +188,12 @@ def folded_design(
     are_counts = labels.weights is not None and entities is None and is_table_of_counts(labels, fingerprints().named)
     is_sample = labels.weights is not None and not are_counts
     if not can_fold(labels, dealt):
-        return published._replace(is_sample=is_sample, entities=entities), "in sample: too few events to fold"
+        published = cross_fit.published()
+        design = Design.of(published, labels)._replace(is_sample=is_sample, entities=entities)
+        return design, "in sample: too few events to fold", published
+    published = []
     if are_counts and card.roles.weight is not None:
+        published = cross_fit.published()
         rows, dealt, counts = _split_counts(labels, fingerprints().keys(labels, seed), folds, seed)
         weights = {card.roles.weight, *cross_fit.copies_of(card.roles.weight)}
         split = collect(cross_fit.frame, streaming=True)[rows]
@@ -193,8 +201,9 @@ def folded_design(
         labels = card.read_labels(split)
         cross_fit.use(split)
     columns = cross_fit.woe(dealt, lambda share: context.report(share / 2))
-    design = Design.of([codes for codes, _ in columns], [woe for _, woe in columns], labels)
-    return design._replace(is_sample=is_sample, entities=entities), "out of fold"
+    design = Design.of([(each.codes, each.woe) for each in columns], labels)
+    published = published or cross_fit.published(columns)
+    return design._replace(is_sample=is_sample, entities=entities), OUT_OF_FOLD, published
 
 
 def _repeated_entities(ids: pl.DataFrame, labels: Labels) -> Integers | None:
@@ -220,16 +229,29 @@ def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> tuple[In
     return lines[places], dealt.astype(np.uint8), pl.Series(np.array(parts)[dealt, places])
 
 
-def _binned(bins: Bins, column: pl.Series) -> Coded:
-    slots, woe = bins.partition.slots_of_rows(Values.read(column, as_levels=False)), bins.evidence[bins.bin_of_slot]
-    return slots.astype(np.min_scalar_type(len(woe))), woe
+def _binner_out_of_fold(step: BinningStep, published: Bins, x: Values | pl.Series, folded: FoldedLabels) -> OutOfFold:
+    x = step.as_meant(x if isinstance(x, Values) else Values.read(x, as_levels=False))
+    by_fold, final = bins_out_of_fold(step, published, x, folded), None
+    partitions: list[Any] = [bins.partition for bins in by_fold]
+    woe = [bins.evidence[bins.bin_of_slot] for bins in by_fold]
+    whole = published.partition
+    if isinstance(whole, Intervals) and whole.time is None and published.unseen != "error":
+        # Cut at the published cuts too, a fold's intervals tell both WOEs.
+        partitions = [replace(each, cuts=sorted({*each.cuts, *whole.cuts})) for each in partitions]
+        woe = [_woe_within(bins, finer) for bins, finer in zip(by_fold, partitions, strict=True)]
+        final = np.concatenate([_woe_within(published, finer) for finer in partitions])
+    codes = whole.slots_by_fold(partitions, x, folded.dealt, np.min_scalar_type(sum(map(len, woe))))
+    return OutOfFold(codes, np.concatenate(woe), final)
 
 
-def _binner_out_of_fold(step: BinningStep, published: Bins, x: Values | pl.Series, folded: FoldedLabels) -> Coded:
-    return woe_out_of_fold(step, published, x if isinstance(x, Values) else Values.read(x, as_levels=False), folded)
+def _woe_within(bins: Bins, finer: Intervals) -> Floats:
+    """The WOE in each slot of intervals that have the cuts of these bins, and others."""
+    cuts, by_slot = bins.partition.cuts, bins.evidence[bins.bin_of_slot]
+    ordinary = np.append(0, np.searchsorted(np.array(cuts), finer.cuts, side="right"))
+    return np.append(by_slot[ordinary], by_slot[len(cuts) + 1 :])
 
 
-def _pair_out_of_fold(step: BinPair, values: Sequence[Values], labels: Labels, dealt: Dealt) -> Coded:
+def _pair_out_of_fold(step: BinPair, values: Sequence[Values], labels: Labels, dealt: Dealt) -> OutOfFold:
     members = _members(dealt)
     return _joined([step.woe_without(values, labels, rows) for rows in members], members)
 
@@ -239,13 +261,13 @@ def _members(dealt: Dealt) -> list[Integers]:
     return [np.flatnonzero(dealt == fold) for fold in np.flatnonzero(np.bincount(dealt))]
 
 
-def _joined(by_fold: Sequence[Coded], members: Sequence[Integers]) -> Coded:
+def _joined(by_fold: Sequence[Coded], members: Sequence[Integers]) -> OutOfFold:
     """One column of all rows, from those of the `members` of each fold."""
     starts = np.cumsum([0, *(len(woe) for _, woe in by_fold)])
     coded = np.zeros(sum(map(len, members)), np.min_scalar_type(starts[-1]))
     for rows, start, (codes, _) in zip(members, starts, by_fold, strict=False):
         coded[rows] = codes + np.int32(start)
-    return coded, np.concatenate([woe for _, woe in by_fold])
+    return OutOfFold(coded, np.concatenate([woe for _, woe in by_fold]))
 
 
 class Refit(NamedTuple):

@@ -17,6 +17,9 @@ from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
 from polars_fe.runtime.frames import GLANCE
 from polars_fe.runtime.threads import map_rows
 
+Coded = tuple[NDArray[Any], Floats]
+"""A column as a code for each row, and the value of each code."""
+
 _SLICE = 2**15
 """The fewest rows that are worth a thread."""
 _SAMPLE_STEP, _LEAST_SAMPLE = 32, 2000
@@ -44,13 +47,15 @@ class Design(NamedTuple):
     """A number for each row, if some belong together."""
 
     @classmethod
-    def of(cls, codes: list[NDArray[Any]], values: list[Floats], labels: Labels) -> "Design":
+    def of(cls, columns: Sequence[Coded], labels: Labels) -> "Design":
         """The design of the rows that have a target."""
         assert labels.codes is not None
         known = labels.codes >= 0
         rows = slice(None) if known.all() else known
         weights = np.ones(np.count_nonzero(known)) if labels.weights is None else labels.weights[rows]
-        return cls([each[rows] for each in codes], values, labels.codes[rows] == 1, weights)
+        return cls(
+            [codes[rows] for codes, _ in columns], [values for _, values in columns], labels.codes[rows] == 1, weights
+        )
 
     def varying(self) -> Flags:
         """Whether each column has more than one value. The first rows mostly show that."""

@@ -20,7 +20,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, changed
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.scorecard.card import Card, Characteristic, estimates_table, whole_points
-from polars_fe.scorecard.cross_fit import CrossFit, coded_woe, folded_design, refits_of
+from polars_fe.scorecard.cross_fit import OUT_OF_FOLD, CrossFit, coded_woe, folded_design, refits_of
 from polars_fe.scorecard.logistic import Design, matching_intercept, regress, row_totals
 from polars_fe.scorecard.reasons import GivingReasons
 from polars_fe.scorecard.sources import Source, woe_sources
@@ -155,14 +155,14 @@ class Scorecard(GivingReasons):
         self.check_reasons(columns)
         check_present(self.roles.fit_only, frame.collect_schema())
         sources = {name: sources[name] for name in columns}
-        cross_fit = None if self.folds is None else CrossFit(context.earlier, columns, frame, context.copies)
-        coded = coded_woe(frame, sources) if cross_fit is None else cross_fit.published()
-        codes, values = map(list, zip(*coded, strict=True))
         labels = self.read_labels(read(frame, self.roles.labels))
-        published = Design.of(codes, values, labels)
-        design, how = published, "in sample"
-        if cross_fit is not None and self.folds is not None:
-            design, how = folded_design(self, published, labels, cross_fit, self.folds, self.seed, context)
+        if self.folds is None:
+            coded = coded_woe(frame, sources)
+            design, how = Design.of(coded, labels), "in sample"
+        else:
+            cross_fit = CrossFit(context.earlier, columns, frame, context.copies)
+            design, how, coded = folded_design(self, labels, cross_fit, self.folds, self.seed, context)
+        published = Design.of(coded, labels) if how == OUT_OF_FOLD else design
         chosen, path = self._selected(design, columns, published.varying())
         names = [columns[place] for place in chosen]
         coefficients, std_errors, vifs = self._regress(design, published, chosen)
@@ -175,8 +175,8 @@ class Scorecard(GivingReasons):
         if self.round_points:
             parts, base_points = whole_points(parts, base_points, self._at_prior(published.only(chosen)), self.scale)
         self.warn_of_missing_codes(parts, context)
-        points = [part.points(values[place]) for part, place in zip(parts.values(), chosen, strict=True)]
-        scores = row_totals([codes[place] for place in chosen], points, base_points or 0.0)
+        points = [part.points(coded[place][1]) for part, place in zip(parts.values(), chosen, strict=True)]
+        scores = row_totals([coded[place][0] for place in chosen], points, base_points or 0.0)
         return Card(
             characteristics=parts,
             estimates=estimates_table(names, coefficients, std_errors, vifs, how),

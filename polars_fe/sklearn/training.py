@@ -78,4 +78,4 @@ def _out_of_fold(
     if labels.weights is not None and is_table_of_counts(labels, cross_fit.fingerprints().named):
         return []
     columns = cross_fit.woe(dealt)
-    return [pl.Series(name, woe[codes]) for name, (codes, woe) in zip(names, columns, strict=True)]
+    return [pl.Series(name, woe[codes]) for name, (codes, woe, _) in zip(names, columns, strict=True)]
