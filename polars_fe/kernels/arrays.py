@@ -17,11 +17,12 @@ class Marked(Protocol):
     """A long table of whole counts that is read in parts. Edge `e` lies before row `e`."""
 
     marks: Integers
-    """Ascending edges, which may repeat, from the first to the last."""
+    """Ascending edges, from the first to the last. A block is what lies between two marks."""
     totals_at_marks: Floats
 
     def __len__(self) -> int: ...
     def before(self, edges: Integers) -> Floats: ...
+    def edges_in(self, blocks: Integers) -> Integers: ...
 
 
 def ranges(starts: Integers, ends: Integers) -> Integers:
@@ -40,7 +41,7 @@ def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
 def array_at(address: int, count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
     """The memory there, which its owner must keep alive. Kernels can call this too."""
     memory = (ctypes.c_char * int(count * np.dtype(dtype).itemsize)).from_address(int(address))
-    return np.frombuffer(memory, dtype)
+    return np.frombuffer(memoryview(memory), dtype)
 
 
 def fetch_early(address: int) -> None:
