@@ -136,7 +136,15 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         keys, weight = self.roles.keys, self.roles.weight
         falls_back = self.fallback and not (context.apart and len(keys) == 1)
         enough = self.min_count * falls_back if context.used_once else math.inf
-        return Aggregates(columns, keys, wanted, as_numbers=self.on_numbers, weight=weight, enough=enough)
+        return Aggregates(
+            columns,
+            keys,
+            wanted,
+            as_numbers=self.on_numbers,
+            weight=weight,
+            enough=enough,
+            with_ranges=context.in_pipeline,
+        )
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
         groups, values = found[columns[0]].groups, {}
@@ -186,11 +194,11 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         others, shares = [], self.traits.columns_alike and type(self).express is StatisticStep.express
         for dtype, names in by_dtype(fitted.columns, plan.schema).items():
             is_plain = shares and (dtype.is_float() or dtype.is_integer())
+            clean, unknown = alike.setdefault((dtype, False), []), alike.setdefault((dtype, dtype.is_float()), [])
             for name in names:
-                if is_plain and (fitted.schema[name] is dtype or fitted.schema[name] == dtype):
-                    alike.setdefault((dtype, dtype.is_float() and name not in plan.finite), []).append(name)
-                else:
-                    others.append(name)
+                is_alike = is_plain and (fitted.schema[name] is dtype or fitted.schema[name] == dtype)
+                (others if not is_alike else clean if name in plan.finite else unknown).append(name)
+        alike = {kind: names for kind, names in alike.items() if names}
         results = dict(super().build(plan, replace(fitted, columns=others))) if others else {}
         groups, group, first, places = fitted.state.groups, None, 0, None
         if (hidden := places_column(self.roles.keys)) in plan.hidden:
@@ -199,12 +207,15 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         elif alike and groups.tiers:
             group = plan.keep(expression(groups.number(fields(plan, self.roles.keys), fallback=self.fallback), plan))
         for (dtype, may_be_nan), names in alike.items():
-            x = Alike(dtype=dtype, expr_at=partial(_read, plan, names), may_be_nan=may_be_nan)
+            inputs: list[pl.Expr] = []  # Only polars needs them.
+            x = Alike(dtype=dtype, expr_at=inputs.__getitem__, may_be_nan=may_be_nan)
             result = self.operate(cast(Field, x), fitted.state.of_columns(names, group, first))
             result = result if self.traits.moves_values else result.value.cast(self.output_dtype(dtype))
             values = plan.values(names) if group is None or places is not None else None
-            in_memory = computed(result, values, places, first) if values else None
-            made = in_memory or for_each_column(result, len(names), plan, self.verb)
+            made: Sequence[pl.Expr | pl.Series] | None = computed(result, values, places, first) if values else None
+            if made is None:
+                inputs += [plan.column(name).expr for name in names]
+                made = for_each_column(result, len(names), plan, self.verb)
             results.update(zip(map(self.output_name, names), made, strict=True))
         return results
 
@@ -224,10 +235,6 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
 def as_parameters(stats: Stats) -> Parameters:
     """Statistics that polars has yet to compute."""
     return {name: Field(name=name, dtype=UNKNOWN, expr=stat) for name, stat in stats.items()}
-
-
-def _read(plan: Plan, names: Sequence[str], at: int) -> pl.Expr:
-    return plan.column(names[at]).expr
 
 
 def check_finite(aggregates: pl.DataFrame | Sequence[pl.Series], *columns: str) -> None:
