@@ -21,6 +21,8 @@ from polars_fe.columns.row_finder import RowFinder, Rows
 from polars_fe.runtime.callbacks import map_columns
 from polars_fe.runtime.frames import Frame, collect, column_of
 
+Keep = Callable[[pl.Expr], pl.Expr]
+
 _FEW_SLOTS = 2**16
 _FEW_LEVELS = 500
 _MANY_LEVELS = 10_000
@@ -41,15 +43,18 @@ def levels_of(frame: Frame, name: str) -> pl.Series:
     return levels.cast(pl.String) if kind_of(x.dtype) == "text" else levels
 
 
-def position(x: Column, levels: pl.Series) -> pl.Expr:
-    """Where each value is among `levels` (UInt32), or null. `levels` are distinct, and a null among them is last."""
+def position(x: Column, levels: pl.Series, keep: Keep = lambda places: places) -> pl.Expr:
+    """Where each value is among `levels` (UInt32), or null. `levels` are distinct, and a null among them is last.
+
+    `keep` may make a working column of the exact matches, which the search for other spellings names again.
+    """
     known = levels.alias("").drop_nulls()
     found: pl.Expr
     if known.is_empty():
         found = pl.when(x.missing).then(pl.lit(None, pl.UInt32))
     elif known.dtype == pl.String:
         searched = known.extend_constant("", 1) if blank_is_missing(levels) else known
-        found = _search_text(x.expr.cast(pl.String), searched)
+        found = _search_text(x.expr.cast(pl.String), searched, keep)
     elif pl.Float32 in (x.dtype, known.dtype) and x.dtype != known.dtype and not known.dtype.is_integer():
         found = _search_float32(x.expr.cast(pl.Float32), known)
     else:
@@ -102,12 +107,13 @@ def exactly(x: Column, dtype: pl.DataType) -> pl.Expr:
     return pl.when(converted.cast(x.dtype, strict=False) == x.expr).then(converted)
 
 
-def _search_text(text: pl.Expr, known: pl.Series) -> pl.Expr:
+def _search_text(text: pl.Expr, known: pl.Series, keep: Keep) -> pl.Expr:
     if known.len() > _MANY_LEVELS:
         return _search_hashes(text, known.rechunk())
     found, (spellings, places) = _search(text, known), _spellings(known)
     if spellings.is_empty():
         return found
+    found = keep(found)
     unmatched = pl.when(found.is_null()).then(text)
     if spellings.len() <= _FEW_LEVELS and len(pattern := _may_be_among(spellings)) <= _SHORT_PATTERN:
         unmatched = pl.when(unmatched.str.contains(pattern)).then(text)

@@ -216,12 +216,15 @@ class _InPolars(Lowering[pl.Expr]):
                 otherwise = pl.when(x.expr == pl.lit(level, x.dtype)).then(value).otherwise(otherwise)
             return otherwise
         if isinstance(op, Lookup):
-            place = position(x, op.levels)
+            place = position(x, op.levels, self._kept_places)
             return place if op.gives_places else pick(op.values, place.fill_null(op.levels.len()))
         assert isinstance(op, Bucketize)
         if op.dtype.is_numeric() or op.dtype == pl.Boolean:
             return _by_interval(op, x, op.values)
         return pick(op.values, _by_interval(op, x, pl.Series(np.arange(op.values.len(), dtype=np.uint32))))
+
+    def _kept_places(self, places: pl.Expr) -> pl.Expr:
+        return places if self._plan is None else self._plan.keep(places, pl.UInt32())
 
     def _failing(self, op: Fail, result: pl.Expr, wrong: pl.Expr, shown: pl.Expr) -> pl.Expr:
         def error(values: pl.Series) -> FeatureError:

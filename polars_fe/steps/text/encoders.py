@@ -68,7 +68,8 @@ class TextEncoder(Expanding[State], accepts=TEXT, costly=True, encodes=True):
     def _apply(self, column: str, fitted: Fitted[State], batch: pl.DataFrame) -> pl.DataFrame:
         texts, places = distinct_values(batch["text"])
         outputs = zip(self.output_names(column, fitted.state), self.encode(texts, column, fitted.state), strict=True)
-        return frame_of(pl.Series(name, values[places]).cast(self.output_dtype) for name, values in outputs)
+        by_text = frame_of(pl.Series(name, values).cast(self.output_dtype) for name, values in outputs)
+        return by_text[places]
 
 
 class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
