@@ -105,6 +105,20 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
 
     def attempt(self, x: Column, plan: Plan, state: State) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
         """Read without raising. Returns the value, the rows that cannot be read, and those that `build` refuses."""
+        usual = self.read_usual(x, plan, state)
+        if usual is None:
+            return self._attempted(x, plan, state)
+
+        def packed(x: Column, plan: Plan) -> pl.Expr:
+            return pl.struct(**dict(zip(dtype.to_schema(), self._attempted(x, plan, state), strict=True)))
+
+        own = self.output_dtype(x.dtype)
+        usual = plan.keep(usual.cast(own), own)
+        dtype = pl.Struct({"value": own, "unreadable": pl.Boolean, "refused": pl.Boolean})
+        rest = plan.keep(when_needed(packed, _unread(x, usual), dtype), dtype).struct
+        return usual.fill_null(rest["value"]), rest["unreadable"].fill_null(False), rest["refused"].fill_null(False)
+
+    def _attempted(self, x: Column, plan: Plan, state: State) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
         reading = self.read(x, plan, state)
         value = plan.keep(reading.value)
         in_doubt = plan.keep(pl.any_horizontal(False, *(doubt.rows for doubt in reading.doubts)).fill_null(False))
@@ -119,8 +133,7 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
             return self._checked(x, plan, state)
         dtype = self.output_dtype(x.dtype)
         usual = plan.keep(usual.cast(dtype), dtype)
-        rest = x._replace(expr=pl.when(usual.is_null()).then(x.expr))
-        return usual.fill_null(when_needed(partial(self._checked, state=state), rest, dtype, self.verb))
+        return usual.fill_null(when_needed(partial(self._checked, state=state), _unread(x, usual), dtype, self.verb))
 
     def _checked(self, x: Column, plan: Plan, state: State) -> pl.Expr:
         reading = self.read(x, plan, state)
@@ -132,6 +145,10 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
             sound = raise_where(self.verb, x.expr, rows.fill_null(False), partial(_error, x.name, problem))
             value = plan.keep(pl.when(sound).then(value))
         return value
+
+
+def _unread(x: Column, usual: pl.Expr) -> Column:
+    return x._replace(expr=pl.when(usual.is_null()).then(x.expr))
 
 
 def when_needed(read: Callable[[Column, Plan], pl.Expr], x: Column, dtype: pl.DataType, verb: str = "") -> pl.Expr:

@@ -244,19 +244,15 @@ class ParseTimes(Parser[None], accepts=TEXT | {"time"}):
     def read(self, x: Column, plan: Plan, state: None) -> Reading:
         if kind_of(x.dtype) != "text":
             return Reading(x.expr.cast(pl.Time))
-        raw = plan.keep(x.expr.cast(pl.String))
-        quick = plan.keep(_iso_time(raw))
-        text = plan.keep(tidy(pl.when(quick.is_null()).then(raw)).str.to_lowercase())
-        return Reading(pl.coalesce(quick, (time_of_day(text, plan) * 1000).cast(pl.Time)), text != "")
+        text = plan.keep(tidy(x.expr.cast(pl.String)).str.to_lowercase())
+        return Reading((time_of_day(text, plan) * 1000).cast(pl.Time), text != "")
 
     def read_usual(self, x: Column, plan: Plan, state: None) -> pl.Expr | None:
-        return _iso_time(plan.keep(x.expr.cast(pl.String))) if kind_of(x.dtype) == "text" else None
-
-
-def _iso_time(raw: pl.Expr) -> pl.Expr:
-    """The common spelling, which needs no slow pattern."""
-    with_seconds = pl.when(raw.str.len_bytes() == 5).then(raw + ":00").otherwise(raw)
-    return pl.when(raw.str.contains(_ISO_TIME)).then(with_seconds).str.to_time("%T", strict=False)
+        if kind_of(x.dtype) != "text":
+            return None
+        raw = plan.keep(x.expr.cast(pl.String))
+        with_seconds = pl.when(raw.str.len_bytes() == 5).then(raw + ":00").otherwise(raw)
+        return pl.when(raw.str.contains(_ISO_TIME)).then(with_seconds).str.to_time("%T", strict=False)
 
 
 class ParseTimestamps(Parser[None], accepts=NUMBERS | TEXT | DATES):
