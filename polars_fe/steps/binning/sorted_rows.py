@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from polars_fe.columns.weights import weights_at
 from polars_fe.kernels import sorted_rows as kernels
-from polars_fe.kernels.arrays import Flags, Floats, Integers, Scalar, frozen, ranges
+from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers, Scalar, frozen, ranges
 from polars_fe.runtime.memory import large_array
-from polars_fe.steps.binning.evidence import sizes
-from polars_fe.steps.binning.tables import CountTable, RowLabels, are_whole, without_fold
+from polars_fe.steps.binning.tables import CountTable, LongTable, RowLabels, are_whole, without_fold
 
 _SPACING = 128
 """The rows from one mark to the next. Fewer make more marks to search, and more make more rows to read."""
-_LONG = 1 << 15
+_LONG = 1 << 18
 """With fewer distinct values, a table is quicker to write out than to read in parts."""
 
 
@@ -44,17 +43,14 @@ class SortedRows:
         kernels.find_exponents(frozen(values), used)
         # The greatest number must not reach the exponent of a NaN, once it has made way for the label.
         if labels.weights is None and (used.sum() + 1) << self.bits < kernels.EXPONENTS:
-            self._sort_entries(
-                values, used, values if overwrite and values.flags.writeable else large_array(len(values))
-            )
+            self._sort_entries(values, used, overwrite=overwrite)
         else:
             self._sort_row_numbers(values)
 
-    def _sort_entries(self, values: Floats, used: Flags, space: Floats) -> None:
-        codes, entries = frozen(self.labels.codes), space.view(np.int64)
-        found = kernels.pack(
-            frozen(values), codes, self.labels.count, self.bits, kernels.moves_of(used, self.bits), entries
-        )
+    def _sort_entries(self, values: Floats, used: Flags, *, overwrite: bool) -> None:
+        space = values if overwrite and values.flags.writeable else large_array(len(values))
+        codes, moves, entries = frozen(self.labels.codes), kernels.moves_of(used, self.bits), space.view(np.int64)
+        found = kernels.pack(frozen(values), codes, self.labels.count, self.bits, moves, entries)
         # numpy takes as long over values that are in order, and the first few show most that are not.
         parts = (space[: min(found, 100)], space[:found])
         if not all((part[:-1] <= part[1:]).all() for part in parts):
@@ -72,9 +68,8 @@ class SortedRows:
         is_new[1:] = values[1:] != values[:-1]
         distinct = values[is_new] + 0.0
         self.entries = (is_new.cumsum() - 1) << bits | codes[rows]
-        if self.labels.folds > 1:  # The rows of a value must be in order of their labels.
-            order = np.argsort(self.entries, kind="stable")
-            self.entries, rows = self.entries[order], rows[order]
+        if self.labels.folds > 1 and weights is None:  # For marks, the rows of a value must be in order of label.
+            self.entries.sort()
         self.weights, self.decode = weights_at(weights, rows), lambda entries: distinct[entries >> bits]
 
     def take_out(self, value: float) -> Floats:
@@ -91,9 +86,14 @@ class SortedRows:
         return totals.astype(np.float64)
 
     @property
+    def is_long(self) -> bool:
+        """Whether it is worth marks. Weights are not, as their sums do not subtract exactly."""
+        return self.weights is None and len(self.entries) >= _LONG
+
+    @property
     def totals(self) -> Floats:
         """The weight of each label."""
-        if self.weights is None:
+        if self.is_long:
             return np.asarray(self.marks.by_label[-1])
         return np.bincount(self.entries & (1 << self.bits) - 1, self.weights, self.labels.count).astype(np.float64)
 
@@ -111,76 +111,64 @@ class SortedRows:
         by_label = counts.cumsum(axis=0, dtype=np.float64)
         return Marks(places, by_label, without_fold(by_label, classes, None), values.cumsum(), lone.cumsum(axis=0))
 
-    def table(self, without: int | None = None) -> "CountTable | LongTable":
+    def table(self, without: int | None = None) -> CountTable | LongTable:
         """The count table of all rows, or of those `without` one fold."""
-        table = LongTable(self, without)
-        # Sums of weights do not subtract exactly, as reading in parts requires.
-        return table if table.height >= _LONG and self.weights is None and self.labels.classes <= 2 else table.written
+        if not self.is_long:
+            return self.written(without, 1 + int(np.count_nonzero(np.diff(self.entries >> self.bits))))
+        table = SortedTable(self, without)
+        return table if table.height >= _LONG and self.labels.classes <= 2 else table.written
+
+    def written(self, without: int | None, most: int) -> CountTable:
+        """That table written out, given the `most` rows that it can have."""
+        firsts, totals = large_array(most).view(np.int64), large_array(most, self.labels.classes)
+        totals.fill(0)
+        found = kernels.count_values(self.entries, self.bits, self.class_of(without), self.weights, firsts, totals)
+        return CountTable(self.decode(firsts[:found]), totals[:found])
+
+    def class_of(self, without: int | None) -> Bytes:
+        """The class of each label, as the kernels take it."""
+        fold, code = np.divmod(np.arange(self.labels.count), self.labels.classes)
+        return np.where(fold == without, kernels.LEFT_OUT, code).astype(np.uint8)
 
 
-class LongTable:
-    """A count table that is not written out. It has the totals before each mark, and counts on from there as needed.
-
-    An edge is a number of rows of the table, that is, of distinct values.
-    """
+class SortedTable(LongTable):
+    """Counts on from the nearest mark of some sorted rows. Its rows are numbered without gaps."""
 
     def __init__(self, rows: SortedRows, without: int | None) -> None:
-        self._rows, marks, classes = rows, rows.marks, rows.labels.classes
-        self._class_of = (np.arange(rows.labels.count) % classes).astype(np.uint8)
+        self._rows, self._without, self._class_of = rows, without, rows.class_of(without)
+        marks, classes = rows.marks, rows.labels.classes
         edges, totals = marks.values, marks.by_class
         if without is not None:
-            held_out = slice(without * classes, (without + 1) * classes)
-            self._class_of[held_out] = kernels.LEFT_OUT
-            edges, totals = edges - marks.lone[:, without], totals - marks.by_label[:, held_out]
-        self._places = marks.places
-        self.marks, self.totals_at_marks = np.ascontiguousarray(edges), totals
-        """The edge of each mark, which may repeat, and the totals before it."""
-        self.height = int(edges[-1])
-
-    def __len__(self) -> int:
-        return self.height
+            held_out = marks.by_label[:, without * classes : (without + 1) * classes]
+            edges, totals = edges - marks.lone[:, without], totals - held_out
+        kept = np.flatnonzero(np.append(edges[:-1] < edges[1:], True))  # A block may have only rows of that fold.
+        self._places = marks.places[kept]
+        super().__init__(edges[kept], totals.take(kept, axis=0))
 
     @cached_property
     def written(self) -> CountTable:
-        """The whole table, for a method that needs every row."""
-        rows, firsts = self._rows, large_array(self.height).view(np.int64)
-        totals = large_array(self.height, rows.labels.classes)
-        kernels.count_values(rows.entries, rows.bits, self._class_of, rows.weights, firsts, totals)
-        return CountTable(rows.decode(firsts), totals)
+        return self._rows.written(self._without, self.height)
 
     def before(self, edges: Integers) -> Floats:
-        """The totals of the rows before each edge. It is quickest if they ascend."""
         return self._read(edges)[1]
 
     def values_at(self, rows: Integers) -> Floats:
         return self._rows.decode(self._read(rows)[0])
 
-    def sum_between(self, starts: Integers) -> Floats:
-        return np.diff(self.before(np.concatenate([[0], starts, [self.height]])), axis=0)
+    def edges_in(self, blocks: Integers) -> Integers:
+        blocks = np.unique(blocks)
+        is_apart = np.append(blocks[1:] > blocks[:-1] + 1, True)[: len(blocks)]
+        return ranges(self.marks[blocks], self.marks[blocks + 1] + is_apart)
 
-    def near(self, values: Floats) -> CountTable:
-        """A short table in which the rows around these values are as they are, and those between are joined."""
-        rows = self._rows
-        blocks = np.searchsorted(rows.decode(rows.entries[self._places[:-1]]), values, side="right") - 1
-        return self._opened(blocks)
-
-    def near_shares(self, shares: Floats) -> CountTable:
-        """As `near`, for the quantiles at these shares of the rows."""
-        rows_before = sizes(self.totals_at_marks, None)
-        ranks = np.add.outer((rows_before[-1] - 1) * shares, [-1, 0, 1])  # Rounding may move a quantile by a row.
-        return self._opened(np.searchsorted(rows_before[:-1], ranks, side="right") - 1)
+    def blocks_of(self, values: Floats) -> Integers:
+        return self._first_values.searchsorted(values, side="right") - 1
 
     def is_whole(self) -> bool:
-        ends = self.values_at(self.marks[:-1:100])
-        return are_whole(ends) and are_whole(self._rows.decode(self._rows.entries.copy()))
+        return are_whole(self._first_values) and are_whole(self._rows.decode(self._rows.entries.copy()))
 
-    def _opened(self, blocks: Integers) -> CountTable:
-        """The table with a row for each value in these blocks, beside them and at the ends. A block follows a mark."""
-        blocks = np.unique(blocks.clip(0))
-        inside = ranges(self.marks[blocks] - 1, self.marks[blocks + 1] + 2)
-        edges = np.unique(np.append(inside, [0, 1, self.height - 1, self.height]).clip(0, self.height))
-        firsts, before = self._read(edges)
-        return CountTable(self._rows.decode(firsts[:-1]), np.diff(before, axis=0))
+    @cached_property
+    def _first_values(self) -> Floats:
+        return self._rows.decode(self._rows.entries[self._places[:-1]])
 
     def _read(self, edges: Integers) -> tuple[Integers, Floats]:
         rows, marks = self._rows, (self._places, self.marks, self.totals_at_marks)
