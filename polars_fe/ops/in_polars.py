@@ -58,7 +58,7 @@ _FUNCTIONS: Mapping[str, Callable[..., pl.Expr]] = {
     "ln32": pl.Expr.log,
     "exp32": pl.Expr.exp,
     "pow": pl.Expr.pow,
-    "logistic": lambda x: ((-x).exp() + 1).pow(-1),
+    "logistic": lambda x: 1.0 / ((-x).exp() + 1),
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,

@@ -39,7 +39,7 @@ _ON_FLOATS = {
     "exp": "inf if {0} > LARGEST_LOG else exp({0})",
     "expm1": "expm1({0})",
     "pow": "power({0}, {1})",
-    "logistic": "0.0 if -{0} > LARGEST_LOG else (exp(-{0}) + 1) ** -1.0",
+    "logistic": "0.0 if -{0} > LARGEST_LOG else 1.0 / (exp(-{0}) + 1)",
     "normal_score": "normal_score({0})",
     "finite": "-inf < {0} < inf",
     "clip": "{1} if {0} < {1} else {2} if {0} > {2} else {0}",
