@@ -82,6 +82,7 @@ LISTED = [
     Call("impute_constant", options={"value": 0}),
     Call("impute_across"),
     Call("impute_interpolate"),
+    Call("impute_iterative", most_columns=8),
     Call("parse_dates", tables.as_text(tables.dates, "%Y-%m-%d")),
     Call("parse_times", tables.as_text(tables.moments, "%H:%M:%S")),
     Call("parse_timestamps", lambda z, position: tables.moments(z, position).dt.epoch("s")),

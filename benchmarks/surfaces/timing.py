@@ -14,10 +14,10 @@ from benchmarks.surfaces.tables import DTYPES, Size, generate
 
 PLAIN, FRAME = "plain polars", "its frame form"
 # A call is repeated until its runs have taken this long.
-ENOUGH_SECONDS = 0.04
-MOST_RUNS = 5
+ENOUGH_SECONDS = 0.03
+MOST_RUNS = 3
 # A verb gets no table on which a call is expected to take longer.
-SLOW_SECONDS = 0.25
+SLOW_SECONDS = 0.15
 COMPARED_ROWS = 5_000
 TARGETS = {"frame": 1.5, "lazy": 1.5, "expression": 1.5, "pipeline": 2, "over": 2}
 
@@ -117,6 +117,8 @@ class Bench:
                     yardsticks[over] = self._yardstick(own, frame, over=over)
                 name, other = yardsticks[over]
                 is_yardstick = (name, surface) == (FRAME, "frame")
+                if self.shrinks and name == FRAME and not is_yardstick and other.seconds > 3 * SLOW_SECONDS:
+                    raise Skip("its own work hides the cost of a surface; `--full` times it all the same")
                 timing = other if is_yardstick else self.time(run)
                 if timing.seconds > max(ENOUGH_SECONDS, 2 * other.seconds):  # Its only run may have loaded a kernel.
                     timing = min(timing, self.time(run), key=lambda each: each.seconds)
