@@ -110,7 +110,8 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
             return self._attempted(x, plan, state)
 
         def packed(x: Column, plan: Plan) -> pl.Expr:
-            return pl.struct(**dict(zip(dtype.to_schema(), self._attempted(x, plan, state), strict=True)))
+            value, unreadable, refused = self._attempted(x, plan, state)
+            return pl.struct(value=value, unreadable=unreadable, refused=refused)
 
         own = self.output_dtype(x.dtype)
         usual = plan.keep(usual.cast(own), own)
