@@ -17,6 +17,8 @@ _VERY_FEW_ROWS = 2**9
 _VALUES_IN_A_CALL = 2**21
 """Threads are slow to take turns, and between two calls Ctrl-C is seen."""
 _VALUES_FOR_A_THREAD = 2**17
+_copies_left = 2**22
+"""polars copies so many values in about the time that the kernel takes to load, let alone to compile."""
 _KINDS: dict[type, int] = {
     pl.Float64: spans.FLOAT64,
     pl.Float32: spans.FLOAT32,
@@ -74,10 +76,12 @@ def _arrow_chunks(columns: Sequence[pl.Series]) -> list[Any]:
 
 def as_array(column: pl.Series) -> Floats:
     """With NaN where missing. That of a Float64 column may be read-only."""
+    global _copies_left
     is_plain = column.n_chunks() == 1 and not column.has_nulls()
     if isinstance(column.dtype, pl.Float64) and (is_plain or column.len() < _FEW_ROWS):
         return column.to_numpy()
-    if column.len() < _FEW_ROWS:
+    _copies_left -= column.len()
+    if column.len() < _FEW_ROWS or _copies_left > 0:
         return _as_floats(column).to_numpy(writable=True)
     array = large_array(column.len())
     Numbers([column]).run(spans.read_all, array)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, cast
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.codes import numbered_texts
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import as_list, col, scratch_name
@@ -16,6 +17,7 @@ from polars_fe.columns.target import Labels, read_labels
 from polars_fe.columns.weights import rounded_totals, row_weight
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.tiers import would_compile
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.memory import reusing_arrays
 from polars_fe.runtime.threads import parallel_map
@@ -105,6 +107,11 @@ class LevelCounts(Summary[_CountedLevels]):
     def _counts(self, rows: pl.DataFrame, columns: Sequence[str], weights: Floats | None) -> _CountedLevels:
         counts = {}
         for name in columns:
+            # The kernel is worth loading only for a very long column, unless it is loaded already.
+            if weights is None and would_compile(rows.height // 500) and (texts := numbered_texts([rows[name]])[0]):
+                levels_seen = rows[name].alias("level")[texts.firsts]
+                counts[name] = pl.DataFrame([levels_seen, pl.Series("count", np.bincount(texts.codes))])
+                continue
             alone, count = rows[name].to_frame("level"), pl.len().cast(pl.Int64)
             if weights is not None:
                 alone, count = alone.with_columns(weight=weights), pl.col("weight").sum()

@@ -191,7 +191,8 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
     def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Results:
         """The numeric columns of one dtype share one operation, if the step treats `columns_alike`."""
         alike: dict[tuple[pl.DataType, bool], list[str]] = {}
-        others, shares = [], self.traits.columns_alike and type(self).express is StatisticStep.express
+        others: list[str] = []
+        shares = self.traits.columns_alike and type(self).express is StatisticStep.express
         for dtype, names in by_dtype(fitted.columns, plan.schema).items():
             is_plain = shares and (dtype.is_float() or dtype.is_integer())
             clean, unknown = alike.setdefault((dtype, False), []), alike.setdefault((dtype, dtype.is_float()), [])

@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_fe.columns.codes import numbered_texts
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.numbers import as_array
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
+from polars_fe.kernels.codes import MOST_TEXTS
 from polars_fe.runtime.threads import map_rows
 
 Keys = NDArray[np.uint64]
@@ -143,7 +145,9 @@ def _words(column: pl.Series) -> tuple[Keys, Flags]:
     """Each value of a column that is not of floats in 64 bits, and whether it is missing."""
     from polars_fe.kernels.fingerprints import words_of_texts
 
-    if kind_of(column.dtype) == "text":
+    if column.len() > 2 * MOST_TEXTS and (numbered := numbered_texts([column])[0]):
+        words = _words(column[numbered.firsts])[0].take(numbered.codes)  # Each distinct text is hashed once.
+    elif kind_of(column.dtype) == "text":
         words = np.empty(column.len(), np.uint64)
         texts = column.cast(pl.String).rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
         _, ends, data = texts.buffers()
