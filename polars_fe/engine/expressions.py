@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
-from polars_fe.columns.names import Schema, as_selector, col, free_name, scratch_name
+from polars_fe.columns.names import Schema, as_list, as_selector, col, free_name, scratch_name
 from polars_fe.engine.eager import fit_and_apply
 from polars_fe.engine.keys import KeyOptions, named_keys
 from polars_fe.errors import error_context
@@ -147,7 +147,7 @@ def _all_groups_at_once(
     def of_groups(rows: pl.DataFrame, sizes: Integers) -> pl.Series:
         groups = pl.Series(group, np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes))
         if step.traits.fits_apart:
-            return apply(changed(step, by=[group, *step.roles.keys]), rows.hstack([groups]), apart=True)
+            return apply(changed(step, by=[group, *as_list(cast(Any, step).by)]), rows.hstack([groups]), apart=True)
         if (result := cast(ColumnStep[Any], step).in_groups(rows.to_series().alias(""), groups)) is not None:
             return result
         starts = np.cumsum(sizes) - sizes

@@ -7,7 +7,7 @@ import pytest
 from polars_fe.columns.target import Labels
 from polars_fe.kernels import counts, running
 from polars_fe.steps.binning import cells, sorted_rows, tally
-from polars_fe.steps.binning.folds import FoldedLabels, woe_out_of_fold
+from polars_fe.steps.binning.folds import FoldedLabels, bins_out_of_fold
 from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.binning.supervised import BinKs, BinMdlp, BinOptimal, BinTree
 from polars_fe.steps.binning.tables import CountedRows, CountTable
@@ -103,14 +103,11 @@ def test_woe_out_of_fold_equals_a_fit_on_the_other_rows(monkeypatch, column, wei
     x, labels = sample(column, weighted=weighted)
     dealt = np.random.default_rng(0).choice([0, 1, 3], ROWS).astype(np.uint8)
     folded, binners = FoldedLabels(labels, dealt), [BINNERS[1], BINNERS[6]]
-    found = [woe_out_of_fold(binner, binner.learn(x, labels), x, folded) for binner in binners]
+    found = [bins_out_of_fold(binner, binner.learn(x, labels), x, folded) for binner in binners]
     monkeypatch.setattr(tally, "_count", plain_count)
-    for binner, (codes, woe) in zip(binners, found, strict=True):
-        for own in (dealt == fold for fold in (0, 1, 3)):
-            bins = binner.learn(x._replace(array=x.array[~own]), labels.at(~own))
-            values, partition = x.array[own], bins.partition
-            slots = np.searchsorted(partition.cuts, values, side="right" if partition.closed == "left" else "left")
-            for slot, code in zip(partition.slots.special, partition.special, strict=True):
-                slots[values == code] = slot
-            slots[np.isnan(values)] = partition.slots.missing
-            assert woe[codes[own]].tolist() == bins.woe[bins.bin_of_slot[slots]].tolist()
+    for binner, by_fold in zip(binners, found, strict=True):
+        for fold, bins in zip((0, 1, 3), by_fold, strict=True):
+            others = dealt != fold
+            expected = binner.learn(x._replace(array=x.array[others]), labels.at(others))
+            assert list(bins.partition.cuts) == list(expected.partition.cuts)
+            assert bins.woe[bins.bin_of_slot].tolist() == expected.woe[expected.bin_of_slot].tolist()
