@@ -42,7 +42,7 @@ def add_derivatives(
             for row in range(rows):
                 line[row] = table[own[row]]
             coefficient = coefficients[column + 1]
-            for row in range(rows):
+            for row in range(rows if coefficient else 0):
                 log_odds[row] += coefficient * line[row]
         for row in range(rows):
             # The log-odds of the class that the row is not in: nothing cancels when the fit is nearly perfect.

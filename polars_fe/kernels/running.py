@@ -10,7 +10,7 @@ import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers, Marked
 from polars_fe.kernels.constraints import TOLERANCE
-from polars_fe.kernels.jit import kernel
+from polars_fe.kernels.jit import inlined, kernel
 
 _MOST_MARKS = 1 << 15
 
@@ -42,29 +42,34 @@ class Running:
     def totals_at(self, edges: Integers) -> Floats:
         return self._known.take(edges, axis=0) if self._long is None else _with_sizes(self._long.before(edges))
 
-    def edges_at(self, sizes: Floats, *, upward: bool = True) -> Integers:
-        """The first edge that has at least each size before it or, if not `upward`, the last that has at most that."""
+    def edges_at(self, least: Floats, most: Floats | None = None) -> Integers:
+        """The first edge with each `least` size before it, and then the last edge with no more than each `most`."""
+        sizes = least if most is None else np.concatenate([least, most])
         edges = self._reached.searchsorted(sizes)
         if self._long is not None:
-            near = self._long.edges_in(np.maximum(edges - 1, 0))
-            edges = near[(self.totals_at(near[:-1])[:, -1] * (1 + TOLERANCE)).searchsorted(sizes)]
-        if upward:
-            return edges
-        return np.maximum(edges - (self.totals_at(edges)[:, -1] > sizes * (1 + TOLERANCE)), 0)
+            edges = self._long.edges_at(sizes, np.maximum(edges - 1, 0))
+        if most is not None:
+            lasts = edges[len(least) :]
+            lasts -= (lasts > 0) & (self.totals_at(lasts)[:, -1] > most * (1 + TOLERANCE))
+        return edges
 
     def bends(self, edges: Integers) -> Integers:
         """Between each two of the ascending edges, the mark whose sides differ most in the target, as KS has it."""
-        found = np.full(len(edges) - 1, -1)
-        _find_bends(self.marks, edges // self.stride, found)
-        return np.where(found < 0, edges[:-1], found * self.stride)
+        found = edges.copy()
+        _find_bends(self.marks, self.stride, found)
+        return found[:-1]
 
     def corners(self, first: int, last: int, sign: int) -> Integers:
         """The marks between two edges where the isotonic fit of the rate steps up (sign 1) or down (-1).
 
         They are the corners of the convex hull of the running totals. But for limits, monotone bins are cut only there.
         """
-        hull = np.empty(len(self.marks), np.int64)
-        return hull[: _find_corners(self.marks, first // self.stride, last // self.stride, sign, hull)] * self.stride
+        corners, hull = np.array([first, last]) // self.stride, np.empty(len(self.marks), np.int64)
+        if corners[0] > corners[1]:
+            return hull[:0]
+        for step in (32, 1):
+            corners = hull[: _find_corners(self.marks, corners, step, sign, hull)].copy()
+        return corners * self.stride
 
 
 def _with_sizes(counts: Floats) -> Floats:
@@ -90,28 +95,39 @@ def _accumulate(totals: Floats, continuous: bool, centre: float, running: Floats
 
 
 @kernel
-def _find_bends(marks: Floats, ends: Integers, found: Integers) -> None:
-    for place in range(len(found)):
-        first, last, widest = ends[place], ends[place + 1], 0.0
+def _find_bends(marks: Floats, stride: int, edges: Integers) -> None:
+    """Replace each edge by the bend between it and the next, if there is one."""
+    for place in range(len(edges) - 1):
+        first, widest = edges[place] // stride, 0.0
+        part = marks[first : edges[place + 1] // stride + 1]
         for code in range(1, marks.shape[1] - 1):
-            slope = (marks[last, code] - marks[first, code]) / (marks[last, -1] - marks[first, -1])
-            for mark in range(first + 1, last):
-                gap = abs(marks[mark, code] - marks[first, code] - slope * (marks[mark, -1] - marks[first, -1]))
-                if gap > widest * (1 + 1e-9):
-                    found[place], widest = mark, gap
+            total, size = part[0, code], part[0, -1]
+            slope = (part[-1, code] - total) / (part[-1, -1] - size)
+            for mark in range(1, len(part) - 1):
+                gap = abs(part[mark, code] - total - slope * (part[mark, -1] - size))
+                if gap > widest:
+                    edges[place], widest = (first + mark) * stride, gap * (1 + 1e-9)
+
+
+@inlined
+def _turns(marks: Floats, first: int, middle: int, last: int, sign: int) -> bool:
+    """Whether the rate steps up (sign 1) or down (-1) at the middle one of three marks."""
+    a, b, c = np.uint64(first), np.uint64(middle), np.uint64(last)
+    before = (marks[b, 1] - marks[a, 1]) * (marks[c, -1] - marks[b, -1])
+    after = (marks[c, 1] - marks[b, 1]) * (marks[b, -1] - marks[a, -1])
+    return bool(sign * (after - before) > 0)
 
 
 @kernel
-def _find_corners(marks: Floats, first: int, last: int, sign: int, hull: Integers) -> int:
-    found = 0
-    for mark in range(first, last + 1):
-        while found > 1:
-            a, b = hull[found - 2], hull[found - 1]
-            before = (marks[b, 1] - marks[a, 1]) * (marks[mark, -1] - marks[b, -1])
-            after = (marks[mark, 1] - marks[b, 1]) * (marks[b, -1] - marks[a, -1])
-            if sign * (after - before) > 0:
-                break
-            found -= 1
-        hull[found] = mark
-        found += 1
+def _find_corners(marks: Floats, rough: Integers, step: int, sign: int, hull: Integers) -> int:
+    """The hull of every `step`-th mark. It skips those inside a `rough` hull, as its own branches are hard to predict."""
+    hull[0], found = rough[0], 1
+    for place in range(1, len(rough)):
+        start, end = rough[place - 1], rough[place]
+        for mark in range(start + 1 + (end - start - 1) % step, end + 1, step):
+            if mark == end or _turns(marks, start, mark, end, sign):
+                while found > 1 and not _turns(marks, hull[found - 2], hull[found - 1], mark, sign):
+                    found -= 1
+                hull[found] = mark
+                found += 1
     return found

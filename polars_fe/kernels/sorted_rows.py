@@ -8,6 +8,7 @@ sorted as a float, and read as an integer.
 import numpy as np
 
 from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers
+from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import inlined, kernel
 
 EXPONENTS = 1 << 11
@@ -18,6 +19,7 @@ _MANTISSA_BITS = 52
 _MANTISSA = (1 << _MANTISSA_BITS) - 1
 _SIGN = -(1 << 63)
 _NO_VALUE = _SIGN  # The bits of -0.0, which no entry has.
+_Marks = tuple[Integers, Integers, Floats]
 
 
 @inlined
@@ -116,7 +118,7 @@ def read_at(
     entries: Integers,
     label_bits: int,
     class_of: Bytes,
-    marks: tuple[Integers, Integers, Floats],
+    marks: _Marks,
     edges: Integers,
     firsts: Integers,
     before: Floats,
@@ -154,6 +156,23 @@ def read_at(
             last ^= (last ^ value) & -is_kept
         firsts[index], before[index, -1] = entries[min(at, len(entries) - 1)], events
         before[index, 0] = rows - events
+
+
+@kernel
+def find_edges(
+    entries: Integers, label_bits: int, class_of: Bytes, marks: _Marks, sizes: Floats, found: Integers
+) -> None:
+    """Replace each block in `found` by its first edge that has so many rows before it. The rest is as in `read_at`."""
+    places, mark_edges, mark_totals = marks
+    mask = (1 << label_bits) - 1
+    for index, block in enumerate(found):
+        at, passed, last = places[block], mark_edges[block], _NO_VALUE
+        rows = mark_totals[block, 0] + mark_totals[block, 1]
+        while passed < mark_edges[block + 1] and rows * (1 + TOLERANCE) < sizes[index]:
+            value, is_kept = entries[at] & ~mask, 1 - (int(class_of[entries[at] & mask]) >> 7)
+            passed, rows, at = passed + (is_kept & (value != last)), rows + is_kept, at + 1
+            last ^= (last ^ value) & -is_kept
+        found[index] = passed
 
 
 @kernel

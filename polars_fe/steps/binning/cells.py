@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Bytes, Floats, Integers, frozen, ranges
+from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.value_cells import NO_CELL, CellMap, Cells, count_cells, rows_in
 from polars_fe.runtime.memory import large_array
 from polars_fe.steps.binning.evidence import sizes
@@ -105,6 +106,10 @@ class CellTable(LongTable):
         moves = self.marks[blocks] - self._ranks[starts]
         ends = self._ranks.searchsorted(self.marks[blocks + 1] - moves) + is_apart
         return np.asarray(self._ranks[ranges(starts, ends)] + moves.repeat(ends - starts))
+
+    def edges_at(self, rows: Floats, blocks: Integers) -> Integers:
+        near = self.edges_in(blocks)
+        return near[(near[:-1] * (1 + TOLERANCE)).searchsorted(rows)]
 
     def blocks_of(self, values: Floats) -> Integers:
         return self._cells.searchsorted(self._rows.cells_of(values), side="right") - 1

@@ -100,30 +100,28 @@ class Search:
         cells = max(_CELLS, min(2 * min(self.limits.max_bins, self.room), EXACT_VALUES // 2 - 4))
         sizes = self.size * np.arange(1, cells) / cells
         grid = self._edges(self.running.edges_at(sizes))
-        first, last = tight = self._tight(np.array([0, self.rows]))
+        first, last = tight = self._near(np.array([0, self.rows]))
         steps = [_thinned(self.running.corners(first, last, sign), _CELLS) for sign in (1, -1)]
-        edges = self._edges(grid, self.running.bends(grid), tight, self._tight(tight), *steps)
+        edges = self._edges(grid, self.running.bends(grid), tight, self._near(tight), *steps)
         return self._edges(_thinned(edges[1:-1], EXACT_VALUES - 1))
 
     def _refine(self, found: Solution) -> Solution:
         """Solve again on ever closer edges around the cuts. The cuts stay among them, so the gain never falls."""
         reach = 1.5 * self.size / _CELLS
         while True:
-            sizes = self.running.totals_at(found.starts)[:, -1]
-            near = self.running.edges_at((sizes[:, None] + reach * _OFFSETS).ravel())
-            kept = self._edges(found.starts)
-            extra = np.concatenate([near, self._tight(kept), self.running.bends(kept), found.starts - 1])
+            kept = np.array([0, *found.starts.tolist(), self.rows])
+            extra = np.concatenate([self._near(kept, reach * _OFFSETS), self.running.bends(kept), found.starts - 1])
             extra = _thinned(extra, EXACT_VALUES + 1 - len(kept))
             (found,) = self._solve(self._edges(kept, extra), [found.trend])
             if reach <= _ZOOM * self.size / self.rows:
                 return found
             reach /= _ZOOM
 
-    def _tight(self, edges: Integers) -> Integers:
-        """The far edges of the smallest allowed bins on both sides of these."""
+    def _near(self, edges: Integers, offsets: Floats = _OFFSETS[:0]) -> Integers:
+        """The edges at these `offsets` in size from the inner ones, and those of the smallest bins beside each."""
         sizes, least = self.running.totals_at(edges)[:, -1], self.limits.min_size
-        after, before = self.running.edges_at(sizes + least), self.running.edges_at(sizes - least, upward=False)
-        return np.concatenate([after[edges < self.rows], before[edges > 0]])
+        reached = np.concatenate([(sizes[1:-1, None] + offsets).ravel(), sizes[edges < self.rows] + least])
+        return self.running.edges_at(reached, sizes[edges > 0] - least)
 
     def _edges(self, *parts: Integers) -> Integers:
         return np.array(sorted({0, self.rows, *np.concatenate(parts).tolist()}))

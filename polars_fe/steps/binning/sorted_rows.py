@@ -16,7 +16,7 @@ from polars_fe.steps.binning.tables import CountTable, LongTable, RowLabels, are
 
 _SPACING = 128
 """The rows from one mark to the next. Fewer make more marks to search, and more make more rows to read."""
-_LONG = 1 << 18
+_LONG = 1 << 16
 """With fewer distinct values, a table is quicker to write out than to read in parts."""
 
 
@@ -139,7 +139,7 @@ class SortedTable(LongTable):
     """Counts on from the nearest mark of some sorted rows. Its rows are numbered without gaps."""
 
     def __init__(self, rows: SortedRows, without: int | None) -> None:
-        self._rows, self._without, self._class_of = rows, without, rows.class_of(without)
+        self._rows, self._without = rows, without
         marks, classes = rows.marks, rows.labels.classes
         edges, totals = marks.values, marks.by_class
         if without is not None:
@@ -148,6 +148,7 @@ class SortedTable(LongTable):
         kept = np.flatnonzero(np.append(edges[:-1] < edges[1:], True))  # A block may have only rows of that fold.
         self._places = marks.places[kept]
         super().__init__(edges[kept], totals.take(kept, axis=0))
+        self._layout = rows.entries, rows.bits, rows.class_of(without), (self._places, self.marks, self.totals_at_marks)
 
     @cached_property
     def written(self) -> CountTable:
@@ -164,6 +165,10 @@ class SortedTable(LongTable):
         is_apart = np.append(blocks[1:] > blocks[:-1] + 1, True)[: len(blocks)]
         return ranges(self.marks[blocks], self.marks[blocks + 1] + is_apart)
 
+    def edges_at(self, rows: Floats, blocks: Integers) -> Integers:
+        kernels.find_edges(*self._layout, rows, blocks)
+        return blocks
+
     def blocks_of(self, values: Floats) -> Integers:
         return self._first_values.searchsorted(values, side="right") - 1
 
@@ -175,9 +180,8 @@ class SortedTable(LongTable):
         return self._rows.decode(self._rows.entries[self._places[:-1]])
 
     def _read(self, edges: Integers) -> tuple[Integers, Floats]:
-        rows, marks = self._rows, (self._places, self.marks, self.totals_at_marks)
-        firsts, before = np.empty(len(edges), np.int64), np.empty((len(edges), rows.labels.classes))
-        kernels.read_at(rows.entries, rows.bits, self._class_of, marks, np.array(edges, np.int64), firsts, before)
+        firsts, before = np.empty(len(edges), np.int64), np.empty((len(edges), self._rows.labels.classes))
+        kernels.read_at(*self._layout, np.array(edges, np.int64), firsts, before)
         return firsts, before
 
 

@@ -115,6 +115,10 @@ class LongTable(ABC):
         """The edges in these blocks and at their ends, ascending."""
 
     @abstractmethod
+    def edges_at(self, rows: Floats, blocks: Integers) -> Integers:
+        """The first edge with so many `rows` before it, given the block that it is in. It may overwrite `blocks`."""
+
+    @abstractmethod
     def blocks_of(self, values: Floats) -> Integers:
         """The block in which each value would be, or the one before that."""
 
