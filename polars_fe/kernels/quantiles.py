@@ -63,7 +63,7 @@ def quantiles_of_columns(
 
     It sets the `counts` of the finite values. `found` has a row for each column, and a column for each share.
     """
-    space, kept = new_space(), np.empty(rows + 1)
+    space, kept = new_space(), np.empty(rows + 2)
     runs = int(rows ** (2 / 3)) // _RUN // 2 if rows > _FEW_FOR_A_SAMPLE else 0
     sample = np.empty(runs * _RUN + 1)
     for column in columns:
@@ -80,21 +80,26 @@ def quantiles_of_columns(
             low = _between(sample[:size], first) if first >= 0 else -_LARGEST
             high = _between(sample[:size], last) if last < size else _LARGEST
             while True:
-                count, below, inside = 0, 0, np.uint64(0)
+                count, below, to_low, to_high, inside = 0, 0, 0, 0, np.uint64(1)
                 for row in range(0, rows, BLOCK):
                     block = read_block(spans, rows, column, row, space)
                     for lane in range(len(block)):
-                        count += abs(block[lane]) < np.inf
-                        below += (block[lane] < low) & (block[lane] > -np.inf)
-                    for lane in range(len(block)):
+                        value = block[lane] if abs(block[lane]) < np.inf else np.nan
+                        count, below = count + (value == value), below + (value < low)
+                        to_low, to_high = to_low + (value <= low), to_high + (value <= high)
+                    for lane in range(len(block) if low < high else 0):
                         kept[inside] = block[lane]
-                        inside += np.uint64((low <= block[lane]) & (block[lane] <= high))
+                        inside += np.uint64((low < block[lane]) & (block[lane] < high))
                 counts[column], place = count, share * (count - 1)
-                if not count or below <= place <= below + int(inside) - 1:
+                if not count or below <= place <= to_high - 1:
                     break
                 low, high = -_LARGEST, _LARGEST  # The sample misled.
             if count:
-                found[column, at] = low if low == high else _between(kept[: int(inside)], place - below)
+                # Half a column may equal an end of the bracket, so one value stands for all those.
+                kept[0], kept[inside] = low, high
+                found[column, at] = _between(
+                    kept[: int(inside) + 1], min(max(place - (to_low - 1), 0.0), float(inside))
+                )
 
 
 @over_spans
