@@ -1,6 +1,6 @@
 """The groups of `by=`, at every depth: the whole column, then `[a]`, then `[a, b]`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from polars_fe.ops import tables
 from polars_fe.ops.core import Field, Op, as_op, named, whole
 from polars_fe.records import Record
 from polars_fe.runtime.frames import Frame, collect, frame_of, query, schema_in
+from polars_fe.runtime.memory import column_batches
 
 _FEW_GROUPS = 2**11
 _FIRST_NUMBERS = pl.Series(np.arange(_FEW_GROUPS))
@@ -99,21 +100,29 @@ def places_column(keys: Sequence[str]) -> str:
 
 
 def group_rows(frame: Frame, keys: Sequence[str]) -> Grouped:
-    """The groups of these keys, from one scan of them."""
-    schema, streaming = schema_in(frame), isinstance(frame, pl.LazyFrame)
-    if isinstance(frame, pl.DataFrame):
-        unread = list(map(frame.get_column, keys))
-    else:
-        columns = [compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(keys)]
-        unread = query(frame, frame.lazy().select(columns)).get_columns()
-    texts = numbered_texts(unread)
-    levels, places = encoded(unread.pop(0), texts.pop(0), streaming=streaming)
+    """The groups of these keys. Each read of the frame must give its rows in the same order."""
+    streaming, coded = isinstance(frame, pl.LazyFrame), _encoded_keys(frame, keys)
+    levels, places = next(coded)
     tiers = [GroupTier(levels=levels.alias(keys[0]), paths=_counting_to(levels.len()))]
     for key in keys[1:]:
-        levels, codes = encoded(unread.pop(0), texts.pop(0), streaming=streaming)
+        levels, codes = next(coded)
         paths, places = _pairs(places, tiers[-1].paths.len(), codes, levels.len(), streaming=streaming)
         tiers.append(GroupTier(levels=levels.alias(key), paths=paths))
     return Grouped(Groups(tiers=tiers), pl.Series(places))
+
+
+def _encoded_keys(frame: Frame, keys: Sequence[str]) -> Iterator[tuple[pl.Series, Codes]]:
+    """Long keys are read one at a time, so that the next takes the memory of the one before."""
+    schema, streaming = schema_in(frame), isinstance(frame, pl.LazyFrame)
+    for batch in column_batches(frame, keys) if streaming else [keys]:
+        if isinstance(frame, pl.DataFrame):
+            unread = list(map(frame.get_column, batch))
+        else:
+            columns = [compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(batch)]
+            unread = query(frame, frame.select(columns)).get_columns()
+        texts = numbered_texts(unread)
+        while unread:
+            yield encoded(unread.pop(0), texts.pop(0), streaming=streaming)
 
 
 def _counting_to(count: int) -> pl.Series:

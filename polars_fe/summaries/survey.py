@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -153,8 +154,9 @@ def _limit(rows: int) -> np.uint64:
     return np.uint64((2**64 - 1) * min(SAMPLE_ROWS, rows) // rows)
 
 
+@lru_cache(32)
 def _sampled_among(first: int, rows: int) -> Integers:
-    """The rows from `first` on that belong to the sample of so many."""
+    """The rows from `first` on that belong to the sample of so many. A fit from files asks again for each column."""
     limit, found = _limit(rows), []
     keys = np.arange(first, min(first + _KEYS_AT_ONCE, rows), dtype=np.uint64) * _GOLDEN
     for start in range(first, rows, _KEYS_AT_ONCE):
