@@ -14,7 +14,7 @@ from polars_fe.kernels.jit import inlined, kernel
 
 ENTROPY, GINI, GAIN_RATIO, KS = range(4)
 
-_STEPS = (32, 1)
+_STEPS = (256, 32, 4, 1)
 """Long runs of blocks are ruled out first, and then single ones."""
 _MARGIN = 1000 * TOLERANCE
 """Cuts that are this close to the best are kept too, so that near ties are settled as in a scan of every row."""
