@@ -40,7 +40,8 @@ class Numbers:
             columns = [each.cast(pl.Int32 if is_narrow else pl.Float64) for each in columns]
         self._memory: Any
         if self.rows < _VERY_FEW_ROWS:
-            self._memory = np.concatenate([_as_floats(each).to_numpy() for each in columns])
+            floats = columns if isinstance(dtype, pl.Float64) else map(_as_floats, columns)
+            self._memory = np.concatenate([each.to_numpy() for each in floats])
             found = [(0, len(self._memory), spans.FLOAT64, self._memory.ctypes.data, 0, 0)]
         else:
             self._memory, found, start, kind = _arrow_chunks(columns), [], 0, _KINDS[type(columns[0].dtype)]

@@ -4,6 +4,7 @@ import threading
 from collections import ChainMap
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -86,7 +87,7 @@ class ColumnPass:
         overlaps = (
             len(batches) > 1 and len(batches[0]) < pl.thread_pool_size() and fits(bytes_of(pl.Float64(), height(frame)))
         )
-        with ThreadPoolExecutor(1) as thread:
+        with ThreadPoolExecutor(1) if overlaps else nullcontext() as thread:
             working: list[Future[None]] = []
             for batch in batches:
                 if not run.found:
@@ -97,7 +98,7 @@ class ColumnPass:
                     run.take_turn(place, rows)
                 while working:
                     working.pop().result()
-                if overlaps:
+                if thread is not None:
                     run.report(last)
                     working.append(thread.submit(run.take_turn, last, rows))
                 else:
@@ -156,7 +157,8 @@ def _take_turn(turn: _Turn, rows: Rows) -> Found:
     found = summary.of(rows, columns) if summary and columns else {}
     rows.spare = turn.last_read
     made = _outputs(turn.member._replace(columns=sources), found, rows, outputs) if outputs else []
-    rows.frame = frame_of([*(each for each in rows.frame if each.name not in turn.last_read), *made])
+    kept = [rows.frame.get_column(name) for name in rows.frame.columns if name not in turn.last_read]
+    rows.frame = frame_of([*kept, *made])
     return found
 
 

@@ -113,7 +113,15 @@ def choices(step: Record, role: Role) -> dict[str, Columns]:
 
 def options_with(cls: Any, role: Role) -> list[str]:
     """The options of a step's class that have this role."""
-    return [option for option, own in roles_of(cls).items() if own is role]
+    return _options_by_role(cls).get(role, [])
+
+
+@once_for_each_class
+def _options_by_role(cls: Any) -> dict[Role, list[str]]:
+    found: dict[Role, list[str]] = {}
+    for option, role in roles_of(cls).items():
+        found.setdefault(role, []).append(option)
+    return found
 
 
 @once_for_each_class

@@ -128,7 +128,8 @@ def schema_in(frame: Frame) -> Mapping[str, pl.DataType]:
     """The schema. Columns of a DataFrame share the object of a common dtype, since dtypes are slow to compare."""
     if isinstance(frame, pl.LazyFrame):
         return frame.collect_schema()
-    return {name: _COMMON.get(type(dtype), dtype) for name, dtype in zip(frame.columns, frame.dtypes, strict=True)}
+    dtypes = frame.dtypes
+    return dict(zip(frame.columns, map(_COMMON.get, map(type, dtypes), dtypes), strict=True))
 
 
 def read(frame: Frame, names: Sequence[str]) -> pl.DataFrame:

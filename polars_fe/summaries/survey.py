@@ -106,7 +106,8 @@ class Survey:
     def _count_waiting(self) -> None:
         if not self._waiting:
             return
-        batch, self._waiting, self._waiting_bytes = pl.concat(self._waiting), [], 0
+        batch = pl.concat(self._waiting) if len(self._waiting) > 1 else self._waiting[0]
+        self._waiting, self._waiting_bytes = [], 0
         schema, ranged = schema_in(batch), []
         for name, tally in self._tallies.items():
             if tally.reading == "gaps" or isinstance(schema[name], _TEXT):
@@ -155,6 +156,8 @@ def _limit(rows: int) -> np.uint64:
 
 def _sampled_among(first: int, rows: int) -> Integers:
     """The rows from `first` on that belong to the sample of so many."""
+    if rows <= SAMPLE_ROWS:
+        return np.arange(first, rows)
     limit, found = _limit(rows), []
     keys = np.arange(first, min(first + _KEYS_AT_ONCE, rows), dtype=np.uint64) * _GOLDEN
     for start in range(first, rows, _KEYS_AT_ONCE):
@@ -236,7 +239,7 @@ def _ascending(values: pl.Series) -> Floats:
     """The values that are not missing, in order. Dates and times count their own unit."""
     if not isinstance(values.dtype, pl.Float64):
         values = (values.cast(pl.Int64) if values.dtype.is_temporal() else values).cast(pl.Float64)
-    numbers = values.to_numpy().copy()
+    numbers = values.to_numpy(writable=True)
     numbers.sort()
     return numbers[: numbers.searchsorted(math.nan)]
 

@@ -37,7 +37,7 @@ def totals_of(
 
 def repeated(owners: NDArray[np.integer], groups: int, columns: int) -> NDArray[np.integer]:
     """`owners`, which number so many `groups`, repeated for each of the columns in a table of totals."""
-    return np.add.outer(np.arange(columns) * groups, owners.astype(np.int64)).ravel()
+    return (np.arange(columns)[:, None] * groups + owners).ravel()
 
 
 def merge(parts: Floats, owners: NDArray[np.integer], groups: int) -> Floats:
