@@ -97,9 +97,8 @@ def quantiles_of_columns(
             if count:
                 # Half a column may equal an end of the bracket, so one value stands for all those.
                 kept[0], kept[inside] = low, high
-                found[column, at] = _between(
-                    kept[: int(inside) + 1], min(max(place - (to_low - 1), 0.0), float(inside))
-                )
+                bracket = kept[int(to_low == 0) : int(inside) + 1]
+                found[column, at] = _between(bracket, min(max(place - max(to_low - 1, 0), 0.0), len(bracket) - 1.0))
 
 
 @over_spans

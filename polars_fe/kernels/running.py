@@ -120,7 +120,7 @@ def _turns(marks: Floats, first: int, middle: int, last: int, sign: int) -> bool
 
 @kernel
 def _find_corners(marks: Floats, rough: Integers, step: int, sign: int, hull: Integers) -> int:
-    """The hull of every `step`-th mark. It skips those inside a `rough` hull, as its own branches are hard to predict."""
+    """The hull of every `step`-th mark. Those inside a `rough` hull are skipped, by a branch that is easy to guess."""
     hull[0], found = rough[0], 1
     for place in range(1, len(rough)):
         start, end = rough[place - 1], rough[place]
