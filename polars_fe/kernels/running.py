@@ -69,7 +69,7 @@ class Running:
             return hull[:0]
         for step in (32, 1):
             corners = hull[: _find_corners(self.marks, corners, step, sign, hull)].copy()
-        return corners * self.stride
+        return np.asarray(corners * self.stride)
 
 
 def _with_sizes(counts: Floats) -> Floats:
