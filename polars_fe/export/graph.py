@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
@@ -16,7 +16,8 @@ from polars_fe.engine.lineage import Lineage, Stage
 from polars_fe.engine.scoring import in_order
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.export.portable import CURVES, Portable
-from polars_fe.ops.core import FLOAT, UNKNOWN, Cast, Field, Op, as_op, named
+from polars_fe.ops.core import FLOAT, UNKNOWN, Cast, Field, Op, as_op, case, named
+from polars_fe.ops.dates import DAY, Calendar, Moment
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.walk import Lowering
 
@@ -116,7 +117,9 @@ def is_text(dtype: pl.DataType) -> bool:
 
 
 def as_double(value: Any) -> float:
-    """A date counts days since 1970, a datetime microseconds since then, and a duration microseconds."""
+    """A date counts days since 1970, a datetime microseconds since then, and a time or duration microseconds."""
+    if isinstance(value, time):
+        value = datetime.combine(_EPOCH, value)
     if isinstance(value, datetime) and value.tzinfo is None:
         return float((value - _EPOCH) // timedelta(microseconds=1))
     if isinstance(value, timedelta):
@@ -134,3 +137,18 @@ def changes_nothing(cast: Cast) -> bool:
     if target == pl.Float32 or (target.is_integer() and not (source.is_integer() or source == pl.Boolean)):
         return False
     return kind_of(source) == kind_of(target) or (source == pl.Boolean and target.is_numeric())
+
+
+def in_doubles(op: Calendar | Moment) -> Op | None:
+    """What takes a moment apart or puts it together, as arithmetic on the number that `as_double` makes of it."""
+    if isinstance(op, Moment):
+        days, clock = op.operands
+        return days if op.dtype == pl.Date else clock if op.dtype == pl.Time else days * DAY + clock
+    if op.part not in ("days", "clock"):
+        return None
+    held = Field(name="moment", dtype=FLOAT, operands=op.operands)
+    if op.operands[0].dtype in (pl.Date, pl.Time):
+        return held
+    days = (held / DAY).floor()
+    days = case([(days * DAY > held, days - 1)], days)  # The quotient of a day's last instants may be rounded up.
+    return days if op.part == "days" else held - days * DAY

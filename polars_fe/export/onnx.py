@@ -1,5 +1,6 @@
 """A pipeline as an ONNX graph. Text is a string, with "" for missing, and all else a double, with NaN."""
 
+import itertools
 import math
 import os
 import unicodedata
@@ -15,9 +16,11 @@ from polars_fe.columns.names import free_name
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.scoring import in_order
 from polars_fe.errors import FeatureError
-from polars_fe.export.graph import Graph, as_double, changes_nothing, is_text, translate
-from polars_fe.ops.core import FLOAT, Apply, Case, Cast, Constant, Fail, Field, Op
+from polars_fe.export.graph import Graph, as_double, changes_nothing, in_doubles, is_text, translate
+from polars_fe.ops.core import FLOAT, TEXT, Apply, Case, Cast, Constant, Fail, Field, Op
+from polars_fe.ops.dates import Calendar, Moment
 from polars_fe.ops.tables import Bucketize, Lookup, Pick, Table
+from polars_fe.ops.text import Matches, Text
 from polars_fe.ops.walk import Lowering
 from polars_fe.storage.file import write_atomically
 from polars_fe.version import VERSION
@@ -27,6 +30,7 @@ _IR_VERSION = 9
 _NO_TEXT = "\uffff\uffff"
 """Missing text inside the graph, where a formula may need "" itself. Unicode keeps this character for such use."""
 _DIRECT = {"negate": "Neg", "abs": "Abs", "floor": "Floor", "ceil": "Ceil", "sqrt": "Sqrt", "ln": "Log", "exp": "Exp"}
+_DIRECT |= {"sin": "Sin", "cos": "Cos"}
 _TESTS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual", "=": "Equal", "<>": "Equal"}
 _SPACES = r"[\t-\r\x{85}\p{Z}\x{200b}\x{feff}]*"
 _FULL_WIDTH = 0xFEE0
@@ -88,6 +92,7 @@ class _Nodes(Lowering[str]):
         self.taken = taken
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+        self._numbers = itertools.count()
 
     def add(self, kind: str, *inputs: str | float, **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self._constant(np.array(each)) for each in inputs]
@@ -125,7 +130,48 @@ class _Nodes(Lowering[str]):
                 name = f"{len(self.nodes)}: column {op.column!r}: {op.problem.replace('{}', 'a value', 1)}"
                 sound = self.add("Gather", self._constant(np.array([True])), wrong, name=name)
                 return self.add("Where", sound, operands[0], self._listed([None], op.dtype))
+            case Calendar() | Moment() if (plain := in_doubles(op)) is not None:
+                return self(plain)
+            case Matches():
+                found = self.add("RegexFullMatch", operands[0], pattern=op.pattern.regex)
+                return self._if_present(op, self._double(found))
+            case Text() if (text := self._text(op, operands[0])) is not None:
+                return self._if_present(op, text)
         return None
+
+    def _text(self, op: Text, x: str) -> str | None:
+        match op.function:
+            case "before" | "after":
+                return self.add("Gather", self._pieces(x, op.old, maxsplit=1)[0], int(op.function == "after"), axis=1)
+            case "replace":
+                return self._rejoined(*self._pieces(x, op.old), op.new)
+            case "number":
+                return self._double(self.swapped(x, _NO_TEXT, "0"))
+            case "digits":
+                return self.add("Cast", self.add("Cast", x, to=TensorProto.INT64), to=TensorProto.STRING)
+        return None
+
+    def _pieces(self, x: str, mark: str, **limit: Any) -> tuple[str, str]:
+        """The text between the marks, in at least two columns, and the number of pieces in each row."""
+        padded = self.add("Concat", x, self._listed([f"0{mark}0"], TEXT), axis=0)
+        names = [self._new_name(), self._new_name()]
+        self.nodes.append(helper.make_node("StringSplit", [padded], names, delimiter=mark, **limit))
+        ends = [self._constant(np.array([each])) for each in (0, -1, 0)]
+        return self.add("Slice", names[0], *ends), self.add("Slice", names[1], *ends)
+
+    def _rejoined(self, pieces: str, counts: str, mark: str) -> str:
+        """A loop adds each further column of pieces to the rows that have so many."""
+        further = self.add("Sub", self.add("Gather", self.add("Shape", pieces), 1), 1)
+        turn, goes_on, text = self._new_name(), self._new_name(), self._new_name()
+        start, place = len(self.nodes), self.add("Add", turn, 1)
+        piece = self.add("StringConcat", self._listed([mark], TEXT), self.add("Gather", pieces, place, axis=1))
+        longer = self.add("Where", self.add("Less", place, counts), self.add("StringConcat", text, piece), text)
+        still, info = self.add("Identity", goes_on), helper.make_tensor_value_info
+        given = [info(turn, TensorProto.INT64, []), info(goes_on, TensorProto.BOOL, [])]
+        made = [info(still, TensorProto.BOOL, []), info(longer, TensorProto.STRING, [None])]
+        body = helper.make_graph(self.nodes[start:], turn, [*given, info(text, TensorProto.STRING, [None])], made)
+        del self.nodes[start:]
+        return self.add("Loop", further, True, self.add("Gather", pieces, 0, axis=1), body=body)
 
     def _function(self, op: Apply, x: str, *others: str) -> str | None:
         function = op.function
@@ -266,7 +312,7 @@ class _Nodes(Lowering[str]):
         return self.constants[-1].name
 
     def _new_name(self) -> str:
-        return free_name(f"fe{len(self.nodes) + len(self.constants)}", self.taken)
+        return free_name(f"fe{next(self._numbers)}", self.taken)
 
 
 def _any_spelling(levels: Iterable[tuple[str, str]]) -> str:

@@ -21,7 +21,7 @@ FLOAT, FLAG, WHOLE, TEXT, UNKNOWN = pl.Float64(), pl.Boolean(), pl.Int64(), pl.S
 Arithmetic = Literal["+", "-", "*", "/", "%", "negate", "abs", "floor", "ceil", "sqrt", "round"]
 NarrowCurve = Literal["ln32", "exp32"]
 """In Float32, as polars' SQL computes them for such a column."""
-Curve = Literal["ln", "log1p", "exp", "expm1", "pow", "logistic", "normal_score"]
+Curve = Literal["ln", "log1p", "exp", "expm1", "pow", "logistic", "normal_score", "sin", "cos"]
 Comparison = Literal["<", "<=", ">", ">=", "=", "<>"]
 Logic = Literal["and", "or", "not", "missing", "finite"]
 Function = (
@@ -175,6 +175,12 @@ class Op(_Node):
     def expm1(self) -> "Op":
         return self._curve("expm1")
 
+    def sin(self) -> "Op":
+        return self._curve("sin", partial=True)
+
+    def cos(self) -> "Op":
+        return self._curve("cos", partial=True)
+
     def logistic(self) -> "Op":
         """1 / (1 + exp(-x))"""
         return self._curve("logistic")
@@ -323,6 +329,13 @@ def named(name: str, op: Op) -> Field:
 
 def opaque(express: Callable[[Column], pl.Expr], x: Op, dtype: pl.DataType = UNKNOWN, what: str = "") -> Op:
     return Opaque(dtype=dtype, operands=(x,), in_polars=lambda columns: express(columns[0]), what=what)
+
+
+def in_two_forms(express: Callable[[Column], pl.Expr], meaning: Callable[[Op], Op], x: Op, dtype: pl.DataType) -> Op:
+    """A function of `x` that polars computes in its own way, and every other runtime by its `meaning`."""
+    return Opaque(
+        dtype=dtype, operands=(x,), in_polars=lambda one: express(one[0]), meaning=lambda one: meaning(one[0])
+    )
 
 
 def fail(result: Op, wrong: Op, shown: Field, problem: str) -> Op:

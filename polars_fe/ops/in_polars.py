@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.division import divide, divisor
+from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import pick, position
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.scalars import literal
@@ -29,9 +30,11 @@ from polars_fe.ops.core import (
     constant,
     is_null,
 )
+from polars_fe.ops.dates import DAY, Calendar, Moment
 from polars_fe.ops.models import WeightedSum
 from polars_fe.ops.simpler import TAIL
 from polars_fe.ops.tables import Bucketize, Interpolate, Lookup, Pick, Table
+from polars_fe.ops.text import Matches, Text, by_replacement
 from polars_fe.ops.walk import Lowering
 from polars_fe.runtime.callbacks import map_columns, raise_where
 from polars_fe.runtime.frames import collect
@@ -55,6 +58,8 @@ _FUNCTIONS: Mapping[str, Callable[..., pl.Expr]] = {
     "ln": pl.Expr.log,
     "log1p": pl.Expr.log1p,
     "exp": pl.Expr.exp,
+    "sin": pl.Expr.sin,
+    "cos": pl.Expr.cos,
     "ln32": pl.Expr.log,
     "exp32": pl.Expr.exp,
     "pow": pl.Expr.pow,
@@ -144,6 +149,14 @@ class _InPolars(Lowering[pl.Expr]):
                 return pl.sum_horizontal(terms, ignore_nulls=False)
             case Fail():
                 return self._failing(op, *operands)
+            case Calendar():
+                return _taken_apart(op, operands[0])
+            case Moment():
+                return _put_together(op.dtype, *(each.cast(pl.Int64) for each in operands))
+            case Matches():
+                return operands[0].str.contains(f"^(?:{op.pattern.regex})$")
+            case Text():
+                return _of_text(op, operands[0])
             case Opaque():
                 return op.in_polars([self._column(each, working=op.needs_columns) for each in op.operands])
         return None
@@ -237,6 +250,38 @@ class _InPolars(Lowering[pl.Expr]):
             return pl.Series(function(batch["x"].to_numpy()), nan_to_null=True)
 
         return map_columns(self._verb, call, {"x": x}, FLOAT, rowwise=True)
+
+
+def _taken_apart(op: Calendar, x: pl.Expr) -> pl.Expr:
+    dtype = op.operands[0].dtype
+    x = x.dt.convert_time_zone("UTC") if kind_of(dtype) == "zoned datetime" else x
+    if op.part == "clock":
+        return ((x if dtype == pl.Time else x.dt.time()).to_physical() // 1000).cast(FLOAT)
+    found: pl.Expr = x.dt.date().to_physical() if op.part == "days" else getattr(x.dt, op.part)()
+    return found.cast(op.dtype)
+
+
+def _put_together(dtype: pl.DataType, days: pl.Expr, clock: pl.Expr) -> pl.Expr:
+    if isinstance(dtype, pl.Datetime):
+        return (days * int(DAY) + clock).cast(pl.Datetime("us", dtype.time_zone)).cast(dtype)
+    return (days if dtype == pl.Date else clock * 1000).cast(dtype)
+
+
+def _of_text(op: Text, x: pl.Expr) -> pl.Expr | None:
+    match op.function:
+        case "before" | "after":
+            return x.str.splitn(op.old, 2).struct[int(op.function == "after")]
+        case "replace":
+            return x.str.replace_many([op.old], [op.new])
+        case "strike":
+            return x.str.replace_all(f"[{op.old}]", op.new)
+        case "translate":
+            return x.str.replace_many({old: new for new, olds in by_replacement(op).items() for old in olds})
+        case "length":
+            return x.str.len_chars().cast(FLOAT)
+        case "number" | "integer" | "digits":
+            return x.cast(op.dtype)
+    return None
 
 
 def _has_few_numbers(op: Lookup) -> bool:

@@ -10,8 +10,10 @@ import numpy as np
 import polars as pl
 
 from polars_fe.ops.core import FLAG, Apply, Constant, Op, as_op, case, named
+from polars_fe.ops.dates import Calendar, Civil, in_arithmetic
 from polars_fe.ops.models import Ranking, Reason, Total, WeightedSum
 from polars_fe.ops.tables import Interpolate, bucketize, look_up, pick
+from polars_fe.ops.text import Text, in_other_functions
 
 TAIL = 1e-7
 """The normal scores stop at this share, about ±5.2."""
@@ -39,6 +41,10 @@ def simpler(op: Op) -> Op:
             return ranking.reasons[op.rank]
         case Interpolate():
             return _interpolated(op, op.operands[0])
+        case Calendar() | Civil() if (found := in_arithmetic(op)) is not None:
+            return found
+        case Text() if (found := in_other_functions(op)) is not None:
+            return found
     raise NoForm(getattr(op, "what", ""))
 
 

@@ -1,5 +1,6 @@
 """Operations as PMML expressions and derived fields."""
 
+import re
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
@@ -8,7 +9,7 @@ import polars as pl
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import by_spelling
 from polars_fe.columns.names import free_name
-from polars_fe.export.graph import changes_nothing, is_text
+from polars_fe.export.graph import changes_nothing, in_doubles, is_text
 from polars_fe.export.pmml.elements import (
     NOT_IN_XML,
     apply,
@@ -21,10 +22,12 @@ from polars_fe.export.pmml.elements import (
     table,
     written,
 )
-from polars_fe.ops.core import FLOAT, Apply, Case, Cast, Constant, Fail, Field, Op, case, is_null
+from polars_fe.ops.core import FLOAT, TEXT, Apply, Case, Cast, Constant, Fail, Field, Op, case, is_null
+from polars_fe.ops.dates import Calendar, Moment
 from polars_fe.ops.models import Scorecard
 from polars_fe.ops.simpler import NoForm, rounded_to_float32
 from polars_fe.ops.tables import Lookup, Table
+from polars_fe.ops.text import Matches, Text, by_replacement, escaped
 from polars_fe.ops.walk import Lowering
 
 _EXTREMES = {"greatest": "max", "least": "min"}
@@ -102,6 +105,42 @@ class Fields(Lowering[Element]):
             case Fail():
                 self.failures[self.name_of(op.operands[1])] = None
                 return operands[0]
+            case Calendar() | Moment() if (plain := in_doubles(op)) is not None:
+                return self(plain)
+            case Matches() | Text():
+                return self._text(op, self.kept(op.operands[0]))
+        return None
+
+    def _text(self, op: Matches | Text, x: Element) -> Element | None:
+        """Each function gets a working field, which is not missing."""
+
+        def replaced(x: Element, pattern: str, new: str) -> Element:
+            # No constant may be empty, but a group can.
+            new = re.sub(r"[\\$]", r"\\\g<0>", new) + "$1"
+            return if_present(apply("replace", x, constant(f"(){pattern}", TEXT), constant(new, TEXT)), x)
+
+        if isinstance(op, Matches):  # In Java, `$` also matches before a last line break.
+            whole, broken = (apply("matches", x, constant(each, TEXT)) for each in (f"^({op.pattern.regex})$", r"\n$"))
+            return if_present(apply("if", apply("and", whole, apply("not", broken)), 1.0, 0.0), x)
+        match op.function:
+            case "before":
+                return replaced(x, rf"{escaped(op.old)}[\s\S]*", "")
+            case "after":
+                return replaced(x, rf"^[\s\S]*?{escaped(op.old)}", "")
+            case "replace":
+                return replaced(x, escaped(op.old), op.new)
+            case "strike":
+                return replaced(x, f"[{op.old}]", op.new)
+            case "translate":
+                for new, olds in by_replacement(op).items():
+                    x = self._derive(replaced(x, f"({'|'.join(map(escaped, olds))})", new), TEXT)
+                return x
+            case "length":
+                return if_present(apply("stringLength", x), x)
+            case "number":
+                return self._derive(if_present(x, x), FLOAT)
+            case "digits":
+                return if_present(apply("formatNumber", x, constant("%.0f", TEXT)), x)
         return None
 
     def _read(self, x: Field) -> Element:
@@ -165,7 +204,7 @@ class Fields(Lowering[Element]):
                 return apply("if", holds("notEqual", y, 0.0), if_present(apply("*", size, sign), x))
             case "sqrt" | "ln", ():
                 return apply("if", holds("greaterOrEqual", x, 0.0), apply(function, x))
-            case "abs" | "exp", ():
+            case "abs" | "exp" | "sin" | "cos", ():
                 return if_present(apply(function, x), x)
             case "floor", ():
                 return self._floor(x)

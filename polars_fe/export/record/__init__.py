@@ -15,7 +15,8 @@ from polars_fe.engine.chain import Chain
 from polars_fe.engine.scoring import transform
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.export.graph import result_names, translate
-from polars_fe.export.record.program import Program, Unusual
+from polars_fe.export.record.program import Program
+from polars_fe.export.record.values import Unusual
 from polars_fe.runtime.frames import collect, frame_of
 
 Record = Mapping[str, Any]

@@ -4,24 +4,21 @@ A missing float is NaN there, so that arithmetic needs no tests. Any other missi
 """
 
 import math
-import sys
-from bisect import bisect_left, bisect_right
+import re
 from collections.abc import Callable, Collection, Sequence
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.levels import by_spelling, plain_word
 from polars_fe.export.graph import Graph
+from polars_fe.export.record.values import GLOBALS, Levels, moment_maker, plain_type, reader
 from polars_fe.ops.core import Apply, Case, Cast, Constant, Fail, Field, Op, is_null
+from polars_fe.ops.dates import Calendar, Civil, Moment
 from polars_fe.ops.models import Ranking, Reason
-from polars_fe.ops.simpler import FLOAT32_LIMIT, TAIL
 from polars_fe.ops.tables import Bucketize, Lookup, Pick, Table
+from polars_fe.ops.text import Matches, Text
 from polars_fe.ops.walk import Lowering
 
 _ON_FLOATS = {
@@ -38,6 +35,8 @@ _ON_FLOATS = {
     "log1p": "log1p({0}) if {0} > -1 else -inf if {0} == -1 else nan",
     "exp": "inf if {0} > LARGEST_LOG else exp({0})",
     "expm1": "expm1({0})",
+    "sin": "sin({0}) if -inf < {0} < inf else nan",
+    "cos": "cos({0}) if -inf < {0} < inf else nan",
     "pow": "power({0}, {1})",
     "logistic": "0.0 if -{0} > LARGEST_LOG else 1.0 / (exp(-{0}) + 1)",
     "normal_score": "normal_score({0})",
@@ -52,12 +51,26 @@ _ON_PRESENT = {
     "%": "(abs({0}) % abs({1}) * (-1 if {0} < 0 else 1) if {1} else None)",
     "not": "not {0}",
 }
+_ON_TEXT = {
+    "before": "{0}.partition({1})[0]",
+    "after": "{0}.partition({1})[2]",
+    "replace": "{0}.replace({1}, {2})",
+    "length": "float(len({0}))",
+    "number": "float({0})",
+    "decimal": "float({0} + {2})",
+    "integer": "int({0})",
+    "digits": "str({0})",
+}
+_ON_MOMENTS = {
+    **{part: f"{{0}}.{part}" for part in ("year", "month", "day", "hour", "minute", "second")},
+    "weekday": "{0}.isoweekday()",
+    "days": "{0}.toordinal() - 719163.0",
+    "clock": "(({0}.hour * 60 + {0}.minute) * 60 + {0}.second) * 1e6 + {0}.microsecond",
+}
 _LOGIC = {
     "and": "False if {0} is False or {1} is False else {0} and {1}",
     "or": "True if {0} or {1} else None if {0} is None else {1}",
 }
-_TYPES = {"text": str, "boolean": bool, "date": date}
-_NANOSECOND_YEARS = range(1678, 2262)
 
 
 class Program(Lowering[str]):
@@ -70,7 +83,7 @@ class Program(Lowering[str]):
         super().__init__()
         self._empty = empty
         self._lines: list[str] = []
-        self._globals: dict[str, Any] = dict(_GLOBALS)
+        self._globals: dict[str, Any] = dict(GLOBALS)
 
     def compiled(self, graph: Graph) -> Callable[[Any, dict[str, Any]], None]:
         """A function that writes what the steps make of a record into a dict."""
@@ -102,6 +115,24 @@ class Program(Lowering[str]):
             case Fail():
                 self._lines.append(f"if {operands[1]}: raise Unusual")
                 return operands[0]
+            case Calendar() if op.part in _ON_MOMENTS:
+                x = (
+                    f"{operands[0]}.astimezone(UTC)"
+                    if kind_of(op.operands[0].dtype) == "zoned datetime"
+                    else operands[0]
+                )
+                return self._if_present(op, _ON_MOMENTS[op.part].format(x))
+            case Civil():
+                return self._assign(f"days_of_civil({', '.join(operands)})")
+            case Moment() if op.dtype == pl.Date:
+                return self._if_present(op, f"date_of(int({operands[0]}) + 719163)")
+            case Moment():
+                return self._if_present(op, f"{self._global(moment_maker(op.dtype))}({', '.join(operands)})")
+            case Matches():
+                matcher = self._global(re.compile(op.pattern.regex).fullmatch)
+                return self._if_present(op, f"{matcher}({operands[0]}) is not None")
+            case Text():
+                return self._text(op, operands[0])
             case Ranking():
                 costs = self._assign(f"({', '.join(operands)},)")
                 order = f"sorted(range({len(operands)}), key={costs}.__getitem__, reverse=True)"
@@ -140,6 +171,16 @@ class Program(Lowering[str]):
             return self._assign(_ON_FLOATS[function].format(*operands))
         if function in _ON_PRESENT:
             return self._if_present(op, _ON_PRESENT[function].format(*operands))
+        return None
+
+    def _text(self, op: Text, x: str) -> str | None:
+        if op.function == "translate":
+            table = str.maketrans(op.old[: len(op.new)], op.new, op.old[len(op.new) :])
+            return self._if_present(op, f"{x}.translate({self._global(table)})")
+        if op.function == "strike":
+            return self._if_present(op, f"{self._global(partial(re.compile(f'[{op.old}]').sub, op.new))}({x})")
+        if op.function in _ON_TEXT:
+            return self._if_present(op, _ON_TEXT[op.function].format(x, self._global(op.old), self._global(op.new)))
         return None
 
     def _cast(self, op: Cast, source: pl.DataType, x: str) -> str | None:
@@ -197,114 +238,3 @@ def _is_missing(variable: str, dtype: pl.DataType) -> str:
 
 def _held(value: object, dtype: pl.DataType) -> object:
     return math.nan if value is None and dtype.is_float() else value
-
-
-# What a compiled function calls: readers of a record's values, and the functions that Python lacks.
-
-
-class Unusual(Exception):
-    """Sends a record through a frame instead: it has a value of another type than at fit, or one that is an error."""
-
-
-class Levels(dict[Any, Any]):
-    """A value for each level, another spelling of one, or anything else."""
-
-    otherwise: Any
-
-    def __missing__(self, key: Any) -> Any:
-        if key != key:
-            return self[None]
-        level = self._spellings.get(plain_word(key)) if type(key) is str else None
-        return self.otherwise if level is None else self[level]
-
-    @cached_property
-    def _spellings(self) -> dict[str, str]:
-        return by_spelling(level for level in self if isinstance(level, str))
-
-
-def plain_type(dtype: pl.DataType) -> type | None:
-    """The type of the values that need no `reader`."""
-    return float if dtype == pl.Float64 else _TYPES.get(kind_of(dtype))
-
-
-def reader(dtype: pl.DataType) -> Callable[[Any], Any]:
-    """Gives a value as a program holds that dtype, or raises `Unusual`."""
-    missing, convert = math.nan if dtype.is_float() else None, _converter(dtype)
-
-    def read(value: Any) -> Any:
-        if value is None:
-            return missing
-        value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
-        return missing if type(value) is float and value != value else convert(value)
-
-    return read
-
-
-def _converter(dtype: pl.DataType) -> Callable[[Any], Any]:
-    if dtype.is_float():
-        return _as_float32 if dtype == pl.Float32 else _as_float
-    return _as_integer if dtype.is_integer() else partial(_unchanged, dtype)
-
-
-def _as_float(value: Any) -> float:
-    if type(value) is float or (type(value) is int and abs(value) <= 2**53):
-        return float(value)
-    raise Unusual
-
-
-def _as_float32(value: Any) -> float:
-    """A number that is a Float32, or is written as one."""
-    narrow = to_float32(_as_float(value))
-    if narrow == value or float(str(np.float32(narrow))) == value:
-        return narrow
-    raise Unusual
-
-
-def _as_integer(value: Any) -> int:
-    if (type(value) is int and abs(value) < 2**63) or (type(value) is float and abs(value) <= 2**53 and not value % 1):
-        return int(value)
-    raise Unusual
-
-
-def _unchanged(dtype: pl.DataType, value: Any) -> Any:
-    if type(value) is plain_type(dtype):
-        return value
-    if type(value) is Decimal and isinstance(dtype, pl.Decimal) and value.is_finite():
-        if value.adjusted() + dtype.scale < 15 and round(value, dtype.scale) == value:  # A float then holds it exactly.
-            return value
-    elif type(value) is datetime and isinstance(dtype, pl.Datetime) and not (value.tzinfo or dtype.time_zone):
-        if value.year in _NANOSECOND_YEARS and not (dtype.time_unit == "ms" and value.microsecond % 1000):
-            return value
-    elif (type(value), dtype) in ((timedelta, pl.Duration("us")), (time, pl.Time())):
-        return value
-    raise Unusual
-
-
-def to_float32(number: float) -> float:
-    return float(np.float32(number)) if abs(number) < FLOAT32_LIMIT else number * math.inf
-
-
-def power(base: float, exponent: float) -> float:
-    if base != base or exponent != exponent or (-math.inf < base < 0 and math.isfinite(exponent) and exponent % 1):
-        return math.nan
-    if base == 0 and exponent < 0:
-        raise Unusual
-    return math.pow(base, exponent)
-
-
-def expm1(number: float) -> float:
-    half = max(number, -80.0) / 2
-    return math.inf if half > 700 else 2 * math.sinh(half) * math.exp(half)
-
-
-def normal_score(share: float) -> float:
-    from scipy.special import ndtri
-
-    return float(ndtri(min(max(share, TAIL), 1 - TAIL)))
-
-
-_GLOBALS = {
-    **{name: getattr(math, name) for name in ("nan", "inf", "sqrt", "log", "log1p", "exp", "floor", "ceil")},
-    **{each.__name__: each for each in (Unusual, power, expm1, normal_score, to_float32, bisect_left, bisect_right)},
-    "LARGEST_LOG": math.log(sys.float_info.max),
-}

@@ -6,13 +6,17 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_fe.columns.dtypes import kind_of
+from polars_fe.export.sql.dates import put_together, taken_apart
 from polars_fe.export.sql.dialects import Term, call, case, closed, infix
 from polars_fe.export.sql.query import Query
 from polars_fe.export.sql.tables import Tables
+from polars_fe.export.sql.text import Texts
 from polars_fe.ops.core import FLOAT, TEXT, WHOLE, Apply, Case, Cast, Constant, Fail, Field, Op, is_null, named
+from polars_fe.ops.dates import Calendar, Moment
 from polars_fe.ops.models import Scorecard, Total, WeightedSum
 from polars_fe.ops.simpler import rounded_to_float32
 from polars_fe.ops.tables import Table
+from polars_fe.ops.text import Matches, Text
 from polars_fe.ops.walk import Lowering
 
 _OPERANDS = 100
@@ -33,7 +37,7 @@ class InSql(Lowering[Term]):
     def __init__(self, query: Query) -> None:
         super().__init__()
         self._query, self._dialect, self._literal = query, query.dialect, query.dialect.literal
-        self._tables = Tables(query)
+        self._tables, self._texts = Tables(query), Texts(query)
         self._as_double: dict[Term, Term] = {}
 
     def keep(self, op: Op, form: Term) -> Term:
@@ -66,6 +70,14 @@ class InSql(Lowering[Term]):
                 return self._sum(self.all([x * weight for x, weight in zip(op.operands, op.weights, strict=True)]))
             case Fail():
                 return self._failing(op, *operands)
+            case Calendar():
+                return taken_apart(op, self.kept(op.operands[0]), self._dialect)
+            case Moment():
+                return put_together(op, list(map(self.kept, op.operands)), self._dialect)
+            case Matches():
+                return self._texts.matches(op, self.kept(op.operands[0]))
+            case Text():
+                return self._texts.function(op, self.kept(op.operands[0]))
         return None
 
     def _read(self, x: Field) -> Term:
@@ -124,7 +136,7 @@ class InSql(Lowering[Term]):
                 return infix("{} % {}", operands[0], bottom)
             case "greatest" | "least" if op.dtype.is_float():
                 return self._extreme(function, [self.kept(each) for each in op.operands])
-            case "floor" | "ceil" | "sqrt" | "ln" | "exp":
+            case "floor" | "ceil" | "sqrt" | "ln" | "exp" | "sin" | "cos":
                 return self._curve(function, self._present(first))
             case "pow":
                 return self._power(*map(self._present, op.operands))
@@ -147,6 +159,8 @@ class InSql(Lowering[Term]):
     def _curve(self, function: str, x: Term) -> Term:
         result, number = call(function.upper(), x), self._literal
         match function:
+            case "sin" | "cos":
+                return case([(closed("ABS({}) < {}", x, number(math.inf)), result)])
             case "sqrt":
                 return case([(infix("{} >= 0", x), result)])
             case "ln":

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
-from polars_fe.ops.core import Op
+from polars_fe.ops.core import Field, Op
 from polars_fe.protocol.step import Fitted, Step
 
 OPERATORS: Mapping[str, Callable[[Op, Op], Op]] = {
@@ -19,7 +19,15 @@ OPERATORS: Mapping[str, Callable[[Op, Op], Op]] = {
 
 
 class Adding(Step[None]):
-    """A verb that learns nothing and adds columns."""
+    """A verb that learns nothing and adds columns. It supplies `outputs`, and `operate` or `operations`."""
+
+    def operate(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Iterable[Op]:
+        """An operation for each output, in the order of `outputs`."""
+        raise NotImplementedError
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        results = zip(self.operate(inputs, fitted), fitted.outputs, strict=True)
+        return {output.name: result.value.cast(output.dtype) for result, output in results}
 
     def learned_table(self, fitted: Fitted[None]) -> pl.DataFrame:
         return pl.DataFrame({"column": [output.name for output in fitted.outputs]}, schema={"column": pl.String})

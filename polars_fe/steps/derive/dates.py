@@ -1,25 +1,25 @@
 """Features from dates and times: their parts, positions on a cycle, and the time between two columns."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Annotated, Literal
 
+import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
-from polars_fe.columns.division import divide, divisor
 from polars_fe.columns.dtypes import DATES, float_dtype, kind_of
 from polars_fe.columns.names import Schema, check_kinds
-from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
+from polars_fe.ops.core import FLOAT, Field, Op, as_op, case, in_two_forms
+from polars_fe.ops.dates import DAY, SECOND, Part, between, clock_of, days_of, local, part_of
+from polars_fe.ops.in_polars import evaluate, expression
+from polars_fe.ops.tables import look_up
 from polars_fe.protocol.options import Positive, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.roles import Role
 from polars_fe.protocol.step import Fitted
-from polars_fe.steps.derive.base import Construction
-
-Part = Literal["year", "quarter", "month", "week", "day", "ordinal_day", "weekday", "hour", "minute", "second"]
+from polars_fe.steps.derive.base import Adding
 
 _CLOCK = ("hour", "minute", "second")
 _USUAL: tuple[Part, ...] = ("year", "month", "weekday", "hour")
@@ -27,10 +27,11 @@ _USUAL: tuple[Part, ...] = ("year", "month", "weekday", "hour")
 
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 _MONTHS = {"months": 1, "years": 12}
+_TABULATED = 367
 _WITHIN_A_DAY = ("seconds", "minutes", "hours")
 
 
-class DeriveDateParts(Construction, accepts=DATES | {"time"}):
+class DeriveDateParts(Adding, accepts=DATES | {"time"}):
     """Add the parts of dates and times, such as the month, as Int32 columns `{column}_{part}`.
 
     Weekdays run from 1, Monday, to 7, and `week` is the ISO week.
@@ -72,14 +73,12 @@ class DeriveDateParts(Construction, accepts=DATES | {"time"}):
             Output(f"{name}_{part}", pl.Int32(), source=name) for name in columns for part in self._parts(schema[name])
         ]
 
-    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+    def operate(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Iterable[Op]:
         for name in fitted.columns:
-            x, at_fit = plan.column(name), fitted.schema[name]
-            zone = self.time_zone or getattr(at_fit, "time_zone", None)
-            moment = x.expr.dt.convert_time_zone(zone) if zone and x.dtype == pl.Datetime else x.expr
+            x, at_fit = inputs[name], fitted.schema[name]
+            moment = local(x, self.time_zone or _zone(at_fit) or _zone(x.dtype))
             for part in self._parts(at_fit):
-                known = x.dtype != pl.Null and _has_part(x.dtype, part)
-                yield getattr(moment.dt, part)() if known else pl.lit(None)
+                yield part_of(moment, part) if x.dtype != pl.Null and _has_part(x.dtype, part) else as_op(None)
 
     def _parts(self, dtype: pl.DataType) -> Sequence[Part]:
         return self.parts or [part for part in _USUAL if _has_part(dtype, part)]
@@ -89,7 +88,7 @@ def _has_part(dtype: pl.DataType, part: Part) -> bool:
     return dtype != (pl.Date if part in _CLOCK else pl.Time)
 
 
-class DeriveCyclical(Construction):
+class DeriveCyclical(Adding):
     """Add `{column}_sin` and `{column}_cos` of 2π × value / `period`, so that hour 23 lies next to hour 0.
 
     An infinity gives null.
@@ -108,15 +107,26 @@ class DeriveCyclical(Construction):
         waves = product(columns, ("sin", "cos"))
         return [Output(f"{name}_{wave}", float_dtype(schema[name]), source=name) for name, wave in waves]
 
-    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+    def operate(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Iterable[Op]:
         for name in fitted.columns:
             # Whole cycles go first, so that values a period apart give the very same result.
-            x = plan.column(name).number
-            angle = plan.keep(x % divisor(x, self.period) * (math.tau / self.period), pl.Float64())
-            yield from (angle.sin(), angle.cos())
+            x = inputs[name].cast(FLOAT)
+            position = x - (x / self.period).floor() * self.period
+            yield from (self._wave(position, wave) for wave in (Op.sin, Op.cos))
+
+    def _wave(self, position: Op, wave: Callable[[Op], Op]) -> Op:
+        def curve(position: Op) -> Op:
+            return wave(position * (math.tau / self.period))
+
+        def from_table(position: Op) -> Op:
+            # Hours 1 and 23 have cosines one bit apart, and a binner may cut there. So exports get polars' own bits.
+            wholes = pl.Series(np.arange(min(self.period, _TABULATED), dtype=np.float64))
+            return look_up(position, wholes, evaluate(curve, wholes).extend_constant(None, 1)).fill(curve(position))
+
+        return in_two_forms(lambda x: expression(curve(Field.of(x))).fill_nan(None), from_table, position, FLOAT)
 
 
-class DeriveElapsed(Construction, accepts=DATES | {"time"}):
+class DeriveElapsed(Adding, accepts=DATES | {"time"}):
     """Add `{column}_{unit}_to_{until}`: the time from each column to the column `until`, negative if that is earlier.
 
     Months and years are counted whole, on the calendar, as for an age: someone born on 29 February is a year older on 1
@@ -157,42 +167,39 @@ class DeriveElapsed(Construction, accepts=DATES | {"time"}):
         dtype = pl.Int32() if self.unit in _MONTHS else pl.Float64()
         return [Output(f"{name}_{self.unit}_to_{self.until}", dtype, source=name) for name in self._starts(columns)]
 
-    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        for name in self._starts(fitted.columns):
-            start, end = plan.column(name), plan.column(self.until)
-            if pl.Null in (start.dtype, end.dtype):
-                yield pl.lit(None)
-            elif start.dtype == pl.Time:
-                yield divide(end.number - start.number, pl.lit(_SECONDS[self.unit] * 1e9))
-            elif self.unit in _MONTHS:
-                months = plan.keep(_whole_months(*map(plan.keep, _on_one_clock(start, end))))
-                yield months.sign() * (months.abs() // _MONTHS[self.unit])
-            elif start.dtype == end.dtype == pl.Date and self.unit == "days":
-                yield end.number - start.number
-            else:
-                first, last = (each.dt.epoch("us") for each in _on_one_clock(start, end))
-                yield divide((last - first).cast(pl.Float64), pl.lit(_SECONDS[self.unit] * 1e6))
+    def operate(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Iterable[Op]:
+        return [self._elapsed(inputs[name], inputs[self.until]) for name in self._starts(fitted.columns)]
+
+    def _elapsed(self, start: Op, end: Op) -> Op:
+        if pl.Null in (start.dtype, end.dtype):
+            return as_op(None)
+        by_day = pl.Date in (start.dtype, end.dtype)
+        if by_day or self.unit in _MONTHS:
+            start, end = local(start, _zone((start if by_day else end).dtype)), local(end, _zone(end.dtype))
+        if self.unit in _MONTHS:
+            months = _whole_months(start, end, by_day=by_day)
+            return months / _MONTHS[self.unit]  # The cast to integers rounds towards zero.
+        if by_day:
+            days = days_of(end) - days_of(start)
+            return days if self.unit == "days" else days * DAY / (_SECONDS[self.unit] * SECOND)
+        passed = clock_of(end) - clock_of(start) if start.dtype == pl.Time else between(start, end)
+        return passed / (_SECONDS[self.unit] * SECOND)
 
     def _starts(self, columns: Sequence[str]) -> list[str]:
         """The columns at which the time starts: all but `until`, which a selector of dates matches too."""
         return [name for name in columns if name != self.until]
 
 
-def _on_one_clock(start: Column, end: Column) -> tuple[pl.Expr, pl.Expr]:
-    """Both columns as Datetimes of the same unit and zone."""
-    if pl.Date in (start.dtype, end.dtype):
-        return start.expr.dt.date().cast(pl.Datetime("us")), end.expr.dt.date().cast(pl.Datetime("us"))
-    zone = getattr(end.dtype, "time_zone", None)
-    first = start.expr.dt.convert_time_zone(zone) if zone else start.expr
-    return first.dt.cast_time_unit("us"), end.expr.dt.cast_time_unit("us")
+def _zone(dtype: pl.DataType) -> str | None:
+    return getattr(dtype, "time_zone", None)
 
 
-def _whole_months(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+def _whole_months(start: Op, end: Op, *, by_day: bool) -> Op:
     """The calendar months from `start` to `end`, rounded towards zero."""
 
-    def into_month(moment: pl.Expr) -> pl.Expr:
-        return moment.dt.day().cast(pl.Int64) * (_SECONDS["days"] * 10**9) + moment.dt.time().to_physical()
+    def difference(part: Part) -> Op:
+        return part_of(end, part) - part_of(start, part)
 
-    months = 12 * (end.dt.year() - start.dt.year()) + end.dt.month() - start.dt.month()
-    is_short = months.sign() * (into_month(end) - into_month(start)).sign() < 0
-    return months - months.sign() * is_short.cast(pl.Int32)
+    months = difference("year") * 12 + difference("month")
+    ahead = difference("day") if by_day else difference("day") * DAY + (clock_of(end) - clock_of(start))
+    return case([(months * ahead < 0, months - months.clip(-1, 1))], months)
