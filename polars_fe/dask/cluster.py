@@ -1,10 +1,11 @@
 """Running jobs on a Dask cluster, and a fit whose rows are read there."""
 
-import math
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import cycle
 from typing import Any
 
 from polars_fe.dask.files import Files
@@ -12,7 +13,11 @@ from polars_fe.dask.stores import Access
 from polars_fe.engine.passes import PlannedCalls
 from polars_fe.engine.training import Result, Training
 from polars_fe.errors import optional
+from polars_fe.protocol.bases.final import FinalStep
+from polars_fe.protocol.call import Bound
+from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import Frame
+from polars_fe.runtime.tasks import Held, Tasks, shares_of
 from polars_fe.summaries.base import Summary
 
 Client = Any
@@ -22,11 +27,32 @@ _MERGED_AT_ONCE = 16
 _TASKS_PER_THREAD = 4
 
 
-class Workers:
+class Workers(Tasks):
     """Hands jobs to Dask, which schedules them and runs again whatever a lost worker held."""
 
     def __init__(self, client: Client, access: Access) -> None:
         self.client, self._access = client, access
+
+    @cached_property
+    def _threads(self) -> list[str | None]:
+        """The worker of each thread. A cluster that scales up on demand may have none yet."""
+        return [worker for worker, threads in self.client.nthreads().items() for _ in range(threads)] or [None]
+
+    @property
+    def count(self) -> int:
+        return len(self._threads)
+
+    def start(self, job: Callable[..., Any], *arguments: Held) -> Held:
+        return self.client.submit(self._task(job), *arguments, pure=False)
+
+    def spread(self, job: Callable[..., Any], *arguments: Iterable[Held]) -> list[Held]:
+        # Dask would leave short tasks with the one worker that has their input.
+        submit = partial(self.client.submit, self._task(job), pure=False)
+        calls = zip(cycle(self._threads), *arguments)
+        return [submit(*own, workers=worker, allow_other_workers=worker is not None) for worker, *own in calls]
+
+    def results(self, held: Sequence[Held]) -> list[Any]:
+        return list(self.client.gather(held))
 
     def map(self, job: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """`job(item)` for each item. One failure stops the rest."""
@@ -50,9 +76,13 @@ class Workers:
         shared = self.client.submit(pickle.loads, pickled, pure=False)
         return list(self.client.map(_run, list(items), job=shared, pure=False))
 
+    def _task(self, job: Callable[..., Any]) -> Callable[..., Any]:
+        access = self._access
+        return lambda *arguments: access.attempt(job, *arguments)
+
     def _gather(self, futures: Sequence[Any]) -> list[Any]:
         try:
-            return list(self.client.gather(futures))
+            return self.results(futures)
         finally:
             self.client.cancel(futures)
 
@@ -69,7 +99,12 @@ class ClusterTraining(Training):
 
     def __init__(self, client: Client, files: Files, calls: PlannedCalls) -> None:
         super().__init__(files.scan(), calls)
-        self._workers, self._files = Workers(client, files.access), files
+        self._client, self._files = client, files
+
+    @property
+    def _workers(self) -> Workers:
+        """Those that the cluster has by now."""
+        return Workers(self._client, self._files.access)
 
     def prefers_rows(self, summaries: Sequence[Summary[Any]]) -> bool:
         return not summaries[0].by_column or (self._splits and all(each.merges for each in summaries))
@@ -77,6 +112,12 @@ class ClusterTraining(Training):
     def run(self, job: Callable[[Frame], Result], names: Sequence[str]) -> Result:
         apply = self.plan.compiled(names)
         return self.of_source(lambda source: job(apply(source.lazy())))
+
+    def own_fit(self, member: Bound) -> Fitted[Any]:
+        if not isinstance(member.step, FinalStep):
+            return super().own_fit(member)
+        rows = self.plan.compiled(member.fit_columns)(self._files.scan())
+        return member._replace(context=replace(member.context, tasks=self._workers)).fitted_on(rows)
 
     def of_source(self, job: Callable[[Frame], Result]) -> Result:
         files = self._files
@@ -98,10 +139,7 @@ class ClusterTraining(Training):
         return self.of_source_columns(lambda source, share: job(apply(source.lazy()), share), columns)
 
     def of_source_columns(self, job: Callable[[Frame, Sequence[str]], Result], columns: Sequence[str]) -> list[Result]:
-        files = self._files
-        threads = max(sum(self._workers.client.nthreads().values()), 1)
-        size = math.ceil(len(columns) / (_TASKS_PER_THREAD * threads))
-        shares = [columns[start : start + size] for start in range(0, len(columns), size)]
+        files, shares = self._files, shares_of(columns, _TASKS_PER_THREAD * self._workers.count)
         return self._workers.map(lambda share: job(files.scan(), share), shares)
 
     def by_rows(

@@ -86,7 +86,7 @@ def _fit_pass(training: Training, call: Call, empty: set[str]) -> list[Fitted[An
 
     members = next_pass(map(with_context, range(first, len(calls))), dict(training.plan.schema), empty)
     if members[0].fits_itself:
-        return [_checked(members[0], training.run(members[0].fitted_on, members[0].fit_columns))]
+        return [_checked(members[0], training.own_fit(members[0]))]
     members, learned = _summarized(training, members)
     fitted = [_checked(member, member.finished(found)) for member, found in zip(members, learned.found, strict=False)]
     if learned.error is not None:
@@ -104,15 +104,21 @@ def _summarized(training: Training, members: list[Bound]) -> tuple[list[Bound], 
     summaries = summaries_of(members)
     if not any(summary.columns for summary in summaries):
         return members, Learned([{} for _ in members], None)
-    if not training.prefers_rows(summaries):
-        lanes = ColumnPass(members, training.questions_for_pass())
-        learned = joined(training.by_columns(lanes.learn, lanes.columns, lanes.beside))
-        training.answers |= learned.baselines or {}
-        return members, learned
-    members = independent(members)
+    if training.prefers_rows(summaries) and (found := _by_rows(training, independent(members))):
+        return found
+    lanes = ColumnPass(members, training.questions_for_pass())
+    learned = joined(training.by_columns(lanes.learn, lanes.columns, lanes.beside))
+    training.answers |= learned.baselines or {}
+    return members, learned
+
+
+def _by_rows(training: Training, members: list[Bound]) -> tuple[list[Bound], Learned] | None:
+    """From parts that merge. None if one of them grew too large."""
     summaries = summaries_of(members)
     names = [name for summary in summaries for name in [*summary.columns, *summary.beside]]
     parts = training.by_rows(partial(parts_of, summaries=summaries), partial(merged, summaries), names)
+    if any(part is None for part in parts):
+        return None
     found: list[dict[str, Any]] = []
     for member in members:
         try:

@@ -15,6 +15,7 @@ from polars_fe.columns.plan import Plan
 from polars_fe.engine.final_result import GivenColumns, final_results
 from polars_fe.engine.passes import PlannedCalls, columns_in_use, needs_one_scan
 from polars_fe.protocol.bases.final import FinalStep, carried_by
+from polars_fe.protocol.call import Bound
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted, Step
 from polars_fe.runtime.frames import Frame, height, interruptible, read, schema_in
@@ -115,6 +116,10 @@ class Training:
     def run(self, job: Callable[[Frame], Result], names: Sequence[str]) -> Result:
         """`job` of all the rows of these columns."""
         return job(self.rows(names))
+
+    def own_fit(self, member: Bound) -> Fitted[Any]:
+        """A step that `fits_itself`."""
+        return self.run(member.fitted_on, member.fit_columns)
 
     def of_source(self, job: Callable[[Frame], Result]) -> Result:
         """`job` of the rows before any step."""

@@ -31,6 +31,7 @@ from polars_fe.protocol.roles import Role, Roles, names_by_role, roles_of
 from polars_fe.protocol.traits import Delay, Reach, Traits
 from polars_fe.records import Record, contents, once_for_each_class
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
+from polars_fe.runtime.tasks import Tasks
 from polars_fe.summaries.base import Found, Summary, summarize
 
 State = TypeVar("State")
@@ -62,6 +63,8 @@ class Context:
     """Tells the progress bar which share of this step is done."""
     warn: Callable[[str], None] = lambda problem: None
     """Tells the user of a problem. It stays silent when the same step is fitted again, as for a fold."""
+    tasks: Tasks = field(default_factory=Tasks)
+    """Where a `FinalStep` runs whatever reads rows, since its `fit` may be called far from them."""
 
 
 class Step(Record, Generic[State]):

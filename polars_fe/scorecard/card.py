@@ -13,6 +13,7 @@ from polars_fe.ops import models
 from polars_fe.ops.core import FLOAT, Op, as_op, case
 from polars_fe.ops.tables import each_value
 from polars_fe.records import Record
+from polars_fe.runtime.tasks import Parts
 from polars_fe.scorecard.logistic import Design, p_value, row_totals
 from polars_fe.scorecard.table import BASE, contents_of
 from polars_fe.steps.binning.bins import Bins
@@ -155,7 +156,7 @@ def estimates_table(names: list[str], coefficients: Floats, std_errors: Floats, 
 def whole_points(
     parts: Mapping[str, Characteristic],
     base_points: float | None,
-    rows: Design,
+    rows: Parts[Design],
     scale: tuple[float, float],
     rate: float | None = None,
 ) -> tuple[dict[str, Characteristic], float | None]:
@@ -168,22 +169,24 @@ def whole_points(
     from scipy.special import expit
 
     even_score, factor = scale
-    exact = [replace(part, rounded=False).points(woe) for part, woe in zip(parts.values(), rows.values, strict=True)]
-    codes, shares = list(rows.codes), rows.weights / rows.weights.sum()
-    if base_points is not None:
-        exact.append(np.array([base_points]))
-        codes.append(np.zeros(len(shares), np.uint8))
 
-    def probabilities(points: list[Floats]) -> Floats:
-        scores = row_totals(codes, points)
-        return np.asarray(expit((even_score - scores) / factor))
+    def totals(block: Design) -> tuple[list[Floats], Floats, Floats]:
+        pairs = zip(parts.values(), block.values, strict=True)
+        exact, codes = [replace(part, rounded=False).points(woe) for part, woe in pairs], list(block.codes)
+        if base_points is not None:
+            exact.append(np.array([base_points]))
+            codes.append(np.zeros(len(block.weights), np.uint8))
+        rounded = [np.floor(each + 0.5) for each in exact]
+        unrounded, nearest = (expit((even_score - row_totals(codes, each)) / factor) for each in (exact, rounded))
+        # How far the expected events fall for one more point in a row.
+        slopes = block.weights * nearest * (1 - nearest) / abs(factor)
+        effects = [np.bincount(own, slopes, len(each)) for each, own in zip(exact, codes, strict=True)]
+        return exact, np.array([np.sum(block.weights * each) for each in (1, unrounded, nearest)]), np.hstack(effects)
 
-    rate = float(np.sum(shares * probabilities(exact))) if rate is None else rate
-    nearest = probabilities([np.floor(each + 0.5) for each in exact])
-    # How far the mean probability falls for one more point in a row.
-    slopes = shares * nearest * (1 - nearest) / factor
-    effects: list[Any] = [np.bincount(own, np.abs(slopes), len(each)) for each, own in zip(exact, codes, strict=True)]
-    excess = float(np.sum(shares * nearest)) - rate
+    (exact, *_), sums, by_bin = zip(*rows.map(totals).results(), strict=True)
+    weight, unrounded, nearest = np.sum(sums, axis=0)
+    effects = np.split(sum(by_bin), np.cumsum([*map(len, exact)])[:-1])
+    excess = float(nearest - (unrounded if rate is None else rate * weight))
     shifts = _shifts(exact, effects, abs(excess), 1 if excess * factor > 0 else -1)
 
     rounded = {}

@@ -70,7 +70,7 @@ def recalibrated(chain: Chain, frame: Frame) -> Chain:
     if step.round_points:
         design = _woe_of_rows(chain, frame)
         rate = float(np.average(design.events, weights=design.weights))
-        parts, base_points = whole_points(parts, base_points, design, step.scale, rate)
+        parts, base_points = whole_points(parts, base_points, design.map(lambda rows: rows), step.scale, rate)
     is_intercept = pl.int_range(pl.len()) == 0
     estimates = card.estimates.with_columns(
         coefficient=pl.col("coefficient") * slope + is_intercept * shift,

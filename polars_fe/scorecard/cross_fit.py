@@ -5,9 +5,11 @@ every step through which the labels reached the columns is fitted again for each
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial, reduce
+from itertools import repeat
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -26,10 +28,12 @@ from polars_fe.protocol.bases.final import FinalStep, carried_by
 from polars_fe.protocol.call import Call
 from polars_fe.protocol.roles import Role
 from polars_fe.protocol.step import Context, Fitted, Step, sources_of
-from polars_fe.runtime.frames import Frame, collect, frame_of, height, query, read
+from polars_fe.runtime.frames import Frame, frame_of, height, query, read
 from polars_fe.runtime.memory import column_batches, reusing_arrays
+from polars_fe.runtime.tasks import Held, Parts, shares_of
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.scorecard.logistic import Coded, Design
+from polars_fe.scorecard.blocks import Block, Outcomes, in_blocks
+from polars_fe.scorecard.logistic import Coded
 from polars_fe.scorecard.sources import Source, woe_sources
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
@@ -86,14 +90,28 @@ class CrossFit:
         sources = woe_sources(steps)
         self._sources = {name: sources[name] for name in names}
         self._refits = _refits_for(steps, names)
-        self._copies = copies
-        self.use(frame)
+        self._copies, self.frame = copies, frame
 
-    def use(self, frame: Frame) -> None:
-        """Take the rows from this frame. Its copies are wanted twice, so they are read once if they fit."""
-        names = [self._copies[refit.place, name] for refit in self._refits for name in refit.copied]
-        self.frame = frame
-        self._copied = read(frame, names) if len(column_batches(frame, names)) == 1 else frame
+    @cached_property
+    def _copied(self) -> Frame:
+        """The copies are wanted twice, so they are read once if they fit."""
+        names = self._copies_in_use
+        return read(self.frame, names) if len(column_batches(self.frame, names)) == 1 else self.frame
+
+    @property
+    def _copies_in_use(self) -> list[str]:
+        keys = [(refit.place, name) for refit in self._refits for name in refit.fitted.step.roles.fit_only]
+        return [self._copies[key] for key in dict.fromkeys([*self._raw_keys, *keys]) if key in self._copies]
+
+    def of_lines(self, outcomes: Outcomes, weight: str | None) -> Self:
+        """On the parts of a table's lines, if it was split. Their counts stand in for the `weight`."""
+        if outcomes.lines is None:
+            return self
+        names = {self._copies[refit.place, weight] for refit in self._refits if weight and weight in refit.copied}
+        split, counts = copy(self), pl.Series(outcomes.labels.weights).cast(pl.Int64)
+        rows = read(self._copied, self._copies_in_use)[outcomes.lines]
+        split.frame = split._copied = rows.with_columns(counts.alias(name) for name in names)
+        return split
 
     def published(self, folded: Sequence[OutOfFold] = ()) -> list[Coded]:
         """Each column with the WOE of all rows. It is made only where the codes of the `folded` ones do not tell it."""
@@ -104,40 +122,37 @@ class CrossFit:
         return [coded[name] for name in self._sources]
 
     def fingerprints(self) -> Fingerprints:
-        return Fingerprints.of(self._raw_columns(), height(self._copied))
-
-    def _raw_columns(self) -> Iterator[pl.Series]:
-        """The columns that the WOE is made from, as they were before any step saw a label."""
-        if self._only_binners:
-            return self._read([(each.place, name) for each in self._sources.values() for name in each.columns])
-        return self._read([(refit.place, name) for refit in self._refits for name in refit.given])
-
-    def copies_of(self, name: str) -> set[str]:
-        """The columns of the frame in which the steps get a label of this name."""
-        return {self._copies[refit.place, name] for refit in self._refits if name in refit.copied}
-
-    @reusing_arrays()
-    def woe(self, dealt: Dealt, report: Callable[[float], None] = lambda share: None) -> list[OutOfFold]:
-        """Each column out of fold, where `dealt` has the fold of each row."""
-        if self._only_binners:
-            return parallel_map(lambda job: job(), self._recounts(dealt, report))
-        members = _members(dealt)
-        column, found = scratch_name("fold", self.frame.collect_schema()), list[list[Coded]]()
-        frame = self.frame.with_columns(pl.Series(column, dealt))
-        for rows in members:
-            report(len(found) / len(members))
-            held_out = pl.col(column) == dealt[rows[0]]
-            steps, made = _without_fold(self._refits, frame, self._copies, held_out)
-            sources, schema = woe_sources(steps), made.collect_schema()
-            chosen = {name: sources[name] for name in self._sources if name in sources and name in schema}
-            coded = dict(zip(chosen, coded_woe(made, chosen), strict=True))
-            # A column that was not chosen says nothing of these rows.
-            neutral = np.zeros(len(dealt), np.uint8), np.zeros(1)
-            found.append([(codes[rows], woe) for codes, woe in (coded.get(name, neutral) for name in self._sources)])
-        return [_joined(by_fold, members) for by_fold in zip(*found, strict=True)]
+        return Fingerprints.of(self._read(self._raw_keys), height(self._copied))
 
     @property
-    def _only_binners(self) -> bool:
+    def _raw_keys(self) -> list[tuple[int, str]]:
+        """The columns that the WOE is made from, as they were before any step saw a label."""
+        if self.only_binners:
+            return [(each.place, name) for each in self._sources.values() for name in each.columns]
+        return [(refit.place, name) for refit in self._refits for name in refit.given]
+
+    @reusing_arrays()
+    def recounted(self, dealt: Dealt, report: Callable[[float], None]) -> list[OutOfFold]:
+        """Each column out of fold, if `only_binners` saw the labels."""
+        return parallel_map(lambda job: job(), self._recounts(dealt, report))
+
+    @reusing_arrays()
+    def refitted(self, dealt: Dealt, fold: int) -> list[Coded]:
+        """Each column in the rows of one fold, from steps that are fitted without them. Nothing if it has no rows."""
+        column, rows = scratch_name("fold", self.frame.collect_schema()), np.flatnonzero(dealt == fold)
+        if not len(rows):
+            return []
+        frame = self.frame.with_columns(pl.Series(column, dealt))
+        steps, made = _without_fold(self._refits, frame, self._copies, pl.col(column) == fold)
+        sources, schema = woe_sources(steps), made.collect_schema()
+        chosen = {name: sources[name] for name in self._sources if name in sources and name in schema}
+        coded = dict(zip(chosen, coded_woe(made, chosen), strict=True))
+        # A column that was not chosen says nothing of these rows.
+        neutral = np.zeros(len(dealt), np.uint8), np.zeros(1)
+        return [(codes[rows], woe) for codes, woe in (coded.get(name, neutral) for name in self._sources)]
+
+    @property
+    def only_binners(self) -> bool:
         """Whether each column's own binner is all that saw the labels. Its counts then serve every fold."""
         places = {source.place for source in self._sources.values()}
         return all(refit.place in places and not refit.learned for refit in self._refits)
@@ -145,7 +160,7 @@ class CrossFit:
     def _recounts(self, dealt: Dealt, report: Callable[[float], None]) -> Iterator[Callable[[], OutOfFold]]:
         """A job for each column, which a worker thread can run."""
         by_step: dict[int, FoldedLabels] = {}
-        raw = self._raw_columns()
+        raw = self._read(self._raw_keys)
         for done, source in enumerate(self._sources.values()):
             step, place, names = source.step, source.place, source.columns
             columns = [next(raw) for _ in names]
@@ -168,52 +183,100 @@ class CrossFit:
         names = (name for _, name in keys)
         for batch in column_batches(self._copied, [self._copies[key] for key in keys]):
             rows = read(self._copied, batch)
-            for copy in batch:
-                yield rows[copy].alias(next(names))
+            for own in batch:
+                yield rows[own].alias(next(names))
 
 
-def folded_design(
-    card: Step[Any], labels: Labels, cross_fit: CrossFit, folds: int, seed: int, context: Context
-) -> tuple[Design, str, list[Coded]]:
-    """The rows for a card's regression, how they were made, and the frame's columns with their published WOE.
+def out_of_fold(
+    fits: Sequence[CrossFit], outcomes: Held, folds: int, weight: str | None, context: Context
+) -> list[Held]:
+    """For each of the `fits`, its columns as `OutOfFold`. There is only one, unless `only_binners` saw the labels."""
+    tasks, report = context.tasks, context.report
 
-    With too few events, that is the WOE of the regression too.
+    def recounted(fit: CrossFit, rows: Held) -> list[OutOfFold]:
+        return fit.of_lines(rows, weight).recounted(rows.dealt, lambda share: report(share / 2))
+
+    def refitted(fold: int, rows: Held) -> list[Coded]:
+        report(fold / folds / 2)
+        return fits[0].of_lines(rows, weight).refitted(rows.dealt, fold)
+
+    def joined(by_fold: list[list[Coded]], rows: Held) -> list[OutOfFold]:
+        return [*map(_joined, zip(*filter(None, by_fold), strict=True), repeat(_members(rows.dealt)))]
+
+    if fits[0].only_binners:
+        return tasks.spread(recounted, fits, repeat(outcomes))
+    return [tasks.start(joined, tasks.spread(refitted, range(folds), repeat(outcomes)), outcomes)]
+
+
+def card_rows(
+    card: Step[Any], frame: Frame, sources: Mapping[str, Source], folds: int | None, seed: int, context: Context
+) -> tuple[Held, Parts[Block], Parts[Block] | None, str]:
+    """The rows' `Outcomes` and published WOE; the rows of the regression, if they differ; and how those were made.
+
+    With too few events, the regression has the published WOE too.
     """
-    ids, fingerprints = read(cross_fit.frame, card.roles.named(Role.FOLD)), cache(cross_fit.fingerprints)
-    entities = _repeated_entities(ids, labels) if ids.width else None
-    dealt = deal_entities(ids, folds, seed) if ids.width else deal_rows(fingerprints().keys(labels, seed), folds)
-    if ids.width and dealt.min() == dealt.max():
+    tasks, names = context.tasks, list(sources)
+    outcomes = tasks.start(lambda: Outcomes(card.read_labels(read(frame, card.roles.labels))))
+    shares = shares_of(names, tasks.count)
+    if folds is None:
+        published = tasks.spread(lambda share: coded_woe(frame, {name: sources[name] for name in share}), shares)
+        return outcomes, in_blocks(tasks, outcomes, published), None, "in sample"
+    whole = CrossFit(context.earlier, names, frame, context.copies)
+    fits = [CrossFit(context.earlier, own, frame, context.copies) for own in shares] if whole.only_binners else [whole]
+
+    dealt, prints = tasks.start(partial(_dealt_by_ids, card, frame, folds, seed), outcomes), None
+    if tasks.results([tasks.start(_needs_fingerprints, dealt)])[0]:
+        prints = reduce(partial(tasks.start, _added), tasks.spread(CrossFit.fingerprints, fits))
+    dealt = tasks.start(partial(_dealt, folds, seed), dealt, prints)
+    [(is_folded, is_split)] = tasks.results([tasks.start(lambda o: (o.dealt is not None, o.lines is not None), dealt)])
+    folded = out_of_fold(fits, dealt, folds, card.roles.weight, context) if is_folded else []
+    published = tasks.spread(CrossFit.published, fits, folded if is_folded and not is_split else repeat(()))
+    how = OUT_OF_FOLD if is_folded else "in sample: too few events to fold"
+    return outcomes, in_blocks(tasks, outcomes, published), in_blocks(tasks, dealt, folded or published), how
+
+
+def _dealt_by_ids(card: Step[Any], frame: Frame, folds: int, seed: int, outcomes: Outcomes) -> Outcomes:
+    ids = read(frame, card.roles.named(Role.FOLD))
+    if not ids.width:
+        return outcomes
+    dealt = deal_entities(ids, folds, seed)
+    if dealt.min() == dealt.max():
         problem = "has one value, so every row is in one fold; give `fold_by` a column with more, or None"
         raise FeatureError(problem, column=ids.columns[0])
-    are_counts = labels.weights is not None and entities is None and is_table_of_counts(labels, fingerprints().named)
+    return Outcomes(outcomes.labels, dealt, _repeated_entities(ids, outcomes.labels))
+
+
+def _needs_fingerprints(outcomes: Outcomes) -> bool:
+    """To deal the rows, or to tell whether they are a table of counts."""
+    return outcomes.dealt is None or (outcomes.labels.weights is not None and outcomes.entities is None)
+
+
+def _added(left: Fingerprints, right: Fingerprints) -> Fingerprints:
+    return Fingerprints(left.plain + right.plain, left.named + right.named)
+
+
+def _dealt(folds: int, seed: int, outcomes: Outcomes, prints: Fingerprints) -> Outcomes:
+    """The rows of the regression. They have no folds if the events are too few."""
+    labels, dealt, entities, *_ = outcomes
+    dealt = deal_rows(prints.keys(labels, seed), folds) if dealt is None else dealt
+    are_counts = labels.weights is not None and entities is None and is_table_of_counts(labels, prints.named)
     is_sample = labels.weights is not None and not are_counts
     if not can_fold(labels, dealt):
-        published = cross_fit.published()
-        design = Design.of(published, labels)._replace(is_sample=is_sample, entities=entities)
-        return design, "in sample: too few events to fold", published
-    published = []
-    if are_counts and card.roles.weight is not None:
-        published = cross_fit.published()
-        rows, dealt, counts = _split_counts(labels, fingerprints().keys(labels, seed), folds, seed)
-        weights = {card.roles.weight, *cross_fit.copies_of(card.roles.weight)}
-        split = collect(cross_fit.frame, streaming=True)[rows]
-        split = split.with_columns(counts.alias(name) for name in weights)
-        labels = card.read_labels(split)
-        cross_fit.use(split)
-    columns = cross_fit.woe(dealt, lambda share: context.report(share / 2))
-    design = Design.of([(each.codes, each.woe) for each in columns], labels)
-    published = published or cross_fit.published(columns)
-    return design._replace(is_sample=is_sample, entities=entities), OUT_OF_FOLD, published
+        return Outcomes(labels, None, entities, is_sample)
+    if are_counts:
+        return _split_counts(labels, prints.keys(labels, seed), folds, seed)
+    return Outcomes(labels, dealt, entities, is_sample)
 
 
 def _repeated_entities(ids: pl.DataFrame, labels: Labels) -> Integers | None:
-    """A number for the entity of each row that has a target, unless no entity has two."""
+    """A number from 0 up for the entity of each row that has a target, unless no entity has two."""
     firsts = RowFinder(entity_keys(ids, 0)[labels.used(ids.height), None]).firsts
-    return None if (firsts == np.arange(len(firsts))).all() else firsts
+    is_first = firsts == np.arange(len(firsts))
+    return None if is_first.all() else (is_first.cumsum() - 1)[firsts]
 
 
-def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> tuple[Integers, Dealt, pl.Series]:
-    """Deal out the rows that each line of a table of counts stands for. Gives each part's line, fold and count.
+def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> Outcomes:
+    """Deal out the rows that each line of a table of counts stands for.
 
     A line that stayed whole would be held out together with all the evidence of its kind.
     """
@@ -226,7 +289,8 @@ def _split_counts(labels: Labels, keys: Keys, folds: int, seed: int) -> tuple[In
         parts.append(generator.binomial(left, 1 / (folds - fold)))
         left = left - parts[-1]
     dealt, places = np.nonzero(parts)
-    return lines[places], dealt.astype(np.uint8), pl.Series(np.array(parts)[dealt, places])
+    labels = labels.at(lines[places])._replace(weights=np.array(parts, np.float64)[dealt, places])
+    return Outcomes(labels, dealt.astype(np.uint8), lines=lines[places])
 
 
 def _binner_out_of_fold(step: BinningStep, published: Bins, x: Values | pl.Series, folded: FoldedLabels) -> OutOfFold:

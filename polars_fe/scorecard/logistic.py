@@ -4,7 +4,7 @@ Every vector and matrix here has the intercept first.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from polars_fe.columns.target import Labels
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
 from polars_fe.runtime.frames import GLANCE
+from polars_fe.runtime.tasks import Parts, Result, Tasks
 from polars_fe.runtime.threads import map_rows
 
 Coded = tuple[NDArray[Any], Floats]
@@ -64,6 +65,9 @@ class Design(NamedTuple):
             varies.append(any(np.ptp(values[part]) > 0 for part in (codes[:GLANCE], codes)))
         return np.array(varies, bool)
 
+    def first_row(self) -> list[float]:
+        return [values[codes[0]] for codes, values in zip(self.codes, self.values, strict=True)]
+
     def class_weights(self) -> tuple[float, float]:
         """The total weight of the events, and that of the other rows."""
         events, others = (float(np.einsum("i,i->", self.weights, rows)) for rows in (self.events, ~self.events))
@@ -72,9 +76,47 @@ class Design(NamedTuple):
     def only(self, places: Sequence[int]) -> "Design":
         return self._replace(codes=[self.codes[at] for at in places], values=[self.values[at] for at in places])
 
+    def map(self, job: Callable[["Design"], Result]) -> Parts[Result]:
+        """`job` of each block of rows, of which this is the only one."""
+        return Parts(Tasks(), [job(self)])
+
     def log_odds(self, coefficients: Floats) -> Floats:
         terms = [coefficient * values for coefficient, values in zip(coefficients[1:], self.values, strict=True)]
         return row_totals(self.codes, terms, coefficients[0]) if terms else np.full(len(self.events), coefficients[0])
+
+
+class Blocks(NamedTuple):
+    """A design whose rows lie in blocks, each with whole entities. Only sums over a block leave its worker."""
+
+    designs: Parts[Design]
+    places: list[int]
+    varies: Flags
+    totals: tuple[float, float]
+
+    @classmethod
+    def of(cls, designs: Parts[Design]) -> "Blocks":
+        weights = np.array(designs.map(Design.class_weights).results())
+        designs = Parts(designs.tasks, [held for held, own in zip(designs.held, weights, strict=True) if own.any()])
+        glances = designs.map(lambda own: (own.varying(), own.first_row()))
+        within, firsts = zip(*glances.results(), strict=True)
+        varies = np.any(within, axis=0) | (np.ptp(firsts, axis=0) > 0)
+        return cls(designs, list(range(len(varies))), varies, tuple(weights.sum(axis=0).tolist()))
+
+    def varying(self) -> Flags:
+        return self.varies[self.places]
+
+    def class_weights(self) -> tuple[float, float]:
+        return self.totals
+
+    def only(self, places: Sequence[int]) -> "Blocks":
+        return self._replace(places=[self.places[at] for at in places])
+
+    def map(self, job: Callable[[Design], Result]) -> Parts[Result]:
+        places = self.places
+        return self.designs.map(lambda design: job(design.only(places)))
+
+
+Rows = Design | Blocks
 
 
 class Regression(NamedTuple):
@@ -94,7 +136,7 @@ class _Point(NamedTuple):
     hessian: Floats
 
 
-def regress(design: Design, l2: float, allowed: Flags | bool = True, near: Floats | None = None) -> Regression:
+def regress(design: Rows, l2: float, allowed: Flags | bool = True, near: Floats | None = None) -> Regression:
     """Minimise the negative log-likelihood plus `l2` / 2 times the sum of squared coefficients.
 
     Only the `allowed` columns, and none that is constant, get a coefficient. A guess `near` the result saves steps.
@@ -104,7 +146,7 @@ def regress(design: Design, l2: float, allowed: Flags | bool = True, near: Float
     start[0] = np.log(events / others)
     first = _measure(design, start, 0.0)
     point = first._replace(hessian=first.hessian + np.diag(_ridge(start, l2)))
-    near = _guess(design, l2, allowed) if near is None else near
+    near = design.map(lambda block: _guess(block, l2, allowed)).results()[0] if near is None else near
     if near is not None and (guessed := _measure(design, near, l2)).loss < point.loss:
         point = guessed
     for _ in range(_MAX_STEPS):
@@ -118,7 +160,7 @@ def regress(design: Design, l2: float, allowed: Flags | bool = True, near: Float
     raise FeatureError(f"the regression did not converge in {_MAX_STEPS} steps; raise `l2`")
 
 
-def entry_statistics(design: Design, coefficients: Floats, l2: float) -> Floats:
+def entry_statistics(design: Rows, coefficients: Floats, l2: float) -> Floats:
     """Each column's z in the score test of joining those that have a coefficient. It is under 0 for the wrong sign."""
     # Those columns go first, since only their lines of the Hessian are needed.
     order, inside = np.argsort(coefficients[1:] <= 0, stable=True), 1 + int(np.count_nonzero(coefficients[1:] > 0))
@@ -136,21 +178,27 @@ def p_value(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
 
-def matching_intercept(design: Design, coefficients: Floats) -> float:
+def matching_intercept(design: Rows, coefficients: Floats) -> float:
     """The intercept at which the mean probability of these rows is their event rate, given the other coefficients."""
     from scipy.optimize import brentq
 
-    from polars_fe.kernels.logistic import expected_events
-
-    offsets, weights = design.log_odds(np.append(0.0, coefficients[1:])), frozen(design.weights)
+    rows = design.map(lambda block: (block.log_odds(np.append(0.0, coefficients[1:])), block.weights))
+    ends = np.array(rows.map(lambda block: (block[0].min(), block[0].max())).results())
     events, others = design.class_weights()
     even = math.log(events / others)
 
     def excess(intercept: float) -> float:
-        parts = map_rows(lambda rows: expected_events(offsets[rows], intercept, weights[rows]), len(offsets), _SLICE)
-        return math.log(sum(parts) / events)  # Nearly a straight line, whose root takes half as many steps.
+        expected = sum(rows.map(lambda block: _expected_events(*block, intercept)).results())
+        return math.log(expected / events)  # Nearly a straight line, whose root takes half as many steps.
 
-    return float(brentq(excess, even - offsets.max() - 1, even - offsets.min() + 1, xtol=1e-13))
+    return float(brentq(excess, even - ends.max() - 1, even - ends.min() + 1, xtol=1e-13))
+
+
+def _expected_events(offsets: Floats, weights: Floats, intercept: float) -> float:
+    from polars_fe.kernels.logistic import expected_events
+
+    weights = frozen(weights)
+    return sum(map_rows(lambda at: expected_events(offsets[at], intercept, weights[at]), len(offsets), _SLICE))
 
 
 def row_totals(codes: Sequence[NDArray[Any]], values: Sequence[Floats], base: float = 0.0) -> Floats:
@@ -193,23 +241,29 @@ def _ridge(coefficients: Floats, l2: float) -> Floats:
     return l2 * (np.arange(len(coefficients)) > 0).astype(np.float64)
 
 
-def _measure(design: Design, coefficients: Floats, l2: float, lines: int | None = None) -> _Point:
+def _measure(design: Rows, coefficients: Floats, l2: float, lines: int | None = None) -> _Point:
     """The loss and its derivatives. With `lines`, the Hessian has only so many lines, their mirror and its diagonal."""
+    ridge, parts = _ridge(coefficients, l2), design.map(lambda block: _derivatives(block, coefficients, lines))
+    loss, gradient, upper = map(sum, zip(*parts.results(), strict=True))
+    hessian = np.triu(upper) + np.triu(upper, 1).T + np.diag(ridge)
+    return _Point(coefficients, float(loss + ridge @ coefficients**2 / 2), gradient + ridge * coefficients, hessian)
+
+
+def _derivatives(design: Design, coefficients: Floats, lines: int | None) -> list[Any]:
+    """The loss, the gradient and the upper half of the Hessian, without a penalty."""
     from polars_fe.kernels.logistic import add_derivatives
 
-    size, table, ridge = len(coefficients), _table(design.values), _ridge(coefficients, l2)
+    size, table = len(coefficients), _table(design.values)
 
     def of_part(rows: slice) -> tuple[float, Floats, Floats]:
         gradient, hessian = np.zeros(size), np.zeros((size + -size % 3,) * 2)
         own = _stacked(design.codes, rows, table), table, frozen(design.events[rows]), frozen(design.weights[rows])
         return add_derivatives(*own, coefficients, lines or size, gradient, hessian), gradient, hessian[:size, :size]
 
-    loss, gradient, upper = map(sum, zip(*map_rows(of_part, len(design.events), _SLICE), strict=True))
-    hessian = np.triu(upper) + np.triu(upper, 1).T + np.diag(ridge)
-    return _Point(coefficients, float(loss + ridge @ coefficients**2 / 2), gradient + ridge * coefficients, hessian)
+    return [*map(sum, zip(*map_rows(of_part, len(design.events), _SLICE), strict=True))]
 
 
-def _descend(design: Design, point: _Point, step: Floats, l2: float) -> _Point:
+def _descend(design: Rows, point: _Point, step: Floats, l2: float) -> _Point:
     """Take the step, halved until the loss does not rise by more than its rounding."""
     if np.abs(step).max() < _NEGLIGIBLE:
         return point._replace(coefficients=point.coefficients + step, gradient=point.gradient + point.hessian @ step)
@@ -248,26 +302,31 @@ def _std_errors(point: _Point) -> Floats:
     return np.sqrt(_inflation(point.hessian, estimated) / point.hessian.diagonal())
 
 
-def _design_effects(design: Design, point: _Point) -> Floats:
+def _design_effects(design: Rows, point: _Point) -> Floats:
     """The factor by which each variance grows, if a weight is not so many rows seen or an entity has several rows.
 
     It is the variance of a column's score between rows, or between entities, over what separate rows would give.
     """
-    effects = np.ones(len(point.coefficients))
+    by_block = design.map(lambda block: _score_variances(block, point)).results()
+    between_rows, between_entities, if_separate = np.sum(by_block, axis=0)
+    variances = np.maximum(between_rows, between_entities)
+    return np.asarray(np.divide(variances, if_separate, out=np.ones_like(variances), where=if_separate > 0))
+
+
+def _score_variances(design: Design, point: _Point) -> Floats:
+    """A line each for rows, for entities, and for separate rows. All are 0 where there is no design effect."""
+    variances = np.zeros((3, len(point.coefficients)))
     if not design.is_sample and design.entities is None:
-        return effects
+        return variances
     log_odds = design.log_odds(point.coefficients)
     residuals = design.events - (1 + np.tanh(log_odds / 2)) / 2
     centres = point.hessian[0] / point.hessian[0, 0]
-    for place in range(len(effects)):
+    for place in range(len(centres)):
         own = residuals * (design.values[place - 1] - centres[place])[design.codes[place - 1]] if place else residuals
         scores = design.weights * own
-        variance, if_separate = np.square(scores).sum(), (scores * own).sum()
-        if design.entities is not None:
-            variance = max(variance, np.square(np.bincount(design.entities, scores)).sum())
-        if if_separate > 0:
-            effects[place] = variance / if_separate
-    return effects
+        by_entity = 0 if design.entities is None else np.bincount(design.entities, scores)
+        variances[:, place] = np.square(scores).sum(), np.square(by_entity).sum(), (scores * own).sum()
+    return variances
 
 
 def _vifs(moments: Floats, varies: Flags) -> Floats:

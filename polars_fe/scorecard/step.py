@@ -18,10 +18,12 @@ from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
 from polars_fe.protocol.options import Count, Finite, Names, Positive, PValue, Seed, Within
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, changed
-from polars_fe.runtime.frames import Frame, read
+from polars_fe.runtime.frames import Frame
+from polars_fe.runtime.tasks import Parts
+from polars_fe.scorecard.blocks import Block, Outcomes
 from polars_fe.scorecard.card import Card, Characteristic, estimates_table, whole_points
-from polars_fe.scorecard.cross_fit import OUT_OF_FOLD, CrossFit, coded_woe, folded_design, refits_of
-from polars_fe.scorecard.logistic import Design, matching_intercept, regress, row_totals
+from polars_fe.scorecard.cross_fit import OUT_OF_FOLD, card_rows, refits_of
+from polars_fe.scorecard.logistic import Blocks, Design, matching_intercept, regress, row_totals
 from polars_fe.scorecard.reasons import GivingReasons
 from polars_fe.scorecard.sources import Source, woe_sources
 from polars_fe.scorecard.stepwise import Direction, Rules, Stepwise
@@ -155,17 +157,12 @@ class Scorecard(GivingReasons):
         self.check_reasons(columns)
         check_present(self.roles.fit_only, frame.collect_schema())
         sources = {name: sources[name] for name in columns}
-        labels = self.read_labels(read(frame, self.roles.labels))
-        if self.folds is None:
-            coded = coded_woe(frame, sources)
-            design, how = Design.of(coded, labels), "in sample"
-        else:
-            cross_fit = CrossFit(context.earlier, columns, frame, context.copies)
-            design, how, coded = folded_design(self, labels, cross_fit, self.folds, self.seed, context)
-        published = Design.of(coded, labels) if how == OUT_OF_FOLD else design
+        outcomes, coded, folded, how = card_rows(self, frame, sources, self.folds, self.seed, context)
+        published = Blocks.of(coded.map(Block.design))
+        design = published if folded is None else Blocks.of(folded.map(Block.design))
         chosen, path = self._selected(design, columns, published.varying())
         names = [columns[place] for place in chosen]
-        coefficients, std_errors, vifs = self._regress(design, published, chosen)
+        coefficients, std_errors, vifs = self._regress(design, published, chosen, how)
         intercept = float(self.even_score - self.factor * coefficients[0])
         parts = {
             name: self._characteristic(name, sources[name], intercept / len(names), float(coefficient))
@@ -175,12 +172,19 @@ class Scorecard(GivingReasons):
         if self.round_points:
             parts, base_points = whole_points(parts, base_points, self._at_prior(published.only(chosen)), self.scale)
         self.warn_of_missing_codes(parts, context)
-        points = [part.points(coded[place][1]) for part, place in zip(parts.values(), chosen, strict=True)]
-        scores = row_totals([coded[place][0] for place in chosen], points, base_points or 0.0)
+
+        def scores_of(block: Block) -> Floats:
+            codes, woe = zip(*(block.columns[place] for place in chosen), strict=True)
+            return row_totals(codes, [*map(Characteristic.points, parts.values(), woe)], base_points or 0.0)
+
+        def bands_of(scores: list[Floats], outcomes: Outcomes) -> Bins:
+            return self.bands(np.concatenate(scores), outcomes.labels)
+
+        [bands] = context.tasks.results([context.tasks.start(bands_of, coded.map(scores_of).held, outcomes)])
         return Card(
             characteristics=parts,
             estimates=estimates_table(names, coefficients, std_errors, vifs, how),
-            bands=self.bands(scores, labels),
+            bands=bands,
             base_points=base_points,
             path=path,
             carried=sorted(context.carried),
@@ -226,13 +230,13 @@ class Scorecard(GivingReasons):
     def scale(self) -> tuple[float, float]:
         return self.even_score, self.factor
 
-    def _at_prior(self, rows: Design) -> Design:
+    def _at_prior(self, rows: Blocks) -> Parts[Design]:
         """The rows, with weights at which their event rate is the `prior`."""
         if self.prior is None:
-            return rows
-        rate = np.average(rows.events, weights=rows.weights)
-        factors = np.where(rows.events, self.prior / rate, (1 - self.prior) / (1 - rate))
-        return rows._replace(weights=rows.weights * factors)
+            return rows.map(lambda block: block)
+        events, others = rows.class_weights()
+        factors = self.prior / events, (1 - self.prior) / others
+        return rows.map(lambda block: block._replace(weights=block.weights * np.where(block.events, *factors)))
 
     def _check_sources(self, columns: Sequence[str], sources: Mapping[str, Source]) -> None:
         for name in columns:
@@ -246,7 +250,7 @@ class Scorecard(GivingReasons):
                 raise FeatureError(problem, column=name)
 
     def _selected(
-        self, design: Design, columns: Sequence[str], allowed: Flags
+        self, design: Blocks, columns: Sequence[str], allowed: Flags
     ) -> tuple[list[int], pl.DataFrame | None]:
         if self.select is None:
             return list(range(len(columns))), None
@@ -260,14 +264,14 @@ class Scorecard(GivingReasons):
             raise FeatureError(f"{problem}; raise it, or use `keep`")
         return sorted(search.chosen), search.table()
 
-    def _regress(self, design: Design, published: Design, chosen: list[int]) -> tuple[Floats, Floats, Floats]:
+    def _regress(self, design: Blocks, published: Blocks, chosen: list[int], how: str) -> tuple[Floats, Floats, Floats]:
         """The coefficients, their standard errors and the VIFs."""
         own = published.only(chosen)
         coefficients, std_errors, vifs, separated = regress(design.only(chosen), self.l2, own.varying())
         if separated:
             problem = "some bins separate the classes, so their points are arbitrarily large; set `l2` over 0"
             warnings.warn(f"{self.verb}: {problem}", stacklevel=2)
-        if design.codes is not published.codes:
+        if how == OUT_OF_FOLD:
             coefficients[0] = matching_intercept(own, coefficients)
         if self.prior is not None:
             events, others = own.class_weights()

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.kernels.arrays import Flags
-from polars_fe.scorecard.logistic import Design, Regression, entry_statistics, p_value, regress
+from polars_fe.scorecard.logistic import Regression, Rows, entry_statistics, p_value, regress
 
 Direction = Literal["stepwise", "forward", "backward"]
 
@@ -35,7 +35,7 @@ class _Verdict(NamedTuple):
 class Stepwise:
     """The search. A score test says which column to try next, and the Wald test decides. No column gets two tries."""
 
-    def __init__(self, design: Design, names: Sequence[str], allowed: Flags, l2: float, rules: Rules) -> None:
+    def __init__(self, design: Rows, names: Sequence[str], allowed: Flags, l2: float, rules: Rules) -> None:
         self._design, self._names, self._allowed, self._l2, self._rules = design, names, allowed, l2, rules
         self._path: list[tuple[str, str, float, float, str | None]] = []
         self._fitted: tuple[list[int], Regression] | None = None

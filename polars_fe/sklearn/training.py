@@ -11,9 +11,10 @@ from polars_fe.columns.weights import is_table_of_counts
 from polars_fe.engine.final_result import final_frame, final_results
 from polars_fe.kernels.arrays import Integers
 from polars_fe.protocol.roles import DeclaredColumns
-from polars_fe.protocol.step import Fitted
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime.frames import frame_of, read
-from polars_fe.scorecard.cross_fit import CrossFit, can_fold, refits_of
+from polars_fe.scorecard.blocks import Outcomes
+from polars_fe.scorecard.cross_fit import CrossFit, can_fold, out_of_fold, refits_of
 from polars_fe.scorecard.sources import woe_sources
 from polars_fe.steps.numerics.folds import deal_folds
 
@@ -77,5 +78,5 @@ def _out_of_fold(
     cross_fit = CrossFit(steps, names, frame, places)
     if labels.weights is not None and is_table_of_counts(labels, cross_fit.fingerprints().named):
         return []
-    columns = cross_fit.woe(dealt)
+    [columns] = out_of_fold([cross_fit], Outcomes(labels, dealt), _FOLDS, None, Context())
     return [pl.Series(name, woe[codes]) for name, (codes, woe, _) in zip(names, columns, strict=True)]

@@ -89,10 +89,11 @@ class Summary(Generic[Part]):
         """For some of its columns."""
         raise NotImplementedError
 
-    def part(self, rows: pl.DataFrame) -> Part:
+    def part(self, rows: pl.DataFrame) -> Part | None:
+        """None, also from `merge`, if it is so large that whole columns are the better way. Not if it `streams`."""
         raise NotImplementedError
 
-    def merge(self, parts: Sequence[Part]) -> Part:
+    def merge(self, parts: Sequence[Part]) -> Part | None:
         raise NotImplementedError
 
     def found(self, whole: Part) -> Found:
@@ -123,6 +124,8 @@ def parts_of(frame: Frame, summaries: Sequence[Summary[Any]]) -> list[Any]:
     waiting: list[list[Any]] = []
     for batch in row_batches(frame, names, rows):
         waiting.append([_part(summary, batch) for summary in summaries])
+        if any(part is None for part in waiting[-1]):
+            return waiting[-1]
         if len(waiting) == min(each.merged_at_once for each in summaries):
             waiting = [merged(summaries, waiting)]
     if not waiting:
@@ -132,6 +135,8 @@ def parts_of(frame: Frame, summaries: Sequence[Summary[Any]]) -> list[Any]:
 
 def merged(summaries: Sequence[Summary[Any]], parts: Sequence[Sequence[Any]]) -> list[Any]:
     """Each of `parts` has a part for every summary."""
+    if any(part is None for own in parts for part in own):
+        return [None] * len(summaries)
     return [summary.merge(own) for summary, own in zip(summaries, zip(*parts, strict=True), strict=True)]
 
 
@@ -149,7 +154,7 @@ def summarize(frame: Frame, summary: Summary[Any], rows: Rows | None = None) -> 
     return found
 
 
-def _part(summary: Summary[Part], rows: pl.DataFrame) -> Part:
+def _part(summary: Summary[Part], rows: pl.DataFrame) -> Part | None:
     with error_context(summary.verb):
         return summary.part(rows)
 

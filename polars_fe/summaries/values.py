@@ -1,6 +1,6 @@
 """Summaries of a column's values: its levels with their counts, or whatever a kernel learns from all of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -25,6 +25,9 @@ from polars_fe.summaries.base import Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import group_rows
 
 Counts = dict[str, pl.DataFrame]
+
+_MOST_PAIRS = 10_000
+"""Of a value and a target. Counts of more would grow with the rows."""
 
 
 class Values(NamedTuple):
@@ -90,7 +93,8 @@ class LevelCounts(Summary[_CountedLevels]):
 
     def merge(self, parts: Sequence[_CountedLevels]) -> _CountedLevels:
         counts, least, greatest = zip(*parts, strict=True)
-        return _CountedLevels(_merged_counts(counts), min(least), max(greatest))
+        totals = {name: totalled([each[name] for each in counts]) for name in counts[0]}
+        return _CountedLevels(totals, min(least), max(greatest))
 
     def found(self, whole: _CountedLevels) -> Found:
         found, unit = {}, row_weight(whole.least, whole.greatest) if self._as_rows else 1
@@ -133,7 +137,8 @@ class Labelled(Protocol):
 class ColumnValues(Summary[Counts]):
     """Finds what `learn` makes of each column's values and the labels. It runs on every core.
 
-    It is learned `from_counts` if equal rows may stand as one row with their total `weight`, and then merges.
+    It is learned `from_counts` if equal rows may stand as one row with their total `weight`, and then merges,
+    unless a column has many distinct values.
     """
 
     def __init__(
@@ -160,16 +165,24 @@ class ColumnValues(Summary[Counts]):
 
         return dict(zip(columns, parallel_map(lambda job: self._of_one(job, labels), prepared()), strict=True))
 
-    def part(self, rows: pl.DataFrame) -> Counts:
-        return {name: totalled([weighted_rows(self._step, rows, [name], self._total)]) for name in self.columns}
+    def part(self, rows: pl.DataFrame) -> Counts | None:
+        return self._if_small([weighted_rows(self._step, rows, [name], self._total)] for name in self.columns)
 
-    def merge(self, parts: Sequence[Counts]) -> Counts:
-        return _merged_counts(parts)
+    def merge(self, parts: Sequence[Counts]) -> Counts | None:
+        return self._if_small([part[name] for part in parts] for name in self.columns)
 
     def found(self, whole: Counts) -> Found:
         weighted: Labelled = replace(cast(Any, self._step), weight=self._total)
         jobs = (([self._prepared(table[name])], weighted.read_labels(table)) for name, table in whole.items())
         return dict(zip(whole, parallel_map(lambda job: self._of_one(*job), jobs), strict=True))
+
+    def _if_small(self, by_column: Iterable[list[pl.DataFrame]]) -> Counts | None:
+        counts = {}
+        for name, tables in zip(self.columns, by_column, strict=True):
+            counts[name] = totalled(tables)
+            if counts[name].height > _MOST_PAIRS:
+                return None
+        return counts
 
     @property
     def _total(self) -> str:
@@ -198,7 +211,3 @@ def totalled(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """As one table with distinct keys. In each the last column is a count, and the others are its keys."""
     *keys, count = tables[0].columns
     return collect(pl.concat(tables).lazy().group_by(map(col, keys), maintain_order=True).agg(col(count).sum()))
-
-
-def _merged_counts(parts: Sequence[Counts]) -> Counts:
-    return {name: totalled([part[name] for part in parts]) for name in parts[0]}

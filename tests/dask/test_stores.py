@@ -62,7 +62,7 @@ FOLDER = "s3://bank/run=7/loans"
 
 
 def pipeline():
-    return fe.Pipeline(target="y").impute_mean("a", by="h").outlier_clip("a").bin_ks("a", output="woe")
+    return fe.Pipeline(target="y").impute_mean("a", by="h").outlier_clip("a").bin_ks("a", output="woe").scorecard()
 
 
 def test_a_fit_and_a_transform_outlast_failures_and_write_each_row_once(store, client, tmp_path):
