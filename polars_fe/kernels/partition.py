@@ -43,7 +43,7 @@ def score_bins(
     edges: Floats, whole: Floats, objective: int, min_size: float, min_events: float
 ) -> tuple[Floats, Floats]:
     """The gain and the rate of every bin. One that is too small, or has too few events, gains minus infinity."""
-    gains, rates = np.empty((2, len(edges), len(edges)))
+    gains, rates = np.full((len(edges), len(edges)), -np.inf), np.zeros((len(edges), len(edges)))
     _score_bins(edges, whole, objective, min_size, min_events, gains, rates)
     return gains, rates
 
@@ -54,8 +54,6 @@ def _score_bins(
 ) -> None:
     count = len(edges)
     for start in range(count):
-        for end in range(count):
-            gains[start, end], rates[start, end] = -np.inf, 0.0
         for end in range(start + 1, count):
             size = edges[end, -1] - edges[start, -1]
             if size <= 0 or exceeds(min_size, size):

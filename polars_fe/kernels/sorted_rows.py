@@ -159,12 +159,10 @@ def read_at(
 
 
 @kernel
-def find_edges(
-    entries: Integers, label_bits: int, class_of: Bytes, marks: _Marks, sizes: Floats, found: Integers
-) -> None:
+def find_edges(entries: Integers, bits: int, class_of: Bytes, marks: _Marks, sizes: Floats, found: Integers) -> None:
     """Replace each block in `found` by its first edge that has so many rows before it. The rest is as in `read_at`."""
     places, mark_edges, mark_totals = marks
-    mask = (1 << label_bits) - 1
+    mask = (1 << bits) - 1
     for index, block in enumerate(found):
         at, passed, last = places[block], mark_edges[block], _NO_VALUE
         rows = mark_totals[block, 0] + mark_totals[block, 1]
