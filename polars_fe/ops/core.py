@@ -359,7 +359,12 @@ def whole(function: Literal["+", "*", "%"], left: Op, right: Op | int) -> Op:
 
 def to_decimals(number: Op, decimals: int | None) -> Op:
     """As `rounding.to_decimals`."""
-    return apply("round", FLOAT, number, as_op(decimals), may_be_nan=number.may_be_nan) if decimals else number
+    return rounded(number, decimals) if decimals else number
+
+
+def rounded(number: Op, decimals: int) -> Op:
+    """To 0 or more decimals. A half goes to the even neighbour."""
+    return apply("round", FLOAT, number, as_op(decimals), may_be_nan=number.may_be_nan)
 
 
 def alike(values: Sequence[object]) -> list[Op]:

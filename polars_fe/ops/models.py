@@ -1,11 +1,12 @@
 """Operations on many columns at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
 
-from polars_fe.ops.core import FLOAT, TEXT, Op, as_op, case, extreme, named
+from polars_fe.ops.core import FLOAT, TEXT, Op, Opaque, as_op, case, extreme, named
 from polars_fe.ops.tables import pick
 
 
@@ -55,6 +56,32 @@ class Reason(Op):
 
 def total(numbers: Sequence[Op]) -> Op:
     return Total(dtype=FLOAT, operands=tuple(numbers), may_be_nan=True)
+
+
+def in_pairs(numbers: Sequence[Op]) -> Op:
+    """The sum of each half's sum. It has the same bits in every runtime, and is shallow enough for polars."""
+    half = len(numbers) // 2
+    return in_pairs(numbers[:half]) + in_pairs(numbers[half:]) if half else numbers[0]
+
+
+def finite_number(x: Op) -> Op:
+    """As Float64, and missing where it is infinite."""
+    return (replace(x.only_if(x.finite), may_be_nan=False) if x.dtype.is_float() else x).cast(FLOAT)
+
+
+def shortcut(
+    operands: Sequence[Op],
+    in_polars: Callable[..., pl.Expr],
+    meaning: Callable[[], Op | None],
+    dtype: pl.DataType = FLOAT,
+) -> Op:
+    """An expression of the operands that gives the bits of `meaning` sooner. Only the other runtimes build that."""
+    return Opaque(
+        dtype=dtype,
+        operands=tuple(operands),
+        in_polars=lambda columns: in_polars(*(x.expr for x in columns)),
+        meaning=lambda _: as_op(meaning()),
+    )
 
 
 def weighted_sum(numbers: Sequence[Op], weights: Sequence[float]) -> Op:

@@ -62,9 +62,7 @@ def _function(op: Apply, x: Op, *others: Op) -> Op:
         case "logistic", ():
             return 1 / ((-x).exp() + 1)
         case "round", (Constant(item=decimals),):
-            # The values are sums of Decimals, and so are never near a half.
-            unit = 10.0**decimals
-            return case([(abs(x) < 2.0**52 / unit, (x * unit + 0.5).floor() / unit)], x)
+            return _rounded(x, 10.0**decimals)
         case "normal_score", ():
             return _normal_score(x)
     raise NoForm("")
@@ -88,6 +86,13 @@ def rounded_to_float32(number: Op) -> Op:
     ordinary = x * _SPLIT - (x * _SPLIT - x)
     limits = [(x >= FLOAT32_LIMIT, np.inf), (x <= -FLOAT32_LIMIT, -np.inf), (abs(x) < 2.0**-126, x + fixed - fixed)]
     return replace(case(limits, ordinary), may_be_nan=False)
+
+
+def _rounded(x: Op, unit: float) -> Op:
+    """Engines differ on halves, but all round a sum to the even float, and those from 2^52 on are whole numbers."""
+    scaled = x if unit == 1 else x.only_if(abs(x) < np.finfo(float).max.item() / unit) * unit
+    shift = case([(abs(scaled) >= 2.0**52, 0.0), (scaled < 0, -(2.0**52))], 2.0**52)
+    return scaled + shift - shift if unit == 1 else ((scaled + shift - shift) / unit).fill(x)
 
 
 def _better(op: Apply, best: Op, other: Op) -> Op:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from operator import or_
 from types import EllipsisType
 from typing import Annotated, Any
@@ -19,7 +19,8 @@ from polars_fe.columns.levels import exactly
 from polars_fe.columns.names import Schema, check_kinds
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.ops.core import FLAG, Constant, Field, Op, as_op, case, fail, opaque
+from polars_fe.ops.core import FLAG, FLOAT, Constant, Field, Op, as_op, case, fail, opaque, rounded
+from polars_fe.ops.models import finite_number, shortcut
 from polars_fe.ops.tables import look_up
 from polars_fe.protocol.bases.column import StatelessStep
 from polars_fe.protocol.options import Within
@@ -190,27 +191,36 @@ class RoundValues(StatelessStep):
         if self.digits is not None and self.significant is not None:
             raise FeatureError(f"takes `digits` or `significant`, not both; got {self.digits} and {self.significant}")
 
-    def express(self, x: Column) -> pl.Expr:
+    def operate(self, x: Field) -> Op:
         if self.significant is not None:
-            return _to_significant(x.number, self.significant)
+            return _to_significant(x.cast(FLOAT), self.significant)
         digits = self.digits or 0
-        if digits >= 0:
-            # A Decimal's halves are exact, which they may not be as floats.
-            return (x.expr if x.dtype.is_decimal() else x.number).round(digits, mode="half_to_even").cast(pl.Float64)
-        # polars divides by a constant through its reciprocal, which can move a half to either side.
-        unit = 10.0**-digits
-        lower = (x.number / unit).floor()
-        past_half = x.number - (lower + 0.5) * unit
-        return (lower + ((past_half > 0) | ((past_half == 0) & (lower % 2 == 1))).cast(pl.Float64)) * unit
+        if digits < 0:
+            return _by_halves(x.cast(FLOAT), 1.0, 10.0**-digits)
+        if x.dtype.is_decimal():  # Its halves are exact, which they may not be as floats.
+            meaning = partial(_by_halves, x.cast(FLOAT), 10.0**digits, 1.0)
+            return shortcut([x], lambda exact: exact.round(digits, mode="half_to_even").cast(FLOAT), meaning)
+        return rounded(x.number, digits)
 
 
-def _to_significant(value: pl.Expr, figures: int) -> pl.Expr:
+def _by_halves(x: Op, up: float, down: float) -> Op:
+    """Round to units of `down / up`. It compares `x` with the half, which scaling could move to either side."""
+
+    def scaled(number: Op, top: float, bottom: float) -> Op:
+        return number * top if bottom == 1 else number / bottom
+
+    lower = scaled(x, up, down).floor()
+    half = scaled(lower + 0.5, down, up)
+    return scaled(rounded(lower + case([(x > half, 1.0), (x < half, 0.0)], 0.5), 0), down, up)
+
+
+def _to_significant(x: Op, figures: int) -> Op:
     """Round to so many figures. polars' `round_sig_figs` gives 99999.99999999999 for 100000."""
-    digits = figures - 1 - value.abs().log10().floor()
-    # Negative powers of ten are inexact, so only positive ones are used.
-    up, down = (pl.lit(10.0).pow(power.clip(lower_bound=0)) for power in (digits, -digits))
-    rounded = (value * up / down).round(mode="half_to_even") * down / up
-    return pl.when(rounded.is_finite()).then(rounded).otherwise(value)
+    digits = figures - 1 - (abs(x).ln() / math.log(10)).floor()
+    # Negative powers of ten are inexact, so only positive ones are used. Those over 308 are no floats.
+    power = as_op(10.0) ** abs(digits).only_if(digits <= 308)
+    up, down = case([(digits < 0, 1.0)], power), case([(digits < 0, power)], 1.0)
+    return finite_number(rounded(x * up / down, 0) * down / up).fill(x)
 
 
 def _kinds_by_type(values: Sequence[Scalar]) -> dict[type, Kind]:

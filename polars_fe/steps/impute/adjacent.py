@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
 from polars_fe.columns.timeline import Timeline
+from polars_fe.ops.core import FLOAT, Field, Op
 from polars_fe.protocol.bases.column import ColumnStep, RowStep
 from polars_fe.protocol.bases.ordered import OrderedStep, Seen
 from polars_fe.protocol.options import Count, Within
@@ -19,7 +18,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.protocol.traits import Reach
 from polars_fe.runtime.frames import with_columns
-from polars_fe.summaries.aggregates import MODE
+from polars_fe.steps.numerics.rows import Row
 
 
 class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=True):
@@ -125,23 +124,11 @@ class ImputeAcross(RowStep):
 
     method: Literal["mean", "median", "mode", "interpolate"] = "mean"
 
-    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
-        places = {column: place for place, column in enumerate(fitted.columns)}
-        row = plan.keep(self._summary([plan.column(column).finite.expr.cast(pl.Float64) for column in places]))
-
-        def fill(x: Column) -> pl.Expr:
-            return x.number.fill_null(row.list.get(places[x.name]) if self.method == "interpolate" else row)
-
-        return self.write(plan, fitted, fill)
-
-    def _summary(self, numbers: Sequence[pl.Expr]) -> pl.Expr:
-        row = pl.concat_list(numbers).list
-        match self.method:
-            case "mean":
-                return pl.mean_horizontal(numbers)
-            case "median":
-                return row.median()
-            case "mode":
-                return row.eval(MODE.of(pl.element())).list.first()
-            case "interpolate":
-                return row.eval(pl.element().interpolate())
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        row = Row([inputs[column] for column in fitted.columns])
+        if self.method == "interpolate":
+            fills = {column: row.interpolated(place) for place, column in enumerate(fitted.columns)}
+        else:
+            fill = row.sum / row.size if self.method == "mean" else getattr(row, self.method)
+            fills = dict.fromkeys(fitted.columns, fill)
+        return self.each(inputs, fitted, lambda x: x.cast(FLOAT).fill(fills[x.name]))
