@@ -19,10 +19,17 @@ FLOAT32_LIMIT = 2.0**128 - 2.0**103
 """The least number that rounds to infinity."""
 _SPLIT = 2.0**29 + 1
 _NEAR_ZERO = 1e-5
+_MOST_TERMS = 20_000
 
 
 class NoForm(Exception):
     """An operation that a runtime cannot express. The message is the part of its step that is at fault, if any."""
+
+
+def check_size(terms: int) -> None:
+    """Refuse to spell out a model that would take minutes to compile, and score a record no sooner than its kernel."""
+    if terms > _MOST_TERMS:
+        raise NoForm(f"a model of {terms:,} terms, which is over {_MOST_TERMS:,},")
 
 
 def simpler(op: Op) -> Op:

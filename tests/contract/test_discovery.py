@@ -42,7 +42,7 @@ def test_a_parser_gets_the_text_of_its_example():
         ("impute_median", [], True),
         ("scale_log", ["infinite", "overflow"], True),
         ("outlier_lof", ["constant", "weight"], False),
-        ("round_values", [], False),
+        ("impute_backward", [], False),
     ],
 )
 def test_the_verb_tells_what_it_refuses_and_whether_it_exports(name, refuses, exports):

@@ -1,7 +1,7 @@
 """The leaves of decision trees as features."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple
@@ -13,6 +13,8 @@ from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Event, Labels
 from polars_fe.columns.weights import by_effective_size
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op
+from polars_fe.ops.tables import position
 from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Names, Seed, TreeCount, Within, lost_options
@@ -127,6 +129,21 @@ class DeriveLeaves(
                 is_below[np.array(node.leaves) - own.start] = 1
                 flags.append(is_below[reached - own.start])
         return flags
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Forest]) -> Mapping[str, Op]:
+        """polars keeps to `apply`, which follows one path of each tree where an expression would compute all."""
+        forest, results = fitted.state, []
+        for tree, (reached, own) in enumerate(
+            zip(forest.operations([inputs[name] for name in fitted.columns]), _leaves_by_tree(forest), strict=True)
+        ):
+            if self.output == "index":
+                results.append(reached - own.start)
+            elif self.output == "onehot":
+                results += [reached.eq(leaf) for leaf in own]
+            else:
+                nodes = _nodes(forest, tree, fitted.columns)
+                results += [~position(reached, pl.Series(node.leaves, dtype=pl.Int32)).missing for node in nodes]
+        return {output.name: each.cast(output.dtype) for output, each in zip(fitted.outputs, results, strict=True)}
 
     def learned_table(self, fitted: Fitted[Forest]) -> pl.DataFrame:
         rows = []

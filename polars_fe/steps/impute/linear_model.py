@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.ops.core import WHOLE, Op, as_op, case, extreme
+from polars_fe.ops.models import total
+from polars_fe.ops.tables import pick
 from polars_fe.records import Record
 from polars_fe.steps.impute.variables import ModelVariable, Observed, blocks, choose
 from polars_fe.steps.numerics.draws import Keys, uniform
@@ -42,6 +46,26 @@ class LinearModel(Record):
         if keys is None:
             return np.asarray(scores[:, : target.common].argmax(axis=1), np.float64)
         return choose(np.exp(scores - scores.max(axis=1, keepdims=True)), keys).astype(np.float64)
+
+    def operation(self, inputs: Sequence[ModelVariable], target: ModelVariable, row: Sequence[Op]) -> Op:
+        """`predict` of the best value, with the same bits."""
+        held = [
+            each.standardized(x) if each.is_number else x.fill(each.classes).cast(WHOLE)
+            for each, x in zip(inputs, row, strict=True)
+        ]
+
+        def score(place: int) -> Op:
+            parts = [as_op(float(self.intercept[place]))]
+            for variable, terms, x in zip(inputs, self.terms, held, strict=True):
+                own = pl.Series(terms[:, place])
+                parts.append((x * own[0]).fill(own[1]) if variable.is_number else pick(own, x))
+            return total(parts)
+
+        if target.is_number:
+            return target.typical + target.scale * score(0)
+        scores = [score(place) for place in range(target.common)]
+        best = extreme("greatest", scores)
+        return case((each.eq(best), float(code)) for code, each in enumerate(scores))
 
 
 class _Moments(NamedTuple):

@@ -7,14 +7,16 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT, float_dtype, widened_for
-from polars_fe.columns.levels import pick
 from polars_fe.columns.names import Columns, Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.weights import weighted_part, weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.ops.core import FLOAT, Field, Op
+from polars_fe.ops.in_polars import expression, expressions, fields
+from polars_fe.ops.simpler import NoForm, check_size
+from polars_fe.ops.tables import pick
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.bases.matrix import as_matrix
 from polars_fe.protocol.options import Count, Names, Rounds, Seed, TreeCount, Within
@@ -57,16 +59,26 @@ class FillEquation(Record):
             result[block] = self.model.predict(inputs, variables[self.target], matrix[rows[block]][:, self.inputs], own)
         return result
 
+    def operation(self, variables: Sequence[ModelVariable], row: Sequence[Op]) -> Op:
+        if not isinstance(self.model, LinearModel):
+            raise NoForm("a `model` other than 'linear'")
+        inputs = [variables[index] for index in self.inputs]
+        return self.model.operation(inputs, variables[self.target], [row[index] for index in self.inputs])
+
 
 class FillEquations(Record):
     variables: list[ModelVariable]
     equations: list[FillEquation]
 
+    @property
+    def terms(self) -> int:
+        return sum(len(each.inputs) * max(self.variables[each.target].common, 1) for each in self.equations)
+
 
 class PredictedFill(
     ColumnStep[FillEquations], costly=True, accepts=NUMBERS_AND_FLAGS | TEXT, moves_values=True, fills=True
 ):
-    """A fill by equations. The verb supplies `fit` and `complete`.
+    """A fill by equations. The verb supplies `fit`, `complete` and `complete_row`.
 
     Options:
 
@@ -97,34 +109,51 @@ class PredictedFill(
         """The matrix with the gaps of every equation's target filled. Training rows that are drawn come with `ids`."""
         raise NotImplementedError
 
+    def complete_row(self, state: FillEquations, row: Sequence[Op]) -> dict[int, Op]:
+        """`complete` as operations: what goes in the gap of each equation's target."""
+        raise NotImplementedError
+
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return float_dtype(dtype) if dtype.is_numeric() else dtype
 
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[FillEquations]) -> Mapping[str, Op]:
+        if self._draws:
+            raise NoForm("draw=True")
+        row = [each.encode(inputs[each.name]) for each in fitted.state.variables]
+        return self._filled(inputs, fitted, self.complete_row(fitted.state, row))
+
     def build(self, plan: Plan, fitted: Fitted[FillEquations]) -> Mapping[str, pl.Expr]:
-        state, training = fitted.state, plan.training and self._draws
-        targets = {state.variables[each.target].name: each.target for each in state.equations}
+        """polars predicts in numpy, which takes any model and computes only the rows with gaps."""
+        state, training, inputs = fitted.state, plan.training and self._draws, fields(plan, fitted.schema)
+        targets = {str(each.target): FLOAT for each in state.equations}
         id_names = self.roles.named(Role.FOLD) if training else []
         ids = {f"id{i}": plan.column(name).expr for i, name in enumerate(id_names)}
 
         def predict(batch: pl.DataFrame) -> pl.DataFrame:
             matrix = as_matrix(batch, batch.columns[: len(state.variables)])
             matrix = self.complete(state, matrix, batch.select(list(ids)) if training else None)
-            return frame_of(pl.Series(name, matrix[:, index]) for name, index in targets.items())
+            return frame_of(pl.Series(key, matrix[:, int(key)]) for key in targets)
 
-        def express(x: Column) -> pl.Expr:
-            if x.name not in targets:
-                return x.cast(self.output_dtype(x.dtype)).expr
-            levels, fill = state.variables[targets[x.name]].levels, fills[x.name]
+        row = {str(i): expression(each.encode(inputs[each.name])) for i, each in enumerate(state.variables)}
+        found = plan.call(self.verb, predict, row | ids, targets, rowwise=not training) if targets else {}
+        fills = {int(key): Field(name=key, dtype=FLOAT, expr=each) for key, each in found.items()}
+        return expressions(self._filled(inputs, fitted, fills), plan, self.verb)
+
+    def _filled(
+        self, inputs: Mapping[str, Field], fitted: Fitted[FillEquations], fills: Mapping[int, Op]
+    ) -> dict[str, Op]:
+        places = {fitted.state.variables[place].name: place for place in fills}
+
+        def filled(x: Field) -> Op:
+            if x.name not in places:
+                return x.cast(self.output_dtype(x.dtype))
+            levels, fill = fitted.state.variables[places[x.name]].levels, fills[places[x.name]]
             if levels is None:
-                return x.cast(pl.Float64()).filled(fill).cast(self.output_dtype(fitted.schema[x.name]))
-            x = x.cast(widened_for(x.dtype, levels))
-            return x.filled(pick(levels.cast(x.dtype), pl.when(x.missing).then(fill).cast(pl.UInt32)))
+                return x.cast(FLOAT).fill(fill).cast(self.output_dtype(fitted.schema[x.name]))
+            dtype = widened_for(x.dtype, levels)
+            return x.cast(dtype).fill(pick(levels.cast(dtype), fill.only_if(x.missing).cast(pl.UInt32())))
 
-        if targets:
-            inputs = {str(i): each.encode(plan.column(each.name)) for i, each in enumerate(state.variables)}
-            outputs = dict.fromkeys(targets, pl.Float64())
-            fills = plan.call(self.verb, predict, inputs | ids, outputs, rowwise=not training)
-        return self.write(plan, fitted, express)
+        return self.each(inputs, fitted, filled)
 
     def learned_table(self, fitted: Fitted[FillEquations]) -> pl.DataFrame:
         """For each column, how many values its model learned from, and the columns that the model reads."""
@@ -229,6 +258,10 @@ class ImputeModel(PredictedFill):
             completed[rows, equation.target] = equation.predict(state.variables, matrix, rows, None)
         return completed
 
+    def complete_row(self, state: FillEquations, row: Sequence[Op]) -> dict[int, Op]:
+        check_size(state.terms)
+        return {each.target: each.operation(state.variables, row) for each in state.equations}
+
 
 class ImputeIterative(PredictedFill, differs_in_training=True):
     """Fill each of the columns from all the others, by chained equations.
@@ -304,6 +337,13 @@ class ImputeIterative(PredictedFill, differs_in_training=True):
             for index, variable in enumerate(state.variables):
                 matrix[:, index] = variable.with_rare_levels(matrix[:, index], branch(keys, self.rounds + index))
         return matrix
+
+    def complete_row(self, state: FillEquations, row: Sequence[Op]) -> dict[int, Op]:
+        check_size(state.terms * self.rounds)
+        filled = [x.fill(each.typical) for x, each in zip(row, state.variables, strict=True)]
+        for equation in state.equations * self.rounds:
+            filled[equation.target] = row[equation.target].fill(equation.operation(state.variables, filled))
+        return dict(enumerate(filled))
 
 
 def _takes_weights(model: Any) -> bool:

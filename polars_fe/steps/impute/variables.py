@@ -1,16 +1,19 @@
 """Columns of any kind as the numbers that a model reads, in an order that depends on their contents alone."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.levels import position
 from polars_fe.columns.rounding import flatten_columns, is_rounding_error
 from polars_fe.columns.weights import as_counts, rounded_totals, rows_at, weighted_quantiles, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.ops.core import FLOAT, Field, Op, opaque
+from polars_fe.ops.in_polars import expression
+from polars_fe.ops.models import finite_number
+from polars_fe.ops.tables import look_up
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect, column_of
 from polars_fe.steps.numerics.draws import Keys, branch, uniform
@@ -20,6 +23,8 @@ _MOST_LEVELS = 100
 _BLOCK = 8192
 _MOST_REPEATS, _FEW_ROWS = 4, 10_000
 _FARTHEST = 1e30  # In units of `scale`: fits Float32, and its square fits Float64.
+
+Values = TypeVar("Values", Floats, Op)
 
 
 class ModelVariable(Record):
@@ -44,15 +49,17 @@ class ModelVariable(Record):
     def classes(self) -> int:
         return self.common + 1
 
-    def encode(self, x: Column) -> pl.Expr:
-        """The column's numbers or codes as Float64; null where it is missing or infinite."""
-        if self.levels is None:
-            return x.counted_as(self.dtype) if self.dtype.is_temporal() else x.finite.number
-        code = position(x, self.levels.head(self.common)).fill_null(self.common)
-        return pl.when(~x.missing).then(code).cast(pl.Float64)
+    def encode(self, x: Op) -> Op:
+        """The column's numbers or codes as Float64; missing where it is missing or infinite."""
+        if self.levels is not None:
+            codes = pl.Series(np.arange(self.classes, dtype=np.float64))
+            return look_up(x, self.levels.head(self.common), codes).only_if(~x.missing)
+        if self.dtype.is_temporal() and x.dtype != self.dtype:
+            return opaque(lambda times: times.counted_as(self.dtype), x, FLOAT)
+        return finite_number(x)
 
-    def standardized(self, values: Floats) -> Floats:
-        return np.clip((values - self.typical) / self.scale, -_FARTHEST, _FARTHEST)
+    def standardized(self, values: Values) -> Values:
+        return ((values - self.typical) / self.scale).clip(-_FARTHEST, _FARTHEST)
 
     def with_rare_levels(self, codes: Floats, keys: Keys) -> Floats:
         """Replace the code that rare levels share by one of them, drawn by frequency."""
@@ -90,7 +97,8 @@ def read_variables(frame: pl.DataFrame, weights: Floats | None, *, keep_rare: bo
     variables = [variable for _, variable in sorted(filter(None, described), key=lambda pair: pair[0])]
     matrix = np.empty((frame.height, len(variables)))
     for index, variable in enumerate(variables):
-        matrix[:, index] = column_of(frame, variable.encode(Column.of(variable.name, frame.schema))).to_numpy()
+        encoded = variable.encode(Field.of(Column.of(variable.name, frame.schema)))
+        matrix[:, index] = column_of(frame, expression(encoded)).to_numpy()
     return Dataset(variables, flatten_columns(matrix, [variable.dtype for variable in variables]), weights)
 
 

@@ -1,12 +1,16 @@
 """The trees of a scikit-learn or LightGBM model as plain arrays, which find leaves without that library."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.ops.core import FLOAT, Op, as_op, case
+from polars_fe.ops.simpler import check_size
 from polars_fe.records import Record
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.points import row_slices
@@ -96,6 +100,24 @@ class Forest(Record):
 
         parallel_map(fill, row_slices(len(rows), _BLOCK))
         return leaves
+
+    def operations(self, columns: Sequence[Op]) -> list[Op]:
+        """`leaves`, with a `case` for each split."""
+        check_size(len(self.features))
+        row = [(x.cast(FLOAT).cast(pl.Float32()) if self.float32 else x).number for x in columns]
+        order, reached = self.roots.tolist(), dict[int, Op]()
+        for node in order:
+            order += self.children[node].tolist() if node >= 0 else []
+        for node in reversed(order):  # Without recursion, as a tree may be deep.
+            if node < 0:
+                reached[node] = as_op(~node, pl.Int32())
+                continue
+            x, cut = row[self.features[node]], float(self.thresholds[node])
+            left, right = (reached[child] for child in self.children[node])
+            reached[node] = (
+                case([(x > cut, right)], left) if self.missing_left[node] else case([(x <= cut, left)], right)
+            )
+        return [reached[root] for root in self.roots]
 
 
 class _Tree(NamedTuple):

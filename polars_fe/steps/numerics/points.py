@@ -9,6 +9,8 @@ import polars as pl
 from polars_fe.columns.rounding import is_flat
 from polars_fe.columns.weights import as_counts, rows_at, weighted_part, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.ops.core import Op
+from polars_fe.ops.models import finite_number, weighted_sum
 from polars_fe.protocol.bases.matrix import as_matrix
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect
@@ -109,6 +111,12 @@ class ScaledSpace(Record):
             with np.errstate(over="ignore"):
                 points = self._standardize(points).clip(-_FAR, _FAR)
         return points if self.whitening is None else _project(points, self.whitening)
+
+    def operations(self, columns: Sequence[Op]) -> list[Op]:
+        """`place`, for a space that keeps no ties. An infinite value is missing."""
+        parts = zip(map(finite_number, columns), self.centre.tolist(), self.scale.tolist(), strict=True)
+        scaled = [((x - centre) / scale).clip(-_FAR, _FAR) for x, centre, scale in parts]
+        return scaled if self.whitening is None else [weighted_sum(scaled, each) for each in self.whitening.T.tolist()]
 
     def place_over(self, points: Floats) -> Floats:
         """`place`, written over the points to save memory."""

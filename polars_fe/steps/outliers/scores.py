@@ -1,6 +1,6 @@
 """Outlier scores of several columns together: the distance from the mean, from a cluster, or from a regression."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -13,12 +13,16 @@ from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import as_counts, rows_at, weights_at
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.ops.core import Field, Op, as_op, extreme
+from polars_fe.ops.models import finite_number, in_pairs, weighted_sum
+from polars_fe.ops.simpler import check_size
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.protocol.options import Seed, Share, Within, check_listed, listed
 from polars_fe.protocol.outputs import Output
-from polars_fe.protocol.step import Fitted
+from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
+from polars_fe.runtime.frames import Frame, read
 from polars_fe.steps.numerics.draws import sample_of, splitmix64, uniform
 from polars_fe.steps.numerics.points import ScaledSpace, canonical_order, complete_rows, finite_rows
 
@@ -103,7 +107,24 @@ class CentreScorer(DistanceScorer):
         return np.asarray(np.sqrt(farthest))
 
 
-class OutlierMahalanobis(RowScore[CentreScorer]):
+class CentreScore(RowScore[CentreScorer]):
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[CentreScorer]) -> Mapping[str, Op]:
+        """polars keeps to `apply`, as an expression for each term would be far slower."""
+        scorer, (output,) = fitted.state, fitted.outputs
+        if not len(scorer.points):
+            return {output.name: as_op(None, output.dtype)}
+        check_size(scorer.points.size if scorer.space.whitening is None else scorer.space.whitening.size)
+        point = scorer.space.operations([inputs[name] for name in fitted.columns])
+
+        def squared_distance(centre: Floats) -> Op:
+            squares = [(x - each) ** 2 for x, each in zip(point, centre.tolist(), strict=True)]
+            return weighted_sum(squares, [1.0] * len(squares))  # numpy too adds them in no set order.
+
+        nearest = [extreme("least", [*map(squared_distance, each)]) for each in np.split(scorer.points, scorer.splits)]
+        return {output.name: extreme("greatest", nearest).sqrt().cast(output.dtype)}
+
+
+class OutlierMahalanobis(CentreScore):
     """Add a column with each row's Mahalanobis distance from the mean, by the sample covariance.
 
     It finds rows that break the correlations, though each value is ordinary. For normal data its square is about χ²
@@ -122,7 +143,7 @@ class OutlierMahalanobis(RowScore[CentreScorer]):
         )
 
 
-class OutlierCluster(RowScore[CentreScorer], sorts_columns=True):
+class OutlierCluster(CentreScore, sorts_columns=True):
     """Add a column with each row's distance from the centre of the nearest large cluster.
 
     Only large clusters count, so outliers cannot hide in a cluster of their own. A row with a missing or infinite value
@@ -254,16 +275,15 @@ class ResidualModel(Record):
         error = float(np.sqrt(np.square(points @ weights).sum() / max(rows - rank - 1, 1)))
         return cls(columns=columns, count=len(points), space=space, weights=weights, error=error)
 
-    def score(self, batch: pl.DataFrame) -> Floats:
-        scores = np.full(batch.height, np.nan)
-        if self.count:
-            points, where = finite_rows(as_matrix(batch, self.columns))
-            residuals = np.einsum("ij,j->i", self.space.place(points), self.weights)
-            scores[where] = np.abs(residuals) / (self.error if self.error > _LEAST_ERROR else 1)
-        return scores
+    def score(self, numbers: Mapping[str, Op]) -> Op:
+        parts = zip(
+            self.columns, self.space.centre.tolist(), self.space.scale.tolist(), self.weights.tolist(), strict=True
+        )
+        residual = in_pairs([(numbers[name] - centre) * (weight / scale) for name, centre, scale, weight in parts])
+        return abs(residual) / (self.error if self.error > _LEAST_ERROR else 1) if self.count else as_op(None)
 
 
-class OutlierResidual(MatrixStep[list[ResidualModel]], ColumnStep[list[ResidualModel]]):
+class OutlierResidual(ColumnStep[list[ResidualModel]], accepts=NUMBERS_AND_FLAGS, costly=True):
     """Add `{column}_residual`: how far each value is from a least-squares regression on other columns.
 
     The distance is absolute, in residual standard errors, so over 3 is unusual. After an exact fit it is in standard
@@ -286,11 +306,15 @@ class OutlierResidual(MatrixStep[list[ResidualModel]], ColumnStep[list[ResidualM
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         check_kinds(self.roles.inputs(columns), schema, NUMBERS_AND_FLAGS)
 
-    def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> list[ResidualModel]:
-        return [ResidualModel.learn(frame, self.roles.inputs([column]), labels.weights) for column in columns]
+    def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> list[ResidualModel]:
+        frame = read(frame, [*self.roles.inputs(columns), *self.roles.fit_only])
+        weights = self.read_labels(frame).weights
+        return [ResidualModel.learn(frame, self.roles.inputs([column]), weights) for column in columns]
 
-    def apply(self, batch: pl.DataFrame, fitted: Fitted[list[ResidualModel]]) -> Results:
-        return [each.score(batch) for each in fitted.state]
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[list[ResidualModel]]) -> Mapping[str, Op]:
+        models = dict(zip(fitted.columns, fitted.state, strict=True))
+        numbers = {name: finite_number(inputs[name]) for name in fitted.schema}
+        return self.each(inputs, fitted, lambda x: models[x.name].score(numbers))
 
     def learned_table(self, fitted: Fitted[list[ResidualModel]]) -> pl.DataFrame:
         rows = []
