@@ -187,9 +187,9 @@ LISTED = [
     Case("select_permutation", k=1, cv=2, repeats=2, **TREE),
     Case("derive_leaves", trees=2, refuses=["infinite", "overflow"]),
     Case("derive_leaves", ["n", "b"], target="z", model=TREE["estimator"], output="onehot", refuses=["infinite"]),
-    PolarsOnly("derive_symbolic", ["b", "h"], n=2, population=20, generations=1, refuses=["infinite", "all missing"]),
+    Case("derive_symbolic", ["b", "h"], n=2, population=20, generations=1, refuses=["infinite", "all missing"]),
     Case("derive_leaves", target="z", model=HistGradientBoostingRegressor(max_iter=2, max_depth=2), output="path"),
-    PolarsOnly(
+    Case(
         "derive_symbolic",
         ["b", "h"],
         n=1,

@@ -78,6 +78,8 @@ class Fields(Lowering[Element]):
         return form if isinstance(op, Constant) else self._derive(form, op.dtype)
 
     def form(self, op: Op, operands: Sequence[Element]) -> Element | None:
+        if not isinstance(op, Field):  # In pypmml, the result of a table equals no number until it is in a field.
+            operands = [self.kept(each) if isinstance(each, Table) else self(each) for each in op.operands]
         match op:
             case Field():
                 return self._derive(operands[0], op.dtype, op.name) if operands else self._read(op)

@@ -216,7 +216,8 @@ def _by_halves(x: Op, up: float, down: float) -> Op:
 
 def _to_significant(x: Op, figures: int) -> Op:
     """Round to so many figures. polars' `round_sig_figs` gives 99999.99999999999 for 100000."""
-    digits = figures - 1 - (abs(x).ln() / math.log(10)).floor()
+    # Right at a power of ten either exponent will do. An export would make a long table of `floor` to settle it.
+    digits = figures - 1 - rounded(abs(x).ln() / math.log(10) - 0.5, 0)
     # Negative powers of ten are inexact, so only positive ones are used. Those over 308 are no floats.
     power = as_op(10.0) ** abs(digits).only_if(digits <= 308)
     up, down = case([(digits < 0, 1.0)], power), case([(digits < 0, power)], 1.0)

@@ -7,14 +7,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.division import divisor
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
 from polars_fe.columns.target import Event
 from polars_fe.columns.weights import weighted_quantiles
 from polars_fe.errors import FeatureError, optional
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op, as_op, case, extreme
 from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Count, NonNegative, Rounds, Seed, Within
 from polars_fe.protocol.outputs import Output
@@ -35,19 +34,16 @@ _GREATEST_EXPONENT = 80.0  # Its power still fits Float32.
 # Rounds of `_least_absolute`: a few are enough to rank the formulas.
 _SEARCH_ROUNDS, _FINAL_ROUNDS = 3, 300
 _ROUNDING = 1e-10
-_GUARDED: dict[str, Callable[..., pl.Expr]] = {
-    "div": lambda a, b: pl.when(b.abs() > _NEAR_ZERO).then(a / divisor(a, b)).otherwise(1.0),
-    "log": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(a.abs().log()).otherwise(0.0),
-    "inv": lambda a: pl.when(a.abs() > _NEAR_ZERO).then(1.0 / a).otherwise(0.0),
-}
-_FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
-    **_GUARDED,
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")},
-    **{name: getattr(pl.Expr, name) for name in ("abs", "sin", "cos", "tan")},
-    "sqrt": lambda a: a.abs().sqrt(),
-    "exp": lambda a: a.clip(upper_bound=_GREATEST_EXPONENT).exp(),
-    "max": pl.max_horizontal,
-    "min": pl.min_horizontal,
+_FUNCTIONS: dict[str, Callable[..., Op]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
+    **{name: operator.methodcaller(name) for name in ("sin", "cos", "tan")},
+    "div": lambda a, b: case([(abs(b) <= _NEAR_ZERO, 1.0)], a / b),
+    "log": lambda a: case([(abs(a) <= _NEAR_ZERO, 0.0)], abs(a).ln()),
+    "inv": lambda a: case([(abs(a) <= _NEAR_ZERO, 0.0)], 1 / a),
+    "sqrt": lambda a: abs(a).sqrt(),
+    "exp": lambda a: a.clip(high=_GREATEST_EXPONENT).exp(),
+    "max": lambda *both: extreme("greatest", both),
+    "min": lambda *both: extreme("least", both),
 }
 
 
@@ -151,20 +147,16 @@ class DeriveSymbolic(
             dtype=float_dtype(*(frame.schema[name] for name in columns)),
         )
 
-    def build(self, plan: Plan, fitted: Fitted[SymbolicFormulas]) -> Mapping[str, pl.Expr]:
-        def express(tree: Tree) -> pl.Expr:
-            if not isinstance(tree, list):
-                return plan.column(tree).number if isinstance(tree, str) else pl.lit(tree, pl.Float64)
-            arguments = [express(each) for each in tree[1:]]
-            # A guard names its argument twice, which would double the expression at each level.
-            if tree[0] in _GUARDED and isinstance(tree[-1], list):
-                arguments[-1] = plan.keep(arguments[-1])
-            return _FUNCTIONS[tree[0]](*arguments)
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[SymbolicFormulas]) -> Mapping[str, Op]:
+        def computed(tree: Tree) -> Op:
+            if isinstance(tree, list):
+                return _FUNCTIONS[tree[0]](*map(computed, tree[1:]))
+            return inputs[tree].number if isinstance(tree, str) else as_op(tree)
 
         results = {}
         for tree, output in zip(fitted.state.trees, fitted.outputs, strict=True):
-            missing = pl.any_horizontal(False, *(plan.column(name).missing for name in sorted(_columns(tree))))
-            results[output.name] = pl.when(~missing).then(express(tree).fill_nan(None)).cast(output.dtype)
+            gaps = [(inputs[name].missing, None) for name in sorted(_columns(tree))]
+            results[output.name] = case(gaps, computed(tree).value).cast(output.dtype)
         return results
 
     def learned_table(self, fitted: Fitted[SymbolicFormulas]) -> pl.DataFrame:

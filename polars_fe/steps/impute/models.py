@@ -13,7 +13,7 @@ from polars_fe.columns.plan import Plan
 from polars_fe.columns.weights import weighted_part, weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.ops.core import FLOAT, Field, Op
+from polars_fe.ops.core import FLOAT, Field, Op, named
 from polars_fe.ops.in_polars import expression, expressions, fields
 from polars_fe.ops.simpler import NoForm, check_size
 from polars_fe.ops.tables import pick
@@ -340,9 +340,10 @@ class ImputeIterative(PredictedFill, differs_in_training=True):
 
     def complete_row(self, state: FillEquations, row: Sequence[Op]) -> dict[int, Op]:
         check_size(state.terms * self.rounds)
-        filled = [x.fill(each.typical) for x, each in zip(row, state.variables, strict=True)]
+        filled = [named(each.name, x.fill(each.typical)) for x, each in zip(row, state.variables, strict=True)]
         for equation in state.equations * self.rounds:
-            filled[equation.target] = row[equation.target].fill(equation.operation(state.variables, filled))
+            predicted = equation.operation(state.variables, filled)
+            filled[equation.target] = named("filled", row[equation.target].fill(predicted))
         return dict(enumerate(filled))
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.ops.core import FLOAT, Op, as_op, case
+from polars_fe.ops.core import FLOAT, Op, as_op, case, named
 from polars_fe.ops.simpler import check_size
 from polars_fe.records import Record
 from polars_fe.runtime.threads import parallel_map
@@ -104,7 +104,7 @@ class Forest(Record):
     def operations(self, columns: Sequence[Op]) -> list[Op]:
         """`leaves`, with a `case` for each split."""
         check_size(len(self.features))
-        row = [(x.cast(FLOAT).cast(pl.Float32()) if self.float32 else x).number for x in columns]
+        row = [named("input", (x.cast(FLOAT).cast(pl.Float32()) if self.float32 else x).number) for x in columns]
         order, reached = self.roots.tolist(), dict[int, Op]()
         for node in order:
             order += self.children[node].tolist() if node >= 0 else []
@@ -117,7 +117,7 @@ class Forest(Record):
             reached[node] = (
                 case([(x > cut, right)], left) if self.missing_left[node] else case([(x <= cut, left)], right)
             )
-        return [reached[root] for root in self.roots]
+        return [named("leaf", reached[root]) for root in self.roots]
 
 
 class _Tree(NamedTuple):

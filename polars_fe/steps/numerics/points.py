@@ -10,7 +10,7 @@ from polars_fe.columns.rounding import is_flat
 from polars_fe.columns.weights import as_counts, rows_at, weighted_part, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Op
-from polars_fe.ops.models import finite_number, weighted_sum
+from polars_fe.ops.models import finite_number, total
 from polars_fe.protocol.bases.matrix import as_matrix
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect
@@ -116,7 +116,11 @@ class ScaledSpace(Record):
         """`place`, for a space that keeps no ties. An infinite value is missing."""
         parts = zip(map(finite_number, columns), self.centre.tolist(), self.scale.tolist(), strict=True)
         scaled = [((x - centre) / scale).clip(-_FAR, _FAR) for x, centre, scale in parts]
-        return scaled if self.whitening is None else [weighted_sum(scaled, each) for each in self.whitening.T.tolist()]
+        if self.whitening is None:
+            return scaled
+        return [
+            total([x * weight for x, weight in zip(scaled, each, strict=True)]) for each in self.whitening.T.tolist()
+        ]
 
     def place_over(self, points: Floats) -> Floats:
         """`place`, written over the points to save memory."""
@@ -167,6 +171,6 @@ def _project(points: Floats, matrix: Floats) -> Floats:
     """`points @ matrix`, rounded alike for every row: with BLAS, a row's result depends on its batch."""
     result = np.zeros((matrix.shape[1], len(points)))
     for column, weights in zip(np.ascontiguousarray(points.T), matrix, strict=True):
-        for total, weight in zip(result, weights, strict=True):
-            total += weight * column
+        for coordinate, weight in zip(result, weights, strict=True):
+            coordinate += weight * column
     return result.T

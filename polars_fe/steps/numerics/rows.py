@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from polars_fe.ops.core import FLOAT, WHOLE, Op, case, extreme
+from polars_fe.ops.core import FLOAT, WHOLE, Op, case, extreme, named
 from polars_fe.ops.models import finite_number, in_pairs, shortcut
 from polars_fe.summaries.aggregates import MODE
 
@@ -138,5 +138,8 @@ def _places(values: Sequence[Op]) -> list[Op]:
 def _carried(values: Sequence[Op]) -> list[Op]:
     """With the last value before it in each gap. Each round carries twice as far, so that SQL has few layers."""
     for gap in (2**bit for bit in range((len(values) - 1).bit_length())):
-        values = [*values[:gap], *(x.fill(before) for before, x in zip(values, values[gap:], strict=False))]
+        values = [
+            *values[:gap],
+            *(named("carried", x.fill(before)) for before, x in zip(values, values[gap:], strict=False)),
+        ]
     return list(values)

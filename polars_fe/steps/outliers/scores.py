@@ -1,7 +1,7 @@
 """Outlier scores of several columns together: the distance from the mean, from a cluster, or from a regression."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from polars_fe.columns.weights import as_counts, rows_at, weights_at
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Field, Op, as_op, extreme
-from polars_fe.ops.models import finite_number, in_pairs, weighted_sum
+from polars_fe.ops.models import finite_number, in_pairs
 from polars_fe.ops.simpler import check_size
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
@@ -98,13 +98,19 @@ class CentreScorer(DistanceScorer):
     """Where the centres of each further clustering begin among `points`."""
 
     def score(self, points: Floats) -> Floats:
-        farthest = np.zeros(len(points))
+        farthest, columns = np.zeros(len(points)), np.ascontiguousarray(points.T)
         for centres in np.split(self.points, self.splits):
             nearest = np.full(len(points), np.inf)
             for centre in centres:
-                np.minimum(nearest, _squared_distances(points, centre), out=nearest)
+                np.minimum(nearest, _sum_of_squares(columns, centre), out=nearest)
             np.maximum(farthest, nearest, out=farthest)
         return np.asarray(np.sqrt(farthest))
+
+
+def _sum_of_squares(columns: Iterable[Any], centre: Floats) -> Any:
+    """Of arrays or operations. It adds from the left, so that any batch and any runtime gives the same bits."""
+    with np.errstate(over="ignore"):
+        return sum((x - each) ** 2 for x, each in zip(columns, centre.tolist(), strict=True))
 
 
 class CentreScore(RowScore[CentreScorer]):
@@ -115,12 +121,8 @@ class CentreScore(RowScore[CentreScorer]):
             return {output.name: as_op(None, output.dtype)}
         check_size(scorer.points.size if scorer.space.whitening is None else scorer.space.whitening.size)
         point = scorer.space.operations([inputs[name] for name in fitted.columns])
-
-        def squared_distance(centre: Floats) -> Op:
-            squares = [(x - each) ** 2 for x, each in zip(point, centre.tolist(), strict=True)]
-            return weighted_sum(squares, [1.0] * len(squares))  # numpy too adds them in no set order.
-
-        nearest = [extreme("least", [*map(squared_distance, each)]) for each in np.split(scorer.points, scorer.splits)]
+        clusterings = np.split(scorer.points, scorer.splits)
+        nearest = [extreme("least", [_sum_of_squares(point, centre) for centre in each]) for each in clusterings]
         return {output.name: extreme("greatest", nearest).sqrt().cast(output.dtype)}
 
 
