@@ -49,8 +49,9 @@ from polars_fe.steps.join.past import JoinLatest, JoinStats
 from polars_fe.steps.outliers.fences import OutlierClip, OutlierDrop, OutlierFlag, OutlierReplace
 from polars_fe.steps.outliers.neighbours import OutlierKnn, OutlierLof
 from polars_fe.steps.outliers.scores import OutlierCluster, OutlierMahalanobis, OutlierResidual
-from polars_fe.steps.parse.dates import ParseDates, ParseTimes, ParseTimestamps
+from polars_fe.steps.parse.dates import ParseDates, ParseTimes
 from polars_fe.steps.parse.numbers import ParseNumbers
+from polars_fe.steps.parse.timestamps import ParseTimestamps
 from polars_fe.steps.reduce.dictionary import ReduceDictionary
 from polars_fe.steps.reduce.linear import ReduceLda, ReducePca, ReduceSvd
 from polars_fe.steps.reduce.tsne import ReduceTsne

@@ -277,6 +277,8 @@ def _of_text(op: Text, x: pl.Expr) -> pl.Expr | None:
             return x.str.replace_all(f"[{op.old}]", op.new)
         case "translate":
             return x.str.replace_many({old: new for new, olds in by_replacement(op).items() for old in olds})
+        case "trim":
+            return x.str.strip_chars(op.old)
         case "length":
             return x.str.len_chars().cast(FLOAT)
         case "number" | "integer" | "digits":

@@ -12,7 +12,18 @@ from polars_fe.ops.core import FLAG, FLOAT, TEXT, WHOLE, Op, apply, as_op
 DIGIT = "[0-9]"
 
 TextFunction = Literal[
-    "before", "after", "replace", "strike", "translate", "only", "length", "number", "decimal", "integer", "digits"
+    "before",
+    "after",
+    "replace",
+    "strike",
+    "translate",
+    "only",
+    "trim",
+    "length",
+    "number",
+    "decimal",
+    "integer",
+    "digits",
 ]
 
 
@@ -105,6 +116,11 @@ def translated(x: Op, mapping: Mapping[str, str]) -> Op:
     # As in SQL, the characters that go come last.
     single = sorted((old for old, new in mapping.items() if len(new) <= 1), key=lambda old: not mapping[old])
     return _edited("translate", x, "".join(single), "".join(map(mapping.__getitem__, single))) if single else x
+
+
+def trimmed(x: Op) -> Op:
+    """Without spaces, tabs and line breaks at the ends."""
+    return _edited("trim", x, " \t\n\r")
 
 
 def joined(*parts: Op | str) -> Op:

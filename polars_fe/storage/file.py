@@ -19,7 +19,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted, Step, changed
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.storage.codec import decode, encode
-from polars_fe.storage.migrations import from_format_1
+from polars_fe.storage.migrations import from_format_1, upgrade_format_2
 
 FORMAT_VERSION = 3
 _OPENING = 2**16
@@ -91,7 +91,7 @@ def _read(document: dict[str, Any]) -> Chain:
         raise ValueError("it was changed after it was saved")
     if version == 1:
         return from_format_1(content)
-    parts = decode(content)
+    parts = decode(content, upgrade_format_2 if version == 2 else None)
     cut_off = CutOff(*(tuple(map(_decoded, links)) for links in parts.pop("around", ())))
     return Chain(**parts, cut_off=cut_off)
 

@@ -7,17 +7,35 @@ import numpy as np
 
 from polars_fe.engine.chain import Chain
 from polars_fe.protocol.roles import DeclaredColumns
+from polars_fe.protocol.step import Context
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.pooling import Pooling
+from polars_fe.steps.parse.dates import ParseTimes
+from polars_fe.steps.parse.numbers import NumberHabits, ParseNumbers
+from polars_fe.steps.parse.timestamps import ParseTimestamps
 from polars_fe.storage.codec import class_of, decode
 
 Parts = dict[str, Any]
 
 
 def from_format_1(steps: list[Any]) -> Chain:
-    fitted = tuple(decode(step, _upgrade_format_1) for step in steps)
+    fitted = tuple(
+        decode(step, lambda tag, parts: upgrade_format_2(tag, _upgrade_format_1(tag, parts))) for step in steps
+    )
     columns = steps[0]["received"] if steps else []
     return Chain(steps=fitted, columns=columns, declared=DeclaredColumns())
+
+
+def upgrade_format_2(tag: str, parts: Parts) -> Parts:
+    """Parsers knew no shapes. Those of numbers held just their currencies, and those of times nothing."""
+    if tag != "Fitted" or parts.get("idle"):
+        return parts
+    step, columns, state = parts["step"], parts["columns"], parts["state"]
+    if isinstance(step, ParseNumbers):
+        state = {name: NumberHabits(currency=state.get(name, ())) for name in columns}
+    elif isinstance(step, ParseTimes | ParseTimestamps):
+        state = step.finish({}, parts["schema"], columns, Context())
+    return {**parts, "state": state}
 
 
 def _upgrade_format_1(tag: str, parts: Parts) -> Parts:

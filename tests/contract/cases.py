@@ -66,16 +66,14 @@ LISTED = [
     Case("clean_names", ["a", "c"]),
     Case("drop_ids", ["n", "a", "c"], threshold=0.01),
     # Parsing
-    PolarsOnly("parse_dates", ["c", "t"], given={"c": pl.col("t").dt.to_string("%d %b %Y")}),
-    PolarsOnly(
-        "parse_dates", ["c"], given={"c": pl.col("t").dt.to_string("%m/%d/%Y 9:30")}, with_time=True, day_first=False
-    ),
-    PolarsOnly("parse_numbers", ["c", "a", "n"], given={"c": pl.format("{},250.5", "n")}),
-    PolarsOnly("parse_numbers", ["c"], given={"c": pl.format("{},5 M", "n")}, units={"m": 100}, decimal=","),
-    PolarsOnly("parse_numbers", ["c"], given={"c": pl.format("{}-99%", "n")}, ranges="middle"),
-    PolarsOnly("parse_times", given={"c": pl.format("{}:45 pm", pl.col("n") % 12 + 1)}),
-    PolarsOnly("parse_timestamps", ["c", "t"], given={"c": pl.col("t").dt.epoch("ms").cast(pl.String)}),
-    PolarsOnly("parse_timestamps", ["a", "n"], unit="s", strict=False),
+    Case("parse_dates", ["c", "t"], given={"c": pl.col("t").dt.to_string("%d %b %Y")}),
+    Case("parse_dates", ["c"], given={"c": pl.col("t").dt.to_string("%m/%d/%Y 9:30")}, with_time=True, day_first=False),
+    Case("parse_numbers", ["c", "a", "n"], given={"c": pl.format("{},250.5", "n")}),
+    Case("parse_numbers", ["c"], given={"c": pl.format("{},5 M", "n")}, units={"m": 100}, decimal=","),
+    Case("parse_numbers", ["c"], given={"c": pl.format("{}-99%", "n")}, ranges="middle"),
+    Case("parse_times", given={"c": pl.format("{}:45 pm", pl.col("n") % 12 + 1)}),
+    Case("parse_timestamps", ["c", "t"], given={"c": pl.col("t").dt.epoch("ms").cast(pl.String)}),
+    Case("parse_timestamps", ["a", "n"], unit="s", strict=False),
     Case("impute_model", ["a", "n", "c", "flag"], using=["b", "g", "t", "n"]),
     PolarsOnly("impute_model", ["c", "a"], using=["b", "g", "n"], model="forest", trees=3),
     PolarsOnly("impute_model", ["n", "flag"], using=["a", "c"], model="proximity", trees=3),
@@ -145,14 +143,12 @@ LISTED = [
     # Text
     PolarsOnly("encode_ngrams", ["c", "g"]),
     PolarsOnly("encode_ngrams", given=PHRASES, components=3),
-    PolarsOnly("encode_words", given=PHRASES, max_words=8),
-    PolarsOnly("encode_tags", given=PHRASES, min_count=20),
+    Case("encode_words", given=PHRASES, max_words=8),
+    Case("encode_tags", given=PHRASES, min_count=20),
     PolarsOnly("encode_hash", ["c", "n", "flag", "t"], buckets=3),
     PolarsOnly("encode_hash", ["c"], given=PHRASES, buckets=20, words=True),
-    PolarsOnly("clean_text", given=PHRASES, remove=["accents", "punctuation", "digits"]),
-    PolarsOnly(
-        "derive_lengths", given=PHRASES, stats=["characters", "words", "letters", "digits", "punctuation", "lines"]
-    ),
+    Case("clean_text", given=PHRASES, remove=["accents", "punctuation", "digits"]),
+    Case("derive_lengths", given=PHRASES, stats=["characters", "words", "letters", "digits", "punctuation", "lines"]),
     # Scaling
     Case("scale_standard", refuses=["overflow"]),
     Case("scale_standard", by=["g", "h"], min_count=30, refuses=["overflow"]),
@@ -212,7 +208,7 @@ LISTED = [
     Case("derive_polynomial", ["a", "n", "flag"], degree=3),
     Case("derive_splines", refuses=["overflow"]),
     Case("derive_splines", knots=3, degree=1, refuses=["overflow"]),
-    PolarsOnly("derive_cross", ["c", "n", "flag", "t"]),
+    Case("derive_cross", ["c", "n", "flag", "t"]),
     Case("group_stats", by=["g", "h"], stats=[*SHARED, "q25", "q90", "mode", "mean_deviation"], refuses=["overflow"]),
     Case("group_stats", ["c", "n", "t"], stats=["mode", "count", "n_unique", "frequency"], fallback=False),
     Case("group_stats", ["a", "flag"], by=["g", "h"], stats=["sum", "cv", "range"], min_count=25, refuses=["overflow"]),

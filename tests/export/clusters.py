@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from polars_fe.columns.dtypes import kind_of
 from tests.export.engines import Engine, fetched, quoted
@@ -18,7 +19,7 @@ from tests.export.engines import Engine, fetched, quoted
 def type_of(dtype, **names):
     if dtype.is_numeric():
         return {pl.Float32: "real", pl.Float64: "double", pl.Int64: "bigint"}.get(dtype.base_type(), "integer")
-    return names.get(kind_of(dtype), kind_of(dtype))
+    return names.get(kind_of(dtype).split()[0], kind_of(dtype))
 
 
 class Spark(Engine):
@@ -30,7 +31,11 @@ class Spark(Engine):
     def run(self, query, frame, table):
         from pyspark.sql import types
 
-        kinds = [type_of(dtype, text="string", datetime="timestamp_ntz") for dtype in frame.dtypes]
+        frame = frame.with_columns(cs.time().dt.to_string("%T%.f"))
+        kinds = [
+            type_of(dtype, text="string", datetime="timestamp_ntz", time="string", zoned="timestamp")
+            for dtype in frame.dtypes
+        ]
         fields = (
             types.StructField(name, types.DataType.fromDDL(kind))
             for name, kind in zip(frame.columns, kinds, strict=True)
@@ -68,7 +73,8 @@ class Trino(Engine):
         self.connection = connection
 
     def run(self, query, frame, table):
-        kinds = [type_of(dtype, text="varchar", datetime="timestamp(6)") for dtype in frame.dtypes]
+        times = {"datetime": "timestamp(6)", "time": "time(6)", "zoned": "timestamp(6) with time zone"}
+        kinds = [type_of(dtype, text="varchar", **times) for dtype in frame.dtypes]
         rows = ", ".join(f"({', '.join(map(self.text, row))})" for row in frame.rows())
         numbered = [f"c{place}" for place in range(frame.width)]
         columns = (

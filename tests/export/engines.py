@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing, contextmanager
-from datetime import date
+from datetime import date, time
 from pathlib import Path
 
 import duckdb
@@ -36,6 +36,7 @@ class DuckDB(Engine):
 
     def __init__(self):
         self.connection = duckdb.connect()
+        self.connection.execute("SET TimeZone = 'Asia/Kolkata'")  # No result may depend on it.
 
     def run(self, query, frame, table):
         self.connection.from_arrow(frame.to_arrow()).create("loaded")
@@ -52,7 +53,7 @@ class SQLite(Engine):
     def run(self, query, frame, table):
         with closing(sqlite3.connect(":memory:")) as connection:
             connection.execute(f"CREATE TABLE {quoted(table)} ({', '.join(map(quoted, frame.columns))})")
-            rows = [[str(value) if isinstance(value, date) else value for value in row] for row in frame.rows()]
+            rows = [[str(value) if isinstance(value, date | time) else value for value in row] for row in frame.rows()]
             connection.executemany(f"INSERT INTO {quoted(table)} VALUES ({', '.join('?' * frame.width)})", rows)
             return fetched(connection.execute(query))
 
@@ -62,6 +63,7 @@ class PostgreSQL(Engine):
 
     def __init__(self, connection):
         self.connection = connection
+        connection.execute("SET TIME ZONE 'Asia/Kolkata'")
 
     def run(self, query, frame, table):
         columns = ", ".join(f"{quoted(name)} {self.type_of(dtype)}" for name, dtype in frame.schema.items())
@@ -76,7 +78,7 @@ class PostgreSQL(Engine):
     def type_of(dtype):
         if dtype.is_numeric():
             return {pl.Float32: "real", pl.Float64: "float8", pl.Int64: "bigint"}.get(dtype.base_type(), "integer")
-        return {"datetime": "timestamp"}.get(kind_of(dtype), kind_of(dtype))
+        return {"datetime": "timestamp", "zoned datetime": "timestamptz"}.get(kind_of(dtype), kind_of(dtype))
 
 
 @contextmanager

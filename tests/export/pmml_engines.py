@@ -25,8 +25,16 @@ def _jpmml_backend():
     return Py4JBackend(JavaGateway.launch_gateway(classpath=jars, javaopts=QUICK_START, die_on_exit=True))
 
 
+def as_counts(column):
+    """Dates in days and times in microseconds, as ONNX and PMML take them."""
+    if column.dtype == pl.Time:
+        return column.to_physical() // 1000
+    return column.dt.epoch("us") if column.dtype == pl.Datetime else column.to_physical()
+
+
 def _records(frame, names):
-    return frame.select(cs.by_name(names)).with_columns(cs.temporal().to_physical(), cs.decimal().cast(float))
+    rows = frame.select(cs.by_name(names))
+    return rows.with_columns(*map(as_counts, rows.select(cs.temporal())), cs.decimal().cast(float))
 
 
 def in_jpmml(path, frame):

@@ -1,6 +1,7 @@
 """Every runtime behind one method: the result of a fitted pipeline on a frame."""
 
 import tempfile
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 
 import onnxruntime
@@ -11,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.export.record import RecordScorer
-from tests.export.pmml_engines import in_jpmml, in_pypmml
+from tests.export.pmml_engines import as_counts, in_jpmml, in_pypmml
 
 
 class Records:
@@ -49,17 +50,14 @@ class Onnx:
     def tensor(column):
         if kind_of(column.dtype) == "text":
             return column.cast(pl.String).fill_null("").to_numpy()
-        return (
-            column.to_physical().cast(pl.Float64).to_numpy()
-            if column.dtype.is_temporal()
-            else column.cast(pl.Float64).to_numpy()
-        )
+        return as_counts(column).cast(pl.Float64).to_numpy()
 
     @staticmethod
     def values(tensor, dtype):
         if tensor.dtype == object:
             return [each or None for each in tensor]
         column = pl.Series(tensor, nan_to_null=True)
+        column = column * 1000 if dtype == pl.Time else column
         return (column.cast(pl.Int64).cast(dtype) if dtype.is_temporal() else column).to_list()
 
 
@@ -84,9 +82,14 @@ def widest(dtype):
 
 def as_fetched(values, dtype):
     """SQLite gives dates as text and Booleans as integers. No cast may hide a fraction."""
+    if dtype.is_temporal():
+        kind = {pl.Date: date, pl.Time: time}.get(dtype.base_type(), datetime)
+        values = [kind.fromisoformat(each) if isinstance(each, str) else each for each in values]
+        if kind_of(dtype) == "zoned datetime":
+            return pl.Series([each and each.astimezone(UTC) for each in values], dtype=pl.Datetime("us", "UTC")).cast(
+                dtype
+            )
     series = pl.Series(values, strict=False)
-    if dtype.is_temporal() and series.dtype == pl.String:
-        return series.str.strptime(dtype)
     assert not series.dtype.is_decimal() or dtype.is_decimal()
     converted = series.cast(widest(dtype))
     assert not (dtype.is_integer() and series.dtype.is_float()) or converted.to_list() == series.to_list()

@@ -12,7 +12,9 @@ import polars_fe as fe
 from polars_fe.protocol.options import SqlDialect
 from tests.contract.cases import CASES
 from tests.contract.harness import each_of
-from tests.export.runtimes import Records, assert_agrees, assert_pmml_agrees
+from tests.export.runtimes import Onnx, Records, assert_agrees, assert_pmml_agrees
+
+NOT_IN_ONNX = {"clean_text", "derive_lengths", "encode_words", "encode_tags"}
 
 
 @cache
@@ -26,6 +28,8 @@ def fitted(case, narrow=False):
         g=pl.Series(["west", None, "north", "west", None, "North", "east", "east"]),
         h=pl.Series([0, 9, 9, None, None, 1, None, 2]),
     )
+    if case.name.startswith("parse") and "c" in case.columns:  # Other text is an error, as `test_parsers.py` shows.
+        odd = odd.with_columns(c=table["c"].head(8).scatter([0, 1], ["", None]))
     gaps = odd.with_columns(pl.lit(None, table.schema[name]).alias(name) for name in case.columns)
     pipe = case.pipeline().fit(table) if narrow else case.fitted()
     return pipe, pl.concat([table.head(80), odd, gaps])
@@ -36,9 +40,21 @@ def fitted_on_blank(case):
     return case.pipeline().fit(case.hard_table("all missing"))
 
 
+def can_run(case, runtime):
+    if isinstance(runtime, Onnx) and case.name in NOT_IN_ONNX:
+        pytest.skip("ONNX can neither measure a text nor change its characters")
+    return runtime
+
+
+@each_of(CASES, lambda case: case.name in NOT_IN_ONNX)
+def test_onnx_refuses_what_it_cannot_say(case, tmp_path):
+    with pytest.raises(fe.FeatureError, match=f"^{case.name}: .*has no ONNX form"):
+        case.fitted().to_onnx(tmp_path / "pipe.onnx")
+
+
 @each_of(CASES, lambda case: case.exports)
 def test_a_runtime_gives_what_transform_does(case, runtime):
-    assert_agrees(runtime, *fitted(case))
+    assert_agrees(can_run(case, runtime), *fitted(case))
 
 
 @each_of(CASES, lambda case: case.exports and {"a", "n"} & set(case.columns) and not case.name.startswith("select"))
@@ -51,7 +67,9 @@ def test_float32(case, runtime):
     lambda case: case.exports and "all missing" not in case.refuses and not case.name.startswith("select"),
 )
 def test_a_column_that_was_all_missing_at_fit(case, runtime):
-    assert_agrees(runtime, fitted_on_blank(case), case.table.head(20), lenient=True)
+    # A parser that has met no text knows only the plainest shapes.
+    rows = (case.hard_table("all missing") if case.name.startswith("parse") else case.table).head(20)
+    assert_agrees(can_run(case, runtime), fitted_on_blank(case), rows, lenient=True)
 
 
 @each_of(CASES, lambda case: case.exports)
@@ -75,6 +93,8 @@ def test_the_rest_are_refused_by_name_and_run_on_a_frame(case, tmp_path):
 @each_of(CASES, lambda case: case.exports and case.name != "scorecard" and not case.drops_others)
 def test_before_a_card_in_pmml(case):
     pipe, rows = fitted(case)
+    if times := [name for name, dtype, *_ in pipe.steps[-1].outputs if dtype.is_temporal() and "parse" in case.name]:
+        pipe = pipe.derive_date_parts(times).fit(case.table)
     made = [name for name, dtype, *_ in pipe.steps[-1].outputs if not dtype.is_temporal()] or pipe.steps[-1].passed
     card = pipe.bin_optimal(made[:6] or ["b"], target="y", output="woe", monotonic=None, max_bins=20, min_bin_size=0.02)
     assert_pmml_agrees(card.scorecard(target="y", folds=None, reasons=2).fit(case.table), rows)

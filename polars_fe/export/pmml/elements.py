@@ -48,7 +48,7 @@ def apply(function: str, *arguments: Element | float, **attributes: str) -> Elem
 
 
 def constant(value: Any, dtype: pl.DataType) -> Element:
-    if isinstance(value, str) and re.search("[<>&\r]", value):
+    if isinstance(value, str) and re.search(r"[]<>&\r]|^\s|\s$", value):
         # pypmml cuts a constant's text at such a character, but reads an attribute whole.
         return apply("trimBlanks", constant(None, dtype), mapMissingTo=written(value))
     made = element("Constant", dataType=field_type(dtype)["dataType"], **({"missing": "true"} if value is None else {}))

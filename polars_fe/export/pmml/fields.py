@@ -137,13 +137,27 @@ class Fields(Lowering[Element]):
                 for new, olds in by_replacement(op).items():
                     x = self._derive(replaced(x, f"({'|'.join(map(escaped, olds))})", new), TEXT)
                 return x
+            case "trim":
+                return replaced(x, r"(^\s+|\s+$)", "")
             case "length":
                 return if_present(apply("stringLength", x), x)
             case "number":
                 return self._derive(if_present(x, x), FLOAT)
             case "digits":
-                return if_present(apply("formatNumber", x, constant("%.0f", TEXT)), x)
+                return if_present(self._digits(op.operands[0]), x)
         return None
+
+    def _digits(self, whole: Op) -> Element:
+        """Eight digits at a time, as pypmml cannot format a number and an integer may have only 32 bits."""
+        upper = (abs(whole) / 1e8).floor()
+        halves = [self._derive(self(each + 1e8), FLOAT) for each in (upper, abs(whole) - upper * 1e8)]
+        for half in halves:
+            self._derived[half.attrib["field"]].set("dataType", "integer")
+        text = apply("concat", *halves)
+        for padding in ("^1([0-9]{8})1", "^0+([0-9])"):
+            text = apply("replace", text, constant(padding, TEXT), constant("$1", TEXT))
+        text = self._derive(if_present(text, *halves), TEXT)
+        return apply("if", self._is(whole < 0, 1.0), apply("concat", constant("-", TEXT), text), text)
 
     def _read(self, x: Field) -> Element:
         if not x.name:

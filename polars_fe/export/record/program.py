@@ -55,6 +55,7 @@ _ON_TEXT = {
     "before": "{0}.partition({1})[0]",
     "after": "{0}.partition({1})[2]",
     "replace": "{0}.replace({1}, {2})",
+    "trim": "{0}.strip({1})",
     "length": "float(len({0}))",
     "number": "float({0})",
     "decimal": "float({0} + {2})",

@@ -17,13 +17,14 @@ class _Templates(NamedTuple):
     """The regular expression for a whole text. In Java, `$` would also match before a last line break."""
     place: str = "STRPOS({}, {})"
     strike: str = "REGEXP_REPLACE({}, {}, {})"
+    trim: str = "TRIM({}, {})"
 
 
 _EVERYWHERE = "REGEXP_REPLACE({}, {}, {}, 'g')"
-_SPARK = _Templates("({} RLIKE {})", r"\A({})\z", "INSTR({}, {})")
+_SPARK = _Templates("({} RLIKE {})", r"\A({})\z", "INSTR({}, {})", trim="BTRIM({}, {})")
 _TEMPLATES: Mapping[str, _Templates] = {
     "duckdb": _Templates("REGEXP_FULL_MATCH({}, {})", strike=_EVERYWHERE),
-    "postgres": _Templates("({} ~ {})", "^({})$", strike=_EVERYWHERE),
+    "postgres": _Templates("({} ~ {})", "^({})$", strike=_EVERYWHERE, trim="BTRIM({}, {})"),
     "sqlite": _Templates("({} GLOB {})", place="INSTR({}, {})"),
     "spark": _SPARK,
     "databricks": _SPARK,
@@ -71,6 +72,8 @@ class Texts:
                 return call(op.function.upper(), x, old, new)
             case "strike":
                 return closed(self._sql.strike, x, self._literal(f"[{op.old}]"), new)
+            case "trim":
+                return closed(self._sql.trim, x, old)
             case "length":
                 return cast(call("LENGTH", x), FLOAT)
             case "number" | "integer" | "digits":

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
-from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
 from polars_fe.ops.core import Field, Op
 from polars_fe.protocol.step import Fitted, Step
@@ -31,18 +30,6 @@ class Adding(Step[None]):
 
     def learned_table(self, fitted: Fitted[None]) -> pl.DataFrame:
         return pl.DataFrame({"column": [output.name for output in fitted.outputs]}, schema={"column": pl.String})
-
-
-class Construction(Adding):
-    """A verb that adds columns by polars expressions, so that it cannot be exported. It supplies `outputs` too."""
-
-    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        """An expression for each output, in the order of `outputs`."""
-        raise NotImplementedError
-
-    def build(self, plan: Plan, fitted: Fitted[None]) -> Mapping[str, pl.Expr]:
-        results = zip(self.express(plan, fitted), fitted.outputs, strict=True)
-        return {output.name: plan.keep(without_nan(result, output.dtype), output.dtype) for result, output in results}
 
 
 def without_nan(result: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -1,19 +1,29 @@
 """New text columns: a part of a text, and the combination of several levels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
+import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, TEXT, kind_of
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
+from polars_fe.ops.core import Field, Op, case, fail, in_two_forms, named, rounded, whole
+from polars_fe.ops.dates import Part, clock_of, local, part_of
+from polars_fe.ops.simpler import NoForm
+from polars_fe.ops.tables import pick
+from polars_fe.ops.text import digits_of, joined, replaced, split
 from polars_fe.protocol.bases.column import StatelessStep
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import collect
-from polars_fe.steps.derive.base import Construction, check_several
+from polars_fe.steps.derive.base import Adding, check_several
+
+_MOST_DECIMALS = 4
+_DAY: list[tuple[Part, str]] = [("year", "-"), ("month", "-"), ("day", "-")]
+_CLOCK: list[tuple[Part, str]] = [("hour", " "), ("minute", ":"), ("second", ":")]
 
 
 class DeriveExtract(StatelessStep, accepts=TEXT):
@@ -60,7 +70,7 @@ class DeriveExtract(StatelessStep, accepts=TEXT):
         return x.expr.cast(pl.String).str.extract(self.pattern, int(has_group))
 
 
-class DeriveCross(Construction, accepts=SCALARS):
+class DeriveCross(Adding, accepts=SCALARS):
     r"""Add one text column with a level for each combination of the columns' levels, such as `female|3`.
 
     Different combinations never share a level: a missing value is written `\N`, and a `|` or `\` in a value gets a `\`
@@ -82,14 +92,45 @@ class DeriveCross(Construction, accepts=SCALARS):
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         return [Output("_x_".join(columns) if self.name is None else self.name, pl.String())]
 
-    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
-        levels = (_escaped(plan.column(name)).fill_null(r"\N") for name in fitted.columns)
-        return [pl.concat_str(levels, separator="|")]
+    def operate(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Iterable[Op]:
+        parts: list[Op | str] = []
+        for x in map(inputs.__getitem__, fitted.columns):
+            level = in_two_forms(level_text, partial(_level_outside, x), x, pl.String())
+            level = replaced(replaced(level, "\\", "\\\\"), "|", "\\|") if kind_of(x.dtype) == "text" else level
+            parts += ["|", level.fill(r"\N")]
+        return [joined(*parts[1:])]
 
 
-def _escaped(x: Column) -> pl.Expr:
-    text = level_text(x)
-    return text.str.replace_many(["\\", "|"], ["\\\\", "\\|"]) if kind_of(x.dtype) == "text" else text
+def _level_outside(column: Field, x: Op) -> Op:
+    """`level_text` for other runtimes. They fail on a value with more than a few decimals, as each prints its own."""
+    problem = "has {}, which an export cannot write as polars does; round it first"
+    match kind_of(x.dtype):
+        case "text" | "null":
+            return x.cast(pl.String())
+        case "boolean":
+            return case([(x, "true"), (~x, "false")])
+        case "number" if x.dtype.is_integer():
+            return digits_of(x)
+        case "number":
+            size = abs(x.number).only_if(abs(x.number) < 1e11)
+            places = [(rounded(size, count).eq(size), count) for count in range(_MOST_DECIMALS + 1)]
+            unit = named("unit", pick(pl.Series(10.0 ** np.arange(_MOST_DECIMALS + 1)), case(places)))
+            decimals = joined(".", _padded(rounded((size - size.floor()) * unit, 0), unit))
+            text = case([(unit > 1, joined(digits_of(size.floor()), decimals)), (unit.eq(1), digits_of(size))])
+            text = case([(x.number < 0, joined("-", text))], text)
+            return fail(text, text.missing & ~x.missing, column, problem)
+        case "duration":
+            raise NoForm("a duration")
+    moment, parts = local(x, "UTC") if kind_of(x.dtype) == "zoned datetime" else x, list[Op | str]()
+    for part, mark in [*_DAY * (x.dtype != pl.Time), *_CLOCK * (x.dtype != pl.Date)]:
+        parts += [mark, _padded(part_of(moment, part), 10_000.0 if part == "year" else 100.0)]
+    text = joined(*parts[1:], *["Z"] * (moment is not x))
+    return text if x.dtype == pl.Date else fail(text, whole("%", clock_of(x), 10**6).ne(0), column, problem)
+
+
+def _padded(number: Op, unit: Op | float) -> Op:
+    """With as many digits as `unit` has zeros."""
+    return split(digits_of(number + unit), "1")[1]
 
 
 def level_text(x: Column) -> pl.Expr:

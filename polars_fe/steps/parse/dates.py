@@ -1,8 +1,8 @@
-"""The verbs that read dates, times of day and epoch counts. The patterns of their text are in `spellings.py`."""
+"""The verbs that read dates and times of day. The patterns of their text are in `spellings.py`."""
 
-import re
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
 import polars as pl
 
@@ -11,12 +11,15 @@ from polars_fe.columns.dtypes import DATES, NUMBERS, TEXT, kind_of
 from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError
+from polars_fe.ops.core import Field, Op, as_op, named
+from polars_fe.ops.dates import clock_of, days_of, local, moment, offset_of_local, shifted
+from polars_fe.ops.text import Pattern, digits_of
 from polars_fe.protocol.options import Within
 from polars_fe.protocol.step import Context, Fitted
-from polars_fe.records import Record
 from polars_fe.runtime.frames import collect, column_of
-from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, tidy, tidy_word
-from polars_fe.steps.parse.numbers import whole_number
+from polars_fe.steps.parse import formats
+from polars_fe.steps.parse.base import Doubt, Reading, tidy
+from polars_fe.steps.parse.shapes import Habits, Learned, ShapedParser, Value, refusing
 from polars_fe.steps.parse.spellings import Spelling, is_iso, spell, spell_iso, time_of_day, with_first_day
 from polars_fe.summaries.base import EachColumn, Found, Summary
 
@@ -26,16 +29,9 @@ _CENTURY = "cannot tell the century of {}; if the year comes last, set `first_ye
 
 _ISO_TIME = "^(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?$"
 
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_YEARS_1980_TO_2100 = (315_532_800, 4_133_980_800)
-_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_800)
-_INT64 = 2**63 - 1
-# No exponent: a spreadsheet's 1.56358E+12 has lost the time of day.
-_COUNT = rf"^(?P<sign>[-+])?(?P<whole>{whole_number('.')})(?P<fraction>\.[0-9]+)?$"
 
-
-class DateHabits(Record):
-    """How a column is written. None where its values did not show."""
+class DateHabits(Habits):
+    """None where the column's values did not show."""
 
     day_first: bool | None = None
     local: bool | None = None
@@ -64,7 +60,15 @@ class _Evidence(NamedTuple):
         )
 
 
-class ParseDates(Parser[dict[str, DateHabits]], accepts=NUMBERS | TEXT | DATES):
+class _ByFormat(ShapedParser[Learned]):
+    def pattern(self, shape: str) -> Pattern:
+        return formats.pattern_of(shape)
+
+    def examples(self, shape: str) -> Sequence[str]:
+        return formats.examples_of(shape)
+
+
+class ParseDates(_ByFormat[DateHabits], accepts=NUMBERS | TEXT | DATES):
     """Read dates: `2019-07-20`, `20190720`, `20/07/2019`, `20 Jul 2019`, `2019年7月20日`, mixed in one column.
 
     The result is the Date as written. A value that could be read in two ways is an error, even with `strict=False`.
@@ -116,31 +120,39 @@ class ParseDates(Parser[dict[str, DateHabits]], accepts=NUMBERS | TEXT | DATES):
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
         texts = [name for name in columns if kind_of(schema[name]) == "text"]
-        return EachColumn(texts, self._habits) if texts and (self.day_first is None or self._needs_zone) else None
+        learns = self.day_first is None or self._needs_zone
 
-    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> dict[str, DateHabits]:
+        def habits(rows: pl.DataFrame, name: str) -> DateHabits:
+            found = self._habits(rows, name) if learns else DateHabits(day_first=self.day_first)
+            return self.with_shapes(rows, name, found) if context.in_pipeline else found
+
+        return EachColumn(texts, habits) if texts and (learns or context.in_pipeline) else None
+
+    def finish(
+        self, found: Found, schema: Schema, columns: Sequence[str], context: Context
+    ) -> Mapping[str, DateHabits]:
         habits = {}
         for name in columns:  # One that is not text may come as text next time.
             local = {"datetime": True, "zoned datetime": False}.get(kind_of(schema[name]))
             habits[name] = found.get(name) or DateHabits(day_first=self.day_first, local=local)
         return habits
 
-    def learned_table(self, fitted: Fitted[dict[str, DateHabits]]) -> pl.DataFrame:
-        rows = [(name, habits.day_first) for name, habits in fitted.state.items()]
-        return pl.DataFrame(rows, schema={"column": pl.String, "day_first": pl.Boolean}, orient="row")
+    def learned_table(self, fitted: Fitted[Mapping[str, DateHabits]]) -> pl.DataFrame:
+        orders = [fitted.state[name].day_first for name in fitted.columns]
+        return self.shape_table(fitted, day_first=pl.Series(orders, dtype=pl.Boolean))
 
-    def unreadable(self, column: str, state: dict[str, DateHabits]) -> str:
+    def unreadable(self, column: str, state: Mapping[str, DateHabits]) -> str:
         order = "" if state[column].day_first is None else f" with `day_first={state[column].day_first}`"
         zone = f" that occur once in `time_zone={self.time_zone!r}`" if self.time_zone else ""
         months = "" if self.months else "set `months=True` if they are months, "
         return f"cannot read {{}} as dates{zone}{order}; correct them, {months}or use parse_timestamps for epoch counts"
 
-    def read(self, x: Column, plan: Plan, state: dict[str, DateHabits]) -> Reading:
+    def read(self, x: Column, plan: Plan, state: Mapping[str, DateHabits]) -> Reading:
         if kind_of(x.dtype) in DATES:
             return self._read_temporal(x)
         return self._read_spelled(self._spell(_as_text(x), plan), state[x.name], plan)
 
-    def read_usual(self, x: Column, plan: Plan, state: dict[str, DateHabits]) -> pl.Expr | None:
+    def read_usual(self, x: Column, plan: Plan, state: Mapping[str, DateHabits]) -> pl.Expr | None:
         if kind_of(x.dtype) in DATES:
             return None
         spelling = spell_iso(plan.keep(_as_text(x)), plan)
@@ -213,6 +225,42 @@ class ParseDates(Parser[dict[str, DateHabits]], accepts=NUMBERS | TEXT | DATES):
             return Reading(x.expr.cast(self.output_dtype(x.dtype)))
         return Reading(self._in_zone(x.expr.cast(pl.Datetime("us"))), ~x.missing)
 
+    @property
+    def usual_shapes(self) -> Sequence[str]:
+        return ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S"]
+
+    def shapes_of(self, text: str, habits: DateHabits) -> Sequence[str]:
+        return formats.formats_of(text, day_first=habits.day_first)
+
+    def read_shape(self, text: Op, shape: str, habits: DateHabits, examples: pl.Series) -> Value:
+        fields = formats.fields_of(text, shape)
+        days, clock = formats.days_in(fields, shape, self.first_year), named("clock", formats.clock_in(fields, shape))
+        offset = formats.offset_in(fields, shape)
+        if "%H" in fields:
+            days = days.only_if(~(clock if offset is None else clock + offset).missing)
+        value = self._placed(named("days", days), clock, offset, examples.dtype)
+        return Value(value, offset.eq(0)) if offset is not None and self._needs_zone and habits.local else Value(value)
+
+    def convert(self, x: Field, state: Mapping[str, DateHabits]) -> Op:
+        dtype = self.output_dtype(x.dtype)
+        if x.dtype.is_numeric():
+            is_whole = x.number.floor().eq(x.number) & (abs(x.number) < 1e15)
+            text, is_gap = named(x.name, digits_of(x.only_if(is_whole))), is_whole & (not self.strict)
+            return self.read_text(x, text, is_gap, state, list(formats.PACKED.values()))
+        if zone := getattr(x.dtype, "time_zone", None):
+            shown = x if self.with_time and not self.local else local(x, zone)
+            return moment(days_of(shown), clock_of(shown), dtype)
+        value = self._placed(days_of(x), clock_of(x), None, dtype)
+        return refusing(value, x, value.missing) if self.strict and self.time_zone else value
+
+    def _placed(self, days: Op, clock: Op, offset: Op | None, dtype: pl.DataType) -> Op:
+        """The result for a moment that is written so."""
+        if offset is None and self.time_zone:
+            offset = offset_of_local(days, clock, self.time_zone)
+        if offset is None or self.local or not self.with_time:
+            return moment(days, clock, dtype)
+        return shifted(days, clock, -offset, dtype)
+
 
 def _as_text(x: Column) -> pl.Expr:
     return (x.number if x.dtype.is_float() else x.expr).cast(pl.String)
@@ -222,7 +270,7 @@ def _shown(example: str | None, contrary: str | None) -> bool | None:
     return True if example else False if contrary else None
 
 
-class ParseTimes(Parser[None], accepts=TEXT | {"time"}):
+class ParseTimes(_ByFormat[Habits], accepts=TEXT | {"time"}):
     """Read times of day as Time: `13:45`, `13:45:30.5`, `1:45 pm`, `1pm`, `noon`, `下午1点45分`, mixed in one column.
 
     `derive_date_parts` then gives the hour and the minute.
@@ -232,114 +280,49 @@ class ParseTimes(Parser[None], accepts=TEXT | {"time"}):
     ['13:45', '13:45', '00:00']
     """
 
+    words = ("noon", "midnight")
+
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.Time()
 
-    def unreadable(self, column: str, state: None) -> str:
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
+        texts = [name for name in columns if kind_of(schema[name]) == "text" and context.in_pipeline]
+        return EachColumn(texts, partial(self.with_shapes, habits=Habits())) if texts else None
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Mapping[str, Habits]:
+        return {name: found.get(name) or Habits() for name in columns}
+
+    def learned_table(self, fitted: Fitted[Mapping[str, Habits]]) -> pl.DataFrame:
+        return self.shape_table(fitted)
+
+    def unreadable(self, column: str, state: Mapping[str, Habits]) -> str:
         return (
             "cannot read {} as times of day from 0:00 to 23:59, such as '13:45' or '1:45 pm'; "
             "null codes such as 'N/A' with set_missing, or use parse_dates with `with_time=True` if they have a date"
         )
 
-    def read(self, x: Column, plan: Plan, state: None) -> Reading:
+    def read(self, x: Column, plan: Plan, state: Mapping[str, Habits]) -> Reading:
         if kind_of(x.dtype) != "text":
             return Reading(x.expr.cast(pl.Time))
         text = plan.keep(tidy(x.expr.cast(pl.String)).str.to_lowercase())
         return Reading((time_of_day(text, plan) * 1000).cast(pl.Time), text != "")
 
-    def read_usual(self, x: Column, plan: Plan, state: None) -> pl.Expr | None:
+    def read_usual(self, x: Column, plan: Plan, state: Mapping[str, Habits]) -> pl.Expr | None:
         if kind_of(x.dtype) != "text":
             return None
         raw = plan.keep(x.expr.cast(pl.String))
         with_seconds = pl.when(raw.str.len_bytes() == 5).then(raw + ":00").otherwise(raw)
         return pl.when(raw.str.contains(_ISO_TIME)).then(with_seconds).str.to_time("%T", strict=False)
 
+    @property
+    def usual_shapes(self) -> Sequence[str]:
+        return ["%H:%M", "%H:%M:%S"]
 
-class ParseTimestamps(Parser[None], accepts=NUMBERS | TEXT | DATES):
-    """Read epoch seconds, milliseconds, microseconds or nanoseconds, mixed in one column, as UTC Datetime.
+    def shapes_of(self, text: str, habits: Habits) -> Sequence[str]:
+        return formats.formats_of(text, with_day=False)
 
-    The result counts microseconds, or nanoseconds with `unit="ns"`.
+    def read_shape(self, text: Op, shape: str, habits: Habits, examples: pl.Series) -> Value:
+        return Value(moment(as_op(0.0), formats.clock_in(formats.fields_of(text, shape), shape), pl.Time()))
 
-    Options:
-
-    - `unit`: `"s"`, `"ms"`, `"us"` or `"ns"`. By default each value takes the one unit that puts it in 1980 to 2100, so
-      give it for other years.
-    - `invalid`: The codes that stand for no time, and become missing.
-
-    >>> stamps = pl.DataFrame({"t": ["1563580800", "1563580800000", "FFFF"]}).fe.parse_timestamps("t")
-    >>> stamps["t"].dt.to_string("%F %R").to_list()
-    ['2019-07-20 00:00', '2019-07-20 00:00', None]
-    """
-
-    unit: Literal["s", "ms", "us", "ns"] | None = None
-    invalid: Sequence[int | str] = (0, "FFFF")
-
-    def output_dtype(self, dtype: pl.DataType) -> pl.Datetime:
-        return pl.Datetime("ns" if self.unit == "ns" else "us", "UTC")
-
-    def unreadable(self, column: str, state: None) -> str:
-        counts = f"counts of `unit={self.unit!r}`" if self.unit else "times from 1980 to 2100 in any unit"
-        remedy = "set `unit`, list codes for no time in `invalid`, or use parse_dates for times that are written out"
-        return f"cannot read {{}} as epoch {counts}; {remedy}"
-
-    def read(self, x: Column, plan: Plan, state: None) -> Reading:
-        dtype = self.output_dtype(x.dtype)
-        if kind_of(x.dtype) in DATES:
-            return Reading(x.expr.cast(dtype))
-        words = [tidy_word(str(code)).lower() for code in self.invalid]
-        codes = [int(word) for word in words if re.fullmatch("-?[0-9]+", word)]
-        fraction: pl.Expr | None
-        if kind_of(x.dtype) == "text":
-            whole, fraction, present = _split_text(plan.keep(x.expr.cast(pl.String)), words, plan)
-        else:
-            whole, fraction, present = _split_number(x, codes, plan)
-        coded = pl.any_horizontal(False, *(whole == code for code in codes if abs(code) <= _INT64))
-        usable = plan.keep(~(coded if fraction is None else coded & (fraction == 0)).fill_null(False))
-        ticks = self._ticks(whole, fraction, _PER_SECOND[dtype.time_unit])
-        return Reading(pl.when(usable).then(ticks).cast(dtype), present & usable)
-
-    def read_usual(self, x: Column, plan: Plan, state: None) -> pl.Expr | None:
-        if kind_of(x.dtype) != "text":
-            return None
-        whole = plan.keep(x.expr.cast(pl.String).cast(pl.Int64, strict=False), pl.Int64())
-        return self.read(Column(x.name, whole, pl.Int64()), plan, state).value
-
-    def _ticks(self, whole: pl.Expr, fraction: pl.Expr | None, ticks_per_second: int) -> pl.Expr:
-        first, end = _YEARS_1_TO_9999 if self.unit else _YEARS_1980_TO_2100
-        readings: Any = pl
-        for per_second in [_PER_SECOND[self.unit]] if self.unit else _PER_SECOND.values():
-            fits = whole.is_between(max(first * per_second, -_INT64), min(end * per_second - 1, _INT64))
-            if per_second > ticks_per_second:
-                ticks = whole // (per_second // ticks_per_second)
-            else:
-                factor = ticks_per_second // per_second
-                ticks = whole * factor
-                if fraction is not None:
-                    ticks += (fraction * factor).round().cast(pl.Int64, strict=False)
-            readings = readings.when(fits).then(ticks)
-        result: pl.Expr = readings.otherwise(None)
-        return result
-
-
-def _split_text(raw: pl.Expr, codes: list[str], plan: Plan) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
-    """The whole part, the fraction, and whether there is anything to read. Float64 would round nanoseconds."""
-    quick = plan.keep(raw.cast(pl.Int64, strict=False))
-    text = plan.keep(tidy(pl.when(quick.is_null()).then(raw)).str.to_lowercase())
-    present = plan.keep(quick.is_not_null() | ~text.is_in(["", *codes]))
-    parts = Captures(plan, pl.when(present).then(text), _COUNT)
-    sign = pl.when(parts["sign"] == "-").then(-1).otherwise(1)
-    typed = parts["whole"].str.replace_all("[, ']", "").cast(pl.Int64, strict=False)
-    fraction = parts["fraction"].cast(pl.Float64).fill_null(0)
-    return plan.keep(pl.coalesce(quick, sign * typed)), plan.keep(sign * fraction), present
-
-
-def _split_number(x: Column, codes: list[int], plan: Plan) -> tuple[pl.Expr, pl.Expr | None, pl.Expr]:
-    """As `_split_text`. An integer has no fraction."""
-    if x.dtype.is_integer():
-        present = ~x.missing
-        if too_large := [code for code in codes if _INT64 < code < 2**127]:
-            coded = x.expr.cast(pl.Int128, strict=False).is_in(pl.Series(too_large, dtype=pl.Int128).implode())
-            present &= ~coded.fill_null(False)
-        return plan.keep(x.expr.cast(pl.Int64, strict=False)), None, present
-    floor = x.value.floor()
-    return plan.keep(floor.cast(pl.Int64, strict=False)), plan.keep((x.value - floor).cast(pl.Float64)), ~x.missing
+    def convert(self, x: Field, state: Mapping[str, Habits]) -> Op:
+        return x

@@ -1,6 +1,7 @@
 """Numbers, with their signs, separators, magnitudes and units; and ranges of them, such as `735-739` and `10+`."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -12,15 +13,16 @@ from polars_fe.columns.dtypes import NUMBERS, TEXT, kind_of
 from polars_fe.columns.names import Schema, col
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
+from polars_fe.ops.core import Field, Op, named, to_decimals
+from polars_fe.ops.text import DIGIT, DIGITS, Pattern, decimal, either, literally, number, one_of, replaced, split
 from polars_fe.protocol.options import Finite
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime.frames import collect
-from polars_fe.steps.parse.base import Captures, Doubt, Parser, Reading, tidy, tidy_word
+from polars_fe.steps.parse.base import Captures, Doubt, Reading, tidy, tidy_word
 from polars_fe.steps.parse.chinese import NUMERAL, POWERS, read_numeral
+from polars_fe.steps.parse.shapes import Habits, ShapedParser, Value, refusing
 from polars_fe.summaries.base import EachColumn, Found, Summary
 
-Currencies = dict[str, list[str]]
-"""The spellings of the currency of each column that has one."""
 _EXACT_INTEGERS = 2**53
 
 _SIGNS = "[\\p{Sc}元]"
@@ -56,7 +58,20 @@ _BELOW = (
 )
 
 
-class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
+_SHAPE = "([^0-9]*?)([.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]+)?)([^0-9]*)"
+_LAKHS = "1,23,456.7"
+_EXAMPLES = ("1", "0", ".5", "0.07", "12.3", "9876543.21")
+
+
+class NumberHabits(Habits):
+    currency: Sequence[str] = ()
+    """The spellings of its currency, if it has one."""
+
+
+NumberState = Mapping[str, NumberHabits]
+
+
+class ParseNumbers(ShapedParser[NumberHabits], accepts=NUMBERS | TEXT):
     """Read numbers from text: `1,234.5`, `3.21E3`, `(12)`, `12%`, `$5`, `1.2万`, `四`, mixed in one column.
 
     A number without a unit stays as it is. A whole number that Float64 would round, such as an 18-digit id, is always
@@ -85,23 +100,29 @@ class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
     ranges: End | None = None
     multipliers: bool = False
 
+    words = ("inf",)
+
     def check_options(self) -> None:
         for unit in self.units or ():
             if not tidy_word(unit) or tidy_word(unit)[0] in "0123456789.,+-()":
                 raise FeatureError(f"`units` must start with a letter or a symbol; got {unit!r}")
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any] | None:
-        texts = [name for name in columns if kind_of(schema[name]) == "text" and self.units is None]
-        return EachColumn(texts, _currency) if texts else None
+        def habits(rows: pl.DataFrame, name: str) -> NumberHabits:
+            found = NumberHabits(currency=_currency(rows, name) if self.units is None else ())
+            return self.with_shapes(rows, name, found) if context.in_pipeline else found
 
-    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Currencies:
-        return {name: found[name] for name in columns if found.get(name)}
+        texts = [name for name in columns if kind_of(schema[name]) == "text"]
+        return EachColumn(texts, habits) if texts and (self.units is None or context.in_pipeline) else None
 
-    def learned_table(self, fitted: Fitted[Currencies]) -> pl.DataFrame:
-        rows = [(name, fitted.state.get(name, [None])[0]) for name in fitted.columns]
-        return pl.DataFrame(rows, schema={"column": pl.String, "currency": pl.String}, orient="row")
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> NumberState:
+        return {name: found.get(name) or NumberHabits() for name in columns}
 
-    def unreadable(self, column: str, state: Currencies) -> str:
+    def learned_table(self, fitted: Fitted[NumberState]) -> pl.DataFrame:
+        signs = [next(iter(fitted.state[name].currency), None) for name in fitted.columns]
+        return self.shape_table(fitted, currency=pl.Series(signs, dtype=pl.String))
+
+    def unreadable(self, column: str, state: NumberState) -> str:
         ranges = "" if self.ranges else "read ranges such as '1-5' with `ranges`, "
         ranges += "" if self.multipliers else "read '5k' with `multipliers=True`, "
         return (
@@ -109,14 +130,14 @@ class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
             f"{ranges}set `decimal` to the column's decimal mark, or give each unit and currency a factor in `units`"
         )
 
-    def read(self, x: Column, plan: Plan, state: Currencies) -> Reading:
+    def read(self, x: Column, plan: Plan, state: NumberState) -> Reading:
         if kind_of(x.dtype) != "text":
             doubts = [_maybe_grouped(x)] if self.decimal == "," and x.dtype.is_float() else []
             return Reading(x.number, doubts=doubts if x.dtype.is_float() else [_rounded(x.expr, x.number, ".")])
         units = {tidy_word(unit): factor for unit, factor in (self.units or {}).items()}
-        units |= dict.fromkeys(state.get(x.name, ()), 1)
+        units |= dict.fromkeys(state[x.name].currency, 1)
         raw = plan.keep(x.expr.cast(pl.String))
-        quick = plan.keep(self._read_plain(raw, state.get(x.name, []), plan))
+        quick = plan.keep(self._read_plain(raw, state[x.name].currency, plan))
         text = plan.keep(tidy(pl.when(~quick.is_finite().fill_null(False)).then(raw)))
         typed = plan.keep(self._read_typed(text, units, plan))
         unread = pl.when(typed.is_null()).then(text).str.to_lowercase()
@@ -130,13 +151,13 @@ class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
             value = pl.coalesce(value, end)
         return Reading(value, (text != "") & word.is_null(), doubts)
 
-    def read_usual(self, x: Column, plan: Plan, state: Currencies) -> pl.Expr | None:
+    def read_usual(self, x: Column, plan: Plan, state: NumberState) -> pl.Expr | None:
         if kind_of(x.dtype) != "text":
             return None
-        value = plan.keep(self._read_plain(x.expr.cast(pl.String), state.get(x.name, []), plan), pl.Float64())
+        value = plan.keep(self._read_plain(x.expr.cast(pl.String), state[x.name].currency, plan), pl.Float64())
         return pl.when(value.abs() < _EXACT_INTEGERS).then(value)
 
-    def _read_plain(self, raw: pl.Expr, currency: list[str], plan: Plan) -> pl.Expr:
+    def _read_plain(self, raw: pl.Expr, currency: Sequence[str], plan: Plan) -> pl.Expr:
         """Read the common spellings, which need no slow pattern. The others give null."""
         castable = raw if self.decimal == "." else pl.when(~raw.str.contains(".", literal=True)).then(raw)
         cast = plan.keep(castable.cast(pl.Float64, strict=False))
@@ -160,6 +181,75 @@ class ParseNumbers(Parser[Currencies], accepts=NUMBERS | TEXT):
         size = (written + "e" + pl.when(parts.has("end")).then(power).cast(pl.String)).cast(pl.Float64, strict=False)
         minus = pl.coalesce(parts["sign"], parts["inner_sign"], parts["last_sign"], parts["open"])
         return size * factor * pl.when(minus.is_in(["-", "负", "負", "("])).then(-1).otherwise(1)
+
+    # A shape is a sample number with the text around it, such as `$1,234.5`.
+
+    @property
+    def usual_shapes(self) -> Sequence[str]:
+        return [self._marked("1,234.5"), self._marked("-1,234.5")]
+
+    def keeps_rare_texts(self) -> bool:
+        return self.ranges is not None  # A band is a level, and no one's value.
+
+    def shapes_of(self, text: str, habits: NumberHabits) -> Sequence[str]:
+        if parts := re.fullmatch(_SHAPE, text) if text.isprintable() else None:
+            for sample in ("1,234.5", "1 234.5", "1'234.5", _LAKHS, "1.5e3"):
+                shape = parts[1] + self._marked(sample) + parts[3]
+                if re.fullmatch(self.pattern(shape).regex, text):
+                    return [shape, self.usual_shapes[0]]
+        return []
+
+    def pattern(self, shape: str) -> Pattern:
+        before, sample, after = _around_number(shape)
+        digit, mark = one_of(DIGIT), literally(sample[1])
+        fraction = literally(self.decimal) + DIGITS
+        if "e" in sample:
+            signs = either(map(literally, ["e", "E", "e+", "E+", "e-", "E-"]))
+            digits = DIGITS + fraction.times(0, 1) + signs + digit.times(1, 2)
+        else:
+            groups = one_of("[1-9]") + digit.times(0, 2) + (mark + digit.times(3, 3)).times(1, 4)
+            if sample == self._marked(_LAKHS):
+                groups = one_of("[1-9]") + digit.times(0, 1) + (mark + digit.times(2, 2)).times(1, 5)
+                groups += mark + digit.times(3, 3)
+            digits = either([either([DIGITS, groups]) + fraction.times(0, 1), fraction])
+        return literally(before) + digits + literally(after)
+
+    def examples(self, shape: str) -> Sequence[str]:
+        before, sample, after = _around_number(shape)
+        numbers = ["1e0", "1.25E-05"] if "e" in sample else _EXAMPLES
+        return [*(before + self._marked(each) + after for each in numbers), shape]
+
+    def read_shape(self, text: Op, shape: str, habits: NumberHabits, examples: pl.Series) -> Value:
+        before, sample, after = _around_number(shape)
+        text = split(text, before)[1] if before else text
+        text = split(text, after)[0] if after else text
+        text = text if "e" in sample else replaced(text, sample[1])
+        text = text if self.decimal == "." else replaced(text, ",", ".")
+        power, factor = (0, examples[0]) if "e" in sample else _as_power(examples[0])
+        value = number(text) if "e" in sample else decimal(text, power)
+        value = named("number", value if factor == 1 else value * factor)
+        return Value(value, abs(value) < _EXACT_INTEGERS)
+
+    def convert(self, x: Field, state: NumberState) -> Op:
+        size = abs(x.number)
+        if not x.dtype.is_float():
+            return refusing(x.number, x, size >= _EXACT_INTEGERS)
+        may_be_grouped = (size >= 1) & (size < 1000) & to_decimals(x.number, 3).cast(x.dtype).eq(x)
+        return refusing(x.number, x, may_be_grouped) if self.decimal == "," else x.number
+
+    def _marked(self, number: str) -> str:
+        return number if self.decimal == "." else number.translate(str.maketrans(".,", ",."))
+
+
+def _around_number(shape: str) -> tuple[str, str, str]:
+    before, sample, after = re.split("([0-9].*[0-9])", shape)
+    return before, sample, after
+
+
+def _as_power(factor: float) -> tuple[int, float]:
+    """A factor as a power of ten and a sign, if it is that."""
+    mantissa, _, power = f"{factor:.15e}".partition("e")
+    return (int(power), float(mantissa)) if abs(float(mantissa)) == 1 else (0, float(factor))
 
 
 def _rounded(typed: pl.Expr, value: pl.Expr, decimal: str) -> Doubt:
@@ -238,9 +328,8 @@ def _unit_scale(unit: pl.Expr, units: Mapping[str, float]) -> tuple[pl.Expr, pl.
     key = pl.when(unit.is_in(exact)).then(unit).otherwise(unit.str.to_lowercase()) if exact else unit.str.to_lowercase()
     powers, factors = {}, {}
     for name, factor in units.items():
-        mantissa, _, power = f"{factor:.15e}".partition("e")
         known = name if name in exact else name.lower()
-        powers[known], factors[known] = (int(power), 1.0) if float(mantissa) == 1 else (0, float(factor))
+        powers[known], factors[known] = _as_power(factor)
     left = key.replace_strict(factors, default=None, return_dtype=pl.Float64)
     in_doubt = unit.str.to_lowercase().is_in([name.lower() for name in exact]) & ~unit.is_in(exact) if exact else False
     return (

@@ -9,7 +9,7 @@ from polars_fe.steps.parse.base import Captures, tidy
 from polars_fe.steps.parse.chinese import with_digits
 
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {spelled: n for n, name in enumerate(_NAMES.split(), 1) for spelled in (name, name[:3])} | {"sept": 9}
+MONTHS = {spelled: n for n, name in enumerate(_NAMES.split(), 1) for spelled in (name, name[:3])} | {"sept": 9}
 _WEEKDAY = (
     r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?[, ]+"
     r"| *\(?(?:星期|周|週)[一二三四五六日天]\)?"
@@ -101,7 +101,7 @@ def spell(raw: pl.Expr, plan: Plan, first_year: int | None) -> Spelling:
     short, year = written_year.str.len_bytes() == 2, written_year.cast(pl.Int64)
     century = first_year or 2000
     year = plan.keep(pl.when(short).then(century + (year - century) % 100).otherwise(year))
-    named = first_of("n3", "n4", "n5").replace_strict(_MONTHS, default=None, return_dtype=pl.Int64)
+    named = first_of("n3", "n4", "n5").replace_strict(MONTHS, default=None, return_dtype=pl.Int64)
     month, day = pl.coalesce(first_of("m0", "m1").cast(pl.Int64), named), first_of("d0", "d1", "d3", "d4", "d5")
     first, second = plan.keep(parts.integer("first")), plan.keep(parts.integer("second"))
     fixed = plan.keep(pl.coalesce(iso_day, _date(year, month, day.cast(pl.Int64), plan)))

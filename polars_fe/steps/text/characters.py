@@ -1,6 +1,7 @@
 """Cleaning the characters of a text, and counting them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Literal
 
 import polars as pl
@@ -8,12 +9,25 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import TEXT
 from polars_fe.columns.names import Schema
-from polars_fe.columns.plan import Plan
+from polars_fe.ops.core import Field, Op, in_two_forms
+from polars_fe.ops.text import count, joined, length, replaced, struck, translated, trimmed
 from polars_fe.protocol.bases.column import StatelessStep
 from polars_fe.protocol.options import check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
-from polars_fe.steps.derive.base import Construction
+from polars_fe.steps.derive.base import Adding
+from polars_fe.steps.text.alphabet import (
+    END,
+    HANGUL,
+    IDEOGRAPHS,
+    START,
+    after,
+    changes,
+    checked,
+    single_spaced,
+    spaced_words,
+    those_in,
+)
 from polars_fe.steps.text.terms import LETTERS, UNSPACED
 
 _INVISIBLE = r"[[\p{Cc}\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]--\s]"
@@ -58,13 +72,19 @@ class CleanText(StatelessStep, accepts=TEXT):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.String()
 
-    def express(self, x: Column) -> pl.Expr:
-        text = x.expr.cast(pl.String)
+    def operate(self, x: Field) -> Op:
+        def meaning(text: Op) -> Op:
+            cleaned = single_spaced(translated(text.cast(pl.String()), changes(self._cleaned)))
+            return checked(x, cleaned.only_if(length(cleaned) > 0))
+
+        return in_two_forms(lambda x: self._cleaned(x.expr.cast(pl.String)).replace("", None), meaning, x, pl.String())
+
+    def _cleaned(self, text: pl.Expr) -> pl.Expr:
         decomposed = _unless_ascii(text).str.replace_all(_INVISIBLE, "").str.normalize("NFKD")
         as_ascii = self._removed(text.str.replace_all(_INVISIBLE, ""))
         text = self._removed(decomposed).str.normalize("NFC").fill_null(as_ascii)
         text = text.str.replace_all(r"\s{2,}|[\s-- ]", " ").str.strip_chars()
-        return (text.str.to_lowercase() if self.lowercase else text).replace("", None)
+        return text.str.to_lowercase() if self.lowercase else text
 
     def _removed(self, text: pl.Expr) -> pl.Expr:
         for kind in self.remove:
@@ -78,7 +98,7 @@ def _unless_ascii(text: pl.Expr) -> pl.Expr:
     return pl.when(text.str.len_bytes() != text.str.len_chars()).then(text)
 
 
-class DeriveLengths(Construction, accepts=TEXT):
+class DeriveLengths(Adding, accepts=TEXT):
     """Add Int32 columns `{column}_{stat}` that count what a text has: by default its characters and its words.
 
     Spaces at the ends do not count. In Chinese, each character is a word. Missing text gives nulls.
@@ -101,10 +121,46 @@ class DeriveLengths(Construction, accepts=TEXT):
     def outputs(self, schema: Schema, columns: Sequence[str], state: None) -> list[Output]:
         return [Output(f"{name}_{stat}", pl.Int32(), source=name) for name in columns for stat in self.stats]
 
-    def express(self, plan: Plan, fitted: Fitted[None]) -> Iterable[pl.Expr]:
+    def operate(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Iterable[Op]:
         for name in fitted.columns:
-            text = plan.column(name).expr.cast(pl.String)
-            normalized = _unless_ascii(text).str.normalize("NFKC")
-            text = plan.keep(normalized.fill_null(text).str.strip_chars(), pl.String())
+            text = in_two_forms(_normalized, partial(_normalized_outside, inputs[name]), inputs[name], pl.String())
             for stat in self.stats:
-                yield text.str.len_chars() if stat == "characters" else text.str.count_matches(_COUNTED[stat])
+                yield in_two_forms(partial(_counted, stat), partial(_counted_outside, stat), text, pl.Int32())
+
+
+def _normalized(x: Column) -> pl.Expr:
+    text = x.expr.cast(pl.String)
+    return _unless_ascii(text).str.normalize("NFKC").fill_null(text).str.strip_chars()
+
+
+def _counted(stat: Length, x: Column) -> pl.Expr:
+    return (x.expr.str.len_chars() if stat == "characters" else x.expr.str.count_matches(_COUNTED[stat])).cast(pl.Int32)
+
+
+@cache
+def _compatible() -> dict[str, str]:
+    return changes(lambda text: text.str.normalize("NFKC"))
+
+
+def _normalized_outside(x: Field, text: Op) -> Op:
+    return checked(x, trimmed(translated(text.cast(pl.String()), _compatible())))
+
+
+def _counted_outside(stat: Length, text: Op) -> Op:
+    characters = after(_compatible())
+    if stat == "words":
+        ideographs = length(text) - length(struck(text, IDEOGRAPHS))
+        found = ideographs + _runs(spaced_words(text, characters), " ")
+    elif stat == "lines":
+        found = _runs(replaced(text, "\r", "\n"), "\n")
+    elif stat == "characters":
+        found = length(text)
+    else:
+        rest = translated(text, dict.fromkeys(those_in(characters, _COUNTED[stat]), ""))
+        found = length(text) - length(struck(rest, IDEOGRAPHS + HANGUL) if stat == "letters" else rest)
+    return found.cast(pl.Int32())
+
+
+def _runs(text: Op, gap: str) -> Op:
+    """How many stretches without a `gap` a text has."""
+    return count(replaced(replaced(joined(START, text, END), gap, END + START), START + END), START)

@@ -1,8 +1,9 @@
 """The base of the text encoders, and those that give a column for each word, tag or hash bucket."""
 
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -15,13 +16,20 @@ from polars_fe.columns.names import Schema, as_list, check_kinds
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op, case, named
+from polars_fe.ops.models import total
+from polars_fe.ops.simpler import NoForm
+from polars_fe.ops.text import count, joined, length, replaced, struck, translated, trimmed
 from polars_fe.protocol.bases.widening import Expanding
 from polars_fe.protocol.options import Count, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, State
 from polars_fe.runtime.frames import column_of, frame_of
 from polars_fe.steps.derive.text import level_text
+from polars_fe.steps.text.alphabet import END, IDEOGRAPHS, START, after, changes, checked, spaced_words
 from polars_fe.steps.text.terms import (
+    LONGEST_RUN,
+    UNSPACED,
     Terms,
     commonest,
     distinct_values,
@@ -91,6 +99,19 @@ class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
         """A row of the table for each output."""
         raise NotImplementedError
 
+    def operate(self, x: Field, learned: Learned) -> Sequence[Op]:
+        """The outputs for a runtime other than polars."""
+        raise NoForm("")
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Mapping[str, Learned]]) -> Mapping[str, Op]:
+        results: dict[str, Op] = {}
+        for column, learned in fitted.state.items():
+            with error_context(column=column):
+                names = self.output_names(column, fitted.state)
+                made = self.operate(inputs[column], learned) if names else ()
+            results.update(zip(names, (each.cast(self.output_dtype) for each in made), strict=True))
+        return results
+
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return True
 
@@ -119,6 +140,11 @@ class VocabularyEncoder(TextEncoder[Mapping[str, Learned]]):
             names = {"column": [column] * len(outputs), "output": outputs}
             tables.append(pl.DataFrame(names, dict.fromkeys(names, pl.String)).hstack(self.summary(learned)))
         return pl.concat(tables)
+
+
+@cache
+def _plain_changes() -> dict[str, str]:
+    return changes(plain_text)
 
 
 def _dense_columns(matrix: "csr_array") -> Encoded:
@@ -158,6 +184,20 @@ class EncodeWords(VocabularyEncoder[pl.DataFrame]):
 
     def encode(self, texts: pl.Series, column: str, state: Mapping[str, pl.DataFrame]) -> Encoded:
         return _dense_columns(tf_idf(words_in(texts), state[column]))
+
+    def operate(self, x: Field, learned: pl.DataFrame) -> Sequence[Op]:
+        text = named("plain", translated(x.cast(pl.String()), _plain_changes()))
+        words, ideograph = spaced_words(text, after(_plain_changes())), f"[{UNSPACED}]"
+        weights = []
+        for term, idf, is_unspaced in learned.select("term", "idf", has=pl.col("term").str.contains(ideograph)).rows():
+            if is_unspaced and term[0] == term[1:]:  # Such pairs overlap.
+                times = count(replaced(text, term[0], START + END), END + START)
+            else:
+                times = count(text, term) if is_unspaced else count(words, f" {term} ")
+            weights.append(named(term, times.fill(0.0) * idf))
+        is_cut = count(struck(text, IDEOGRAPHS, START), START * (LONGEST_RUN + 1)) > 0
+        size = named("size", checked(x, total([each * each for each in weights]).sqrt(), is_cut))
+        return [(each / size).fill(0.0) for each in weights]
 
     def endings(self, learned: pl.DataFrame) -> Iterable[object]:
         return (f"word_{word}" for word in learned["term"])
@@ -209,6 +249,28 @@ class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
 
     def encode(self, texts: pl.Series, column: str, state: Mapping[str, pl.DataFrame]) -> Encoded:
         return _dense_columns(_tags(texts).among(state[column]["term"]) > 0)
+
+    def operate(self, x: Field, learned: pl.DataFrame) -> Sequence[Op]:
+        if kind_of(x.dtype) == "other":
+            raise NoForm("a List column")
+        text = joined(START, trimmed(x.cast(pl.String())), END)
+        opened = replaced(replaced(text, START + "{", START + "["), "}" + END, "]" + END)
+        bare = replaced(replaced(opened, START + "[", START), "]" + END, END)
+        text = case([((length(text) - length(bare)).eq(2), bare)], text)
+        for separator in sorted(as_list(self.separator), key=len, reverse=True):
+            text = replaced(text, separator, END + START)
+        text = translated(text, _plain_changes())
+        for padding in ("    ", "  ", " "):
+            text = replaced(replaced(text, START + padding, START), padding + END, END)
+        odd = [f"{quote}{space}" for quote in ("", "'", '"') for space in " \t\n\r"]
+        odd = [*(START + each for each in odd), *(each[::-1] + END for each in odd), " |", "| "]
+        text = named("tags", checked(x, text, *(count(text, each) > 0 for each in odd)))
+        results = []
+        for tag in learned["term"]:
+            quotes = ["'", '"'] if re.match(_QUOTED, tag) else ["", "'", '"']
+            times = total([count(text, f"{START}{quote}{tag}{quote}{END}") for quote in quotes])
+            results.append((times > 0).fill(False))
+        return results
 
     def endings(self, learned: pl.DataFrame) -> Iterable[object]:
         return learned["term"]

@@ -18,7 +18,7 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 """The scripts that put no spaces between words."""
 LETTERS = rf"[\w--{UNSPACED}]+(?:['’][\w--{UNSPACED}]+)*"
 """A word of any other script, such as `don't`."""
-_LONGEST_RUN = 100
+LONGEST_RUN = 100
 """A longer run of characters is cut in pieces, since the time to slice it grows with the square of its length."""
 
 _TERM = pl.col("term")
@@ -81,14 +81,14 @@ def words_in(texts: pl.Series, word: str = LETTERS) -> Terms:
     plain = column_of(texts.to_frame("text"), plain_text(pl.col("text")).str.replace_all("’", "'", literal=True))
     found = listed_terms(plain, pl.col("text").str.extract_all(word))
     if plain.str.contains(f"[{UNSPACED}]").any():
-        runs = listed_terms(plain, pl.col("text").str.extract_all(f"[{UNSPACED}]{{1,{_LONGEST_RUN}}}"))
+        runs = listed_terms(plain, pl.col("text").str.extract_all(f"[{UNSPACED}]{{1,{LONGEST_RUN}}}"))
         found = pl.concat([found, _slices(runs, (1, 2))])
     return Terms.of(found, texts.len())
 
 
 def ngrams_in(texts: pl.Series) -> Terms:
     """The runs of 3 and 4 characters in each word of the texts, where a word has a space at either end."""
-    words = words_in(texts, rf"[^\s{UNSPACED}]{{1,{_LONGEST_RUN}}}")
+    words = words_in(texts, rf"[^\s{UNSPACED}]{{1,{LONGEST_RUN}}}")
     # Texts share most of their words, so each distinct word is cut only once.
     padded = words.distinct.to_frame("term").lazy().with_row_index("row").with_columns(term=" " + _TERM + " ")
     ngrams = Terms.of(_slices(padded, (3, 4)), words.distinct.len())
