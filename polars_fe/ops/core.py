@@ -21,7 +21,7 @@ FLOAT, FLAG, WHOLE, TEXT, UNKNOWN = pl.Float64(), pl.Boolean(), pl.Int64(), pl.S
 Arithmetic = Literal["+", "-", "*", "/", "%", "negate", "abs", "floor", "ceil", "sqrt", "round"]
 NarrowCurve = Literal["ln32", "exp32"]
 """In Float32, as polars' SQL computes them for such a column."""
-Curve = Literal["ln", "log1p", "exp", "expm1", "pow", "logistic", "normal_score", "sin", "cos"]
+Curve = Literal["ln", "log1p", "exp", "expm1", "pow", "logistic", "normal_score", "sin", "cos", "tan"]
 Comparison = Literal["<", "<=", ">", ">=", "=", "<>"]
 Logic = Literal["and", "or", "not", "missing", "finite"]
 Function = (
@@ -180,6 +180,9 @@ class Op(_Node):
 
     def cos(self) -> "Op":
         return self._curve("cos", partial=True)
+
+    def tan(self) -> "Op":
+        return self._curve("tan", partial=True)
 
     def logistic(self) -> "Op":
         """1 / (1 + exp(-x))"""

@@ -60,6 +60,7 @@ _FUNCTIONS: Mapping[str, Callable[..., pl.Expr]] = {
     "exp": pl.Expr.exp,
     "sin": pl.Expr.sin,
     "cos": pl.Expr.cos,
+    "tan": pl.Expr.tan,
     "ln32": pl.Expr.log,
     "exp32": pl.Expr.exp,
     "pow": pl.Expr.pow,

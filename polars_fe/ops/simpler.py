@@ -72,6 +72,8 @@ def _function(op: Apply, x: Op, *others: Op) -> Op:
             return case([(abs(x) < _NEAR_ZERO, x * (1 - x * (0.5 - x / 3)))], (x + 1).ln())
         case "expm1", ():
             return case([(abs(x) < _NEAR_ZERO, x * (1 + x * (0.5 + x / 6)))], x.exp() - 1)
+        case "tan", ():
+            return x.sin() / x.cos()
         case "logistic", ():
             return 1 / ((-x).exp() + 1)
         case "round", (Constant(item=decimals),):

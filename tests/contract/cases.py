@@ -35,6 +35,7 @@ LISTED = [
     Case("impute_constant", value=0.5),
     Case("impute_constant", ["c"], value="unknown"),
     Case("impute_across", ["a", "n", "b"]),
+    Case("impute_across", ["a", "n", "b"], method="median"),
     Case("impute_across", ["a", "n", "b"], method="mode"),
     Case("impute_across", ["a", "n", "b"], method="interpolate"),
     PolarsOnly("impute_forward", ["n", "c", "flag"], by=["g", "h"], time="t", limit=1),

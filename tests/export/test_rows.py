@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 from functools import cache
 from itertools import product
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import polars_fe as fe
+from polars_fe.steps.derive.symbolic import DeriveSymbolic, Function, SymbolicFormulas
 from polars_fe.steps.numerics.statistics import SHARED
 from tests.export.runtimes import Records, assert_agrees, assert_pmml_agrees
 
@@ -80,6 +82,11 @@ def test_rows_of_any_width_are_put_in_order(width):
     assert_agrees(Records(), pipe.fit(frame), frame, exact=True)
 
 
+def test_distinct_integers_and_flags_are_counted(runtime):
+    frame = pl.DataFrame({"a": [1, 2, None, None], "b": [1, 0, 3, None], "flag": [True, False, None, None]})
+    assert_agrees(runtime, fe.Pipeline().derive_rows(frame.columns, stats=["n_unique"]).fit(frame), frame)
+
+
 def test_halves_round_alike(runtime):
     halves = [(whole + 0.5) * 10.0**power for whole, power in product(range(-13, 13), range(-3, 3))]
     x = [*halves, 0.49999999999999994, 2.0**52 - 0.5, 2.0**52 + 1, 1e17, 1000.0, 0.0, math.inf, None]
@@ -100,9 +107,36 @@ def test_a_value_beside_a_split_reaches_the_same_leaf(runtime):
     assert_agrees(runtime, pipe, pl.DataFrame({"x": [*near, None]}), exact=True)
 
 
+def test_every_function_of_a_formula(runtime):
+    arities = dict.fromkeys(get_args(Function), 1) | dict.fromkeys(["add", "sub", "mul", "div", "max", "min"], 2)
+    trees = [[name, *[["sub", "f", 0.2], "g"][:arity]] for name, arity in arities.items()]
+
+    class Formulas(DeriveSymbolic):
+        def fit(self, frame, columns, context):
+            return SymbolicFormulas(trees=trees, scores=[0.0] * len(trees), dtype=pl.Float64())
+
+    frame = pl.concat([table().select("f", "g"), pl.DataFrame({"f": [None, 1e3], "g": [0, None]})])
+    pipe = fe.Pipeline().add(Formulas(target="bad", n=len(trees)), ["f", "g"]).fit(table().select("f", "g", "bad"))
+    assert_agrees(runtime, pipe, frame)
+
+
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms"), pl.Datetime("us"), pl.Datetime("ns")])
+def test_a_fill_from_a_date_has_the_same_bits(dtype):
+    moments = pl.Series(np.random.default_rng(0).integers(-(10**12), 10**12, 200)).cast(pl.Datetime("ms"))
+    frame = table().select("a", t=moments.cast(dtype))
+    assert_agrees(Records(), fe.Pipeline().impute_model("a", using="t").fit(frame), frame, exact=True)
+
+
+@pytest.mark.parametrize("verb", ["outlier_mahalanobis", "outlier_cluster"])
+def test_distances_that_differ_by_a_bit_are_told_apart(runtime, verb):
+    grid = pl.DataFrame(np.array(list(product([0.1, 0.2, 0.3], repeat=4))))
+    pipe = getattr(fe.Pipeline(), verb)(grid.columns, name="far").bin_quantile("far")
+    assert_agrees(runtime, pipe.fit(grid), grid)
+
+
 def test_a_huge_model_is_refused_and_scores_a_record_on_a_frame():
     frame = pl.DataFrame(np.random.default_rng(0).normal(size=(200, 150)))
     pipe = fe.Pipeline().outlier_mahalanobis(frame.columns).fit(frame)
-    with pytest.raises(fe.FeatureError, match="outlier_mahalanobis: a model of 22,500 terms, .* has no SQL form"):
+    with pytest.raises(fe.FeatureError, match=r"outlier_mahalanobis: a model of 22,500 terms, .* has no SQL form"):
         pipe.to_sql("loans")
     assert_agrees(Records(lenient=True), pipe, frame.head(1))

@@ -37,6 +37,7 @@ _ON_FLOATS = {
     "expm1": "expm1({0})",
     "sin": "sin({0}) if -inf < {0} < inf else nan",
     "cos": "cos({0}) if -inf < {0} < inf else nan",
+    "tan": "tan({0}) if -inf < {0} < inf else nan",
     "pow": "power({0}, {1})",
     "logistic": "0.0 if -{0} > LARGEST_LOG else 1.0 / (exp(-{0}) + 1)",
     "normal_score": "normal_score({0})",

@@ -141,7 +141,7 @@ def normal_score(share: float) -> float:
 GLOBALS = {
     **{
         name: getattr(math, name)
-        for name in ("nan", "inf", "sqrt", "log", "log1p", "exp", "floor", "ceil", "sin", "cos")
+        for name in ("nan", "inf", "sqrt", "log", "log1p", "exp", "floor", "ceil", "sin", "cos", "tan")
     },
     "UTC": UTC,
     "date_of": date.fromordinal,

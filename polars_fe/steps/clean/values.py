@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, reduce
 from operator import or_
 from types import EllipsisType
 from typing import Annotated, Any
@@ -19,8 +19,8 @@ from polars_fe.columns.levels import exactly
 from polars_fe.columns.names import Schema, check_kinds
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.ops.core import FLAG, FLOAT, Constant, Field, Op, as_op, case, fail, opaque, rounded
-from polars_fe.ops.models import finite_number, shortcut
+from polars_fe.ops.core import FLAG, FLOAT, Constant, Field, Op, as_op, case, fail, in_two_forms, opaque, rounded
+from polars_fe.ops.models import finite_number
 from polars_fe.ops.tables import look_up
 from polars_fe.protocol.bases.column import StatelessStep
 from polars_fe.protocol.options import Within
@@ -198,8 +198,12 @@ class RoundValues(StatelessStep):
         if digits < 0:
             return _by_halves(x.cast(FLOAT), 1.0, 10.0**-digits)
         if x.dtype.is_decimal():  # Its halves are exact, which they may not be as floats.
-            meaning = partial(_by_halves, x.cast(FLOAT), 10.0**digits, 1.0)
-            return shortcut([x], lambda exact: exact.round(digits, mode="half_to_even").cast(FLOAT), meaning)
+            return in_two_forms(
+                lambda exact: exact.expr.round(digits, mode="half_to_even").cast(FLOAT),
+                lambda near: _by_halves(near.cast(FLOAT), 10.0**digits, 1.0),
+                x,
+                FLOAT,
+            )
         return rounded(x.number, digits)
 
 

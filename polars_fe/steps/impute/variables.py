@@ -10,9 +10,11 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.rounding import flatten_columns, is_rounding_error
 from polars_fe.columns.weights import as_counts, rounded_totals, rows_at, weighted_quantiles, weights_at
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.ops.core import FLOAT, Field, Op, opaque
+from polars_fe.ops.core import FLOAT, Field, Op, in_two_forms, rounded
+from polars_fe.ops.dates import DAY, clock_of, days_of
 from polars_fe.ops.in_polars import expression
 from polars_fe.ops.models import finite_number
+from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.tables import look_up
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect, column_of
@@ -54,8 +56,8 @@ class ModelVariable(Record):
         if self.levels is not None:
             codes = pl.Series(np.arange(self.classes, dtype=np.float64))
             return look_up(x, self.levels.head(self.common), codes).only_if(~x.missing)
-        if self.dtype.is_temporal() and x.dtype != self.dtype:
-            return opaque(lambda times: times.counted_as(self.dtype), x, FLOAT)
+        if self.dtype.is_temporal():
+            return in_two_forms(lambda times: times.counted_as(self.dtype), _ticks, x, FLOAT)
         return finite_number(x)
 
     def standardized(self, values: Values) -> Values:
@@ -140,6 +142,16 @@ def repeated_rows(weights: Floats) -> Integers:
 def blocks(count: int) -> list[slice]:
     """Slices of rows, so that working memory does not grow with rows times levels or trees."""
     return row_slices(count, _BLOCK)
+
+
+def _ticks(x: Op) -> Op:
+    """The number that polars holds for a date or datetime."""
+    if isinstance(x.dtype, pl.Datetime):
+        per_day = {"ms": DAY / 1000, "us": DAY, "ns": DAY * 1000}[x.dtype.time_unit]
+        return days_of(x) * per_day + rounded(clock_of(x) * (per_day / DAY), 0)
+    if x.dtype != pl.Date:
+        raise NoForm("a duration or a time of day in `using`")
+    return days_of(x)
 
 
 def _describe(
