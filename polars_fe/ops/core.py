@@ -21,7 +21,7 @@ FLOAT, FLAG, WHOLE, TEXT, UNKNOWN = pl.Float64(), pl.Boolean(), pl.Int64(), pl.S
 Arithmetic = Literal["+", "-", "*", "/", "%", "negate", "abs", "floor", "ceil", "sqrt", "round"]
 NarrowCurve = Literal["ln32", "exp32"]
 """In Float32, as polars' SQL computes them for such a column."""
-Curve = Literal["ln", "log1p", "exp", "expm1", "pow", "logistic", "normal_score", "sin", "cos"]
+Curve = Literal["ln", "log1p", "exp", "expm1", "pow", "logistic", "normal_score", "sin", "cos", "tan"]
 Comparison = Literal["<", "<=", ">", ">=", "=", "<>"]
 Logic = Literal["and", "or", "not", "missing", "finite"]
 Function = (
@@ -180,6 +180,9 @@ class Op(_Node):
 
     def cos(self) -> "Op":
         return self._curve("cos", partial=True)
+
+    def tan(self) -> "Op":
+        return self._curve("tan", partial=True)
 
     def logistic(self) -> "Op":
         """1 / (1 + exp(-x))"""
@@ -372,7 +375,12 @@ def whole(function: Literal["+", "*", "%"], left: Op, right: Op | int) -> Op:
 
 def to_decimals(number: Op, decimals: int | None) -> Op:
     """As `rounding.to_decimals`."""
-    return apply("round", FLOAT, number, as_op(decimals), may_be_nan=number.may_be_nan) if decimals else number
+    return rounded(number, decimals) if decimals else number
+
+
+def rounded(number: Op, decimals: int) -> Op:
+    """To 0 or more decimals. A half goes to the even neighbour."""
+    return apply("round", FLOAT, number, as_op(decimals), may_be_nan=number.may_be_nan)
 
 
 def alike(values: Sequence[object]) -> list[Op]:
