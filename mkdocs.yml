@@ -73,6 +73,7 @@ nav:
       - Go to production:
           - saved-format.md
           - new-data.md
+          - command.md
           - serving.md
           - large-data.md
           - dask.md

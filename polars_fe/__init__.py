@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from polars_fe.protocol.traits import Traits
     from polars_fe.records import Record
     from polars_fe.runtime.config import Config
+    from polars_fe.storage.file import replacing
 
 __version__ = VERSION
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "case",
     "on",
     "pool",
+    "replacing",
 ]
 
 # The vocabulary and numpy load on first use, so that the import costs little more than polars' own.
@@ -70,6 +72,7 @@ _HOMES = {
     "protocol.traits": ("Traits",),
     "records": ("Record",),
     "runtime.config": ("Config",),
+    "storage.file": ("replacing",),
 }
 
 if not TYPE_CHECKING:

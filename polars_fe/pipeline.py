@@ -540,9 +540,10 @@ class Pipeline(PipelineVerbs):
             to_pmml(self._chain, path)
 
     def to_sklearn(self, *, tables: Tables = None) -> Any:
-        """These steps as an unfitted scikit-learn transformer, which takes `y` as their target.
+        """These steps as a scikit-learn transformer, which takes `y` as their target.
 
-        `tables` are as in `fit`.
+        It is fitted if this pipeline is. Its `fit` learns again, unless it is inside a `FrozenEstimator`. `tables` are
+        as in `fit`, and its `transform` also takes newer ones.
 
         >>> transformer = fe.Pipeline().bin_optimal("x", target="bad").to_sklearn().set_params(bin_optimal__max_bins=2)
         >>> transformer.fit_transform(pl.DataFrame({"x": [1, 2, 8, 9]}), [0, 0, 1, 1]).to_dict(as_series=False)
@@ -550,7 +551,7 @@ class Pipeline(PipelineVerbs):
         """
         from polars_fe.sklearn import Transformer
 
-        return Transformer(self, tables)
+        return Transformer.of(self, tables)
 
     def report(
         self,

@@ -37,6 +37,9 @@ LAYERS = [
     {"automatic"},
     {"__init__"},
     EDGES,
+    {"commands"},
+    {"cli"},
+    {"__main__"},
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
 EDGE_LIBRARIES = {"altair", "dask", "distributed", "jinja2", "onnx", "vl_convert", "xlsxwriter"}

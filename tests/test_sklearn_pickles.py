@@ -1,4 +1,4 @@
-"""What a pickled transformer holds, and pipelines that make their own label."""
+"""What a pickled transformer holds, pipelines that make their own label, and those that are already fitted."""
 
 import copy
 import pickle
@@ -7,7 +7,10 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
@@ -122,3 +125,58 @@ def test_a_label_that_is_changed_in_place_still_comes_from_y():
     pipe, rows = fe.Pipeline(target="y").derive({"y": "y >= 90"}).encode_target("job"), LOANS.select("job")
     expected = pipe.fit_transform(rows.with_columns(y=Y * 90)).drop("y")
     assert_frame_equal(pipe.to_sklearn().fit_transform(rows, Y * 90), expected)
+
+
+NEWER = {"e": EVENTS.with_columns(pl.col("v") + 1)}
+
+
+def test_a_loaded_pipeline_transforms_as_it_is(tmp_path):
+    pipe = fe.Pipeline(target="y").drop("name").bin_quantile("x", output="label").encode_target("k")
+    labelled = ROWS.drop("town").with_columns(y=pl.col("x") > 0)
+    pipe.fit(labelled[:100]).save(tmp_path / "pipe.json")
+    loaded, new = fe.Pipeline.load(tmp_path / "pipe.json"), NEW.select("x", "k", "t", "town")
+    expected = pipe.transform(new)[pipe.features]
+    wrapped = loaded.to_sklearn()
+    loaded.fit(labelled[100:])  # The transformer has its own copy.
+    for each in (wrapped, again(wrapped), clone(FrozenEstimator(wrapped)).fit(new, None)):
+        assert_frame_equal(each.transform(new), expected)
+        assert list(each.get_feature_names_out()) == list(each.get_feature_names_out(new.columns)) == pipe.features
+    with pytest.raises(fe.FeatureError, match="input_features"):
+        wrapped.get_feature_names_out(["x"])
+    one, many = (wrapped.transform(rows.to_pandas())["x"] for rows in (new[:1], new))
+    assert list(one.cat.categories) == list(many.cat.categories)
+    with pytest.raises(NotFittedError):
+        clone(wrapped).transform(new)
+    assert_frame_equal(wrapped.fit(labelled[100:]).transform(new), loaded.transform(new)[pipe.features])
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_frozen_transformer_learns_nothing_in_cross_validation(frozen):
+    pipe = fe.Pipeline().keep("x").scale_standard("x").fit(NEW)
+    wrapped = (pipe.frozen() if frozen else pipe).to_sklearn()
+    model = make_pipeline(FrozenEstimator(wrapped), LogisticRegression()).set_output(transform="pandas")
+    for fitted in cross_validate(model, TRAIN, TRAIN["x"] > 0, cv=2, return_estimator=True)["estimator"]:
+        assert fitted[:-1].transform(NEW)["x"].to_list() == pipe.transform(NEW)["x"].to_list()
+        assert list(fitted[:-1].get_feature_names_out()) == ["x"]
+
+
+def test_transform_takes_newer_tables():
+    pipe = copy.copy(JOINED).fit(LOANS, tables=TABLES)
+    old, new = (pipe.transform(LOANS, tables=each)[pipe.features] for each in (TABLES, NEWER))
+    assert not old.equals(new)
+    wrapped = pipe.to_sklearn(tables=TABLES)
+    assert b"Secret" not in pickle.dumps(wrapped)
+    for each in (wrapped, again(wrapped), FrozenEstimator(wrapped), clone(wrapped).fit(LOANS, Y)):
+        assert_frame_equal(each.transform(LOANS, tables=NEWER), new)
+    assert_frame_equal(wrapped.transform(LOANS), old)
+    with config_context(enable_metadata_routing=True):
+        model = make_pipeline(wrapped.set_transform_request(tables=True), LogisticRegression()).fit(LOANS, Y)
+        assert model.decision_function(LOANS, tables=NEWER) == pytest.approx(model[-1].decision_function(new))
+
+
+def test_the_windows_of_a_fitted_pipeline_take_a_history():
+    pipe = windows().fit(TRAIN)
+    expected = pipe.transform(ROWS)[100:][pipe.features]
+    assert_frame_equal(pipe.to_sklearn().transform(NEW, history=TRAIN.to_pandas()), expected)
+    with pytest.raises(fe.FeatureError, match="history"):
+        pipe.to_sklearn().transform(NEW)

@@ -12,13 +12,21 @@ _NUMBERED = re.compile(r"column_\d+")
 _UNNAMED = re.compile(r"\s*|_duplicated_\d+|Unnamed: \d+|__UNNAMED__\d+")
 """What polars, pandas and the readers of workbooks call an empty cell of the header."""
 _VALUE = re.compile(r"\s*[-+$€£]?\d[-\d.,:/ ]*%?(_duplicated_\d+)?")
-_ENCODING = "as if it was read in the wrong encoding. Give the reader the file's own `encoding`"
 
 
 class Misreading(NamedTuple):
     cause: str
     """The same for all the columns that one remedy brings back."""
-    hint: str
+    sign: str
+    """What shows it, up to the mark that leads to a remedy."""
+    remedy: str
+    command_remedy: str
+    """For a user of `polars-fe`."""
+
+
+ENCODING_FLAG = "Give the file's own --encoding, such as cp1252, gbk or utf-16"
+_ENCODING = "as if it was read in the wrong encoding", "Give the reader the file's own `encoding`", ENCODING_FLAG
+_RENAME = "change the name in the file"
 
 
 class Header:
@@ -36,50 +44,54 @@ class Header:
                 # Two words are more likely one name.
                 if len(parts := name.split(separator)) > max(len(names), 2 if separator == " " else 1):
                     problem = f"the file was read with the wrong separator, as one column is named {quote([name])}"
-                    found = Misreading("separator", f"{problem}. Read it with separator={separator!r}")
+                    flag = f'Give --separator "{repr(separator)[1:-1]}"'
+                    found = Misreading("separator", f"{problem}.", f"Read it with separator={separator!r}", flag)
                     self._joined = dict.fromkeys(map(_plain, parts), found) | self._joined
 
     def misreading_of(self, name: str) -> Misreading | None:
         """Where the header holds this name, in another form."""
         if (given := self._by_spelling.get(_plain(name))) is not None:
-            cause, remedy = _difference(given, name)
-            return Misreading(cause, f"did you mean {given!r}? {cause}: {remedy}")
+            cause, *remedies = _difference(given, name)
+            return Misreading(cause, f"did you mean {given!r}? {cause}:", *remedies)
         if self._has_nul or name.encode(errors="replace").decode("cp1252", "replace") in self._names:
-            return _shown(self._names, _ENCODING)
+            return _shown(self._names, *_ENCODING)
         return self._joined.get(_plain(name))
 
 
 def _doubt(names: list[str]) -> Misreading | None:
     if any("\ufffd" in name for name in names):
-        return _shown(names, _ENCODING)
+        return _shown(names, *_ENCODING)
     if names and all(map(_NUMBERED.fullmatch, names)):
-        return _shown(names, "as if it was read without a header. Read it with has_header=True, or give `new_columns`")
+        remedy = "Read it with has_header=True, or give `new_columns`"
+        return _shown(names, "as if it was read without a header", remedy, "If the names come next, give --skip-rows 1")
     if 3 * sum(bool(_VALUE.fullmatch(name)) for name in names) > len(names):
         remedy = "If the file has no header, read it with has_header=False and `new_columns`"
-        return _shown(names, f"which look like values. {remedy}")
+        return _shown(names, "which look like values", remedy, "Add a header, or give a --skip-rows that ends above it")
     if _is_title(names):
-        return _shown(names, "which look like a title. If the file has lines above its header, give `skip_lines`")
+        start = "If the file has lines above its header, give"
+        return _shown(names, "which look like a title", f"{start} `skip_lines`", f"{start} their number as --skip-rows")
     return None
 
 
-def _shown(names: Collection[str], cause: str) -> Misreading:
-    return Misreading(cause, f"its columns are {quote(names, 10)}, {cause}")
+def _shown(names: Collection[str], cause: str, remedy: str, command_remedy: str) -> Misreading:
+    return Misreading(cause, f"its columns are {quote(names, 10)}, {cause}.", remedy, command_remedy)
 
 
 def _plain(name: str) -> str:
     return _MARKS.sub("", name).strip().strip("\"'").casefold()
 
 
-def _difference(given: str, wanted: str) -> tuple[str, str]:
-    """The cause and the remedy."""
+def _difference(given: str, wanted: str) -> tuple[str, str, str]:
+    """The cause and its two remedies."""
     if _MARKS.match(given):
-        return "The name starts with a byte order mark", "read the file as UTF-8; Python's `open` needs 'utf-8-sig'"
+        remedy = "read the file as UTF-8; Python's `open` needs 'utf-8-sig'"
+        return "The name starts with a byte order mark", remedy, "leave --encoding out"
     if given.strip() == wanted:
-        return "The name has spaces around it", "remove them, as with `.rename(str.strip)`"
+        return "The name has spaces around it", "remove them, as with `.rename(str.strip)`", _RENAME
     for change in (str.lower, str.upper):
         if change(given) == wanted:
-            return "The name is in another case", f"change it, as with `.rename(str.{change.__name__})`"
-    return "Names must match in case, spaces and quotes", "rename it"
+            return "The name is in another case", f"change it, as with `.rename(str.{change.__name__})`", _RENAME
+    return "Names must match in case, spaces and quotes", "rename it", _RENAME
 
 
 def _is_title(names: list[str]) -> bool:

@@ -167,7 +167,9 @@ def check_kinds(names: Iterable[str], schema: Schema, accepted: Collection[Kind]
     raise_all(kind_errors(names, schema, accepted))
 
 
-def absence_errors(names: Iterable[str], schema: Schema, frame: str = "the frame") -> list[FeatureError]:
+def absence_errors(
+    names: Iterable[str], schema: Schema, frame: str = "the frame", *, for_command: bool = False
+) -> list[FeatureError]:
     absent = [name for name in dict.fromkeys(names) if name not in schema]
     if not absent:
         return []
@@ -178,7 +180,9 @@ def absence_errors(names: Iterable[str], schema: Schema, frame: str = "the frame
         close = difflib.get_close_matches(name, schema, n=1) if len(errors) < _MOST_HINTS else []
         misread = header.misreading_of(name) or (None if close else header.doubt)
         others = "" if errors else f", or choose from {quote(schema, 10)}"
-        hint = misread.hint if misread else f"did you mean {close[0]!r}?" if close else f"add it{others}"
+        hint = f"did you mean {close[0]!r}?" if close else f"add it{others}"
+        if misread:
+            hint = f"{misread.sign} {misread.command_remedy if for_command else misread.remedy}"
         errors.append(FeatureError(f"is not in {frame}; {hint}", column=name))
         errors[-1].cause = misread.cause if misread else None
     return errors

@@ -2,9 +2,8 @@
 
 import glob
 import os
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -14,14 +13,10 @@ import polars.selectors as cs
 
 from polars_fe.dask.stores import Access, is_url
 from polars_fe.errors import FeatureError
+from polars_fe.storage.paths import WILDCARD, data_files, folder_of, local_files, matching
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
-
-_WILDCARD = re.compile(r"[*?\[]")
-_HIDDEN = re.compile("/[_.][^/=]*(/|$)")
-_WORKING_FOLDER = re.compile("/[_.][^/=]*/")
-"""Such as Spark's `_temporary`, whose rows are unfinished or are there twice. A partition has an `=`."""
 
 
 class Files(NamedTuple):
@@ -79,54 +74,29 @@ def reaches(source: str, folder: str) -> bool:
     """Whether a new file in `folder` could become part of the input."""
     if is_url(source) or is_url(folder):
         wanted = source.rstrip("/").split("/")
-        if not _WILDCARD.search(source):
+        if not WILDCARD.search(source):
             wanted.append("**")
         return _matches([*folder.rstrip("/").split("/"), "part-00000.parquet"], wanted)
     path = Path(source)
     pattern = f"{glob.escape(source)}/**/" if path.is_dir() else f"{path if path.name == '**' else path.parent}/"
-    return not path.is_file() and any(Path(each).resolve() == Path(folder).resolve() for each in _glob(pattern))
+    return not path.is_file() and any(Path(each).resolve() == Path(folder).resolve() for each in matching(pattern))
 
 
 def _expand(source: str, access: Access) -> list[str]:
-    """The files of a path, a folder or a glob, sorted as by polars: the order of the rows decides their folds."""
-    if not is_url(source) and Path(source).is_file():
-        return [source]
-    is_pattern = bool(_WILDCARD.search(source)) and (is_url(source) or not Path(source).is_dir())
-    folder = _WILDCARD.split(source)[0].rpartition("/")[0] if is_pattern else source.rstrip("/")
-    if is_url(source):
-        sizes = access.sizes(folder)
-        if not (sizes or is_pattern or source.endswith("/")):  # It may be one object.
-            sizes = access.sizes(folder.rpartition("/")[0]) if folder.count("/") > 2 else {}
-            if source in sizes:
-                return [source]
-        delta_tables = [url.partition("/_delta_log/")[0] for url in sizes if "/_delta_log/" in url]
-        wanted = source.split("/") if is_pattern else [*folder.split("/"), "**"]
-        sizes = {url: size for url, size in sizes.items() if _matches(url.split("/"), wanted)}
-    else:
-        matches = map(Path, _glob(source if is_pattern else f"{glob.escape(source)}/**"))
-        sizes = {each.as_posix(): each.stat().st_size for each in matches if each.is_file()}
-        parents = {Path(folder), *(parent for each in sizes for parent in Path(each).parents)}
-        delta_tables = [parent.as_posix() for parent in parents if (parent / "_delta_log").is_dir()]
-    files = _without_markers(sorted(file for file, size in sizes.items() if size), folder)
-    for table in set(delta_tables):
-        if any(file.startswith(f"{table}/") for file in files):
-            problem = f"{table!r} is a Delta table, whose files include rows that were deleted"
-            raise FeatureError(f"{problem}; list its live files in `paths`, or use pl.scan_delta with `pipe.fit`")
-    if not files:
-        raise FeatureError(f"found no file at {source!r}; give a Parquet file, a folder or a glob")
-    return files
-
-
-def _without_markers(files: Sequence[str], folder: str) -> list[str]:
-    """Without other tools' own files, such as `.a.parquet.crc`. Like polars, it keeps `_a.parquet`."""
-    plain = [file for file in files if not _HIDDEN.search(file.removeprefix(folder))]
-    extensions = {Path(file).suffix for file in plain} or {".parquet"}
-    finished = [file for file in files if not _WORKING_FOLDER.search(file.removeprefix(folder))]
-    return [file for file in finished if Path(file).suffix in extensions]
-
-
-def _glob(pattern: str) -> Iterator[str]:
-    return glob.iglob(pattern, recursive=True, include_hidden=True)  # noqa: PTH207 (the pattern is absolute)
+    """The files of a path, a folder or a glob."""
+    if not is_url(source):
+        return local_files(source)
+    is_pattern = bool(WILDCARD.search(source))
+    folder = folder_of(source, is_pattern)
+    sizes = access.sizes(folder)
+    if not (sizes or is_pattern or source.endswith("/")):  # It may be one object.
+        sizes = access.sizes(folder.rpartition("/")[0]) if folder.count("/") > 2 else {}
+        if source in sizes:
+            return [source]
+    delta_tables = [url.partition("/_delta_log/")[0] for url in sizes if "/_delta_log/" in url]
+    wanted = source.split("/") if is_pattern else [*folder.split("/"), "**"]
+    sizes = {url: size for url, size in sizes.items() if _matches(url.split("/"), wanted)}
+    return data_files(source, folder, sizes, delta_tables)
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -17,7 +17,7 @@ Tables = Mapping[str, Frame] | None
 
 def calls_with(calls: Sequence[Call], tables: Tables) -> list[Call]:
     """For a fit, which needs every table."""
-    given = _checked(tables)
+    given = checked_tables(tables)
     lent = [call._replace(step=_lend(call.step, given)) for call in calls]
     for call in lent:
         if isinstance(call.step, TableStep):
@@ -28,7 +28,7 @@ def calls_with(calls: Sequence[Call], tables: Tables) -> list[Call]:
 
 def chain_with(chain: Chain, tables: Tables, *, labels: bool) -> Chain:
     """A step that makes a label gets its table only with `labels`. Without its table, it is passed over."""
-    given = _checked(tables)
+    given = checked_tables(tables)
     return (
         _changed(chain, lambda step: _lend(step, given) if labels or not step.traits.made_labels else step)
         if given
@@ -61,7 +61,7 @@ def _joins(lineage: Lineage) -> list[TableStep[Any]]:
     return [step for stage in lineage.stages if stage.live and isinstance(step := stage.fitted.step, TableStep)]
 
 
-def _checked(tables: object) -> Mapping[str, Frame]:
+def checked_tables(tables: object) -> Mapping[str, Frame]:
     if tables is None:
         return {}
     if not (isinstance(tables, Mapping) and all(isinstance(name, str) for name in tables)):

@@ -6,7 +6,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, Self
 from uuid import uuid4
@@ -17,7 +17,7 @@ import polars.selectors as cs
 
 from polars_fe.columns.names import as_list, check_choice, check_present
 from polars_fe.engine.recipe import Recipe
-from polars_fe.engine.tables import Tables, calls_with, chain_with
+from polars_fe.engine.tables import Tables, calls_with, chain_with, checked_tables
 from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.protocol.bases.table import TableStep
 from polars_fe.protocol.call import Call, step_names
@@ -41,14 +41,30 @@ from sklearn.utils.validation import check_is_fitted  # noqa: E402
 class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """What `Pipeline.to_sklearn` gives. It fits a copy of `pipeline`, which it keeps as `pipeline_`.
 
+    That of a fitted pipeline is fitted already. As with any estimator, `fit` learns again and `clone` is unfitted.
+
     Each step's `columns` and options are parameters, as in `bin_optimal__max_bins`. A verb that repeats is numbered
     from 1: `bin_optimal-2__max_bins`. The result is the kind of frame that came in, unless `set_output` names one.
 
     A pickle holds no `tables`, and only the training rows that the windows of later rows can reach.
     """
 
+    _is_wrapped = False
+
     def __init__(self, pipeline: Any, tables: Tables = None) -> None:
         self.pipeline, self.tables = pipeline, tables
+
+    @classmethod
+    def of(cls, pipeline: Any, tables: Tables) -> Self:
+        """With what the pipeline has learned, if anything. The constructor must leave that out, for `clone`."""
+        transformer = cls(pipeline, tables)
+        if (chain := pipeline._recipe.fitted) is not None:
+            transformer.pipeline_, transformer._is_wrapped = copy(pipeline), True
+            transformer.feature_names_in_ = np.array(pipeline.inputs, dtype=object)
+            transformer.n_features_in_ = len(pipeline.inputs)
+            transformer._made, transformer._training = [], None
+            transformer._categories = categories_of(chain, None, None)
+        return transformer
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` and `sample_weight` become the steps' `target` and `weight` columns, row by row."""
@@ -68,20 +84,27 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._keep(pipeline, X, frame)
         return self._features(result, X)
 
-    def transform(self, X: Any) -> Any:
-        """The columns of `get_feature_names_out`, in that order. Windows see the training rows as their history."""
+    def transform(self, X: Any, *, tables: Tables = None, history: Any = None) -> Any:
+        """The columns of `get_feature_names_out`, in that order.
+
+        For this call, `tables` take the place of those of the same names. Windows see the rows of `history`, or else
+        those that this transformer was fitted on.
+        """
         check_is_fitted(self)
         with error_context("transform"):
             frame = as_frame(X).drop(cs.by_name(self._made, require_all=False))
-            self._check_tables(list(self.pipeline_.tables) if self.tables is None else [])
-            if self._training is None:
-                return self._features(self.pipeline_.transform(frame, tables=self.tables), X)
-            chain = chain_with(self.pipeline_._chain, self.tables, labels=False)
+            self._check_tables(list(self.pipeline_.tables) if tables is None else [])
+            tables = {**checked_tables(self.tables), **checked_tables(tables)}
+            if self._training is None or history is not None:
+                past = history if history is None or isinstance(history, Frame) else as_frame(history)
+                return self._features(self.pipeline_.transform(frame, tables=tables, history=past), X)
+            chain = chain_with(self.pipeline_._chain, tables, labels=False)
             return self._features(self._training.transform(chain, frame), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
-        if input_features is None:
+        # A pipeline that was fitted elsewhere has seen no `X`, so any will do that has its inputs.
+        if input_features is None or (self._is_wrapped and set(self.feature_names_in_) <= set(input_features)):
             return np.array(self.pipeline_.features, dtype=object)
         fitted = list(getattr(self, "feature_names_in_", input_features))
         if list(input_features) != fitted or len(fitted) != self.n_features_in_:
@@ -148,7 +171,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise FeatureError(f"`pipeline` must be an fe.Pipeline; got {quote([self.pipeline])}")
         recipe: Recipe = self.pipeline._recipe
         if recipe.frozen is not None:
-            raise FeatureError("has frozen steps, but scikit-learn refits every step; use `transform` before it")
+            remedy = "to keep what they learned, put `FrozenEstimator(pipe.to_sklearn())` before the other steps"
+            raise FeatureError(f"has frozen steps, but scikit-learn refits every step; {remedy}")
         return recipe.with_calls(recipe.calls)
 
     def _unfitted(self) -> Any:
@@ -194,7 +218,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, pipeline: Any, X: Any, frame: pl.DataFrame) -> None:
         """Set the attributes of a fitted transformer."""
-        self.pipeline_ = pipeline
+        self.pipeline_, self._is_wrapped = pipeline, False
         labels = list(X.collect_schema() if isinstance(X, Frame) else X.columns)
         self.n_features_in_ = len(labels)
         self.__dict__.pop("feature_names_in_", None)

@@ -66,7 +66,7 @@ def to_pandas(
     return table if source is None else table.set_axis(source.index)
 
 
-def categories_of(chain: Chain, X: Any, plan: pl.LazyFrame) -> dict[str, list[Any]]:
+def categories_of(chain: Chain, X: Any, plan: pl.LazyFrame | None) -> dict[str, list[Any]]:
     """The categories of each categorical feature: those of `X`, a binner's labels, or else the values in `plan`."""
     found: dict[str, list[Any]] = {}
     for label, column in X.items() if is_pandas(X) else ():
@@ -79,10 +79,13 @@ def categories_of(chain: Chain, X: Any, plan: pl.LazyFrame) -> dict[str, list[An
             found.pop(output.name, None)
             if output.dtype == pl.Categorical and isinstance(fitted.state, BinsByColumn) and output.source:
                 found[output.name] = fitted.state[output.source].shown_labels.drop_nulls().to_list()
-    schema, features = plan.collect_schema(), chain.features
+    features = chain.features
+    found = {name: levels for name, levels in found.items() if name in features}
+    if plan is None:
+        return found
+    schema = plan.collect_schema()
     others = [name for name in features if schema[name] == pl.Categorical and name not in found]
     seen = read(plan, others)
-    found = {name: levels for name, levels in found.items() if name in features}
     return found | {name: levels_of(seen, name).drop_nulls().to_list() for name in others}
 
 

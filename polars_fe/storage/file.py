@@ -5,9 +5,11 @@ import json
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -114,18 +116,33 @@ def _checksum(content: object) -> str:
 
 
 def write_atomically(destination: str | os.PathLike[str], content: str | bytes) -> None:
-    """An existing file is replaced whole or not at all."""
-    path = Path(destination).expanduser().resolve()
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    with replacing(destination) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Give a new file to write, which takes the place of `path` only when the `with` block ends without an error.
+
+    So an old file is replaced whole or not at all, whereas a `sink_parquet(path)` that fails has already destroyed it.
+    A process that is killed leaves the old file, and a hidden `.tmp` file beside it.
+
+    >>> with fe.replacing("scores.parquet") as file:
+    ...     pl.LazyFrame({"score": [600]}).sink_parquet(file)
+    """
+    destination = Path(path).expanduser().resolve()
+    draft = destination.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(content.encode() if isinstance(content, str) else content)
+            if destination.exists():
+                shutil.copymode(destination, draft)
+            yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(destination)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        if error.errno is None or error.filename not in (None, os.fspath(draft)):  # It is about another file.
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(destination)) from error
     finally:
         draft.unlink(missing_ok=True)
