@@ -109,11 +109,12 @@ def test_a_file_gives_the_clean_scores_or_names_the_flag(form, run):
         (TEXT.replace("rate", "Rate"), "", "another case"),
         (TEXT, "--decimal-comma", "leave --decimal-comma out"),
         (TEXT, "--encoding ascii", "is not in ascii"),
+        (TEXT.replace("\n", "\r"), "", "CR alone"),
         (BODY, "", "Add a header"),
         (HEADER + "\n", "", "no rows"),
         ("", "", "no header"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_run_that_fails_names_the_cause_and_leaves_the_old_file(text, flags, cause, run):
     Path("new.csv").write_text(text, "utf-8")
@@ -150,8 +151,8 @@ def test_features_are_those_of_transform_in_any_dtype(run):
     run("score pipe.json new.csv --output out.parquet")
     assert_frame_equal(pl.read_parquet("out.parquet"), pipe.transform(rows))
     assert pl.read_parquet("out.parquet")["zoned"][0] == datetime(2023, 12, 31, 15, tzinfo=UTC)
-    for name in ("day", "at"):
-        rows.with_columns(pl.col(name).dt.to_string("%m/%d/%Y")).write_csv("new.csv")
+    for name, form in [("day", "%m/%d/%Y"), ("day", "%y-%m-%d"), ("at", "%m/%d/%Y")]:
+        rows.with_columns(pl.col(name).dt.to_string(form)).write_csv("new.csv")
         assert "write it as 2024-01-31" in run("score pipe.json new.csv --output out.parquet", 2)
 
 
@@ -194,8 +195,8 @@ def test_a_wrong_argument_is_one_message(line, cause, run):
 
 def test_check_exits_with_1_on_a_problem(run):
     assert "No problem" in run("check card.json new.csv")
-    LOANS.drop("job").with_columns(age=None).write_csv("new.csv")
-    assert "Problems: 'age' (empty), 'job' (absent)." in run("check card.json new.csv", 1)
+    LOANS.drop("rate").with_columns(age=None).write_csv("new.csv")
+    assert "Problems: 'age' (empty), 'rate' (absent)." in run("check card.json new.csv", 1)
 
 
 def test_card_prints_the_auc_of_the_latest_rows_and_its_card_scores_the_file(run):

@@ -5,6 +5,7 @@ reads 1.234 as about one even with a decimal comma.
 """
 
 import re
+from datetime import date
 
 import polars as pl
 
@@ -33,10 +34,12 @@ def as_value(text: pl.Expr, dtype: pl.DataType, *, decimal_comma: bool = False) 
     if dtype == pl.Time:
         return text.str.to_time("%H:%M:%S%.f", strict=False)
     if dtype.is_temporal():
-        text = pl.when(text.str.contains(_YEAR_FIRST)).then(text.str.replace_all("/", "-", literal=True))
+        dated = pl.when(text.str.contains(_YEAR_FIRST)).then(text.str.replace_all("/", "-", literal=True))
         if isinstance(dtype, pl.Datetime):
-            return text.str.to_datetime(time_unit=dtype.time_unit, time_zone=dtype.time_zone, strict=False)
-        return text.str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "").str.to_date("%Y-%m-%d", strict=False)
+            return dated.str.to_datetime(time_unit=dtype.time_unit, time_zone=dtype.time_zone, strict=False)
+        plain = text.str.to_date("%Y-%m-%d", strict=False)  # It takes 01-02-24 for a day in the year 1.
+        other = dated.str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "").str.to_date("%Y-%m-%d", strict=False)
+        return pl.when(text.is_null() | (plain >= date(1000, 1, 1))).then(plain).otherwise(other)
     if decimal_comma:
         text = pl.when(~text.str.contains(".", literal=True)).then(text.str.replace(",", ".", literal=True))
     # pandas writes whole numbers as 7.0 if some are missing.

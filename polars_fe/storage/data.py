@@ -117,6 +117,10 @@ class Data:
         """With `only_misread`, a column may be absent, unless a header shows that a flag would bring it back."""
         for file, scan in self._scans.items():
             schema = scan.collect_schema()
+            if self.is_csv and any("\r" in name and "\n" not in name and "\0" not in name for name in schema):
+                raise FeatureError(
+                    f"{file!r} has lines that end in CR alone, as on an old Mac; save it with LF or CRLF"
+                )
             errors = absence_errors(needed, schema, repr(file), for_command=True)
             raise_all([each for each in errors if each.cause or not only_misread])
             for name in (name for name in needed if f"{name}_duplicated_0" in schema):
