@@ -6,6 +6,7 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -78,8 +79,9 @@ def _parser() -> argparse.ArgumentParser:
     card.add_argument("--output", required=True, metavar="DIR", help="for card.json, report.html and card.xlsx")
     card.add_argument("--time", metavar="COLUMN", help="hold out the latest rows by this column")
     card.add_argument("--weight", metavar="COLUMN", help="how many rows each row stands for")
-    for flag, meaning in [("--ids", "name the rows; one id's rows are held out together"), ("--ignore", "never used")]:
-        card.add_argument(flag, nargs="+", action="extend", default=[], metavar="COLUMN", help=meaning)
+    columns: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+    card.add_argument("--ids", help="the columns that name a row, or whose it is", **columns)
+    card.add_argument("--ignore", help="columns that the card may not use", **columns)
 
     score = command("score", "write each row with its score")
     score.add_argument("--output", required=True, metavar="FILE", help="a .csv or .parquet file")

@@ -8,6 +8,7 @@ import polars.selectors as cs
 
 from polars_fe.automatic import auto
 from polars_fe.automatic.findings import repeating_ids
+from polars_fe.automatic.target import keys_by_contents, least_keys
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.target import Event, read_labels
 from polars_fe.errors import FeatureError
@@ -16,7 +17,8 @@ from polars_fe.evaluation.ranking import evaluate
 from polars_fe.pipeline import Pipeline
 from polars_fe.runtime.frames import read
 from polars_fe.runtime.progress import progress_bar
-from polars_fe.steps.numerics.folds import deal_folds
+from polars_fe.steps.numerics.draws import branch
+from polars_fe.steps.numerics.folds import entity_keys
 
 _PARTS = 5
 _SEED = 1
@@ -37,12 +39,14 @@ class JudgedCard(NamedTuple):
 def judged_card(
     rows: pl.DataFrame, *, target: str, event: Event | None, weight: str | None, ids: Sequence[str], time: str | None
 ) -> JudgedCard:
-    """A fifth of the rows are held out: the latest by `time`, or else random ones, with those of an id together."""
+    """A fifth of the rows are held out: the latest by `time`, or else random ones, with copies or ids together."""
     labels = read_labels(rows, target=target, event=event, weight=weight, kinds=["binary"])
     features = [name for name in rows.columns if name not in (target, weight, time, *ids)]
     ids = [*ids, *repeating_ids(rows, features, {})]
     if time is None:
-        is_held = pl.Series(deal_folds(read(rows, features), read(rows, ids), labels, _PARTS, _SEED) == 0)
+        keys = entity_keys(read(rows, ids), 0) if ids else keys_by_contents(rows, features, labels)
+        held = least_keys(branch(keys, _SEED), max(rows.height // _PARTS, 1))
+        is_held = pl.repeat(False, rows.height, eager=True).scatter(held, True)
     else:
         is_held = _latest(rows[time], pl.Series(labels.used(rows.height)))
     samples = {"held out": rows.filter(is_held), "training": rows.filter(~is_held)}

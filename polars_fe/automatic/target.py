@@ -81,11 +81,13 @@ class Sample(NamedTuple):
     def of(cls, frame: Frame, features: list[str], ids: list[str], labels: Labels) -> "Sample":
         y = labels.numbers()
         rows = np.flatnonzero(~np.isnan(y))
-        keys = entity_keys(read(frame, ids), 0) if ids else _keys_by_contents(frame, features, labels)
-        rows = rows[_least(keys[rows], _MOST_ROWS)]
+        keys = entity_keys(read(frame, ids), 0) if ids else keys_by_contents(frame, features, labels)
+        rows = rows[least_keys(keys[rows], _MOST_ROWS)]
         weights = np.ones(len(rows)) if labels.weights is None else labels.weights[rows]
         seen = _seen(keys[rows], y[rows])
-        return cls(rows, y[rows], labels.kind != "continuous", weights, seen, _least(keys[rows], _MOST_ROWS_FOR_PAIRS))
+        return cls(
+            rows, y[rows], labels.kind != "continuous", weights, seen, least_keys(keys[rows], _MOST_ROWS_FOR_PAIRS)
+        )
 
     def smaller(self) -> "Sample":
         few = self.few
@@ -94,7 +96,7 @@ class Sample(NamedTuple):
         )
 
 
-def _keys_by_contents(frame: Frame, features: list[str], labels: Labels) -> Keys:
+def keys_by_contents(frame: Frame, features: list[str], labels: Labels) -> Keys:
     """A key for each row. Copies share one, unless the columns hold so little that rows are alike by chance."""
     columns = (column for batch in column_batches(frame, features) for column in read(frame, batch))
     prints = Fingerprints.of(columns, len(labels.numbers()))
@@ -103,7 +105,7 @@ def _keys_by_contents(frame: Frame, features: list[str], labels: Labels) -> Keys
     return branch(prints.named, 0)
 
 
-def _least(keys: Keys, count: int) -> Integers:
+def least_keys(keys: Keys, count: int) -> Integers:
     """The places of the least keys. Equal keys stay together, so there may be more than `count`."""
     if len(keys) <= count:
         return np.arange(len(keys))
