@@ -21,10 +21,17 @@ FLOAT32_LIMIT = 2.0**128 - 2.0**103
 """The least number that rounds to infinity."""
 _SPLIT = 2.0**29 + 1
 _NEAR_ZERO = 1e-5
+_MOST_TERMS = 20_000
 
 
 class NoForm(Exception):
     """An operation that a runtime cannot express. The message is the part of its step that is at fault, if any."""
+
+
+def check_size(terms: int) -> None:
+    """Refuse to spell out a model that would take minutes to compile, and score a record no sooner than its kernel."""
+    if terms > _MOST_TERMS:
+        raise NoForm(f"a model of {terms:,} terms, which is over {_MOST_TERMS:,},")
 
 
 def simpler(op: Op) -> Op:
@@ -65,12 +72,12 @@ def _function(op: Apply, x: Op, *others: Op) -> Op:
             return case([(abs(x) < _NEAR_ZERO, x * (1 - x * (0.5 - x / 3)))], (x + 1).ln())
         case "expm1", ():
             return case([(abs(x) < _NEAR_ZERO, x * (1 + x * (0.5 + x / 6)))], x.exp() - 1)
+        case "tan", ():
+            return x.sin() / x.cos()
         case "logistic", ():
             return 1 / ((-x).exp() + 1)
         case "round", (Constant(item=decimals),):
-            # The values are sums of Decimals, and so are never near a half.
-            unit = 10.0**decimals
-            return case([(abs(x) < 2.0**52 / unit, (x * unit + 0.5).floor() / unit)], x)
+            return _rounded(x, 10.0**decimals)
         case "normal_score", ():
             return _normal_score(x)
     raise NoForm("")
@@ -94,6 +101,13 @@ def rounded_to_float32(number: Op) -> Op:
     ordinary = x * _SPLIT - (x * _SPLIT - x)
     limits = [(x >= FLOAT32_LIMIT, np.inf), (x <= -FLOAT32_LIMIT, -np.inf), (abs(x) < 2.0**-126, x + fixed - fixed)]
     return replace(case(limits, ordinary), may_be_nan=False)
+
+
+def _rounded(x: Op, unit: float) -> Op:
+    """Engines differ on halves, but all round a sum to the even float, and those from 2^52 on are whole numbers."""
+    scaled = x if unit == 1 else x.only_if(abs(x) < np.finfo(float).max.item() / unit) * unit
+    shift = case([(abs(scaled) >= 2.0**52, 0.0), (scaled < 0, -(2.0**52))], 2.0**52)
+    return scaled + shift - shift if unit == 1 else ((scaled + shift - shift) / unit).fill(x)
 
 
 def _better(op: Apply, best: Op, other: Op) -> Op:
