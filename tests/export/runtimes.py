@@ -21,11 +21,14 @@ class Records:
     def __init__(self, *, lenient=False):
         self.lenient = lenient
 
-    def columns(self, pipe, frame, table):
+    def scorer(self, pipe):
         scorer = RecordScorer(pipe._chain)
         if not self.lenient:
             scorer._by_frame = None
-        records = [scorer(record) for record in frame.to_dicts()]
+        return scorer
+
+    def columns(self, pipe, frame, table):
+        records = list(map(self.scorer(pipe), frame.to_dicts()))
         return {name: [record[name] for record in records] for name in records[0]}
 
 

@@ -39,7 +39,7 @@ _POSTGRES = _Templates(
     datetime="({} + {} * INTERVAL '1 microsecond')",
     in_utc="TIMEZONE('UTC', {})",
     instant="TIMEZONE('UTC', {})",
-    dated=f"({_EPOCH} + {{}})",
+    dated=f"({_EPOCH} + CAST({{}} AS TIME))",
 )
 # Spark and SQLite hold a time of day as text.
 _SPARK = _Templates(

@@ -17,7 +17,7 @@ _CODE = "%z?[A-Za-z]"
 _LONGEST = 64
 PACKED = {6: "%Y%m", 8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 _OFFSETS = {2: "%zH", 4: "%zH%zM", 5: "%zH:%zM"}
-_MORNING, _AFTERNOON = r"(?i)(?<![%a-z])a(?=\.?m\b)|上(?=午)", r"(?i)(?<![%a-z])p(?=\.?m\b)|下(?=午)"
+_MORNING, _AFTERNOON = r"[aA](?=\.?[mM])|上(?=午)", r"[pP](?=\.?[mM])|下(?=午)"
 _TWINS = str.maketrans("apAP上下+-", "paPA下上-+")
 _EXAMPLES = {
     "%Y": ("2019", "1987"),
@@ -51,7 +51,7 @@ def formats_of(text: str, *, with_day: bool = True, day_first: bool | None = Non
     # A letter after a month's name would also be found inside it.
     if re.search(f"%b({_CODE})*[A-Za-z]", formats[0]) or not re.fullmatch(pattern_of(formats[0]).regex, text):
         return []
-    for varying in (f"{_MORNING}|{_AFTERNOON[4:]}", "[-+](?=%zH)"):
+    for varying in (f"{_MORNING}|{_AFTERNOON}", "[-+](?=%zH)"):
         formats += [re.sub(varying, lambda found: found[0].translate(_TWINS), each) for each in formats]
     return list(dict.fromkeys(formats))
 

@@ -134,13 +134,14 @@ class ShapedParser(Parser[State[Learned]]):
             if not expected.has_nulls() and _reads_alike(read, own, expected):
                 fits = named(f"{x.name} fits", matches(text, self.pattern(shape)))
                 value, is_sure = read(named(x.name, text.only_if(fits)))
-                found.append([named(x.name, part(value)) for part in _parts(dtype)])
-                settled.append((~found[-1][0].missing if self.strict else fits) & is_sure.fill(True))
+                first, *others = (named(x.name, part(value)) for part in _parts(dtype))
+                found.append([first, *(each.only_if(~first.missing) for each in others)])
+                settled.append((~first.missing if self.strict else fits) & is_sure.fill(True))
         if whole.height:
             place = named(x.name, case((text.eq(each), at) for at, each in enumerate(whole["text"])))
             found.append([pick(evaluate(part, whole["value"]), place) for part in _parts(dtype)])
             settled.append(~place.missing)
-        parts = [first.fill(*others) if others else first for first, *others in zip(*found, strict=True)]
+        parts = [reduce(Op.fill, choices) for choices in zip(*found, strict=True)]
         return refusing(_from_parts(parts, dtype), x, ~reduce(operator.or_, settled).fill(False))
 
     def _in_full(self, texts: Sequence[str], column: str, state: State[Learned]) -> pl.DataFrame:
