@@ -53,6 +53,15 @@ def test_elapsed_time(runtime, starts, until):
     assert_agrees(runtime, pipe.fit(moments()), moments(), exact=True)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"with_time": True, "local": True}, {"with_time": True, "time_zone": "America/New_York"}]
+)
+def test_parsers_convert_what_is_a_date_already(runtime, options):
+    columns = ["at", "at_date", "at_zoned"]
+    pipe = fe.Pipeline().parse_timestamps(columns, suffix="_utc").parse_dates(columns, strict=False, **options)
+    assert_agrees(runtime, pipe.fit(moments()), moments(), exact=True)
+
+
 def test_arithmetic_gives_pythons_calendar_on_every_day_of_four_centuries():
     days = pl.date_range(date(1799, 1, 1), date(2201, 1, 1), eager=True).to_frame("d")
     found = Onnx().columns(fe.Pipeline().derive_date_parts("d", parts=PARTS[:7]).fit(days), days, "")

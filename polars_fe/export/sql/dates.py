@@ -77,10 +77,10 @@ _TEMPLATES: Mapping[str, _Templates] = {
     "sqlite": _SQLITE,
     "spark": _SPARK,
     "databricks": _SPARK,
-    # Its date functions stop at milliseconds, but its casts keep all six digits.
+    # Its date functions stop at milliseconds, and before 1970 a cast to TIME is a second off. Its text is right.
     "trino": _Templates(
         days=f"DATE_DIFF('day', {_EPOCH}, {{}})",
-        clock=f"({_HOURS} + CAST(SUBSTR(CAST(CAST({{0}} AS TIME(6)) AS VARCHAR), 7) AS DECIMAL(8, 6)) * 1000000)",
+        clock=f"({_HOURS} + CAST(SUBSTR(CAST(CAST({{0}} AS TIMESTAMP(6)) AS VARCHAR), 18) AS DECIMAL(8, 6)) * 1000000)",
         date=f"DATE_ADD('day', {{}}, {_EPOCH})",
         datetime=(
             "DATE_ADD('second', {1} / 1000000, CAST(CAST({0} AS VARCHAR) || ' 00:00:00.'"
