@@ -41,7 +41,7 @@ class Pattern:
     def times(self, least: int, most: int) -> "Pattern":
         globs = ("".join(each) for count in range(least, most + 1) for each in product(self.globs, repeat=count))
         regex = self.regex if re.fullmatch(r"\[[^]]*]", self.regex) else f"({self.regex})"
-        return Pattern(f"{regex}{{{least}}}" if least == most else f"{regex}{{{least},{most}}}", tuple(globs))
+        return Pattern(regex + (f"{{{least}}}" if least == most else f"{{{least},{most}}}"), tuple(globs))
 
 
 def escaped(text: str) -> str:

@@ -124,7 +124,7 @@ def fields_of(text: Op, format: str) -> dict[str, Op]:
                 higher = (left / size).floor()
                 fields[code], left = left - higher * size, higher
             fields[first] = left
-    return fields
+    return {code: named(f"field {code}", field) for code, field in fields.items()}
 
 
 def days_in(fields: Mapping[str, Op], format: str, first_year: int | None) -> Op:

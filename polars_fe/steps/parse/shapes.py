@@ -47,7 +47,7 @@ class Value(NamedTuple):
 
     value: Op
     """Missing where it cannot be read."""
-    is_sure: Op = as_op(True)
+    is_sure: Op | None = None
     """False where `transform` may have a doubt."""
 
 
@@ -136,7 +136,8 @@ class ShapedParser(Parser[State[Learned]]):
                 value, is_sure = read(named(x.name, text.only_if(fits)))
                 first, *others = (named(x.name, part(value)) for part in _parts(dtype))
                 found.append([first, *(each.only_if(~first.missing) for each in others)])
-                settled.append((~first.missing if self.strict else fits) & is_sure.fill(True))
+                is_read = ~first.missing if self.strict else fits
+                settled.append(is_read if is_sure is None else is_read & is_sure.fill(True))
         if whole.height:
             place = named(x.name, case((text.eq(each), at) for at, each in enumerate(whole["text"])))
             found.append([pick(evaluate(part, whole["value"]), place) for part in _parts(dtype)])
@@ -155,9 +156,10 @@ class ShapedParser(Parser[State[Learned]]):
         return self._in_full(texts, column, state).drop_nulls("value")["text"].to_list() if texts else []
 
     def shape_table(self, fitted: Fitted[State[Learned]], **columns: pl.Series) -> pl.DataFrame:
-        """For `learned_table`: these columns, between each column's name and its shapes."""
-        shapes = pl.Series([list(fitted.state[name].shapes) for name in fitted.columns], dtype=pl.List(TEXT))
-        return pl.DataFrame({"column": pl.Series(fitted.columns, dtype=TEXT), **columns, "shapes": shapes})
+        """For `learned_table`: each column's name, these columns, and its shapes if the fit met any."""
+        shapes = [list(fitted.state[name].shapes) for name in fitted.columns]
+        table = pl.DataFrame({"column": pl.Series(fitted.columns, dtype=TEXT), **columns})
+        return table.with_columns(shapes=pl.Series(shapes, dtype=pl.List(TEXT))) if any(shapes) else table
 
 
 def refusing(result: Op, x: Field, is_wrong: Op) -> Op:
