@@ -39,7 +39,7 @@ _POSTGRES = _Templates(
     datetime="({} + {} * INTERVAL '1 microsecond')",
     in_utc="TIMEZONE('UTC', {})",
     instant="TIMEZONE('UTC', {})",
-    dated=f"({_EPOCH} + {{}})",
+    dated=f"({_EPOCH} + CAST({{}} AS TIME))",
 )
 # Spark and SQLite hold a time of day as text.
 _SPARK = _Templates(
@@ -77,10 +77,10 @@ _TEMPLATES: Mapping[str, _Templates] = {
     "sqlite": _SQLITE,
     "spark": _SPARK,
     "databricks": _SPARK,
-    # Its date functions stop at milliseconds, but its casts keep all six digits.
+    # Its date functions stop at milliseconds, and before 1970 a cast to TIME is a second off. Its text is right.
     "trino": _Templates(
         days=f"DATE_DIFF('day', {_EPOCH}, {{}})",
-        clock=f"({_HOURS} + CAST(SUBSTR(CAST(CAST({{0}} AS TIME(6)) AS VARCHAR), 7) AS DECIMAL(8, 6)) * 1000000)",
+        clock=f"({_HOURS} + CAST(SUBSTR(CAST(CAST({{0}} AS TIMESTAMP(6)) AS VARCHAR), 18) AS DECIMAL(8, 6)) * 1000000)",
         date=f"DATE_ADD('day', {{}}, {_EPOCH})",
         datetime=(
             "DATE_ADD('second', {1} / 1000000, CAST(CAST({0} AS VARCHAR) || ' 00:00:00.'"

@@ -47,7 +47,7 @@ class Value(NamedTuple):
 
     value: Op
     """Missing where it cannot be read."""
-    is_sure: Op = as_op(True)
+    is_sure: Op | None = None
     """False where `transform` may have a doubt."""
 
 
@@ -134,13 +134,15 @@ class ShapedParser(Parser[State[Learned]]):
             if not expected.has_nulls() and _reads_alike(read, own, expected):
                 fits = named(f"{x.name} fits", matches(text, self.pattern(shape)))
                 value, is_sure = read(named(x.name, text.only_if(fits)))
-                found.append([named(x.name, part(value)) for part in _parts(dtype)])
-                settled.append((~found[-1][0].missing if self.strict else fits) & is_sure.fill(True))
+                first, *others = (named(x.name, part(value)) for part in _parts(dtype))
+                found.append([first, *(each.only_if(~first.missing) for each in others)])
+                is_read = ~first.missing if self.strict else fits
+                settled.append(is_read if is_sure is None else is_read & is_sure.fill(True))
         if whole.height:
             place = named(x.name, case((text.eq(each), at) for at, each in enumerate(whole["text"])))
             found.append([pick(evaluate(part, whole["value"]), place) for part in _parts(dtype)])
             settled.append(~place.missing)
-        parts = [first.fill(*others) if others else first for first, *others in zip(*found, strict=True)]
+        parts = [reduce(Op.fill, choices) for choices in zip(*found, strict=True)]
         return refusing(_from_parts(parts, dtype), x, ~reduce(operator.or_, settled).fill(False))
 
     def _in_full(self, texts: Sequence[str], column: str, state: State[Learned]) -> pl.DataFrame:
@@ -154,9 +156,10 @@ class ShapedParser(Parser[State[Learned]]):
         return self._in_full(texts, column, state).drop_nulls("value")["text"].to_list() if texts else []
 
     def shape_table(self, fitted: Fitted[State[Learned]], **columns: pl.Series) -> pl.DataFrame:
-        """For `learned_table`: these columns, between each column's name and its shapes."""
-        shapes = pl.Series([list(fitted.state[name].shapes) for name in fitted.columns], dtype=pl.List(TEXT))
-        return pl.DataFrame({"column": pl.Series(fitted.columns, dtype=TEXT), **columns, "shapes": shapes})
+        """For `learned_table`: each column's name, these columns, and its shapes if the fit met any."""
+        shapes = [list(fitted.state[name].shapes) for name in fitted.columns]
+        table = pl.DataFrame({"column": pl.Series(fitted.columns, dtype=TEXT), **columns})
+        return table.with_columns(shapes=pl.Series(shapes, dtype=pl.List(TEXT))) if any(shapes) else table
 
 
 def refusing(result: Op, x: Field, is_wrong: Op) -> Op:
