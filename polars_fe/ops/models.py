@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from polars_fe.ops.core import FLOAT, TEXT, Op, Opaque, as_op, case, extreme, named
+from polars_fe.ops.core import FLOAT, TEXT, Op, Opaque, as_op, case, extreme, in_two_forms, named
 from polars_fe.ops.tables import pick
 
 
@@ -66,7 +66,9 @@ def in_pairs(numbers: Sequence[Op]) -> Op:
 
 def finite_number(x: Op) -> Op:
     """As Float64, and missing where it is infinite."""
-    return (replace(x.only_if(x.finite), may_be_nan=False) if x.dtype.is_float() else x).cast(FLOAT)
+    if x.dtype.is_float():
+        x = in_two_forms(lambda x: x.finite.expr, lambda x: replace(x.only_if(x.finite), may_be_nan=False), x, x.dtype)
+    return x.cast(FLOAT)
 
 
 def shortcut(

@@ -196,26 +196,19 @@ class RoundValues(StatelessStep):
             return _to_significant(x.cast(FLOAT), self.significant)
         digits = self.digits or 0
         if digits < 0:
-            return _by_halves(x.cast(FLOAT), 1.0, 10.0**-digits)
-        if x.dtype.is_decimal():  # Its halves are exact, which they may not be as floats.
-            return in_two_forms(
-                lambda exact: exact.expr.round(digits, mode="half_to_even").cast(FLOAT),
-                lambda near: _by_halves(near.cast(FLOAT), 10.0**digits, 1.0),
-                x,
-                FLOAT,
-            )
-        return rounded(x.number, digits)
+            return rounded(x.number / 10.0**-digits, 0) * 10.0**-digits
+        return _decimal_rounded(x, digits) if x.dtype.is_decimal() else rounded(x.number, digits)
 
 
-def _by_halves(x: Op, up: float, down: float) -> Op:
-    """Round to units of `down / up`. It compares `x` with the half, which scaling could move to either side."""
+def _decimal_rounded(x: Op, digits: int) -> Op:
+    """A Decimal's halves are exact. Outside polars, the float that is nearest to a half stands for it."""
 
-    def scaled(number: Op, top: float, bottom: float) -> Op:
-        return number * top if bottom == 1 else number / bottom
+    def meaning(x: Op) -> Op:
+        unit = 10.0**digits
+        half = (x * unit).floor() + 0.5
+        return rounded(case([(x.number.eq(half / unit), half)], x * unit), 0) / unit
 
-    lower = scaled(x, up, down).floor()
-    half = scaled(lower + 0.5, down, up)
-    return scaled(rounded(lower + case([(x > half, 1.0), (x < half, 0.0)], 0.5), 0), down, up)
+    return in_two_forms(lambda exact: exact.expr.round(digits, mode="half_to_even").cast(FLOAT), meaning, x, FLOAT)
 
 
 def _to_significant(x: Op, figures: int) -> Op:
