@@ -58,10 +58,10 @@ def total(numbers: Sequence[Op]) -> Op:
     return Total(dtype=FLOAT, operands=tuple(numbers), may_be_nan=True)
 
 
-def in_pairs(numbers: Sequence[Op]) -> Op:
-    """The sum of each half's sum. It has the same bits in every runtime, and is shallow enough for polars."""
+def by_halves(numbers: Sequence[Op]) -> Op:
+    """The sum in the order of polars' streaming `sum_horizontal`. That of its other engine depends on the threads."""
     half = len(numbers) // 2
-    return in_pairs(numbers[:half]) + in_pairs(numbers[half:]) if half else numbers[0]
+    return total(numbers[:half]) + total(numbers[half:]) if half else numbers[0]
 
 
 def finite_number(x: Op) -> Op:

@@ -10,7 +10,7 @@ from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, float_dtype
 from polars_fe.columns.names import Schema
 from polars_fe.columns.rounding import decimals_of, is_flat
 from polars_fe.ops.core import FLOAT, Field, Op, case, to_decimals
-from polars_fe.ops.models import in_pairs
+from polars_fe.ops.models import by_halves
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.steps.derive.base import Adding
@@ -120,7 +120,7 @@ class _Statistics(Row):
     @property
     def slope(self) -> Op:
         present = [(~x.missing).cast(FLOAT) for x in self.values]
-        middle = in_pairs([place * each for place, each in enumerate(present)]) / self.size
+        middle = by_halves([place * each for place, each in enumerate(present)]) / self.size
         steps = [(place - middle) * each for place, each in enumerate(present)]
         return _dot(steps, self._deviations) / _dot(steps, steps)
 
@@ -134,7 +134,7 @@ class _Statistics(Row):
         unit = self.max / 2 - self.min / 2
         scaled = [each / unit for each in self._deviations]
         squares = [each * each for each in scaled]
-        return scaled, squares, in_pairs(squares)
+        return scaled, squares, by_halves(squares)
 
     def _unless_flat(self, result: Op, least: int) -> Op:
         """0 for equal values, and missing for under `least` of them."""
@@ -142,4 +142,4 @@ class _Statistics(Row):
 
 
 def _dot(left: Sequence[Op], right: Sequence[Op]) -> Op:
-    return in_pairs([a * b for a, b in zip(left, right, strict=True)])
+    return by_halves([a * b for a, b in zip(left, right, strict=True)])

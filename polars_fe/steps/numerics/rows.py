@@ -7,7 +7,7 @@ from itertools import pairwise
 import polars as pl
 
 from polars_fe.ops.core import FLOAT, WHOLE, Op, case, extreme, named
-from polars_fe.ops.models import finite_number, in_pairs, shortcut
+from polars_fe.ops.models import by_halves, finite_number, shortcut
 from polars_fe.summaries.aggregates import MODE
 
 
@@ -21,7 +21,7 @@ class Row:
 
     @cached_property
     def sum(self) -> Op:
-        return in_pairs([x.fill(0.0) for x in self.values])
+        return by_halves([x.fill(0.0) for x in self.values])
 
     @property
     def median(self) -> Op:
@@ -89,7 +89,7 @@ class Row:
 
 def count_present(values: Sequence[Op]) -> Op:
     def meaning() -> Op:
-        return in_pairs([case([(x.missing, 0.0)], 1.0) for x in values]).cast(WHOLE)
+        return by_halves([case([(x.missing, 0.0)], 1.0) for x in values]).cast(WHOLE)
 
     def in_polars(*columns: pl.Expr) -> pl.Expr:
         return pl.sum_horizontal(x.is_not_null() for x in columns).cast(WHOLE)

@@ -14,7 +14,7 @@ from polars_fe.columns.weights import as_counts, rows_at, weights_at
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.core import Field, Op, as_op, extreme
-from polars_fe.ops.models import finite_number, in_pairs
+from polars_fe.ops.models import by_halves, finite_number
 from polars_fe.ops.simpler import check_size
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
@@ -281,7 +281,7 @@ class ResidualModel(Record):
         parts = zip(
             self.columns, self.space.centre.tolist(), self.space.scale.tolist(), self.weights.tolist(), strict=True
         )
-        residual = in_pairs([(numbers[name] - centre) * (weight / scale) for name, centre, scale, weight in parts])
+        residual = by_halves([(numbers[name] - centre) * (weight / scale) for name, centre, scale, weight in parts])
         return abs(residual) / (self.error if self.error > _LEAST_ERROR else 1) if self.count else as_op(None)
 
 
