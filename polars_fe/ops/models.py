@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from polars_fe.ops.core import FLOAT, TEXT, Op, Opaque, as_op, case, extreme, named
+from polars_fe.ops.core import FLOAT, TEXT, Op, Opaque, as_op, case, extreme, in_two_forms, named
 from polars_fe.ops.tables import pick
 
 
@@ -58,15 +58,17 @@ def total(numbers: Sequence[Op]) -> Op:
     return Total(dtype=FLOAT, operands=tuple(numbers), may_be_nan=True)
 
 
-def in_pairs(numbers: Sequence[Op]) -> Op:
-    """The sum of each half's sum. It has the same bits in every runtime, and is shallow enough for polars."""
+def by_halves(numbers: Sequence[Op]) -> Op:
+    """The sum in the order of polars' streaming `sum_horizontal`. That of its other engine depends on the threads."""
     half = len(numbers) // 2
-    return in_pairs(numbers[:half]) + in_pairs(numbers[half:]) if half else numbers[0]
+    return total(numbers[:half]) + total(numbers[half:]) if half else numbers[0]
 
 
 def finite_number(x: Op) -> Op:
     """As Float64, and missing where it is infinite."""
-    return (replace(x.only_if(x.finite), may_be_nan=False) if x.dtype.is_float() else x).cast(FLOAT)
+    if x.dtype.is_float():
+        x = in_two_forms(lambda x: x.finite.expr, lambda x: replace(x.only_if(x.finite), may_be_nan=False), x, x.dtype)
+    return x.cast(FLOAT)
 
 
 def shortcut(
