@@ -280,6 +280,8 @@ def _of_text(op: Text, x: pl.Expr) -> pl.Expr | None:
             return x.str.replace_many({old: new for new, olds in by_replacement(op).items() for old in olds})
         case "trim":
             return x.str.strip_chars(op.old)
+        case "extract":
+            return x.str.extract(op.old)
         case "length":
             return x.str.len_chars().cast(FLOAT)
         case "number" | "integer" | "digits":

@@ -24,6 +24,8 @@ TextFunction = Literal[
     "decimal",
     "integer",
     "digits",
+    "extract",
+    "crc32",
 ]
 
 
@@ -160,16 +162,26 @@ def digits_of(whole: Op) -> Op:
     return _edited("digits", whole.cast(WHOLE))
 
 
+def extracted(x: Op, regex: str) -> Op:
+    """The only group of the first match, which cannot be empty. Of two ways to match, the earlier written wins."""
+    return _edited("extract", x, regex)
+
+
+def crc32(x: Op) -> Op:
+    """Of its UTF-8."""
+    return Text(dtype=WHOLE, operands=(x,), function="crc32")
+
+
 def character_class(characters: Iterable[str]) -> str:
-    """For `struck` and `has_only`. A sign with a meaning there is left out unless it lies inside a range."""
+    """What stands between the brackets of a regular expression. A GLOB could not read its backslashes."""
     ranges: list[list[int]] = []
     for code in sorted(map(ord, characters)):
         if ranges and ranges[-1][1] == code - 1:
             ranges[-1][1] = code
         else:
             ranges.append([code, code])
-    assert not any(chr(end) in "[]^-\\&" for ends in ranges for end in ends)
-    return "".join(chr(low) if low == high else f"{chr(low)}-{chr(high)}" for low, high in ranges)
+    written = [[re.sub(r"[][\\^&-]", r"\\\g<0>", chr(end)) for end in dict.fromkeys(ends)] for ends in ranges]
+    return "".join(map("-".join, written))
 
 
 def _edited(function: TextFunction, x: Op, old: str = "", new: str = "") -> Op:

@@ -54,7 +54,7 @@ LISTED = [
     # Cleaning
     Case("set_missing", values=[2, 3], between=(0.5, 6)),
     Case("set_missing", ["c", "n"], allowed=["low", "null", 1, 2]),
-    PolarsOnly("set_missing", ["c"], pattern="l.w|high"),
+    Case("set_missing", ["c"], pattern="l.w|high", not_in=["sqlite"]),
     Case("map_values", ["n"], mapping={1: 10, 2: None, None: 0}),
     Case("map_values", ["c"], mapping={"low": "mid", "rare": "other"}),
     Case("map_values", ["c"], mapping={"low": 1, "high": 2.5}, default=0),
@@ -144,12 +144,17 @@ LISTED = [
     # Text
     PolarsOnly("encode_ngrams", ["c", "g"]),
     PolarsOnly("encode_ngrams", given=PHRASES, components=3),
-    Case("encode_words", given=PHRASES, max_words=8),
-    Case("encode_tags", given=PHRASES, min_count=20),
-    PolarsOnly("encode_hash", ["c", "n", "flag", "t"], buckets=3),
+    Case("encode_words", given=PHRASES, max_words=8, not_in=["onnx"]),
+    Case("encode_tags", given=PHRASES, min_count=20, not_in=["onnx"]),
+    Case("encode_hash", ["c", "n", "flag", "t"], buckets=3, not_in=["bigquery", "snowflake", "onnx", "pmml"]),
     PolarsOnly("encode_hash", ["c"], given=PHRASES, buckets=20, words=True),
-    Case("clean_text", given=PHRASES, remove=["accents", "punctuation", "digits"]),
-    Case("derive_lengths", given=PHRASES, stats=["characters", "words", "letters", "digits", "punctuation", "lines"]),
+    Case("clean_text", given=PHRASES, remove=["accents", "punctuation", "digits"], not_in=["onnx"]),
+    Case(
+        "derive_lengths",
+        given=PHRASES,
+        stats=["characters", "words", "letters", "digits", "punctuation", "lines"],
+        not_in=["onnx"],
+    ),
     # Scaling
     Case("scale_standard", refuses=["overflow"]),
     Case("scale_standard", by=["g", "h"], min_count=30, refuses=["overflow"]),
@@ -199,7 +204,7 @@ LISTED = [
     # Formulas, parts, products and groups
     Case("derive", ["a", "n"], formulas={"ratio": "{0} / ({1} - 2)", "large": "ratio * 2 > {0}"}),
     Case("derive", ["c", "n"], formulas={"picked": "case when {0} = 'low' then {1} + 1 else 0 end"}),
-    PolarsOnly("derive_extract", pattern="([aeiou])."),
+    Case("derive_extract", pattern="([aeiou]).", not_in=["sqlite", "postgres", "snowflake", "onnx"]),
     Case("derive_date_parts", ["t"], parts=["year", "week", "weekday"]),
     Case("derive_elapsed", ["t"], given=DUE, until="due"),
     Case("derive_elapsed", ["t"], given=DUE, until="due", unit="months"),

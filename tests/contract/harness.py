@@ -62,6 +62,7 @@ class Case:
     `given` adds or replaces columns, for a verb that needs special input. `positional` marks a result that follows the
     row order by design (folds, random draws). `refuses` names what gets a FeatureError: any of `HARDSHIPS`, "weight"
     or "save".
+    `not_in` names the dialects and formats that cannot say a call which has operations.
     `after` is the case that must come before a verb of pipelines only; it gets the same columns, target and weight.
     `several` marks a call of a column's verb that does not give one column for each, and so is no expression.
     `naming` lists the outputs whose values are column names. In `formulas`, `{0}` and `{1}` stand for the columns.
@@ -78,13 +79,14 @@ class Case:
         given=None,
         positional=False,
         refuses=(),
+        not_in=(),
         after=None,
         naming=(),
         several=False,
         **options,
     ):
         self.name, self.given, self.refuses = name, given or {}, refuses
-        self.several = several
+        self.several, self.not_in = several, not_in
         self.cls, self.after, self.naming = VERBS[name].step, after, naming
         self.options = {option: USUAL[option] for option in required_options(self.cls) if option in USUAL} | options
         self.columns = columns or (

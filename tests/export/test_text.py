@@ -83,3 +83,30 @@ def test_a_cross_fails_on_a_float_that_engines_print_differently(engine):
     rows = pl.DataFrame({"a": [1 / 3], "b": ["x"]})
     with pytest.raises(engine.error, match=r"column.*a.*0\.?333|3\.333"):
         engine.columns(fe.Pipeline().derive_cross(["a", "b"]).fit(rows), rows, "t")
+
+
+PATTERNS = [r", (\w+)\.", r"(?i)é+|[^\W\d]{2,}?", r"^(?:a|aB)(?P<rest>B?\S+?)(-|$)", r"(\p{Han}.)|\d", r"[]\\^-]+.*"]
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_pattern_means_what_it_does_in_polars(runtime, pattern):
+    rows = pl.concat([texts(), pl.DataFrame({"x": ["Ng, Mré. A", ", Mr.", "还1", "aB-", "Éé", "]^\\-z"]})])
+    rows, dialect = rows.remove(pl.col("x").str.contains("[\n\r]")), getattr(runtime, "dialect", "")
+    if dialect == "sqlite":
+        pytest.skip("it has no regular expressions")
+    pipe = fe.Pipeline().set_missing("x", pattern=pattern, suffix="_kept")
+    if dialect != "postgres" and not isinstance(runtime, Onnx):
+        pipe = pipe.derive_extract("x", pattern=pattern)
+    assert pipe.fit(rows).transform(rows)["x_kept"].count() > 0
+    assert_agrees(runtime, pipe, rows)
+
+
+@pytest.mark.parametrize("pattern", [r"\bword", r"a(\d*)", r"(?s)a.", r"[a-z&&[^b]]"])
+def test_a_pattern_that_engines_read_differently_is_refused(pattern):
+    with pytest.raises(fe.FeatureError, match="has no SQL form"):
+        fe.Pipeline().derive_extract("x", pattern=pattern).fit(texts()).to_sql("t")
+
+
+def test_a_hash_is_that_of_transform(runtime):
+    rows = texts().remove(pl.col("x").str.contains("[|\u200b\ufeff]"))
+    assert_agrees(without_onnx(runtime), fe.Pipeline().encode_hash("x", buckets=7).fit(rows), rows, exact=True)

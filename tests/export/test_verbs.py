@@ -12,9 +12,7 @@ import polars_fe as fe
 from polars_fe.protocol.options import SqlDialect
 from tests.contract.cases import CASES
 from tests.contract.harness import each_of
-from tests.export.runtimes import Onnx, Records, assert_agrees, assert_pmml_agrees
-
-NOT_IN_ONNX = {"clean_text", "derive_lengths", "encode_words", "encode_tags"}
+from tests.export.runtimes import Records, assert_agrees, assert_pmml_agrees
 
 
 @cache
@@ -41,15 +39,19 @@ def fitted_on_blank(case):
 
 
 def can_run(case, runtime):
-    if isinstance(runtime, Onnx) and case.name in NOT_IN_ONNX:
-        pytest.skip("ONNX can neither measure a text nor change its characters")
+    if getattr(runtime, "dialect", type(runtime).__name__.lower()) in case.not_in:
+        pytest.skip("it is refused, as the next test shows")
     return runtime
 
 
-@each_of(CASES, lambda case: case.name in NOT_IN_ONNX)
-def test_onnx_refuses_what_it_cannot_say(case, tmp_path):
-    with pytest.raises(fe.FeatureError, match=f"^{case.name}: .*has no ONNX form"):
-        case.fitted().to_onnx(tmp_path / "pipe.onnx")
+@each_of(CASES, lambda case: case.not_in)
+def test_a_runtime_refuses_what_it_cannot_say(case, tmp_path):
+    pipe = case.fitted()
+    card = pipe.encode_woe(pipe.steps[0].outputs[0].name, target="y").scorecard(target="y", folds=None)
+    files = {"onnx": pipe.to_onnx, "pmml": lambda path: card.fit(case.table).to_pmml(path)}
+    for name in case.not_in:
+        with pytest.raises(fe.FeatureError, match=f"^{case.name}: .*has no (SQL|{name.upper()}) form"):
+            files[name](tmp_path / "file") if name in files else pipe.to_sql("loans", name)
 
 
 @each_of(CASES, lambda case: case.exports)
@@ -59,7 +61,7 @@ def test_a_runtime_gives_what_transform_does(case, runtime):
 
 @each_of(CASES, lambda case: case.exports and {"a", "n"} & set(case.columns) and not case.name.startswith("select"))
 def test_float32(case, runtime):
-    assert_agrees(runtime, *fitted(case, narrow=True))
+    assert_agrees(can_run(case, runtime), *fitted(case, narrow=True))
 
 
 @each_of(
@@ -74,7 +76,7 @@ def test_a_column_that_was_all_missing_at_fit(case, runtime):
 
 @each_of(CASES, lambda case: case.exports)
 def test_other_dialects_are_generated_and_parse(case):
-    for dialect in set(get_args(SqlDialect)) - {"duckdb", "sqlite", "postgres"}:
+    for dialect in set(get_args(SqlDialect)) - {"duckdb", "sqlite", "postgres", *case.not_in}:
         (query,) = sqlglot.parse(fitted(case)[0].to_sql("loans", dialect), dialect)
         assert isinstance(query, sqlglot.exp.Select)
 
@@ -90,7 +92,9 @@ def test_the_rest_are_refused_by_name_and_run_on_a_frame(case, tmp_path):
     assert_agrees(Records(lenient=True), pipe, case.table.head(1))
 
 
-@each_of(CASES, lambda case: case.exports and case.name != "scorecard" and not case.drops_others)
+@each_of(
+    CASES, lambda case: case.exports and case.name != "scorecard" and not (case.drops_others or "pmml" in case.not_in)
+)
 def test_before_a_card_in_pmml(case):
     pipe, rows = fitted(case)
     if times := [name for name, dtype, *_ in pipe.steps[-1].outputs if dtype.is_temporal() and "parse" in case.name]:

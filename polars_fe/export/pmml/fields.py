@@ -139,6 +139,10 @@ class Fields(Lowering[Element]):
                 return x
             case "trim":
                 return replaced(x, r"(^\s+|\s+$)", "")
+            case "extract":
+                group = apply("replace", x, constant(f"^.*?(?:{op.old}).*$|^.*$", TEXT), constant("$1", TEXT))
+                group = self._derive(if_present(group, x), TEXT)
+                return if_present(apply("if", apply("matches", group, constant("^.+$", TEXT)), group), group)
             case "length":
                 return if_present(apply("stringLength", x), x)
             case "number":

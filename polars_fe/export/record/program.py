@@ -62,6 +62,7 @@ _ON_TEXT = {
     "decimal": "float({0} + {2})",
     "integer": "int({0})",
     "digits": "str({0})",
+    "crc32": "crc32({0}.encode())",
 }
 _ON_MOMENTS = {
     **{part: f"{{0}}.{part}" for part in ("year", "month", "day", "hour", "minute", "second")},
@@ -181,6 +182,8 @@ class Program(Lowering[str]):
             return self._if_present(op, f"{x}.translate({self._global(table)})")
         if op.function == "strike":
             return self._if_present(op, f"{self._global(partial(re.compile(f'[{op.old}]').sub, op.new))}({x})")
+        if op.function == "extract":
+            return self._if_present(op, f"(found := {self._global(re.compile(op.old).search)}({x})) and found[1]")
         if op.function in _ON_TEXT:
             return self._if_present(op, _ON_TEXT[op.function].format(x, self._global(op.old), self._global(op.new)))
         return None

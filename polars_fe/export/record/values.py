@@ -2,6 +2,7 @@
 
 import math
 import sys
+import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
@@ -144,6 +145,7 @@ GLOBALS = {
         for name in ("nan", "inf", "sqrt", "log", "log1p", "exp", "floor", "ceil", "sin", "cos", "tan")
     },
     "UTC": UTC,
+    "crc32": zlib.crc32,
     "date_of": date.fromordinal,
     "days_of_civil": days_of_civil,
     **{each.__name__: each for each in (Unusual, power, expm1, normal_score, to_float32, bisect_left, bisect_right)},

@@ -1,6 +1,7 @@
 """Operations on text in SQL. SQLite has no regular expressions, so it gets GLOBs and walks over the characters."""
 
 import re
+import zlib
 from collections.abc import Mapping
 from functools import reduce
 from typing import NamedTuple
@@ -8,7 +9,10 @@ from typing import NamedTuple
 from polars_fe.export.sql.dialects import BREAK, Term, call, case, closed, infix
 from polars_fe.export.sql.query import Query
 from polars_fe.ops.core import FLOAT, TEXT, WHOLE
+from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.text import DIGIT, Matches, Text
+
+_ALL_BITS = 2**32 - 1
 
 
 class _Templates(NamedTuple):
@@ -18,18 +22,48 @@ class _Templates(NamedTuple):
     place: str = "STRPOS({}, {})"
     strike: str = "REGEXP_REPLACE({}, {}, {})"
     trim: str = "TRIM({}, {})"
+    extract: str | None = None
+    """None where the longest match wins, as in POSIX."""
+    crc32: str | None = None
+
+
+def _crc32(hexadecimal: str, place: str) -> str:
+    """For an engine without it: a walk over the halves of the bytes, the lower first."""
+
+    def xor(left: str, right: str) -> str:
+        return f"(({left} | {right}) - ({left} & {right}))"
+
+    half = f"({place}('0123456789ABCDEF', SUBSTR(bytes, done + 2 - done % 2 * 2, 1)) - 1)"
+    table = (zlib.crc32(bytes([each << 4]), _ALL_BITS) ^ _ALL_BITS for each in range(16))
+    entry = f"CASE {xor('crc % 16', half)} {' '.join(f'WHEN {at} THEN {each}' for at, each in enumerate(table))} END"
+    return (
+        f"(WITH RECURSIVE walk(bytes, done, crc) AS (SELECT {hexadecimal}, 0, CAST({_ALL_BITS} AS BIGINT) UNION ALL "
+        f"SELECT bytes, done + 1, {xor('(crc >> 4)', entry)} FROM walk WHERE done < LENGTH(bytes)) "
+        f"SELECT {_ALL_BITS} - crc FROM walk WHERE done = LENGTH(bytes))"
+    )
 
 
 _EVERYWHERE = "REGEXP_REPLACE({}, {}, {}, 'g')"
-_SPARK = _Templates("({} RLIKE {})", r"\A({})\z", "INSTR({}, {})", trim="BTRIM({}, {})")
+_EXTRACT = "REGEXP_EXTRACT({}, {}, 1)"
+_SPARK = _Templates(
+    "({} RLIKE {})", r"\A({})\z", "INSTR({}, {})", trim="BTRIM({}, {})", extract=_EXTRACT, crc32="CRC32({})"
+)
 _TEMPLATES: Mapping[str, _Templates] = {
-    "duckdb": _Templates("REGEXP_FULL_MATCH({}, {})", strike=_EVERYWHERE),
-    "postgres": _Templates("({} ~ {})", "^({})$", strike=_EVERYWHERE, trim="BTRIM({}, {})"),
-    "sqlite": _Templates("({} GLOB {})", place="INSTR({}, {})"),
+    "duckdb": _Templates(
+        "REGEXP_FULL_MATCH({}, {})", strike=_EVERYWHERE, extract=_EXTRACT, crc32=_crc32("HEX({})", "STRPOS")
+    ),
+    "postgres": _Templates(
+        "({} ~ {})",
+        "^({})$",
+        strike=_EVERYWHERE,
+        trim="BTRIM({}, {})",
+        crc32=_crc32("UPPER(ENCODE(CONVERT_TO({}, 'UTF8'), 'hex'))", "STRPOS"),
+    ),
+    "sqlite": _Templates("({} GLOB {})", place="INSTR({}, {})", crc32=_crc32("HEX({})", "INSTR")),
     "spark": _SPARK,
     "databricks": _SPARK,
-    "trino": _Templates("REGEXP_LIKE({}, {})", r"\A({})\z"),
-    "bigquery": _Templates("REGEXP_CONTAINS({}, {})", "^({})$"),
+    "trino": _Templates("REGEXP_LIKE({}, {})", r"\A({})\z", extract=_EXTRACT, crc32="CRC32(TO_UTF8({}))"),
+    "bigquery": _Templates("REGEXP_CONTAINS({}, {})", "^({})$", extract="REGEXP_EXTRACT({}, {})"),
     "snowflake": _Templates("REGEXP_LIKE({}, {})", place="POSITION({1}, {0})"),
 }
 _WALK = (
@@ -50,6 +84,8 @@ class Texts:
         """`x` is a working column, here and in `function`."""
         if self._dialect.name != "sqlite":
             return closed(self._sql.matches, x, self._literal(self._sql.anchored.format(op.pattern.regex)))
+        if not op.pattern.globs:
+            raise NoForm("`pattern`, in this dialect,")
         tests = []
         for glob in op.pattern.globs:
             tests.append(closed(self._sql.matches, x, self._literal(glob)))
@@ -74,6 +110,12 @@ class Texts:
                 return closed(self._sql.strike, x, self._literal(f"[{op.old}]"), new)
             case "trim":
                 return closed(self._sql.trim, x, old)
+            case "extract" if self._sql.extract:
+                return closed("NULLIF({}, '')", closed(self._sql.extract, x, old))
+            case "crc32" if self._sql.crc32:
+                return closed(self._sql.crc32, x)
+            case "extract" | "crc32":
+                raise NoForm(f"{'a CRC-32' if op.function == 'crc32' else '`pattern`'}, in this dialect,")
             case "length":
                 return cast(call("LENGTH", x), FLOAT)
             case "number" | "integer" | "digits":

@@ -19,11 +19,12 @@ from polars_fe.columns.levels import exactly
 from polars_fe.columns.names import Schema, check_kinds
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import FeatureError, error_context, quote
-from polars_fe.ops.core import FLAG, FLOAT, Constant, Field, Op, as_op, case, fail, in_two_forms, opaque, rounded
+from polars_fe.ops.core import FLAG, FLOAT, Constant, Field, Op, as_op, case, fail, in_two_forms, rounded
 from polars_fe.ops.models import finite_number
 from polars_fe.ops.tables import look_up
 from polars_fe.protocol.bases.column import StatelessStep
 from polars_fe.protocol.options import Within
+from polars_fe.steps.text.patterns import is_whole_match
 
 Limit = int | float | Decimal | date | time | timedelta | None
 Values = Scalar | Sequence[Scalar | None] | None
@@ -88,9 +89,15 @@ class SetMissing(Matching):
                 wrong.append(_beyond(x, limit, upper=upper))
         if self.pattern is not None:
             check_kinds([x.name], {x.name: x.dtype}, TEXT)
-            whole_text = rf"\A(?:{self.pattern})\z"
-            wrong.append(opaque(lambda text: ~text.expr.cast(pl.String).str.contains(whole_text), x, FLAG, "`pattern`"))
+            wrong.append(~_matches_whole(x, self.pattern))
         return x.only_if(~reduce(or_, wrong))
+
+
+def _matches_whole(x: Field, pattern: str) -> Op:
+    def in_polars(text: Column) -> pl.Expr:
+        return text.expr.cast(pl.String).str.contains(rf"\A(?:{pattern})\z")
+
+    return in_two_forms(in_polars, lambda _: is_whole_match(x, pattern), x, FLAG)
 
 
 def _is_listed(x: Op, option: str, given: Any) -> Op:

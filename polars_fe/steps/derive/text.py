@@ -20,6 +20,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import collect
 from polars_fe.steps.derive.base import Adding, check_several
+from polars_fe.steps.text.patterns import first_group
 
 _MOST_DECIMALS = 4
 _DAY: list[tuple[Part, str]] = [("year", "-"), ("month", "-"), ("day", "-")]
@@ -63,11 +64,15 @@ class DeriveExtract(StatelessStep, accepts=TEXT):
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return pl.String()
 
-    def express(self, x: Column) -> pl.Expr:
+    def operate(self, x: Field) -> Op:
         # One more group is put first, since polars lists no fields for a pattern that has none.
         groups = pl.LazyFrame({"text": [""]}).select(pl.col("text").str.extract_groups(f"()|{self.pattern}"))
         has_group = len(groups.unnest("text").collect_schema()) > 1
-        return x.expr.cast(pl.String).str.extract(self.pattern, int(has_group))
+
+        def in_polars(x: Column) -> pl.Expr:
+            return x.expr.cast(pl.String).str.extract(self.pattern, int(has_group))
+
+        return in_two_forms(in_polars, lambda _: first_group(x, self.pattern, has_group), x, pl.String())
 
 
 class DeriveCross(Adding, accepts=SCALARS):
@@ -95,13 +100,13 @@ class DeriveCross(Adding, accepts=SCALARS):
     def operate(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Iterable[Op]:
         parts: list[Op | str] = []
         for x in map(inputs.__getitem__, fitted.columns):
-            level = in_two_forms(level_text, partial(_level_outside, x), x, pl.String())
+            level = in_two_forms(level_text, partial(level_outside, x), x, pl.String())
             level = replaced(replaced(level, "\\", "\\\\"), "|", "\\|") if kind_of(x.dtype) == "text" else level
             parts += ["|", level.fill(r"\N")]
         return [joined(*parts[1:])]
 
 
-def _level_outside(column: Field, x: Op) -> Op:
+def level_outside(column: Field, x: Op) -> Op:
     """`level_text` for other runtimes. They fail on a value with more than a few decimals, as each prints its own."""
     problem = "has {}, which an export cannot write as polars does; round it first"
     match kind_of(x.dtype):

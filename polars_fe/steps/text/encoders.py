@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -16,16 +16,16 @@ from polars_fe.columns.names import Schema, as_list, check_kinds
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.kernels.arrays import Floats
-from polars_fe.ops.core import Field, Op, case, named
+from polars_fe.ops.core import Field, Op, case, named, whole
 from polars_fe.ops.models import total
 from polars_fe.ops.simpler import NoForm
-from polars_fe.ops.text import count, joined, length, replaced, struck, translated, trimmed
+from polars_fe.ops.text import count, crc32, joined, length, replaced, struck, translated, trimmed
 from polars_fe.protocol.bases.widening import Expanding
 from polars_fe.protocol.options import Count, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, State
 from polars_fe.runtime.frames import column_of, frame_of
-from polars_fe.steps.derive.text import level_text
+from polars_fe.steps.derive.text import level_outside, level_text
 from polars_fe.steps.text.alphabet import END, IDEOGRAPHS, START, after, changes, checked, spaced_words
 from polars_fe.steps.text.terms import (
     LONGEST_RUN,
@@ -147,6 +147,13 @@ def _plain_changes() -> dict[str, str]:
     return changes(plain_text)
 
 
+def _without(x: Field, text: Op, parts: Sequence[str] = ()) -> Op:
+    """`text`, which fails if it has one of these parts, or a padding that only `plain_text` would remove."""
+    padded = [each for space in " \t\n\r" for each in (f"{space}|", f"|{space}")]
+    rest = reduce(replaced, [*parts, *padded, "\u200b", "\ufeff"], text)
+    return named(x.name, checked(x, text, length(rest) < length(text)))
+
+
 def _dense_columns(matrix: "csr_array") -> Encoded:
     """The columns of a sparse matrix, one at a time, so that the whole matrix is never dense."""
     by_column = matrix.tocsc()
@@ -263,8 +270,7 @@ class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
         for padding in ("    ", "  ", " "):
             text = replaced(replaced(text, START + padding, START), padding + END, END)
         odd = [f"{quote}{space}" for quote in ("", "'", '"') for space in " \t\n\r"]
-        odd = [*(START + each for each in odd), *(each[::-1] + END for each in odd), " |", "| "]
-        text = named("tags", checked(x, text, *(count(text, each) > 0 for each in odd)))
+        text = _without(x, text, [*(START + each for each in odd), *(each[::-1] + END for each in odd)])
         results = []
         for tag in learned["term"]:
             quotes = ["'", '"'] if re.match(_QUOTED, tag) else ["", "'", '"']
@@ -334,3 +340,15 @@ class EncodeHash(TextEncoder[None], accepts=SCALARS):
         terms = words_in(texts) if self.words else Terms.of(listed_terms(texts, whole), texts.len())
         hashes = np.fromiter(map(zlib.crc32, terms.distinct.cast(pl.Binary)), np.int64, terms.distinct.len())
         return _dense_columns(terms.gathered(pl.Series(hashes % self.buckets), self.buckets) > 0)
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
+        if self.words:
+            raise NoForm("`words=True`")
+        results = {}
+        for column in fitted.columns:
+            text = named(column, level_outside(inputs[column], inputs[column]))
+            plain = _without(text, trimmed(translated(text, _plain_changes())))
+            bucket = named("bucket", whole("%", crc32(plain), self.buckets).only_if(length(plain) > 0))
+            for place, name in enumerate(self.output_names(column, None)):
+                results[name] = bucket.eq(place).fill(False).cast(self.output_dtype)
+        return results
