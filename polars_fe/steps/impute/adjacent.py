@@ -10,7 +10,7 @@ import polars.selectors as cs
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
 from polars_fe.columns.timeline import Timeline
-from polars_fe.ops.core import FLOAT, Field, Op, named
+from polars_fe.ops.core import Field, Op, named
 from polars_fe.protocol.bases.column import ColumnStep, RowStep
 from polars_fe.protocol.bases.ordered import OrderedStep, Seen
 from polars_fe.protocol.options import Count, Within
@@ -131,4 +131,4 @@ class ImputeAcross(RowStep):
         else:
             fill = row.sum / row.size if self.method == "mean" else getattr(row, self.method)
             fills = dict.fromkeys(fitted.columns, named(self.method, fill))
-        return self.each(inputs, fitted, lambda x: x.cast(FLOAT).fill(fills[x.name]))
+        return self.each(inputs, fitted, lambda x: x.number.fill(fills[x.name]))
