@@ -70,13 +70,13 @@ def warn(verb: str, problem: str) -> None:
     warnings.warn(f"{verb}: {problem}", stacklevel=2)
 
 
-def raise_all(errors: Sequence[FeatureError]) -> None:
+def raise_all(errors: Sequence[FeatureError], heading: str = "columns need mending") -> None:
     """Raise the one error that there is, or one that lists them all."""
     count, errors = len(errors), _once_for_each_cause(errors)
     if len(errors) == 1:
         raise errors[0]
     if errors:
-        raise FeatureError("\n  ".join([f"{count} columns need mending:", *map(str, errors)]))
+        raise FeatureError("\n  ".join([f"{count} {heading}:", *map(str, errors)]))
 
 
 def _once_for_each_cause(errors: Sequence[FeatureError]) -> list[FeatureError]:

@@ -147,13 +147,13 @@ class Pipeline(PipelineVerbs):
         >>> fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]})).transform_one({"id": 7, "x": None})
         {'x': 2.5, 'id': 7}
         """
-        chain = self._chain if tables is None else chain_with(self._chain, tables, labels=False)
-        scorer: Callable[[Mapping[str, Any]], dict[str, Any]] | None = chain.remembered("record", None)
+        chain = self._chain
+        scorer: Callable[[Mapping[str, Any], Tables], dict[str, Any]] | None = chain.remembered("record", None)
         if scorer is None:
             from polars_fe.export.record import RecordScorer
 
             chain.remember("record", None, scorer := RecordScorer(chain))
-        return scorer(record)
+        return scorer(record, tables)
 
     def inverse_transform(self, frame: FrameT) -> FrameT:
         """Undo the steps on `frame`, last first. Each must have an inverse."""

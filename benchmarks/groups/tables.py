@@ -1,6 +1,7 @@
 """Features from another table: Complete Journey's purchases, asked for each household on 40 dates."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -143,6 +144,36 @@ def featuretools_dfs(table: Table) -> Call:
     return compute
 
 
+RECORD = {"household": 7919, "time": datetime(2017, 12, 1)}
+RECORD_DAYS, RECORD_STATS, RECORDS = [30, 90], ["count", "sum", "mean"], 200
+
+
+def one_household(rows: int) -> pl.DataFrame:
+    return many_purchases(rows).with_columns(household=pl.lit(RECORD["household"], pl.Int64))
+
+
+def ours_on_a_record(table: Table) -> Call:
+    tables, windows = {"bought": table.polars()}, [f"{days}d" for days in RECORD_DAYS]
+    pipe = fe.Pipeline(time="time")
+    pipe = pipe.join_stats("sales_value", table="bought", by="household", windows=windows, stats=RECORD_STATS)
+    pipe = pipe.fit(questions(tables["bought"]), tables=tables)
+    return lambda: np.array([[*pipe.transform_one(RECORD, tables=tables).values()][2:] for _ in range(RECORDS)])
+
+
+def polars_on_a_record(table: Table) -> Call:
+    events = table.polars()
+
+    def features(record: dict[str, Any]) -> tuple[float, ...]:
+        past = events.filter(pl.col("household") == record["household"], pl.col("time") < record["time"])
+        found = []
+        for days in RECORD_DAYS:
+            values = pl.col("sales_value").filter(pl.col("time") >= record["time"] - timedelta(days))
+            found += [getattr(values, stat)().alias(f"{stat}_{days}") for stat in RECORD_STATS]
+        return past.select(found).row(0)
+
+    return lambda: np.array([features(RECORD) for _ in range(RECORDS)])
+
+
 JOBS = [
     Job(
         "`join_stats`, {rows} purchases, each household on 40 dates, 48 features",
@@ -164,5 +195,13 @@ JOBS = [
         {"polars_fe on the purchases, scaled up": ours_scaled_up},
         [MemoryUnder(2), Within(3)],
         run_once=True,
+    ),
+    Job(
+        "`transform_one` of 200 records, each with six features of its household's {rows} events",
+        Table(one_household, 1000),
+        ours_on_a_record,
+        {"hand-written polars": polars_on_a_record},
+        [Within(3)],
+        same_answer=True,
     ),
 ]

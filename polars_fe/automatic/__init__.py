@@ -1,6 +1,7 @@
 """`fe.auto`: from a raw table to a pipeline.
 
-It reads the `target`, makes its `findings` on each column, looking for `leaks`, and gives them to the `writer`.
+It `joins` other tables, reads the `target`, makes its `findings` on each column, looking for `leaks`, and gives them
+to the `writer`.
 """
 
 import warnings
@@ -9,11 +10,13 @@ from collections.abc import Mapping
 import polars as pl
 
 from polars_fe.automatic.findings import ALONE, findings_of, repeating_ids
+from polars_fe.automatic.joins import UNPARSED, Joins
 from polars_fe.automatic.target import Sample, Target
 from polars_fe.automatic.writer import Model, PipelineWriter
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.names import as_list, check_kinds, check_present
 from polars_fe.columns.target import Event, read_labels
+from polars_fe.engine.tables import Tables, checked_tables
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.evaluation.kinds import UNREAD, ColumnKind
 from polars_fe.pipeline import Pipeline
@@ -32,6 +35,7 @@ def auto(
     ids: Names | None = None,
     time: str | None = None,
     kinds: Mapping[str, ColumnKind] | None = None,
+    tables: Tables = None,
 ) -> Pipeline:
     """Look at the training rows, and give an unfitted pipeline of ordinary verbs that prepares them for a `model`.
 
@@ -39,6 +43,9 @@ def auto(
     dates that were saved as text, takes dates apart and encodes levels. For "linear", every feature is finite and of a
     like size, with curves and flags for gaps. For "scorecard", the pipeline ends in a card. `target`, `event`,
     `weight`, `ids` and `time` are as in `Pipeline`. A `customer_id` or the like that repeats is added to `ids`.
+
+    `tables={"pay": payments}` adds counts, sums, means and latest values from each table's rows before `time`. A table
+    must share a key with `frame`, and have one column of dates or one named as `time`. Give `fit` the tables too.
 
     `pipe.decisions` says what was done with each column, and why. `kinds={"zip": "qualitative"}` overrides a
     judgement, and keeps a column that seems to leak. `pipe.to_code()` gives the pipeline as code that you can change.
@@ -54,11 +61,15 @@ def auto(
         declared = Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)._recipe.declared
         schema = frame.collect_schema()
         target, weight, ids, time = declared.target, declared.weight, declared.ids, declared.time
-        check_present([*declared.names, *kinds], schema)
+        check_present(declared.names, schema)
         check_kinds(as_list(weight), schema, NUMBERS_AND_FLAGS)
-        frame = Store().keep(frame) if isinstance(frame, pl.LazyFrame) and not is_plain(frame) else frame
+        frame = _kept(frame)
         if not (rows := height(frame)):
             raise FeatureError("the frame has no rows; give it the training rows")
+        if (joins := Joins.of(frame, checked_tables(tables), declared)).each:
+            frame = _kept(joins.added_to(Pipeline(time=time)).fit_transform(frame, tables=tables, progress=False))
+            schema = frame.collect_schema()
+        check_present(list(kinds), schema)
         roles = read(frame, [*as_list(target), *as_list(weight)])
         outcome = None if target is None else Target.of(roles, target, event, weight)
         if model == "scorecard":
@@ -72,17 +83,24 @@ def auto(
         weights = read_labels(roles, target=None, event=None, weight=weight, kinds=()).weights
         found = findings_of(frame, names, time, kinds, sample, weights, for_card=model == "scorecard")
         findings = [found[name] for name in names]
-        start = Pipeline(target=target, event=event, weight=weight, ids=ids, time=time)
+        start = joins.added_to(Pipeline(target=target, event=event, weight=weight, ids=ids, time=time))
         writer = PipelineWriter(start, findings, outcome, set(schema), rows, model)
         pipe = writer.written(None if time is None else found[time], parties)
 
     table = []
-    for each in findings:
-        table.append((each.name, each.kind, ", ".join(writer.actions[each.name]) or "kept as it is", each.reason))
-        if each.reason.startswith((UNREAD, ALONE)):
+    unread = [each for join in joins.each for each in join.left_out]
+    for each in [*findings, *unread]:
+        action = ", ".join(writer.actions[each.name]) or ("kept as it is" if each.name in schema else "not read")
+        table.append((each.name, each.kind, action, each.reason))
+        if each.reason.startswith((UNREAD, ALONE, UNPARSED)):
             warnings.warn(f"auto: column {each.name!r}: {each.reason}", stacklevel=2)
     decisions = pl.DataFrame(table, dict.fromkeys(["column", "kind", "action", "reason"], pl.String), orient="row")
     return pipe._with(pipe._recipe._replace(decisions=decisions))
+
+
+def _kept(frame: Frame) -> Frame:
+    """The rows are read many times, so a costly query is run only once."""
+    return Store().keep(frame) if isinstance(frame, pl.LazyFrame) and not is_plain(frame) else frame
 
 
 def _check_for_card(outcome: Target | None, event: Event | None, target: str | None) -> None:

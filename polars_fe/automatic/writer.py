@@ -310,7 +310,8 @@ def _is_flag(column: Finding) -> bool:
 
 
 def _is_text(column: Finding) -> bool:
-    return kind_of(column.dtype) == "text"
+    """Whether it is free text. Only that gets n-grams, which cannot be exported."""
+    return column.kind == "text"
 
 
 def _as_float(name: str) -> str:

@@ -116,6 +116,11 @@ def names_a_party(name: str) -> bool:
     return bool(_NAME_OF_PARTY.search(name) or _NAME_OF_REGULAR.search(name))
 
 
+def names_a_key(name: str) -> bool:
+    """Whether a column of this name may refer to someone or something, as `shop_id` does."""
+    return names_a_party(name) or bool(_NAME_OF_ID.search(_snake_case(name)))
+
+
 def is_code(levels: pl.Series, name: str) -> bool:
     """Whether digits in these distinct texts are labels, as in a postcode, and not amounts."""
     name, dtype, levels = _snake_case(name), levels.dtype, levels.cast(pl.String)

@@ -14,7 +14,7 @@ from polars_fe.columns.dtypes import kind_of
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.lineage import Lineage, Stage
 from polars_fe.engine.scoring import in_order
-from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.errors import FeatureError, error_context, quote, raise_all
 from polars_fe.export.portable import CURVES, Portable
 from polars_fe.ops.core import FLOAT, UNKNOWN, Cast, Field, Op, as_op, case, named
 from polars_fe.ops.dates import DAY, Calendar, Moment
@@ -50,23 +50,27 @@ def translate(
     for each in ids:
         dtype = FLOAT if chain.dtypes.get(each, UNKNOWN).is_float() else UNKNOWN
         columns.setdefault(each, Field(name=each, dtype=dtype))
-    portable, given = Portable(inexact), dict(columns)
+    portable, given, refusals = Portable(inexact), dict(columns), list[FeatureError]()
     for stage in lineage.stages:
         if stage.fitted.idle:
             continue
-        with error_context(stage.fitted.step.verb):
-            with refusing(name):
-                ops = _operations(stage, columns)
-            if stage.final_result is not None and (tested := stage.final_result.blank_test(given)):
-                is_blank = named("is blank", reduce(operator.and_, [given[each].missing for each in tested]))
-                ops = {column: op.only_if(~is_blank) for column, op in ops.items()}
-            for column, op in ops.items():
-                with error_context(column=column), refusing(name):
-                    columns[column] = portable(named(column, op.value))
-                    runtime(columns[column])
+        try:
+            with error_context(stage.fitted.step.verb):
+                with refusing(name):
+                    ops = _operations(stage, columns)
+                for column, op in _unless_blank(ops, stage, given).items():
+                    with error_context(column=column), refusing(name):
+                        columns[column] = portable(named(column, op.value))
+                        runtime(columns[column])
+        except FeatureError as error:
+            # The later steps are tried as if this one's outputs were inputs.
+            refusals.append(error)
+            for output in stage.fitted.outputs:
+                columns[output.name] = Field(name=output.name, dtype=output.dtype)
         if stage.final_result is not None:
             given = stage.final_result.result(given, columns)
             columns = dict(given)
+    raise_all(refusals, "steps cannot be exported")
     made = lineage.made
     return Graph(inputs, {each: columns[each] for each in result_names(chain, lineage, list(inputs)) if each in made})
 
@@ -93,6 +97,13 @@ def _operations(stage: Stage, columns: Mapping[str, Op]) -> dict[str, Op]:
         is_read = name in stage.reads and (dtype != pl.Null or columns[name].dtype == pl.Null)
         inputs[name] = named(name, columns[name] if is_read else as_op(None).cast(dtype))
     return {name: op for name, op in fitted.operations(inputs).items() if name in stage.live}
+
+
+def _unless_blank(ops: dict[str, Op], stage: Stage, given: Mapping[str, Op]) -> dict[str, Op]:
+    if stage.final_result is None or not (tested := stage.final_result.blank_test(given)):
+        return ops
+    is_blank = named("is blank", reduce(operator.and_, [given[each].missing for each in tested]))
+    return {column: op.only_if(~is_blank) for column, op in ops.items()}
 
 
 def _dtype_at_fit(lineage: Lineage, name: str) -> pl.DataType:

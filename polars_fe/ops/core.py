@@ -317,6 +317,20 @@ class Opaque(Op):
     """Whether its operands must come as working columns."""
 
 
+class Joined(Op):
+    """All the outputs of a join, from a row's keys and time. Only a record can be given the other `table`."""
+
+    table: str
+    compute: Callable[..., Sequence[Any] | None]
+    """From the table and the operands' values. It gives None where only a frame can tell."""
+
+
+class JoinOutput(Op):
+    """One of the outputs of its operand, which is `Joined`."""
+
+    place: int
+
+
 def constant(item: Any, dtype: pl.DataType) -> pl.Expr:
     """A Float64 goes without its dtype, which is slow to give. Whatever it meets has been cast to that."""
     return pl.lit(item) if type(item) is float and isinstance(dtype, pl.Float64) else pl.lit(item, dtype)

@@ -29,7 +29,10 @@ _YEARS_WITH_RULES = np.datetime64("1840-01-01"), np.datetime64("2101-01-01")
 
 
 class Calendar(Op):
-    """A part of a date or time without a zone. `days` and `clock` may also have a zone, and are then in UTC."""
+    """A part of a date or time without a zone. `days` and `clock` may also have a zone, and are then in UTC.
+
+    Those of a Duration are those of the moment so long after the start of 1970.
+    """
 
     part: Part | Literal["days", "clock"]
 

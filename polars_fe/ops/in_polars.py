@@ -255,6 +255,7 @@ class _InPolars(Lowering[pl.Expr]):
 
 def _taken_apart(op: Calendar, x: pl.Expr) -> pl.Expr:
     dtype = op.operands[0].dtype
+    x = x.dt.total_microseconds().cast(pl.Datetime("us")) if dtype == pl.Duration else x
     x = x.dt.convert_time_zone("UTC") if kind_of(dtype) == "zoned datetime" else x
     if op.part == "clock":
         return ((x if dtype == pl.Time else x.dt.time()).to_physical() // 1000).cast(FLOAT)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_fe.ops.core import FLAG, Apply, Constant, Op, as_op, case, named
+from polars_fe.errors import FeatureError
+from polars_fe.ops.core import FLAG, Apply, Constant, Joined, Op, as_op, case, named
 from polars_fe.ops.dates import Calendar, Civil, in_arithmetic
 from polars_fe.ops.models import Ranking, Reason, Total, WeightedSum
 from polars_fe.ops.tables import Interpolate, bucketize, look_up, pick
@@ -52,6 +53,9 @@ def simpler(op: Op) -> Op:
             return found
         case Text() if (found := in_other_functions(op)) is not None:
             return found
+        case Joined():
+            remedy = "make its columns with `transform`, and export the steps after it, as in `pipe[1:]`"
+            raise FeatureError(f"reads another table, so it cannot be exported; {remedy}")
     raise NoForm(getattr(op, "what", ""))
 
 

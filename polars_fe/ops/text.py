@@ -24,6 +24,7 @@ TextFunction = Literal[
     "decimal",
     "integer",
     "digits",
+    "join",
 ]
 
 
@@ -128,6 +129,11 @@ def joined(*parts: Op | str) -> Op:
     for each in others:
         result = apply("concat", TEXT, result, each)
     return result
+
+
+def joined_items(x: Op, mark: str) -> Op:
+    """The items of a list of text, with `mark` between them. Missing items are left out."""
+    return _edited("join", x, new=mark)
 
 
 def length(x: Op) -> Op:

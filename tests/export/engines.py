@@ -1,12 +1,13 @@
 """Real databases, each with one method: put a frame in a table, and run a query on it."""
 
+import json
 import os
 import shutil
 import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing, contextmanager
-from datetime import date, time
+from datetime import date, time, timedelta
 from pathlib import Path
 
 import duckdb
@@ -53,9 +54,15 @@ class SQLite(Engine):
     def run(self, query, frame, table):
         with closing(sqlite3.connect(":memory:")) as connection:
             connection.execute(f"CREATE TABLE {quoted(table)} ({', '.join(map(quoted, frame.columns))})")
-            rows = [[str(value) if isinstance(value, date | time) else value for value in row] for row in frame.rows()]
+            rows = [list(map(self.held, row)) for row in frame.rows()]
             connection.executemany(f"INSERT INTO {quoted(table)} VALUES ({', '.join('?' * frame.width)})", rows)
             return fetched(connection.execute(query))
+
+    @staticmethod
+    def held(value):
+        if isinstance(value, timedelta):
+            return value // timedelta(microseconds=1)
+        return json.dumps(value) if isinstance(value, list) else str(value) if isinstance(value, date | time) else value
 
 
 class PostgreSQL(Engine):
@@ -78,7 +85,8 @@ class PostgreSQL(Engine):
     def type_of(dtype):
         if dtype.is_numeric():
             return {pl.Float32: "real", pl.Float64: "float8", pl.Int64: "bigint"}.get(dtype.base_type(), "integer")
-        return {"datetime": "timestamp", "zoned datetime": "timestamptz"}.get(kind_of(dtype), kind_of(dtype))
+        types = {"datetime": "timestamp", "zoned datetime": "timestamptz", "duration": "interval", "other": "text[]"}
+        return types.get(kind_of(dtype), kind_of(dtype))
 
 
 @contextmanager

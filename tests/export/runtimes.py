@@ -1,5 +1,6 @@
 """Every runtime behind one method: the result of a fitted pipeline on a frame."""
 
+import json
 import tempfile
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -84,7 +85,7 @@ def widest(dtype):
 
 
 def as_fetched(values, dtype):
-    """SQLite gives dates as text and Booleans as integers. No cast may hide a fraction."""
+    """SQLite gives dates and lists as text, and Booleans and durations as integers. No cast may hide a fraction."""
     if dtype.is_temporal():
         kind = {pl.Date: date, pl.Time: time}.get(dtype.base_type(), datetime)
         values = [kind.fromisoformat(each) if isinstance(each, str) else each for each in values]
@@ -92,6 +93,10 @@ def as_fetched(values, dtype):
             return pl.Series([each and each.astimezone(UTC) for each in values], dtype=pl.Datetime("us", "UTC")).cast(
                 dtype
             )
+    if dtype == pl.List:
+        return pl.Series([json.loads(each) if isinstance(each, str) else each for each in values], dtype=dtype)
+    if dtype == pl.Duration:
+        return pl.Series(values, dtype=pl.Duration("us")).cast(dtype)
     series = pl.Series(values, strict=False)
     assert not series.dtype.is_decimal() or dtype.is_decimal()
     converted = series.cast(widest(dtype))

@@ -5,7 +5,7 @@ A missing float is NaN there, so that arithmetic needs no tests. Any other missi
 
 import math
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,12 +14,14 @@ import polars as pl
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.export.graph import Graph
 from polars_fe.export.record.values import GLOBALS, Levels, moment_maker, plain_type, reader
-from polars_fe.ops.core import Apply, Case, Cast, Constant, Fail, Field, Op, is_null
+from polars_fe.ops.core import Apply, Case, Cast, Constant, Fail, Field, Joined, JoinOutput, Op, is_null
 from polars_fe.ops.dates import Calendar, Civil, Moment
 from polars_fe.ops.models import Ranking, Reason
 from polars_fe.ops.tables import Bucketize, Lookup, Pick, Table
 from polars_fe.ops.text import Matches, Text
 from polars_fe.ops.walk import Lowering
+
+Write = Callable[[Mapping[str, Any], Mapping[str, Any], dict[str, Any]], None]
 
 _ON_FLOATS = {
     "+": "{0} + {1}",
@@ -62,6 +64,7 @@ _ON_TEXT = {
     "decimal": "float({0} + {2})",
     "integer": "int({0})",
     "digits": "str({0})",
+    "join": "{2}.join([item for item in {0} if item is not None])",
 }
 _ON_MOMENTS = {
     **{part: f"{{0}}.{part}" for part in ("year", "month", "day", "hour", "minute", "second")},
@@ -69,6 +72,7 @@ _ON_MOMENTS = {
     "days": "{0}.toordinal() - 719163.0",
     "clock": "(({0}.hour * 60 + {0}.minute) * 60 + {0}.second) * 1e6 + {0}.microsecond",
 }
+_ON_DURATIONS = {"days": "float({0}.days)", "clock": "{0}.seconds * 1e6 + {0}.microseconds"}
 _LOGIC = {
     "and": "False if {0} is False or {1} is False else {0} and {1}",
     "or": "True if {0} or {1} else None if {0} is None else {1}",
@@ -87,14 +91,14 @@ class Program(Lowering[str]):
         self._lines: list[str] = []
         self._globals: dict[str, Any] = dict(GLOBALS)
 
-    def compiled(self, graph: Graph) -> Callable[[Any, dict[str, Any]], None]:
-        """A function that writes what the steps make of a record into a dict."""
+    def compiled(self, graph: Graph) -> Write:
+        """A function that writes what the steps make of a record, and of the other tables, into a dict."""
         self.all(list(graph.inputs.values()))
         for name, op in graph.made.items():
             value = f"{self(op)} if {self(op)} == {self(op)} else None" if op.dtype.is_float() else self(op)
             self._lines.append(f"result[{self._global(name)}] = {value}")
-        exec("\n    ".join(["def write(record, result):", *self._lines, "return"]), self._globals)
-        write: Callable[[Any, dict[str, Any]], None] = self._globals["write"]
+        exec("\n    ".join(["def write(record, tables, result):", *self._lines, "return"]), self._globals)
+        write: Write = self._globals["write"]
         return write
 
     def form(self, op: Op, operands: Sequence[str]) -> str | None:
@@ -117,6 +121,8 @@ class Program(Lowering[str]):
             case Fail():
                 self._lines.append(f"if {operands[1]}: raise Unusual")
                 return operands[0]
+            case Calendar() if op.operands[0].dtype == pl.Duration:
+                return self._if_present(op, _ON_DURATIONS[op.part].format(operands[0]))
             case Calendar() if op.part in _ON_MOMENTS:
                 x = (
                     f"{operands[0]}.astimezone(UTC)"
@@ -135,6 +141,14 @@ class Program(Lowering[str]):
                 return self._if_present(op, f"{matcher}({operands[0]}) is not None")
             case Text():
                 return self._text(op, operands[0])
+            case Joined():
+                table = f"tables.get({self._global(op.table)})"
+                outputs = self._assign(f"{self._global(op.compute)}({table}, {', '.join(operands)})")
+                self._lines.append(f"if {outputs} is None: raise Unusual")
+                return outputs
+            case JoinOutput():
+                value = f"{operands[0]}[{op.place}]"
+                return self._assign(f"nan if {value} is None else {value}" if op.dtype.is_float() else value)
             case Ranking():
                 costs = self._assign(f"({', '.join(operands)},)")
                 order = f"sorted(range({len(operands)}), key={costs}.__getitem__, reverse=True)"

@@ -19,6 +19,7 @@ from polars_fe.ops.simpler import FLOAT32_LIMIT, TAIL
 
 _TYPES = {"text": str, "boolean": bool, "date": date}
 _NANOSECOND_YEARS = range(1678, 2262)
+_NANOSECOND_DAYS = 106_751
 
 
 class Unusual(Exception):
@@ -94,7 +95,13 @@ def _unchanged(dtype: pl.DataType, value: Any) -> Any:
     elif type(value) is datetime and isinstance(dtype, pl.Datetime) and bool(value.tzinfo) == bool(dtype.time_zone):
         if value.year in _NANOSECOND_YEARS and not (dtype.time_unit == "ms" and value.microsecond % 1000):
             return value.astimezone(ZoneInfo(dtype.time_zone)) if dtype.time_zone else value
-    elif (type(value), dtype) in ((timedelta, pl.Duration("us")), (time, pl.Time())):
+    elif type(value) is timedelta and isinstance(dtype, pl.Duration):
+        if abs(value.days) < _NANOSECOND_DAYS and not (dtype.time_unit == "ms" and value.microseconds % 1000):
+            return value
+    elif type(value) is list and dtype in (pl.List, pl.Array):
+        if all(item is None or type(item) is str for item in value):
+            return value
+    elif type(value) is time and dtype == pl.Time:
         return value
     raise Unusual
 

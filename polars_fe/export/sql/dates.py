@@ -28,6 +28,8 @@ class _Templates(NamedTuple):
     time: str = "CAST({} AS TIME)"
     date_of: str = "CAST({} AS DATE)"
     part: str = "EXTRACT({part} FROM {{}})"
+    after_1970: str = "(TIMESTAMP '1970-01-01 00:00:00' + {})"
+    """The datetime that a duration leads to."""
 
 
 _EPOCH = "DATE '1970-01-01'"
@@ -51,6 +53,7 @@ _SPARK = _Templates(
     instant="CAST(CAST({} AS STRING) || 'Z' AS TIMESTAMP)",
     dated="CAST('1970-01-01 ' || CAST({} AS STRING) AS TIMESTAMP_NTZ)",
     time="SUBSTR(CAST({} AS STRING), 12)",
+    after_1970="(TIMESTAMP_NTZ '1970-01-01 00:00:00' + {})",
 )
 # SQLite's own functions round to milliseconds, so they get the text without its fraction.
 _FRACTION = "CASE WHEN SUBSTR({0}, 20, 1) = '.' THEN CAST(SUBSTR({0}, 20, 7) AS REAL) ELSE 0 END"
@@ -70,6 +73,11 @@ _SQLITE = _Templates(
     time="SUBSTR({}, 12)",
     date_of="DATE(SUBSTR({}, 1, 10))",
     part="CAST(STRFTIME('{code}', {{}}) AS INTEGER)",
+    # It has no intervals, so a duration is a whole number of microseconds.
+    after_1970=(
+        "(DATETIME(({0} - ({0} % 1000000 + 1000000) % 1000000) / 1000000, 'unixepoch')"
+        " || PRINTF('.%06d', ({0} % 1000000 + 1000000) % 1000000))"
+    ),
 )
 _TEMPLATES: Mapping[str, _Templates] = {
     "postgres": _POSTGRES,
@@ -99,6 +107,7 @@ _TEMPLATES: Mapping[str, _Templates] = {
         in_utc="DATETIME({}, 'UTC')",
         instant="TIMESTAMP({}, 'UTC')",
         dated=f"DATETIME({_EPOCH}, {{}})",
+        after_1970="(DATETIME '1970-01-01 00:00:00' + {})",
     ),
     "snowflake": _Templates(
         days=f"DATEDIFF(DAY, {_EPOCH}, {{}})",
@@ -108,6 +117,7 @@ _TEMPLATES: Mapping[str, _Templates] = {
         in_utc="CAST(CONVERT_TIMEZONE('UTC', {}) AS TIMESTAMP_NTZ)",
         instant="TO_TIMESTAMP_TZ(TO_VARCHAR({}, 'YYYY-MM-DD HH24:MI:SS.FF6') || ' +00:00')",
         dated=f"TIMESTAMP_NTZ_FROM_PARTS({_EPOCH}, {{}})",
+        after_1970="(CAST('1970-01-01' AS TIMESTAMP_NTZ) + {})",
     ),
 }
 _CODES = {"year": "%Y", "month": "%m", "day": "%d"}
@@ -118,6 +128,8 @@ def taken_apart(op: Calendar, x: Term, dialect: Dialect) -> Term | None:
     sql, kind = _TEMPLATES[dialect.name], kind_of(op.operands[0].dtype)
     if kind in ("zoned datetime", "time"):
         x = closed(sql.dated if kind == "time" else sql.in_utc, x)
+    if kind == "duration":
+        x = closed(sql.after_1970, x)
     if op.part == "clock":
         return dialect.cast(closed(sql.clock, x), FLOAT)
     if op.part == "days":

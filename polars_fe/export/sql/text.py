@@ -18,17 +18,21 @@ class _Templates(NamedTuple):
     place: str = "STRPOS({}, {})"
     strike: str = "REGEXP_REPLACE({}, {}, {})"
     trim: str = "TRIM({}, {})"
+    join: str = "ARRAY_TO_STRING({}, {})"
 
 
 _EVERYWHERE = "REGEXP_REPLACE({}, {}, {}, 'g')"
-_SPARK = _Templates("({} RLIKE {})", r"\A({})\z", "INSTR({}, {})", trim="BTRIM({}, {})")
+_ARRAY_JOIN = "ARRAY_JOIN({}, {})"
+# SQLite holds a list as a JSON array.
+_JSON_JOIN = "(SELECT GROUP_CONCAT(item.value, {1}) FROM JSON_EACH({0}) AS item)"
+_SPARK = _Templates("({} RLIKE {})", r"\A({})\z", "INSTR({}, {})", trim="BTRIM({}, {})", join=_ARRAY_JOIN)
 _TEMPLATES: Mapping[str, _Templates] = {
     "duckdb": _Templates("REGEXP_FULL_MATCH({}, {})", strike=_EVERYWHERE),
     "postgres": _Templates("({} ~ {})", "^({})$", strike=_EVERYWHERE, trim="BTRIM({}, {})"),
-    "sqlite": _Templates("({} GLOB {})", place="INSTR({}, {})"),
+    "sqlite": _Templates("({} GLOB {})", place="INSTR({}, {})", join=_JSON_JOIN),
     "spark": _SPARK,
     "databricks": _SPARK,
-    "trino": _Templates("REGEXP_LIKE({}, {})", r"\A({})\z"),
+    "trino": _Templates("REGEXP_LIKE({}, {})", r"\A({})\z", join=_ARRAY_JOIN),
     "bigquery": _Templates("REGEXP_CONTAINS({}, {})", "^({})$"),
     "snowflake": _Templates("REGEXP_LIKE({}, {})", place="POSITION({1}, {0})"),
 }
@@ -74,6 +78,8 @@ class Texts:
                 return closed(self._sql.strike, x, self._literal(f"[{op.old}]"), new)
             case "trim":
                 return closed(self._sql.trim, x, old)
+            case "join":
+                return closed(self._sql.join, x, new)
             case "length":
                 return cast(call("LENGTH", x), FLOAT)
             case "number" | "integer" | "digits":

@@ -32,6 +32,7 @@ from polars_fe.ops.core import (
     to_decimals,
     whole,
 )
+from polars_fe.ops.dates import DAY, SECOND, clock_of, days_of
 from polars_fe.ops.simpler import NoForm, fits
 from polars_fe.runtime.frames import collect
 from polars_fe.steps.derive.base import OPERATORS
@@ -39,6 +40,8 @@ from polars_fe.steps.derive.sql_parser import Node, parse
 
 _COMPARISONS: Mapping[str, Any] = {"==": "=", "!=": "<>", **{each: each for each in ("=", "<>", "<", "<=", ">", ">=")}}
 _NUMBER = re.compile(r"[-+( ]*[\d.]+(e[-+]?\d+)?[ )]*", re.IGNORECASE)
+_SECONDS_OF_EPOCH = 2**63 / 1e9
+"""polars counts `epoch` in nanoseconds, and gives null for a time that is further from 1970."""
 _MATH_FUNCTIONS: Mapping[str, Callable[[Op], Op]] = {
     "ABS": abs,
     "FLOOR": Op.floor,
@@ -122,9 +125,15 @@ def _binary(symbol: str, left: _Value, right: _Value) -> _Value:
         return _Value.of(whole("%", left.op, right.op))
     if symbol == "||" and all(kind_of(dtype) in ("text", "null") for dtype in dtypes):
         return _Value.of(apply("concat", TEXT, left.op.cast(TEXT), right.op.cast(TEXT)))
+    if symbol == "/" and all(dtype == pl.Duration for dtype in dtypes):
+        return _Value.of(_microseconds(left.op) / _microseconds(right.op))
     if symbol in OPERATORS and (decimals := decimals_after(symbol, *dtypes)):
         return _Value(to_decimals(OPERATORS[symbol](left.op, right.op), decimals), pl.Decimal(38, decimals))
     raise _refusal(f"{left.dtype} {symbol} {right.dtype}")
+
+
+def _microseconds(length: Op) -> Op:
+    return days_of(length) * DAY + clock_of(length)
 
 
 def _test(words: list[str], x: _Value, others: list[_Value]) -> Op:
@@ -168,6 +177,8 @@ def _call(function: str, values: list[_Value]) -> _Value:
         if keeps_dtype and x.dtype.is_integer():
             return x
         return _Value(_MATH_FUNCTIONS[function](x.op).value, x.dtype if keeps_dtype else FLOAT)
+    if function == "DATE_PART" and getattr(x.op, "item", None) == "epoch" and values[1].dtype == pl.Datetime:
+        return _Value.of(_epoch(values[1].op))
     if function == "MOD":
         return _binary(function, *values)
     if function == "IF":
@@ -183,10 +194,19 @@ def _call(function: str, values: list[_Value]) -> _Value:
     raise _refusal(function)
 
 
+def _epoch(x: Op) -> Op:
+    clock = named("clock", clock_of(x))
+    seconds = named("seconds", (clock / SECOND).floor())
+    total = named("epoch", days_of(x) * 86_400 + seconds + (clock - seconds * SECOND) / SECOND)
+    return total.only_if(abs(total) < _SECONDS_OF_EPOCH)
+
+
 def _cast(x: _Value, target: str, *, strict: bool) -> _Value:
     dtype = constant(f"CAST(NULL AS {target})").dtype
     if kind_of(x.dtype) in NUMBERS_AND_FLAGS and (dtype.is_float() or (dtype.is_integer() and x.dtype == FLAG)):
         return _Value.of(x.op.cast(dtype))
+    if x.dtype == pl.Date and dtype in (pl.Int32, pl.Int64):
+        return _Value(days_of(x.op).cast(WHOLE), dtype)
     if not (x.dtype.is_numeric() and dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64)):
         raise _refusal(f"CAST({x.dtype} AS {target})")
     x = x._replace(op=x.op.cast(FLOAT)) if x.dtype.is_decimal() else x

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL
+from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.names import Schema, as_list, check_kinds
-from polars_fe.columns.plan import Plan
+from polars_fe.columns.plan import Apply, Plan
 from polars_fe.errors import FeatureError
-from polars_fe.ops.core import Field, Op
+from polars_fe.ops.core import UNKNOWN, Field, Joined, JoinOutput, Op
 from polars_fe.protocol.bases.table import TableStep
 from polars_fe.protocol.options import Names, check_listed
 from polars_fe.protocol.outputs import Output, schema_of
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.callbacks import leaving_python
-from polars_fe.runtime.frames import frame_of, interruptible, read, stream
+from polars_fe.runtime.frames import Frame, collect, frame_of, interruptible, no_rows, read, stream
 from polars_fe.runtime.store import Store, batch_rows, is_plain
 from polars_fe.runtime.unstable import explained, is_row_wise, source
 from polars_fe.steps.join.tables import (
@@ -29,11 +29,14 @@ from polars_fe.steps.join.tables import (
     by_ranges,
     check_comparable,
     common_clock,
+    has_key,
     loose_keys,
     match,
 )
 from polars_fe.steps.window.spans import Length, Span
 from polars_fe.summaries.base import Found, Rows, Summary
+
+_MOST_SCHEMAS = 16
 
 
 class OtherTable(Record):
@@ -157,8 +160,10 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
         return state
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[OtherTable]) -> Mapping[str, Op]:
-        remedy = "make its columns with `transform`, and export the steps after it, as in `pipe[1:]`"
-        raise FeatureError(f"reads another table, so it cannot be exported; {remedy}")
+        asked = tuple(inputs[name] for name in [*as_list(self.by), *as_list(self.time)])
+        joined = Joined(dtype=UNKNOWN, operands=asked, table=str(self.table), compute=_OneRow(self, fitted))
+        outputs = enumerate(fitted.outputs)
+        return {each.name: JoinOutput(dtype=each.dtype, operands=(joined,), place=place) for place, each in outputs}
 
     def build(self, plan: Plan, fitted: Fitted[OtherTable]) -> Mapping[str, pl.Expr]:
         return plan.through(partial(self._with_outputs, fitted=fitted), [output.name for output in fitted.outputs])
@@ -227,6 +232,51 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
 
     def _schema(self) -> dict[str, pl.DataType]:
         return self.reading().schema_in(self.other_rows().collect_schema())
+
+
+class _OneRow:
+    """A join for one record, which filters the table by its keys. It gives None where it needs all of `match`."""
+
+    def __init__(self, step: JoinStep, fitted: Fitted[OtherTable]) -> None:
+        self._step, self._fitted, self._reading = step, fitted, step.reading()
+        self._by = as_list(step.by)
+        self._has_text = any(kind_of(fitted.schema[name]) == "text" for name in self._by)
+        self._plan_for = lru_cache(_MOST_SCHEMAS)(self._plan)
+
+    def __call__(self, table: Frame | None, *values: Any) -> list[Any] | None:
+        step, state = self._step, self._fitted.state
+        if table is None or state.loose_keys is None or any(value is None or value != value for value in values):
+            return None
+        if (plan := self._plan_for(tuple(table.collect_schema().items()))) is None:
+            return None
+        keys = zip(self._reading.key_names, self._by, values, strict=False)
+        tests = [has_key(key, value, is_loose=name in state.loose_keys) for key, name, value in keys]
+        events = collect(plan(table.lazy()).filter(*tests), streaming=isinstance(table, pl.LazyFrame))
+        if self._has_text and events.is_empty() and collect(table.head(1)).height:  # It may be spelled otherwise.
+            return None
+        dtype = None if step.time is None else self._fitted.schema[step.time]
+        time = pl.Series("time", values[len(self._by) :] or [1], dtype if dtype and dtype.is_temporal() else None)
+        row = frame_of([pl.Series("entity", [0], pl.UInt32), time])
+        results = zip(self._fitted.outputs, step.along(row, events, state.schema), strict=True)
+        return [(each if each.dtype == output.dtype else each.cast(output.dtype)).item() for output, each in results]
+
+    def _plan(self, columns: tuple[tuple[str, pl.DataType], ...]) -> Apply | None:
+        """What makes events of a table with these columns, if its keys are plain and its outputs as at fit."""
+        step, reading, at_fit, schema = self._step, self._reading, self._fitted.state.schema, dict(columns)
+        try:
+            renamed = reading.compiled(step, schema, at_fit)
+        except FeatureError:
+            return None
+        table = renamed(no_rows(schema))
+        if schema_of(step.written(at_fit, reading.received(table))) != schema_of(self._fitted.outputs):
+            return None
+        for name, key in zip(self._by, reading.key_names, strict=True):
+            own, other = self._fitted.schema[name], table.collect_schema()[key]
+            if not ((own.is_integer() and other.is_integer()) or kind_of(own) == kind_of(other) in ("text", "date")):
+                return None
+        is_timed = [pl.col(name).is_not_null() for name in ("time", "known") if name in table.collect_schema()]
+        entity = pl.lit(0, pl.UInt32).alias("entity")
+        return lambda rows: renamed(rows).with_columns(entity).filter(*is_timed)
 
 
 class _Coverage(Summary[None]):

@@ -31,7 +31,7 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
 
     Options:
 
-    - `where`: A condition that the other table's row must sweep_of, as SQL text or a polars expression.
+    - `where`: A condition that the other table's row must meet, as SQL text or a polars expression.
     - `horizon`: The length of the window, such as "12mo". It is required with `time`.
     - `name`: The name of the new column.
     - `as_of`: The time up to which the other table is complete. By default it is that table's last time, apart

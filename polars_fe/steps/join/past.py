@@ -9,7 +9,6 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from polars_fe.columns.column import Column, present
 from polars_fe.columns.last_time import last_time
@@ -21,7 +20,6 @@ from polars_fe.protocol.options import Names, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import collect, frame_of
-from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.join.base import JoinStep, OtherTable
 from polars_fe.steps.join.tables import Condition, TableColumns, columns_read, sweep_of, sweep_to
 from polars_fe.steps.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
@@ -103,16 +101,16 @@ class PastJoin(JoinStep):
         sweep = self._sweep(rows, events)
         gap, asking = self.gap_span, sweep.asking
         edges = [gap.before(asking), *(span.before(asking, gap=gap) for span in self.spans())]
-        highs, *openings = parallel_map(sweep.locate, edges)
+        highs, *openings = sweep.map(sweep.locate, edges)
         lows = [asking.starts if span is None else openings.pop(0) for span in self.lengths()]
-        arranged = events.select(cs.starts_with("value", "where")).rechunk()[sweep.rows]
+        arranged = frame_of(each for each in events if each.name.startswith(("value", "where"))).rechunk()[sweep.rows]
 
         def statistics(matching: pl.Series | None, values: pl.Series, stats: Sequence[str]) -> list[pl.Series]:
             if matching is not None:
                 values = pl.select(pl.when(pl.lit(matching)).then(pl.lit(values))).to_series()
             return sweep.statistics(values, stats, lows, highs)
 
-        for matching in [None, *arranged.select(cs.starts_with("where"))]:
+        for matching in [None, *(each for each in arranged if each.name.startswith("where"))]:
             for place, name in enumerate(self._columns):
                 results = self.of_column(arranged[f"value{place}"], at_fit[name], partial(statistics, matching))
                 yield from asking.restore(frame_of(each.alias(str(at)) for at, each in enumerate(results)))

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from polars_fe.columns.checks import in_unit
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
-from polars_fe.columns.levels import as_written, levels_of, plain_spelling, position
+from polars_fe.columns.levels import as_written, levels_of, plain_spelling, plain_word, position
 from polars_fe.columns.names import Schema, absence_errors, as_list, kind_errors, scratch_name
-from polars_fe.columns.plan import Plan
+from polars_fe.columns.plan import Apply, Plan
 from polars_fe.columns.row_finder import RowFinder
 from polars_fe.columns.timeline import Timeline, by_entity_and_time, ticks_of
 from polars_fe.errors import FeatureError, quote, raise_all
@@ -77,7 +77,11 @@ class TableColumns(NamedTuple):
 
     def plan(self, step: Step[Any], table: pl.LazyFrame, at_fit: Schema) -> pl.LazyFrame:
         """The table under the working names, with its columns read as at fit. Without a time, every time is 0."""
-        plan = Plan(table.collect_schema())
+        return self.compiled(step, table.collect_schema(), at_fit)(table)
+
+    def compiled(self, step: Step[Any], schema: Schema, at_fit: Schema) -> Apply:
+        """What gives the `plan` of any table with this schema."""
+        plan = Plan(schema)
         self.schema_in(plan.schema)
         plan.write(Inputs(step, [], {name: at_fit[name] for name in self.columns()}, (), True).read(plan).expressions)
         made = {}
@@ -90,7 +94,7 @@ class TableColumns(NamedTuple):
         made |= {f"value{place}": plan.column(name).expr for place, name in enumerate(self.values)}
         made |= {f"where{place}": _test(each, plan) for place, each in enumerate(self.conditions)}
         plan.write(made)
-        return plan.apply(table, made)
+        return plan.compiled(made)
 
     def received(self, plan: pl.LazyFrame) -> dict[str, pl.DataType]:
         """The dtypes that the value columns have in a result of `plan`."""
@@ -173,6 +177,14 @@ def check_comparable(name: str, own: pl.DataType, other_name: str, other: pl.Dat
 def loose_keys(rows: pl.DataFrame, names: Sequence[str]) -> list[str]:
     """The text keys in which no two values differ only by spelling. There, all spellings of a value are one entity."""
     return [name for name in names if kind_of(rows.schema[name]) == "text" and spelled_once(rows, name)]
+
+
+def has_key(key: str, value: object, *, is_loose: bool) -> pl.Expr:
+    """Whether an event's key is this value. A loose key may be spelled otherwise."""
+    if not (is_loose and isinstance(value, str)):
+        return pl.col(key) == pl.lit(value)
+    spellings = pl.col(key).unique().implode().list.filter(plain_spelling(pl.element()) == plain_word(value))
+    return pl.col(key).is_in(spellings)
 
 
 def match(
@@ -270,6 +282,8 @@ def common_clock(name: str, own: pl.DataType, other: pl.DataType, *, by_day: boo
 
 def on_clock(times: pl.Series, clock: pl.DataType) -> pl.Series:
     """The times in the dtype `clock`. An instant that is compared with a date has the date of its own time zone."""
+    if times.dtype == clock:
+        return times.alias("t")
     x, zone = Column(times.name, pl.col("t"), times.dtype), getattr(clock, "time_zone", None)
     if x.dtype == pl.Float32 and clock != pl.Float32:
         x = Column(x.name, as_written(x.expr), pl.Float64())
@@ -288,18 +302,27 @@ def sweep_to(rows: pl.DataFrame, last: pl.Series, clock: pl.DataType) -> Sweep:
 
 def sweep_of(rows: pl.DataFrame, events: pl.DataFrame, clock: pl.DataType, time: str = "time") -> Sweep:
     """The rows and the events, arranged by `entity` and time on one clock. `time` is the events' column."""
-    both = pl.concat([on_clock(rows["time"], clock), on_clock(events[time], clock)]).to_frame("time")
-    counted, scale = ticks_of(both, "time", as_typed=True)
-    ticks = column_of(both, counted)
-    own, others = ticks[: rows.height], ticks[rows.height :]
+    own, others, scale = on_clock(rows["time"], clock), on_clock(events[time], clock), 1
+    if clock.is_temporal():  # This needs no query.
+        own, others = own.cast(pl.Int64), others.cast(pl.Int64)
+    else:
+        both = pl.concat([own, others]).to_frame("time")
+        counted, scale = ticks_of(both, "time", as_typed=True)
+        ticks = column_of(both, counted)
+        own, others = ticks[: rows.height], ticks[rows.height :]
     entities = events["entity"].to_numpy().astype(np.int64)
     places, times, _ = by_entity_and_time(entities, others.to_numpy(writable=True))
     # A row without an entity or a time comes last, where there are no events.
-    askers = rows["entity"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
-    known = (askers >= 0) & own.is_not_null().to_numpy()
+    askers = _filled(rows["entity"].cast(pl.Int64), -1)
+    known = (askers >= 0) & own.is_not_null().to_numpy() if own.has_nulls() else askers >= 0
     last = max(askers[known].max(initial=0), entities.max(initial=0)) + 1
     askers[~known] = last
-    asking = Timeline.of_codes(askers, own.fill_null(0).to_numpy(writable=True), clock, scale)
+    asking = Timeline.of_codes(askers, _filled(own, 0), clock, scale)
     bounds = np.append(0, np.cumsum(np.bincount(entities, minlength=last + 1)))
     arranged = askers[asking.rows]
     return Sweep(asking._replace(starts=bounds[arranged], stops=bounds[arranged + 1]), places, times)
+
+
+def _filled(numbers: pl.Series, fill: int) -> NDArray[Any]:
+    """A writable array. `fill_null` runs a query, which for one row takes longer than the sweep."""
+    return (numbers.fill_null(fill) if numbers.has_nulls() else numbers).to_numpy(writable=True)

@@ -19,7 +19,7 @@ from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op, case, named
 from polars_fe.ops.models import total
 from polars_fe.ops.simpler import NoForm
-from polars_fe.ops.text import count, joined, length, replaced, struck, translated, trimmed
+from polars_fe.ops.text import count, joined, joined_items, length, replaced, struck, translated, trimmed
 from polars_fe.protocol.bases.widening import Expanding
 from polars_fe.protocol.options import Count, check_listed
 from polars_fe.protocol.outputs import Output
@@ -251,14 +251,12 @@ class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
         return _dense_columns(_tags(texts).among(state[column]["term"]) > 0)
 
     def operate(self, x: Field, learned: pl.DataFrame) -> Sequence[Op]:
-        if kind_of(x.dtype) == "other":
-            raise NoForm("a List column")
-        text = joined(START, trimmed(x.cast(pl.String())), END)
-        opened = replaced(replaced(text, START + "{", START + "["), "}" + END, "]" + END)
-        bare = replaced(replaced(opened, START + "[", START), "]" + END, END)
-        text = case([((length(text) - length(bare)).eq(2), bare)], text)
-        for separator in sorted(as_list(self.separator), key=len, reverse=True):
-            text = replaced(text, separator, END + START)
+        if not isinstance(x.dtype, pl.List | pl.Array):
+            text = self._marked(x)
+        elif kind_of(x.dtype.inner) == "text":  # type: ignore[arg-type]
+            text, x = joined(START, joined_items(x, END + START), END), named(x.name, joined_items(x, ","))
+        else:
+            raise NoForm(f"a list of {x.dtype.inner}")
         text = translated(text, _plain_changes())
         for padding in ("    ", "  ", " "):
             text = replaced(replaced(text, START + padding, START), padding + END, END)
@@ -271,6 +269,16 @@ class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
             times = total([count(text, f"{START}{quote}{tag}{quote}{END}") for quote in quotes])
             results.append((times > 0).fill(False))
         return results
+
+    def _marked(self, x: Field) -> Op:
+        """The text without its brackets, and with each tag between `START` and `END`."""
+        text = joined(START, trimmed(x.cast(pl.String())), END)
+        opened = replaced(replaced(text, START + "{", START + "["), "}" + END, "]" + END)
+        bare = replaced(replaced(opened, START + "[", START), "]" + END, END)
+        text = case([((length(text) - length(bare)).eq(2), bare)], text)
+        for separator in sorted(as_list(self.separator), key=len, reverse=True):
+            text = replaced(text, separator, END + START)
+        return text
 
     def endings(self, learned: pl.DataFrame) -> Iterable[object]:
         return learned["term"]

@@ -1,6 +1,6 @@
 """Statistics of the recent past. `Sweep` computes them for many windows at once, here and in the joins."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field
 from itertools import cycle, product
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Names, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
-from polars_fe.runtime.threads import parallel_map
+from polars_fe.runtime.threads import Item, Result, parallel_map
 from polars_fe.steps.numerics.statistics import IN_TIME, check_statistics, quantile_share, statistic_dtype
 from polars_fe.steps.window.base import (
     WindowStep,
@@ -32,6 +32,7 @@ from polars_fe.steps.window.spans import Length, Span, listed_lengths, ticks_per
 
 _HUGE = 1e70
 """The fourth power of a larger value could overflow."""
+_ROWS_FOR_THREADS = 10_000
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -160,6 +161,11 @@ class Sweep(NamedTuple):
 
         return locate(self.times, self.asking.starts, self.asking.stops, targets, inclusive)
 
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`parallel_map`, unless there are so few rows that threads would take longer to start."""
+        is_small = len(self.times) + len(self.asking.times) < _ROWS_FOR_THREADS
+        return [function(item) for item in items] if is_small else parallel_map(function, items)
+
     def days(self) -> Floats:
         """For each event, the days since its entity's first. Counted from there, large times lose no precision."""
         firsts = np.zeros(len(self.times) + 1, np.int64)
@@ -171,12 +177,12 @@ class Sweep(NamedTuple):
         self, column: pl.Series, stats: Sequence[str], lows: Sequence[Integers], highs: Integers
     ) -> list[pl.Series]:
         """Each statistic of the events' `column`, for the windows from each of `lows` to `highs` in turn."""
-        values = _Values.of(present(column), stats)
+        values = _Values.of(column, stats)
         windows = [_Windows(self, values, each, highs) for each in lows]
         # One window's statistics build on each other, so they share a thread unless that would leave others idle.
         shares = [list(stats)] if len(lows) >= pl.thread_pool_size() else [[stat] for stat in stats]
         jobs = [(each, share) for each in windows for share in shares]
-        found = parallel_map(lambda job: [job[0].statistic(stat) for stat in job[1]], jobs)
+        found = self.map(lambda job: [job[0].statistic(stat) for stat in job[1]], jobs)
         results = [array for arrays in found for array in arrays]
         return [values.result(stat, array) for stat, array in zip(list(stats) * len(lows), results, strict=True)]
 
@@ -195,14 +201,16 @@ class _Values(NamedTuple):
     @classmethod
     def of(cls, column: pl.Series, stats: Sequence[str]) -> "_Values":
         is_number = column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
-        ranks = finite = np.empty(0)
+        ranks, finite = np.empty(0), finite_numbers(column) if is_number else np.empty(0)
+        is_full = is_number and not np.isnan(finite).any()  # Then no query need look for gaps.
+        column = column.alias("") if is_full else present(column)
         if column.dtype == pl.Null:
             ranks = numbers(column)
         elif "n_unique" in stats or column.dtype.is_temporal():
-            ranks = finite = numbers(column.to_physical().rank("dense"))
-        if is_number:
-            finite = finite_numbers(column)
-        return cls(column, column.is_not_null().to_numpy(), finite, ~np.isnan(finite), ranks)
+            ranks = numbers(column.to_physical().rank("dense"))
+        finite = finite if is_number else ranks
+        is_finite = ~np.isnan(finite)
+        return cls(column, is_finite if is_full else column.is_not_null().to_numpy(), finite, is_finite, ranks)
 
     def result(self, stat: str, array: Any) -> pl.Series:
         found = pl.Series(array, nan_to_null=True)
