@@ -22,6 +22,7 @@ class _Templates(NamedTuple):
     place: str = "STRPOS({}, {})"
     strike: str = "REGEXP_REPLACE({}, {}, {})"
     trim: str = "TRIM({}, {})"
+    join: str = "ARRAY_TO_STRING({}, {})"
     extract: str | None = None
     """None where the longest match wins, as in POSIX."""
     crc32: str | None = None
@@ -44,9 +45,18 @@ def _crc32(hexadecimal: str, place: str) -> str:
 
 
 _EVERYWHERE = "REGEXP_REPLACE({}, {}, {}, 'g')"
+_ARRAY_JOIN = "ARRAY_JOIN({}, {})"
+# SQLite holds a list as a JSON array.
+_JSON_JOIN = "(SELECT GROUP_CONCAT(item.value, {1}) FROM JSON_EACH({0}) AS item)"
 _EXTRACT = "REGEXP_EXTRACT({}, {}, 1)"
 _SPARK = _Templates(
-    "({} RLIKE {})", r"\A({})\z", "INSTR({}, {})", trim="BTRIM({}, {})", extract=_EXTRACT, crc32="CRC32({})"
+    "({} RLIKE {})",
+    r"\A({})\z",
+    "INSTR({}, {})",
+    trim="BTRIM({}, {})",
+    join=_ARRAY_JOIN,
+    extract=_EXTRACT,
+    crc32="CRC32({})",
 )
 _TEMPLATES: Mapping[str, _Templates] = {
     "duckdb": _Templates(
@@ -59,10 +69,12 @@ _TEMPLATES: Mapping[str, _Templates] = {
         trim="BTRIM({}, {})",
         crc32=_crc32("UPPER(ENCODE(CONVERT_TO({}, 'UTF8'), 'hex'))", "STRPOS"),
     ),
-    "sqlite": _Templates("({} GLOB {})", place="INSTR({}, {})", crc32=_crc32("HEX({})", "INSTR")),
+    "sqlite": _Templates("({} GLOB {})", place="INSTR({}, {})", join=_JSON_JOIN, crc32=_crc32("HEX({})", "INSTR")),
     "spark": _SPARK,
     "databricks": _SPARK,
-    "trino": _Templates("REGEXP_LIKE({}, {})", r"\A({})\z", extract=_EXTRACT, crc32="CRC32(TO_UTF8({}))"),
+    "trino": _Templates(
+        "REGEXP_LIKE({}, {})", r"\A({})\z", join=_ARRAY_JOIN, extract=_EXTRACT, crc32="CRC32(TO_UTF8({}))"
+    ),
     "bigquery": _Templates("REGEXP_CONTAINS({}, {})", "^({})$", extract="REGEXP_EXTRACT({}, {})"),
     "snowflake": _Templates("REGEXP_LIKE({}, {})", place="POSITION({1}, {0})"),
 }
@@ -116,6 +128,8 @@ class Texts:
                 return closed(self._sql.crc32, x)
             case "extract" | "crc32":
                 raise NoForm(f"{'a CRC-32' if op.function == 'crc32' else '`pattern`'}, in this dialect,")
+            case "join":
+                return closed(self._sql.join, x, new)
             case "length":
                 return cast(call("LENGTH", x), FLOAT)
             case "number" | "integer" | "digits":
