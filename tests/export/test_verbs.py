@@ -102,3 +102,11 @@ def test_before_a_card_in_pmml(case):
     made = [name for name, dtype, *_ in pipe.steps[-1].outputs if not dtype.is_temporal()] or pipe.steps[-1].passed
     card = pipe.bin_optimal(made[:6] or ["b"], target="y", output="woe", monotonic=None, max_bins=20, min_bin_size=0.02)
     assert_pmml_agrees(card.scorecard(target="y", folds=None, reasons=2).fit(case.table), rows)
+
+
+def test_only_the_verbs_that_the_manual_lists_have_no_operations():
+    other_rows = {"impute_forward", "impute_backward", "impute_interpolate"}
+    other_rows |= {f"window_{name}" for name in ("stats", "lag", "diff", "pct_change", "decay", "since")}
+    stored_rows = {"impute_knn", "impute_random", "outlier_knn", "outlier_lof", "reduce_tsne"}
+    without = {case.name for case in CASES} - {case.name for case in CASES if case.exports}
+    assert without == other_rows | stored_rows | {"encode_ngrams", "reduce_dictionary"}
