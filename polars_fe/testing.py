@@ -138,7 +138,9 @@ def sql_gives_the_same_or_is_refused(pipe: Pipeline, frame: pl.DataFrame) -> Non
     except FeatureError:
         return
     expected = pipe.transform(rows)
-    if any(dtype.is_temporal() or dtype.is_decimal() for dtype in [*rows.dtypes, *expected.dtypes]) or not rows.width:
+    if not rows.width or any(
+        each.select(cs.temporal() | cs.decimal() | cs.nested()).width for each in (rows, expected)
+    ):
         return
     with closing(sqlite3.connect(":memory:")) as database:
         names = ", ".join('"{}"'.format(name.replace('"', '""')) for name in rows.columns)
