@@ -28,6 +28,8 @@ _MOST_INDICATORS = 200
 _MOST_COUNTED = 31
 _MANY_ROWS = 1000
 _WORTH_A_MEAN = 0.03
+_FEWEST_TO_AVERAGE = 10
+_MOST_AVERAGED = 8
 _MOST_DATES_PAIRED = 4
 _CYCLES = ("month", "weekday", "hour")
 _LEFT_OUT = ("constant", "id", "leak", "calendar", "unusable")
@@ -115,9 +117,19 @@ class PipelineWriter:
         # Trees would learn the noise of a weak column's means.
         self._summarize(many, [each for each in many if each.strength >= _WORTH_A_MEAN])
         self._encode_spelling(many)
+        self._set_apart([each for each in many if not _is_text(each)])
         numbered = [each for each in levels if _is_flag(each) or (each in many and not _is_text(each))]
         self._apply("encode_ordinal", numbered)
         self._indicators([each for each in levels if 2 < each.distinct <= FEW_LEVELS])
+
+    def _set_apart(self, columns: Sequence[Finding]) -> None:
+        """Let a tree single out a level in a few splits: by the bits of its number, and by its means of the numbers."""
+        numbers = [each for each in self._of_kind("quantitative") if each.distinct > _FEWEST_TO_AVERAGE]
+        for key in [each for each in columns if each.distinct <= self._rows / 2]:
+            free = [each for each in numbers if f"{each.name}_mean_by_{key.name}" not in self._taken]
+            self._apply("group_stats", free[:_MOST_AVERAGED], by=key.name, noted=False)
+            self._note("group_stats", [key] if free else [])
+        self._add_beside("encode_binary", columns, "_bit")
 
     def _for_linear(self) -> None:
         numbers, levels = self._of_kind("quantitative"), self._levels()
