@@ -166,7 +166,8 @@ class CleanNames(Step[Renaming], accepts=SCALARS, reads_values=False):
     """Rename columns so that LightGBM and XGBoost accept them: `income_[52000, 82000)` becomes `income_52000_82000`.
 
     Letters, digits and underscores stay, in any script. Comparisons, plus, minus and percent signs become words, and
-    other signs an underscore. A name that is taken gets a number. The table has each `column` and its new `name`.
+    other signs an underscore. A name that is taken gets a number, also if the two differ by letter case, which most
+    databases ignore. The table has each `column` and its new `name`.
 
     >>> pl.DataFrame({"age <= 30": [1], "income [k]": [2]}).fe.clean_names(cs.all()).columns
     ['age_le_30', 'income_k']
@@ -194,14 +195,15 @@ class CleanNames(Step[Renaming], accepts=SCALARS, reads_values=False):
 
 def plain_names(columns: Sequence[str], others: Collection[str]) -> Renaming:
     """The new name of each column that needs one. None of them is among the `others`."""
-    taken, renaming = set(others), {}
-    for column in sorted(name for name in columns if not re.fullmatch(r"\w+", name)):
+    kept = {name.lower(): name for name in sorted(columns, reverse=True) if re.fullmatch(r"\w+", name)}
+    taken, renaming = {name.lower() for name in others}, {}
+    for column in sorted(set(columns).difference(kept.values())):
         name = stem = _cleaned(column)
         number = 1
-        while name in taken:
+        while name.lower() in taken:
             number += 1
             name = f"{stem}_{number}"
-        taken.add(name)
+        taken.add(name.lower())
         renaming[column] = name
     return renaming
 

@@ -18,3 +18,8 @@ def test_names_are_plain_distinct_and_keep_their_places(tmp_path):
         lightgbm.Dataset(cleaned.to_pandas(), [0, 1], params={"verbose": -1}).construct().feature_name
         == cleaned.columns
     )
+
+
+def test_no_two_names_differ_only_by_case():
+    frame = pl.DataFrame({name: [0] for name in ["job_b", "job_B", "Job b", "y"]})
+    assert frame.fe.clean_names(cs.all()).columns == ["job_b_3", "job_B", "Job_b_2", "y"]
