@@ -168,15 +168,15 @@ class PipelineWriter:
         self._findings = self._of_kind("quantitative", "qualitative")
         # A bureau's score must make room for the card's.
         for place, each in enumerate(self._findings):
-            if each.name in ("score", "probability"):
+            if each.name.lower() in ("score", "probability"):
                 name = self._new_column(
                     free_name(f"{each.name}_input", self._taken), [each], each.dtype, each.distinct
                 ).name
                 self.pipe = self.pipe.derive({name: quoted_name(each.name)}).drop(each.name)
                 self._findings[place] = each._replace(name=name)
-        levels = self._levels()
-        codes = [each.name for each in levels if each.dtype.is_numeric() and each.distinct > 2]
-        renaming = plain_names(codes, self._taken)
+        codes = [each.name for each in self._levels() if each.distinct > 2 and _may_pass_for_numbers(each)]
+        names = [each.name for each in self._findings]
+        renaming = plain_names(names, [*names, *self.pipe._recipe.declared.names])
         codes = [renaming.get(name, name) for name in codes]
         pipe: Any = self.pipe.clean_names(cs.all())  # Type checkers cannot see that the target is declared.
         self.pipe = pipe.bin_optimal(cs.all(), output="woe", categorical=codes).scorecard(select="stepwise")
@@ -307,6 +307,13 @@ def _grouped(pairs: Sequence[tuple[Finding, Any]]) -> list[tuple[list[Finding], 
 def _is_flag(column: Finding) -> bool:
     """Whether a column has two levels, and is not yet a number."""
     return column.distinct <= 2 and not column.dtype.is_numeric()
+
+
+def _may_pass_for_numbers(column: Finding) -> bool:
+    """Whether a binner must be told that a column holds levels."""
+    if kind_of(column.dtype) == "text":
+        return not column.levels or any(re.search(r"\d", level) for level in column.levels)
+    return column.dtype.is_numeric()
 
 
 def _is_text(column: Finding) -> bool:

@@ -316,3 +316,10 @@ def test_a_card_gives_no_points_for_epochs_or_periods_with_the_year_last(period)
         "x", period.alias("when"), y=pl.col("x") + pl.col("day") / 700 > pl.Series(rng.logistic(2, 1, 3000))
     )
     assert fe.auto(frame, target="y", model="scorecard", event=True).fit(frame).inputs == ["x"]
+
+
+def test_a_card_takes_levels_that_look_like_amounts():
+    years = ["0.5", "1", "2", "3", "4", "5", "6", "7", "8", "10", "some"]
+    frame = pl.DataFrame({"years worked": years * 40, "bad": [1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 1] * 30 + [0, 1] * 55})
+    scores = fe.auto(frame, target="bad", model="scorecard").fit(frame).transform(frame)["score"]
+    assert scores[10] < scores[9]

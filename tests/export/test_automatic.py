@@ -83,3 +83,10 @@ def test_a_refusal_has_a_line_for_each_step(export, tmp_path):
         getattr(pipe, export)(str(tmp_path / "out"))
     lines = str(refusal.value).splitlines()[1:]
     assert [line.split(":")[0].strip() for line in lines] == ["encode_ngrams", "window_stats"]
+
+
+@pytest.mark.parametrize("model", ["trees", "scorecard"])
+def test_names_that_differ_by_case_run_in_sql(duckdb, model):
+    frame = pl.DataFrame({"Score": [1, 2, 1, 2, 2, 1] * 30, "grade": [*"aAb"] * 60, "bad": [0, 1, 0, 1, 0, 0] * 30})
+    pipe = fe.auto(frame, target="bad", model=model).fit(frame)
+    assert_agrees(duckdb, pipe, frame.drop("bad").head(6))

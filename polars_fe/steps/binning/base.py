@@ -362,7 +362,7 @@ class TakingCodes(Binner):
 
     Options:
 
-    - `categorical`: The numeric columns that hold codes rather than quantities. Their values are grouped as levels are.
+    - `categorical`: The columns whose numbers are codes rather than quantities. Their values are grouped as levels are.
     """
 
     categorical: Names = ()

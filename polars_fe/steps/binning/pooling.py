@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, TEXT
 from polars_fe.columns.levels import plain_word
-from polars_fe.columns.names import Schema
+from polars_fe.columns.names import Schema, as_list
 from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import inflation
 from polars_fe.errors import FeatureError, quote
@@ -69,7 +69,8 @@ class Pooling(BinningStep, accepts=NUMBERS_AND_FLAGS | TEXT):
         from polars_fe.kernels.constraints import TOLERANCE
 
         common = tally.sizes * (1 + TOLERANCE) >= max(self.rare * tally.size, self.min_count)
-        if not common.all() or len(common) > _FEW_LEVELS:
+        is_declared = tally.name in as_list(getattr(self, "categorical", ()))
+        if not is_declared and (not common.all() or len(common) > _FEW_LEVELS):
             _refuse_amounts(levels, tally)
         kept = levels[tally.values[common].astype(np.int64)].to_list()
         if common.all():
