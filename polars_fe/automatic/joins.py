@@ -10,7 +10,7 @@ from polars_fe.automatic.findings import Finding
 from polars_fe.columns.dtypes import DATES, NUMBERS_AND_FLAGS, SCALARS, kind_of
 from polars_fe.columns.names import as_list
 from polars_fe.errors import FeatureError, quote
-from polars_fe.evaluation.kinds import GAP_WORDS, Parsing, judge, names_a_key, parsing_of
+from polars_fe.evaluation.kinds import GAP_WORDS, Parsing, judge, names_a_key, names_a_party, parsing_of
 from polars_fe.pipeline import Pipeline
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.runtime.frames import Frame, frame_of, read
@@ -67,6 +67,11 @@ class Joins(NamedTuple):
             raise FeatureError(f"{problem}; name the column that says when each row was asked about")
         times = read(frame, [declared.time]).to_series()
         parsing = parsing_of(times, numbers=False) if kind_of(times.dtype) == "text" else None
+        if parsing is not None and parsing.has_offsets:  # In UTC, an evening in New York would see the next day.
+            problem = "has offsets from UTC, so it cannot be compared with another table's days and local times"
+            raise FeatureError(
+                f"{problem}; convert it first, with `parse_dates` and its `time_zone`", column=declared.time
+            )
         return cls([_join(frame, name, table, declared) for name, table in tables.items()], declared.time, parsing)
 
     def added_to(self, pipe: Pipeline) -> Pipeline:
@@ -93,6 +98,9 @@ def _join(frame: Frame, name: str, table: Frame, declared: DeclaredColumns) -> J
             left_out.append(finding)
         else:
             kind, reason, _, parsing = judge(read(table, [column]).to_series())
+            if parsing is not None and parsing.verb == "parse_dates":
+                problem = f"holds dates as text in {name!r}, which may say that a row became known after {time!r}"
+                raise FeatureError(f"{problem}; convert it with `parse_dates` first, or drop it", column=column)
             if parsing is not None:
                 left_out.append(finding._replace(reason=f"{UNPARSED}; give it to `{parsing.verb}` first"))
             elif column in as_list(declared.ids):
@@ -109,12 +117,14 @@ def _join(frame: Frame, name: str, table: Frame, declared: DeclaredColumns) -> J
 
 
 def _key(frame: Frame, name: str, table: Frame, declared: DeclaredColumns) -> list[str]:
-    """The declared ids that the table has, or else the columns of both that are named as keys."""
-    shared = [column for column in frame.collect_schema() if column in table.collect_schema()]
+    """The declared ids that the table has, or else its keys of customers and accounts, or else its only key."""
+    schema = table.collect_schema()
+    shared = [column for column in frame.collect_schema() if column in schema and not _is_own_id(table, column)]
+    named = [column for column in shared if column not in declared.names and names_a_key(column)]
     keys = [column for column in shared if column in as_list(declared.ids)]
-    keys = keys or [column for column in shared if column not in declared.names and names_a_key(column)]
+    keys = keys or [column for column in named if names_a_party(column)] or (named if len(named) == 1 else [])
     if not keys:
-        problem = f"cannot tell whose each row of {name!r} is, among its columns {quote(table.collect_schema())}"
+        problem = f"cannot tell whose each row of {name!r} is, among its columns {quote(schema)}"
         raise FeatureError(f"{problem}; give the key one name in both tables, and declare it in `ids`")
     rows = read(frame, keys)
     counts = {key: _distinct(rows, [key]) for key in keys}
@@ -123,6 +133,14 @@ def _key(frame: Frame, name: str, table: Frame, declared: DeclaredColumns) -> li
     # A new loan has no past, but its customer has. The table tells them apart where each customer has one row.
     others = read(table, keys)
     return [min(keys, key=lambda key: (counts[key], _distinct(others, [key])))]
+
+
+def _is_own_id(table: Frame, column: str) -> bool:
+    """Whether it is an `id` that only numbers the table's rows, beside a `loan_id` or the like that repeats."""
+    if column.lower() != "id":
+        return False
+    keys = read(table, [name for name in table.collect_schema() if names_a_party(name)])
+    return _distinct(keys, [column]) == keys.height and any(each.n_unique() < keys.height for each in keys)
 
 
 def _distinct(rows: pl.DataFrame, names: Sequence[str]) -> int:

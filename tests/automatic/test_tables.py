@@ -87,9 +87,32 @@ def test_amounts_as_text_are_left_with_a_warning():
         (PAYMENTS.cast({"paid": pl.String}), "applied", "'pay' has no dates.*parse_dates"),
         (PAYMENTS.with_columns(due="paid"), "applied", "which of 'paid', 'due' is the time of 'pay'"),
         (PAYMENTS.with_columns(applied=START), "applied", "'paid': is later than 'applied'"),
+        (PAYMENTS.with_columns(settled=pl.col("paid").cast(str)), "applied", "'settled': holds dates as text"),
         (PAYMENTS.with_columns(applied=1).drop("paid"), "applied", "cannot be compared"),
     ],
 )
 def test_a_key_or_time_that_cannot_be_found_is_refused(table, time, message):
     with pytest.raises(fe.FeatureError, match=message):
         fe.auto(LOANS, target="bad", time=time, tables={"pay": table})
+
+
+def test_a_time_with_offsets_is_refused():
+    loans = LOANS.with_columns(pl.col("applied").dt.to_string("%FT21:00:00-05:00"))
+    with pytest.raises(fe.FeatureError, match=r"'applied': has offsets.*time_zone"):
+        fe.auto(loans, **ROLES, tables={"pay": PAYMENTS})
+
+
+@pytest.mark.parametrize(("name", "values", "ids"), [("branch_id", 7, None), ("id", 10**6, "id")])
+def test_the_key_is_the_customer_and_not_a_branch_or_a_row_number(name, values, ids):
+    other = (pl.int_range(pl.len()) % values).alias(name)
+    payments = PAYMENTS.select("customer_id", "paid", other)
+    code = fe.auto(LOANS.with_columns(other), **ROLES, ids=ids, tables={"pay": payments}).to_code()
+    assert 'by=["customer_id"]' in code
+
+
+@pytest.mark.parametrize("names", [("card_id", "branch_id"), ("id", "account_id")])
+def test_a_key_is_not_guessed(names):
+    keys = [pl.int_range(pl.len()).alias(names[0]), (pl.int_range(pl.len()) % 7).alias(names[1])]
+    loans = LOANS.select("bad", "applied", *keys).drop("account_id", strict=False)
+    with pytest.raises(fe.FeatureError, match="whose each row"):
+        fe.auto(loans, **ROLES, tables={"pay": PAYMENTS.select("paid", *keys)})
