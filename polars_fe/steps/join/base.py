@@ -255,7 +255,8 @@ class _OneRow:
         if self._has_text and events.is_empty() and collect(table.head(1)).height:  # It may be spelled otherwise.
             return None
         dtype = None if step.time is None else self._fitted.schema[step.time]
-        time = pl.Series("time", values[len(self._by) :] or [1], dtype if dtype and dtype.is_temporal() else None)
+        needs_dtype = dtype is not None and (dtype.is_temporal() or dtype == pl.Float32)
+        time = pl.Series("time", values[len(self._by) :] or [1], dtype if needs_dtype else None)
         row = frame_of([pl.Series("entity", [0], pl.UInt32), time])
         results = zip(self._fitted.outputs, step.along(row, events, state.schema), strict=True)
         return [(each if each.dtype == output.dtype else each.cast(output.dtype)).item() for output, each in results]

@@ -202,7 +202,7 @@ def match(
         ours.append(_places(own, levels))
         theirs.append(_places(others, levels))
         if is_text and ours[-1].null_count() == rows.height:
-            _check_spelling(name, levels_of(rows, name).drop_nulls(), levels_of(counts, key))
+            _check_spelling(name, levels_of(rows, name).drop_nulls(), levels_of(counts, key), is_loose=name in loose)
     finder = RowFinder(_as_words(theirs))
     found = finder.find(_as_words(ours))
     # In the frame's order: the results for a frame that is sorted by key then need no moving.
@@ -225,7 +225,7 @@ def _places(values: pl.DataFrame, levels: pl.Series) -> pl.Series:
     return column_of(values, position(Column.of("key", values.schema), levels))
 
 
-def _check_spelling(name: str, own: pl.Series, others: pl.Series) -> None:
+def _check_spelling(name: str, own: pl.Series, others: pl.Series, *, is_loose: bool) -> None:
     """When no key matches, refuse tables that seem to write their keys differently. New customers are no fault."""
     ours, theirs = _forms(own), _forms(others)
 
@@ -233,6 +233,8 @@ def _check_spelling(name: str, own: pl.Series, others: pl.Series) -> None:
         return ours[form].is_in(theirs[other_form or form].implode())
 
     many = min(own.len(), others.len()) >= _ENOUGH_KEYS
+    if not (is_loose or many) and shared("plain").any():  # The fit showed that case and spaces tell keys apart.
+        return
     if shared("signs").any():
         respelled = shared("parts").any() or (many and not shared("prefix").any() and shared("ending").all())
     else:
@@ -248,6 +250,7 @@ def _forms(keys: pl.Series) -> pl.DataFrame:
     plain = plain_spelling(pl.col("key")).str.replace(r"\.0+$", "")
     parts = plain.str.replace_all(r"(^|[^0-9])0+([0-9])", "${1}${2}").str.extract_all(r"[0-9]+|\p{L}+")
     forms = {
+        "plain": plain_spelling(pl.col("key")),
         "parts": parts.list.join(" "),
         "prefix": parts.list.first(),
         "ending": parts.list.last(),

@@ -19,6 +19,7 @@ FORMS = {
     "whole keys": (lambda rows: rows.with_columns(pl.col("customer").str.slice(1).cast(pl.Int32)), ["9d"]),
     "categories": (lambda rows: rows.cast({cs.string(): pl.Categorical}), ["9d"]),
     "numbers as times": (lambda rows: rows.with_columns(TIMES.cast(pl.Date).cast(pl.Int32) / 10), [0.7]),
+    "Float32 times": (lambda rows: rows.with_columns((TIMES.cast(pl.Date).cast(int) / 10).cast(pl.Float32)), [0.7]),
     "a zone": (lambda rows: rows.with_columns(TIMES.cast(pl.Datetime("ns", "Asia/Tokyo"))), ["1mo"]),
     "dates and datetimes": (
         lambda rows: rows.with_columns((TIMES - cs.by_name("paid", require_all=False)).cast(pl.Datetime)),
@@ -30,7 +31,8 @@ FORMS = {
 def assert_records_agree(pipe, rows, table, *, lenient=False):
     scorer = Records(lenient=lenient).scorer(pipe)
     for record, expected in zip(rows.to_dicts(), pipe.transform(rows, tables={"pay": table}).to_dicts(), strict=True):
-        assert scorer(record, {"pay": table}) == pytest.approx(expected, nan_ok=True)
+        near = {name: pytest.approx(x, nan_ok=True) if isinstance(x, float) else x for name, x in expected.items()}
+        assert scorer(record, {"pay": table}) == near
 
 
 @pytest.mark.parametrize("form", FORMS)
