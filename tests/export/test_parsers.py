@@ -158,3 +158,8 @@ def test_no_rare_text_is_saved(verb, tmp_path):
     getattr(fe.Pipeline(), verb)("x", strict=False).fit(rows).save(tmp_path / "pipe.json")
     saved = (tmp_path / "pipe.json").read_text(encoding="utf-8")
     assert "n.k." in saved and not any(word in saved for word in ("Baker", "Doe", "三", "u4e09"))
+
+
+def test_a_time_may_come_without_its_fraction():
+    pipe = fe.Pipeline().parse_dates("x", with_time=True).fit(pl.DataFrame({"x": ["2024-03-01T09:30:00.250000"]}))
+    assert_agrees(SQLite(), pipe, pl.DataFrame({"x": ["2024-03-01T09:30:01"]}))

@@ -35,7 +35,7 @@ _EXAMPLES = {
 
 
 def formats_of(text: str, *, with_day: bool = True, day_first: bool | None = None) -> list[str]:
-    """The format of a text if it has one, and those for the other half of the day and the other side of Greenwich."""
+    """The format of a text if it has one, and its twins: "am" for "pm", the opposite offset, and whole seconds."""
     offset = re.search("(?<=[-+])[0-9]{2}(:?[0-9]{2})?$", text) if ":" in text[:-3] else None
     tokens = re.findall("[0-9]+|[A-Za-z]+|.", text[: offset.start()] if offset else text)
     runs = [token for token in tokens if re.match(DIGIT, token)]
@@ -53,6 +53,7 @@ def formats_of(text: str, *, with_day: bool = True, day_first: bool | None = Non
         return []
     for varying in (f"{_MORNING}|{_AFTERNOON}", "[-+](?=%zH)"):
         formats += [re.sub(varying, lambda found: found[0].translate(_TWINS), each) for each in formats]
+    formats += [re.sub("[.,]%f", "", each) for each in formats]  # Python and Java leave out a fraction of zero.
     return list(dict.fromkeys(formats))
 
 
