@@ -53,8 +53,10 @@ def to_onnx(chain: Chain, path: str | os.PathLike[str]) -> None:
         nodes.nodes.append(helper.make_node("Expand", [result, rows], [output]))
         outputs.append(_column(output, op))
     inputs = [_column(name, x) for name, x in graph.inputs.items()]
+    used = set(_names_read(nodes.nodes))
+    constants = [each for each in nodes.constants if each.name in used]  # onnxruntime warns of any other.
     model = helper.make_model(
-        helper.make_graph(nodes.nodes, "polars_fe", inputs, outputs, nodes.constants),
+        helper.make_graph(nodes.nodes, "polars_fe", inputs, outputs, constants),
         opset_imports=[helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="polars_fe",
@@ -62,6 +64,12 @@ def to_onnx(chain: Chain, path: str | os.PathLike[str]) -> None:
     )
     checker.check_model(model)
     write_atomically(path, model.SerializeToString())
+
+
+def _names_read(nodes: Iterable[NodeProto]) -> Iterable[str]:
+    for node in nodes:
+        yield from node.input
+        yield from _names_read(inner for each in node.attribute for inner in each.g.node)
 
 
 def _with_untouched(chain: Chain, graph: Graph) -> Graph:

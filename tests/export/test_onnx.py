@@ -57,3 +57,8 @@ def test_another_spelling_is_the_same_level(tmp_path):
 def test_each_of_many_levels_is_found(count, tmp_path):
     levels = [f"shop {number}" for number in range(count)]
     assert_reads_as_transform(levels, [f" {level.upper()}" for level in levels] + ["shop"], tmp_path)
+
+
+def test_a_graph_loads_without_warnings(tmp_path, capfd):
+    session(fe.Pipeline().parse_dates("x").fit(pl.DataFrame({"x": ["25/12/2019"]})), tmp_path)
+    assert "initializer" not in capfd.readouterr().err
