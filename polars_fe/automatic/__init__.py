@@ -6,6 +6,7 @@ to the `writer`.
 
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
@@ -67,7 +68,8 @@ def auto(
         if not (rows := height(frame)):
             raise FeatureError("the frame has no rows; give it the training rows")
         if (joins := Joins.of(frame, checked_tables(tables), declared)).each:
-            frame = _kept(joins.added_to(Pipeline(time=time)).fit_transform(frame, tables=tables, progress=False))
+            joining: Any = joins.added_to(Pipeline(time=time))  # `fit_transform` is typed for one kind of frame.
+            frame = _kept(joining.fit_transform(frame, tables=tables, progress=False))
             schema = frame.collect_schema()
         check_present(list(kinds), schema)
         roles = read(frame, [*as_list(target), *as_list(weight)])

@@ -258,12 +258,12 @@ class EncodeTags(VocabularyEncoder[pl.DataFrame], accepts=TEXT | {"other"}):
         return _dense_columns(_tags(texts).among(state[column]["term"]) > 0)
 
     def operate(self, x: Field, learned: pl.DataFrame) -> Sequence[Op]:
-        if not isinstance(x.dtype, pl.List | pl.Array):
+        if not isinstance(dtype := x.dtype, pl.List | pl.Array):
             text = self._marked(x)
-        elif kind_of(x.dtype.inner) == "text":  # type: ignore[arg-type]
+        elif kind_of(dtype.inner) == "text":  # type: ignore[arg-type]
             text, x = joined(START, joined_items(x, END + START), END), named(x.name, joined_items(x, ","))
         else:
-            raise NoForm(f"a list of {x.dtype.inner}")
+            raise NoForm(f"a list of {dtype.inner}")
         text = translated(text, _plain_changes())
         for padding in ("    ", "  ", " "):
             text = replaced(replaced(text, START + padding, START), padding + END, END)
