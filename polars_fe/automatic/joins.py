@@ -113,6 +113,10 @@ def _join(frame: Frame, name: str, table: Frame, declared: DeclaredColumns) -> J
                 levels.append(column)
     keys = read(table, by)
     windows = _windows(read(table, [time]).to_series()) if _distinct(keys, by) < keys.height else []
+    if not windows and time != declared.time:  # Such as today's balances, beside the day of opening.
+        problem = f"{name!r} has one row for each key, so it may hold values from after {time!r}"
+        remedy = f"if each row was known by then, name that column {declared.time!r}"
+        raise FeatureError(f"{problem}; {remedy}. If the table never changes, join it first")
     return Join(name, by, time, windows, numbers, levels, left_out)
 
 

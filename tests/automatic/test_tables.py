@@ -88,6 +88,7 @@ def test_amounts_as_text_are_left_with_a_warning():
         (PAYMENTS.with_columns(due="paid"), "applied", "which of 'paid', 'due' is the time of 'pay'"),
         (PAYMENTS.with_columns(applied=START), "applied", "'paid': is later than 'applied'"),
         (PAYMENTS.with_columns(settled=pl.col("paid").cast(str)), "applied", "'settled': holds dates as text"),
+        (PAYMENTS.unique("customer_id"), "applied", "'pay' has one row for each key, so it may hold values from after"),
         (PAYMENTS.with_columns(applied=1).drop("paid"), "applied", "cannot be compared"),
     ],
 )
