@@ -42,6 +42,9 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, frame: pl.DataFrame, by: Sequence[str], time: str | None, *, as_typed: bool = False) -> "Timeline":
         """`as_typed` counts floats of a few decimals as the decimal numbers that they stand for."""
+        if not by and time is None:
+            rows = np.arange(frame.height)
+            return cls(rows, np.zeros_like(rows), np.full_like(rows, frame.height), rows, pl.Int64())
         index = scratch_name("row", frame.schema)
         row = pl.col(index).cast(pl.Int64)
         clock, scale = (row, 1) if time is None else ticks_of(frame, time, as_typed=as_typed)
@@ -58,6 +61,10 @@ class Timeline(NamedTuple):
         rows, times, bounds = by_entity_and_time(entities, times)
         starts, stops = (np.repeat(each, np.diff(bounds)) for each in (bounds[:-1], bounds[1:]))
         return cls(rows, starts, stops, times, dtype, scale)
+
+    @property
+    def is_one_entity(self) -> bool:
+        return not self.starts[-1:].any()
 
     def locate(self, targets: Times, *, inclusive: bool = False) -> Integers:
         """For each row, one past its entity's last row before the target time (or at it), and never past itself."""

@@ -39,8 +39,12 @@ class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=Tru
         from polars_fe.kernels.timeline import carry
 
         sources, limit = np.empty(arranged.height, np.uint32), min(self.limit or arranged.height, arranged.height)
-        # Two queries for all the columns: `fill_nan` and `gather` of a Series would each run one.
+        # One query for all the columns: `fill_nan` of a Series would run one for each.
         values = with_columns(arranged, [cs.float().fill_nan(None)])
+        if timeline.is_one_entity:
+            carried = pl.all().fill_null(strategy="backward" if self.backward else "forward", limit=limit)
+            yield from with_columns(values, [carried])
+            return
         for each, known in zip(values, with_columns(values, [pl.all().is_not_null()]), strict=True):
             carry(known.to_numpy(), timeline.starts, limit, self.backward, sources)
             yield each[pl.Series(sources)]

@@ -1,21 +1,24 @@
 """Correlation matrices in which each pair of columns uses every row where both are finite."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import as_list, col
+from polars_fe.columns.numbers import Numbers
 from polars_fe.columns.rounding import flattened, is_flat
 from polars_fe.columns.weights import weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.kernels.totals import HIGH, LOW
 from polars_fe.runtime.frames import Frame, height, read
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.points import row_slices
 from polars_fe.summaries.base import weights_of
 from polars_fe.summaries.moments import as_block, number_batches
+from polars_fe.summaries.totals import totals_of
 
 Correlation = Literal["pearson", "spearman", "kendall"]
 
@@ -65,10 +68,7 @@ def mid_ranks(values: Floats, weights: Floats | None) -> Floats:
 
 
 def _pearson(frame: Frame, columns: Sequence[str], weight: str | None) -> Pairs:
-    def blocks() -> Iterator[_Block]:
-        return (_Block.of(batch, columns, weight) for batch in number_batches(frame, [*columns, *as_list(weight)]))
-
-    pairs, doubtful = _from_sums(_near_zero(blocks, len(columns)), len(columns))
+    pairs, doubtful = _from_sums(_near_zero(frame, columns, weight), len(columns))
     for first in np.flatnonzero(np.triu(doubtful, 1).any(axis=1)):
         others = np.flatnonzero(doubtful[first, first + 1 :]) + first + 1
         names = [columns[int(place)] for place in (first, *others)]
@@ -77,19 +77,22 @@ def _pearson(frame: Frame, columns: Sequence[str], weight: str | None) -> Pairs:
     return pairs
 
 
-def _near_zero(blocks: Callable[[], Iterator[_Block]], width: int) -> Iterator[_Block]:
-    """The blocks, with each column less a median of its first values, and scaled to keep its squares in range."""
-    origin, low, high = np.full(width, np.nan), np.full(width, np.inf), np.full(width, -np.inf)
-    for block, _ in blocks():
-        finite = np.isfinite(block)
-        low = np.minimum(low, block.min(axis=1, where=finite, initial=np.inf))
-        high = np.maximum(high, block.max(axis=1, where=finite, initial=-np.inf))
-        for place in np.flatnonzero(np.isnan(origin) & finite.any(axis=1)):
-            origin[place] = np.quantile(block[place, finite[place]], 0.5, method="lower")
+def _near_zero(frame: Frame, columns: Sequence[str], weight: str | None) -> Iterator[_Block]:
+    """Blocks in which each column is less a median of its first values, and scaled to keep its squares in range."""
+    origin, low, high = (np.full(len(columns), start) for start in (np.nan, np.inf, -np.inf))
+    for batch in number_batches(frame, columns):
+        values = [each.cast(pl.Float64) for each in batch]
+        ends = totals_of(Numbers(values), None, None, 1, ["min", "max"])
+        low, high = np.minimum(low, ends[:, LOW]), np.maximum(high, ends[:, HIGH])
+        for place in np.flatnonzero(np.isnan(origin) & (low <= high)):
+            firsts = values[place].to_numpy()
+            origin[place] = np.quantile(firsts[np.isfinite(firsts)], 0.5, method="lower")
     unit = np.ldexp(1.0, -np.frexp(np.maximum(-low, high).clip(0))[1].clip(-1000))[:, None]
     flat = np.flatnonzero(is_flat(low, high))
-    for block, weights in blocks():
-        block = block * unit - origin[:, None] * unit
+    for batch in number_batches(frame, [*columns, *as_list(weight)]):
+        block, weights = _Block.of(batch, columns, weight)
+        block *= unit
+        block -= origin[:, None] * unit
         block[flat] = np.where(np.isfinite(block[flat]), 0.0, np.nan)
         yield _Block(block, weights)
 

@@ -13,6 +13,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.rounding import flattened
 from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import as_counts
 from polars_fe.errors import FeatureError
@@ -169,15 +170,15 @@ class PowerScaler(KernelStep[PowerFit]):
         weights = labels.weights
         used = x.array if weights is None else x.array[weights > 0]
         self.check_least(np.fmin.reduce(used, initial=np.inf))
-        if weights is None:
-            finite = _finite(np.sort(x.without_rounding_error().array))
-        else:
-            finite, weights = x.finite_ascending(weights)
-        count = len(finite)
+        count = int(np.count_nonzero(np.isfinite(used)))
         if not count:
             return PowerFit(count=0, curves=[])
         if self.power is not None and not self.standardize:  # Nothing is learned, and only the ends are checked.
-            finite, weights = finite[[0, -1]], None
+            finite, weights = flattened(_finite_ends(used), x.dtype), None
+        elif weights is None:
+            finite = _finite(np.sort(x.without_rounding_error().array))
+        else:
+            finite, weights = x.finite_ascending(weights)
         sides = self.sides(finite, None if weights is None else as_counts(weights))
         varies = _span(sides) > _LEAST_SPAN
         lambda_ = 1.0 if self.power is None else float(self.power)
@@ -272,6 +273,11 @@ class ScaleYeojohnson(PowerScaler):
 
 def _finite(ascending: Floats) -> Floats:
     return ascending[np.searchsorted(ascending, -np.inf, side="right") : np.searchsorted(ascending, np.inf)]
+
+
+def _finite_ends(values: Floats) -> Floats:
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    return ends if np.isfinite(ends).all() else _finite_ends(values[np.isfinite(values)])
 
 
 def _exponent(curve: PowerCurve, log: Op) -> Op:
