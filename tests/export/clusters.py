@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ import polars.selectors as cs
 
 from polars_fe.columns.dtypes import kind_of
 from tests.export.engines import Engine, fetched, quoted
+
+DURATION = "interval day to second"
 
 
 def type_of(dtype, **names):
@@ -32,10 +35,8 @@ class Spark(Engine):
         from pyspark.sql import types
 
         frame = frame.with_columns(cs.time().dt.to_string("%T%.f"))
-        kinds = [
-            type_of(dtype, text="string", datetime="timestamp_ntz", time="string", zoned="timestamp")
-            for dtype in frame.dtypes
-        ]
+        times = {"datetime": "timestamp_ntz", "time": "string", "zoned": "timestamp", "duration": DURATION}
+        kinds = [type_of(dtype, text="string", other="array<string>", **times) for dtype in frame.dtypes]
         fields = (
             types.StructField(name, types.DataType.fromDDL(kind))
             for name, kind in zip(frame.columns, kinds, strict=True)
@@ -74,7 +75,9 @@ class Trino(Engine):
 
     def run(self, query, frame, table):
         times = {"datetime": "timestamp(6)", "time": "time(6)", "zoned": "timestamp(6) with time zone"}
-        kinds = [type_of(dtype, text="varchar", **times) for dtype in frame.dtypes]
+        kinds = [
+            type_of(dtype, text="varchar", other="array(varchar)", duration=DURATION, **times) for dtype in frame.dtypes
+        ]
         rows = ", ".join(f"({', '.join(map(self.text, row))})" for row in frame.rows())
         numbered = [f"c{place}" for place in range(frame.width)]
         columns = (
@@ -96,6 +99,10 @@ class Trino(Engine):
 
     @staticmethod
     def text(value):
+        if isinstance(value, list):
+            return f"ARRAY[{', '.join(map(Trino.text, value))}]"
+        if isinstance(value, timedelta):
+            return f"{value // timedelta(milliseconds=1)} * INTERVAL '0.001' SECOND"
         text = str(value).replace("inf", "Infinity").replace("nan", "NaN") if isinstance(value, float) else str(value)
         return "NULL" if value is None else "'" + text.replace("'", "''") + "'"
 
