@@ -12,7 +12,7 @@ from polars_fe.columns.division import divide
 from polars_fe.columns.names import scratch_name
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.runtime.frames import GLANCE, collect, column_of
+from polars_fe.runtime.frames import GLANCE, collect, column_of, frame_of
 from polars_fe.runtime.threads import parallel_map
 
 Times = Integers | Floats
@@ -59,8 +59,8 @@ class Timeline(NamedTuple):
     def of_codes(cls, entities: Integers, times: Times, dtype: pl.DataType, scale: int = 1) -> "Timeline":
         """Entities come in the order of their numbers. Each -1 is given a number of its own, after the others."""
         rows, times, bounds = by_entity_and_time(entities, times)
-        starts, stops = (np.repeat(each, np.diff(bounds)) for each in (bounds[:-1], bounds[1:]))
-        return cls(rows, starts, stops, times, dtype, scale)
+        sizes = bounds[1:] - bounds[:-1]
+        return cls(rows, bounds[:-1].repeat(sizes), bounds[1:].repeat(sizes), times, dtype, scale)
 
     @property
     def is_one_entity(self) -> bool:
@@ -75,13 +75,14 @@ class Timeline(NamedTuple):
     def arrange(self, frame: pl.DataFrame) -> pl.DataFrame:
         return frame if self._is_input_order() else frame[self.rows]
 
-    def restore(self, arranged: pl.DataFrame) -> pl.DataFrame:
-        """The rows back in the input's order."""
+    def restore(self, arranged: list[pl.Series]) -> list[pl.Series]:
+        """The columns back in the input's order. They may share a name."""
         if self._is_input_order():
             return arranged
         places = np.empty_like(self.rows)
         places[self.rows] = np.arange(len(places))
-        return arranged[places]
+        restored = frame_of(each.alias(str(at)) for at, each in enumerate(arranged))[places]
+        return [each.alias(own.name) for each, own in zip(restored, arranged, strict=True)]
 
     def _is_input_order(self) -> bool:
         return bool((self.rows[:-1] < self.rows[1:]).all())
@@ -101,25 +102,28 @@ def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
 
 def by_entity_and_time(entities: Integers, times: Times) -> tuple[Integers, Times, Integers]:
     """The rows by entity and time, their times, and the bounds between entities. Each -1 is an entity of its own."""
-    from polars_fe.kernels.timeline import group_rows, sort_entities
+    from polars_fe.kernels.timeline import group_rows, is_arranged, sort_entities
 
     if times.dtype == np.float64:
         rows, keys, bounds = by_entity_and_time(entities, _flip_negatives((times + 0.0).view(np.int64)))
         return rows, _flip_negatives(keys.view(np.int64)).view(np.float64), bounds
-    alone = np.flatnonzero(entities < 0)
-    entities[alone] = np.arange(len(alone)) + entities.max(initial=0) + 1
+    if len(alone := (entities < 0).nonzero()[0]):
+        entities[alone] = np.arange(len(alone)) + entities.max(initial=0) + 1
     sizes = np.bincount(entities)
-    free = np.cumsum(sizes) - sizes
-    bounds = np.append(free[sizes > 0], len(entities))
+    free = sizes.cumsum() - sizes
+    bounds = np.concatenate([free[sizes > 0], [len(entities)]])
+    if is_arranged(entities, times.view(np.int64)):
+        return np.arange(len(entities)), times, bounds
     rows, moved = np.empty((2, len(entities)), np.int64)
     group_rows(entities, times.view(np.int64), free, rows, moved)
 
     def sort(edges: tuple[int, int]) -> None:
         own = bounds[edges[0] : edges[1] + 1]
-        sort_entities(rows, moved, own, np.empty((2, np.diff(own).max(initial=0)), np.int64))
+        sort_entities(rows, moved, own, np.empty((2, (own[1:] - own[:-1]).max()), np.int64))
 
-    shares = np.searchsorted(bounds, np.linspace(0, len(rows), pl.thread_pool_size() + 1))
-    parallel_map(sort, list(pairwise(np.unique(shares))))
+    threads = pl.thread_pool_size()
+    shares = bounds.searchsorted([len(rows) * at // threads for at in range(threads + 1)])
+    parallel_map(sort, [(first, last) for first, last in pairwise(shares.tolist()) if first < last])
     return rows, moved, bounds
 
 

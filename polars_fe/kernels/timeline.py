@@ -15,6 +15,15 @@ _MOST_DIGIT_BITS = 11
 
 
 @kernel
+def is_arranged(entities: Integers, times: Integers) -> bool:
+    """Whether the rows are by entity, and then by time."""
+    row = 1
+    while row < len(entities) and (entities[row - 1], times[row - 1]) <= (entities[row], times[row]):
+        row += 1
+    return row >= len(entities)
+
+
+@kernel
 def group_rows(entities: Integers, times: Integers, free: Integers, rows: Integers, moved: Integers) -> None:
     """Write the rows and their times by entity, each in input order. An entity's run begins at its entry of `free`."""
     for row, entity in enumerate(entities):

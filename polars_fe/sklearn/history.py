@@ -127,7 +127,7 @@ def _out_of_reach(chain: Chain, rows: pl.DataFrame) -> tuple[pl.Series, Flags] |
         return None
     times = pl.concat([each.alias("t").to_frame() for each in (last, rows[last.name])], how="vertical_relaxed")
     timeline = Timeline.of(times, [], "t", as_typed=True)
-    ticks = timeline.restore(pl.DataFrame({"t": timeline.times}))["t"].to_numpy()
+    ticks = timeline.restore([pl.Series(timeline.times)])[0].to_numpy()
     earliest = ticks[:1]
     for step, feeds_another in reversed(ordered):
         oldest = step.oldest(timeline._replace(times=earliest if feeds_another else ticks[:1]))

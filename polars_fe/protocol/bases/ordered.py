@@ -129,7 +129,7 @@ class OrderedStep(Step[Seen], ordered=True, by_column=True, fits_apart=True):
             timeline = arrange(_with_plain_keys(rows, fitted.state.loose_keys if fitted.state else []))
             arranged = timeline.arrange(read(rows, fitted.columns))
             results = zip(outputs.items(), self.along(arranged, timeline, fitted.columns), strict=True)
-            return timeline.restore(frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results))
+            return frame_of(timeline.restore([each.cast(dtype).alias(name) for (name, dtype), each in results]))
 
         inputs = {name: plan.column(name).expr for name in [*fitted.schema, *extra]}
         return plan.call(self.verb, call, inputs, outputs, rowwise=False)

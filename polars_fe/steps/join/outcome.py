@@ -109,7 +109,7 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
         for horizon in self.spans():
             lows = sweep.locate(self.gap_span.after(asking), inclusive=True)
             highs = sweep.locate(horizon.after(asking, gap=self.gap_span), inclusive=True)
-        happened = asking.restore(pl.DataFrame({"happened": highs > lows})).to_series()
+        happened = asking.restore([pl.Series(highs > lows)])[0]
         yield happened.scatter((~rows["closed"]).arg_true(), None)
 
     def _as_of(self) -> pl.Series | None:

@@ -103,17 +103,18 @@ class PastJoin(JoinStep):
         edges = [gap.before(asking), *(span.before(asking, gap=gap) for span in self.spans())]
         highs, *openings = sweep.map(sweep.locate, edges)
         lows = [asking.starts if span is None else openings.pop(0) for span in self.lengths()]
-        arranged = frame_of(each for each in events if each.name.startswith(("value", "where"))).rechunk()[sweep.rows]
+        read = [name for name in events.columns if name.startswith(("value", "where"))]
+        arranged = frame_of(map(events.get_column, read)).rechunk()[sweep.rows]
 
         def statistics(matching: pl.Series | None, values: pl.Series, stats: Sequence[str]) -> list[pl.Series]:
             if matching is not None:
                 values = pl.select(pl.when(pl.lit(matching)).then(pl.lit(values))).to_series()
             return sweep.statistics(values, stats, lows, highs)
 
-        for matching in [None, *(each for each in arranged if each.name.startswith("where"))]:
+        for matching in [None, *(arranged[name] for name in read if name.startswith("where"))]:
             for place, name in enumerate(self._columns):
                 results = self.of_column(arranged[f"value{place}"], at_fit[name], partial(statistics, matching))
-                yield from asking.restore(frame_of(each.alias(str(at)) for at, each in enumerate(results)))
+                yield from asking.restore(results)
 
     def spans(self) -> list[Span]:
         return [span for span in self.lengths() if span is not None]
@@ -149,8 +150,8 @@ class PastJoin(JoinStep):
         return [name for name in self._columns if output.startswith(self._prefix + name)]
 
     def _sweep(self, rows: pl.DataFrame, events: pl.DataFrame) -> Sweep:
-        own = rows.schema["time"]
-        clock = self.clock(own, events.schema["time"])
+        own = rows["time"].dtype
+        clock = self.clock(own, events["time"].dtype)
         if self.known_at is None:
             return sweep_of(rows, events, clock)
         # So that both clocks give one order of rows, and of two events of one time the later known is the last.

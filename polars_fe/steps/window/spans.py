@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import timedelta
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ class Span(NamedTuple):
     nanoseconds: int = 0
 
     @classmethod
+    @lru_cache(typed=True)  # A join asks for its spans again for each record.
     def of(cls, option: str, given: Length, *, may_be_zero: bool = False) -> "Span":
         if isinstance(given, timedelta):
             given = _as_text(given)
