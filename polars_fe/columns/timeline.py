@@ -107,8 +107,8 @@ def by_entity_and_time(entities: Integers, times: Times) -> tuple[Integers, Time
     if times.dtype == np.float64:
         rows, keys, bounds = by_entity_and_time(entities, _flip_negatives((times + 0.0).view(np.int64)))
         return rows, _flip_negatives(keys.view(np.int64)).view(np.float64), bounds
-    if len(alone := (entities < 0).nonzero()[0]):
-        entities[alone] = np.arange(len(alone)) + entities.max(initial=0) + 1
+    alone = np.flatnonzero(entities < 0)
+    entities[alone] = np.arange(len(alone)) + entities.max(initial=0) + 1
     sizes = np.bincount(entities)
     free = sizes.cumsum() - sizes
     bounds = np.concatenate([free[sizes > 0], [len(entities)]])

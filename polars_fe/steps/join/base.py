@@ -1,6 +1,6 @@
 """What the join verbs share: their options, reading the other table, and going through it by ranges of keys."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.names import Schema, as_list, check_kinds
-from polars_fe.columns.plan import Plan
+from polars_fe.columns.plan import Apply, Plan
 from polars_fe.errors import FeatureError
 from polars_fe.ops.core import UNKNOWN, Field, Joined, JoinOutput, Op
 from polars_fe.protocol.bases.table import TableStep
@@ -234,10 +234,6 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
         return self.reading().schema_in(self.other_rows().collect_schema())
 
 
-_Events = Callable[[pl.LazyFrame, Sequence[pl.Expr]], pl.LazyFrame]
-"""From a table and the tests of its keys, the events that pass them."""
-
-
 class _OneRow:
     """A join for one record, which filters the table by its keys. It gives None where it needs all of `match`."""
 
@@ -251,11 +247,11 @@ class _OneRow:
         step, state = self._step, self._fitted.state
         if table is None or state.loose_keys is None or any(value is None or value != value for value in values):
             return None
-        if (events_of := self._plan_for(tuple(table.collect_schema().items()))) is None:
+        if (plan := self._plan_for(tuple(table.collect_schema().items()))) is None:
             return None
         keys = zip(self._reading.key_names, self._by, values, strict=False)
         tests = [has_key(key, value, is_loose=name in state.loose_keys) for key, name, value in keys]
-        events = collect(events_of(table.lazy(), tests), streaming=isinstance(table, pl.LazyFrame))
+        events = collect(plan(table.lazy()).filter(*tests), streaming=isinstance(table, pl.LazyFrame))
         if self._has_text and events.is_empty() and collect(table.head(1)).height:  # It may be spelled otherwise.
             return None
         dtype = None if step.time is None else self._fitted.schema[step.time]
@@ -265,8 +261,8 @@ class _OneRow:
         results = zip(self._fitted.outputs, step.along(row, events, state.schema), strict=True)
         return [(each if each.dtype == output.dtype else each.cast(output.dtype)).item() for output, each in results]
 
-    def _plan(self, columns: tuple[tuple[str, pl.DataType], ...]) -> _Events | None:
-        """What finds the events in a table with these columns, if its keys are plain and its outputs as at fit."""
+    def _plan(self, columns: tuple[tuple[str, pl.DataType], ...]) -> Apply | None:
+        """What makes events of a table with these columns, if its keys are plain and its outputs as at fit."""
         step, reading, at_fit, schema = self._step, self._reading, self._fitted.state.schema, dict(columns)
         try:
             renamed = reading.compiled(step, schema, at_fit)
@@ -281,7 +277,7 @@ class _OneRow:
                 return None
         is_timed = [pl.col(name).is_not_null() for name in ("time", "known") if name in table.collect_schema()]
         entity = pl.lit(0, pl.UInt32).alias("entity")
-        return lambda rows, tests: renamed(rows).filter(*tests, *is_timed).with_columns(entity)
+        return lambda rows: renamed(rows).with_columns(entity).filter(*is_timed)
 
 
 class _Coverage(Summary[None]):

@@ -103,15 +103,14 @@ class PastJoin(JoinStep):
         edges = [gap.before(asking), *(span.before(asking, gap=gap) for span in self.spans())]
         highs, *openings = sweep.map(sweep.locate, edges)
         lows = [asking.starts if span is None else openings.pop(0) for span in self.lengths()]
-        read = [name for name in events.columns if name.startswith(("value", "where"))]
-        arranged = frame_of(map(events.get_column, read)).rechunk()[sweep.rows]
+        arranged = frame_of(each for each in events if each.name.startswith(("value", "where"))).rechunk()[sweep.rows]
 
         def statistics(matching: pl.Series | None, values: pl.Series, stats: Sequence[str]) -> list[pl.Series]:
             if matching is not None:
                 values = pl.select(pl.when(pl.lit(matching)).then(pl.lit(values))).to_series()
             return sweep.statistics(values, stats, lows, highs)
 
-        for matching in [None, *(arranged[name] for name in read if name.startswith("where"))]:
+        for matching in [None, *(each for each in arranged if each.name.startswith("where"))]:
             for place, name in enumerate(self._columns):
                 results = self.of_column(arranged[f"value{place}"], at_fit[name], partial(statistics, matching))
                 yield from asking.restore(results)
