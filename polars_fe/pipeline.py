@@ -25,7 +25,7 @@ from polars_fe.monitoring.baselines import fit_with_baselines
 from polars_fe.monitoring.check import check
 from polars_fe.monitoring.monitor import monitor, validate
 from polars_fe.protocol.call import Call, step_names
-from polars_fe.protocol.options import Finite, Names, SqlDialect, bound, checked
+from polars_fe.protocol.options import Finite, Names, PValue, SqlDialect, bound, checked
 from polars_fe.protocol.roles import DeclaredColumns, left_open
 from polars_fe.protocol.step import Step, changed
 from polars_fe.protocol.verb import verb
@@ -328,9 +328,11 @@ class Pipeline(PipelineVerbs):
                 check_frame(frame)
             return self._frozen_as(changes.with_points(self._with_tables(tables), points, frame))
 
-    def recalibrated(self, frame: Frame, *, tables: Tables = None) -> Self:
+    def recalibrated(self, frame: Frame, *, event_rate: PValue | None = None, tables: Tables = None) -> Self:
         """A frozen copy whose probabilities match the outcomes in `frame`. All points move by one straight line.
 
+        With an `event_rate`, such as a long-run rate, it needs no outcomes: every score moves by the same points, so
+        that the mean probability of `frame` is that rate. A card of whole points moves by a whole number.
         `tables` are as in `fit`.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
@@ -341,7 +343,9 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("recalibrated"):
             check_frame(frame)
-            return self._frozen_as(changes.recalibrated(self._with_tables(tables), frame))
+            chain, rate = self._with_tables(tables), checked(Pipeline.recalibrated, "event_rate", event_rate)
+            moved = changes.recalibrated(chain, frame) if rate is None else changes.at_event_rate(chain, frame, rate)
+            return self._frozen_as(moved)
 
     def with_card(self, table: pl.DataFrame, frame: Frame, *, tables: Tables = None, **options: Any) -> Self:
         """These steps and then the card in `table`, frozen. `frame` gives the counts that `monitor` compares with.
@@ -358,7 +362,7 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("with_card"):
             given, base_points = read_card(table)
-            for name in options.keys() & {"columns", "select", "folds", "prior", "l2"}:
+            for name in options.keys() & {"columns", "select", "folds", "prior", "l2", "predicts"}:
                 raise FeatureError(f"`{name}` is for a card that is fitted; leave it out")
         labels = {name: options[name] for name in ("target", "event", "weight") if name in options}
         options |= {} if base_points is None else {"base_apart": True}

@@ -41,6 +41,11 @@ class Labels(NamedTuple):
         )
 
     @property
+    def size(self) -> int:
+        """The number of rows, if there is a target."""
+        return len(self.numbers() if self.codes is None else self.codes)
+
+    @property
     def complete(self) -> bool:
         """Whether every row that has any weight has a target."""
         if self.kind is None:
@@ -72,7 +77,8 @@ def read_labels(
     y = Column.of(target, frame.schema)
     used = y.finite.expr if weights is None else pl.when(pl.lit(pl.Series(weights > 0))).then(y.finite.expr)
     frame = frame.select(used.alias(target))
-    if event is None and _is_continuous(frame[target].alias("")):
+    is_amount = set(kinds) == {"continuous"} and y.dtype.is_numeric() and _varies(frame[target].alias(""))
+    if event is None and (is_amount or _is_continuous(frame[target].alias(""))):
         labels = Labels("continuous", values=frame[target].cast(pl.Float64).to_numpy())
     else:
         labels = _read_classes(frame, y, event)
@@ -90,6 +96,10 @@ def _read_weights(column: pl.Series) -> Floats:
         problem = f"weights must be finite and not negative; got {quote(column.filter(wrong))}. Fill or drop those rows"
         raise FeatureError(problem, column=column.name)
     return weights
+
+
+def _varies(y: pl.Series) -> bool:
+    return y.min() != y.max()
 
 
 def _is_continuous(y: pl.Series) -> bool:

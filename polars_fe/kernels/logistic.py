@@ -1,4 +1,4 @@
-"""The sums of a logistic regression on binned rows: the value of column j in row i is `values[j, codes[j, i]]`."""
+"""The sums of a regression on binned rows: the value of column j in row i is `values[j, codes[j, i]]`."""
 
 import math
 from typing import Any
@@ -19,8 +19,9 @@ _TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(
 def add_derivatives(
     codes: NDArray[Any],
     values: Floats,
-    events: Flags,
+    events: Flags | Floats,
     weights: Floats,
+    is_linear: bool,
     coefficients: Floats,
     lines: int,
     gradient: Floats,
@@ -29,6 +30,7 @@ def add_derivatives(
     """Return the negative log-likelihood, and add up its derivatives. The intercept is first.
 
     Of the `hessian`, whose size is a multiple of 3, it fills the diagonal and what is right of it in so many `lines`.
+    If it `is_linear`, the `events` are amounts, and the loss is half their squared error.
     """
     block, loss = np.zeros((len(hessian), _BLOCK)), 0.0
     log_odds, odds, slopes, roots = np.zeros(_BLOCK), np.zeros(_BLOCK), np.zeros(_BLOCK), np.zeros(_BLOCK)
@@ -44,7 +46,11 @@ def add_derivatives(
             coefficient = coefficients[column + 1]
             for row in range(rows if coefficient else 0):
                 log_odds[row] += coefficient * line[row]
-        for row in range(rows):
+        for row in range(rows if is_linear else 0):
+            error = log_odds[row] - is_event[row]
+            slopes[row], roots[row] = weight[row] * error, np.sqrt(weight[row])
+            loss += slopes[row] * error / 2
+        for row in range(0 if is_linear else rows):
             # The log-odds of the class that the row is not in: nothing cancels when the fit is nearly perfect.
             sign = -1.0 if is_event[row] else 1.0
             wrong = log_odds[row] = sign * log_odds[row]
@@ -52,7 +58,7 @@ def add_derivatives(
             share = 1 / (1 + odds[row])
             slopes[row] = weight[row] * sign * (1.0 if wrong > 0 else odds[row]) * share
             roots[row] = np.sqrt(weight[row] * odds[row]) * share
-        loss += _loss(log_odds, odds, weight)
+        loss += 0.0 if is_linear else _loss(log_odds, odds, weight)
         for place in range(len(gradient)):
             slope, curvature = _weigh(block[place], slopes, roots)
             gradient[place] += slope

@@ -227,7 +227,7 @@ def _evidence(bins: Bins, totals: Floats) -> pl.DataFrame:
 def bins_of(fitted: Fitted[Any]) -> Mapping[str, Bins]:
     """The bins that a step saved, by column: those of a binner, or the bands of a scorecard's score."""
     if isinstance(fitted.state, Card):
-        return {"score": fitted.state.bands}
+        return {fitted.state.total: fitted.state.bands}
     return fitted.state if isinstance(fitted.state, BinsByColumn) else {}
 
 

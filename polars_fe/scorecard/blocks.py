@@ -30,8 +30,7 @@ class Outcomes(NamedTuple):
 
     def rows_of(self, block: int, blocks: int) -> slice | Integers:
         """An entity's rows stay together, since its scores are summed before they are squared."""
-        assert self.labels.codes is not None
-        size = len(self.labels.codes)
+        size = self.labels.size
         if self.entities is None or blocks == 1:
             return slice(size * block // blocks, size * (block + 1) // blocks)
         return np.compress(self.entities % blocks == block, np.flatnonzero(self.labels.used(size)))

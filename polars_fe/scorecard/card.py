@@ -90,13 +90,14 @@ class Characteristic(Record):
         partition = self.bins.partition
         unlisted = isinstance(partition, LevelGroups) and (partition.pool is None or not partition.pools_new)
         table = self.bins.table(unlisted=unlisted)
-        points = pl.Series("points", self.points(table["woe"].to_numpy()), nan_to_null=True)
+        evidence = self.bins.shown_evidence[: table.height]
+        points = pl.Series("points", self.points(evidence), nan_to_null=True)
         table = table.with_columns(points.cast(pl.Int64) if self.rounded else points)
         if self.lists_contents:
             table = table.with_columns(holds=pl.Series(contents_of(self.bins)[: table.height], dtype=pl.String))
         if not self.overrides:
             return table
-        return table.with_columns(overridden=pl.col("woe").is_in([own for own, _ in self.overrides]))
+        return table.with_columns(overridden=pl.Series(np.isin(evidence, [own for own, _ in self.overrides])))
 
 
 def _attainable(bins: Bins, usual_share: float | None) -> Flags:
@@ -122,6 +123,11 @@ class Card(Record):
     path: pl.DataFrame | None = None
     carried: Sequence[str] | None = None
     """See `FinalStep.carried`."""
+
+    @property
+    def total(self) -> str:
+        """The name of the sum of the points."""
+        return "prediction" if self.bands.kind == "continuous" else "score"
 
     def selection(self) -> pl.DataFrame:
         if self.path is None:

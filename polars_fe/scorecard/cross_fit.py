@@ -72,7 +72,12 @@ def coded_woe(frame: Frame, sources: Mapping[str, Source]) -> list[Coded]:
 
 
 def can_fold(labels: Labels, dealt: Dealt) -> bool:
-    """Whether there are enough events and non-events for these folds."""
+    """Whether there are enough events and non-events for these folds, or enough amounts that differ."""
+    if labels.codes is None:
+        known = labels.used(len(dealt))
+        amounts, dealt = labels.numbers()[known], dealt[known]
+        others = (amounts[dealt != fold] for fold in np.flatnonzero(np.bincount(dealt)))
+        return len(amounts) >= 2 * _FEWEST_EVENTS and all(len(each) and np.ptp(each) > 0 for each in others)
     fewest = min(int(np.count_nonzero(labels.codes == code)) for code in (0, 1))
     return fewest >= _FEWEST_EVENTS and _every_fold_can_learn(labels, dealt)
 
@@ -148,12 +153,15 @@ class CrossFit:
         chosen = {name: sources[name] for name in self._sources if name in sources and name in schema}
         coded = dict(zip(chosen, coded_woe(made, chosen), strict=True))
         # A column that was not chosen says nothing of these rows.
-        neutral = np.zeros(len(dealt), np.uint8), np.zeros(1)
-        return [(codes[rows], woe) for codes, woe in (coded.get(name, neutral) for name in self._sources)]
+        for name in self._sources.keys() - coded.keys():
+            coded[name] = np.zeros(len(dealt), np.uint8), np.full(1, self._sources[name].bins.neutral)
+        return [(coded[name][0][rows], coded[name][1]) for name in self._sources]
 
     @property
     def only_binners(self) -> bool:
-        """Whether each column's own binner is all that saw the labels. Its counts then serve every fold."""
+        """Whether each column's own binner is all that saw the labels, and its counts of events serve every fold."""
+        if any(source.bins.woe is None for source in self._sources.values()):
+            return False
         places = {source.place for source in self._sources.values()}
         return all(refit.place in places and not refit.learned for refit in self._refits)
 

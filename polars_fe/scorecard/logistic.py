@@ -1,5 +1,6 @@
 """Ridge logistic regression with coefficients of at least 0 and a free intercept, by Newton's method.
 
+For amounts it is least squares, which the same method solves in one step.
 Every vector and matrix here has the intercept first.
 """
 
@@ -40,7 +41,8 @@ class Design(NamedTuple):
 
     codes: list[NDArray[Any]]
     values: list[Floats]
-    events: Flags
+    events: Flags | Floats
+    """Floats are amounts."""
     weights: Floats
     is_sample: bool = False
     """Whether the weights stand for rows that were not seen."""
@@ -50,13 +52,20 @@ class Design(NamedTuple):
     @classmethod
     def of(cls, columns: Sequence[Coded], labels: Labels) -> "Design":
         """The design of the rows that have a target."""
-        assert labels.codes is not None
-        known = labels.codes >= 0
+        known = labels.used(labels.size)
         rows = slice(None) if known.all() else known
         weights = np.ones(np.count_nonzero(known)) if labels.weights is None else labels.weights[rows]
-        return cls(
-            [codes[rows] for codes, _ in columns], [values for _, values in columns], labels.codes[rows] == 1, weights
-        )
+        events = labels.numbers()[rows] if labels.codes is None else labels.codes[rows] == 1
+        return cls([codes[rows] for codes, _ in columns], [values for _, values in columns], events, weights)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.events.dtype != bool
+
+    def standardized(self, mean: float, deviation: float) -> "Design":
+        """Of amounts and their means by bin. It leaves the slopes as they are, and frees the penalty of the unit."""
+        values = [(each - mean) / deviation for each in self.values]
+        return self._replace(values=values, events=(self.events - mean) / deviation)
 
     def varying(self) -> Flags:
         """Whether each column has more than one value. The first rows mostly show that."""
@@ -70,7 +79,8 @@ class Design(NamedTuple):
 
     def class_weights(self) -> tuple[float, float]:
         """The total weight of the events, and that of the other rows."""
-        events, others = (float(np.einsum("i,i->", self.weights, rows)) for rows in (self.events, ~self.events))
+        rest = 1 - self.events if self.is_linear else self.events == 0
+        events, others = (float(np.einsum("i,i->", self.weights, rows)) for rows in (self.events, rest))
         return events, others
 
     def only(self, places: Sequence[int]) -> "Design":
@@ -92,15 +102,16 @@ class Blocks(NamedTuple):
     places: list[int]
     varies: Flags
     totals: tuple[float, float]
+    is_linear: bool
 
     @classmethod
     def of(cls, designs: Parts[Design]) -> "Blocks":
         weights = np.array(designs.map(Design.class_weights).results())
         designs = Parts(designs.tasks, [held for held, own in zip(designs.held, weights, strict=True) if own.any()])
-        glances = designs.map(lambda own: (own.varying(), own.first_row()))
-        within, firsts = zip(*glances.results(), strict=True)
+        glances = designs.map(lambda own: (own.varying(), own.first_row(), own.is_linear))
+        within, firsts, (is_linear, *_) = zip(*glances.results(), strict=True)
         varies = np.any(within, axis=0) | (np.ptp(firsts, axis=0) > 0)
-        return cls(designs, list(range(len(varies))), varies, tuple(weights.sum(axis=0).tolist()))
+        return cls(designs, list(range(len(varies))), varies, tuple(weights.sum(axis=0).tolist()), is_linear)
 
     def varying(self) -> Flags:
         return self.varies[self.places]
@@ -143,7 +154,7 @@ def regress(design: Rows, l2: float, allowed: Flags | bool = True, near: Floats 
     """
     varies = np.append(True, design.varying() & allowed)
     start, (events, others) = np.zeros(len(varies)), design.class_weights()
-    start[0] = np.log(events / others)
+    start[0] = events / (events + others) if design.is_linear else np.log(events / others)
     first = _measure(design, start, 0.0)
     point = first._replace(hessian=first.hessian + np.diag(_ridge(start, l2)))
     near = design.map(lambda block: _guess(block, l2, allowed)).results()[0] if near is None else near
@@ -154,7 +165,7 @@ def regress(design: Rows, l2: float, allowed: Flags | bool = True, near: Floats 
         converged = -point.gradient @ step <= _CONVERGED * first.loss
         point = _descend(design, point, step, l2)
         if converged:
-            separated = l2 == 0 and np.abs(step).max() > 0.01
+            separated = l2 == 0 and not design.is_linear and np.abs(step).max() > 0.01
             std_errors = _std_errors(point) * np.sqrt(_design_effects(design, point))
             return Regression(point.coefficients, std_errors, _vifs(first.hessian, varies), bool(separated))
     raise FeatureError(f"the regression did not converge in {_MAX_STEPS} steps; raise `l2`")
@@ -180,12 +191,19 @@ def p_value(z: float) -> float:
 
 def matching_intercept(design: Rows, coefficients: Floats) -> float:
     """The intercept at which the mean probability of these rows is their event rate, given the other coefficients."""
+    rows = design.map(lambda block: (block.log_odds(np.append(0.0, coefficients[1:])), block.weights))
+    events, others = design.class_weights()
+    if design.is_linear:
+        return float(events - sum(rows.map(lambda block: np.einsum("i,i->", *block)).results())) / (events + others)
+    return intercept_for(rows, events / (events + others), events + others)
+
+
+def intercept_for(rows: Parts[tuple[Floats, Floats]], rate: float, weight: float) -> float:
+    """What to add to log-odds so that their mean probability is `rate`. `rows` has them and their weights."""
     from scipy.optimize import brentq
 
-    rows = design.map(lambda block: (block.log_odds(np.append(0.0, coefficients[1:])), block.weights))
     ends = np.array(rows.map(lambda block: (block[0].min(), block[0].max())).results())
-    events, others = design.class_weights()
-    even = math.log(events / others)
+    even, events = math.log(rate / (1 - rate)), rate * weight
 
     def excess(intercept: float) -> float:
         expected = sum(rows.map(lambda block: _expected_events(*block, intercept)).results())
@@ -229,7 +247,7 @@ def _guess(design: Design, l2: float, allowed: Flags | bool) -> Floats | None:
     """The coefficients of a sample of many rows. None without a penalty, where the start may decide the result."""
     rows = slice(None, None, _SAMPLE_STEP)
     events, weights = design.events[rows].copy(), design.weights[rows] * _SAMPLE_STEP
-    if not l2 or len(events) < _LEAST_SAMPLE:
+    if not l2 or design.is_linear or len(events) < _LEAST_SAMPLE:
         return None
     sample = Design([codes[rows].copy() for codes in design.codes], design.values, events, weights)
     with suppress(FeatureError):
@@ -258,7 +276,8 @@ def _derivatives(design: Design, coefficients: Floats, lines: int | None) -> lis
     def of_part(rows: slice) -> tuple[float, Floats, Floats]:
         gradient, hessian = np.zeros(size), np.zeros((size + -size % 3,) * 2)
         own = _stacked(design.codes, rows, table), table, frozen(design.events[rows]), frozen(design.weights[rows])
-        return add_derivatives(*own, coefficients, lines or size, gradient, hessian), gradient, hessian[:size, :size]
+        loss = add_derivatives(*own, design.is_linear, coefficients, lines or size, gradient, hessian)
+        return loss, gradient, hessian[:size, :size]
 
     return [*map(sum, zip(*map_rows(of_part, len(design.events), _SLICE), strict=True))]
 
@@ -306,6 +325,7 @@ def _design_effects(design: Rows, point: _Point) -> Floats:
     """The factor by which each variance grows, if a weight is not so many rows seen or an entity has several rows.
 
     It is the variance of a column's score between rows, or between entities, over what separate rows would give.
+    For amounts it also brings in the variance of the errors, which need not be the same in all rows.
     """
     by_block = design.map(lambda block: _score_variances(block, point)).results()
     between_rows, between_entities, if_separate = np.sum(by_block, axis=0)
@@ -316,16 +336,23 @@ def _design_effects(design: Rows, point: _Point) -> Floats:
 def _score_variances(design: Design, point: _Point) -> Floats:
     """A line each for rows, for entities, and for separate rows. All are 0 where there is no design effect."""
     variances = np.zeros((3, len(point.coefficients)))
-    if not design.is_sample and design.entities is None:
+    are_separate = not design.is_sample and design.entities is None
+    if are_separate and not design.is_linear:
         return variances
     log_odds = design.log_odds(point.coefficients)
-    residuals = design.events - (1 + np.tanh(log_odds / 2)) / 2
+    residuals = design.events - (log_odds if design.is_linear else (1 + np.tanh(log_odds / 2)) / 2)
     centres = point.hessian[0] / point.hessian[0, 0]
     for place in range(len(centres)):
         own = residuals * (design.values[place - 1] - centres[place])[design.codes[place - 1]] if place else residuals
         scores = design.weights * own
         by_entity = 0 if design.entities is None else np.bincount(design.entities, scores)
         variances[:, place] = np.square(scores).sum(), np.square(by_entity).sum(), (scores * own).sum()
+    if design.is_linear:
+        variances[0] = np.maximum(variances[2 if are_separate else 0], _FLAT**2)
+        for place in range(len(centres)):
+            squares = np.square(design.values[place - 1] - centres[place]) if place else np.ones(1)
+            sizes = np.bincount(design.codes[place - 1], design.weights, len(squares)) if place else design.weights
+            variances[2, place] = (squares * sizes).sum()
     return variances
 
 

@@ -28,7 +28,10 @@ class Source(NamedTuple):
 
 
 def writes_woe(step: Step[Any]) -> bool:
-    return isinstance(step, BinningStep | BinPair) and step.writes_woe
+    """Or the means of a continuous target, which stand in for the WOE on a card for an amount."""
+    if isinstance(step, BinningStep):
+        return step.writes_woe or step.writes_means
+    return isinstance(step, BinPair) and step.writes_woe
 
 
 def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:

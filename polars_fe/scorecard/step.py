@@ -15,7 +15,8 @@ from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.ops.core import FLOAT, Field, Op, as_op, named
-from polars_fe.protocol.options import Count, Finite, Names, Positive, PValue, Seed, Within
+from polars_fe.ops.tables import bucketize
+from polars_fe.protocol.options import Count, Finite, Names, Positive, PValue, Seed, Share, Within
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, changed
 from polars_fe.runtime.frames import Frame
@@ -33,10 +34,11 @@ from polars_fe.steps.binning.stability import Psi
 from polars_fe.steps.numerics.folds import Folds
 from polars_fe.summaries.values import Values
 
-_REMEDY = 'put a binner with output="woe", or encode_woe, before the scorecard'
+_REMEDY = 'put a binner with output="woe" (or "mean", for an amount), or encode_woe, before the scorecard'
+_OF_EVENTS = ("event", "base_score", "base_odds", "pdo", "prior", "round_points", "higher", "grades")
 
 
-class Scorecard(GivingReasons):
+class Scorecard(GivingReasons, targets=lambda step: frozenset({"continuous" if step.is_for_amount else "binary"})):
     """Turn WOE columns into points, and add each row's `score` and `probability` of the event.
 
     The coefficients are at least 0. They are fitted on WOE out of fold, so that noise earns no points: every earlier
@@ -45,6 +47,9 @@ class Scorecard(GivingReasons):
     The result holds the columns as the pipeline was given them, and then the card's own. `pipe[:"scorecard"]` gives the
     WOE. A row whose declared ids and inputs are all missing gets no score.
 
+    After binners with `output="mean"` it is a card for an amount, such as a loss. It is fitted by least squares, its
+    points are in the target's unit, and their sum is the `prediction`. Its reasons are the columns that add most.
+
     The fitted step's `table()` has the points of every bin, `coefficients()` the regression, and `selection()` each
     choice of a column.
 
@@ -52,7 +57,8 @@ class Scorecard(GivingReasons):
 
     - `columns`: The WOE columns of the card. By default it takes every WOE column that the earlier steps leave
       unchanged.
-    - `target`: The binary column of outcomes.
+    - `target`: The column of outcomes.
+    - `predicts`: An `"event"` or an `"amount"`. By default it is what the binners' `output` is for.
     - `weight`: The column that says how many rows each row counts for. By default it is that of the binners.
     - `base_score`: The score at odds of `base_odds`.
     - `base_odds`: The odds, as good rows to one bad row, that score `base_score`.
@@ -72,6 +78,7 @@ class Scorecard(GivingReasons):
     - `points`: Whether to add each column's points, as `{column}_points`.
     - `base_apart`: Whether the base points stand by themselves, instead of being shared among the columns.
     - `higher`: What a higher score means: `"safer"`, or `"riskier"`, which reverses the scale.
+    - `grades`: `{grade: upper limit of the probability}` adds each row's `grade`. The greatest limit is 1.
 
     >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
     >>> pipe = fe.Pipeline().encode_woe("job", target="bad", min_count=1).scorecard(target="bad", base_odds=1, l2=0)
@@ -99,6 +106,8 @@ class Scorecard(GivingReasons):
     points: bool = False
     base_apart: bool = False
     higher: Literal["safer", "riskier"] = "safer"
+    grades: Mapping[str, Share] | None = None
+    predicts: Literal["event", "amount"] | None = None
 
     def check_options(self) -> None:
         for name in ("max_pvalue", "max_columns", "max_vif", "keep"):
@@ -106,15 +115,35 @@ class Scorecard(GivingReasons):
                 raise FeatureError(f'`{name}` goes with `select`; add select="stepwise", or leave it out')
         if len(set(as_list(self.keep))) > (self.max_columns or math.inf):
             raise FeatureError(f"`keep` has more columns than `max_columns`, which is {self.max_columns}")
+        for name in _OF_EVENTS if self.is_for_amount else ():
+            if getattr(self, name) != getattr(Scorecard, name):
+                raise FeatureError(f"`{name}` is for a card of events, but this one is for an amount; leave it out")
+        if self.grades is not None:
+            limits = sorted(self.grades.values())
+            if limits[-1:] != [1] or len({0, *limits}) <= len(limits):
+                problem = "`grades` must have upper limits of the probability that differ, are over 0 and end at 1"
+                raise FeatureError(f"{problem}; got {quote(limits, 30)}")
+
+    @property
+    def is_for_amount(self) -> bool:
+        return self.predicts == "amount"
+
+    @property
+    def total(self) -> str:
+        """The name of the sum of the points."""
+        return "prediction" if self.is_for_amount else "score"
 
     def completed(self, columns: Sequence[str], context: Context) -> Self:
         sources = woe_sources(context.earlier)
-        weights = sorted({sources[name].step.weight or "" for name in columns if name in sources} - {""})
-        if self.weight is not None or not weights:
-            return self
-        if len(weights) > 1:
+        own, options = [sources[name] for name in columns if name in sources], dict[str, str]()
+        weights = sorted({source.step.weight or "" for source in own} - {""})
+        if self.weight is None and len(weights) > 1:
             raise FeatureError(f"its binners have the weights {quote(weights)}; choose one with `weight`")
-        return changed(self, weight=weights[0])
+        if self.weight is None and weights:
+            options["weight"] = weights[0]
+        if self.predicts is None and own and own[0].bins.means is not None:
+            options["predicts"] = "amount"
+        return changed(self, **options)
 
     def copies_wanted(self, earlier: Sequence[Fitted[Any]]) -> Collection[tuple[int, str]]:
         return {(refit.place, name) for refit in refits_of(earlier) for name in refit.copied} if self.folds else ()
@@ -132,7 +161,9 @@ class Scorecard(GivingReasons):
         dtype = pl.Int64() if self.round_points else pl.Float64()
         parts = [*(columns if state is None else state.characteristics), *["base"] * self.base_apart]
         points = [Output(f"{name}_points", dtype) for name in parts if self.points]
-        return [Output("score", dtype), Output("probability", pl.Float64()), *self.reason_outputs(), *points]
+        rated = [] if self.is_for_amount else [Output("probability", pl.Float64())]
+        rated += [Output("grade", pl.Enum(self.master_scale))] if self.grades else []
+        return [Output(self.total, dtype), *rated, *self.reason_outputs(), *points]
 
     def dropped(self, present: Collection[str], columns: Sequence[str], state: Card | None) -> Collection[str]:
         return () if state is None else [name for name in columns if name not in state.characteristics]
@@ -158,14 +189,23 @@ class Scorecard(GivingReasons):
         check_present(self.roles.fit_only, frame.collect_schema())
         sources = {name: sources[name] for name in columns}
         outcomes, coded, folded, how = card_rows(self, frame, sources, self.folds, self.seed, context)
-        published = Blocks.of(coded.map(Block.design))
-        design = published if folded is None else Blocks.of(folded.map(Block.design))
+        mean, deviation = 0.0, 1.0
+        if self.is_for_amount:
+            [(mean, deviation)] = context.tasks.results([context.tasks.start(_moments, outcomes)])
+
+        def design_of(block: Block) -> Design:
+            return block.design().standardized(mean, deviation) if self.is_for_amount else block.design()
+
+        published = Blocks.of(coded.map(design_of))
+        design = published if folded is None else Blocks.of(folded.map(design_of))
         chosen, path = self._selected(design, columns, published.varying())
         names = [columns[place] for place in chosen]
         coefficients, std_errors, vifs = self._regress(design, published, chosen, how)
-        intercept = float(self.even_score - self.factor * coefficients[0])
+        intercept = float(self.even_score - self.factor * (mean + deviation * coefficients[0]))
+        coefficients[0] = mean + deviation * coefficients[0] - mean * coefficients[1:].sum()
+        std_errors[0] = np.nan if self.is_for_amount else std_errors[0]
         parts = {
-            name: self._characteristic(name, sources[name], intercept / len(names), float(coefficient))
+            name: self._characteristic(name, sources[name], intercept / len(names), float(coefficient), mean)
             for name, coefficient in zip(names, coefficients[1:], strict=True)
         }
         base_points = intercept if self.base_apart else None
@@ -195,8 +235,8 @@ class Scorecard(GivingReasons):
         # No binner gives NaN.
         woe |= {name: replace(inputs[name], may_be_nan=False).cast(FLOAT) for name in woe if name in fitted.schema}
         points = card.points(woe)
-        score = named("score", card.score(points))
-        results = [score, self.probability(score), *self.reason_operations(card, woe)]
+        score = named(self.total, card.score(points))
+        results = [score, *self.rated(score).values(), *self.reason_operations(card, woe)]
         results += points.values() if self.points else ()
         return {each.name: result.cast(each.dtype) for each, result in zip(fitted.outputs, results, strict=True)}
 
@@ -205,8 +245,20 @@ class Scorecard(GivingReasons):
         if points != (math.floor(points + 0.5) if self.round_points else points):
             raise FeatureError(f"the card has whole points; got {points}")
 
-    def probability(self, score: Op) -> Op:
-        return ((self.even_score - score) / self.factor).logistic()
+    def rated(self, score: Op) -> dict[str, Op]:
+        """What follows from the score: the probability, and the grade."""
+        if self.is_for_amount:
+            return {}
+        probability = ((self.even_score - score) / self.factor).logistic()
+        if not self.grades:
+            return {"probability": probability}
+        limits, grades = sorted(self.grades.values()), pl.Series([*self.master_scale, None])
+        return {"probability": probability, "grade": bucketize(probability, limits[:-1], grades, "right")}
+
+    @property
+    def master_scale(self) -> list[str]:
+        """The grades, the safest first."""
+        return [grade for grade, _ in sorted((self.grades or {}).items(), key=lambda each: each[1])]
 
     def learned_table(self, fitted: Fitted[Card]) -> pl.DataFrame:
         parts = fitted.state.characteristics.items()
@@ -218,13 +270,15 @@ class Scorecard(GivingReasons):
 
     @property
     def factor(self) -> float:
-        """Points per unit of log-odds, negative on a reversed scale."""
+        """Points per unit of log-odds, negative on a reversed scale. The points of an amount are the amount."""
+        if self.is_for_amount:
+            return -1.0
         return self.pdo / math.log(2) * (1 if self.higher == "safer" else -1)
 
     @property
     def even_score(self) -> float:
         """The score at even odds."""
-        return self.base_score - self.factor * math.log(self.base_odds)
+        return 0.0 if self.is_for_amount else self.base_score - self.factor * math.log(self.base_odds)
 
     @property
     def scale(self) -> tuple[float, float]:
@@ -243,6 +297,9 @@ class Scorecard(GivingReasons):
             if name not in sources:
                 choice = f", or choose from {quote(sources)}" if sources else ""
                 raise FeatureError(f"is not an unchanged WOE column; {_REMEDY}{choice}", column=name)
+            if (sources[name].bins.means is not None) != self.is_for_amount:
+                problem = 'a card for an event takes output="woe", and one for an amount output="mean"'
+                raise FeatureError(f"is of the other kind: {problem}; name the card's `columns`", column=name)
             step = sources[name].step
             theirs, ours = (1 if each.event is None else each.event for each in (step, self))
             if step.target == self.target and theirs != ours:
@@ -278,23 +335,31 @@ class Scorecard(GivingReasons):
             coefficients[0] += math.log(self.prior / (1 - self.prior) / (events / others))
         return coefficients, std_errors, vifs
 
-    def _characteristic(self, name: str, source: Source, base: float, coefficient: float) -> Characteristic:
-        part = Characteristic.of(source.bins, 0.0 if self.base_apart else base, -self.factor * coefficient)
+    def _characteristic(self, name: str, source: Source, base: float, coefficient: float, mean: float) -> Characteristic:
+        slope = -self.factor * coefficient
+        part = Characteristic.of(source.bins, (0.0 if self.base_apart else base) - slope * mean, slope)
         return replace(
             part,
             rounded=self.round_points,
             reference=self.reference(name, source.bins),
             from_mean=self.baseline == "mean",
-            sign=1 if self.higher == "safer" else -1,
+            sign=1 if self.factor > 0 else -1,
             lists_contents=len(source.columns) == 1,
         )
 
     def bands(self, scores: Floats, labels: Labels) -> Bins:
         """The deciles of the scores of all rows, with a target or not."""
-        x, binner = Values("score", pl.Float64(), scores, None), Psi(weight=self.weight)
+        x, binner = Values(self.total, pl.Float64(), scores, None), Psi(weight=self.weight)
         if not labels.complete and (cuts := binner.learn(x, Labels(weights=labels.weights)).cuts):
-            binner = changed(binner, cuts={"score": cuts})
+            binner = changed(binner, cuts={self.total: cuts})
         return binner.learn(x, labels)
+
+
+def _moments(outcomes: Outcomes) -> tuple[float, float]:
+    """The mean and the standard deviation of the amounts."""
+    known = outcomes.labels.at(outcomes.labels.used(outcomes.labels.size))
+    mean = float(np.average(known.numbers(), weights=known.weights))
+    return mean, math.sqrt(np.average(np.square(known.numbers() - mean), weights=known.weights))
 
 
 def last_card(chain: Chain) -> tuple[int, Scorecard, Card]:

@@ -26,13 +26,13 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
     """See `Pipeline.to_pmml`."""
     step, chain = _ending_in_card(chain)
     reasons = [each.name for each in step.reason_outputs()]
-    outputs = ["score", "probability", *reasons]
+    outputs = [step.total, *step.rated(Field(name=step.total, dtype=FLOAT)), *reasons]
     fields = Fields({*chain.columns, *outputs})
-    graph = translate(chain, Lineage.of(chain.scored, only=["score", *reasons]), fields, "PMML")
+    graph = translate(chain, Lineage.of(chain.scored, only=[step.total, *reasons]), fields, "PMML")
     for name in graph.inputs:
         if name in outputs:
             raise FeatureError("is also the name of an output in PMML; rename it", column=name)
-    card, characteristics = _source(graph.made["score"]), []
+    card, characteristics = _source(graph.made[step.total]), []
     if not isinstance(card, Scorecard):
         raise FeatureError("the card gives every row the same score, but PMML needs an input; give it other columns")
     # By name, as tied reasons go by their order.
@@ -53,7 +53,7 @@ def to_pmml(chain: Chain, path: str | os.PathLike[str]) -> None:
         element("Characteristics", *characteristics),
         functionName="regression",
         useReasonCodes="false" if step.min_shortfall or step.missing_codes else "true",
-        reasonCodeAlgorithm="pointsBelow" if step.higher == "safer" else "pointsAbove",
+        reasonCodeAlgorithm="pointsBelow" if step.factor > 0 else "pointsAbove",
         baselineMethod="other",
     )
     header = element("Header", element("Application", name="polars_fe", version=VERSION))
@@ -98,10 +98,11 @@ def _outputs(
     if failed:
         total = Field(name=free_name("score (sum)", inputs), dtype=FLOAT)
         yield predicted(total.name, isFinalResult="false")
-        yield output("score", case(failed, total))
+        yield output(card.total, case(failed, total))
     else:
-        yield predicted("score")
-    yield output("probability", card.probability(Field(name="score", dtype=FLOAT)))
+        yield predicted(card.total)
+    for name, op in card.rated(Field(name=card.total, dtype=FLOAT)).items():
+        yield output(name, op)
     for name, reason in reasons.items():
         yield output(name, case(failed, reason))
 

@@ -21,7 +21,7 @@ from polars_fe.protocol.bases.kernel import KernelStep
 from polars_fe.protocol.options import CountFromZero, Names, Share, checked
 from polars_fe.protocol.step import Context, changed
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
-from polars_fe.steps.binning.evidence import sizes, woe_and_iv
+from polars_fe.steps.binning.evidence import rates, sizes, woe_and_iv
 from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, special_label, whole_labels
 from polars_fe.steps.binning.partitions import (
     CutPlacer,
@@ -56,7 +56,7 @@ class BinningStep(
     KernelStep[Bins],
     matches_values=True,
     per_column=PER_COLUMN,
-    learns_from_target=lambda step: step.supervised or step.needs_events,
+    learns_from_target=lambda step: step.supervised or step.needs_events or step.writes_means,
 ):
     """Any verb that learns `Bins`.
 
@@ -130,9 +130,14 @@ class BinningStep(
     def writes_woe(self) -> bool:
         return True
 
+    @property
+    def writes_means(self) -> bool:
+        return False
+
     def usable_targets(self) -> frozenset[TargetKind]:
         """The kinds of target that these options can work with."""
-        return frozenset({"binary"}) if self.needs_events else self.traits.targets
+        usable: frozenset[TargetKind] = frozenset({"binary"}) if self.needs_events else self.traits.targets
+        return usable & {"continuous"} if self.writes_means else usable
 
     # Its options.
 
@@ -160,6 +165,11 @@ class BinningStep(
     def check_options(self) -> None:
         if self.target is None and (self.event is not None or self.needs_events):
             raise FeatureError("WOE, `event` and a 'best' or 'worst' merge need a binary target; name it with `target`")
+        if self.writes_means and self.target is None:
+            raise FeatureError('output="mean" needs a continuous target; name it with `target`')
+        if not self.usable_targets():
+            problem = 'output="mean" is for a continuous target, but this verb or its options need classes'
+            raise FeatureError(f"{problem}; use bin_optimal or bin_tree, with no `min_events`, and merge by index")
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
         for name in columns:
@@ -248,17 +258,21 @@ class BinningStep(
         joined = settings.merge_slots(partition.special, totals, tally.whole, keep_trend=self.keeps_trend(tally.name))
         kept, bin_of_slot = np.unique(joined, return_inverse=True)
         totals, unseen = totals[kept], self.option_for("unseen", tally.name)
-        counts, woe, iv = sizes(totals, tally.kind).copy(), None, None
-        if tally.kind == "binary":
+        counts, woe, iv, means = sizes(totals, tally.kind).copy(), None, None, None
+        if tally.kind == "binary" or self.writes_means:
             # No limit on size holds outside the ordinary bins, or in a pool, so the WOE of a small one is shrunk.
             may_be_tiny = (kept >= len(partition.slots.ordinary)) | np.isin(kept, list(unlimited))
             if isinstance(partition, LevelGroups):
                 may_be_tiny |= kept == partition.pool
             enough = self._enough_rows(tally)
             factors = np.where(may_be_tiny & (counts < enough), counts / (enough or 1), 1.0)
-            woe, iv = woe_and_iv(totals, totals.sum(axis=0))
-            woe, iv = woe * factors + 0.0, iv * factors
-            woe = np.where(counts > 0, woe, woe[counts > 0].max() if unseen == "worst" else 0.0)
+            if self.writes_means:
+                neutral = totals[:, 1].sum() / counts.sum()
+                own = rates(totals, tally.kind)
+                means = _with_unseen(own - (own - neutral) * (1 - factors), counts, unseen, neutral)
+            else:
+                woe, iv = woe_and_iv(totals, totals.sum(axis=0))
+                woe, iv = _with_unseen(woe * factors + 0.0, counts, unseen, 0.0), iv * factors
         return Bins(
             partition=partition,
             bin_of_slot=bin_of_slot,
@@ -270,6 +284,7 @@ class BinningStep(
             unseen=unseen,
             woe=woe,
             iv=iv,
+            means=means,
             population=None,
         )
 
@@ -303,6 +318,11 @@ class BinningStep(
         return whole_labels(partition.cuts, partition.closed, tally.span[0])
 
 
+def _with_unseen(by_bin: Floats, counts: Floats, unseen: Unseen, neutral: float) -> Floats:
+    """With a value for the bins that training never filled."""
+    return np.where(counts > 0, by_bin, by_bin[counts > 0].max() if unseen == "worst" else neutral)
+
+
 class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})):
     """A verb that cuts numbers. It supplies `find_cuts`.
 
@@ -310,11 +330,12 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
 
     - `closed`: The side of a bin that includes its cut: `"left"` gives [a, b), and `"right"` gives (a, b].
     - `output`: `"index"` gives the bin's number from 0, with -1, -2, ... for special codes and null for missing values.
-      `"label"` gives its name, and `"woe"` its weight of evidence.
+      `"label"` gives its name, `"woe"` its weight of evidence, and `"mean"` its mean of a continuous target. A mean is
+      neutral where it is that of all rows, and the highest is the worst.
     """
 
     closed: Closed = "left"
-    output: Literal["index", "label", "woe"] = "index"
+    output: Literal["index", "label", "woe", "mean"] = "index"
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         """Ascending cuts, from a tally of at least two values, all finite."""
@@ -323,6 +344,10 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
     @property
     def writes_woe(self) -> bool:
         return self.output == "woe"
+
+    @property
+    def writes_means(self) -> bool:
+        return self.output == "mean"
 
     def divide(self, tally: Tally) -> Intervals | LevelGroups:
         if tally.levels is not None:
@@ -339,7 +364,7 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
         return Intervals(cuts=cuts, special=special, closed=closed, float32=placer.float32, time=time)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
-        return {"index": pl.Int32(), "label": pl.Categorical(), "woe": pl.Float64()}[self.output]
+        return {"index": pl.Int32(), "label": pl.Categorical()}.get(self.output, pl.Float64())
 
     def native(self, x: Column) -> pl.Expr | None:
         """The index among cuts that are given by hand needs no rows."""
@@ -350,7 +375,7 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
         return self.express(x, self.learn(Values(x.name, x.dtype, np.empty(0), None), Labels()))
 
     def operate(self, x: Field, learned: Bins) -> Op:
-        if self.output == "woe":
+        if self.output in ("woe", "mean"):
             return learned.score(x)
         if self.output == "index":
             return learned.map(x, learned.index)

@@ -47,6 +47,8 @@ class Bins(Record):
     """The target's other value, if `event` named one."""
     rows: Floats | None = None
     """How many rows make up `counts`, if those are weights."""
+    means: Floats | None = None
+    """What `output="mean"` gives. It is shrunk and filled in as the WOE is."""
 
     @property
     def cuts(self) -> list[Any]:
@@ -91,9 +93,20 @@ class Bins(Record):
 
     @property
     def evidence(self) -> Floats:
-        """`woe`, where the target is known to be binary."""
-        assert self.woe is not None
-        return self.woe
+        """What a card regresses on: the `woe`, or else the `means`."""
+        evidence = self.means if self.woe is None else self.woe
+        assert evidence is not None
+        return evidence
+
+    @property
+    def shown_evidence(self) -> Floats:
+        """`evidence`, with NaN for a bin whose values are refused."""
+        return np.where((self.counts == 0) & (self.unseen == "error"), np.nan, self.evidence)
+
+    @property
+    def neutral(self) -> float:
+        """The `evidence` that says nothing."""
+        return 0.0 if self.means is None or self.sums is None else float(self.sums.sum() / self.counts.sum())
 
     @property
     def baseline(self) -> Floats:
@@ -122,7 +135,7 @@ class Bins(Record):
         return self.partition.map(x, by_bin[self.bin_of_slot])
 
     def score(self, x: Field) -> Op:
-        """The WOE of each value. `unseen="error"` refuses those in a bin that training never filled."""
+        """The `evidence` of each value. `unseen="error"` refuses those in a bin that training never filled."""
         result = self.map(x, pl.Series(self.evidence))
         if self.unseen != "error":
             return result
@@ -145,12 +158,13 @@ class Bins(Record):
         ]
         if self.kind == "continuous":
             columns.append(pl.Series("mean", self.rates, nan_to_null=True))
+        if self.means is not None:
+            columns.append(pl.Series("estimate", self.shown_evidence, nan_to_null=True))
         if self.kind == "binary":
-            refused = (counts == 0) & (self.unseen == "error")
             columns += [
                 pl.Series("events", self.events).cast(dtype),
                 pl.Series("event_rate", self.rates, nan_to_null=True),
-                pl.Series("woe", np.where(refused, np.nan, self.evidence), nan_to_null=True),
+                pl.Series("woe", self.shown_evidence, nan_to_null=True),
                 pl.Series("iv", self.iv),
             ]
         columns += [] if self.note is None else [pl.Series("note", [self.note] * len(counts))]
