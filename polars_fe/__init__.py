@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from polars_fe.fitted_step import FittedStep
     from polars_fe.namespaces import on
     from polars_fe.ops.core import Op, case
-    from polars_fe.pipeline import Pipeline
+    from polars_fe.pipeline import Pipeline, segmented
     from polars_fe.protocol.bases.column import StatelessStep
     from polars_fe.protocol.bases.kernel import KernelStep
     from polars_fe.protocol.bases.matrix import MatrixStep
@@ -51,6 +51,7 @@ __all__ = [
     "on",
     "pool",
     "replacing",
+    "segmented",
 ]
 
 # The vocabulary and numpy load on first use, so that the import costs little more than polars' own.
@@ -61,7 +62,7 @@ _HOMES = {
     "fitted_step": ("FittedStep",),
     "namespaces": ("on",),
     "ops.core": ("Op", "case"),
-    "pipeline": ("Pipeline",),
+    "pipeline": ("Pipeline", "segmented"),
     "protocol.bases.column": ("StatelessStep",),
     "protocol.bases.kernel": ("KernelStep",),
     "protocol.bases.matrix": ("MatrixStep",),

@@ -22,7 +22,6 @@ from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.evaluation.grouping import By
 from polars_fe.fitted_step import FittedStep, shown
 from polars_fe.monitoring.baselines import fit_with_baselines
-from polars_fe.monitoring.check import check
 from polars_fe.monitoring.monitor import monitor, validate
 from polars_fe.protocol.call import Call, step_names
 from polars_fe.protocol.options import Finite, Names, PValue, SqlDialect, bound, checked
@@ -33,7 +32,11 @@ from polars_fe.records import contents
 from polars_fe.runtime.frames import Frame, FrameT, check_frame, like
 from polars_fe.runtime.progress import Progress, progress_bar
 from polars_fe.scorecard import changes
+from polars_fe.scorecard.samples import check_samples
 from polars_fe.scorecard.table import read_card
+from polars_fe.segments import samples as segments
+from polars_fe.segments.state import last_segments
+from polars_fe.segments.step import Recipes, segmented_recipe
 from polars_fe.storage import file
 from polars_fe.verbs import PipelineVerbs
 
@@ -215,7 +218,7 @@ class Pipeline(PipelineVerbs):
         >>> fe.Pipeline().derive({"ratio": "debt / income"}).drop("debt").fit(train).sources
         {'income': ['income'], 'ratio': ['debt', 'income']}
         """
-        return origins.sources_by_feature(self._chain)
+        return origins.sources_by_column(self._chain, self.features)
 
     @property
     def schema(self) -> dict[str, pl.DataType]:
@@ -240,6 +243,13 @@ class Pipeline(PipelineVerbs):
         {'pay': ['id', 'paid']}
         """
         return columns_by_table(self._chain)
+
+    @property
+    def segments(self) -> dict[Any, Self]:
+        """Of a pipeline from `fe.segmented`: each segment's own pipeline, fitted and frozen."""
+        if (found := last_segments(self._chain)) is None:
+            raise FeatureError("only a pipeline from `fe.segmented` has `segments`")
+        return {each.key: self._with(Recipe(each.declared).frozen_as(each.chain)) for each in found[1].segments}
 
     @property
     def decisions(self) -> pl.DataFrame:
@@ -398,7 +408,7 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("check"):
             check_frame(frame)
-            return check(chain_with(self._chain, tables, labels=False), frame)
+            return segments.checks(chain_with(self._chain, tables, labels=False), frame)
 
     def monitor(
         self,
@@ -425,7 +435,12 @@ class Pipeline(PipelineVerbs):
             check_frame(frame)
             options = {"by": by, "target": target, "weight": weight}
             options = {name: checked(Pipeline.monitor, name, value) for name, value in options.items()}
-            return monitor(self._with_tables(tables), frame, history=history, **options)  # type: ignore[arg-type]
+            return segments.bin_counts(
+                self._with_tables(tables),
+                {"": frame},
+                history,
+                lambda chain, rows, past: monitor(chain, rows[""], history=past, **options),  # type: ignore[arg-type]
+            )
 
     def validate(
         self,
@@ -454,7 +469,13 @@ class Pipeline(PipelineVerbs):
         with error_context("validate"):
             options = {"by": by, "target": target, "weight": weight}
             by, target, weight = (checked(Pipeline.monitor, name, value) for name, value in options.items())
-            return validate(self._with_tables(tables), samples, by, target, weight, history)
+            check_samples(samples)
+            return segments.bin_counts(
+                self._with_tables(tables),
+                samples,
+                history,
+                lambda chain, rows, past: validate(chain, rows, by, target, weight, past),
+            )
 
     # Other forms.
 
@@ -652,3 +673,22 @@ class Pipeline(PipelineVerbs):
     def _with_tables(self, tables: Tables) -> Chain:
         """For a call that wants outcomes too."""
         return chain_with(self._chain, tables, labels=True)
+
+
+def segmented(by: str, pipelines: Pipeline | Mapping[Any, Pipeline]) -> Pipeline:
+    """One unfitted pipeline that learns apart on each value of the column `by`, and keeps the order of the rows.
+
+    `pipelines` is one pipeline, of which each segment gets a copy, or a dict that gives each its own. A key is a value,
+    a tuple of values that share a segment, or `...` for all others. Without `...`, a row in no segment is an error. If
+    no training row is left for `...`, its pipeline learns from all rows. Selectors skip `by`.
+
+    >>> df = pl.DataFrame({"product": ["card", "loan", "card", "loan"], "limit": [10, 500, None, None]})
+    >>> fe.segmented("product", fe.Pipeline().impute_mean("limit")).fit_transform(df)["limit"].to_list()
+    [10.0, 500.0, 10.0, 500.0]
+    """
+    with error_context("segmented"):
+        given = pipelines if isinstance(pipelines, Mapping) else {...: pipelines}
+        for each in (each for each in given.values() if not isinstance(each, Pipeline)):
+            raise FeatureError(f"needs an fe.Pipeline, or a dict of them by segment; got {quote([each])}")
+        recipes = {key: each._recipe.with_calls(each._recipe.calls) for key, each in given.items()}
+        return Pipeline()._with(segmented_recipe(by, Recipes(recipes, for_each=given is not pipelines)))

@@ -31,6 +31,7 @@ LAYERS = [
     {"scorecard"},
     {"evaluation"},
     {"monitoring"},
+    {"segments"},
     {"storage"},
     {"verbs", "display", "fitted_step"},
     {"namespaces", "pipeline"},

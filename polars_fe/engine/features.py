@@ -1,5 +1,6 @@
 """Following each feature back through the steps: the inputs that it is made from, and whether it is a category."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -11,11 +12,11 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 
 
-def sources_by_feature(chain: Chain) -> dict[str, list[str]]:
-    """See `Pipeline.sources`."""
+def sources_by_column(chain: Chain, names: Sequence[str]) -> dict[str, list[str]]:
+    """The inputs from which each of these columns of the result is made."""
     roots = followed({}, chain.steps, chain.final_results, _roots_after)
     places = {name: place for place, name in enumerate(dict.fromkeys([*chain.columns, *chain.read_again]))}
-    return {name: sorted(roots.get(name, [name]), key=places.__getitem__) for name in chain.features}
+    return {name: sorted(roots.get(name, [name]), key=places.__getitem__) for name in names}
 
 
 def categorical_features(chain: Chain) -> list[str]:

@@ -54,7 +54,8 @@ class FinalResult(NamedTuple):
         return [name for name in given if name not in gone]
 
     def check_names(self, given: Collection[str]) -> None:
-        for name in sorted(set(self.outputs).intersection(self.not_dropped(given))):
+        new = {output.name for output in self.steps[-1].outputs if output.replaces is None}
+        for name in sorted(new.intersection(self.not_dropped(given))):
             problem = "would be overwritten; rename it, or `drop` it first"
             raise FeatureError(problem, verb=self.steps[-1].step.verb, column=name)
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_fe.columns.plan import Plan
 from polars_fe.engine.final_result import FinalResult, final_results
+from polars_fe.ops.core import Op, as_op, named
 from polars_fe.protocol.bases.final import spare_columns
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Build, Fitted
@@ -35,6 +36,17 @@ class Stage(NamedTuple):
         plan.write({name: pl.lit(None, self.fitted.schema[name]) for name in blank})
         self.fitted.extend(plan, build=build)
         plan.drop(gone)
+
+    def operations(self, columns: Mapping[str, Op]) -> dict[str, Op]:
+        """Its `live` outputs, from the columns so far."""
+        if self.fitted.outputs and not self.live:
+            return {}
+        inputs = {}
+        for name, dtype in self.fitted.schema.items():
+            # An input that is absent, or that the fit read as nulls, feeds nothing.
+            is_read = name in self.reads and (dtype != pl.Null or columns[name].dtype == pl.Null)
+            inputs[name] = named(name, columns[name] if is_read else as_op(None).cast(dtype))
+        return {name: op for name, op in self.fitted.operations(inputs).items() if name in self.live}
 
     def names_after(self, names: Collection[str]) -> Collection[str]:
         """The columns that `extend` leaves of these."""

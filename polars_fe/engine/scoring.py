@@ -81,10 +81,12 @@ def transform(chain: Chain, frame: Frame, history: Frame | None = None) -> pl.La
     return apply(scoring.source)
 
 
-def transform_training(chain: Chain, frozen: Chain | None, steps: Sequence[Fitted[Any]], frame: Frame) -> pl.LazyFrame:
+def transform_training(
+    chain: Chain, frozen: Chain | None, steps: Sequence[Fitted[Any]], frame: Frame, hidden: Sequence[str] = ()
+) -> pl.LazyFrame:
     """The rows that were fitted. `chain` is `frozen` and then `steps`, without the tables that those have been lent."""
     frozen = frozen or replace(chain, steps=())
-    scoring = Scoring(frozen, frame, None, later_final_steps=len(chain.final_results) - len(frozen.final_results))
+    scoring = Scoring(frozen, frame, None, hidden, len(chain.final_results) - len(frozen.final_results))
     plan = scoring.add_all()
     plan.arrange(in_order(plan.schema, frozen.result_columns))
     for place, fitted in enumerate(steps, len(frozen.steps)):
@@ -92,7 +94,7 @@ def transform_training(chain: Chain, frozen: Chain | None, steps: Sequence[Fitte
         fitted.extend(plan, training=True)
         if place in chain.final_results:
             scoring.given.restore(plan, chain.final_results[place])
-    return plan.apply(frame)
+    return plan.apply(frame, [*plan.schema, *hidden])
 
 
 def inverse(chain: Chain, plan: pl.LazyFrame) -> pl.LazyFrame:

@@ -26,6 +26,7 @@ from polars_fe.protocol.verb import columnless_verb
 from polars_fe.records import contents
 from polars_fe.runtime.unstable import from_tree, tree_of
 from polars_fe.scorecard.card import Card
+from polars_fe.segments.step import Segmented
 from polars_fe.verbs import PipelineVerbs
 
 _WIDTH = 100
@@ -70,6 +71,8 @@ def _was_changed(card: Card) -> bool:
 
 def _call(call: Call | Link, declared: DeclaredColumns) -> _Group:
     step, verb = call.step, _VERBS.get(call.step.verb)
+    if isinstance(step, Segmented):
+        raise FeatureError("holds other pipelines; call `to_code` on each of those that you gave to `fe.segmented`")
     if getattr(verb, "step", None) is not type(step):
         problem = "is a step of your own, which code in `fe` alone cannot build"
         raise FeatureError(f"{problem}; write the other steps, as in pipe[:2].to_code(), and `add` this one by hand")

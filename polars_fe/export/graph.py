@@ -16,7 +16,7 @@ from polars_fe.engine.lineage import Lineage, Stage
 from polars_fe.engine.scoring import in_order
 from polars_fe.errors import FeatureError, error_context, quote, raise_all
 from polars_fe.export.portable import CURVES, Portable
-from polars_fe.ops.core import FLOAT, UNKNOWN, Cast, Field, Op, as_op, case, named
+from polars_fe.ops.core import FLOAT, UNKNOWN, Cast, Field, Op, case, named
 from polars_fe.ops.dates import DAY, Calendar, Moment
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.walk import Lowering
@@ -57,7 +57,7 @@ def translate(
         try:
             with error_context(stage.fitted.step.verb):
                 with refusing(name):
-                    ops = _operations(stage, columns)
+                    ops = stage.operations(columns)
                 for column, op in _unless_blank(ops, stage, given).items():
                     with error_context(column=column), refusing(name):
                         columns[column] = portable(named(column, op.value))
@@ -86,17 +86,6 @@ def result_names(chain: Chain, lineage: Lineage, present: Sequence[str]) -> list
             stage.final_result.check_names(given)
             names = given = stage.final_result.result(given, dict.fromkeys(names))
     return in_order(names, chain.result_columns)
-
-
-def _operations(stage: Stage, columns: Mapping[str, Op]) -> dict[str, Op]:
-    fitted, inputs = stage.fitted, {}
-    if fitted.outputs and not stage.live:
-        return {}
-    for name, dtype in fitted.schema.items():
-        # An input that is absent, or that the fit read as nulls, feeds nothing.
-        is_read = name in stage.reads and (dtype != pl.Null or columns[name].dtype == pl.Null)
-        inputs[name] = named(name, columns[name] if is_read else as_op(None).cast(dtype))
-    return {name: op for name, op in fitted.operations(inputs).items() if name in stage.live}
 
 
 def _unless_blank(ops: dict[str, Op], stage: Stage, given: Mapping[str, Op]) -> dict[str, Op]:

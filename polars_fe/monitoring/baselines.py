@@ -117,6 +117,8 @@ def _recounted(chain: Chain, training: Frame) -> Chain:
     steps = list(chain.steps)
     for step, counted in populations.items():
         old = steps[step].state
-        state = replace(old, bands=counted[old.total]) if isinstance(old, Card) else replace(old, bins=old.bins | counted)
+        state = (
+            replace(old, bands=counted[old.total]) if isinstance(old, Card) else replace(old, bins=old.bins | counted)
+        )
         steps[step] = replace(steps[step], state=state)
     return replace(chain, steps=tuple(steps))

@@ -124,7 +124,9 @@ def _shifted(bands: Bins, added: float, *, whole: bool) -> Bins:
     old = bands.partition
     assert isinstance(old, Intervals)
     new = replace(old, cuts=[cut + added for cut in old.cuts], special=[code + added for code in old.special])
-    labels = (whole and whole_labels(new.cuts, new.closed, -1)) or interval_labels(new.cuts, new.closed, lambda *_: True)
+    labels = (whole and whole_labels(new.cuts, new.closed, -1)) or interval_labels(
+        new.cuts, new.closed, lambda *_: True
+    )
     labels += map(special_label, new.special)
     return replace(bands, partition=new, labels=[*labels, *bands.labels[len(labels) :]])
 

@@ -275,7 +275,8 @@ def _derivatives(design: Design, coefficients: Floats, lines: int | None) -> lis
 
     def of_part(rows: slice) -> tuple[float, Floats, Floats]:
         gradient, hessian = np.zeros(size), np.zeros((size + -size % 3,) * 2)
-        own = _stacked(design.codes, rows, table), table, frozen(design.events[rows]), frozen(design.weights[rows])
+        events: Any = design.events[rows]
+        own = _stacked(design.codes, rows, table), table, frozen(events), frozen(design.weights[rows])
         loss = add_derivatives(*own, design.is_linear, coefficients, lines or size, gradient, hessian)
         return loss, gradient, hessian[:size, :size]
 

@@ -335,7 +335,9 @@ class Scorecard(GivingReasons, targets=lambda step: frozenset({"continuous" if s
             coefficients[0] += math.log(self.prior / (1 - self.prior) / (events / others))
         return coefficients, std_errors, vifs
 
-    def _characteristic(self, name: str, source: Source, base: float, coefficient: float, mean: float) -> Characteristic:
+    def _characteristic(
+        self, name: str, source: Source, base: float, coefficient: float, mean: float
+    ) -> Characteristic:
         slope = -self.factor * coefficient
         part = Characteristic.of(source.bins, (0.0 if self.base_apart else base) - slope * mean, slope)
         return replace(
@@ -368,6 +370,9 @@ def last_card(chain: Chain) -> tuple[int, Scorecard, Card]:
         if isinstance(fitted.step, Scorecard) and not fitted.idle:
             check_binners(chain, place)
             return place, fitted.step, fitted.state
+    if chain.has_card:
+        remedy = "call it on one of `pipe.segments`, and give those to `fe.segmented` to have one pipeline again"
+        raise FeatureError(f"is for one card, but this pipeline has one for each segment; {remedy}")
     raise FeatureError("needs a pipeline with a `scorecard`; add one, and fit")
 
 

@@ -19,6 +19,7 @@ from polars_fe.errors import FeatureError, error_context
 from polars_fe.protocol.options import NotSaved
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted, Step, changed
+from polars_fe.segments.state import Segments
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.storage.codec import decode, encode
 from polars_fe.storage.migrations import from_format_1, upgrade_format_2
@@ -37,12 +38,19 @@ def file_bytes(chain: Chain) -> bytes:
     steps = []
     for fitted in chain.steps:
         with error_context(fitted.step.verb):
-            steps.append(encode(replace(fitted, step=_without_objects(fitted.step), schema=_saved_schema(fitted))))
+            steps.append(encode(_as_saved(fitted)))
     cut_off = [list(map(_encoded, links)) for links in (chain.cut_off if chain.needs_cut_off else CutOff())]
     known = [encode(dict(chain.dtypes)), encode(dict(chain.baselines)), cut_off]
     content = dict(zip(_CONTENT, [encode(chain.declared), list(chain.columns), steps, *known], strict=True))
     document = {"format": "polars_fe", "format_version": FORMAT_VERSION, "sha256": _checksum(content), **content}
     return json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
+
+
+def _as_saved(fitted: Fitted[Any]) -> Fitted[Any]:
+    state = fitted.state
+    if isinstance(state, Segments):
+        state = replace(state, segments=[replace(each, steps=[*map(_as_saved, each.steps)]) for each in state.segments])
+    return replace(fitted, step=_without_objects(fitted.step), schema=_saved_schema(fitted), state=state)
 
 
 def _without_objects(step: Step[Any]) -> Step[Any]:
@@ -57,7 +65,7 @@ def _without_objects(step: Step[Any]) -> Step[Any]:
 
 def _saved_schema(fitted: Fitted[Any]) -> dict[str, pl.DataType]:
     """The step's schema, without the levels of a binner's Enums: bins name those they need, and the rest are rare."""
-    if not isinstance(fitted.state, BinsByColumn):
+    if not isinstance(fitted.state, BinsByColumn | Segments):
         return fitted.schema
     return {name: pl.Enum([]) if isinstance(dtype, pl.Enum) else dtype for name, dtype in fitted.schema.items()}
 

@@ -114,7 +114,7 @@ def in_pmml(pipe, frame):
 def assert_pmml_agrees(pipe, frame):
     expected = pipe.transform(frame)
     for engine, result in in_pmml(pipe, frame).items():
-        for name in ("score", "probability"):
+        for name in ["prediction"] if "prediction" in expected else ["score", "probability"]:
             assert_allclose(result[name].cast(pl.Float64), expected[name], rtol=1e-12, err_msg=engine)
-        for name in (name for name in expected.columns if name.startswith("reason_")):
+        for name in (name for name in expected.columns if name.startswith("reason_") or name == "grade"):
             assert result[name].to_list() == expected[name].to_list(), engine

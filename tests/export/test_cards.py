@@ -23,6 +23,7 @@ CARDS = {
         BINS.scorecard(reasons=1).fit(ROWS).with_points({"a": {"missing": 1}, "flat": {"missing": 9}})
     ),
     "coded": lambda: BINS.scorecard(reasons=2, min_shortfall=3, shortfalls=True, round_points=True, **CODES).fit(ROWS),
+    "graded": lambda: BINS.scorecard(grades={"AA": 0.05, "B'": 0.2, "C": 1}, reasons=1).fit(ROWS),
 }
 
 

@@ -1,0 +1,181 @@
+"""`fe.segmented` against the same pipelines, fitted by hand on each segment's rows."""
+
+import pickle
+from datetime import date
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_fe as fe
+
+
+def book(seed=0, rows=3000):
+    """Risk rises with `x` on cards, and falls with it on loans. Only cards have a `used` share."""
+    rng = np.random.default_rng(seed)
+    product, (x, used) = rng.choice(["card", "loan", "lease"], rows), rng.normal(size=(2, rows)).round(2)
+    job = rng.choice(["clerk", "nurse", "driver"], rows)
+    risk = np.where(product == "card", x + used, -x) + (job == "driver") - 1.5
+    late = np.where(rng.random(rows) < 1 / (1 + np.exp(-risk)), 120, 0)
+    used = np.where(product == "card", used, np.nan)
+    columns = {"id": range(rows), "product": product, "x": x, "used": used, "job": job, "w": rng.integers(1, 4, rows)}
+    return pl.DataFrame({**columns, "bad": late > 90}).fill_nan(None)
+
+
+BOOK, NEW = book(), book(1, 600)
+START = fe.Pipeline(target="bad", ids="id")
+CARD = START.bin_optimal(["x", "used", "job"], output="woe").scorecard(reasons=1, grades={"A": 0.1, "B": 1})
+CARDS = fe.segmented("product", CARD).fit(BOOK)
+PIPELINES = {
+    "card": CARD,
+    "selected": START.bin_optimal(["x", "used", "job", "w"], output="woe").scorecard(select="forward", points=True),
+    "weighted": fe.Pipeline(target="bad", weight="w").bin_tree(["x", "job"], output="woe").scorecard(round_points=True),
+    "own target": fe.Pipeline().encode_woe("job", target="bad").scorecard(target="bad"),
+    "features": START.impute_median("x").scale_standard("x").encode_onehot("job"),
+    "cross-fitted": START.encode_target("job").derive({"both": "job * x"}),
+    "drops rows": START.outlier_drop("x", factor=0.5).encode_target("job").scale_minmax("x"),
+}
+
+
+def by_hand(call, frame, pipes):
+    parts = [call(pipe, key, frame.filter(product=key)) for key, pipe in pipes.items()]
+    return pl.concat(parts, how="diagonal_relaxed").sort("id")
+
+
+def copies(pipe):
+    return {"card": pipe[:], "lease": pipe[:], "loan": pipe[:]}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.parametrize("lazy", [False, True])
+def test_it_gives_what_each_segment_would_alone(name, lazy, tmp_path):
+    pipes, whole = copies(PIPELINES[name]), fe.segmented("product", PIPELINES[name])
+    trained = by_hand(lambda pipe, _, rows: pipe.fit_transform(rows), BOOK, pipes)
+    found = whole.fit_transform(BOOK.lazy() if lazy else BOOK).lazy().collect()
+    assert_frame_equal(found, trained, check_column_order=False)
+    expected = by_hand(lambda pipe, _, rows: pipe.transform(rows), NEW.drop("bad"), pipes)
+    whole.save(tmp_path / "saved.json")
+    for pipe in (whole, fe.Pipeline.load(tmp_path / "saved.json"), pickle.loads(pickle.dumps(whole))):
+        found = pipe.transform(NEW.drop("bad").lazy() if lazy else NEW.drop("bad")).lazy().collect()
+        assert_frame_equal(found, expected, check_column_order=False)
+        assert "bad" not in pipe.features and "bad" not in pipe.inputs
+        for record, row in zip(NEW.drop("bad").head(20).to_dicts(), found.to_dicts(), strict=False):
+            assert pipe.transform_one(record) == pytest.approx(row)
+
+
+def test_a_dict_gives_each_its_own_and_the_rest_one():
+    small = START.bin_optimal("x", output="woe").scorecard(base_score=700)
+    scored = fe.segmented("product", {"card": CARD, ...: small}).fit(BOOK).transform(NEW)
+    is_card = pl.col("product") == "card"
+    for pipe, inside in [(CARD, is_card), (small, ~is_card)]:
+        expected = pipe[:].fit(BOOK.filter(inside)).transform(NEW.filter(inside))
+        assert_frame_equal(scored.filter(inside).select(expected.columns), expected)
+    assert scored.filter(~is_card)["grade"].is_null().all()
+    shared = fe.segmented("product", {"card": CARD, ("loan", "lease"): small}).fit(BOOK)
+    assert_frame_equal(shared.transform(NEW), scored)
+    assert shared.steps[0].table()["segment"].unique(maintain_order=True).to_list() == ["card", "loan, lease"]
+
+
+def test_what_one_segment_declares_is_its_own():
+    plain, weighted = (fe.Pipeline(weight=each).scale_standard("x") for each in (None, "w"))
+    pipes = {"card": weighted, "loan": plain, "lease": plain}
+    expected = by_hand(lambda pipe, _, rows: pipe.fit_transform(rows), BOOK, pipes)
+    assert_frame_equal(fe.segmented("product", pipes).fit_transform(BOOK), expected)
+
+
+def test_the_roles_of_the_pipeline_around_it_reach_the_segments():
+    inner = fe.Pipeline().scale_standard(cs.numeric())
+    roles = fe.Pipeline(target="bad", weight="w", ids="id")
+    expected = fe.segmented("product", roles + inner).fit_transform(BOOK)
+    assert_frame_equal((roles + fe.segmented("product", inner)).fit_transform(BOOK), expected)
+    assert expected["w"].equals(BOOK["w"]) and not expected["x"].equals(BOOK["x"])
+
+
+def test_an_unknown_segment_is_an_error_unless_there_is_one_for_the_rest():
+    for value in ("boat", None):
+        other = NEW.with_columns(product=pl.lit(value, pl.String))
+        for call in (CARDS.transform, CARDS.monitor, lambda rows: CARDS.transform_one(rows.row(0, named=True))):
+            with pytest.raises(fe.FeatureError, match=f"'product': {value!r} is none of the segments"):
+                call(other)
+    # No training row is left for it, so it learns from all.
+    ready = fe.segmented("product", {**copies(CARD), ...: CARD}).fit(BOOK)
+    assert_frame_equal(ready.transform(other), CARD[:].fit(BOOK).transform(other))
+
+
+@pytest.mark.parametrize("keys", [(1, 2, None), (True, False, None), (date(2020, 1, 1), date(2021, 1, 1), None)])
+def test_any_value_can_be_a_key_and_selectors_skip_it(keys, tmp_path):
+    rows = pl.DataFrame({"k": [*keys, *keys], "x": [1, 10, 100, 3, 30, 300]})
+    scale = fe.Pipeline().scale_minmax(cs.numeric())
+    for pipelines in (scale, dict.fromkeys(keys, scale)):
+        fe.segmented("k", pipelines).fit(rows).save(tmp_path / "saved.json")
+        found = fe.Pipeline.load(tmp_path / "saved.json").transform(rows)
+        assert_frame_equal(found, rows.with_columns(x=pl.Series([0.0, 0, 0, 1, 1, 1])))
+
+
+def test_steps_come_before_and_after_it():
+    raw = BOOK.with_columns(pl.col("x").cast(pl.String), late=pl.col("bad") * 120).drop("bad")
+    before = START.derive({"bad": "late > 90"}).parse_numbers("x")
+    inner = START.bin_optimal(cs.exclude("w"), output="woe").scorecard()
+    pipe = (before + fe.segmented("product", inner)).bin_quantile("score", bins=4, suffix="_band").fit(raw)
+    scored = pipe.transform(raw.drop("late"))
+    assert pipe.inputs == ["product", "x", "used", "job"]  # `late` makes the label.
+    assert scored["x"].equals(raw["x"]) and scored["score_band"].n_unique() == 4
+    assert scored["score"].to_list() == pytest.approx(CARDS.transform(BOOK)["score"].to_list())
+    inside = fe.segmented("product", before + inner).fit(raw)
+    assert inside.inputs == pipe.inputs and "late" not in inside.features
+    assert inside.transform(raw.drop("late"))["score"].to_list() == pytest.approx(scored["score"].to_list())
+    assert inside.transform(raw)["bad"].equals(BOOK["bad"])
+
+
+def test_one_segment_is_changed_and_put_back():
+    cards = CARDS.segments
+    cards["loan"] = cards["loan"].recalibrated(NEW.filter(product="loan"), event_rate=0.03)
+    before, after = CARDS.transform(NEW), fe.segmented("product", cards).fit(NEW).transform(NEW)
+    assert after.filter(product="loan")["probability"].mean() == pytest.approx(0.03)
+    assert_frame_equal(after.filter(pl.col("product") != "loan"), before.filter(pl.col("product") != "loan"))
+    with pytest.raises(fe.FeatureError, match=r"one for each segment; call it on one of `pipe\.segments`"):
+        CARDS.recalibrated(NEW)
+
+
+def test_each_segment_is_monitored_against_its_own_training_rows():
+    moved = NEW.with_columns(x=pl.when(product="loan").then(pl.col("x") + 2).otherwise("x"))
+    for key, card in CARDS.segments.items():
+        rows = moved.filter(product=key)
+        assert_frame_equal(CARDS.monitor(moved).filter(segment=key).drop("segment"), card.monitor(rows))
+        found = CARDS.validate({"new": moved.lazy()}).filter(segment=key).drop("segment")
+        assert_frame_equal(found, card.validate({"new": rows}))
+    checked = CARDS.check(moved)
+    assert checked.filter(pl.col("psi") > 0.5).select("segment", "column").rows() == [("loan", "x")]
+    assert checked["problem"].is_null().all()
+    assert "refused" in CARDS.check(moved.with_columns(pl.col("product").replace("lease", "boat")))["problem"]
+    assert ("x", "absent") in CARDS.check(moved.drop("x")).select("column", "problem").rows()
+
+
+def test_a_month_may_lack_a_segment_or_any_row():
+    loans = NEW.filter(product="loan")
+    assert_frame_equal(CARDS.transform(loans), CARDS.transform(NEW).filter(product="loan"))
+    assert CARDS.transform(NEW.clear()).schema == CARDS.transform(NEW).schema
+    assert set(CARDS.monitor(loans)["segment"]) == {"loan"}
+    assert set(CARDS.check(loans)["segment"]) == {None, "loan"}
+
+
+@pytest.mark.parametrize(
+    ("by", "pipelines", "message"),
+    [
+        ("product", {"cards": CARD, ...: CARD}, "in the segment 'cards': no row is in it"),
+        ("product", {"card": CARD}, "'(loan|lease)'.* is none of the segments"),
+        ("product", {"card": CARD, ("card", "loan"): CARD}, "'card' is in two segments"),
+        ("id", START.scale_standard("x"), "has 3,000 values, but the limit is 100"),
+        ("produce", CARD, "'produce'"),
+        ("bad", CARD, "'bad'"),
+        ("product", {"card": START.encode_ordinal("job"), ...: START}, "'job': would be Int32 in card, String in"),
+        ("product", START.impute_forward("x"), "impute_forward cannot run inside a segment"),
+        ("product", {}, "takes from 1 to 100 pipelines"),
+        ("product", {"card": "CARD"}, "needs an fe.Pipeline"),
+    ],
+)
+def test_what_cannot_work_says_why(by, pipelines, message):
+    with pytest.raises(fe.FeatureError, match=message):
+        fe.segmented(by, pipelines).fit(BOOK)
