@@ -108,7 +108,9 @@ class Segmented(
         return () if state is None else state.dropped.intersection(present)
 
     def needed(self, columns: Sequence[str], state: Segments) -> list[str]:
-        return list(dict.fromkeys([self.by, *(name for output in state.outputs for name in output.reads or ())]))
+        read = {name for output in state.outputs for name in output.reads or ()}
+        read.update(name for each in state.segments for name in each.chain.whole.inputs)
+        return list(dict.fromkeys([self.by, *(name for name in state.segments[0].columns if name in read)]))
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Segments:
         frame = frame.select(cs.by_name(list(dict.fromkeys([*columns, *self.roles.named(*Role)]))))
@@ -167,7 +169,8 @@ class Segmented(
 
     def _under_roles(self, recipe: Recipe, before: Sequence[Link]) -> Recipe:
         """What one segment declares is its own. Only what the pipeline around them adds goes to all."""
-        roles, inner = contents(self) | {"ids": self.fold_by}, contents(self.pipelines.declared)
+        roles: dict[str, Any] = contents(self) | {"ids": self.fold_by}
+        inner = contents(self.pipelines.declared)
         added = {role: roles[role] for role in inner if roles[role] != inner[role]}
         recipe = Recipe(DeclaredColumns(**added)).plus(recipe)
         return recipe._replace(cut_off=CutOff(tuple(before)).merged(recipe.cut_off, ()))

@@ -1,9 +1,11 @@
 """A card gives the columns back on a cluster as it does on one machine."""
 
 import polars as pl
+import pytest
 from polars.testing import assert_frame_equal
 
 from polars_fe.dask import fit, transform
+from tests.export.test_segments import CASES, LOSSES, NEW
 from tests.pipeline.test_card_result import LOANS, SELECTED
 
 
@@ -15,3 +17,11 @@ def test_later_steps_and_the_result_have_the_given_columns(client, tmp_path):
     scored = pl.read_parquet(transform(pipe, tmp_path / "*.parquet", tmp_path / "scored", client=client))
     assert_frame_equal(scored.drop("score", "probability"), rows.fe.scale_minmax("debt", suffix="_unit"))
     assert scored["score"].is_null().arg_true().to_list() == [LOANS.height]
+
+
+@pytest.mark.parametrize("case", ["copies", "amount", "amounts"])
+def test_segments_and_amounts_are_fitted_as_on_one_machine(client, tmp_path, case):
+    for number, part in enumerate(LOSSES.iter_slices(1000)):
+        part.write_parquet(tmp_path / f"{number}.parquet")
+    local = CASES[case]()
+    assert_frame_equal(fit(local[:], tmp_path / "*.parquet", client=client).transform(NEW), local.transform(NEW))

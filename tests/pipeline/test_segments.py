@@ -34,6 +34,7 @@ PIPELINES = {
     "weighted": fe.Pipeline(target="bad", weight="w").bin_tree(["x", "job"], output="woe").scorecard(round_points=True),
     "own target": fe.Pipeline().encode_woe("job", target="bad").scorecard(target="bad"),
     "features": START.impute_median("x").scale_standard("x").encode_onehot("job"),
+    "kept": START.keep(["product", "x", "used"]).scale_standard("x"),
     "cross-fitted": START.encode_target("job").derive({"both": "job * x"}),
     "drops rows": START.outlier_drop("x", factor=0.5).encode_target("job").scale_minmax("x"),
 }
@@ -151,6 +152,11 @@ def test_each_segment_is_monitored_against_its_own_training_rows():
     assert checked["problem"].is_null().all()
     assert "refused" in CARDS.check(moved.with_columns(pl.col("product").replace("lease", "boat")))["problem"]
     assert ("x", "absent") in CARDS.check(moved.drop("x")).select("column", "problem").rows()
+
+
+def test_a_column_goes_only_if_every_segment_drops_it():
+    pipes = {"card": START.keep(["x", "used"]), ...: START.keep("x")}
+    assert_frame_equal(fe.segmented("product", pipes).fit(BOOK).transform(NEW), NEW.drop("job", "w"))
 
 
 def test_a_month_may_lack_a_segment_or_any_row():
