@@ -68,6 +68,7 @@ nav:
           - reduction.md
       - Build a model:
           - scorecards.md
+          - segments.md
           - scikit-learn.md
           - charts.md
       - Go to production:

@@ -105,7 +105,7 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
         ("Pipelines", "Pipeline", fe.Pipeline, methods),
         ("Fitted steps", "step", fe.FittedStep, ["table", "transform", "inverse_transform", *public(fe.FittedStep)]),
         ("Charts", "plot", frame.plot, public(type(frame.plot))),
-        ("Functions", "fe", fe, ["auto", "on", "pool", "replacing"]),
+        ("Functions", "fe", fe, ["auto", "on", "pool", "replacing", "segmented"]),
         ("Dask", "fe.dask", fe.dask, ["fit", "transform"]),
     ]:
         yield title, {f"{prefix}.{name}": entry(f"{prefix}.{name}", getattr(owner, name)) for name in names}

@@ -113,7 +113,7 @@ def test_other_docstrings_name_every_parameter():
         (frame, public(Reports)),
         (frame.plot, public(type(frame.plot))),
         (fe.Pipeline, set(public(*fe.Pipeline.__mro__)) - set(VERBS)),
-        (fe, ["auto", "on", "pool", "Pipeline"]),
+        (fe, ["auto", "on", "pool", "segmented", "Pipeline"]),
         (fe.dask, ["fit", "transform"]),
     ]:
         for name in names:
