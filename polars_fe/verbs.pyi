@@ -21,8 +21,9 @@ class _OnValues(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Result | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Result | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -31,7 +32,7 @@ class _OnValues(Generic[Result]):
     def bin_custom(self, *, cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]],
         labels: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Result | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
@@ -44,15 +45,16 @@ class _OnValues(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Result | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Result | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
         """Find the bins that leave the least entropy in a binary target or in classes."""
     def bin_kmeans(self, *, bins: int | Literal['auto'] = 10, closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Result | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -66,8 +68,9 @@ class _OnValues(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Result | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Result | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -79,15 +82,16 @@ class _OnValues(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Result | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Result | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
         """Cut by information gain for as long as a cut saves more bits than it takes to describe (Fayyad and Irani)."""
     def bin_mixture(self, *, bins: int | Literal['auto'] = 10, closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Result | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -102,8 +106,9 @@ class _OnValues(Generic[Result]):
         min_events: float | Mapping[str, float] = 0, max_pvalue: float | Mapping[str, float | None] | None = None,
         round_cuts: int | Mapping[str, int | None] | None = None, noise_test: bool = True,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Result | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Result | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -114,7 +119,7 @@ class _OnValues(Generic[Result]):
         cells: int = 16, output: Literal['woe', 'index', 'label'] = 'woe', name: str | None = None) -> Result:
         """Bin two columns together, as rectangles, and add their WOE as a new column."""
     def bin_quantile(self, *, bins: int = 10, closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Result | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -129,8 +134,9 @@ class _OnValues(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Result | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Result | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -138,7 +144,7 @@ class _OnValues(Generic[Result]):
         """Cut as a decision tree does, always making the cut that gains most, until there are `max_bins`."""
     def bin_width(self, *, bins: int = 10,
         between: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None,
-        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean'] = 'index',
+        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Result | None = None, event: str | int | float | bool | None = None,
         weight: str | Result | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -147,7 +153,7 @@ class _OnValues(Generic[Result]):
         suffix: str | None = None) -> Result:
         """Cut the range of the finite values into bins of equal width."""
     def binarize(self, *, threshold: float = 0, closed: Literal['left', 'right'] = 'right',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Result | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -347,8 +353,9 @@ class _OnFrames(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -357,7 +364,7 @@ class _OnFrames(Generic[Result]):
     def bin_custom(self, columns: Columns, *, cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]],
         labels: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Expr | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
@@ -370,15 +377,16 @@ class _OnFrames(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
         """Find the bins that leave the least entropy in a binary target or in classes."""
     def bin_kmeans(self, columns: Columns, *, bins: int | Literal['auto'] = 10,
-        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean'] = 'index',
+        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -392,8 +400,9 @@ class _OnFrames(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -405,15 +414,16 @@ class _OnFrames(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
         """Cut by information gain for as long as a cut saves more bits than it takes to describe (Fayyad and Irani)."""
     def bin_mixture(self, columns: Columns, *, bins: int | Literal['auto'] = 10,
-        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean'] = 'index',
+        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -428,8 +438,9 @@ class _OnFrames(Generic[Result]):
         min_events: float | Mapping[str, float] = 0, max_pvalue: float | Mapping[str, float | None] | None = None,
         round_cuts: int | Mapping[str, int | None] | None = None, noise_test: bool = True,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -440,7 +451,7 @@ class _OnFrames(Generic[Result]):
         cells: int = 16, output: Literal['woe', 'index', 'label'] = 'woe', name: str | None = None) -> Result:
         """Bin two columns together, as rectangles, and add their WOE as a new column."""
     def bin_quantile(self, columns: Columns, *, bins: int = 10, closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Expr | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -455,8 +466,9 @@ class _OnFrames(Generic[Result]):
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -464,7 +476,7 @@ class _OnFrames(Generic[Result]):
         """Cut as a decision tree does, always making the cut that gains most, until there are `max_bins`."""
     def bin_width(self, columns: Columns, *, bins: int = 10,
         between: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None,
-        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean'] = 'index',
+        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -473,7 +485,7 @@ class _OnFrames(Generic[Result]):
         suffix: str | None = None) -> Result:
         """Cut the range of the finite values into bins of equal width."""
     def binarize(self, columns: Columns, *, threshold: float = 0, closed: Literal['left', 'right'] = 'right',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Expr | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -535,8 +547,8 @@ class _OnFrames(Generic[Result]):
         """Add formulas of the columns, evolved by gplearn to correlate with the target and little with each other."""
     def drop(self, columns: Columns) -> Result:
         """Drop these columns."""
-    def drop_constant(self, columns: Columns, *, weight: str | Expr | None = None) -> Result:
-        """Drop the columns in which every row has the same value."""
+    def drop_constant(self, columns: Columns, *, share: float = 1, weight: str | Expr | None = None) -> Result:
+        """Drop the columns in which every row, or nearly every row, has the same value."""
     def drop_ids(self, columns: Columns, *, threshold: float = 0.99, weight: str | Expr | None = None) -> Result:
         """Drop the columns that identify rows rather than describe them."""
     def drop_missing_columns(self, columns: Columns, *, threshold: float = 0.8, flag: bool = False,
@@ -861,8 +873,9 @@ class _OnPipelines:
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -871,7 +884,7 @@ class _OnPipelines:
     def bin_custom(self: Pipe, columns: Columns, *, cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]],
         labels: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Expr | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
@@ -885,15 +898,16 @@ class _OnPipelines:
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
         """Find the bins that leave the least entropy in a binary target or in classes."""
     def bin_kmeans(self: Pipe, columns: Columns, *, bins: int | Literal['auto'] = 10,
-        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean'] = 'index',
+        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -908,8 +922,9 @@ class _OnPipelines:
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -922,15 +937,16 @@ class _OnPipelines:
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
         """Cut by information gain for as long as a cut saves more bits than it takes to describe (Fayyad and Irani)."""
     def bin_mixture(self: Pipe, columns: Columns, *, bins: int | Literal['auto'] = 10,
-        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean'] = 'index',
+        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -945,8 +961,9 @@ class _OnPipelines:
         min_events: float | Mapping[str, float] = 0, max_pvalue: float | Mapping[str, float | None] | None = None,
         round_cuts: int | Mapping[str, int | None] | None = None, noise_test: bool = True,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -958,7 +975,7 @@ class _OnPipelines:
         output: Literal['woe', 'index', 'label'] = 'woe', name: str | None = None) -> Pipe:
         """Bin two columns together, as rectangles, and add their WOE as a new column."""
     def bin_quantile(self: Pipe, columns: Columns, *, bins: int = 10, closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Expr | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -973,8 +990,9 @@ class _OnPipelines:
         round_cuts: int | Mapping[str, int | None] | None = None,
         monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = None,
         noise_test: bool = True, categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', event: str | int | float | bool | None = None,
-        weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
@@ -982,7 +1000,7 @@ class _OnPipelines:
         """Cut as a decision tree does, always making the cut that gains most, until there are `max_bins`."""
     def bin_width(self: Pipe, columns: Columns, *, bins: int = 10,
         between: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None,
-        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean'] = 'index',
+        closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -991,7 +1009,7 @@ class _OnPipelines:
         suffix: str | None = None) -> Pipe:
         """Cut the range of the finite values into bins of equal width."""
     def binarize(self: Pipe, columns: Columns, *, threshold: float = 0, closed: Literal['left', 'right'] = 'right',
-        output: Literal['index', 'label', 'woe', 'mean'] = 'index', target: str | Expr | None = None,
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
         cuts: Mapping[str, Any | Sequence[Any]] | None = None,
@@ -1054,8 +1072,8 @@ class _OnPipelines:
         """Add formulas of the columns, evolved by gplearn to correlate with the target and little with each other."""
     def drop(self: Pipe, columns: Columns) -> Pipe:
         """Drop these columns."""
-    def drop_constant(self: Pipe, columns: Columns, *, weight: str | Expr | None = None) -> Pipe:
-        """Drop the columns in which every row has the same value."""
+    def drop_constant(self: Pipe, columns: Columns, *, share: float = 1, weight: str | Expr | None = None) -> Pipe:
+        """Drop the columns in which every row, or nearly every row, has the same value."""
     def drop_ids(self: Pipe, columns: Columns, *, threshold: float = 0.99, weight: str | Expr | None = None) -> Pipe:
         """Drop the columns that identify rows rather than describe them."""
     def drop_missing_columns(self: Pipe, columns: Columns, *, threshold: float = 0.8, flag: bool = False,
@@ -1426,8 +1444,8 @@ class _Reports:
         """`m` copies of the frame, each filled by its own `impute_iterative(columns, draw=True)`."""
     def profile(self) -> DataFrame:
         """A row per column: its `kind`, and what may need cleaning. A LazyFrame is read a few columns at a time."""
-    def psi(self, columns: Columns, *, reference: DataFrame | LazyFrame, by: Columns | None = None) -> DataFrame:
-        """The population stability index of each of `columns`, on the deciles or levels of `reference`."""
+    def psi(self, columns: Columns, *, reference: DataFrame | LazyFrame, by: Columns | None = None, bins: int = 10) -> DataFrame:
+        """The population stability index of each of `columns`, on the quantiles or levels of `reference`."""
     def score_features(self, columns: Columns, *, target: str | None = None,
         method: Literal['variance', 'pearson', 'spearman', 'kendall', 'chi2', 'chi2_independence', 'f', 'mutual_info', 'gain_ratio', 'mic', 'distance_correlation', 'iv', 'ks'] | Callable[..., Any] = 'f',
         **options: Any) -> DataFrame:

@@ -1,24 +1,34 @@
-"""Quantiles and distinct values of windows, from a tally of the ranks that are in a window as it slides."""
+"""Quantiles, modes and distinct values of windows, from a tally of the ranks that are in a window as it slides."""
 
 import numpy as np
 
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.jit import inlined, kernel
 
-DISTINCT = -1.0
+DISTINCT, MODE = -1.0, -2.0
 
 
 @inlined
-def _tally(tree: Integers, held: Integers, rank: int, change: int) -> None:
+def _tally(tree: Integers, held: Integers, leaders: Integers, rank: int, change: int) -> None:
     """Count a rank in or out of a Fenwick tree. Rank 0 is a missing value.
 
     `held` has each rank's own count. The first entries of the two are the numbers of values and of distinct ones.
+    `leaders`, unless it is empty, is a knockout among the ranks. Place 1 has the commonest, or the least such.
     """
     if rank == 0:
         return
     tree[0] += change
     held[0] += int(held[rank] + change > 0) - int(held[rank] > 0)
     held[rank] += change
+    if len(leaders):
+        at = len(held) - 2 + rank
+        leaders[at] = rank
+        while at > 1:
+            one, other = leaders[at], leaders[at ^ 1]
+            wins = other == 0 or held[one] > held[other] or (held[one] == held[other] and one < other)
+            at //= 2
+            leaders[at] = one if wins else other
+        return
     while rank < len(tree):
         tree[rank] += change
         rank += rank & -rank
@@ -62,35 +72,39 @@ def tally_windows(
     arrived: Integers,
     share: float,
 ) -> Floats:
-    """The linear quantile at `share`, or else the number that are `DISTINCT`. `arrived` is empty if no row is late."""
+    """The linear quantile at `share`, the `MODE`, or how many are `DISTINCT`. `arrived` is empty if no row is late."""
     result, ranks = np.full(len(lows), np.nan), np.zeros(len(values), np.int64)
     seen = np.zeros(len(values), np.int64) if len(arrived) else ranks
     distinct, tree, held = np.empty(0), np.zeros(1, np.int64), np.zeros(1, np.int64)
+    leaders = np.zeros(0, np.int64)
     low = high = taken = 0
     for window in range(len(lows)):
         start, stop = starts[window], stops[window]
         if window == 0 or start != starts[window - 1] or stop != stops[window - 1]:
             distinct = _rank(values[start:stop], ranks[start:stop])
             tree, held = np.zeros(len(distinct) + 1, np.int64), np.zeros(len(distinct) + 1, np.int64)
+            leaders = np.zeros(2 * len(distinct) if share == MODE else 0, np.int64)
             low = high = taken = start
         if len(arrived):
             for row in arrivals[taken : arrived[window]]:
                 seen[row] = ranks[row]
                 if low <= row < high:
-                    _tally(tree, held, seen[row], 1)
+                    _tally(tree, held, leaders, seen[row], 1)
             taken = arrived[window]
         # Rows come in before any go out, so that no count is ever negative.
         for row in range(high, highs[window]):
-            _tally(tree, held, seen[row], 1)
+            _tally(tree, held, leaders, seen[row], 1)
         for row in range(lows[window], low):
-            _tally(tree, held, seen[row], 1)
+            _tally(tree, held, leaders, seen[row], 1)
         for row in range(highs[window], high):
-            _tally(tree, held, seen[row], -1)
+            _tally(tree, held, leaders, seen[row], -1)
         for row in range(low, lows[window]):
-            _tally(tree, held, seen[row], -1)
+            _tally(tree, held, leaders, seen[row], -1)
         low, high = lows[window], highs[window]
         if share == DISTINCT:
             result[window] = held[0]
+        elif tree[0] and share == MODE:
+            result[window] = distinct[leaders[1] - 1]
         elif tree[0]:
             below = int(share * (tree[0] - 1))
             part = share * (tree[0] - 1) - below

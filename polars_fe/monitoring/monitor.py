@@ -32,6 +32,7 @@ from polars_fe.monitoring.disclosure import are_few, small_bins, without_figures
 from polars_fe.ops.core import Op
 from polars_fe.ops.in_polars import fields
 from polars_fe.protocol.call import Call
+from polars_fe.protocol.options import checked
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.callbacks import raise_where
@@ -41,6 +42,7 @@ from polars_fe.scorecard.samples import check_samples
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.binning.evidence import woe_and_iv
 from polars_fe.steps.binning.stability import Psi, count_slots, psi_terms
+from polars_fe.steps.binning.unsupervised import BinCount
 
 
 class Binned(NamedTuple):
@@ -110,9 +112,10 @@ def validate(
     return pl.concat(tables, how="vertical_relaxed")
 
 
-def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None) -> pl.DataFrame:
-    """The population stability index of each of `columns`, on the deciles or levels of `reference`.
+def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None, bins: BinCount = 10) -> pl.DataFrame:
+    """The population stability index of each of `columns`, on the quantiles or levels of `reference`.
 
+    `bins` is the greatest number of bins of about equal count into which numbers are cut.
     `by` gives a row per period: a column, or an expression such as `pl.col("day").dt.truncate("1mo")`. Missing is a
     bin, and so are the levels under 1% of `reference` together. New levels are one more, unless `reference` has so many
     levels of one row that new ones are to be expected. The result is always finite. Under 0.1 is commonly read as
@@ -124,7 +127,8 @@ def psi(frame: Frame, columns: Columns, *, reference: Frame, by: By = None) -> p
     """
     names = resolve_some(columns, frame.collect_schema(), skip=Grouping.of(frame, by).names)
     raise_all(absence_errors(names, reference.collect_schema(), "`reference`"))
-    fitted = fit_alone(Call(Psi(), names), reference, empty=True)
+    step = Psi(bins=checked(psi, "bins", bins))
+    fitted = fit_alone(Call(step, names), reference, empty=True)
     if not fitted.state[names[0]].counts.any():
         raise FeatureError("`reference` has no rows")
     table = monitor(Chain(steps=[fitted], columns=names, declared=DeclaredColumns()), frame, by=by)

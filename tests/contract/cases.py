@@ -64,6 +64,7 @@ LISTED = [
     Case("keep"),
     Case("drop"),
     Case("drop_constant", given={"a": 1.5}),
+    Case("drop_constant", ["a", "c", "flag"], share=0.5),
     Case("clean_names", ["a", "c"]),
     Case("drop_ids", ["n", "a", "c"], threshold=0.01),
     # Parsing
@@ -124,6 +125,8 @@ LISTED = [
     Case("bin_pair", ["a", "c"], target="y", weight="w"),
     Case("bin_tree", ["a", "n", "c"], target="y", weight="w", monotonic="auto"),
     Case("bin_tree", target="y", criterion="gain_ratio", max_depth=2, output="woe"),
+    Case("bin_optimal", ["a", "n", "c"], target="b", weight="w", output="mean"),
+    Case("bin_tree", ["a", "n", "c"], target="y", special=[1], output="onehot", several=True),
     Case("bin_mdlp", ["a", "n", "c"], target="y"),
     # Encoding
     Case("encode_ordinal", ["c", "n", "flag", "t"]),
@@ -171,6 +174,8 @@ LISTED = [
     Case("scale_quantile", distribution="normal", refuses=["overflow"]),
     # Windows
     PolarsOnly("window_stats", by="g", windows=["9d", "2mo"], stats=["count", "sum", "mean", "min", "std", "median"]),
+    PolarsOnly("window_stats", ["n", "flag"], by="g", windows="2mo", stats=["mode", "n_unique"]),
+    PolarsOnly("window_stats", ["c"], by="g", windows="2mo", stats=["count", "last"]),
     PolarsOnly("window_stats", windows="20d", stats=["q90", "iqr", "cv", "skew", "first", "last", "since", "slope"]),
     PolarsOnly("window_lag", ["n", "c", "flag"], by=["g", "h"], time="t", lags=[1, 3]),
     PolarsOnly("window_diff", order=2, include_current=True),

@@ -7,6 +7,7 @@ import polars.selectors as cs
 import pytest
 
 import polars_fe as fe
+from polars_fe.steps.binning.base import Binner
 from tests.contract.cases import CASES
 from tests.contract.harness import VERBS, assert_close, each_of
 
@@ -49,7 +50,8 @@ def test_a_wildcard_expression_spares_keys_and_labels(case):
 def test_a_lazy_call_reads_nothing_unless_it_says_so(case):
     reads = []
     case.on(pl.defer(lambda: reads.append(1) or case.table, schema=case.table.schema))
-    assert not reads or "fits when called" in " ".join(case.cls.__doc__.split())
+    told = Binner.__doc__ if case.options.get("output") == "onehot" else case.cls.__doc__
+    assert not reads or "fits when called" in " ".join(told.split())
 
 
 @each_of(CASES)

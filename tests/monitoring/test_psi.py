@@ -66,3 +66,11 @@ def test_many_levels_of_one_population_have_not_moved(draw):
 def test_a_nudge_moves_no_value_across_a_cut(nudge):
     rates = pl.DataFrame({"rate": np.repeat(np.arange(40.0), 7)})
     assert (rates + nudge).fe.psi("rate", reference=rates)["psi"].item() == 0
+
+
+def test_bins_sets_the_number_of_quantiles():
+    before, now = pl.DataFrame({"x": range(100)}), pl.DataFrame({"x": [0] * 3 + [99]})
+    expected = (0.75 - 0.5) * math.log(0.75 / 0.5) + (0.25 - 0.5) * math.log(0.25 / 0.5)
+    assert now.fe.psi("x", reference=before, bins=2)["psi"].item() == approx(expected)
+    with pytest.raises(fe.FeatureError, match="`bins`"):
+        now.fe.psi("x", reference=before, bins=0)

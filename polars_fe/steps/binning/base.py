@@ -15,11 +15,12 @@ from polars_fe.columns.target import Event, Labels, TargetKind, read_labels
 from polars_fe.columns.weights import is_table_of_counts
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.ops.core import Field, Op
+from polars_fe.ops.core import Field, Op, named
 from polars_fe.ops.tables import Closed
 from polars_fe.protocol.bases.kernel import KernelStep
 from polars_fe.protocol.options import CountFromZero, Names, Share, checked
-from polars_fe.protocol.step import Context, changed
+from polars_fe.protocol.outputs import Output
+from polars_fe.protocol.step import Context, Fitted, changed
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
 from polars_fe.steps.binning.evidence import rates, sizes, woe_and_iv
 from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, special_label, whole_labels
@@ -50,6 +51,7 @@ from polars_fe.summaries.values import Values
 
 PER_COLUMN = ("special", "cuts", "merge")
 """The options that every binner takes by column."""
+_MOST_FLAGS = 5000
 
 
 class BinningStep(
@@ -331,11 +333,13 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
     - `closed`: The side of a bin that includes its cut: `"left"` gives [a, b), and `"right"` gives (a, b].
     - `output`: `"index"` gives the bin's number from 0, with -1, -2, ... for special codes and null for missing values.
       `"label"` gives its name, `"woe"` its weight of evidence, and `"mean"` its mean of a continuous target. A mean is
-      neutral where it is that of all rows, and the highest is the worst.
+      neutral where it is that of all rows, and the highest is the worst. `"onehot"` gives a UInt8 column for each bin,
+      named by its number: `age_0` and, if training had such rows, `age_special_1`, `age_missing` and `age_unlisted`.
+      With it, a binner on a LazyFrame fits when called.
     """
 
     closed: Closed = "left"
-    output: Literal["index", "label", "woe", "mean"] = "index"
+    output: Literal["index", "label", "woe", "mean", "onehot"] = "index"
 
     def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
         """Ascending cuts, from a tally of at least two values, all finite."""
@@ -365,6 +369,35 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return {"index": pl.Int32(), "label": pl.Categorical()}.get(self.output, pl.Float64())
+
+    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
+        return self.output == "onehot"
+
+    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> BinsByColumn:
+        state = super().finish(found, schema, columns, context)
+        if self.output == "onehot" and (count := sum(len(bins.flags) for bins in state.values())) > _MOST_FLAGS:
+            raise FeatureError(f"would add {count:,} columns, but the limit is {_MOST_FLAGS:,}; make fewer bins")
+        return state
+
+    def outputs(self, schema: Schema, columns: Sequence[str], state: Mapping[str, Bins] | None) -> list[Output]:
+        if self.output != "onehot":
+            return super().outputs(schema, columns, state)
+        if state is None:
+            raise FeatureError('output="onehot" gives several columns; call it on a frame, or in a pipeline')
+        outputs = []
+        for name in columns:
+            stem, replaces = self.output_name(name), None if self.suffix else name
+            outputs += [Output(f"{stem}_{ending}", pl.UInt8(), replaces, name) for ending in state[name].flags.values()]
+        return outputs
+
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Mapping[str, Bins]]) -> Mapping[str, Op]:
+        if self.output != "onehot":
+            return super().operations(inputs, fitted)
+        flags = []
+        for name in fitted.columns:
+            place = named(name, fitted.state[name].place(inputs[name]))
+            flags += [place.eq(each).cast(pl.UInt8()) for each in fitted.state[name].flags]
+        return {output.name: flag for output, flag in zip(fitted.outputs, flags, strict=True)}
 
     def native(self, x: Column) -> pl.Expr | None:
         """The index among cuts that are given by hand needs no rows."""

@@ -12,7 +12,7 @@ from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.ops.core import Field, Op, fail
 from polars_fe.ops.in_polars import expression
 from polars_fe.records import Record
-from polars_fe.steps.binning.labels import special_label
+from polars_fe.steps.binning.labels import MISSING, UNLISTED, special_label
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 from polars_fe.steps.binning.settings import Cuts
 
@@ -74,6 +74,17 @@ class Bins(Record):
         by_slot = [*slots.ordinary, *range(-1, -len(slots.special) - 1, -1), None, None]
         first_slots = np.unique(self.bin_of_slot, return_index=True)[1]
         return pl.Series("bin", by_slot, pl.Int32)[first_slots]
+
+    @property
+    def flags(self) -> dict[int, str]:
+        """The bins that `output="onehot"` gives a column, each with the end of its name."""
+        flags, unlisted = {}, len(self.labels) - 1
+        for place, number in enumerate(self.index):
+            if number is not None and number >= 0:
+                flags[place] = str(number)
+            elif self.counts[place]:
+                flags[place] = f"special_{-number}" if number else UNLISTED if place == unlisted else MISSING
+        return flags
 
     @property
     def shown_labels(self) -> pl.Series:

@@ -9,13 +9,14 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.names import Schema
-from polars_fe.columns.weights import weighted_part
+from polars_fe.columns.weights import rounded_totals, weighted_part
+from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import Field, Op
 from polars_fe.protocol.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.protocol.options import Share
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted, Step
-from polars_fe.runtime.frames import GLANCE, Frame, read
+from polars_fe.runtime.frames import GLANCE, Frame, frame_of, read
 from polars_fe.summaries.base import EachColumn, Found, Summary, summarize, weights_of, without_weightless
 from polars_fe.summaries.survey import ID_THRESHOLD
 
@@ -109,19 +110,38 @@ def _census(columns: Sequence[str]) -> EachColumn:
     return EachColumn(columns, lambda rows, name: Census.of(rows[name]))
 
 
+def _top_share(values: pl.Series, weights: Floats | None) -> float | None:
+    """That of the commonest value, which may be missing. Python objects count as all different."""
+    rows = frame_of([values.alias("x"), *([] if weights is None else [pl.Series("weight", weights)])])
+    x = Column.of("x", rows.schema)
+    key = pl.when(~x.missing).then(pl.int_range(pl.len())) if x.dtype == pl.Object else x.value
+    sizes = rows.group_by(key.alias("x")).agg(size=pl.len() if weights is None else pl.sum("weight"))["size"]
+    return float(rounded_totals(sizes / sizes.sum()).to_numpy().max()) if sizes.sum() else None
+
+
 class DropConstant(Dropping):
-    """Drop the columns in which every row has the same value.
+    """Drop the columns in which every row, or nearly every row, has the same value.
 
     Missing counts as a value: an all-missing column is dropped, and a column of one value with gaps stays. On a
     LazyFrame it fits when called.
+
+    Options:
+
+    - `share`: Drop a column if one value has at least this share of the rows. Under 1, the table has each `top_share`.
 
     >>> pl.DataFrame({"same": [1, 1], "gaps": [1, None], "none": [None, None]}).fe.drop_constant(cs.all()).columns
     ['gaps']
     """
 
+    share: Share = 1
     weight: str | None = None
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> DroppedColumns:
+        if self.share < 1:
+            weights = weights_of(read(frame, self.roles.labels), self.weight)
+            shares = summarize(frame, EachColumn(columns, lambda rows, name: _top_share(rows[name], weights)))
+            dropped = [name for name in columns if shares[name] is not None and shares[name] >= self.share]
+            return DroppedColumns(dropped=dropped, evidence={"top_share": [shares[name] for name in columns]})
         # The first rows clear most columns, which then need not be read.
         first = read(frame.head(GLANCE), [*columns, *self.roles.labels])
         first, _ = weighted_part(first, weights_of(first, self.weight))

@@ -22,7 +22,7 @@ from polars_fe.protocol.step import changed
 from polars_fe.runtime.frames import collect, frame_of
 from polars_fe.steps.join.base import JoinStep, OtherTable
 from polars_fe.steps.join.tables import Condition, TableColumns, columns_read, sweep_of, sweep_to
-from polars_fe.steps.numerics.statistics import COUNTS, IN_TIME, check_statistics, statistic_dtype, suits
+from polars_fe.steps.numerics.statistics import COUNTS, IN_TIME, PICKED, check_statistics, statistic_dtype, suits
 from polars_fe.steps.window.spans import Length, Span, listed_lengths
 from polars_fe.steps.window.statistics import Sweep
 
@@ -213,12 +213,12 @@ class JoinStats(PastJoin, Widening[OtherTable]):
         for name in self._columns:
             if not self._suited(at_fit[name]):
                 problem = f"is {at_fit[name]}, which has no {' or '.join(as_list(self.stats))}"
-                raise FeatureError(f"{problem}; ask for count, n_unique, first, last or since", column=name)
+                raise FeatureError(f"{problem}; ask for count, n_unique, mode, first, last or since", column=name)
         return super().written(at_fit, received)
 
     def features(self, at_fit: pl.DataType, received: pl.DataType) -> Iterator[Feature]:
         for window, stat in product(self.lengths(), self._suited(at_fit)):
-            dtype = statistic_dtype(stat, received if stat in ("first", "last") else at_fit)
+            dtype = statistic_dtype(stat, received if stat in PICKED else at_fit)
             yield Feature(f"_{stat}_{_label(window)}", dtype, window)
 
     def of_column(self, values: pl.Series, at_fit: pl.DataType, statistics: WindowStatistics) -> list[pl.Series]:

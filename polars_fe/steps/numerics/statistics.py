@@ -25,11 +25,11 @@ SHARED = (
     "skew",
     "kurtosis",
 )
-IN_TIME = ("first", "last", "since", "slope")
+IN_TIME = ("mode", "first", "last", "since", "slope")
 OF_GROUPS = ("mode", "mean_deviation", "frequency")
 
 COUNTS = ("count", "n_unique", "frequency")
-_PICKED = ("first", "last", "mode")
+PICKED = ("first", "last", "mode")
 _QUANTILE = re.compile("q[0-9]{1,2}")
 
 
@@ -50,7 +50,7 @@ def quantile_share(stat: str) -> float | None:
 
 
 def suits(stat: str, dtype: pl.DataType) -> bool:
-    if stat in (*COUNTS, *_PICKED, "since"):
+    if stat in (*COUNTS, *PICKED, "since"):
         return kind_of(dtype) in SCALARS
     return kind_of(dtype) in (NUMBERS_AND_FLAGS | TEMPORAL if stat in ("min", "max") else NUMBERS_AND_FLAGS)
 
@@ -60,4 +60,4 @@ def statistic_dtype(stat: str, dtype: pl.DataType) -> pl.DataType:
         return pl.Int64()
     if stat == "since":
         return pl.Float64()
-    return dtype if dtype.is_temporal() or (stat in _PICKED and dtype != pl.Null) else float_dtype(dtype)
+    return dtype if dtype.is_temporal() or (stat in PICKED and dtype != pl.Null) else float_dtype(dtype)

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.column import present
-from polars_fe.columns.names import Schema, as_list
+from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS, SCALARS
+from polars_fe.columns.names import Schema, as_list, check_kinds
 from polars_fe.columns.rounding import is_rounding_error
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.kernels.arrays import Flags, Floats, Integers
@@ -19,7 +20,14 @@ from polars_fe.protocol.options import Names, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.threads import Item, Result, parallel_map
-from polars_fe.steps.numerics.statistics import IN_TIME, check_statistics, quantile_share, statistic_dtype
+from polars_fe.steps.numerics.statistics import (
+    IN_TIME,
+    PICKED,
+    check_statistics,
+    quantile_share,
+    statistic_dtype,
+    suits,
+)
 from polars_fe.steps.window.base import (
     WindowStep,
     count_between,
@@ -36,7 +44,7 @@ _ROWS_FOR_THREADS = 10_000
 _NO_ROWS = np.empty(0, np.int64)
 
 
-class WindowStats(WindowStep, Widening[Seen]):
+class WindowStats(WindowStep, Widening[Seen], accepts=SCALARS):
     """Add `{column}_{stat}_{window}`: a statistic of the rows in [t - window, t), within each `by` entity.
 
     By default a row sees neither itself, nor rows of the same `time`, nor later ones.
@@ -48,8 +56,10 @@ class WindowStats(WindowStep, Widening[Seen]):
 
     - `windows`: One length or a list. Lengths are text such as "12h", "7d" or "3mo" (by the calendar, at most 100
       years), or numbers if `time` is a number.
-    - `stats`: One or a list of count, n_unique, sum, mean, median, min, max, range, iqr, std, var, cv, skew, kurtosis,
-      percentiles such as q90, first, last, since (the days since the last value) and slope (the trend per day).
+    - `stats`: One or a list of count, n_unique, sum, mean, median, mode, min, max, range, iqr, std, var, cv, skew,
+      kurtosis, percentiles such as q90, first, last, since (the days since the last value) and slope (the trend per
+      day). Of values that are equally common, the mode is the least. Text and dates take count, n_unique, mode,
+      first, last and since.
 
     >>> frame = pl.DataFrame({"day": [1, 2, 3, 9], "spent": [10, 20, 60, 5]})
     >>> frame.fe.window_stats("spent", time="day", windows=[7], stats=["mean"])["spent_mean_7"].to_list()
@@ -69,6 +79,8 @@ class WindowStats(WindowStep, Widening[Seen]):
         check_statistics(as_list(self.stats), IN_TIME)
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
+        if not all(suits(stat, pl.String()) for stat in as_list(self.stats)):
+            check_kinds(columns, schema, NUMBERS_AND_FLAGS)
         count = len(columns) * len(self.spans()) * len(as_list(self.stats))
         self.check_width(count, "take fewer columns, windows or stats")
         super().check_schema(schema, columns)
@@ -78,8 +90,8 @@ class WindowStats(WindowStep, Widening[Seen]):
         return {f"{stat}_{span.given}": statistic_dtype(stat, dtype) for span, stat in pairs}
 
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
-        """`first` and `last` keep the dtype that is received."""
-        picks = [stat in ("first", "last") for stat in as_list(self.stats)]
+        """`first`, `last` and `mode` keep the dtype that is received."""
+        picks = [stat in PICKED for stat in as_list(self.stats)]
         pairs = zip(cycle(picks), self.outputs(received, fitted.columns, None), fitted.outputs)
         return [now if picked else then for picked, now, then in pairs]
 
@@ -206,6 +218,8 @@ class _Values(NamedTuple):
         column = column.alias("") if is_full else present(column)
         if column.dtype == pl.Null:
             ranks = numbers(column)
+        elif "mode" in stats:
+            ranks = numbers((column.cast(pl.String) if column.dtype == pl.Categorical else column).rank("dense"))
         elif "n_unique" in stats or column.dtype.is_temporal():
             ranks = numbers(column.to_physical().rank("dense"))
         finite = finite if is_number else ranks
@@ -214,7 +228,7 @@ class _Values(NamedTuple):
 
     def result(self, stat: str, array: Any) -> pl.Series:
         found = pl.Series(array, nan_to_null=True)
-        if stat in ("first", "last"):
+        if stat in PICKED:
             return self.column.gather(found.cast(pl.Int64))
         if stat in ("min", "max") and self.column.dtype.is_temporal():
             return self.column.drop_nulls().unique().sort().gather(found.cast(pl.Int64) - 1)
@@ -229,7 +243,7 @@ class _Windows:
         self._known: dict[str, Any] = {}
 
     def statistic(self, stat: str) -> Any:
-        """The statistic of each window. For `first` and `last` it is the number of that event."""
+        """The statistic of each window. For one that is `PICKED` it is the number of an event with that value."""
         if stat not in self._known:
             with np.errstate(all="ignore"):
                 self._known[stat] = self._find(stat)
@@ -244,6 +258,10 @@ class _Windows:
                 return self._count(values.present)
             case "n_unique":
                 return self._tally(values.ranks, tallies.DISTINCT).astype(np.int64)
+            case "mode":
+                known, rows = np.flatnonzero(values.present), np.full(len(values.ranks) + 1, np.nan)
+                rows[values.ranks[known].astype(np.int64)] = known
+                return rows[np.nan_to_num(self._tally(values.ranks, tallies.MODE)).astype(np.int64)]
             case "sum":
                 return self._without_overflow(windows.SUM)
             case "mean":

@@ -63,3 +63,13 @@ def test_ids(values, is_id):
     frame = pl.DataFrame({"x": values}).with_columns(other=0)
     assert ("x" not in frame.fe.drop_ids(cs.all())) == is_id
     assert (frame.fe.profile()["kind"][0] == "id") == is_id
+
+
+@pytest.mark.parametrize("pair", [(1, 2), ("a", "b"), (None, 1.5), (math.nan, 1.5), (True, None), ([1], [2])])
+def test_a_nearly_constant_column_of_any_type_is_dropped(pair):
+    rows = pl.DataFrame({name: [pair[0]] * most + [pair[1]] * (20 - most) for name, most in [("a", 19), ("b", 18)]})
+    pipe = fe.Pipeline().drop_constant(cs.all(), share=0.95).fit(rows.lazy())
+    assert pipe.steps[0].table().rows() == [("a", 0.95, True), ("b", 0.9, False)]
+    weighted = rows.with_columns(w=pl.Series([0.1] * 18 + [0.0, 0.1]))
+    assert weighted.fe.drop_constant(["a", "b"], share=0.95, weight="w").columns == ["a", "b", "w"]
+    assert weighted.fe.drop_constant(["a", "b"], share=0.94, weight="w").columns == ["w"]

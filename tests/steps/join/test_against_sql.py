@@ -16,6 +16,9 @@ IN_SQL = {
     "sum": "coalesce(sum(x), 0)",
     "mean": "avg(x)",
     "median": "quantile_cont(x, 0.5)",
+    "mode": "list_min(list_filter(list(x), lambda v: list_count(list_filter(list(x), lambda u: u = v)) = {}))".format(
+        "list_max(map_values(histogram(x)))"
+    ),
     "q90": "quantile_cont(x, 0.9)",
     "iqr": "quantile_cont(x, 0.75) - quantile_cont(x, 0.25)",
     "min": "min(x)",
@@ -75,7 +78,10 @@ def test_statistics(tables, length, gap, late, small_memory):
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize(
     ("column", "stats"),
-    [("channel", ["count", "n_unique", "first", "last", "since"]), ("booked", ["count", "min", "max", "last"])],
+    [
+        ("channel", ["count", "n_unique", "mode", "first", "last", "since"]),
+        ("booked", ["count", "mode", "min", "max", "last"]),
+    ],
 )
 def test_text_and_dates_take_the_statistics_that_suit_them(column, stats, late):
     loans, payments = loans_and_payments()

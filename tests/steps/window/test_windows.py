@@ -240,3 +240,17 @@ def test_a_window_may_reach_back_beyond_the_first_nanosecond(options, sums):
     frame = pl.DataFrame({"t": days.cast(pl.Datetime("ns")), "x": [1, 2, 4, 8]})
     result = frame.fe.window_stats("x", time="t", windows="1mo", stats="sum", **options)
     assert result["x_sum_1mo"].to_list() == sums
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int16, pl.Boolean, pl.String, pl.Categorical, pl.Date])
+def test_the_mode_is_the_least_of_the_commonest(dtype):
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"id": rng.integers(0, 9, 600), "day": rng.integers(0, 90, 600), "x": rng.integers(-1, 7, 600)})
+    x = pl.col("x").replace(-1, None)
+    rows = rows.with_columns((x.cast(pl.String) if dtype == pl.Categorical else x).cast(dtype))
+    expected, listed = [], rows.rows()
+    for key, day, _ in listed:
+        seen = [x for other, then, x in listed if other == key and day - 15 <= then < day and x is not None]
+        expected.append(min(statistics.multimode(seen), default=None))
+    found = rows.fe.window_stats("x", by="id", time="day", windows=15, stats="mode")["x_mode_15_by_id"]
+    assert found.to_list() == expected and found.dtype == dtype
