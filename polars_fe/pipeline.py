@@ -542,6 +542,8 @@ class Pipeline(PipelineVerbs):
     def to_sklearn(self, *, tables: Tables = None) -> Any:
         """These steps as a scikit-learn transformer, which takes `y` as their target.
 
+        If they end in a scorecard it is a classifier too, with `predict_proba`, `predict` and `decision_function`.
+
         It is fitted if this pipeline is. Its `fit` learns again, unless it is inside a `FrozenEstimator`. `tables` are
         as in `fit`, and its `transform` also takes newer ones.
 
@@ -549,9 +551,9 @@ class Pipeline(PipelineVerbs):
         >>> transformer.fit_transform(pl.DataFrame({"x": [1, 2, 8, 9]}), [0, 0, 1, 1]).to_dict(as_series=False)
         {'x': [0, 0, 1, 1]}
         """
-        from polars_fe.sklearn import Transformer
+        from polars_fe.sklearn.classifier import estimator_class
 
-        return Transformer.of(self, tables)
+        return estimator_class(self).of(self, tables)
 
     def report(
         self,

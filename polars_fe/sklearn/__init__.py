@@ -22,7 +22,7 @@ from polars_fe.errors import FeatureError, error_context, optional, quote
 from polars_fe.protocol.bases.table import TableStep
 from polars_fe.protocol.call import Call, step_names
 from polars_fe.protocol.roles import Role
-from polars_fe.protocol.step import planned_outputs
+from polars_fe.protocol.step import Fitted, planned_outputs
 from polars_fe.records import contents
 from polars_fe.runtime.frames import Frame
 from polars_fe.scorecard.sources import writes_woe
@@ -44,15 +44,17 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     That of a fitted pipeline is fitted already. As with any estimator, `fit` learns again and `clone` is unfitted.
 
     Each step's `columns` and options are parameters, as in `bin_optimal__max_bins`. A verb that repeats is numbered
-    from 1: `bin_optimal-2__max_bins`. The result is the kind of frame that came in, unless `set_output` names one.
+    from 1: `bin_optimal-2__max_bins`. A step that is set to `"passthrough"` is switched off, and the parameter of that
+    name lists such steps. The result is the kind of frame that came in, unless `set_output` names one.
 
     A pickle holds no `tables`, and only the training rows that the windows of later rows can reach.
     """
 
     _is_wrapped = False
+    passthrough: Sequence[str] = ()  # For the pickles that lack it.
 
-    def __init__(self, pipeline: Any, tables: Tables = None) -> None:
-        self.pipeline, self.tables = pipeline, tables
+    def __init__(self, pipeline: Any, tables: Tables = None, passthrough: Sequence[str] = ()) -> None:
+        self.pipeline, self.tables, self.passthrough = pipeline, tables, passthrough
 
     @classmethod
     def of(cls, pipeline: Any, tables: Tables) -> Self:
@@ -69,7 +71,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` and `sample_weight` become the steps' `target` and `weight` columns, row by row."""
         frame = self._labelled(X, y, sample_weight)
-        self._keep(self._unfitted().fit(frame, tables=self.tables, progress=False), X, frame)
+        self._keep(self._unfitted().fit(frame, tables=self.tables, progress=False), X, y, frame)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -81,7 +83,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             result = training_features(pipeline._with_tables(self.tables).steps, frame, as_list(recipe.declared.ids))
         else:
             result = pipeline.fit_transform(frame, tables=self.tables, progress=False)
-        self._keep(pipeline, X, frame)
+        self._keep(pipeline, X, y, frame)
         return self._features(result, X)
 
     def transform(self, X: Any, *, tables: Tables = None, history: Any = None) -> Any:
@@ -90,16 +92,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         For this call, `tables` take the place of those of the same names. Windows see the rows of `history`, or else
         those that this transformer was fitted on.
         """
-        check_is_fitted(self)
         with error_context("transform"):
-            frame = as_frame(X).drop(cs.by_name(self._made, require_all=False))
-            self._check_tables(list(self.pipeline_.tables) if tables is None else [])
-            tables = {**checked_tables(self.tables), **checked_tables(tables)}
-            if self._training is None or history is not None:
-                past = history if history is None or isinstance(history, Frame) else as_frame(history)
-                return self._features(self.pipeline_.transform(frame, tables=tables, history=past), X)
-            chain = chain_with(self.pipeline_._chain, tables, labels=False)
-            return self._features(self._training.transform(chain, frame), X)
+            return self._features(self._result(X, tables, history), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
@@ -115,14 +109,19 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array([names.get(name, name) for name in self.pipeline_.features], dtype=object)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        params: dict[str, Any] = {"pipeline": self.pipeline, "tables": self.tables}
+        params: dict[str, Any] = {"pipeline": self.pipeline, "tables": self.tables, "passthrough": self.passthrough}
         if deep and _is_pipeline(self.pipeline):
             for name, call in _named_calls(self.pipeline._recipe.calls).items():
+                params[name] = "passthrough" if name in as_list(self.passthrough) else call
                 params |= {f"{name}__{option}": value for option, value in _options_of(call).items()}
         return params
 
     def set_params(self, **params: Any) -> Self:
         """The pipeline is replaced, never changed. The options of one step are checked together."""
+        # Another pipeline comes with all its steps on, as do the new `steps` of a scikit-learn Pipeline.
+        off = params.pop(
+            "passthrough", self.passthrough if params.get("pipeline", self.pipeline) is self.pipeline else ()
+        )
         pipeline = params.pop("pipeline", self.pipeline)
         self.tables = params.pop("tables", self.tables)
         if params:
@@ -133,10 +132,16 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 if name not in calls:
                     problem = f"{key!r} names no step; start it with one of {quote(calls, len(calls))}"
                     raise FeatureError(problem, verb="set_params")
-                changes[name][option] = value
+                if key != name:
+                    changes[name][option] = value
+                elif value is None or (isinstance(value, str) and value == "passthrough"):
+                    off = tuple(dict.fromkeys([*as_list(off), name]))
+                else:
+                    calls[name] = _as_call(name, value, calls[name]).under(pipeline._recipe.declared)
+                    off = tuple(each for each in as_list(off) if each != name)
             new_calls = [_with_parameters(call, changes[name]) for name, call in calls.items()]
             pipeline = pipeline._with(pipeline._recipe.with_calls(new_calls))
-        self.pipeline = pipeline
+        self.pipeline, self.passthrough = pipeline, off
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -160,20 +165,41 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return _restored(type(self), deepcopy(dict(vars(self)), memo))
 
+    def _frame(self, X: Any, *, fitting: bool) -> pl.DataFrame:
+        return as_frame(X)
+
+    def _result(self, X: Any, tables: Tables, history: Any) -> pl.DataFrame:
+        """All that the fitted pipeline makes of `X`."""
+        check_is_fitted(self)
+        frame = self._frame(X, fitting=False).drop(cs.by_name(self._made, require_all=False))
+        self._check_tables(list(self.pipeline_.tables) if tables is None else [])
+        tables = {**checked_tables(self.tables), **checked_tables(tables)}
+        if self._training is None or history is not None:
+            past = history if history is None or isinstance(history, Frame) else as_frame(history)
+            result: pl.DataFrame = self.pipeline_.transform(frame, tables=tables, history=past)
+            return result
+        return self._training.transform(chain_with(self.pipeline_._chain, tables, labels=False), frame)
+
     def _check_tables(self, names: Sequence[str]) -> None:
         if names and self.tables is None:
             remedy = f"give them with `set_params(tables={{{names[0]!r}: frame}})`, which keeps what was fitted"
             raise FeatureError(f"needs the rows of {quote(names)}, which a pickle leaves out; {remedy}")
 
     def _recipe(self) -> Recipe:
-        """The steps of `pipeline`, without anything that they have learned."""
+        """The steps of `pipeline` that are on, without anything that they have learned."""
         if not _is_pipeline(self.pipeline):
             raise FeatureError(f"`pipeline` must be an fe.Pipeline; got {quote([self.pipeline])}")
         recipe: Recipe = self.pipeline._recipe
         if recipe.frozen is not None:
             remedy = "to keep what they learned, put `FrozenEstimator(pipe.to_sklearn())` before the other steps"
             raise FeatureError(f"has frozen steps, but scikit-learn refits every step; {remedy}")
-        return recipe.with_calls(recipe.calls)
+        calls, off = _named_calls(recipe.calls), as_list(self.passthrough)
+        if unknown := [name for name in off if name not in calls]:
+            raise FeatureError(f"`passthrough` has {quote(unknown)}; choose from {quote(calls, len(calls))}")
+        # A step caches what it works out, and a fit must not change the hash of a parameter.
+        return recipe.with_calls(
+            [call._replace(step=copy(call.step)) for name, call in calls.items() if name not in off]
+        )
 
     def _unfitted(self) -> Any:
         return self.pipeline._with(self._recipe())
@@ -202,7 +228,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> pl.DataFrame:
         """`X` as a polars frame, with `y` and `sample_weight` under the names that the steps use."""
         with error_context("fit"):
-            frame = as_frame(X)
+            frame = self._frame(X, fitting=True)
             self._check_tables(
                 [str(call.step.table) for call in self._recipe().calls if isinstance(call.step, TableStep)]
             )
@@ -216,14 +242,15 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 frame = with_label(frame, "sample_weight", sample_weight, weights)
         return frame
 
-    def _keep(self, pipeline: Any, X: Any, frame: pl.DataFrame) -> None:
+    def _keep(self, pipeline: Any, X: Any, y: Any, frame: pl.DataFrame) -> None:
         """Set the attributes of a fitted transformer."""
         self.pipeline_, self._is_wrapped = pipeline, False
-        labels = list(X.collect_schema() if isinstance(X, Frame) else X.columns)
-        self.n_features_in_ = len(labels)
-        self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(label, str) for label in labels):
-            self.feature_names_in_ = np.array(labels, dtype=object)
+        if isinstance(X, Frame) or is_pandas(X):
+            labels = list(X.collect_schema() if isinstance(X, Frame) else X.columns)
+            self.n_features_in_ = len(labels)
+            self.__dict__.pop("feature_names_in_", None)
+            if all(isinstance(label, str) for label in labels):
+                self.feature_names_in_ = np.array(labels, dtype=object)
         self._made = self._made_targets(frame)
         self._training = TrainingRows.of(pipeline._chain, frame)
         self._categories = categories_of(pipeline._chain, X, pipeline.transform(frame.lazy(), tables=self.tables))
@@ -234,7 +261,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         result = result.select(cs.by_name(features))
         # scikit-learn would convert between the libraries through one array, and lose the dtypes.
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        if wanted == "polars" or (isinstance(X, Frame) and wanted != "pandas"):
+        if wanted == "polars" or not (is_pandas(X) or wanted == "pandas"):
             return result
         untouched = set(features) - self.pipeline_._chain.made
         return to_pandas(result, X if is_pandas(X) else None, untouched, self._categories)
@@ -246,8 +273,12 @@ def _restored(cls: Any, state: dict[str, Any]) -> Any:
     return transformer
 
 
-# To and from the worker processes of `n_jobs`, a transformer goes whole.
-register(Transformer, lambda transformer: (_restored, (type(transformer), vars(transformer))))
+def send_whole(cls: type) -> None:
+    """To and from the worker processes of `n_jobs`, an estimator of this class goes with its tables and rows."""
+    register(cls, lambda estimator: (_restored, (cls, vars(estimator))))
+
+
+send_whole(Transformer)
 
 
 def _is_pipeline(value: object) -> bool:
@@ -256,6 +287,14 @@ def _is_pipeline(value: object) -> bool:
 
 def _named_calls(calls: Sequence[Call]) -> dict[str, Call]:
     return dict(zip(step_names([call.step for call in calls]), calls, strict=True))
+
+
+def _as_call(name: str, value: object, old: Call) -> Call:
+    """What a step is set to, which switches it on. It keeps its verb, on which the names of steps depend."""
+    if not (isinstance(value, Call | Fitted) and type(value.step) is type(old.step)):
+        problem = f'`{name}` must be "passthrough", or a step of its verb such as pipe[{name!r}]; got {quote([value])}'
+        raise FeatureError(problem, verb="set_params")
+    return value if isinstance(value, Call) else Call(value.step, value.columns or old.columns)
 
 
 def _options_of(call: Call) -> dict[str, Any]:

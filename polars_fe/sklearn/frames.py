@@ -100,7 +100,7 @@ def as_frame(X: Any) -> pl.DataFrame:
 
 def with_label(frame: pl.DataFrame, argument: str, values: Any, names: Sequence[str]) -> pl.DataFrame:
     """`frame` with `values` as the columns `names`. If there are several, `values` must be a frame with those names."""
-    given = _as_columns(values)
+    given = as_columns(values)
     if given.height != frame.height:
         raise FeatureError(f"`{argument}` has {given.height:,} rows but X has {frame.height:,}; give one for each")
     if given.width == len(names) == 1:
@@ -111,7 +111,7 @@ def with_label(frame: pl.DataFrame, argument: str, values: Any, names: Sequence[
     return frame.with_columns(given[name] for name in names)
 
 
-def _as_columns(values: Any) -> pl.DataFrame:
+def as_columns(values: Any) -> pl.DataFrame:
     if hasattr(values, "isna") and not is_pandas(values):  # An array of pandas' own, which may hold NA.
         values = optional("pandas", extra="models").Series(values)
     if isinstance(values, pl.Series) or (is_pandas(values) and values.ndim == 1):
