@@ -5,8 +5,11 @@ from typing import Any
 
 import polars as pl
 
+from polars_fe.errors import FeatureError
 from polars_fe.protocol.step import Fitted
 from polars_fe.records import contents
+from polars_fe.steps.binning.base import BinningStep
+from polars_fe.steps.binning.sheet import write_sheet
 
 
 def shown(fitted: Fitted[Any]) -> "FittedStep":
@@ -35,6 +38,23 @@ class FittedStep(Fitted[Any]):
         """Of a binner: each column's cuts or lists of levels, as `cuts=` takes them."""
         cuts: dict[str, list[Any]] = self._learned("cuts")
         return cuts
+
+    def bin_sheet(self) -> pl.DataFrame:
+        """Of a binner: a row for each interval, level and special code, and for missing values, with its `bin`.
+
+        Edit it in a spreadsheet, and give it to any binner as `cuts`.
+
+        >>> df = pl.DataFrame({"age": [20, 40, None]})
+        >>> sheet = fe.Pipeline().bin_custom("age", cuts=[30]).fit(df).steps[0].bin_sheet()
+        >>> sheet.select("holds", "lower", "upper", "bin").rows()
+        [('interval', None, '30', 0), ('interval', '30', None, 1), ('missing', None, None, None)]
+        >>> df.fe.bin_custom("age", cuts=sheet.with_columns(pl.col("bin").fill_null(0)))["age"].to_list()
+        [0, 1, 0]
+        """
+        step, bins = self.step, self.bins
+        if not isinstance(step, BinningStep):
+            raise FeatureError("has no sheet, since no `cuts` can set its bins; see its `table()`", verb=step.verb)
+        return write_sheet(bins, {name: step.settings(name).named_codes() for name in bins})
 
     @property
     def selected(self) -> list[str]:

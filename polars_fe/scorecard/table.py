@@ -8,7 +8,6 @@ import math
 from collections.abc import Collection
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -17,8 +16,8 @@ from polars_fe.columns.names import check_present
 from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.partitions import Intervals
+from polars_fe.steps.binning.sheet import FIRST_ROW, Row, sort_intervals
 
-Row = dict[str, Any]
 Contents = dict[str, Any]
 """With any of the keys `levels`, `other`, `special`, `missing`, `unlisted`, `lower`, `includes` and `withheld`."""
 
@@ -67,6 +66,7 @@ def read_card(table: pl.DataFrame) -> GivenCard:
     if not (table["points"].dtype.is_numeric() and (table["points"] * 1.0).is_finite().fill_null(may_lack).all()):
         raise FeatureError("must hold a number in every row", column="points")
     columns, base_points = {}, None
+    table = table.with_columns(row=pl.int_range(pl.len()) + FIRST_ROW)
     for (name,), part in table.group_by("column", maintain_order=True):
         if name == BASE:
             base_points = float(part["points"].sum())
@@ -118,10 +118,7 @@ def _read_column(rows: list[Row]) -> GivenColumn:
 
 def _read_intervals(rows: list[Row]) -> tuple[list[Any], dict[str, Any]]:
     """The cuts and their settings. It sorts the rows in place."""
-    rows.sort(key=lambda row: (row.get("lower") is not None, row.get("lower") or 0))
-    for below, above in pairwise(rows):
-        if above.get("lower") is None or below.get("upper") not in (None, above["lower"]):
-            raise FeatureError("has a gap or an overlap between its bins; start each where the one before ends")
+    sort_intervals(rows)
     ends = {"right" if _includes_upper(row) else "left" for row in rows[:-1]}
     if len(ends) > 1:
         raise FeatureError("some bins include their lower bound and some their upper; write them all one way")

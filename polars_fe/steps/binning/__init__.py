@@ -4,6 +4,7 @@ To follow a fit, start at `BinningStep.learn` in `base`.
 
 - The verbs are in `unsupervised`, `supervised` and `pairs`. `stability` has the bins of the PSI.
 - `settings` reads the cuts, special codes and merges that a user gives.
+- `sheet` writes the bins for a spreadsheet and reads them back, each cell through `sheet_values`.
 - `tally` counts a column: into one of the `tables` if it has few values, and otherwise as `sorted_rows` or in `cells`.
 - `evidence` computes rates, WOE and IV from counts, and `folds` gives a scorecard the WOE out of fold.
 - `pooling`, `limits` and `search` serve the methods that look at the target.

@@ -44,6 +44,7 @@ from polars_fe.steps.binning.settings import (
     read_groups,
     respelled,
 )
+from polars_fe.steps.binning.sheet import read_sheet
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.summaries.base import Found
 from polars_fe.summaries.values import Values
@@ -68,6 +69,7 @@ class BinningStep(
       `{name: codes}` makes several codes share one bin.
     - `cuts`: `{column: cuts}` sets the bins of some columns by hand. For levels, give lists of levels, where `...`
       stands for all others. The `cuts` of a fitted step also bring its `special`, `merge`, `closed` and `categorical`.
+      It may also be a step's `bin_sheet()`, edited or not.
     - `merge`: `{column: {code: bin}}` puts a special code, or None for the missing rows, into an ordinary bin. The bin
       is an index, `"best"` (the one that loses least IV) or `"worst"` (the one with the highest event rate).
     - `unseen`: The WOE of a value for which training had no rows: `"neutral"` (0), `"worst"` (the column's highest) or
@@ -82,7 +84,7 @@ class BinningStep(
     event: Event | None = None
     weight: str | None = None
     special: Sequence[Code] | Mapping[str, Codes] | None = None
-    cuts: Mapping[str, Sequence[Any]] | None = None
+    cuts: Mapping[str, Sequence[Any]] | pl.DataFrame | None = None
     merge: Mapping[str, Mapping[Code | None, MergeTarget]] | None = None
     unseen: Unseen = "neutral"
     rare: Share = 0.01
@@ -92,6 +94,12 @@ class BinningStep(
     """Whether the target decides its cuts."""
     reads_few_values: ClassVar[bool] = False
     """Whether its cuts need only some parts of a `LongTable`, and not how many distinct values lie between them."""
+
+    def __post_init__(self) -> None:
+        if hasattr(self.cuts, "iloc") or isinstance(self.cuts, pl.DataFrame):
+            with error_context(self.verb):
+                object.__setattr__(self, "cuts", read_sheet(self.cuts))
+        super().__post_init__()
 
     # What a verb may supply.
 
@@ -166,7 +174,7 @@ class BinningStep(
             with error_context(column=name):
                 settings = self.settings(name)
                 for option, value in settings.with_cuts.items():
-                    if option not in ("categorical", "verified"):
+                    if option not in ("categorical", "verified", "typed", "complete"):
                         checked(Binner, option, {name: value} if option in PER_COLUMN else value)
                 dtype = settings.meant_dtype(schema[name])
                 settings.check_codes(dtype, as_levels=self.reads_levels(name, dtype))
@@ -192,6 +200,7 @@ class BinningStep(
         seen = tally if self.weight is None else self.count_rows(x, labels, tally)
         partition = self.divide(tally)
         if isinstance(partition, LevelGroups):
+            self.settings(x.name).check_levels(partition, tally)
             if not self.settings(x.name).with_cuts.get("verified"):
                 check_spelling(flat(self.fixed_cuts(x.name, x.dtype)), tally, self._enough_rows(tally))
             partition = partition.knowing(seen, self.min_count, pools_new=self.pools_new_levels(tally))

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from datetime import date, timedelta
 from decimal import Decimal
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -26,7 +26,7 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.protocol.options import CountFromZero
 from polars_fe.steps.binning.evidence import best_merge_target, rates
 from polars_fe.steps.binning.labels import special_label
-from polars_fe.steps.binning.partitions import as_levels, as_numbers, is_time_for, places, special_numbers
+from polars_fe.steps.binning.partitions import LevelGroups, as_levels, as_numbers, is_time_for, places, special_numbers
 from polars_fe.steps.binning.tally import Tally
 from polars_fe.summaries.values import Values
 
@@ -36,8 +36,11 @@ Codes = Sequence[Code] | Mapping[str, Sequence[Code]]
 
 MergeTarget = CountFromZero | Literal["best", "worst"]
 
-_WITH_CUTS = ("special", "merge", "closed", "categorical", "unseen", "verified")
-"""What the dict at the end of a column's cuts may set. `verified` levels cannot be misspelt."""
+_WITH_CUTS = ("special", "merge", "closed", "categorical", "unseen", "verified", "typed", "complete")
+"""What the dict at the end of a column's cuts may set. `verified` levels cannot be misspelt.
+
+`typed` has the levels that were typed into a sheet, by their row. With `complete`, every level must be in a bin.
+"""
 _SHORTEST_WORD = 4
 
 
@@ -92,11 +95,31 @@ class Settings:
         return found
 
     def check_codes(self, dtype: pl.DataType, *, as_levels: bool) -> None:
+        if as_levels and self.cuts is not None and "closed" in self.with_cuts and not any(map(_is_group, self.cuts)):
+            remedy = "list its levels, or give it as numbers to bin_custom, without `categorical`"
+            raise FeatureError(f"is read as levels, but its `cuts` are intervals; {remedy}")
         codes = self.codes(dtype)
         if wrong := [code for code in codes if not _suits(code, dtype)]:
             remedy = "write codes as the column holds them, in a dict by column if need be"
             raise FeatureError(f"is {dtype}, but `special` has {quote(wrong)}; {remedy}")
         check_once("special", codes if as_levels else special_numbers(codes, dtype).tolist())
+
+    def check_levels(self, groups: LevelGroups, tally: Tally) -> None:
+        """Refuse a level that was typed into a sheet and that no row has, or one that an edit has left in no bin."""
+        typed, levels = self.with_cuts.get("typed", {}), tally.levels
+        assert levels is not None
+        known = tally.dtype.categories.append(levels) if isinstance(tally.dtype, pl.Enum) else levels
+        found = places(as_levels("cuts", list(typed.values()), levels.dtype), known)
+        for (row, level), place in zip(typed.items(), found, strict=True):
+            if place < 0:
+                close = get_close_matches(level, known.to_list(), n=1) if isinstance(level, str) else []
+                remedy = f"did you mean {close[0]!r}?" if close else "correct it, or delete the row."
+                problem = f"row {row} of the sheet has the level {level!r}, which the data lack; {remedy}"
+                raise FeatureError(f"{problem} If it is right, write new under `key`")
+        if self.with_cuts.get("complete"):
+            for level in levels.filter(groups.slots_of(levels) == groups.slots.unlisted):
+                problem = f"no row of the sheet has the level {level!r}, so it would be in no bin"
+                raise FeatureError(f"{problem}; add a row for it, or one that `holds` other")
 
     def merge_slots(self, special: Sequence[Code], totals: Floats, whole: Floats, *, keep_trend: bool) -> Integers:
         """The slot that each slot joins. That slot's `totals` gain those of the slots that join it."""
@@ -163,7 +186,11 @@ def flat(groups: Iterable[Sequence[Any]] | None) -> list[Any]:
 
 def _listed(values: Any) -> list[Any]:
     """A level or code on its own is a list of one."""
-    return list(values) if isinstance(values, list | tuple) else [values]
+    return list(values) if _is_group(values) else [values]
+
+
+def _is_group(values: Any) -> bool:
+    return isinstance(values, list | tuple)
 
 
 def _texts(cuts: Sequence[Any]) -> set[str]:

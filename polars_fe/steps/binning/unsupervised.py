@@ -33,7 +33,7 @@ class BinCustom(TakingCodes, accepts=NUMBERS_AND_FLAGS | TEXT | TIMES, per_colum
     Options:
 
     - `cuts`: A list of cuts, or a dict of such lists by column. For text, give lists of levels, where `...` stands for
-      all others.
+      all others. It may also be a step's `bin_sheet()`, edited or not.
     - `labels`: A name for each bin: a list, or a dict of lists by column.
 
     >>> df = pl.DataFrame({"age": [17, 18, 70, -1, None]})
@@ -41,7 +41,7 @@ class BinCustom(TakingCodes, accepts=NUMBERS_AND_FLAGS | TEXT | TIMES, per_colum
     [0, 1, 2, -1, None]
     """
 
-    cuts: Sequence[Any] | Mapping[str, Sequence[Any]] = field()  # type: ignore[assignment]
+    cuts: Sequence[Any] | Mapping[str, Sequence[Any]] | pl.DataFrame = field()  # type: ignore[assignment]
     labels: Sequence[str] | Mapping[str, Sequence[str]] | None = None
 
     reads_few_values = True
