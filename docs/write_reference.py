@@ -100,7 +100,7 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
         verbs = [verb for verb in verbs if verb not in own]
         if own:
             yield family, {verb: entry(verb, getattr(pipe, verb), surfaces(verb), links) for verb in own}
-    yield "Reports", {name: entry(name, getattr(frame, name)) for name in public(Reports)}
+    yield "Reports", {name: entry(name, getattr(frame, name)) for name in [*public(Reports), "report"]}
     for title, prefix, owner, names in [
         ("Pipelines", "Pipeline", fe.Pipeline, methods),
         ("Fitted steps", "step", fe.FittedStep, ["table", "transform", "inverse_transform", *public(fe.FittedStep)]),

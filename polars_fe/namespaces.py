@@ -1,17 +1,22 @@
 """What `.fe` is on frames, expressions and Series."""
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.columns.names import col, free_name
+from polars_fe.columns.names import col, free_name, plain_names
+from polars_fe.columns.target import Event
 from polars_fe.engine.eager import fit_and_apply
 from polars_fe.engine.expressions import on_expression
 from polars_fe.engine.keys import computing_options, is_computed, named_keys
 from polars_fe.engine.lazy import on_plan
 from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.evaluation.grouping import By
+from polars_fe.evaluation.ranking import Higher
+from polars_fe.protocol.options import checked
 from polars_fe.protocol.roles import DeclaredColumns, roles_of
 from polars_fe.protocol.verb import verb
 from polars_fe.runtime.frames import FrameT, check_frame, frame_of
@@ -34,6 +39,45 @@ class FrameNamespace(FrameVerbs[FrameT], Reports):
         from polars_fe.plot.frames import Plots
 
         return Plots(self._frame)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        score: str,
+        target: str,
+        higher: Higher,
+        probability: str | Literal[False] | None = None,
+        event: Event | None = None,
+        weight: str | None = None,
+        by: By = None,
+        period: By = None,
+        title: str | None = None,
+        notes: str | None = None,
+        limits: Mapping[str, float] | None = None,
+    ) -> None:
+        """Write the page of `Pipeline.report` for any score, such as a bureau's or a booster's, to the file `path`.
+
+        `score`, `target`, `higher`, `event` and `weight` are as in `evaluate`. `by`, `period`, `title`, `notes` and
+        `limits` are as in `Pipeline.report`. PSI, and a fall of the AUC, are measured from the first period.
+
+        `probability` names the column of predicted rates, which adds the calibration. By default that is the score
+        itself, if it lies from 0 to 1 and higher is riskier. False says that there is none.
+
+        >>> df = pl.DataFrame({"bureau": range(500, 600), "bad": [1, 1, 0, 1] * 10 + [0, 0, 0, 1] * 15})
+        >>> df.fe.report("bureau.html", score="bureau", target="bad", higher="safer")
+        """
+        with error_context("report"):
+            from polars_fe.plot.report import write_for_score
+            from polars_fe.plot.report.model import Score
+
+            def check(**options: object) -> dict[str, Any]:
+                return {name: checked(FrameNamespace.report, name, plain_names(each)) for name, each in options.items()}
+
+            own = check(score=score, probability=probability, higher=higher, target=target, event=event, weight=weight)
+            judged = Score(own.pop("score"), own.pop("probability") or None, **own)
+            page = check(by=by, period=period, title=title, notes=notes, limits=limits)
+            write_for_score(self._frame, path, judged, may_be_probability=probability is None, **page)
 
     def _run(self, verb: verb, first: Sequence[Any], options: Mapping[str, Any]) -> FrameT:
         if computing := computing_options(verb.step, options):

@@ -562,14 +562,19 @@ class Pipeline(PipelineVerbs):
         period: By = None,
         title: str | None = None,
         notes: str | None = None,
+        limits: Mapping[str, float] | None = None,
         history: Frame | None = None,
         tables: Tables = None,
     ) -> None:
         """Write one offline HTML page for a model validator: the card, each column's bins and chart, and the steps.
 
         `frame`, which the fit should not have seen, adds stability and, if it has the scorecard's target, performance:
-        in all, and for up to 60 segments of `by`, or periods of `period` or of a date in `by`. A dict of named frames
-        is set side by side. `notes` are your own, and `history` is as in `transform`. The file is written atomically.
+        in all, and for up to 60 segments of `by`. A dict of named frames is set side by side. `period`, or a date in
+        `by`, adds each sample's count, PSI, AUC and event rate over time. `notes` are your own, and `history` is as in
+        `transform`. The file is written atomically.
+
+        `limits` changes any of the limits of the findings, marks and charts: `psi_watch` (0.1), `psi_shift` (0.25),
+        `auc` (0.6), `auc_fall` (0.05), `rate_gap` (0.2), `p_value` (0.05), `vif` (5) and `iv` (1).
 
         `path` is the file to write, and `title` the heading of the page. `tables` are as in `fit`.
 
@@ -579,9 +584,8 @@ class Pipeline(PipelineVerbs):
         with error_context("report"):
             from polars_fe.plot.report import write
 
-            write(
-                self._with_tables(tables), path, frame, by=by, period=period, title=title, notes=notes, history=history
-            )
+            chain = self._with_tables(tables)
+            write(chain, path, frame, by=by, period=period, title=title, notes=notes, limits=limits, history=history)
 
     def to_excel(
         self,

@@ -4,6 +4,7 @@ import io
 import math
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -13,37 +14,45 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.names import col
 from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError
+from polars_fe.evaluation.bands import calibration
 from polars_fe.evaluation.ranking import evaluate
 from polars_fe.monitoring.disclosure import (
+    card_levels,
     card_lines,
+    held_at_zero,
     min_count_of,
+    pooled,
     renaming,
+    wide_bands,
     wide_cutoffs,
-    without_figures,
     without_rare_labels,
 )
 from polars_fe.monitoring.monitor import validate
 from polars_fe.runtime.frames import Frame, read
+from polars_fe.scorecard.applicants import card_cases
 from polars_fe.scorecard.card import Card
-from polars_fe.scorecard.samples import card_cases, check_samples, through_card
+from polars_fe.scorecard.samples import check_samples, through_card
 from polars_fe.scorecard.sources import woe_sources
 from polars_fe.scorecard.step import last_card
 from polars_fe.scorecard.table import contents_of
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
-from polars_fe.storage.file import write_atomically
+from polars_fe.storage.file import saved_checksum, write_atomically
+from polars_fe.version import VERSION
 
 _MOST_ROWS, _LONGEST_TEXT = 1_048_575, 32_767
 _PERCENT = ("share", "expected_share", "event_rate", "expected_event_rate", "approval_rate", "events_avoided")
 _FORMATS = {
-    **dict.fromkeys(_PERCENT, "0.00%"),
+    **dict.fromkeys([*_PERCENT, "predicted", "rate_lower", "rate_upper"], "0.00%"),
     **dict.fromkeys(["count", "events"], "#,##0"),
-    **dict.fromkeys(["woe", "expected_woe", "iv", "psi", "coefficient", "std_error", "p_value"], "0.0000"),
-    **dict.fromkeys(["auc", "auc_lower", "auc_upper", "gini", "ks"], "0.000"),
+    **dict.fromkeys(["woe", "expected_woe", "iv", "psi", "coefficient", "std_error", "p_value", "brier"], "0.0000"),
+    **dict.fromkeys(["auc", "auc_lower", "auc_upper", "gini", "ks", "slope"], "0.000"),
     **dict.fromkeys(["points", "vif"], "0.00"),
 }
+_WIDEST = 70
 _MOST_CHARTS, _CHART_ROWS = 40, 16
 _CHARTS = {
     "Bins": ("column", "label", {"type": "column"}),
+    "Calibration": ("sample", "predicted", {"type": "scatter"}),
     "Cut-offs": ("sample", "approval_rate", {"type": "scatter", "subtype": "straight"}),
 }
 """By sheet: the column whose values each get a chart of the event rate, the column across, and the kind of chart."""
@@ -53,7 +62,7 @@ def to_excel(
     chain: Chain, path: str | os.PathLike[str], samples: Mapping[str, Frame] | None, history: Frame | None
 ) -> None:
     """See `Pipeline.to_excel`."""
-    tables, written = dict(_tables(without_rare_labels(chain), samples, history)), io.BytesIO()
+    tables, written = dict(card_tables(chain, samples, history, saved_checksum(chain))), io.BytesIO()
     renamed = renaming(chain)
     with Workbook(written, {"in_memory": True}) as book:
         for name, table in tables.items():
@@ -63,10 +72,11 @@ def to_excel(
     write_atomically(path, written.getvalue())
 
 
-def _tables(
-    chain: Chain, samples: Mapping[str, Frame] | None, history: Frame | None
+def card_tables(
+    chain: Chain, samples: Mapping[str, Frame] | None, history: Frame | None, checksum: str | None
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The name and the table of each sheet."""
+    """The name and the table of each sheet. The card comes first, as that is the sheet that readers of files take."""
+    chain = without_rare_labels(chain)
     place, _, card = last_card(chain)
     table = card_lines(chain.steps[place], min_count_of(chain)).drop("holds", strict=False)
     pairs = [name for name, source in woe_sources(chain.steps[:place]).items() if len(source.columns) > 1]
@@ -79,10 +89,14 @@ def _tables(
     bounds = table.with_columns(includes=pl.when(pl.col("lower").is_not_null()).then(includes))
     bounds = bounds.select("column", "label", "lower", "upper", "includes", "points", "^overridden$")
     yield "Card", bounds.with_columns(holds=_contents(card, pairs))
+    items, values = zip(*_summary(chain, checksum), strict=True)
+    yield "Summary", pl.DataFrame({"item": items, "value": pl.Series(values, dtype=pl.Object)})
     yield "Bins", table.drop("lower", "upper")
-    if (levels := _levels(card, pairs)).height:
+    if (levels := card_levels(chain)).height:
         yield "Levels", levels
-    yield "Coefficients", card.coefficients()
+    notes = {name: f"held at 0: {reason}" for name, reason in held_at_zero(card).items()}
+    note = pl.Series("note", [notes.get(name) for name in card.estimates["column"]], pl.String)
+    yield "Coefficients", card.estimates.with_columns(note) if notes else card.estimates
     if card.path is not None:
         yield "Selection", card.path
     if samples is not None:
@@ -90,37 +104,67 @@ def _tables(
     yield "Test cases", card_cases(chain)
 
 
+def _summary(chain: Chain, checksum: str | None) -> Iterator[tuple[str, Any]]:
+    _, step, card = last_card(chain)
+    yield "Event", f"{step.target} = {1 if step.event is None else step.event}"
+    yield "Higher scores are", step.higher
+    yield "Base score", step.base_score
+    yield "Base odds (non-events to one event)", step.base_odds
+    yield "Points to double the odds (PDO)", step.pdo
+    yield "Probability of the event", "1 / (1 + exp((score - offset) / factor))"
+    yield "Offset", step.even_score
+    yield "Factor", step.factor
+    fit = card.estimates["fit"][0] if "fit" in card.estimates else None
+    yield "Fit", fit
+    fitted = "the event rate of training" if step.prior is None else f"a prior event rate of {step.prior:g}"
+    by_hand = {"recalibrated": "another sample, after the fit", "given": "nothing: the points were given"}
+    yield "Calibrated to", by_hand.get(fit or "", fitted)
+    for name, part in card.characteristics.items():
+        if part.overrides and fit != "given":
+            yield "Points set by hand", name
+    for name, reason in held_at_zero(card).items():
+        yield "Coefficient held at 0", f"{name}: {reason}"
+    yield "Fewest rows behind a figure", min_count_of(chain)
+    yield "SHA-256 of the saved file", checksum or "none: this pipeline cannot be saved"
+    yield "Written", f"{date.today().isoformat()} by polars_fe {VERSION}"
+
+
 def _sample_tables(
     chain: Chain, samples: Mapping[str, Frame], history: Frame | None
 ) -> Iterator[tuple[str, pl.DataFrame]]:
     check_samples(samples)
     step, min_count = last_card(chain)[1], min_count_of(chain)
-    figures, strategies = [], []
+    sheets: dict[str, list[pl.DataFrame]] = {"Performance": [], "Calibration": [], "Validation": [], "Cut-offs": []}
     for name, frame in samples.items():
         plan = through_card(chain, frame, history)
         target, weight = (each if each in plan.collect_schema() else None for each in (step.target, step.weight))
-        rows = read(plan, ["score", *filter(None, [target, weight])])
-        rows = rows if target else rows.with_columns(pl.lit(None, pl.Boolean).alias(step.target))
-        rows, scores = _counted(rows, step.target, weight, min_count)
-        options: dict[str, Any] = {"target": step.target, "higher": step.higher, "event": step.event, "weight": weight}
+        rows = read(plan, ["score", "probability", *filter(None, [target, weight])])
+        no_outcomes = pl.lit(None, pl.Boolean).alias(step.target)
+        rows = rows if target else rows.with_columns(no_outcomes)
+        scored = rows.drop_nulls("score").filter(True if weight is None else col(weight) > 0)
+        known = scored.filter(~Column.of(step.target, rows.schema).missing)
+        labels: dict[str, Any] = {"target": step.target, "event": step.event, "weight": weight}
+        if known.height < max(min_count, 1):
+            rows, known = rows.with_columns(no_outcomes), known.clear()
         sample = pl.lit(name).alias("sample")
-        figures.append(evaluate(rows, "score", **options).select(sample, pl.all()))
-        strategies.append(wide_cutoffs(rows, scores, min_count, **options).select(sample, pl.all()))
-    yield "Performance", pl.concat(figures, how="vertical_relaxed")
-    by_bin = validate(chain, samples, None, None, None, history, min_count)
-    # A bin's part of the PSI would give its share away.
-    is_hidden = by_bin["share"].is_null() | by_bin["expected_share"].is_null()
-    yield "Validation", without_figures(by_bin, is_hidden.to_numpy(), ["psi"])
-    yield "Cut-offs", pl.concat(strategies, how="vertical_relaxed")
-
-
-def _counted(rows: pl.DataFrame, target: str, weight: str | None, min_count: int) -> tuple[pl.DataFrame, pl.Series]:
-    """The rows, with no outcomes if they have only a few, and the scores of those that the figures rest on."""
-    counted = rows.drop_nulls("score").filter(True if weight is None else col(weight) > 0)
-    known = counted.filter(~Column.of(target, rows.schema).missing)
-    if known.height >= min_count and known.height:
-        return rows, known["score"]
-    return rows.with_columns(pl.lit(None, pl.Boolean).alias(target)), counted["score"]
+        figures = evaluate(rows, "score", higher=step.higher, **labels).select(sample, pl.all(), rows=rows.height)
+        if known.height:
+            bands = wide_bands(calibration, known, "probability", "riskier", min_count, **labels)
+            sheets["Calibration"].append(bands.select(sample, pl.exclude("slope", "brier")))
+            rates = ((pl.col(rate) * pl.col("share")).sum() for rate in ("event_rate", "predicted"))
+            figures = figures.hstack(bands.select(*rates, pl.first("slope", "brier")))
+        sheets["Performance"].append(figures)
+        whole, shown = (
+            validate(chain, {name: frame}, None, None, None, history, least).partition_by("column")
+            for least in (0, min_count)
+        )
+        sheets["Validation"] += [pooled(*lines, figures["count"].item()) for lines in zip(whole, shown, strict=True)]
+        scores = (known if known.height else scored)["score"]
+        strategy = wide_cutoffs(rows, scores, min_count, higher=step.higher, **labels)
+        sheets["Cut-offs"].append(strategy.select(sample, pl.all()))
+    for name, tables in sheets.items():
+        if tables:
+            yield name, pl.concat(tables, how="diagonal_relaxed")
 
 
 def _contents(card: Card, pairs: Collection[str]) -> pl.Series:
@@ -134,20 +178,6 @@ def _contents(card: Card, pairs: Collection[str]) -> pl.Series:
     return pl.Series(texts + [None] * (card.base_points is not None), dtype=pl.String)
 
 
-def _levels(card: Card, pairs: Collection[str]) -> pl.DataFrame:
-    """A row for each common level, as a label names only a few."""
-    rows = []
-    for name, part in card.characteristics.items():
-        bins, partition = part.bins, part.bins.partition
-        if isinstance(partition, LevelGroups) and name not in pairs:
-            hidden = {..., *partition.rare}
-            for slot, group in enumerate(partition.cuts):
-                place = bins.bin_of_slot[slot]
-                label, points = bins.labels[place], part.points(float(bins.evidence[place]))
-                rows += [(name, str(level), label, points) for level in group if level not in hidden]
-    return pl.DataFrame(rows, ["column", "level", "label", "points"], orient="row")
-
-
 class _AllDigits(float):
     """XlsxWriter formats a number with 16 digits, and a float may need 17 to be read back as itself."""
 
@@ -159,11 +189,14 @@ def _sheet(book: Any, name: str, table: pl.DataFrame, renamed: Callable[[str], s
     if table.height > _MOST_ROWS:
         raise FeatureError(f"the sheet {name!r} would have {table.height:,} rows, over Excel's limit; use fewer bins")
     sheet, head = book.add_worksheet(name), book.add_format({"bold": True, "bottom": 1})
+    wrapped = book.add_format({"text_wrap": True})
     sheet.freeze_panes(1, 0)
     for place, column in enumerate(table):
         is_plain = name == "Test cases" or (column.name == "points" and column.dtype.is_integer())
         form = "General" if is_plain else _FORMATS.get(column.name, "General")
         style, longest = book.add_format({"num_format": form}), len(column.name)
+        if column.dtype == pl.Object:  # Numbers among text.
+            style.set_align("left")
         sheet.write_string(0, place, renamed(column.name), head)
         # By type, as `write` would take some text for a formula or a link.
         for row, value in enumerate(column.to_list(), 1):
@@ -174,9 +207,9 @@ def _sheet(book: Any, name: str, table: pl.DataFrame, renamed: Callable[[str], s
             elif value is not None:
                 if len(text := renamed(str(value))) > _LONGEST_TEXT:
                     raise FeatureError(f"the sheet {name!r} has text too long for a cell: {text[:40]!r}; shorten it")
-                sheet.write_string(row, place, text)
+                sheet.write_string(row, place, text, wrapped if len(text) > _WIDEST else None)
                 longest = max(longest, len(text))
-        sheet.set_column(place, place, min(max(longest, 10) + 2, 50))
+        sheet.set_column(place, place, max(min(longest, _WIDEST), len(column.name), 10) * 1.1 + 2)
     return sheet
 
 

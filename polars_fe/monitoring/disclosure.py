@@ -15,11 +15,13 @@ from polars_fe.kernels.arrays import Flags, Floats
 from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
 from polars_fe.scorecard.sources import woe_sources
+from polars_fe.scorecard.step import last_card
+from polars_fe.scorecard.stepwise import why_held
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
-from polars_fe.steps.binning.labels import distinct, group_label, special_label
+from polars_fe.steps.binning.labels import bracketed, distinct, group_label, special_label
 from polars_fe.steps.binning.pairs import PairBins
-from polars_fe.steps.binning.partitions import LevelGroups
+from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 from polars_fe.steps.encode.codes import COMMON_ROWS, EncodeOnehot, IndicatorEncoder
 from polars_fe.steps.text.encoders import EncodeTags, EncodeWords
 
@@ -60,6 +62,33 @@ def card_lines(fitted: Fitted[Card], min_count: int) -> pl.DataFrame:
     return without_figures(fitted.table(), np.concatenate([*hidden, [False]]))
 
 
+def card_levels(chain: Chain) -> pl.DataFrame:
+    """The `column`, `level`, `label` and `points` of each common level on the card, as a label names only a few."""
+    place, _, card = last_card(chain)
+    sources, rows = woe_sources(chain.steps[:place]), []
+    for name, part in card.characteristics.items():
+        bins, partition = part.bins, part.bins.partition
+        if isinstance(partition, LevelGroups) and len(sources[name].columns) == 1:
+            hidden = {..., *partition.rare}
+            for group, position in zip(partition.cuts, bins.bin_of_slot, strict=False):
+                label, points = bins.labels[position], part.points(float(bins.evidence[position]))
+                rows += [(name, str(level), label, points) for level in group if level not in hidden]
+    return pl.DataFrame(rows, ["column", "level", "label", "points"], orient="row")
+
+
+def held_at_zero(card: Card) -> dict[str, str]:
+    """The columns whose coefficient is 0, each with the reason."""
+    return {name: why_held(vif) for name, vif in card.estimates[1:].filter(coefficient=0)["column", "vif"].rows()}
+
+
+def plain_labels(bins: Bins) -> Bins:
+    """The bins, with words for the interval that holds every number."""
+    if not isinstance(bins.partition, Intervals):
+        return bins
+    (everything,) = bracketed([], bins.partition.closed)
+    return replace(bins, labels=[label.replace(everything, "any value") for label in bins.labels])
+
+
 def without_rare_labels(chain: Chain) -> Chain:
     """A chain that scores the same, with no pooled or rare level in a bin's label, and all the `rare` ones marked."""
     min_count, steps = min_count_of(chain), list[Fitted[Any]]()
@@ -74,7 +103,7 @@ def without_rare_labels(chain: Chain) -> Chain:
             for name, part in parts.items():
                 bins = sources[name].bins if name in sources else _relabelled(part.bins, min_count)
                 parts[name] = replace(part, bins=bins)
-            state = replace(state, characteristics=parts)
+            state = replace(state, characteristics=parts, bands=plain_labels(state.bands))
         steps.append(replace(fitted, state=state))
     return replace(chain, steps=tuple(steps))
 
@@ -82,7 +111,7 @@ def without_rare_labels(chain: Chain) -> Chain:
 def _relabelled(bins: Bins, min_count: int) -> Bins:
     partition = bins.partition
     if not isinstance(partition, LevelGroups):
-        return bins
+        return plain_labels(bins)
     rare, is_small = set(partition.rare), small_bins(bins, min_count)
     # Format 2 does not mark rare levels, but those of a small bin must be.
     for group, place in zip([*partition.cuts, *([code] for code in partition.special)], bins.bin_of_slot, strict=False):
@@ -153,6 +182,42 @@ def spaced(cutoffs: pl.Series, scores: pl.Series, higher: Higher, min_count: int
             kept.append(sign * float(risk))
             before = approved
     return kept
+
+
+def wide_bands(
+    report: Callable[..., pl.DataFrame], rows: pl.DataFrame, score: str, way: Higher, min_count: int, **options: Any
+) -> pl.DataFrame:
+    """The table of `gains` or `calibration`, with small bands joined to their neighbours. All `rows` must count."""
+    table = report(rows, score, **options)
+    if options["weight"] is None and (table["count"] >= min_count).all():
+        return table
+    edges = spaced(table["lower" if way == "safer" else "upper"], rows[score], way, min_count)
+    return table if len(edges) == table.height else report(rows, score, edges=edges[:-1], **options)
+
+
+def pooled(whole: pl.DataFrame, shown: pl.DataFrame, known: float) -> pl.DataFrame:
+    """One column's lines of `validate`, and one more that sums those whose figures are hidden, so that they add up.
+
+    `whole` hides nothing. `known` is the count of the sample's outcomes, or 0 if they are too few to show. The smallest
+    of the other bins joins the pool, or a single small bin would be all of it.
+    """
+    hidden = shown["count"].is_null() | shown["expected_share"].is_null() | (shown["events"].is_null() & bool(known))
+    shown = without_figures(shown, np.full(shown.height, not known), ["events", "event_rate", "woe", "iv"])
+    if not hidden.any():
+        return shown
+    can_join = ~hidden & (shown["event_rate"].is_not_null() if known else shown["count"] > 0)
+    if can_join.any():
+        hidden[int(np.where(can_join, whole["count"], np.inf).argmin())] = True
+    pool = whole.filter(hidden).select(
+        pl.first("sample", "step", "column"),
+        # More digits of these two sums would give the parts away.
+        pl.sum("psi", *["iv"] * bool(known)).round(3),
+        pl.sum("count", "share", *["events"] * bool(known)),
+        label=pl.lit(f"the {hidden.sum()} bins without figures, pooled"),
+    )
+    if known and np.isclose(known, whole["count"].sum(), rtol=1e-12):
+        pool = pool.with_columns(event_rate=pl.col("events") / pl.col("count"))
+    return pl.concat([without_figures(shown, hidden.to_numpy(), [*_FIGURES, "psi"]), pool], how="diagonal_relaxed")
 
 
 def wide_cutoffs(rows: pl.DataFrame, scores: pl.Series, min_count: int, **options: Any) -> pl.DataFrame:

@@ -33,14 +33,14 @@ class ChartGroups(NamedTuple):
     """The keys, with each group's `group` (its label) and `rows`."""
 
     @classmethod
-    def of(cls, frame: Frame, by: By, *, most: int) -> "ChartGroups":
+    def of(cls, frame: Frame, by: By, *, most: int, option: str = "by") -> "ChartGroups":
         grouping = Grouping.of(frame, by)
         plan, keys, names = grouping if grouping.keys else Grouping.of(frame, pl.lit("all rows"))
         table = collect(plan.group_by(keys).agg(rows=pl.len()), streaming=True)
         if table.is_empty():
             raise FeatureError("the frame has no rows to count")
         if table.height > most:
-            problem = f"`by` makes {table.height:,} groups, over the limit of {most}"
+            problem = f"`{option}` makes {table.height:,} groups, over the limit of {most}"
             raise FeatureError(f"{problem}; give a coarser key, such as pl.col('day').dt.truncate('1q')")
         table = table.sort(keys, nulls_last=True)
         texts = labels(", ".join(map(level, row)) for row in table[keys].iter_rows())

@@ -92,8 +92,9 @@ def distribution(
         return _curves(groups, x, title, noun, compared=compared)
     if counting.has_levels(x):
         data, levels = counting.level_counts(groups, x, bins)
-        bars = alt.Chart(width=WIDTH, height=style.ROW_HEIGHT * len(levels)).mark_bar(size=12)
-        bars = bars.encode(x=style.across("share", "Share of rows", "~%"), y=style.rows(levels))
+        rows, height = style.wrapped_rows(levels)
+        bars = alt.Chart(width=WIDTH, height=height).mark_bar(size=12)
+        bars = bars.encode(x=style.across("share", "Share of rows", "~%"), y=rows)
     else:
         cells = Cells.of(groups.plan, x, bins)
         data = counting.histogram(groups, cells)

@@ -1,6 +1,7 @@
 """Charts of what a step learned."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -10,6 +11,7 @@ import polars as pl
 
 from polars_fe.columns.names import as_list
 from polars_fe.errors import FeatureError, error_context, quote
+from polars_fe.monitoring.disclosure import plain_labels
 from polars_fe.plot import style
 from polars_fe.plot.style import BLUE, GREY, MAX_BARS, MAX_PANELS, RUST, Chart, figure, finished, labels
 from polars_fe.protocol.options import Names
@@ -107,7 +109,7 @@ def _all_bins(state: BinsByColumn, columns: Names | None) -> Chart:
     charts = []
     for name in names:
         value = "" if values[name] is None else f"IV {values[name]:.3f}"
-        chart = bins_chart(state[name], state[name].table())
+        chart = bins_chart(state[name], plain_labels(state[name]).table())
         charts.append(chart.properties(title=style.heading(name, value, bins_left_out(state[name]))))
     return style.Stack(vconcat=charts, title=style.heading("Bins", note) if note else alt.Undefined)
 
@@ -137,7 +139,9 @@ def _heat_map(state: PairBins) -> Chart:
 
 
 def _points(card: Card, columns: Names | None) -> Chart:
-    tables = {name: part.table().filter(pl.col("count") > 0) for name, part in card.characteristics.items()}
+    tables = {}
+    for name, part in card.characteristics.items():
+        tables[name] = replace(part, bins=plain_labels(part.bins)).table().filter(pl.col("count") > 0)
     spans = {name: float(np.ptp(table["points"].to_numpy())) for name, table in tables.items()}
     names, note = _chosen(spans, columns, MAX_PANELS)
     panels = []

@@ -26,6 +26,7 @@ ROW_HEIGHT = 20
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _FONT = "Helvetica, Arial, sans-serif"
 _SPACING = 30
+_LINE_LENGTH, _LINE_HEIGHT, _USUAL_LINES = 36, 13, 4
 
 # With `aria`, Vega-Lite would paste titles into the expressions that describe each mark.
 _MARK = {"aria": False, "color": BLUE}
@@ -44,17 +45,17 @@ _LEGEND = {
     "labelColor": MUTED,
     "labelFont": _FONT,
     "labelFontSize": 11,
+    "labelLimit": 0,
     "titleColor": MUTED,
     "titleFont": _FONT,
     "titleFontWeight": "normal",
+    "titleLimit": 0,
 }
 _AXIS = _LEGEND | {
     "domain": False,
     "gridColor": RULE,
-    "labelLimit": 190,
     "labelPadding": 6,
     "ticks": False,
-    "titleLimit": WIDTH,
 }
 _BAND_AXIS = _AXIS | {"labelColor": INK}
 _NUMBER_AXIS = _AXIS | {"tickCount": 5, "labelFlush": False, "labelSeparation": 8}
@@ -87,7 +88,7 @@ def title_text(text: str) -> str:
 
 
 def heading(text: str, *notes: str) -> alt.Title:
-    return alt.Title(title_text(text), subtitle=[printable(note) for note in notes if note] or alt.Undefined, limit=640)
+    return alt.Title(title_text(text), subtitle=[printable(note) for note in notes if note] or alt.Undefined)
 
 
 def rows(labels: Sequence[str], *, named: bool = True) -> alt.Y:
@@ -96,11 +97,23 @@ def rows(labels: Sequence[str], *, named: bool = True) -> alt.Y:
     return alt.Y("label:N", scale=alt.Scale(domain=list(labels)), axis=axis)
 
 
+def wrapped_rows(labels: Sequence[str], *, named: bool = True) -> tuple[alt.Y, int]:
+    """`rows` whose long labels run over several lines, and the height that they need."""
+    length = max(_LINE_LENGTH, max(map(len, labels), default=0) // _USUAL_LINES)
+    line, y = f"(.{{1,{length}}})( |$)|(.{{{length}}})", rows(labels, named=named)
+    lines = max((len(re.findall(line, label)) for label in labels), default=1)
+    if named and lines > 1:
+        broken = f"split(trim(replace(datum.value, regexp('{line}', 'gu'), '$1$3\\n')), '\\n')"
+        centred = alt.ExprRef(expr=f"(1 - length({broken})) * {_LINE_HEIGHT / 2}")
+        y = y.axis(title=None, labelExpr=broken, labelLineHeight=_LINE_HEIGHT, labelOffset=centred)
+    return y, (ROW_HEIGHT + _LINE_HEIGHT * max(lines - 1, 0)) * len(labels)
+
+
 def row_chart(data: pl.DataFrame, *, width: int = WIDTH, named: bool = True) -> alt.Chart:
     """The base of a chart with a row per `label`, whose tooltip has every field."""
     tooltip = [f"{name}:{'Q' if dtype.is_numeric() else 'N'}" for name, dtype in data.schema.items() if name != "text"]
-    base = alt.Chart(data, width=width, height=ROW_HEIGHT * data.height)
-    return base.encode(y=rows(data["label"].to_list(), named=named), tooltip=tooltip)
+    y, height = wrapped_rows(data["label"].to_list(), named=named)
+    return alt.Chart(data, width=width, height=height).encode(y=y, tooltip=tooltip)
 
 
 def with_figures(marks: alt.Chart, field: str, form: str = "") -> alt.LayerChart:

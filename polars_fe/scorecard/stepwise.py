@@ -17,6 +17,13 @@ _WRONG_SIGN = "its coefficient would not be over 0"
 _CHANCE = "its p-value is over max_pvalue"
 _COLLINEAR = "a VIF would be over max_vif"
 _FULL = "the card has max_columns"
+_CONSTANT = "it has one WOE in all rows"
+_NEGATIVE = "its coefficient would be negative, so that its riskier bins would score as safer"
+
+
+def why_held(vif: float | None) -> str:
+    """Why a column's coefficient is held at 0. Only a constant column has no VIF."""
+    return _CONSTANT if vif is None or math.isnan(vif) else _NEGATIVE
 
 
 class Rules(NamedTuple):
@@ -45,7 +52,7 @@ class Stepwise:
             self._note(place, "kept", _Verdict(math.nan, math.nan, "it is in keep"))
         varies = design.varying() & allowed
         for place in [place for place in self._waiting if not varies[place]]:
-            self._leave_out(place, _Verdict(math.nan, math.nan, "it has one WOE in all rows"))
+            self._leave_out(place, _Verdict(math.nan, math.nan, _CONSTANT))
 
     def run(self, direction: Direction) -> None:
         if direction == "backward":
@@ -54,6 +61,9 @@ class Stepwise:
         while self._waiting:
             if self._try_next() and direction == "stepwise":
                 self._prune()
+        for place, verdict in zip(self.chosen, self._verdicts(self.chosen), strict=True):
+            if verdict.reason == _WRONG_SIGN:
+                self._note(place, "held at 0", verdict._replace(reason=why_held(verdict.vif)))
 
     def table(self) -> pl.DataFrame:
         table = pl.DataFrame(self._path, _SCHEMA, orient="row").fill_nan(None)

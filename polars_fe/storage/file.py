@@ -45,6 +45,14 @@ def file_bytes(chain: Chain) -> bytes:
     return json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
 
 
+def saved_checksum(chain: Chain) -> str | None:
+    """The SHA-256 of the file that `save` writes, if the pipeline can be saved."""
+    try:
+        return hashlib.sha256(file_bytes(chain)).hexdigest()
+    except FeatureError:
+        return None
+
+
 def _without_objects(step: Step[Any]) -> Step[Any]:
     """The step as it is saved. An expression stays, so that saving refuses it."""
     left_out = {}

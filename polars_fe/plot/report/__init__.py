@@ -1,25 +1,28 @@
-"""`pipe.report`: one HTML page with no script and no outside resource."""
+"""`pipe.report` and `df.fe.report`: one HTML page with no script and no outside resource."""
 
 import os
 from collections.abc import Callable, Mapping
 from datetime import date
-from hashlib import sha256
 from importlib.resources import files
 
 import jinja2
 
 from polars_fe.engine.chain import Chain
-from polars_fe.errors import FeatureError, optional
+from polars_fe.errors import FeatureError
 from polars_fe.evaluation.grouping import By
-from polars_fe.plot.report import findings, model_sections, sample_sections
-from polars_fe.plot.report.model import Model
-from polars_fe.plot.report.sample import measure
+from polars_fe.plot.report import any_score, findings, model_sections, over_time, sample_sections
+from polars_fe.plot.report.blocks import Block
+from polars_fe.plot.report.limits import Limits
+from polars_fe.plot.report.model import Model, Score
+from polars_fe.plot.report.sample import Sample, measure, splits_of
 from polars_fe.plot.style import printable
 from polars_fe.protocol.options import checked
 from polars_fe.runtime.frames import Frame
 from polars_fe.scorecard.samples import check_samples
-from polars_fe.storage.file import file_bytes, write_atomically
+from polars_fe.storage.file import saved_checksum, write_atomically
 from polars_fe.version import VERSION
+
+Sections = dict[str, list[Block]]
 
 
 def write(
@@ -31,10 +34,10 @@ def write(
     period: By,
     title: str | None,
     notes: str | None,
+    limits: Mapping[str, float] | None,
     history: Frame | None,
 ) -> None:
     """See `Pipeline.report`."""
-    optional("vl_convert", extra="plot")
     by, period = checked(write, "by", by), checked(write, "period", period)
     title, notes = checked(write, "title", title), checked(write, "notes", notes)
     frames = {} if frame is None else frame if isinstance(frame, Mapping) else {"sample": frame}
@@ -42,33 +45,53 @@ def write(
         check_samples(frames)
     elif by is not None or period is not None:
         raise FeatureError("`by` groups the rows of `frame`; give a frame too")
-    if by is not None and period is not None:
-        raise FeatureError("give `by` or `period`, not both; to see the periods of a segment, make it a named sample")
-    model = Model.of(chain)
-    samples = {name: measure(model, each, by, period, history) for name, each in frames.items()}
+    model = Model.of(chain, Limits.of(checked(write, "limits", limits)))
+    samples = {name: measure(model, each, *splits_of(each, by, period), history) for name, each in frames.items()}
+    title = title or ("Scorecard report" if model.card else "Pipeline report")
+    write_page(path, title, sections_of(model, samples, notes), model.renamed, saved_checksum(chain))
+
+
+def write_for_score(
+    frame: Frame,
+    path: str | os.PathLike[str],
+    score: Score,
+    *,
+    may_be_probability: bool,
+    by: By,
+    period: By,
+    title: str | None,
+    notes: str | None,
+    limits: Mapping[str, float] | None,
+) -> None:
+    """See `FrameNamespace.report`."""
+    checked_limits, (segments, periods) = Limits.of(limits), splits_of(frame, by, period)
+    model = any_score.model_of(frame, score, periods, checked_limits, may_be_probability=may_be_probability)
+    sections = sections_of(model, {"all rows": measure(model, frame, segments, periods, None)}, notes)
+    write_page(path, title or f"Report on {score.name}", sections, model.renamed, None)
+
+
+def sections_of(model: Model, samples: Mapping[str, Sample], notes: str | None) -> Sections:
+    """The sections that one model has on these samples, by heading."""
     sample = next(iter(samples.values()), None)
     sections = {
         "Summary": findings.summary(model, samples, notes),
         "Scorecard": model_sections.scorecard(model),
         "Samples": sample_sections.comparison(model, samples),
         "Performance": sample_sections.performance(model, sample),
+        "Monitoring": over_time.monitoring(model, samples),
         "Stability": sample_sections.stability(model, sample),
         "Bins": model_sections.bins(model),
-        "Steps": model_sections.steps(model),
+        "Steps": () if model.is_score_alone else model_sections.steps(model),
     }
-    page = _template(model.renamed).render(
-        title=title or ("Scorecard report" if model.card else "Pipeline report"),
-        origin=f"Written on {date.today().isoformat()} by polars_fe {VERSION}{_checksum(chain)}",
-        sections={name: blocks for name, parts in sections.items() if (blocks := list(parts))},
-    )
-    write_atomically(path, page)
+    return {name: blocks for name, parts in sections.items() if (blocks := list(parts))}
 
 
-def _checksum(chain: Chain) -> str:
-    try:
-        return f". The saved file has SHA-256 {sha256(file_bytes(chain)).hexdigest()}"
-    except FeatureError:  # Not every pipeline can be saved.
-        return ""
+def write_page(
+    path: str | os.PathLike[str], title: str, sections: Sections, renamed: Callable[[str], str], checksum: str | None
+) -> None:
+    origin = f"Written on {date.today().isoformat()} by polars_fe {VERSION}"
+    origin += f". The saved file has SHA-256 {checksum}" if checksum else ""
+    write_atomically(path, _template(renamed).render(title=title, origin=origin, sections=sections))
 
 
 def _template(renamed: Callable[[str], str]) -> jinja2.Template:

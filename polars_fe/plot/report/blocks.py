@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from polars_fe.errors import optional
 from polars_fe.plot import style
 from polars_fe.plot.style import figure
-
-_LONGEST_CELL = 200
 
 
 class Heading(NamedTuple):
@@ -60,6 +59,8 @@ TableColumn = str | tuple[str, str, Form]
 
 _USUAL_COLUMNS: dict[str, tuple[str, Form]] = {
     "auc": ("AUC", ".3f"),
+    "auc_lower": ("AUC from", ".3f"),
+    "auc_upper": ("to", ".3f"),
     "band": ("Band", ""),
     "column": ("Characteristic", ""),
     "count": ("Count", ",.0f"),
@@ -76,9 +77,9 @@ _USUAL_COLUMNS: dict[str, tuple[str, Form]] = {
 
 
 def drawing(chart: style.Chart, description: str) -> Drawing:
-    import vl_convert
-
-    return Drawing(vl_convert.vegalite_to_svg(style.finished(chart).to_dict(), allowed_base_urls=[]), description)
+    vl_convert = optional("vl_convert", extra="plot")
+    specification = style.finished(chart).to_dict(validate=False)
+    return Drawing(vl_convert.vegalite_to_svg(specification, allowed_base_urls=[]), description)
 
 
 def table(data: pl.DataFrame, *columns: TableColumn, most: int | None = None) -> Table:
@@ -94,14 +95,10 @@ def table(data: pl.DataFrame, *columns: TableColumn, most: int | None = None) ->
     return Table(head, list(zip(*cells, strict=True)), style.shown(kept.height, data.height, "rows"))
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
-
-
 def _cell(value: Any, form: Form, alignment: str) -> Cell:
     if value is None:
         return Cell("–", alignment)
     if not isinstance(form, str):
         return form(value)
     text = figure(value) if isinstance(value, float) and not form else format(value, form)
-    return Cell(shortened(text, _LONGEST_CELL), alignment)
+    return Cell(text, alignment)

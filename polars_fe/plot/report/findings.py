@@ -1,26 +1,18 @@
 """The summary: headline figures, and what a validator should look at first."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from polars_fe.plot.report.blocks import Block, Bullets, Figures, Heading, Paragraph, shortened
+from polars_fe.monitoring.disclosure import held_at_zero
+from polars_fe.plot.report.blocks import Block, Bullets, Figures, Heading, Paragraph
 from polars_fe.plot.report.model import CardStep, Model
-from polars_fe.plot.report.sample import Performance, Sample
+from polars_fe.plot.report.sample import Performance, Sample, Split, psi_of
 from polars_fe.plot.style import counted
 from polars_fe.scorecard.card import Characteristic
 
-PSI_TO_WATCH, PSI_SHIFTED = 0.1, 0.25
-_GREATEST_P_VALUE = 0.05
-_GREATEST_VIF = 5
-_SUSPECT_IV = 1
-_MOST_NAMED = 8
 _FEW_EVENTS = 10
-_LEAST_AUC = 0.6
-_GREATEST_FALL = 0.05
 _SLOPES = (0.8, 1.25)
-_GREATEST_MISS = 0.2
 _ERRORS = 2.58
 """A finding must be this many standard errors from what is expected: the 1% level."""
 
@@ -44,19 +36,30 @@ def summary(model: Model, samples: Mapping[str, Sample], notes: str | None) -> I
     if not checks:
         return
     yield Heading("Points to review")
-    found = [f"{check}: {_listed(cases)}." for check, cases in checks.items() if cases]
+    found = [f"{check}: {', '.join(cases)}." for check, cases in checks.items() if cases]
     yield Bullets(found) if found else Paragraph("None of the checks found anything.")
     if passed := [check[0].lower() + check[1:] for check, cases in checks.items() if not cases]:
         yield Paragraph(f"Checked and not found: {'; '.join(passed)}.", "note")
 
 
 def _description(model: Model, sample: Sample | None) -> Iterator[str]:
-    yield f"A pipeline of {counted(len(model.steps), 'step')}."
-    if model.card:
-        options, size = model.card.options, len(model.card.state.characteristics)
-        event = f"{options.target} = {1 if options.event is None else options.event}"
-        yield f"Its scorecard predicts {event} from {counted(size, 'characteristic')};"
-        yield f"higher scores are {options.higher}."
+    score = model.score
+    if not model.is_score_alone:
+        yield f"A pipeline of {counted(len(model.steps), 'step')}."
+    if score:
+        event = f"{score.target} = {1 if score.event is None else score.event}"
+        if model.card:
+            size = len(model.card.state.characteristics)
+            yield f"Its scorecard predicts {event} from {counted(size, 'characteristic')};"
+        else:
+            yield f"The score {score.name} is tested against {event};"
+        yield f"higher scores are {score.higher}."
+    if score and not model.card:
+        if score.probability:
+            yield f"The column {score.probability} is read as the probability of the event."
+        else:
+            yield "It is not read as a probability, so it has no predicted rate or calibration."
+        yield f"PSI is measured from {model.reference}." if model.steps else "No period serves as a reference for PSI."
     if model.min_count > 1:
         yield f"Levels, groups and figures of under {counted(model.min_count, 'row')} are left out."
     if model.training is not None and model.training.weighted:
@@ -66,8 +69,13 @@ def _description(model: Model, sample: Sample | None) -> Iterator[str]:
         return
     weighted = f", weighted by {sample.weight}" if sample.weight else ""
     yield f"The sample has {counted(sample.rows, 'row')}{weighted}."
+    if sample.unscored:
+        yield f"The score is missing in {sample.unscored:,} of them ({sample.unscored / sample.rows:.1%})."
     if isinstance(sample.performance, str):
         yield sample.performance
+    elif (known := sample.performance.overall["known"].item()) < sample.rows:
+        needed = "a score, a weight" if weighted else "a score"
+        yield f"Performance is measured on the {known:,} that have {needed} and an outcome."
 
 
 def _headlines(model: Model, sample: Sample | None) -> Iterator[tuple[str, str]]:
@@ -82,68 +90,109 @@ def _headlines(model: Model, sample: Sample | None) -> Iterator[tuple[str, str]]
     if isinstance(sample.performance, Performance):
         for name, title in {"auc": "AUC", "gini": "Gini", "ks": "KS"}.items():
             yield f"Sample {title}", f"{sample.performance.overall[name].item():.3f}"
-    if sample.psi is not None:
-        psi = sample.psi["psi"].to_numpy()
-        yield ("Score PSI", f"{psi[0]:.3f}") if model.card else ("Greatest PSI", f"{psi.max():.3f}")
+    if sample.counts is not None:
+        psi = psi_of(model, sample.counts)["psi"].to_numpy()
+        yield ("Score PSI", f"{psi[0]:.3f}") if model.score else ("Greatest PSI", f"{psi.max():.3f}")
 
 
 def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str]]]:
-    """Each check that applies, with the columns that it catches."""
+    """Each check that applies, with the cases that it catches."""
+    limits = model.limits
+    yield from _performance_checks(model, sample)
     if model.card:
-        found = sample.performance if sample and isinstance(sample.performance, Performance) else None
-        yield from _performance_checks(model.card, found)
         estimates = model.card.state.estimates[1:].rename({"column": "name"})
-        yield "A coefficient held at 0", estimates.filter(coefficient=0)["name"].to_list()
-        yield f"A p-value over {_GREATEST_P_VALUE}", _over(estimates, "p_value", _GREATEST_P_VALUE)
-        yield f"A variance inflation factor over {_GREATEST_VIF}", _over(estimates, "vif", _GREATEST_VIF)
+        held = held_at_zero(model.card.state)
+        yield "A coefficient held at 0", [f"{name} ({reason})" for name, reason in held.items()]
+        yield f"A p-value over {limits.p_value:g}", _over(estimates, "p_value", limits.p_value)
+        yield f"A variance inflation factor over {limits.vif:g}", _over(estimates, "vif", limits.vif)
         parts = model.card.state.characteristics
         thin = [name for name, part in parts.items() if (part.bins.events[part.bins.counts > 0] < _FEW_EVENTS).any()]
         yield f"A bin with under {_FEW_EVENTS} events", thin
         yield "Neutral points for a value that training never saw", [name for name in parts if _is_open(parts[name])]
-        if found is not None and found.by_group is not None and sample is not None:
-            check = f"A group of {sample.groups.title} with a rate over {_GREATEST_MISS:.0%} from the predicted one"
-            yield check, _misses(found.by_group)
     values = [(each.name, each.iv) for each in model.binned if each.iv is not None and (each.on_card or not model.card)]
     if values:
         table = pl.DataFrame(values, ["name", "iv"], orient="row")
-        yield f"An IV over {_SUSPECT_IV}, which may mean a leaked outcome", _over(table, "iv", _SUSPECT_IV)
-    if sample is not None and sample.counts is not None and sample.counts["reversed"].count():
+        yield f"An IV over {limits.iv:g}, which may mean a leaked outcome", _over(table, "iv", limits.iv)
+    if sample is None:
+        return
+    for split in sample.splits:
+        yield from _group_checks(model, sample, split)
+    if sample.counts is None:
+        return
+    if sample.counts["reversed"].count():
         turned = sample.counts.filter("reversed")["column"].unique(maintain_order=True).to_list()
         yield "A column whose order of risk has turned", turned
-    if sample is not None and sample.psi is not None:
-        yield f"A PSI over {PSI_TO_WATCH} in the whole sample", _over(sample.psi, "psi", PSI_TO_WATCH)
-        # Segments differ from the whole by design.
-        if sample.by_period is not None and sample.by_period.height:
-            worst = sample.psi.select("name", worst=pl.max_horizontal(pl.exclude("name", "psi")))
-            yield f"A PSI over {PSI_SHIFTED} in a group of {sample.groups.title}", _over(worst, "worst", PSI_SHIFTED)
+    whole = _over(psi_of(model, sample.counts), "psi", limits.psi_watch)
+    yield f"A PSI over {limits.psi_watch:g} in the whole sample", whole
+    # Segments differ from the whole by design.
+    if sample.periods is not None and sample.periods.counts is not None and sample.periods.counts.height:
+        shifted = psi_of(model, sample.periods.counts).filter(pl.col("psi") > limits.psi_shift)
+        cases = []
+        for (name,), own in shifted.group_by("name", maintain_order=True):
+            groups = "; ".join(f"{group}: {psi:.2f}" for group, psi in own["group", "psi"].rows())
+            cases.append(f"{name} ({groups})")
+        yield f"A PSI over {limits.psi_shift:g} in a group of {sample.periods.title}", cases
 
 
-def _performance_checks(card: CardStep, found: Performance | None) -> Iterator[tuple[str, list[str]]]:
-    aucs = {"training": training_auc(card)}
+def _performance_checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str]]]:
+    limits, found = model.limits, sample.performance if sample and isinstance(sample.performance, Performance) else None
+    aucs = {"training": training_auc(model.card)} if model.card else {}
     aucs |= {} if found is None else {"the sample": found.overall["auc"].item()}
-    yield f"An AUC under {_LEAST_AUC}", [f"{name} ({auc:.2f})" for name, auc in aucs.items() if auc < _LEAST_AUC]
+    if aucs:
+        low = [f"{name} ({auc:.2f})" for name, auc in aucs.items() if auc < limits.auc]
+        yield f"An AUC under {limits.auc:g}", low
     if found is None:
         return
-    slope, slope_error, rate_error, events, non_events = found.calibration
-    before, now = aucs.values()
-    # A bound on the variance of an AUC (Birnbaum and Klose, 1957).
-    fallen = before - now > max(_GREATEST_FALL, _ERRORS * math.sqrt(now * (1 - now) / min(events, non_events)))
-    yield f"An AUC over {_GREATEST_FALL} under that of training", [f"{now:.2f} against {before:.2f}"] * fallen
-    observed, predicted = found.overall.select("event_rate", "probability").row(0)
-    missed = _is_missed(observed, predicted, rate_error)
-    check = f"An event rate over {_GREATEST_MISS:.0%} from the predicted one"
-    yield check, [f"{observed:.2%} against {predicted:.2%}"] * missed
-    skewed = not _SLOPES[0] <= slope <= _SLOPES[1] and abs(slope - 1) > _ERRORS * slope_error
+    if model.card:
+        before, now = aucs.values()
+        fallen = before - now > max(limits.auc_fall, _ERRORS * found.overall["auc_error"].item())
+        yield f"An AUC over {limits.auc_fall:g} under that of training", [f"{now:.2f} against {before:.2f}"] * fallen
+    if found.calibration is None:
+        return
+    rates = found.overall.filter(_is_missed(limits.rate_gap))["event_rate", "probability"].rows()
+    check = f"An event rate over {100 * limits.rate_gap:g}% from the predicted one"
+    yield check, [f"{observed:.2%} against {predicted:.2%}" for observed, predicted in rates]
+    slope, error = found.calibration.slope, found.calibration.slope_error
+    skewed = not _SLOPES[0] <= slope <= _SLOPES[1] and abs(slope - 1) > _ERRORS * error
     yield f"A calibration slope outside {_SLOPES[0]} to {_SLOPES[1]}", [f"{slope:.2f}"] * skewed
 
 
-def _is_missed(observed: float, predicted: float, error: float) -> bool:
-    return abs(observed - predicted) > max(_GREATEST_MISS * min(predicted, 1 - predicted), _ERRORS * error)
+def _group_checks(model: Model, sample: Sample, split: Split) -> Iterator[tuple[str, list[str]]]:
+    limits, table, subject = model.limits, split.table, f"A group of {split.title} with"
+    if "auc" not in table:
+        return
+
+    def aucs(where: pl.Expr) -> list[str]:
+        return [f"{group} ({auc:.2f})" for group, auc in table.filter(where)["group", "auc"].rows()]
+
+    yield f"{subject} an AUC under {limits.auc:g}", aucs(pl.col("auc") < limits.auc)
+    # Within a segment the scores are more alike, so its AUC is lower by design.
+    if split is sample.periods and (reference := reference_auc(model, split)):
+        before, error = reference
+        by_chance = _ERRORS * (pl.col("auc_error") ** 2 + error**2).sqrt()
+        fallen = aucs(before - pl.col("auc") > by_chance.clip(lower_bound=limits.auc_fall))
+        yield f"{subject} an AUC over {limits.auc_fall:g} under the {before:.2f} of {model.reference}", fallen
+    if "probability" in table:
+        missed = table.filter(_is_missed(limits.rate_gap))["group", "event_rate", "probability"].rows()
+        cases = [f"{group} ({observed:.2%} against {predicted:.2%})" for group, observed, predicted in missed]
+        yield f"{subject} a rate over {100 * limits.rate_gap:g}% from the predicted one", cases
 
 
-def _misses(groups: pl.DataFrame) -> list[str]:
-    rows = groups.select("group", "event_rate", "probability", "rate_error").drop_nulls().rows()
-    return [f"{group} ({rates[0]:.2%} against {rates[1]:.2%})" for group, *rates in rows if _is_missed(*rates)]
+def reference_auc(model: Model, periods: Split) -> tuple[float, float] | None:
+    """The AUC that periods are compared with, and its error: that of training, or else of the first period."""
+    if model.card:
+        return training_auc(model.card), 0.0
+    return next(periods.table[:1]["auc", "auc_error"].drop_nulls().iter_rows(), None) if model.steps else None
+
+
+def allowed_gap(limit: float) -> pl.Expr:
+    """How far the event rate may be from the `probability`. The limit is a share of the rarer outcome's rate."""
+    return limit * pl.min_horizontal("probability", 1 - pl.col("probability"))
+
+
+def _is_missed(limit: float) -> pl.Expr:
+    gap = (pl.col("event_rate") - pl.col("probability")).abs()
+    return (gap > allowed_gap(limit)) & (gap > _ERRORS * pl.col("rate_error"))
 
 
 def _is_open(part: Characteristic) -> bool:
@@ -164,9 +213,4 @@ def training_auc(card: CardStep) -> float:
 def _over(table: pl.DataFrame, figure: str, limit: float) -> list[str]:
     """The names whose `figure` is over the limit, each with that figure, greatest first."""
     caught = table.filter(pl.col(figure) > limit).sort(figure, descending=True, maintain_order=True)
-    return [f"{shortened(name, 60)} ({value:.2f})" for name, value in caught.select("name", figure).iter_rows()]
-
-
-def _listed(cases: list[str]) -> str:
-    more = f" and {len(cases) - _MOST_NAMED:,} more" if len(cases) > _MOST_NAMED else ""
-    return ", ".join(cases[:_MOST_NAMED]) + more
+    return [f"{name} ({value:.2f})" for name, value in caught.select("name", figure).iter_rows()]

@@ -1,11 +1,14 @@
-"""The parts of a fitted pipeline that the report speaks of."""
+"""What the report speaks of: the parts of a fitted pipeline, or a score alone."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from polars_fe.columns.target import Event
 from polars_fe.engine.chain import Chain
+from polars_fe.evaluation.ranking import Higher
 from polars_fe.monitoring.disclosure import min_count_of, renaming, without_rare_labels
 from polars_fe.monitoring.monitor import names_of_bins
+from polars_fe.plot.report.limits import Limits
 from polars_fe.plot.steps import information_value
 from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
@@ -34,6 +37,17 @@ class CardStep(NamedTuple):
     state: Card
 
 
+class Score(NamedTuple):
+    """The columns of a score and of its outcomes."""
+
+    name: str
+    probability: str | None
+    higher: Higher
+    target: str
+    event: Event | None
+    weight: str | None
+
+
 class Model(NamedTuple):
     chain: Chain
     card: CardStep | None
@@ -44,17 +58,24 @@ class Model(NamedTuple):
     """The page shows no level or figure of fewer rows."""
     renamed: Callable[[str], str]
     """Takes rare levels out of the names of columns."""
+    score: Score | None
+    """That of the card. For a score alone, `chain` holds nothing but its bands in any `reference`."""
+    limits: Limits
+    reference: str = "training"
+    """The rows that PSI and a fall of the AUC are measured from."""
 
     @classmethod
-    def of(cls, chain: Chain) -> "Model":
+    def of(cls, chain: Chain, limits: Limits) -> "Model":
         chain = without_rare_labels(chain)
         steps, stages, names = chain.steps, chain.whole.stages, names_of_bins(chain)
-        card, on_card, binned = None, set(), []
+        card, score, on_card, binned = None, None, set(), []
         for place, fitted in enumerate(steps):
             if isinstance(fitted.step, Scorecard) and stages[place].live:
                 card = CardStep(place, fitted.step, fitted.state)
         if card:
             check_binners(chain, card.step)
+            step = card.options
+            score = Score("score", "probability", step.higher, step.target, step.event, step.weight)
             sources = woe_sources(steps[: card.step])
             on_card = {id(sources[name].bins) for name in card.state.characteristics}
         for place, (fitted, stage) in enumerate(zip(steps, stages, strict=True)):
@@ -64,7 +85,11 @@ class Model(NamedTuple):
                     name, iv = names[place, column], information_value(bins)
                     binned.append(Binned(place, column, name, bins, iv, id(bins) in on_card, column in used))
         binned.sort(key=lambda each: (not each.on_card, not each.used, -(each.iv or 0)))
-        return cls(chain, card, binned, min_count_of(chain), renaming(chain))
+        return cls(chain, card, binned, min_count_of(chain), renaming(chain), score, limits)
+
+    @property
+    def is_score_alone(self) -> bool:
+        return self.score is not None and self.card is None
 
     @property
     def steps(self) -> Sequence[Fitted[Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe.monitoring.disclosure import bin_lines, card_lines
+from polars_fe.monitoring.disclosure import bin_lines, card_levels, card_lines, held_at_zero
 from polars_fe.plot import steps as charts
 from polars_fe.plot import style
 from polars_fe.plot.report.blocks import (
@@ -18,7 +18,6 @@ from polars_fe.plot.report.blocks import (
     TableColumn,
     Together,
     drawing,
-    shortened,
     table,
 )
 from polars_fe.plot.report.model import Binned, Model
@@ -61,6 +60,8 @@ def scorecard(model: Model) -> Iterator[Block]:
         ("least", "Least points", ".1f"),
         ("most", "Most points", ".1f"),
     )
+    for name, reason in held_at_zero(card).items():
+        yield Paragraph(f"The coefficient of {name} is held at 0: {reason}.", "note")
     if card.path is not None:
         yield Heading("Selection")
         moves = [(name, name.capitalize(), "") for name in ("step", "column", "action")]
@@ -68,6 +69,12 @@ def scorecard(model: Model) -> Iterator[Block]:
     yield Heading("Points", "" if card.base_points is None else f"beside {card.base_points:g} base points")
     lines = card_lines(model.steps[model.card.step], model.min_count)
     yield _points(estimates.select("column").join(lines, on="column", maintain_order="left_right"))
+    # A long label ends in "and 12 more", so such bins are spelled out.
+    levels = card_levels(model.chain).filter(pl.col("label").cast(pl.String).str.contains(r" and \d+ more"))
+    if levels.height:
+        listed = levels.group_by("column", "label", maintain_order=True).agg(pl.col("level").str.join(", "))
+        yield Heading("Levels", "of the bins whose label names only some")
+        yield table(listed, "column", "label", ("level", "Levels", ""))
 
 
 def _points(lines: pl.DataFrame) -> Table:
@@ -125,9 +132,8 @@ def steps(model: Model) -> Iterator[Block]:
     for place, fitted in enumerate(model.steps):
         size = counted(len(fitted.columns), "column") if fitted.columns else ""
         heading = Heading(f"Step {place}: {fitted.step.verb}", size)
-        call = Paragraph(shortened(model.renamed(shown_call(fitted)), 2000), "code")
-        listed = shortened(model.renamed(", ".join(fitted.columns)), 600)
-        names = [Paragraph(f"Columns: {listed}", "note")] if fitted.columns else []
+        call = Paragraph(shown_call(fitted), "code")
+        names = [Paragraph(f"Columns: {', '.join(fitted.columns)}", "note")] if fitted.columns else []
         yield Together([heading, call, *names, *_learned(fitted, place, model)])
 
 

@@ -49,7 +49,7 @@ def _without_levels(value: Any, columns: Collection[str]) -> Any:
     if isinstance(value, Mapping) and all(key in columns for key in value):
         return {column: _without_levels(each, ()) for column, each in value.items()}
     items = value if isinstance(value, list | tuple | Mapping) else [value]
-    return _LeftOut() if any(isinstance(each, str | list | tuple) for each in items) else value
+    return _LeftOut() if any(each is ... or isinstance(each, str | list | tuple | Mapping) for each in items) else value
 
 
 def shown_table(fitted: Fitted[Any], table: pl.DataFrame, chain: Chain) -> pl.DataFrame:

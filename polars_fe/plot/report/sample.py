@@ -1,22 +1,21 @@
-"""Measuring a pipeline on the frame given to the report."""
+"""Measuring a pipeline or a score on a frame given to the report."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.names import col, scratch_name
+from polars_fe.columns.names import col
+from polars_fe.columns.target import read_labels
 from polars_fe.engine.scoring import transform
 from polars_fe.evaluation.bands import Calibration, calibration, gains
 from polars_fe.evaluation.grouping import By
-from polars_fe.evaluation.ranking import Higher, evaluate
-from polars_fe.monitoring.disclosure import spaced, wide_cutoffs
+from polars_fe.evaluation.ranking import evaluate
+from polars_fe.monitoring.disclosure import wide_bands, wide_cutoffs
 from polars_fe.monitoring.monitor import fitted_weight, validate
 from polars_fe.plot.counting import ChartGroups
-from polars_fe.plot.report.model import CardStep, Model
-from polars_fe.protocol.step import changed
-from polars_fe.runtime.frames import Frame, collect
+from polars_fe.plot.report.model import CardStep, Model, Score
+from polars_fe.runtime.frames import Frame, collect, frame_of
 from polars_fe.scorecard.samples import through_card
 
 MAX_GROUPS = 60
@@ -24,57 +23,102 @@ MAX_GROUPS = 60
 
 class Performance(NamedTuple):
     overall: pl.DataFrame
-    """One row: that of `evaluate`, with the `event_rate` and the mean `probability`."""
-    by_group: pl.DataFrame | None
+    """One row of `_ranked`."""
     deciles: pl.DataFrame
     curve: pl.DataFrame
     """The gains of up to a hundred bands."""
-    calibration: Calibration
-    calibrated: pl.DataFrame
-    """The table of `calibration`."""
     cutoffs: pl.DataFrame
+    calibration: Calibration | None
+    calibrated: pl.DataFrame | None
+    """The table of `calibration`, if the score has a probability."""
+
+
+class Split(NamedTuple):
+    """A sample's segments, or its periods."""
+
+    title: str
+    table: pl.DataFrame
+    """The `group` and `rows` of those with enough rows, and any figures of `_ranked`."""
+    left_out: int
+    """The number of the others."""
+    counts: pl.DataFrame | None
+    """The table of `monitor` for each `group`."""
 
 
 class Sample(NamedTuple):
-    groups: ChartGroups
-    """The groups that have enough rows to be shown."""
     rows: int
+    unscored: int
     weight: str | None
     performance: Performance | str
     """Or why there is none."""
     counts: pl.DataFrame | None
-    """The table of `monitor`, if the pipeline has bins."""
-    psi: pl.DataFrame | None
-    """`name, psi` and, with `by`, the PSI of each group under its number. The score comes first."""
-    by_period: pl.DataFrame | None
-    """`counts` for each `group`, if the groups are periods."""
+    """The table of `monitor`, if there are bins."""
+    segments: Split | None
+    periods: Split | None
     reasons: pl.DataFrame | None
     """Each `reason`, with the share of rows that get it `first`, and `anywhere`."""
 
+    @property
+    def splits(self) -> list[Split]:
+        return [each for each in (self.segments, self.periods) if each is not None]
 
-def measure(model: Model, frame: Frame, by: By, period: By, history: Frame | None) -> Sample:
-    groups = ChartGroups.of(frame, by if period is None else period, most=MAX_GROUPS)
-    schema, rows = groups.plan.collect_schema(), int(groups.table["rows"].sum())
-    groups = groups._replace(table=groups.table.filter(pl.col("rows") >= model.min_count))
-    are_periods = period is not None or any(schema[key].is_temporal() for key in groups.keys)
+
+def psi_of(model: Model, counts: pl.DataFrame) -> pl.DataFrame:
+    """The `psi` of each `name` in a table of `monitor`, and of each `group` if it has any. The score comes first."""
+    names = [*([model.score.name] if model.score else []), *(each.name for each in model.binned)]
+    sums = counts.group_by("^group$", name="column", maintain_order=True).agg(pl.sum("psi"))
+    return pl.DataFrame({"name": names}).join(sums, on="name", maintain_order="left_right")
+
+
+def splits_of(frame: Frame, by: By, period: By) -> tuple[ChartGroups, ChartGroups | None]:
+    """The segments, which may be one without a title, and any periods. A date in `by` makes periods."""
+    segments = ChartGroups.of(frame, by, most=MAX_GROUPS)
+    if period is not None:
+        return segments, ChartGroups.of(frame, period, most=MAX_GROUPS, option="period")
+    if any(segments.table.schema[key].is_temporal() for key in segments.keys):
+        return ChartGroups.of(frame, None, most=1), segments
+    return segments, None
+
+
+def measure(
+    model: Model, frame: Frame, segments: ChartGroups, periods: ChartGroups | None, history: Frame | None
+) -> Sample:
+    rows, weight = int(segments.table["rows"].sum()), fitted_weight(model.chain)
+    if model.score is not None and model.card is None:
+        weight, has_bins = model.score.weight, bool(model.steps)
+    else:
+        present = [*transform(model.chain, frame, history).collect_schema(), *frame.collect_schema()]
+        weight, has_bins = weight if weight in present else None, any(each.used for each in model.binned)
+
+    def counted(plan: Frame, keys: list[str] | None) -> pl.DataFrame | None:
+        if rows < model.min_count or not has_bins:
+            return None
+        return validate(model.chain, {"": plan}, keys, None, None, history, model.min_count)
+
+    def split(groups: ChartGroups | None) -> Split | None:
+        if groups is None or not groups.title:
+            return None
+        large = groups._replace(table=groups.table.filter(pl.col("rows") >= model.min_count))
+        table = large.table
+        if model.score and not isinstance(
+            scored := _scored(model, model.score, groups.plan, groups.keys, history), str
+        ):
+            ranked = _ranked(model.score, scored, groups.keys).filter(pl.col("known") >= model.min_count)
+            table = table.join(ranked, groups.keys, "left", nulls_equal=True, maintain_order="left")
+        counts = counted(groups.plan, groups.keys)
+        counts = None if counts is None else large.named(counts)
+        return Split(groups.title, table.drop(groups.keys), groups.table.height - table.height, counts)
+
+    performance: Performance | str = ""
+    unscored = 0
+    if model.score is not None:
+        plan = through_card(model.chain, frame, history) if model.card else frame.lazy()
+        gaps = Column.of(model.score.name, plan.collect_schema()).missing.sum()
+        unscored = collect(plan.select(gaps), streaming=True).item()
+        scored = _scored(model, model.score, frame, [], history)
+        performance = scored if isinstance(scored, str) else _performance(model.score, scored, model.min_count)
     reasons = _reasons(model, model.card, frame, history) if model.card and model.card.options.reasons else None
-    performance = _performance(model, model.card, groups, history) if model.card else ""
-    weight = fitted_weight(model.chain)
-    if weight not in transform(model.chain, frame, history).collect_schema().names() + frame.collect_schema().names():
-        weight = None
-    if rows < model.min_count or not any(each.used for each in model.binned):
-        return Sample(groups, rows, weight, performance, None, None, None, reasons)
-    counts, grouped = validate(model.chain, {"": frame}, None, None, None, history, model.min_count), None
-    psi = pl.DataFrame({"name": [*(["score"] if model.card else []), *(each.name for each in model.binned)]})
-    parts = {"psi": counts}
-    if groups.title:
-        grouped = validate(model.chain, {"": groups.plan}, groups.keys, None, None, history, model.min_count)
-        grouped = groups.named(grouped)
-        parts |= {str(place): grouped.filter(group=group) for place, group in enumerate(groups.table["group"])}
-    for name, part in parts.items():
-        sums = part.group_by(name="column").agg(pl.sum("psi").alias(name))
-        psi = psi.join(sums, on="name", maintain_order="left")
-    return Sample(groups, rows, weight, performance, counts, psi, grouped if are_periods else None, reasons)
+    return Sample(rows, unscored, weight, performance, counted(frame, None), split(segments), split(periods), reasons)
 
 
 def _reasons(model: Model, card: CardStep, frame: Frame, history: Frame | None) -> pl.DataFrame:
@@ -94,55 +138,67 @@ def _reasons(model: Model, card: CardStep, frame: Frame, history: Frame | None) 
     return shares.drop_nulls("anywhere").sort("anywhere", "reason", descending=[True, False])
 
 
-def _performance(model: Model, card: CardStep, groups: ChartGroups, history: Frame | None) -> Performance | str:
-    options = card.options
-    plan = through_card(model.chain, groups.plan, history, groups.keys)
+def _scored(model: Model, score: Score, frame: Frame, keys: list[str], history: Frame | None) -> pl.DataFrame | str:
+    """The `score`, `outcome`, `keys`, and any `probability` and `weight` of the rows that count; or why none do."""
+    plan = through_card(model.chain, frame, history, keys) if model.card else frame.lazy()
     # The target is read as the card read it: after the steps before it.
     schema = plan.collect_schema()
-    if options.target not in schema:
-        return f"The sample has no column {options.target!r}, so performance is not measured."
-    weight = options.weight if options.weight in schema else None
-    outcome, size = scratch_name("outcome", schema), scratch_name("weight", schema)
-    target = Column.of(options.target, schema).value
-    copies = {outcome: target, size: col(weight).cast(pl.Float64) if weight else pl.lit(1.0)}
-    plan = plan.select("score", "probability", *groups.keys, **copies).drop_nulls([outcome, "score"])
-    scored = collect(plan, streaming=True).filter(pl.col(size).ne_missing(0))
-    if 0 < scored.height < model.min_count:
+    if score.target not in schema:
+        return f"The sample has no column {score.target!r}, so performance is not measured."
+    weight = score.weight if score.weight in schema else None
+    numbers = {"score": score.name, "probability": score.probability, "weight": weight}
+    copies = {copy: Column.of(name, schema).value.cast(pl.Float64) for copy, name in numbers.items() if name}
+    plan = plan.select(*keys, **copies, outcome=Column.of(score.target, schema).value).drop_nulls(["outcome", "score"])
+    rows = collect(plan.filter(pl.col("weight").ne_missing(0)) if weight else plan, streaming=True)
+    if 0 < rows.height < model.min_count:
         return f"The sample has under {model.min_count} outcomes, so performance is not measured."
-    if scored[outcome].n_unique() < 2:
-        return f"The sample does not hold both outcomes of {options.target!r}, so performance is not measured."
-    # Under their own names again, for the sake of errors.
-    scored = scored.with_columns(pl.col(outcome).alias(options.target))
-    scored = scored.with_columns(pl.col(size).alias(weight)) if weight else scored
-    predicted = ((pl.col("probability") * pl.col(size)).sum() / pl.col(size).sum()).fill_nan(None).alias("probability")
-    event_rate = (pl.col("events") / pl.col("count")).fill_nan(None).alias("event_rate")
+    if rows.is_empty() or (rows["outcome"] == rows["outcome"][:1]).all():
+        return f"The sample does not hold both outcomes of {score.target!r}, so performance is not measured."
+    # Under their own names, for the sake of errors.
+    named = frame_of([rows["outcome"].alias(score.target), *([rows["weight"].alias(weight)] if weight else [])])
+    labels = read_labels(named, target=score.target, event=score.event, weight=weight, kinds={"binary"})
+    return rows.with_columns(outcome=pl.Series(labels.codes == 1))
 
-    chances = pl.col("probability") * (1 - pl.col("probability"))
-    rate_error = ((chances * pl.col(size) ** 2).sum().sqrt() / pl.col(size).sum()).alias("rate_error")
-    labelled: dict[str, Any] = {"target": options.target, "event": options.event, "weight": weight}
-    ranking = {**labelled, "higher": options.higher}
 
-    def ranked(by: list[str] | None) -> pl.DataFrame:
-        return evaluate(scored, "score", by=by, **ranking).with_columns(event_rate)
+def _labels(scored: pl.DataFrame) -> dict[str, Any]:
+    return {"target": "outcome", "weight": "weight" if "weight" in scored else None}
 
-    by_group = None
-    if groups.title:
-        means = scored.group_by(groups.keys).having(pl.len() >= model.min_count).agg(predicted, rate_error)
-        by_group = groups.named(ranked(groups.keys).join(means, on=groups.keys, nulls_equal=True))
 
-    def banded(report: Callable[..., pl.DataFrame], score: str, way: Higher, **given: Any) -> pl.DataFrame:
-        """The table of `report`, with small bands joined to their neighbours."""
-        table = report(scored, score, **given)
-        edges = spaced(table["lower" if way == "safer" else "upper"], scored[score], way, model.min_count)
-        return table if len(edges) == table.height else report(scored, score, edges=edges[:-1], **given)
+def _ranked(score: Score, scored: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The table of `evaluate`, with the `event_rate`, the number of rows `known`, and a bound on the `auc_error`.
 
-    labels = changed(options, weight=weight).read_labels(scored)
-    return Performance(
-        ranked(None).hstack(scored.select(predicted)),
-        by_group,
-        banded(gains, "score", options.higher, bins=10, **ranking),
-        banded(gains, "score", options.higher, bins=100, **ranking),
-        Calibration.of((options.even_score - scored["score"].to_numpy()) / options.factor, labels),
-        banded(calibration, "probability", "riskier", **labelled),
-        wide_cutoffs(scored, scored["score"], model.min_count, **ranking),
+    With probabilities it has their mean, `probability`, and the `rate_error` if they are right. The errors count rows,
+    not weights.
+    """
+    weight, chance = pl.col("weight") if "weight" in scored else pl.lit(1.0), pl.col("probability")
+    total = weight.sum() if "weight" in scored else pl.len()
+    sums = {"known": pl.len(), "rarer": pl.min_horizontal(pl.sum("outcome"), pl.len() - pl.sum("outcome"))}
+    if score.probability:
+        sums["probability"] = (chance * weight).sum() / total
+        sums["rate_error"] = (chance * (1 - chance) * weight**2).sum().sqrt() / total
+    table = evaluate(scored, "score", higher=score.higher, by=keys or None, **_labels(scored))
+    if keys:
+        table = table.join(scored.group_by(keys).agg(**sums), keys, nulls_equal=True)
+    else:
+        table = table.hstack(scored.select(**sums))
+    # Birnbaum and Klose (1957).
+    auc_error = (pl.col("auc") * (1 - pl.col("auc")) / pl.col("rarer")).sqrt()
+    return table.with_columns(event_rate=pl.col("events") / pl.col("count"), auc_error=auc_error)
+
+
+def _performance(score: Score, scored: pl.DataFrame, min_count: int) -> Performance:
+    from scipy.special import logit
+
+    # The tables look up each row's score, which is several times as fast in order.
+    scored, labels = scored.sort("score"), _labels(scored)
+    deciles, curve = (
+        wide_bands(gains, scored, "score", score.higher, min_count, bins=bins, higher=score.higher, **labels)
+        for bins in (10, 100)
     )
+    cutoffs = wide_cutoffs(scored, scored["score"], min_count, higher=score.higher, **labels)
+    fit = calibrated = None
+    if score.probability:
+        calibrated = wide_bands(calibration, scored, "probability", "riskier", min_count, **labels)
+        log_odds = logit(scored["probability"].to_numpy().clip(1e-15, 1 - 1e-15))
+        fit = Calibration.of(log_odds, read_labels(scored, event=None, kinds={"binary"}, **labels))
+    return Performance(_ranked(score, scored, []), deciles, curve, cutoffs, fit, calibrated)

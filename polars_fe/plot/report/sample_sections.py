@@ -1,15 +1,15 @@
 """The sections that measure the pipeline on samples: side by side, and then the first one in full."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import altair as alt
 import polars as pl
 
 from polars_fe.plot import style
 from polars_fe.plot.report.blocks import Block, Cell, Heading, Paragraph, Together, drawing, table
-from polars_fe.plot.report.findings import PSI_SHIFTED, PSI_TO_WATCH, training_auc
+from polars_fe.plot.report.findings import training_auc
 from polars_fe.plot.report.model import CardStep, Model
-from polars_fe.plot.report.sample import Performance, Sample
+from polars_fe.plot.report.sample import Performance, Sample, Split, psi_of
 from polars_fe.plot.style import BLUE, GREY, Chart, counted, heading, labels
 
 _GROUPS_A_TABLE = 8
@@ -20,20 +20,24 @@ _RANKING = ("count", "events", "event_rate", "probability", "auc", "gini", "ks")
 
 
 def comparison(model: Model, measured: Mapping[str, Sample]) -> Iterator[Block]:
-    if model.card is None or not measured:
+    if model.score is None or not measured:
         return
     found = {name: each.performance for name, each in measured.items() if isinstance(each.performance, Performance)}
-    lines = [_training(model.card)] if model.training is not None else []
+    lines = [_training(model.card)] if model.card and model.training is not None else []
     for name, each in measured.items():
         line = found[name].overall if name in found else pl.DataFrame({"count": each.rows})
-        lines.append(line.with_columns(sample=pl.lit(name), psi=None if each.psi is None else each.psi["psi"][0]))
-    limits = ("auc_lower", "AUC from", ".3f"), ("auc_upper", "to", ".3f")
-    figures = pl.concat(lines, how="diagonal_relaxed")
-    compared = table(figures, ("sample", "Sample", ""), *_RANKING, ("psi", "Score PSI", ".3f"), *limits)
-    note = "The AUC of training is that of its deciles, which is a little lower than the exact one"
-    yield compared._replace(note=note)
+        line = line.with_columns(sample=pl.lit(name))
+        lines.append(line if each.counts is None else line.with_columns(psi=psi_of(model, each.counts)["psi"][0]))
+    columns = *_RANKING, ("psi", "Score PSI", model.limits.psi_cell), "auc_lower", "auc_upper"
+    notes = ["The AUC of training is that of its deciles, which is a little lower than the exact one"] * bool(
+        model.card
+    )
+    for name, each in list(measured.items())[1:]:
+        notes += [f"The score is missing in {counted(each.unscored, 'row')} of {name}"] * bool(each.unscored)
+    compared = table(pl.concat(lines, how="diagonal_relaxed"), ("sample", "Sample", ""), *columns)
+    yield compared._replace(note=". ".join(["The interval of the AUC is at 95%", *notes]))
     if found:
-        yield drawing(_curves(found), "The ROC curve, the KS curve and the calibration of each sample")
+        yield drawing(_curves(found), "The ROC curve, the KS curve and any calibration of each sample")
     yield from _event_rates(model, measured)
     for name, each in measured.items():
         if each.reasons is not None:
@@ -52,10 +56,8 @@ def _event_rates(model: Model, measured: Mapping[str, Sample]) -> Iterator[Block
     for name, each in measured.items():
         if each.counts is not None and each.counts["event_rate"].count():
             parts[name] = each.counts
-            if each.by_period is not None:
-                parts |= {
-                    f"{name}, {group}": each.by_period.filter(group=group) for group in each.groups.table["group"]
-                }
+            if each.periods is not None and (counts := each.periods.counts) is not None:
+                parts |= {f"{name}, {group}": counts.filter(group=group) for group in each.periods.table["group"]}
     if not parts:
         return
     rates, keys = next(iter(parts.values())), ["column", "label"]
@@ -79,7 +81,8 @@ def _curves(found: Mapping[str, Performance]) -> Chart:
         curve = each.curve.select("cumulative_share", "gain", "ks", others=others.cum_sum() / others.sum())
         origin = pl.DataFrame(dict.fromkeys(curve.columns, 0.0))
         curves.append(pl.concat([origin, curve]).with_columns(sample=pl.lit(name)))
-        calibrated.append(each.calibrated.select("predicted", "event_rate", sample=pl.lit(name)))
+        if each.calibrated is not None:
+            calibrated.append(each.calibrated.select("predicted", "event_rate", sample=pl.lit(name)))
 
     def panel(parts: list[pl.DataFrame], title: str, x: tuple[str, str], y: tuple[str, str]) -> Chart:
         percent = alt.Axis(format="~%", tickCount=4)
@@ -92,8 +95,9 @@ def _curves(found: Mapping[str, Performance]) -> Chart:
     panels = [
         panel(curves, "ROC", ("others", "Share of non-events"), ("gain", "Share of events")),
         panel(curves, "KS", ("cumulative_share", "Share of rows, riskiest first"), ("ks", "Gap between the classes")),
-        panel(calibrated, "Calibration", ("predicted", "Predicted rate"), ("event_rate", "Event rate")),
     ]
+    if calibrated:
+        panels.append(panel(calibrated, "Calibration", ("predicted", "Predicted rate"), ("event_rate", "Event rate")))
     return alt.HConcatChart(hconcat=panels)
 
 
@@ -102,26 +106,30 @@ def performance(model: Model, sample: Sample | None) -> Iterator[Block]:
         return
     yield Paragraph(
         "Measured on the rows of the sample whose outcome is known. "
-        "If the pipeline was fitted on any of them, these figures flatter it."
+        f"If the {'pipeline' if model.card else 'score'} was fitted on any of them, these figures flatter it."
     )
-    lines = found.overall.with_columns(group=pl.lit("Whole sample"))
-    lines = lines if found.by_group is None else pl.concat([lines, found.by_group], how="diagonal")
-    yield table(lines, ("group", sample.groups.title, ""), *_RANKING)
+    lines, segments = found.overall.with_columns(group=pl.lit("Whole sample")), sample.segments
+    if segments is not None and "auc" in segments.table:
+        lines = pl.concat([lines, segments.table.drop_nulls("count")], how="diagonal_relaxed")
+    yield table(lines, ("group", segments.title if segments else "", ""), *_RANKING)
 
     chart = drawing(_gains_chart(found), "The gains curve, and the event rate of each band in the table below")
-    scores = ("lower", "Least score", ".1f"), ("upper", "Greatest score", ".1f")
+    digits = ".1f" if model.card else ".7g"
+    scores = ("lower", "Least score", digits), ("upper", "Greatest score", digits)
     gained = ("lift", "Lift", ".2f"), ("gain", "Events so far", ".1%")
     gains = table(found.deciles, "band", *scores, "count", "events", "event_rate", *gained, "ks")
     yield Together([Heading("Gains", "riskiest band first"), chart, gains])
 
-    predicted = ("predicted", "Predicted rate", ".2%")
-    limits = ("rate_lower", "95% from", ".2%"), ("rate_upper", "to", ".2%")
-    calibration = table(found.calibrated, "band", "count", "events", predicted, "event_rate", *limits)
-    yield Together([Heading("Calibration", f"Brier score {found.calibrated['brier'][0]:.4f}"), calibration])
+    if (bands := found.calibrated) is not None:
+        predicted = ("predicted", "Predicted rate", ".2%")
+        limits = ("rate_lower", "95% from", ".2%"), ("rate_upper", "to", ".2%")
+        calibration = table(bands, "band", "count", "events", predicted, "event_rate", *limits)
+        slope = "" if bands["slope"][0] is None else f" · slope {bands['slope'][0]:.2f}"
+        yield Together([Heading("Calibration", f"Brier score {bands['brier'][0]:.4f}{slope}"), calibration])
 
     cutoffs = table(
         found.cutoffs,
-        ("cutoff", "Cut-off", ".1f"),
+        ("cutoff", "Cut-off", digits),
         ("approval_rate", "Approved", ".1%"),
         ("event_rate", "Event rate among them", ".2%"),
         ("events_avoided", "Events avoided", ".1%"),
@@ -130,43 +138,49 @@ def performance(model: Model, sample: Sample | None) -> Iterator[Block]:
 
 
 def stability(model: Model, sample: Sample | None) -> Iterator[Block]:
-    if sample is None or sample.psi is None or sample.counts is None:
+    if sample is None or sample.counts is None:
         return
+    limits = model.limits
+    bins = "its deciles of the score" if model.is_score_alone else "the saved bins of the columns that the result uses"
     yield Paragraph(
-        "The population stability index (PSI) compares the sample with training, on the saved bins of "
-        "the columns that the result uses. By convention, "
-        f"up to {PSI_TO_WATCH} is stable, over {PSI_TO_WATCH} (△) is worth watching, and over {PSI_SHIFTED} (▲) is a "
-        "shift. Small groups score high by chance."
+        f"The population stability index (PSI) compares the sample with {model.reference}, on {bins}. "
+        f"Up to {limits.psi_watch:g} is stable, over {limits.psi_watch:g} (△) is worth watching, and over "
+        f"{limits.psi_shift:g} (▲) is a shift. Small groups score high by chance."
     )
-    if model.card:
-        bands = sample.counts.filter(step=model.card.step)
+    if model.score:
+        bands = sample.counts.filter(column=model.score.name)
         filled = bands.filter(pl.col("share").ne_missing(0) | pl.col("expected_share").ne_missing(0))
-        chart = drawing(_bands_chart(filled), "The share of rows in each score band, in training and in the sample")
-        yield Together([Heading("Score bands", f"PSI {bands['psi'].sum():.3f}"), chart])
-    yield Heading("PSI by column" + (f" and {sample.groups.title}" if sample.groups.title else ""))
-    first = 1 if model.card else 0
-    score, columns = sample.psi[:first], sample.psi[first:]
-    psi = pl.concat([score, columns.sort("psi", descending=True, maintain_order=True)])
-    yield from _psi_tables(psi[:_ROWS_UNFOLDED], sample)
-    if (rest := psi[_ROWS_UNFOLDED:]).height:
-        yield Together(list(_psi_tables(rest, sample)), f"The other {counted(rest.height, 'column')}, with lower PSI")
+        chart = _bands_chart(filled, "Training" if model.card else "First period")
+        drawn = drawing(chart, f"The share of rows in each score band, in {model.reference} and in the sample")
+        yield Together([Heading("Score bands", f"PSI {bands['psi'].sum():.3f}"), drawn])
+    whole, first = psi_of(model, sample.counts), 1 if model.score else 0
+    whole = pl.concat([whole[:first], whole[first:].sort("psi", descending=True, maintain_order=True)])
+    # A score alone has its periods under Monitoring.
+    splits: Sequence[Split | None] = [sample.segments] if model.is_score_alone else sample.splits or [None]
+    for split in splits:
+        if split is None and model.is_score_alone:
+            return
+        yield Heading("PSI by column" + (f" and {split.title}" if split else ""))
+        psi, groups = whole, [("psi", "Whole sample", sample.rows)]
+        if split is not None and split.counts is not None:
+            by_group = psi_of(model, split.counts)
+            for place, (group, rows) in enumerate(split.table["group", "rows"].rows()):
+                own = by_group.filter(group=group).select("name", pl.col("psi").alias(str(place)))
+                psi = psi.join(own, "name", "left", maintain_order="left")
+                groups.append((str(place), group, rows))
+        yield from _psi_tables(model, psi[:_ROWS_UNFOLDED], groups)
+        if (rest := psi[_ROWS_UNFOLDED:]).height:
+            summary = f"The other {counted(rest.height, 'column')}, with lower PSI"
+            yield Together(list(_psi_tables(model, rest, groups)), summary)
 
 
-def _psi_tables(psi: pl.DataFrame, sample: Sample) -> Iterator[Block]:
-    """As many tables as it takes to fit the groups on a page."""
-    titles = [("psi", "Whole sample"), *((str(place), name) for place, name in enumerate(sample.groups.table["group"]))]
-    titles = [each for each in titles if each[0] in psi]
-    counts = [sample.rows, *sample.groups.table["rows"]]
-    for start in range(0, len(titles), _GROUPS_A_TABLE):
-        columns = [(name, title, _psi_cell) for name, title in titles[start : start + _GROUPS_A_TABLE]]
-        body = table(psi, ("name", "Column", ""), *columns)
-        sizes = [Cell("Rows", "note"), *(Cell(f"{rows:,}", "number note") for rows in counts[start:][: len(columns)])]
+def _psi_tables(model: Model, psi: pl.DataFrame, groups: list[tuple[str, str, int]]) -> Iterator[Block]:
+    """As many tables as it takes to fit the groups on a page. Each has its column of `psi`, its title and its rows."""
+    for start in range(0, len(groups), _GROUPS_A_TABLE):
+        own = groups[start : start + _GROUPS_A_TABLE]
+        body = table(psi, ("name", "Column", ""), *((name, title, model.limits.psi_cell) for name, title, _ in own))
+        sizes = [Cell("Rows", "note"), *(Cell(f"{rows:,}", "number note") for _, _, rows in own)]
         yield body._replace(rows=[sizes, *body.rows])
-
-
-def _psi_cell(psi: float) -> Cell:
-    mark, level = ("▲ ", "shifted") if psi > PSI_SHIFTED else ("△ ", "watched") if psi > PSI_TO_WATCH else ("", "")
-    return Cell(f"{mark}{psi:.3f}", f"number {level}")
 
 
 def _gains_chart(found: Performance) -> Chart:
@@ -187,9 +201,9 @@ def _gains_chart(found: Performance) -> Chart:
     return alt.HConcatChart(hconcat=[alt.layer(caught, chance), rates])
 
 
-def _bands_chart(bands: pl.DataFrame) -> Chart:
-    data = bands.select("label", Training="expected_share", Sample="share").unpivot(index="label")
-    sides = ["Training", "Sample"]
+def _bands_chart(bands: pl.DataFrame, reference: str) -> Chart:
+    data = bands.select("label", pl.col("expected_share").alias(reference), Sample="share").unpivot(index="label")
+    sides = [reference, "Sample"]
     bars = alt.Chart(data, width=style.WIDTH, height=24 * bands.height).mark_bar()
     chart: Chart = bars.encode(
         x=style.across("value", "Share of rows", "~%"),
