@@ -110,7 +110,7 @@ def test_verbs_run_without_docstrings():
 def test_other_docstrings_name_every_parameter():
     frame, unnamed = pl.DataFrame().fe, []
     for owner, names in [
-        (frame, public(Reports)),
+        (frame, [*public(Reports), "report"]),
         (frame.plot, public(type(frame.plot))),
         (fe.Pipeline, set(public(*fe.Pipeline.__mro__)) - set(VERBS)),
         (fe, ["auto", "on", "pool", "Pipeline"]),

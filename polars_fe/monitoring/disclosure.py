@@ -1,5 +1,6 @@
 """What a report or a workbook may show: no level, and no figure, of fewer than `min_count` rows."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -215,7 +216,7 @@ def pooled(whole: pl.DataFrame, shown: pl.DataFrame, known: float) -> pl.DataFra
         pl.sum("count", "share", *["events"] * bool(known)),
         label=pl.lit(f"the {hidden.sum()} bins without figures, pooled"),
     )
-    if known and np.isclose(known, whole["count"].sum(), rtol=1e-12):
+    if known and math.isclose(known, whole["count"].sum()):
         pool = pool.with_columns(event_rate=pl.col("events") / pl.col("count"))
     return pl.concat([without_figures(shown, hidden.to_numpy(), [*_FIGURES, "psi"]), pool], how="diagonal_relaxed")
 

@@ -93,8 +93,13 @@ def heading(text: str, *notes: str) -> alt.Title:
 
 def rows(labels: Sequence[str], *, named: bool = True) -> alt.Y:
     """A row for each value of the field `label`, in this order."""
-    axis = alt.Axis(title=None, minExtent=120) if named else None
+    axis = alt.Axis(title=None, minExtent=_room(min(max(map(len, labels), default=0), _LINE_LENGTH))) if named else None
     return alt.Y("label:N", scale=alt.Scale(domain=list(labels)), axis=axis)
+
+
+def _room(letters: int) -> int:
+    """The width for labels of this length, also in a reader's font that is wider than the one they were measured in."""
+    return max(120, 7 * letters)
 
 
 def wrapped_rows(labels: Sequence[str], *, named: bool = True) -> tuple[alt.Y, int]:
@@ -105,7 +110,9 @@ def wrapped_rows(labels: Sequence[str], *, named: bool = True) -> tuple[alt.Y, i
     if named and lines > 1:
         broken = f"split(trim(replace(datum.value, regexp('{line}', 'gu'), '$1$3\\n')), '\\n')"
         centred = alt.ExprRef(expr=f"(1 - length({broken})) * {_LINE_HEIGHT / 2}")
-        y = y.axis(title=None, labelExpr=broken, labelLineHeight=_LINE_HEIGHT, labelOffset=centred)
+        y = y.axis(
+            title=None, minExtent=_room(length), labelExpr=broken, labelLineHeight=_LINE_HEIGHT, labelOffset=centred
+        )
     return y, (ROW_HEIGHT + _LINE_HEIGHT * max(lines - 1, 0)) * len(labels)
 
 

@@ -39,10 +39,15 @@ def card_cases(chain: Chain) -> pl.DataFrame:
     """The applicants' columns as the binners get them, then the results, and the bin that each case `tests`."""
     place, _, card = last_card(chain)
     sources = woe_sources(chain.steps[:place])
-    rows, tested = _applicants([_cases(chain, sources[name]) for name in card.characteristics])
+    parts = {}
+    for name, part in card.characteristics.items():
+        # Of an uncut column that the card does not read, nothing tells a likely value, and none matters.
+        if name in chain.steps[place].schema or part.bins.partition.cuts:
+            parts[name] = part
+    rows, tested = _applicants([_cases(chain, sources[name]) for name in parts])
     plan = Plan(rows.schema)
     inputs, woe = fields(plan, rows.columns), {}
-    for name, part in card.characteristics.items():
+    for name, part in parts.items():
         binned = sources[name].state.binned(sources[name].key, inputs)
         refused = pl.Series((part.bins.counts == 0) & (part.bins.unseen == "error"))
         woe[name] = expression(part.bins.map(binned, pl.Series(part.bins.evidence).set(refused, None)))
@@ -150,18 +155,16 @@ def _numbers(
 
 def _usual_range(partition: Intervals, lower: float, upper: float, baseline: Baseline | None) -> tuple[float, float]:
     """The part of a bin in which applicants are likely to be."""
-    low, high, deciles = -math.inf, math.inf, []
-    if baseline is not None and baseline.low is not None and baseline.high is not None:
-        low, high = baseline.low, baseline.high
-        # A decile beside a special code lies between that code and the real values.
-        deciles = [cut for cut in baseline.cuts if lower < cut < upper and (cut >= 0 or not partition.special)]
-    if deciles:
-        return deciles[(len(deciles) - 1) // 2], deciles[len(deciles) // 2]
-    cuts = partition.cuts or [1.0]
-    reach = (cuts[-1] - cuts[0]) / (len(cuts) - 1) if len(cuts) > 1 else abs(cuts[0]) / 2 or 1
-    start = lower if lower > -math.inf else max(cuts[0] - reach, 0 if cuts[0] >= 0 else -math.inf)
-    end = upper if upper < math.inf else cuts[-1] + reach
-    return (max(start, low), min(end, high)) if low <= end and start <= high else (start, end)
+    deciles = [] if baseline is None else baseline.cuts
+    # A decile beside a special code lies between that code and the real values.
+    if inside := [cut for cut in deciles if lower <= cut <= upper and (cut >= 0 or not partition.special)]:
+        return inside[(len(inside) - 1) // 2], inside[len(inside) // 2]
+    # An open bin may end soon after its bound, as ages do.
+    start = lower if lower > -math.inf else upper - abs(upper) / 4 if upper < math.inf else 1.0
+    end = upper if upper < math.inf else start + abs(start) / 4
+    if baseline is None or baseline.low is None or baseline.high is None or end < baseline.low or baseline.high < start:
+        return start, end
+    return max(start, baseline.low), min(end, baseline.high)
 
 
 def _new_levels(partition: LevelGroups) -> list[Any]:

@@ -264,3 +264,18 @@ def test_the_findings_cover_performance_and_calibration(log_odds, findings, tmp_
     checks = ["An AUC under", "An AUC over 0.05 under", "An event rate over", "A calibration slope"]
     page = Page((tmp_path / "r.html").read_text("utf-8"))
     assert [check for check in checks if check in page.text] == findings
+
+
+def test_nothing_is_cut_short_or_shown_as_code(loans, report):
+    rng = np.random.default_rng(0)
+    noise = {f"a rather long name for a column that holds nothing but noise, number {n}": 1.0 for n in range(10)}
+    levels = [f"employed by the regional office number {n}" for n in range(6)]
+    frame = loans.with_columns(**noise, office=pl.Series(rng.choice(levels, loans.height)))
+    pipe = fe.Pipeline(target="bad").bin_optimal(["debt", *noise], output="woe")
+    pipe = pipe.bin_custom("office", cuts=[levels[:5], [...]], output="woe").encode_woe("job", cuts={"job": [...]})
+    page = report(pipe.scorecard().fit(frame), frame)
+    (held,) = (text for text in page.texts if text.startswith("A coefficient held at 0"))
+    assert all(f"{name} (it has one WOE in all rows)" in held for name in noise)
+    assert not any(text in page.text for text in ["…", "Ellipsis", "(-inf, inf)"]) and "any value" in page.texts
+    assert ", ".join(levels[:5]) in page.texts
+    assert "(-inf, inf)" in pipe.fit(frame).steps[0].table()["label"]

@@ -113,3 +113,13 @@ for call in (lambda: frame.fe.plot, pipe.steps[0].plot, lambda: pipe.report("rep
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.count('polars_fe[plot]; run: pip install "altair>=') == 3
+
+
+def test_a_long_label_is_drawn_whole():
+    levels = ["a level whose name is far too long for one line of an axis of a chart", "x" * 90, "short"]
+    frame = pl.DataFrame({"job": levels * 40, "flat": 1.0, "bad": [0, 1] * 60})
+    pipe = fe.Pipeline(target="bad").bin_custom("job", cuts=[[each] for each in levels], output="woe")
+    pipe = pipe.bin_optimal("flat", output="woe").scorecard().fit(frame)
+    for chart in (pipe.steps[0].plot(), pipe.steps[2].plot(), frame.fe.plot.distribution("job")):
+        assert all(each.replace(" ", "") in "".join(texts(chart)).replace(" ", "") for each in levels)
+    assert all("any value" in texts(step.plot()) for step in pipe.steps[1:])

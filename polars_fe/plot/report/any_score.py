@@ -12,7 +12,6 @@ from polars_fe.monitoring.disclosure import USUAL_MIN_COUNT, without_rare_labels
 from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.limits import Limits
 from polars_fe.plot.report.model import Model, Score
-from polars_fe.plot.style import counted
 from polars_fe.protocol.call import Call
 from polars_fe.protocol.roles import DeclaredColumns
 from polars_fe.runtime.frames import Frame, collect, read
@@ -22,7 +21,7 @@ from polars_fe.steps.binning.stability import Psi
 def model_of(
     frame: Frame, score: Score, periods: ChartGroups | None, limits: Limits, *, may_be_probability: bool
 ) -> Model:
-    """The score, with its deciles in the first period that has enough rows."""
+    """The score, with its deciles in the first period that has enough scores."""
     schema, numbers = frame.collect_schema(), [score.name, *as_list(score.probability)]
     for names, kinds in [(numbers, NUMBERS_AND_FLAGS), ([score.target], SCALARS), (as_list(score.weight), NUMBERS)]:
         check_present(names, schema)
@@ -32,14 +31,17 @@ def model_of(
     could_be = may_be_probability and score.higher == "riskier" and not schema[score.name].is_integer()
     if could_be and schema[score.name] != pl.Boolean and _holds_probabilities(frame, score.name, score.name):
         score = score._replace(probability=score.name)
-    steps, reference = [], ""
-    if periods is not None and (first := periods.table.filter(pl.col("rows") >= USUAL_MIN_COUNT)[:1]).height:
-        plan = periods.plan.join(first[periods.keys].lazy(), periods.keys, "semi", nulls_equal=True)
-        rows = read(plan, [score.name, *as_list(score.weight)])
-        steps = [fit_alone(Call(Psi(weight=score.weight), [score.name]), rows, empty=True)]
-        reference = f"the first period ({first['group'].item()}, {counted(rows.height, 'row')})"
+    steps, first_period = [], None
+    if periods is not None:
+        scores = Column.of(score.name, schema).value.count()
+        counts = collect(periods.plan.group_by(periods.keys).agg(scores=scores), streaming=True)
+        large = periods.table.join(counts, periods.keys, nulls_equal=True, maintain_order="left")
+        if (first := large.filter(pl.col("scores") >= USUAL_MIN_COUNT)[:1]).height:
+            plan = periods.plan.join(first[periods.keys].lazy(), periods.keys, "semi", nulls_equal=True)
+            rows, first_period = read(plan, [score.name, *as_list(score.weight)]), first["group"].item()
+            steps = [fit_alone(Call(Psi(weight=score.weight), [score.name]), rows, empty=True)]
     chain = without_rare_labels(Chain(steps=steps, columns=[score.name], declared=DeclaredColumns()))
-    return Model(chain, None, [], USUAL_MIN_COUNT, str, score, limits, reference)
+    return Model(chain, None, [], USUAL_MIN_COUNT, str, score, limits, first_period)
 
 
 def _holds_probabilities(frame: Frame, name: str, score: str) -> bool:

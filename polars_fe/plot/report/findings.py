@@ -6,13 +6,13 @@ import polars as pl
 
 from polars_fe.monitoring.disclosure import held_at_zero
 from polars_fe.plot.report.blocks import Block, Bullets, Figures, Heading, Paragraph
+from polars_fe.plot.report.limits import SLOPES
 from polars_fe.plot.report.model import CardStep, Model
 from polars_fe.plot.report.sample import Performance, Sample, Split, psi_of
 from polars_fe.plot.style import counted
 from polars_fe.scorecard.card import Characteristic
 
 _FEW_EVENTS = 10
-_SLOPES = (0.8, 1.25)
 _ERRORS = 2.58
 """A finding must be this many standard errors from what is expected: the 1% level."""
 
@@ -59,7 +59,11 @@ def _description(model: Model, sample: Sample | None) -> Iterator[str]:
             yield f"The column {score.probability} is read as the probability of the event."
         else:
             yield "It is not read as a probability, so it has no predicted rate or calibration."
-        yield f"PSI is measured from {model.reference}." if model.steps else "No period serves as a reference for PSI."
+        yield (
+            f"PSI is measured from {model.reference}."
+            if model.steps
+            else "Without a period of scores as its reference, there is no PSI."
+        )
     if model.min_count > 1:
         yield f"Levels, groups and figures of under {counted(model.min_count, 'row')} are left out."
     if model.training is not None and model.training.weighted:
@@ -139,7 +143,7 @@ def _performance_checks(model: Model, sample: Sample | None) -> Iterator[tuple[s
     aucs = {"training": training_auc(model.card)} if model.card else {}
     aucs |= {} if found is None else {"the sample": found.overall["auc"].item()}
     if aucs:
-        low = [f"{name} ({auc:.2f})" for name, auc in aucs.items() if auc < limits.auc]
+        low = [f"{name} ({auc:.3f})" for name, auc in aucs.items() if auc < limits.auc]
         yield f"An AUC under {limits.auc:g}", low
     if found is None:
         return
@@ -147,14 +151,14 @@ def _performance_checks(model: Model, sample: Sample | None) -> Iterator[tuple[s
         before, now = aucs.values()
         fallen = before - now > max(limits.auc_fall, _ERRORS * found.overall["auc_error"].item())
         yield f"An AUC over {limits.auc_fall:g} under that of training", [f"{now:.2f} against {before:.2f}"] * fallen
-    if found.calibration is None:
+    if found.calibrated is None:
         return
     rates = found.overall.filter(_is_missed(limits.rate_gap))["event_rate", "probability"].rows()
     check = f"An event rate over {100 * limits.rate_gap:g}% from the predicted one"
     yield check, [f"{observed:.2%} against {predicted:.2%}" for observed, predicted in rates]
-    slope, error = found.calibration.slope, found.calibration.slope_error
-    skewed = not _SLOPES[0] <= slope <= _SLOPES[1] and abs(slope - 1) > _ERRORS * error
-    yield f"A calibration slope outside {_SLOPES[0]} to {_SLOPES[1]}", [f"{slope:.2f}"] * skewed
+    slope, error = found.calibrated["slope"][0], found.slope_error
+    skewed = [f"{slope:.2f}"] if error is not None and abs(slope - 1) > _ERRORS * error else []
+    yield f"A calibration slope outside {SLOPES[0]} to {SLOPES[1]}", skewed
 
 
 def _group_checks(model: Model, sample: Sample, split: Split) -> Iterator[tuple[str, list[str]]]:
@@ -163,7 +167,7 @@ def _group_checks(model: Model, sample: Sample, split: Split) -> Iterator[tuple[
         return
 
     def aucs(where: pl.Expr) -> list[str]:
-        return [f"{group} ({auc:.2f})" for group, auc in table.filter(where)["group", "auc"].rows()]
+        return [f"{group} ({auc:.3f})" for group, auc in table.filter(where)["group", "auc"].rows()]
 
     yield f"{subject} an AUC under {limits.auc:g}", aucs(pl.col("auc") < limits.auc)
     # Within a segment the scores are more alike, so its AUC is lower by design.
@@ -171,7 +175,7 @@ def _group_checks(model: Model, sample: Sample, split: Split) -> Iterator[tuple[
         before, error = reference
         by_chance = _ERRORS * (pl.col("auc_error") ** 2 + error**2).sqrt()
         fallen = aucs(before - pl.col("auc") > by_chance.clip(lower_bound=limits.auc_fall))
-        yield f"{subject} an AUC over {limits.auc_fall:g} under the {before:.2f} of {model.reference}", fallen
+        yield f"{subject} an AUC over {limits.auc_fall:g} under the {before:.3f} of {model.reference}", fallen
     if "probability" in table:
         missed = table.filter(_is_missed(limits.rate_gap))["group", "event_rate", "probability"].rows()
         cases = [f"{group} ({observed:.2%} against {predicted:.2%})" for group, observed, predicted in missed]
@@ -182,7 +186,8 @@ def reference_auc(model: Model, periods: Split) -> tuple[float, float] | None:
     """The AUC that periods are compared with, and its error: that of training, or else of the first period."""
     if model.card:
         return training_auc(model.card), 0.0
-    return next(periods.table[:1]["auc", "auc_error"].drop_nulls().iter_rows(), None) if model.steps else None
+    first = periods.table.filter(pl.col("group").eq_missing(pl.lit(model.first_period)))
+    return next(first["auc", "auc_error"].drop_nulls().iter_rows(), None)
 
 
 def allowed_gap(limit: float) -> pl.Expr:

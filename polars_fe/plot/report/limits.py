@@ -7,6 +7,9 @@ from typing import NamedTuple
 from polars_fe.errors import FeatureError, quote
 from polars_fe.plot.report.blocks import Cell
 
+SLOPES = (0.8, 1.25)
+"""The least and the greatest calibration slope."""
+
 
 class Limits(NamedTuple):
     psi_watch: float = 0.1

@@ -59,10 +59,10 @@ class Model(NamedTuple):
     renamed: Callable[[str], str]
     """Takes rare levels out of the names of columns."""
     score: Score | None
-    """That of the card. For a score alone, `chain` holds nothing but its bands in any `reference`."""
+    """That of the card. For a score alone, `chain` holds nothing but its bands in any `first_period`."""
     limits: Limits
-    reference: str = "training"
-    """The rows that PSI and a fall of the AUC are measured from."""
+    first_period: str | None = None
+    """The reference of a score alone."""
 
     @classmethod
     def of(cls, chain: Chain, limits: Limits) -> "Model":
@@ -86,6 +86,11 @@ class Model(NamedTuple):
                     binned.append(Binned(place, column, name, bins, iv, id(bins) in on_card, column in used))
         binned.sort(key=lambda each: (not each.on_card, not each.used, -(each.iv or 0)))
         return cls(chain, card, binned, min_count_of(chain), renaming(chain), score, limits)
+
+    @property
+    def reference(self) -> str:
+        """The rows that PSI and a fall of the AUC are measured from."""
+        return "training" if self.first_period is None else f"the first period ({self.first_period})"
 
     @property
     def is_score_alone(self) -> bool:

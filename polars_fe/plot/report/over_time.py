@@ -1,6 +1,7 @@
 """The section that follows each sample from period to period."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import altair as alt
 import polars as pl
@@ -19,10 +20,8 @@ def monitoring(model: Model, samples: Mapping[str, Sample]) -> Iterator[Block]:
     for name, sample in samples.items():
         if (periods := sample.periods) is None:
             continue
-        heading, lines = Heading(f"By {periods.title}", name), periods.table
-        few = f"Left out: {counted(periods.left_out, 'period')} of under {model.min_count} rows" * bool(
-            periods.left_out
-        )
+        heading, lines = Heading(f"Periods of {periods.title}", name), periods.table
+        few = f"Left out: {counted(periods.left_out, 'period')} of under {model.min_count} rows"
         if lines.is_empty():
             yield Together([heading, Paragraph(f"{few}.", "note")])
             continue
@@ -35,7 +34,7 @@ def monitoring(model: Model, samples: Mapping[str, Sample]) -> Iterator[Block]:
         yield Together([heading, chart])
         first = ("group", "Period", ""), ("rows", "Rows", ",.0f"), ("psi", title, model.limits.psi_cell)
         outcomes = ("count", "Outcomes", ",.0f"), "events", "event_rate", "probability", "auc", "auc_lower", "auc_upper"
-        yield table(lines, *first, *outcomes)._replace(note=few)
+        yield table(lines, *first, *outcomes)._replace(note=few if periods.left_out else "")
 
 
 def _chart(model: Model, periods: Split, lines: pl.DataFrame, psi_title: str) -> Chart:
@@ -46,12 +45,13 @@ def _chart(model: Model, periods: Split, lines: pl.DataFrame, psi_title: str) ->
 
     def marks(values: pl.Expr, form: str = "~g", *, zero: bool = True) -> alt.Chart:
         y = alt.Y("value:Q", title=None, axis=alt.Axis(format=form), scale=alt.Scale(zero=zero))
-        return alt.Chart(lines.select("group", value=values)).encode(x=x, y=y)
+        chart: alt.Chart = alt.Chart(lines.select("group", value=values)).encode(x=x, y=y)
+        return chart
 
-    def course(name: str, form: str = "~g", colour: str = BLUE, *, zero: bool = True) -> alt.Chart:
+    def course(name: str, form: str = "~g", colour: str = BLUE, *, zero: bool = True) -> Any:
         return marks(pl.col(name), form, zero=zero).mark_line(color=colour, point={"color": colour, "size": 20})
 
-    def levels(*values: float) -> alt.Chart:
+    def levels(*values: float) -> Any:
         rules = alt.Chart(pl.DataFrame({"value": values}, {"value": pl.Float64}))
         return rules.mark_rule(color=RUST, strokeDash=[4, 4]).encode(y=alt.Y("value:Q", title=None))
 
@@ -72,11 +72,11 @@ def _chart(model: Model, periods: Split, lines: pl.DataFrame, psi_title: str) ->
         spans = spans.encode(x=x, y=alt.Y("value:Q", title=None), y2="upper:Q")
         panels.append(panel("AUC", note, course("auc", zero=False), spans, levels(*floors)))
     if "event_rate" in lines and lines["event_rate"].count():
-        layers, note = [course("event_rate", "~%")], "Observed"
+        layers, note = [course("event_rate", "~%", zero=False)], "Observed"
         if "probability" in lines:
-            layers.insert(0, course("probability", "~%", GREY))
+            layers.insert(0, course("probability", "~%", GREY, zero=False))
             for side in (-1, 1):
-                bound = marks(pl.col("probability") + side * allowed_gap(limits.rate_gap), "~%")
+                bound = marks(pl.col("probability") + side * allowed_gap(limits.rate_gap), "~%", zero=False)
                 # A line needs two periods.
                 layers.append(bound.mark_line(color=RUST, strokeDash=[4, 4], strokeWidth=1, point=len(names) == 1))
             note = f"Observed in blue, predicted in grey; limits {100 * limits.rate_gap:g}% from it"

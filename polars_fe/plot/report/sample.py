@@ -14,6 +14,7 @@ from polars_fe.evaluation.ranking import evaluate
 from polars_fe.monitoring.disclosure import wide_bands, wide_cutoffs
 from polars_fe.monitoring.monitor import fitted_weight, validate
 from polars_fe.plot.counting import ChartGroups
+from polars_fe.plot.report.limits import SLOPES
 from polars_fe.plot.report.model import CardStep, Model, Score
 from polars_fe.runtime.frames import Frame, collect, frame_of
 from polars_fe.scorecard.samples import through_card
@@ -28,9 +29,10 @@ class Performance(NamedTuple):
     curve: pl.DataFrame
     """The gains of up to a hundred bands."""
     cutoffs: pl.DataFrame
-    calibration: Calibration | None
     calibrated: pl.DataFrame | None
     """The table of `calibration`, if the score has a probability."""
+    slope_error: float | None
+    """That of the calibration slope, if the slope is outside its limits."""
 
 
 class Split(NamedTuple):
@@ -100,9 +102,8 @@ def measure(
             return None
         large = groups._replace(table=groups.table.filter(pl.col("rows") >= model.min_count))
         table = large.table
-        if model.score and not isinstance(
-            scored := _scored(model, model.score, groups.plan, groups.keys, history), str
-        ):
+        scored = _scored(model, model.score, groups.plan, groups.keys, history) if model.score else ""
+        if model.score and not isinstance(scored, str):
             ranked = _ranked(model.score, scored, groups.keys).filter(pl.col("known") >= model.min_count)
             table = table.join(ranked, groups.keys, "left", nulls_equal=True, maintain_order="left")
         counts = counted(groups.plan, groups.keys)
@@ -157,7 +158,7 @@ def _scored(model: Model, score: Score, frame: Frame, keys: list[str], history: 
     # Under their own names, for the sake of errors.
     named = frame_of([rows["outcome"].alias(score.target), *([rows["weight"].alias(weight)] if weight else [])])
     labels = read_labels(named, target=score.target, event=score.event, weight=weight, kinds={"binary"})
-    return rows.with_columns(outcome=pl.Series(labels.codes == 1))
+    return rows.with_columns(outcome=pl.Series(labels.codes) == 1)
 
 
 def _labels(scored: pl.DataFrame) -> dict[str, Any]:
@@ -196,9 +197,11 @@ def _performance(score: Score, scored: pl.DataFrame, min_count: int) -> Performa
         for bins in (10, 100)
     )
     cutoffs = wide_cutoffs(scored, scored["score"], min_count, higher=score.higher, **labels)
-    fit = calibrated = None
+    calibrated = error = None
     if score.probability:
         calibrated = wide_bands(calibration, scored, "probability", "riskier", min_count, **labels)
-        log_odds = logit(scored["probability"].to_numpy().clip(1e-15, 1 - 1e-15))
-        fit = Calibration.of(log_odds, read_labels(scored, event=None, kinds={"binary"}, **labels))
-    return Performance(_ranked(score, scored, []), deciles, curve, cutoffs, fit, calibrated)
+        slope = calibrated["slope"][0]
+        if slope is not None and not SLOPES[0] <= slope <= SLOPES[1]:
+            log_odds = logit(scored["probability"].to_numpy().clip(1e-15, 1 - 1e-15))
+            error = Calibration.of(log_odds, read_labels(scored, event=None, kinds={"binary"}, **labels)).slope_error
+    return Performance(_ranked(score, scored, []), deciles, curve, cutoffs, calibrated, error)

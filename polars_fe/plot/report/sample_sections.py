@@ -29,13 +29,13 @@ def comparison(model: Model, measured: Mapping[str, Sample]) -> Iterator[Block]:
         line = line.with_columns(sample=pl.lit(name))
         lines.append(line if each.counts is None else line.with_columns(psi=psi_of(model, each.counts)["psi"][0]))
     columns = *_RANKING, ("psi", "Score PSI", model.limits.psi_cell), "auc_lower", "auc_upper"
-    notes = ["The AUC of training is that of its deciles, which is a little lower than the exact one"] * bool(
-        model.card
-    )
+    notes = ["The interval of the AUC is at 95%"] * bool(found)
+    if model.card:
+        notes.append("The AUC of training is that of its deciles, which is a little lower than the exact one")
     for name, each in list(measured.items())[1:]:
         notes += [f"The score is missing in {counted(each.unscored, 'row')} of {name}"] * bool(each.unscored)
     compared = table(pl.concat(lines, how="diagonal_relaxed"), ("sample", "Sample", ""), *columns)
-    yield compared._replace(note=". ".join(["The interval of the AUC is at 95%", *notes]))
+    yield compared._replace(note=". ".join(notes))
     if found:
         yield drawing(_curves(found), "The ROC curve, the KS curve and any calibration of each sample")
     yield from _event_rates(model, measured)
@@ -87,7 +87,7 @@ def _curves(found: Mapping[str, Performance]) -> Chart:
     def panel(parts: list[pl.DataFrame], title: str, x: tuple[str, str], y: tuple[str, str]) -> Chart:
         percent = alt.Axis(format="~%", tickCount=4)
         base = alt.Chart(pl.concat(parts), width=185, height=185).encode(x=alt.X(f"{x[0]}:Q", title=x[1], axis=percent))
-        colour = alt.Color("sample:N", title=None, sort=names, legend=alt.Legend(orient="bottom"))
+        colour = alt.Color("sample:N", title=None, sort=names, legend=alt.Legend(orient="bottom", direction="vertical"))
         lines = base.mark_line().encode(y=alt.Y(f"{y[0]}:Q", title=y[1], axis=percent), color=colour)
         diagonal = base.mark_line(color=GREY, strokeDash=[4, 4]).encode(y=f"{x[0]}:Q")
         return alt.LayerChart(layer=[lines] if title == "KS" else [lines, diagonal], title=heading(title))
@@ -114,10 +114,20 @@ def performance(model: Model, sample: Sample | None) -> Iterator[Block]:
     yield table(lines, ("group", segments.title if segments else "", ""), *_RANKING)
 
     chart = drawing(_gains_chart(found), "The gains curve, and the event rate of each band in the table below")
+    is_safer = model.score is not None and model.score.higher == "safer"
     digits = ".1f" if model.card else ".7g"
     scores = ("lower", "Least score", digits), ("upper", "Greatest score", digits)
     gained = ("lift", "Lift", ".2f"), ("gain", "Events so far", ".1%")
-    gains = table(found.deciles, "band", *scores, "count", "events", "event_rate", *gained, "ks")
+    gains = table(
+        _without_extremes(model, found.deciles, "lower", "upper"),
+        "band",
+        *scores,
+        "count",
+        "events",
+        "event_rate",
+        *gained,
+        "ks",
+    )
     yield Together([Heading("Gains", "riskiest band first"), chart, gains])
 
     if (bands := found.calibrated) is not None:
@@ -128,13 +138,19 @@ def performance(model: Model, sample: Sample | None) -> Iterator[Block]:
         yield Together([Heading("Calibration", f"Brier score {bands['brier'][0]:.4f}{slope}"), calibration])
 
     cutoffs = table(
-        found.cutoffs,
+        _without_extremes(model, found.cutoffs, *(("cutoff", None) if is_safer else (None, "cutoff"))),
         ("cutoff", "Cut-off", digits),
         ("approval_rate", "Approved", ".1%"),
         ("event_rate", "Event rate among them", ".2%"),
         ("events_avoided", "Events avoided", ".1%"),
     )
     yield Together([Heading("Cut-offs", "a score on the cut-off is approved"), cutoffs])
+
+
+def _without_extremes(model: Model, lines: pl.DataFrame, least: str | None, greatest: str | None) -> pl.DataFrame:
+    """A card's extremes follow from its points, but those of another score are one person's value."""
+    ends = {name: end(name) for name, end in [(least, pl.min), (greatest, pl.max)] if name and not model.card}
+    return lines.with_columns(pl.when(pl.col(name) != end).then(name) for name, end in ends.items())
 
 
 def stability(model: Model, sample: Sample | None) -> Iterator[Block]:
