@@ -203,7 +203,7 @@ def pooled(whole: pl.DataFrame, shown: pl.DataFrame, known: float) -> pl.DataFra
     of the other bins joins the pool, or a single small bin would be all of it.
     """
     hidden = shown["count"].is_null() | shown["expected_share"].is_null() | (shown["events"].is_null() & bool(known))
-    shown = without_figures(shown, np.full(shown.height, not known), ["events", "event_rate", "woe", "iv"])
+    shown = without_figures(shown, np.full(shown.height, not known), ["events", "event_rate", "woe", "iv", "reversed"])
     if not hidden.any():
         return shown
     can_join = ~hidden & (shown["event_rate"].is_not_null() if known else shown["count"] > 0)

@@ -111,7 +111,7 @@ def _examples(chain: Chain, source: Source, column: str, partition: Intervals | 
     writers = [each.step for each in chain.steps[: source.place] if any(made.name == column for made in each.outputs)]
     baseline = chain.baselines.get(column) if all(step.traits.fills for step in writers) else None
     dtype = chain.steps[source.place].schema.get(column, pl.Float64())
-    whole = dtype.is_integer() or dtype == pl.Date or _looks_whole(partition, source.bins.labels, baseline)
+    whole = dtype.is_integer() or dtype.is_temporal() or _looks_whole(partition, source.bins.labels, baseline)
     bounds = pairwise([-math.inf, *partition.cuts, math.inf])
     numbers = [_numbers(partition, lower, upper, baseline, whole=whole) for lower, upper in bounds]
     if partition.time is not None:
