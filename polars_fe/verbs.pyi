@@ -24,12 +24,12 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
         """Merge neighbouring values until the bins differ significantly in their classes (ChiMerge)."""
-    def bin_custom(self, *, cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]],
+    def bin_custom(self, *, cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]] | DataFrame,
         labels: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
@@ -48,7 +48,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -57,7 +57,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -71,7 +71,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -85,7 +85,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -94,7 +94,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -109,7 +109,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -122,7 +122,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -137,7 +137,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -147,7 +147,7 @@ class _OnValues(Generic[Result]):
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Result | None = None, event: str | int | float | bool | None = None,
         weight: str | Result | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -156,7 +156,7 @@ class _OnValues(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Result | None = None,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -184,7 +184,7 @@ class _OnValues(Generic[Result]):
     def encode_woe(self, *, target: str | Result, noise_test: bool = True,
         event: str | int | float | bool | None = None, weight: str | Result | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -356,12 +356,12 @@ class _OnFrames(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
         """Merge neighbouring values until the bins differ significantly in their classes (ChiMerge)."""
-    def bin_custom(self, columns: Columns, *, cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]],
+    def bin_custom(self, columns: Columns, *, cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]] | DataFrame,
         labels: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
@@ -380,7 +380,7 @@ class _OnFrames(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -389,7 +389,7 @@ class _OnFrames(Generic[Result]):
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -403,7 +403,7 @@ class _OnFrames(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -417,7 +417,7 @@ class _OnFrames(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -426,7 +426,7 @@ class _OnFrames(Generic[Result]):
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -441,7 +441,7 @@ class _OnFrames(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -454,7 +454,7 @@ class _OnFrames(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -469,7 +469,7 @@ class _OnFrames(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -479,7 +479,7 @@ class _OnFrames(Generic[Result]):
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -488,7 +488,7 @@ class _OnFrames(Generic[Result]):
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -591,7 +591,7 @@ class _OnFrames(Generic[Result]):
     def encode_woe(self, columns: Columns, *, target: str | Expr, noise_test: bool = True,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
@@ -876,12 +876,13 @@ class _OnPipelines:
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
         """Merge neighbouring values until the bins differ significantly in their classes (ChiMerge)."""
-    def bin_custom(self: Pipe, columns: Columns, *, cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]],
+    def bin_custom(self: Pipe, columns: Columns, *,
+        cuts: Any | Sequence[Any] | Mapping[str, Any | Sequence[Any]] | DataFrame,
         labels: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
@@ -901,7 +902,7 @@ class _OnPipelines:
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -910,7 +911,7 @@ class _OnPipelines:
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -925,7 +926,7 @@ class _OnPipelines:
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -940,7 +941,7 @@ class _OnPipelines:
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -949,7 +950,7 @@ class _OnPipelines:
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -964,7 +965,7 @@ class _OnPipelines:
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -978,7 +979,7 @@ class _OnPipelines:
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -993,7 +994,7 @@ class _OnPipelines:
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -1003,7 +1004,7 @@ class _OnPipelines:
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
         weight: str | Expr | None = None, special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -1012,7 +1013,7 @@ class _OnPipelines:
         output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index', target: str | Expr | None = None,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
@@ -1116,7 +1117,7 @@ class _OnPipelines:
     def encode_woe(self: Pipe, columns: Columns, *, target: str | Expr = ..., noise_test: bool = True,
         event: str | int | float | bool | None = None, weight: str | Expr | None = None,
         special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
-        cuts: Mapping[str, Any | Sequence[Any]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
         merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:

@@ -53,6 +53,14 @@ def _as_saved(fitted: Fitted[Any]) -> Fitted[Any]:
     return replace(fitted, step=_without_objects(fitted.step), schema=_saved_schema(fitted), state=state)
 
 
+def saved_checksum(chain: Chain) -> str | None:
+    """The SHA-256 of the file that `save` writes, if the pipeline can be saved."""
+    try:
+        return hashlib.sha256(file_bytes(chain)).hexdigest()
+    except FeatureError:
+        return None
+
+
 def _without_objects(step: Step[Any]) -> Step[Any]:
     """The step as it is saved. An expression stays, so that saving refuses it."""
     left_out = {}
