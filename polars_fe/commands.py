@@ -83,7 +83,8 @@ def check(args: Namespace) -> int:
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     for cells in lines:
         print("  ".join(map(str.ljust, cells, widths)).rstrip())
-    problems = [f"{name!r} ({problem})" for name, problem in table["column", "problem"].drop_nulls("problem").rows()]
+    found = table["column", "problem"].drop_nulls("problem").unique(maintain_order=True)
+    problems = [f"{name!r} ({problem})" for name, problem in found.rows()]
     print(f"Problems: {', '.join(problems)}." if problems else "No problem.")
     return int(bool(problems))
 

@@ -567,7 +567,8 @@ class Pipeline(PipelineVerbs):
     def to_sklearn(self, *, tables: Tables = None) -> Any:
         """These steps as a scikit-learn transformer, which takes `y` as their target.
 
-        If they end in a scorecard it is a classifier too, with `predict_proba`, `predict` and `decision_function`.
+        If they end in a scorecard it is a classifier too, with `predict_proba`, `predict` and `decision_function`, or a
+        regressor if the card is for an amount.
 
         It is fitted if this pipeline is. Its `fit` learns again, unless it is inside a `FrozenEstimator`. `tables` are
         as in `fit`, and its `transform` also takes newer ones.
@@ -624,7 +625,7 @@ class Pipeline(PipelineVerbs):
     ) -> None:
         """Write a workbook of the card: its points, bins, coefficients, selection and a test case for every bin.
 
-        Named `samples` add their performance, validation and cut-offs. It needs the extra `excel`.
+        Named `samples` add their performance, calibration, validation, cut-offs and grades. It needs the extra `excel`.
 
         `path` is the file to write. `history` and `tables` are as in `transform`.
 

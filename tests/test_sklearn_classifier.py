@@ -18,7 +18,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import polars_fe as fe
+from tests.pipeline import test_segments as segments
 from tests.steps.binning.loans import loans
+from tests.steps.scorecard import test_amounts as amounts
 
 LOANS = loans(1200)
 X, Y = LOANS.select("x", "job"), LOANS["y"].to_numpy()
@@ -259,3 +261,33 @@ def test_what_a_step_cannot_be_set_to():
         CLIPPED.to_sklearn().set_params(outlier_clip="passthrough")
     with pytest.raises(fe.FeatureError, match="`passthrough` has 'clip'"):
         CLIPPED.to_sklearn().set_params(passthrough=["clip"]).fit(X)
+
+
+def test_segmented_cards_are_a_classifier_too(tmp_path):
+    rows = segments.BOOK.with_columns(bad=pl.when("bad").then(pl.lit("late")).otherwise(pl.lit("paid")))
+    card = fe.Pipeline(target="bad", event="late").bin_optimal(["x", "used"], output="woe").scorecard()
+    cards = fe.segmented("product", card)
+    assert cross_val_score(cards.to_sklearn(), rows.drop("bad"), rows["bad"], scoring="roc_auc").min() > 0.7
+    cards.fit(rows).save(tmp_path / "cards.json")
+    wrapped = fe.Pipeline.load(tmp_path / "cards.json").to_sklearn()
+    assert wrapped.classes_.tolist() == ["late", "paid"]
+    assert wrapped.predict_proba(rows)[:, 0].tolist() == cards.transform(rows)["probability"].to_list()
+
+
+def test_a_card_of_pairs_knows_its_classes():
+    rows = segments.BOOK.with_columns(bad=pl.col("bad") + 1)
+    card = fe.Pipeline(target="bad", event=2).bin_pair(["x", "product"]).scorecard().fit(rows)
+    assert card.to_sklearn().classes_.tolist() == [1, 2]
+
+
+def test_a_card_for_an_amount_is_a_regressor():
+    X, y = amounts.LOSSES.drop("loss"), amounts.LOSSES["loss"]
+    assert cross_val_score(amounts.BINS.scorecard().to_sklearn(), X, y, error_score="raise").min() > 0.5
+    assert amounts.CARD.to_sklearn().predict(X).tolist() == amounts.CARD.transform(X)["prediction"].to_list()
+
+
+def test_a_model_gets_the_means_of_its_training_rows_out_of_fold():
+    noise = pl.DataFrame({"id": (np.arange(2000) % 200).astype(str)})
+    y = np.random.default_rng(0).normal(size=2000)
+    means = fe.Pipeline(target="y").bin_custom("id", cuts=[[str(each)] for each in range(200)], output="mean")
+    assert abs(np.corrcoef(means.to_sklearn().fit_transform(noise, y)["id"], y)[0, 1]) < 0.1

@@ -28,13 +28,16 @@ from polars_fe.monitoring.disclosure import (
     without_rare_labels,
 )
 from polars_fe.monitoring.monitor import validate
+from polars_fe.monitoring.outcomes import agreement, grade_lines, scored_rows
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.scorecard.applicants import card_cases
 from polars_fe.scorecard.card import Card
 from polars_fe.scorecard.samples import check_samples, through_card
 from polars_fe.scorecard.sources import woe_sources
-from polars_fe.scorecard.step import last_card
+from polars_fe.scorecard.step import Scorecard, last_card
 from polars_fe.scorecard.table import contents_of
+from polars_fe.segments.samples import Frames, by_segment, shown_names, stacked
+from polars_fe.segments.state import in_segment, last_segments, with_inner
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 from polars_fe.storage.file import saved_checksum, write_atomically
 from polars_fe.version import VERSION
@@ -48,6 +51,7 @@ _FORMATS = {
     **dict.fromkeys(["auc", "auc_lower", "auc_upper", "gini", "ks", "slope"], "0.000"),
     **dict.fromkeys(["points", "vif"], "0.00"),
 }
+_OF_EVENTS = ("events", "event_rate", "expected_event_rate", "woe", "expected_woe", "iv", "reversed")
 _WIDEST = 70
 _MOST_CHARTS, _CHART_ROWS = 40, 16
 _CHARTS = {
@@ -62,14 +66,30 @@ def to_excel(
     chain: Chain, path: str | os.PathLike[str], samples: Mapping[str, Frame] | None, history: Frame | None
 ) -> None:
     """See `Pipeline.to_excel`."""
-    tables, written = dict(card_tables(chain, samples, history, saved_checksum(chain))), io.BytesIO()
-    renamed = renaming(chain)
+    if samples is not None:
+        check_samples(samples)
+    checksum, renamed, written = saved_checksum(chain), renaming(*with_inner(chain)), io.BytesIO()
+    if last_segments(chain) is None or any(isinstance(each.state, Card) for each in chain.steps):
+        tables = dict(card_tables(chain, samples, history, checksum))
+    else:
+        tables = _of_segments(chain, samples or {}, history, checksum)
     with Workbook(written, {"in_memory": True}) as book:
         for name, table in tables.items():
             sheet = _sheet(book, name, table, renamed)
-            if name in _CHARTS:
+            if name in _CHARTS and "event_rate" in table:
                 _charts(book, sheet, table, *_CHARTS[name])
     write_atomically(path, written.getvalue())
+
+
+def _of_segments(chain: Chain, samples: Frames, history: Frame | None, checksum: str | None) -> dict[str, pl.DataFrame]:
+    """Each sheet has the tables of all segments."""
+    parts, sheets = by_segment(chain, samples, history), dict[str, dict[str, pl.DataFrame]]()
+    names = shown_names([segment for segment, _ in parts], max(map(min_count_of, with_inner(chain))))
+    for name, (segment, own) in zip(names, parts, strict=True):
+        with in_segment(segment.key):
+            for sheet, table in card_tables(segment.chain, own or None, None, checksum):
+                sheets.setdefault(sheet, {})[name] = table
+    return {sheet: stacked(None, tables) for sheet, tables in sheets.items()}
 
 
 def card_tables(
@@ -77,7 +97,7 @@ def card_tables(
 ) -> Iterator[tuple[str, pl.DataFrame]]:
     """The name and the table of each sheet. The card comes first, as that is the sheet that readers of files take."""
     chain = without_rare_labels(chain)
-    place, _, card = last_card(chain)
+    place, step, card = last_card(chain)
     table = card_lines(chain.steps[place], min_count_of(chain)).drop("holds", strict=False)
     pairs = [name for name, source in woe_sources(chain.steps[:place]).items() if len(source.columns) > 1]
     included = {
@@ -100,24 +120,21 @@ def card_tables(
     if card.path is not None:
         yield "Selection", card.path
     if samples is not None:
-        yield from _sample_tables(chain, samples, history)
+        yield from (_amount_tables if step.is_for_amount else _sample_tables)(chain, samples, history)
+    if samples is not None and step.grades:
+        lines = {name: grade_lines(chain, frame, history, min_count_of(chain)) for name, frame in samples.items()}
+        yield "Grades", _by_sample(lines)
     yield "Test cases", card_cases(chain)
 
 
 def _summary(chain: Chain, checksum: str | None) -> Iterator[tuple[str, Any]]:
     _, step, card = last_card(chain)
-    yield "Event", f"{step.target} = {1 if step.event is None else step.event}"
-    yield "Higher scores are", step.higher
-    yield "Base score", step.base_score
-    yield "Base odds (non-events to one event)", step.base_odds
-    yield "Points to double the odds (PDO)", step.pdo
-    yield "Probability of the event", "1 / (1 + exp((score - offset) / factor))"
-    yield "Offset", step.even_score
-    yield "Factor", step.factor
+    yield from [("Amount", step.target)] if step.is_for_amount else _scale(step)
     fit = card.estimates["fit"][0] if "fit" in card.estimates else None
     yield "Fit", fit
-    fitted = "the event rate of training" if step.prior is None else f"a prior event rate of {step.prior:g}"
-    by_hand = {"recalibrated": "another sample, after the fit", "given": "nothing: the points were given"}
+    fitted = f"the {'mean' if step.is_for_amount else 'event rate'} of training"
+    fitted = fitted if step.prior is None else f"a prior event rate of {step.prior:g}"
+    by_hand = {"recalibrated": "another sample or rate, after the fit", "given": "nothing: the points were given"}
     yield "Calibrated to", by_hand.get(fit or "", fitted)
     for name, part in card.characteristics.items():
         if part.overrides and fit != "given":
@@ -129,10 +146,44 @@ def _summary(chain: Chain, checksum: str | None) -> Iterator[tuple[str, Any]]:
     yield "Written", f"{date.today().isoformat()} by polars_fe {VERSION}"
 
 
+def _scale(step: Scorecard) -> Iterator[tuple[str, Any]]:
+    yield "Event", f"{step.target} = {1 if step.event is None else step.event}"
+    yield "Higher scores are", step.higher
+    yield "Base score", step.base_score
+    yield "Base odds (non-events to one event)", step.base_odds
+    yield "Points to double the odds (PDO)", step.pdo
+    yield "Probability of the event", "1 / (1 + exp((score - offset) / factor))"
+    yield "Offset", step.even_score
+    yield "Factor", step.factor
+    for grade in step.master_scale:
+        yield f"Grade {grade}: probability up to", (step.grades or {})[grade]
+
+
+def _amount_tables(chain: Chain, samples: Frames, history: Frame | None) -> Iterator[tuple[str, pl.DataFrame]]:
+    min_count = min_count_of(chain)
+    rows = {name: scored_rows(chain, frame, history) for name, frame in samples.items()}
+    for sheet, keys in [("Performance", []), ("Bands", ["band"])]:
+        yield sheet, _by_sample({name: agreement(own, keys, min_count) for name, own in rows.items()})
+    lines = [each for name, frame in samples.items() for each in _validated(chain, name, frame, history, 0)]
+    yield "Validation", pl.concat(lines, how="diagonal_relaxed").select(pl.exclude(_OF_EVENTS))
+
+
+def _by_sample(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(table.select(pl.lit(name).alias("sample"), pl.all()) for name, table in tables.items())
+
+
+def _validated(chain: Chain, name: str, frame: Frame, history: Frame | None, known: float) -> list[pl.DataFrame]:
+    """A sample's lines for each column. `known` is as in `pooled`."""
+    whole, shown = (
+        validate(chain, {name: frame}, None, None, None, history, least).partition_by("column")
+        for least in (0, min_count_of(chain))
+    )
+    return [pooled(*lines, known) for lines in zip(whole, shown, strict=True)]
+
+
 def _sample_tables(
     chain: Chain, samples: Mapping[str, Frame], history: Frame | None
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    check_samples(samples)
     step, min_count = last_card(chain)[1], min_count_of(chain)
     sheets: dict[str, list[pl.DataFrame]] = {"Performance": [], "Calibration": [], "Validation": [], "Cut-offs": []}
     for name, frame in samples.items():
@@ -154,11 +205,7 @@ def _sample_tables(
             rates = ((pl.col(rate) * pl.col("share")).sum() for rate in ("event_rate", "predicted"))
             figures = figures.hstack(bands.select(*rates, pl.first("slope", "brier")))
         sheets["Performance"].append(figures)
-        whole, shown = (
-            validate(chain, {name: frame}, None, None, None, history, least).partition_by("column")
-            for least in (0, min_count)
-        )
-        sheets["Validation"] += [pooled(*lines, figures["count"].item()) for lines in zip(whole, shown, strict=True)]
+        sheets["Validation"] += _validated(chain, name, frame, history, figures["count"].item())
         scores = (known if known.height else scored)["score"]
         strategy = wide_cutoffs(rows, scores, min_count, higher=step.higher, **labels)
         sheets["Cut-offs"].append(strategy.select(sample, pl.all()))
@@ -193,6 +240,7 @@ def _sheet(book: Any, name: str, table: pl.DataFrame, renamed: Callable[[str], s
     sheet.freeze_panes(1, 0)
     for place, column in enumerate(table):
         is_plain = name == "Test cases" or (column.name == "points" and column.dtype.is_integer())
+        is_plain |= column.name == "predicted" and "observed" in table  # An amount.
         form = "General" if is_plain else _FORMATS.get(column.name, "General")
         style, longest = book.add_format({"num_format": form}), len(column.name)
         if column.dtype == pl.Object:  # Numbers among text.
@@ -216,9 +264,9 @@ def _sheet(book: Any, name: str, table: pl.DataFrame, renamed: Callable[[str], s
 def _charts(book: Any, sheet: Any, table: pl.DataFrame, by: str, x: str, kind: Mapping[str, str]) -> None:
     """Put a chart of the event rate against `x` beside the table, for each value of `by`."""
     rows = table.with_row_index("row", 1).drop_nulls(x)
-    runs = rows.group_by(by, maintain_order=True).agg(first=pl.min("row"), last=pl.max("row"))
+    runs = rows.group_by("^segment$", by, maintain_order=True).agg(first=pl.min("row"), last=pl.max("row"))
     title, across, up = map(table.columns.index, [by, x, "event_rate"])
-    for number, (_, first, last) in enumerate(runs.head(_MOST_CHARTS).rows()):
+    for number, (*_, first, last) in enumerate(runs.head(_MOST_CHARTS).rows()):
         chart = book.add_chart(dict(kind))
         cells = {"categories": [sheet.name, first, across, last, across], "values": [sheet.name, first, up, last, up]}
         chart.add_series(cells)

@@ -29,7 +29,7 @@ from polars_fe.steps.text.encoders import EncodeTags, EncodeWords
 USUAL_MIN_COUNT = BinningStep.min_count
 RARE = "(rare)"
 
-_FIGURES = ("count", "share", "mean", "events", "event_rate", "woe", "iv")
+_FIGURES = ("count", "share", "mean", "estimate", "events", "event_rate", "woe", "iv")
 
 
 def min_count_of(chain: Chain) -> int:
@@ -147,10 +147,10 @@ def _common_groups(groups: list[list[Any]], rare: set[Any]) -> list[list[Any]]:
     return shown
 
 
-def renaming(chain: Chain) -> Callable[[str], str]:
+def renaming(*chains: Chain) -> Callable[[str], str]:
     """A function that takes rare levels out of the names of columns, such as one-hot ones, wherever a text has them."""
     names: dict[str, str] = {}
-    for fitted in chain.steps:
+    for chain, fitted in [(each, fitted) for each in chains for fitted in each.steps]:
         if isinstance(fitted.step, EncodeOnehot | EncodeTags | EncodeWords) and not fitted.idle:
             table = fitted.table().with_columns(number=pl.int_range(1, pl.len() + 1).over("column"))
             hidden = table.filter(~is_common(fitted, table, chain)).drop_nulls("output")

@@ -44,6 +44,8 @@ def unstyled(fitted: Fitted[Any], columns: Names | None = None) -> Chart:
                 chart = _scores(state.ranking, columns, fitted.step.verb)
                 if state.by_penalty is not None:
                     chart = style.Stack(vconcat=[chart, _penalty_path(state.by_penalty)])
+                if "cv_score" in state.ranking:
+                    chart = style.Stack(vconcat=[chart, _score_by_size(state.ranking)])
             case Projection() as state if columns is None:
                 chart = _scree(fitted.table()["component"], state)
             case Projection():
@@ -147,7 +149,8 @@ def _points(card: Card, columns: Names | None) -> Chart:
     panels = []
     for name in names:
         part = card.characteristics[name]
-        data = _fullest(tables[name]).select("label", "count", "points", neutral=pl.lit(part.base))
+        neutral = part.base + part.slope * part.bins.neutral
+        data = _fullest(tables[name]).select("label", "count", "points", neutral=pl.lit(neutral))
         bars = style.row_chart(data, width=220).mark_bar(size=12)
         bars = bars.encode(
             x=style.across("points", None, scale=alt.Scale(zero=False)),
@@ -155,7 +158,9 @@ def _points(card: Card, columns: Names | None) -> Chart:
             color=style.either("datum.points < datum.neutral", RUST, BLUE),
         )
         title = style.heading(name, bins_left_out(part.bins))
-        panels.append(style.with_figures(bars, "points:Q", ".1f").properties(title=title))
+        panels.append(
+            style.with_figures(bars, "points:Q", ".1f" if part.bins.means is None else ",.4~r").properties(title=title)
+        )
     title = style.heading("Points", "Bars start at the points of a bin of average risk", note)
     return style.Grid(concat=panels, columns=2, title=title, resolve=alt.Resolve(scale={"x": "shared"}))
 
@@ -187,6 +192,21 @@ def _penalty_path(path: pl.DataFrame) -> Chart:
     )
     note = f"A {'smaller' if option == 'C' else 'larger'} {option} is a stronger penalty"
     return alt.LayerChart(layer=[line], title=style.heading("Columns kept by penalty", note))
+
+
+def _score_by_size(ranking: pl.DataFrame) -> Chart:
+    score, spread = pl.col("cv_score"), pl.col("cv_std")
+    data = ranking.select("size", score=score, low=score - spread, high=score + spread).unique("size").sort("size")
+    base = alt.Chart(data, width=400, height=200)
+    x = alt.X(
+        "size:Q", title="Number of columns", axis=alt.Axis(format="d", tickMinStep=1), scale=alt.Scale(zero=False)
+    )
+    y = alt.Y("score:Q", title="Held-out score", scale=alt.Scale(zero=False))
+    band = base.mark_area(color=GREY, opacity=0.3).encode(x=x, y="low:Q", y2="high:Q")
+    line = base.mark_line(color=BLUE, point=alt.OverlayMarkDef(color=BLUE)).encode(x=x, y=y, tooltip=data.columns[:2])
+    kept = alt.Chart(ranking.select(size=pl.sum("selected"))).mark_rule(color=RUST, strokeDash=[4, 4]).encode(x=x)
+    note = "The band is one standard deviation over the folds, and the dashed line the number kept"
+    return alt.LayerChart(layer=[line, band, kept], title=style.heading("Score by number of columns", note))
 
 
 def _scree(names: pl.Series, state: Projection) -> Chart:

@@ -81,7 +81,7 @@ class Call(NamedTuple):
     step: Step[Any]
     columns: Columns | None
     """None for a step that finds its own inputs."""
-    inherited: frozenset[str] = frozenset()
+    inherited: tuple[str, ...] = ()
     """The options that the call left to its pipeline: a target, event, weight, time or ids."""
 
     def __repr__(self) -> str:
@@ -168,7 +168,7 @@ class Call(NamedTuple):
         """A pipeline's weight and ids must reach the steps that take them."""
         for role in (Role.WEIGHT, Role.FOLD):
             for error in absence_errors(step.roles.named(role), schema):
-                for option in self.inherited.intersection(choices(step, role)):
+                for option in choices(step, role).keys() & self.inherited:
                     remedy = f"make it before this step and drop it after, or give the step `{option}=None`"
                     problem = f"{error.problem}, yet it is the step's `{option}`; {remedy}"
                     raise FeatureError(problem, column=error.column)
@@ -179,11 +179,11 @@ class Call(NamedTuple):
             return step
         dropped: set[str] = set()
         for role, others in [(Role.TARGET, {"event", *choices(step, Role.WEIGHT)}), (Role.WEIGHT, set())]:
-            for option in self.inherited.intersection(choices(step, role)):
+            for option in choices(step, role).keys() & self.inherited:
                 name = getattr(step, option)
                 is_unready = name in columns or (role is Role.TARGET and name not in schema)
                 if is_unready and allows(type(step), option, None):
-                    dropped |= {option, *(others & self.inherited)}
+                    dropped |= {option, *others.intersection(self.inherited)}
         return changed(step, **dict.fromkeys(dropped))
 
 

@@ -145,10 +145,10 @@ def _marks(hint: Any) -> Iterator[Role]:
             yield from _marks(part)
 
 
-def left_open(cls: Any, given: Collection[str]) -> frozenset[str]:
+def left_open(cls: Any, given: Collection[str]) -> tuple[str, ...]:
     """The options of a step that a pipeline may fill."""
     options = [option for option, role in roles_of(cls).items() if role not in (Role.KEY, Role.INPUT)]
-    return frozenset([*options, *["event"] * hasattr(cls, "event")]).difference(given)
+    return tuple(option for option in [*options, *["event"] * hasattr(cls, "event")] if option not in given)
 
 
 class DeclaredColumns(Record):

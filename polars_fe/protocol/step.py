@@ -105,6 +105,9 @@ class Step(Record, Generic[State]):
     def __repr__(self) -> str:
         return describe(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return contents(self)  # Not what it has cached, so that its hash in scikit-learn survives a fit.
+
     @property
     def verb(self) -> str:
         """The name of its class in snake case."""

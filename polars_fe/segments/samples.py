@@ -1,6 +1,6 @@
 """A segmented pipeline on a frame, one segment at a time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -11,11 +11,13 @@ from polars_fe.engine.chain import Chain
 from polars_fe.engine.scoring import transform
 from polars_fe.errors import FeatureError
 from polars_fe.monitoring.check import check
+from polars_fe.monitoring.disclosure import RARE
 from polars_fe.monitoring.monitor import bins_of
 from polars_fe.ops.core import Field
 from polars_fe.ops.in_polars import expression
 from polars_fe.runtime.frames import Frame, column_of, like
 from polars_fe.segments.state import Segment, in_segment, last_segments
+from polars_fe.steps.binning.labels import distinct
 
 Frames = Mapping[str, Frame]
 
@@ -37,6 +39,11 @@ def by_segment(chain: Chain, frames: Frames, history: Frame | None) -> list[tupl
     return list(zip(state.segments, parts, strict=True))
 
 
+def shown_names(segments: Sequence[Segment], min_count: int) -> list[str]:
+    """For a report or a workbook, which name no level of few rows."""
+    return distinct([each.name if each.rows >= min_count else RARE for each in segments])
+
+
 def bin_counts(
     chain: Chain, frames: Frames, history: Frame | None, count: Callable[[Chain, Frames, Frame | None], pl.DataFrame]
 ) -> pl.DataFrame:
@@ -48,7 +55,7 @@ def bin_counts(
                 tables[segment.name] = count(segment.chain, own, None)
     if not tables:
         return count(chain, frames, history)
-    return _stacked(count(chain, frames, history) if any(map(bins_of, chain.steps)) else None, tables)
+    return stacked(count(chain, frames, history) if any(map(bins_of, chain.steps)) else None, tables)
 
 
 def checks(chain: Chain, frame: Frame) -> pl.DataFrame:
@@ -61,14 +68,15 @@ def checks(chain: Chain, frame: Frame) -> pl.DataFrame:
         tables = {each.name: check(each.chain, own[""]) for each, own in by_segment(chain, {"": frame}, None) if own}
     except FeatureError as error:
         refused = pl.DataFrame([{"column": error.column or key, "problem": "refused", "examples": [str(error)]}])
-        return _stacked(pl.concat([whole, refused], how="diagonal_relaxed"), {})
+        return stacked(pl.concat([whole, refused], how="diagonal_relaxed"), {})
     is_key = pl.col("column").eq_missing(key)
     tables = {name: table.filter(~is_key, pl.col("column").is_not_null()) for name, table in tables.items()}
     inside = {name for table in tables.values() for name in table["column"]}
-    return _stacked(whole.filter(~pl.col("column").is_in(inside).fill_null(False)), tables)
+    return stacked(whole.filter(~pl.col("column").is_in(inside).fill_null(False)), tables)
 
 
-def _stacked(whole: pl.DataFrame | None, tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+def stacked(whole: pl.DataFrame | None, tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """The tables one below the other, with their names under `segment`."""
     parts = []
     for name, table in [*([] if whole is None else [(None, whole)]), *tables.items()]:
         table = table.rename({"segment": free_name("segment", table.columns)}, strict=False)

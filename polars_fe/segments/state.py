@@ -29,6 +29,8 @@ class Segment(Record):
 
     key: Any
     """A value, a tuple of values, or `...` for the rest."""
+    rows: int
+    """How many it was fitted on."""
     frozen: int
     """How many of the steps the fit left as they were."""
     steps: Sequence[Fitted[Any]]
@@ -39,7 +41,7 @@ class Segment(Record):
 
     @cached_property
     def chain(self) -> Chain:
-        return Chain(**{name: value for name, value in contents(self).items() if name not in ("key", "frozen")})
+        return Chain(**{name: value for name, value in contents(self).items() if name not in ("key", "rows", "frozen")})
 
     @property
     def name(self) -> str:
@@ -119,6 +121,12 @@ def last_segments(chain: Chain) -> tuple[int, Segments] | None:
     """The place and the state of a pipeline's last segmented step."""
     found = [(place, each.state) for place, each in enumerate(chain.steps) if isinstance(each.state, Segments)]
     return found[-1] if found else None
+
+
+def with_inner(chain: Chain) -> list[Chain]:
+    """The chain, and then those of all its segments."""
+    states = [each.state for each in chain.steps if isinstance(each.state, Segments)]
+    return [chain, *(segment.chain for state in states for segment in state.segments)]
 
 
 def _result_dtypes(chain: Chain) -> dict[str, pl.DataType]:

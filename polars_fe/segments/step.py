@@ -209,7 +209,7 @@ def segmented_recipe(by: str, recipes: Recipes) -> Recipe:
         named_by_steps = {name for step in recipes.steps for name in step.roles.named(role)}
         labels[option] = tuple(sorted(named_by_steps.difference(declared.names)))
     step = (SegmentedCards if has_cards else Segmented)(by=by, pipelines=recipes, **labels)
-    open_roles = frozenset({"target", "event", "weight", "fold_by", "time"})
+    open_roles = ("target", "event", "weight", "fold_by", "time")
     return Recipe(declared, (Call(step, cs.all(), open_roles).under(declared),))
 
 
@@ -229,10 +229,10 @@ def _router(column: str, keys: Sequence[Any], dtype: pl.DataType) -> Router:
 def _fitted(frame: Frame, router: Router, place: int, key: Any, recipe: Recipe) -> Segment:
     rows = router.rows(frame, place)
     with in_segment(key):
-        if not height(rows):
+        if not (count := height(rows)):
             if key is not ... and recipe.calls:
                 raise FeatureError("no row is in it; correct its spelling, or leave it out")
-            rows = frame  # What is kept for new values learns from all rows.
+            rows, count = frame, height(frame)  # What is kept for new values learns from all rows.
         # Selectors skip the key, as they do an id.
         declared = recipe.declared
         recipe = recipe._replace(declared=replace(declared, ids=[*as_list(declared.ids), router.column]))
@@ -240,7 +240,7 @@ def _fitted(frame: Frame, router: Router, place: int, key: Any, recipe: Recipe) 
         dry_run = recipe.dry_run(rows, None)
         chain = recipe.fitted_as(fit_with_baselines(Training(rows, dry_run.calls), dry_run)).chain
     known = {name: getattr(chain, name) for name in ("steps", "columns", "dtypes", "baselines")}
-    return Segment(key=key, frozen=len(chain.steps) - len(recipe.calls), declared=declared, **known)
+    return Segment(key=key, rows=count, frozen=len(chain.steps) - len(recipe.calls), declared=declared, **known)
 
 
 def _in_order(

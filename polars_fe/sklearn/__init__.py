@@ -51,7 +51,6 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     _is_wrapped = False
-    passthrough: Sequence[str] = ()  # For the pickles that lack it.
 
     def __init__(self, pipeline: Any, tables: Tables = None, passthrough: Sequence[str] = ()) -> None:
         self.pipeline, self.tables, self.passthrough = pipeline, tables, passthrough
@@ -196,10 +195,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         calls, off = _named_calls(recipe.calls), as_list(self.passthrough)
         if unknown := [name for name in off if name not in calls]:
             raise FeatureError(f"`passthrough` has {quote(unknown)}; choose from {quote(calls, len(calls))}")
-        # A step caches what it works out, and a fit must not change the hash of a parameter.
-        return recipe.with_calls(
-            [call._replace(step=copy(call.step)) for name, call in calls.items() if name not in off]
-        )
+        return recipe.with_calls([call for name, call in calls.items() if name not in off])
 
     def _unfitted(self) -> Any:
         return self.pipeline._with(self._recipe())
@@ -320,4 +316,5 @@ def _with_parameters(call: Call, changes: Mapping[str, Any]) -> Call:
             options[name] = clone(owner).set_params(**{inner: changes[key]})
         columns = options.pop("columns", call.columns)
         chosen = None if columns is None else check_choice(columns)
-        return Call(replace(call.step, **options), chosen, call.inherited - options.keys())
+        inherited = tuple(option for option in call.inherited if option not in options)
+        return Call(replace(call.step, **options), chosen, inherited)

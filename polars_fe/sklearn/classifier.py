@@ -1,36 +1,89 @@
-"""A pipeline that ends in a scorecard, as a scikit-learn classifier."""
+"""A pipeline that ends in a scorecard, as a scikit-learn classifier or regressor."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import validate_data
 
+from polars_fe.columns.names import check_present
 from polars_fe.columns.target import is_event
 from polars_fe.engine.chain import Chain
 from polars_fe.engine.tables import Tables
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.kernels.arrays import Floats
+from polars_fe.protocol.step import Fitted
 from polars_fe.runtime.frames import Frame, read
 from polars_fe.scorecard.step import Scorecard
+from polars_fe.segments.state import with_inner
+from polars_fe.segments.step import Segmented
 from polars_fe.sklearn import Transformer, send_whole
 from polars_fe.sklearn.frames import as_columns, is_pandas
+from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import BinsByColumn
 
 
 def estimator_class(pipeline: Any) -> type[Transformer]:
     """What a pipeline is to scikit-learn, by its last step. Nothing else here asks whether it ends in a card."""
     members = pipeline._recipe.members
-    return Classifier if members and isinstance(members[-1].step, Scorecard) else Transformer
+    if members and isinstance(step := members[-1].step, Segmented):
+        if isinstance(members[-1], Fitted):
+            kinds = {_kind_of(segment.steps) for segment in members[-1].state.segments}
+        else:
+            kinds = {_kind_of(recipe.members) for recipe in getattr(step.pipelines, "by_key", {}).values()}
+        return kinds.pop() if len(kinds) == 1 else Transformer
+    return _kind_of(members)
 
 
-class Classifier(ClassifierMixin, Transformer):  # type: ignore[misc]
-    """A `Transformer` that also predicts, from the `probability` in its pipeline's result.
+def _kind_of(members: Sequence[Any]) -> type[Transformer]:
+    if not (members and isinstance(card := members[-1].step, Scorecard)):
+        return Transformer
+    # Before the fit, only the binners tell.
+    is_open = card.predicts is None and not isinstance(members[-1], Fitted)
+    has_means = any(isinstance(each.step, BinningStep) and each.step.writes_means for each in members)
+    return Regressor if card.is_for_amount or (is_open and has_means) else Classifier
 
-    `classes_` are the target's two values in ascending order, whichever is the event. `tables` and `history` are as in
-    `transform`. It also takes an array, whose columns are those of the fit, or else are named x0, x1 and so on.
+
+class Predictor(Transformer):
+    """A `Transformer` that also predicts. `tables` and `history` are as in `transform`.
+
+    It also takes an array, whose columns are those of the fit, or else are named x0, x1 and so on.
     """
+
+    def _frame(self, X: Any, *, fitting: bool) -> pl.DataFrame:
+        """Arrays are taken, since `permutation_importance` makes one of a polars frame."""
+        if isinstance(X, Frame) or is_pandas(X):
+            return super()._frame(X, fitting=fitting)
+        is_named = not fitting and hasattr(self, "feature_names_in_")
+        options = {"dtype": None if is_named else "numeric", "ensure_min_samples": 2 if fitting else 1}
+        frame = as_columns(validate_data(self, X, reset=fitting, ensure_all_finite=False, **options))
+        if fitting:
+            return frame.rename(lambda place: f"x{place}")
+        chain = self.pipeline_._chain
+        frame.columns = list(self.feature_names_in_ if is_named else chain.columns[: frame.width])
+        for name in self.pipeline_.inputs:
+            dtype = chain.dtypes.get(name, pl.Null())
+            if dtype.is_temporal():
+                raise FeatureError(f"is {dtype}, which an array does not keep; give X as a pandas frame", column=name)
+            if dtype == pl.Boolean:
+                frame = frame.with_columns(frame[name].cast(pl.Float64).fill_nan(None).cast(dtype))
+        return frame
+
+
+class Regressor(RegressorMixin, Predictor):  # type: ignore[misc]
+    """A pipeline that ends in a card for an amount."""
+
+    def predict(self, X: Any, *, tables: Tables = None, history: Any = None) -> Floats:
+        with error_context("predict"):
+            result = self._result(X, tables, history)
+            check_present(["prediction"], result.schema)
+        return result["prediction"].to_numpy()
+
+
+class Classifier(ClassifierMixin, Predictor):  # type: ignore[misc]
+    """It reads the `probability` in its pipeline's result. `classes_` ascend, whichever of the two is the event."""
 
     _event_place: int | None = None
     """Where the event is among `classes_`."""
@@ -71,31 +124,12 @@ class Classifier(ClassifierMixin, Transformer):  # type: ignore[misc]
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _frame(self, X: Any, *, fitting: bool) -> pl.DataFrame:
-        """Arrays are taken, since `permutation_importance` makes one of a polars frame."""
-        if isinstance(X, Frame) or is_pandas(X):
-            return super()._frame(X, fitting=fitting)
-        is_named = not fitting and hasattr(self, "feature_names_in_")
-        options = {"dtype": None if is_named else "numeric", "ensure_min_samples": 2 if fitting else 1}
-        frame = as_columns(validate_data(self, X, reset=fitting, ensure_all_finite=False, **options))
-        if fitting:
-            return frame.rename(lambda place: f"x{place}")
-        chain = self.pipeline_._chain
-        frame.columns = list(self.feature_names_in_ if is_named else chain.columns[: frame.width])
-        for name in self.pipeline_.inputs:
-            dtype = chain.dtypes.get(name, pl.Null())
-            if dtype.is_temporal():
-                raise FeatureError(f"is {dtype}, which an array does not keep; give X as a pandas frame", column=name)
-            if dtype == pl.Boolean:
-                frame = frame.with_columns(frame[name].cast(pl.Float64).fill_nan(None).cast(dtype))
-        return frame
-
     def _keep(self, pipeline: Any, X: Any, y: Any, frame: pl.DataFrame) -> None:
         super()._keep(pipeline, X, y, frame)
         if not issubclass(estimator_class(pipeline), Classifier):  # `set_params` has taken the card away.
             self._keep_classes(None)
             return
-        card = pipeline._chain.steps[-1].step
+        card: Any = _with_card(pipeline._chain).steps[-1].step
         if card.target in pipeline._chain.written:
             frame = read(pipeline.transform(frame.lazy(), tables=self.tables), [card.target])
         # Where a step makes the target, or recodes it, `y` may have other words for the same outcomes.
@@ -111,6 +145,7 @@ class Classifier(ClassifierMixin, Transformer):  # type: ignore[misc]
 
 
 send_whole(Classifier)
+send_whole(Regressor)
 
 
 def _classes_in(given: pl.Series, target: pl.Series, event: Any) -> tuple[Any, Any] | None:
@@ -124,8 +159,14 @@ def _classes_in(given: pl.Series, target: pl.Series, event: Any) -> tuple[Any, A
     return non_event, of_event
 
 
+def _with_card(chain: Chain) -> Chain:
+    """The chain itself, or that of one of its segments."""
+    return chain if isinstance(chain.steps[-1].step, Scorecard) else with_inner(chain)[-1]
+
+
 def _saved_classes(chain: Chain) -> tuple[Any, Any] | None:
     """The non-event and the event of a card, without its rows. Its binners know the first, unless it is 0 or 1."""
+    chain = _with_card(chain)
     card: Any = chain.steps[-1].step
     is_zero_or_one = card.event is None
     for fitted in chain.steps:

@@ -123,3 +123,11 @@ def test_a_long_label_is_drawn_whole():
     for chart in (pipe.steps[0].plot(), pipe.steps[2].plot(), frame.fe.plot.distribution("job")):
         assert all(each.replace(" ", "") in "".join(texts(chart)).replace(" ", "") for each in levels)
     assert all("any value" in texts(step.plot()) for step in pipe.steps[1:])
+
+
+def test_the_score_of_an_elimination_is_drawn_against_the_number_of_columns(loans):
+    rows = loans.with_columns(noise=pl.col("age") % 7)
+    step = fe.Pipeline(target="bad").select_rfe(["debt", "age", "noise"], cv=3).fit(rows).steps[0]
+    (curve,) = (table for table in tables(step.plot()) if "low" in table)
+    assert curve["size", "score"].rows() == step.table().sort("size")["size", "cv_score"].rows()
+    assert curve["size"].to_list() == [1, 2, 3] and "Number of columns" in texts(step.plot())

@@ -10,8 +10,8 @@ import jinja2
 from polars_fe.engine.chain import Chain
 from polars_fe.errors import FeatureError
 from polars_fe.evaluation.grouping import By
-from polars_fe.plot.report import any_score, findings, model_sections, over_time, sample_sections
-from polars_fe.plot.report.blocks import Block
+from polars_fe.plot.report import amounts, any_score, findings, model_sections, over_time, sample_sections, segments
+from polars_fe.plot.report.blocks import Sections
 from polars_fe.plot.report.limits import Limits
 from polars_fe.plot.report.model import Model, Score
 from polars_fe.plot.report.sample import Sample, measure, splits_of
@@ -19,10 +19,10 @@ from polars_fe.plot.style import printable
 from polars_fe.protocol.options import checked
 from polars_fe.runtime.frames import Frame
 from polars_fe.scorecard.samples import check_samples
+from polars_fe.segments.samples import Frames
+from polars_fe.segments.state import last_segments
 from polars_fe.storage.file import saved_checksum, write_atomically
 from polars_fe.version import VERSION
-
-Sections = dict[str, list[Block]]
 
 
 def write(
@@ -46,9 +46,17 @@ def write(
     elif by is not None or period is not None:
         raise FeatureError("`by` groups the rows of `frame`; give a frame too")
     model = Model.of(chain, Limits.of(checked(write, "limits", limits)))
-    samples = {name: measure(model, each, *splits_of(each, by, period), history) for name, each in frames.items()}
-    title = title or ("Scorecard report" if model.card else "Pipeline report")
-    write_page(path, title, sections_of(model, samples, notes), model.renamed, saved_checksum(chain))
+
+    def sections_on(model: Model, frames: Frames, history: Frame | None = None, notes: str | None = None) -> Sections:
+        samples = {name: measure(model, each, *splits_of(each, by, period), history) for name, each in frames.items()}
+        return sections_of(model, samples, notes)
+
+    if last_segments(chain) is None:
+        sections = sections_on(model, frames, history, notes)
+    else:
+        sections = segments.sections(model, frames, history, notes, sections_on)
+    title = title or ("Scorecard report" if chain.has_card else "Pipeline report")
+    write_page(path, title, sections, model.renamed, saved_checksum(chain))
 
 
 def write_for_score(
@@ -77,7 +85,7 @@ def sections_of(model: Model, samples: Mapping[str, Sample], notes: str | None) 
         "Summary": findings.summary(model, samples, notes),
         "Scorecard": model_sections.scorecard(model),
         "Samples": sample_sections.comparison(model, samples),
-        "Performance": sample_sections.performance(model, sample),
+        "Performance": [*sample_sections.performance(model, sample), *amounts.performance(samples)],
         "Monitoring": over_time.monitoring(model, samples),
         "Stability": sample_sections.stability(model, sample),
         "Bins": model_sections.bins(model),

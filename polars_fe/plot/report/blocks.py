@@ -15,6 +15,12 @@ class Heading(NamedTuple):
     aside: str = ""
 
 
+class Part(NamedTuple):
+    """The heading of what would be a section, within that of a segment."""
+
+    text: str
+
+
 class Paragraph(NamedTuple):
     text: str
     style: str = ""
@@ -51,7 +57,8 @@ class Together(NamedTuple):
     summary: str = ""
 
 
-Block = Heading | Paragraph | Bullets | Figures | Table | Drawing | Together
+Block = Heading | Part | Paragraph | Bullets | Figures | Table | Drawing | Together
+Sections = dict[str, list[Block]]
 Form = str | Callable[[Any], Cell]
 """A format specification, or a function of the value."""
 TableColumn = str | tuple[str, str, Form]
@@ -69,6 +76,12 @@ _USUAL_COLUMNS: dict[str, tuple[str, Form]] = {
     "gini": ("Gini", ".3f"),
     "ks": ("KS", ".3f"),
     "label": ("Bin", ""),
+    "mae": ("Mean absolute error", ""),
+    "mean": ("Mean of the target", ""),
+    "observed": ("Mean outcome", ""),
+    "predicted": ("Mean prediction", ""),
+    "r2": ("R²", ".3f"),
+    "rmse": ("RMSE", ""),
     "probability": ("Predicted rate", ".2%"),
     "share": ("Share", ".1%"),
     "vif": ("VIF", ".2f"),

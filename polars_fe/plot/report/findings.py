@@ -54,6 +54,9 @@ def _description(model: Model, sample: Sample | None) -> Iterator[str]:
         else:
             yield f"The score {score.name} is tested against {event};"
         yield f"higher scores are {score.higher}."
+    elif model.card:
+        size = len(model.card.state.characteristics)
+        yield f"Its scorecard predicts the amount {model.card.options.target} from {counted(size, 'characteristic')}."
     if score and not model.card:
         if score.probability:
             yield f"The column {score.probability} is read as the probability of the event."
@@ -94,9 +97,11 @@ def _headlines(model: Model, sample: Sample | None) -> Iterator[tuple[str, str]]
     if isinstance(sample.performance, Performance):
         for name, title in {"auc": "AUC", "gini": "Gini", "ks": "KS"}.items():
             yield f"Sample {title}", f"{sample.performance.overall[name].item():.3f}"
+    if sample.amounts is not None and (r2 := sample.amounts.overall["r2"].item()) is not None:
+        yield "Sample R²", f"{r2:.3f}"
     if sample.counts is not None:
         psi = psi_of(model, sample.counts)["psi"].to_numpy()
-        yield ("Score PSI", f"{psi[0]:.3f}") if model.score else ("Greatest PSI", f"{psi.max():.3f}")
+        yield ("Score PSI", f"{psi[0]:.3f}") if model.total else ("Greatest PSI", f"{psi.max():.3f}")
 
 
 def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str]]]:
@@ -110,8 +115,9 @@ def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str
         yield f"A p-value over {limits.p_value:g}", _over(estimates, "p_value", limits.p_value)
         yield f"A variance inflation factor over {limits.vif:g}", _over(estimates, "vif", limits.vif)
         parts = model.card.state.characteristics
-        thin = [name for name, part in parts.items() if (part.bins.events[part.bins.counts > 0] < _FEW_EVENTS).any()]
-        yield f"A bin with under {_FEW_EVENTS} events", thin
+        if model.score:
+            fewest = {name: part.bins.events[part.bins.counts > 0].min() for name, part in parts.items()}
+            yield f"A bin with under {_FEW_EVENTS} events", [name for name in parts if fewest[name] < _FEW_EVENTS]
         yield "Neutral points for a value that training never saw", [name for name in parts if _is_open(parts[name])]
     values = [(each.name, each.iv) for each in model.binned if each.iv is not None and (each.on_card or not model.card)]
     if values:
@@ -140,7 +146,7 @@ def _checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str
 
 def _performance_checks(model: Model, sample: Sample | None) -> Iterator[tuple[str, list[str]]]:
     limits, found = model.limits, sample.performance if sample and isinstance(sample.performance, Performance) else None
-    aucs = {"training": training_auc(model.card)} if model.card else {}
+    aucs = {"training": training_auc(model.card)} if model.card and model.score else {}
     aucs |= {} if found is None else {"the sample": found.overall["auc"].item()}
     if aucs:
         low = [f"{name} ({auc:.3f})" for name, auc in aucs.items() if auc < limits.auc]
@@ -203,7 +209,7 @@ def _is_missed(limit: float) -> pl.Expr:
 def _is_open(part: Characteristic) -> bool:
     """Whether a missing value or a new level would get the points of an empty bin."""
     table = part.table()
-    has_empty_bin = ((table["count"] == 0) & (table["woe"] == 0)).any()
+    has_empty_bin = ((part.bins.counts == 0) & (part.bins.evidence == part.bins.neutral))[: table.height].any()
     return part.bins.unseen == "neutral" and not part.is_flat and bool(has_empty_bin)
 
 

@@ -14,6 +14,7 @@ from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
 from polars_fe.scorecard.sources import woe_sources
 from polars_fe.scorecard.step import Scorecard, check_binners
+from polars_fe.segments.state import with_inner
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 
 
@@ -47,6 +48,10 @@ class Score(NamedTuple):
     event: Event | None
     weight: str | None
 
+    @classmethod
+    def of(cls, card: Scorecard) -> "Score":
+        return cls("score", "probability", card.higher, card.target, card.event, card.weight)
+
 
 class Model(NamedTuple):
     chain: Chain
@@ -59,7 +64,7 @@ class Model(NamedTuple):
     renamed: Callable[[str], str]
     """Takes rare levels out of the names of columns."""
     score: Score | None
-    """That of the card. For a score alone, `chain` holds nothing but its bands in any `first_period`."""
+    """That of a card for an event. For a score alone, `chain` holds nothing but its bands in any `first_period`."""
     limits: Limits
     first_period: str | None = None
     """The reference of a score alone."""
@@ -75,7 +80,7 @@ class Model(NamedTuple):
         if card:
             check_binners(chain, card.step)
             step = card.options
-            score = Score("score", "probability", step.higher, step.target, step.event, step.weight)
+            score = None if step.is_for_amount else Score.of(step)
             sources = woe_sources(steps[: card.step])
             on_card = {id(sources[name].bins) for name in card.state.characteristics}
         for place, (fitted, stage) in enumerate(zip(steps, stages, strict=True)):
@@ -85,12 +90,17 @@ class Model(NamedTuple):
                     name, iv = names[place, column], information_value(bins)
                     binned.append(Binned(place, column, name, bins, iv, id(bins) in on_card, column in used))
         binned.sort(key=lambda each: (not each.on_card, not each.used, -(each.iv or 0)))
-        return cls(chain, card, binned, min_count_of(chain), renaming(chain), score, limits)
+        return cls(chain, card, binned, min_count_of(chain), renaming(*with_inner(chain)), score, limits)
 
     @property
     def reference(self) -> str:
         """The rows that PSI and a fall of the AUC are measured from."""
         return "training" if self.first_period is None else f"the first period ({self.first_period})"
+
+    @property
+    def total(self) -> str | None:
+        """The name of the score, or of the prediction of an amount."""
+        return self.score.name if self.score else self.card.state.total if self.card else None
 
     @property
     def is_score_alone(self) -> bool:

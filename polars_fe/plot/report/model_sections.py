@@ -25,6 +25,7 @@ from polars_fe.plot.report.redaction import shown_call, shown_table
 from polars_fe.plot.style import counted
 from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
+from polars_fe.segments.state import Segments
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.reduce.linear import Projection
 from polars_fe.steps.select.base import Selection
@@ -39,15 +40,19 @@ def scorecard(model: Model) -> Iterator[Block]:
         return
     options, card = model.card.options, model.card.state
     step = f"{options.pdo:g}" + ("" if options.higher == "safer" else " fewer")
+    scale = f"Odds of {options.base_odds:g} to 1 against the event score {options.base_score:g}, and every {step} "
+    scale += "points double them. The coefficients are those of a logistic regression on the WOE"
+    if options.is_for_amount:
+        scale = f"Points are in the unit of {options.target}. The coefficients are those of least squares on the means"
     yield Paragraph(
-        f"A score is the sum of one line of points for each characteristic. Odds of {options.base_odds:g} to 1 against "
-        f"the event score {options.base_score:g}, and every {step} points double them. The coefficients are "
-        f"those of a logistic regression on the WOE, held at 0 or above, under a ridge penalty of {options.l2:g}."
+        f"A {card.total} is the sum of one line of points for each characteristic. {scale}, held at 0 or above, "
+        f"under a ridge penalty of {options.l2:g}."
         + (f" It was fitted {card.estimates['fit'][0]}." if "fit" in card.estimates else "")
     )
     lines = model.steps[model.card.step].table()
-    totals = lines.group_by("column").agg(pl.sum("iv"), least=pl.min("points"), most=pl.max("points"))
-    estimates = card.estimates[1:].join(totals, on="column").sort("iv", "column", descending=[True, False])
+    totals = lines.group_by("column").agg(pl.sum("^iv$"), least=pl.min("points"), most=pl.max("points"))
+    strength = pl.col("iv") if "iv" in totals else pl.col("most") - pl.col("least")
+    estimates = card.estimates[1:].join(totals, on="column").sort(strength, "column", descending=[True, False])
     yield Heading("Coefficients")
     yield table(
         pl.concat([card.estimates[:1], estimates], how="diagonal"),
@@ -57,8 +62,8 @@ def scorecard(model: Model) -> Iterator[Block]:
         ("p_value", "p-value", lambda p: Cell("< 0.001" if p < 0.001 else f"{p:.3f}", "number")),
         "vif",
         ("iv", "IV", ".3f"),
-        ("least", "Least points", ".1f"),
-        ("most", "Most points", ".1f"),
+        ("least", "Least points", "" if options.is_for_amount else ".1f"),
+        ("most", "Most points", "" if options.is_for_amount else ".1f"),
     )
     for name, reason in held_at_zero(card).items():
         yield Paragraph(f"The coefficient of {name} is held at 0: {reason}.", "note")
@@ -80,7 +85,8 @@ def scorecard(model: Model) -> Iterator[Block]:
 def _points(lines: pl.DataFrame) -> Table:
     """The whole card, however long. A characteristic is named on its first line."""
     by_hand = ("overridden", "Set by hand", lambda is_set: Cell("yes" if is_set else ""))
-    plain = table(lines, "column", "label", "share", "event_rate", "woe", ("points", "Points", ".2f"), by_hand)
+    points = "points", "Points", "" if "mean" in lines else ".2f"
+    plain = table(lines, "column", "label", "share", "mean", "event_rate", "woe", points, by_hand)
     rows = [
         [Cell(row[0].text, "first") if first else Cell(""), *row[1:]]
         for row, first in zip(plain.rows, lines["column"].is_first_distinct(), strict=True)
@@ -93,10 +99,9 @@ def _points(lines: pl.DataFrame) -> Table:
 def bins(model: Model) -> Iterator[Block]:
     if not model.binned:
         return
-    yield Paragraph(
-        "Counts are those of training. WOE is ln(share of events / share of non-events), so higher is riskier; "
-        "the information value (IV) of a column is the sum over its bins."
-    )
+    woe = " WOE is ln(share of events / share of non-events), so higher is riskier; "
+    woe += "the information value (IV) of a column is the sum over its bins."
+    yield Paragraph("Counts are those of training." + woe * any(each.iv is not None for each in model.binned))
     charted, rest = model.binned[:MAX_CHARTS], model.binned[MAX_CHARTS:]
     for each in charted:
         lines = bin_lines(each.bins, model.min_count)
@@ -118,13 +123,7 @@ def _bins_heading(model: Model, each: Binned) -> Heading:
 
 
 def _bins_table(model: Model, each: Binned) -> Table:
-    outcome: list[TableColumn] = [
-        ("mean", "Mean of the target", ""),
-        "events",
-        "event_rate",
-        "woe",
-        ("iv", "IV", ".4f"),
-    ]
+    outcome: list[TableColumn] = ["mean", "events", "event_rate", "woe", ("iv", "IV", ".4f")]
     return table(bin_lines(each.bins, model.min_count), "label", "count", "share", *outcome, most=_MOST_BINS)
 
 
@@ -141,7 +140,7 @@ def _learned(fitted: Fitted[Any], place: int, model: Model) -> Iterator[Block]:
     if fitted.idle:
         yield Paragraph("It matched no column, and does nothing.", "note")
         return
-    if isinstance(fitted.state, BinsByColumn) or (model.card and model.card.step == place):
+    if isinstance(fitted.state, BinsByColumn | Segments) or (model.card and model.card.step == place):
         return  # It has a section of its own.
     if isinstance(fitted.state, Selection):
         ranking = fitted.state.ranking

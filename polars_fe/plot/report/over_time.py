@@ -7,6 +7,7 @@ import altair as alt
 import polars as pl
 
 from polars_fe.plot import style
+from polars_fe.plot.report.amounts import FIGURES
 from polars_fe.plot.report.blocks import Block, Heading, Paragraph, Together, drawing, table
 from polars_fe.plot.report.findings import allowed_gap, reference_auc
 from polars_fe.plot.report.model import Model
@@ -25,16 +26,24 @@ def monitoring(model: Model, samples: Mapping[str, Sample]) -> Iterator[Block]:
         if lines.is_empty():
             yield Together([heading, Paragraph(f"{few}.", "note")])
             continue
-        title = "Score PSI" if model.score else "Greatest PSI"
+        title = "Score PSI" if model.total else "Greatest PSI"
         if periods.counts is not None:
             psi = psi_of(model, periods.counts)
-            psi = psi.filter(name=model.score.name) if model.score else psi
+            psi = psi.filter(name=model.total) if model.total else psi
             lines = lines.join(psi.group_by("group").agg(pl.max("psi")), "group", "left", maintain_order="left")
         chart = drawing(_chart(model, periods, lines, title), f"The periods of {name}, as in the table below")
         yield Together([heading, chart])
         first = ("group", "Period", ""), ("rows", "Rows", ",.0f"), ("psi", title, model.limits.psi_cell)
-        outcomes = ("count", "Outcomes", ",.0f"), "events", "event_rate", "probability", "auc", "auc_lower", "auc_upper"
-        yield table(lines, *first, *outcomes)._replace(note=few if periods.left_out else "")
+        outcomes = (
+            ("count", "Outcomes" if model.score else "Count", ",.0f"),
+            "events",
+            "event_rate",
+            "probability",
+            "auc",
+            "auc_lower",
+            "auc_upper",
+        )
+        yield table(lines, *first, *outcomes, *FIGURES)._replace(note=few if periods.left_out else "")
 
 
 def _chart(model: Model, periods: Split, lines: pl.DataFrame, psi_title: str) -> Chart:
@@ -81,4 +90,7 @@ def _chart(model: Model, periods: Split, lines: pl.DataFrame, psi_title: str) ->
                 layers.append(bound.mark_line(color=RUST, strokeDash=[4, 4], strokeWidth=1, point=len(names) == 1))
             note = f"Observed in blue, predicted in grey; limits {100 * limits.rate_gap:g}% from it"
         panels.append(panel("Event rate", note, *layers))
+    if "observed" in lines and lines["observed"].count():
+        layers = [course("predicted", ",~r", GREY, zero=False), course("observed", ",~r", zero=False)]
+        panels.append(panel("Mean amount", "Observed in blue, predicted in grey", *layers))
     return alt.ConcatChart(concat=panels, columns=2)

@@ -11,6 +11,7 @@ from polars_fe.monitoring.disclosure import USUAL_MIN_COUNT, is_common, min_coun
 from polars_fe.protocol.bases.statistic import Statistics
 from polars_fe.protocol.step import Fitted
 from polars_fe.records import contents, is_ours
+from polars_fe.segments.step import Recipes
 from polars_fe.steps.derive.groups import GroupSummaries
 from polars_fe.steps.derive.splines import DeriveSplines
 from polars_fe.steps.impute.statistics import ImputeMode
@@ -42,6 +43,8 @@ def shown_call(fitted: Fitted[Any]) -> str:
         if option in (*_LISTS_OF_LEVELS, *_MAY_HOLD_LEVELS) and isinstance(value, list | tuple | Mapping):
             shown = _LeftOut() if option in _LISTS_OF_LEVELS else _without_levels(value, fitted.columns)
             object.__setattr__(step, option, shown)
+        elif isinstance(value, Recipes):
+            object.__setattr__(step, option, _LeftOut())
     return repr(step)
 
 

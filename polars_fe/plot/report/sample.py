@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_fe.columns.column import Column
-from polars_fe.columns.names import col
+from polars_fe.columns.names import as_list, col
 from polars_fe.columns.target import read_labels
 from polars_fe.engine.scoring import transform
 from polars_fe.evaluation.bands import Calibration, calibration, gains
@@ -13,6 +13,7 @@ from polars_fe.evaluation.grouping import By
 from polars_fe.evaluation.ranking import evaluate
 from polars_fe.monitoring.disclosure import wide_bands, wide_cutoffs
 from polars_fe.monitoring.monitor import fitted_weight, validate
+from polars_fe.monitoring.outcomes import agreement, grade_lines, scored_rows
 from polars_fe.plot.counting import ChartGroups
 from polars_fe.plot.report.limits import SLOPES
 from polars_fe.plot.report.model import CardStep, Model, Score
@@ -33,6 +34,13 @@ class Performance(NamedTuple):
     """The table of `calibration`, if the score has a probability."""
     slope_error: float | None
     """That of the calibration slope, if the slope is outside its limits."""
+
+
+class Amounts(NamedTuple):
+    """Tables of `agreement`."""
+
+    overall: pl.DataFrame
+    bands: pl.DataFrame
 
 
 class Split(NamedTuple):
@@ -59,6 +67,8 @@ class Sample(NamedTuple):
     periods: Split | None
     reasons: pl.DataFrame | None
     """Each `reason`, with the share of rows that get it `first`, and `anywhere`."""
+    grades: pl.DataFrame | None
+    amounts: Amounts | None
 
     @property
     def splits(self) -> list[Split]:
@@ -67,7 +77,7 @@ class Sample(NamedTuple):
 
 def psi_of(model: Model, counts: pl.DataFrame) -> pl.DataFrame:
     """The `psi` of each `name` in a table of `monitor`, and of each `group` if it has any. The score comes first."""
-    names = [*([model.score.name] if model.score else []), *(each.name for each in model.binned)]
+    names = [*as_list(model.total), *(each.name for each in model.binned)]
     sums = counts.group_by("^group$", name="column", maintain_order=True).agg(pl.sum("psi"))
     return pl.DataFrame({"name": names}).join(sums, on="name", maintain_order="left_right")
 
@@ -92,6 +102,8 @@ def measure(
         present = [*transform(model.chain, frame, history).collect_schema(), *frame.collect_schema()]
         weight, has_bins = weight if weight in present else None, any(each.used for each in model.binned)
 
+    is_for_amount = model.card is not None and model.card.options.is_for_amount
+
     def counted(plan: Frame, keys: list[str] | None) -> pl.DataFrame | None:
         if rows < model.min_count or not has_bins:
             return None
@@ -106,6 +118,11 @@ def measure(
         if model.score and not isinstance(scored, str):
             ranked = _ranked(model.score, scored, groups.keys).filter(pl.col("known") >= model.min_count)
             table = table.join(ranked, groups.keys, "left", nulls_equal=True, maintain_order="left")
+        if is_for_amount:
+            errors = agreement(
+                scored_rows(model.chain, groups.plan, history, groups.keys), groups.keys, model.min_count
+            )
+            table = table.join(errors, groups.keys, "left", nulls_equal=True, maintain_order="left")
         counts = counted(groups.plan, groups.keys)
         counts = None if counts is None else large.named(counts)
         return Split(groups.title, table.drop(groups.keys), groups.table.height - table.height, counts)
@@ -119,7 +136,14 @@ def measure(
         scored = _scored(model, model.score, frame, [], history)
         performance = scored if isinstance(scored, str) else _performance(model.score, scored, model.min_count)
     reasons = _reasons(model, model.card, frame, history) if model.card and model.card.options.reasons else None
-    return Sample(rows, unscored, weight, performance, counted(frame, None), split(segments), split(periods), reasons)
+    grades = amounts = None
+    if model.card and model.card.options.grades:
+        grades = grade_lines(model.chain, frame, history, model.min_count)
+    if is_for_amount:
+        predicted = scored_rows(model.chain, frame, history)
+        amounts = Amounts(*(agreement(predicted, keys, model.min_count) for keys in ([], ["band"])))
+    parts = counted(frame, None), split(segments), split(periods)
+    return Sample(rows, unscored, weight, performance, *parts, reasons, grades, amounts)
 
 
 def _reasons(model: Model, card: CardStep, frame: Frame, history: Frame | None) -> pl.DataFrame:

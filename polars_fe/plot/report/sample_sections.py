@@ -20,8 +20,19 @@ _RANKING = ("count", "events", "event_rate", "probability", "auc", "gini", "ks")
 
 
 def comparison(model: Model, measured: Mapping[str, Sample]) -> Iterator[Block]:
-    if model.score is None or not measured:
-        return
+    if model.score is not None and measured:
+        yield from _ranking(model, measured)
+    for name, each in measured.items():
+        if each.grades is not None:
+            limit, rates = ("limit", "Probability up to", ".2%"), (("predicted", "Predicted rate", ".2%"), "event_rate")
+            lines = table(each.grades, ("grade", "Grade", ""), limit, "count", "share", *rates)
+            yield Together([Heading("Grades", name), lines])
+        if each.reasons is not None:
+            shares = ("first", "Given first", ".1%"), ("anywhere", "Given at all", ".1%")
+            yield Together([Heading("Reasons", name), table(each.reasons, ("reason", "Reason", ""), *shares)])
+
+
+def _ranking(model: Model, measured: Mapping[str, Sample]) -> Iterator[Block]:
     found = {name: each.performance for name, each in measured.items() if isinstance(each.performance, Performance)}
     lines = [_training(model.card)] if model.card and model.training is not None else []
     for name, each in measured.items():
@@ -39,10 +50,6 @@ def comparison(model: Model, measured: Mapping[str, Sample]) -> Iterator[Block]:
     if found:
         yield drawing(_curves(found), "The ROC curve, the KS curve and any calibration of each sample")
     yield from _event_rates(model, measured)
-    for name, each in measured.items():
-        if each.reasons is not None:
-            shares = ("first", "Given first", ".1%"), ("anywhere", "Given at all", ".1%")
-            yield Together([Heading("Reasons", name), table(each.reasons, ("reason", "Reason", ""), *shares)])
 
 
 def _training(card: CardStep) -> pl.DataFrame:
@@ -163,13 +170,13 @@ def stability(model: Model, sample: Sample | None) -> Iterator[Block]:
         f"Up to {limits.psi_watch:g} is stable, over {limits.psi_watch:g} (△) is worth watching, and over "
         f"{limits.psi_shift:g} (▲) is a shift. Small groups score high by chance."
     )
-    if model.score:
-        bands = sample.counts.filter(column=model.score.name)
+    if model.total:
+        bands = sample.counts.filter(column=model.total)
         filled = bands.filter(pl.col("share").ne_missing(0) | pl.col("expected_share").ne_missing(0))
         chart = _bands_chart(filled, "Training" if model.card else "First period")
         drawn = drawing(chart, f"The share of rows in each score band, in {model.reference} and in the sample")
         yield Together([Heading("Score bands", f"PSI {bands['psi'].sum():.3f}"), drawn])
-    whole, first = psi_of(model, sample.counts), 1 if model.score else 0
+    whole, first = psi_of(model, sample.counts), 1 if model.total else 0
     whole = pl.concat([whole[:first], whole[first:].sort("psi", descending=True, maintain_order=True)])
     # A score alone has its periods under Monitoring.
     splits: Sequence[Split | None] = [sample.segments] if model.is_score_alone else sample.splits or [None]

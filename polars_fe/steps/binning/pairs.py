@@ -143,6 +143,7 @@ class BinPair(Step[PairBins], accepts=NUMBERS_AND_FLAGS | TEXT, matches_values=T
         state, counts = _without_unused_cuts(replace(fine, rectangles=rectangles), counts)
         bins = self._bins(state.rectangles, counts)
         bins = replace(bins, labels=state.labels, population=bins.counts if labels.complete else None)
+        bins = replace(bins, non_event=None if self.event is None or labels.classes is None else labels.classes[0])
         if self.weight is not None and not is_table_of_counts(labels, cells):
             seen = _counts(state.cells_of(values), labels._replace(weights=None), state.shape)
             bins = replace(bins, rows=self._bins(state.rectangles, seen).counts)
