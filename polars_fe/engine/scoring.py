@@ -69,13 +69,13 @@ class Scoring:
         return self.plan
 
 
-def transform(chain: Chain, frame: Frame, history: Frame | None = None) -> pl.LazyFrame:
+def transform(chain: Chain, frame: Frame, history: Frame | None = None, hidden: Sequence[str] = ()) -> pl.LazyFrame:
     # On few rows, building the expressions costs more than running them.
-    schema = list(frame.collect_schema().items())
+    schema = [*frame.collect_schema().items(), *hidden]
     if history is None and (apply := chain.remembered("transform", schema)):
         return cast(Apply, apply)(frame.lazy())
-    scoring = Scoring(chain, frame, history)
-    apply = scoring.add_all().compiled(in_order(scoring.plan.schema, chain.result_columns))
+    scoring = Scoring(chain, frame, history, hidden)
+    apply = scoring.add_all().compiled([*in_order(scoring.plan.schema, chain.result_columns), *hidden])
     if history is None and scoring.is_sound:
         chain.remember("transform", schema, apply)
     return apply(scoring.source)

@@ -84,7 +84,8 @@ class Router(Record):
     def rows(self, frame: Frame, place: int) -> Frame:
         """Those of one segment."""
         x = Field.of(Column.of(self.column, frame.collect_schema()))
-        return frame.filter(expression(self.checked_place(x)) == place)
+        rows = frame.filter(expression(self.checked_place(x)) == place)
+        return rows.rechunk() if isinstance(rows, pl.DataFrame) else rows
 
 
 class Segments(Record):

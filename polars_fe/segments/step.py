@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from polars_fe.columns.dtypes import ANYTHING, kind_of
 from polars_fe.columns.levels import levels_of
-from polars_fe.columns.names import Schema, as_list, scratch_name
+from polars_fe.columns.names import Schema, as_list, col, scratch_name
 from polars_fe.columns.plan import Plan, Results
 from polars_fe.columns.scalars import as_series
 from polars_fe.columns.target import Event
@@ -34,7 +34,7 @@ from polars_fe.protocol.roles import DeclaredColumns, Role
 from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.protocol.traits import Reach
 from polars_fe.records import contents
-from polars_fe.runtime.frames import Frame, collect, frame_of, height, read
+from polars_fe.runtime.frames import Frame, collect, height
 from polars_fe.segments.state import Router, Segment, Segments, in_segment, values_in
 
 MOST_SEGMENTS = 100
@@ -248,21 +248,18 @@ def _in_order(
 ) -> pl.DataFrame:
     """The outputs for each row, from the pipeline of the segment at its `place`, and whether a step has `kept` it."""
     row = scratch_name("row", batch.schema)
-    parts = [pl.DataFrame(schema={row: pl.get_index_type(), **dtypes, kept: pl.Boolean})]
-    for number in batch[place].unique():
-        segment, is_inside = segments[number], batch[place] == number
-        chain, own = segment.chain, frame_of([is_inside.arg_true().alias(row)])
-        wanted = chain.whole.inputs.union(dtypes, chain.columns if training else ())
-        rows = read(batch, [name for name in batch.columns if name in wanted or name == place]).filter(is_inside)
-        with in_segment(segment.key):
+    plans = [pl.LazyFrame(schema={row: pl.get_index_type(), **dtypes, kept: pl.Boolean})]
+    for (number,), rows in batch.with_row_index(row).partition_by(place, as_dict=True).items():
+        chain, frozen = segments[number].chain, segments[number].frozen
+        with in_segment(segments[number].key):
             if training:
-                frozen, steps = replace(chain, steps=chain.steps[: segment.frozen]), chain.steps[segment.frozen :]
-                made = collect(scoring.transform_training(chain, frozen, steps, rows.hstack(own), [row, place]))
+                earlier, steps = replace(chain, steps=chain.steps[:frozen]), chain.steps[frozen:]
+                plan = scoring.transform_training(chain, earlier, steps, rows, [row, place])
             else:
-                made = collect(scoring.transform(chain, rows)).hstack(own)
-        found = [made[name].cast(dtype) for name, dtype in dtypes.items() if name in made]
-        parts.append(frame_of([made[row], *found, pl.repeat(True, made.height, eager=True).alias(kept)]))
-    results = pl.concat(parts, how="diagonal", rechunk=True)
+                plan = scoring.transform(chain, rows, hidden=[row])
+        made = [col(name).cast(dtype) for name, dtype in dtypes.items() if name in chain.result_columns]
+        plans.append(plan.select(row, *made, pl.lit(True).alias(kept)))
+    results = collect(pl.concat(plans, how="diagonal", rechunk=True))
     # A row that was dropped takes the line of nulls at the end.
     sources = np.full(batch.height, results.height, np.uint32)
     sources[results[row].to_numpy()] = np.arange(results.height)
