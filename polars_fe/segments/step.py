@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import repeat
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -34,7 +35,8 @@ from polars_fe.protocol.roles import DeclaredColumns, Role
 from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.protocol.traits import Reach
 from polars_fe.records import contents
-from polars_fe.runtime.frames import Frame, collect, height
+from polars_fe.runtime.frames import Frame, collect, height, read
+from polars_fe.runtime.memory import column_batches
 from polars_fe.segments.state import Router, Segment, Segments, in_segment, values_in
 
 MOST_SEGMENTS = 100
@@ -113,9 +115,9 @@ class Segmented(
         return list(dict.fromkeys([self.by, *(name for name in state.segments[0].columns if name in read)]))
 
     def fit(self, frame: Frame, columns: Sequence[str], context: Context) -> Segments:
-        frame = frame.select(cs.by_name(list(dict.fromkeys([*columns, *self.roles.named(*Role)]))))
         tasks, recipes = context.tasks, self.pipelines
-        [levels] = tasks.results([tasks.start(partial(levels_of, frame, self.by))])
+        rows = tasks.start(partial(_loaded, frame, list(dict.fromkeys([*columns, *self.roles.named(*Role)]))))
+        [levels] = tasks.results([tasks.start(partial(levels_of, name=self.by), rows)])
         if recipes.for_each and levels.len() > MOST_SEGMENTS:
             problem = f"has {levels.len():,} values, but the limit is {MOST_SEGMENTS} segments; bin or pool it first"
             raise FeatureError(problem, column=self.by)
@@ -126,7 +128,7 @@ class Segmented(
         # To its pipeline, the steps before this one are as those that a slice has cut off.
         before = [Link(each.step, each.columns, each.outputs, each.passed) for each in context.earlier]
         jobs = [(place, key, self._under_roles(recipe, before)) for place, (key, recipe) in enumerate(by_key.items())]
-        segments = tasks.results(tasks.spread(lambda job: _fitted(frame, router, *job), jobs))
+        segments = tasks.results(tasks.spread(lambda job, held: _fitted(held, router, *job), jobs, repeat(rows)))
         return Segments(router=router, segments=segments, carried=sorted(context.carried))
 
     def build(self, plan: Plan, fitted: Fitted[Segments]) -> Results:
@@ -224,6 +226,11 @@ def _router(column: str, keys: Sequence[Any], dtype: pl.DataType) -> Router:
     levels = as_series("pipelines", list(places), dtype) if places else pl.Series(dtype=dtype)
     levels = levels.extend_constant(None, len(missing)).alias("")
     return Router(column=column, levels=levels, places=pl.Series([*places.values(), *missing, rest], dtype=pl.Int32))
+
+
+def _loaded(frame: Frame, names: Sequence[str]) -> Frame:
+    """In memory if they fit there. Otherwise each segment scans the rows."""
+    return read(frame, names) if len(column_batches(frame, names)) == 1 else frame.select(cs.by_name(names))
 
 
 def _fitted(frame: Frame, router: Router, place: int, key: Any, recipe: Recipe) -> Segment:

@@ -159,6 +159,13 @@ def test_a_column_goes_only_if_every_segment_drops_it():
     assert_frame_equal(fe.segmented("product", pipes).fit(BOOK).transform(NEW), NEW.drop("job", "w"))
 
 
+def test_rows_that_do_not_fit_in_memory_give_the_same_cards(tmp_path):
+    BOOK.write_parquet(tmp_path / "book.parquet")
+    with fe.Config(memory_mb=0.02):
+        cards = fe.segmented("product", CARD).fit(pl.scan_parquet(tmp_path / "book.parquet"))
+    assert_frame_equal(cards.transform(NEW), CARDS.transform(NEW))
+
+
 def test_a_month_may_lack_a_segment_or_any_row():
     loans = NEW.filter(product="loan")
     assert_frame_equal(CARDS.transform(loans), CARDS.transform(NEW).filter(product="loan"))
