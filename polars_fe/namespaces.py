@@ -62,7 +62,8 @@ class FrameNamespace(FrameVerbs[FrameT], Reports):
         `limits` are as in `Pipeline.report`. PSI, and a fall of the AUC, are measured from the first period.
 
         `probability` names the column of predicted rates, which adds the calibration. By default that is the score
-        itself, if it lies from 0 to 1 and higher is riskier. False says that there is none.
+        itself, if it lies from 0 to 1 and higher is riskier. False says that there is none. The first period must have
+        20 scores. Rows without a score are a bin of the PSI, and are left out of performance.
 
         >>> df = pl.DataFrame({"bureau": range(500, 600), "bad": [1, 1, 0, 1] * 10 + [0, 0, 0, 1] * 15})
         >>> df.fe.report("bureau.html", score="bureau", target="bad", higher="safer")

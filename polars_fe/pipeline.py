@@ -128,6 +128,11 @@ class Pipeline(PipelineVerbs):
         training need it, if a window reaches back there. An empty frame says that there is no past. `tables` are as in
         `fit`.
 
+        The frame itself can hold the past, if it has at least a quarter of what the windows should find, and more than
+        the last training day. A row that is in both has the frame's values, or else the history's. Two rows are the
+        same if their ids, keys and time agree. If the ids repeat, all other shared columns must agree too, and equal
+        rows are paired one to one.
+
         >>> old, new = pl.DataFrame({"month": [1, 2], "bad": [1, 1]}), pl.DataFrame({"month": [3]})
         >>> pipe = fe.Pipeline().window_stats("bad", time="month", windows=[12], stats=["sum"]).fit(old)
         >>> pipe.transform(new, history=old).to_dicts()
@@ -214,6 +219,8 @@ class Pipeline(PipelineVerbs):
     def sources(self) -> dict[str, list[str]]:
         """For each of `features`, the columns of the frame that `transform` makes it from, keys included.
 
+        A target that only the fit reads is left out. The columns of other tables are in `tables`.
+
         >>> train = pl.DataFrame({"debt": [1, 2], "income": [4, 5]})
         >>> fe.Pipeline().derive({"ratio": "debt / income"}).drop("debt").fit(train).sources
         {'income': ['income'], 'ratio': ['debt', 'income']}
@@ -271,7 +278,8 @@ class Pipeline(PipelineVerbs):
         """A step by its place or its verb, or a slice as a pipeline that keeps what was fitted.
 
         A verb that repeats is numbered from 1, as in `"bin_optimal-2"`. Before the fit, a step has only its options,
-        as `step`, and its `columns`.
+        as `step`, and its `columns`. A slice keeps the labels of the whole pipeline. A card that is sliced from its
+        binners scores WOE columns, but cannot be fitted, changed or reported.
 
         >>> pipe = fe.Pipeline().impute_mean("x").scale_minmax("x").fit(pl.DataFrame({"x": [0, 4, None]}))
         >>> pipe["impute_mean"].table()["fill"].item(), pipe[1:].transform_one({"x": 1})
@@ -296,7 +304,9 @@ class Pipeline(PipelineVerbs):
     def __add__(self, other: Self) -> Self:
         """These steps and then those of `other`, with the roles that either declares. It is fitted if both are.
 
-        A later fit gives those roles to every step that did not name its own.
+        A later fit gives those roles to every step that did not name its own. Two different targets, events, weights or
+        times are an error, and so is a step that would leak a label of the other side. If `other` is frozen, these
+        steps must be fitted, and are frozen too.
 
         >>> df = pl.DataFrame({"x": [0, 4, None]})
         >>> (fe.Pipeline().impute_mean("x").fit(df) + fe.Pipeline().scale_minmax("x").fit(df)).transform(df)["x"][2]
@@ -343,7 +353,7 @@ class Pipeline(PipelineVerbs):
 
         With an `event_rate`, such as a long-run rate, it needs no outcomes: every score moves by the same points, so
         that the mean probability of `frame` is that rate. A card of whole points moves by a whole number.
-        `tables` are as in `fit`.
+        So at `pdo=20` its rate may be off by a sixtieth of itself. `tables` are as in `fit`.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
         >>> pipe = fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df)
@@ -364,6 +374,11 @@ class Pipeline(PipelineVerbs):
         One row with neither is for missing values and other levels. `options` are those of `scorecard`, for the target,
         the scale and the reasons. If the table has `includes="upper"`, or labels that say so, bins include that bound.
         The `table()` of a fitted card, and the sheet "Card" of its workbook, are such tables. `tables` are as in `fit`.
+
+        Their column `holds` is JSON for a bin's levels, special codes, missing values, first date, and whether it has a
+        closed upper bound. With `unseen="worst"` or `"error"` the pooled levels are taken from `frame`, so give the
+        training rows. The bins of `bin_pair`, and a sheet that hides a rare level, cannot be entered. For a card saved
+        in format 1 or 2, use its workbook, since its table has no `holds`.
 
         >>> table = pl.DataFrame({"column": "age", "lower": [18, 30, None], "points": [500, 560, 480]})
         >>> df = pl.DataFrame({"age": [20, 25, 40, 50], "bad": [1, 0, 0, 0]})
@@ -401,6 +416,14 @@ class Pipeline(PipelineVerbs):
         `tables` are as in `fit`. They add a row for each column that is read of them, and for each that a join makes,
         whose problem may be "stopped".
 
+        `unseen` is for text, and for integers that a step encodes or groups by. The share of new levels to expect is
+        the Good-Turing estimate, and `psi` gives any excess its own bin. Ids and free text have no `unseen` or `psi`:
+        they have over 100,000 levels, or 100 or more of which 99% are distinct. "only codes" is tried on up to 100
+        values. "one value" needs 8 rows or more, and one date is a problem only if it is before the fitted range or far
+        after it. "empty rows" is left out if every column had that share missing at fit. With `strict=False`, text is
+        "unreadable" if the fit could read all text, or if the unreadable share rose by over 0.1. Parsed values are not
+        checked if a formula rewrites the text first. A slice has no baseline for a column that an earlier step changed.
+
         >>> pipe = fe.Pipeline().encode_ordinal("job").fit(pl.DataFrame({"job": list("aabb"), "age": [20, 30, 40, 50]}))
         >>> new = pl.DataFrame({"job": ["a", "c"], "age": [35, 99]})
         >>> pipe.check(new).select("column", "unseen", "examples", "out_of_range").rows()
@@ -426,6 +449,10 @@ class Pipeline(PipelineVerbs):
         rates, among the rows whose outcome is known; the event is the one that the pipeline was fitted with. By default
         `target` is the declared one, and `weight` that of the fit, if the frame has them. `history` is as in
         `transform`. `tables` are as in `fit`.
+
+        A column is counted as its binner receives it, and only if the result uses it. One that is binned again is named
+        like `score (step 3)`. Training includes the rows without an outcome, and those that a step dropped. A bin that
+        is empty on one side gets 0.5 added to both counts, so the PSI is finite.
 
         >>> pipe = fe.Pipeline().bin_custom("x", cuts=[2]).fit(pl.DataFrame({"x": [0, 1, 2, 3]}))
         >>> pipe.monitor(pl.DataFrame({"x": [0, 5, 6, 7]})).select("label", "share", "expected_share").rows()
@@ -497,7 +524,9 @@ class Pipeline(PipelineVerbs):
         """One Python expression in `fe`, `pl` and `cs` that builds this pipeline again, unfitted.
 
         What code cannot build is refused by name: an estimator or a function, a step of your own, frozen steps, a card
-        that was changed by hand, and a polars expression other than `pl.col` or a selector.
+        that was changed by hand, and a polars expression other than `pl.col` or a selector. Defaults and declared roles
+        are left out. A slice that needs earlier steps for its labels is written with them, and ends in a slice such as
+        `[1:]`.
 
         >>> print(fe.Pipeline(target="bad").impute_median(cs.numeric()).bin_optimal("age", max_bins=4).to_code())
         (
@@ -521,6 +550,12 @@ class Pipeline(PipelineVerbs):
         fitted frame's, without its labels. Those that no step removes pass through.
 
         `dialect` is "duckdb", "sqlite", "postgres", "bigquery", "databricks", "snowflake", "spark" or "trino".
+
+        Floats come back as doubles. Names that differ only in case are an error, except in PostgreSQL and Snowflake.
+        Over 200 levels are looked up by a join. In SQLite, text among numbers is read as its number, or else as
+        missing. SQLite can misread a decimal by one bit, so its queries hold ratios such as `(1.0 / 10)`. In SQLite and
+        PostgreSQL, `OFFSET 0` keeps a column from being computed again for each use. Trino fails on a sum of a thousand
+        columns.
 
         >>> import sqlite3
         >>> pipe = fe.Pipeline().impute_mean("x").fit(pl.DataFrame({"x": [1, 4]}))
@@ -554,7 +589,7 @@ class Pipeline(PipelineVerbs):
         """Write a pipeline that ends in a scorecard as PMML 4.4. A step that it cannot express is refused by name.
 
         `path` is the file to write. The outputs are `score`, `probability` and the reasons. Earlier steps are derived
-        fields.
+        fields. A formula with `''`, and text with a control character, cannot be exported.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
         >>> fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df).to_pmml("card.pmml")
@@ -571,7 +606,8 @@ class Pipeline(PipelineVerbs):
         regressor if the card is for an amount.
 
         It is fitted if this pipeline is. Its `fit` learns again, unless it is inside a `FrozenEstimator`. `tables` are
-        as in `fit`, and its `transform` also takes newer ones.
+        as in `fit`, and its `transform` also takes newer ones. Its `fit_transform` gives WOE out of five folds, unless
+        a card follows, there are under 20 events, or `X` is a table of counts.
 
         >>> transformer = fe.Pipeline().bin_optimal("x", target="bad").to_sklearn().set_params(bin_optimal__max_bins=2)
         >>> transformer.fit_transform(pl.DataFrame({"x": [1, 2, 8, 9]}), [0, 0, 1, 1]).to_dict(as_series=False)
@@ -606,6 +642,10 @@ class Pipeline(PipelineVerbs):
 
         `path` is the file to write, and `title` the heading of the page. `tables` are as in `fit`.
 
+        If `frame` lacks the weight column, all rows count equally. A loaded pipeline gives the same page, with the
+        file's SHA-256. A bin of all numbers, `(-inf, inf)`, is shown as `any value`. A bin table stops at 100 rows, but
+        the card is complete. The performance section holds the score, the target and the keys in memory.
+
         >>> df = pl.DataFrame({"x": [0, 1, 2, 3]})
         >>> fe.Pipeline().bin_custom("x", cuts=[2]).fit(df).report("report.html", df)
         """
@@ -628,6 +668,11 @@ class Pipeline(PipelineVerbs):
         Named `samples` add their performance, calibration, validation, cut-offs and grades. It needs the extra `excel`.
 
         `path` is the file to write. `history` and `tables` are as in `transform`.
+
+        A bin of numbers has up to three test cases: a typical value, the bound that it includes, and one just short of
+        the other bound, within Excel's 15 digits. A case's other columns are drawn from the ordinary bins, as often as
+        training had them. A bin of only hidden levels has no case, nor has a column without cuts or points. In
+        Validation, small bins are pooled with the next smallest in one line, so that the counts add up.
 
         >>> df = pl.DataFrame({"job": list("aaabbb"), "bad": [0, 0, 1, 0, 1, 1]})
         >>> fe.Pipeline(target="bad").encode_woe("job", min_count=1).scorecard().fit(df).to_excel("card.xlsx")

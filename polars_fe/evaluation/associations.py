@@ -59,6 +59,10 @@ def score_features(
     `f`. Missing values are skipped per column, and a constant column scores 0. `event` names the event of a two-valued
     target. `method` may also be a scikit-learn score function, as in `select_best`.
 
+    `chi2` depends on the unit, and refuses negative values. `mic` of noise is above 0, most of all on few rows. `ks`
+    pools rare levels as `iv` does, and sorts levels by event rate. `variance`, `pearson`, `f`, `chi2`, `mutual_info`
+    and `distance_correlation` skip infinities. For `f` and χ², weights that average under 1 are scaled to average 1.
+
     >>> df = pl.DataFrame({"weak": [1, 3, 2, 4], "strong": [8, 6, 4, 2], "y": [1.0, 2.0, 3.0, 4.0]})
     >>> df.fe.score_features(cs.all(), target="y", method="pearson").select("column", pl.col("score").round(2)).rows()
     [('strong', -1.0), ('weak', 0.8)]

@@ -57,7 +57,9 @@ def pool(
 
     The result has a row per `term`: `estimate`, `std_error`, the interval from `lower` to `upper` at the level
     `confidence`, the `p_value` against zero, `dof`, the variance `within` and `between` imputations, and the
-    `missing_share` of the total.
+    `missing_share` of the total. For m imputations, the total variance is `within + (1 + 1/m) × between`, and
+    `missing_share` is its second part's share. The interval uses Student's t with `(m - 1) / missing_share²` degrees of
+    freedom.
 
     >>> fe.pool([9.0, 10.0, 11.0], [2.0, 3.0, 3.0]).select("estimate", "std_error").row(0)
     (10.0, 2.0)

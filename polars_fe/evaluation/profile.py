@@ -47,6 +47,10 @@ def profile(frame: Frame) -> pl.DataFrame:
     `mean_deviation` (the mean distance from the mean), `cv` (std / mean), `skew` and excess `kurtosis`. These describe
     the rows as they are: `std` divides by n, and nothing is corrected for bias.
 
+    An "id" is as in `drop_ids`, or has over 40 distinct values and a name that says so: `order_id` if 90% are distinct,
+    and `customer_id` also if they repeat. Text of times or amounts is no id. "text" has over 40 distinct values of at
+    least 2.5 words on average, and most rows have a value that occurs under five times.
+
     >>> frame = pl.DataFrame({"x": [1, 2, 3, 4, 100], "job": ["a", "b", "a", None, "a"]})
     >>> frame.fe.profile().select("column", "kind", "missing", "distinct", "median", "outliers").rows()
     [('x', 'quantitative', 0, 5, 3.0, 1), ('job', 'qualitative', 1, 2, None, None)]

@@ -28,12 +28,14 @@ class GivingReasons(FinalStep[Card]):
 
     - `reasons`: How many reasons to add. 3 adds `reason_1` to `reason_3`: the columns that cost the row most points.
     - `baseline`: What the lost points are measured from: each column's `"best"` bin, its `"mean"` points, or the bins
-      of the values in a dict by column.
+      of the values in a dict by column. Give those values as the binners receive them. A missing or special bin can be
+      the best only if it holds 5% of the rows, so that a rare code does not give everyone else a reason.
     - `min_shortfall`: The least number of lost points that counts as a reason.
     - `shortfalls`: Whether to add the points lost for each reason, as `reason_1_shortfall` and so on.
     - `reason_codes`: `{code: columns}` gives your own codes in place of the columns' names. Columns under one code add
       their losses.
-    - `missing_codes`: `{column: code}` gives the code to use when that column is missing.
+    - `missing_codes`: `{column: code}` gives the code to use when that column is missing. It applies if missing values
+      have their own WOE.
     - `reason_texts`: `{code: text}` adds the text of each reason, as `reason_1_text` and so on.
     """
 

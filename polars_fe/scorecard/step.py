@@ -53,19 +53,25 @@ class Scorecard(GivingReasons, targets=lambda step: frozenset({"continuous" if s
     The fitted step's `table()` has the points of every bin, `coefficients()` the regression, and `selection()` each
     choice of a column.
 
+    A value that training never saw gets the points of the `missing` or `unlisted` line, or of the bin with `other`. The
+    fit needs about two bytes for each row and column.
+
     Options:
 
     - `columns`: The WOE columns of the card. By default it takes every WOE column that the earlier steps leave
       unchanged.
     - `target`: The column of outcomes.
-    - `predicts`: An `"event"` or an `"amount"`. By default it is what the binners' `output` is for.
+    - `predicts`: An `"event"` or an `"amount"`. By default it is what the binners' `output` is for. For an amount,
+      standard errors allow for errors of unequal variance.
     - `weight`: The column that says how many rows each row counts for. By default it is that of the binners.
     - `base_score`: The score at odds of `base_odds`.
     - `base_odds`: The odds, as good rows to one bad row, that score `base_score`.
     - `pdo`: The number of points that double the odds.
-    - `l2`: The ridge penalty on the coefficients.
+    - `l2`: The ridge penalty on the coefficients. With 0, bins that separate the classes perfectly give a warning. For
+      an amount it acts on the standardised target.
     - `folds`: The number of folds. None is the textbook fit on the WOE of the final bins, which is also used for under
-      20 events.
+      20 events. A card for an amount uses it for under 40 rows. Where a refitted selector leaves a column out, that
+      fold has a WOE of 0 in it. The counts of a table of counts are shared among the folds.
     - `seed`: The random seed that assigns rows to folds.
     - `prior`: The true event rate, if the rows were sampled by outcome.
     - `select`: Choose among the columns by a `"stepwise"`, `"forward"` or `"backward"` search, and omit the others.
@@ -74,7 +80,9 @@ class Scorecard(GivingReasons, targets=lambda step: frozenset({"continuous" if s
     - `max_columns`: With `select`, the greatest number of columns in the card.
     - `max_vif`: With `select`, the greatest variance inflation factor that a column may have.
     - `keep`: With `select`, the columns that always stay.
-    - `round_points`: Whether to round points to whole numbers, up or down so that the mean probability stays.
+    - `round_points`: Whether to round points to whole numbers, up or down so that the mean probability stays. No bin
+      moves by a whole point, and a column's bins keep their order. The mean is less exact with few bins or a small
+      `pdo`.
     - `points`: Whether to add each column's points, as `{column}_points`.
     - `base_apart`: Whether the base points stand by themselves, instead of being shared among the columns.
     - `higher`: What a higher score means: `"safer"`, or `"riskier"`, which reverses the scale.

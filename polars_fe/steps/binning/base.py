@@ -71,9 +71,12 @@ class BinningStep(
       `{name: codes}` makes several codes share one bin.
     - `cuts`: `{column: cuts}` sets the bins of some columns by hand. For levels, give lists of levels, where `...`
       stands for all others. The `cuts` of a fitted step also bring its `special`, `merge`, `closed` and `categorical`.
-      It may also be a step's `bin_sheet()`, edited or not.
+      It may also be a step's `bin_sheet()`, edited or not. A listed level that no row has is refused as misspelt if a
+      common level is then in no bin, or is much like it and falls to `...`. If both are true levels, list both.
     - `merge`: `{column: {code: bin}}` puts a special code, or None for the missing rows, into an ordinary bin. The bin
-      is an index, `"best"` (the one that loses least IV) or `"worst"` (the one with the highest event rate).
+      is an index, `"best"` (the one that loses least IV) or `"worst"` (the one with the highest event rate). `"best"`
+      keeps the trend; if training had no such rows, it is the bin whose WOE is nearest 0. This option wins over a
+      `merge` in `cuts`.
     - `unseen`: The WOE of a value for which training had no rows: `"neutral"` (0), `"worst"` (the column's highest) or
       `"error"`.
     - `rare`: A share of the rows. The WOE of a missing, special or pooled bin is shrunk towards 0 if the bin is under
@@ -339,7 +342,8 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
 
     Options:
 
-    - `closed`: The side of a bin that includes its cut: `"left"` gives [a, b), and `"right"` gives (a, b].
+    - `closed`: The side of a bin that includes its cut: `"left"` gives [a, b), and `"right"` gives (a, b]. Infinities
+      go to the outer bins. Cuts and special codes are compared as floats, so integers beyond 2⁵³ may share a bin.
     - `output`: `"index"` gives the bin's number from 0, with -1, -2, ... for special codes and null for missing values.
       `"label"` gives its name, `"woe"` its weight of evidence, and `"mean"` its mean of a continuous target. A mean is
       neutral where it is that of all rows, and the highest is the worst. `"onehot"` gives a UInt8 column for each bin,

@@ -47,7 +47,7 @@ class Pooling(BinningStep, accepts=NUMBERS_AND_FLAGS | TEXT):
       shrunk towards 0 if the bin is under both this share and `min_count`.
     - `min_count`: Levels with fewer rows than this are pooled too, whatever their share.
     - `noise_test`: Whether a column of over ten levels gets only one bin when chance could explain how its levels
-      differ.
+      differ. An Enum that keeps its order is neither pooled nor tested.
     """
 
     noise_test: bool = True

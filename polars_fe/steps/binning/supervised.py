@@ -47,9 +47,12 @@ class SupervisedBinner(
 
     - `max_bins`: The greatest number of ordinary bins, or None for no limit. It may be a dict by column.
     - `min_bin_size`: The least share of all rows in a bin, or a dict by column. `"auto"` is 5%; where that leaves one
-      bin, it allows smaller bins of at least `min_count` rows, if they differ far more than chance would explain.
+      bin, it allows smaller bins of at least `min_count` rows, if they differ far more than chance would explain. Up to
+      ten such bins are allowed, each at a p-value under 0.0001 / the number of possible cuts (at most 1,000).
     - `min_events`: The least number of events in a bin, for a binary target. It may be a dict by column.
-    - `max_pvalue`: Each bin must differ from the next by a χ² test at this p-value. It may be a dict by column.
+    - `max_pvalue`: Each bin must differ from the next by a χ² test at this p-value. It may be a dict by column. The
+      test has no Yates correction. `bin_optimal` and `bin_entropy` search within this limit and `min_events`. Other
+      binners meet them by merging the most similar neighbours.
     - `round_cuts`: Allow only cuts with this many significant digits: 2 allows 3500, but not 3520. It may be a dict by
       column.
     - `monotonic`: The trend that the event rate (or mean) must follow: `"ascending"`, `"descending"`, `"auto"` (the
@@ -146,7 +149,8 @@ class BinChimerge(SupervisedBinner):
     It starts with a bin for every distinct value, and merges the pair of least χ² for as long as that χ² is under the
     limit. It then goes on merging until `monotonic`, `min_bin_size` and `max_bins` hold.
 
-    Levels are ordered by event rate, but an Enum keeps its order if `monotonic` names a direction.
+    Levels are ordered by event rate, but an Enum keeps its order if `monotonic` names a direction. To meet the limits,
+    it merges first the pairs against the trend, then pairs of two small bins, then pairs with one, and then any pair.
 
     Options:
 
@@ -289,7 +293,8 @@ class BinMdlp(SupervisedBinner):
     """Cut by information gain for as long as a cut saves more bits than it takes to describe (Fayyad and Irani).
 
     A column that says nothing of the target stays one bin. The published method is `max_bins=None, min_bin_size=0`.
-    Weights count as rows. Levels are ordered as in `bin_chimerge`.
+    Weights count as rows. Levels are ordered as in `bin_chimerge`. A bin of N rows, k classes and entropy E is cut only
+    if N × gain > log₂(N - 1) + log₂(3ᵏ - 2) - kE + k₁E₁ + k₂E₂. So weights that sum to 1 give one bin.
 
     >>> df = pl.DataFrame({"x": range(10), "bad": [0] * 5 + [1] * 5})
     >>> df.fe.bin_mdlp("x", target="bad")["x"].to_list()

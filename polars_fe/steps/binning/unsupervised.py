@@ -185,12 +185,14 @@ class BinQuantile(Binner):
 class BinKmeans(Binner):
     """Cut into the bins whose values lie closest to their means: k-means, solved exactly.
 
-    It makes the squared distance from the means least. A cut lies midway between two observed values.
+    It makes the squared distance from the means least. A cut lies midway between two observed values. The time grows
+    with bins × distinct values.
 
     Options:
 
     - `bins`: The number of bins, at most 1000. `"auto"` takes the number from 1 to 10 that has the least BIC, with the
-      clusters read as Gaussians of one variance.
+      clusters read as Gaussians of one variance. BIC is 2k ln N - 2 ln L. The variance is at least d² / 12, where d is
+      the least gap between two values.
 
     >>> pl.DataFrame({"x": [1, 2, 3, 50, 51, 400]}).fe.bin_kmeans("x", bins=3)["x"].to_list()
     [0, 0, 0, 1, 1, 2]
@@ -209,7 +211,7 @@ class BinMixture(Binner):
     """Fit a mixture of Gaussians with one shared variance, and cut where the likeliest of them changes.
 
     EM starts from the optimal k-means, so nothing is random. A Gaussian that is likeliest for no training value gets no
-    bin.
+    bin. Over 2048 distinct values are first grouped into narrow cells.
 
     Options:
 

@@ -46,14 +46,16 @@ class SetMissing(Matching):
     """Turn wrong values into null.
 
     A value is wrong if it breaks any of the rules given. The dtype stays. Values match exactly. A list may mix kinds,
-    as in `[-999, "N/A"]`: each column takes those of its own kind.
+    as in `[-999, "N/A"]`: each column takes those of its own kind. For a Float32 column, your values are rounded to its
+    precision.
 
     Options:
 
     - `values`: The wrong values, such as codes that stand for "unknown".
     - `allowed`: The only right values.
     - `between`: `(low, high)` is the right range, ends included. None leaves a side open.
-    - `pattern`: A regular expression that right text matches from its start to its end.
+    - `pattern`: A regular expression that right text matches from its start to its end. An export fails on text with a
+      line break.
 
     >>> pl.DataFrame({"age": [30, 99, 200]}).fe.set_missing("age", values=[99], between=(0, 120))["age"].to_list()
     [30, None, None]

@@ -133,7 +133,8 @@ class DeriveElapsed(Adding, accepts=DATES | {"time"}):
     March in other years. When a Datetime is compared with a Date, only its day counts.
 
     Two Time columns take "hours" or a finer unit, and count as times of one day: from 22:00 to 06:00 is -16 hours. If
-    such an end means the next day, add 24 hours to the negative results.
+    such an end means the next day, add 24 hours to the negative results. Two Datetimes must both have a time zone, or
+    both have none.
 
     Options:
 

@@ -45,6 +45,10 @@ class Derive(Step[None], lists_outputs=True, accepts=ANYTHING):
 
     A formula sees one row at a time: aggregates and windows are refused.
 
+    The result is Float32 if all the numeric columns are. `%` and `div` are exact on integers, and `coalesce(n, 0)`
+    keeps them. `//` and `div` give Int64, or null beyond its range. Decimals are exact up to 15 places. `date(text)`
+    needs a format, as it would guess one from the batch. An expression must name its columns without selectors.
+
     Options:
 
     - `formulas`: `{name: formula}` for each new column. SQL text can be saved with a pipeline, and a polars expression

@@ -53,7 +53,7 @@ class DeriveLeaves(
     Options:
 
     - `model`: `"boosting"` or `"forest"`. It may also be a scikit-learn tree, forest or gradient boosting (plain or
-      histogram), or a LightGBM estimator.
+      histogram), or a LightGBM estimator. Splits on declared categories, and LightGBM's `zero_as_missing`, are refused.
     - `output`: `"index"` adds Int32 `{name}_{tree}`, and `"onehot"` adds UInt8 `{name}_{tree}_{leaf}`. `"path"` adds
       UInt8 `{name}_{tree}_{node}`, which is 1 for every node on the row's way from the root to its leaf.
     - `trees`: The number of trees in a built-in model. Boosting grows so many per class if there are over two classes.

@@ -30,7 +30,7 @@ _CLOCK: list[tuple[Part, str]] = [("hour", " "), ("minute", ":"), ("second", ":"
 class DeriveExtract(StatelessStep, accepts=TEXT):
     r"""Take from text the part that matches a regular expression.
 
-    Where nothing matches the result is null.
+    Where nothing matches the result is null. An export fails on text with a line break.
 
     Options:
 
@@ -79,7 +79,8 @@ class DeriveCross(Adding, accepts=SCALARS):
     r"""Add one text column with a level for each combination of the columns' levels, such as `female|3`.
 
     Different combinations never share a level: a missing value is written `\N`, and a `|` or `\` in a value gets a `\`
-    before it. Equal numbers are written alike whatever their dtype.
+    before it. Equal numbers are written alike whatever their dtype. An export fails on a number with over four
+    decimals, and on a time with a fraction of a second.
 
     Options:
 

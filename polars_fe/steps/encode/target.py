@@ -98,6 +98,10 @@ class EncodeTarget(
     come from the other folds, so its own label never reaches its feature. `transform` uses all the fitted rows. On a
     LazyFrame it fits when called if the target is text and there is no `event`.
 
+    Folds are not stratified, as they would then depend on the labels. The lines of a table of counts cannot be held
+    out: a level of 100 rows or more gets its mean, and a smaller one the prior. An expression refuses classes. On a
+    LazyFrame, cast integer classes to text.
+
     Options:
 
     - `target`: The column of outcomes: binary, continuous, or of several classes. With classes, `{column}_{class}`

@@ -89,7 +89,8 @@ class PredictedFill(
     - `tree_rows`: Each tree chooses its splits on its own bootstrap sample of up to this many rows (None: no limit).
       All rows then fill the leaves.
     - `weight`: The column that says how many rows each row counts for. An estimator gets it as `sample_weight`. For one
-      that takes none, for the forests and for draws, rows are repeated in proportion to it.
+      that takes none, for the forests and for draws, rows are repeated in proportion to it. The repeated rows are
+      limited to four times the frame's rows, or 10,000 if that is more.
     """
 
     object_options: ClassVar[tuple[str, ...]] = ("model",)
@@ -220,6 +221,9 @@ class ImputeModel(PredictedFill):
     regressor fills numbers, and fills text by one fit for each level. Such a pipeline can be pickled, but `save`
     refuses it.
 
+    A linear model has a term for each level, and one for "missing" in each column. A level or a gap that the fit never
+    saw gets that column's average term. The fit holds its input columns in memory.
+
     Options:
 
     - `using`: The columns to predict from, which may have gaps.
@@ -271,7 +275,8 @@ class ImputeIterative(PredictedFill, differs_in_training=True):
 
     To draw a value, a linear model adds normal noise, a forest takes an observed value, and your own regressor takes
     that of a row with a similar prediction. In `transform` a draw follows from `seed` and the row's values, so equal
-    rows are filled alike; on frames and in `fit_transform` each row gets its own draw.
+    rows are filled alike; on frames and in `fit_transform` each row gets its own draw. Your own classifier draws from
+    `predict_proba`.
 
     Options:
 

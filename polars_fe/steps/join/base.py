@@ -60,7 +60,8 @@ class JoinStep(TableStep[OtherTable], accepts=SCALARS, costly=True):
     Options:
 
     - `by`: The key column or columns, which rows of the two tables must share. On a frame a key may be an expression,
-      which is computed in the other table too, unless `table_by` is given.
+      which is computed in the other table too, unless `table_by` is given. It is not computed there if that table has a
+      column of its `alias`.
     - `time`: The column with each row's time, t. Without it, every row of the other table with the same keys counts.
     - `table_by`: The other table's key columns, if their names differ from `by`.
     - `table_time`: The other table's time column, if its name differs from `time`.

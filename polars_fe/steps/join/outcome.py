@@ -35,7 +35,8 @@ class JoinOutcome(JoinStep, made_labels=lambda step: [step.name], delay=lambda s
     - `horizon`: The length of the window, such as "12mo". It is required with `time`.
     - `name`: The name of the new column.
     - `as_of`: The time up to which the other table is complete. By default it is that table's last time, apart
-      from strays far beyond the rest, such as 9999-12-31.
+      from strays far beyond the rest, such as 9999-12-31. Strays follow an empty stretch over three times as long as
+      any earlier one, and are at most 2% of the rows or three different times. A date stands for its whole day.
     - `known_at`: The other table's column that says when each of its rows became known. Rows known after `as_of`, if
       that is given, do not count.
     - `gap`: A length of time, such as "30d", that moves the window later.

@@ -182,6 +182,10 @@ class JoinStats(PastJoin, Widening[OtherTable]):
 
     The statistics are computed as in `window_stats`. Text and dates get those that suit them.
 
+    `transform` refuses a table that has stopped: one that ends before the windows of more keys than chance explains, at
+    one in a million. It never does so with `windows="all"`, or if the table had stopped for the training rows too; the
+    fit then warns.
+
     Options:
 
     - `windows`: One length or a list, such as "7d" or "3mo", or numbers if `time` is a number. "all" is the whole past.
@@ -245,7 +249,7 @@ class JoinLatest(PastJoin):
     """Add `{name}_{column}` from the latest earlier row of another table that has the same keys.
 
     Of rows with one time, the last known is taken, and then the last in the table. So without `time` it looks up a
-    key's last row.
+    key's last row. With `max_age`, a table that has stopped is refused as in `join_stats`.
 
     Options:
 

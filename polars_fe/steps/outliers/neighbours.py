@@ -182,7 +182,8 @@ class OutlierKnn(NeighbourScore[KnnScorer]):
 
     On frames and in `fit_transform` a row is not its own neighbour, though its duplicates are. A row with a missing or
     infinite value scores null and is nobody's neighbour. A saved pipeline holds these columns of the training rows.
-    As an expression, use a struct: `pl.struct("a", "b").fe.outlier_knn()`.
+    As an expression, use a struct: `pl.struct("a", "b").fe.outlier_knn()`. The fit needs more than `k` complete rows,
+    and about twice the memory of its columns.
 
     Options:
 
@@ -270,7 +271,9 @@ class OutlierLof(NeighbourScore[LofScorer], sorts_columns=True):
     count a row's own copies at its k-distance, so a pile of duplicates and the rows beside it score near 1.
 
     Missing values and what is saved are as in `outlier_knn`. After an approximate search, the table's `agreement` is
-    the share of true neighbours found, and a factor may be too low or too high.
+    the share of true neighbours found, and a factor may be too low or too high. The fit needs more than `k` distinct
+    rows, and 16 × `k` bytes a row more than `outlier_knn`. If all training rows are equal, that row scores 1 and any
+    other infinity.
 
     Options:
 

@@ -149,7 +149,7 @@ class OutlierCluster(CentreScore, sorts_columns=True):
     """Add a column with each row's distance from the centre of the nearest large cluster.
 
     Only large clusters count, so outliers cannot hide in a cluster of their own. A row with a missing or infinite value
-    scores null.
+    scores null. k-means picks its starting centres on at most 50,000 rows, and then runs on all.
 
     Options:
 

@@ -81,7 +81,8 @@ class Parser(ColumnStep[State], parses=True, by_column=True, costly=True):
     Options:
 
     - `strict`: If True, a value that cannot be read is an error; if False, it becomes null. Blank text is always
-      missing.
+      missing. With False, an export gives null for ASCII text without a digit and for a day that does not exist, but
+      fails on other unknown text.
     """
 
     strict: bool = True

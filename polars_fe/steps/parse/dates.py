@@ -73,6 +73,10 @@ class ParseDates(_ByFormat[DateHabits], accepts=NUMBERS | TEXT | DATES):
 
     The result is the Date as written. A value that could be read in two ways is an error, even with `strict=False`.
 
+    It cannot read a year alone, week dates, spreadsheet serial numbers, zone abbreviations other than UTC and GMT, or a
+    local time that a change of the clocks skips or repeats. Exports are limited as in `parse_numbers`. ONNX also cannot
+    read a month's name that touches a digit, as in `20JUL2019`.
+
     Options:
 
     - `day_first`: Whether the day comes before the month, where the year comes last. By default the column's own values
@@ -273,7 +277,8 @@ def _shown(example: str | None, contrary: str | None) -> bool | None:
 class ParseTimes(_ByFormat[Habits], accepts=TEXT | {"time"}):
     """Read times of day as Time: `13:45`, `13:45:30.5`, `1:45 pm`, `1pm`, `noon`, `下午1点45分`, mixed in one column.
 
-    `derive_date_parts` then gives the hour and the minute.
+    `derive_date_parts` then gives the hour and the minute. It cannot read `24:00`, a time with an offset, or `1345` and
+    `13.45`, which could be plain numbers.
 
     >>> times = pl.DataFrame({"at": ["13:45", "1:45 PM", "12am"]}).fe.parse_times("at")
     >>> times["at"].dt.to_string("%R").to_list()

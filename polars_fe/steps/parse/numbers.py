@@ -77,13 +77,18 @@ class ParseNumbers(ShapedParser[NumberHabits], accepts=NUMBERS | TEXT):
     A number without a unit stays as it is. A whole number that Float64 would round, such as an 18-digit id, is always
     an error.
 
+    `NaN` is missing, and `inf` is infinite. An export reads up to 30 shapes of text, and up to 200 texts without a
+    shape, such as `四`, that five rows had at fit (with `ranges`, one row). SQLite may read an exponent, or over 15
+    digits, one bit off. A pipeline saved by release 0.2 exports only plain numbers and ISO dates.
+
     Options:
 
     - `units`: `{unit: factor}`, where letter case counts only if two units differ by it. Without it, a column may carry
       one currency sign, which is learned at fit.
     - `decimal`: The decimal mark, `"."` or `","`. The other mark may only group thousands, so `1,5` is never 15.
     - `ranges`: Also read a range such as `735-739`, as its "lower" end, its "middle" or its "upper" end. `< 1` runs
-      from 0 to 1, and `10+` is 10 in each case.
+      from 0 to 1, and `10+` is 10 in each case. The ends must ascend. `< -5` is -5, and text that is a number, such as
+      `(10,200)`, stays that number.
     - `multipliers`: Whether to also read `5k`, `$1.2M`, `3bn USD`, `2 million` and `4 lakh`. It is off because `5m` may
       be metres. A word that is in `units` is that unit.
 

@@ -33,7 +33,8 @@ _COUNT = rf"^(?P<sign>[-+])?(?P<whole>{whole_number('.')})(?P<fraction>\.[0-9]+)
 class ParseTimestamps(ShapedParser[Habits], accepts=NUMBERS | TEXT | DATES):
     """Read epoch seconds, milliseconds, microseconds or nanoseconds, mixed in one column, as UTC Datetime.
 
-    The result counts microseconds, or nanoseconds with `unit="ns"`.
+    The result counts microseconds, or nanoseconds with `unit="ns"`. `1.56358E+12` is not read, because it has lost
+    digits. ONNX and PMML fail on a count of nanoseconds.
 
     Options:
 

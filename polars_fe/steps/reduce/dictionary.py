@@ -39,7 +39,8 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary], sor
     """Replace the columns with sparse codes: each row as a sum of a few learned patterns, called atoms.
 
     The atoms make the squared error least, under an L1 penalty on the codes. The fit improves codes and atoms in turn,
-    and holds its columns in memory. Missing values are treated as in `reduce_pca`.
+    and holds its columns in memory. Missing values are treated as in `reduce_pca`. The cost of a row x with code c is
+    ½‖x - cD‖² + `alpha` × ‖c‖₁, where the atoms D have length 1.
 
     Options:
 

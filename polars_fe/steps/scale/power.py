@@ -144,7 +144,8 @@ class PowerScaler(KernelStep[PowerFit]):
 
     Options:
 
-    - `standardize`: Whether to give the result mean 0 and standard deviation 1.
+    - `standardize`: Whether to give the result mean 0 and standard deviation 1. A narrow column far from zero, such as
+      years, can have a λ in the hundreds. False is then an error, as the values would overflow or become equal.
     - `power`: A fixed λ, instead of the one of greatest likelihood. 0 is a logarithm, and 0.5 has the shape of a square
       root.
     """
@@ -216,7 +217,8 @@ class PowerScaler(KernelStep[PowerFit]):
 class ScaleBoxcox(PowerScaler):
     """Make positive numbers more nearly normal, by the Box-Cox transform: ((x + `shift`) ** λ - 1) / λ.
 
-    Where x + `shift` is not positive it is an error at fit, and null in `transform`. The table shows `lambda`.
+    Where x + `shift` is not positive it is an error at fit, and null in `transform`. The table shows `lambda`. A value
+    far outside the fitted range may become infinite, or have no inverse.
 
     Options:
 

@@ -51,7 +51,7 @@ class ModelSelector(Selector, targets=frozenset({"classes", "continuous"})):
     Options:
 
     - `weight`: The column that says how many rows each row counts for. The estimator and the scorer get it as
-      `sample_weight`, and are refused if they take none.
+      `sample_weight`, and are refused if they take none. In a scikit-learn pipeline, the last step must take it.
     """
 
     object_options: ClassVar[tuple[str, ...]] = ("estimator",)

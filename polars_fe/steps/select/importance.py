@@ -119,7 +119,8 @@ class SelectPermutation(ValidatingSelector, sorts_columns=False):
 
     In the table, `score` is the mean loss in `scoring`, and `std` its spread over the repeats. With neither `threshold`
     nor `k`, a kept score is over 0. Columns that are nearly copies make each other look useless, so run
-    `select_uncorrelated` first. On a LazyFrame it fits when called.
+    `select_uncorrelated` first. On a LazyFrame it fits when called. With weights, each value is drawn in proportion to
+    its row's weight, in place of a shuffle.
 
     Options:
 

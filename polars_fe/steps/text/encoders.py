@@ -168,7 +168,8 @@ class EncodeWords(VocabularyEncoder[pl.DataFrame]):
 
     Case and punctuation do not count. In Chinese, each character and each pair of characters is a word. A row's values
     have a sum of squares of 1, or are zeros if it is missing or has none of the words. On a LazyFrame it
-    fits when called.
+    fits when called. Before a row is scaled, a value is the word's count × (ln((1 + n) / (1 + d)) + 1), where d of the
+    n texts have the word.
 
     Options:
 
@@ -312,7 +313,8 @@ class EncodeHash(TextEncoder[None], accepts=SCALARS):
 
     It learns nothing, so a new level needs no refit; but levels may share a bucket. The bucket is the CRC-32 of the
     value as trimmed, lower-case UTF-8 text, modulo `buckets`, and is the same on every machine and in every version.
-    Missing or blank text gives zeros.
+    Missing or blank text gives zeros. Exports fail on the same values as those of `derive_cross`. Text is first
+    normalized by NFKC, and the number 7 has the bucket of the text `7`.
 
     Options:
 

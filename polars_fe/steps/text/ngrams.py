@@ -41,6 +41,9 @@ class EncodeNgrams(VocabularyEncoder[NgramSpace]):
     TF-IDF, and reduced by SVD. The new columns' variances sum to 1. Case does not count. Missing text, and text that
     shares nothing with the fitted rows, gives zeros. On a LazyFrame it fits when called.
 
+    The fit keeps the 16,384 commonest n-grams, which take up to 3 MB when saved with 30 components. Beyond a million
+    characters of distinct values it reads a sample of at least 2,000, with all the common ones.
+
     Options:
 
     - `components`: The number of new columns for each text, or fewer if the data has no more.

@@ -31,7 +31,8 @@ class WindowLag(WindowStep, Widening[Seen], accepts=SCALARS, moves_values=True):
 
     The dtype is kept. A lag that is a length of time goes by the calendar: it is the value exactly that long before the
     row's `time`. It is null if no row has that time, or if `gap` hides it. The ends of months match as in
-    `window_pct_change`.
+    `window_pct_change`. If several rows have the earlier time, the last in the input is used. A number in `lags` always
+    counts rows, also with a numeric time.
 
     Options:
 
@@ -126,7 +127,7 @@ class WindowDiff(WindowStep):
 
     Options:
 
-    - `order`: How many times the difference is values_at_rows: 2 gives the change in the change.
+    - `order`: How many times the difference is taken: 2 gives the change in the change.
     - `period`: A length such as "1d" or "1y", to subtract the value exactly that long before, as in
       `window_pct_change`. The name is then `{column}_diff_{order}_{period}`.
 

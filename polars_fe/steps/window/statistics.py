@@ -52,6 +52,9 @@ class WindowStats(WindowStep, Widening[Seen], accepts=SCALARS):
     Missing values are skipped, and infinities are too in all arithmetic. An empty window counts and sums to 0, and is
     otherwise null; so is that of a row with a missing key or time. `std` divides by n - 1, and quantiles are linear.
 
+    In a time zone, "1d" is 23 or 25 hours when the clocks change. A numeric time is exact for integers, Decimals and
+    floats of up to nine decimals. A huge value leaves no rounding error once it is out of the window.
+
     Options:
 
     - `windows`: One length or a list. Lengths are text such as "12h", "7d" or "3mo" (by the calendar, at most 100
