@@ -378,7 +378,8 @@ class Pipeline(PipelineVerbs):
         Their column `holds` is JSON for a bin's levels, special codes, missing values, first date, and whether it has a
         closed upper bound. With `unseen="worst"` or `"error"` the pooled levels are taken from `frame`, so give the
         training rows. The bins of `bin_pair`, and a sheet that hides a rare level, cannot be entered. For a card saved
-        in format 1 or 2, use its workbook, since its table has no `holds`.
+        in format 1 or 2, use its workbook, since its table has no `holds`. The sheet of a card for an amount needs
+        `predicts="amount"`.
 
         >>> table = pl.DataFrame({"column": "age", "lower": [18, 30, None], "points": [500, 560, 480]})
         >>> df = pl.DataFrame({"age": [20, 25, 40, 50], "bad": [1, 0, 0, 0]})
@@ -387,12 +388,13 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("with_card"):
             given, base_points = read_card(table)
-            for name in options.keys() & {"columns", "select", "folds", "prior", "l2", "predicts"}:
+            for name in options.keys() & {"columns", "select", "folds", "prior", "l2"}:
                 raise FeatureError(f"`{name}` is for a card that is fitted; leave it out")
         labels = {name: options[name] for name in ("target", "event", "weight") if name in options}
         options |= {} if base_points is None else {"base_apart": True}
         cuts = {name: each.cuts for name, each in given.items()}
-        pipe = self.bin_optimal(list(given), output="woe", cuts=cuts, **labels)
+        is_for_amount = options.get("predicts", "amount" if "estimate" in table else None) == "amount"
+        pipe = self.bin_optimal(list(given), output="mean" if is_for_amount else "woe", cuts=cuts, **labels)
         pipe = pipe.scorecard(list(given), folds=None, **options)
         bins = pipe.fit(frame, tables=tables).steps[-2].bins
         with error_context("with_card"):

@@ -81,11 +81,12 @@ def read_labels(
     if event is None and (is_amount or _is_continuous(frame[target].alias(""))):
         labels = Labels("continuous", values=frame[target].cast(pl.Float64).to_numpy())
     else:
-        labels = _read_classes(frame, y, event)
+        labels = _read_classes(frame, y, event, takes_amounts="continuous" in kinds)
     if labels.kind not in kinds and not (labels.kind == "binary" and "classes" in kinds):
         if labels.kind == "binary" and "continuous" in kinds:
             return Labels("continuous", values=labels.numbers(), weights=weights)
-        raise FeatureError(f"this target must be {' or '.join(sorted(kinds))}, but {_advice(labels)}", column=target)
+        wanted = " or ".join(sorted(kinds))
+        raise FeatureError(f"this target must be {wanted}, but {_advice(labels, kinds)}", column=target)
     return labels._replace(weights=weights)
 
 
@@ -107,17 +108,18 @@ def _is_continuous(y: pl.Series) -> bool:
     return is_number and bool(((y != y.min()) & (y != y.max())).any())
 
 
-def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None) -> Labels:
+def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None, *, takes_amounts: bool) -> Labels:
     classes = levels_of(frame, y.name).drop_nulls()
+    remedy = "cast it to Float64" if takes_amounts else "compare it with a threshold"
     if classes.len() < 2:
         found = f"only the value {quote(classes)}" if classes.len() else "no value"
         raise FeatureError(f"the target has {found}; fit on rows that hold at least two", column=y.name)
     if classes.len() > MAX_CLASSES:
         problem = f"the target has {classes.len()} classes, over the limit of {MAX_CLASSES}"
-        raise FeatureError(f"{problem}; if it is a quantity, cast it to Float64", column=y.name)
+        raise FeatureError(f"{problem}; if it is a quantity, {remedy}", column=y.name)
     if y.dtype.is_integer() and classes.len() > max(_FEW_CLASSES, frame[y.name].count() / 2):
         problem = f"the target has {classes.len()} whole numbers in {frame[y.name].count()} rows, too many for classes"
-        raise FeatureError(f"{problem}; if it is a quantity, cast it to Float64, and if not, to text", column=y.name)
+        raise FeatureError(f"{problem}; if it is a quantity, {remedy}, and if not, cast it to text", column=y.name)
     values = classes.to_list()
     event = spelled_as(event, values)
     if event is not None and (len(values) != 2 or event not in values):
@@ -140,14 +142,15 @@ def spelled_as(event: Event | None, values: list[Any]) -> Event | None:
     return by_spelling(value for value in values if isinstance(value, str)).get(plain_word(event), event)
 
 
-def _advice(labels: Labels) -> str:
+def _advice(labels: Labels, kinds: Collection[TargetKind]) -> str:
     if labels.classes is None:
-        return "is continuous; cast it to an integer or compare it with a threshold"
+        return "is continuous; compare it with a threshold or, if its values are classes, cast it to an integer"
     if labels.classes.len() == 2:
         first, second = labels.classes
         return f"holds {quote(labels.classes)}; say which is the event, with event={first!r} or event={second!r}"
     found = f"has {labels.classes.len()} classes ({quote(labels.classes)})"
-    return f"{found}; compare it with one of them or, if it is a quantity, cast it to Float64"
+    as_amount = " or, if it is a quantity, cast it to Float64" if "continuous" in kinds else ""
+    return f"{found}; compare it with one of them{as_amount}"
 
 
 def is_event(outcomes: pl.Series, event: Event | None, non_event: Event | None = None) -> pl.Series:

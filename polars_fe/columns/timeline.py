@@ -44,7 +44,7 @@ class Timeline(NamedTuple):
         """`as_typed` counts floats of a few decimals as the decimal numbers that they stand for."""
         if not by and time is None:
             rows = np.arange(frame.height)
-            return cls(rows, np.zeros_like(rows), np.full_like(rows, frame.height), rows, pl.Int64())
+            return cls(rows, np.zeros(frame.height, np.int64), np.full_like(rows, frame.height), rows, pl.Int64())
         index = scratch_name("row", frame.schema)
         row = pl.col(index).cast(pl.Int64)
         clock, scale = (row, 1) if time is None else ticks_of(frame, time, as_typed=as_typed)
@@ -85,7 +85,7 @@ class Timeline(NamedTuple):
         return [each.alias(own.name) for each, own in zip(restored, arranged, strict=True)]
 
     def _is_input_order(self) -> bool:
-        return bool((self.rows[:-1] < self.rows[1:]).all())
+        return self.rows is self.times or bool((self.rows[:-1] < self.rows[1:]).all())
 
 
 def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:

@@ -37,7 +37,7 @@ def test_a_float_with_three_values_is_continuous():
         ([1, 1, None], None, "only the value 1"),
         (["bad", "good"], None, "event="),
         (["bad", "good"], "late", "'late'"),
-        (list(range(200)), None, "cast it to Float64"),
+        (list(range(200)), None, "compare it with a threshold"),
         ([0.1, 0.2, 0.3], None, "continuous"),
     ],
 )

@@ -9,6 +9,7 @@ import polars.selectors as cs
 
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
+from polars_fe.columns.numbers import as_array
 from polars_fe.columns.timeline import Timeline
 from polars_fe.ops.core import Field, Op, named
 from polars_fe.protocol.bases.column import ColumnStep, RowStep
@@ -18,6 +19,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.protocol.traits import Reach
 from polars_fe.runtime.frames import with_columns
+from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.rows import Row
 
 
@@ -95,18 +97,14 @@ class ImputeInterpolate(OrderedStep, ColumnStep[Seen]):
     degree: Annotated[int, Within(1, 10)] = 1
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        from polars_fe.kernels.interpolation import interpolate
+        from polars_fe.kernels.interpolation import fill_gaps
 
-        times = timeline.times
-        for name in columns:
-            values = arranged[name].cast(pl.Float64).to_numpy(writable=True)
-            known, gaps = np.isfinite(values), np.flatnonzero(np.isnan(values))
-            known_before = np.concatenate([[0], np.cumsum(known)])
-            afters, starts, stops = (known_before[at] for at in (gaps, timeline.starts[gaps], timeline.stops[gaps]))
-            inside = (starts < afters) & (afters < stops)
-            gaps, afters, starts, stops = gaps[inside], afters[inside], starts[inside], stops[inside]
-            values[gaps] = interpolate(times[known], values[known], times[gaps], afters, starts, stops, self.degree)
-            yield pl.Series(values, nan_to_null=True)
+        def filled(column: pl.Series) -> pl.Series:
+            values = np.require(as_array(column), requirements="W")
+            fill_gaps(timeline.times, values, timeline.stops, self.degree)
+            return pl.Series(values, nan_to_null=True)
+
+        return parallel_map(filled, arranged.get_columns())
 
 
 class ImputeAcross(RowStep):

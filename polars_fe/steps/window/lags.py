@@ -78,13 +78,13 @@ class WindowLag(WindowStep, Widening[Seen], accepts=SCALARS, moves_values=True):
         return self.outputs(received, fitted.columns, None)
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        rows = [lag for lag in self._lags if isinstance(lag, int)]
+        if not self.roles.keys and len(rows) == len(self._lags) and self.gap is None:  # A shift copies nothing.
+            return [present(arranged[name]).shift(lag) for name in columns for lag in rows]
         sources = []
         for places in self._sources(timeline):
             sources.append(pl.Series(places).scatter(np.flatnonzero(places < timeline.starts), None))
-        for name in columns:
-            values = present(arranged[name])
-            for rows in sources:
-                yield values.gather(rows)
+        return [values.gather(places) for values in (present(arranged[name]) for name in columns) for places in sources]
 
     def oldest(self, timeline: Timeline) -> Times | None:
         if len(self.spans()) < len(self._lags):  # The row before may be of any age.

@@ -101,6 +101,13 @@ def test_it_can_be_recalibrated_and_overridden():
     assert CARD.with_points({"job": {"missing": 9000}}).transform_one(record)["job_points"] == 9000
 
 
+def test_its_table_enters_the_same_card():
+    table = CARD.steps[-1].table()
+    for given, options in [(table, {}), (table.drop("mean", "estimate"), {"predicts": "amount"})]:
+        same = fe.Pipeline(target="loss").with_card(given, LOSSES, **options)
+        assert same.transform(NEW)["prediction"].to_list() == pytest.approx(CARD.transform(NEW)["prediction"].to_list())
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -108,6 +115,7 @@ def test_it_can_be_recalibrated_and_overridden():
         (lambda: BINS.scorecard(predicts="event"), "is of the other kind"),
         (lambda: fe.Pipeline(target="loss").bin_ks("a", output="mean"), "use bin_optimal or bin_tree"),
         (lambda: fe.Pipeline().bin_width("a", output="mean"), "needs a continuous target"),
+        (lambda: LOSSES.cast({"loss": int}).fe.encode_woe("job", target="loss"), "compare it with a threshold"),
         (lambda: CARD.recalibrated(NEW, event_rate=0.1), "has no `event_rate`"),
     ],
 )
