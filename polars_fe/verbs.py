@@ -11,6 +11,7 @@ from polars_fe.evaluation.strategy import cutoffs, swaps
 from polars_fe.monitoring.monitor import psi
 from polars_fe.protocol.verb import columnless_verb, report, verb
 from polars_fe.scorecard.step import Scorecard
+from polars_fe.steps.binning.joint import BinJoint
 from polars_fe.steps.binning.pairs import BinPair
 from polars_fe.steps.binning.supervised import BinChimerge, BinEntropy, BinKs, BinMdlp, BinOptimal, BinTree
 from polars_fe.steps.binning.unsupervised import Binarize, BinCustom, BinKmeans, BinMixture, BinQuantile, BinWidth
@@ -176,6 +177,9 @@ class FrameVerbs(ExpressionVerbs[Result]):
 
     # Outliers
     outlier_drop = verb(OutlierDrop)
+
+    # Binning
+    bin_joint = verb(BinJoint)
 
     # Encoding
     encode_onehot = verb(EncodeOnehot)

@@ -112,7 +112,7 @@ def _recounted(chain: Chain, training: Frame) -> Chain:
         return chain
     by_slot = np.bincount(counts["slot"].to_numpy(), counts["count"].to_numpy(), binned[-1].slots.stop)
     populations: dict[int, dict[str, Bins]] = {}
-    for step, column, bins, slots in binned:
+    for step, column, bins, slots, _ in binned:
         populations.setdefault(step, {})[column] = replace(bins, population=by_slot[slots].astype(np.float64))
     steps = list(chain.steps)
     for step, counted in populations.items():

@@ -38,6 +38,7 @@ from polars_fe.runtime.callbacks import raise_where
 from polars_fe.runtime.frames import Frame
 from polars_fe.scorecard.card import Card
 from polars_fe.scorecard.samples import check_samples
+from polars_fe.scorecard.sources import is_joint
 from polars_fe.steps.binning.bins import Bins, BinsByColumn
 from polars_fe.steps.binning.evidence import woe_and_iv
 from polars_fe.steps.binning.stability import Psi, count_slots, psi_terms
@@ -50,6 +51,8 @@ class Binned(NamedTuple):
     column: str
     bins: Bins
     slots: slice
+    is_joint: bool
+    """Whether its WOE was fitted together with that of other columns."""
 
 
 def monitor(
@@ -155,7 +158,7 @@ def _expected(binned: Sequence[Binned], names: Mapping[tuple[int, str], str]) ->
             expected_share=pl.Series(bins.baseline / (bins.baseline.sum() or 1)),
             expected_event_rate=pl.Series(bins.rates) if bins.kind == "binary" else np.nan,
         )
-        for step, column, bins, _ in binned
+        for step, column, bins, *_ in binned
     ).fill_nan(None)
 
 
@@ -183,7 +186,7 @@ def _compare(
     if not with_evidence:
         return table
     totals = np.column_stack([known - events, events])
-    return table.hstack(pl.concat(_evidence(each.bins, totals[each.slots]) for each in binned))
+    return table.hstack(pl.concat(_evidence(each, totals[each.slots]) for each in binned))
 
 
 def _with_unit_weight(plan: pl.LazyFrame, weight: str | None) -> tuple[pl.LazyFrame, str]:
@@ -209,8 +212,12 @@ def _by_slot(group: pl.DataFrame, name: str, slots: int) -> Floats:
     return np.bincount(group["slot"].to_numpy(), weights, slots).astype(np.float64)
 
 
-def _evidence(bins: Bins, totals: Floats) -> pl.DataFrame:
+def _evidence(binned: Binned, totals: Floats) -> pl.DataFrame:
     """A sample's WOE beside training's. `totals` are its non-events and events in each bin."""
+    bins = binned.bins
+    if binned.is_joint:  # The sample shows the column alone, so training must too.
+        in_training = np.column_stack([bins.counts - bins.events, bins.events])
+        bins = replace(bins, woe=woe_and_iv(in_training, in_training.sum(axis=0))[0])
     unknown, counts, whole = np.full(len(totals), np.nan), totals.sum(axis=1), totals.sum(axis=0)
     trained, woe, iv, turned = unknown if bins.woe is None else bins.woe, unknown, unknown, None
     if whole.all():
@@ -290,11 +297,12 @@ def _with_slots(scoring: Scoring, copies: Mapping[str, str]) -> tuple[pl.LazyFra
 
     def add_slots(step: int, by_column: Mapping[str, Bins], values_of: Callable[[str], Op | Column]) -> None:
         start = max((each.slots.stop for each in slots.values()), default=0)
+        joint = is_joint(scoring.stages[step].fitted.step)
         for column, bins in by_column.items():
             name, stop = scratch_name(f"slot{len(slots)}", plan.schema), start + len(bins.labels)
             with error_context(column=column):
                 plan.hide(name, bins.position(values_of(column)) + start)
-            slots[name], start = Binned(step, column, bins, slice(start, stop)), stop
+            slots[name], start = Binned(step, column, bins, slice(start, stop), joint), stop
 
     def copy(names: Iterable[str]) -> None:
         for name in names:

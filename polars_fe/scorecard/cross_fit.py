@@ -34,7 +34,7 @@ from polars_fe.runtime.tasks import Held, Parts, shares_of
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.scorecard.blocks import Block, Outcomes, in_blocks
 from polars_fe.scorecard.logistic import Coded
-from polars_fe.scorecard.sources import Source, woe_sources
+from polars_fe.scorecard.sources import Source, is_joint, woe_sources
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.bins import Bins
 from polars_fe.steps.binning.folds import FoldedLabels, bins_out_of_fold
@@ -154,7 +154,7 @@ class CrossFit:
     @property
     def only_binners(self) -> bool:
         """Whether each column's own binner is all that saw the labels. Its counts then serve every fold."""
-        places = {source.place for source in self._sources.values()}
+        places = {source.place for source in self._sources.values() if not is_joint(source.step)}
         return all(refit.place in places and not refit.learned for refit in self._refits)
 
     def _recounts(self, dealt: Dealt, report: Callable[[float], None]) -> Iterator[Callable[[], OutOfFold]]:

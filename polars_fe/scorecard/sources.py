@@ -31,6 +31,11 @@ def writes_woe(step: Step[Any]) -> bool:
     return isinstance(step, BinningStep | BinPair) and step.writes_woe
 
 
+def is_joint(step: Step[Any]) -> bool:
+    """Whether it is a binner whose bins of one column depend on its other columns."""
+    return isinstance(step, BinningStep) and not step.traits.by_column
+
+
 def woe_sources(steps: Sequence[Fitted[Any]]) -> dict[str, Source]:
     """The WOE columns that no later step has overwritten or dropped."""
     sources: dict[str, Source] = {}

@@ -119,6 +119,7 @@ LISTED = [
     Case("bin_quantile", special=[1], target="y", weight="w", output="woe"),
     Case("bin_chimerge", ["a", "n", "c", "flag"], target="y", monotonic="auto", output="label"),
     Case("bin_optimal", ["a", "n", "c"], target="y", weight="w", output="woe"),
+    Case("bin_joint", ["a", "n", "c", "flag"], target="y", weight="w", special=[1], output="woe"),
     Case("bin_entropy", ["a", "n", "c"], target="y", max_bins=4),
     Case("bin_ks", ["a", "n", "c"], target="y", special=[1], unseen="worst", output="woe"),
     Case("bin_pair", ["a", "c"], target="y", weight="w"),

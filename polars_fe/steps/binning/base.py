@@ -189,8 +189,11 @@ class BinningStep(
     def learn(self, x: Values, labels: Labels) -> Bins:
         x = self.as_meant(x)
         tally = self.count(x, labels)
+        return self.bins_from(self.divide(tally), tally, x, labels)
+
+    def bins_from(self, partition: Intervals | LevelGroups, tally: Tally, x: Values, labels: Labels) -> Bins:
+        """The finished bins of a partition. The column is `as_meant`, and `tally` is its count."""
         seen = tally if self.weight is None else self.count_rows(x, labels, tally)
-        partition = self.divide(tally)
         if isinstance(partition, LevelGroups):
             if not self.settings(x.name).with_cuts.get("verified"):
                 check_spelling(flat(self.fixed_cuts(x.name, x.dtype)), tally, self._enough_rows(tally))

@@ -36,15 +36,19 @@ def test_counting_the_output_gives_the_table(verb, closed, output):
 
 @pytest.mark.parametrize("verb", BINNERS)
 def test_moving_one_cut_changes_nothing_else(verb):
+    def table(fitted):
+        # A WOE that is fitted with all columns together depends on every cut.
+        return fitted.table() if fitted.step.traits.by_column else fitted.table().drop("woe")
+
     before = fit_any(verb, ["x", "other"])
-    assert_frame_equal(fit_any(verb, ["x", "other"], cuts=before.cuts).table(), before.table())
+    assert_frame_equal(table(fit_any(verb, ["x", "other"], cuts=before.cuts)), table(before))
 
     cuts = before.cuts
     cuts["x"][-1] += 0.25
     last = len(cuts["x"])
     beside = ((pl.col("column") == "x") & pl.col("bin").is_in([last - 1, last])).fill_null(False)
-    for given in [cuts] if verb == "bin_custom" else [cuts, {"x": cuts["x"]}]:
+    for given in [cuts] if verb == "bin_custom" or not before.step.traits.by_column else [cuts, {"x": cuts["x"]}]:
         after = fit_any(verb, ["x", "other"], cuts=given)
         assert after.cuts == cuts
-        assert_frame_equal(after.table().filter(~beside), before.table().filter(~beside))
+        assert_frame_equal(table(after).filter(~beside), table(before).filter(~beside))
         assert after.table().filter(beside)["count"].to_list() != before.table().filter(beside)["count"].to_list()
