@@ -27,6 +27,8 @@ _ROWS_TO_A_LEVEL = 10
 _MOST_INDICATORS = 200
 _MOST_COUNTED = 31
 _MANY_ROWS = 1000
+_MOST_ROWS_JOINTLY = 100_000
+"""Smoothing matters less as rows grow, but a card on `bin_joint` still takes four times as long."""
 _WORTH_A_MEAN = 0.03
 _FEWEST_TO_AVERAGE = 10
 _MOST_AVERAGED = 8
@@ -190,9 +192,13 @@ class PipelineWriter:
         names = [each.name for each in self._findings]
         renaming = plain_names(names, [*names, *self.pipe._recipe.declared.names])
         codes = [renaming.get(name, name) for name in codes]
-        pipe: Any = self.pipe.clean_names(cs.all())  # Type checkers cannot see that the target is declared.
-        self.pipe = pipe.bin_optimal(cs.all(), output="woe", categorical=codes).scorecard(select="stepwise")
-        for verb in ("bin_optimal", "scorecard"):
+        # Whole weights may be those of a sample. `bin_joint` would take them for rows, and smooth too little.
+        is_weighted = self.pipe._recipe.declared.weight is not None
+        is_joint = len(names) > 1 and _MANY_ROWS <= self._rows <= _MOST_ROWS_JOINTLY and not is_weighted
+        binner = "bin_joint" if is_joint else "bin_optimal"
+        binned = getattr(self.pipe.clean_names(cs.all()), binner)(cs.all(), output="woe", categorical=codes)
+        self.pipe = binned.scorecard(select="stepwise")
+        for verb in (binner, "scorecard"):
             self._note(verb, self._findings)
 
     def _levels(self) -> list[Finding]:

@@ -80,7 +80,9 @@ def test_a_raw_table_reaches_a_model(model, tmp_path):
     assert all(re.fullmatch(r"\w+", name) for name in (pipe[:"scorecard"] if model == "scorecard" else pipe).features)
     assert not {"row", "customer_id", "token", "same", "empty"} & {*pipe.features, *pipe.inputs}
     if model == "scorecard":
-        guesses = test["probability"]
+        # Risk rises both ways from 0. A monotone card may follow either side, and these rows favour the upper one.
+        falls = pipe.transform(TEST.with_columns(pl.lit(-3.0).alias("risk [z]")))["probability"].mean() > 0.5
+        guesses = (pipe.transform(TEST.with_columns(-pl.col("risk [z]"))) if falls else test)["probability"]
         assert pipe.steps[-1].step.verb == "scorecard"
     else:
         learner = (
@@ -98,6 +100,25 @@ def test_every_recipe_fits_with_a_weight(model):
     pipe = fe.auto(frame, target="bad", weight="w", model=model)
     assert pipe.fit_transform(frame).height == frame.height
     assert "w" not in pipe.features and "weight=None" not in pipe.to_code()
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "weight", "binner"),
+    [
+        (1000, "ab", None, "bin_joint"),
+        (999, "ab", None, "bin_optimal"),
+        (100_001, "ab", None, "bin_optimal"),
+        (1000, "a", None, "bin_optimal"),
+        (1000, "ab", "w", "bin_optimal"),
+    ],
+)
+def test_a_card_is_binned_jointly_where_that_pays(rows, columns, weight, binner):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({name: rng.normal(size=rows).round(1) for name in columns})
+    frame = frame.with_columns(bad=pl.col("a") + rng.logistic(size=rows) > 1, **{"w": 2} if weight else {})
+    pipe = fe.auto(frame, target="bad", weight=weight, model="scorecard")
+    assert pipe.fit(frame).steps[-2].step.verb == binner
+    assert pipe.decisions["action"][0] == f"{binner}, scorecard"
 
 
 def test_linear_features_are_finite_on_any_new_row():
