@@ -54,6 +54,12 @@ JOBS = [
         [Faster(20)],
     ),
     Job(
+        "`bin_joint` fit, {rows} × 20",
+        LOANS.with_rows(1_000_000),
+        partial(our_fit, "bin_joint", NUMERIC),
+        {"`bin_optimal`": partial(our_fit, "bin_optimal", NUMERIC)},
+    ),
+    Job(
         "`bin_chimerge` fit, {rows} × 1",
         LOANS.with_rows(100_000),
         partial(our_fit, "bin_chimerge", ["x0"]),

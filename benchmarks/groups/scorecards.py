@@ -34,13 +34,13 @@ def our_bins(limits: dict[str, float], table: Table) -> Call:
     return lambda: fe.Pipeline().bin_optimal(NUMERIC, target="bad", **limits).fit(frame, progress=False)
 
 
-def woe_bins() -> fe.Pipeline:
-    return fe.Pipeline(target="bad").bin_optimal(cs.all(), output="woe")
+def woe_bins(verb: str = "bin_optimal") -> fe.Pipeline:
+    return getattr(fe.Pipeline(target="bad"), verb)(cs.all(), output="woe")
 
 
-def our_card(table: Table) -> Call:
+def our_card(table: Table, verb: str = "bin_optimal") -> Call:
     frame = table.polars([*NUMERIC, "bad"])
-    return lambda: woe_bins().scorecard().fit(frame, progress=False)
+    return lambda: woe_bins(verb).scorecard().fit(frame, progress=False)
 
 
 def our_stepwise(table: Table) -> Call:
@@ -84,6 +84,12 @@ JOBS = [
         [Within(1.5)],
     ),
     Job("bins and a default `scorecard`, five folds, {rows} × 20", LOANS, our_card, {SORT: sort}, [Within(7)]),
+    Job(
+        "`bin_joint` and a default `scorecard`, {rows} × 20",
+        LOANS.with_rows(1_000_000),
+        partial(our_card, verb="bin_joint"),
+        {"with `bin_optimal`": our_card},
+    ),
     Job(
         "bins and stepwise selection, {rows} × 100",
         Table(candidates, 200_000),

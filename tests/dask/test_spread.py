@@ -56,6 +56,7 @@ CARDS = {
     "customers": lambda: bins(weight="w").scorecard(fold_by="customer", select="stepwise"),
     "empty folds": lambda: bins().select_best(FEATURES, method="iv", k=3).scorecard(fold_by="job", folds=7),
     "whole points": lambda: bins(weight="w").scorecard(round_points=True, base_apart=True, prior=0.05),
+    "joint bins": lambda: fe.Pipeline(target="bad", weight="w").bin_joint(FEATURES, output="woe").scorecard(),
     "a pair": lambda: bins().bin_pair(["id", "customer"], output="woe").scorecard(),
 }
 

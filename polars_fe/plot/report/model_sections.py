@@ -26,6 +26,7 @@ from polars_fe.plot.report.redaction import shown_call, shown_table
 from polars_fe.plot.style import counted
 from polars_fe.protocol.step import Fitted
 from polars_fe.scorecard.card import Card
+from polars_fe.scorecard.sources import is_joint
 from polars_fe.steps.binning.bins import BinsByColumn
 from polars_fe.steps.reduce.linear import Projection
 from polars_fe.steps.select.base import Selection
@@ -90,6 +91,11 @@ def bins(model: Model) -> Iterator[Block]:
         "Counts are those of training. WOE is ln(share of events / share of non-events), so higher is riskier; "
         "the information value (IV) of a column is the sum over its bins."
     )
+    if any(is_joint(each.step) for each in model.steps):
+        yield Paragraph(
+            "Where columns were binned together, a bin's WOE is instead its effect on the log-odds with the other "
+            "columns held fixed. It may run against the event rate. The IV is still that of the column alone."
+        )
     charted, rest = model.binned[:MAX_CHARTS], model.binned[MAX_CHARTS:]
     for each in charted:
         lines = bin_lines(each.bins, model.min_count)

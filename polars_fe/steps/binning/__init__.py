@@ -2,7 +2,8 @@
 
 To follow a fit, start at `BinningStep.learn` in `base`.
 
-- The verbs are in `unsupervised`, `supervised` and `pairs`. `stability` has the bins of the PSI.
+- The verbs are in `unsupervised`, `supervised`, `pairs` and `joint`, whose smooth model is in `joint_model`.
+  `stability` has the bins of the PSI.
 - `settings` reads the cuts, special codes and merges that a user gives.
 - `tally` counts a column: into one of the `tables` if it has few values, and otherwise as `sorted_rows` or in `cells`.
 - `evidence` computes rates, WOE and IV from counts, and `folds` gives a scorecard the WOE out of fold.

@@ -241,3 +241,11 @@ def test_monitoring_compares_each_column_alone():
     np.testing.assert_allclose(same.filter(column="limit")["woe"], same.filter(column="limit")["expected_woe"])
     turned = monitor(pipe._chain, frame.with_columns(-pl.col("limit")), with_evidence=True)
     assert turned.filter(column="limit")["reversed"].all()
+
+
+@pytest.mark.parametrize("verb", ["bin_joint", "bin_optimal"])
+def test_the_report_says_what_a_joint_woe_is(verb, tmp_path):
+    frame = confounded(2000)[0]
+    pipe = getattr(fe.Pipeline(target="y"), verb)(cs.all(), output="woe").scorecard().fit(frame)
+    pipe.report(tmp_path / "card.html", frame)
+    assert ("binned together" in (tmp_path / "card.html").read_text(encoding="utf-8")) == (verb == "bin_joint")
