@@ -385,6 +385,21 @@ class _OnFrames(Generic[Result]):
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Result:
         """Find the bins that leave the least entropy in a binary target or in classes."""
+    def bin_joint(self, columns: Columns, *,
+        min_bin_size: float | Literal['auto'] | Mapping[str, float | Literal['auto']] = 'auto',
+        monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = 'auto',
+        target: str | Expr, max_bins: int | Mapping[str, int | None] | None = 10,
+        min_events: float | Mapping[str, float] = 0, max_pvalue: float | Mapping[str, float | None] | None = None,
+        round_cuts: int | Mapping[str, int | None] | None = None, noise_test: bool = True,
+        categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
+        merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
+        unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
+        suffix: str | None = None) -> Result:
+        """Cut all columns together, and give each bin its share of the log-odds as its WOE."""
     def bin_kmeans(self, columns: Columns, *, bins: int | Literal['auto'] = 10,
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
@@ -907,6 +922,21 @@ class _OnPipelines:
         unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
         suffix: str | None = None) -> Pipe:
         """Find the bins that leave the least entropy in a binary target or in classes."""
+    def bin_joint(self: Pipe, columns: Columns, *,
+        min_bin_size: float | Literal['auto'] | Mapping[str, float | Literal['auto']] = 'auto',
+        monotonic: Literal['ascending', 'descending', 'auto'] | Mapping[str, Literal['ascending', 'descending', 'auto'] | None] | None = 'auto',
+        target: str | Expr = ..., max_bins: int | Mapping[str, int | None] | None = 10,
+        min_events: float | Mapping[str, float] = 0, max_pvalue: float | Mapping[str, float | None] | None = None,
+        round_cuts: int | Mapping[str, int | None] | None = None, noise_test: bool = True,
+        categorical: str | Sequence[str] = (), closed: Literal['left', 'right'] = 'left',
+        output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
+        event: str | int | float | bool | None = None, weight: str | Expr | None = None,
+        special: Values | Mapping[str, Values | Mapping[str, Values]] | None = None,
+        cuts: Mapping[str, Any | Sequence[Any]] | DataFrame | None = None,
+        merge: Mapping[str, Mapping[Any, int | Literal['best', 'worst']]] | None = None,
+        unseen: Literal['neutral', 'worst', 'error'] = 'neutral', rare: float = 0.01, min_count: int = 20,
+        suffix: str | None = None) -> Pipe:
+        """Cut all columns together, and give each bin its share of the log-odds as its WOE."""
     def bin_kmeans(self: Pipe, columns: Columns, *, bins: int | Literal['auto'] = 10,
         closed: Literal['left', 'right'] = 'left', output: Literal['index', 'label', 'woe', 'mean', 'onehot'] = 'index',
         target: str | Expr | None = None, event: str | int | float | bool | None = None,
