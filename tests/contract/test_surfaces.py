@@ -7,7 +7,7 @@ import polars.selectors as cs
 import pytest
 
 import polars_fe as fe
-from polars_fe.steps.binning.base import Binner
+from polars_fe.steps.binning.binner import Binner
 from tests.contract.cases import CASES
 from tests.contract.harness import VERBS, assert_close, each_of
 

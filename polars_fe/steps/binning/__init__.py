@@ -1,6 +1,6 @@
 """Binning. A column is counted, a method finds where to cut the counts, and the parts become bins.
 
-To follow a fit, start at `BinningStep.learn` in `base`.
+To follow a fit, start at `BinningStep.learn` in `base`. `binner` adds the cutting of numbers, and the outputs.
 
 - The verbs are in `unsupervised`, `supervised`, `pairs` and `joint`, whose smooth model is in `joint_model`.
   `stability` has the bins of the PSI.

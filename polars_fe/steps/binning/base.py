@@ -1,36 +1,29 @@
 """What all binners share: counting a column before its cuts are found, and making bins of them afterwards."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
-from polars_fe.columns.names import Schema, as_list
-from polars_fe.columns.rounding import is_flat
+from polars_fe.columns.names import Schema
 from polars_fe.columns.target import Event, Labels, TargetKind, read_labels
 from polars_fe.columns.weights import is_table_of_counts
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.ops.core import Field, Op, named
-from polars_fe.ops.tables import Closed
 from polars_fe.protocol.bases.kernel import KernelStep
-from polars_fe.protocol.options import CountFromZero, Names, Share, checked
-from polars_fe.protocol.outputs import Output
-from polars_fe.protocol.step import Context, Fitted, changed
+from polars_fe.protocol.options import CountFromZero, Share, checked
+from polars_fe.protocol.step import Context
 from polars_fe.steps.binning.bins import Bins, BinsByColumn, Unseen
 from polars_fe.steps.binning.evidence import rates, sizes, woe_and_iv
 from polars_fe.steps.binning.labels import MISSING, UNLISTED, distinct, special_label, whole_labels
 from polars_fe.steps.binning.partitions import (
-    CutPlacer,
     Intervals,
     LevelGroups,
     as_levels,
     places,
-    roundest,
     special_numbers,
 )
 from polars_fe.steps.binning.settings import (
@@ -52,7 +45,6 @@ from polars_fe.summaries.values import Values
 
 PER_COLUMN = ("special", "cuts", "merge")
 """The options that every binner takes by column."""
-_MOST_FLAGS = 5000
 
 
 class BinningStep(
@@ -189,8 +181,8 @@ class BinningStep(
             with error_context(column=name):
                 settings = self.settings(name)
                 for option, value in settings.with_cuts.items():
-                    if option not in ("categorical", "verified", "typed", "complete"):
-                        checked(Binner, option, {name: value} if option in PER_COLUMN else value)
+                    if option != "categorical" and hasattr(self, option):
+                        checked(type(self), option, {name: value} if option in PER_COLUMN else value)
                 dtype = settings.meant_dtype(schema[name])
                 settings.check_codes(dtype, as_levels=self.reads_levels(name, dtype))
                 self.fixed_cuts(name, dtype)
@@ -338,121 +330,3 @@ class BinningStep(
 def _with_unseen(by_bin: Floats, counts: Floats, unseen: Unseen, neutral: float) -> Floats:
     """With a value for the bins that training never filled."""
     return np.where(counts > 0, by_bin, by_bin[counts > 0].max() if unseen == "worst" else neutral)
-
-
-class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})):
-    """A verb that cuts numbers. It supplies `find_cuts`.
-
-    Options:
-
-    - `closed`: The side of a bin that includes its cut: `"left"` gives [a, b), and `"right"` gives (a, b]. Infinities
-      go to the outer bins. Cuts and special codes are compared as floats, so integers beyond 2⁵³ may share a bin.
-    - `output`: `"index"` gives the bin's number from 0, with -1, -2, ... for special codes and null for missing values.
-      `"label"` gives its name, `"woe"` its weight of evidence, and `"mean"` its mean of a continuous target. A mean is
-      neutral where it is that of all rows, and the highest is the worst. `"onehot"` gives a UInt8 column for each bin,
-      named by its number: `age_0` and, if training had such rows, `age_special_1`, `age_missing` and `age_unlisted`.
-      With it, a binner on a LazyFrame fits when called.
-    """
-
-    closed: Closed = "left"
-    output: Literal["index", "label", "woe", "mean", "onehot"] = "index"
-
-    def find_cuts(self, tally: Tally, placer: CutPlacer) -> Floats:
-        """Ascending cuts, from a tally of at least two values, all finite."""
-        raise NotImplementedError
-
-    @property
-    def writes_woe(self) -> bool:
-        return self.output == "woe"
-
-    @property
-    def writes_means(self) -> bool:
-        return self.output == "mean"
-
-    def divide(self, tally: Tally) -> Intervals | LevelGroups:
-        if tally.levels is not None:
-            return super().divide(tally)
-        closed, special = self.option_for("closed", tally.name), self.settings(tally.name).codes(tally.dtype)
-        cuts, placer = self.fixed_cuts(tally.name, tally.dtype), CutPlacer(closed, tally.dtype == pl.Float32)
-        time = tally.dtype if tally.dtype.is_temporal() else None
-        if cuts is None:
-            tally = tally.finite(absorb=self.supervised)
-            table = tally.table
-            varies = table.height > 1 and not is_flat(*tally.span, tally.dtype)
-            cuts = placer.written(self.find_cuts(tally, placer)) if varies else []
-            cuts = cuts if time is None else roundest(np.array(cuts), table.near(np.array(cuts)).values, time, closed)
-        return Intervals(cuts=cuts, special=special, closed=closed, float32=placer.float32, time=time)
-
-    def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
-        return {"index": pl.Int32(), "label": pl.Categorical()}.get(self.output, pl.Float64())
-
-    def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
-        return self.output == "onehot"
-
-    def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> BinsByColumn:
-        state = super().finish(found, schema, columns, context)
-        if self.output == "onehot" and (count := sum(len(bins.flags) for bins in state.values())) > _MOST_FLAGS:
-            raise FeatureError(f"would add {count:,} columns, but the limit is {_MOST_FLAGS:,}; make fewer bins")
-        return state
-
-    def outputs(self, schema: Schema, columns: Sequence[str], state: Mapping[str, Bins] | None) -> list[Output]:
-        if self.output != "onehot":
-            return super().outputs(schema, columns, state)
-        if state is None:
-            raise FeatureError('output="onehot" gives several columns; call it on a frame, or in a pipeline')
-        outputs = []
-        for name in columns:
-            stem, replaces = self.output_name(name), None if self.suffix else name
-            outputs += [Output(f"{stem}_{ending}", pl.UInt8(), replaces, name) for ending in state[name].flags.values()]
-        return outputs
-
-    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Mapping[str, Bins]]) -> Mapping[str, Op]:
-        if self.output != "onehot":
-            return super().operations(inputs, fitted)
-        flags = []
-        for name in fitted.columns:
-            place = named(name, fitted.state[name].place(inputs[name]))
-            flags += [place.eq(each).cast(pl.UInt8()) for each in fitted.state[name].flags]
-        return {output.name: flag for output, flag in zip(fitted.outputs, flags, strict=True)}
-
-    def native(self, x: Column) -> pl.Expr | None:
-        """The index among cuts that are given by hand needs no rows."""
-        if self.output != "index" or self.roles.labels or self.reads_levels(x.name, x.dtype) or x.dtype == pl.Null:
-            return None
-        if self.fixed_cuts(x.name, x.dtype) is None:
-            return None
-        return self.express(x, self.learn(Values(x.name, x.dtype, np.empty(0), None), Labels()))
-
-    def operate(self, x: Field, learned: Bins) -> Op:
-        if self.output in ("woe", "mean"):
-            return learned.score(x)
-        if self.output == "index":
-            return learned.map(x, learned.index)
-        return learned.map(x, learned.shown_labels)
-
-
-class TakingCodes(Binner):
-    """A verb that can cut numbers or group levels.
-
-    Options:
-
-    - `categorical`: The columns whose numbers are codes rather than quantities. Their values are grouped as levels are.
-    """
-
-    categorical: Names = ()
-
-    def reads_levels(self, column: str, dtype: pl.DataType) -> bool:
-        has_codes = bool(self.settings(column).with_cuts.get("categorical")) and not dtype.is_temporal()
-        return self.as_levels(dtype) or column in as_list(self.categorical) or has_codes
-
-    def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        for name in as_list(self.categorical):
-            if name not in columns or schema[name].is_temporal():
-                raise FeatureError("is in `categorical`, but is none of this step's columns of codes", column=name)
-        super().check_schema(schema, columns)
-
-    def narrowed(self, *, columns: Collection[str] | None = None, outputs: Collection[str] | None = None) -> Self:
-        if columns is None:
-            return self
-        kept = tuple(name for name in as_list(self.categorical) if name in columns)
-        return changed(super().narrowed(columns=columns), categorical=kept)

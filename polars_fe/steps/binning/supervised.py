@@ -14,7 +14,8 @@ from polars_fe.columns.target import TargetKind
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers, Marked
 from polars_fe.protocol.options import Count, NonNegative, PValue, Share, Within
-from polars_fe.steps.binning.base import PER_COLUMN, TakingCodes
+from polars_fe.steps.binning.base import PER_COLUMN
+from polars_fe.steps.binning.binner import TakingCodes
 from polars_fe.steps.binning.evidence import merit, risk_order, sum_between
 from polars_fe.steps.binning.limits import Limits, beyond_doubt, within_limits
 from polars_fe.steps.binning.partitions import TIMES, CutPlacer

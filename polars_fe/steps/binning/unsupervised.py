@@ -16,7 +16,8 @@ from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.ops.tables import Closed
 from polars_fe.protocol.options import Finite, Within, check_ascending
 from polars_fe.runtime.frames import column_of
-from polars_fe.steps.binning.base import PER_COLUMN, Binner, TakingCodes
+from polars_fe.steps.binning.base import PER_COLUMN
+from polars_fe.steps.binning.binner import Binner, TakingCodes
 from polars_fe.steps.binning.partitions import TIMES, CutPlacer
 from polars_fe.steps.binning.settings import check_once
 from polars_fe.steps.binning.tally import Tally

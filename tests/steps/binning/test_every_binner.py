@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from polars_fe.steps.binning.base import Binner
+from polars_fe.steps.binning.binner import Binner
 from tests.contract.cases import CASES
 from tests.contract.harness import VERBS, required_options
 from tests.steps.binning.loans import assert_table_counts_the_output, fit, loans
