@@ -1,11 +1,10 @@
-"""Write reference.md and polars_fe/verbs.pyi from the signatures and docstrings: `python docs/write_reference.py`."""
+"""The text of the reference, from the signatures and docstrings. build_site.py makes it a page of the site."""
 
 import ast
 import inspect
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -14,11 +13,10 @@ import polars_fe as fe
 from polars_fe.protocol.verb import COMMON, Docstring
 from polars_fe.verbs import PipelineVerbs, Reports
 
-PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference
 
-Generated from the docstrings by `python docs/write_reference.py`. In the examples `pl` is polars, `cs` is
-`polars.selectors` and `fe` is polars_fe. On an expression a verb takes no `columns`. The rules that all verbs share are
+In the examples `pl` is polars, `cs` is `polars.selectors` and `fe` is polars_fe.
+On an expression a verb takes no `columns`. The rules that all verbs share are
 in [Frames, expressions and pipelines](pipelines.md).
 
 An option that several verbs share is described once on this page, and linked from the others. `help(df.fe.bin_ks)`
@@ -119,10 +117,3 @@ def reference() -> str:
         index.append(f"| {title} | {', '.join(links)} |")
         bodies += [f"## {title}", *entries.values()]
     return "\n\n".join([INTRODUCTION, "\n".join(index), *bodies]) + "\n"
-
-
-if __name__ == "__main__":
-    from write_stub import stub
-
-    PAGE.write_text(reference(), encoding="utf-8")
-    (PAGE.parent.parent / "polars_fe" / "verbs.pyi").write_text(stub(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The vocabulary: a line per verb. Editors read verbs.pyi instead, which `python docs/write_reference.py` writes."""
+"""The vocabulary: a line per verb. Editors read verbs.pyi instead, which `python docs/write_stub.py` writes."""
 
 from typing import Any, Generic, TypeVar
 

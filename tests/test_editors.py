@@ -45,7 +45,7 @@ fe.on(df).evaluate("x", target="y")
 
 def test_the_stub_is_current():
     written = runpy.run_path(str(ROOT / "docs" / "write_stub.py"))["stub"]()
-    assert written == STUB.read_text("utf-8"), "run python docs/write_reference.py"
+    assert written == STUB.read_text("utf-8"), "run python docs/write_stub.py"
 
 
 def test_the_stub_has_every_method_of_every_surface_with_its_options():
