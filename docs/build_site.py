@@ -21,7 +21,15 @@ from write_reference import reference
 ROOT = Path(__file__).parents[1]
 STUB = "polars_fe/verbs.pyi"
 """In the repository, a link to the reference leads to this list of the verbs and their options."""
-SOURCES = ["docs/*.md", "README*.md", "CHANGELOG.md", "LICENSE", "benchmarks/*.md", "notebooks/*.ipynb", "examples/*.py"]
+SOURCES = [
+    "docs/*.md",
+    "README*.md",
+    "CHANGELOG.md",
+    "LICENSE",
+    "benchmarks/*.md",
+    "notebooks/*.ipynb",
+    "examples/*.py",
+]
 RENAMED = {"README.md": "index.md", STUB: "reference.md"}
 RELATIVE_LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[#)])")
 TABLE_ROW = re.compile(r"^\|.*", re.MULTILINE)

@@ -20,8 +20,13 @@ On an expression a verb takes no `columns`. The rules that all verbs share are
 in [Frames, expressions and pipelines](pipelines.md).
 
 An option that several verbs share is described once on this page, and linked from the others. `help(df.fe.bin_ks)`
-shows all the options of a verb in full."""
-FITTED_STEP = f"{fe.FittedStep.__doc__} Its methods are under [Fitted steps](#fitted-steps)."
+shows all the options of a verb in full. [Writing a step](architecture.md#writing-a-step) explains the last family."""
+FOR_STEPS = [
+    *["StatelessStep", "StatisticStep", "KernelStep", "MatrixStep", "OrderedStep", "Dropping", "ColumnStep", "Step"],
+    *["Aggregate", "quantile", "Op", "case", "look_up", "bucketize", "interpolate", "Column"],
+    *["Output", "DroppedColumns", "Record", "Fitted", "Role", "Traits"],
+]
+WITH_MEMBERS = ["Step", "Column", "Output", "DroppedColumns", "Role", "Traits"]
 FAMILIES = {
     "Missing values": ("impute_", "flag_missing", "drop_missing"),
     "Cleaning": ("parse_", "clean_", "set_missing", "map_values", "round_values", "keep", "drop"),
@@ -67,7 +72,9 @@ def option_list(verb: str, options: dict[str, str], links: dict[tuple[str, str],
 
 def entry(name: str, function: Any, note: str = "", links: dict[tuple[str, str], str] | None = None) -> str:
     prose, options, example = Docstring.read(inspect.getdoc(function))
-    parts = [f"### {name}", f"`{call(name, function)}`", note, prose, option_list(name, options, links or {})]
+    is_called = not inspect.isclass(function) or function in (fe.Pipeline, fe.Config)
+    signature = f"`{call(name, function)}`" if is_called else ""
+    parts = [f"### {name}", signature, note, prose, option_list(name, options, links or {})]
     return "\n\n".join(filter(None, [*parts, example and f"```pycon\n{example}\n```"]))
 
 
@@ -77,15 +84,27 @@ def surfaces(verb: str) -> str:
     return "On frames and pipelines." if hasattr(pl.DataFrame.fe, verb) else "On pipelines only."
 
 
-def traits() -> str:
-    """Each trait with its default, and with the text that stands under it in the source."""
-    prose, _, example = Docstring.read(fe.Traits.__doc__)
-    rows = ["| trait | default | meaning |", "|---|---|---|"]
-    for field, text in pairwise(ast.parse(inspect.getsource(fe.Traits)).body[0].body):
-        if isinstance(field, ast.AnnAssign):
-            meaning = " ".join(text.value.value.split())
-            rows.append(f"| `{field.target.id}` | `{ast.unparse(field.value)}` | {meaning} |")
-    return "\n\n".join(["### fe.Traits", prose, f"```pycon\n{example}\n```", "\n".join(rows)])
+def members(cls: type) -> str:
+    """A table of the fields and methods that have a text in the source. That of a field stands under it."""
+    rows = ["| member | meaning |", "|---|---|"]
+    for node, following in pairwise([*ast.parse(inspect.getsource(cls)).body[0].body, None]):
+        match node, following:
+            case ast.FunctionDef(name=name), _ if text := ast.get_docstring(node):
+                member = name if node.decorator_list else call(name, getattr(cls, name))
+            case ast.AnnAssign(target=field, value=default), ast.Expr(value=ast.Constant(value=text)):
+                member = " = ".join(ast.unparse(part) for part in (field, default) if part)
+            case ast.Assign(targets=[field]), ast.Expr(value=ast.Constant(value=text)):
+                member = ast.unparse(field)
+            case _:
+                continue
+        rows.append(f"| `{member}` | {' '.join(text.split())} |")
+    return "\n".join(rows)
+
+
+def exported(name: str) -> str:
+    """The entry of a class or a function of `fe`."""
+    subject = getattr(fe, name)
+    return entry(f"fe.{name}", subject) + (f"\n\n{members(subject)}" if name in WITH_MEMBERS else "")
 
 
 def sections() -> Iterator[tuple[str, dict[str, str]]]:
@@ -107,7 +126,9 @@ def sections() -> Iterator[tuple[str, dict[str, str]]]:
         ("Dask", "fe.dask", fe.dask, ["fit", "transform"]),
     ]:
         yield title, {f"{prefix}.{name}": entry(f"{prefix}.{name}", getattr(owner, name)) for name in names}
-    yield "Classes", {"fe.FittedStep": f"### fe.FittedStep\n\n{FITTED_STEP}", "fe.Traits": traits()}
+    yield "Classes", {f"fe.{name}": exported(name) for name in ["Pipeline", "FittedStep", "Config", "FeatureError"]}
+    check = {"fe.testing.check_step": entry("fe.testing.check_step", fe.testing.check_step)}
+    yield "Steps of your own", {f"fe.{name}": exported(name) for name in FOR_STEPS} | check
 
 
 def reference() -> str:

@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     from polars_fe.fitted_step import FittedStep
     from polars_fe.namespaces import on
     from polars_fe.ops.core import Op, case
+    from polars_fe.ops.tables import bucketize, interpolate, look_up
     from polars_fe.pipeline import Pipeline, segmented
-    from polars_fe.protocol.bases.column import StatelessStep
+    from polars_fe.protocol.bases.column import ColumnStep, StatelessStep
     from polars_fe.protocol.bases.kernel import KernelStep
     from polars_fe.protocol.bases.matrix import MatrixStep
+    from polars_fe.protocol.bases.ordered import OrderedStep
+    from polars_fe.protocol.bases.removing import DroppedColumns, Dropping
     from polars_fe.protocol.bases.statistic import StatisticStep
     from polars_fe.protocol.outputs import Output
     from polars_fe.protocol.roles import Role
@@ -27,17 +30,30 @@ if TYPE_CHECKING:
     from polars_fe.records import Record
     from polars_fe.runtime.config import Config
     from polars_fe.storage.file import replacing
+    from polars_fe.summaries.aggregates import MAX, MEAN, MEDIAN, MIN, MODE, STD, SUM, Aggregate, quantile
 
 __version__ = VERSION
 __all__ = [
+    "MAX",
+    "MEAN",
+    "MEDIAN",
+    "MIN",
+    "MODE",
+    "STD",
+    "SUM",
+    "Aggregate",
     "Column",
+    "ColumnStep",
     "Config",
+    "DroppedColumns",
+    "Dropping",
     "FeatureError",
     "Fitted",
     "FittedStep",
     "KernelStep",
     "MatrixStep",
     "Op",
+    "OrderedStep",
     "Output",
     "Pipeline",
     "Record",
@@ -47,9 +63,13 @@ __all__ = [
     "Step",
     "Traits",
     "auto",
+    "bucketize",
     "case",
+    "interpolate",
+    "look_up",
     "on",
     "pool",
+    "quantile",
     "replacing",
     "segmented",
 ]
@@ -62,10 +82,13 @@ _HOMES = {
     "fitted_step": ("FittedStep",),
     "namespaces": ("on",),
     "ops.core": ("Op", "case"),
+    "ops.tables": ("bucketize", "interpolate", "look_up"),
     "pipeline": ("Pipeline", "segmented"),
-    "protocol.bases.column": ("StatelessStep",),
+    "protocol.bases.column": ("ColumnStep", "StatelessStep"),
     "protocol.bases.kernel": ("KernelStep",),
     "protocol.bases.matrix": ("MatrixStep",),
+    "protocol.bases.ordered": ("OrderedStep",),
+    "protocol.bases.removing": ("DroppedColumns", "Dropping"),
     "protocol.bases.statistic": ("StatisticStep",),
     "protocol.outputs": ("Output",),
     "protocol.roles": ("Role",),
@@ -74,6 +97,7 @@ _HOMES = {
     "records": ("Record",),
     "runtime.config": ("Config",),
     "storage.file": ("replacing",),
+    "summaries.aggregates": ("MAX", "MEAN", "MEDIAN", "MIN", "MODE", "STD", "SUM", "Aggregate", "quantile"),
 }
 
 if not TYPE_CHECKING:

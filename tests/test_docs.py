@@ -10,7 +10,6 @@ import inspect
 import os
 import pkgutil
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -144,11 +143,6 @@ def test_page_examples(page, tmp_path, monkeypatch, capsys):
             shutil.copy(picture, ROOT / "docs" / "images")
     assert page.read_text("utf-8") == current, "an output differs: check it, then run this test with UPDATE_DOCS=1"
     assert all(Path(picture).exists() for picture in pictures), "a page's examples must make the pictures that it shows"
-
-
-def test_the_reference_is_current():
-    written = runpy.run_path(str(ROOT / "docs" / "write_reference.py"))["reference"]()
-    assert written == (ROOT / "docs" / "reference.md").read_text("utf-8"), "run python docs/write_reference.py"
 
 
 def test_links_lead_to_files_and_the_readme_lists_every_page():

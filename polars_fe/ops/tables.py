@@ -86,6 +86,14 @@ def pick(values: pl.Series, place: Op) -> Op:
 
 
 def look_up(x: Op, levels: pl.Series, values: pl.Series) -> Op:
+    """The value of the level that `x` equals. `values` has one for each of `levels`, and then one for all others.
+
+    >>> class Risk(fe.StatelessStep, accepts={"text"}):
+    ...     def operate(self, x):
+    ...         return fe.look_up(x, pl.Series(["A", "B"]), pl.Series([0.1, 0.2, 0.9]))
+    >>> fe.Pipeline().add(Risk(), "grade").fit_transform(pl.DataFrame({"grade": ["B", "Z"]}))["grade"].to_list()
+    [0.2, 0.9]
+    """
     return Lookup(dtype=values.dtype, operands=(x,), levels=levels, values=values.alias(""))
 
 
@@ -98,13 +106,32 @@ def position(x: Op, levels: pl.Series) -> Op:
 def bucketize(
     x: Op, cuts: Sequence[float], values: pl.Series, closed: Closed = "left", special: Sequence[float] = ()
 ) -> Op:
-    """`x` is a float, or else a date or duration as the cuts are."""
+    """The value of the interval that holds `x`, which is a float, or else a date or duration as the `cuts` are.
+
+    `values` has one for each interval, then one for each `special` number, and then one for a missing `x`. The cuts
+    ascend, and `closed` says which end of an interval belongs to it.
+
+    >>> class AgeBand(fe.StatelessStep):
+    ...     def operate(self, x):
+    ...         return fe.bucketize(x.number, [30, 60], pl.Series([1, 2, 3, 0]))
+    >>> fe.Pipeline().add(AgeBand(), "age").fit_transform(pl.DataFrame({"age": [29, 30, None]}))["age"].to_list()
+    [1.0, 2.0, 0.0]
+    """
     return Bucketize(
         dtype=values.dtype, operands=(x,), values=values.alias(""), cuts=cuts, closed=closed, special=special
     )
 
 
 def interpolate(x: Op, knots: Floats, values: Floats) -> Op:
+    """The line through `values` at the ascending `knots`, read at `x`. It is flat beyond them. Both are float arrays.
+
+    >>> import numpy as np
+    >>> class Ramp(fe.StatelessStep):
+    ...     def operate(self, x):
+    ...         return fe.interpolate(x, np.array([0.0, 10.0]), np.array([0.0, 1.0]))
+    >>> fe.Pipeline().add(Ramp(), "x").fit_transform(pl.DataFrame({"x": [5, 20]}))["x"].to_list()
+    [0.5, 1.0]
+    """
     return Interpolate(dtype=FLOAT, operands=(x.number,), knots=knots, values=values)
 
 

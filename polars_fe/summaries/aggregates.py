@@ -34,6 +34,21 @@ _NO_GROUPS = Groups(tiers=[])
 
 
 class Aggregate(NamedTuple):
+    """A statistic that an `fe.StatisticStep` learns. It skips missing and infinite values.
+
+    These are ready: `fe.MEAN`, `fe.STD` (of the population), `fe.SUM`, `fe.MIN`, `fe.MAX`, `fe.MEDIAN`, `fe.MODE` and
+    `fe.quantile(share)`. For another, give a function of a polars expression. A step with such a one refuses `weight`.
+
+    >>> class OverRange(fe.StatisticStep):
+    ...     def aggregates(self):
+    ...         return {"low": fe.MIN, "range": fe.Aggregate(lambda x: x.max() - x.min())}
+    ...
+    ...     def operate(self, x, stats):
+    ...         return (x - stats["low"]) / stats["range"]
+    >>> fe.Pipeline().add(OverRange(), "x").fit_transform(pl.DataFrame({"x": [1, 2, 5]}))["x"].to_list()
+    [0.0, 0.25, 1.0]
+    """
+
     of: Callable[[pl.Expr], pl.Expr]
     """From values that are finite or null."""
     total: Total | None = None
@@ -60,6 +75,17 @@ def _mean(x: pl.Expr) -> pl.Expr:
 
 
 def quantile(share: float) -> Aggregate:
+    """The `fe.Aggregate` below which `share` of the values lie, from 0 to 1. It interpolates linearly.
+
+    >>> class Cap(fe.StatisticStep):
+    ...     def aggregates(self):
+    ...         return {"high": fe.quantile(0.75)}
+    ...
+    ...     def operate(self, x, stats):
+    ...         return x.clip(high=stats["high"])
+    >>> fe.Pipeline().add(Cap(), "x").fit_transform(pl.DataFrame({"x": [1, 2, 3, 4, 99]}))["x"].to_list()
+    [1.0, 2.0, 3.0, 4.0, 4.0]
+    """
     return Aggregate(
         lambda x: x.quantile(share, interpolation="linear"),
         share=share,

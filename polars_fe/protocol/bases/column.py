@@ -18,7 +18,25 @@ from polars_fe.protocol.step import Fitted, State, Step
 
 
 class ColumnStep(Step[State]):
-    """The result replaces the column, or with `suffix` is added beside it."""
+    """A step that maps each column to one column. The result replaces the column, or with `suffix` is added beside it.
+
+    Extend it when `StatelessStep`, `StatisticStep` and `KernelStep` do not fit. Supply two methods:
+
+    - `fit(frame, columns, context)` returns what the step learns, as plain data. The frame may be lazy.
+    - `operations(inputs, fitted)` returns an `fe.Op` for each output. `self.each` applies one function to each column.
+
+    The result is a float, unless `output_dtype(dtype)` says otherwise.
+
+    >>> class ShareOfLargest(fe.ColumnStep):  # The largest value of all the columns together.
+    ...     def fit(self, frame, columns, context):
+    ...         values = cs.by_name(columns).cast(pl.Float64).fill_nan(None)
+    ...         return frame.lazy().select(pl.max_horizontal(values.max())).collect().item()
+    ...
+    ...     def operations(self, inputs, fitted):
+    ...         return self.each(inputs, fitted, lambda x: x / fitted.state)
+    >>> fe.Pipeline().add(ShareOfLargest(), ["a", "b"]).fit_transform(pl.DataFrame({"a": [1, 2], "b": [3, 4]})).rows()
+    [(0.25, 0.75), (0.5, 1.0)]
+    """
 
     suffix: str | None = None
 
@@ -97,7 +115,19 @@ class ColumnStep(Step[State]):
 
 
 class StatelessStep(ColumnStep[None], by_column=True):
-    """A verb that learns nothing. It supplies `operate`, or else `express`, which only polars can run."""
+    """A step that learns nothing, and maps each column to one column.
+
+    Supply `operate(x)`, which takes the column as an `fe.Op` and returns another. Or supply `express(x)`, which takes
+    an `fe.Column` and returns any polars expression; such a step cannot be exported.
+
+    >>> class AtLeast(fe.StatelessStep):
+    ...     low: float = 0.0
+    ...
+    ...     def operate(self, x):
+    ...         return x.clip(low=self.low)
+    >>> fe.Pipeline().add(AtLeast(low=1), "x").fit_transform(pl.DataFrame({"x": [-2, None, 3]}))["x"].to_list()
+    [1.0, None, 3.0]
+    """
 
     def operate(self, x: Field) -> Op:
         raise NotImplementedError

@@ -20,7 +20,25 @@ Learned = TypeVar("Learned")
 
 
 class KernelStep(ColumnStep[Mapping[str, Learned]], by_column=True):
-    """The verb supplies what to learn from one column's array, and an operation from what was learned."""
+    """A step that learns from each column as a numpy array, as a binner or an encoder does. Supply two methods:
+
+    - `learn(x, labels)` returns plain data for one column. `x.array` holds floats, with NaN where missing. For text
+      it holds each row's place among `x.levels`. Use numpy here: a polars query is not allowed on this thread.
+    - `operate(x, learned)` returns an `fe.Op`, often from `fe.bucketize`, `fe.look_up` or `fe.interpolate`.
+
+    If the step has the option `target`, then `labels.codes` is 1 for the event, 0 for the other rows, and -1 for a row
+    to ignore. With the option `weight` there are `labels.weights`. `summary(learned)` may return a frame for `table()`.
+
+    >>> import numpy as np
+    >>> class UpperHalf(fe.KernelStep):
+    ...     def learn(self, x, labels):
+    ...         return float(np.nanmedian(x.array))
+    ...
+    ...     def operate(self, x, learned):
+    ...         return fe.bucketize(x.number, [learned], pl.Series([0, 1, None]))
+    >>> fe.Pipeline().add(UpperHalf(), "x").fit_transform(pl.DataFrame({"x": [1, 9, None]}))["x"].to_list()
+    [0.0, 1.0, None]
+    """
 
     learns_from_counts: ClassVar[bool] = False
     """Whether equal rows may stand as one row with their total `weight`."""

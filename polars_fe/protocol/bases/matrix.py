@@ -27,7 +27,28 @@ def as_matrix(frame: pl.DataFrame, columns: Sequence[str]) -> Floats:
 
 
 class MatrixStep(Step[State], accepts=NUMBERS_AND_FLAGS, costly=True, differs_in_training=True):
-    """The verb supplies `outputs`, `learn` and `apply`. Its fit holds its input columns in memory."""
+    """A step that learns from several columns together, as a model does. Supply three methods:
+
+    - `outputs(schema, columns, state)` lists an `fe.Output` for each new column. Before the fit, `state` is None.
+    - `learn(frame, columns, labels)` returns plain data. The frame holds the step's columns, in memory.
+    - `apply(batch, fitted)` returns an array or a Series for each output. `fitted.state` is what was learned. The batch
+      may be empty, and a row's result must depend on that row alone.
+
+    Such a step cannot be exported.
+
+    >>> import numpy as np
+    >>> class Distance(fe.MatrixStep):
+    ...     def outputs(self, schema, columns, state):
+    ...         return [fe.Output("distance", pl.Float64())]
+    ...
+    ...     def learn(self, frame, columns, labels):
+    ...         return np.nanmean(frame[columns].to_numpy(), axis=0)
+    ...
+    ...     def apply(self, batch, fitted):
+    ...         return [np.linalg.norm(batch[fitted.columns].to_numpy() - fitted.state, axis=1)]
+    >>> fe.Pipeline().add(Distance(), ["a", "b"]).fit_transform(pl.DataFrame({"a": [0, 6], "b": [0, 8]})).rows()
+    [(0, 0, 5.0), (6, 8, 5.0)]
+    """
 
     def learn(self, frame: pl.DataFrame, columns: Sequence[str], labels: Labels) -> State:
         raise NotImplementedError

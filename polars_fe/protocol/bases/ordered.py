@@ -43,7 +43,14 @@ Seen = Past | None
 
 
 class OrderedStep(Step[Seen], ordered=True, by_column=True, fits_apart=True):
-    """The verb supplies `outputs` and `along`. It keeps no rows, and holds the columns that it reads in memory.
+    """A step that reads each entity's rows in the order of time, as a lag does. Supply two methods:
+
+    - `outputs(schema, columns, state)` lists an `fe.Output` for each new column.
+    - `along(arranged, timeline, columns)` returns a Series for each output. `arranged` holds the step's columns, sorted
+      by entity and time, and the results are in that order too. For each of those rows, `timeline.starts` is the place
+      of its entity's first row, `timeline.stops` is one past the last, and `timeline.times` is its time as a number.
+
+    The step keeps no rows, and holds the columns that it reads in memory. It cannot be exported.
 
     Options:
 
@@ -51,6 +58,16 @@ class OrderedStep(Step[Seen], ordered=True, by_column=True, fits_apart=True):
       entity.
     - `time`: The column of numbers, dates or times that orders the rows, which need not be sorted. If it is optional
       and not given, rows are read in the order of the frame.
+
+    >>> class SinceFirst(fe.OrderedStep):
+    ...     def outputs(self, schema, columns, state):
+    ...         return [fe.Output(f"{name}_change", pl.Float64(), source=name) for name in columns]
+    ...
+    ...     def along(self, arranged, timeline, columns):
+    ...         return [arranged[name] - arranged[name].gather(timeline.starts) for name in columns]
+    >>> debts = pl.DataFrame({"id": [1, 2, 1], "month": [2, 1, 1], "debt": [70, 10, 50]})
+    >>> fe.Pipeline().add(SinceFirst(by="id", time="month"), "debt").fit_transform(debts)["debt_change"].to_list()
+    [20.0, 0.0, 0.0]
     """
 
     by: Names | None = None

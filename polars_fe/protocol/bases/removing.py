@@ -21,13 +21,27 @@ class Removing(Step[State], accepts=ANYTHING, reads_values=False):
 
 
 class DroppedColumns(Record):
+    """What an `fe.Dropping` step learns."""
+
     dropped: list[str]
+    """The columns that go."""
     evidence: Mapping[str, Sequence[float | None]]
-    """Figures for the table, each with a value per candidate."""
+    """Figures for the table, by name. Each has a value for each of the step's columns."""
 
 
 class Dropping(Removing[DroppedColumns], drops_for_good=True):
-    """A verb whose fit decides which of its columns go."""
+    """A step whose fit decides which of its columns go.
+
+    Supply `fit(frame, columns, context)`, which returns an `fe.DroppedColumns`. The frame may be lazy.
+
+    >>> class DropNegative(fe.Dropping):
+    ...     def fit(self, frame, columns, context):
+    ...         least = frame.lazy().select(cs.by_name(columns).min()).collect().row(0, named=True)
+    ...         dropped = [name for name in columns if (least[name] or 0) < 0]
+    ...         return fe.DroppedColumns(dropped=dropped, evidence={"least": [least[name] for name in columns]})
+    >>> fe.Pipeline().add(DropNegative(), ["a", "b"]).fit_transform(pl.DataFrame({"a": [1, 2], "b": [-1, 2]})).columns
+    ['a']
+    """
 
     def dropped(
         self, present: Collection[str], columns: Sequence[str], state: DroppedColumns | None

@@ -106,7 +106,23 @@ class Statistics(Record):
 
 
 class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
-    """The verb supplies named aggregates, and one operation on the column and what follows from them."""
+    """A step that learns statistics of each column, overall or by group. Supply two methods:
+
+    - `aggregates()` names the statistics to learn. `fe.Aggregate` lists them.
+    - `operate(x, stats)` returns an `fe.Op`. `stats` holds each statistic of the row's group, under its name.
+
+    The step gets the options `by` and `weight`. A group with fewer than `min_count` (20) values takes the statistics
+    of a wider group. That is wrong for a sum, so there declare `fallback: bool = False`.
+
+    >>> class AboveMedian(fe.StatisticStep):
+    ...     def aggregates(self):
+    ...         return {"median": fe.MEDIAN}
+    ...
+    ...     def operate(self, x, stats):
+    ...         return x - stats["median"]
+    >>> fe.Pipeline().add(AboveMedian(), "x").fit_transform(pl.DataFrame({"x": [1, 2, 9]}))["x"].to_list()
+    [-1.0, 0.0, 7.0]
+    """
 
     by: Names | None = None
     min_count: Count = 20
