@@ -32,14 +32,21 @@ def split(loans: pl.LazyFrame) -> tuple[pl.LazyFrame, pl.LazyFrame]:
     return numbered.filter(~held_out).drop("__row"), numbered.filter(held_out).drop("__row")
 
 
-def print_card(card: fe.Fitted) -> None:
-    bins = card.table().filter(pl.col("count") > 0).select("column", "label", "count", "event_rate", "iv", "points")
-    with pl.Config(tbl_rows=-1, float_precision=3, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
-        for table in bins.partition_by("column"):
-            print(table)
-        print("Information value and coefficients")
-        values = bins.group_by("column").agg(pl.col("iv").sum())
-        print(values.join(card.coefficients(), on="column").sort("iv", descending=True))
+def print_card(card: fe.FittedStep) -> None:
+    """One screen: the strongest columns, and the bins of the first."""
+    bins = card.table().filter(pl.col("count") > 0)
+    points = pl.col("points").round().cast(pl.Int64)
+    columns = bins.group_by("column", maintain_order=True).agg(
+        bins=pl.len(), iv=pl.col("iv").sum(), fewest_points=points.min(), most_points=points.max()
+    )
+    strongest = columns.sort("iv", descending=True, maintain_order=True).head(15)
+    first = strongest["column"][0]
+    with pl.Config(tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True, tbl_cell_numeric_alignment="RIGHT"):
+        pl.Config.set_tbl_rows(15).set_tbl_width_chars(100).set_fmt_str_lengths(40).set_float_precision(3)
+        print(f"{strongest.height} of the card's {columns.height} columns, by information value (iv)")
+        print(strongest)
+        print(f"The bins of {first:.40}. More points mean a safer loan.")
+        print(bins.filter(column=first).select("label", "count", "event_rate", points))
 
 
 def run(loans: pl.LazyFrame, pipeline: fe.Pipeline, target: str, event: Event, output: Path) -> None:
@@ -54,6 +61,7 @@ def run(loans: pl.LazyFrame, pipeline: fe.Pipeline, target: str, event: Event, o
     saved = fe.Pipeline.load(output / "pipeline.json")
     saved.transform(loans).sink_parquet(output / "scores.parquet")
     print(f"Wrote {output / 'pipeline.json'} and {output / 'scores.parquet'}")
+    print("For every bin, load that pipeline with fe.Pipeline.load, and call .steps[-1].table()")
     print("On {count:,} held-out loans: AUC {auc:.3f}, KS {ks:.3f}".format(**quality.row(0, named=True)))
 
 

@@ -19,6 +19,11 @@ def credit_scoring(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
 
 
+def assert_one_screen(text):
+    assert len(text.splitlines()) <= 40
+    assert max(map(len, text.splitlines())) <= 100
+
+
 @pytest.fixture
 def loans(tmp_path):
     rng = np.random.default_rng(0)
@@ -38,7 +43,9 @@ def loans(tmp_path):
 def test_real_loans_by_default(tmp_path):
     done = credit_scoring(tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "Seniority" in done.stdout.partition("Information value")[2]
+    assert_one_screen(done.stdout)
+    assert "13 of the card's 13 columns" in done.stdout
+    assert "The bins of Seniority" in done.stdout
 
     scores = pl.read_parquet(tmp_path / "output/scores.parquet")
     assert scores.height == 4454
@@ -62,6 +69,15 @@ def test_own_parquet_file(tmp_path, loans):
     assert roc_auc_score(scores["outcome"] == 2, scores["probability"]) > 0.75
     saved = fe.Pipeline.load(tmp_path / "may/run/pipeline.json")
     assert_frame_equal(saved.transform(loans.drop("outcome")), scores.drop("outcome"))
+
+
+def test_many_columns_with_long_names_fit_one_screen(tmp_path, loans):
+    rng = np.random.default_rng(1)
+    copies = {f"{'debt_' * 20}{at}": pl.col("debt") + rng.normal(size=2000) for at in range(20)}
+    loans.select("outcome", **copies).write_parquet(tmp_path / "wide.parquet")
+    done = credit_scoring(tmp_path, "wide.parquet", "--target", "outcome", "--event", "2")
+    assert "15 of the card's 20 columns" in done.stdout, done.stderr
+    assert_one_screen(done.stdout)
 
 
 @pytest.mark.parametrize(
