@@ -10,7 +10,14 @@ _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Column(NamedTuple):
-    """An expression that knows its dtype, and so which of its values are missing."""
+    """An expression that knows its dtype, and so which of its values are missing. It has `name`, `expr` and `dtype`.
+
+    >>> class Tanh(fe.StatelessStep):
+    ...     def express(self, x: fe.Column):
+    ...         return x.number.tanh()
+    >>> fe.Pipeline().add(Tanh(), "x").fit_transform(pl.DataFrame({"x": [0, None]}))["x"].to_list()
+    [0.0, None]
+    """
 
     name: str
     expr: pl.Expr

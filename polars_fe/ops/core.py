@@ -361,7 +361,14 @@ def fail(result: Op, wrong: Op, shown: Field, problem: str) -> Op:
 
 
 def case(branches: Iterable[tuple[Op, object]], otherwise: object = None) -> Op:
-    """The result of the first (condition, result) whose condition is true, or else `otherwise`."""
+    """The result of the first (condition, result) whose condition is true, or else `otherwise`.
+
+    >>> class Sign(fe.StatelessStep):
+    ...     def operate(self, x):
+    ...         return fe.case([(x < 0, -1), (x >= 0, 1)])
+    >>> fe.Pipeline().add(Sign(), "x").fit_transform(pl.DataFrame({"x": [-5, 3, None]}))["x"].to_list()
+    [-1.0, 1.0, None]
+    """
     branches = list(branches)
     *results, rest = alike([*(result for _, result in branches), otherwise])
     operands: list[Op] = []

@@ -73,6 +73,17 @@ class Step(Record, Generic[State]):
     A step says which columns it writes (`outputs`), what it must know of the rows (`request`), what it learns from that
     (`finish`), and what it then computes (`operations`). Every other method has a default that suits most steps. What
     the engine must know of it is in its `Traits`, and the options that name columns have a `Role`.
+
+    A step of your own may have `fit` in place of `request` and `finish`. This one learns nothing:
+
+    >>> class Total(fe.Step):
+    ...     def outputs(self, schema, columns, state):
+    ...         return [fe.Output("total", pl.Float64())]
+    ...
+    ...     def operations(self, inputs, fitted):
+    ...         return {"total": sum(inputs[name].number.fill(0) for name in fitted.columns)}
+    >>> fe.Pipeline().add(Total(), ["a", "b"]).fit_transform(pl.DataFrame({"a": [1, 2], "b": [3, None]})).rows()
+    [(1, 3, 4.0), (2, None, 2.0)]
     """
 
     object_options: ClassVar[tuple[str, ...]] = ()

@@ -22,7 +22,7 @@ ROWS = pl.DataFrame(
         "month": rng.permutation(60),
     }
 )
-BASES = ["ColumnStep", "Dropping", "KernelStep", "MatrixStep", "OrderedStep", "StatelessStep", "StatisticStep"]
+BASES = ["ColumnStep", "Dropping", "KernelStep", "MatrixStep", "OrderedStep", "StatelessStep", "StatisticStep", "Step"]
 
 
 def step_in_example(name):
@@ -32,7 +32,9 @@ def step_in_example(name):
     return step
 
 
-@pytest.mark.parametrize("name", [*BASES, "Aggregate", "quantile", "bucketize", "interpolate", "look_up"])
+@pytest.mark.parametrize(
+    "name", [*BASES, "Aggregate", "quantile", "Column", "case", "bucketize", "interpolate", "look_up"]
+)
 def test_the_step_in_an_example_keeps_every_promise(name):
     step = step_in_example(name)
     assert name not in BASES or step.__bases__ == (getattr(fe, name),)
