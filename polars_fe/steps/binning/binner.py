@@ -33,7 +33,10 @@ _MOST_FLAGS = 5000
 
 
 class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})):
-    """A verb that cuts numbers. It supplies `find_cuts`.
+    """A verb that cuts numbers. It supplies `find_cuts`, and gets special codes, WOE and the exports.
+
+    The `tally` has the column's distinct `values` in order, and their `sizes`. `placer.before(values, places)` gives the
+    cuts that start a bin at those places.
 
     Options:
 
@@ -44,6 +47,15 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
       neutral where it is that of all rows, and the highest is the worst. `"onehot"` gives a UInt8 column for each bin,
       named by its number: `age_0` and, if training had such rows, `age_special_1`, `age_missing` and `age_unlisted`.
       With it, a binner on a LazyFrame fits when called.
+
+    >>> class BinGap(fe.Binner):
+    ...     def find_cuts(self, tally, placer):
+    ...         gaps = tally.values[1:] - tally.values[:-1]
+    ...         return placer.before(tally.values, gaps.argmax(keepdims=True) + 1)
+    >>> rows = pl.DataFrame({"x": [1, 2, 8, 9]})
+    >>> fe.testing.check_step(BinGap(), rows, "x")
+    >>> fe.Pipeline().add(BinGap(), "x").fit(rows).steps[0].cuts
+    {'x': [5.0]}
     """
 
     closed: Closed = "left"

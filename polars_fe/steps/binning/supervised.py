@@ -42,7 +42,11 @@ class SupervisedBinner(
     accepts=NUMBERS_AND_FLAGS | TEXT | TIMES,
     per_column=LIMITS_PER_COLUMN,
 ):
-    """A verb supplies `split`, which serves numbers and levels alike.
+    """A binner that looks at the target. It supplies `split`, which serves numbers and levels alike.
+
+    `tally.totals` has a row for each distinct value, and a column for each class: for a binary target, the non-events
+    and then the events. `split` gives the rows at which a new bin starts, and keeps to `limits.max_bins`,
+    `limits.min_size` and `limits.direction`.
 
     Options:
 
@@ -58,6 +62,15 @@ class SupervisedBinner(
       column.
     - `monotonic`: The trend that the event rate (or mean) must follow: `"ascending"`, `"descending"`, `"auto"` (the
       better of the two) or None. It may be a dict by column.
+
+    >>> class BinFirstEvent(fe.SupervisedBinner):
+    ...     def split(self, tally, limits):
+    ...         rows = tally.totals[:, 1].nonzero()[0][:1]
+    ...         return rows[rows > 0]
+    >>> rows = pl.DataFrame({"x": [1, 2, 8, 9], "bad": [0, 0, 1, 0]})
+    >>> fe.testing.check_step(BinFirstEvent(target="bad"), rows, "x")
+    >>> fe.Pipeline().add(BinFirstEvent(target="bad"), "x").fit(rows).steps[0].cuts
+    {'x': [5.0]}
     """
 
     target: str = field()
