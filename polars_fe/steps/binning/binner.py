@@ -35,8 +35,8 @@ _MOST_FLAGS = 5000
 class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})):
     """A verb that cuts numbers. It supplies `find_cuts`, and gets special codes, WOE and the exports.
 
-    The `tally` has the column's distinct `values` in order, and their `sizes`. `placer.before(values, places)` gives the
-    cuts that start a bin at those places.
+    The `tally` has the column's distinct `values` in order, and their `sizes`. `placer.before(values, places)` gives
+    the cuts that start a bin at those places.
 
     Options:
 
