@@ -255,9 +255,9 @@ LISTED = [
     Case("reduce_lda", ["a", "n", "flag"], target="k", components=2, refuses=["all missing", "overflow"]),
     Case("reduce_lda", ["a", "b"], target="y", refuses=["all missing", "overflow"]),
     PolarsOnly("reduce_dictionary", ["a", "b"], algorithm="lasso", split_sign=True, refuses=["all missing"]),
-    PolarsOnly(
-        "reduce_dictionary", ["a", "b"], components=3, iterations=5, tol=0, fit_rows=99, refuses=["all missing"]
-    ),
+    Case("reduce_dictionary", ["a", "b"], components=3, iterations=5, tol=0, fit_rows=99, refuses=["all missing"]),
+    Case("reduce_dictionary", ["a", "b", "n", "flag"], nonzero=3, standardize=True, refuses=["all missing"]),
+    Case("reduce_dictionary", ["a", "b"], algorithm="threshold", split_sign=True, refuses=["all missing"]),
     PolarsOnly("reduce_tsne", ["flag", "h"], iterations=300, refuses=["all missing", "weight"]),
     # Scorecards
     Case("scorecard", ["a", "n", "c"], reasons=1, folds=None, naming=["reason_1"], after=BINS),

@@ -109,4 +109,4 @@ def test_only_the_verbs_that_the_manual_lists_have_no_operations():
     other_rows |= {f"window_{name}" for name in ("stats", "lag", "diff", "pct_change", "decay", "since")}
     stored_rows = {"impute_knn", "impute_random", "outlier_knn", "outlier_lof", "reduce_tsne"}
     without = {case.name for case in CASES} - {case.name for case in CASES if case.exports}
-    assert without == other_rows | stored_rows | {"encode_ngrams", "reduce_dictionary"}
+    assert without == other_rows | stored_rows | {"encode_ngrams"}

@@ -14,6 +14,7 @@ import polars.selectors as cs
 import polars_fe as fe
 from tests.contract.cases import CASES
 from tests.contract.harness import JOINS, TABLE, VERBS
+from tests.pipeline.test_segments import book
 from tests.steps.join.tables import KEYS, loans_and_payments
 
 
@@ -44,8 +45,28 @@ def freeze(folder, verbs):
         pipe = pipe.join_outcome(**pay, where="days_late > 0", horizon="1mo", as_of=date(2024, 6, 1))
         pipe = pipe.join_stats(["amount", "channel"], **pay, windows=["1mo", "all"], where={"late": "days_late > 0"})
         pipe = pipe.join_latest("channel", **pay, known_at="booked", max_age="9d")
-    pipe.fit(table, tables=tables, progress=False)
-    rows = table.head(40)
+    write(folder, pipe.fit(table, tables=tables, progress=False), table.head(40), tables)
+
+
+def freeze_cards(folder):
+    """The kinds of card that cannot share a pipeline, each in a folder of its own."""
+    rows = book(rows=900).with_columns(loss=100 * pl.col("x") + 50 * pl.col("w"))
+    start, columns = fe.Pipeline(target="bad", ids="id"), ["x", "used", "job"]
+    graded = start.bin_joint(columns, output="woe").scorecard(grades={"A": 0.1, "B": 1}, reasons=1, round_points=True)
+    sheet = start.bin_optimal(columns).fit(rows).steps[0].bin_sheet()
+    edited = start.bin_custom(columns, cuts=sheet, output="woe").scorecard(base_apart=True)
+    amount = fe.Pipeline(target="loss").bin_optimal(columns, output="mean").scorecard(points=True)
+    cards = {
+        "segments": fe.segmented("product", {("card", None): graded, ...: edited}).fit(rows),
+        "shifted": graded.fit(rows).recalibrated(rows, event_rate=0.05),
+        "amount": amount.fit(rows),
+        "features by segment": fe.segmented("product", start.impute_mean("used").encode_target("job")).fit(rows),
+    }
+    for name, pipe in cards.items():
+        write(folder / name.replace(" ", "_"), pipe, rows.head(40), {})
+
+
+def write(folder, pipe, rows, tables):
     folder.mkdir()
     pipe.save(folder / "pipeline.json")
     shown = [
@@ -59,3 +80,5 @@ def freeze(folder, verbs):
 
 if __name__ == "__main__":
     freeze(Path(sys.argv[1]), sys.argv[2:] or VERBS)
+    if not sys.argv[2:]:
+        freeze_cards(Path(sys.argv[1]))

@@ -1,6 +1,7 @@
 """Learning a dictionary of atoms, and writing each row as a sparse sum of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from operator import mul
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,10 @@ from polars_fe.columns.target import Labels
 from polars_fe.columns.weights import as_counts, rows_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats
+from polars_fe.ops.core import Field, Op, case, extreme, named
+from polars_fe.ops.models import total
+from polars_fe.ops.simpler import NoForm
+from polars_fe.ops.tables import pick
 from polars_fe.protocol.bases.matrix import MatrixStep, Results, as_matrix
 from polars_fe.protocol.options import Count, NonNegative, Positive, Rounds, Seed
 from polars_fe.protocol.step import Fitted
@@ -23,6 +28,8 @@ Algorithm = Literal["omp", "lars", "lasso", "threshold"]
 
 _BATCH_ROWS = 2**10
 _LONGEST_ATOM = 1e4
+_MOST_TERMS = 2000
+_NOISE = 1e-12
 
 
 class AtomDictionary(Record):
@@ -104,6 +111,20 @@ class ReduceDictionary(Reducing[AtomDictionary], MatrixStep[AtomDictionary], sor
 
         return map_complete_rows(as_matrix(batch, fitted.columns), encode)
 
+    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[AtomDictionary]) -> Mapping[str, Op]:
+        atoms, nonzero = fitted.state.atoms, self.nonzero or max(len(fitted.columns) // 10, 1)
+        if self.algorithm not in ("omp", "threshold"):
+            raise NoForm(f"the path of {self.algorithm!r}")
+        point = [named("coordinate", x) for x in fitted.state.space.operations([inputs[x] for x in fitted.columns])]
+        products = [named("product", total([*map(mul, point, atom)])) for atom in atoms.tolist()]
+        if self.algorithm == "omp":
+            codes = _pursuit(products, atoms @ atoms.T, min(nonzero, len(atoms)))
+        else:
+            codes = [each - each.clip(-self.alpha, self.alpha) for each in products]
+        codes = [named("code", each.only_if(products[0].finite)) for each in codes]
+        codes = [(sign * each).clip(0) for sign in (1, -1) for each in codes] if self.split_sign else codes
+        return {each.name: code.cast(each.dtype) for each, code in zip(fitted.outputs, codes, strict=True)}
+
     def learned_table(self, fitted: Fitted[AtomDictionary]) -> pl.DataFrame:
         return component_table(self.name, fitted.columns, fitted.state.atoms)
 
@@ -127,6 +148,39 @@ def _sparse_codes(points: Floats, atoms: Floats, algorithm: Algorithm, alpha: fl
 
     parallel_map(encode, row_slices(len(points), _BATCH_ROWS))
     return codes
+
+
+def _pursuit(products: Sequence[Op], gram: Floats, most: int) -> list[Op]:
+    """`matching_pursuit` with its turns written out. Each turn adds a direction at right angles to those before."""
+    if most**2 * len(gram) > _MOST_TERMS:
+        raise NoForm(f"a pursuit of {most} among {len(gram)} atoms")
+    left, floor = list(products), named("floor", _NOISE * extreme("greatest", [abs(each) for each in products]))
+    turns: list[tuple[Op, list[Op], Op, Op]] = []
+    atom: Op
+    inverse: Op
+    step: Op
+    for _ in range(most):
+        best = named("best", extreme("greatest", [abs(each) for each in left]))
+        atom = named("atom", case([(abs(each) * (1 + _NOISE) >= best, place) for place, each in enumerate(left)]))
+        # Every atom's part along the new direction, before that has the length 1.
+        parts = [pick(pl.Series(line), atom) for line in gram]
+        for _, earlier, *_ in turns:
+            own = _of_atom(earlier, atom)
+            parts = [named("part", part - own * each) for part, each in zip(parts, earlier, strict=True)]
+        square = _of_atom(parts, atom)
+        inverse = named("inverse", case([((best > floor) & (square > _NOISE), 1 / square.sqrt())], 0.0))
+        parts, step = [named("part", each * inverse) for each in parts], named("step", _of_atom(left, atom) * inverse)
+        left = [named("left", each - step * part) for each, part in zip(left, parts, strict=True)]
+        turns.append((atom, parts, step, inverse))
+    weights: list[tuple[Op, Op]] = []
+    for atom, parts, step, inverse in reversed(turns):
+        rest = total([step, *(-_of_atom(parts, later) * weight for later, weight in weights)])
+        weights.append((atom, named("weight", rest * inverse)))
+    return [total([case([(atom.eq(at), weight)], 0.0) for atom, weight in weights]) for at in range(len(gram))]
+
+
+def _of_atom(values: Sequence[Op], atom: Op) -> Op:
+    return named("of the atom", case([(atom.eq(place), each) for place, each in enumerate(values)]))
 
 
 def _learn_atoms(
