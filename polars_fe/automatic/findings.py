@@ -11,19 +11,23 @@ from polars_fe.automatic.leaks import codes_of, derived_leaks, leak_in, standard
 from polars_fe.automatic.target import Sample
 from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import DATES, SCALARS, kind_of
+from polars_fe.engine.eager import fit_and_apply
 from polars_fe.errors import FeatureError
 from polars_fe.evaluation.kinds import FEW_LEVELS, GAP_WORDS, ColumnKind, Parsing, judge, names_a_party, parsing_of
 from polars_fe.kernels.arrays import Floats
-from polars_fe.runtime.frames import Frame, read
+from polars_fe.protocol.call import Call
+from polars_fe.runtime.frames import Frame, frame_of, read
 from polars_fe.runtime.memory import column_batches
 from polars_fe.steps.clean.columns import Census
 from polars_fe.steps.encode.levels import as_text
+from polars_fe.steps.text.characters import CleanText
 
 Kinds = Mapping[str, ColumnKind]
 
 ALONE = "it is kept as the only column there is, but may be a leak"
 
 _FOLLOWS_TIME = 0.98
+_LONGEST_CODE = 3
 
 
 class Finding(NamedTuple):
@@ -44,6 +48,8 @@ class Finding(NamedTuple):
     """For many levels: the share of the target's variance that they explain, beyond chance."""
     extent: tuple[float, float] = (0.0, 0.0)
     """For dates: the first and the last, in days since 1970."""
+    respelling: CleanText | None = None
+    """For levels that come in several spellings."""
 
 
 def repeating_ids(frame: Frame, names: list[str], kinds: Kinds) -> list[str]:
@@ -123,12 +129,31 @@ def _examine(values: pl.Series, given: ColumnKind | None, weights: Floats | None
     if given is not None:
         kind, reason = given, "it was given in `kinds`"
     parsed = present(values if parsing is None else parsing.values)
+    respelling = _respelling(parsed) if kind == "qualitative" and dtype in (pl.String, pl.Categorical) else None
+    if respelling is not None:
+        parsed = _respelled(parsed, respelling)
+        reason += f", or {parsed.drop_nulls().n_unique():,} once they are in one spelling"
     distinct = parsed.drop_nulls().n_unique()
     is_skewed = parsed.dtype.is_numeric() and abs(_skew(parsed.cast(pl.Float64), weights)) > 1
     levels = tuple(as_text(parsed.unique()).fill_null("null")) if distinct <= FEW_LEVELS else ()
     parsing = parsing and parsing._replace(values=parsed.clear())
     finding = Finding(name, kind, reason, parsed.dtype, parsing, distinct, parsed.has_nulls(), is_skewed, levels)
+    finding = finding._replace(respelling=respelling)
     return finding._replace(extent=extent(days_of(parsed))) if kind_of(parsed.dtype) in DATES else finding, parsed
+
+
+def _respelling(text: pl.Series) -> CleanText | None:
+    """The mildest cleaning that makes one level of all its spellings. In many short codes, "Ab" is not "AB"."""
+    levels = text.drop_nulls().unique()
+    spaced = _respelled(levels, CleanText(lowercase=False)).unique()
+    are_codes = spaced.len() > FEW_LEVELS and (spaced.str.len_chars() <= _LONGEST_CODE).all()
+    if not are_codes and spaced.str.to_lowercase().n_unique() < spaced.len():
+        return CleanText()
+    return CleanText(lowercase=False) if spaced.len() < levels.len() else None
+
+
+def _respelled(text: pl.Series, step: CleanText) -> pl.Series:
+    return fit_and_apply(Call(step, [text.name]), frame_of([text])).to_series()
 
 
 def _skew(numbers: pl.Series, weights: Floats | None) -> float:

@@ -75,6 +75,8 @@ class PipelineWriter:
         """Parse text, and make numbers and levels of times."""
         if self._target is not None and self._target.parsing:
             self._parse([Finding(self._target.name, "quantitative", "", pl.Float64(), self._target.parsing)])
+        for group, step in _grouped([(each, each.respelling) for each in self._findings if each.respelling]):
+            self._apply("clean_text", group, lowercase=step.lowercase)
         in_utc = self._parse([*self._findings, *([time] if time else [])])
         times = self._of_kind("time")
         self._findings = [each for each in self._findings if each.kind != "time"]

@@ -323,3 +323,19 @@ def test_a_card_takes_levels_that_look_like_amounts():
     frame = pl.DataFrame({"years worked": years * 40, "bad": [1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 1] * 30 + [0, 1] * 55})
     scores = fe.auto(frame, target="bad", model="scorecard").fit(frame).transform(frame)["score"]
     assert scores[10] < scores[9]
+
+
+@pytest.mark.parametrize("model", ["trees", "linear", "scorecard"])
+@pytest.mark.parametrize("spellings", [["Office", "Office ", "OFFICE"], ["Office", " Office"]])
+def test_the_spellings_of_a_level_are_one_level(rng, model, spellings):
+    frame = table(rng, job=rng.choice([*spellings, "Sales", "Other"], ROWS))
+    frame = frame.with_columns(y=pl.col("y") | (pl.col("job") == spellings[1]))
+    pipe = fe.auto(frame, target="y", model=model).fit(frame)
+    found = pipe.transform(pl.DataFrame({"x": 0.0, "job": [*spellings, "office", "Sales"]}))
+    assert found.select(pl.exclude("job")).n_unique() == 2
+    assert "or 3 once they are in one spelling" in pipe.decisions.filter(column="job")["reason"].item()
+
+
+def test_many_short_codes_keep_their_case(rng):
+    frame = table(rng, code=rng.choice([first + second for first in "aAbBcCdD" for second in "xXyYzZ"], ROWS))
+    assert "clean_text" not in fe.auto(frame, target="y")

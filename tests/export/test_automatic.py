@@ -29,6 +29,7 @@ def raw(rows=400):
             "called": [time(each.hour, each.minute) for each in moments()],
             "has": [rng.choice(["tv", "Wi Fi", "a, b"], each).tolist() for each in rng.integers(0, 3, rows)],
             "amount": [f"${each:,.2f}" for each in rng.lognormal(7, 1, rows)],
+            "home": rng.choice(["Rent", "rent ", "OWN", "own"], rows),
             "town": [f"town{each}" for each in rng.integers(0, 60, rows)],
         }
     )
