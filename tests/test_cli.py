@@ -156,6 +156,11 @@ def test_features_are_those_of_transform_in_any_dtype(run):
         assert "write it as 2024-01-31" in run("score pipe.json new.csv --output out.parquet", 2)
 
 
+def test_the_rows_of_a_parquet_file_are_counted_whatever_its_first_column(run):
+    LOANS.select(pl.lit("north").alias("branch"), pl.all()).write_parquet("loans.parquet")
+    assert f"Wrote {LOANS.height:,} rows" in run("score card.json loans.parquet --output out.csv")
+
+
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_a_folder_a_glob_and_a_list_are_one_table(ending, run):
     Path("months").mkdir()

@@ -36,6 +36,16 @@ def map_columns(
     return packed.map_batches(call, dtype, is_elementwise=rowwise)
 
 
+def watched(rows: pl.LazyFrame, see: Callable[[int], None]) -> pl.LazyFrame:
+    """The rows, which tell `see` the height of each batch. A filter might see a Parquet dictionary instead."""
+
+    def call(batch: pl.DataFrame) -> pl.DataFrame:
+        see(batch.height)
+        return batch
+
+    return rows.map_batches(call, streamable=True, projection_pushdown=True)
+
+
 def raise_where(verb: str, value: pl.Expr, wrong: pl.Expr, error: Callable[[pl.Series], FeatureError]) -> pl.Expr:
     """True on every row, unless the plan meets rows where `wrong` holds: then it raises `error(their values)`.
 

@@ -15,7 +15,7 @@ import polars.selectors as cs
 from polars_fe.columns.misreading import ENCODING_FLAG
 from polars_fe.columns.names import Schema, absence_errors, col, scratch_name
 from polars_fe.errors import FeatureError, quote, raise_all
-from polars_fe.runtime.callbacks import map_columns
+from polars_fe.runtime.callbacks import map_columns, watched
 from polars_fe.runtime.config import shows_progress
 from polars_fe.runtime.frames import collect, frame_of, height, read
 from polars_fe.runtime.progress import progress_bar
@@ -104,14 +104,13 @@ class Data:
         lines = sum(map(height, self._scans.values())) if shows_progress() else 0  # Far quicker than reading them.
         lock = threading.Lock()
 
-        def count(batch: pl.DataFrame) -> pl.Series:
+        def count(more: int) -> None:
             with lock:
-                self.rows_read += batch.height
-                bar.advance(batch.height, max(lines, 1))
-            return pl.repeat(True, batch.height, eager=True)
+                self.rows_read += more
+                bar.advance(more, max(lines, 1))
 
         with progress_bar(name) as bar:
-            yield rows.filter(map_columns("", count, {"": pl.first().is_null()}, pl.Boolean(), rowwise=True))
+            yield watched(rows, count)
 
     def check_header(self, needed: Collection[str], *, only_misread: bool = False) -> None:
         """With `only_misread`, a column may be absent, unless a header shows that a flag would bring it back."""
