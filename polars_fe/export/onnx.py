@@ -151,6 +151,8 @@ class _Nodes(Lowering[str]):
         match op.function:
             case "before" | "after":
                 return self.add("Gather", self._pieces(x, op.old, maxsplit=1)[0], int(op.function == "after"), axis=1)
+            case "trim" if op.old == " ":  # Without a mark, a split drops the spaces around its pieces.
+                return self.add("Gather", self._pieces(x, "", maxsplit=0)[0], 0, axis=1)
             case "replace":
                 return self._rejoined(*self._pieces(x, op.old), op.new)
             case "number":

@@ -121,9 +121,9 @@ def translated(x: Op, mapping: Mapping[str, str]) -> Op:
     return _edited("translate", x, "".join(single), "".join(map(mapping.__getitem__, single))) if single else x
 
 
-def trimmed(x: Op) -> Op:
-    """Without spaces, tabs and line breaks at the ends."""
-    return _edited("trim", x, " \t\n\r")
+def trimmed(x: Op, characters: str = " \t\n\r") -> Op:
+    """Without these characters at the ends."""
+    return _edited("trim", x, characters)
 
 
 def joined(*parts: Op | str) -> Op:

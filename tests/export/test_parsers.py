@@ -163,3 +163,10 @@ def test_no_rare_text_is_saved(verb, tmp_path):
 def test_a_time_may_come_without_its_fraction():
     pipe = fe.Pipeline().parse_dates("x", with_time=True).fit(pl.DataFrame({"x": ["2024-03-01T09:30:00.250000"]}))
     assert_agrees(SQLite(), pipe, pl.DataFrame({"x": ["2024-03-01T09:30:01"]}))
+
+
+def test_spaces_at_the_ends_need_no_shape_of_their_own(runtime):
+    pipe = (
+        fe.Pipeline().parse_numbers("x").parse_dates("day").fit(pl.DataFrame({"x": ["62,711"], "day": ["25/12/2019"]}))
+    )
+    assert_agrees(runtime, pipe, pl.DataFrame({"x": ["62,711 ", " 7"], "day": [" 25/12/2019", "1/2/2020 "]}))

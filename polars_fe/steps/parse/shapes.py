@@ -14,7 +14,7 @@ from polars_fe.ops.core import TEXT, Field, Op, as_op, case, fail, named
 from polars_fe.ops.dates import clock_of, days_of, moment
 from polars_fe.ops.in_polars import evaluate
 from polars_fe.ops.tables import pick
-from polars_fe.ops.text import Pattern, containing, either, has_only, literally, matches
+from polars_fe.ops.text import Pattern, containing, either, has_only, literally, matches, trimmed
 from polars_fe.protocol.step import Fitted
 from polars_fe.records import Record
 from polars_fe.runtime.frames import collect
@@ -85,7 +85,7 @@ class ShapedParser(Parser[State[Learned]]):
 
     def with_shapes(self, rows: pl.DataFrame, column: str, habits: Learned) -> Learned:
         """The habits, with the shapes of a column of text."""
-        rest, state = rows[column].alias("text").cast(TEXT).drop_nulls(), {column: habits}
+        rest, state = rows[column].alias("text").cast(TEXT).drop_nulls().str.strip_chars(" "), {column: habits}
         shapes: dict[str, None] = {}
         for most in (_FIRST_ROWS, rest.len()):  # The first rows' shapes spare most others the slow masking.
             examples = {
@@ -116,6 +116,7 @@ class ShapedParser(Parser[State[Learned]]):
             if not self.strict:
                 worded = (~matches(text, containing(word)) for word in self.words)
                 is_gap = reduce(operator.and_, worded, has_only(text, _WITHOUT_DIGITS))
+            text = named(x.name, trimmed(text, " "))
             return self.read_text(x, text, is_gap, fitted.state, habits.shapes or self.usual_shapes)
 
         return self.each(inputs, fitted, operate)
