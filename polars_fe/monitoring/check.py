@@ -125,8 +125,15 @@ def _of_join(chain: Chain, frame: Frame, place: int, step: JoinStep) -> Iterator
                 problem = "stopped"
             elif not share and is_beyond_chance(step.entities_in(keys), then, state.entities):
                 problem = "empty"
+            elif _has_fallen(then, state.entities, share, step.entities_in(keys)):
+                problem = "fewer matches"
             now = 1 - share if keys.height else None
             yield {"column": name, "problem": problem, "missing_then": 1 - then, "missing_now": now}
+
+
+def _has_fallen(then: float, keys_then: int, now: float, keys_now: int) -> bool:
+    """Whether a coverage fell by over 0.2, and by five standard errors."""
+    return bool(keys_then and keys_now) and then - now > max(0.2, 2.5 * (1 / keys_then + 1 / keys_now) ** 0.5)
 
 
 def _row(name: str, then: pl.DataType | None, now: pl.DataType | None, comparison: "_Comparison") -> Row:

@@ -61,6 +61,8 @@ def test_check_takes_tables():
     assert fine["column"].to_list()[2:] == ["e.k", "e.day", "e.x", "e_x_sum_30d", "e_x_sum_all"] and not problems(fine)
     half = pipe.check(rows, tables={"e": EVENTS.filter(pl.col("k") < 50)})
     assert half["missing_then", "missing_now"].row(-1) == (0, 0.5)
+    late = pipe.check(rows, tables={"e": EVENTS.filter(pl.col("day") < date(2022, 5, 4))})
+    assert problems(late) == {"e_x_sum_30d": "fewer matches"}
     assert problems(pipe.check(later, tables=TABLES)) == {"e_x_sum_30d": "stopped"}
     assert problems(pipe.check(rows, tables={"e": EVENTS.clear()})) == dict.fromkeys(fine["column"][-2:], "empty")
     assert problems(pipe.check(rows, tables={"e": EVENTS.drop("x")})) == {"e.x": "absent", "e": "refused"}
