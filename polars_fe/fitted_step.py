@@ -8,6 +8,7 @@ import polars as pl
 from polars_fe.errors import FeatureError
 from polars_fe.protocol.step import Fitted
 from polars_fe.records import contents
+from polars_fe.segments.state import Segments
 from polars_fe.steps.binning.base import BinningStep
 from polars_fe.steps.binning.sheet import write_sheet
 
@@ -79,5 +80,6 @@ class FittedStep(Fitted[Any]):
 
     def _learned(self, name: str) -> Any:
         if not hasattr(self.state, name):
-            raise AttributeError(f"a fitted {self.step.verb} has no `{name}`; see its `table()` and `state`")
+            remedy = "the steps of `pipe.segments`" if isinstance(self.state, Segments) else "its `table()` and `state`"
+            raise AttributeError(f"a fitted {self.step.verb} has no `{name}`; see {remedy}")
         return getattr(self.state, name)

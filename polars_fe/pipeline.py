@@ -253,9 +253,17 @@ class Pipeline(PipelineVerbs):
 
     @property
     def segments(self) -> dict[Any, Self]:
-        """Of a pipeline from `fe.segmented`: each segment's own pipeline, fitted and frozen."""
+        """Of a pipeline from `fe.segmented`: each segment's own pipeline, fitted and frozen.
+
+        They read the rows as the steps before the segments leave them. So after such steps, ask `pipe["segmented":]`.
+        """
         if (found := last_segments(self._chain)) is None:
             raise FeatureError("only a pipeline from `fe.segmented` has `segments`")
+        if found[0]:
+            raise FeatureError(
+                f"the segments read rows that earlier steps have prepared; take `pipe[{found[0]}:].segments`, and give "
+                f"them `pipe[:{found[0]}].transform(rows)`"
+            )
         return {each.key: self._with(Recipe(each.declared).frozen_as(each.chain)) for each in found[1].segments}
 
     @property
@@ -416,7 +424,7 @@ class Pipeline(PipelineVerbs):
         one more row has the problem "empty rows".
 
         `tables` are as in `fit`. They add a row for each column that is read of them, and for each that a join makes,
-        whose problem may be "stopped".
+        whose problem may be "stopped" or "fewer matches".
 
         `unseen` is for text, and for integers that a step encodes or groups by. The share of new levels to expect is
         the Good-Turing estimate, and `psi` gives any excess its own bin. Ids and free text have no `unseen` or `psi`:
@@ -463,12 +471,15 @@ class Pipeline(PipelineVerbs):
         with error_context("monitor"):
             check_frame(frame)
             options = {"by": by, "target": target, "weight": weight}
-            options = {name: checked(Pipeline.monitor, name, value) for name, value in options.items()}
+            by, target, weight = (checked(Pipeline.monitor, name, value) for name, value in options.items())
             return segments.bin_counts(
                 self._with_tables(tables),
                 {"": frame},
+                by,
                 history,
-                lambda chain, rows, past: monitor(chain, rows[""], history=past, **options),  # type: ignore[arg-type]
+                lambda chain, rows, by, past: monitor(
+                    chain, rows[""], by=by, target=target, weight=weight, history=past
+                ),
             )
 
     def validate(
@@ -502,8 +513,9 @@ class Pipeline(PipelineVerbs):
             return segments.bin_counts(
                 self._with_tables(tables),
                 samples,
+                by,
                 history,
-                lambda chain, rows, past: validate(chain, rows, by, target, weight, past),
+                lambda chain, rows, by, past: validate(chain, rows, by, target, weight, past),
             )
 
     # Other forms.

@@ -66,7 +66,7 @@ def to_code(declared: DeclaredColumns, calls: Sequence[Call], cut_off: CutOff[Ca
 
 def _was_changed(card: Card) -> bool:
     by_hand = any(part.overrides for part in card.characteristics.values())
-    return by_hand or ("fit" in card.estimates and card.estimates["fit"][0] in ("given", "recalibrated"))
+    return by_hand or card.fit in ("given", "recalibrated")
 
 
 def _call(call: Call | Link, declared: DeclaredColumns) -> _Group:

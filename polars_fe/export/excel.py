@@ -36,7 +36,7 @@ from polars_fe.scorecard.samples import check_samples, through_card
 from polars_fe.scorecard.sources import woe_sources
 from polars_fe.scorecard.step import Scorecard, last_card
 from polars_fe.scorecard.table import contents_of
-from polars_fe.segments.samples import Frames, by_segment, shown_names, stacked
+from polars_fe.segments.samples import Frames, by_segment, shown, stacked
 from polars_fe.segments.state import in_segment, last_segments, with_inner
 from polars_fe.steps.binning.partitions import Intervals, LevelGroups
 from polars_fe.storage.file import saved_checksum, write_atomically
@@ -84,8 +84,10 @@ def to_excel(
 def _of_segments(chain: Chain, samples: Frames, history: Frame | None, checksum: str | None) -> dict[str, pl.DataFrame]:
     """Each sheet has the tables of all segments."""
     parts, sheets = by_segment(chain, samples, history), dict[str, dict[str, pl.DataFrame]]()
-    names = shown_names([segment for segment, _ in parts], max(map(min_count_of, with_inner(chain))))
-    for name, (segment, own) in zip(names, parts, strict=True):
+    min_count = max(map(min_count_of, with_inner(chain)))
+    if len(large := shown(parts, min_count)) < len(parts):
+        raise FeatureError(f"a segment has under {min_count} rows, too few to show; join it to another, and fit again")
+    for name, (segment, own) in large.items():
         with in_segment(segment.key):
             for sheet, table in card_tables(segment.chain, own or None, None, checksum):
                 sheets.setdefault(sheet, {})[name] = table
@@ -130,14 +132,10 @@ def card_tables(
 def _summary(chain: Chain, checksum: str | None) -> Iterator[tuple[str, Any]]:
     _, step, card = last_card(chain)
     yield from [("Amount", step.target)] if step.is_for_amount else _scale(step)
-    fit = card.estimates["fit"][0] if "fit" in card.estimates else None
-    yield "Fit", fit
-    fitted = f"the {'mean' if step.is_for_amount else 'event rate'} of training"
-    fitted = fitted if step.prior is None else f"a prior event rate of {step.prior:g}"
-    by_hand = {"recalibrated": "another sample or rate, after the fit", "given": "nothing: the points were given"}
-    yield "Calibrated to", by_hand.get(fit or "", fitted)
+    yield "Fit", card.fit
+    yield "Calibrated to", step.calibrated_to(card)
     for name, part in card.characteristics.items():
-        if part.overrides and fit != "given":
+        if part.overrides and card.fit != "given":
             yield "Points set by hand", name
     for name, reason in held_at_zero(card).items():
         yield "Coefficient held at 0", f"{name}: {reason}"

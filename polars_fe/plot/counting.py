@@ -41,7 +41,8 @@ class ChartGroups(NamedTuple):
             raise FeatureError("the frame has no rows to count")
         if table.height > most:
             problem = f"`{option}` makes {table.height:,} groups, over the limit of {most}"
-            raise FeatureError(f"{problem}; give a coarser key, such as pl.col('day').dt.truncate('1q')")
+            parsed = ".str.to_date()" * any(kind_of(table.schema[key]) == "text" for key in keys)
+            raise FeatureError(f"{problem}; give a coarser key, such as pl.col('day'){parsed}.dt.truncate('1q')")
         table = table.sort(keys, nulls_last=True)
         texts = labels(", ".join(map(level, row)) for row in table[keys].iter_rows())
         return cls(plan, keys, ", ".join(names) if grouping.keys else "", table.with_columns(group=pl.Series(texts)))

@@ -123,6 +123,13 @@ class Card(Record):
     path: pl.DataFrame | None = None
     carried: Sequence[str] | None = None
     """See `FinalStep.carried`."""
+    event_rate: float | None = None
+    """The rate that it was last recalibrated to, if one was given."""
+
+    @property
+    def fit(self) -> str | None:
+        """How its points came about. Early files do not say."""
+        return self.estimates["fit"][0] if "fit" in self.estimates else None
 
     @property
     def total(self) -> str:

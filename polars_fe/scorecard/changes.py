@@ -99,7 +99,7 @@ def at_event_rate(chain: Chain, frame: Frame, rate: float) -> Chain:
         added = round(added)
         shares = [float(added // count + (place < added % count)) for place in range(count)]
     card = _moved(card, shares, -added / step.factor, 1.0)
-    return _with_card(chain, replace(card, bands=_shifted(card.bands, added, whole=step.round_points)))
+    return _with_card(chain, replace(card, bands=_shifted(card.bands, added, whole=step.round_points), event_rate=rate))
 
 
 def _moved(card: Card, shares: Sequence[float], shift: float, slope: float) -> Card:
@@ -116,7 +116,7 @@ def _moved(card: Card, shares: Sequence[float], shift: float, slope: float) -> C
         p_value=pl.when(~is_intercept).then("p_value"),
         fit=pl.lit("recalibrated"),
     )
-    return replace(card, characteristics=parts, base_points=base_points, estimates=estimates)
+    return replace(card, characteristics=parts, base_points=base_points, estimates=estimates, event_rate=None)
 
 
 def _shifted(bands: Bins, added: float, *, whole: bool) -> Bins:

@@ -94,7 +94,7 @@ class CrossFit:
     def __init__(self, steps: Sequence[Fitted[Any]], names: Collection[str], frame: Frame, copies: Copies) -> None:
         sources = woe_sources(steps)
         self._sources = {name: sources[name] for name in names}
-        self._refits = _refits_for(steps, names)
+        self._refits = refits_for(steps, names)
         self._copies, self.frame = copies, frame
 
     @cached_property
@@ -386,7 +386,7 @@ def refits_of(steps: Sequence[Fitted[Any]]) -> list[Refit]:
     return refits
 
 
-def _refits_for(steps: Sequence[Fitted[Any]], names: Collection[str]) -> list[Refit]:
+def refits_for(steps: Sequence[Fitted[Any]], names: Collection[str]) -> list[Refit]:
     """The refits of only those steps that these columns come through."""
     needed, wanted = [], set(names)
     for refit in reversed(refits_of(steps)):

@@ -159,7 +159,7 @@ class Scorecard(GivingReasons, targets=lambda step: frozenset({"continuous" if s
     def default_columns(self, schema: Schema, context: Context) -> list[str]:
         sources = woe_sources(context.earlier)
         if not sources:
-            raise FeatureError(f"no WOE column reaches it unchanged; {_REMEDY}")
+            raise FeatureError(f"no WOE column reaches it unchanged; {_REMEDY}, and do not freeze it")
         return [name for name in schema if name in sources]
 
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
@@ -247,6 +247,17 @@ class Scorecard(GivingReasons, targets=lambda step: frozenset({"continuous" if s
         results = [score, *self.rated(score).values(), *self.reason_operations(card, woe)]
         results += points.values() if self.points else ()
         return {each.name: result.cast(each.dtype) for each, result in zip(fitted.outputs, results, strict=True)}
+
+    def calibrated_to(self, card: Card) -> str:
+        """In words, what sets the level of its predictions."""
+        if card.fit == "given":
+            return "nothing: the points were given"
+        if card.fit == "recalibrated":
+            goal = "another sample" if card.event_rate is None else f"an event rate of {card.event_rate:g}"
+            return f"{goal}, after the fit"
+        if self.prior is not None:
+            return f"a prior event rate of {self.prior:g}"
+        return f"the {'mean' if self.is_for_amount else 'event rate'} of training"
 
     def check_whole(self, points: float) -> None:
         """Refuse points that are given by hand, if the card could not show them."""

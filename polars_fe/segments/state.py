@@ -29,8 +29,8 @@ class Segment(Record):
 
     key: Any
     """A value, a tuple of values, or `...` for the rest."""
-    rows: int
-    """How many it was fitted on."""
+    rows: Sequence[int]
+    """How many each value of the key was fitted on."""
     frozen: int
     """How many of the steps the fit left as they were."""
     steps: Sequence[Fitted[Any]]

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import ANYTHING, kind_of
 from polars_fe.columns.levels import levels_of
 from polars_fe.columns.names import Schema, as_list, col, scratch_name
@@ -35,8 +36,10 @@ from polars_fe.protocol.roles import DeclaredColumns, Role
 from polars_fe.protocol.step import Context, Fitted, Step
 from polars_fe.protocol.traits import Reach
 from polars_fe.records import contents
-from polars_fe.runtime.frames import Frame, collect, height, read
+from polars_fe.runtime.frames import Frame, collect, column_of, height, read
 from polars_fe.runtime.memory import column_batches
+from polars_fe.scorecard.cross_fit import refits_for
+from polars_fe.scorecard.step import Scorecard
 from polars_fe.segments.state import Router, Segment, Segments, in_segment, values_in
 
 MOST_SEGMENTS = 100
@@ -129,6 +132,7 @@ class Segmented(
         before = [Link(each.step, each.columns, each.outputs, each.passed) for each in context.earlier]
         jobs = [(place, key, self._under_roles(recipe, before)) for place, (key, recipe) in enumerate(by_key.items())]
         segments = tasks.results(tasks.spread(lambda job, held: _fitted(held, router, *job), jobs, repeat(rows)))
+        _check_folds(segments, context.earlier, self.by)
         return Segments(router=router, segments=segments, carried=sorted(context.carried))
 
     def build(self, plan: Plan, fitted: Fitted[Segments]) -> Results:
@@ -203,6 +207,12 @@ def segmented_recipe(by: str, recipes: Recipes) -> Recipe:
             remedy = "put it first, as in `before + fe.segmented(...)`"
             remedy = "derive one column for both keys" if isinstance(step, Segmented) else remedy
             raise FeatureError(f"{step.verb} cannot run inside a segment, which has only some of the rows; {remedy}")
+    events: dict[str, Event] = {}
+    for card in (step for step in recipes.steps if isinstance(step, Scorecard)):
+        event = 1 if card.event is None else card.event
+        if events.setdefault(card.target, event) != event:
+            problem = f"one card is for the event {events[card.target]!r} and another for {event!r}"
+            raise FeatureError(f"{problem}; give all the same `event`", column=card.target)
     declared, has_cards = recipes.declared, True
     for recipe in recipes.by_key.values():
         has_cards &= any(isinstance(each.step, FinalStep) for each in recipe.members)
@@ -236,6 +246,7 @@ def _loaded(frame: Frame, names: Sequence[str]) -> Frame:
 def _fitted(frame: Frame, router: Router, place: int, key: Any, recipe: Recipe) -> Segment:
     rows = router.rows(frame, place)
     with in_segment(key):
+        counts = _rows_by_value(rows, router.column, key) if isinstance(key, tuple) else None
         if not (count := height(rows)):
             if key is not ... and recipe.calls:
                 raise FeatureError("no row is in it; correct its spelling, or leave it out")
@@ -247,7 +258,26 @@ def _fitted(frame: Frame, router: Router, place: int, key: Any, recipe: Recipe) 
         dry_run = recipe.dry_run(rows, None)
         chain = recipe.fitted_as(fit_with_baselines(Training(rows, dry_run.calls), dry_run)).chain
     known = {name: getattr(chain, name) for name in ("steps", "columns", "dtypes", "baselines")}
-    return Segment(key=key, rows=count, frozen=len(chain.steps) - len(recipe.calls), declared=declared, **known)
+    # Frozen steps were fitted on other rows, which may have been more.
+    counts = counts or [max([count, *(each.rows for each in chain.baselines.values())])]
+    return Segment(key=key, rows=counts, frozen=len(chain.steps) - len(recipe.calls), declared=declared, **known)
+
+
+def _rows_by_value(rows: Frame, column: str, values: Sequence[Any]) -> list[int]:
+    x = Column.of(column, rows.collect_schema())
+    places = column_of(rows, expression(_router(column, values, x.dtype).checked_place(Field.of(x))))
+    return list(map(int, np.bincount(places.to_numpy(), minlength=len(values))))
+
+
+def _check_folds(segments: Sequence[Segment], earlier: Sequence[Fitted[Any]], key: str) -> None:
+    """A card fits again, in each fold, every step that saw the target. It cannot reach those before its segment."""
+    for segment in segments:
+        fitted = [each.step for each in segment.steps[segment.frozen :]]
+        if any(isinstance(each, Scorecard) and each.folds for each in fitted):
+            for step in (each.fitted.step for each in refits_for(earlier, segment.chain.whole.inputs - {key})):
+                if step.traits.learns_from_target and not step.traits.cross_fits:
+                    problem = f"{step.verb} has seen the outcomes of the cards' folds, so noise would earn points"
+                    raise FeatureError(f"{problem}; put it inside the segments, or fit it on other rows and freeze it")
 
 
 def _in_order(

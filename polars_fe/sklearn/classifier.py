@@ -30,10 +30,11 @@ def estimator_class(pipeline: Any) -> type[Transformer]:
     members = pipeline._recipe.members
     if members and isinstance(step := members[-1].step, Segmented):
         if isinstance(members[-1], Fitted):
-            kinds = {_kind_of(segment.steps) for segment in members[-1].state.segments}
+            inner = [segment.steps for segment in members[-1].state.segments]
         else:
-            kinds = {_kind_of(recipe.members) for recipe in getattr(step.pipelines, "by_key", {}).values()}
-        return kinds.pop() if len(kinds) == 1 else Transformer
+            inner = [recipe.members for recipe in getattr(step.pipelines, "by_key", {}).values()]
+        kinds = {(_kind_of(own), own[-1].step.roles.target if own else None) for own in inner}
+        return kinds.pop()[0] if len(kinds) == 1 else Transformer
     return _kind_of(members)
 
 

@@ -1,6 +1,7 @@
 """`fe.segmented` against the same pipelines, fitted by hand on each segment's rows."""
 
 import pickle
+import re
 from datetime import date
 
 import numpy as np
@@ -192,3 +193,90 @@ def test_a_month_may_lack_a_segment_or_any_row():
 def test_what_cannot_work_says_why(by, pipelines, message):
     with pytest.raises(fe.FeatureError, match=message):
         fe.segmented(by, pipelines).fit(BOOK)
+
+
+@pytest.mark.parametrize(
+    "before", [START.bin_optimal("x"), START.select_best(["x", "used"], k=2).derive({"x": "x * 2"})]
+)
+def test_a_step_that_saw_the_outcomes_cannot_feed_the_cards(before):
+    with pytest.raises(fe.FeatureError, match=r"has seen the outcomes of the cards' folds.*inside the segments"):
+        (before + fe.segmented("product", CARD)).fit(BOOK)
+    frozen = (before[:].fit(NEW).frozen() + fe.segmented("product", CARD)).fit(BOOK)
+    assert frozen.transform(NEW)["score"].null_count() == 0
+
+
+def test_the_key_may_be_learned_from_the_outcomes():
+    card = START.bin_optimal(["used", "job"], output="woe").scorecard()
+    pipe = (START.bin_optimal("w", cuts={"w": [2]}) + fe.segmented("w", card)).fit(BOOK)
+    assert list(pipe[1:].segments) == [0, 1]
+    with pytest.raises(fe.FeatureError, match=r"take `pipe\[1:\].segments`, and give them `pipe\[:1\].transform"):
+        pipe.segments  # noqa: B018
+    with pytest.raises(AttributeError, match=r"pipe\.segments"):
+        pipe[1].coefficients()
+
+
+def test_groups_are_those_of_the_frame_as_it_was_given():
+    pipe = (START.scale_standard("w").encode_ordinal("job") + fe.segmented("product", CARD)).fit(BOOK)
+    for frame in (NEW, NEW.lazy()):
+        for table in (pipe.monitor(frame, by=["w", "job"]), pipe.validate({"new": frame}, by=["w", "job"])):
+            found = table.filter(column="score").group_by("w", "job").agg(len=pl.sum("count"))
+            assert_frame_equal(found, NEW.group_by("w", "job").len(), check_row_order=False, check_dtypes=False)
+
+
+def test_cards_for_one_target_need_one_event():
+    other = START.bin_optimal("x", output="woe", event=False).scorecard(event=False)
+    with pytest.raises(fe.FeatureError, match="one card is for the event 1 and another for False"):
+        fe.segmented("product", {"card": CARD, ...: other})
+
+
+def test_cards_for_two_targets_are_no_classifier():
+    other = fe.Pipeline().bin_optimal("x", output="woe", target="late").scorecard(target="late")
+    assert not hasattr(fe.segmented("product", {"card": CARD, ...: other}).to_sklearn(), "predict_proba")
+
+
+def page(pipe, tmp_path, *frames, **options):
+    pipe.report(tmp_path / "report.html", *frames, **options)
+    return (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_report_groups_by_the_given_values_and_names_each_sample(tmp_path):
+    pipe = (START.map_values("job", mapping={"nurse": "carer"}) + fe.segmented("product", CARD)).fit(BOOK)
+    samples = {"spring": NEW.filter(product="loan"), "autumn": NEW}
+    text = page(pipe, tmp_path, samples, by="job", period="w")
+    assert text.count("<td>nurse</td>") >= 3
+    summary = text[text.index("A pipeline with 3 segments") :].split("</table>")[0]
+    assert re.findall("spring|autumn", summary) == ["autumn", "autumn", "spring"]
+
+
+def test_a_card_after_the_segments_is_validated(tmp_path):
+    pipe = (START + fe.segmented("product", START.scale_standard("x")) + CARD).fit(BOOK)
+    auc = pipe.transform(NEW).fe.evaluate("score", target="bad", higher="safer")["auc"].item()
+    text = page(pipe, tmp_path, NEW)
+    assert "Sample AUC" in text and f"{auc:.3f}" in text and "Segment lease" in text
+
+
+def test_a_report_names_no_rare_key_and_shows_no_small_segment(tmp_path):
+    rows = BOOK.with_columns(BOOK["product"].clone().scatter([0, 1], ["Ms Ode", "Mr Ng"]))
+    fill = fe.Pipeline().bin_quantile("x")
+    pipe = fe.segmented("product", {("card", "Ms Ode"): fill, "Mr Ng": fill, ...: fill}).fit(rows)
+    text = page(pipe, tmp_path, rows)
+    assert "Ms Ode" not in text and "Mr Ng" not in text
+    assert "Segment card, (rare)" in text and "but for 1 of under" in text
+
+
+def test_frozen_segments_keep_their_names_when_few_rows_join_them(tmp_path):
+    assert "Segment lease" in page(fe.segmented("product", CARDS.segments).fit(BOOK.unique("product")), tmp_path)
+
+
+def test_a_workbook_takes_segments_with_other_grades_or_of_amounts(tmp_path):
+    other = START.bin_optimal("x", output="woe").scorecard(grades={"low": 0.2, "high": 1})
+    fe.segmented("product", {"card": CARD, ...: other}).fit(BOOK).to_excel(tmp_path / "a.xlsx", {"new": NEW})
+    assert set(pl.read_excel(tmp_path / "a.xlsx", sheet_name="Grades", engine="openpyxl")["grade"]) >= {
+        "A",
+        "B",
+        "low",
+        "high",
+    }
+    amounts = fe.Pipeline(target="x").bin_optimal(["job", "w"], output="mean").scorecard()
+    fe.segmented("product", amounts).fit(BOOK).to_excel(tmp_path / "b.xlsx", {"new": NEW})
+    assert pl.read_excel(tmp_path / "b.xlsx", sheet_name="Bands", engine="openpyxl")["segment"].n_unique() == 3

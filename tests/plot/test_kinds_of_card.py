@@ -60,7 +60,7 @@ def test_a_segment_of_few_rows_is_not_named_and_nor_are_its_values(tmp_path):
         fe.segmented("product", {"Ada's": steps, ...: steps}).scale_standard(pl.selectors.starts_with("job")).fit(rows)
     )
     text = page(pipe, tmp_path, rows)
-    assert "Segment (rare)" in text and "Ada" not in text and "queen" not in text
+    assert "but for 1 of under 20 rows" in text and "Ada" not in text and "queen" not in text
     assert f">{BOOK['x'][0]}<" not in text
 
 

@@ -19,7 +19,7 @@ from polars_fe.plot.style import printable
 from polars_fe.protocol.options import checked
 from polars_fe.runtime.frames import Frame
 from polars_fe.scorecard.samples import check_samples
-from polars_fe.segments.samples import Frames
+from polars_fe.segments.samples import Frames, with_keys
 from polars_fe.segments.state import last_segments
 from polars_fe.storage.file import saved_checksum, write_atomically
 from polars_fe.version import VERSION
@@ -40,21 +40,27 @@ def write(
     """See `Pipeline.report`."""
     by, period = checked(write, "by", by), checked(write, "period", period)
     title, notes = checked(write, "title", title), checked(write, "notes", notes)
-    frames = {} if frame is None else frame if isinstance(frame, Mapping) else {"sample": frame}
+    frames: Frames = {} if frame is None else frame if isinstance(frame, Mapping) else {"sample": frame}
     if frame is not None:
         check_samples(frames)
     elif by is not None or period is not None:
         raise FeatureError("`by` groups the rows of `frame`; give a frame too")
     model = Model.of(chain, Limits.of(checked(write, "limits", limits)))
 
-    def sections_on(model: Model, frames: Frames, history: Frame | None = None, notes: str | None = None) -> Sections:
+    hidden: list[str] = []
+    if has_segments := last_segments(chain) is not None:
+        frames, keys, by = with_keys(frames, by)
+        frames, hidden, period = with_keys(frames, period)
+        hidden = [*keys, *hidden]
+
+    def sections_on(model: Model, frames: Frames, history: Frame | None, notes: str | None) -> Sections:
         samples = {name: measure(model, each, *splits_of(each, by, period), history) for name, each in frames.items()}
         return sections_of(model, samples, notes)
 
-    if last_segments(chain) is None:
-        sections = sections_on(model, frames, history, notes)
+    if has_segments:
+        sections = segments.sections(model, frames, hidden, history, notes, sections_on)
     else:
-        sections = segments.sections(model, frames, history, notes, sections_on)
+        sections = sections_on(model, frames, history, notes)
     title = title or ("Scorecard report" if chain.has_card else "Pipeline report")
     write_page(path, title, sections, model.renamed, saved_checksum(chain))
 

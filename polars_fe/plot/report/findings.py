@@ -54,6 +54,8 @@ def _description(model: Model, sample: Sample | None) -> Iterator[str]:
         else:
             yield f"The score {score.name} is tested against {event};"
         yield f"higher scores are {score.higher}."
+        if model.card and (model.card.state.event_rate or model.card.options.prior):
+            yield f"It is calibrated to {model.card.options.calibrated_to(model.card.state)}."
     elif model.card:
         size = len(model.card.state.characteristics)
         yield f"Its scorecard predicts the amount {model.card.options.target} from {counted(size, 'characteristic')}."

@@ -48,7 +48,8 @@ def scorecard(model: Model) -> Iterator[Block]:
     yield Paragraph(
         f"A {card.total} is the sum of one line of points for each characteristic. {scale}, held at 0 or above, "
         f"under a ridge penalty of {options.l2:g}."
-        + (f" It was fitted {card.estimates['fit'][0]}." if "fit" in card.estimates else "")
+        + ("" if card.fit in (None, "given", "recalibrated") else f" It was fitted {card.fit}.")
+        + f" It is calibrated to {options.calibrated_to(card)}."
     )
     lines = model.steps[model.card.step].table()
     totals = lines.group_by("column").agg(pl.sum("^iv$"), least=pl.min("points"), most=pl.max("points"))

@@ -45,9 +45,9 @@ class Matching(StatelessStep, accepts=SCALARS, moves_values=True, matches_values
 class SetMissing(Matching):
     """Turn wrong values into null.
 
-    A value is wrong if it breaks any of the rules given. The dtype stays. Values match exactly. A list may mix kinds,
-    as in `[-999, "N/A"]`: each column takes those of its own kind. For a Float32 column, your values are rounded to its
-    precision.
+    A value is wrong if it breaks any of the rules given. The dtype stays. Text also matches in another case, or
+    with spaces at its ends. A list may mix kinds, as in `[-999, "N/A"]`: each column takes those of its own kind. For a
+    Float32 column, your values are rounded to its precision.
 
     Options:
 
@@ -124,7 +124,7 @@ class MapValues(Matching):
 
     Options:
 
-    - `mapping`: `{old: new}`, where the old values are matched exactly. Missing stays missing unless None is a key.
+    - `mapping`: `{old: new}`, where old text matches as in `set_missing`. Missing stays unless None is a key.
     - `default`: What unmapped values become, which may be None. Without it they stay.
 
     >>> frame = pl.DataFrame({"sex": ["M", "male", "f", None]})

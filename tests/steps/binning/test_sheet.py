@@ -108,7 +108,17 @@ def test_every_kind_of_column_comes_back(options):
 BINNERS = [name for name in dir(fe.Pipeline) if name.startswith("bin") and name not in ("bin_pair", "bin_custom")]
 
 
-@pytest.mark.parametrize("verb", [*BINNERS, "encode_woe"])
+def test_joint_bins_come_back_with_their_shares_fitted_again():
+    first = fit(LOANS, "bin_joint", ["x", "job"], target="y")
+    for verb in ("bin_joint", "bin_custom"):
+        found, expected = (
+            fit(LOANS, verb, ["x", "job"], target="y", cuts=cuts) for cuts in (as_text(first.bin_sheet()), first.cuts)
+        )
+        assert_frame_equal(found.table(), expected.table())
+        assert_frame_equal(found.table().drop("woe"), first.table().drop("woe"))
+
+
+@pytest.mark.parametrize("verb", [*(name for name in BINNERS if name != "bin_joint"), "encode_woe"])
 def test_every_binner_gives_a_sheet_and_takes_one(verb):
     frame = LOANS.with_columns(pl.col("x").round())
     assert_comes_back(frame, verb, "x", [as_text], special=[-9])

@@ -1,6 +1,7 @@
 """Grades, and the shift of a card to a long-run rate."""
 
 import numpy as np
+import openpyxl
 import polars as pl
 import pytest
 
@@ -55,3 +56,14 @@ def test_the_rate_is_weighted_as_the_card_is():
     for frame, rate, message in [(LATER, 0.03, "'w'"), (rows.clear(), 0.03, "no rows"), (rows, 3, "event_rate")]:
         with pytest.raises(fe.FeatureError, match=message):
             card.recalibrated(frame, event_rate=rate)
+
+
+def test_the_documents_state_the_rate(tmp_path):
+    BINS.scorecard().fit(LOANS).recalibrated(LATER, event_rate=0.03).save(tmp_path / "card.json")
+    card = fe.Pipeline.load(tmp_path / "card.json")
+    card.report(tmp_path / "report.html")
+    assert "calibrated to an event rate of 0.03, after the fit" in (tmp_path / "report.html").read_text("utf-8")
+    for pipe, goal in [(card, "an event rate of 0.03"), (card.recalibrated(LOANS), "another sample")]:
+        pipe.to_excel(tmp_path / "card.xlsx")
+        summary = dict(openpyxl.load_workbook(tmp_path / "card.xlsx")["Summary"].values)
+        assert summary["Calibrated to"] == f"{goal}, after the fit"
