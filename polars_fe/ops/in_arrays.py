@@ -52,7 +52,9 @@ def computed(op: Op, columns: Sequence[pl.Series], places: pl.Series | None, fir
     nulls = np.zeros(len(columns), np.int64)
     groups = _NO_PLACES if places is None else frozen(places.to_numpy())
     Numbers(columns).run(codes.run_program, np.array(program.instructions), tables, groups, kind, addresses, nulls)
-    return [pl.Series(pa.Array.from_buffers(dtype, rows, *each)) for each in zip(buffers, nulls.tolist(), strict=True)]
+    arrays = [pa.Array.from_buffers(dtype, rows, *each) for each in zip(buffers, nulls.tolist(), strict=True)]
+    # As one struct they leave Arrow in half the time.
+    return pl.Series(pa.StructArray.from_arrays(arrays, map(str, range(len(arrays))))).struct.unnest().get_columns()
 
 
 class _Program(Lowering[int]):

@@ -100,6 +100,7 @@ MIN = Aggregate(pl.Expr.min, "min", weighted=Weighted.least)
 MAX = Aggregate(pl.Expr.max, "max", weighted=Weighted.greatest)
 MEAN = Aggregate(_mean, "mean", weighted=Weighted.mean)
 STD = Aggregate(lambda x: pl.when(x.min() == x.max()).then(0.0).otherwise(x.std(ddof=0)), "std", weighted=Weighted.std)
+VARIANCE = Aggregate(lambda x: STD.of(x) ** 2, "variance", weighted=lambda x: x.std() ** 2)
 """That of the population."""
 MEDIAN = quantile(0.5)._replace(of=pl.Expr.median)
 MEDIAN_DEVIATION = Aggregate(

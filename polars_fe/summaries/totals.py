@@ -12,7 +12,7 @@ from polars_fe.kernels import totals as kernels
 from polars_fe.kernels.arrays import Floats, frozen
 from polars_fe.kernels.totals import COUNT, HIGH, LOW, REST, ROWS, SQUARES, SUM
 
-Total = Literal["count", "sum", "mean", "std", "min", "max"]
+Total = Literal["count", "sum", "mean", "variance", "std", "min", "max"]
 
 
 def totals_of(
@@ -25,7 +25,8 @@ def totals_of(
     totals = kernels.no_totals(numbers.width * groups)
     if not wanted:
         return totals
-    asked = "sum" in wanted or "mean" in wanted or "std" in wanted, "min" in wanted or "max" in wanted, "std" in wanted
+    spread = "variance" in wanted or "std" in wanted
+    asked = "sum" in wanted or "mean" in wanted or spread, "min" in wanted or "max" in wanted, spread
     weights = None if weights is None else frozen(np.ascontiguousarray(weights))
     if places is None:
         numbers.run(kernels.add_columns, weights, totals, *asked)
@@ -55,9 +56,10 @@ def figure(totals: Floats, total: Total, *, weighted: bool = False) -> pl.Series
     if total == "sum":
         with np.errstate(invalid="ignore"):
             return pl.Series(totals[:, SUM] + totals[:, REST])
-    if total == "std":
+    if total in ("variance", "std"):
         with np.errstate(invalid="ignore"):
-            values = np.sqrt(totals[:, SQUARES] / counts)
+            values = totals[:, SQUARES] / counts
+            values = np.sqrt(values) if total == "std" else values
     else:
         values = kernels.means_of(totals) if total == "mean" else totals[:, LOW if total == "min" else HIGH]
     values = values + 0.0

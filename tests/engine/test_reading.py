@@ -205,10 +205,12 @@ def test_a_long_verb_shows_its_name_while_another_library_works(monkeypatch, cap
             time.sleep(0.01)
         return np.ones(1)
 
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     TABLE.fe.select_best("b", target="y", method=slow_score, k=1)
     assert "select_best" in "".join(shown)
-    assert threading.active_count() <= threads + 1  # tqdm keeps one of its own.
+    # tqdm keeps one of its own. A thread of polars shows as a dummy once it has run Python.
+    left = [each for each in set(threading.enumerate()) - threads if not each.name.startswith("Dummy")]
+    assert [type(each).__name__ for each in left] in ([], ["TMonitor"])
     capsys.readouterr()
     with fe.Config(progress=False):
         TABLE.fe.select_best("b", target="y", method=lambda x, y: time.sleep(0.1) or np.ones(1), k=1)

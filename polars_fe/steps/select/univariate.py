@@ -20,9 +20,11 @@ from polars_fe.steps.binning.settings import Code, Codes, MergeTarget
 from polars_fe.steps.binning.supervised import LIMITS_PER_COLUMN, BinSize, Digits, Shape
 from polars_fe.steps.select.base import Selection, Selector, check_threshold, threshold_value
 from polars_fe.steps.select.scores.base import Score
+from polars_fe.steps.select.scores.correlation import TOO_LARGE
 from polars_fe.steps.select.scores.counts import IvBinner, iv
 from polars_fe.steps.select.scores.information import mutual_info
 from polars_fe.steps.select.scores.methods import ANY, METHODS, Method, MethodName, of_function
+from polars_fe.summaries.aggregates import VARIANCE, Aggregates, stacked
 from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import ColumnValues, Values
 
@@ -236,10 +238,13 @@ class SelectVariance(Selector):
         check_threshold(self.threshold)
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        return ColumnValues(self, columns, METHODS["variance"].of, lambda *_: False)
+        wanted = {"variance": VARIANCE}
+        return Aggregates(columns, [], wanted, as_numbers=True, weight=self.weight, with_ranges=context.in_pipeline)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
-        scores = [found[name].value for name in columns]
+        scores = stacked([found[name] for name in columns])["variance"].fill_null(0).to_list()
+        for name in (name for name, score in zip(columns, scores, strict=True) if not math.isfinite(score)):
+            raise FeatureError(TOO_LARGE, column=name)
         threshold = threshold_value(self.threshold, scores)
         kept = [score > threshold for score in scores]
         return Selection.of(columns, scores, kept, threshold=pl.Series([threshold] * len(scores)))

@@ -13,6 +13,8 @@ from polars_fe.steps.numerics.pairwise import mid_ranks, ranked
 from polars_fe.steps.select.scores.base import UNRELATED, Score, paired, size_of, standardized, vary
 from polars_fe.summaries.values import Values
 
+TOO_LARGE = "holds values too large to square; scale it, or remove them with set_missing"
+
 
 def pearson(x: Values, labels: Labels) -> Score:
     return _pearson_test(*paired(x, labels))
@@ -129,7 +131,7 @@ class GroupMoments(NamedTuple):
         if not len(sizes):
             return cls(sizes, 0.0, 0.0, 0.0)
         if not np.isfinite(squares).all():
-            raise FeatureError("holds values too large to square; scale it, or remove them with set_missing")
+            raise FeatureError(TOO_LARGE)
         means = firsts - firsts[0] + totals / sizes
         mean = np.average(means, weights=sizes)
         within = max(float(np.sum(squares - totals * (totals / sizes))), 0.0)
