@@ -49,10 +49,10 @@ REPORTED = {
 Halves = tuple[pl.DataFrame, pl.DataFrame]
 
 
-def halves_of(name: str, task: Task) -> Halves:
+def halves_of(name: str, task: Task, seed: int) -> Halves:
     frame = from_r(name).with_columns(y=task.target.cast(pl.Float64)).filter(col("y").is_finite())
     frame = frame.drop(task.target.meta.output_name(), *task.left_out)
-    return split(frame.sample(min(frame.height, MOST_ROWS), seed=0))
+    return split(frame.sample(min(frame.height, MOST_ROWS), seed=0), seed=seed)
 
 
 def ours(train: pl.DataFrame, test: pl.DataFrame, model: str) -> Halves:
@@ -78,15 +78,20 @@ def skrub_features(train: pl.DataFrame, test: pl.DataFrame, model: str) -> Halve
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.automatic", description=__doc__)
     parser.add_argument("--tuned", action="store_true", help="use the tables that the recipes were tuned on")
+    parser.add_argument("--splits", type=int, default=5, help="the number of random splits whose errors are averaged")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     print(
         "| table | trees: skrub | `fe.auto` | change | linear: skrub | `fe.auto` | change |", "|---" * 7 + "|", sep="\n"
     )
     changes = []
-    for name, task in (TUNED if parser.parse_args().tuned else REPORTED).items():
-        halves, cells = halves_of(name, task), []
+    for name, task in (TUNED if arguments.tuned else REPORTED).items():
+        splits, cells = [halves_of(name, task, seed) for seed in range(arguments.splits)], []
         for model, error in [("trees", error_of_trees), ("linear", error_of_line)]:
-            theirs, own = (error(*features(*halves, model), "y") for features in (skrub_features, ours))
+            theirs, own = (
+                np.mean([error(*features(*halves, model), "y") for halves in splits])
+                for features in (skrub_features, ours)
+            )
             changes.append(own / theirs - 1)
             cells += [f"{theirs:.4g}", f"{own:.4g}", f"{changes[-1]:+.1%}"]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

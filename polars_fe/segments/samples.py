@@ -92,6 +92,8 @@ def checks(chain: Chain, frame: Frame) -> pl.DataFrame:
     try:
         tables = {each.name: check(each.chain, own[""]) for each, own in by_segment(chain, {"": frame}, None) if own}
     except FeatureError as error:
+        if "absent" in whole["problem"]:  # That says why.
+            return stacked(whole, {})
         refused = pl.DataFrame([{"column": error.column or key, "problem": "refused", "examples": [str(error)]}])
         return stacked(pl.concat([whole, refused], how="diagonal_relaxed"), {})
     is_key = pl.col("column").eq_missing(key)

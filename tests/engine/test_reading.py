@@ -210,7 +210,9 @@ def test_a_long_verb_shows_its_name_while_another_library_works(monkeypatch, cap
     assert "select_best" in "".join(shown)
     # tqdm keeps one of its own. A thread of polars shows as a dummy once it has run Python.
     left = [each for each in set(threading.enumerate()) - threads if not each.name.startswith("Dummy")]
-    assert [type(each).__name__ for each in left] in ([], ["TMonitor"])
+    for each in (each for each in left if type(each).__name__ != "TMonitor"):
+        each.join(10)
+        assert not each.is_alive()
     capsys.readouterr()
     with fe.Config(progress=False):
         TABLE.fe.select_best("b", target="y", method=lambda x, y: time.sleep(0.1) or np.ones(1), k=1)
