@@ -141,10 +141,11 @@ class Pipeline(PipelineVerbs):
         with error_context("transform"):
             check_frame(frame)
             plan = scoring.transform(chain_with(self._chain, tables, labels=False), frame, history)
+            streaming = last_segments(self._chain) is None  # Each batch would run a query for every segment.
             if isinstance(frame, pl.LazyFrame) or not any(each.step.traits.costly for each in self.steps):
-                return like(frame, plan)
+                return like(frame, plan, streaming=streaming)
             with progress_bar("transform", rows=frame.height):
-                return like(frame, plan)
+                return like(frame, plan, streaming=streaming)
 
     def transform_one(self, record: Mapping[str, Any], *, tables: Tables = None) -> dict[str, Any]:
         """`transform` of one row, given as the dict `record`, in microseconds. Threads may share a pipeline.
