@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 ROLES = {"target": "bad", "by": "group", "time": "time", "using": ["u", "v"], "weight": "weight", "until": "today"}
-LEAST_GROUP_ROWS = 50
+LEAST_GROUP_ROWS = 100  # In fewer, a count's quartiles may be equal, and plain polars would divide by 0.
 LEAST_ROWS, LEAST_COLUMNS = 200, 3
 DTYPES = {
     "Float64": pl.Float64,

@@ -28,7 +28,7 @@ _MOST_INDICATORS = 200
 _MOST_COUNTED = 31
 _MANY_ROWS = 1000
 _MOST_ROWS_JOINTLY = 100_000
-"""Smoothing matters less as rows grow, but a card on `bin_joint` still takes four times as long."""
+"""Smoothing matters less as rows grow, but a card on `bin_joint` still takes several times as long."""
 _WORTH_A_MEAN = 0.03
 _FEWEST_TO_AVERAGE = 10
 _MOST_AVERAGED = 8
