@@ -30,6 +30,12 @@ class Stage(NamedTuple):
     """The labels that it writes although it lacks their inputs."""
     final_result: FinalResult | None = None
 
+    @property
+    def in_use(self) -> Fitted[Any]:
+        """The step with only the inputs that it `reads`, to look at those. The others may not have been prepared."""
+        schema = {name: dtype for name, dtype in self.fitted.schema.items() if name in self.reads}
+        return replace(self.fitted, columns=[name for name in self.fitted.columns if name in schema], schema=schema)
+
     def extend(self, plan: Plan, build: Build | None = None) -> None:
         """`Fitted.extend`, with nulls for the inputs that it can do without."""
         blank, gone = self._blank_and_gone(plan.schema)

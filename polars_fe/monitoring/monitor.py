@@ -317,6 +317,7 @@ def _with_slots(scoring: Scoring, copies: Mapping[str, str]) -> tuple[pl.LazyFra
     for place, (fitted, live, *_) in enumerate(scoring.stages):
         copy(fitted.step.roles.labels)
         if isinstance(fitted.state, BinsByColumn) and live:
+            fitted = scoring.stages[place].in_use
             inputs = fields(fitted.reading(plan), fitted.columns)
             add_slots(place, fitted.state.made_from(fitted.columns), partial(fitted.state.binned, inputs=inputs))
         scoring.add(place)

@@ -105,3 +105,17 @@ def test_one_class_that_the_fit_never_saw_is_not_taken_for_no_events(tmp_path):
     with pytest.raises(fe.FeatureError, match=r"monitor.*must hold 'bad' or 'good', as at fit; got 'bda'"):
         pipe.monitor(pl.DataFrame({"age": [1.0], "bad": "bda"}), target="bad")
     assert pipe.monitor(pl.DataFrame({"age": [1.0], "later": "paid"}), target="later")["event_rate"][0] == 0
+
+
+@pytest.mark.parametrize("binner", ["bin_optimal", "bin_joint"])
+def test_a_column_that_the_card_leaves_out_is_not_counted_nor_asked_for(binner, tmp_path):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 2000))
+    frame = pl.DataFrame({"x": x, "noise": [f"{each:.1%}" for each in noise], "bad": x + rng.logistic(size=2000) > 1})
+    bins = getattr(fe.Pipeline(target="bad").parse_numbers("noise"), binner)(["x", "noise"], output="woe")
+    pipe = bins.scorecard(select="stepwise", max_columns=1).fit(frame)
+    for rows in (frame, frame.drop("noise").lazy()):
+        table = pipe.monitor(rows)
+        assert set(table["column"]) == {"x", "score"} and table["psi"].sum() == pytest.approx(0)
+        pipe.report(tmp_path / "report.html", rows)
+        pipe.to_excel(tmp_path / "card.xlsx", {"train": rows})

@@ -85,7 +85,7 @@ class Model(NamedTuple):
             on_card = {id(sources[name].bins) for name in card.state.characteristics}
         for place, (fitted, stage) in enumerate(zip(steps, stages, strict=True)):
             if isinstance(fitted.state, BinsByColumn):
-                used = fitted.state.made_from(stage.fitted.columns) if stage.live else ()
+                used = fitted.state.made_from(stage.in_use.columns) if stage.live else ()
                 for column, bins in fitted.state.items():
                     name, iv = names[place, column], information_value(bins)
                     binned.append(Binned(place, column, name, bins, iv, id(bins) in on_card, column in used))
