@@ -72,11 +72,12 @@ def warn(verb: str, problem: str) -> None:
 
 def raise_all(errors: Sequence[FeatureError], heading: str = "columns need mending") -> None:
     """Raise the one error that there is, or one that lists them all."""
+    if not errors:
+        return
     count, errors = len(errors), _once_for_each_cause(errors)
     if len(errors) == 1:
         raise errors[0]
-    if errors:
-        raise FeatureError("\n  ".join([f"{count} {heading}:", *map(str, errors)]))
+    raise FeatureError("\n  ".join([f"{count} {heading}:", *map(str, errors)]))
 
 
 def _once_for_each_cause(errors: Sequence[FeatureError]) -> list[FeatureError]:

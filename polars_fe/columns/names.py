@@ -132,15 +132,15 @@ def resolve_some(columns: Columns, schema: Schema, *, skip: Collection[str] = ()
     return names
 
 
-_last_expansion: tuple[object, object, Sequence[str]] = None, None, ()
-"""A fit asks for the columns of one selector and schema several times."""
+_last_expansion: tuple[pl.Expr, object, Sequence[str]] = cs.empty(), None, ()
+"""A fit asks for the columns of one selector and schema several times, and so does a loop over frames."""
 
 
 def _expand(selector: pl.Expr, schema: Schema) -> list[str]:
     global _last_expansion
     rows, (last_selector, last_rows, names) = no_rows(schema), _last_expansion
     try:
-        if selector is not last_selector or rows is not last_rows:
+        if rows is not last_rows or not selector.meta.eq(last_selector):
             names = rows.select(selector).collect_schema().names()
             _last_expansion = selector, rows, names
         return list(names)

@@ -1,19 +1,19 @@
 """Columns as kernels read them. Nothing here runs a query."""
 
-from collections.abc import Callable, Sequence
+import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_fe.kernels import spans
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.runtime.frames import side_by_side
 from polars_fe.runtime.memory import large_array
 from polars_fe.runtime.threads import parallel_map
 
 _FEW_ROWS = 2**12
-_VERY_FEW_ROWS = 2**9
-"""A shorter column is copied in less time than Arrow takes to show where it is."""
 _VALUES_IN_A_CALL = 2**21
 """Threads are slow to take turns, and between two calls Ctrl-C is seen."""
 _VALUES_FOR_A_THREAD = 2**17
@@ -25,31 +25,46 @@ _KINDS: dict[type, int] = {
     pl.Int64: spans.INT64,
     pl.Int32: spans.INT32,
 }
+_ArrowArray = ctypes.c_int64 * 10
+_CHILD_COUNT, _CHILDREN, _RELEASE = 4, 6, 8
+_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_GetNext = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_Release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
 
 
 class Numbers:
-    """Columns of one dtype and length, which kernels read in place as Float64. Dates and times count their own unit."""
+    """Columns of one dtype, which kernels read in place as Float64. Dates and times count their own unit."""
 
-    def __init__(self, columns: Sequence[pl.Series]) -> None:
-        self.rows, self.width = columns[0].len(), len(columns)
-        dtype = columns[0].dtype
-        if dtype.is_temporal():
-            columns = [each.cast(pl.Int64) for each in columns]
-        elif type(dtype) not in _KINDS:
+    def __init__(self, columns: pl.DataFrame) -> None:
+        self._borrowed: list[Any] = []
+        (self.rows, self.width), parts = columns.shape, columns.get_columns()
+        dtype = parts[0].dtype
+        if type(dtype) not in _KINDS:
             is_narrow = dtype in (pl.Boolean, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16)
-            columns = [each.cast(pl.Int32 if is_narrow else pl.Float64) for each in columns]
-        self._memory: Any
-        if self.rows < _VERY_FEW_ROWS:
-            floats = columns if isinstance(dtype, pl.Float64) else map(_as_floats, columns)
-            self._memory = np.concatenate([each.to_numpy() for each in floats])
-            found = [(0, len(self._memory), spans.FLOAT64, self._memory.ctypes.data, 0, 0)]
-        else:
-            self._memory, found, start, kind = _arrow_chunks(columns), [], 0, _KINDS[type(columns[0].dtype)]
-            for chunk in filter(len, self._memory):
-                (bits, values), size = chunk.buffers(), len(chunk)
-                found.append((start, size, kind, values.address, bits.address if bits else 0, chunk.offset))
-                start += size
-        self._spans = np.array(found, np.int64)
+            dtype = pl.Int64() if dtype.is_temporal() else pl.Int32() if is_narrow else pl.Float64()
+            columns = side_by_side(parts := [each.cast(dtype) for each in parts])
+        # A frame comes in one piece, but polars would copy any chunks together for that.
+        is_whole = max(map(pl.Series.n_chunks, parts)) == 1
+        chunks = self._borrow(columns) if is_whole else np.concatenate([self._borrow(each) for each in parts])
+        self._spans = spans.spans_of(chunks, _KINDS[type(dtype)])
+
+    def _borrow(self, source: pl.DataFrame | pl.Series) -> Integers:
+        """The address of each chunk, by Arrow's C stream interface. pyarrow takes ten times as long for a column."""
+        capsule, chunks = source.__arrow_c_stream__(), list[int]()
+        stream = _pointer_in(capsule, b"arrow_array_stream")
+        get_next = _GetNext(ctypes.c_int64.from_address(stream + 8).value)
+        while not get_next(stream, array := _ArrowArray()) and array[_RELEASE]:
+            self._borrowed.append((_Release(array[_RELEASE]), array))
+            if array[_CHILD_COUNT]:
+                return np.frombuffer(ctypes.string_at(array[_CHILDREN], 8 * array[_CHILD_COUNT]), np.int64).copy()
+            chunks.append(ctypes.addressof(array))
+        return np.array(chunks, np.int64)
+
+    def __del__(self) -> None:
+        for release, array in self._borrowed:
+            release(array)
 
     def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
         """Call a kernel `over_spans` for every column, on all cores."""
@@ -62,19 +77,6 @@ class Numbers:
         parallel_map(lambda some: kernel(some, self.rows, self._spans, *arguments), np.array_split(columns, calls))
 
 
-def _arrow_chunks(columns: Sequence[pl.Series]) -> list[Any]:
-    if len(columns) > 1 and all(each.n_chunks() == 1 for each in columns):
-        if len({each.name for each in columns}) < len(columns):  # What a step has computed has no name.
-            columns = [each.alias(str(slot)) for slot, each in enumerate(columns)]
-        # As one struct they go to Arrow in a third of the time.
-        return list(columns[0].to_frame().hstack(list(columns[1:])).to_struct().to_arrow().flatten())
-    chunks = []
-    for column in columns:
-        in_crumbs = column.n_chunks() * _FEW_ROWS > column.len()
-        chunks += [each.to_arrow() for each in ([column] if in_crumbs else column.get_chunks())]
-    return chunks
-
-
 def as_array(column: pl.Series) -> Floats:
     """With NaN where missing. That of a Float64 column may be read-only."""
     global _copies_left
@@ -85,7 +87,7 @@ def as_array(column: pl.Series) -> Floats:
     if column.len() < _FEW_ROWS or _copies_left > 0:
         return _as_floats(column).to_numpy(writable=True)
     array = large_array(column.len())
-    Numbers([column]).run(spans.read_all, array)
+    Numbers(column.to_frame()).run(spans.read_all, array)
     return array
 
 

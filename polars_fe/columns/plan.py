@@ -18,7 +18,7 @@ import polars.selectors as cs
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import Schema, col, free_name, is_pattern, scratch_name
 from polars_fe.runtime.callbacks import map_columns
-from polars_fe.runtime.frames import Frame, collect, frame_of, no_rows, read, with_columns
+from polars_fe.runtime.frames import Frame, collect, frame_of, no_rows, read, side_by_side, with_columns
 from polars_fe.runtime.unstable import is_row_wise
 
 Apply = Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -58,12 +58,15 @@ class Plan:
         place = self._places[name]
         return Column(name, pl.col(place), self._layers.dtype(place))
 
-    def values(self, names: Sequence[str]) -> list[pl.Series] | None:
+    def values(self, names: Sequence[str]) -> pl.DataFrame | None:
         """Those columns, if the plan has its rows and no expression is needed to make them."""
         places = [self._places[name] for name in names]
         if self._frame is None or self._earlier or not self._layers.working.keys().isdisjoint(places):
             return None
-        return [self._made[place] if place in self._made else self._frame.get_column(place) for place in places]
+        if places == names:
+            return self._frame[:, places]
+        columns = [self._made[place] if place in self._made else self._frame.get_column(place) for place in places]
+        return side_by_side(list(map(pl.Series.alias, columns, names)))
 
     def keep(self, expr: pl.Expr, dtype: pl.DataType | None = None) -> pl.Expr:
         """`expr` as a working column, so that it is computed once however often it is used."""
@@ -199,8 +202,8 @@ class Plan:
         """`apply` to its rows, collected. A call from within a polars plan must not ask for `streaming`."""
         assert self._frame is not None
         places = {name: self._places[name] for name in (self.schema if names is None else names)}
-        if self._made and (columns := self.values(list(places))):
-            return frame_of(each.alias(name) for name, each in zip(places, columns, strict=True))
+        if self._made and places and (columns := self.values(list(places))) is not None:
+            return columns
         if streaming or self._earlier or (written := self._layers.one_layer(places)) is None:
             return collect(self.apply(self._frame, places), streaming=streaming)
         frame = cast(pl.DataFrame, self._with_made(self._frame))

@@ -13,10 +13,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Floats, Integers, fetch_early
 from polars_fe.kernels.jit import inlined, kernel
 from polars_fe.kernels.nearest import NO_ROW, Manhattan, before, gap_to, term
-from polars_fe.kernels.simd import BLOCK, TILE, gaps_within, prefetch, products_within
+from polars_fe.kernels.simd import BLOCK, TILE, gaps_within, products_within
 
 Singles = NDArray[np.float32]
 
@@ -192,7 +192,7 @@ def _scan(
                 mask = np.int64(masks[slot])
                 while mask:
                     for d in range(0, dimensions + 7, 8):
-                        prefetch(points, rows[block, trailing_zeros(mask)], d)
+                        fetch_early(points.ctypes.data + points.strides[0] * rows[block, trailing_zeros(mask)] + 8 * d)
                     mask &= mask - 1
             for slot in range(filled if any_within else 0):
                 mask, query = np.int64(masks[slot]), tile[slot]

@@ -11,10 +11,9 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import register_jitable
 
-from polars_fe.kernels.arrays import array_at, fetch_early
-from polars_fe.kernels.simd import prefetch
+from polars_fe.kernels import vectors  # noqa: F401  # It teaches numba the lanes and `array_at`.
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,26 +38,8 @@ def summing(function: Function) -> Function:
 
 @cache
 def callable_from_kernels(function: Callable[..., Any], inline: bool) -> None:
-    """The function itself stays plain Python."""
-    register_jitable(error_model="numpy", forceinline=inline)(function)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _pointer(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
-
-    return numba.types.voidptr(numba.int64), generate
-
-
-@overload(array_at, jit_options={"forceinline": True})
-def _array_at(address, count, dtype):  # type: ignore[no-untyped-def]  # numba wants the lambda's very signature.
-    return lambda address, count, dtype: numba.carray(_pointer(address), count, dtype)
-
-
-@overload(fetch_early, jit_options={"forceinline": True})
-def _fetch_early(address):  # type: ignore[no-untyped-def]
-    return lambda address: prefetch(numba.carray(_pointer(address), (1, 1), numba.uint8), 0, 0)
+    """The function itself stays plain Python. One that is inlined counts no references, so it can make no array."""
+    register_jitable(error_model="numpy", forceinline=inline, _nrt=not inline)(function)
 
 
 class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers, array_at, fetch_early
-from polars_fe.kernels.spans import BLOCK, FLOAT32, FLOAT64, copy, groups_of, over_spans, read_block
+from polars_fe.kernels.lanes import LANES, Lanes, bits_of, load, spread, store, where
+from polars_fe.kernels.spans import FLOAT32, FLOAT64, group_at, new_space, over_spans, read_lanes
 from polars_fe.kernels.tiers import helper
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, ABS, FILL, CLIP, LESS, EQUAL, OR, CHOOSE, PICK, CONSTANT = range(13)
@@ -17,6 +18,8 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, ABS, FILL, CLIP, LESS, EQUAL, OR, CHOOSE, PICK,
 """
 FLAGS = -1
 """The kind of a Boolean result."""
+_BLOCK = 4 * LANES
+"""So few values are worked on in less time than the next ones take to arrive from memory."""
 
 
 @over_spans
@@ -29,105 +32,72 @@ def run_program(
     places: NDArray[np.uint32],
     kind: int,
     addresses: Integers,
-    nulls: Integers,
 ) -> None:
-    """Write the last register of each column at its two `addresses`, as Arrow's bits and values. Count its `nulls`."""
-    space = np.zeros((len(program) + 1) * (BLOCK + 8))  # The first register is the space of `read_block`.
+    """Write the last register of each column at its two `addresses`, as Arrow's bits and values, in whole lanes."""
+    space, registers = new_space(), np.zeros((len(program) + 2) * _BLOCK)
+    first = (registers.ctypes.data + 63) // 64 * 64  # So that no vector lies in two lines of the cache.
     for column in columns:
-        bits, values = addresses[column, 0], addresses[column, 1]
-        for row in range(0, rows, BLOCK):
-            size = len(read_block(spans, rows, column, row, space))
+        bits, values = addresses[0, column], addresses[1, column]
+        for row in range(0, rows, _BLOCK):
+            size = min(_BLOCK, rows - row)
+            for lane in range(0, size, LANES):
+                store(read_lanes(spans, rows, column, row + lane, space), first + 8 * lane)
+            out = first
             for at in range(len(program)):
                 code, a, b, c = program[at, 0], program[at, 1], program[at, 2], program[at, 3]
-                out = _register(space, at + 1)
+                out += 8 * _BLOCK
                 if code == PICK:
-                    table = array_at(
-                        tables.ctypes.data + 8 * (a * tables.shape[1] + column) * tables.shape[2],
-                        tables.shape[2],
-                        np.float64,
-                    )
-                    groups = groups_of(places, row)
+                    picked = array_at(out, size, np.float64)
+                    start = tables.ctypes.data + 8 * (a * tables.shape[1] + column) * tables.shape[2]
+                    table = array_at(start, tables.shape[2], np.float64)
                     for lane in range(size):
-                        out[lane] = table[groups[lane]]
+                        picked[lane] = table[group_at(places, row + lane)]
                 elif code != CONSTANT:
-                    _compute(code, _register(space, a), _register(space, b), _register(space, c), out)
+                    for lane in range(0, _BLOCK, LANES):
+                        x, y, z = _lanes(first, a, lane), _lanes(first, b, lane), _lanes(first, c, lane)
+                        store(_computed(code, x, y, z), out + 8 * lane)
                 elif row == 0:
-                    for lane in range(size):
-                        out[lane] = tables[a, column, 0]
-            result, words = _register(space, len(program)), (size + 63) // 64
-            if kind == FLOAT64:
-                copy(result[:size], array_at(values + 8 * row, size, np.float64))
-                for line in range(0, 8 * BLOCK, 64):
-                    fetch_early(values + 8 * (row + 2 * BLOCK) + line)
-            elif kind == FLOAT32:
-                copy(result[:size], array_at(values + 4 * row, size, np.float32))
-            else:
-                _mark_from(result, 1.0, array_at(values + row // 8, words, np.int64))
-            missing = 0
-            for lane in range(size):
-                missing += result[lane] != result[lane]
-            nulls[column] += missing
-            valid = array_at(bits + row // 8, words, np.int64)
-            if missing:
-                _mark_from(result, -np.inf, valid)
-            else:
-                for word in range(words):
-                    valid[word] = -1
+                    for lane in range(0, _BLOCK, LANES):
+                        store(spread(tables[a, column, 0]), out + 8 * lane)
+            for lane in range(0, size, LANES):
+                result, place = load(out + 8 * lane), row + lane
+                if kind == FLOAT64:
+                    store(result, values + 8 * place)
+                    for line in range(0, 8 * LANES, 64):
+                        fetch_early(values + 8 * (place + 2 * _BLOCK) + line)
+                elif kind == FLOAT32:
+                    store(result, values + 4 * place, np.float32)
+                else:
+                    array_at(values + place // 8, 1, np.uint32)[0] = bits_of(result == 1.0)
+                array_at(bits + place // 8, 1, np.uint32)[0] = bits_of(result == result)
+    registers[0] = 0  # Until here numba would not know that they are in use.
 
 
 @helper
-def _register(space: Floats, number: int) -> Floats:
-    return array_at(space.ctypes.data + 8 * (BLOCK + 8) * number, BLOCK, np.float64)
+def _lanes(first: int, register: int, lane: int) -> Lanes:
+    return load(first + 8 * (register * _BLOCK + lane))
 
 
 @helper
-def _mark_from(values: Floats, least: float, words: Integers) -> None:
-    """A bit for each value: whether it is at least so large."""
-    for word in range(len(words)):
-        bits, part = np.int64(0), values[64 * word :]
-        for lane in range(64):
-            bits |= np.int64(part[lane] >= least) << lane
-        words[word] = bits
-
-
-@helper
-def _compute(code: int, a: Floats, b: Floats, c: Floats, out: Floats) -> None:
-    lanes = range(len(out))
+def _computed(code: int, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     if code == ADD:
-        for lane in lanes:
-            out[lane] = a[lane] + b[lane]
-    elif code == SUBTRACT:
-        for lane in lanes:
-            out[lane] = a[lane] - b[lane]
-    elif code == MULTIPLY:
-        for lane in lanes:
-            out[lane] = a[lane] * b[lane]
-    elif code == DIVIDE:
-        for lane in lanes:
-            out[lane] = a[lane] / (b[lane] if b[lane] != 0 else np.nan)
-    elif code == ABS:
-        for lane in lanes:
-            out[lane] = abs(a[lane])
-    elif code == FILL:
-        for lane in lanes:
-            x, other = a[lane], b[lane]
-            out[lane] = x if x == x else other
-    elif code == CLIP:
-        for lane in lanes:
-            x, low, high = a[lane], b[lane], c[lane]
-            out[lane] = low if x < low else high if x > high else x
-    elif code == LESS:
-        for lane in lanes:
-            out[lane] = 1.0 if a[lane] < b[lane] else 0.0 if a[lane] >= b[lane] else np.nan
-    elif code == EQUAL:
-        for lane in lanes:
-            x, y = a[lane], b[lane]
-            out[lane] = 1.0 if x == y else 0.0 if (x < y) | (x > y) else np.nan
-    elif code == OR:
-        for lane in lanes:
-            x, y = a[lane], b[lane]
-            out[lane] = 1.0 if (x == 1) | (y == 1) else x + y
-    else:
-        for lane in lanes:
-            chosen, other = b[lane], c[lane]
-            out[lane] = chosen if a[lane] == 1 else other
+        return a + b
+    if code == SUBTRACT:
+        return a - b
+    if code == MULTIPLY:
+        return a * b
+    if code == DIVIDE:
+        return a / where(b == 0.0, np.nan, b)
+    if code == ABS:
+        return abs(a)
+    if code == FILL:
+        return where(a == a, a, b)
+    if code == CLIP:
+        return where(a < b, b, where(a > c, c, a))
+    if code == LESS:
+        return where(a < b, 1.0, where(a >= b, 0.0, np.nan))
+    if code == EQUAL:
+        return where(a == b, 1.0, where((a < b) | (a > b), 0.0, np.nan))
+    if code == OR:
+        return where((a == 1.0) | (b == 1.0), 1.0, a + b)
+    return where(a == 1.0, b, c)

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.spans import BLOCK, groups_of, new_space, over_spans, read, read_block
+from polars_fe.kernels.lanes import LANES, bits_of, count, mask_of, store
+from polars_fe.kernels.spans import finite, group_at, new_space, over_spans, read, read_lanes
 from polars_fe.kernels.tiers import helper, long_helper
 
 DEVIATION = -1.0
@@ -14,7 +15,6 @@ _FEW_FOR_A_SAMPLE = 2048
 _RUN = 8
 """A sample is read in runs of neighbours, which share a line of the cache."""
 _GOLDEN = 0.6180339887498949
-_LARGEST = float(np.finfo(np.float64).max)
 
 
 @helper
@@ -59,46 +59,71 @@ def _between(values: Floats, place: float) -> float:
 def quantiles_of_columns(
     columns: Integers, rows: int, spans: Integers, counts: Integers, shares: Floats, found: Floats
 ) -> None:
-    """A sample brackets each quantile, so that only the values inside are kept (Floyd and Rivest, 1975).
-
-    It sets the `counts` of the finite values. `found` has a row for each column, and a column for each share.
-    """
+    """`counts` are those of the finite values. `found` has a row for each column, and a column for each share."""
     space, kept = new_space(), np.empty(rows + 2)
     runs = int(rows ** (2 / 3)) // _RUN // 2 if rows > _FEW_FOR_A_SAMPLE else 0
-    sample = np.empty(runs * _RUN + 1)
+    room = np.empty(runs * _RUN + 1)
     for column in columns:
         size = 0
         for run in range(runs):
             row = int((run + run * _GOLDEN % 1) / runs * (rows - _RUN))
             read(spans, column * rows + row, space.ctypes.data, _RUN)
-            for value in space[:_RUN]:
-                sample[size] = value
-                size += abs(value) < np.inf
-        for at, share in enumerate(shares):
-            margin = 3 * np.sqrt(size * share * (1 - share)) + _RUN / 2
-            first, last = np.floor(share * size - margin), np.ceil(share * size + margin)
-            low = _between(sample[:size], first) if first >= 0 else -_LARGEST
-            high = _between(sample[:size], last) if last < size else _LARGEST
+            for lane in range(_RUN):
+                room[size] = space[lane]
+                size += abs(space[lane]) < np.inf
+        sample, median = room[:size], np.nan
+        for at in range(len(shares) if counts[column] else 0):
+            share = 0.5 if shares[at] == DEVIATION else shares[at]
+            if share != 0.5 or np.isnan(median):
+                found[column, at] = _bracketed(spans, rows, column, np.nan, sample, share, counts[column], kept)
+            if share == 0.5:
+                median = found[column, at] = found[column, at] if np.isnan(median) else median
+            if shares[at] == DEVIATION and abs(median) < np.inf:  # An overflow stays, to be refused.
+                distances = _distances(sample, median)
+                found[column, at] = _bracketed(spans, rows, column, median, distances, 0.5, counts[column], kept)
+
+
+@long_helper
+def _bracketed(
+    spans: Integers, rows: int, column: int, origin: float, sample: Floats, share: float, size: int, kept: Floats
+) -> float:
+    """A quantile of so many values, or of their distances from an `origin` that is not NaN.
+
+    A sample brackets it, so that only the values inside are `kept` (Floyd and Rivest, 1975).
+    """
+    margin, place, space = 3 * np.sqrt(len(sample) * share * (1 - share)) + _RUN / 2, share * (size - 1), new_space()
+    first, last = np.floor(share * len(sample) - margin), np.ceil(share * len(sample) + margin)
+    low = _between(sample, first) if first >= 0 else -np.inf
+    high = _between(sample, last) if last < len(sample) else np.inf
+    while True:
+        below, to_low, to_high, inside = 0, 0, 0, np.uint64(1)
+        for row in range(0, rows, LANES):
+            x = finite(read_lanes(spans, rows, column, row, space))
+            x = x if np.isnan(origin) else abs(x - origin)
+            below, to_low, to_high = below + count(x < low), to_low + count(x <= low), to_high + count(x <= high)
+            within = bits_of((x > low) & (x < high))
+            store(x, space.ctypes.data)
             while True:
-                count, below, to_low, to_high, inside = 0, 0, 0, 0, np.uint64(1)
-                for row in range(0, rows, BLOCK):
-                    block = read_block(spans, rows, column, row, space)
-                    for lane in range(len(block)):
-                        value = block[lane] if abs(block[lane]) < np.inf else np.nan
-                        count, below = count + (value == value), below + (value < low)
-                        to_low, to_high = to_low + (value <= low), to_high + (value <= high)
-                    for lane in range(len(block) if low < high else 0):
-                        kept[inside] = block[lane]
-                        inside += np.uint64((low < block[lane]) & (block[lane] < high))
-                counts[column], place = count, share * (count - 1)
-                if not count or below <= place <= to_high - 1:
+                for _ in range(3):  # So many are mostly enough, and then there is no branch to guess.
+                    kept[inside] = space[count(mask_of((within & -within) - 1))]
+                    inside, within = inside + np.uint64(within != 0), within & (within - 1)
+                if not within:
                     break
-                low, high = -_LARGEST, _LARGEST  # The sample misled.
-            if count:
-                # Half a column may equal an end of the bracket, so one value stands for all those.
-                kept[0], kept[inside] = low, high
-                bracket = kept[int(to_low == 0) : int(inside) + 1]
-                found[column, at] = _between(bracket, min(max(place - max(to_low - 1, 0), 0.0), len(bracket) - 1.0))
+        if below <= place <= to_high - 1:
+            break
+        low, high = -np.inf, np.inf  # The sample misled.
+    # Half a column may equal an end of the bracket, so one value stands for all those.
+    kept[0], kept[inside] = low, high
+    bracket = kept[int(to_low == 0) : int(inside) + 1]
+    return _between(bracket, min(max(place - max(to_low - 1, 0), 0.0), len(bracket) - 1.0))
+
+
+@long_helper
+def _distances(values: Floats, origin: float) -> Floats:
+    distances = np.empty(len(values))
+    for row in range(len(values)):
+        distances[row] = abs(values[row] - origin)
+    return distances
 
 
 @over_spans
@@ -123,19 +148,17 @@ def quantiles_of_groups(
         for group in range(counts.shape[1]):
             starts[group + 1] = starts[group] + counts[column, group]
         ends = starts.copy()
-        for row in range(0, rows, BLOCK):
-            block, groups = read_block(spans, rows, column, row, space), groups_of(places, row)
-            for lane in range(len(block)):
-                is_finite, end = abs(block[lane]) < np.inf, ends[groups[lane]]
-                ordered[np.uint64(rows + (end - rows) * is_finite)] = block[lane]
-                ends[groups[lane]] = end + is_finite
+        for row in range(0, rows, LANES):
+            store(read_lanes(spans, rows, column, row, space), space.ctypes.data)
+            for lane in range(min(LANES, rows - row)):
+                group = group_at(places, row + lane)
+                is_finite, end = abs(space[lane]) < np.inf, ends[group]
+                ordered[np.uint64(rows + (end - rows) * is_finite)] = space[lane]
+                ends[group] = end + is_finite
         for wanted in range(len(ranges)):
             values = ordered[starts[ranges[wanted, 1]] : starts[ranges[wanted, 2]]]
             for at in range(len(shares) if len(values) else 0):
                 result = _between(values, (0.5 if shares[at] == DEVIATION else shares[at]) * (len(values) - 1))
                 if shares[at] == DEVIATION and abs(result) < np.inf:  # An overflow stays, to be refused.
-                    distances = np.empty(len(values))
-                    for lane in range(len(values)):
-                        distances[lane] = abs(values[lane] - result)
-                    result = _between(distances, 0.5 * (len(values) - 1))
+                    result = _between(_distances(values, result), 0.5 * (len(values) - 1))
                 found[column, ranges[wanted, 0], at] = result

@@ -73,22 +73,3 @@ products_within = _compare_with(lambda builder, total, points, weight: _call(bui
 gaps_within = _compare_with(
     lambda builder, total, points, value: builder.fadd(total, _call(builder, "fabs", builder.fsub(points, value)))
 )
-
-
-def _prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """Ask the processor for `array[row, column]` before it is needed. That place need not exist."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        parts, word = context.make_array(signature.args[0])(context, builder, arguments[0]), ir.IntType(32)
-        steps = [builder.mul(arguments[1 + axis], builder.extract_value(parts.strides, axis)) for axis in (0, 1)]
-        offset = builder.add(*steps)
-        address = cgutils.pointer_add(builder, parts.data, offset, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        for_reading, into_every_cache, as_data = word(0), word(3), word(1)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, for_reading, into_every_cache, as_data])
-
-    return types.void(array, types.int64, types.int64), generate
-
-
-prefetch = intrinsic(_prefetch)

@@ -1,4 +1,4 @@
-"""Reading columns where polars keeps them, a block at a time, so that one call of a kernel can take many.
+"""Reading columns where polars keeps them, so that one call of a kernel can take many.
 
 Columns of one length count as one long column. Its `spans` have a row for each chunk of memory.
 A kernel over spans starts with the numbers of its columns, their length, and the spans.
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers, array_at, fetch_early
+from polars_fe.kernels.lanes import LANES, Lanes, load, mask_of, store, where
 from polars_fe.kernels.tiers import helper, kernel_when_needed, long_helper
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,10 +21,8 @@ START, LENGTH, KIND, VALUES, BITS, OFFSET = range(6)
 
 A value whose bit is 0 is null. Without nulls, `BITS` may be 0.
 """
-FLOAT64, FLOAT32, INT64, INT32 = range(4)
+FLOAT64, INT64, FLOAT32, INT32 = range(4)
 
-BLOCK = 128
-"""So few values are worked on in less time than the next ones take to arrive from memory."""
 _AHEAD = 2048
 
 
@@ -31,97 +30,92 @@ def over_spans(function: Function) -> Function:
     return kernel_when_needed(function, work=lambda columns, rows, *_: len(columns) * rows)
 
 
-@helper
+@kernel_when_needed
+def spans_of(chunks: Integers, kind: int) -> Integers:
+    """From the address of each chunk's `ArrowArray`, as Arrow's C data interface lays that out."""
+    spans, start = np.empty((len(chunks), 6), np.int64), 0
+    for at in range(len(chunks)):
+        length, _, offset, _, _, buffers = array_at(chunks[at], 6, np.int64)
+        spans[at, BITS], spans[at, VALUES] = array_at(buffers, 2, np.int64)
+        spans[at, START], spans[at, LENGTH], spans[at, KIND], spans[at, OFFSET] = start, length, kind, offset
+        start += length
+    return spans
+
+
+@long_helper
 def new_space() -> Floats:
-    """For `read_block`: a block, and then the number of the span that was last read."""
-    return np.zeros(BLOCK + 1)
+    """For `read_lanes`: room for its values, and then the number of the span that was last read."""
+    return np.zeros(LANES + 1)
 
 
 @helper
-def read_block(spans: Integers, rows: int, column: int, row: int, space: Floats) -> Floats:
-    """The block of a column from `row` on, with NaN for null. Only a column's last block is short."""
-    size, span = min(BLOCK, rows - row), np.uint64(space[BLOCK])
+def read_lanes(spans: Integers, rows: int, column: int, row: int, space: Floats) -> Lanes:
+    """The values of a column from `row` on, with NaN for null and past its end."""
+    span = np.uint64(space[LANES])
     skipped = column * rows + row - spans[span, START]
-    if size == BLOCK and 0 <= skipped <= spans[span, LENGTH] - BLOCK - 8 and spans[span, KIND] == FLOAT64:
-        first = spans[span, OFFSET] + skipped
-        for at in range(0, BLOCK, 64):
-            address, word = spans[span, VALUES] + 8 * (first + at), _word(spans[span, BITS], first + at)
-            for line in range(0, 512, 64):
-                fetch_early(address + _AHEAD + line)
-            _copy_valid(address, word, space.ctypes.data + 8 * at)
+    if not 0 <= skipped <= spans[span, LENGTH] - 64:  # So many bits are read.
+        for lane in range(LANES):
+            space[lane] = np.nan
+        space[LANES] = read(spans, column * rows + row, space.ctypes.data, min(LANES, rows - row))
+        return load(space.ctypes.data)
+    kind, first, bits = spans[span, KIND], spans[span, OFFSET] + skipped, spans[span, BITS]
+    address = spans[span, VALUES] + (8 if kind <= INT64 else 4) * first
+    for line in range(0, 8 * LANES, 64):
+        fetch_early(address + _AHEAD + line)
+    if kind == FLOAT64:
+        values = load(address)
+    elif kind == INT64:
+        values = load(address, np.int64)
+    elif kind == FLOAT32:
+        values = load(address, np.float32)
     else:
-        space[BLOCK] = read(spans, column * rows + row, space.ctypes.data, size)
-    return array_at(space.ctypes.data, size, np.float64)  # A slice would count references, which is slow.
+        values = load(address, np.int32)
+    valid = array_at(bits + (first >> 3), 1, np.int64)[0] >> (first & 7) if bits else -1
+    return where(mask_of(valid), values, np.nan)
 
 
 @helper
-def groups_of(places: NDArray[np.uint32], row: int) -> NDArray[np.uint32]:
-    """`places[row:]`"""
-    return array_at(places.ctypes.data + 4 * row, len(places) - row, np.uint32)
+def finite(values: Lanes) -> Lanes:
+    """With NaN for an infinity."""
+    return where(abs(values) < np.inf, values, np.nan)
 
 
 @helper
-def _word(bits: int, first: int) -> Any:
-    """The 64 bits from `first` on. It reads nine bytes."""
-    if not bits:
-        return -1
-    address, shift = bits + (first >> 3), np.uint64(first & 7)
-    low, high = array_at(address, 1, np.uint64)[0], np.uint64(array_at(address + 8, 1, np.uint8)[0])
-    return np.uint64(low >> shift | high << (np.uint64(63) - shift) << np.uint64(1)).view(np.int64)
-
-
-@helper
-def _copy_valid(source: int, word: int, target: int) -> None:
-    values, out = array_at(source, 64, np.int64), array_at(target, 64, np.int64)
-    for lane in range(64):
-        out[lane] = values[lane] | (((word >> lane) & 1) - 1)  # All ones are a NaN.
+def group_at(places: NDArray[np.uint32], row: int) -> np.uint64:
+    """Unsigned numbers spare a test for a negative index."""
+    return np.uint64(places[np.uint64(row)])
 
 
 @long_helper
 def read(spans: Integers, position: int, target: int, size: int) -> int:
-    """Write any values of the long column at the address `target`, and give the number of their last span."""
-    span, beyond = 0, len(spans)
+    """Write a few values of the long column at the address `target`, and give the number of their last span."""
+    span, beyond, out = 0, len(spans), array_at(target, size, np.float64)
     while beyond - span > 1:
         middle = (span + beyond) // 2
         span, beyond = (middle, beyond) if spans[middle, START] <= position else (span, middle)
-    skipped = position - spans[span, START]
-    while size:
-        count, first = min(spans[span, LENGTH] - skipped, size), spans[span, OFFSET] + skipped
+    for lane in range(size):
+        while position + lane >= spans[span, START] + spans[span, LENGTH]:
+            span += 1
         kind, address, bits = spans[span, KIND], spans[span, VALUES], spans[span, BITS]
-        out, unmarked = array_at(target, count, np.float64), array_at(target, count, np.int64)
-        if kind == FLOAT64:
-            copy(array_at(address + 8 * first, count, np.float64), out)
-        elif kind == FLOAT32:
-            copy(array_at(address + 4 * first, count, np.float32), out)
+        at = spans[span, OFFSET] + position + lane - spans[span, START]
+        if bits and not array_at(bits + (at >> 3), 1, np.uint8)[0] >> (at & 7) & 1:
+            out[lane] = np.nan
+        elif kind == FLOAT64:
+            out[lane] = array_at(address + 8 * at, 1, np.float64)[0]
         elif kind == INT64:
-            copy(array_at(address + 8 * first, count, np.int64), out)
+            out[lane] = array_at(address + 8 * at, 1, np.int64)[0]
+        elif kind == FLOAT32:
+            out[lane] = array_at(address + 4 * at, 1, np.float32)[0]
         else:
-            copy(array_at(address + 4 * first, count, np.int32), out)
-        for at in range(0, count if bits else 0, 64):
-            if skipped + at + 72 <= spans[span, LENGTH]:
-                word = _word(bits, first + at)
-            else:
-                word = 0
-                for bit in range(first + at, first + min(at + 64, count)):
-                    word |= np.int64((array_at(bits + (bit >> 3), 1, np.uint8)[0] >> (bit & 7)) & 1) << (
-                        bit - first - at
-                    )
-            part = unmarked[at : at + 64]
-            for lane in range(len(part)):
-                part[lane] |= ((word >> lane) & 1) - 1
-        span, skipped, target, size = span + 1, 0, target + 8 * count, size - count
-    return span - 1
-
-
-@helper
-def copy(values: Any, out: Any) -> None:
-    """numba's own `out[:] = values` is several times slower."""
-    for row in range(len(values)):
-        out[row] = values[row]
+            out[lane] = array_at(address + 4 * at, 1, np.int32)[0]
+    return span
 
 
 @over_spans
 def read_all(columns: Integers, rows: int, spans: Integers, out: Floats) -> None:
+    space, whole = new_space(), rows - rows % LANES
     for column in columns:
-        for start in range(column * rows, (column + 1) * rows, 2**11):
-            read(spans, start, out.ctypes.data + 8 * start, min(2**11, (column + 1) * rows - start))
+        target = out.ctypes.data + 8 * column * rows
+        for row in range(0, whole, LANES):
+            store(read_lanes(spans, rows, column, row, space), target + 8 * row)
+        read(spans, column * rows + whole, target + 8 * whole, rows - whole)

@@ -14,13 +14,13 @@ rows_left = 20_000
 
 
 def helper(function: Function) -> Function:
-    """A function that such kernels call. It is copied into each."""
+    """A function that such kernels call. It is copied into each, and can neither make nor return an array."""
     _helpers[function] = True
     return function
 
 
 def long_helper(function: Function) -> Function:
-    """A `helper` that does so much that a call costs nothing beside it."""
+    """A function that such kernels call outside their innermost loops."""
     _helpers[function] = False
     return function
 

@@ -4,14 +4,18 @@ A sum is kept as two floats: the rounded sum, and the rest that rounding lost (K
 about 32 digits, so the 16 that are used are the same however the rows were ordered or split.
 """
 
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers, array_at
-from polars_fe.kernels.spans import BLOCK, groups_of, new_space, over_spans, read_block
+from polars_fe.kernels.lanes import LANES, Lanes, count, load, spread, store, where
+from polars_fe.kernels.spans import finite, group_at, new_space, over_spans, read_lanes
 from polars_fe.kernels.tiers import helper, kernel_when_needed
 
 Places = NDArray[np.uint32]
+Term = TypeVar("Term", float, Lanes)
 
 COUNT, SUM, REST, LOW, HIGH, SQUARES, ROWS, WIDTH = range(8)
 """The columns of a table of totals, which has a row per group. `SQUARES` are those of the deviations from the mean.
@@ -30,7 +34,7 @@ def no_totals(groups: int) -> Floats:
 
 
 @helper
-def _two_sum(a: float, b: float) -> tuple[float, float]:
+def _two_sum(a: Term, b: Term) -> tuple[Term, Term]:
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
@@ -47,13 +51,13 @@ def _halves(value: float) -> tuple[float, float]:
 @helper
 def _mean(totals: Floats, group: int) -> tuple[float, float]:
     """The mean, and the rest that rounding lost."""
-    count, total, rest = totals[group, COUNT], totals[group, SUM], totals[group, REST]
-    if not count or totals[group, LOW] == totals[group, HIGH]:
-        return (totals[group, LOW] if count else 0.0), 0.0
-    rough = (total + rest) / count
-    (a, b), (c, d), product = _halves(rough), _halves(count), rough * count
+    size, total, rest = totals[group, COUNT], totals[group, SUM], totals[group, REST]
+    if not size or totals[group, LOW] == totals[group, HIGH]:
+        return (totals[group, LOW] if size else 0.0), 0.0
+    rough = (total + rest) / size
+    (a, b), (c, d), product = _halves(rough), _halves(size), rough * size
     left = (total - product) + (rest - (((a * c - product) + a * d + b * c) + b * d))
-    return _two_sum(rough, left / count) if np.isfinite(left) else (rough, 0.0)
+    return _two_sum(rough, left / size) if np.isfinite(left) else (rough, 0.0)
 
 
 @kernel_when_needed
@@ -66,89 +70,74 @@ def means_of(totals: Floats) -> Floats:
 
 @over_spans
 def add_columns(
-    columns: Integers,
-    rows: int,
-    spans: Integers,
-    weights: Floats | None,
-    totals: Floats,
-    sums: bool,
-    extremes: bool,
-    squares: bool,
+    columns: Integers, rows: int, spans: Integers, weights: Floats | None, totals: Floats, squares: bool
 ) -> None:
-    """The count of each column, and the other totals that are asked for. Without `extremes` a range may be open.
-
-    A row of weight 0 does not count.
-    """
+    """The totals of each column, with or without the `squares`. A row of weight 0 does not count."""
     space = new_space()
     for column in columns:
-        # The extremes also give the mean of a constant that is too large to add, or that its weights would round.
-        own, wants_range = totals[column], extremes or weights is not None
-        while True:
-            # Neighbouring rows go to different lanes, so that vector instructions can do the work.
-            added, weighed, count = np.zeros(2 * BLOCK), np.zeros(2 * BLOCK), 0
-            lows, highs = np.full(BLOCK, np.inf), np.full(BLOCK, -np.inf)
-            for row in range(0, rows, BLOCK):
-                block = _counting(read_block(spans, rows, column, row, space), weights, row)
-                for lane in range(len(block)):
-                    count += block[lane] == block[lane]
-                if sums:
-                    _add_powers(block, 0.0, 1, weights, row, added)
-                if weights is not None:
-                    _add_powers(block, 0.0, 0, weights, row, weighed)
-                if wants_range:
-                    _widen(block, lows, highs)
-            own[COUNT], (own[SUM], own[REST]) = count, _sum_of_lanes(added, rows)
-            if wants_range or abs(own[SUM]) < TOO_LARGE:
-                break
-            wants_range = True
-        own[LOW], own[HIGH] = _range_of_lanes(lows, highs, rows) if wants_range or not count else (-np.inf, np.inf)
+        own, present, low, high = totals[column], 0, spread(np.inf), spread(-np.inf)
+        added = weighed = spread(0.0), spread(0.0)
+        for row in range(0, rows, LANES):
+            x, weight = _counting(read_lanes(spans, rows, column, row, space), weights, row, space)
+            present += count(x == x)
+            low, high = where(x < low, x, low), where(x > high, x, high)
+            added = _with_terms(added, where(x == x, x * weight, 0.0))
+            if weights is not None:
+                weighed = _with_terms(weighed, where(x == x, weight, 0.0))
+        own[COUNT], (own[SUM], own[REST]) = present, _sum_of_lanes(added, space)
+        own[LOW], own[HIGH] = _range_of_lanes(low, high, space)
         if weights is not None:
-            total, rest = _sum_of_lanes(weighed, rows)
-            own[ROWS], own[COUNT] = count, total + rest
+            total, rest = _sum_of_lanes(weighed, space)
+            own[ROWS], own[COUNT] = present, total + rest
         if squares:
-            added, mean = np.zeros(2 * BLOCK), _mean(totals, column)[0]
-            for row in range(0, rows, BLOCK):
-                block = _counting(read_block(spans, rows, column, row, space), weights, row)
-                _add_powers(block, mean, 2, weights, row, added)
-            total, rest = _sum_of_lanes(added, rows)
+            added, mean = (spread(0.0), spread(0.0)), _mean(totals, column)[0]
+            for row in range(0, rows, LANES):
+                x, weight = _counting(read_lanes(spans, rows, column, row, space), weights, row, space)
+                added = _with_terms(added, where(x == x, (x - mean) * (x - mean) * weight, 0.0))
+            total, rest = _sum_of_lanes(added, space)
             _set_squares(totals, column, total + rest)
 
 
 @helper
-def _add_powers(block: Floats, origin: float, power: int, weights: Floats | None, row: int, lanes: Floats) -> None:
-    """Of each value's distance from `origin`. `lanes` has a block of sums, and then a block of their rests."""
-    for lane in range(len(block)):
-        term = 1.0 if power == 0 else block[lane] if power == 1 else (block[lane] - origin) * (block[lane] - origin)
-        if weights is not None:
-            term *= weights[np.uint64(row + lane)]
-        lanes[lane], lost = _two_sum(lanes[lane], term if block[lane] == block[lane] else 0.0)
-        lanes[np.uint64(BLOCK + lane)] += lost
+def _counting(values: Lanes, weights: Floats | None, row: int, space: Floats) -> tuple[Lanes, Lanes]:
+    """With NaN for each value that does not count, and their weights."""
+    if weights is None:
+        return finite(values), spread(1.0)
+    for lane in range(min(LANES, len(weights) - row) if row + LANES > len(weights) else 0):
+        space[lane] = weights[row + lane]
+    weight = load(space.ctypes.data if row + LANES > len(weights) else weights.ctypes.data + 8 * row)
+    return where(weight > 0.0, finite(values), np.nan), weight
 
 
 @helper
-def _sum_of_lanes(lanes: Floats, rows: int) -> tuple[float, float]:
+def _with_terms(added: tuple[Lanes, Lanes], terms: Lanes) -> tuple[Lanes, Lanes]:
+    total, lost = _two_sum(added[0], terms)
+    return total, added[1] + lost
+
+
+@helper
+def _sum_of_lanes(added: tuple[Lanes, Lanes], space: Floats) -> tuple[float, float]:
     total, rest = 0.0, 0.0
-    for lane in range(min(rows, BLOCK)):
-        total, lost = _two_sum(total, lanes[lane])
-        rest += lost + lanes[BLOCK + lane]
+    store(added[0], space.ctypes.data)
+    for lane in range(LANES):
+        total, lost = _two_sum(total, space[lane])
+        rest += lost
+    store(added[1], space.ctypes.data)
+    for lane in range(LANES):
+        rest += space[lane]
     return total, rest
 
 
 @helper
-def _widen(block: Floats, lows: Floats, highs: Floats) -> None:
-    for lane in range(len(block)):
-        # With 0 added every lane is stored. Storing only those that change takes three times as long.
-        value = block[lane]
-        lows[lane] = (value if value < lows[lane] else lows[lane]) + 0.0
-        highs[lane] = (value if value > highs[lane] else highs[lane]) + 0.0
-
-
-@helper
-def _range_of_lanes(lows: Floats, highs: Floats, rows: int) -> tuple[float, float]:
+def _range_of_lanes(lows: Lanes, highs: Lanes, space: Floats) -> tuple[float, float]:
     low, high = np.inf, -np.inf
-    for lane in range(min(rows, BLOCK)):
-        low, high = min(low, lows[lane]), max(high, highs[lane])
-    return low, high
+    store(lows, space.ctypes.data)
+    for lane in range(LANES):
+        low = min(low, space[lane])
+    store(highs, space.ctypes.data)
+    for lane in range(LANES):
+        high = max(high, space[lane])
+    return low + 0.0, high + 0.0
 
 
 @helper
@@ -170,23 +159,16 @@ def add_groups(
     extremes: bool,
     squares: bool,
 ) -> None:
-    """As `add_columns`, where `totals` has a table for each column."""
-    space, terms, counted, size = new_space(), np.empty(BLOCK), np.empty(BLOCK), totals.shape[1]
+    """As `add_columns`, where `totals` has a table for each column. Without `extremes` a range may be open."""
+    space, terms, size = new_space(), np.empty((2, LANES)), totals.shape[1]
     for column in columns:
         # Each pass has a table of its own, so that more groups fit the cache.
         own, added, weighed = totals[column], np.zeros((size, 4)), np.zeros((0 if weights is None else size, 4))
-        for row in range(0, rows, BLOCK):
-            block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), groups_of(places, row)
-            for lane in range(len(block)):  # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
-                is_finite = block[lane] == block[lane]
-                terms[lane], counted[lane] = block[lane] if is_finite else 0.0, is_finite
+        for row in range(0, rows, LANES):
+            x, weight = _counting(read_lanes(spans, rows, column, row, space), weights, row, space)
             if weights is not None:
-                _add_by_group(len(block), counted, counted, weights, row, groups, weighed)
-            if sums:
-                _add_by_group(len(block), terms, counted, weights, row, groups, added)
-            else:
-                for lane in range(len(block)):
-                    added[groups[lane], 2] += counted[lane]
+                _add_by_group(x, weight, places, row, weighed, terms, True)
+            _add_by_group(x, x * weight, places, row, added, terms, sums)
         wants_range = extremes or weights is not None
         for group in range(size):
             own[group, SUM], own[group, REST], own[group, COUNT] = added[group, 0], added[group, 1], added[group, 2]
@@ -194,10 +176,10 @@ def add_groups(
                 own[group, ROWS], own[group, COUNT] = added[group, 2], weighed[group, 0] + weighed[group, 1]
             wants_range |= not abs(added[group, 0]) < TOO_LARGE
         ranges = np.full(2 * size, np.inf if wants_range else -np.inf)  # Of the least value, and of minus the greatest.
-        for row in range(0, rows if wants_range else 0, BLOCK):
-            block, groups = _counting(read_block(spans, rows, column, row, space), weights, row), groups_of(places, row)
-            for lane in range(len(block)):
-                value, low = block[lane], np.uint64(2) * np.uint64(groups[lane])
+        for row in range(0, rows if wants_range else 0, LANES):
+            store(_counting(read_lanes(spans, rows, column, row, space), weights, row, space)[0], space.ctypes.data)
+            for lane in range(min(LANES, len(places) - row)):
+                value, low = space[lane], np.uint64(2) * group_at(places, row + lane)
                 high = low + np.uint64(1)
                 if (value < ranges[low]) | (-value < ranges[high]):
                     ranges[low], ranges[high] = min(value, ranges[low]), min(-value, ranges[high])
@@ -207,43 +189,29 @@ def add_groups(
             added, means = np.zeros((size, 4)), np.empty(size)
             for group in range(size):
                 means[group] = _mean(own, group)[0]
-            for row in range(0, rows, BLOCK):
-                block, groups = (
-                    _counting(read_block(spans, rows, column, row, space), weights, row),
-                    groups_of(places, row),
-                )
-                for lane in range(len(block)):
-                    terms[lane] = block[lane] - means[groups[lane]]
-                for lane in range(len(block)):
-                    square = terms[lane] * terms[lane]
-                    terms[lane] = square if block[lane] == block[lane] else 0.0
-                _add_by_group(len(block), terms, counted, weights, row, groups, added)
+            for row in range(0, rows, LANES):
+                x, weight = _counting(read_lanes(spans, rows, column, row, space), weights, row, space)
+                for lane in range(min(LANES, len(places) - row)):
+                    space[lane] = means[group_at(places, row + lane)]
+                gaps = x - load(space.ctypes.data)
+                _add_by_group(x, gaps * gaps * weight, places, row, added, terms, True)
             for group in range(size):
                 _set_squares(own, group, added[group, 0] + added[group, 1])
 
 
 @helper
-def _counting(block: Floats, weights: Floats | None, row: int) -> Floats:
-    """With NaN for each value that does not count."""
-    for lane in range(len(block)):
-        block[lane] += block[lane] - block[lane]
-    if weights is not None:
-        for lane in range(len(block)):
-            block[lane] += 0.0 if weights[np.uint64(row + lane)] > 0 else np.nan
-    return block
-
-
-@helper
-def _add_by_group(
-    size: int, terms: Floats, counted: Floats, weights: Floats | None, row: int, groups: Places, added: Floats
-) -> None:
-    """`added` has a sum, its rest and a count for each group."""
+def _add_by_group(x: Lanes, values: Lanes, places: Places, row: int, added: Floats, terms: Floats, sums: bool) -> None:
+    """The `values` of the rows that have an `x`. `added` has a sum, its rest and a count for each group."""
+    # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
+    store(where(x == x, values, 0.0), terms.ctypes.data)
+    store(where(x == x, 1.0, 0.0), terms.ctypes.data + 8 * LANES)
     cells, one = array_at(added.ctypes.data, added.size, np.float64), np.uint64(1)
-    for lane in range(size):
-        at = np.uint64(4) * np.uint64(groups[lane])
-        total, lost = _two_sum(cells[at], terms[lane] if weights is None else weights[row + lane] * terms[lane])
-        rest, count = cells[at + one] + lost, cells[at + one + one] + counted[lane]
-        cells[at], cells[at + one], cells[at + one + one] = total, rest, count
+    for lane in range(min(LANES, len(places) - row)):
+        at = np.uint64(4) * group_at(places, row + lane)
+        if sums:
+            cells[at], lost = _two_sum(cells[at], terms[0, lane])
+            cells[at + one] += lost
+        cells[at + one + one] += terms[1, lane]
 
 
 @over_spans
@@ -251,13 +219,11 @@ def extremes_of(columns: Integers, rows: int, spans: Integers, found: Floats) ->
     """For each column its least and greatest value, of which infinities are two, and the number that are missing."""
     space = new_space()
     for column in columns:
-        lows, highs, missing = np.full(BLOCK, np.inf), np.full(BLOCK, -np.inf), 0
-        for row in range(0, rows, BLOCK):
-            block = read_block(spans, rows, column, row, space)
-            _widen(block, lows, highs)
-            for lane in range(len(block)):
-                missing += block[lane] != block[lane]
-        (found[column, 0], found[column, 1]), found[column, 2] = _range_of_lanes(lows, highs, rows), missing
+        low, high, missing = spread(np.inf), spread(-np.inf), rows
+        for row in range(0, rows, LANES):
+            x = read_lanes(spans, rows, column, row, space)
+            low, high, missing = where(x < low, x, low), where(x > high, x, high), missing - count(x == x)
+        (found[column, 0], found[column, 1]), found[column, 2] = _range_of_lanes(low, high, space), missing
 
 
 @kernel_when_needed

@@ -16,7 +16,6 @@ from numba.extending import intrinsic
 from polars_fe.kernels.arrays import Floats, Integers, fetch_early
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import inlined, kernel
-from polars_fe.kernels.simd import prefetch
 
 _BITS = 4
 _WIDTH = 1 << _BITS
@@ -84,7 +83,7 @@ def leftmost_least(tree: Floats, levels: Integers, table: Floats) -> int:
 def _fetch(tree: Floats, table: Floats, match: int) -> None:
     first, columns = match * _WIDTH, table.shape[1]
     for cell in range((first - 2) * columns, (first + _WIDTH + 4) * columns, _FLOATS_A_LINE):
-        prefetch(table, 0, cell)
+        fetch_early(table.ctypes.data + table.strides[1] * cell)
     for entrant in range(first, first + _WIDTH + 1, _FLOATS_A_LINE):
         fetch_early(tree.ctypes.data + tree.itemsize * entrant)
 

@@ -20,41 +20,62 @@ from polars_fe.ops.walk import Lowering
 _CODES = {"+": codes.ADD, "-": codes.SUBTRACT, "*": codes.MULTIPLY, "/": codes.DIVIDE, "abs": codes.ABS}
 _CODES |= {"<": codes.LESS, "=": codes.EQUAL, "or": codes.OR, "fill": codes.FILL, "clip": codes.CLIP}
 _KINDS = {pl.Float64: FLOAT64, pl.Float32: FLOAT32, pl.Boolean: codes.FLAGS}
-_LONG = 2**17
+_BYTES_SHARED = 2**21
+"""Short columns share their memory up to this size, since each piece takes a while to hand to polars."""
 _NO_PLACES = frozen(np.empty(0, np.uint32))
 
 
-def computed(op: Op, columns: Sequence[pl.Series], places: pl.Series | None, first: int) -> list[pl.Series] | None:
+def computed(op: Op, columns: pl.DataFrame, places: pl.Series | None, first: int) -> list[pl.Series] | None:
     """An operation whose `Alike` leaves stand for these columns, or None where polars should compute it.
 
     `places` has each row's group, which counts from the `first` of a column's learned values.
     """
-    import pyarrow as pa
-
-    rows, kind, program = columns[0].len(), _KINDS.get(type(op.dtype)), _Program(len(columns), first)
-    if kind is None or op.may_be_nan or not rows or not would_compile(rows * len(columns)):
+    (rows, width), kind = columns.shape, _KINDS.get(type(op.dtype))
+    if kind is None or op.may_be_nan or not rows or not would_compile(rows * width):
         return None
-    if places is None and rows > _LONG:  # There polars is as fast, and takes memory that it has just freed.
-        return None
+    program = _Program(width, first)
     try:
         if not program(op.operands[0] if kind == FLOAT32 and isinstance(op, Cast) else op):
             return None
     except NoForm:
         return None
-    tables = np.empty((len(program.tables), len(columns), max((each.shape[1] for each in program.tables), default=1)))
+    tables = np.empty((len(program.tables), width, max((each.shape[1] for each in program.tables), default=1)))
     for table, values in zip(tables, program.tables, strict=True):
         table[:] = values
-    dtype = {FLOAT64: pa.float64, FLOAT32: pa.float32, codes.FLAGS: pa.bool_}[kind]()
-    # Arrow's pool hands back memory that was used before. New memory costs more than the arithmetic.
-    sizes = (rows + 63) // 64 * 8, (rows + 63) // 64 * 8 * dtype.bit_width
-    buffers = [(pa.allocate_buffer(sizes[0]), pa.allocate_buffer(sizes[1])) for _ in columns]
-    addresses = np.array([(bits.address, values.address) for bits, values in buffers])
-    nulls = np.zeros(len(columns), np.int64)
-    groups = _NO_PLACES if places is None else frozen(places.to_numpy())
-    Numbers(columns).run(codes.run_program, np.array(program.instructions), tables, groups, kind, addresses, nulls)
-    arrays = [pa.Array.from_buffers(dtype, rows, *each) for each in zip(buffers, nulls.tolist(), strict=True)]
-    # As one struct they leave Arrow in half the time.
-    return pl.Series(pa.StructArray.from_arrays(arrays, map(str, range(len(arrays))))).struct.unnest().get_columns()
+    made, groups = _NewColumns(rows, width, kind), _NO_PLACES if places is None else frozen(places.to_numpy())
+    Numbers(columns).run(codes.run_program, np.array(program.instructions), tables, groups, kind, made.addresses)
+    return made.columns()
+
+
+class _NewColumns:
+    """Memory in which a kernel writes columns: at their `addresses`, Arrow's bits and values."""
+
+    def __init__(self, rows: int, width: int, kind: int) -> None:
+        import pyarrow as pa
+
+        self._dtype = {FLOAT64: pa.float64, FLOAT32: pa.float32, codes.FLAGS: pa.bool_}[kind]()
+        self._rows, self._stride = rows, (rows + 63) // 64 * 64
+        bits, size = self._stride // 8, self._stride // 8 * self._dtype.bit_width
+        most, addresses = max(_BYTES_SHARED // size, 1), (list[int](), list[int]())
+        self._buffers = []
+        for start in range(0, width, most):
+            count = min(most, width - start)
+            # Arrow's pool hands back memory that was used before. New memory costs more than the arithmetic.
+            valid, values = pa.allocate_buffer(count * bits), pa.allocate_buffer(count * size)
+            self._buffers.append((valid, values))
+            addresses[0].extend(range(valid.address, valid.address + valid.size, bits))
+            addresses[1].extend(range(values.address, values.address + values.size, size))
+        self.addresses = np.array(addresses)
+
+    def columns(self) -> list[pl.Series]:
+        import pyarrow as pa
+
+        columns = []
+        for valid, values in self._buffers:
+            length = 8 * valid.size - self._stride + self._rows
+            shared = pl.Series(pa.Array.from_buffers(self._dtype, length, [valid, values]))
+            columns += [shared.slice(start, self._rows) for start in range(0, length, self._stride)]
+        return columns
 
 
 class _Program(Lowering[int]):

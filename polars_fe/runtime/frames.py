@@ -109,8 +109,14 @@ def interruptible(items: Iterable[Item]) -> Iterator[Item]:
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
     """`pl.DataFrame(columns)`, except that the empty name is kept. It also takes a third of the time."""
-    distinct = list({each.name: each for each in columns}.values())
-    return distinct[0].to_frame().hstack(distinct[1:]) if distinct else pl.DataFrame()
+    return side_by_side(list({each.name: each for each in columns}.values()))
+
+
+def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
+    """`frame_of` columns whose names are known to differ."""
+    if not columns:
+        return pl.DataFrame()
+    return columns[0].to_frame().hstack(columns[1:], in_place=True) if len(columns) > 1 else columns[0].to_frame()
 
 
 def no_rows(schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
@@ -134,8 +140,8 @@ def schema_in(frame: Frame) -> Mapping[str, pl.DataType]:
 
 def read(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
     """Those columns in memory, from one scan, so that their rows match."""
-    if isinstance(frame, pl.DataFrame) and set(present := frame.columns).issuperset(names):
-        return frame.clone() if present == names else frame_of(map(frame.get_column, names))
+    if isinstance(frame, pl.DataFrame) and set(frame.columns).issuperset(names):
+        return frame[:, list(dict.fromkeys(names))] if names else pl.DataFrame()
     return collect(frame.select(cs.by_name(list(dict.fromkeys(names)))), streaming=True)
 
 

@@ -34,15 +34,18 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     futures: list[Future[Result]] = []
     unfinished: set[Future[Result]] = set()
     # A pool per call leaves no thread behind to be lost in a fork.
-    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(this_thread, "runs_kernels", True)) as pool:
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(this_thread, "runs_kernels", True))
+    try:
         for item in interruptible(items):
-            if len(unfinished) == threads:
+            if len(unfinished) == threads and not isinstance(items, Sized):
                 finished, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
                 if any(future.exception() for future in finished):
                     break
             futures.append(pool.submit(work, item))
             unfinished.add(futures[-1])
-    return [future.result() for future in futures]
+        return [future.result() for future in interruptible(futures)]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def map_rows(function: Callable[[slice], Result], rows: int, least: int) -> list[Result]:

@@ -18,11 +18,11 @@ from polars_fe.columns.weights import refuse_weight
 from polars_fe.kernels import totals as kernels
 from polars_fe.kernels.arrays import Floats
 from polars_fe.kernels.quantiles import DEVIATION
-from polars_fe.runtime.frames import collect, column_of, frame_of, schema_in
+from polars_fe.runtime.frames import collect, column_of, frame_of, schema_in, side_by_side
 from polars_fe.summaries import totals
 from polars_fe.summaries.base import Finite, Found, Rows, Summary, weights_of
 from polars_fe.summaries.groups import Grouped, Groups, group_rows
-from polars_fe.summaries.quantiles import finds_counts, quantiles_of
+from polars_fe.summaries.quantiles import quantiles_of
 from polars_fe.summaries.totals import Total
 from polars_fe.summaries.weighted import Weighted
 
@@ -155,7 +155,6 @@ class Aggregates(Summary[_Part]):
     """Finds an `Aggregated` for each column. `as_numbers` gives every aggregate Float64, and not the column's dtype.
 
     If each finest group has `enough` values, the wider groups get only what costs nothing, and otherwise nulls.
-    `with_ranges` asks for those of `Rows.finite`, which a baseline then need not find.
     """
 
     def __init__(
@@ -167,7 +166,6 @@ class Aggregates(Summary[_Part]):
         as_numbers: bool,
         weight: str | None = None,
         enough: float = math.inf,
-        with_ranges: bool = False,
     ) -> None:
         super().__init__(columns, list(dict.fromkeys([*keys, *as_list(weight)])))
         self.keys, self.weight = list(keys), weight
@@ -186,11 +184,6 @@ class Aggregates(Summary[_Part]):
                 self._shares[name] = each.share
             else:
                 (self._exact if each.total and weight is None else self._others).append(name)
-        self._wanted: set[Total] = {"count", *self._floats.values()}
-        if with_ranges and not keys:
-            self._wanted.add("min")
-        if finds_counts(self._shares.values(), has_keys=bool(keys)):
-            self._wanted.remove("count")
         self.merges = self.streams = not (self._others or self._shares)
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
@@ -206,7 +199,7 @@ class Aggregates(Summary[_Part]):
         return found
 
     def _of_alike(self, rows: Rows, names: list[str], grouped: Grouped | None, weights: Floats | None) -> Found:
-        groups, values = grouped.groups if grouped else _NO_GROUPS, list(map(rows.frame.get_column, names))
+        groups, values = grouped.groups if grouped else _NO_GROUPS, rows.frame[:, names]
         numbers = Numbers(values) if self._floats or self._shares else None
         finest = self._totals(values, numbers, grouped, weights)
         only_finest = not self.merges and grouped is not None and _least_count(finest) >= self._enough
@@ -236,7 +229,7 @@ class Aggregates(Summary[_Part]):
         grouped = group_rows(rows, self.keys) if self.keys else None
         weights, found = weights_of(rows, self.weight), {}
         for names in by_dtype(self.columns, schema_in(rows)).values():
-            values = list(map(rows.get_column, names))
+            values = rows[:, names]
             found[tuple(names)] = self._totals(values, Numbers(values) if self._floats else None, grouped, weights)
         return _Part(_keys_of(grouped, rows), found)
 
@@ -260,25 +253,25 @@ class Aggregates(Summary[_Part]):
         return found
 
     def _totals(
-        self, columns: Sequence[pl.Series], numbers: Numbers | None, grouped: Grouped | None, weights: Floats | None
+        self, columns: pl.DataFrame, numbers: Numbers | None, grouped: Grouped | None, weights: Floats | None
     ) -> _Totals:
         """Those of the finest groups."""
         floats = exact = None
         if numbers is not None:
             places = grouped.places.to_numpy() if grouped else None
-            floats = totals.totals_of(numbers, weights, places, _finest_count(grouped), self._wanted)
+            floats = totals.totals_of(numbers, weights, places, _finest_count(grouped), self._floats.values())
         if self._exact:
             exact = self._query(columns, self._exact, grouped.places if grouped else None)
         return _Totals(floats, exact)
 
     def _query(
-        self, columns: Sequence[pl.Series], names: Sequence[str], places: pl.Series | None, *, finite: bool = False
+        self, columns: pl.DataFrame, names: Sequence[str], places: pl.Series | None, *, finite: bool = False
     ) -> pl.DataFrame:
         """These aggregates of the groups at `places`, as polars computes them: one expression serves all columns."""
         rows = frame_of(each.alias(str(slot)) for slot, each in enumerate(columns))
         if any(self._aggregates[name].adds for name in names if name in self._others):
             rows = rows.rechunk()
-        x, queries = Column("", cs.digit().as_expr(), columns[0].dtype), []
+        x, queries = Column("", cs.digit().as_expr(), columns.dtypes[0]), []
         values = x.expr if finite else x.finite.expr
         if self._as_numbers:
             values = (values.to_physical() if x.dtype.is_temporal() else values).cast(pl.Float64)
@@ -286,7 +279,7 @@ class Aggregates(Summary[_Part]):
             queries.append(each.of(x.value if each.with_infinities else values).name.keep().name.prefix(f"{slot}_"))
         table = collect(rows.lazy().select(queries)) if places is None else _by_place(rows, places, queries)
         results = iter(table.get_columns())
-        return frame_of(pl.concat(list(islice(results, len(columns))), rechunk=True).alias(name) for name in names)
+        return frame_of(pl.concat(list(islice(results, columns.width)), rechunk=True).alias(name) for name in names)
 
     def _weighted(self, column: pl.Series, weights: Floats, places: pl.Series | None, groups: int) -> pl.DataFrame:
         """The aggregates that are no totals, of the groups at `places`."""
@@ -336,7 +329,7 @@ class Aggregates(Summary[_Part]):
                 figures[name] = totals.figure(floats, total, weighted=self.weight is not None)
         if finest.exact is not None:
             figures |= _column_after_column([cast(pl.DataFrame, tier.exact) for tier in tiers], len(names)).to_dict()
-        stack = frame_of(figures[name].alias(name) for name in self._aggregates)
+        stack = side_by_side([figures[name].alias(name) for name in self._aggregates])
         return {name: Aggregated(groups, stack, place) for place, name in enumerate(names)}
 
 
@@ -356,16 +349,17 @@ def _joined(parts: Sequence[_Totals]) -> _Totals:
     return _Totals(np.concatenate(floats) if floats else None, pl.concat(exact, rechunk=True) if exact else None)
 
 
-def _finite_among(columns: Sequence[pl.Series], found: _Totals) -> Finite:
+def _finite_among(columns: pl.DataFrame, found: _Totals) -> Finite:
     """The columns that have values, all of which were counted as finite."""
     finite: Finite = {}
     if found.floats is not None:
-        own = found.floats.reshape(len(columns), -1, kernels.WIDTH)
-        counts = own[:, :, kernels.COUNT].sum(axis=1).tolist()
+        own = found.floats.reshape(columns.width, -1, kernels.WIDTH)
+        counts, nulls = own[:, :, kernels.COUNT].sum(axis=1).tolist(), columns.null_count().row(0)
+        rows, names = columns.height, columns.columns
         ranges = own[:, 0, kernels.LOW : kernels.HIGH + 1].tolist() if own.shape[1] == 1 else repeat(_NO_RANGE)
-        for each, count, (low, high) in zip(columns, counts, ranges, strict=False):
-            if count and count == each.len() - each.null_count():
-                finite[each.name] = low, high
+        for name, count, missing, (low, high) in zip(names, counts, nulls, ranges, strict=False):
+            if count and count + missing == rows:
+                finite[name] = low, high
     return finite
 
 

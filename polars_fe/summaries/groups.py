@@ -31,7 +31,7 @@ class GroupTier(Record):
     paths: pl.Series
     """For each group, ascending: its parent's place in the tier above × the number of levels + its level's place."""
 
-    @property
+    @cached_property
     def parents(self) -> Integers:
         return np.asarray(self.paths.to_numpy() // max(self.levels.len(), 1))
 

@@ -1,12 +1,12 @@
 """The quantiles of the finite values of columns, for every group. Nothing here runs a query."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from polars_fe.columns.numbers import Numbers
 from polars_fe.kernels.arrays import Floats, Integers, frozen
-from polars_fe.kernels.quantiles import DEVIATION, quantiles_of_columns, quantiles_of_groups
+from polars_fe.kernels.quantiles import quantiles_of_columns, quantiles_of_groups
 from polars_fe.kernels.totals import COUNT
 from polars_fe.summaries.groups import Grouped
 
@@ -16,22 +16,16 @@ def quantiles_of(
 ) -> Floats:
     """A column for each share, and a row for each group of the first column, then of the second, and so on.
 
-    `totals` are those of the finest groups. If it `finds_counts` it sets them there. Without values a quantile is NaN.
+    `totals` are those of the finest groups. Without values a quantile is NaN.
     """
     found = np.full((numbers.width, grouped.groups.starts[-1] if grouped else 1, len(shares)), np.nan)
     wanted, counts = np.array(shares, np.float64), totals[:, COUNT].astype(np.int64)
-    if finds_counts(shares, has_keys=grouped is not None):
+    if grouped is None:
         numbers.run(quantiles_of_columns, counts, wanted, found.reshape(numbers.width, -1))
-        totals[:, COUNT] = counts
     else:
-        places = grouped.places.to_numpy() if grouped else np.zeros(numbers.rows, np.uint32)
-        ranges = _ranges(grouped, only_finest) if grouped else np.array([[0, 0, 1]])
-        numbers.run(quantiles_of_groups, frozen(places), counts.reshape(numbers.width, -1), ranges, wanted, found)
+        places, ranges = frozen(grouped.places.to_numpy()), _ranges(grouped, only_finest)
+        numbers.run(quantiles_of_groups, places, counts.reshape(numbers.width, -1), ranges, wanted, found)
     return found.reshape(-1, len(shares))
-
-
-def finds_counts(shares: Collection[float], *, has_keys: bool) -> bool:
-    return bool(shares) and not has_keys and DEVIATION not in shares
 
 
 def _ranges(grouped: Grouped, only_finest: bool) -> Integers:

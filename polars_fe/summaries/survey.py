@@ -118,7 +118,7 @@ class Survey:
             else:
                 ranged.append(name)
         for names in by_dtype(ranged, schema).values():
-            for name, found in zip(names, _extremes([batch.get_column(name) for name in names]), strict=True):
+            for name, found in zip(names, _extremes(batch[names]), strict=True):
                 self._tallies[name].add(*found)
         if listing := [name for name, tally in self._tallies.items() if tally.levels is not None]:
             for name, levels in zip(listing, self._levels_in(batch, listing), strict=True):
@@ -225,15 +225,10 @@ class _Tally:
         }
 
 
-def _extremes(columns: Sequence[pl.Series]) -> list[list[float]]:
+def _extremes(columns: pl.DataFrame) -> list[list[float]]:
     """For each column of one dtype: its least and its greatest value, and how many values are missing."""
-    found = np.empty((len(columns), 3))
-    if would_compile(len(columns) * columns[0].len()):
-        Numbers(columns).run(extremes_of, found)
-    else:
-        for own, column in zip(found, columns, strict=True):
-            values = _ascending(column)
-            own[:] = values.min(initial=np.inf), values.max(initial=-np.inf), column.len() - len(values)
+    found = np.empty((columns.width, 3))
+    Numbers(columns).run(extremes_of, found)
     return found.tolist()
 
 

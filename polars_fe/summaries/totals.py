@@ -23,16 +23,14 @@ def totals_of(
     `places` has the group of each row, unless the column is one group.
     """
     totals = kernels.no_totals(numbers.width * groups)
-    if not wanted:
-        return totals
-    spread = "variance" in wanted or "std" in wanted
-    asked = "sum" in wanted or "mean" in wanted or spread, "min" in wanted or "max" in wanted, spread
+    squares = "variance" in wanted or "std" in wanted
     weights = None if weights is None else frozen(np.ascontiguousarray(weights))
     if places is None:
-        numbers.run(kernels.add_columns, weights, totals, *asked)
+        numbers.run(kernels.add_columns, weights, totals, squares)
     else:
+        sums, extremes = "sum" in wanted or "mean" in wanted or squares, "min" in wanted or "max" in wanted
         by_column = totals.reshape(numbers.width, groups, kernels.WIDTH)
-        numbers.run(kernels.add_groups, frozen(places), weights, by_column, *asked)
+        numbers.run(kernels.add_groups, frozen(places), weights, by_column, sums, extremes, squares)
     return totals
 
 
@@ -62,7 +60,5 @@ def figure(totals: Floats, total: Total, *, weighted: bool = False) -> pl.Series
             values = np.sqrt(values) if total == "std" else values
     else:
         values = kernels.means_of(totals) if total == "mean" else totals[:, LOW if total == "min" else HIGH]
-    values = values + 0.0
-    values[values != values] = np.inf  # NaN is what an overflow leaves, and must not pass for a group without values.
-    values[counts == 0] = np.nan
-    return pl.Series(values, nan_to_null=True)
+    # NaN is what an overflow leaves, and must not pass for a group without values.
+    return pl.Series(np.where(counts, np.fmin(values, np.inf) + 0.0, np.nan), nan_to_null=True)

@@ -152,15 +152,7 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         keys, weight = self.roles.keys, self.roles.weight
         falls_back = self.fallback and not (context.apart and len(keys) == 1)
         enough = self.min_count * falls_back if context.used_once else math.inf
-        return Aggregates(
-            columns,
-            keys,
-            wanted,
-            as_numbers=self.on_numbers,
-            weight=weight,
-            enough=enough,
-            with_ranges=context.in_pipeline,
-        )
+        return Aggregates(columns, keys, wanted, as_numbers=self.on_numbers, weight=weight, enough=enough)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Statistics:
         groups, values = found[columns[0]].groups, {}
@@ -220,7 +212,7 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         groups, group, first, places = fitted.state.groups, None, 0, None
         if (hidden := places_column(self.roles.keys)) in plan.hidden:
             group, first = plan.column(hidden).expr, groups.starts[-2]
-            places = known[0] if (known := plan.values([hidden])) else None
+            places = None if (known := plan.values([hidden])) is None else known.to_series()
         elif alike and groups.tiers:
             group = plan.keep(expression(groups.number(fields(plan, self.roles.keys), fallback=self.fallback), plan))
         for (dtype, may_be_nan), names in alike.items():
@@ -229,7 +221,9 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
             result = self.operate(cast(Field, x), fitted.state.of_columns(names, group, first))
             result = result if self.traits.moves_values else result.value.cast(self.output_dtype(dtype))
             values = plan.values(names) if group is None or places is not None else None
-            made: Sequence[pl.Expr | pl.Series] | None = computed(result, values, places, first) if values else None
+            made: Sequence[pl.Expr | pl.Series] | None = (
+                None if values is None else computed(result, values, places, first)
+            )
             if made is None:
                 inputs += [plan.column(name).expr for name in names]
                 made = for_each_column(result, len(names), plan, self.verb)

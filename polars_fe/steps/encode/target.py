@@ -252,7 +252,7 @@ class EncodeTarget(
             else:
                 numbers = learned.combinations.number_in_polars([*map(plan.column, fitted.columns)])
                 x, held = plan.kept(name, numbers), None
-            inputs = {code: plan.keep(_codes(x, learned.levels, held[0] if held else None)), **roles}
+            inputs = {code: plan.keep(_codes(x, learned.levels, None if held is None else held.to_series())), **roles}
             # Labels are read again beside the values, as a second scan may order the rows differently. Each output has
             # its own call, so a query that needs one of them does not compute the others.
             for output, event in zip(self._output_names(name, learned), _events(learned.classes), strict=True):

@@ -13,7 +13,7 @@ from polars_fe.columns.weights import weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.kernels.totals import HIGH, LOW
-from polars_fe.runtime.frames import Frame, height, read
+from polars_fe.runtime.frames import Frame, frame_of, height, read
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.points import row_slices
 from polars_fe.summaries.base import weights_of
@@ -81,11 +81,11 @@ def _near_zero(frame: Frame, columns: Sequence[str], weight: str | None) -> Iter
     """Blocks in which each column is less a median of its first values, and scaled to keep its squares in range."""
     origin, low, high = (np.full(len(columns), start) for start in (np.nan, np.inf, -np.inf))
     for batch in number_batches(frame, columns):
-        values = [each.cast(pl.Float64) for each in batch]
+        values = frame_of(each.cast(pl.Float64) for each in batch)
         ends = totals_of(Numbers(values), None, None, 1, ["min", "max"])
         low, high = np.minimum(low, ends[:, LOW]), np.maximum(high, ends[:, HIGH])
         for place in np.flatnonzero(np.isnan(origin) & (low <= high)):
-            firsts = values[place].to_numpy()
+            firsts = values.to_series(place).to_numpy()
             origin[place] = np.quantile(firsts[np.isfinite(firsts)], 0.5, method="lower")
     unit = np.ldexp(1.0, -np.frexp(np.maximum(-low, high).clip(0))[1].clip(-1000))[:, None]
     flat = np.flatnonzero(is_flat(low, high))

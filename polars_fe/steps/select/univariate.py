@@ -239,7 +239,7 @@ class SelectVariance(Selector):
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
         wanted = {"variance": VARIANCE}
-        return Aggregates(columns, [], wanted, as_numbers=True, weight=self.weight, with_ranges=context.in_pipeline)
+        return Aggregates(columns, [], wanted, as_numbers=True, weight=self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> Selection:
         scores = stacked([found[name] for name in columns])["variance"].fill_null(0).to_list()
