@@ -13,10 +13,11 @@ from polars_fe.columns.levels import position
 from polars_fe.kernels.arrays import Integers, frozen
 from polars_fe.kernels.codes import MOST_TEXTS, Codes, mark_pairs, new_text_table, number_pairs, number_texts
 from polars_fe.runtime.frames import collect, column_of
-from polars_fe.runtime.threads import parallel_map
+from polars_fe.runtime.threads import map_rows, parallel_map
 
 FEW_SLOTS = 2**16
 _FEW_ROWS = 2**11
+_FOR_A_THREAD = 2**19
 
 
 class Texts(NamedTuple):
@@ -106,5 +107,6 @@ def _zeros(rows: int) -> Codes:
 def numbered_pairs(firsts: Codes, seconds: Codes, numbers: Codes) -> Codes:
     """`numbers[firsts, seconds]`. It overwrites `seconds` if it may."""
     places = seconds if seconds.flags.writeable else np.empty(len(seconds), np.uint32)
-    number_pairs(frozen(firsts), frozen(seconds), numbers, places)
+    firsts, seconds = frozen(firsts), frozen(seconds)
+    map_rows(lambda rows: number_pairs(firsts[rows], seconds[rows], numbers, places[rows]), len(places), _FOR_A_THREAD)
     return places

@@ -66,14 +66,15 @@ class Numbers:
         for release, array in self._borrowed:
             release(array)
 
-    def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
-        """Call a kernel `over_spans` for every column, on all cores."""
+    def run(self, kernel: Callable[..., None], *arguments: Any, together: int = 1) -> None:
+        """Call a kernel `over_spans` for every column, on all cores. It is fastest on so many columns `together`."""
         values, columns = self.rows * self.width, np.arange(self.width)
         threads = min(pl.thread_pool_size(), values // _VALUES_FOR_A_THREAD)
         if threads < 2 and values <= _VALUES_IN_A_CALL:
             kernel(columns, self.rows, self._spans, *arguments)
             return
-        calls = min(self.width, threads * -(-values // (threads * _VALUES_IN_A_CALL)))
+        turns = min(-(-values // (threads * _VALUES_IN_A_CALL)), -(-self.width // (threads * together)))
+        calls = min(self.width, threads * turns)
         parallel_map(lambda some: kernel(some, self.rows, self._spans, *arguments), np.array_split(columns, calls))
 
 

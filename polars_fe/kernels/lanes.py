@@ -11,6 +11,8 @@ import numpy as np
 from polars_fe.kernels.arrays import Flags, Floats, array_at
 
 LANES = 32
+ACROSS = 4
+"""The lanes of `load_across`, which mix with numbers but not with longer lanes."""
 Lanes = Floats
 Mask = Flags
 
@@ -22,8 +24,13 @@ def load(address: int, dtype: Any = np.float64) -> Lanes:
     return array_at(address, LANES, dtype).astype(np.float64)
 
 
+def load_across(address: int, step: int) -> Lanes:
+    """A few floats that lie `step` floats apart, such as one row of several columns."""
+    return array_at(address, (ACROSS - 1) * step + 1, np.float64)[::step].copy()
+
+
 def store(values: Lanes, address: int, dtype: Any = np.float64) -> None:
-    array_at(address, LANES, dtype)[:] = values
+    array_at(address, len(values), dtype)[:] = values
 
 
 def spread(value: float) -> Lanes:

@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats, Integers, array_at
-from polars_fe.kernels.lanes import LANES, Lanes, count, load, spread, store, where
+from polars_fe.kernels.arrays import Floats, Integers, array_at, fetch_early
+from polars_fe.kernels.lanes import ACROSS, LANES, Lanes, count, load, load_across, spread, store, where
 from polars_fe.kernels.spans import finite, group_at, new_space, over_spans, read_lanes
-from polars_fe.kernels.tiers import helper, kernel_when_needed
+from polars_fe.kernels.tiers import helper, kernel_when_needed, long_helper
 
 Places = NDArray[np.uint32]
 Term = TypeVar("Term", float, Lanes)
@@ -25,6 +25,13 @@ With weights, `COUNT` is their total and `ROWS` the number of rows.
 
 TOO_LARGE = 1e150
 """From such a sum on, the range is always found: it gives the mean of a constant that is too large to add."""
+
+_COUNTS, _SUMS, _RANGES, _SQUARES = range(4)
+"""The passes over groups. Their figures are a sum, its rest and a count, and then a sum of weights and its rest; the
+least value and minus the greatest; and a sum of squares, its rest and the mean.
+"""
+_FIGURE = 8 * ACROSS
+_CACHED = 2**19
 
 
 def no_totals(groups: int) -> Floats:
@@ -155,63 +162,108 @@ def add_groups(
     places: Places,
     weights: Floats | None,
     totals: Floats,
+    room: Floats,
     sums: bool,
     extremes: bool,
     squares: bool,
 ) -> None:
-    """As `add_columns`, where `totals` has a table for each column. Without `extremes` a range may be open."""
-    space, terms, size = new_space(), np.empty((2, LANES)), totals.shape[1]
-    for column in columns:
+    """As `add_columns`, where `totals` has a table for each column. Without `extremes` a range may be open.
+
+    The totals of a few columns lie side by side, so that one instruction adds a row to them all.
+    """
+    size, spaces = totals.shape[1], np.zeros((ACROSS, LANES + 1))
+    for first in range(0, len(columns), ACROSS):
+        some, wants_range = columns[first : first + ACROSS], extremes or weights is not None
         # Each pass has a table of its own, so that more groups fit the cache.
-        own, added, weighed = totals[column], np.zeros((size, 4)), np.zeros((0 if weights is None else size, 4))
-        for row in range(0, rows, LANES):
-            x, weight = _counting(read_lanes(spans, rows, column, row, space), weights, row, space)
-            if weights is not None:
-                _add_by_group(x, weight, places, row, weighed, terms, True)
-            _add_by_group(x, x * weight, places, row, added, terms, sums)
-        wants_range = extremes or weights is not None
+        cells = _cells_in(room[some[0]], size, 3 if weights is None else 5, 0.0)
+        _by_group(_SUMS if sums or weights is not None else _COUNTS, some, rows, spans, places, weights, cells, spaces)
         for group in range(size):
-            own[group, SUM], own[group, REST], own[group, COUNT] = added[group, 0], added[group, 1], added[group, 2]
-            if weights is not None:
-                own[group, ROWS], own[group, COUNT] = added[group, 2], weighed[group, 0] + weighed[group, 1]
-            wants_range |= not abs(added[group, 0]) < TOO_LARGE
-        ranges = np.full(2 * size, np.inf if wants_range else -np.inf)  # Of the least value, and of minus the greatest.
-        for row in range(0, rows if wants_range else 0, LANES):
-            store(_counting(read_lanes(spans, rows, column, row, space), weights, row, space)[0], space.ctypes.data)
-            for lane in range(min(LANES, len(places) - row)):
-                value, low = space[lane], np.uint64(2) * group_at(places, row + lane)
-                high = low + np.uint64(1)
-                if (value < ranges[low]) | (-value < ranges[high]):
-                    ranges[low], ranges[high] = min(value, ranges[low]), min(-value, ranges[high])
-        for group in range(size):
-            own[group, LOW], own[group, HIGH] = ranges[2 * group], -ranges[2 * group + 1]
+            for slot in range(len(some)):
+                own = totals[some[slot], group]
+                own[SUM], own[REST], own[COUNT] = cells[group, 0, slot], cells[group, 1, slot], cells[group, 2, slot]
+                own[LOW], own[HIGH] = -np.inf, np.inf
+                if weights is not None:
+                    own[ROWS], own[COUNT] = own[COUNT], cells[group, 3, slot] + cells[group, 4, slot]
+                wants_range |= not abs(own[SUM]) < TOO_LARGE
+        if wants_range:
+            cells = _cells_in(room[some[0]], size, 2, np.inf)
+            _by_group(_RANGES, some, rows, spans, places, weights, cells, spaces)
+            for group in range(size):
+                for slot in range(len(some)):
+                    totals[some[slot], group, LOW] = cells[group, 0, slot]
+                    totals[some[slot], group, HIGH] = -cells[group, 1, slot]
         if squares:
-            added, means = np.zeros((size, 4)), np.empty(size)
-            for group in range(size):
-                means[group] = _mean(own, group)[0]
-            for row in range(0, rows, LANES):
-                x, weight = _counting(read_lanes(spans, rows, column, row, space), weights, row, space)
-                for lane in range(min(LANES, len(places) - row)):
-                    space[lane] = means[group_at(places, row + lane)]
-                gaps = x - load(space.ctypes.data)
-                _add_by_group(x, gaps * gaps * weight, places, row, added, terms, True)
-            for group in range(size):
-                _set_squares(own, group, added[group, 0] + added[group, 1])
+            cells = _cells_in(room[some[0]], size, 3, 0.0)
+            for slot in range(len(some)):
+                own = totals[some[slot]]
+                for group in range(size):
+                    cells[group, 2, slot] = _mean(own, group)[0]
+            _by_group(_SQUARES, some, rows, spans, places, weights, cells, spaces)
+            for slot in range(len(some)):
+                own = totals[some[slot]]
+                for group in range(size):
+                    _set_squares(own, group, cells[group, 0, slot] + cells[group, 1, slot])
+
+
+def room_for(columns: int, groups: int) -> Floats:
+    """For `add_groups`, which touches only a part. numpy asks for large pages, which numba does not."""
+    return np.empty((columns, 5 * groups * ACROSS))
+
+
+@long_helper
+def _cells_in(room: Floats, groups: int, figures: int, start: float) -> Floats:
+    for at in range(groups * figures * ACROSS):
+        room[at] = start
+    return room[: groups * figures * ACROSS].reshape(groups, figures, ACROSS)
+
+
+@long_helper
+def _by_group(
+    job: int,
+    columns: Integers,
+    rows: int,
+    spans: Integers,
+    places: Places,
+    weights: Floats | None,
+    cells: Floats,
+    spaces: Floats,
+) -> None:
+    """One pass over a few columns. `cells` has for each group some figures, and for each figure those columns."""
+    tile, table, stride = spaces.ctypes.data, cells.ctypes.data, cells.strides[0]
+    for row in range(0, rows, LANES):
+        for slot in range(len(columns)):
+            space = array_at(tile + 8 * (LANES + 1) * slot, LANES + 1, np.float64)
+            store(finite(read_lanes(spans, rows, columns[slot], row, space)), space.ctypes.data)
+        for ahead in range(row + LANES, min(row + 2 * LANES, rows) if cells.nbytes > _CACHED else 0):
+            at = table + stride * np.int64(group_at(places, ahead))
+            for line in range(0, stride, 64):
+                fetch_early(at + line)
+        for lane in range(min(LANES, rows - row)):
+            x, at = load_across(tile + 8 * lane, LANES + 1), table + stride * np.int64(group_at(places, row + lane))
+            weight = 1.0 if weights is None else weights[np.uint64(row + lane)]
+            if not weight > 0:
+                continue
+            # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
+            if job <= _SUMS:
+                store(load_across(at + 2 * _FIGURE, 1) + where(x == x, 1.0, 0.0), at + 2 * _FIGURE)
+            if job == _SUMS:
+                _add_at(at, where(x == x, x * weight, 0.0))
+                if weights is not None:
+                    _add_at(at + 3 * _FIGURE, where(x == x, weight, 0.0))
+            elif job == _RANGES:
+                low, minus_high, minus_x = load_across(at, 1), load_across(at + _FIGURE, 1), 0.0 - x
+                store(where(x < low, x, low), at)
+                store(where(minus_x < minus_high, minus_x, minus_high), at + _FIGURE)
+            elif job == _SQUARES:
+                gaps = x - load_across(at + 2 * _FIGURE, 1)
+                _add_at(at, where(x == x, gaps * gaps * weight, 0.0))
 
 
 @helper
-def _add_by_group(x: Lanes, values: Lanes, places: Places, row: int, added: Floats, terms: Floats, sums: bool) -> None:
-    """The `values` of the rows that have an `x`. `added` has a sum, its rest and a count for each group."""
-    # Adding 0 for a gap is cheaper than a branch that cannot be predicted.
-    store(where(x == x, values, 0.0), terms.ctypes.data)
-    store(where(x == x, 1.0, 0.0), terms.ctypes.data + 8 * LANES)
-    cells, one = array_at(added.ctypes.data, added.size, np.float64), np.uint64(1)
-    for lane in range(min(LANES, len(places) - row)):
-        at = np.uint64(4) * group_at(places, row + lane)
-        if sums:
-            cells[at], lost = _two_sum(cells[at], terms[0, lane])
-            cells[at + one] += lost
-        cells[at + one + one] += terms[1, lane]
+def _add_at(address: int, terms: Lanes) -> None:
+    total, rest = _with_terms((load_across(address, 1), load_across(address + _FIGURE, 1)), terms)
+    store(total, address)
+    store(rest, address + _FIGURE)
 
 
 @over_spans

@@ -12,62 +12,69 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from polars_fe.kernels import arrays, lanes
-from polars_fe.kernels.lanes import LANES
+from polars_fe.kernels.lanes import ACROSS, LANES
 
-_FLOATS, _FLAGS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(1), LANES)
-_BITS, _WHOLE = ir.IntType(LANES), ir.IntType(64)
+_FLOAT, _FLAG, _PLACE, _WHOLE = ir.DoubleType(), ir.IntType(1), ir.IntType(32), ir.IntType(64)
+_FLOATS, _FLAGS, _BITS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_FLAG, LANES), ir.IntType(LANES)
 
 
 class _Vector(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, is_mask: bool, width: int) -> None:
+        super().__init__(f"{'Mask' if is_mask else 'Lanes'}{width}")
+        self.is_mask, self.width = is_mask, width
 
 
-_LANES, _MASK = _Vector("Lanes"), _Vector("Mask")
+_LANES, _MASK = partial(_Vector, False), partial(_Vector, True)
 
 
 @register_model(_Vector)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == _LANES else _FLAGS)
+        super().__init__(manager, kind, ir.VectorType(_FLAG if kind.is_mask else _FLOAT, kind.width))
 
 
 def _define(function: Callable[..., Any], result: Any, wanted: list[Any], generate: Callable[..., Any]) -> None:
-    """`generate` gets the builder and the `wanted` arguments. A number is spread over the lanes.
+    """`generate` gets the builder and the `wanted` arguments, and then any dtype as LLVM's type.
 
-    A dtype may follow them, which `generate` gets as the vector type.
+    `_LANES` and `_MASK` are as wide as the vectors that are given, and a number is spread over them.
     """
-
     is_operator = not function.__module__.startswith("polars_fe")
+
+    def width_of(given: Any) -> int:
+        return next((each.width for each in given if isinstance(each, _Vector)), 0)
 
     class Typing(AbstractTemplate):  # type: ignore[misc]
         def generic(self, given: Any, keywords: Any) -> Any:
-            if is_operator and not any(isinstance(each, _Vector) for each in given):
+            if is_operator and not width_of(given):
                 return None  # An operator on other types is numba's own.
-            return result(*map(types.unliteral, given))
+            own = result(width_of(given) or LANES) if result in (_LANES, _MASK) else result
+            return own(*map(types.unliteral, given))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         arguments = []
         for value, given, kind in zip(values, signature.args, [*wanted, None], strict=False):
             if kind is None:
-                arguments.append(ir.VectorType(context.get_value_type(given.dtype), LANES))
-            elif kind == _LANES and given != _LANES:
-                arguments.append(_spread(builder, context.cast(builder, value, given, types.float64)))
-            else:
-                arguments.append(context.cast(builder, value, given, kind))
+                value = context.get_value_type(given.dtype)
+            elif kind is types.int64:
+                value = context.cast(builder, value, given, kind)
+            elif not isinstance(given, _Vector):
+                number = context.cast(builder, value, given, types.float64)
+                value = _vector_of(builder, [number] * (width_of(signature.args) or LANES))
+            arguments.append(value)
         made = generate(builder, *arguments)
-        return context.get_dummy_value() if result == types.void else made
+        return context.get_dummy_value() if result is types.void else made
 
     infer_global(function)(Typing)
-    if not is_operator:
-        lower_builtin(function, types.VarArg(types.Any))(lower)
-        return
-    for sides in [[_Vector]] if len(wanted) == 1 else [[_Vector] * 2, [_Vector, types.Number], [types.Number, _Vector]]:
+    pairs = [[_Vector, _Vector], [_Vector, types.Number], [types.Number, _Vector]]
+    for sides in [[types.VarArg(types.Any)]] if not is_operator else [[_Vector]] if len(wanted) == 1 else pairs:
         lower_builtin(function, *sides)(lower)
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+def _vector_of(builder: Any, numbers: list[Any]) -> Any:
+    vector = ir.VectorType(_FLOAT, len(numbers))(ir.Undefined)
+    for lane, number in enumerate(numbers):
+        vector = builder.insert_element(vector, number, _PLACE(lane))
+    return vector
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -75,12 +82,20 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
 
 
-def _load(builder: Any, address: Any, kind: Any = _FLOATS) -> Any:
+def _load(builder: Any, address: Any, element: Any = _FLOAT) -> Any:
+    kind = ir.VectorType(element, LANES)
     values = builder.load(builder.inttoptr(address, kind.as_pointer()), align=1, typ=kind)
-    return (builder.sitofp if isinstance(kind.element, ir.IntType) else builder.fpext)(values, _FLOATS)
+    return (builder.sitofp if isinstance(element, ir.IntType) else builder.fpext)(values, _FLOATS)
 
 
-def _store(builder: Any, values: Any, address: Any, kind: Any = _FLOATS) -> None:
+def _load_across(builder: Any, address: Any, step: Any) -> Any:
+    first = builder.inttoptr(address, _FLOAT.as_pointer())
+    places = [builder.gep(first, [builder.mul(step, _WHOLE(lane))]) for lane in range(ACROSS)]
+    return _vector_of(builder, [builder.load(each, typ=_FLOAT) for each in places])
+
+
+def _store(builder: Any, values: Any, address: Any, element: Any = _FLOAT) -> None:
+    kind = ir.VectorType(element, values.type.count)
     builder.store(builder.fptrunc(values, kind), builder.inttoptr(address, kind.as_pointer()), align=1)
 
 
@@ -89,7 +104,7 @@ def _bits_of(builder: Any, mask: Any) -> Any:
 
 
 def _fetch_early(builder: Any, address: Any) -> None:
-    for_reading, into_every_cache, as_data = map(ir.IntType(32), (0, 3, 1))
+    for_reading, into_every_cache, as_data = map(_PLACE, (0, 3, 1))
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
     _call(builder, "prefetch.p0", ir.VoidType(), pointer, for_reading, into_every_cache, as_data)
 
@@ -114,6 +129,7 @@ def _compare(comparison: str, builder: Any, left: Any, right: Any) -> Any:
 
 _define(arrays.fetch_early, types.void, [types.int64], _fetch_early)
 _define(lanes.load, _LANES, [types.int64], _load)
+_define(lanes.load_across, _LANES(ACROSS), [types.int64] * 2, _load_across)
 _define(lanes.store, types.void, [_LANES, types.int64], _store)
 _define(lanes.spread, _LANES, [_LANES], lambda builder, values: values)
 _define(lanes.where, _LANES, [_MASK, _LANES, _LANES], ir.IRBuilder.select)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from polars_fe.columns.numbers import Numbers
 from polars_fe.kernels import totals as kernels
 from polars_fe.kernels.arrays import Floats, frozen
+from polars_fe.kernels.lanes import ACROSS
 from polars_fe.kernels.totals import COUNT, HIGH, LOW, REST, ROWS, SQUARES, SUM
 
 Total = Literal["count", "sum", "mean", "variance", "std", "min", "max"]
@@ -29,8 +30,8 @@ def totals_of(
         numbers.run(kernels.add_columns, weights, totals, squares)
     else:
         sums, extremes = "sum" in wanted or "mean" in wanted or squares, "min" in wanted or "max" in wanted
-        by_column = totals.reshape(numbers.width, groups, kernels.WIDTH)
-        numbers.run(kernels.add_groups, frozen(places), weights, by_column, sums, extremes, squares)
+        tables = totals.reshape(numbers.width, groups, kernels.WIDTH), kernels.room_for(numbers.width, groups)
+        numbers.run(kernels.add_groups, frozen(places), weights, *tables, sums, extremes, squares, together=ACROSS)
     return totals
 
 
