@@ -92,6 +92,22 @@ def as_array(column: pl.Series) -> Floats:
     return array
 
 
+def moved(columns: pl.DataFrame, sources: Integers, places: Integers) -> pl.DataFrame:
+    """`columns[sources]`, where `places` is the inverse order. Long floats are scattered, in a fraction of the time."""
+    names = [each.name for each in columns if each.dtype == pl.Float64 and each.len() > _VALUES_FOR_A_THREAD]
+    if not names:
+        return columns[sources]
+    arrays = [np.empty(columns.height) for _ in names]
+    Numbers(columns[:, names]).run(spans.scatter_all, places, np.array([each.ctypes.data for each in arrays]))
+    found = {}
+    for name, made in zip(names, parallel_map(lambda each: pl.Series(each, nan_to_null=True), arrays), strict=True):
+        if made.null_count() == columns[name].null_count():  # Otherwise a NaN has become null.
+            found[name] = made.alias(name)
+    if others := [name for name in columns.columns if name not in found]:
+        found |= columns[:, others][sources].to_dict()
+    return side_by_side([found[name] for name in columns.columns])
+
+
 def _as_floats(column: pl.Series) -> pl.Series:
     if isinstance(dtype := column.dtype, pl.Float64):
         return column

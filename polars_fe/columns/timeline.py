@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.codes import numbered_texts
 from polars_fe.columns.column import Column
 from polars_fe.columns.division import divide
 from polars_fe.columns.names import scratch_name
+from polars_fe.columns.numbers import moved
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.runtime.frames import GLANCE, collect, column_of, frame_of
@@ -45,14 +47,12 @@ class Timeline(NamedTuple):
         if not by and time is None:
             rows = np.arange(frame.height)
             return cls(rows, np.zeros(frame.height, np.int64), np.full_like(rows, frame.height), rows, pl.Int64())
-        index = scratch_name("row", frame.schema)
-        row = pl.col(index).cast(pl.Int64)
-        clock, scale = (row, 1) if time is None else ticks_of(frame, time, as_typed=as_typed)
-        entity = pl.when(clock.is_not_null()).then(_entities(frame, by, row))
-        coded = collect(frame.lazy().with_row_index(index).select(entity=entity.fill_null(-1), time=clock.fill_null(0)))
-        entities, times = (each.to_numpy(writable=True) for each in coded)
-        if time is None:
-            return cls.of_codes(entities, times, pl.Int64())._replace(times=np.arange(frame.height))
+        clock, scale = (None, 1) if time is None else ticks_of(frame, time, as_typed=as_typed)
+        entities = entities_of(frame, by, clock)
+        if time is None or clock is None:
+            rows = np.arange(frame.height)
+            return cls.of_codes(entities, rows, pl.Int64())._replace(times=rows)
+        times = column_of(frame, clock.fill_null(0)).to_numpy(writable=True)
         return cls.of_codes(entities, times, frame.schema[time], scale)
 
     @classmethod
@@ -62,10 +62,6 @@ class Timeline(NamedTuple):
         sizes = bounds[1:] - bounds[:-1]
         return cls(rows, bounds[:-1].repeat(sizes), bounds[1:].repeat(sizes), times, dtype, scale)
 
-    @property
-    def is_one_entity(self) -> bool:
-        return not self.starts[-1:].any()
-
     def locate(self, targets: Times, *, inclusive: bool = False) -> Integers:
         """For each row, one past its entity's last row before the target time (or at it), and never past itself."""
         from polars_fe.kernels.timeline import locate
@@ -73,19 +69,30 @@ class Timeline(NamedTuple):
         return locate(self.times, self.starts, np.arange(1, len(targets) + 1), targets, inclusive)
 
     def arrange(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return frame if self._is_input_order() else frame[self.rows]
+        return frame if self._is_input_order() else moved(frame, self.rows, self._places())
 
     def restore(self, arranged: list[pl.Series]) -> list[pl.Series]:
         """The columns back in the input's order. They may share a name."""
         if self._is_input_order():
             return arranged
+        restored = moved(frame_of(each.alias(str(at)) for at, each in enumerate(arranged)), self._places(), self.rows)
+        return [each.alias(own.name) for each, own in zip(restored, arranged, strict=True)]
+
+    def _places(self) -> Integers:
         places = np.empty_like(self.rows)
         places[self.rows] = np.arange(len(places))
-        restored = frame_of(each.alias(str(at)) for at, each in enumerate(arranged))[places]
-        return [each.alias(own.name) for each, own in zip(restored, arranged, strict=True)]
+        return places
 
     def _is_input_order(self) -> bool:
         return self.rows is self.times or bool((self.rows[:-1] < self.rows[1:]).all())
+
+
+def entities_of(frame: pl.DataFrame, by: Sequence[str], clock: pl.Expr | None = None) -> Integers:
+    """For each row the number of its entity, under the frame's height, or -1 if a key or its time is missing."""
+    index = scratch_name("row", frame.schema)
+    row = pl.col(index).cast(pl.Int64)
+    entity = pl.when((row if clock is None else clock).is_not_null()).then(_entities(frame, by, row))
+    return collect(frame.lazy().with_row_index(index).select(entity.fill_null(-1))).to_series().to_numpy(writable=True)
 
 
 def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
@@ -97,6 +104,8 @@ def _entities(frame: pl.DataFrame, by: Sequence[str], row: pl.Expr) -> pl.Expr:
         least, most = collect(frame.lazy().select(least=keys[0].min(), most=keys[0].max())).row(0)
         if least is not None and most - least < frame.height and max(-least, most) < 2**63:
             return keys[0].cast(pl.Int64) - int(least)  # Ids that are close together need no hashing.
+    if len(by) == 1 and (texts := numbered_texts([frame[by[0]]])[0]):
+        return pl.when(keys[0].is_not_null()).then(pl.lit(pl.Series(texts.codes)).cast(pl.Int64))
     return pl.when(pl.all_horizontal(key.is_not_null() for key in keys)).then(row.min().over(keys))
 
 

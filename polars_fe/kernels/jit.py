@@ -23,17 +23,20 @@ def kernel(function: Function) -> Function:
 
     Callers spread the work over threads: numba's own `parallel=True` aborts when called from a polars thread.
     """
-    return _compile(function, fastmath=False)
+    return _compile(function, fastmath=False, _nrt=True)
 
 
 def inlined(function: Function) -> Function:
-    """A kernel for a hot loop, copied into its callers: a call costs more than its few dozen operations."""
-    return _compile(function, fastmath=False, forceinline=True)
+    """A kernel for a hot loop, copied into its callers: a call costs more than its few dozen operations.
+
+    It counts no references, which would cost as much, so it can neither make nor return an array.
+    """
+    return _compile(function, fastmath=False, forceinline=True, _nrt=False)
 
 
 def summing(function: Function) -> Function:
     """An inlined kernel whose sums may be taken in any order, several terms at once. Last bits vary by processor."""
-    return _compile(function, fastmath={"reassoc", "contract"}, forceinline=True)
+    return _compile(function, fastmath={"reassoc", "contract"}, forceinline=True, _nrt=False)
 
 
 @cache

@@ -119,3 +119,16 @@ def read_all(columns: Integers, rows: int, spans: Integers, out: Floats) -> None
         for row in range(0, whole, LANES):
             store(read_lanes(spans, rows, column, row, space), target + 8 * row)
         read(spans, column * rows + whole, target + 8 * whole, rows - whole)
+
+
+@over_spans
+def scatter_all(columns: Integers, rows: int, spans: Integers, places: Integers, outs: Integers) -> None:
+    """Write each row's value at its place in an array, whose address is the column's among `outs`."""
+    space = new_space()
+    for column in columns:
+        out = array_at(outs[column], rows, np.float64)
+        for row in range(0, rows, LANES):
+            store(read_lanes(spans, rows, column, row, space), space.ctypes.data)
+            for lane in range(min(LANES, rows - row)):
+                fetch_early(outs[column] + 8 * places[np.uint64(min(row + lane + LANES, rows - 1))])
+                out[np.uint64(places[np.uint64(row + lane)])] = space[lane]

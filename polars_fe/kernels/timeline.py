@@ -88,13 +88,21 @@ def _digits(time: int, first: int, shift: int) -> int:
 
 
 @kernel
-def carry(known: Flags, starts: Integers, limit: int, backward: bool, sources: NDArray[np.uint32]) -> None:
-    """Write for each row the nearest known row before it (or after) in its entity within `limit`, or else itself."""
-    last = len(known) - 1 if backward else 0
+def carry(known: Flags, entities: Integers, limit: int, backward: bool, sources: NDArray[np.uint32]) -> None:
+    """Write for each row the nearest known row before it (or after) in its entity within `limit`, or else itself.
+
+    Entities may interleave, and a row of the entity -1 is alone.
+    """
+    lasts, ages = np.empty(entities.max() + 2, np.uint32), np.full(entities.max() + 2, limit)
     for step in range(len(known)):
-        row = len(known) - 1 - step if backward else step
-        last = row if known[row] else last
-        sources[row] = last if known[last] & (starts[last] == starts[row]) & (abs(row - last) <= limit) else row
+        row = np.uint64(len(known) - 1 - step if backward else step)
+        entity, stays = (
+            np.uint64(entities[row] + 1),
+            np.int64(known[row]) - 1,
+        )  # A mask, so there is no branch to guess.
+        last, age = lasts[entity] & stays | np.int64(row) & ~stays, (ages[entity] + 1) & stays
+        lasts[entity], ages[entity] = last, age
+        sources[row] = last if (age <= limit) & (entity > 0) else np.int64(row)
 
 
 @kernel

@@ -239,6 +239,19 @@ class Field(Op):
         return cls(name=x.name, dtype=x.dtype, expr=x.expr, may_be_nan=x.dtype.is_float())
 
 
+class Divisor(Field):
+    """A column that is never 0, so that dividing by it needs no test."""
+
+    @classmethod
+    def or_one(cls, name: str, size: Op) -> "Divisor":
+        """`size`, or 1 where it is not over 0."""
+        return cls(name=name, dtype=FLOAT, operands=(case([(size > 0, size.value)], 1.0),))
+
+    @property
+    def is_never_zero(self) -> bool:
+        return True
+
+
 class Constant(Op):
     item: Any
     exact: pl.Series | None = None

@@ -202,7 +202,7 @@ class _InPolars(Lowering[pl.Expr]):
 
     def _quotient(self, top: Op, bottom: Op) -> pl.Expr:
         is_constant = isinstance(bottom, Constant) or (isinstance(bottom, Alike) and bottom.is_constant)
-        if isinstance(bottom, Table | Alike) and bottom.is_never_zero and not is_constant:
+        if bottom.is_never_zero and not is_constant:
             return self(top) / self(bottom)
         if is_constant and bottom.is_never_zero:
             return self.kept(top) / divisor(self.kept(top), self(bottom))

@@ -10,7 +10,7 @@ import polars.selectors as cs
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
 from polars_fe.columns.numbers import as_array
-from polars_fe.columns.timeline import Timeline
+from polars_fe.columns.timeline import Timeline, entities_of
 from polars_fe.ops.core import Field, Op, named
 from polars_fe.protocol.bases.column import ColumnStep, RowStep
 from polars_fe.protocol.bases.ordered import OrderedStep, Seen
@@ -37,19 +37,27 @@ class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=Tru
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
+    def timeline(self, rows: pl.DataFrame) -> Timeline:
+        """Without a time the rows stay where they are, and `starts` only tells their entities apart."""
+        if self.time is not None or not self.by:
+            return super().timeline(rows)
+        return Timeline.of(rows, [], None)._replace(starts=entities_of(rows, self.roles.keys))
+
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
+        limit, values = min(self.limit or arranged.height, arranged.height), cs.float().fill_nan(None)
+        if not (self.roles.keys and timeline.starts.any()):
+            carried = pl.all().fill_null(strategy="backward" if self.backward else "forward", limit=limit)
+            return with_columns(with_columns(arranged, [values]), [carried])
         from polars_fe.kernels.timeline import carry
 
-        sources, limit = np.empty(arranged.height, np.uint32), min(self.limit or arranged.height, arranged.height)
+        def filled(pair: tuple[pl.Series, pl.Series]) -> pl.Series:
+            sources = np.empty(arranged.height, np.uint32)
+            carry(pair[1].to_numpy(), timeline.starts, limit, self.backward, sources)
+            return pair[0][pl.Series(sources)]
+
         # One query for all the columns: `fill_nan` of a Series would run one for each.
-        values = with_columns(arranged, [cs.float().fill_nan(None)])
-        if timeline.is_one_entity:
-            carried = pl.all().fill_null(strategy="backward" if self.backward else "forward", limit=limit)
-            yield from with_columns(values, [carried])
-            return
-        for each, known in zip(values, with_columns(values, [pl.all().is_not_null()]), strict=True):
-            carry(known.to_numpy(), timeline.starts, limit, self.backward, sources)
-            yield each[pl.Series(sources)]
+        arranged = with_columns(arranged, [values])
+        return parallel_map(filled, list(zip(arranged, with_columns(arranged, [pl.all().is_not_null()]), strict=True)))
 
 
 class ImputeForward(CarryFill, reach=Reach.OWN_AND_EARLIER):

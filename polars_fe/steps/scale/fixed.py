@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.names import Schema
 from polars_fe.errors import FeatureError, error_context
-from polars_fe.ops.core import Field, Op, case, extreme, named
+from polars_fe.ops.core import FLOAT, Divisor, Field, Op, case, extreme, named
 from polars_fe.ops.in_polars import expression
 from polars_fe.ops.models import total, weighted_sum
 from polars_fe.protocol.bases.column import ColumnStep, RowStep, StatelessStep
@@ -133,17 +133,19 @@ class ScaleRows(RowStep):
     norm: Literal["l1", "l2", "max"] | Positive = "l2"
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
-        numbers = {name: inputs[name].number for name in fitted.columns}
-        sizes = {name: case([(x.finite, abs(x))], 0.0) for name, x in numbers.items()}
-        norm = named("norm", self._norm(list(sizes.values())))
-        return self.each(inputs, fitted, lambda x: case([(sizes[x.name] > 0, x.number / norm)], x.number))
-
-    def _norm(self, sizes: list[Op]) -> Op:
+        numbers = {name: inputs[name].cast(FLOAT) for name in fitted.columns}
+        sizes = [replace(case([(x.finite, abs(x))], 0.0), may_be_nan=False) for x in numbers.values()]
         power = _POWERS_OF_NORMS[self.norm] if isinstance(self.norm, str) else self.norm
-        largest = extreme("greatest", sizes)
+        unit = Divisor.or_one("largest", extreme("greatest", sizes))
         if power == math.inf:
-            return largest
-        if power == 1:
-            return weighted_sum(sizes, [1.0] * len(sizes))
+            return self.each(inputs, fitted, lambda x: numbers[x.name] / unit)
         # Relative to the largest, the powers neither overflow nor vanish.
-        return total([(size / largest) ** power for size in sizes]) ** (1 / power) * largest
+        shares = [replace(size / unit, may_be_nan=False) for size in sizes]
+        relative = Divisor.or_one("relative norm", total([share**power for share in shares]) ** (1 / power))
+        norm = Divisor.or_one("norm", weighted_sum(sizes, [1.0] * len(sizes)) if power == 1 else relative * unit)
+        is_finite = named("has norm", norm < math.inf)
+
+        def scaled(x: Field) -> Op:
+            return case([(is_finite, numbers[x.name] / norm)], numbers[x.name] / unit / relative)
+
+        return self.each(inputs, fitted, scaled)

@@ -85,3 +85,9 @@ def test_a_row_gets_the_same_share_in_a_short_and_in_a_long_batch():
     pipe = fe.Pipeline().scale_quantile("x").fit(pl.DataFrame({"x": values[:2_000]}))
     frame = pl.DataFrame({"x": [None, np.inf, -np.inf, *values]})
     assert pipe.transform(frame).head(300).equals(pipe.transform(frame.head(300)))
+
+
+@pytest.mark.parametrize(("norm", "share"), [("l1", 0.5), ("l2", 0.5**0.5), ("max", 1), (3, 0.5 ** (1 / 3))])
+def test_a_row_whose_norm_overflows_is_scaled_all_the_same(norm, share):
+    frame = pl.DataFrame({"a": [1.7e308, 1], "b": [-1.7e308, -1], "c": [math.inf, 0]})
+    assert_allclose(frame.fe.scale_rows(cs.all(), norm=norm), [[share, -share, math.inf], [share, -share, 0]])
