@@ -36,7 +36,7 @@ def inlined(function: Function) -> Function:
 
 def summing(function: Function) -> Function:
     """An inlined kernel whose sums may be taken in any order, several terms at once. Last bits vary by processor."""
-    return _compile(function, fastmath={"reassoc", "contract"}, forceinline=True, _nrt=False)
+    return _compile(function, fastmath={"reassoc", "contract"}, forceinline=True, _nrt=True)
 
 
 @cache

@@ -113,6 +113,9 @@ class _Program(Lowering[int]):
                 return result
             case Apply() if op.operands[0].dtype not in (FLOAT, FLAG):
                 raise NoForm("")
+            case Apply(function="missing"):
+                no, yes = (self._learned(codes.CONSTANT, np.array([[flag]])) for flag in (0.0, 1.0))
+                return self._add(codes.CHOOSE, self._add(codes.EQUAL, operands[0], operands[0]), no, yes)
             case Apply(function=">"):
                 return self._add(codes.LESS, operands[1], operands[0])
             case Apply() if op.function in _CODES and (op.function == "clip" or len(operands) < 3):

@@ -9,11 +9,9 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.codes import numbered_texts
-from polars_fe.columns.names import by_dtype, col
-from polars_fe.columns.numbers import Numbers
+from polars_fe.columns.names import col
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.tiers import would_compile
-from polars_fe.kernels.totals import extremes_of
 from polars_fe.runtime.frames import Frame, collect, interruptible, read, row_batches, schema_in, this_thread
 from polars_fe.runtime.memory import budget
 from polars_fe.summaries.base import Finite
@@ -29,6 +27,7 @@ from polars_fe.summaries.baselines import (
     round_range,
     sketch_of,
 )
+from polars_fe.summaries.extremes import Extreme, extremes
 
 ID_THRESHOLD = 0.99
 SAMPLE_ROWS = 10_000
@@ -110,16 +109,15 @@ class Survey:
         batch = pl.concat(self._waiting) if len(self._waiting) > 1 else self._waiting[0]
         self._waiting, self._waiting_bytes = [], 0
         schema, ranged = schema_in(batch), []
-        for name, tally in self._tallies.items():
+        for (name, tally), nulls in zip(self._tallies.items(), batch.null_count().row(0), strict=True):
             if tally.reading == "gaps" or isinstance(schema[name], _TEXT):
-                tally.add(math.inf, -math.inf, batch.get_column(name).null_count())
+                tally.add(Extreme(missing=nulls))
             elif name in self._finite and math.isfinite(self._finite[name][0]):
-                tally.add(*self._finite[name], batch.get_column(name).null_count())
+                tally.add(Extreme(*self._finite[name], nulls))
             else:
                 ranged.append(name)
-        for names in by_dtype(ranged, schema).values():
-            for name, found in zip(names, _extremes(batch[names]), strict=True):
-                self._tallies[name].add(*found)
+        for name, found in extremes(batch, ranged).items():
+            self._tallies[name].add(found)
         if listing := [name for name, tally in self._tallies.items() if tally.levels is not None]:
             for name, levels in zip(listing, self._levels_in(batch, listing), strict=True):
                 self._tallies[name].add_levels(levels)
@@ -175,15 +173,12 @@ class _Tally:
     """
 
     def __init__(self, reading: Reading) -> None:
-        self.reading, self._missing = reading, 0
-        self._low, self._high = math.inf, -math.inf
+        self.reading, self._extreme = reading, Extreme()
         self.levels = pl.Series(dtype=pl.String) if reading in ("levels", "matched levels") else None
         """None also once they are too many."""
 
-    def add(self, low: float, high: float, missing: float) -> None:
-        """Note the range and the missing values of a batch."""
-        self._missing += int(missing)
-        self._low, self._high = min(self._low, low), max(self._high, high)
+    def add(self, found: Extreme) -> None:
+        self._extreme = self._extreme.joined(found)
 
     def add_levels(self, found: pl.Series) -> None:
         if self.levels is not None:
@@ -192,22 +187,23 @@ class _Tally:
 
     def baseline(self, rows: int, sample: pl.Series) -> Baseline:
         """The baseline of a column of so many `rows`, with the bins of its `sample`."""
-        if self._missing == rows:
+        low, high, missing = self._extreme
+        if missing == rows:
             return Baseline(rows=rows, missing=rows, counts=[0, sample.len()])
         fields: dict[str, Any] = {}
         coarse, ascending = self.reading != "amounts", _NO_NUMBERS
-        if self._low <= self._high:
+        if low <= high:
             ascending = _ascending(sample)
             middle = ascending.item(len(ascending) // 2) if len(ascending) else 0.0
-            fields["low"], fields["high"] = round_range(self._low, self._high, middle, coarse=coarse)
+            fields["low"], fields["high"] = round_range(low, high, middle, coarse=coarse)
         if self.reading in ("amounts", "coarse amounts"):
             fields["cuts"] = coarse_cuts(deciles(ascending)) if coarse else deciles(ascending)
             fields["counts"] = count_numbers(ascending, fields["cuts"])
         else:
-            fields |= self._fields_of_levels(rows - self._missing, sample)
+            fields |= self._fields_of_levels(rows - missing, sample)
         if "counts" in fields:
             fields["counts"].append(sample.len() - sum(fields["counts"]))
-        return Baseline(rows=rows, missing=self._missing, **fields)
+        return Baseline(rows=rows, missing=missing, **fields)
 
     def _fields_of_levels(self, known_rows: int, sample: pl.Series) -> dict[str, Any]:
         if self.levels is None or self.levels.len() >= max(_FEWEST_IDS, ID_THRESHOLD * known_rows):
@@ -223,13 +219,6 @@ class _Tally:
             "novelty": novelty(sizes, self.levels.len(), known_rows),
             "counts": count_levels(hashes, sizes, common),
         }
-
-
-def _extremes(columns: pl.DataFrame) -> list[list[float]]:
-    """For each column of one dtype: its least and its greatest value, and how many values are missing."""
-    found = np.empty((columns.width, 3))
-    Numbers(columns).run(extremes_of, found)
-    return found.tolist()
 
 
 def _ascending(values: pl.Series) -> Floats:

@@ -9,10 +9,11 @@ import polars as pl
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, float_dtype
 from polars_fe.columns.names import Schema, check_kinds, check_present
-from polars_fe.columns.plan import Plan
+from polars_fe.columns.plan import Plan, Results
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.ops.core import Field, Op, opaque
 from polars_fe.ops.in_polars import expression, expressions
+from polars_fe.protocol.bases.alike import build_alike
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted, State, Step
 
@@ -139,6 +140,11 @@ class StatelessStep(ColumnStep[None], by_column=True):
         if type(self).express is StatelessStep.express:
             return self.each(inputs, fitted, self.operate)
         return self.each(inputs, fitted, partial(opaque, self.express))
+
+    def build(self, plan: Plan, fitted: Fitted[None]) -> Results:
+        if not self.traits.columns_alike:
+            return super().build(plan, fitted)
+        return build_alike(plan, fitted, lambda x, names: self.operate(x))
 
     def native(self, x: Column) -> pl.Expr | None:
         return self.express(x)

@@ -16,9 +16,9 @@ from polars_fe.columns.names import Schema, by_dtype, free_name
 from polars_fe.columns.plan import Plan, Results
 from polars_fe.errors import FeatureError
 from polars_fe.ops.core import UNKNOWN, Alike, Constant, Field, Op, Opaque
-from polars_fe.ops.in_arrays import computed
-from polars_fe.ops.in_polars import expression, fields, for_each_column
+from polars_fe.ops.in_polars import expression, fields
 from polars_fe.ops.tables import pick
+from polars_fe.protocol.bases.alike import KnownGroups, build_alike
 from polars_fe.protocol.bases.column import ColumnStep
 from polars_fe.protocol.options import Count, Names
 from polars_fe.protocol.step import Context, Fitted
@@ -197,38 +197,20 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         return self.each(inputs, fitted, operate)
 
     def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Results:
-        """The numeric columns of one dtype share one operation, if the step treats `columns_alike`."""
-        alike: dict[tuple[pl.DataType, bool], list[str]] = {}
-        others: list[str] = []
-        shares = self.traits.columns_alike and type(self).express is StatisticStep.express
-        for dtype, names in by_dtype(fitted.columns, plan.schema).items():
-            is_plain = shares and (dtype.is_float() or dtype.is_integer())
-            clean, unknown = alike.setdefault((dtype, False), []), alike.setdefault((dtype, dtype.is_float()), [])
-            for name in names:
-                is_alike = is_plain and (fitted.schema[name] is dtype or fitted.schema[name] == dtype)
-                (others if not is_alike else clean if name in plan.finite else unknown).append(name)
-        alike = {kind: names for kind, names in alike.items() if names}
-        results = dict(super().build(plan, replace(fitted, columns=others))) if others else {}
-        groups, group, first, places = fitted.state.groups, None, 0, None
+        if not self.traits.columns_alike:
+            return super().build(plan, fitted)
+        state, groups = fitted.state, fitted.state.groups
         if (hidden := places_column(self.roles.keys)) in plan.hidden:
-            group, first = plan.column(hidden).expr, groups.starts[-2]
-            places = None if (known := plan.values([hidden])) is None else known.to_series()
-        elif alike and groups.tiers:
+            group, first, known = plan.column(hidden).expr, groups.starts[-2], plan.values([hidden])
+            in_arrays = None if known is None else KnownGroups(known.to_series(), first)
+        elif groups.tiers:
             group = plan.keep(expression(groups.number(fields(plan, self.roles.keys), fallback=self.fallback), plan))
-        for (dtype, may_be_nan), names in alike.items():
-            inputs: list[pl.Expr] = []  # Only polars needs them.
-            x = Alike(dtype=dtype, expr_at=inputs.__getitem__, may_be_nan=may_be_nan)
-            result = self.operate(cast(Field, x), fitted.state.of_columns(names, group, first))
-            result = result if self.traits.moves_values else result.value.cast(self.output_dtype(dtype))
-            values = plan.values(names) if group is None or places is not None else None
-            made: Sequence[pl.Expr | pl.Series] | None = (
-                None if values is None else computed(result, values, places, first)
-            )
-            if made is None:
-                inputs += [plan.column(name).expr for name in names]
-                made = for_each_column(result, len(names), plan, self.verb)
-            results.update(zip(map(self.output_name, names), made, strict=True))
-        return results
+            first, in_arrays = 0, None
+        else:
+            group, first, in_arrays = None, 0, KnownGroups()
+        return build_alike(
+            plan, fitted, lambda x, names: self.operate(x, state.of_columns(names, group, first)), in_arrays
+        )
 
     def invert_with(
         self, frame: pl.LazyFrame, fitted: Fitted[Statistics], invert: Callable[[Field, Parameters], Op]

@@ -178,7 +178,7 @@ class MapValues(Matching):
         return [*by_key, self.mapping.get(None), None if isinstance(self.default, EllipsisType) else self.default]
 
 
-class RoundValues(StatelessStep):
+class RoundValues(StatelessStep, columns_alike=True):
     """Round numbers, by default to whole numbers.
 
     Halves go to the even neighbour, as in numpy.

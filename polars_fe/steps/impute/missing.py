@@ -18,12 +18,14 @@ from polars_fe.protocol.bases.removing import DroppedColumns, Dropping, Removing
 from polars_fe.protocol.options import Share
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Context, Fitted
+from polars_fe.runtime.frames import schema_in
 from polars_fe.summaries.base import Found, Rows, Summary, weights_of
+from polars_fe.summaries.extremes import Extremes
 
 _SUFFIX = "_missing"
 
 
-class FlagMissing(StatelessStep, accepts=ANYTHING):
+class FlagMissing(StatelessStep, accepts=ANYTHING, columns_alike=True):
     """Add the Boolean `{column}_missing`: true where the value is null or NaN.
 
     Call it before a fill.
@@ -115,7 +117,12 @@ class _MissingShares(Summary[Floats]):
         self._weight = weight
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
-        own = _MissingShares(columns, self._weight)
+        own, schema = _MissingShares(columns, self._weight), schema_in(rows.frame)
+        if self._weight is None:  # A baseline needs the extremes too.
+            floats = [name for name in columns if schema[name].is_float()]
+            found = Extremes(floats).of(rows, floats)
+            gaps = [found[name].missing if name in found else rows.frame[name].null_count() for name in columns]
+            return own.found(np.array([rows.frame.height, *gaps], np.float64))
         return own.found(own._totals(rows.frame, weights_of(rows, self._weight)))
 
     def part(self, rows: pl.DataFrame) -> Floats:

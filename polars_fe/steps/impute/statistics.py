@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_fe.columns.checks import in_unit
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, float_dtype, widened_for
-from polars_fe.columns.names import Schema
+from polars_fe.columns.names import Schema, by_dtype
 from polars_fe.columns.scalars import Scalar, as_series
 from polars_fe.errors import error_context
 from polars_fe.ops.core import FLOAT, Constant, Field, Op, named, opaque
@@ -125,7 +125,7 @@ class ImputeGroupMode(ImputeMode):
     by: Names = field()
 
 
-class ImputeConstant(StatelessStep, accepts=SCALARS, moves_values=True):
+class ImputeConstant(StatelessStep, accepts=SCALARS, moves_values=True, columns_alike=True):
     """Fill missing values with one value that you give.
 
     Options:
@@ -139,9 +139,9 @@ class ImputeConstant(StatelessStep, accepts=SCALARS, moves_values=True):
     value: Scalar
 
     def check_schema(self, schema: Schema, columns: Sequence[str]) -> None:
-        for column in columns:
-            with error_context(column=column):
-                as_series("value", [self.value], schema[column])
+        for dtype, names in by_dtype(columns, schema).items():
+            with error_context(column=names[0]):
+                as_series("value", [self.value], dtype)
 
     def output_dtype(self, dtype: pl.DataType) -> pl.DataType:
         return widened_for(dtype, as_series("value", [self.value], dtype))

@@ -199,7 +199,7 @@ class OutlierDrop(FenceOptions, drops_rows=True):
         return OutlierFlag(**contents(self))
 
 
-class OutlierReplace(Fenced, moves_values=True):
+class OutlierReplace(Fenced, moves_values=True, columns_alike=lambda step: not isinstance(step.value, str)):
     """Replace the values that are beyond the fences of `outlier_clip`.
 
     Missing values stay. The mean and median give floats; the rest keep the dtype, widened if it cannot hold the value.
@@ -238,7 +238,7 @@ class OutlierReplace(Fenced, moves_values=True):
         if dtype == pl.Null:  # The in-memory engine would make Float64 of the choice below.
             return x
         fill = stats["fill"] if isinstance(self.value, str) else Constant.of(pl.Series([self.value]))
-        return case([(self._is_outlier(x, stats), fill.cast(dtype))], x.cast(dtype))
+        return case([(self._is_outlier(x, stats), None if self.value is None else fill.cast(dtype))], x.cast(dtype))
 
     def operations(self, inputs: Mapping[str, Field], fitted: Fitted[Statistics]) -> Mapping[str, Op]:
         stats = fitted.state.look_up(inputs, fallback=self.fallback)

@@ -13,12 +13,12 @@ from polars_fe.errors import FeatureError, error_context
 from polars_fe.ops.core import FLOAT, Divisor, Field, Op, case, extreme, named
 from polars_fe.ops.in_polars import expression
 from polars_fe.ops.models import total, weighted_sum
-from polars_fe.protocol.bases.column import ColumnStep, RowStep, StatelessStep
+from polars_fe.protocol.bases.column import RowStep, StatelessStep
 from polars_fe.protocol.options import Finite, Positive
 from polars_fe.protocol.step import Context, Fitted
 from polars_fe.runtime.callbacks import raise_where
-from polars_fe.summaries.aggregates import Aggregate, Aggregates
 from polars_fe.summaries.base import Found, Summary, without_weightless
+from polars_fe.summaries.extremes import Extremes
 
 _POWERS_OF_NORMS: dict[str, float] = {"l1": 1, "l2": 2, "max": math.inf}
 
@@ -45,7 +45,7 @@ def _outside_domain(least: float, shift: float) -> FeatureError:
     return FeatureError(f"{problem}; raise `shift`, make such values missing, or use scale_yeojohnson")
 
 
-class ScaleLog(ColumnStep[None], by_column=True):
+class ScaleLog(StatelessStep, columns_alike=True):
     """Replace each value x with the logarithm of x + `shift`.
 
     A value that has no logarithm is an error at fit, and null in `transform`.
@@ -69,16 +69,12 @@ class ScaleLog(ColumnStep[None], by_column=True):
             raise FeatureError("`base` cannot be 1; use 2, 10 or the default, e")
 
     def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
-        least = Aggregate(lambda x: x.cast(pl.Float64).min(), "min", with_infinities=True)
-        return without_weightless(Aggregates(columns, [], {"least": least}, as_numbers=True), self.weight)
+        return without_weightless(Extremes(columns), self.weight)
 
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> None:
         for name in columns:
             with error_context(column=name):
-                check_domain(found[name].table.item(), self.shift)
-
-    def operations(self, inputs: Mapping[str, Field], fitted: Fitted[None]) -> Mapping[str, Op]:
-        return self.each(inputs, fitted, self._log)
+                check_domain(found[name].low, self.shift)
 
     def native(self, x: Column) -> pl.Expr | None:
         if self.weight is not None:
@@ -91,17 +87,17 @@ class ScaleLog(ColumnStep[None], by_column=True):
         return (
             pl.when(wrong)
             .then(pl.when(raise_where(self.verb, x.number, wrong, error)).then(None))
-            .otherwise(expression(self._log(Field.of(x))))
+            .otherwise(expression(self.operate(Field.of(x))))
         )
 
-    def _log(self, x: Op) -> Op:
+    def operate(self, x: Field) -> Op:
         return shifted_log(x.number, self.shift).times_reciprocal(math.log(self.base))
 
     def inverse(self, frame: pl.LazyFrame, fitted: Fitted[None]) -> pl.LazyFrame:
         return self.unscaled(frame, fitted, lambda y: shifted_exp(y.number * math.log(self.base), self.shift))
 
 
-class ScaleLogistic(StatelessStep):
+class ScaleLogistic(StatelessStep, columns_alike=True):
     """Replace each value x with 1 / (1 + exp(-x)), which lies between 0 and 1.
 
     The curve is flat far from 0, so standardize large values first.
