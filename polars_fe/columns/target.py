@@ -48,7 +48,7 @@ class Labels(NamedTuple):
     @property
     def complete(self) -> bool:
         """Whether every row that has any weight has a target."""
-        if self.kind is None:
+        if self.kind is None or (self.codes is not None and self.codes.min(initial=0) >= 0):
             return True
         unknown = np.isnan(self.numbers()) if self.codes is None else self.codes < 0
         return not (unknown if self.weights is None else self.weights[unknown]).any()

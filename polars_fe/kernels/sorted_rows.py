@@ -7,9 +7,10 @@ sorted as a float, and read as an integer.
 
 import numpy as np
 
-from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers
+from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers, fetch_early
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import inlined, kernel
+from polars_fe.kernels.lanes import LANES, count, mask_of
 
 EXPONENTS = 1 << 11
 LEFT_OUT = 128
@@ -19,6 +20,7 @@ _MANTISSA_BITS = 52
 _MANTISSA = (1 << _MANTISSA_BITS) - 1
 _SIGN = -(1 << 63)
 _NO_VALUE = _SIGN  # The bits of -0.0, which no entry has.
+_WORD, _AHEAD = (1 << LANES) - 1, 2048
 _Marks = tuple[Integers, Integers, Floats]
 
 
@@ -80,11 +82,11 @@ def mark(entries: Integers, label_bits: int, spacing: int, places: Integers, cou
         for place in range(len(later)):
             repeats += (block[place] ^ later[place]) & ~mask == 0
         for label in range(1, counts.shape[1]):
-            count = 0
+            own = 0
             for place in range(len(block)):
-                count += block[place] & mask == label
-            counts[marks, label] = count
-            left -= count
+                own += block[place] & mask == label
+            counts[marks, label] = own
+            left -= own
         places[marks], counts[marks, 0], values[marks] = end, left, len(block) - repeats
         at, marks = end, marks + 1
     return marks
@@ -129,33 +131,57 @@ def read_at(
     or two classes, and a label of the class `LEFT_OUT` is not counted.
     """
     places, mark_edges, mark_totals = marks
-    mask, last_mark = (1 << label_bits) - 1, len(places) - 1
-    at = nearest = passed = rows = events = 0
+    mask, last_mark, nearest = (1 << label_bits) - 1, len(places) - 1, 0
+    classes, first_left_out = before.shape[1], len(class_of) + 1
+    for label in range(len(class_of) - 1, -1, -1):
+        first_left_out = label if class_of[label] == LEFT_OUT else first_left_out
     for index, edge in enumerate(edges):
-        if edge < passed:
-            nearest, passed = 0, -1
+        nearest = 0 if edge < mark_edges[nearest] else nearest
         while nearest < last_mark and mark_edges[nearest + 1] <= edge:
             step = 1
             while nearest + 2 * step <= last_mark and mark_edges[nearest + 2 * step] <= edge:
                 step *= 2
             nearest += step
-        if passed < mark_edges[nearest]:
-            at, passed = places[nearest], mark_edges[nearest]
-            events = int(mark_totals[nearest, 1]) if before.shape[1] > 1 else 0
-            rows = int(mark_totals[nearest, 0]) + events
-        last = _NO_VALUE
+        at, ahead, waiting = places[nearest], edge - mark_edges[nearest], 1
+        events = int(mark_totals[nearest, 1]) if classes > 1 else 0
+        rows = int(mark_totals[nearest, 0]) + events
         while at < len(entries):
-            entry = entries[np.uint64(at)]
-            code, value = int(class_of[np.uint64(entry & mask)]), entry & ~mask
-            is_kept = 1 - (code >> 7)
-            is_new = is_kept & (value != last)
-            if passed + is_new > edge:
+            kept, odd, ends = _bits_from(entries, at, mask, first_left_out, classes)
+            # A value is new at its first row that is kept. The sum carries its start over the rows that are not.
+            gaps, starts = ~kept & _WORD, ends << 1 & _WORD | waiting
+            carried = gaps + (starts & gaps)
+            new, waiting, size = (carried | starts) & kept, (carried | ends << 1) >> LANES, LANES
+            if _ones(new) > ahead:
+                size = 0
+                for half in (16, 8, 4, 2, 1):
+                    size += half * (_ones(new & (1 << size + half) - 1) <= ahead)
+            passed = kept & (1 << size) - 1
+            rows, events = rows + _ones(passed), events + _ones(passed & odd) * (classes - 1)
+            at, ahead = at + size, ahead - _ones(new)
+            if size < LANES:
                 break
-            # Arithmetic stands in for a branch that cannot be predicted.
-            passed, rows, events, at = passed + is_new, rows + is_kept, events + (code & 1), at + 1
-            last ^= (last ^ value) & -is_kept
         firsts[index], before[index, -1] = entries[min(at, len(entries) - 1)], events
         before[index, 0] = rows - events
+
+
+@inlined
+def _bits_from(entries: Integers, at: int, mask: int, first_left_out: int, classes: int) -> tuple[int, int, int]:
+    """A bit for each of the next entries: whether it is kept, whether its label is odd, and whether it ends a value."""
+    kept = odd = ends = 0
+    for lane in range(min(LANES, len(entries) - at)):
+        entry = entries[np.uint64(at + lane)]
+        kept |= np.int64(np.uint64((entry & mask) - first_left_out) >= np.uint64(classes)) << lane
+        odd |= (entry & 1) << lane
+    for lane in range(min(LANES, len(entries) - at - 1)):
+        ends |= np.int64((entries[np.uint64(at + lane)] ^ entries[np.uint64(at + lane + 1)]) & ~mask != 0) << lane
+    for line in range(0, 8 * LANES, 64):
+        fetch_early(entries.ctypes.data + 8 * at + _AHEAD + line)
+    return kept, odd, ends
+
+
+@inlined
+def _ones(bits: int) -> int:
+    return count(mask_of(bits))
 
 
 @kernel

@@ -7,6 +7,7 @@ stretches, and each stretch into as many equal cells as suit the rows that a sam
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Bytes, Floats, Integers
@@ -14,7 +15,8 @@ from polars_fe.kernels.jit import inlined, kernel
 
 NO_CELL = 0xFFFF
 _STRETCH_BITS = 12
-_BLOCK, _FEW = 512, 16
+_BLOCK, _MOST_RUNS = 512, 24
+_GATHER = np.uint64(0x0102040810204080)
 Cells = NDArray[np.uint16]
 
 
@@ -69,17 +71,33 @@ def count_cells(values: Floats, codes: Bytes, cell_map: CellMap, cells: Cells, c
             all_counts[counters[row]] += 1
 
 
+def runs_around(cells: Integers | Cells) -> Cells:
+    """A few runs that cover these cells, each as its first cell and the distance to its last."""
+    cells = np.unique(cells).astype(np.uint16)
+    gaps = np.diff(cells)
+    breaks = np.sort(np.argsort(gaps)[::-1][: min(_MOST_RUNS - 1, np.count_nonzero(gaps > 1))])
+    firsts, lasts = np.append(cells[:1], cells[breaks + 1]), np.append(cells[breaks], cells[-1:])
+    return np.column_stack([firsts, lasts - firsts])
+
+
 @kernel
-def rows_in(cells: Cells, wanted: Bytes, rows: Integers) -> None:
-    """Write the rows whose cell is wanted. `rows` needs one place to spare."""
-    found = np.uint64(0)
-    for start in range(0, len(cells), _FEW):
-        if start + _FEW <= len(cells):
-            hits = 0
-            for lane in range(_FEW):
-                hits |= wanted[cells[np.uint64(start + lane)]]
-            if not hits:
-                continue
-        for row in range(start, min(start + _FEW, len(cells))):
-            rows[found] = row
-            found += wanted[cells[np.uint64(row)]]
+def rows_in(cells: Cells, wanted: Bytes, runs: Cells, rows: Integers) -> None:
+    """Write the rows whose cell is wanted, and so in one of the `runs`. `rows` needs one place to spare."""
+    found, near = np.uint64(0), np.zeros(_BLOCK, np.uint8)
+    words = near.view(np.uint64)
+    for start in range(0, len(cells), _BLOCK):
+        own = cells[start : start + _BLOCK]
+        for row in range(_BLOCK):
+            near[row] = 0
+        for run in range(len(runs)):  # Comparing with each runs on vectors, which looking a cell up does not.
+            first, length = runs[run, 0], runs[run, 1]
+            for row in range(len(own)):
+                near[row] |= np.uint8(np.uint16(own[row] - first) <= length)
+        for first in range(0, _BLOCK, 64):
+            bits = np.uint64(0)
+            for word in range(8):  # The product gathers the lowest bits of eight bytes in its highest.
+                bits |= (words[first // 8 + word] * _GATHER >> np.uint64(56)) << np.uint64(8 * word)
+            while bits:
+                row = np.uint64(first) + trailing_zeros(bits)
+                rows[found] = start + np.int64(row)
+                found, bits = found + wanted[own[row]], bits & (bits - np.uint64(1))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Bytes, Floats, Integers, frozen, ranges
 from polars_fe.kernels.constraints import TOLERANCE
-from polars_fe.kernels.value_cells import NO_CELL, CellMap, Cells, count_cells, rows_in
+from polars_fe.kernels.value_cells import NO_CELL, CellMap, Cells, count_cells, rows_in, runs_around
 from polars_fe.runtime.memory import large_array
 from polars_fe.steps.binning.evidence import sizes
 from polars_fe.steps.binning.tables import CountTable, LongTable, RowLabels, are_whole
@@ -72,7 +72,7 @@ class CellRows:
     def _rows_in(self, cells: Integers | Cells) -> Integers:
         wanted, rows = np.zeros(NO_CELL + 1, np.uint8), np.empty(int(self.counts[cells].sum()) + 1, np.int64)
         wanted[cells] = True
-        rows_in(self.cells, wanted, rows)
+        rows_in(self.cells, wanted, runs_around(cells), rows)
         return rows[:-1]
 
 

@@ -38,6 +38,9 @@ class RowLabels(NamedTuple):
 
     def count_rows(self) -> Floats:
         """The number of rows of each label."""
+        if self.label_count <= 2 and self.codes.max(initial=0) < self.label_count:  # This makes no array.
+            ones = np.count_nonzero(self.codes)
+            return np.array([len(self.codes) - ones, ones][: self.label_count], np.float64)
         return np.array([np.count_nonzero(self.codes == code) for code in range(self.label_count)], np.float64)
 
 
