@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats
+from polars_fe.kernels.arrays import Floats, fetch_early
 from polars_fe.kernels.jit import inlined, kernel
 
 Words = NDArray[np.uint64]
 
+_AHEAD = 16
 _NOISY_BITS = np.uint64(24)
 """The last bits of a fraction, in which two runs of an earlier step may differ."""
 
@@ -77,37 +78,49 @@ def spread(sums: Words, offset: np.uint64, keys: Words) -> None:
 
 @kernel
 def tell_apart(
-    keys: Words, named: Words, targets: NDArray[Any], weights: Floats | None, distinct: int, kinds: int, apart: Words
+    keys: Words,
+    named: Words,
+    targets: NDArray[Any],
+    weights: Floats | None,
+    by_key: Words,
+    by_labels: Words,
+    apart: Words,
 ) -> bool:
     """Give each row that shares its key another: by its labels, and by its number among the rows still alike.
 
-    There are `distinct` keys, and at most `kinds` pairs of a key and labels. Returns whether any rows that were
-    numbered together differ in `named`.
+    The two are each a `new_table`, for the keys and for the pairs of a key and labels. Returns whether any rows that
+    were numbered together differ in `named`.
     """
-    by_key, by_labels, differ = _table(distinct), _table(kinds), False
+    shares, differ, last = np.empty(len(keys), np.bool_), False, len(keys) - 1
     for row in range(len(keys)):
+        _fetch_slot(by_key, keys[min(row + _AHEAD, last)])
         by_key[_slot(by_key, keys[row]), 1] += np.uint64(1)
     for row in range(len(keys)):
-        key = apart[row] = keys[row]
-        if by_key[_slot(by_key, key), 1] > 1:
-            key = _scrambled(key + _scrambled(np.float64(targets[row] + 0.0).view(np.uint64)))
-            if weights is not None and weights[row] != 1:
-                key = _scrambled(key + np.float64(weights[row]).view(np.uint64))
-            slot = _slot(by_labels, key)
+        _fetch_slot(by_key, keys[min(row + _AHEAD, last)])
+        key = _scrambled(keys[row] + _scrambled(np.float64(targets[row] + 0.0).view(np.uint64)))
+        if weights is not None and weights[row] != 1:
+            key = _scrambled(key + np.float64(weights[row]).view(np.uint64))
+        shares[row] = by_key[_slot(by_key, keys[row]), 1] > 1
+        apart[row] = key if shares[row] else keys[row]
+    for row in range(len(keys)):
+        _fetch_slot(by_labels, apart[min(row + _AHEAD, last)])
+        if shares[row]:
+            slot = _slot(by_labels, apart[row])
             copies = by_labels[slot, 1]
             differ |= copies > 0 and by_labels[slot, 2] != named[row]
             by_labels[slot, 1], by_labels[slot, 2] = copies + np.uint64(1), named[row]
-            apart[row] = _scrambled(key + copies)
+            apart[row] = _scrambled(apart[row] + copies)
     return differ
 
 
-@kernel
-def _table(keys: int) -> Words:
-    """A hash table with room for so many keys. Each line has a key, its count and one more word."""
-    size = 2
-    while size < 2 * keys:
-        size *= 2
-    return np.zeros((size, 3), np.uint64)
+def new_table(keys: int, words: int) -> Words:
+    """A hash table with room for so many keys. Each line has a key, its count and any more `words`."""
+    return np.zeros((2 ** (2 * keys - 1).bit_length(), 2 + words), np.uint64)
+
+
+@inlined
+def _fetch_slot(table: Words, key: np.uint64) -> None:
+    fetch_early(table.ctypes.data + table.strides[0] * (np.int64(key) & (len(table) - 1)))
 
 
 @inlined

@@ -150,18 +150,13 @@ class CoMoments(Summary[MomentTotals]):
 
 
 def number_batches(frame: Frame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Row batches of a size that suits `as_block`."""
+    """Row batches of a size that fits the cache."""
     return row_batches(frame, columns, _block_rows(len(columns)))
 
 
 def as_arrays(batch: pl.DataFrame) -> list[Floats]:
     """The columns, with NaN where missing. They may be read-only."""
     return [(each if each.dtype == pl.Float64 else each.cast(pl.Float64)).to_numpy() for each in batch]
-
-
-def as_block(batch: pl.DataFrame) -> Floats:
-    """A new (columns, rows) array, with NaN where missing."""
-    return np.array(as_arrays(batch))
 
 
 def blocks(columns: Sequence[Floats], origin: Floats) -> Iterator[tuple[slice, Floats]]:

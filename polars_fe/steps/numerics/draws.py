@@ -119,7 +119,7 @@ class Fingerprints(NamedTuple):
 
 def _told_apart(keys: Keys, named: Keys, labels: Labels) -> Keys:
     """The keys, with other ones for the rows that share one. A sort is the quickest way to learn that none do."""
-    from polars_fe.kernels.fingerprints import tell_apart
+    from polars_fe.kernels.fingerprints import new_table, tell_apart
 
     apart = np.sort(keys)
     distinct = 1 + int(np.count_nonzero(apart[1:] != apart[:-1]))
@@ -133,7 +133,7 @@ def _told_apart(keys: Keys, named: Keys, labels: Labels) -> Keys:
     def in_order(rows: slice | Integers) -> bool:
         weights = None if labels.weights is None else frozen(labels.weights[rows])
         own = frozen(keys[rows]), frozen(named[rows]), frozen(targets[rows])
-        return tell_apart(*own, weights, distinct, kinds, apart)
+        return tell_apart(*own, weights, new_table(distinct, 0), new_table(kinds, 1), apart)
 
     if in_order(slice(None)):  # Some rows are only each other's mirror image, so their names must order them.
         in_order(order := np.argsort(named))

@@ -12,12 +12,13 @@ from polars_fe.columns.rounding import flattened, is_flat
 from polars_fe.columns.weights import weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
+from polars_fe.kernels.spans import read_all
 from polars_fe.kernels.totals import HIGH, LOW
 from polars_fe.runtime.frames import Frame, frame_of, height, read
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.points import row_slices
 from polars_fe.summaries.base import weights_of
-from polars_fe.summaries.moments import as_block, number_batches
+from polars_fe.summaries.moments import number_batches
 from polars_fe.summaries.totals import totals_of
 
 Correlation = Literal["pearson", "spearman", "kendall"]
@@ -43,7 +44,9 @@ class _Block(NamedTuple):
 
     @classmethod
     def of(cls, rows: pl.DataFrame, columns: Sequence[str], weight: str | None) -> "_Block":
-        return cls(as_block(rows)[: len(columns)], weights_of(rows, weight))
+        values = np.empty((len(columns), rows.height))
+        Numbers(frame_of(rows[name].cast(pl.Float64) for name in columns)).run(read_all, values.ravel())
+        return cls(values, weights_of(rows, weight))
 
 
 def correlate(frame: Frame, columns: Sequence[str], method: Correlation, weight: str | None = None) -> Pairs:
@@ -103,7 +106,7 @@ def _from_sums(blocks: Iterable[_Block], width: int) -> tuple[Pairs, Flags]:
     for block, weights in blocks:
         finite = np.isfinite(block)
         gappy = ~finite.all(axis=1)
-        block[~finite] = 0
+        block.view(np.int64)[:] &= -finite.view(np.int8)  # As `block[~finite] = 0`, without a branch to guess.
         weighted = block if weights is None else block * weights
         products += weighted @ block.T
         present = finite[gappy].astype(np.float64)
