@@ -120,7 +120,7 @@ def new_table(keys: int, words: int) -> Words:
 
 @inlined
 def _fetch_slot(table: Words, key: np.uint64) -> None:
-    fetch_early(table.ctypes.data + table.strides[0] * (np.int64(key) & (len(table) - 1)))
+    fetch_early(table.ctypes.data + table.strides[0] * int(np.int64(key) & (len(table) - 1)))
 
 
 @inlined

@@ -151,10 +151,10 @@ def quantiles_of_groups(
         for row in range(0, rows, LANES):
             store(read_lanes(spans, rows, column, row, space), space.ctypes.data)
             for lane in range(min(LANES, rows - row)):
-                group = group_at(places, row + lane)
-                is_finite, end = abs(space[lane]) < np.inf, ends[group]
+                own = group_at(places, row + lane)
+                is_finite, end = abs(space[lane]) < np.inf, ends[own]
                 ordered[np.uint64(rows + (end - rows) * is_finite)] = space[lane]
-                ends[group] = end + is_finite
+                ends[own] = end + is_finite
         for wanted in range(len(ranges)):
             values = ordered[starts[ranges[wanted, 1]] : starts[ranges[wanted, 2]]]
             for at in range(len(shares) if len(values) else 0):

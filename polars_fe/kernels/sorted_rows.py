@@ -170,10 +170,10 @@ def _bits_from(entries: Integers, at: int, mask: int, first_left_out: int, class
     kept = odd = ends = 0
     for lane in range(min(LANES, len(entries) - at)):
         entry = entries[np.uint64(at + lane)]
-        kept |= np.int64(np.uint64((entry & mask) - first_left_out) >= np.uint64(classes)) << lane
+        kept |= int(np.uint64((entry & mask) - first_left_out) >= np.uint64(classes)) << lane
         odd |= (entry & 1) << lane
     for lane in range(min(LANES, len(entries) - at - 1)):
-        ends |= np.int64((entries[np.uint64(at + lane)] ^ entries[np.uint64(at + lane + 1)]) & ~mask != 0) << lane
+        ends |= int((entries[np.uint64(at + lane)] ^ entries[np.uint64(at + lane + 1)]) & ~mask != 0) << lane
     for line in range(0, 8 * LANES, 64):
         fetch_early(entries.ctypes.data + 8 * at + _AHEAD + line)
     return kept, odd, ends

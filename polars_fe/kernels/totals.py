@@ -235,11 +235,14 @@ def _by_group(
             space = array_at(tile + 8 * (LANES + 1) * slot, LANES + 1, np.float64)
             store(finite(read_lanes(spans, rows, columns[slot], row, space)), space.ctypes.data)
         for ahead in range(row + LANES, min(row + 2 * LANES, rows) if cells.nbytes > _CACHED else 0):
-            at = table + stride * np.int64(group_at(places, ahead))
+            at = table + stride * int(np.int64(group_at(places, ahead)))
             for line in range(0, stride, 64):
                 fetch_early(at + line)
         for lane in range(min(LANES, rows - row)):
-            x, at = load_across(tile + 8 * lane, LANES + 1), table + stride * np.int64(group_at(places, row + lane))
+            x, at = (
+                load_across(tile + 8 * lane, LANES + 1),
+                table + stride * int(np.int64(group_at(places, row + lane))),
+            )
             weight = 1.0 if weights is None else weights[np.uint64(row + lane)]
             if not weight > 0:
                 continue

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from polars_fe.columns.numbers import as_array
+from polars_fe.columns.numbers import as_array, moved
 from polars_fe.kernels import tiers
 from polars_fe.summaries.aggregates import COUNT, MEDIAN_DEVIATION, Aggregates, quantile
 from polars_fe.summaries.base import summarize
@@ -145,3 +145,70 @@ def test_a_step_reads_the_columns_that_the_step_before_computed():
     frame = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), schema=["a", "b"])
     pipe = fe.Pipeline().impute_mean(["a", "b"]).scale_standard(["a", "b"])
     assert_frame_equal(pipe.fit_transform(frame), pipe.fit(frame).transform(frame), check_exact=True)
+
+
+def gappy(rows, width):
+    rng = np.random.default_rng(width)
+    values = np.where(
+        rng.random((rows, width)) < 0.2, np.nan, rng.normal(size=(rows, width)) * 10.0 ** np.arange(width)
+    )
+    return pl.DataFrame(values).fill_nan(None), rng
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 9])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_columns_that_are_added_side_by_side_keep_their_own_totals(width, weighted):
+    frame, rng = gappy(70_001, width)
+    groups, weights = rng.integers(0, 7, frame.height), rng.integers(0, 3, frame.height) if weighted else None
+    rows = in_odd_chunks(frame.with_columns(g=groups, w=weights))
+    wanted = {"mean": fe.MEAN, "std": fe.STD, "min": fe.MIN, "max": fe.MAX}
+    found = summarize(rows, Aggregates(frame.columns, ["g"], wanted, as_numbers=True, weight="w" if weighted else None))
+    for name, group in itertools.product(frame.columns, range(7)):
+        values = frame[name].to_numpy()[groups == group].repeat(weights[groups == group] if weighted else 1)
+        expected = [each(values) for each in (np.nanmean, np.nanstd, np.nanmin, np.nanmax)]
+        assert_allclose(found[name].table.row(group + 1), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("verb", ["scale_standard", "scale_robust", "scale_minmax"])
+@pytest.mark.parametrize("options", [{}, {"by": "g"}, {"weight": "w"}, {"by": "g", "weight": "w"}])
+def test_python_gives_the_bits_of_the_compiled_kernels(verb, options, monkeypatch):
+    frame, rng = gappy(2_100, 5)
+    rows = frame.with_columns(g=rng.integers(0, 3, frame.height), w=rng.random(frame.height))[3:]
+    compiled = getattr(rows.fe, verb)(frame.columns, **options)
+    monkeypatch.setattr(tiers, "rows_left", 10**9)
+    assert_frame_equal(getattr(rows.fe, verb)(frame.columns, **options), compiled, check_exact=True)
+
+
+@pytest.mark.parametrize("rows", [1, 63, 64, 65, 100_003])
+@pytest.mark.parametrize(
+    ("verb", "options"),
+    [
+        ("impute_constant", {"value": 7}),
+        ("flag_missing", {}),
+        ("outlier_replace", {}),
+        ("outlier_replace", {"value": 0}),
+    ],
+)
+def test_columns_that_share_memory_are_those_of_a_pipelines_expressions(rows, verb, options):
+    frame, _ = gappy(rows, 7)
+    frame = frame.with_columns(pl.nth(1).fill_null(np.nan), pl.nth(2).fill_null(np.inf))
+    expected = getattr(fe.Pipeline(), verb)(frame.columns, **options).fit(frame).transform(frame.lazy()).collect()
+    result = getattr(frame.fe, verb)(frame.columns, **options)
+    assert_frame_equal(result, expected, check_exact=True)
+    assert result.null_count().equals(expected.null_count())
+
+
+def test_long_columns_are_moved_as_polars_gathers_them():
+    frame, rng = gappy(140_000, 3)
+    frame = frame.with_columns(
+        pl.nth(1).fill_null(np.nan), text=pl.nth(0).cast(pl.String), whole=pl.int_range(pl.len())
+    )
+    sources = rng.permutation(frame.height)
+    assert_frame_equal(moved(in_odd_chunks(frame), sources, sources.argsort()), frame[sources], check_exact=True)
+
+
+def test_reading_in_place_leaves_the_frames_chunks_alone():
+    frame = in_odd_chunks(gappy(5_000, 2)[0])
+    chunks = frame.n_chunks("all")
+    frame.fe.impute_mean(frame.columns)
+    assert frame.n_chunks("all") == chunks

@@ -1,7 +1,7 @@
 """The binners that cut numbers, and the outputs that they give."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -26,7 +26,7 @@ from polars_fe.steps.binning.partitions import (
     roundest,
 )
 from polars_fe.steps.binning.tally import Tally
-from polars_fe.summaries.base import Found
+from polars_fe.summaries.base import Found, Summary
 from polars_fe.summaries.values import Values
 
 _MOST_FLAGS = 5000
@@ -93,7 +93,12 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
     def fits_when_called(self, schema: Schema, columns: Sequence[str]) -> bool:
         return self.output == "onehot"
 
+    def request(self, schema: Schema, columns: Sequence[str], context: Context) -> Summary[Any]:
+        counted = [name for name in columns if not context.used_once or self._needs_rows(name, schema[name])]
+        return super().request(schema, counted, context)
+
     def finish(self, found: Found, schema: Schema, columns: Sequence[str], context: Context) -> BinsByColumn:
+        found = {name: found[name] if name in found else self._from_no_rows(name, schema[name]) for name in columns}
         state = super().finish(found, schema, columns, context)
         if self.output == "onehot" and (count := sum(len(bins.flags) for bins in state.values())) > _MOST_FLAGS:
             raise FeatureError(f"would add {count:,} columns, but the limit is {_MOST_FLAGS:,}; make fewer bins")
@@ -120,12 +125,16 @@ class Binner(BinningStep, targets=frozenset({"binary", "classes", "continuous"})
         return {output.name: flag for output, flag in zip(fitted.outputs, flags, strict=True)}
 
     def native(self, x: Column) -> pl.Expr | None:
-        """The index among cuts that are given by hand needs no rows."""
-        if self.output != "index" or self.roles.labels or self.reads_levels(x.name, x.dtype) or x.dtype == pl.Null:
-            return None
-        if self.fixed_cuts(x.name, x.dtype) is None:
-            return None
-        return self.express(x, self.learn(Values(x.name, x.dtype, np.empty(0), None), Labels()))
+        return None if self._needs_rows(x.name, x.dtype) else self.express(x, self._from_no_rows(x.name, x.dtype))
+
+    def _needs_rows(self, name: str, dtype: pl.DataType) -> bool:
+        """The index among cuts that are given by hand does not. Only a table shows the counts."""
+        if self.output != "index" or self.roles.labels or self.reads_levels(name, dtype) or dtype == pl.Null:
+            return True
+        return self.fixed_cuts(name, dtype) is None
+
+    def _from_no_rows(self, name: str, dtype: pl.DataType) -> Bins:
+        return self.learn(Values(name, dtype, np.empty(0), None), Labels())
 
     def operate(self, x: Field, learned: Bins) -> Op:
         if self.output in ("woe", "mean"):

@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
 from polars_fe.columns.numbers import as_array
+from polars_fe.columns.plan import Plan
 from polars_fe.columns.timeline import Timeline, entities_of
 from polars_fe.ops.core import Field, Op, named
 from polars_fe.protocol.bases.column import ColumnStep, RowStep
@@ -37,6 +39,19 @@ class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=Tru
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
+    def native(self, x: Column) -> pl.Expr | None:
+        return None if self.roles.keys else self._carried(x.value)
+
+    def build(self, plan: Plan, fitted: Fitted[Seen]) -> Mapping[str, pl.Expr]:
+        if self.roles.keys:
+            return super().build(plan, fitted)
+        return self.write(plan, fitted, lambda x: self._carried(x.value))
+
+    def _carried(self, values: pl.Expr) -> pl.Expr:
+        """For the rows of one entity. polars takes no greater limit than a frame can be long."""
+        limit = self.limit and min(self.limit, 2**32 - 1)
+        return values.fill_null(strategy="backward" if self.backward else "forward", limit=limit)
+
     def timeline(self, rows: pl.DataFrame) -> Timeline:
         """Without a time the rows stay where they are, and `starts` only tells their entities apart."""
         if self.time is not None or not self.by:
@@ -44,19 +59,17 @@ class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=Tru
         return Timeline.of(rows, [], None)._replace(starts=entities_of(rows, self.roles.keys))
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        limit, values = min(self.limit or arranged.height, arranged.height), cs.float().fill_nan(None)
-        if not (self.roles.keys and timeline.starts.any()):
-            carried = pl.all().fill_null(strategy="backward" if self.backward else "forward", limit=limit)
-            return with_columns(with_columns(arranged, [values]), [carried])
+        # One query for all the columns: `fill_nan` of a Series would run one for each.
+        arranged = with_columns(arranged, [cs.float().fill_nan(None)])
+        if not timeline.starts.any():
+            return with_columns(arranged, [self._carried(pl.all())])
         from polars_fe.kernels.timeline import carry
 
         def filled(pair: tuple[pl.Series, pl.Series]) -> pl.Series:
-            sources = np.empty(arranged.height, np.uint32)
-            carry(pair[1].to_numpy(), timeline.starts, limit, self.backward, sources)
+            sources = np.empty(rows := arranged.height, np.uint32)
+            carry(pair[1].to_numpy(), timeline.starts, min(self.limit or rows, rows), self.backward, sources)
             return pair[0][pl.Series(sources)]
 
-        # One query for all the columns: `fill_nan` of a Series would run one for each.
-        arranged = with_columns(arranged, [values])
         return parallel_map(filled, list(zip(arranged, with_columns(arranged, [pl.all().is_not_null()]), strict=True)))
 
 

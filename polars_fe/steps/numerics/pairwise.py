@@ -88,7 +88,7 @@ def _near_zero(frame: Frame, columns: Sequence[str], weight: str | None) -> Iter
         ends = totals_of(Numbers(values), None, None, 1, ["min", "max"])
         low, high = np.minimum(low, ends[:, LOW]), np.maximum(high, ends[:, HIGH])
         for place in np.flatnonzero(np.isnan(origin) & (low <= high)):
-            firsts = values.to_series(place).to_numpy()
+            firsts = values.to_series(int(place)).to_numpy()
             origin[place] = np.quantile(firsts[np.isfinite(firsts)], 0.5, method="lower")
     unit = np.ldexp(1.0, -np.frexp(np.maximum(-low, high).clip(0))[1].clip(-1000))[:, None]
     flat = np.flatnonzero(is_flat(low, high))

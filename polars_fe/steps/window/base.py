@@ -10,6 +10,7 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS_AND_FLAGS
 from polars_fe.columns.last_time import day_in
 from polars_fe.columns.names import Schema, as_list
+from polars_fe.columns.numbers import as_array
 from polars_fe.columns.rounding import decimals_of
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.errors import FeatureError
@@ -151,7 +152,7 @@ def _lacks_past(ages: Floats, is_later: Flags, reach: float | None, past: Past, 
 
 def numbers(column: pl.Series) -> Floats:
     """A column as a Float64 array, with NaN for what is missing."""
-    return column.cast(pl.Float64).to_numpy(writable=True)
+    return np.require(as_array(column), requirements="W")
 
 
 def finite_numbers(column: pl.Series) -> Floats:
@@ -176,5 +177,6 @@ def count_between(flags: Flags, lows: Integers, highs: Integers) -> Integers:
 
 def values_at_rows(values: Floats, rows: Integers, starts: Integers) -> pl.Series:
     """The value at each of `rows`; null where that is before the entity's start, or the value is not finite."""
-    found = values[np.maximum(rows, 0)]
-    return pl.Series(np.where((rows >= starts) & np.isfinite(found), found, np.nan), nan_to_null=True)
+    found = values.take(rows, mode="clip")
+    found[(rows < starts) | np.isinf(found)] = np.nan
+    return pl.Series(found, nan_to_null=True)

@@ -19,6 +19,7 @@ from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Within, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
+from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.window.base import WindowStep, finite_numbers, in_decimals_of, numbers, values_at_rows
 from polars_fe.steps.window.spans import Length, Span, listed_lengths, ticks_per_day
 
@@ -150,12 +151,15 @@ class WindowDiff(WindowStep):
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         latest, bases = self.ends(timeline) - 1, self._bases(timeline)
-        for name in columns:
-            changes = finite_numbers(arranged[name])
+
+        def of(column: pl.Series) -> pl.Series:
+            changes = finite_numbers(column)
             for _ in range(self.order):
                 with np.errstate(all="ignore"):
                     changes = changes - _values_at(changes, bases)
-            yield in_decimals_of(arranged[name], values_at_rows(changes, latest, timeline.starts))
+            return values_at_rows(changes, latest, timeline.starts)
+
+        return map(in_decimals_of, arranged, parallel_map(of, arranged.get_columns()))
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
         return _steps_back(timeline, self.ends(timeline) - 1, self._bases(timeline), self.order)
@@ -195,12 +199,15 @@ class WindowPctChange(WindowStep):
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
         latest, bases = self.ends(timeline) - 1, _rows_before(timeline, self.spans()[0])
-        for name in columns:
-            values = finite_numbers(arranged[name])
+
+        def of(column: pl.Series) -> pl.Series:
+            values = finite_numbers(column)
             base = _values_at(values, bases)
             with np.errstate(all="ignore"):
                 changes = (values - base) / base
-            yield values_at_rows(changes, latest, timeline.starts)
+            return values_at_rows(changes, latest, timeline.starts)
+
+        return parallel_map(of, arranged.get_columns())
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
         return _steps_back(timeline, self.ends(timeline) - 1, _rows_before(timeline, self.spans()[0]), 1)
