@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from polars_fe.kernels.arrays import Flags, Floats, array_at
+from polars_fe.kernels.tiers import helper
 
 LANES = 32
-ACROSS = 4
-"""The lanes of `load_across`, which mix with numbers but not with longer lanes."""
+QUARTER, ACROSS = LANES // 4, 4
+"""The lanes of `quarter` and of `load_across`. Lanes mix only with those of their own width, and with numbers."""
 Lanes = Floats
 Mask = Flags
 
@@ -37,6 +38,11 @@ def spread(value: float) -> Lanes:
     return np.full(LANES, value)
 
 
+def quarter(values: Lanes, at: int) -> Lanes:
+    """The first to the fourth. Several running totals of this width still fit the registers of any processor."""
+    return values[at * QUARTER : (at + 1) * QUARTER]
+
+
 def where(mask: Mask, chosen: Lanes | float, other: Lanes | float) -> Lanes:
     return np.where(mask, chosen, other)
 
@@ -47,8 +53,14 @@ def mask_of(bits: int) -> Mask:
 
 
 def bits_of(mask: Mask) -> int:
-    return int(_BITS[mask].sum())
+    return int(_BITS[: len(mask)][mask].sum())
 
 
+def ones(bits: int) -> int:
+    """How many of these bits are set, in a number that is not negative."""
+    return int(bits).bit_count()
+
+
+@helper
 def count(mask: Mask) -> int:
-    return int(np.count_nonzero(mask))
+    return ones(bits_of(mask))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers
-from polars_fe.kernels.lanes import LANES, bits_of, count, mask_of, store
+from polars_fe.kernels.lanes import LANES, bits_of, count, ones, store
 from polars_fe.kernels.spans import finite, group_at, new_space, over_spans, read, read_lanes
 from polars_fe.kernels.tiers import helper, long_helper
 
@@ -105,7 +105,7 @@ def _bracketed(
             store(x, space.ctypes.data)
             while True:
                 for _ in range(3):  # So many are mostly enough, and then there is no branch to guess.
-                    kept[inside] = space[count(mask_of((within & -within) - 1))]
+                    kept[inside] = space[ones((within & -within) - 1 & 2**LANES - 1)]
                     inside, within = inside + np.uint64(within != 0), within & (within - 1)
                 if not within:
                     break

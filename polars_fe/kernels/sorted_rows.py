@@ -10,7 +10,7 @@ import numpy as np
 from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers, fetch_early
 from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.kernels.jit import inlined, kernel
-from polars_fe.kernels.lanes import LANES, count, mask_of
+from polars_fe.kernels.lanes import LANES, ones
 
 EXPONENTS = 1 << 11
 LEFT_OUT = 128
@@ -151,13 +151,13 @@ def read_at(
             gaps, starts = ~kept & _WORD, ends << 1 & _WORD | waiting
             carried = gaps + (starts & gaps)
             new, waiting, size = (carried | starts) & kept, (carried | ends << 1) >> LANES, LANES
-            if _ones(new) > ahead:
+            if ones(new) > ahead:
                 size = 0
                 for half in (16, 8, 4, 2, 1):
-                    size += half * (_ones(new & (1 << size + half) - 1) <= ahead)
+                    size += half * (ones(new & (1 << size + half) - 1) <= ahead)
             passed = kept & (1 << size) - 1
-            rows, events = rows + _ones(passed), events + _ones(passed & odd) * (classes - 1)
-            at, ahead = at + size, ahead - _ones(new)
+            rows, events = rows + ones(passed), events + ones(passed & odd) * (classes - 1)
+            at, ahead = at + size, ahead - ones(new)
             if size < LANES:
                 break
         firsts[index], before[index, -1] = entries[min(at, len(entries) - 1)], events
@@ -177,11 +177,6 @@ def _bits_from(entries: Integers, at: int, mask: int, first_left_out: int, class
     for line in range(0, 8 * LANES, 64):
         fetch_early(entries.ctypes.data + 8 * at + _AHEAD + line)
     return kept, odd, ends
-
-
-@inlined
-def _ones(bits: int) -> int:
-    return count(mask_of(bits))
 
 
 @kernel

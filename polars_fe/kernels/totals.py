@@ -10,7 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.kernels.arrays import Floats, Integers, array_at, fetch_early
-from polars_fe.kernels.lanes import ACROSS, LANES, Lanes, count, load, load_across, spread, store, where
+from polars_fe.kernels.lanes import (
+    ACROSS,
+    LANES,
+    QUARTER,
+    Lanes,
+    count,
+    load,
+    load_across,
+    quarter,
+    spread,
+    store,
+    where,
+)
 from polars_fe.kernels.spans import finite, group_at, new_space, over_spans, read_lanes
 from polars_fe.kernels.tiers import helper, kernel_when_needed, long_helper
 
@@ -77,43 +89,49 @@ def means_of(totals: Floats) -> Floats:
 
 @over_spans
 def add_columns(
-    columns: Integers, rows: int, spans: Integers, weights: Floats | None, totals: Floats, squares: bool
+    columns: Integers, rows: int, spans: Integers, weights: Floats | None, totals: Floats, sums: bool, squares: bool
 ) -> None:
-    """The totals of each column, with or without the `squares`. A row of weight 0 does not count."""
-    space = new_space()
+    """The count and the range of each column, and the totals that are asked for. A row of weight 0 does not count."""
+    space, zeros = new_space(), quarter(spread(0.0), 0)
     for column in columns:
-        own, present, low, high = totals[column], 0, spread(np.inf), spread(-np.inf)
-        added = weighed = spread(0.0), spread(0.0)
+        own, present, low, high = totals[column], 0, zeros + np.inf, zeros - np.inf
+        added = weighed = zeros, zeros
         for row in range(0, rows, LANES):
-            x, weight = _counting(read_lanes(spans, rows, column, row, space), weights, row, space)
-            present += count(x == x)
-            low, high = where(x < low, x, low), where(x > high, x, high)
-            added = _with_terms(added, where(x == x, x * weight, 0.0))
-            if weights is not None:
-                weighed = _with_terms(weighed, where(x == x, weight, 0.0))
+            values, row_weights = _with_weights(read_lanes(spans, rows, column, row, space), weights, row, space)
+            for at in range(4):
+                x, weight = finite(quarter(values, at)), quarter(row_weights, at)
+                present += count(x == x)
+                low, high = where(x < low, x, low), where(x > high, x, high)
+                if sums:
+                    added = _with_terms(added, where(x == x, x * weight, 0.0))
+                if weights is not None:
+                    weighed = _with_terms(weighed, where(x == x, weight, 0.0))
         own[COUNT], (own[SUM], own[REST]) = present, _sum_of_lanes(added, space)
         own[LOW], own[HIGH] = _range_of_lanes(low, high, space)
         if weights is not None:
             total, rest = _sum_of_lanes(weighed, space)
             own[ROWS], own[COUNT] = present, total + rest
         if squares:
-            added, mean = (spread(0.0), spread(0.0)), _mean(totals, column)[0]
+            added, mean = (zeros, zeros), _mean(totals, column)[0]
             for row in range(0, rows, LANES):
-                x, weight = _counting(read_lanes(spans, rows, column, row, space), weights, row, space)
-                added = _with_terms(added, where(x == x, (x - mean) * (x - mean) * weight, 0.0))
+                values, row_weights = _with_weights(read_lanes(spans, rows, column, row, space), weights, row, space)
+                for at in range(4):
+                    x, weight = quarter(values, at), quarter(row_weights, at)
+                    added = _with_terms(added, where(abs(x) < np.inf, (x - mean) * (x - mean) * weight, 0.0))
             total, rest = _sum_of_lanes(added, space)
             _set_squares(totals, column, total + rest)
 
 
 @helper
-def _counting(values: Lanes, weights: Floats | None, row: int, space: Floats) -> tuple[Lanes, Lanes]:
-    """With NaN for each value that does not count, and their weights."""
+def _with_weights(values: Lanes, weights: Floats | None, row: int, space: Floats) -> tuple[Lanes, Lanes]:
+    """The values, with NaN where the weight is 0, and their weights."""
     if weights is None:
-        return finite(values), spread(1.0)
-    for lane in range(min(LANES, len(weights) - row) if row + LANES > len(weights) else 0):
+        return values, spread(1.0)
+    is_last = row + LANES > len(weights)
+    for lane in range(len(weights) - row if is_last else 0):
         space[lane] = weights[row + lane]
-    weight = load(space.ctypes.data if row + LANES > len(weights) else weights.ctypes.data + 8 * row)
-    return where(weight > 0.0, finite(values), np.nan), weight
+    weight = load(space.ctypes.data if is_last else weights.ctypes.data + 8 * row)
+    return where(weight > 0.0, values, np.nan), weight
 
 
 @helper
@@ -126,11 +144,11 @@ def _with_terms(added: tuple[Lanes, Lanes], terms: Lanes) -> tuple[Lanes, Lanes]
 def _sum_of_lanes(added: tuple[Lanes, Lanes], space: Floats) -> tuple[float, float]:
     total, rest = 0.0, 0.0
     store(added[0], space.ctypes.data)
-    for lane in range(LANES):
+    for lane in range(QUARTER):
         total, lost = _two_sum(total, space[lane])
         rest += lost
     store(added[1], space.ctypes.data)
-    for lane in range(LANES):
+    for lane in range(QUARTER):
         rest += space[lane]
     return total, rest
 
@@ -139,10 +157,10 @@ def _sum_of_lanes(added: tuple[Lanes, Lanes], space: Floats) -> tuple[float, flo
 def _range_of_lanes(lows: Lanes, highs: Lanes, space: Floats) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     store(lows, space.ctypes.data)
-    for lane in range(LANES):
+    for lane in range(QUARTER):
         low = min(low, space[lane])
     store(highs, space.ctypes.data)
-    for lane in range(LANES):
+    for lane in range(QUARTER):
         high = max(high, space[lane])
     return low + 0.0, high + 0.0
 
@@ -272,12 +290,14 @@ def _add_at(address: int, terms: Lanes) -> None:
 @over_spans
 def extremes_of(columns: Integers, rows: int, spans: Integers, found: Floats) -> None:
     """For each column its least and greatest value, of which infinities are two, and the number that are missing."""
-    space = new_space()
+    space, zeros = new_space(), quarter(spread(0.0), 0)
     for column in columns:
-        low, high, missing = spread(np.inf), spread(-np.inf), rows
+        low, high, missing = zeros + np.inf, zeros - np.inf, rows
         for row in range(0, rows, LANES):
-            x = read_lanes(spans, rows, column, row, space)
-            low, high, missing = where(x < low, x, low), where(x > high, x, high), missing - count(x == x)
+            values = read_lanes(spans, rows, column, row, space)
+            for at in range(4):
+                x = quarter(values, at)
+                low, high, missing = where(x < low, x, low), where(x > high, x, high), missing - count(x == x)
         (found[column, 0], found[column, 1]), found[column, 2] = _range_of_lanes(low, high, space), missing
 
 

@@ -12,10 +12,10 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from polars_fe.kernels import arrays, lanes
-from polars_fe.kernels.lanes import ACROSS, LANES
+from polars_fe.kernels.lanes import ACROSS, LANES, QUARTER
 
 _FLOAT, _FLAG, _PLACE, _WHOLE = ir.DoubleType(), ir.IntType(1), ir.IntType(32), ir.IntType(64)
-_FLOATS, _FLAGS, _BITS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_FLAG, LANES), ir.IntType(LANES)
+_FLOATS = ir.VectorType(_FLOAT, LANES)
 
 
 class _Vector(types.Type):  # type: ignore[misc]
@@ -71,7 +71,7 @@ def _define(function: Callable[..., Any], result: Any, wanted: list[Any], genera
 
 
 def _vector_of(builder: Any, numbers: list[Any]) -> Any:
-    vector = ir.VectorType(_FLOAT, len(numbers))(ir.Undefined)
+    vector = ir.VectorType(numbers[0].type, len(numbers))(ir.Undefined)
     for lane, number in enumerate(numbers):
         vector = builder.insert_element(vector, number, _PLACE(lane))
     return vector
@@ -99,8 +99,24 @@ def _store(builder: Any, values: Any, address: Any, element: Any = _FLOAT) -> No
     builder.store(builder.fptrunc(values, kind), builder.inttoptr(address, kind.as_pointer()), align=1)
 
 
+def _quarter(builder: Any, values: Any, at: Any) -> Any:
+    """Once a loop over the quarters is unrolled, no choice is left."""
+    found = None
+    for each in range(4):
+        places = ir.VectorType(_PLACE, QUARTER)(list(range(each * QUARTER, (each + 1) * QUARTER)))
+        own = builder.shuffle_vector(values, values, places)
+        found = own if found is None else builder.select(builder.icmp_signed("==", at, _WHOLE(each)), own, found)
+    return found
+
+
+def _mask_of(builder: Any, bits: Any) -> Any:
+    """A test in each lane, since only AVX-512 is quick to take bits for a mask as they are."""
+    own = ir.VectorType(_WHOLE, LANES)([1 << lane for lane in range(LANES)])
+    return builder.icmp_unsigned("==", builder.and_(_vector_of(builder, [bits] * LANES), own), own)
+
+
 def _bits_of(builder: Any, mask: Any) -> Any:
-    return builder.zext(builder.bitcast(mask, _BITS), _WHOLE)
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), _WHOLE)
 
 
 def _fetch_early(builder: Any, address: Any) -> None:
@@ -132,11 +148,12 @@ _define(lanes.load, _LANES, [types.int64], _load)
 _define(lanes.load_across, _LANES(ACROSS), [types.int64] * 2, _load_across)
 _define(lanes.store, types.void, [_LANES, types.int64], _store)
 _define(lanes.spread, _LANES, [_LANES], lambda builder, values: values)
+_define(lanes.quarter, _LANES(QUARTER), [_LANES, types.int64], _quarter)
 _define(lanes.where, _LANES, [_MASK, _LANES, _LANES], ir.IRBuilder.select)
-_define(lanes.mask_of, _MASK, [types.int64], lambda builder, bits: builder.bitcast(builder.trunc(bits, _BITS), _FLAGS))
+_define(lanes.mask_of, _MASK, [types.int64], _mask_of)
+_define(lanes.ones, types.int64, [types.int64], ir.IRBuilder.ctpop)
 _define(lanes.bits_of, types.int64, [_MASK], _bits_of)
-_define(lanes.count, types.int64, [_MASK], lambda builder, mask: builder.ctpop(_bits_of(builder, mask)))
-_define(abs, _LANES, [_LANES], lambda builder, values: _call(builder, f"fabs.v{LANES}f64", _FLOATS, values))
+_define(abs, _LANES, [_LANES], lambda builder, x: _call(builder, f"fabs.v{x.type.count}f64", x.type, x))
 _define(operator.invert, _MASK, [_MASK], ir.IRBuilder.not_)
 for _name in ("and_", "or_"):
     _define(getattr(operator, _name), _MASK, [_MASK] * 2, getattr(ir.IRBuilder, _name))

@@ -25,11 +25,12 @@ def totals_of(
     """
     totals = kernels.no_totals(numbers.width * groups)
     squares = "variance" in wanted or "std" in wanted
+    sums = "sum" in wanted or "mean" in wanted or squares
     weights = None if weights is None else frozen(np.ascontiguousarray(weights))
     if places is None:
-        numbers.run(kernels.add_columns, weights, totals, squares)
+        numbers.run(kernels.add_columns, weights, totals, sums, squares)
     else:
-        sums, extremes = "sum" in wanted or "mean" in wanted or squares, "min" in wanted or "max" in wanted
+        extremes = "min" in wanted or "max" in wanted
         tables = totals.reshape(numbers.width, groups, kernels.WIDTH), kernels.room_for(numbers.width, groups)
         numbers.run(kernels.add_groups, frozen(places), weights, *tables, sums, extremes, squares, together=ACROSS)
     return totals
