@@ -26,6 +26,9 @@ def test_plain_verbs_load_neither_numba_nor_scipy():
     code = """
         import sys, polars as pl, polars_fe
         pl.DataFrame({"x": [1, 2]}).fe.scale_standard("x")
+        frame = pl.DataFrame({"x": [0.5] * 50_000})
+        frame.fe.flag_missing("x").fe.impute_constant("x", value=0).fe.drop_missing_columns("x").fe.scale_log("x")
+        polars_fe.Pipeline().round_values("x").fit_transform(frame)
         print([name for name in ("numba", "scipy", "sklearn") if name in sys.modules])
     """
     assert run(code).stdout.strip() == "[]"

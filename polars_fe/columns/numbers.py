@@ -55,12 +55,15 @@ class Numbers:
         capsule, chunks = source.__arrow_c_stream__(), list[int]()
         stream = _pointer_in(capsule, b"arrow_array_stream")
         get_next = _GetNext(ctypes.c_int64.from_address(stream + 8).value)
-        while not get_next(stream, array := _ArrowArray()) and array[_RELEASE]:
+        while True:
+            if code := get_next(stream, array := _ArrowArray()):
+                raise OSError(code, "polars could not hand over a column")
+            if not array[_RELEASE]:
+                return np.array(chunks, np.int64)
             self._borrowed.append((_Release(array[_RELEASE]), array))
             if array[_CHILD_COUNT]:
                 return np.frombuffer(ctypes.string_at(array[_CHILDREN], 8 * array[_CHILD_COUNT]), np.int64).copy()
             chunks.append(ctypes.addressof(array))
-        return np.array(chunks, np.int64)
 
     def __del__(self) -> None:
         for release, array in self._borrowed:

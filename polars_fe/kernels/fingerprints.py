@@ -88,8 +88,8 @@ def tell_apart(
 ) -> bool:
     """Give each row that shares its key another: by its labels, and by its number among the rows still alike.
 
-    The two are each a `new_table`, for the keys and for the pairs of a key and labels. Returns whether any rows that
-    were numbered together differ in `named`.
+    `by_key` is a `new_table` for the keys, and `by_labels` one for the pairs of a key and labels. Returns whether any
+    rows that were numbered together differ in `named`.
     """
     shares, differ, last = np.empty(len(keys), np.bool_), False, len(keys) - 1
     for row in range(len(keys)):

@@ -1,7 +1,7 @@
 """Neighbouring values that a kernel works on at once. This module does not import numba.
 
 In Python they are a short array. Compiled, they are vector registers (`vectors.py`), which numba does not keep a loop's
-values in by itself. They have `+ - * /`, `abs` and the comparisons, and a `Mask` has `& | ~`. None changes in place.
+values in by itself. They have `+ - * /`, `abs` and the comparisons, and a `Mask` has `&` and `|`. None changes in place.
 """
 
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from polars_fe.kernels.arrays import Flags, Floats, array_at
-from polars_fe.kernels.tiers import helper
 
 LANES = 32
 QUARTER, ACROSS = LANES // 4, 4
@@ -39,7 +38,7 @@ def spread(value: float) -> Lanes:
 
 
 def quarter(values: Lanes, at: int) -> Lanes:
-    """The first to the fourth. Several running totals of this width still fit the registers of any processor."""
+    """Quarter number `at`, from 0. Several running totals of this width fit the registers of any processor."""
     return values[at * QUARTER : (at + 1) * QUARTER]
 
 
@@ -61,6 +60,5 @@ def ones(bits: int) -> int:
     return int(bits).bit_count()
 
 
-@helper
 def count(mask: Mask) -> int:
     return ones(bits_of(mask))

@@ -70,7 +70,7 @@ def run_program(
                 else:
                     array_at(values + place // 8, 1, np.uint32)[0] = bits_of(result == 1.0)
                 array_at(bits + place // 8, 1, np.uint32)[0] = bits_of(result == result)
-    registers[0] = 0  # Until here numba would not know that they are in use.
+    registers[0] = 0  # This keeps them alive: numba would free them, as the loops use only their address.
 
 
 @helper

@@ -105,7 +105,8 @@ def _bracketed(
             store(x, space.ctypes.data)
             while True:
                 for _ in range(3):  # So many are mostly enough, and then there is no branch to guess.
-                    kept[inside] = space[ones((within & -within) - 1 & 2**LANES - 1)]
+                    lane = ones((within & -within) - 1 & 2**LANES - 1)  # That of the lowest bit that is set.
+                    kept[inside] = space[lane]
                     inside, within = inside + np.uint64(within != 0), within & (within - 1)
                 if not within:
                     break

@@ -53,7 +53,7 @@ def read_lanes(spans: Integers, rows: int, column: int, row: int, space: Floats)
     """The values of a column from `row` on, with NaN for null and past its end."""
     span = np.uint64(space[LANES])
     skipped = column * rows + row - spans[span, START]
-    if not 0 <= skipped <= spans[span, LENGTH] - 64:  # So many bits are read.
+    if not 0 <= skipped <= spans[span, LENGTH] - 64:  # The quick way below loads 64 validity bits.
         for lane in range(LANES):
             space[lane] = np.nan
         space[LANES] = read(spans, column * rows + row, space.ctypes.data, min(LANES, rows - row))

@@ -46,6 +46,11 @@ def would_compile(rows: int) -> bool:
     return rows > rows_left
 
 
+def is_loaded() -> bool:
+    """Whether these kernels run in numba already. Work that polars or numpy can do in their place is no reason to."""
+    return rows_left < 0
+
+
 @cache
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     from polars_fe.kernels.jit import callable_from_kernels, kernel

@@ -96,10 +96,8 @@ def carry(known: Flags, entities: Integers, limit: int, backward: bool, sources:
     lasts, ages = np.empty(entities.max() + 2, np.uint32), np.full(entities.max() + 2, limit)
     for step in range(len(known)):
         row = np.uint64(len(known) - 1 - step if backward else step)
-        entity, stays = (
-            np.uint64(entities[row] + 1),
-            np.int64(known[row]) - 1,
-        )  # A mask, so there is no branch to guess.
+        entity = np.uint64(entities[row] + 1)
+        stays = np.int64(known[row]) - 1  # All bits or none, so that there is no branch to guess.
         last, age = lasts[entity] & stays | np.int64(row) & ~stays, (ages[entity] + 1) & stays
         lasts[entity], ages[entity] = last, age
         sources[row] = last if (age <= limit) & (entity > 0) else np.int64(row)

@@ -39,11 +39,16 @@ TOO_LARGE = 1e150
 """From such a sum on, the range is always found: it gives the mean of a constant that is too large to add."""
 
 _COUNTS, _SUMS, _RANGES, _SQUARES = range(4)
-"""The passes over groups. Their figures are a sum, its rest and a count, and then a sum of weights and its rest; the
-least value and minus the greatest; and a sum of squares, its rest and the mean.
+"""The passes over groups. Each keeps these figures for a group:
+
+- counts and sums: a sum, its rest and a count, and with weights also their sum and its rest;
+- ranges: the least value, and minus the greatest;
+- squares: their sum, its rest, and the mean.
 """
+_MOST_FIGURES = 5
 _FIGURE = 8 * ACROSS
-_CACHED = 2**19
+"""The bytes of one figure, for all the columns of a pass."""
+_CACHED_BYTES = 2**19
 
 
 def no_totals(groups: int) -> Floats:
@@ -224,8 +229,8 @@ def add_groups(
 
 
 def room_for(columns: int, groups: int) -> Floats:
-    """For `add_groups`, which touches only a part. numpy asks for large pages, which numba does not."""
-    return np.empty((columns, 5 * groups * ACROSS))
+    """Scratch space for `add_groups`. It comes from numpy, whose huge pages are quicker to fill than numba's."""
+    return np.empty((columns, _MOST_FIGURES * groups * ACROSS))
 
 
 @long_helper
@@ -252,15 +257,13 @@ def _by_group(
         for slot in range(len(columns)):
             space = array_at(tile + 8 * (LANES + 1) * slot, LANES + 1, np.float64)
             store(finite(read_lanes(spans, rows, columns[slot], row, space)), space.ctypes.data)
-        for ahead in range(row + LANES, min(row + 2 * LANES, rows) if cells.nbytes > _CACHED else 0):
+        for ahead in range(row + LANES, min(row + 2 * LANES, rows) if cells.nbytes > _CACHED_BYTES else 0):
             at = table + stride * int(np.int64(group_at(places, ahead)))
             for line in range(0, stride, 64):
                 fetch_early(at + line)
         for lane in range(min(LANES, rows - row)):
-            x, at = (
-                load_across(tile + 8 * lane, LANES + 1),
-                table + stride * int(np.int64(group_at(places, row + lane))),
-            )
+            x = load_across(tile + 8 * lane, LANES + 1)
+            at = table + stride * int(np.int64(group_at(places, row + lane)))
             weight = 1.0 if weights is None else weights[np.uint64(row + lane)]
             if not weight > 0:
                 continue

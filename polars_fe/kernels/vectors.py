@@ -100,7 +100,7 @@ def _store(builder: Any, values: Any, address: Any, element: Any = _FLOAT) -> No
 
 
 def _quarter(builder: Any, values: Any, at: Any) -> Any:
-    """Once a loop over the quarters is unrolled, no choice is left."""
+    """The selects fold away once `at` is a constant, as it is in an unrolled loop."""
     found = None
     for each in range(4):
         places = ir.VectorType(_PLACE, QUARTER)(list(range(each * QUARTER, (each + 1) * QUARTER)))
@@ -153,8 +153,8 @@ _define(lanes.where, _LANES, [_MASK, _LANES, _LANES], ir.IRBuilder.select)
 _define(lanes.mask_of, _MASK, [types.int64], _mask_of)
 _define(lanes.ones, types.int64, [types.int64], ir.IRBuilder.ctpop)
 _define(lanes.bits_of, types.int64, [_MASK], _bits_of)
+_define(lanes.count, types.int64, [_MASK], lambda builder, mask: builder.ctpop(_bits_of(builder, mask)))
 _define(abs, _LANES, [_LANES], lambda builder, x: _call(builder, f"fabs.v{x.type.count}f64", x.type, x))
-_define(operator.invert, _MASK, [_MASK], ir.IRBuilder.not_)
 for _name in ("and_", "or_"):
     _define(getattr(operator, _name), _MASK, [_MASK] * 2, getattr(ir.IRBuilder, _name))
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():

@@ -107,7 +107,7 @@ class Traits:
     by_column: bool = False
     """Whether it can be fitted and applied on some of its columns, apart from the rest."""
     columns_alike: bool = False
-    """Of a `StatelessStep` or `StatisticStep`: whether it has an `operate` that never goes by a column's name."""
+    """Of a `StatelessStep` or `StatisticStep`: whether `operate` goes by a column's dtype, and never its name."""
     fits_apart: bool = False
     """Whether one fit can serve all the groups of `.over()`. They come as one more key of `by`; see `Context.apart`."""
     costly: bool = False

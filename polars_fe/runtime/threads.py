@@ -33,19 +33,17 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
 
     futures: list[Future[Result]] = []
     unfinished: set[Future[Result]] = set()
+    ahead = 2 * threads if isinstance(items, Sized) else threads  # Then no thread waits for its next item.
     # A pool per call leaves no thread behind to be lost in a fork.
-    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(this_thread, "runs_kernels", True))
-    try:
+    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(this_thread, "runs_kernels", True)) as pool:
         for item in interruptible(items):
-            if len(unfinished) == threads and not isinstance(items, Sized):
+            if len(unfinished) == ahead:
                 finished, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
                 if any(future.exception() for future in finished):
                     break
             futures.append(pool.submit(work, item))
             unfinished.add(futures[-1])
-        return [future.result() for future in interruptible(futures)]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return [future.result() for future in futures]
 
 
 def map_rows(function: Callable[[slice], Result], rows: int, least: int) -> list[Result]:

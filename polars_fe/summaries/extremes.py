@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from polars_fe.columns.names import by_dtype
-from polars_fe.columns.numbers import Numbers
+from polars_fe.columns.numbers import Numbers, as_array
+from polars_fe.kernels.tiers import is_loaded
 from polars_fe.kernels.totals import extremes_of
 from polars_fe.runtime.frames import schema_in
 from polars_fe.summaries.base import Found, Rows, Summary
@@ -30,7 +31,12 @@ def extremes(frame: pl.DataFrame, columns: Sequence[str]) -> dict[str, Extreme]:
     found = {}
     for names in by_dtype(columns, schema_in(frame)).values():
         table = np.empty((len(names), 3))
-        Numbers(frame[:, names]).run(extremes_of, table)
+        if is_loaded():
+            Numbers(frame[:, names]).run(extremes_of, table)
+        else:
+            for own, x in zip(table, map(as_array, frame[:, names]), strict=True):
+                low, high = np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
+                own[:] = low + 0.0, high + 0.0, np.count_nonzero(x != x)
         for name, (low, high, missing) in zip(names, table.tolist(), strict=True):
             found[name] = Extreme(low, high, int(missing))
     return found

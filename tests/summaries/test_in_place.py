@@ -12,8 +12,10 @@ from polars.testing import assert_frame_equal
 import polars_fe as fe
 from polars_fe.columns.numbers import as_array, moved
 from polars_fe.kernels import tiers
+from polars_fe.steps.scale.fixed import ScaleLogistic
 from polars_fe.summaries.aggregates import COUNT, MEDIAN_DEVIATION, Aggregates, quantile
 from polars_fe.summaries.base import summarize
+from polars_fe.summaries.extremes import extremes
 from polars_fe.summaries.groups import group_rows
 
 SHARES = [0, 0.01, 0.25, 0.5, 0.999, 1]
@@ -212,3 +214,21 @@ def test_reading_in_place_leaves_the_frames_chunks_alone():
     chunks = frame.n_chunks("all")
     frame.fe.impute_mean(frame.columns)
     assert frame.n_chunks("all") == chunks
+
+
+@pytest.mark.parametrize("rows_left", [-1, 10**9], ids=["compiled", "in numpy"])
+def test_extremes_count_infinities_as_values_and_nan_as_missing(rows_left, monkeypatch):
+    monkeypatch.setattr(tiers, "rows_left", rows_left)
+    frame = pl.DataFrame({"a": [1, np.inf, np.nan, None, -3] * 50, "b": [None] * 250, "c": range(250)}, strict=False)
+    assert extremes(frame, frame.columns) == {"a": (-3, np.inf, 100), "b": (np.inf, -np.inf, 250), "c": (0, 249, 0)}
+
+
+def test_express_wins_over_an_inherited_operation_for_alike_columns():
+    class Hundredfold(ScaleLogistic):
+        def express(self, x):
+            return x.number * 100
+
+    assert fe.Pipeline().add(Hundredfold(), "a").fit_transform(pl.DataFrame({"a": [1.0, 3.0]})).rows() == [
+        (100,),
+        (300,),
+    ]

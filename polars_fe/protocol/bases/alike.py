@@ -27,7 +27,7 @@ def build_alike(
     operate: Callable[[Field, list[str]], Op],
     groups: KnownGroups | None = KnownGroups(),  # noqa: B008
 ) -> Results:
-    """The outputs of a `ColumnStep`, where `operate` gets what stands for some columns, and their names.
+    """The outputs of a `ColumnStep`, where `operate` gets a placeholder for some columns, and their names.
 
     `groups` is None if only polars can find them. Any other column has its own `operations`.
     """

@@ -142,7 +142,7 @@ class StatelessStep(ColumnStep[None], by_column=True):
         return self.each(inputs, fitted, partial(opaque, self.express))
 
     def build(self, plan: Plan, fitted: Fitted[None]) -> Results:
-        if not self.traits.columns_alike:
+        if not self.traits.columns_alike or type(self).express is not StatelessStep.express:
             return super().build(plan, fitted)
         return build_alike(plan, fitted, lambda x, names: self.operate(x))
 

@@ -197,7 +197,7 @@ class StatisticStep(ColumnStep[Statistics], by_column=True, fits_apart=True):
         return self.each(inputs, fitted, operate)
 
     def build(self, plan: Plan, fitted: Fitted[Statistics]) -> Results:
-        if not self.traits.columns_alike:
+        if not self.traits.columns_alike or type(self).express is not StatisticStep.express:
             return super().build(plan, fitted)
         state, groups = fitted.state, fitted.state.groups
         if (hidden := places_column(self.roles.keys)) in plan.hidden:

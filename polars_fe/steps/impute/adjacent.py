@@ -48,12 +48,12 @@ class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=Tru
         return self.write(plan, fitted, lambda x: self._carried(x.value))
 
     def _carried(self, values: pl.Expr) -> pl.Expr:
-        """For the rows of one entity. polars takes no greater limit than a frame can be long."""
+        """For the rows of one entity. polars needs a limit that fits a UInt32."""
         limit = self.limit and min(self.limit, 2**32 - 1)
         return values.fill_null(strategy="backward" if self.backward else "forward", limit=limit)
 
     def timeline(self, rows: pl.DataFrame) -> Timeline:
-        """Without a time the rows stay where they are, and `starts` only tells their entities apart."""
+        """Without a time the rows need not move. `along` then gets their entities' numbers in place of `starts`."""
         if self.time is not None or not self.by:
             return super().timeline(rows)
         return Timeline.of(rows, [], None)._replace(starts=entities_of(rows, self.roles.keys))

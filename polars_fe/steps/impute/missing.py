@@ -118,7 +118,7 @@ class _MissingShares(Summary[Floats]):
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
         own, schema = _MissingShares(columns, self._weight), schema_in(rows.frame)
-        if self._weight is None:  # A baseline needs the extremes too.
+        if self._weight is None:  # `Extremes` also fills `rows.finite`, which spares a baseline its own pass.
             floats = [name for name in columns if schema[name].is_float()]
             found = Extremes(floats).of(rows, floats)
             gaps = [found[name].missing if name in found else rows.frame[name].null_count() for name in columns]
