@@ -51,8 +51,9 @@ def number_texts(
     one, own = np.uint64(1), out[start:]
     for row in range(len(views)):
         low, high = views[row, 0], views[row, 1]
-        if len(valid) and not valid[row]:
-            low, high = _NULL, _NULL
+        if len(valid):
+            kept = np.uint64(0) - np.uint64(valid[row])  # All bits or none, so that there is no branch to guess.
+            low, high = low & kept | _NULL & ~kept, high & kept
         slot = ((low * _GOLDEN ^ high) * _GOLDEN) >> np.uint64(64 - _SLOT_BITS)
         number = np.uint64(slots[slot])
         while (seen[number + number] != low) | (seen[number + number + one] != high) | (number == 0):

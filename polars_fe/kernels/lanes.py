@@ -1,7 +1,8 @@
 """Neighbouring values that a kernel works on at once. This module does not import numba.
 
-In Python they are a short array. Compiled, they are vector registers (`vectors.py`), which numba does not keep a loop's
-values in by itself. They have `+ - * /`, `abs` and the comparisons, and a `Mask` has `&` and `|`. None changes in place.
+In Python they are a short array. Compiled, they are vector registers (`vectors.py`), in which numba would not keep a
+loop's values by itself. They have `+ - * /`, `abs` and the comparisons, and a `Mask` has `&` and `|`. None of these
+changes its operands.
 """
 
 from typing import Any

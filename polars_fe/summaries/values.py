@@ -109,10 +109,11 @@ class LevelCounts(Summary[_CountedLevels]):
         return found
 
     def _counts(self, rows: pl.DataFrame, columns: Sequence[str], weights: Floats | None) -> _CountedLevels:
-        counts = {}
-        for name in columns:
-            # The kernel is worth loading only for a very long column, unless it is loaded already.
-            if weights is None and would_compile(rows.height // 500) and (texts := numbered_texts([rows[name]])[0]):
+        # The kernel is worth loading only for a very long column, unless it is loaded already.
+        counts, is_worth = {}, weights is None and would_compile(rows.height // 500)
+        numbered = numbered_texts([rows[name] for name in columns]) if is_worth else [None] * len(columns)
+        for name, texts in zip(columns, numbered, strict=True):
+            if texts is not None:
                 levels_seen = rows[name].alias("level")[texts.firsts]
                 counts[name] = pl.DataFrame([levels_seen, pl.Series("count", np.bincount(texts.codes))])
                 continue
