@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_fe.kernels import spans
 from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.totals import extremes_of
 from polars_fe.runtime.frames import side_by_side
 from polars_fe.runtime.memory import large_array
 from polars_fe.runtime.threads import parallel_map
@@ -25,6 +26,7 @@ _KINDS: dict[type, int] = {
     pl.Int64: spans.INT64,
     pl.Int32: spans.INT32,
 }
+_NO_COPIES = np.empty(0)
 _ArrowArray = ctypes.c_int64 * 10
 _CHILD_COUNT, _CHILDREN, _RELEASE = 4, 6, 8
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -49,6 +51,12 @@ class Numbers:
         is_whole = max(map(pl.Series.n_chunks, parts)) == 1
         chunks = self._borrow(columns) if is_whole else np.concatenate([self._borrow(each) for each in parts])
         self._spans = spans.spans_of(chunks, _KINDS[type(dtype)])
+
+    def extremes(self, copies: Floats = _NO_COPIES) -> Floats:
+        """For each column its least value, its greatest, and how many are missing. It also fills any `copies`."""
+        found = np.empty((self.width, 3))
+        self.run(extremes_of, found, copies)
+        return found
 
     def _borrow(self, source: pl.DataFrame | pl.Series) -> Integers:
         """The address of each chunk, by Arrow's C stream interface. pyarrow takes ten times as long for a column."""
@@ -83,16 +91,20 @@ class Numbers:
 
 def as_array(column: pl.Series) -> Floats:
     """With NaN where missing. That of a Float64 column may be read-only."""
+    return with_extremes(column)[0]
+
+
+def with_extremes(column: pl.Series) -> tuple[Floats, Floats | None]:
+    """`as_array`, and the column's `Numbers.extremes` if a kernel has found them on its way."""
     global _copies_left
     is_plain = column.n_chunks() == 1 and not column.has_nulls()
     if isinstance(column.dtype, pl.Float64) and (is_plain or column.len() < _FEW_ROWS):
-        return column.to_numpy()
+        return column.to_numpy(), None
     _copies_left -= column.len()
     if column.len() < _FEW_ROWS or _copies_left > 0:
-        return _as_floats(column).to_numpy(writable=True)
+        return _as_floats(column).to_numpy(writable=True), None
     array = large_array(column.len())
-    Numbers(column.to_frame()).run(spans.read_all, array)
-    return array
+    return array, Numbers(column.to_frame()).extremes(array)[0]
 
 
 def moved(columns: pl.DataFrame, sources: Integers, places: Integers) -> pl.DataFrame:

@@ -112,16 +112,6 @@ def read(spans: Integers, position: int, target: int, size: int) -> int:
 
 
 @over_spans
-def read_all(columns: Integers, rows: int, spans: Integers, out: Floats) -> None:
-    space, whole = new_space(), rows - rows % LANES
-    for column in columns:
-        target = out.ctypes.data + 8 * column * rows
-        for row in range(0, whole, LANES):
-            store(read_lanes(spans, rows, column, row, space), target + 8 * row)
-        read(spans, column * rows + whole, target + 8 * whole, rows - whole)
-
-
-@over_spans
 def scatter_all(columns: Integers, rows: int, spans: Integers, places: Integers, outs: Integers) -> None:
     """Write each row's value at its place in an array, whose address is the column's among `outs`."""
     space = new_space()

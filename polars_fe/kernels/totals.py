@@ -23,7 +23,7 @@ from polars_fe.kernels.lanes import (
     store,
     where,
 )
-from polars_fe.kernels.spans import finite, group_at, new_space, over_spans, read_lanes
+from polars_fe.kernels.spans import finite, group_at, new_space, over_spans, read, read_lanes
 from polars_fe.kernels.tiers import helper, kernel_when_needed, long_helper
 
 Places = NDArray[np.uint32]
@@ -291,13 +291,20 @@ def _add_at(address: int, terms: Lanes) -> None:
 
 
 @over_spans
-def extremes_of(columns: Integers, rows: int, spans: Integers, found: Floats) -> None:
-    """For each column its least and greatest value, of which infinities are two, and the number that are missing."""
+def extremes_of(columns: Integers, rows: int, spans: Integers, found: Floats, copies: Floats) -> None:
+    """For each column its least and greatest value, of which infinities are two, and the number that are missing.
+
+    If `copies` is not empty, it gets the values of one column after the other.
+    """
     space, zeros = new_space(), quarter(spread(0.0), 0)
     for column in columns:
         low, high, missing = zeros + np.inf, zeros - np.inf, rows
         for row in range(0, rows, LANES):
             values = read_lanes(spans, rows, column, row, space)
+            if len(copies) and row + LANES <= rows:
+                store(values, copies.ctypes.data + 8 * (column * rows + row))
+            elif len(copies):
+                read(spans, column * rows + row, copies.ctypes.data + 8 * (column * rows + row), rows - row)
             for at in range(4):
                 x = quarter(values, at)
                 low, high, missing = where(x < low, x, low), where(x > high, x, high), missing - count(x == x)

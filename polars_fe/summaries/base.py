@@ -1,5 +1,6 @@
 """What a fit asks to know of its rows, and the two ways to find it out: by whole columns, or by parts that merge."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -61,6 +62,11 @@ class Rows:
         self.spare: set[str] = set()
         """The columns that nothing will read again."""
         self.finite: Finite = {}
+
+    def note(self, column: pl.Series, low: float, high: float, missing: float) -> None:
+        """Add a column to `finite`, if these extremes and its number of missing values show that it is."""
+        if math.isfinite(low) and math.isfinite(high) and missing == column.null_count():
+            self.finite[column.name] = low, high
 
     def take(self, name: str) -> pl.Series:
         """A column, which is let go here if it is spare."""

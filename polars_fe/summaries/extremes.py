@@ -11,7 +11,6 @@ import polars as pl
 from polars_fe.columns.names import by_dtype
 from polars_fe.columns.numbers import Numbers, as_array
 from polars_fe.kernels.tiers import is_loaded
-from polars_fe.kernels.totals import extremes_of
 from polars_fe.runtime.frames import schema_in
 from polars_fe.summaries.base import Found, Rows, Summary
 
@@ -30,10 +29,10 @@ class Extreme(NamedTuple):
 def extremes(frame: pl.DataFrame, columns: Sequence[str]) -> dict[str, Extreme]:
     found = {}
     for names in by_dtype(columns, schema_in(frame)).values():
-        table = np.empty((len(names), 3))
         if is_loaded():
-            Numbers(frame[:, names]).run(extremes_of, table)
+            table = Numbers(frame[:, names]).extremes()
         else:
+            table = np.empty((len(names), 3))
             for own, x in zip(table, map(as_array, frame[:, names]), strict=True):
                 low, high = np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
                 own[:] = low + 0.0, high + 0.0, np.count_nonzero(x != x)
@@ -49,9 +48,8 @@ class Extremes(Summary[Found]):
 
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
         found = extremes(rows.frame, columns)
-        for name, (low, high, missing) in found.items():
-            if math.isfinite(low) and math.isfinite(high) and missing == rows.frame.get_column(name).null_count():
-                rows.finite[name] = low, high
+        for name, own in found.items():
+            rows.note(rows.frame.get_column(name), *own)
         rows.done(len(columns))
         return found
 

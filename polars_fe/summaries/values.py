@@ -11,7 +11,7 @@ from polars_fe.columns.codes import numbered_texts
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.names import as_list, col, scratch_name
-from polars_fe.columns.numbers import as_array
+from polars_fe.columns.numbers import as_array, with_extremes
 from polars_fe.columns.rounding import flattened
 from polars_fe.columns.target import Labels, read_labels
 from polars_fe.columns.weights import rounded_totals, row_weight
@@ -164,7 +164,7 @@ class ColumnValues(Summary[Counts]):
                 # In a list, so that the column can go once its array is made.
                 yield [self._prepared(rows.take(name))]
 
-        return dict(zip(columns, parallel_map(lambda job: self._of_one(job, labels), prepared()), strict=True))
+        return dict(zip(columns, parallel_map(lambda job: self._of_one(job, labels, rows), prepared()), strict=True))
 
     def part(self, rows: pl.DataFrame) -> Counts | None:
         return self._if_small([weighted_rows(self._step, rows, [name], self._total)] for name in self.columns)
@@ -193,9 +193,12 @@ class ColumnValues(Summary[Counts]):
         """Levels take a query, and so cannot be read on a kernel's thread."""
         return Values.read(column, as_levels=True) if self._as_levels(column.name, column.dtype) else column
 
-    def _of_one(self, job: list[Values | pl.Series], labels: Labels) -> Any:
-        x = job.pop()
-        x = x if isinstance(x, Values) else Values.read(x, as_levels=False)
+    def _of_one(self, job: list[Values | pl.Series], labels: Labels, rows: Rows | None = None) -> Any:
+        if isinstance(x := job.pop(), pl.Series):
+            array, extremes = with_extremes(x)
+            if rows is not None and extremes is not None:
+                rows.note(x, *extremes.tolist())
+            x = Values(x.name, x.dtype, array, None)
         with error_context(column=x.name):
             return self._learn(x._replace(is_spare=True), labels)
 

@@ -12,7 +12,6 @@ from polars_fe.columns.rounding import flattened, is_flat
 from polars_fe.columns.weights import weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
-from polars_fe.kernels.spans import read_all
 from polars_fe.kernels.totals import HIGH, LOW
 from polars_fe.runtime.frames import Frame, frame_of, height, read
 from polars_fe.runtime.threads import parallel_map
@@ -45,7 +44,7 @@ class _Block(NamedTuple):
     @classmethod
     def of(cls, rows: pl.DataFrame, columns: Sequence[str], weight: str | None) -> "_Block":
         values = np.empty((len(columns), rows.height))
-        Numbers(frame_of(rows[name].cast(pl.Float64) for name in columns)).run(read_all, values.ravel())
+        Numbers(frame_of(rows[name].cast(pl.Float64) for name in columns)).extremes(copies=values.ravel())
         return cls(values, weights_of(rows, weight))
 
 
