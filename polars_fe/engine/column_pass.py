@@ -16,8 +16,9 @@ from polars_fe.engine.passes import outputs_of, summaries_of
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.protocol.call import Bound
 from polars_fe.protocol.outputs import Output
-from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible, read
+from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible
 from polars_fe.runtime.memory import bytes_of, column_batches, fits, reusing_arrays
+from polars_fe.runtime.store import loaded
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import Beside, Finite, Found, Rows
 from polars_fe.summaries.baselines import Baseline
@@ -92,7 +93,7 @@ class ColumnPass:
             for batch in batches:
                 if not run.found:
                     break
-                rows = Rows(read(frame, batch), beside)
+                rows = Rows(loaded(frame, batch), beside)
                 baselines |= self._questions.answered(rows.frame, batch)
                 for place in interruptible(earlier):
                     run.take_turn(place, rows)

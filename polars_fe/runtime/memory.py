@@ -128,7 +128,7 @@ def large_array(*shape: int) -> Floats:
     space = _Spares.take(size)
     if space is None:
         room = size + size // 16
-        space = _array_in_file(room, np.float64) if _is_too_long(room) else np.empty(room)
+        space = _array_in_file(room, np.float64) if is_too_long(room) else np.empty(room)
     array = np.frombuffer(space.data, np.float64, size)  # Every view of this keeps it alive.
     weakref.finalize(array, _Spares.give, space)
     return array.reshape(shape)
@@ -136,7 +136,7 @@ def large_array(*shape: int) -> Floats:
 
 def set_aside(numbers: pl.Series) -> pl.Series:
     """Numbers without nulls, moved to a temporary file if a column of their length would take half the budget."""
-    if numbers.len() < _LARGE or not _is_too_long(numbers.len()):
+    if numbers.len() < _LARGE or not is_too_long(numbers.len()):
         return numbers
     array = numbers.to_numpy()
     moved = _array_in_file(len(array), array.dtype.type)
@@ -144,7 +144,7 @@ def set_aside(numbers: pl.Series) -> pl.Series:
     return pl.Series(moved)
 
 
-def _is_too_long(size: int) -> bool:
+def is_too_long(size: int) -> bool:
     return 8 * size > budget() / 2
 
 

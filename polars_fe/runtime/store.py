@@ -1,15 +1,16 @@
 """Keeping the result of a plan, so that it runs only once: in memory while that lasts, and then in temporary files."""
 
 import io
+import mmap
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe.runtime.frames import collect, stream
-from polars_fe.runtime.memory import budget, temporary_file
+from polars_fe.runtime.frames import Frame, collect, height, read, stream
+from polars_fe.runtime.memory import budget, is_too_long, temporary_file
 from polars_fe.runtime.unstable import source
 
 _BATCH_CELLS = 2**21
@@ -71,6 +72,24 @@ def spill(plan: pl.LazyFrame) -> pl.LazyFrame:
         plan.sink_ipc(file)
         file.seek(0)
         return pl.scan_ipc(file)
+
+
+def loaded(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
+    """`read`. A column of numbers that would take half the budget is mapped from a temporary file.
+
+    In memory it would lie beside the column before it, which the allocator keeps for a second after its last use.
+    """
+    if isinstance(frame, pl.DataFrame) or len(names) > 1 or not is_too_long(height(frame)):
+        return read(frame, names)
+    if type(frame.collect_schema()[names[0]]) not in (pl.Float64, pl.Float32, pl.Int64, pl.Int32):
+        return read(frame, names)
+    import pyarrow as pa
+
+    with temporary_file() as file:
+        frame.select(cs.by_name(names).alias("x")).sink_ipc(file, compression="uncompressed")
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    chunks = pa.ipc.open_file(pa.py_buffer(mapped)).read_all().column(0).chunks
+    return pl.concat(map(pl.Series, chunks), rechunk=False).alias(names[0]).to_frame()
 
 
 def in_parts(plan: pl.LazyFrame, part: str, parts: int) -> Iterator[pl.DataFrame]:

@@ -72,8 +72,8 @@ def test_parquet_is_read_in_place(tmp_path, no_memory, spilled):
 
 
 def test_no_column_is_held_while_the_keys_are_numbered(tmp_path, no_memory, monkeypatch):
-    calls, read, group_rows = [], column_pass.read, base.group_rows
-    monkeypatch.setattr(column_pass, "read", lambda frame, names: calls.append(names) or read(frame, names))
+    calls, read, group_rows = [], column_pass.loaded, base.group_rows
+    monkeypatch.setattr(column_pass, "loaded", lambda frame, names: calls.append(names) or read(frame, names))
     monkeypatch.setattr(base, "group_rows", lambda frame, keys: calls.append(list(keys)) or group_rows(frame, keys))
     TABLE.write_parquet(tmp_path / "table.parquet")
     fe.Pipeline().impute_median(["a", "b"], by="g").fit(pl.scan_parquet(tmp_path / "table.parquet"))
@@ -238,3 +238,15 @@ def test_a_users_step_cannot_read_the_target_in_transform():
 
     with pytest.raises(fe.FeatureError, match="'y': is the target, which only `fit` may read"):
         fe.Pipeline(target="y").add(Peeking(), "b").fit_transform(TABLE)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32, pl.Int32, pl.UInt8])
+def test_a_column_that_is_mapped_from_a_file_gives_the_same_fit(dtype, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({name: rng.integers(0, 200, 70_000) for name in ("a", "b")}).cast(dtype)
+    frame = pl.DataFrame({name: frame[name].scatter(np.arange(0, 70_000, 9), None) for name in frame.columns})
+    frame.write_parquet(tmp_path / "rows.parquet", row_group_size=9_999)
+    pipe = fe.Pipeline().impute_median(frame.columns).bin_quantile(frame.columns)
+    expected = pipe.fit_transform(frame)
+    with fe.Config(memory_mb=1):
+        assert_frame_equal(pipe.fit(pl.scan_parquet(tmp_path / "rows.parquet")).transform(frame), expected)
