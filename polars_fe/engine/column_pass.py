@@ -18,7 +18,7 @@ from polars_fe.protocol.call import Bound
 from polars_fe.protocol.outputs import Output
 from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible
 from polars_fe.runtime.memory import bytes_of, column_batches, fits, reusing_arrays
-from polars_fe.runtime.store import loaded
+from polars_fe.runtime.store import read_or_map
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import Beside, Finite, Found, Rows
 from polars_fe.summaries.baselines import Baseline
@@ -93,7 +93,7 @@ class ColumnPass:
             for batch in batches:
                 if not run.found:
                     break
-                rows = Rows(loaded(frame, batch), beside)
+                rows = Rows(read_or_map(frame, batch), beside)
                 baselines |= self._questions.answered(rows.frame, batch)
                 for place in interruptible(earlier):
                     run.take_turn(place, rows)

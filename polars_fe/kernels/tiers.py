@@ -46,7 +46,7 @@ def would_compile(rows: int) -> bool:
     return rows > rows_left
 
 
-def is_loaded() -> bool:
+def numba_is_loaded() -> bool:
     """Whether these kernels run in numba already. Work that polars or numpy can do in their place is no reason to."""
     return rows_left < 0
 

@@ -12,7 +12,7 @@ from polars_fe.columns.numbers import Numbers
 from polars_fe.kernels import program as codes
 from polars_fe.kernels.arrays import Floats, frozen
 from polars_fe.kernels.spans import FLOAT32, FLOAT64
-from polars_fe.kernels.tiers import is_loaded
+from polars_fe.kernels.tiers import numba_is_loaded
 from polars_fe.ops.core import FLAG, FLOAT, Alike, Apply, Case, Cast, Constant, Op
 from polars_fe.ops.simpler import NoForm
 from polars_fe.ops.walk import Lowering
@@ -31,7 +31,7 @@ def computed(op: Op, columns: pl.DataFrame, places: pl.Series | None, first: int
     `places` has each row's group, which counts from the `first` of a column's learned values.
     """
     (rows, width), kind = columns.shape, _KINDS.get(type(op.dtype))
-    if kind is None or op.may_be_nan or not rows or not is_loaded():
+    if kind is None or op.may_be_nan or not rows or not numba_is_loaded():
         return None
     program = _Program(width, first)
     try:

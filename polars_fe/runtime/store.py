@@ -74,10 +74,10 @@ def spill(plan: pl.LazyFrame) -> pl.LazyFrame:
         return pl.scan_ipc(file)
 
 
-def loaded(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
+def read_or_map(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
     """`read`. A column of numbers that would take half the budget is mapped from a temporary file.
 
-    In memory it would lie beside the column before it, which the allocator keeps for a second after its last use.
+    In memory it would lie beside the column before it, which the allocator keeps for a while after its last use.
     """
     if isinstance(frame, pl.DataFrame) or len(names) > 1 or not is_too_long(height(frame)):
         return read(frame, names)

@@ -63,7 +63,7 @@ class Rows:
         """The columns that nothing will read again."""
         self.finite: Finite = {}
 
-    def note(self, column: pl.Series, low: float, high: float, missing: float) -> None:
+    def note_extremes(self, column: pl.Series, low: float, high: float, missing: float) -> None:
         """Add a column to `finite`, if these extremes and its number of missing values show that it is."""
         if math.isfinite(low) and math.isfinite(high) and missing == column.null_count():
             self.finite[column.name] = low, high

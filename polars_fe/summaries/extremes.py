@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_fe.columns.names import by_dtype
 from polars_fe.columns.numbers import Numbers, as_array
-from polars_fe.kernels.tiers import is_loaded
+from polars_fe.kernels.tiers import numba_is_loaded
 from polars_fe.runtime.frames import schema_in
 from polars_fe.summaries.base import Found, Rows, Summary
 
@@ -29,7 +29,7 @@ class Extreme(NamedTuple):
 def extremes(frame: pl.DataFrame, columns: Sequence[str]) -> dict[str, Extreme]:
     found = {}
     for names in by_dtype(columns, schema_in(frame)).values():
-        if is_loaded():
+        if numba_is_loaded():
             table = Numbers(frame[:, names]).extremes()
         else:
             table = np.empty((len(names), 3))
@@ -49,7 +49,7 @@ class Extremes(Summary[Found]):
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
         found = extremes(rows.frame, columns)
         for name, own in found.items():
-            rows.note(rows.frame.get_column(name), *own)
+            rows.note_extremes(rows.frame.get_column(name), *own)
         rows.done(len(columns))
         return found
 

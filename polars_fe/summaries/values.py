@@ -197,7 +197,7 @@ class ColumnValues(Summary[Counts]):
         if isinstance(x := job.pop(), pl.Series):
             array, extremes = with_extremes(x)
             if rows is not None and extremes is not None:
-                rows.note(x, *extremes.tolist())
+                rows.note_extremes(x, *extremes.tolist())
             x = Values(x.name, x.dtype, array, None)
         with error_context(column=x.name):
             return self._learn(x._replace(is_spare=True), labels)

@@ -72,8 +72,8 @@ def test_parquet_is_read_in_place(tmp_path, no_memory, spilled):
 
 
 def test_no_column_is_held_while_the_keys_are_numbered(tmp_path, no_memory, monkeypatch):
-    calls, read, group_rows = [], column_pass.loaded, base.group_rows
-    monkeypatch.setattr(column_pass, "loaded", lambda frame, names: calls.append(names) or read(frame, names))
+    calls, read, group_rows = [], column_pass.read_or_map, base.group_rows
+    monkeypatch.setattr(column_pass, "read_or_map", lambda frame, names: calls.append(names) or read(frame, names))
     monkeypatch.setattr(base, "group_rows", lambda frame, keys: calls.append(list(keys)) or group_rows(frame, keys))
     TABLE.write_parquet(tmp_path / "table.parquet")
     fe.Pipeline().impute_median(["a", "b"], by="g").fit(pl.scan_parquet(tmp_path / "table.parquet"))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MANY_ROWS = 1 << 20
 """From here on, cells take less time than a sort."""
-_SAMPLE, _PILE = 1000, 0.8
+_SAMPLE, _NEARLY_ALL = 1000, 0.8
 _FLOAT = pl.Float64()
 
 
@@ -166,13 +166,8 @@ def _count(values: Floats, labels: RowLabels, *, overwrite: bool = False, in_cel
     weights = None if labels.weights is None else frozen(np.ascontiguousarray(labels.weights))
     if hashed := count_by_hashing(frozen(values), frozen(labels.codes), labels.label_count, weights):
         return CountedRows(CountTable(*hashed), labels.classes)
-    if (
-        in_cells
-        and weights is None
-        and labels.classes <= 2
-        and _MANY_ROWS <= len(values) < 2**32
-        and _is_spread(values)
-    ):
+    suits_cells = in_cells and weights is None and labels.classes <= 2 and _MANY_ROWS <= len(values) < 2**32
+    if suits_cells and not _is_nearly_constant(values):
         from polars_fe.steps.binning.cells import CellRows
 
         return CellRows(values, labels, lambda *part: _count(*part).table().written)
@@ -181,8 +176,8 @@ def _count(values: Floats, labels: RowLabels, *, overwrite: bool = False, in_cel
     return SortedRows(values, labels, overwrite=overwrite)
 
 
-def _is_spread(values: Floats) -> bool:
-    """Whether no value has most rows. Its cell would be gathered whole, which takes longer than a sort of such rows."""
+def _is_nearly_constant(values: Floats) -> bool:
+    """Whether one value has nearly all rows. Gathering its cell would take longer than a sort of such rows."""
     sample = values[:: len(values) // _SAMPLE + 1]
     counts = np.unique(sample[~np.isnan(sample)], return_counts=True)[1]
-    return bool(counts.max(initial=0) <= _PILE * counts.sum())
+    return bool(counts.max(initial=0) > _NEARLY_ALL * counts.sum())
