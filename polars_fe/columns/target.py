@@ -109,7 +109,11 @@ def _is_continuous(y: pl.Series) -> bool:
 
 
 def _read_classes(frame: pl.DataFrame, y: Column, event: Event | None, *, takes_amounts: bool) -> Labels:
-    classes = levels_of(frame, y.name).drop_nulls()
+    given = frame.to_series().alias("")
+    if (y.dtype.is_integer() or y.dtype == pl.Boolean) and (given.min(), given.max()) == (0, 1):
+        classes = pl.Series([0, 1]).cast(y.dtype)  # The usual target needs no hashing.
+    else:
+        classes = levels_of(frame, y.name).drop_nulls()
     remedy = "cast it to Float64" if takes_amounts else "compare it with a threshold"
     if classes.len() < 2:
         found = f"only the value {quote(classes)}" if classes.len() else "no value"

@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
+Words = NDArray[np.uint64]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 
@@ -18,12 +19,13 @@ class Marked(Protocol):
 
     marks: Integers
     """Ascending edges, from the first to the last. A block is what lies between two marks."""
-    totals_at_marks: Floats
 
+    @property
+    def totals_at_marks(self) -> Floats: ...
     def __len__(self) -> int: ...
     def before(self, edges: Integers) -> Floats: ...
     def edges_in(self, blocks: Integers) -> Integers: ...
-    def edges_at(self, rows: Floats, blocks: Integers) -> Integers: ...
+    def edges_at(self, rows: Floats) -> Integers: ...
 
 
 def ranges(starts: Integers, ends: Integers) -> Integers:

@@ -56,10 +56,10 @@ def _run_pass(weights: Floats, rule: _Pass) -> tuple[Floats, Integers]:
     # Large arrays come from numpy, which asks for huge pages. Pages that are never written cost nothing.
     starts, classes = np.empty(len(weights), np.int64), weights.shape[1]
     codes: Codes = (np.uint64(0), np.uint64(1)) if classes == 2 else np.arange(classes, dtype=np.uint64)
-    bins = _join_alike(weights, codes, rule, starts)
     # A bin's links follow its counts, so that one read from memory brings both.
-    table, kept = np.empty((bins, classes + 1)), np.empty(bins + 2, np.int64)
-    _add_rows(weights, codes, starts[:bins], table)
+    table = np.empty((len(weights), classes + 1))
+    bins = _join_alike(weights, codes, rule, starts, table)
+    table, kept = table[:bins], np.empty(bins + 2, np.int64)
     bins = _merge_least(table, codes, rule, table.view(np.int32)[:, -2:], *new_tournament(bins), kept)
     return table[:bins, :-1].copy(), starts[kept[:bins]]
 
@@ -96,14 +96,17 @@ def _cost(table: Floats, codes: Codes, left: np.uint64, right: np.uint64, rule: 
 
 
 @kernel
-def _join_alike(weights: Floats, codes: Codes, rule: _Pass, starts: Integers) -> int:
-    """Write where bins start once the eligible pairs whose χ² is 0 are merged, and return how many there are.
+def _join_alike(weights: Floats, codes: Codes, rule: _Pass, starts: Integers, table: Floats) -> int:
+    """Write the bins, and where they start, once the eligible pairs whose χ² is 0 are merged. Returns how many.
 
     Such pairs go first, and merging one changes no class shares, so a single sweep takes them in the right order.
     """
     starts[0], bins = 0, 1
     spare = len(weights) - rule.while_over
     bin_size = last_size = _size(weights, codes, 0)
+    first, second = weights[0, 0], weights[0, 1]  # Two classes stay in registers, which is twice as fast.
+    for code in codes:
+        table[0, code] = weights[0, code]
     for row in range(1, len(weights)):
         size = _size(weights, codes, np.uint64(row))
         joins = spare > 0
@@ -113,20 +116,14 @@ def _join_alike(weights: Floats, codes: Codes, rule: _Pass, starts: Integers) ->
             joins &= _small_enough(bin_size, size, rule)
             bin_size = bin_size * joins + size
         # Arithmetic stands in for a branch that cannot be predicted.
-        starts[np.uint64(bins)] = row
+        starts[np.uint64(bins)], last = row, np.uint64(bins - 1)
         bins, spare, last_size = bins + (not joins), spare - joins, size
+        own, at = np.uint64(bins - 1), np.uint64(row)
+        first, second = first * joins + weights[at, 0], second * joins + weights[at, 1]
+        table[own, 0], table[own, 1] = first, second
+        for code in range(2, len(codes)):
+            table[own, code] = table[last, code] * joins + weights[at, code]
     return bins
-
-
-@kernel
-def _add_rows(weights: Floats, codes: Codes, starts: Integers, table: Floats) -> None:
-    for index in range(len(starts)):
-        end = starts[index + 1] if index + 1 < len(starts) else len(weights)
-        for code in codes:
-            total = 0.0
-            for row in range(starts[index], end):
-                total += weights[np.uint64(row), code]
-            table[index, code] = total
 
 
 @kernel

@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Flags, Integers
+from polars_fe.kernels.arrays import Flags, Integers, Words
 from polars_fe.kernels.tiers import kernel_when_needed
 
 Codes = NDArray[np.uint32]
-Words = NDArray[np.uint64]
 
 MOST_TEXTS = 2**14
 _SLOT_BITS = 16

@@ -8,9 +8,50 @@ from polars_fe.kernels.jit import kernel
 
 # Past this many distinct values the hash table leaves the cache, and sorting is faster.
 MOST_HASHED = 1 << 13
+_MOST_COUNTERS, _SAMPLE = 1 << 20, 1000
+_COPIES = 4
+"""Rows take turns among so many counters, so that those of a common value do not wait for each other."""
 _BLOCK = 512
 _SLOT_BITS = 16
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+def count_whole_numbers(values: Floats, codes: Bytes, classes: int) -> tuple[Floats, Floats] | None:
+    """As `count_by_hashing`, for a long column of whole numbers that lie close together. None for any other."""
+    sample = values[:: len(values) // _SAMPLE + 1]
+    sample = sample[~np.isnan(sample)]
+    if not len(sample) or not (abs(sample) < 2**31).all() or (sample != np.floor(sample)).any():
+        return None
+    margin = 4 * int(np.ptp(sample)) + 256  # The sample has missed the tails.
+    low, size = int(sample.min()) - margin, int(np.ptp(sample)) + 2 * margin
+    if size * (classes + 1) * _COPIES > min(len(values), _MOST_COUNTERS):
+        return None
+    copies = np.zeros((size + 1, classes + 1, _COPIES), np.int64)
+    if not _count_whole_numbers(values, codes, float(low), copies):
+        return None
+    totals = np.einsum("vck->vc", copies[:-1, :-1])
+    kept = np.flatnonzero(np.einsum("vc->v", totals))
+    return (kept + low).astype(np.float64), totals[kept].astype(np.float64)
+
+
+@kernel
+def _count_whole_numbers(values: Floats, codes: Bytes, low: float, totals: Integers) -> bool:
+    """Whether each value had a row in `totals`. The last row and the last column take what is left out."""
+    beyond, width, no_class = float(len(totals) - 1), np.int32(totals.shape[1]), np.uint8(totals.shape[1] - 1)
+    counters, all_totals = np.empty(_BLOCK, np.uint32), totals.ravel()
+    for start in range(0, len(values), _BLOCK):
+        own_values, own_codes, misfits = values[start : start + _BLOCK], codes[start:], 0
+        for row in range(len(own_values)):  # Apart from the counting, this runs on vectors.
+            value = own_values[row]
+            fits = (value >= low) & (value < low + beyond) & (value == np.floor(value))
+            misfits += (value == value) ^ fits
+            counter = np.int32(value - low if fits else beyond) * width + min(own_codes[row], no_class)
+            counters[row] = counter * _COPIES + row % _COPIES
+        if misfits:
+            return False
+        for row in range(len(own_values)):
+            all_totals[counters[row]] += 1
+    return True
 
 
 def count_by_hashing(

@@ -25,13 +25,10 @@ class Running:
     def __init__(self, totals: Floats | Marked, centre: float | None, new_array: Callable[[int, int], Floats]) -> None:
         self.rows, self.centre, self.stride = len(totals), centre, 1 + len(totals) // _MOST_MARKS
         self._long = None if isinstance(totals, np.ndarray) else totals
-        # Known are the running totals of every edge or, in a long table, those of that table's own marks.
         if isinstance(totals, np.ndarray):
             self._known = new_array(self.rows + 1, totals.shape[1] + 1)
             _accumulate(np.ascontiguousarray(totals), centre is not None, centre or 0.0, self._known)
-        else:
-            self._known = _with_sizes(totals.totals_at_marks)
-        self._reached = self._known[:-1, -1] * (1 + TOLERANCE)
+            self._reached = self._known[:-1, -1] * (1 + TOLERANCE)
 
     @cached_property
     def marks(self) -> Floats:
@@ -45,9 +42,7 @@ class Running:
     def edges_at(self, least: Floats, most: Floats | None = None) -> Integers:
         """The first edge with each `least` size before it, and then the last edge with no more than each `most`."""
         sizes = least if most is None else np.concatenate([least, most])
-        edges = self._reached.searchsorted(sizes)
-        if self._long is not None:
-            edges = self._long.edges_at(sizes, np.maximum(edges - 1, 0))
+        edges = self._reached.searchsorted(sizes) if self._long is None else self._long.edges_at(sizes)
         if most is not None:
             lasts = edges[len(least) :]
             lasts -= (lasts > 0) & (self.totals_at(lasts)[:, -1] > most * (1 + TOLERANCE))

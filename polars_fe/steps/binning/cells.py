@@ -83,7 +83,8 @@ class CellTable(LongTable):
         self._rows, self._cells = rows, np.flatnonzero(np.einsum("cl->c", rows.counts))
         totals = np.zeros((len(self._cells) + 1, rows.counts.shape[1]))
         totals[1:] = rows.counts.take(self._cells, axis=0).cumsum(axis=0)
-        super().__init__(sizes(totals, None).astype(np.int64), totals)
+        super().__init__(sizes(totals, None).astype(np.int64))
+        self.totals_at_marks = totals
         # The values of the open blocks are listed in the order of opening, with the running totals of that list.
         self._values, self._before, self._ranks = np.empty(0), totals[:1], np.zeros(1, np.int64)
         self._firsts = np.full(len(totals), -1)
@@ -107,8 +108,8 @@ class CellTable(LongTable):
         ends = self._ranks.searchsorted(self.marks[blocks + 1] - moves) + is_apart
         return np.asarray(self._ranks[ranges(starts, ends)] + moves.repeat(ends - starts))
 
-    def edges_at(self, rows: Floats, blocks: Integers) -> Integers:
-        near = self.edges_in(blocks)
+    def edges_at(self, rows: Floats) -> Integers:
+        near = self.edges_in(np.maximum((self.marks[:-1] * (1 + TOLERANCE)).searchsorted(rows) - 1, 0))
         return near[(near[:-1] * (1 + TOLERANCE)).searchsorted(rows)]
 
     def blocks_of(self, values: Floats) -> Integers:

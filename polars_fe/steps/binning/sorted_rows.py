@@ -3,32 +3,22 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polars_fe.columns.weights import weights_at
 from polars_fe.kernels import sorted_rows as kernels
-from polars_fe.kernels.arrays import Bytes, Flags, Floats, Integers, Scalar, frozen, ranges
+from polars_fe.kernels.arrays import Floats, Integers, Scalar, Words, frozen, ranges
+from polars_fe.kernels.bit_sets import BitSet
+from polars_fe.kernels.constraints import TOLERANCE
 from polars_fe.runtime.memory import large_array
-from polars_fe.steps.binning.tables import CountTable, LongTable, RowLabels, are_whole, without_fold
+from polars_fe.steps.binning.tables import CountTable, LongTable, RowLabels, are_whole
 
 _SPACING = 128
-"""The rows from one mark to the next. Fewer make more marks to search, and more make more rows to read."""
+"""The distinct values from one mark to the next."""
 _LONG = 1 << 16
 """With fewer distinct values, a table is quicker to write out than to read in parts."""
-
-
-class Marks(NamedTuple):
-    """Points about evenly spread through sorted rows, each between two values, with the counts of the rows before."""
-
-    places: Integers
-    by_label: Floats
-    by_class: Floats
-    values: Integers
-    lone: Integers
-    """For each fold, how many of those values are in no other."""
 
 
 class SortedRows:
@@ -39,25 +29,22 @@ class SortedRows:
         self.weights: Floats | None = None
         self.decode: Callable[[Integers], Floats]
         """The values of some entries, which it may overwrite."""
-        used = np.zeros(kernels.EXPONENTS, bool)
-        kernels.find_exponents(frozen(values), used)
+        low, high = kernels.exponent_range(frozen(values))
         # The greatest number must not reach the exponent of a NaN, once it has made way for the label.
-        if labels.weights is None and (used.sum() + 1) << self.bits < kernels.EXPONENTS:
-            self._sort_entries(values, used, overwrite=overwrite)
+        if labels.weights is None and (high - low + 2) << self.bits < kernels.EXPONENTS:
+            self._sort_entries(values, low, high, overwrite=overwrite)
         else:
             self._sort_row_numbers(values)
 
-    def _sort_entries(self, values: Floats, used: Flags, *, overwrite: bool) -> None:
+    def _sort_entries(self, values: Floats, low: int, high: int, *, overwrite: bool) -> None:
         space = values if overwrite and values.flags.writeable else large_array(len(values))
-        codes, moves, entries = frozen(self.labels.codes), kernels.moves_of(used, self.bits), space.view(np.int64)
-        found = kernels.pack(frozen(values), codes, self.labels.label_count, self.bits, moves, entries)
+        codes, entries = frozen(self.labels.codes), space.view(np.int64)
+        found = kernels.pack(frozen(values), codes, self.labels.label_count, self.bits, low, high, entries)
         # numpy takes as long over values that are in order, and the first few show most that are not.
-        # Only the marks of folds need the rows of a value in order of label.
-        significant = -1 << (self.bits if self.labels.folds == 1 else 0)
-        parts = ((entries[:end] & significant).view(np.float64) for end in (min(found, 100), found))
+        parts = ((entries[:end] & -1 << self.bits).view(np.float64) for end in (min(found, 100), found))
         if not all((part[:-1] <= part[1:]).all() for part in parts):
             space[:found].sort()
-        self.entries, self.decode = entries[:found], partial(_unpacked, self.bits, np.append(0, np.flatnonzero(used)))
+        self.entries, self.decode = entries[:found], partial(_unpacked, self.bits, low, high)
 
     def _sort_row_numbers(self, values: Floats) -> None:
         """The slower way, for rows that have more than fits in an entry. A value's code is then its rank."""
@@ -70,8 +57,6 @@ class SortedRows:
         is_new[1:] = values[1:] != values[:-1]
         distinct = values[is_new] + 0.0
         self.entries = (is_new.cumsum() - 1) << bits | codes[rows]
-        if self.labels.folds > 1 and weights is None:  # For marks, the rows of a value must be in order of label.
-            self.entries.sort()
         self.weights, self.decode = weights_at(weights, rows), lambda entries: distinct[entries >> bits]
 
     def take_out(self, value: float) -> Floats:
@@ -88,86 +73,83 @@ class SortedRows:
         return totals.astype(np.float64)
 
     @property
-    def is_long(self) -> bool:
-        """Whether it is worth marks. Weights are not, as their sums do not subtract exactly."""
-        return self.weights is None and len(self.entries) >= _LONG
-
-    @property
     def totals(self) -> Floats:
         """The weight of each label."""
-        if self.is_long:
-            return np.asarray(self.marks.by_label[-1])
-        return np.bincount(self.entries & (1 << self.bits) - 1, self.weights, self.labels.label_count).astype(
-            np.float64
-        )
+        count = self.labels.label_count
+        if self.weights is None and len(self.entries) >= _LONG:
+            return np.array([np.bitwise_count(self.with_label(each)).sum() for each in range(count)], np.float64)
+        return np.bincount(self.entries & (1 << self.bits) - 1, self.weights, count).astype(np.float64)
 
     @cached_property
-    def marks(self) -> Marks:
-        count, folds, classes = self.labels.label_count, self.labels.folds, self.labels.classes
-        spacing = max(_SPACING, 8 * count)
-        most = len(self.entries) // spacing + 2
-        places, counts, values = (np.zeros(shape, np.int64) for shape in (most, (most, count), most))
-        found = kernels.mark(self.entries, self.bits, spacing, places, counts, values)
-        places, counts, values = places[:found], counts[:found], values[:found]
-        lone = np.einsum("mfc->mf", counts.reshape(found, folds, classes))
-        if folds > 1:
-            kernels.count_lone_values(self.entries, self.bits, places, values, lone)
-        by_label = counts.cumsum(axis=0, dtype=np.float64)
-        return Marks(places, by_label, without_fold(by_label, classes, None), values.cumsum(), lone.cumsum(axis=0))
+    def planes(self) -> Words:
+        """As `split_into_bits` writes them, each as long as the words of a `BitSet`."""
+        planes = np.zeros((self.bits + 1, (len(self.entries) + 127) // 64), np.uint64)
+        kernels.split_into_bits(self.entries, planes)
+        return planes
+
+    def with_label(self, label: int, lowest_bit: int = 0) -> Words:
+        """The entries whose label agrees with this one in every bit from the lowest up."""
+        words, rest = divmod(len(self.entries), 64)
+        found = np.zeros(self.planes.shape[1], np.uint64)
+        found[:words], found[words] = 2**64 - 1, 2**rest - 1
+        for bit in range(lowest_bit, self.bits):
+            found &= self.planes[bit] if label >> bit & 1 else ~self.planes[bit]
+        return found
 
     def table(self, without: int | None = None) -> CountTable | LongTable:
         """The count table of all rows, or of those `without` one fold."""
-        if not self.is_long:
-            return self.written(without, 1 + int(np.count_nonzero(np.diff(self.entries >> self.bits))))
+        # Weights need it written out, as their sums do not subtract exactly.
+        if self.weights is not None or self.labels.classes > 2 or len(self.entries) < _LONG:
+            return self.written(without, int(np.bitwise_count(self.planes[-1]).sum()))
         table = SortedTable(self, without)
-        return table if table.height >= _LONG and self.labels.classes <= 2 else table.written
+        return table if table.height >= _LONG else table.written
 
     def written(self, without: int | None, most: int) -> CountTable:
         """That table written out, given the `most` rows that it can have."""
         firsts, totals = large_array(most).view(np.int64), large_array(most, self.labels.classes)
         totals.fill(0)
-        found = kernels.count_values(self.entries, self.bits, self.class_of(without), self.weights, firsts, totals)
-        return CountTable(self.decode(firsts[:found]), totals[:found])
-
-    def class_of(self, without: int | None) -> Bytes:
-        """The class of each label, as the kernels take it."""
         fold, code = np.divmod(np.arange(self.labels.label_count), self.labels.classes)
-        return np.where(fold == without, kernels.LEFT_OUT, code).astype(np.uint8)
+        class_of = np.where(fold == without, kernels.LEFT_OUT, code).astype(np.uint8)
+        found = kernels.count_values(self.entries, self.bits, class_of, self.weights, firsts, totals)
+        return CountTable(self.decode(firsts[:found]), totals[:found])
 
 
 class SortedTable(LongTable):
-    """Counts on from the nearest mark of some sorted rows. Its rows are numbered without gaps."""
+    """Counts in three sets of the sorted rows, which fit the processor's cache. Its rows are numbered without gaps."""
 
     def __init__(self, rows: SortedRows, without: int | None) -> None:
         self._rows, self._without = rows, without
-        marks, classes = rows.marks, rows.labels.classes
-        edges, totals = marks.values, marks.by_class
+        kept, firsts, has_events = rows.with_label(0, rows.bits), rows.planes[-1].copy(), rows.labels.classes == 2
         if without is not None:
-            held_out = marks.by_label[:, without * classes : (without + 1) * classes]
-            edges, totals = edges - marks.lone[:, without], totals - held_out
-        kept = np.flatnonzero(np.append(edges[:-1] < edges[1:], True))  # A block may have only rows of that fold.
-        self._places = marks.places[kept]
-        super().__init__(edges[kept], totals.take(kept, axis=0))
-        self._layout = rows.entries, rows.bits, rows.class_of(without), (self._places, self.marks, self.totals_at_marks)
+            kept ^= rows.with_label(without << has_events, has_events)
+            kernels.keep_firsts(firsts, kept)
+        self._kept, self._firsts = BitSet.of(kept), BitSet.of(firsts)
+        self._events = BitSet.of(kept & rows.planes[0]) if has_events else None
+        super().__init__(np.append(np.arange(0, self._firsts.size, _SPACING), self._firsts.size))
 
     @cached_property
     def written(self) -> CountTable:
         return self._rows.written(self._without, self.height)
 
     def before(self, edges: Integers) -> Floats:
-        return self._read(edges)[1]
+        rows, totals = self._firsts.rows_of(edges), np.empty((len(edges), self._rows.labels.classes))
+        totals[:, 0] = self._kept.count_before(rows)
+        if self._events is not None:
+            totals[:, 1] = self._events.count_before(rows)
+            totals[:, 0] -= totals[:, 1]
+        return totals
 
     def values_at(self, rows: Integers) -> Floats:
-        return self._rows.decode(self._read(rows)[0])
+        return self._rows.decode(self._rows.entries.take(self._firsts.rows_of(rows), mode="clip"))
 
     def edges_in(self, blocks: Integers) -> Integers:
         blocks = np.unique(blocks)
         is_apart = np.append(blocks[1:] > blocks[:-1] + 1, True)[: len(blocks)]
         return ranges(self.marks[blocks], self.marks[blocks + 1] + is_apart)
 
-    def edges_at(self, rows: Floats, blocks: Integers) -> Integers:
-        kernels.find_edges(*self._layout, rows, blocks)
-        return blocks
+    def edges_at(self, rows: Floats) -> Integers:
+        lasts = np.minimum(np.ceil(rows / (1 + TOLERANCE)), self._kept.size).astype(np.int64) - 1
+        return self._firsts.count_before(self._kept.rows_of(np.maximum(lasts, 0)) + 1) * (lasts >= 0)
 
     def blocks_of(self, values: Floats) -> Integers:
         return self._first_values.searchsorted(values, side="right") - 1
@@ -177,16 +159,11 @@ class SortedTable(LongTable):
 
     @cached_property
     def _first_values(self) -> Floats:
-        return self._rows.decode(self._rows.entries[self._places[:-1]])
-
-    def _read(self, edges: Integers) -> tuple[Integers, Floats]:
-        firsts, before = np.empty(len(edges), np.int64), np.empty((len(edges), self._rows.labels.classes))
-        kernels.read_at(*self._layout, np.array(edges, np.int64), firsts, before)
-        return firsts, before
+        return self.values_at(self.marks[:-1])
 
 
-def _unpacked(label_bits: int, exponents: Integers, entries: Integers) -> Floats:
-    kernels.unpack(entries, label_bits, exponents)
+def _unpacked(label_bits: int, low: int, high: int, entries: Integers) -> Floats:
+    kernels.unpack(entries, label_bits, low, high)
     return entries.view(np.float64)
 
 

@@ -1,6 +1,7 @@
 """A count table, which has a column's distinct values and their weight in each class, and the labels that fill it."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -98,8 +99,12 @@ class LongTable(ABC):
     Its rows are numbered in order, but perhaps with gaps. An edge is the number of the row that starts there.
     """
 
-    def __init__(self, marks: Integers, totals_at_marks: Floats) -> None:
-        self.marks, self.totals_at_marks, self.height = marks, totals_at_marks, int(marks[-1])
+    def __init__(self, marks: Integers) -> None:
+        self.marks, self.height = marks, int(marks[-1])
+
+    @cached_property
+    def totals_at_marks(self) -> Floats:
+        return self.before(self.marks)
 
     def __len__(self) -> int:
         return self.height
@@ -118,8 +123,8 @@ class LongTable(ABC):
         """The edges in these blocks and at their ends, ascending."""
 
     @abstractmethod
-    def edges_at(self, rows: Floats, blocks: Integers) -> Integers:
-        """The first edge with so many `rows` before it, given the block that it is in. It may overwrite `blocks`."""
+    def edges_at(self, rows: Floats) -> Integers:
+        """The first edge with so many `rows` before it, or else the last."""
 
     @abstractmethod
     def blocks_of(self, values: Floats) -> Integers:

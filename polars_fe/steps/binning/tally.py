@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _MANY_ROWS = 1 << 20
 """From here on, cells take less time than a sort."""
+_LONG = 1 << 17
 _SAMPLE, _NEARLY_ALL = 1000, 0.8
 _FLOAT = pl.Float64()
 
@@ -159,13 +160,15 @@ def count_table(values: Floats, codes: NDArray[np.int8] | None, classes: int, we
 
 
 def _count(values: Floats, labels: RowLabels, *, overwrite: bool = False, in_cells: bool = False) -> "Rows":
-    """Few distinct values are counted in a hash table, and many `in_cells` or by a sort, which may `overwrite` them."""
-    from polars_fe.kernels.counts import count_by_hashing
+    """Few distinct values are counted in a table, and many `in_cells` or by a sort, which may `overwrite` them."""
+    from polars_fe.kernels.counts import count_by_hashing, count_whole_numbers
 
     values = np.ascontiguousarray(values)
     weights = None if labels.weights is None else frozen(np.ascontiguousarray(labels.weights))
-    if hashed := count_by_hashing(frozen(values), frozen(labels.codes), labels.label_count, weights):
-        return CountedRows(CountTable(*hashed), labels.classes)
+    rows = frozen(values), frozen(labels.codes), labels.label_count
+    counted = count_whole_numbers(*rows) if weights is None and len(values) >= _LONG else None
+    if counted := counted or count_by_hashing(*rows, weights):
+        return CountedRows(CountTable(*counted), labels.classes)
     suits_cells = in_cells and weights is None and labels.classes <= 2 and _MANY_ROWS <= len(values) < 2**32
     if suits_cells and not _is_nearly_constant(values):
         from polars_fe.steps.binning.cells import CellRows

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from polars_fe.kernels import counts
+from polars_fe.steps.binning import tally
 from polars_fe.steps.binning.tally import count_table
 
 ODD_VALUES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, -1.7e308]
@@ -59,6 +60,28 @@ def test_tiny_columns_with_empty_classes(monkeypatch, classes, weighted, hashed)
     rng = np.random.default_rng(1)
     for rows in list(range(12)) * 20:
         assert_counts(*random_column(rng, rows, 2, classes, weighted))
+
+
+@pytest.mark.parametrize("odd", [0.0, -0.0, 5e-324, 0.5, np.inf, -np.inf, 1e9, -270.0, 2.0**31, 1e300])
+@pytest.mark.parametrize("classes", [1, 2, 3])
+def test_whole_numbers_with_one_value_that_the_sample_misses(monkeypatch, classes, odd):
+    monkeypatch.setattr(tally, "_LONG", 0)
+    rng = np.random.default_rng(2)
+    values = np.where(rng.random(12_001) < 0.1, np.nan, rng.integers(-3, 4, 12_001))
+    codes = rng.integers(-1, classes, len(values), np.int8)
+    assert counts.count_whole_numbers(values, codes.view(np.uint8), classes) is not None
+    values[-2], codes[-2] = odd, 0
+    assert_counts(values, codes, classes, None)
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-310, 1e-300, 1.0, 1e300])
+@pytest.mark.parametrize("rows", [1, 63, 64, 65, 1000])
+def test_sorted_values_beside_zeros_and_infinities(monkeypatch, rows, size):
+    monkeypatch.setattr(counts, "count_by_hashing", lambda *_: None)
+    rng = np.random.default_rng(rows)
+    odd = rng.choice([np.nan, np.inf, -np.inf, -0.0, 5e-324], rows)
+    values = np.where(rng.random(rows) < 0.5, odd, size * rng.normal(size=rows))
+    assert_counts(values, rng.integers(-1, 2, rows, np.int8), 2, None)
 
 
 @pytest.mark.parametrize("extra", [0, 1])
