@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from copy import copy
 from typing import Any, Self, cast, overload
 
@@ -140,12 +141,13 @@ class Pipeline(PipelineVerbs):
         """
         with error_context("transform"):
             check_frame(frame)
-            plan = scoring.transform(chain_with(self._chain, tables, labels=False), frame, history)
+            chain = chain_with(self._chain, tables, labels=False)
+            if isinstance(frame, pl.LazyFrame):
+                return scoring.transform(chain, frame, history)
             streaming = last_segments(self._chain) is None  # Each batch would run a query for every segment.
-            if isinstance(frame, pl.LazyFrame) or not any(each.step.traits.costly for each in self.steps):
-                return like(frame, plan, streaming=streaming)
-            with progress_bar("transform", rows=frame.height):
-                return like(frame, plan, streaming=streaming)
+            is_costly = any(each.step.traits.costly for each in self._chain.steps)
+            with progress_bar("transform", rows=frame.height) if is_costly else nullcontext():
+                return scoring.transform_in_memory(chain, frame, history, streaming=streaming)
 
     def transform_one(self, record: Mapping[str, Any], *, tables: Tables = None) -> dict[str, Any]:
         """`transform` of one row, given as the dict `record`, in microseconds. Threads may share a pipeline.

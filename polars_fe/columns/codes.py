@@ -1,8 +1,9 @@
 """A key column as small integers: its levels in order, and each row's place among them."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,24 @@ from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.levels import position
 from polars_fe.kernels.arrays import Integers, frozen
-from polars_fe.kernels.codes import MOST_TEXTS, Codes, mark_pairs, new_text_table, number_pairs, number_texts
+from polars_fe.kernels.codes import (
+    Codes,
+    TextTable,
+    count_codes,
+    mark_pairs,
+    most_texts,
+    number_categories,
+    number_pairs,
+    number_texts,
+)
+from polars_fe.kernels.tiers import is_worth_compiling
 from polars_fe.runtime.frames import collect, column_of
 from polars_fe.runtime.threads import map_rows, parallel_map
 
+Result = TypeVar("Result", pl.Series, pl.DataFrame)
+
 FEW_SLOTS = 2**16
+MANY_ROWS = 2**15
 _FEW_ROWS = 2**11
 _FOR_A_THREAD = 2**19
 
@@ -27,26 +41,69 @@ class Texts(NamedTuple):
     """The first row of each."""
     codes: Codes
 
+    def sizes(self) -> Integers:
+        """The number of rows of each."""
+        count_codes(frozen(self.codes), sizes := np.zeros(len(self.firsts), np.int64))
+        return sizes
+
 
 def numbered_texts(columns: Sequence[pl.Series]) -> list[Texts | None]:
-    """None for a column that is short, or that has other values than few and short texts."""
-    places = [place for place, each in enumerate(columns) if each.len() > _FEW_ROWS and each.dtype == pl.String]
-    found = dict(zip(places, parallel_map(_numbered, [columns[at] for at in places]), strict=True)) if places else {}
+    """None for a column that is short, that is not text, or that has many distinct values or a very long one."""
+    jobs: dict[int, Callable[[], Texts | None]] = {}
+    for place, each in enumerate(columns):
+        if each.len() > _FEW_ROWS and each.dtype == pl.String:
+            jobs[place] = partial(_numbered, each)
+        elif each.len() > _FEW_ROWS and kind_of(each.dtype) == "text":
+            jobs[place] = partial(_numbered_categories, *_stored(each.alias("").to_physical().cast(pl.UInt32)))
+    found = dict(zip(jobs, parallel_map(lambda job: job(), jobs.values()), strict=True)) if jobs else {}
     return [found.get(place) for place in range(len(columns))]
 
 
+def repeated_texts(columns: Sequence[pl.Series]) -> list[Texts | None]:
+    """`numbered_texts` of columns of one length, where it saves time to work on their distinct values alone."""
+    rows = columns[0].len() if columns else 0
+    if rows < MANY_ROWS or not is_worth_compiling(rows):
+        return [None] * len(columns)
+    return [texts if texts and len(texts.firsts) <= rows // 2 else None for texts in numbered_texts(columns)]
+
+
+def without_repeats(column: pl.Series) -> pl.Series:
+    """Its distinct texts if they are quick to find, and otherwise the whole column."""
+    (texts,) = repeated_texts([column])
+    return column if texts is None else column[texts.firsts]
+
+
+def once_for_each_text(function: Callable[[pl.Series], Result], column: pl.Series) -> Result:
+    """`function(column)`, for a function that goes row by row. Texts that repeat go through it once."""
+    (texts,) = repeated_texts([column])
+    return function(column) if texts is None else function(column[texts.firsts])[pl.Series(texts.codes)]
+
+
 def _numbered(texts: pl.Series) -> Texts | None:
-    firsts, codes = np.empty(MOST_TEXTS, np.int64), np.empty(texts.len(), np.uint32)
-    table, start, count = new_text_table(), 0, 0
+    table, codes, start, count = TextTable.for_rows(texts.len()), np.empty(texts.len(), np.uint32), 0, 0
     for chunk in filter(len, texts.get_chunks()):
         array = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
-        views = np.frombuffer(array.buffers()[1], np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
+        _, views, *data = array.buffers()
+        words = np.frombuffer(views, np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
         valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else np.empty(0, bool)
-        count = number_texts(frozen(views), frozen(valid), start, *table, count, firsts, codes)
+        buffers = np.array([each.address for each in data], np.int64) if data else None
+        count = number_texts(frozen(words), frozen(valid), buffers, start, table, count, codes)
         if not count:
             return None
         start += len(array)
-    return Texts(firsts[:count], codes)
+    return Texts(table.firsts[:count], codes)
+
+
+def _stored(numbers: pl.Series) -> tuple[Codes, int]:
+    """The numbers that categories are stored as, and the one after the greatest, which then stands for null."""
+    null = cast(int, numbers.max() or 0) + 1
+    return frozen((numbers.fill_null(null) if numbers.has_nulls() else numbers).to_numpy()), null
+
+
+def _numbered_categories(stored: Codes, null: int) -> Texts | None:
+    firsts, codes = np.empty(most_texts(len(stored)), np.int64), np.empty(len(stored), np.uint32)
+    count = number_categories(stored, np.zeros(null + 1, np.uint32), firsts, codes)
+    return Texts(firsts[:count], codes) if count else None
 
 
 def compact(x: Column) -> pl.Expr:

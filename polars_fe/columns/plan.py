@@ -58,6 +58,11 @@ class Plan:
         place = self._places[name]
         return Column(name, pl.col(place), self._layers.dtype(place))
 
+    @property
+    def height(self) -> int | None:
+        """The number of its rows, if it has them."""
+        return None if self._frame is None or self._earlier else self._frame.height
+
     def values(self, names: Sequence[str]) -> pl.DataFrame | None:
         """Those columns, if the plan has its rows and no expression is needed to make them."""
         places = [self._places[name] for name in names]
@@ -144,8 +149,9 @@ class Plan:
     def arrange(self, names: Iterable[str]) -> None:
         """As `select`."""
         self.schema = {name: self.schema[name] for name in names}
-        if self._made and not (self._layers.working or self._earlier):  # Nothing can read one that was replaced.
-            self._made = {place: self._made[place] for place in self._places.values() if place in self._made}
+        if self._made and not self._earlier:  # One that was replaced goes, unless a working column reads it.
+            used = self._layers.read.union(self._places.values())
+            self._made = {place: values for place, values in self._made.items() if place in used}
 
     def drop(self, names: Iterable[str]) -> None:
         for name in names:
@@ -281,6 +287,8 @@ class _Layers:
         self._source = dict.fromkeys(schema)
         self._dtypes = dict(schema)
         self.working: dict[str, _Working] = {}
+        self.read: set[str] = set()
+        """All that the working columns read."""
 
     def add(
         self, expr: pl.Expr, reads: Sequence[str], dtype: pl.DataType | None, bound: Mapping[str, str] | None = None
@@ -290,6 +298,7 @@ class _Layers:
             if name in self.working:
                 depth = max(depth, self.working[name].depth + 1)
         self.working[place] = _Working(expr, reads, depth, bound)
+        self.read.update(reads)
         if dtype is not None:
             self._dtypes[place] = dtype
         return place

@@ -8,6 +8,7 @@ from typing import Any, cast
 import polars as pl
 import polars.selectors as cs
 
+from polars_fe.columns import codes
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, TEXT, kind_of
 from polars_fe.columns.names import absence_errors, scratch_name
@@ -18,6 +19,7 @@ from polars_fe.engine.history import History, no_past
 from polars_fe.engine.lineage import Lineage, narrowed
 from polars_fe.engine.tables import without_labels
 from polars_fe.errors import raise_all
+from polars_fe.kernels.tiers import numba_is_loaded
 from polars_fe.protocol.inputs import Mismatch, no_values
 from polars_fe.protocol.step import Fitted, changed
 from polars_fe.records import contents
@@ -27,16 +29,24 @@ from polars_fe.runtime.frames import Frame, check_frame, collect
 class Scoring:
     """A frame on its way through a chain. Its `hidden` columns pass unseen.
 
-    `later_final_steps` counts those among steps that the caller will add to the plan.
+    `later_final_steps` counts those among steps that the caller will add to the plan. A plan that is given the
+    frame's rows may compute on them `at_once`.
     """
 
     def __init__(
-        self, chain: Chain, frame: Frame, history: Frame | None, hidden: Sequence[str] = (), later_final_steps: int = 0
+        self,
+        chain: Chain,
+        frame: Frame,
+        history: Frame | None,
+        hidden: Sequence[str] = (),
+        later_final_steps: int = 0,
+        *,
+        at_once: bool = False,
     ) -> None:
         self.source, self._history = frame.lazy(), None
         chain = without_labels(chain, frame.collect_schema())
         lineage = chain.lineage_for(frame.collect_schema(), history=history is not None)
-        self.stages, self.plan = lineage.stages, Plan(frame.collect_schema(), hidden)
+        self.stages, self.plan = lineage.stages, Plan(frame.collect_schema(), hidden, frame if at_once else None)
         pending = len(lineage.final_results) + later_final_steps
         self.given = GivenColumns(self.plan, pending)
         self.is_sound = _check_inputs(chain, lineage, frame, self.plan, self.given)
@@ -79,6 +89,21 @@ def transform(chain: Chain, frame: Frame, history: Frame | None = None, hidden: 
     if history is None and scoring.is_sound:
         chain.remember("transform", schema, apply)
     return apply(scoring.source)
+
+
+def transform_in_memory(chain: Chain, frame: pl.DataFrame, history: Frame | None, *, streaming: bool) -> pl.DataFrame:
+    """`transform`, collected. Steps on long columns of text are then computed for their distinct values alone."""
+    is_long = frame.height >= codes.MANY_ROWS and numba_is_loaded()
+    if is_long and history is None and not chain.final_results and any(map(_writes_from_text, chain.steps)):
+        plan = Scoring(chain, frame, None, at_once=True).add_all()
+        return plan.result(in_order(plan.schema, chain.result_columns), streaming=streaming)
+    return collect(transform(chain, frame, history), streaming=streaming)
+
+
+def _writes_from_text(fitted: Fitted[Any]) -> bool:
+    return bool(fitted.outputs) and any(
+        kind_of(fitted.schema.get(name, pl.Null())) == "text" for name in fitted.columns
+    )
 
 
 def transform_training(

@@ -46,6 +46,11 @@ def would_compile(rows: int) -> bool:
     return rows > rows_left
 
 
+def is_worth_compiling(rows: int) -> bool:
+    """For work that polars can do too: whether numba is loaded already, or so many rows repay the wait for it."""
+    return would_compile(rows // 500)
+
+
 def numba_is_loaded() -> bool:
     """Whether these kernels run in numba already. Work that polars or numpy can do in their place is no reason to."""
     return rows_left < 0

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
+from polars_fe.columns.codes import once_for_each_text
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, kind_of
 from polars_fe.columns.plan import Plan
@@ -49,15 +50,8 @@ class Route(NamedTuple):
 
     def read(self, values: pl.Series) -> pl.DataFrame:
         """For each row, in order: its `value`, whether it is `unreadable`, and whether `transform` has it `refused`."""
-        rows = frame_of([values.alias("x")]).lazy()
-        plan, names = self._plan(values.dtype), ["value", "unreadable", "refused"]
-        distinct = collect(rows.select(pl.col("x").unique()), streaming=True) if values.dtype == pl.String else None
-        if distinct is None or distinct.height > values.len() / 2:
-            return collect(plan.apply(rows, names), streaming=True)
-        # Looking a text up costs less than parsing it again.
-        known = collect(plan.apply(distinct, names), streaming=True).with_columns(distinct["x"])
-        found = rows.join(known.lazy(), on="x", how="left", nulls_equal=True, maintain_order="left")
-        return collect(found.select(names), streaming=True)
+        apply = self._plan(values.dtype).compiled(["value", "unreadable", "refused"])
+        return once_for_each_text(lambda x: collect(apply(x.to_frame("x").lazy()), streaming=True), values)
 
     def _plan(self, dtype: pl.DataType) -> Plan:
         plan, parser = Plan({"x": dtype}), self.parser.step

@@ -24,6 +24,7 @@ from polars_fe.errors import FeatureError, error_context, quote
 from polars_fe.ops import in_polars
 from polars_fe.ops.core import Field, Op
 from polars_fe.ops.simpler import NoForm
+from polars_fe.protocol.distinct import build_on_distinct
 from polars_fe.protocol.inputs import Inputs
 from polars_fe.protocol.options import checked, lost_options
 from polars_fe.protocol.outputs import Output, layout, schema_of
@@ -408,7 +409,7 @@ class Fitted(Record, Generic[State]):
             with plan.for_step(readings.expressions, self._readable(training), self._refusal, training=training):
                 # The outputs of a group of columns are known to have their dtypes, which spares polars a query.
                 dtypes = schema_of(self.outputs) if self.step.traits.columns_alike else {}
-                results = plan.placed((build or self.step.build)(plan, self), dtypes)
+                results = plan.placed((build or build_on_distinct)(plan, self), dtypes)
             for name in sorted(results.keys() ^ {output.name for output in self.outputs}):
                 problem = (
                     "is computed, but is not among the step's `outputs`" if name in results else "is never computed"

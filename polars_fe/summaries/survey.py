@@ -134,7 +134,7 @@ class Survey:
         columns, found = list(map(batch.get_column, names)), dict[str, pl.Series]()
         if would_compile(batch.height * len(names)):
             for column, texts in zip(columns, numbered_texts(columns), strict=True):
-                found |= {column.name: column.alias("")[texts.firsts].drop_nulls()} if texts else {}
+                found |= {column.name: column.alias("")[texts.firsts].cast(pl.String).drop_nulls()} if texts else {}
         if others := [name for name in names if name not in found]:  # In one query, so that they share the cores.
             distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in others)
             lists = collect(batch.lazy().select(distinct), streaming=self._streaming)

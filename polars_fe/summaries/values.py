@@ -17,7 +17,7 @@ from polars_fe.columns.target import Labels, read_labels
 from polars_fe.columns.weights import rounded_totals, row_weight
 from polars_fe.errors import error_context
 from polars_fe.kernels.arrays import Floats
-from polars_fe.kernels.tiers import would_compile
+from polars_fe.kernels.tiers import is_worth_compiling
 from polars_fe.runtime.frames import collect
 from polars_fe.runtime.memory import reusing_arrays
 from polars_fe.runtime.threads import parallel_map
@@ -109,13 +109,12 @@ class LevelCounts(Summary[_CountedLevels]):
         return found
 
     def _counts(self, rows: pl.DataFrame, columns: Sequence[str], weights: Floats | None) -> _CountedLevels:
-        # The kernel is worth loading only for a very long column, unless it is loaded already.
-        counts, is_worth = {}, weights is None and would_compile(rows.height // 500)
+        counts, is_worth = {}, weights is None and is_worth_compiling(rows.height)
         numbered = numbered_texts([rows[name] for name in columns]) if is_worth else [None] * len(columns)
         for name, texts in zip(columns, numbered, strict=True):
             if texts is not None:
                 levels_seen = rows[name].alias("level")[texts.firsts]
-                counts[name] = pl.DataFrame([levels_seen, pl.Series("count", np.bincount(texts.codes))])
+                counts[name] = pl.DataFrame([levels_seen, pl.Series("count", texts.sizes())])
                 continue
             alone, count = rows[name].to_frame("level"), pl.len().cast(pl.Int64)
             if weights is not None:

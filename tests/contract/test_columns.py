@@ -8,7 +8,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
+from polars_fe.columns import codes
 from polars_fe.columns.dtypes import kind_of
+from polars_fe.kernels import tiers
 from polars_fe.protocol.step import options_by_column
 from tests.contract.cases import CASES
 from tests.contract.harness import TABLE, assert_close, assert_same_outputs, each_of, written
@@ -107,6 +109,21 @@ def test_text_dtypes_are_interchangeable(case, dtype):
     expected = plain(case.scored())
     assert_close(plain(case.fitted().transform(other)), expected)
     assert_close(plain(case.pipeline().fit(other).transform(frame)), expected)
+
+
+@each_of(CASES, has_kind("text"))
+def test_a_long_column_of_text_gives_what_a_short_one_does(case, monkeypatch):
+    expected = case.result(), case.scored(), case.scored()
+    monkeypatch.setattr(codes, "MANY_ROWS", 1)
+    monkeypatch.setattr(codes, "_FEW_ROWS", 0)
+    monkeypatch.setattr(tiers, "rows_left", -1)
+    found = (
+        case.on(case.table),
+        case.fitted().transform(case.table),
+        case.pipeline().fit(case.table).transform(case.table),
+    )
+    for each, other in zip(found, expected, strict=True):
+        assert_frame_equal(each, other, check_exact=True)
 
 
 @pytest.mark.parametrize("dtype", [pl.UInt8, pl.Float64, pl.Decimal(12, 2)])

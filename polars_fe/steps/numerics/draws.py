@@ -16,7 +16,6 @@ from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.numbers import as_array
 from polars_fe.columns.target import Labels
 from polars_fe.kernels.arrays import Flags, Floats, Integers, frozen
-from polars_fe.kernels.codes import MOST_TEXTS
 from polars_fe.runtime.threads import map_rows
 
 Keys = NDArray[np.uint64]
@@ -145,7 +144,7 @@ def _words(column: pl.Series) -> tuple[Keys, Flags]:
     """Each value of a column that is not of floats in 64 bits, and whether it is missing."""
     from polars_fe.kernels.fingerprints import words_of_texts
 
-    if column.len() > 2 * MOST_TEXTS and (numbered := numbered_texts([column])[0]):
+    if column.len() > 2 * _BLOCK and (numbered := numbered_texts([column])[0]):
         words = _words(column[numbered.firsts])[0].take(numbered.codes)  # Each distinct text is hashed once.
     elif kind_of(column.dtype) == "text":
         words = np.empty(column.len(), np.uint64)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 import polars as pl
 
+from polars_fe.columns.codes import without_repeats
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import DATES, NUMBERS, TEXT, kind_of
 from polars_fe.columns.names import Schema
@@ -191,6 +192,7 @@ class ParseDates(_ByFormat[DateHabits], accepts=NUMBERS | TEXT | DATES):
         """Learn how a column is written from its own values. Refuse it if they contradict each other."""
         x, plan = Column.of(name, rows.schema), Plan({"text": pl.String()})
         # Days repeat, so each is read once; times hardly do.
+        rows = without_repeats(rows[name]).to_frame()
         texts = column_of(rows, _as_text(x) if self.with_time else _as_text(x).unique()).to_frame("text")
         spell_all = spell_iso if column_of(texts, is_iso(pl.col("text")).all()).item() else self._spell
         shows = _Evidence.of(spell_all(pl.col("text"), plan))

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 import polars as pl
 
+from polars_fe.columns.codes import without_repeats
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, TEXT, kind_of
-from polars_fe.columns.names import Schema, col
+from polars_fe.columns.names import Schema
 from polars_fe.columns.plan import Plan
 from polars_fe.errors import FeatureError, quote
 from polars_fe.ops.core import Field, Op, named, to_decimals
@@ -346,7 +347,7 @@ def _unit_scale(unit: pl.Expr, units: Mapping[str, float]) -> tuple[pl.Expr, pl.
 def _currency(frame: pl.DataFrame, column: str) -> list[str]:
     """The spellings of the column's currency sign, if it has one. Two currencies are an error."""
     text = pl.col("text")
-    priced = frame.lazy().select(text=col(column).cast(pl.String)).filter(text.str.contains(_SIGNS))
+    priced = without_repeats(frame[column]).cast(pl.String).to_frame("text").lazy().filter(text.str.contains(_SIGNS))
     sign = tidy(text.str.extract(_SIGNS, 0)).replace("元", "¥")
     found = collect(priced.group_by(sign=sign).agg(text.min()).sort("sign"))
     if found.height > 1:

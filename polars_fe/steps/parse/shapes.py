@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import polars as pl
 
+from polars_fe.columns.codes import once_for_each_text
 from polars_fe.columns.dtypes import kind_of
 from polars_fe.columns.plan import Plan
 from polars_fe.ops.core import TEXT, Field, Op, as_op, case, fail, named
@@ -85,20 +86,22 @@ class ShapedParser(Parser[State[Learned]]):
 
     def with_shapes(self, rows: pl.DataFrame, column: str, habits: Learned) -> Learned:
         """The habits, with the shapes of a column of text."""
-        rest, state = rows[column].alias("text").cast(TEXT).drop_nulls().str.strip_chars(" "), {column: habits}
+        rest, state = rows[column].alias("text").drop_nulls(), {column: habits}
         shapes: dict[str, None] = {}
         for most in (_FIRST_ROWS, rest.len()):  # The first rows' shapes spare most others the slow masking.
-            examples = {
-                text: found for text in _one_of_each_mask(rest.head(most)) if (found := self.shapes_of(text, habits))
-            }
+            masks = _one_of_each_mask(_trimmed(rest.head(most)))
+            examples = {text: found for text in masks if (found := self.shapes_of(text, habits))}
             # Letters might be a name that strayed into the column.
             worded = [text for text in examples if any(map(str.isalpha, text))]
             for text in set(worded).difference(self._readable(worded, column, state)):
                 del examples[text]
             shapes |= dict.fromkeys(shape for found in examples.values() for shape in found)
             shapes = dict.fromkeys(list(shapes)[:_MOST_SHAPES])
-            rest = rest.filter(~rest.str.contains(f"^{either([_BLANK, *map(self.pattern, shapes)]).regex}$"))
-        counts = dict(rest.value_counts().sort("count", "text", descending=[True, False]).head(_MOST_TEXTS).rows())
+            known = f"^{either([_BLANK, *map(self.pattern, shapes)]).regex}$"
+            rest = rest.filter(~once_for_each_text(partial(_has_shape, known), rest))
+        counts = dict(
+            _trimmed(rest).value_counts().sort("count", "text", descending=[True, False]).head(_MOST_TEXTS).rows()
+        )
         rare = self._readable(list(counts), column, state) if self.keeps_rare_texts() else []
         texts = [
             text for text, count in counts.items() if (count >= _LEAST_ROWS or text in rare) and text.isprintable()
@@ -166,6 +169,14 @@ class ShapedParser(Parser[State[Learned]]):
 def refusing(result: Op, x: Field, is_wrong: Op) -> Op:
     """`result`, unless a value of `x` is wrong."""
     return fail(result, named(f"{x.name} is wrong", ~x.missing & is_wrong), x, _PROBLEM)
+
+
+def _trimmed(texts: pl.Series) -> pl.Series:
+    return texts.cast(TEXT).str.strip_chars(" ")
+
+
+def _has_shape(pattern: str, texts: pl.Series) -> pl.Series:
+    return _trimmed(texts).str.contains(pattern)
 
 
 def _one_of_each_mask(texts: pl.Series) -> Iterable[str]:
