@@ -16,8 +16,8 @@ from polars_fe.engine.passes import outputs_of, summaries_of
 from polars_fe.errors import FeatureError, error_context
 from polars_fe.protocol.call import Bound
 from polars_fe.protocol.outputs import Output
-from polars_fe.runtime.frames import Frame, collect, frame_of, height, interruptible
-from polars_fe.runtime.memory import bytes_of, column_batches, fits, reusing_arrays
+from polars_fe.runtime.frames import Frame, frame_of, height, interruptible
+from polars_fe.runtime.memory import bytes_of, column_batches, empty_pool, fits, reusing_arrays
 from polars_fe.runtime.store import read_or_map
 from polars_fe.summaries.aggregates import Aggregates
 from polars_fe.summaries.base import Beside, Finite, Found, Rows
@@ -106,6 +106,8 @@ class ColumnPass:
                     run.take_turn(last, rows)
             for each in working:
                 each.result()
+        if len(batches) > 1 and not in_memory:
+            empty_pool()
         return Learned(run.found, run.error, beside if in_memory else None, baselines, run.finite)
 
     def _encode_keys(self, beside: Beside) -> None:
@@ -170,18 +172,19 @@ def _outputs(member: Bound, found: Found, rows: Rows, outputs: Sequence[Output])
     if keys := member.step.roles.keys:
         hidden = [places_column(keys)]
         inputs.append(rows.beside.grouped(*keys).places.alias(hidden[0]))
-    is_whole = isinstance(rows.beside.frame, pl.DataFrame) or inputs[0].len() <= _ROWS_AT_ONCE
-    plan = Plan({each.name: each.dtype for each in inputs}, hidden, frame_of(inputs) if is_whole else None)
-    plan.finite = rows.finite
     member = member._replace(context=replace(member.context, warn=lambda problem: None))  # Its own fit will warn.
-    replace(member.finished(found), schema=schema).extend(plan, training=True)
-    if is_whole:
-        return plan.result([output.name for output in outputs], streaming=True).get_columns()
-    apply = plan.compiled(output.name for output in outputs)
-    rows_in_all, alike = inputs[0].len(), member.step.traits.columns_alike
-    size = _ROWS_AT_ONCE if alike or plan.is_row_wise() else rows_in_all
-    starts = range(0, rows_in_all, size)
-    slices = [frame_of(each.slice(start, size) for each in inputs) for start in starts]
+    fitted, dtypes = replace(member.finished(found), schema=schema), {each.name: each.dtype for each in inputs}
+
+    def plan_for(part: pl.DataFrame | None) -> Plan:
+        plan = Plan(dtypes, hidden, part)
+        plan.finite = rows.finite
+        fitted.extend(plan, training=True)
+        return plan
+
+    is_long = isinstance(rows.beside.frame, pl.LazyFrame) and inputs[0].len() > _ROWS_AT_ONCE
+    is_sliced = is_long and (member.step.traits.columns_alike or plan_for(None).is_row_wise())
+    slices = list(frame_of(inputs).iter_slices(_ROWS_AT_ONCE)) if is_sliced else [frame_of(inputs)]
     inputs.clear()
-    made = [collect(apply(slices.pop(0).lazy()), streaming=True) for _ in starts]
-    return pl.concat(made).get_columns()
+    names = [output.name for output in outputs]
+    made = [plan_for(slices.pop(0)).result(names, streaming=True) for _ in range(len(slices))]
+    return (pl.concat(made) if is_sliced else made[0]).get_columns()

@@ -120,6 +120,13 @@ def pooled_array(*shape: int) -> Floats:
     return np.frombuffer(pa.allocate_buffer(8 * size), np.float64).reshape(shape)
 
 
+def empty_pool() -> None:
+    """Hand back the memory that Arrow's pool keeps, which polars cannot use."""
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+
+
 def large_array(*shape: int) -> Floats:
     """`np.empty`, in a temporary file if it would take half the budget."""
     size = math.prod(shape)

@@ -5,6 +5,7 @@ import mmap
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
+from typing import cast
 
 import polars as pl
 import polars.selectors as cs
@@ -14,6 +15,8 @@ from polars_fe.runtime.memory import budget, is_too_long, temporary_file
 from polars_fe.runtime.unstable import source
 
 _BATCH_CELLS = 2**21
+_MAPPED = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
+_MAPPED |= {pl.Boolean, pl.String, pl.Date, pl.Datetime}
 _PLAIN_LINE = re.compile(
     r"(Parquet|Ipc) SCAN |DF \[|PROJECT |ESTIMATED ROWS|simple π |SELECT \[(col\(\"[^\"]*\"\)(, )?)*\]$|FROM$"
 )
@@ -68,10 +71,20 @@ def once(held: list[pl.DataFrame], rest: Iterator[pl.DataFrame]) -> pl.LazyFrame
 
 
 def spill(plan: pl.LazyFrame) -> pl.LazyFrame:
+    """The result, in a temporary file. Columns of the usual dtypes are then read where they lie, without a copy."""
+    import pyarrow as pa
+
+    schema = plan.collect_schema()
     with temporary_file() as file:
         plan.sink_ipc(file)
         file.seek(0)
-        return pl.scan_ipc(file)
+        if not _MAPPED.issuperset(map(type, schema.dtypes())):
+            return pl.scan_ipc(file)
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    table = pa.ipc.open_file(pa.py_buffer(mapped)).read_all().rename_columns(list(map(str, range(len(schema)))))
+    rows = cast(pl.DataFrame, pl.from_arrow(table, rechunk=False))
+    rows.columns = schema.names()
+    return rows.lazy()
 
 
 def read_or_map(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
@@ -79,17 +92,10 @@ def read_or_map(frame: Frame, names: Sequence[str]) -> pl.DataFrame:
 
     In memory it would lie beside the column before it, which the allocator keeps for a while after its last use.
     """
-    if isinstance(frame, pl.DataFrame) or len(names) > 1 or not is_too_long(height(frame)):
-        return read(frame, names)
-    if type(frame.collect_schema()[names[0]]) not in (pl.Float64, pl.Float32, pl.Int64, pl.Int32):
-        return read(frame, names)
-    import pyarrow as pa
-
-    with temporary_file() as file:
-        frame.select(cs.by_name(names).alias("x")).sink_ipc(file, compression="uncompressed")
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    chunks = pa.ipc.open_file(pa.py_buffer(mapped)).read_all().column(0).chunks
-    return pl.concat(map(pl.Series, chunks), rechunk=False).alias(names[0]).to_frame()
+    is_alone = isinstance(frame, pl.LazyFrame) and len(names) == 1
+    if is_alone and is_too_long(height(frame)) and frame.collect_schema()[names[0]].is_numeric():
+        return collect(spill(frame.lazy().select(cs.by_name(names))))
+    return read(frame, names)
 
 
 def in_parts(plan: pl.LazyFrame, part: str, parts: int) -> Iterator[pl.DataFrame]:

@@ -24,18 +24,18 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     """
     threads = pl.thread_pool_size()
     if threads == 1 or (isinstance(items, Sized) and len(items) == 1):
-        return [function(item) for item in interruptible(items)]
+        return [_as_kernel(function, item) for item in interruptible(items)]
     client = client_thread()
 
     def work(item: Item) -> Result:
         with working_for(client):
-            return function(item)
+            return _as_kernel(function, item)
 
     futures: list[Future[Result]] = []
     unfinished: set[Future[Result]] = set()
     ahead = 2 * threads if isinstance(items, Sized) else threads  # Then no thread waits for its next item.
     # A pool per call leaves no thread behind to be lost in a fork.
-    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(this_thread, "runs_kernels", True)) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for item in interruptible(items):
             if len(unfinished) == ahead:
                 finished, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
@@ -44,6 +44,14 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
             futures.append(pool.submit(work, item))
             unfinished.add(futures[-1])
     return [future.result() for future in futures]
+
+
+def _as_kernel(function: Callable[[Item], Result], item: Item) -> Result:
+    before, this_thread.runs_kernels = this_thread.runs_kernels, True
+    try:
+        return function(item)
+    finally:
+        this_thread.runs_kernels = before
 
 
 def map_rows(function: Callable[[slice], Result], rows: int, least: int) -> list[Result]:

@@ -120,7 +120,7 @@ def _encoded_keys(frame: Frame, keys: Sequence[str]) -> Iterator[tuple[pl.Series
         else:
             columns = [compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(batch)]
             unread = query(frame, frame.select(columns)).get_columns()
-        texts = numbered_texts(unread)
+        texts = numbered_texts([key if key.dtype == pl.String else key.clear() for key in unread])
         while unread:
             yield encoded(unread.pop(0), texts.pop(0), streaming=streaming)
 

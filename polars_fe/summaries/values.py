@@ -163,7 +163,9 @@ class ColumnValues(Summary[Counts]):
                 # In a list, so that the column can go once its array is made.
                 yield [self._prepared(rows.take(name))]
 
-        return dict(zip(columns, parallel_map(lambda job: self._of_one(job, labels, rows), prepared()), strict=True))
+        # One very long column stays on this thread: the allocator would keep the scratch memory of each new one.
+        jobs = list(prepared()) if len(columns) == 1 else prepared()
+        return dict(zip(columns, parallel_map(lambda job: self._of_one(job, labels, rows), jobs), strict=True))
 
     def part(self, rows: pl.DataFrame) -> Counts | None:
         return self._if_small([weighted_rows(self._step, rows, [name], self._total)] for name in self.columns)
