@@ -23,7 +23,7 @@ from polars_fe.kernels.codes import (
     number_texts,
 )
 from polars_fe.kernels.tiers import is_worth_compiling
-from polars_fe.runtime.frames import collect, column_of
+from polars_fe.runtime.frames import collect, column_of, height, row_batches
 from polars_fe.runtime.threads import map_rows, parallel_map
 
 Result = TypeVar("Result", pl.Series, pl.DataFrame)
@@ -31,6 +31,7 @@ Result = TypeVar("Result", pl.Series, pl.DataFrame)
 FEW_SLOTS = 2**16
 MANY_ROWS = 2**15
 _FEW_ROWS = 2**11
+_ROWS_IN_A_PART = 2**21
 _FOR_A_THREAD = 2**19
 
 
@@ -131,6 +132,21 @@ def encoded(key: pl.Series, texts: Texts | None, *, streaming: bool) -> tuple[pl
     rows, x = key.to_frame("key").lazy(), Column.of("key", {"key": key.dtype})
     levels = collect(rows.select(x.expr.unique()), streaming=streaming).to_series().sort(nulls_last=True).alias("")
     return levels, collect(rows.select(position(x, levels)), streaming=streaming).to_series().to_numpy()
+
+
+def encoded_in_parts(plan: pl.LazyFrame, key: str) -> tuple[pl.Series, Codes] | None:
+    """`encoded`, for a long key of String, whose texts are then never all in memory. None if many are distinct."""
+    if (rows := height(plan)) <= _ROWS_IN_A_PART:
+        return None
+    codes, start, seen = np.empty(rows, np.uint32), 0, list[str | None]()
+    for batch in row_batches(plan, [key], _ROWS_IN_A_PART):
+        if (texts := _numbered(batch.to_series())) is None or len(seen) > rows // 256:
+            return None
+        np.add(texts.codes, len(seen), out=codes[start : start + batch.height])
+        seen += batch.to_series()[texts.firsts].to_list()  # A Series would keep the whole batch alive.
+        start += batch.height
+    levels, places = encoded(pl.Series(seen, dtype=pl.String), None, streaming=False)
+    return levels, numbered_pairs(_zeros(rows), codes, np.array(places, ndmin=2))
 
 
 def _by_table(key: pl.Series, numbers: pl.Series, low: int, high: int) -> tuple[pl.Series, Codes]:

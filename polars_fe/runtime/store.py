@@ -15,8 +15,8 @@ from polars_fe.runtime.memory import budget, is_too_long, temporary_file
 from polars_fe.runtime.unstable import source
 
 _BATCH_CELLS = 2**21
-_MAPPED = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
-_MAPPED |= {pl.Boolean, pl.String, pl.Date, pl.Datetime}
+_MAPPED: set[type] = {pl.Float64, pl.Float32, pl.Boolean, pl.String, pl.Date, pl.Datetime}
+_MAPPED |= {pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
 _PLAIN_LINE = re.compile(
     r"(Parquet|Ipc) SCAN |DF \[|PROJECT |ESTIMATED ROWS|simple π |SELECT \[(col\(\"[^\"]*\"\)(, )?)*\]$|FROM$"
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.codes import FEW_SLOTS, compact, encoded, numbered_pairs, numbered_texts
+from polars_fe.columns.codes import FEW_SLOTS, compact, encoded, encoded_in_parts, numbered_pairs, numbered_texts
 from polars_fe.columns.column import Column
 from polars_fe.columns.levels import position
 from polars_fe.columns.names import scratch_name
@@ -117,9 +117,14 @@ def _encoded_keys(frame: Frame, keys: Sequence[str]) -> Iterator[tuple[pl.Series
     for batch in column_batches(frame, keys) if streaming else [keys]:
         if isinstance(frame, pl.DataFrame):
             unread = list(map(frame.get_column, batch))
+        elif len(batch) == 1 and schema[batch[0]] == pl.String and (found := encoded_in_parts(frame, batch[0])):
+            yield found
+            del found
+            continue
         else:
             columns = [compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(batch)]
             unread = query(frame, frame.select(columns)).get_columns()
+        # Categories are numbered already.
         texts = numbered_texts([key if key.dtype == pl.String else key.clear() for key in unread])
         while unread:
             yield encoded(unread.pop(0), texts.pop(0), streaming=streaming)

@@ -5,6 +5,7 @@ import pytest
 from polars_fe.columns import codes
 from polars_fe.kernels import tiers
 from polars_fe.kernels.codes import most_texts
+from polars_fe.summaries.groups import group_rows
 
 ROWS = 3000
 ALIKE = ["x" * at + "é" + "x" * (size - at) for size in (9, 10, 11, 14, 30, 31, 63, 200) for at in range(0, size, 3)]
@@ -39,3 +40,14 @@ def test_too_many_distinct_texts_are_left_to_polars(dtype, extra):
     count = most_texts(0) + extra
     (texts,) = codes.numbered_texts([pl.Series([f"customer number {row}" for row in range(count)], dtype=dtype)])
     assert texts is None if extra else texts.codes.tolist() == list(range(count))
+
+
+@pytest.mark.parametrize("levels", [1, 3, 3000])
+def test_a_key_that_is_read_in_parts_has_its_levels_in_order(levels, monkeypatch):
+    monkeypatch.setattr(codes, "_ROWS_IN_A_PART", 2000)
+    drawn = np.random.default_rng(0).integers(0, levels, 6001)
+    key = [*(f"{each} is a branch with a long name" if each else None for each in drawn), "", "a"]
+    groups, places = group_rows(pl.LazyFrame({"^x$": key}), ["^x$"])
+    assert (codes.encoded_in_parts(pl.LazyFrame({"^x$": key}), "^x$") is None) == (levels > 3)
+    assert groups.tiers[0].levels.to_list() == [*sorted(set(key) - {None}), *{None} & set(key)]
+    assert groups.tiers[0].levels[places].to_list() == key

@@ -68,7 +68,7 @@ def test_parquet_is_read_in_place(tmp_path, no_memory, spilled):
     TABLE.write_parquet(tmp_path / "table.parquet")
     pipe = fe.Pipeline(target="y").impute_median(NUMBERS).bin_ks(NUMBERS)
     pipe.fit(pl.scan_parquet(tmp_path / "table.parquet").drop("t"))
-    assert spilled == []
+    assert spilled == [["a"], ["b"], ["z"]]  # No copy of the source: only each column that is over the budget, in turn.
 
 
 def test_no_column_is_held_while_the_keys_are_numbered(tmp_path, no_memory, monkeypatch):
