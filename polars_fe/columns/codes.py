@@ -24,6 +24,7 @@ from polars_fe.kernels.codes import (
 )
 from polars_fe.kernels.tiers import is_worth_compiling
 from polars_fe.runtime.frames import collect, column_of, height, row_batches
+from polars_fe.runtime.memory import pooled_array
 from polars_fe.runtime.threads import map_rows, parallel_map
 
 Result = TypeVar("Result", pl.Series, pl.DataFrame)
@@ -60,6 +61,13 @@ def numbered_texts(columns: Sequence[pl.Series]) -> list[Texts | None]:
     return [found.get(place) for place in range(len(columns))]
 
 
+def numbered_values(values: pl.Series) -> Texts:
+    """As `numbered_texts`, for any column. It runs a query."""
+    first_rows = column_of(values.to_frame("x").with_row_index(), pl.col("index").first().over("x")).to_numpy()
+    is_first = first_rows == np.arange(len(first_rows), dtype=first_rows.dtype)
+    return Texts(np.flatnonzero(is_first), (is_first.cumsum(dtype=np.uint32) - np.uint32(1)).take(first_rows))
+
+
 def repeated_texts(columns: Sequence[pl.Series]) -> list[Texts | None]:
     """`numbered_texts` of columns of one length, where it saves time to work on their distinct values alone."""
     rows = columns[0].len() if columns else 0
@@ -81,7 +89,7 @@ def once_for_each_text(function: Callable[[pl.Series], Result], column: pl.Serie
 
 
 def _numbered(texts: pl.Series) -> Texts | None:
-    table, codes, start, count = TextTable.for_rows(texts.len()), np.empty(texts.len(), np.uint32), 0, 0
+    table, codes, start, count = TextTable.for_rows(texts.len()), _new_codes(texts.len()), 0, 0
     for chunk in filter(len, texts.get_chunks()):
         array = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
         _, views, *data = array.buffers()
@@ -95,6 +103,10 @@ def _numbered(texts: pl.Series) -> Texts | None:
     return Texts(table.firsts[:count], codes)
 
 
+def _new_codes(rows: int) -> Codes:
+    return pooled_array(rows // 2 + 1).view(np.uint32)[:rows]
+
+
 def _stored(numbers: pl.Series) -> tuple[Codes, int]:
     """The numbers that categories are stored as, and the one after the greatest, which then stands for null."""
     null = cast(int, numbers.max() or 0) + 1
@@ -102,7 +114,7 @@ def _stored(numbers: pl.Series) -> tuple[Codes, int]:
 
 
 def _numbered_categories(stored: Codes, null: int) -> Texts | None:
-    firsts, codes = np.empty(most_texts(len(stored)), np.int64), np.empty(len(stored), np.uint32)
+    firsts, codes = np.empty(most_texts(len(stored)), np.int64), _new_codes(len(stored))
     count = number_categories(stored, np.zeros(null + 1, np.uint32), firsts, codes)
     return Texts(firsts[:count], codes) if count else None
 
@@ -115,6 +127,8 @@ def compact(x: Column) -> pl.Expr:
 def encoded(key: pl.Series, texts: Texts | None, *, streaming: bool) -> tuple[pl.Series, Codes]:
     """The levels, as `levels_of` gives them, and each row's place among those. `texts` are its `numbered_texts`."""
     key = key.alias("")
+    if texts is None and key.dtype == pl.String and key.len() > _FEW_ROWS:
+        texts = numbered_values(key)
     if texts is not None:
         return _in_order(key[texts.firsts], np.arange(len(texts.firsts)), texts.codes)
     if key.len() <= _FEW_ROWS and (key.dtype == pl.String or key.dtype.is_integer()):  # A query would take longer.
@@ -122,8 +136,8 @@ def encoded(key: pl.Series, texts: Texts | None, *, streaming: bool) -> tuple[pl
         in_order = [*sorted(set(values) - {None}), *[None] * key.has_nulls()]
         place_of = {value: place for place, value in enumerate(in_order)}
         return pl.Series(in_order, dtype=key.dtype), np.fromiter(map(place_of.get, values), np.uint32)
-    if key.dtype == pl.String or key.dtype.is_float():
-        key = column_of(key.to_frame("key"), compact(Column.of("key", {"key": key.dtype}))).alias("")
+    if key.dtype.is_float():
+        key = column_of(key.to_frame("key"), Column.of("key", {"key": key.dtype}).value).alias("")
     numbers: Any = key.to_physical()
     is_whole = numbers.dtype.is_integer() and not key.dtype.is_decimal()
     low, high = (numbers.min() or 0, numbers.max() or 0) if is_whole else (0, math.inf)

@@ -44,8 +44,8 @@ class Numbers:
         (self.rows, self.width), parts = columns.shape, columns.get_columns()
         dtype = parts[0].dtype
         if type(dtype) not in _KINDS:
-            is_narrow = dtype in (pl.Boolean, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16)
-            dtype = pl.Int64() if dtype.is_temporal() else pl.Int32() if is_narrow else pl.Float64()
+            is_narrow = dtype in (pl.Boolean, pl.Int8, pl.Int16, pl.UInt8, pl.UInt16, pl.Date)
+            dtype = pl.Int32() if is_narrow else pl.Int64() if dtype.is_temporal() else pl.Float64()
             columns = side_by_side(parts := [each.cast(dtype) for each in parts])
         # A frame comes in one piece, but polars would copy any chunks together for that.
         is_whole = max(map(pl.Series.n_chunks, parts)) == 1

@@ -203,3 +203,15 @@ def decayed_means(values: Floats, times: Integers | Floats, starts: Integers, ha
             mean = mean * (kept / weight) + value / weight if kept and mean != value else value
         result[row] = mean
     return result
+
+
+@kernel
+def write_changes(
+    values: Floats, rows: Integers, bases: Integers, starts: Integers, is_relative: bool, changes: Floats
+) -> None:
+    """Write the value at each of `rows` less that at its base. It is NaN where either is absent, or it is infinite."""
+    for at in range(len(rows)):
+        row = np.uint64(max(rows[at], 0))
+        base = values[np.uint64(max(bases[row], 0))]
+        change = (values[row] - base) / base if is_relative else values[row] - base
+        changes[at] = change if (rows[at] >= starts[at]) & (bases[row] >= 0) & (abs(change) < np.inf) else np.nan

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import cast
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
@@ -107,9 +108,13 @@ def in_parts(plan: pl.LazyFrame, part: str, parts: int) -> Iterator[pl.DataFrame
     pieces: list[list[tuple[int, int]]] = [[] for _ in range(parts)]
     with temporary_file() as file:
         for batch in stream(plan, batch_rows(len(schema))):
-            for (number,), piece in batch.partition_by(part, as_dict=True, include_key=False).items():
+            # numpy orders small integers in a quarter of the time that `partition_by` takes.
+            numbers = batch.drop_in_place(part).to_numpy().astype(np.min_scalar_type(parts))
+            order, sizes = numbers.argsort(kind="stable").astype(np.uint32), np.bincount(numbers)
+            ordered, starts = batch.rechunk()[pl.Series(order)], sizes.cumsum() - sizes
+            for number in np.flatnonzero(sizes).tolist():
                 # `write_ipc` and `read_ipc` would each start a query, which takes longer than the copy.
-                piece.write_ipc_stream(content := io.BytesIO())
+                ordered.slice(int(starts[number]), int(sizes[number])).write_ipc_stream(content := io.BytesIO())
                 pieces[number].append((file.tell(), file.write(content.getbuffer())))
         for places in pieces:
             frames = [pl.DataFrame(schema=schema)]

@@ -32,6 +32,7 @@ from polars_fe.summaries.extremes import Extreme, extremes
 ID_THRESHOLD = 0.99
 SAMPLE_ROWS = 10_000
 MOST_LEVELS = 100_000
+_GLANCE = MOST_LEVELS * 9 // 8
 _FEWEST_IDS = 100
 _ROWS_AT_ONCE = 2**18
 _ROWS_FOR_THREADS = 2**17
@@ -135,11 +136,17 @@ class Survey:
         if would_compile(batch.height * len(names)):
             for column, texts in zip(columns, numbered_texts(columns), strict=True):
                 found |= {column.name: column.alias("")[texts.firsts].cast(pl.String).drop_nulls()} if texts else {}
-        if others := [name for name in names if name not in found]:  # In one query, so that they share the cores.
-            distinct = (col(name).unique().drop_nulls().cast(pl.String).implode() for name in others)
-            lists = collect(batch.lazy().select(distinct), streaming=self._streaming)
-            found |= {name: levels.item() for name, levels in zip(others, lists, strict=True)}
+        if batch.height > 3 * _GLANCE:  # The first rows show that ids are too many, which spares hashing the others.
+            first = self._distinct(batch.head(_GLANCE), [name for name in names if name not in found])
+            found |= {name: levels for name, levels in first.items() if levels.len() > MOST_LEVELS}
+        found |= self._distinct(batch, [name for name in names if name not in found])
         return [found[name] for name in names]
+
+    def _distinct(self, batch: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:
+        """In one query, so that the columns share the cores."""
+        distinct = [col(name).unique().drop_nulls().cast(pl.String).implode() for name in names]
+        lists = collect(batch.lazy().select(distinct), streaming=self._streaming) if names else []
+        return {name: levels.item() for name, levels in zip(names, lists, strict=True)}
 
     def _thin_sample(self) -> None:
         """The limit of the keys only falls as rows come, so a row that was passed over is never wanted later."""

@@ -10,7 +10,7 @@ import polars.selectors as cs
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
-from polars_fe.columns.numbers import as_array
+from polars_fe.columns.numbers import Numbers
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.timeline import Timeline, entities_of
 from polars_fe.ops.core import Field, Op, named
@@ -21,6 +21,7 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.protocol.traits import Reach
 from polars_fe.runtime.frames import with_columns
+from polars_fe.runtime.memory import pooled_array
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.rows import Row
 
@@ -121,7 +122,8 @@ class ImputeInterpolate(OrderedStep, ColumnStep[Seen]):
         from polars_fe.kernels.interpolation import fill_gaps
 
         def filled(column: pl.Series) -> pl.Series:
-            values = np.require(as_array(column), requirements="W")
+            values = pooled_array(column.len())
+            Numbers(column.to_frame()).extremes(copies=values)
             fill_gaps(timeline.times, values, timeline.stops, self.degree)
             return pl.Series(values, nan_to_null=True)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_fe.columns.codes import numbered_values
 from polars_fe.columns.levels import plain_spelling
 from polars_fe.columns.weights import rounded_totals
 from polars_fe.kernels.arrays import Floats, Integers
@@ -57,10 +58,8 @@ class Terms(NamedTuple):
 
 def distinct_values(values: pl.Series) -> tuple[pl.Series, Integers]:
     """The distinct values, null among them, and the place of each value among those."""
-    value = pl.col("value")
-    firsts = column_of(values.to_frame("value").with_row_index(), pl.col("index").first().over(value)).to_numpy()
-    is_first = firsts == np.arange(len(firsts))
-    return values.alias("").filter(is_first), (np.cumsum(is_first) - 1)[firsts]
+    firsts, places = numbered_values(values)
+    return values.alias("")[firsts], places.astype(np.int64)
 
 
 def plain_text(text: pl.Expr) -> pl.Expr:

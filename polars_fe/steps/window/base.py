@@ -117,6 +117,8 @@ class WindowStep(OrderedStep, ColumnStep[Seen], accepts=NUMBERS_AND_FLAGS, reach
 
     def ends(self, timeline: Timeline) -> Integers:
         """For each row, one past the last row that it may see."""
+        if self.time is None and self.gap is None:  # Each row's time is its place.
+            return np.arange(self.include_current, len(timeline.times) + self.include_current)
         return timeline.locate(self.horizon(timeline), inclusive=self.include_current)
 
     @property

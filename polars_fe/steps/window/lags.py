@@ -11,16 +11,18 @@ import polars as pl
 from polars_fe.columns.column import present
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
+from polars_fe.columns.numbers import as_array
 from polars_fe.columns.timeline import Timeline, Times
 from polars_fe.errors import FeatureError
-from polars_fe.kernels.arrays import Floats, Integers
+from polars_fe.kernels.arrays import Integers, frozen
 from polars_fe.protocol.bases.ordered import Seen
 from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Within, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
+from polars_fe.runtime.memory import pooled_array, reusing_arrays
 from polars_fe.runtime.threads import parallel_map
-from polars_fe.steps.window.base import WindowStep, finite_numbers, in_decimals_of, numbers, values_at_rows
+from polars_fe.steps.window.base import WindowStep, in_decimals_of, numbers
 from polars_fe.steps.window.spans import Length, Span, listed_lengths, ticks_per_day
 
 Lag = Annotated[int, Within(1, 10**9)] | str | timedelta
@@ -150,16 +152,8 @@ class WindowDiff(WindowStep):
         return {f"diff_{self.order}{period}": self.output_dtype(dtype)}
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        latest, bases = self.ends(timeline) - 1, self._bases(timeline)
-
-        def of(column: pl.Series) -> pl.Series:
-            changes = finite_numbers(column)
-            for _ in range(self.order):
-                with np.errstate(all="ignore"):
-                    changes = changes - _values_at(changes, bases)
-            return values_at_rows(changes, latest, timeline.starts)
-
-        return map(in_decimals_of, arranged, parallel_map(of, arranged.get_columns()))
+        changes = _changes(arranged, timeline, self.ends(timeline) - 1, self._bases(timeline), order=self.order)
+        return map(in_decimals_of, arranged, changes)
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
         return _steps_back(timeline, self.ends(timeline) - 1, self._bases(timeline), self.order)
@@ -168,8 +162,9 @@ class WindowDiff(WindowStep):
         """For each row, the row whose value is subtracted from its own, or -1."""
         if self.period is not None:
             return _rows_before(timeline, self.spans()[0])
-        previous = np.arange(len(timeline.times)) - 1
-        return np.where(previous < timeline.starts, -1, previous)
+        previous = np.arange(-1, len(timeline.times) - 1)
+        previous[previous < timeline.starts] = -1
+        return previous
 
 
 class WindowPctChange(WindowStep):
@@ -198,16 +193,8 @@ class WindowPctChange(WindowStep):
         return {f"pct_change_{self.spans()[0].given}": self.output_dtype(dtype)}
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        latest, bases = self.ends(timeline) - 1, _rows_before(timeline, self.spans()[0])
-
-        def of(column: pl.Series) -> pl.Series:
-            values = finite_numbers(column)
-            base = _values_at(values, bases)
-            with np.errstate(all="ignore"):
-                changes = (values - base) / base
-            return values_at_rows(changes, latest, timeline.starts)
-
-        return parallel_map(of, arranged.get_columns())
+        bases = _rows_before(timeline, self.spans()[0])
+        return _changes(arranged, timeline, self.ends(timeline) - 1, bases, is_relative=True)
 
     def ranges(self, timeline: Timeline) -> list[tuple[Integers, Integers]]:
         return _steps_back(timeline, self.ends(timeline) - 1, _rows_before(timeline, self.spans()[0]), 1)
@@ -252,8 +239,27 @@ def _rows_before(timeline: Timeline, period: Span) -> Integers:
     return rows
 
 
-def _values_at(values: Floats, rows: Integers) -> Floats:
-    return np.where(rows < 0, np.nan, values[rows])
+@reusing_arrays()
+def _changes(
+    arranged: pl.DataFrame,
+    timeline: Timeline,
+    latest: Integers,
+    bases: Integers,
+    *,
+    order: int = 1,
+    is_relative: bool = False,
+) -> list[pl.Series]:
+    """For each column, the change from the base of each row's `latest` row to that row."""
+    from polars_fe.kernels.windows import write_changes
+
+    def of(column: pl.Series) -> pl.Series:
+        values = as_array(column)
+        for rows in [*(np.arange(len(values)) for _ in range(order - 1)), latest]:
+            before, values = frozen(values), pooled_array(len(rows))
+            write_changes(before, rows, bases, timeline.starts, is_relative, values)
+        return pl.Series(values, nan_to_null=True)
+
+    return parallel_map(of, arranged.get_columns())
 
 
 def _steps_back(timeline: Timeline, latest: Integers, bases: Integers, steps: int) -> list[tuple[Integers, Integers]]:
