@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_fe.columns.names import Schema, col
+from polars_fe.runtime.frames import with_columns
 
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -64,3 +66,8 @@ class Column(NamedTuple):
 def present(values: pl.Series) -> pl.Series:
     """`Column.value` of a Series, which loses its name."""
     return values.alias("").fill_nan(None) if values.dtype.is_float() else values.alias("")
+
+
+def without_nan(frame: pl.DataFrame) -> pl.DataFrame:
+    """`Column.value` of every column, in one query."""
+    return with_columns(frame, [cs.float().fill_nan(None)])

@@ -11,7 +11,7 @@ from polars_fe.kernels import spans
 from polars_fe.kernels.arrays import Floats, Integers
 from polars_fe.kernels.totals import extremes_of
 from polars_fe.runtime.frames import side_by_side
-from polars_fe.runtime.memory import large_array
+from polars_fe.runtime.memory import large_array, pooled_array
 from polars_fe.runtime.threads import parallel_map
 
 _FEW_ROWS = 2**12
@@ -92,6 +92,14 @@ class Numbers:
 def as_array(column: pl.Series) -> Floats:
     """With NaN where missing. That of a Float64 column may be read-only."""
     return with_extremes(column)[0]
+
+
+def as_new_array(column: pl.Series) -> Floats:
+    """`as_array`, to be written to and handed back to polars."""
+    if column.len() < _FEW_ROWS:
+        return _as_floats(column).to_numpy(writable=True)
+    Numbers(column.to_frame()).extremes(copies=(array := pooled_array(column.len())))
+    return array
 
 
 def with_extremes(column: pl.Series) -> tuple[Floats, Floats | None]:

@@ -78,6 +78,12 @@ class Timeline(NamedTuple):
         restored = moved(frame_of(each.alias(str(at)) for at, each in enumerate(arranged)), self._places(), self.rows)
         return [each.alias(own.name) for each, own in zip(restored, arranged, strict=True)]
 
+    def in_input(self, sources: Integers) -> pl.Series:
+        """From the arranged row that each reads, the same in the input's order. One before its start becomes null."""
+        found = np.empty(len(sources), np.uint32)
+        found[self.rows] = self.rows.take(sources, mode="clip")
+        return pl.Series(found).scatter(np.sort(self.rows[sources < self.starts]), None)
+
     def _places(self) -> Integers:
         places = np.empty_like(self.rows)
         places[self.rows] = np.arange(len(places))

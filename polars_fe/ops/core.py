@@ -345,8 +345,9 @@ class JoinOutput(Op):
 
 
 def constant(item: Any, dtype: pl.DataType) -> pl.Expr:
-    """A Float64 goes without its dtype, which is slow to give. Whatever it meets has been cast to that."""
-    return pl.lit(item) if type(item) is float and isinstance(dtype, pl.Float64) else pl.lit(item, dtype)
+    """A Float64 or a flag goes without its dtype, which is slow to give. Whatever it meets has been cast to that."""
+    is_plain = (type(item), type(dtype)) in ((float, pl.Float64), (bool, pl.Boolean))
+    return pl.lit(item) if is_plain else pl.lit(item, dtype)
 
 
 def apply(function: Function, dtype: pl.DataType, *operands: Op, may_be_nan: bool = False) -> Op:

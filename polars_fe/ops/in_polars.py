@@ -16,6 +16,7 @@ from polars_fe.columns.scalars import literal
 from polars_fe.errors import FeatureError, quote
 from polars_fe.kernels.arrays import Floats
 from polars_fe.ops.core import (
+    FLAG,
     FLOAT,
     UNKNOWN,
     Alike,
@@ -225,9 +226,11 @@ class _InPolars(Lowering[pl.Expr]):
             return pick(op.values, self(op.operands[0]))
         x = self._column(op.operands[0])
         if isinstance(op, Lookup) and _has_few_numbers(op):
-            *values, otherwise = (pl.lit(value, op.dtype) for value in op.values)
+            *values, otherwise = (
+                constant(value, op.dtype) if op.dtype == FLAG else pl.lit(value, op.dtype) for value in op.values
+            )
             for level, value in zip(op.levels, values, strict=True):
-                otherwise = pl.when(x.expr == pl.lit(level, x.dtype)).then(value).otherwise(otherwise)
+                otherwise = pl.when(x.expr == constant(level, x.dtype)).then(value).otherwise(otherwise)
             return otherwise
         if isinstance(op, Lookup):
             place = position(x, op.levels, self._kept_places)

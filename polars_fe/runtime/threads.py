@@ -14,16 +14,18 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_SLICES = 32
+_FEW_ROWS = 2**13
+"""The work on so short a column is mostly Python, in which threads only wait for each other."""
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map in order, on as many threads as polars uses.
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], rows: float = math.inf) -> list[Result]:
+    """Map in order, on as many threads as polars uses, unless each item is a column of only a few `rows`.
 
     `function` may build a Series but may run no query: inside a plan, polars' threads may all be waiting here.
     `items` is drawn on the calling thread, just ahead of the work, so a generator may run queries and bounds memory.
     """
     threads = pl.thread_pool_size()
-    if threads == 1 or (isinstance(items, Sized) and len(items) == 1):
+    if threads == 1 or rows < _FEW_ROWS or (isinstance(items, Sized) and len(items) == 1):
         return [_as_kernel(function, item) for item in interruptible(items)]
     client = client_thread()
 

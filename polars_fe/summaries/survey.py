@@ -145,7 +145,7 @@ class Survey:
     def _distinct(self, batch: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:
         """In one query, so that the columns share the cores."""
         distinct = [col(name).unique().drop_nulls().cast(pl.String).implode() for name in names]
-        lists = collect(batch.lazy().select(distinct), streaming=self._streaming) if names else []
+        lists = collect(batch.lazy().select(distinct), streaming=self._streaming) if names else pl.DataFrame()
         return {name: levels.item() for name, levels in zip(names, lists, strict=True)}
 
     def _thin_sample(self) -> None:

@@ -156,6 +156,7 @@ class ColumnValues(Summary[Counts]):
     @reusing_arrays()
     def of(self, rows: Rows, columns: Sequence[str]) -> Found:
         labels = rows.beside.labels(self._step.read_labels, *self.beside) if self.beside else Labels()
+        height = rows.frame.height
 
         def prepared() -> Iterator[list[Values | pl.Series]]:
             for name in columns:
@@ -165,7 +166,8 @@ class ColumnValues(Summary[Counts]):
 
         # One very long column stays on this thread: the allocator would keep the scratch memory of each new one.
         jobs = list(prepared()) if len(columns) == 1 else prepared()
-        return dict(zip(columns, parallel_map(lambda job: self._of_one(job, labels, rows), jobs), strict=True))
+        learned = parallel_map(lambda job: self._of_one(job, labels, rows), jobs, height)
+        return dict(zip(columns, learned, strict=True))
 
     def part(self, rows: pl.DataFrame) -> Counts | None:
         return self._if_small([weighted_rows(self._step, rows, [name], self._total)] for name in self.columns)

@@ -80,6 +80,10 @@ class OrderedStep(Step[Seen], ordered=True, by_column=True, fits_apart=True):
         """A Series per output. Both they and the input columns, `arranged`, are in the timeline's order."""
         raise NotImplementedError
 
+    def unarranged(self, rows: pl.DataFrame, timeline: Timeline) -> Iterable[pl.Series]:
+        """`along`, with the columns and the results in the input's order. A verb that need not move them has this."""
+        return timeline.restore(list(self.along(timeline.arrange(rows), timeline, rows.columns)))
+
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         """The outputs, for a verb whose dtypes follow those that `transform` receives."""
         return fitted.outputs
@@ -144,9 +148,8 @@ class OrderedStep(Step[Seen], ordered=True, by_column=True, fits_apart=True):
 
         def call(rows: pl.DataFrame) -> pl.DataFrame:
             timeline = arrange(_with_plain_keys(rows, fitted.state.loose_keys if fitted.state else []))
-            arranged = timeline.arrange(read(rows, fitted.columns))
-            results = zip(outputs.items(), self.along(arranged, timeline, fitted.columns), strict=True)
-            return frame_of(timeline.restore([each.cast(dtype).alias(name) for (name, dtype), each in results]))
+            results = zip(outputs.items(), self.unarranged(read(rows, fitted.columns), timeline), strict=True)
+            return frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results)
 
         inputs = {name: plan.column(name).expr for name in [*fitted.schema, *extra]}
         return plan.call(self.verb, call, inputs, outputs, rowwise=False)

@@ -42,7 +42,7 @@ class Matching(StatelessStep, accepts=SCALARS, moves_values=True, matches_values
                     self.operate(Field.of(Column.of(name, schema)))
 
 
-class SetMissing(Matching):
+class SetMissing(Matching, columns_alike=True):
     """Turn wrong values into null.
 
     A value is wrong if it breaks any of the rules given. The dtype stays. Text also matches in another case, or

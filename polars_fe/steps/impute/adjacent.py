@@ -5,12 +5,11 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
-from polars_fe.columns.column import Column
+from polars_fe.columns.column import Column, without_nan
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
-from polars_fe.columns.numbers import Numbers
+from polars_fe.columns.numbers import as_new_array
 from polars_fe.columns.plan import Plan
 from polars_fe.columns.timeline import Timeline, entities_of
 from polars_fe.ops.core import Field, Op, named
@@ -21,7 +20,6 @@ from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
 from polars_fe.protocol.traits import Reach
 from polars_fe.runtime.frames import with_columns
-from polars_fe.runtime.memory import pooled_array
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.rows import Row
 
@@ -60,8 +58,7 @@ class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=Tru
         return Timeline.of(rows, [], None)._replace(starts=entities_of(rows, self.roles.keys))
 
     def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        # One query for all the columns: `fill_nan` of a Series would run one for each.
-        arranged = with_columns(arranged, [cs.float().fill_nan(None)])
+        arranged = without_nan(arranged)
         if not timeline.starts.any():
             return with_columns(arranged, [self._carried(pl.all())])
         from polars_fe.kernels.timeline import carry
@@ -71,7 +68,8 @@ class CarryFill(OrderedStep, ColumnStep[Seen], accepts=SCALARS, moves_values=Tru
             carry(pair[1].to_numpy(), timeline.starts, min(self.limit or rows, rows), self.backward, sources)
             return pair[0][pl.Series(sources)]
 
-        return parallel_map(filled, list(zip(arranged, with_columns(arranged, [pl.all().is_not_null()]), strict=True)))
+        pairs = list(zip(arranged, with_columns(arranged, [pl.all().is_not_null()]), strict=True))
+        return parallel_map(filled, pairs, arranged.height)
 
 
 class ImputeForward(CarryFill, reach=Reach.OWN_AND_EARLIER):
@@ -122,12 +120,11 @@ class ImputeInterpolate(OrderedStep, ColumnStep[Seen]):
         from polars_fe.kernels.interpolation import fill_gaps
 
         def filled(column: pl.Series) -> pl.Series:
-            values = pooled_array(column.len())
-            Numbers(column.to_frame()).extremes(copies=values)
+            values = as_new_array(column)
             fill_gaps(timeline.times, values, timeline.stops, self.degree)
             return pl.Series(values, nan_to_null=True)
 
-        return parallel_map(filled, arranged.get_columns())
+        return parallel_map(filled, arranged.get_columns(), arranged.height)
 
 
 class ImputeAcross(RowStep):

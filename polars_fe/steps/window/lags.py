@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
-from polars_fe.columns.column import present
+from polars_fe.columns.column import without_nan
 from polars_fe.columns.dtypes import SCALARS
 from polars_fe.columns.names import Schema
 from polars_fe.columns.numbers import as_array
@@ -20,6 +20,7 @@ from polars_fe.protocol.bases.widening import Widening
 from polars_fe.protocol.options import Within, check_listed
 from polars_fe.protocol.outputs import Output
 from polars_fe.protocol.step import Fitted
+from polars_fe.runtime.frames import with_columns
 from polars_fe.runtime.memory import pooled_array, reusing_arrays
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.window.base import WindowStep, in_decimals_of, numbers
@@ -80,14 +81,14 @@ class WindowLag(WindowStep, Widening[Seen], accepts=SCALARS, moves_values=True):
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
-    def along(self, arranged: pl.DataFrame, timeline: Timeline, columns: Sequence[str]) -> Iterable[pl.Series]:
-        rows = [lag for lag in self._lags if isinstance(lag, int)]
-        if not self.roles.keys and len(rows) == len(self._lags) and self.gap is None:  # A shift copies nothing.
-            return [present(arranged[name]).shift(lag) for name in columns for lag in rows]
-        sources = []
-        for places in self._sources(timeline):
-            sources.append(pl.Series(places).scatter(np.flatnonzero(places < timeline.starts), None))
-        return [values.gather(places) for values in (present(arranged[name]) for name in columns) for places in sources]
+    def unarranged(self, rows: pl.DataFrame, timeline: Timeline) -> Iterable[pl.Series]:
+        counts = [lag for lag in self._lags if isinstance(lag, int)]
+        moves = [pl.all().shift(count) for count in counts]  # A shift copies nothing.
+        if self.roles.keys or len(counts) < len(self._lags) or self.gap is not None:
+            moves = [pl.all().gather(timeline.in_input(places)) for places in self._sources(timeline)]
+        rows = without_nan(rows)
+        lagged = [with_columns(rows, [move]) for move in moves]
+        return [each[name] for name in rows.columns for each in lagged]
 
     def oldest(self, timeline: Timeline) -> Times | None:
         if len(self.spans()) < len(self._lags):  # The row before may be of any age.
@@ -259,7 +260,7 @@ def _changes(
             write_changes(before, rows, bases, timeline.starts, is_relative, values)
         return pl.Series(values, nan_to_null=True)
 
-    return parallel_map(of, arranged.get_columns())
+    return parallel_map(of, arranged.get_columns(), arranged.height)
 
 
 def _steps_back(timeline: Timeline, latest: Integers, bases: Integers, steps: int) -> list[tuple[Integers, Integers]]:
