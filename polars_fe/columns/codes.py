@@ -49,13 +49,13 @@ class Texts(NamedTuple):
         return sizes
 
 
-def numbered_texts(columns: Sequence[pl.Series]) -> list[Texts | None]:
+def numbered_texts(columns: Sequence[pl.Series], *, categories: bool = True) -> list[Texts | None]:
     """None for a column that is short, that is not text, or that has many distinct values or a very long one."""
     jobs: dict[int, Callable[[], Texts | None]] = {}
     for place, each in enumerate(columns):
         if each.len() > _FEW_ROWS and each.dtype == pl.String:
             jobs[place] = partial(_numbered, each)
-        elif each.len() > _FEW_ROWS and kind_of(each.dtype) == "text":
+        elif each.len() > _FEW_ROWS and categories and kind_of(each.dtype) == "text":
             jobs[place] = partial(_numbered_categories, *_stored(each.alias("").to_physical().cast(pl.UInt32)))
     found = dict(zip(jobs, parallel_map(lambda job: job(), jobs.values()), strict=True)) if jobs else {}
     return [found.get(place) for place in range(len(columns))]
@@ -89,10 +89,15 @@ def once_for_each_text(function: Callable[[pl.Series], Result], column: pl.Serie
 
 
 def _numbered(texts: pl.Series) -> Texts | None:
+    """None also for a column in very many chunks or buffers, each of which costs Python some time."""
+    if texts.n_chunks() > 4 + texts.len() // 2000:
+        return None
     table, codes, start, count = TextTable.for_rows(texts.len()), _new_codes(texts.len()), 0, 0
     for chunk in filter(len, texts.get_chunks()):
         array = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
         _, views, *data = array.buffers()
+        if len(data) > 32 + len(array) // 100:
+            return None
         words = np.frombuffer(views, np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
         valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else np.empty(0, bool)
         buffers = np.array([each.address for each in data], np.int64) if data else None

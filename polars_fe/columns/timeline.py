@@ -79,7 +79,10 @@ class Timeline(NamedTuple):
         return [each.alias(own.name) for each, own in zip(restored, arranged, strict=True)]
 
     def in_input(self, sources: Integers) -> pl.Series:
-        """From the arranged row that each reads, the same in the input's order. One before its start becomes null."""
+        """For each row of the input, the row of the input that it reads, or null.
+
+        `sources` says that of the arranged rows. There, a row before the entity's start stands for none.
+        """
         found = np.empty(len(sources), np.uint32)
         found[self.rows] = self.rows.take(sources, mode="clip")
         return pl.Series(found).scatter(np.sort(self.rows[sources < self.starts]), None)

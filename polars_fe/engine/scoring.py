@@ -20,6 +20,7 @@ from polars_fe.engine.lineage import Lineage, narrowed
 from polars_fe.engine.tables import without_labels
 from polars_fe.errors import raise_all
 from polars_fe.kernels.tiers import numba_is_loaded
+from polars_fe.protocol.distinct import maps_texts
 from polars_fe.protocol.inputs import Mismatch, no_values
 from polars_fe.protocol.step import Fitted, changed
 from polars_fe.records import contents
@@ -94,16 +95,10 @@ def transform(chain: Chain, frame: Frame, history: Frame | None = None, hidden: 
 def transform_in_memory(chain: Chain, frame: pl.DataFrame, history: Frame | None, *, streaming: bool) -> pl.DataFrame:
     """`transform`, collected. Steps on long columns of text are then computed for their distinct values alone."""
     is_long = frame.height >= codes.MANY_ROWS and numba_is_loaded()
-    if is_long and history is None and not chain.final_results and any(map(_writes_from_text, chain.steps)):
+    if is_long and history is None and not chain.final_results and any(map(maps_texts, chain.steps)):
         plan = Scoring(chain, frame, None, at_once=True).add_all()
         return plan.result(in_order(plan.schema, chain.result_columns), streaming=streaming)
     return collect(transform(chain, frame, history), streaming=streaming)
-
-
-def _writes_from_text(fitted: Fitted[Any]) -> bool:
-    return bool(fitted.outputs) and any(
-        kind_of(fitted.schema.get(name, pl.Null())) == "text" for name in fitted.columns
-    )
 
 
 def transform_training(

@@ -10,7 +10,7 @@ from polars_fe.kernels.tiers import helper, kernel_when_needed
 
 Codes = NDArray[np.uint32]
 
-_SHORT, _LONGEST = 12, 1000
+_SHORT, _LONGEST = 12, 128
 _LOW_HALF = np.uint64(2**32 - 1)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _NULL = np.uint64(2**64 - 2**32)

@@ -33,7 +33,8 @@ def exponent_range(values: Floats) -> tuple[int, int]:
     low, high = EXPONENTS - 1, 0
     for row in range(len(values)):
         exponent = int(_exponent(np.float64(values[row]).view(np.int64)))
-        low, high = min(low, exponent - 1 & EXPONENTS - 1), max(high, exponent + 1 & EXPONENTS - 1)
+        # The exponents of 0 and of infinity wrap round to the other end, and so move no limit.
+        low, high = min(low, (exponent - 1) & (EXPONENTS - 1)), max(high, (exponent + 1) & (EXPONENTS - 1))
     return min(low, high - 1), high
 
 
@@ -41,7 +42,8 @@ def exponent_range(values: Floats) -> tuple[int, int]:
 def pack(values: Floats, labels: Bytes, count: int, label_bits: int, low: int, high: int, entries: Integers) -> int:
     """Write an entry for each row that has a value and a label under `count`, and return how many there are.
 
-    `low` and `high` are the `exponent_range`. `entries` may lie where `values` does.
+    `low` and `high` are the `exponent_range`. `entries` may lie where `values` does. It goes from the last row to the
+    first, so that the entry which fills a gap is never a gap itself.
     """
     found, block = len(values), np.empty(64, np.int64)
     for start in range((len(values) - 1) // 64 * 64, -1, -64):
@@ -53,7 +55,7 @@ def pack(values: Floats, labels: Bytes, count: int, label_bits: int, low: int, h
             bits = np.float64(value).view(np.int64)
             number = min(max(int(_exponent(bits)), low), high) - low + 1
             block[row] = bits & _SIGN | (number << _MANTISSA_BITS | bits & _MANTISSA) << label_bits | label
-            gaps |= int((value != value) | (label >= count)) << 63 - row
+            gaps |= int((value != value) | (label >= count)) << (63 - row)  # The last row is the lowest bit.
         for row in range(len(own_values)):
             own_entries[row] = block[row]
         while gaps:  # Their order is of no account, so the last entry fills each gap.

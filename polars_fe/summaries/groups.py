@@ -119,13 +119,12 @@ def _encoded_keys(frame: Frame, keys: Sequence[str]) -> Iterator[tuple[pl.Series
             unread = list(map(frame.get_column, batch))
         elif len(batch) == 1 and schema[batch[0]] == pl.String and (found := encoded_in_parts(frame, batch[0])):
             yield found
-            del found
+            del found  # Its memory is free for the next key.
             continue
         else:
             columns = [compact(Column.of(key, schema)).alias(str(slot)) for slot, key in enumerate(batch)]
             unread = query(frame, frame.select(columns)).get_columns()
-        # Categories are numbered already.
-        texts = numbered_texts([key if key.dtype == pl.String else key.clear() for key in unread])
+        texts = numbered_texts(unread, categories=False)  # `encoded` takes those with less memory.
         while unread:
             yield encoded(unread.pop(0), texts.pop(0), streaming=streaming)
 

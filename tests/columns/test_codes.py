@@ -8,7 +8,7 @@ from polars_fe.kernels.codes import most_texts
 from polars_fe.summaries.groups import group_rows
 
 ROWS = 3000
-ALIKE = ["x" * at + "é" + "x" * (size - at) for size in (9, 10, 11, 14, 30, 31, 63, 200) for at in range(0, size, 3)]
+ALIKE = ["x" * at + "é" + "x" * (size - at) for size in (9, 10, 11, 14, 30, 31, 63, 120) for at in range(0, size, 3)]
 TEXTS = [None, "", "\0", "a", "x" * 12, "x" * 13, "x" * 32, "x" * 33, "x" * 32 + "\0", *ALIKE]
 
 

@@ -87,12 +87,15 @@ class SortedRows:
         kernels.split_into_bits(self.entries, planes)
         return planes
 
-    def with_label(self, label: int, lowest_bit: int = 0) -> Words:
-        """The entries whose label agrees with this one in every bit from the lowest up."""
+    def every_row(self) -> Words:
         words, rest = divmod(len(self.entries), 64)
         found = np.zeros(self.planes.shape[1], np.uint64)
         found[:words], found[words] = 2**64 - 1, 2**rest - 1
-        for bit in range(lowest_bit, self.bits):
+        return found
+
+    def with_label(self, label: int) -> Words:
+        found = self.every_row()
+        for bit in range(self.bits):
             found &= self.planes[bit] if label >> bit & 1 else ~self.planes[bit]
         return found
 
@@ -115,16 +118,20 @@ class SortedRows:
 
 
 class SortedTable(LongTable):
-    """Counts in three sets of the sorted rows, which fit the processor's cache. Its rows are numbered without gaps."""
+    """Counts in three sets of the sorted rows: those that are kept, the first kept one of each value, and the events.
+
+    At a bit for each row, these fit the processor's cache. The table's rows are numbered without gaps.
+    """
 
     def __init__(self, rows: SortedRows, without: int | None) -> None:
         self._rows, self._without = rows, without
-        kept, firsts, has_events = rows.with_label(0, rows.bits), rows.planes[-1].copy(), rows.labels.classes == 2
+        kept, firsts, classes = rows.every_row(), rows.planes[-1].copy(), rows.labels.classes
         if without is not None:
-            kept ^= rows.with_label(without << has_events, has_events)
+            for label in range(without * classes, (without + 1) * classes):
+                kept ^= rows.with_label(label)
             kernels.keep_firsts(firsts, kept)
         self._kept, self._firsts = BitSet.of(kept), BitSet.of(firsts)
-        self._events = BitSet.of(kept & rows.planes[0]) if has_events else None
+        self._events = BitSet.of(kept & rows.planes[0]) if classes == 2 else None
         super().__init__(np.append(np.arange(0, self._firsts.size, _SPACING), self._firsts.size))
 
     @cached_property

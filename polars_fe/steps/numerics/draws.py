@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.columns.codes import numbered_texts
+from polars_fe.columns.codes import MANY_ROWS, numbered_texts
 from polars_fe.columns.dtypes import SCALARS, kind_of
 from polars_fe.columns.numbers import as_array
 from polars_fe.columns.target import Labels
@@ -144,7 +144,7 @@ def _words(column: pl.Series) -> tuple[Keys, Flags]:
     """Each value of a column that is not of floats in 64 bits, and whether it is missing."""
     from polars_fe.kernels.fingerprints import words_of_texts
 
-    if column.len() > 2 * _BLOCK and (numbered := numbered_texts([column])[0]):
+    if column.len() > MANY_ROWS and (numbered := numbered_texts([column])[0]):
         words = _words(column[numbered.firsts])[0].take(numbered.codes)  # Each distinct text is hashed once.
     elif kind_of(column.dtype) == "text":
         words = np.empty(column.len(), np.uint64)

@@ -98,7 +98,7 @@ def _unless_ascii(text: pl.Expr) -> pl.Expr:
     return pl.when(text.str.len_bytes() != text.str.len_chars()).then(text)
 
 
-class DeriveLengths(Adding, accepts=TEXT):
+class DeriveLengths(Adding, accepts=TEXT, by_column=True):
     """Add Int32 columns `{column}_{stat}` that count what a text has: by default its characters and its words.
 
     Spaces at the ends do not count. In Chinese, each character is a word. Missing text gives nulls.
