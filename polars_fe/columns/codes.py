@@ -24,7 +24,6 @@ from polars_fe.kernels.codes import (
 )
 from polars_fe.kernels.tiers import is_worth_compiling
 from polars_fe.runtime.frames import collect, column_of, height, row_batches
-from polars_fe.runtime.memory import pooled_array
 from polars_fe.runtime.threads import map_rows, parallel_map
 
 Result = TypeVar("Result", pl.Series, pl.DataFrame)
@@ -92,7 +91,7 @@ def _numbered(texts: pl.Series) -> Texts | None:
     """None also for a column in very many chunks or buffers, each of which costs Python some time."""
     if texts.n_chunks() > 4 + texts.len() // 2000:
         return None
-    table, codes, start, count = TextTable.for_rows(texts.len()), _new_codes(texts.len()), 0, 0
+    table, codes, start, count = TextTable.for_rows(texts.len()), np.empty(texts.len(), np.uint32), 0, 0
     for chunk in filter(len, texts.get_chunks()):
         array = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
         _, views, *data = array.buffers()
@@ -108,10 +107,6 @@ def _numbered(texts: pl.Series) -> Texts | None:
     return Texts(table.firsts[:count], codes)
 
 
-def _new_codes(rows: int) -> Codes:
-    return pooled_array(rows // 2 + 1).view(np.uint32)[:rows]
-
-
 def _stored(numbers: pl.Series) -> tuple[Codes, int]:
     """The numbers that categories are stored as, and the one after the greatest, which then stands for null."""
     null = cast(int, numbers.max() or 0) + 1
@@ -119,7 +114,7 @@ def _stored(numbers: pl.Series) -> tuple[Codes, int]:
 
 
 def _numbered_categories(stored: Codes, null: int) -> Texts | None:
-    firsts, codes = np.empty(most_texts(len(stored)), np.int64), _new_codes(len(stored))
+    firsts, codes = np.empty(most_texts(len(stored)), np.int64), np.empty(len(stored), np.uint32)
     count = number_categories(stored, np.zeros(null + 1, np.uint32), firsts, codes)
     return Texts(firsts[:count], codes) if count else None
 

@@ -1,6 +1,7 @@
 """Correlation matrices in which each pair of columns uses every row where both are finite."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from polars_fe.columns.weights import weights_at
 from polars_fe.errors import FeatureError
 from polars_fe.kernels.arrays import Flags, Floats, Integers
 from polars_fe.kernels.totals import HIGH, LOW
+from polars_fe.runtime.blas import serial_blas
 from polars_fe.runtime.frames import Frame, frame_of, height, read
 from polars_fe.runtime.threads import parallel_map
 from polars_fe.steps.numerics.points import row_slices
@@ -24,7 +26,7 @@ Correlation = Literal["pearson", "spearman", "kendall"]
 
 MAX_PAIR_ROWS = 2 * 10**10
 """Pairs times rows, where each pair must be ranked apart: some minutes of work."""
-_BLOCK_ROWS = 2**12
+_BLOCK_ROWS, _NARROW = 2**12, 32
 # A spread under this share of the sum of squares has lost too many digits to be trusted.
 _CANCELLED = 1e-7
 
@@ -101,20 +103,12 @@ def _near_zero(frame: Frame, columns: Sequence[str], weight: str | None) -> Iter
 
 def _from_sums(blocks: Iterable[_Block], width: int) -> tuple[Pairs, Flags]:
     """Pearson's correlations by matrix products, and the pairs whose shared rows lie too far from 0 for that."""
-    shared, sizes, sums, squares, products = np.zeros((5, width, width))
-    for block, weights in blocks:
-        finite = np.isfinite(block)
-        gappy = ~finite.all(axis=1)
-        block.view(np.int64)[:] &= -finite.view(np.int8)  # As `block[~finite] = 0`, without a branch to guess.
-        weighted = block if weights is None else block * weights
-        products += weighted @ block.T
-        present = finite[gappy].astype(np.float64)
-        terms = [(shared, finite.astype(np.float64)), (sums, weighted), (squares, weighted * block)]
-        if weights is not None:
-            terms.append((sizes, finite * weights))
-        for total, values in terms:
-            np.add(total, values.sum(axis=1, keepdims=True), out=total, where=~gappy)
-            total[:, gappy] += values @ present.T
+    totals = np.zeros((5, width, width))
+    # BLAS shares a wide product among the cores by itself, and the sums of all its blocks would fill the memory.
+    with serial_blas() if width <= _NARROW else nullcontext():
+        for own in parallel_map(_sums_of, blocks) if width <= _NARROW else map(_sums_of, blocks):
+            totals += own
+    shared, sizes, sums, squares, products = totals
     means = sums / np.where(sizes > 0, sizes, np.maximum(shared, 1))
     spread = squares - sums * means
     doubtful = (spread < _CANCELLED * squares) & (shared > 1)
@@ -122,6 +116,22 @@ def _from_sums(blocks: Iterable[_Block], width: int) -> tuple[Pairs, Flags]:
     scale = deviation * deviation.T
     correlation = np.divide(products - sums * means.T, scale, out=np.zeros_like(scale), where=scale > 0)
     return Pairs((correlation + correlation.T) / 2, shared), (doubtful | doubtful.T) & (squares > 0) & (squares.T > 0)
+
+
+def _sums_of(rows: _Block) -> Floats:
+    """For each pair of columns, over the rows that they share: the count, weight, sum, squares and products."""
+    (block, weights), finite = rows, np.isfinite(rows.values)
+    shared, sizes, sums, squares, products = found = np.zeros((5, len(block), len(block)))
+    gappy, present = ~finite.all(axis=1), finite.astype(np.float64)
+    block.view(np.int64)[:] &= -finite.view(np.int8)  # As `block[~finite] = 0`, without a branch to guess.
+    weighted, with_gaps = block if weights is None else block * weights, present if gappy.all() else present[gappy]
+    products[:] = np.dot(weighted, block.T)  # `@` would hold the GIL, as its result is small.
+    terms = [(shared, present), (sums, weighted), (squares, weighted * block)]
+    for total, values in terms if weights is None else [*terms, (sizes, present * weights)]:
+        if not gappy.all():
+            total[:] = values.sum(axis=1, keepdims=True)
+        total[:, gappy] = np.dot(values, with_gaps.T)
+    return found
 
 
 def _one_pair(x: Floats, y: Floats, weights: Floats | None) -> float:
