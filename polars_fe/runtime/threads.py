@@ -1,7 +1,8 @@
 """Running kernels on every core."""
 
 import math
-from collections.abc import Callable, Iterable, Sized
+import time
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
@@ -14,18 +15,20 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_SLICES = 32
-_FEW_ROWS = 2**13
+_FEW_ROWS, _QUICK_SECONDS = 2**13, 0.001
 """The work on so short a column is mostly Python, in which threads only wait for each other."""
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], rows: float = math.inf) -> list[Result]:
-    """Map in order, on as many threads as polars uses, unless each item is a column of only a few `rows`.
+    """Map in order, on as many threads as polars uses. Give the `rows` of items that are columns, which may be short.
 
     `function` may build a Series but may run no query: inside a plan, polars' threads may all be waiting here.
     `items` is drawn on the calling thread, just ahead of the work, so a generator may run queries and bounds memory.
     """
     threads = pl.thread_pool_size()
-    if threads == 1 or rows < _FEW_ROWS or (isinstance(items, Sized) and len(items) == 1):
+    if rows < _FEW_ROWS:
+        return _while_quick(function, iter(items))
+    if threads == 1 or (isinstance(items, Sized) and len(items) == 1):
         return [_as_kernel(function, item) for item in interruptible(items)]
     client = client_thread()
 
@@ -46,6 +49,17 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], rows
             futures.append(pool.submit(work, item))
             unfinished.add(futures[-1])
     return [future.result() for future in futures]
+
+
+def _while_quick(function: Callable[[Item], Result], items: Iterator[Item]) -> list[Result]:
+    """On this thread, until an item takes long enough for threads to repay their cost."""
+    results = []
+    for item in interruptible(items):
+        start = time.perf_counter()
+        results.append(_as_kernel(function, item))
+        if time.perf_counter() - start > _QUICK_SECONDS:
+            return results + parallel_map(function, items)
+    return results
 
 
 def _as_kernel(function: Callable[[Item], Result], item: Item) -> Result:
