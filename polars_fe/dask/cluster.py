@@ -1,5 +1,6 @@
 """Running jobs on a Dask cluster, and a fit whose rows are read there."""
 
+import io
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -7,6 +8,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import cycle
 from typing import Any
+
+import polars as pl
 
 from polars_fe.dask.files import Files
 from polars_fe.dask.stores import Access
@@ -52,7 +55,7 @@ class Workers(Tasks):
         return [submit(*own, workers=worker, allow_other_workers=worker is not None) for worker, *own in calls]
 
     def results(self, held: Sequence[Held]) -> list[Any]:
-        return list(self.client.gather(held))
+        return list(map(_unpacked, self.client.gather(held)))
 
     def map(self, job: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """`job(item)` for each item. One failure stops the rest."""
@@ -78,13 +81,40 @@ class Workers(Tasks):
 
     def _task(self, job: Callable[..., Any]) -> Callable[..., Any]:
         access = self._access
-        return lambda *arguments: access.attempt(job, *arguments)
+        return lambda *arguments: _packed(access.attempt(job, *map(_unpacked, arguments)))
 
     def _gather(self, futures: Sequence[Any]) -> list[Any]:
         try:
             return self.results(futures)
         finally:
             self.client.cancel(futures)
+
+
+class HeldFrame:
+    """A frame that Dask may send to another worker while a query runs.
+
+    polars pickles a frame of several chunks with the GIL held, and then waits for threads that may be waiting for it.
+    """
+
+    def __init__(self, rows: pl.DataFrame | bytes) -> None:
+        self.rows = pl.read_ipc_stream(rows) if isinstance(rows, bytes) else rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.rows.clone().write_ipc_stream(content := io.BytesIO())
+        return HeldFrame, (content.getvalue(),)
+
+    def __sizeof__(self) -> int:
+        return int(self.rows.estimated_size())
+
+
+def _packed(result: Any) -> Any:
+    return HeldFrame(result) if isinstance(result, pl.DataFrame) and result.width else result
+
+
+def _unpacked(held: Any) -> Any:
+    if type(held) is list:
+        return list(map(_unpacked, held))
+    return held.rows if isinstance(held, HeldFrame) else held
 
 
 def _run(item: Any, job: Callable[[Any], Any]) -> Any:
