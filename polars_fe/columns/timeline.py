@@ -78,7 +78,7 @@ class Timeline(NamedTuple):
         restored = moved(frame_of(each.alias(str(at)) for at, each in enumerate(arranged)), self._places(), self.rows)
         return [each.alias(own.name) for each, own in zip(restored, arranged, strict=True)]
 
-    def in_input(self, sources: Integers) -> pl.Series:
+    def input_rows(self, sources: Integers) -> pl.Series:
         """For each row of the input, the row of the input that it reads, or null.
 
         `sources` says that of the arranged rows. There, a row before the entity's start stands for none.

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_fe.kernels.arrays import Floats, fetch_early
+from polars_fe.kernels.arrays import Floats, Words, fetch_early
 from polars_fe.kernels.jit import inlined, kernel
-
-Words = NDArray[np.uint64]
 
 _AHEAD = 16
 _NOISY_BITS = np.uint64(24)

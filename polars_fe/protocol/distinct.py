@@ -18,6 +18,7 @@ Fitted = Any
 _Numbered = Mapping[str, tuple[pl.Series, codes.Texts]]
 
 _ROWS_AGAIN = 100
+"""So many are computed twice, to tell whether the step is random."""
 _MOST_OUTPUTS = 16
 """For each column. With more, as in one-hot encoding, to gather them takes longer than to compute them."""
 

@@ -80,8 +80,11 @@ class OrderedStep(Step[Seen], ordered=True, by_column=True, fits_apart=True):
         """A Series per output. Both they and the input columns, `arranged`, are in the timeline's order."""
         raise NotImplementedError
 
-    def unarranged(self, rows: pl.DataFrame, timeline: Timeline) -> Iterable[pl.Series]:
-        """`along`, with the columns and the results in the input's order. A verb that need not move them has this."""
+    def in_input_order(self, rows: pl.DataFrame, timeline: Timeline) -> Iterable[pl.Series]:
+        """`along`, with the columns and the results in the input's order.
+
+        Override it in place of `along` if the columns need not be arranged.
+        """
         return timeline.restore(list(self.along(timeline.arrange(rows), timeline, rows.columns)))
 
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
@@ -148,7 +151,7 @@ class OrderedStep(Step[Seen], ordered=True, by_column=True, fits_apart=True):
 
         def call(rows: pl.DataFrame) -> pl.DataFrame:
             timeline = arrange(_with_plain_keys(rows, fitted.state.loose_keys if fitted.state else []))
-            results = zip(outputs.items(), self.unarranged(read(rows, fitted.columns), timeline), strict=True)
+            results = zip(outputs.items(), self.in_input_order(read(rows, fitted.columns), timeline), strict=True)
             return frame_of(each.cast(dtype).alias(name) for (name, dtype), each in results)
 
         inputs = {name: plan.column(name).expr for name in [*fitted.schema, *extra]}

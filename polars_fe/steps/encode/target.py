@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_fe.columns.codes import numbered_texts
+from polars_fe.columns.codes import repeated_texts
 from polars_fe.columns.column import Column
 from polars_fe.columns.dtypes import NUMBERS, SCALARS, TEMPORAL, kind_of
 from polars_fe.columns.levels import position
@@ -46,7 +46,6 @@ Amounts = Floats | Flags
 """A number for each row. Flags stand for 0 and 1, in an eighth of the memory."""
 
 _MANY_ROWS = 100
-_LONG = 2**17
 _FOLDS_AT_ONCE = 5  # Bounds the memory, as each holds totals and a mean for every level.
 
 
@@ -363,7 +362,7 @@ class EncodeTarget(
 
 def _codes(x: Column, levels: pl.Series, values: pl.Series | None) -> pl.Expr:
     """Each row's place among `levels`. If its `values` are in memory, each distinct text is looked up only once."""
-    if values is None or values.len() < _LONG or (texts := numbered_texts([values])[0]) is None:
+    if values is None or (texts := repeated_texts([values])[0]) is None:
         return position(x, levels).fill_null(levels.len())
     distinct = values[texts.firsts].to_frame("text")
     return pl.lit(column_of(distinct, _codes(Column.of("text", distinct.schema), levels, None)).gather(texts.codes))

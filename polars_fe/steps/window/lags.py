@@ -81,11 +81,11 @@ class WindowLag(WindowStep, Widening[Seen], accepts=SCALARS, moves_values=True):
     def written(self, received: Schema, fitted: Fitted[Seen]) -> list[Output]:
         return self.outputs(received, fitted.columns, None)
 
-    def unarranged(self, rows: pl.DataFrame, timeline: Timeline) -> Iterable[pl.Series]:
+    def in_input_order(self, rows: pl.DataFrame, timeline: Timeline) -> Iterable[pl.Series]:
         counts = [lag for lag in self._lags if isinstance(lag, int)]
         moves = [pl.all().shift(count) for count in counts]  # A shift copies nothing.
         if self.roles.keys or len(counts) < len(self._lags) or self.gap is not None:
-            moves = [pl.all().gather(timeline.in_input(places)) for places in self._sources(timeline)]
+            moves = [pl.all().gather(timeline.input_rows(places)) for places in self._sources(timeline)]
         rows = without_nan(rows)
         lagged = [with_columns(rows, [move]) for move in moves]
         return [each[name] for name in rows.columns for each in lagged]
